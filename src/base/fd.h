@@ -1,0 +1,46 @@
+/* Descriptors. These return -1 with errno set, and all that they open is close-on-exec. */
+#pragma once
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+#include <unistd.h>
+
+#define scoped_fd __attribute__((cleanup(close_fd))) int
+#define scoped_dir __attribute__((cleanup(close_dir))) DIR *
+
+enum { MAX_PASSED_FDS = 8 };
+
+void close_fd(int *fd);
+void close_dir(DIR **dir);
+int take_fd(int *fd);
+int fill_standard_fds(void);
+/* Closes every descriptor but these. Negative entries are ignored. */
+int close_all_but(const int *kept, size_t count);
+
+/* These wait, even on a descriptor that the caller's parent left non-blocking. */
+ssize_t read_some(int fd, void *bytes, size_t size);
+int read_exactly(int fd, void *bytes, size_t size);
+int write_all(int fd, const void *bytes, size_t length);
+
+/* For the kernel's small files. The text comes back NUL-terminated. */
+ssize_t reread_text(int fd, char *text, size_t size);
+ssize_t read_text_at(int folder, const char *path, char *text, size_t size);
+int write_text_at(int folder, const char *path, const char *text);
+/* The number after `label`, which must start a line; 0 if there is none. */
+unsigned long long labelled_number(const char *text, const char *label);
+
+/* Opens `path` under `folder`, through no symbolic link. */
+int open_beneath(int folder, const char *path, int flags, mode_t mode);
+/* Opens (O_PATH) the folder that holds `path`, as open_beneath does, and makes those that are missing. */
+int open_parent_beneath(int folder, const char *path, mode_t mode);
+DIR *open_listing(int folder, const char *path);
+/* The next entry that is not "." or "..", with d_type filled in. At the end errno is 0. */
+struct dirent *next_entry(DIR *listing);
+
+int send_with_fds(int socket, const void *bytes, size_t length, const int *fds, size_t count);
+/* Fills the slots of `fds` that got no descriptor with -1. */
+ssize_t receive_with_fds(int socket, void *bytes, size_t size, int *fds, size_t count);

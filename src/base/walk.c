@@ -1,0 +1,61 @@
+#include "base/walk.h"
+
+#include "base/buffer.h"
+#include "base/fd.h"
+
+#include <sys/stat.h>
+
+/* NOLINTNEXTLINE(misc-no-recursion): WALK_MAX_DEPTH bounds it. */
+static int walk_below(int folder, const char *name, struct buffer *path, unsigned depth,
+                      const struct walk *walk, struct error *error)
+{
+    if (depth > WALK_MAX_DEPTH)
+        return fail(error, "folders nest more than %d deep at %.200s", WALK_MAX_DEPTH, buffer_text(path));
+    int fd = open_beneath(folder, name, O_RDONLY | O_DIRECTORY, 0);
+    scoped_dir listing = fd < 0 ? NULL : fdopendir(fd);
+    if (!listing) {
+        close_fd(&fd);
+        return fail_errno(error, "cannot read the folder %s", path->length ? path->data : ".");
+    }
+    size_t length = path->length;
+    for (struct dirent *found; (found = next_entry(listing)); buffer_truncate(path, length)) {
+        buffer_add(path, "/", length > 0);
+        buffer_add_string(path, found->d_name);
+        struct walk_entry entry = {fd, found->d_name, buffer_text(path), found->d_type, depth};
+        int choice = walk->visit(&entry, walk->context, error);
+        if (choice < 0)
+            return -1;
+        if (choice != WALK_ENTER || entry.type != DT_DIR)
+            continue;
+        if (walk_below(fd, entry.name, path, depth + 1, walk, error) < 0)
+            return -1;
+        entry.path = buffer_text(path);
+        if (walk->leave && walk->leave(&entry, walk->context, error) < 0)
+            return -1;
+    }
+    return errno ? fail_errno(error, "cannot list the folder %s", length ? path->data : ".") : 0;
+}
+
+int walk_folder(int folder, const struct walk *walk, struct error *error)
+{
+    scoped_buffer path = {0};
+    return walk_below(folder, ".", &path, 1, walk, error);
+}
+
+static int remove_entry(const struct walk_entry *entry, void *context, struct error *error)
+{
+    (void)context;
+    if (unlinkat(entry->folder, entry->name, entry->type == DT_DIR ? AT_REMOVEDIR : 0) < 0)
+        return fail_errno(error, "cannot remove %s", entry->path);
+    return WALK_SKIP;
+}
+
+static int enter_or_remove(const struct walk_entry *entry, void *context, struct error *error)
+{
+    return entry->type == DT_DIR ? WALK_ENTER : remove_entry(entry, context, error);
+}
+
+int empty_folder(int folder, struct error *error)
+{
+    return walk_folder(folder, &(struct walk){enter_or_remove, remove_entry, NULL}, error);
+}
