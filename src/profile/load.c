@@ -1,0 +1,242 @@
+/* Finds a profile, and applies the chain that it extends. */
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "profile/builtin.h"
+#include "profile/reader.h"
+#include "profile/values.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+enum { MAX_CHAIN = 32 };
+
+/* Where a bare name is looked up, in order. */
+enum shelf { SHELF_USER, SHELF_SYSTEM, SHELF_BUILT_IN, SHELF_NONE };
+
+struct layer {
+    struct profile_text text;
+    const char *identity; /* the same for one file, however it was reached */
+    const char *bare_name;
+    enum shelf shelf;
+    assignment_list assignments;
+};
+
+static const char *shelf_folder(enum shelf shelf)
+{
+    if (shelf == SHELF_SYSTEM)
+        return "/etc/sbxrun/profiles";
+    const char *config = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
+    if (config && config[0] == '/')
+        return path_join(config, "sbxrun/profiles");
+    return home && home[0] == '/' ? path_join(home, ".config/sbxrun/profiles") : NULL;
+}
+
+static int read_file(struct layer *layer, const char *path, struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return fail_errno(error, "cannot read the profile %s", path);
+    if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode))
+        return fail(error, "the profile %s is not a file", path);
+    /* A pipe is a profile too, as in -p <(...), but one with no writer must not hang the open. */
+    scoped_buffer content = {.limit = PROFILE_MAX_BYTES};
+    if (buffer_read_file(&content, AT_FDCWD, path) < 0)
+        return errno == EFBIG ? fail(error, "%s:1: the profile is larger than 1 MiB; shorten it", path)
+                              : fail_errno(error, "cannot read the profile %s", path);
+    if (S_ISFIFO(status.st_mode) && !content.length)
+        return fail(error, "the profile %s is a pipe with nothing in it", path);
+    const char *folder = path_real(S_ISFIFO(status.st_mode) ? "." : path_parent(path));
+    if (!folder)
+        return fail_errno(error, "cannot find the folder of %s", path);
+    layer->text =
+        (struct profile_text){path, folder, false, keep_bytes(content.data, content.length), content.length};
+    layer->identity = keep_format("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    return 0;
+}
+
+static int find_by_name(struct layer *layer, const char *name, enum shelf first, struct error *error)
+{
+    layer->bare_name = name;
+    for (layer->shelf = first; layer->shelf < SHELF_BUILT_IN; layer->shelf++) {
+        const char *folder = shelf_folder(layer->shelf);
+        const char *path = folder ? keep_format("%s/%s.ini", folder, name) : NULL;
+        struct stat status;
+        if (path && lstat(path, &status) == 0)
+            return read_file(layer, path, error);
+    }
+    for (size_t i = 0; layer->shelf == SHELF_BUILT_IN && i < builtin_profile_count; i++)
+        if (same(builtin_profiles[i].name, name)) {
+            layer->identity = keep_format("built-in %s.ini", name);
+            layer->text =
+                (struct profile_text){layer->identity, "/", true, (const char *)builtin_profiles[i].bytes,
+                                      builtin_profiles[i].length};
+            return 0;
+        }
+    string_list names = profile_names();
+    const char *nearest = suggestion(name, &names);
+    free(names.items);
+    return fail(error, "no profile is named '%s'%s", name, *nearest ? nearest : "; see --list-profiles");
+}
+
+/* `child` is the profile that extends this one, or NULL for the command line. */
+static int find(struct layer *layer, const char *reference, const struct layer *child, struct error *error)
+{
+    const struct origin origin = {.folder = child ? child->text.folder : ""};
+    const char *path = origin_path(&origin, reference);
+    layer->shelf = SHELF_NONE;
+    if (strchr(reference, '/'))
+        return read_file(layer, path, error);
+    if (ends_with(reference, ".ini")) {
+        struct stat status;
+        bool is_child = child && same(path_name(child->text.name), reference);
+        if (!is_child && lstat(path, &status) == 0)
+            return read_file(layer, path, error);
+        reference = keep_bytes(reference, strlen(reference) - strlen(".ini"));
+    }
+    /* A user's own "python" may extend "python": that is the next one along. */
+    bool shadows = child && child->bare_name && same(child->bare_name, reference);
+    return find_by_name(layer, reference, shadows ? child->shelf + 1 : SHELF_USER, error);
+}
+
+static const struct text_setting *declared_parent(const struct layer *layer)
+{
+    FOR_EACH (assignment, layer->assignments)
+        if (assignment->key->offset == offsetof(struct profile, extends) &&
+            *unquote(assignment->setting.value))
+            return &assignment->setting;
+    return NULL;
+}
+
+/* Fills chain[1...] with the ancestors of chain[0], down to the built-in base, and returns the length. */
+static int read_chain(struct layer *chain, struct error *error)
+{
+    for (int length = 1;; length++) {
+        struct layer *child = &chain[length - 1];
+        if (profile_read(&child->text, &child->assignments, error) < 0)
+            return -1;
+        if (child->shelf == SHELF_BUILT_IN && same(child->bare_name, "base"))
+            return length;
+        const struct text_setting *parent = declared_parent(child);
+        const char *place = parent ? parent->origin.place : child->text.name;
+        const char *reference = parent ? unquote(parent->value) : "base";
+        if (length == MAX_CHAIN)
+            return fail(error, "%s: extends goes more than %d profiles deep", place, MAX_CHAIN);
+        if (find(&chain[length], reference, child, error) < 0)
+            return fail_within(error, "%s", place);
+        for (int i = 0; i < length; i++)
+            if (same(chain[i].identity, chain[length].identity))
+                return fail(error, "%s: extends loop: '%s' leads back to %s; remove one of the links", place,
+                            reference, chain[i].text.name);
+    }
+}
+
+static int assign(struct profile *profile, const struct assignment *assignment, struct error *error)
+{
+    const struct key *key = assignment->key;
+    if (key_assign(key, profile, assignment->setting, error) == 0)
+        return 0;
+    return fail_within(error, "%s: %s.%s", assignment->setting.origin.place, key->section,
+                       key->type == KEY_VARIABLE ? assignment->setting.label : key->name);
+}
+
+int profile_load(struct profile *profile, const char *reference, struct error *error)
+{
+    struct layer chain[MAX_CHAIN] = {0};
+    int length = find(chain, reference, NULL, error) < 0 ? -1 : read_chain(chain, error);
+    int outcome = length < 0 ? -1 : 0;
+    *profile = (struct profile){.name = reference, .source = chain[0].text.name};
+    for (int i = length - 1; i >= 0; i--) {
+        profile->description.value = NULL;
+        FOR_EACH (assignment, chain[i].assignments)
+            outcome = outcome < 0 ? -1 : assign(profile, assignment, error);
+    }
+    for (size_t i = 0; i < LENGTH(chain); i++)
+        free(chain[i].assignments.items);
+    return outcome;
+}
+
+int profile_override(struct profile *profile, const char *text, const char *place, struct error *error)
+{
+    char *name = keep_string(text), *equals = strchr(name, '=');
+    char *dot = equals ? memrchr(name, '.', (size_t)(equals - name)) : NULL;
+    if (!dot)
+        return fail(error, "%s: '%s' is not SECTION.KEY=VALUE, as in limits.memory=1G", place, text);
+    *dot = *equals = '\0';
+    struct section section;
+    struct assignment assignment = {0};
+    if (section_parse(name, &section, error) < 0 ||
+        !(assignment.key = key_find(&section, trim(dot + 1), error)))
+        return fail_within(error, "%s", place);
+    if (assignment.key->offset == offsetof(struct profile, extends))
+        return fail(error, "%s: profile.extends can only be set in a file; use --profile", place);
+    bool is_variable = assignment.key->type == KEY_VARIABLE;
+    const char *folder = is_variable ? NULL : path_real(".");
+    assignment.setting = (struct text_setting){.value = is_variable ? equals + 1 : trim(equals + 1),
+                                               .label = is_variable ? trim(dot + 1) : section.label,
+                                               .origin = {place, folder ? folder : "", false}};
+    return assign(profile, &assignment, error);
+}
+
+static void add_shelf_names(string_list *names, enum shelf shelf)
+{
+    const char *folder = shelf_folder(shelf);
+    scoped_dir listing = folder ? open_listing(AT_FDCWD, folder) : NULL;
+    size_t first = names->count;
+    for (struct dirent *entry; listing && (entry = next_entry(listing));) {
+        if (entry->d_name[0] == '.' || !ends_with(entry->d_name, ".ini"))
+            continue;
+        const char *name = keep_bytes(entry->d_name, strlen(entry->d_name) - strlen(".ini"));
+        if (!list_has(names, name))
+            PUSH(*names, name);
+    }
+    if (names->count > first)
+        qsort(names->items + first, names->count - first, sizeof *names->items, compare_strings);
+}
+
+string_list profile_names(void)
+{
+    string_list names = {0};
+    add_shelf_names(&names, SHELF_USER);
+    add_shelf_names(&names, SHELF_SYSTEM);
+    for (size_t i = 0; i < builtin_profile_count; i++)
+        if (!list_has(&names, builtin_profiles[i].name))
+            PUSH(names, builtin_profiles[i].name);
+    return names;
+}
+
+/* An inherited suffix does not count, or each profile that extends python would claim .py. A fault in the
+ * file is left for profile_load to report, if this turns out to be the profile. */
+static bool declares_suffix(const char *name, enum shelf shelf, const char *suffix)
+{
+    struct layer layer = {0};
+    struct error ignored;
+    bool declared = false;
+    if (find_by_name(&layer, name, shelf, &ignored) == 0)
+        profile_read(&layer.text, &layer.assignments, &ignored);
+    FOR_EACH (assignment, layer.assignments) {
+        struct text_setting setting = {.value = unquote(assignment->setting.value)};
+        declared |= assignment->key->offset == offsetof(struct profile, suffixes) &&
+                    check_suffix(&setting, &ignored) == 0 && strcasecmp(setting.value, suffix) == 0;
+    }
+    free(layer.assignments.items);
+    return declared;
+}
+
+const char *profile_for_suffix(const char *suffix)
+{
+    string_list names = {0};
+    const char *found = NULL;
+    add_shelf_names(&names, SHELF_USER);
+    add_shelf_names(&names, SHELF_SYSTEM);
+    FOR_EACH (name, names)
+        if (!found && declares_suffix(*name, SHELF_USER, suffix))
+            found = *name;
+    for (size_t i = 0; !found && i < builtin_profile_count; i++)
+        if (declares_suffix(builtin_profiles[i].name, SHELF_BUILT_IN, suffix))
+            found = builtin_profiles[i].name;
+    free(names.items);
+    return found;
+}

@@ -1,0 +1,67 @@
+/* A checked profile: every value is in range, and remembers where it came from. */
+#pragma once
+
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <stdint.h>
+
+/* Where a value was written. */
+struct origin {
+    const char *place;  /* "file:line", or the option */
+    const char *folder; /* what its relative paths start from */
+    bool built_in;
+};
+
+struct number_setting {
+    uint64_t value;
+    struct origin origin;
+};
+
+struct text_setting {
+    const char *value; /* NULL when unset */
+    const char *label; /* a variable's name, or what follows the section's name in its header */
+    struct origin origin;
+};
+
+typedef ARRAY(struct text_setting) list_setting;
+
+enum { ENFORCE_BEST, ENFORCE_KERNEL };
+enum { LOG_FULL, LOG_HASHES };
+
+struct limits {
+    struct number_setting timeout_ms, memory, processes, millicpus, disk, input, stream, open_files;
+    struct number_setting kept_stdout, kept_stderr, enforce;
+    struct text_setting cgroup;
+};
+
+struct output_contract {
+    struct text_setting dir;
+    struct number_setting max_size, max_files;
+    list_setting allow, require;
+};
+
+struct log_settings {
+    struct text_setting dir;
+    struct number_setting content, retain_ms, paths;
+};
+
+struct profile {
+    const char *name, *source;
+    struct text_setting extends, description, interpreter;
+    struct number_setting isolation;
+    list_setting suffixes;
+    struct limits limits;
+    list_setting read_only, optional, hide, env, file_lines;
+    struct output_contract output;
+    struct log_settings log;
+};
+
+/* `reference` is a name or a path, as given to --profile. */
+int profile_load(struct profile *profile, const char *reference, struct error *error);
+/* The name of the profile that runs files with this suffix, or NULL. */
+const char *profile_for_suffix(const char *suffix);
+string_list profile_names(void);
+
+/* Applies "SECTION.KEY=VALUE" on top of a loaded profile. `place` says who asked. */
+int profile_override(struct profile *profile, const char *assignment, const char *place, struct error *error);

@@ -1,0 +1,136 @@
+/* inih decides what is a key, but it cuts lines at 200 bytes, joins indented ones, hides empty sections and
+ * knows no quotes. So it is fed one tidied line at a time, and the whole value is taken from our own copy. */
+#include "profile/reader.h"
+
+#include "profile/values.h"
+
+#include <ini.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MAX_NAME = 128, MAX_ASSIGNMENTS = 20000 };
+
+struct reader {
+    const struct profile_text *text;
+    size_t at;
+    int line_number;
+    char line[PROFILE_MAX_LINE + 1];
+    char *value; /* within `line` */
+    struct section section;
+    assignment_list *assignments;
+    struct error *error;
+    bool failed;
+};
+
+static int take_line(struct reader *reader)
+{
+    const char *start = reader->text->bytes + reader->at;
+    size_t left = reader->text->length - reader->at, length = 0;
+    while (length < left && start[length] != '\n' && start[length] != '\r')
+        length++;
+    reader->at += length + 1 + (left - length >= 2 && memcmp(start + length, "\r\n", 2) == 0);
+    reader->line_number++;
+    if (length >= 2 && (memcmp(start, "\xFF\xFE", 2) == 0 || memcmp(start, "\xFE\xFF", 2) == 0))
+        return fail(reader->error, "the file is UTF-16; save it as UTF-8");
+    if (memchr(start, '\0', length))
+        return fail(reader->error, "the line holds a NUL byte; save the file as UTF-8 text");
+    if (length >= 3 && memcmp(start, "\xEF\xBB\xBF", 3) == 0)
+        start += 3, length -= 3;
+    if (length > PROFILE_MAX_LINE)
+        return fail(reader->error, "the line is longer than %d bytes; shorten it", PROFILE_MAX_LINE);
+    memcpy(reader->line, start, length);
+    reader->line[length] = '\0';
+    return 0;
+}
+
+static bool is_comment_or_empty(const char *text)
+{
+    return !*text || *text == '#' || *text == ';';
+}
+
+static int enter_section(struct reader *reader, char *header)
+{
+    char *end = strchr(header, ']');
+    if (!end)
+        return fail(reader->error, "the section header has no closing ']'");
+    *end = '\0';
+    if (!is_comment_or_empty(trim(end + 1)))
+        return fail(reader->error, "text follows the section header; put it on a line of its own");
+    return section_parse(header + 1, &reader->section, reader->error);
+}
+
+static int prepare_line(struct reader *reader, char *out, size_t size)
+{
+    out[0] = '\0';
+    if (take_line(reader) < 0)
+        return -1;
+    char *line = trim(reader->line);
+    if (is_comment_or_empty(line))
+        return 0;
+    if (*line == '[')
+        return enter_section(reader, line);
+    size_t length = strcspn(line, "=:#;");
+    if (length == 0 || length > MAX_NAME || (line[length] != '=' && line[length] != ':'))
+        return fail(reader->error, "expected KEY = VALUE or [SECTION], but found '%.60s'", line);
+    line[length] = '\0';
+    reader->value = line + length + 1;
+    snprintf(out, size, "%s=", trim(line));
+    return 0;
+}
+
+static char *feed_line(char *out, int size, void *context)
+{
+    struct reader *reader = context;
+    if (reader->failed || reader->at >= reader->text->length)
+        return NULL;
+    reader->failed = prepare_line(reader, out, (size_t)size) < 0;
+    return reader->failed ? NULL : out;
+}
+
+static int refuse_repeat(const struct reader *reader, const struct assignment *new, const char *name)
+{
+    if (new->key->type == KEY_LIST)
+        return 0;
+    FOR_EACH (old, *reader->assignments)
+        if (old->key == new->key && (!new->setting.label || same(old->setting.label, new->setting.label)))
+            return fail(reader->error, "repeated key '%s', already set at %s; keep one", name,
+                        old->setting.origin.place);
+    return 0;
+}
+
+static int record(struct reader *reader, const char *name)
+{
+    const struct key *key = key_find(&reader->section, name, reader->error);
+    if (!key)
+        return -1;
+    if (reader->assignments->count == MAX_ASSIGNMENTS)
+        return fail(reader->error, "more than %d keys", MAX_ASSIGNMENTS);
+    cut_comment(reader->value);
+    const struct profile_text *text = reader->text;
+    struct assignment assignment = {
+        key,
+        {.value = keep_string(trim(reader->value)),
+         .label = key->type == KEY_VARIABLE ? keep_string(name) : reader->section.label,
+         .origin = {keep_format("%s:%d", text->name, reader->line_number), text->folder, text->built_in}}};
+    if (refuse_repeat(reader, &assignment, name) < 0)
+        return -1;
+    PUSH(*reader->assignments, assignment);
+    return 0;
+}
+
+static int on_key(void *context, const char *section, const char *name, const char *value)
+{
+    (void)section, (void)value;
+    struct reader *reader = context;
+    reader->failed = record(reader, name) < 0;
+    return !reader->failed;
+}
+
+int profile_read(const struct profile_text *text, assignment_list *assignments, struct error *error)
+{
+    struct reader reader = {.text = text, .assignments = assignments, .error = error};
+    int bad_line = ini_parse_stream(feed_line, &reader, on_key, &reader);
+    if (reader.failed)
+        return fail_within(error, "%s:%d", text->name, reader.line_number);
+    return bad_line ? fail(error, "%s:%d: expected KEY = VALUE or [SECTION]", text->name, bad_line) : 0;
+}
