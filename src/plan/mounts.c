@@ -1,0 +1,106 @@
+/* The profile's [mounts]. */
+#include "plan/parts.h"
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/walk.h"
+#include "profile/values.h"
+
+#include <fnmatch.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { MAX_SEARCHED_ENTRIES = 2000000 };
+
+struct channel_search {
+    struct plan *plan;
+    const char *target, *reason;
+    size_t seen;
+};
+
+/* A read-only mount does not stop a connection to a socket or a write to a FIFO, so each one is covered. */
+static int cover_channel(const struct walk_entry *entry, void *context, struct error *error)
+{
+    struct channel_search *search = context;
+    if (++search->seen > MAX_SEARCHED_ENTRIES)
+        return fail(error, "it holds more than %d entries; mount narrower paths", MAX_SEARCHED_ENTRIES);
+    if (entry->type == DT_SOCK || entry->type == DT_FIFO)
+        view_add(search->plan, STEP_COVER, keep_format("%s/%s", search->target, entry->path), "",
+                 search->reason);
+    /* What we cannot enter, the job cannot either. */
+    return entry->type == DT_DIR && faccessat(entry->folder, entry->name, X_OK, AT_EACCESS) == 0 ? WALK_ENTER
+                                                                                                 : WALK_SKIP;
+}
+
+static int check_paths(struct mount_rule rule, const char *place, struct error *error)
+{
+    static const char *const whole[] = {"/", "/tmp", "/home", "/dev", "/dev/shm", HOME_FOLDER, JOB_FOLDER};
+    bool taken = path_within(rule.target, "/proc") || path_within(rule.target, OUT_FOLDER);
+    for (size_t i = 0; i < LENGTH(whole); i++)
+        taken |= same(rule.target, whole[i]);
+    if (taken)
+        return fail(error, "%s: %s is the sandbox's own; choose another place with 'PATH -> /OTHER'", place,
+                    rule.target);
+    const char *real = path_real(rule.source);
+    if (real && (same(real, "/") || path_within(real, "/proc")))
+        return fail(error, "%s: mounting %s would show the host's processes; mount narrower paths", place,
+                    real);
+    return 0;
+}
+
+static int add_mount(struct plan *plan, struct mount_rule rule, const struct origin *origin,
+                     struct error *error)
+{
+    if (!origin->built_in && check_paths(rule, origin->place, error) < 0)
+        return -1;
+    if (view_bind(plan, rule.source, rule.target, origin->place, error) < 0)
+        return -1;
+    struct view_step *step = &plan->view.items[plan->view.count - 1];
+    step->is_system = origin->built_in;
+    if (step->is_system || !step->is_folder)
+        return 0;
+    struct channel_search search = {plan, rule.target, origin->place, 0};
+    scoped_fd folder = open(rule.source, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (walk_folder(folder, &(struct walk){.visit = cover_channel, .context = &search}, error) < 0)
+        return fail_within(error, "%s: cannot search %s for sockets", origin->place, rule.source);
+    return 0;
+}
+
+static int add_if_present(struct plan *plan, struct mount_rule rule, const struct origin *origin,
+                          struct error *error)
+{
+    struct stat status;
+    bool present = stat(rule.source, &status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
+    return present ? add_mount(plan, rule, origin, error) : 0;
+}
+
+static int add_optional(struct plan *plan, const struct text_setting *setting, struct error *error)
+{
+    struct mount_rule rule = mount_rule_parse(setting);
+    if (!strpbrk(setting->value, "*?["))
+        return add_if_present(plan, rule, &setting->origin, error);
+    glob_t found = {0};
+    int outcome = 0;
+    if (glob(rule.source, 0, NULL, &found) == 0)
+        for (size_t i = 0; outcome == 0 && i < found.gl_pathc; i++) {
+            const char *path = keep_string(found.gl_pathv[i]);
+            outcome =
+                add_if_present(plan, (struct mount_rule){path, path_tidy(path)}, &setting->origin, error);
+        }
+    globfree(&found);
+    return outcome;
+}
+
+int view_add_profile_mounts(struct plan *plan, struct error *error)
+{
+    const struct profile *profile = &plan->request->profile;
+    FOR_EACH (setting, profile->optional)
+        if (add_optional(plan, setting, error) < 0)
+            return -1;
+    FOR_EACH (setting, profile->read_only)
+        if (add_mount(plan, mount_rule_parse(setting), &setting->origin, error) < 0)
+            return -1;
+    return 0;
+}

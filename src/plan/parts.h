@@ -1,0 +1,24 @@
+/* The steps of plan_make. Private to plan/. */
+#pragma once
+
+#include "plan/plan.h"
+
+int cpus_choose(struct plan *plan, struct error *error);
+int inputs_plan(struct plan *plan, struct error *error);
+
+void view_add(struct plan *plan, enum step_kind kind, const char *target, const char *source,
+              const char *reason);
+int view_bind(struct plan *plan, const char *source, const char *target, const char *reason,
+              struct error *error);
+bool view_is_system_path(const char *path);
+int view_add_system(struct plan *plan, struct error *error);
+int view_add_profile_mounts(struct plan *plan, struct error *error);
+/* Orders the steps, and drops those that another already covers. */
+int view_finish(struct plan *plan, struct error *error);
+void generated_files_add(struct plan *plan);
+
+/* Finds a program as the caller's shell would, adds what it needs to the view, and gives its path inside. */
+int program_expose(struct plan *plan, const char *name, const char **path, struct error *error);
+/* If `path` is a version manager's shim, replaces it with the program that the shim would start, or with NULL
+ * if the shim defers to the rest of PATH. */
+int shim_resolve(const char **path, struct error *error);

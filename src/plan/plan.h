@@ -1,0 +1,72 @@
+/* Everything about a run, decided before the clone. */
+#pragma once
+
+#include "base/owner.h"
+#include "plan/request.h"
+
+#include <sched.h>
+#include <sys/types.h>
+
+#define JOB_FOLDER "/job"
+#define OUT_FOLDER "/out"
+#define HOME_FOLDER "/home/sandbox"
+#define SANDBOX_NAME "sandbox" /* of the user, the group and the host */
+#define RESOLVER_ADDRESS "127.0.0.53"
+
+/* Folders of the scratch file system that the supervisor uses. */
+#define SCRATCH_JOB "job"
+#define SCRATCH_OUT "out"
+
+enum { SANDBOX_ID = 1000, MAX_MOUNTS = 900, MAX_INPUTS = 50000, MAX_STAGED_ENTRIES = 2000000 };
+
+enum step_kind {
+    STEP_LINK,    /* source: what it points to */
+    STEP_FILE,    /* source: its text */
+    STEP_COVER,   /* source: the text of a file mounted over an existing one */
+    STEP_BIND,    /* source: a host path, read-only */
+    STEP_DEVICE,  /* source: a host device */
+    STEP_SCRATCH, /* source: a folder of the writable file system */
+    STEP_PROC,
+    STEP_TERMINALS,
+};
+
+struct view_step {
+    enum step_kind kind;
+    const char *target, *source;
+    const char *reason;
+    bool is_folder;
+    /* For STEP_BIND: the source as it was checked. */
+    dev_t device;
+    ino_t inode;
+    uid_t owner;
+    gid_t group;
+    bool is_system;  /* readable by all, at a path that all can reach */
+    bool is_private; /* only its owner can read it */
+};
+
+typedef ARRAY(struct view_step) view;
+
+struct plan {
+    const struct request *request;
+    const struct limits *limits;
+    struct identity identity;
+    view view;
+    input_list inputs;
+    const char *job_file; /* relative to /job; NULL for a command */
+    string_list argv;     /* ends with NULL */
+    list_setting variables;
+    string_list environment; /* ends with NULL */
+    cpu_set_t cpus;
+    unsigned cpu_count;
+    bool has_cgroup;
+    bool links_out; /* /job/out leads to /out, unless the name is taken */
+};
+
+/* An inode costs the kernel about 1K, so this keeps their memory to a sixteenth of `disk`. */
+static inline uint64_t disk_inode_budget(const struct limits *limits)
+{
+    return limits->disk.value / 16384 > 256 ? limits->disk.value / 16384 : 256;
+}
+
+int identity_choose(struct identity *identity, struct error *error);
+int plan_make(struct plan *plan, const struct request *request, bool has_cgroup, struct error *error);

@@ -1,0 +1,40 @@
+/* What a caller asks for. Every mode builds one of these. */
+#pragma once
+
+#include "profile/profile.h"
+
+enum job_kind { JOB_FILE, JOB_CODE, JOB_COMMAND };
+
+struct bytes {
+    const char *data;
+    size_t length;
+};
+
+/* A file or folder that the job gets, read-only. */
+struct input {
+    const char *target; /* relative to /job */
+    const char *source; /* on the host, or NULL if the content is in `bytes` */
+    struct bytes bytes;
+    bool is_folder;
+};
+
+typedef ARRAY(struct input) input_list;
+
+struct request {
+    struct profile profile;
+    enum job_kind kind;
+    const char *name; /* the file or the command */
+    struct bytes code;
+    string_list args;
+    string_list input_paths;
+    input_list inline_files;
+    bool input_args;
+    bool overwrite;
+
+    bool capture;      /* keep the streams for the result, and relay nothing */
+    bool wants_result; /* someone will read the result's fields */
+    int stdin_fd;      /* -1: the job's input is `stdin_bytes` */
+    struct bytes stdin_bytes;
+    int signal_fd;
+    int hangup_fd; /* the run is cancelled when this pipe's other end closes; or -1 */
+};

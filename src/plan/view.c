@@ -1,0 +1,173 @@
+/* The list of steps that builds the job's file system. */
+#include "plan/parts.h"
+
+#include "base/fd.h"
+#include "base/path.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static const char *const system_folders[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};
+
+static const struct view_step fixed_steps[] = {
+    {.kind = STEP_PROC, .target = "/proc", .is_folder = true},
+    {.kind = STEP_TERMINALS, .target = "/dev/pts", .is_folder = true},
+    {.kind = STEP_DEVICE, .target = "/dev/null", .source = "/dev/null"},
+    {.kind = STEP_DEVICE, .target = "/dev/full", .source = "/dev/full"},
+    {.kind = STEP_DEVICE, .target = "/dev/urandom", .source = "/dev/urandom"},
+    {.kind = STEP_DEVICE, .target = "/dev/random", .source = "/dev/random"},
+    {.kind = STEP_DEVICE, .target = "/dev/tty", .source = "/dev/tty"},
+    {.kind = STEP_LINK, .target = "/dev/ptmx", .source = "pts/ptmx"},
+    {.kind = STEP_LINK, .target = "/dev/fd", .source = "/proc/self/fd"},
+    {.kind = STEP_LINK, .target = "/dev/stdin", .source = "/proc/self/fd/0"},
+    {.kind = STEP_LINK, .target = "/dev/stdout", .source = "/proc/self/fd/1"},
+    {.kind = STEP_LINK, .target = "/dev/stderr", .source = "/proc/self/fd/2"},
+    {.kind = STEP_LINK, .target = "/etc/mtab", .source = "/proc/self/mounts"},
+    {.kind = STEP_LINK, .target = "/etc/os-release", .source = "/usr/lib/os-release"},
+    {.kind = STEP_LINK, .target = "/etc/localtime", .source = "/usr/share/zoneinfo/Etc/UTC"},
+    {.kind = STEP_LINK, .target = "/var/tmp", .source = "/tmp"},
+    {.kind = STEP_SCRATCH, .target = JOB_FOLDER, .source = SCRATCH_JOB, .is_folder = true},
+    {.kind = STEP_SCRATCH, .target = OUT_FOLDER, .source = SCRATCH_OUT, .is_folder = true},
+    {.kind = STEP_SCRATCH, .target = "/tmp", .source = "tmp", .is_folder = true},
+    {.kind = STEP_SCRATCH, .target = "/dev/shm", .source = "shm", .is_folder = true},
+    {.kind = STEP_SCRATCH, .target = HOME_FOLDER, .source = "home", .is_folder = true},
+};
+
+void view_add(struct plan *plan, enum step_kind kind, const char *target, const char *source,
+              const char *reason)
+{
+    PUSH(plan->view, (struct view_step){.kind = kind, .target = target, .source = source, .reason = reason});
+}
+
+bool view_is_system_path(const char *path)
+{
+    for (size_t i = 0; i < LENGTH(system_folders); i++)
+        if (path_within(path, system_folders[i]))
+            return true;
+    return false;
+}
+
+int view_bind(struct plan *plan, const char *source, const char *target, const char *reason,
+              struct error *error)
+{
+    struct stat status;
+    if (stat(source, &status) < 0)
+        return fail_errno(error, "%s: cannot mount %s", reason, source);
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+        return fail(error,
+                    "%s: cannot mount %s: only files and folders can be, not sockets, pipes or devices",
+                    reason, source);
+    mode_t open_to_all = S_ISDIR(status.st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
+    PUSH(plan->view, (struct view_step){.kind = STEP_BIND,
+                                        .target = target,
+                                        .source = source,
+                                        .reason = reason,
+                                        .is_folder = S_ISDIR(status.st_mode),
+                                        .device = status.st_dev,
+                                        .inode = status.st_ino,
+                                        .owner = status.st_uid,
+                                        .group = status.st_gid,
+                                        .is_private = (status.st_mode & open_to_all) != open_to_all});
+    return 0;
+}
+
+int view_add_system(struct plan *plan, struct error *error)
+{
+    for (size_t i = 0; i < LENGTH(system_folders); i++) {
+        char link[PATH_MAX];
+        ssize_t length = readlink(system_folders[i], link, sizeof link);
+        if (length > 0) {
+            view_add(plan, STEP_LINK, system_folders[i], keep_bytes(link, (size_t)length), "system");
+        } else if (errno != ENOENT) {
+            if (view_bind(plan, system_folders[i], system_folders[i], "system", error) < 0)
+                return -1;
+            plan->view.items[plan->view.count - 1].is_system = true;
+        }
+    }
+    for (size_t i = 0; i < LENGTH(fixed_steps); i++) {
+        PUSH(plan->view, fixed_steps[i]);
+        plan->view.items[plan->view.count - 1].reason = "system";
+    }
+    /* A shared mapping of /dev/zero is memory that the watchdog cannot see. /dev/full reads the same zeros,
+     * and cannot be mapped. */
+    view_add(plan, STEP_DEVICE, "/dev/zero", plan->has_cgroup ? "/dev/zero" : "/dev/full", "system");
+    return 0;
+}
+
+/* Folders before what they hold; for one path, the order in which the steps were added. */
+static int compare_steps(const void *a, const void *b)
+{
+    const struct view_step *first = *(const struct view_step *const *)a;
+    const struct view_step *second = *(const struct view_step *const *)b;
+    int order = path_compare(first->target, second->target);
+    return order ? order : first < second ? -1 : 1;
+}
+
+static bool mirrors_host(const struct view_step *step)
+{
+    return step->kind == STEP_BIND && same(step->source, step->target);
+}
+
+static const struct view_step *innermost_around(const view *steps, const char *target)
+{
+    for (size_t i = steps->count; i-- > 0;)
+        if (path_within(target, steps->items[i].target))
+            return &steps->items[i];
+    return NULL;
+}
+
+/* A private folder within a shared one keeps its own mount, which is what lets a root caller's job read it.
+ */
+static bool is_redundant(const struct view_step *step, const struct view_step *around)
+{
+    if (around->kind == STEP_LINK)
+        return step->kind == STEP_LINK || mirrors_host(step);
+    if (around->kind != STEP_BIND)
+        return false;
+    if (step->kind == STEP_LINK)
+        return true;
+    return mirrors_host(around) && mirrors_host(step) && (!step->is_private || around->is_private);
+}
+
+static int check_mount_point(const struct view_step *step, const struct view_step *around,
+                             struct error *error)
+{
+    if (around->kind == STEP_LINK)
+        return fail(error, "%s: %s lies behind the link %s; mount it at the real path", step->reason,
+                    step->target, around->target);
+    if (around->kind != STEP_BIND)
+        return 0;
+    const char *point = keep_format("%s%s", around->source, step->target + strlen(around->target));
+    if (step->kind == STEP_FILE || access(point, F_OK) < 0)
+        return fail(error, "%s: %s cannot be made inside the read-only mount %s (%s); mount narrower paths",
+                    step->reason, step->target, around->target, around->reason);
+    return 0;
+}
+
+int view_finish(struct plan *plan, struct error *error)
+{
+    if (plan->view.count > MAX_MOUNTS)
+        return fail(error, "more than %d mounts; mount a folder that holds them instead", MAX_MOUNTS);
+    const struct view_step *order[MAX_MOUNTS];
+    for (size_t i = 0; i < plan->view.count; i++)
+        order[i] = &plan->view.items[i];
+    qsort(order, plan->view.count, sizeof(void *), compare_steps);
+
+    view finished = {0};
+    int outcome = 0;
+    for (size_t i = 0; outcome == 0 && i < plan->view.count; i++) {
+        const struct view_step *step = order[i];
+        if (i + 1 < plan->view.count && same(step->target, order[i + 1]->target))
+            continue; /* the last word on a path stands */
+        const struct view_step *around = innermost_around(&finished, step->target);
+        if (around && is_redundant(step, around))
+            continue;
+        outcome = around ? check_mount_point(step, around, error) : 0;
+        PUSH(finished, *step);
+    }
+    free(plan->view.items);
+    plan->view = finished;
+    return outcome;
+}
