@@ -1,0 +1,41 @@
+/* The system call filters, compiled at build time by filter_compiler.c from the lists in filter_rules.h. */
+#pragma once
+
+#include <linux/filter.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum {
+    /* A job's filter is any combination of these two. */
+    FILTER_WATCHDOG =
+        1,            /* there is no cgroup, so memory that the watchdog cannot see is refused or announced */
+    FILTER_PATHS = 2, /* the supervisor hears of each path */
+    FILTER_CHECKER = 4, /* for the process that parses a job's output */
+    FILTER_VARIANTS,
+};
+
+/* What the supervisor does when it hears of a call. */
+enum call_meaning {
+    CALL_REFUSED, /* it answers EPERM; were it dead, the kernel would answer ENOSYS */
+    CALL_CONNECT,
+    CALL_SENDTO,
+    CALL_SENDMSG,
+    CALL_THREAD,
+    CALL_SHARED_MAPPING,
+    CALL_MEMFD,
+    CALL_PATH,    /* the path is the first argument */
+    CALL_PATH_AT, /* the second */
+};
+
+struct reported_call {
+    int number;
+    const char *name;
+    enum call_meaning meaning;
+};
+
+extern const struct sock_fprog filter_programs[FILTER_VARIANTS];
+extern const struct reported_call reported_calls[];
+extern const size_t reported_call_count;
+
+/* Needs no_new_privs. Returns the listener if one is wanted, else 0; or -1. */
+int filter_load(int variant, bool wants_listener);

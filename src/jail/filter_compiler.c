@@ -1,0 +1,164 @@
+/* A build tool: prints the filters as C, so that sbxrun neither links libseccomp nor compiles at start-up.
+ * The one argument is the architecture, as in `uname -m`.
+ *
+ * In libseccomp a wide rule swallows a narrow one. So each layer of exceptions is compiled as a filter of its
+ * own, and its "allow" becomes a jump to the next layer. */
+#include "jail/filter_rules.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+enum { LINEAR = 1, BINARY_TREE = 2, MAX_CALL_NUMBER = 1024 };
+
+static uint32_t architecture;
+static struct sock_filter program[BPF_MAXINSNS];
+static size_t program_length;
+static struct reported_call reported[MAX_CALL_NUMBER];
+
+static void require(bool holds, const char *what, const char *subject)
+{
+    if (!holds) {
+        fprintf(stderr, "filter_compiler: cannot %s %s\n", what, subject);
+        exit(1);
+    }
+}
+
+static scmp_filter_ctx begin_layer(uint32_t default_action, uint32_t shape)
+{
+    scmp_filter_ctx layer = seccomp_init(default_action);
+    require(layer, "start", "a filter");
+    if (architecture != seccomp_arch_native())
+        require(seccomp_arch_add(layer, architecture) == 0 &&
+                    seccomp_arch_remove(layer, SCMP_ARCH_NATIVE) == 0,
+                "select", "the architecture");
+    /* For i386 and x32 calls. The default would kill only the thread. */
+    require(seccomp_attr_set(layer, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0 &&
+                seccomp_attr_set(layer, SCMP_FLTATR_CTL_OPTIMIZE, shape) == 0,
+            "configure", "a filter");
+    return layer;
+}
+
+static void end_layer(scmp_filter_ctx layer, bool falls_through)
+{
+    int exported = memfd_create("filter", 0);
+    require(exported >= 0 && seccomp_export_bpf(layer, exported) == 0, "export", "a filter");
+    ssize_t bytes =
+        pread(exported, program + program_length, sizeof program - program_length * sizeof *program, 0);
+    require(bytes > 0 && bytes == lseek(exported, 0, SEEK_END), "read back", "a filter");
+    size_t end = program_length + (size_t)bytes / sizeof *program;
+    for (size_t i = program_length; falls_through && i < end; i++)
+        if (program[i].code == (BPF_RET | BPF_K) && program[i].k == SCMP_ACT_ALLOW)
+            program[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(end - i - 1));
+    program_length = end;
+    close(exported);
+    seccomp_release(layer);
+}
+
+static void add_rule(scmp_filter_ctx layer, const struct rule *rule, int variant)
+{
+    int number = seccomp_syscall_resolve_name_arch(architecture, rule->call);
+    /* An older libseccomp does not know this one, which then gets ENOSYS. Any other unknown name is a typo.
+     */
+    require(number != __NR_SCMP_ERROR || strcmp(rule->call, "fchmodat2") == 0, "find", rule->call);
+    if (number < 0 || (rule->only_with & ~variant))
+        return;
+    unsigned tests = 0;
+    while (tests < COUNT(rule->tests) && rule->tests[tests].op)
+        tests++;
+    require(seccomp_rule_add_array(layer, rule->action, seccomp_syscall_resolve_name(rule->call), tests,
+                                   rule->tests) == 0,
+            "add", rule->call);
+    if (rule->action == SCMP_ACT_NOTIFY && (!reported[number].name || rule->meaning != CALL_REFUSED)) {
+        require(number < MAX_CALL_NUMBER, "list", rule->call);
+        free((void *)reported[number].name);
+        reported[number] = (struct reported_call){number, strdup(rule->call), rule->meaning};
+    }
+}
+
+static void add_rules(scmp_filter_ctx layer, const struct rule *rules, size_t count, int variant)
+{
+    for (size_t i = 0; i < count; i++)
+        add_rule(layer, &rules[i], variant);
+}
+
+static void add_names(scmp_filter_ctx layer, const char *const *groups, struct rule rule, int variant)
+{
+    for (; *groups; groups++) {
+        char *names = strdup(*groups), *rest = names;
+        while ((rule.call = strsep(&rest, " ")))
+            add_rule(layer, &rule, variant);
+        free(names);
+    }
+}
+
+static void compile_job_filter(int variant)
+{
+    scmp_filter_ctx layer = begin_layer(SCMP_ACT_ALLOW, LINEAR);
+    add_rules(layer, first_exceptions, COUNT(first_exceptions), variant);
+    end_layer(layer, true);
+
+    layer = begin_layer(SCMP_ACT_ALLOW, BINARY_TREE);
+    add_rules(layer, exceptions, COUNT(exceptions), variant);
+    for (unsigned bit = FIRST_LARGE_PIPE_BIT; bit < 32; bit++) {
+        struct rule rule = pipe_size_exception;
+        rule.tests[1] = (struct scmp_arg_cmp)HAS(2, 1U << bit);
+        add_rule(layer, &rule, variant);
+    }
+    add_names(layer, path_calls, (struct rule){TELL(NULL, CALL_PATH), .only_with = FILTER_PATHS}, variant);
+    add_names(layer, path_at_calls, (struct rule){TELL(NULL, CALL_PATH_AT), .only_with = FILTER_PATHS},
+              variant);
+    end_layer(layer, true);
+
+    if (variant & thread_exception.only_with) {
+        layer = begin_layer(SCMP_ACT_ALLOW, LINEAR);
+        add_rule(layer, &thread_exception, variant);
+        end_layer(layer, true);
+    }
+
+    layer = begin_layer(SCMP_ACT_ERRNO(ENOSYS), BINARY_TREE);
+    add_names(layer, allowed_calls, (struct rule){ALLOW(NULL)}, variant);
+    add_names(layer, refused_calls, (struct rule){REFUSE(NULL)}, variant);
+    add_rules(layer, narrow_rules, COUNT(narrow_rules), variant);
+    end_layer(layer, false);
+}
+
+static void compile(int variant)
+{
+    program_length = 0;
+    if (variant < FILTER_CHECKER) {
+        compile_job_filter(variant);
+        return;
+    }
+    scmp_filter_ctx layer = begin_layer(SCMP_ACT_KILL_PROCESS, LINEAR);
+    add_names(layer, checker_calls, (struct rule){ALLOW(NULL)}, variant);
+    end_layer(layer, false);
+}
+
+int main(int argc, char **argv)
+{
+    architecture = argc == 2 ? seccomp_arch_resolve_name(argv[1]) : 0;
+    require(architecture == SCMP_ARCH_X86_64 || architecture == SCMP_ARCH_AARCH64, "compile for",
+            "anything but x86_64 and aarch64");
+    puts("#include \"jail/filter.h\"");
+    for (int variant = 0; variant < FILTER_VARIANTS; variant++) {
+        compile(variant);
+        printf("static const struct sock_filter program%d[%zu] = {\n", variant, program_length);
+        for (const struct sock_filter *step = program; step < program + program_length; step++)
+            printf("{%u, %u, %u, %uU},\n", step->code, step->jt, step->jf, step->k);
+        puts("};");
+    }
+    puts("const struct sock_fprog filter_programs[] = {");
+    for (int variant = 0; variant < FILTER_VARIANTS; variant++)
+        printf("{sizeof program%d / sizeof *program%d, (struct sock_filter *)program%d},\n", variant, variant,
+               variant);
+    puts("};\nconst struct reported_call reported_calls[] = {");
+    for (const struct reported_call *call = reported; call < reported + COUNT(reported); call++)
+        if (call->name)
+            printf("{%d, \"%s\", %u},\n", call->number, call->name, call->meaning);
+    puts("};\nconst size_t reported_call_count = sizeof reported_calls / sizeof *reported_calls;");
+    return fflush(stdout) != 0 || ferror(stdout);
+}

@@ -1,0 +1,120 @@
+/* PID 1 of the sandbox, from the clone until the job starts. It trusts the plan, which the supervisor has
+ * checked, and decides nothing. */
+#include "jail/steps.h"
+
+#include "base/fd.h"
+
+#include <linux/netlink.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+static int control = -1, supervisor = -1;
+static char *command_line;
+static size_t command_line_length;
+
+void jail_note_command_line(int argc, char **argv)
+{
+    if (argc > 1) {
+        command_line = argv[0];
+        command_line_length = (size_t)(argv[argc - 1] + strlen(argv[argc - 1]) - argv[0]);
+    }
+}
+
+void jail_abort(enum jail_news news, const char *step, const char *subject)
+{
+    struct jail_report report = {.news = news, .error_number = errno};
+    snprintf(report.step, sizeof report.step, "%s%s%s", step, *subject ? " " : "", subject);
+    send_with_fds(control, &report, sizeof report, NULL, 0);
+    _exit(EXIT_OWN_FAILURE);
+}
+
+void jail_tell(const struct jail_report *report, const int *fds, size_t count)
+{
+    must(send_with_fds(control, report, sizeof *report, fds, count), "report to the supervisor");
+}
+
+void jail_await(enum jail_command command)
+{
+    struct pollfd either[] = {{.fd = control, .events = POLLIN}, {.fd = supervisor, .events = POLLIN}};
+    unsigned char got;
+    must(TEMP_FAILURE_RETRY(poll(either, LENGTH(either), -1)), "wait for the supervisor");
+    if (either[1].revents)
+        _exit(EXIT_OWN_FAILURE);
+    if (must(read(control, &got, 1), "hear from the supervisor") != 1 || got != command)
+        _exit(EXIT_OWN_FAILURE);
+}
+
+static void set_names(void)
+{
+    must(sethostname(SANDBOX_NAME, strlen(SANDBOX_NAME)), "set the host name");
+    must(setdomainname("(none)", strlen("(none)")), "set the domain name");
+}
+
+static void hide_command_line(void)
+{
+    if (command_line)
+        snprintf(memset(command_line, 0, command_line_length), command_line_length, "init");
+}
+
+static size_t open_windows(int *windows)
+{
+    windows[WINDOW_PROC] = must(open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open /proc");
+    windows[WINDOW_SOCKETS] = must(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG),
+                                   "open the meter of socket buffers");
+    windows[WINDOW_SEGMENTS] = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
+    if (windows[WINDOW_SEGMENTS] >= 0)
+        return WINDOW_FDS;
+    must(errno == ENOENT ? 0 : -1, "open /proc/sysvipc/shm");
+    return WINDOW_SEGMENTS;
+}
+
+void jail_main(struct jail *jail)
+{
+    const struct plan *plan = jail->plan;
+    int windows[WINDOW_FDS] = {0};
+    struct root root;
+    control = jail->control;
+    supervisor = jail->supervisor;
+    umask(022);
+    must(setsid(), "leave the caller's terminal");
+
+    /* First, so that the slowest namespace is made while the supervisor writes the maps. */
+    windows[WINDOW_RESOLVER] = network_create();
+    set_names();
+    jail_await(JAIL_MAPPED);
+
+    /* Before the change of uid, after which a root caller's paths are out of reach. */
+    root_open_sources(jail);
+    privileges_become_job_user(&plan->identity);
+    /* After the change of uid, which would clear it. The next jail_await sees a supervisor that died sooner.
+     */
+    must(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the sandbox to the supervisor");
+
+    root_create(jail, &root);
+    jail_tell(&(struct jail_report){.news = JAIL_HAS_STORAGE},
+              (int[]){[STORAGE_STORE] = root.store, [STORAGE_SCRATCH] = root.scratch}, STORAGE_FDS);
+    root_fill(jail, &root);
+    jail_await(JAIL_STAGED);
+    root_add_inputs(jail, &root);
+    root_enter(&root);
+
+    size_t window_count = open_windows(windows);
+    must(sched_setaffinity(0, sizeof plan->cpus, &plan->cpus), "apply limits.cpus");
+    hide_command_line();
+    privileges_drop();
+    windows[WINDOW_LISTENER] = privileges_load_filter(plan);
+    jail_tell(&(struct jail_report){.news = JAIL_READY}, windows, window_count);
+
+    /* The supervisor keeps 0 to 2 filled, so none of the pipes can be overwritten here. */
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        must(dup2(jail->streams[fd], fd), "connect the job's streams");
+    must(close_all_but((int[]){0, 1, 2, control}, 4), "close inherited descriptors");
+    pid_t job = job_start(jail);
+    must(close_all_but(&control, 1), "close the job's streams");
+    job_wait(jail, job);
+}

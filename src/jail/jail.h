@@ -1,0 +1,59 @@
+/* What the supervisor and the sandbox's PID 1 say to each other, over a socket that the job never holds. */
+#pragma once
+
+#include "plan/plan.h"
+
+#include <sys/resource.h>
+
+/* The folder of the store that holds the copies of the job file and the inputs. */
+#define STORE_INPUTS "in"
+
+/* One byte each. */
+enum jail_command {
+    JAIL_MAPPED = 1, /* the uid and gid maps are written */
+    JAIL_STAGED,     /* the inputs are in place: start the job */
+    JAIL_INTERRUPT,
+    JAIL_PAUSE,
+    JAIL_RESUME,
+    JAIL_KILL,
+};
+
+enum jail_news {
+    JAIL_FAILED,      /* a wall could not be put up; nothing ran */
+    JAIL_HAS_STORAGE, /* with enum storage_fd */
+    JAIL_READY,       /* with enum window_fd; the job starts now */
+    JAIL_EXEC_FAILED,
+    JAIL_ENDED, /* every process of the job is dead and reaped */
+};
+
+enum storage_fd { STORAGE_STORE, STORAGE_SCRATCH, STORAGE_FDS };
+
+/* The supervisor's windows on the sandbox. The last is missing where the kernel has no System V memory. */
+enum window_fd { WINDOW_LISTENER, WINDOW_PROC, WINDOW_RESOLVER, WINDOW_SOCKETS, WINDOW_SEGMENTS, WINDOW_FDS };
+
+/* With no cgroup, the most that one socket can hold. */
+enum { SOCKET_BUFFER_BOUND = 512 * 1024 };
+
+struct jail_report {
+    enum jail_news news;
+    int error_number;
+    char step[512];
+    int wait_status;
+    unsigned last_processes; /* how many there were when the main one ended */
+    bool outlived_deadline;  /* PID 1 had to keep the deadline itself */
+    struct rusage usage;
+};
+
+struct jail {
+    const struct plan *plan;
+    int control;
+    int supervisor; /* a pidfd */
+    int streams[3];
+    int *trees; /* for each step of the view, a detached mount that the supervisor made, or -1 */
+};
+
+/* Runs as PID 1, straight after the clone. */
+_Noreturn void jail_main(struct jail *jail);
+
+/* Tells PID 1 which bytes to wipe, because /proc/1/cmdline would show them to the job. */
+void jail_note_command_line(int argc, char **argv);

@@ -1,0 +1,50 @@
+/* Run by PID 1, which gives up everything before the job exists and so passes nothing on. */
+#include "jail/steps.h"
+
+#include "jail/filter.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+void privileges_become_job_user(const struct identity *identity)
+{
+    /* Capabilities survive this, because the namespace has no uid 0 to change from. */
+    if (identity->switched) {
+        must(setresgid(SANDBOX_ID, SANDBOX_ID, SANDBOX_ID), "leave root's group");
+        must(setresuid(SANDBOX_ID, SANDBOX_ID, SANDBOX_ID), "leave root's uid");
+    }
+}
+
+void privileges_drop(void)
+{
+    /* The job has our uid. This keeps it out of our memory, our descriptors and our binary. */
+    must(prctl(PR_SET_DUMPABLE, 0), "protect PID 1 from the job");
+    must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+
+    unsigned long capability = 0;
+    while (prctl(PR_CAPBSET_DROP, capability) == 0)
+        capability++;
+    must(errno == EINVAL && capability > CAP_CHECKPOINT_RESTORE ? 0 : -1,
+         "empty the capability bounding set");
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    must(syscall(SYS_capset, &header, none), "drop all capabilities");
+}
+
+int privileges_load_filter(const struct plan *plan)
+{
+    bool reports_paths = plan->request->profile.log.paths.value;
+    int variant = (plan->has_cgroup ? 0 : FILTER_WATCHDOG) | (reports_paths ? FILTER_PATHS : 0);
+    int listener = filter_load(variant, true);
+    must(listener, "load the system call filter");
+
+    /* Unfiltered, the kernel refuses CLONE_FS with CLONE_NEWUSER as invalid, so this makes nothing either
+     * way. */
+    errno = 0;
+    syscall(SYS_clone, CLONE_NEWUSER | CLONE_FS, NULL, NULL, NULL, NULL);
+    must(errno == EPERM ? 0 : -1, "confirm that the filter refuses user namespaces");
+    return listener;
+}

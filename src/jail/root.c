@@ -1,0 +1,185 @@
+/* Run by PID 1: builds the job's file system from the plan's list, by descriptor and through no link.
+ *
+ * Two file systems in memory carry it. The store holds the root folder and the inputs, and the job sees it
+ * only read-only. The scratch holds every writable folder, so that they share one budget. */
+#include "jail/steps.h"
+
+#include "base/fd.h"
+#include "base/mount.h"
+#include "base/path.h"
+#include "base/units.h"
+
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+enum {
+    WRITABLE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+    READ_ONLY = WRITABLE | MOUNT_ATTR_RDONLY,
+    DEVICE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY,
+};
+
+static int create_file_system(const char *type, const char *const *options, unsigned attributes)
+{
+    return must_for(mount_create(type, options, attributes), "mount a new", type);
+}
+
+static int clone_tree(int folder, const char *path, unsigned attributes, const char *shown)
+{
+    int tree = must_for(mount_clone(folder, path), "bind", shown);
+    must_for(mount_restrict(tree, attributes, -1), "set the mount flags of", shown);
+    return tree;
+}
+
+static void attach(int tree, int folder, const char *name, const char *shown)
+{
+    must_for(mount_attach(tree, folder, name), "mount", shown);
+}
+
+/* Takes `tree`. */
+static void attach_beneath(int tree, int top, const char *path, bool is_folder)
+{
+    scoped_fd parent = must_for(open_parent_beneath(top, path, 0755), "make the folder for", path);
+    const char *name = path_name(path);
+    if ((is_folder ? mkdirat(parent, name, 0755) : mknodat(parent, name, S_IFREG | 0444, 0)) < 0) {
+        must_for(errno == EEXIST ? 0 : -1, "make a mount point for", path);
+        close(must_for(open_beneath(parent, name, O_PATH, 0), "use the mount point for", path));
+    }
+    attach(tree, parent, name, path);
+    close(tree);
+}
+
+static void write_file(int folder, const char *name, const struct view_step *step)
+{
+    scoped_fd file =
+        must_for(open_beneath(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0644), "create", step->target);
+    must_for(write_all(file, step->source, strlen(step->source)), "write", step->target);
+}
+
+void root_open_sources(struct jail *jail)
+{
+    must(mount_make_private("/"), "make the mounts private");
+    for (size_t i = 0; i < jail->plan->view.count; i++) {
+        const struct view_step *step = &jail->plan->view.items[i];
+        if (step->kind == STEP_DEVICE)
+            jail->trees[i] = clone_tree(AT_FDCWD, step->source, DEVICE, step->source);
+        if (step->kind != STEP_BIND)
+            continue;
+        if (jail->trees[i] < 0)
+            jail->trees[i] = clone_tree(AT_FDCWD, step->source, READ_ONLY, step->source);
+        struct stat mounted;
+        must_for(fstat(jail->trees[i], &mounted), "examine", step->source);
+        errno = ESTALE;
+        must_for(mounted.st_dev == step->device && mounted.st_ino == step->inode ? 0 : -1,
+                 "mount what was replaced after it was checked:", step->source);
+    }
+}
+
+void root_create(const struct jail *jail, struct root *root)
+{
+    /* Until the job starts only the supervisor writes here, and it counts. Small files round up to a page. */
+    const struct limits *limits = jail->plan->limits;
+    uint64_t inodes =
+        MAX_STAGED_ENTRIES + 8 * MAX_MOUNTS + limits->open_files.value * limits->processes.value;
+    uint64_t bytes = limits->input.value + limits->memory.value + inodes * (uint64_t)getpagesize();
+    const char *const options[] = {"size",      keep_string(format_count(bytes).text),
+                                   "nr_inodes", keep_string(format_count(inodes).text),
+                                   "mode",      "755",
+                                   NULL};
+    root->store = create_file_system("tmpfs", options, WRITABLE);
+    root->scratch = create_file_system("tmpfs", options, WRITABLE);
+
+    /* Only an attached mount can be cloned. Any folder would do, now that the sources are open. */
+    attach(root->store, AT_FDCWD, "/dev", "the store");
+    must(mkdirat(root->store, STORE_INPUTS, 0755), "make the folder for inputs");
+    must(mkdirat(root->store, "scratch", 0755), "make the scratch folder");
+    must(mkdirat(root->store, "root", 0755), "make the root folder");
+    attach(root->scratch, root->store, "scratch", "the scratch space");
+    FOR_EACH (step, jail->plan->view)
+        if (step->kind == STEP_SCRATCH)
+            must_for(mkdirat(root->scratch, step->source, 0755), "make", step->target);
+    root->folder = must(mount_clone(root->store, "root"), "bind the root folder");
+    attach(root->folder, root->store, "root", "the root folder");
+}
+
+static int make_proc(const struct plan *plan)
+{
+    int proc = create_file_system("proc", (const char *const[]){NULL}, WRITABLE | MOUNT_ATTR_NOEXEC);
+    if (!plan->has_cgroup)
+        network_bound_buffers(proc);
+    /* As a whole, which covers sys, sysrq-trigger and the job's own oom_score_adj. */
+    must(mount_restrict_top(proc, READ_ONLY), "make /proc read-only");
+    return proc;
+}
+
+static int make_tree(const struct plan *plan, const struct root *root, size_t index)
+{
+    const struct view_step *step = &plan->view.items[index];
+    switch (step->kind) {
+    case STEP_SCRATCH:
+        return must_for(mount_clone(root->scratch, step->source), "bind", step->target);
+    case STEP_PROC:
+        return make_proc(plan);
+    case STEP_TERMINALS:
+        return create_file_system("devpts", (const char *const[]){"ptmxmode", "666", "max", "32", NULL},
+                                  DEVICE);
+    default: {
+        const char *name = keep_format("cover%zu", index);
+        write_file(root->store, name, step);
+        return clone_tree(root->store, name, READ_ONLY, step->target);
+    }
+    }
+}
+
+void root_fill(const struct jail *jail, const struct root *root)
+{
+    for (size_t i = 0; i < jail->plan->view.count; i++) {
+        const struct view_step *step = &jail->plan->view.items[i];
+        const char *path = step->target + 1;
+        if (step->kind != STEP_LINK && step->kind != STEP_FILE) {
+            int tree = jail->trees[i] >= 0 ? jail->trees[i] : make_tree(jail->plan, root, i);
+            attach_beneath(tree, root->folder, path, step->is_folder);
+            continue;
+        }
+        scoped_fd parent =
+            must_for(open_parent_beneath(root->folder, path, 0755), "make the folder for", path);
+        if (step->kind == STEP_FILE)
+            write_file(parent, path_name(path), step);
+        else
+            must_for(symlinkat(step->source, parent, path_name(path)), "make the link", step->target);
+    }
+}
+
+/* The budget comes on top of what is there now. One page and one inode more tell "over" from "exactly full".
+ */
+static void set_disk_budget(const struct limits *limits, int scratch)
+{
+    struct statfs now;
+    must(fstatfs(scratch, &now), "measure the scratch space");
+    uint64_t bytes = (now.f_blocks - now.f_bfree + 1) * (uint64_t)now.f_bsize + limits->disk.value;
+    uint64_t inodes = now.f_files - now.f_ffree + 1 + disk_inode_budget(limits);
+    const char *const options[] = {"size", keep_string(format_count(bytes).text), "nr_inodes",
+                                   keep_string(format_count(inodes).text), NULL};
+    must(mount_reconfigure(scratch, options), "apply limits.disk");
+}
+
+void root_add_inputs(const struct jail *jail, const struct root *root)
+{
+    scoped_fd copies = must(open_beneath(root->store, STORE_INPUTS, O_PATH, 0), "open the inputs");
+    scoped_fd job = must(open_beneath(root->folder, &JOB_FOLDER[1], O_PATH, 0), "open " JOB_FOLDER);
+    FOR_EACH (input, jail->plan->inputs)
+        attach_beneath(clone_tree(copies, input->target, READ_ONLY, input->target), job, input->target,
+                       input->is_folder);
+    if (jail->plan->links_out && symlinkat(OUT_FOLDER, job, "out") < 0)
+        must(errno == EEXIST ? 0 : -1, "link " JOB_FOLDER "/out");
+    set_disk_budget(jail->plan->limits, root->scratch);
+}
+
+void root_enter(struct root *root)
+{
+    must(mount_restrict_top(root->folder, READ_ONLY), "make the root folder read-only");
+    must(fchdir(root->folder), "enter the root folder");
+    must(mount_pivot_here(), "change the root");
+    must(chdir(JOB_FOLDER), "enter " JOB_FOLDER);
+}

@@ -1,0 +1,44 @@
+/* The steps of PID 1. Private to jail/. None returns an error: a step that fails ends the sandbox. */
+#pragma once
+
+#include "jail/jail.h"
+
+_Noreturn void jail_abort(enum jail_news news, const char *step, const char *subject);
+void jail_tell(const struct jail_report *report, const int *fds, size_t count);
+void jail_await(enum jail_command command);
+
+static inline int must_for(long outcome, const char *step, const char *subject)
+{
+    if (outcome < 0)
+        jail_abort(JAIL_FAILED, step, subject);
+    return (int)outcome;
+}
+
+static inline int must(long outcome, const char *step)
+{
+    return must_for(outcome, step, "");
+}
+
+struct root {
+    int store;   /* holds the root folder and the inputs */
+    int scratch; /* all that the job can write */
+    int folder;
+};
+
+void root_open_sources(struct jail *jail);
+void root_create(const struct jail *jail, struct root *root);
+void root_fill(const struct jail *jail, const struct root *root);
+void root_add_inputs(const struct jail *jail, const struct root *root);
+void root_enter(struct root *root);
+
+/* Returns the socket that name look-ups arrive on. */
+int network_create(void);
+void network_bound_buffers(int proc);
+
+void privileges_become_job_user(const struct identity *identity);
+void privileges_drop(void);
+/* Returns the listener that hears of attempts. */
+int privileges_load_filter(const struct plan *plan);
+
+pid_t job_start(const struct jail *jail);
+_Noreturn void job_wait(const struct jail *jail, pid_t job);
