@@ -1,0 +1,37 @@
+/* A cgroup v2 for one run, made only within a subtree that was delegated to the caller. */
+#pragma once
+
+#include "base/janitor.h"
+#include "profile/profile.h"
+
+struct cgroup {
+    int parent; /* the delegated folder, or -1 if there is none */
+    const char *path;
+    const char *why_none;
+    bool has_cpu;
+    bool
+        moved_aside; /* we left the folder for a leaf, because a cgroup with children cannot hold processes */
+    struct janitor janitor;
+
+    char name[48];
+    int folder; /* the run's own, or -1 */
+    const struct limits *limits;
+    uint64_t disk_allowance;
+};
+
+struct cgroup_use {
+    uint64_t pinned; /* all that is charged and cannot be dropped, scratch space included */
+    bool killed_for_memory, refused_a_process;
+};
+
+/* Finds and prepares the delegated folder. Having none is an error only if the limits insist on one. */
+int cgroup_open(struct cgroup *cgroup, const struct limits *limits, struct error *error);
+int cgroup_create(struct cgroup *cgroup, struct error *error);
+void cgroup_kill(const struct cgroup *cgroup);
+/* Undoes both of the first two. */
+int cgroup_close(struct cgroup *cgroup, struct error *error);
+
+int cgroup_measure(const struct cgroup *cgroup, struct cgroup_use *use);
+/* Files in a tmpfs are charged as memory, so the memory limit has to follow them. */
+uint64_t cgroup_disk_charge(uint64_t bytes, uint64_t inodes);
+int cgroup_allow_for_disk(struct cgroup *cgroup, uint64_t charge, uint64_t pinned);

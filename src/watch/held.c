@@ -1,0 +1,237 @@
+#include "watch/held.h"
+
+#include "base/buffer.h"
+#include "base/units.h"
+#include "watch/sockets.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysinfo.h>
+
+enum {
+    INODE_BYTES = 1024,
+    PIPE_BYTES = 65536,
+    EPOLL_WATCH_BYTES = 256,
+    INOTIFY_QUEUE_BYTES = 4 << 20,
+    OWN_SOCKETS = 2,
+    SEGMENT_RESIDENT_COLUMN = 14,
+    SCAN_SHARE = 250, /* scanning descriptors takes at most one part in this many of a core */
+};
+
+typedef ARRAY(uint64_t) inode_list;
+
+void held_start(struct held *held, const struct sandbox *sandbox)
+{
+    *held = (struct held){.sandbox = sandbox, .socket_count_fd = -1};
+}
+
+static int compare_inodes(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+/* Frees the list. */
+static uint64_t count_distinct(inode_list *inodes)
+{
+    uint64_t distinct = 0;
+    SORT(*inodes, compare_inodes);
+    for (size_t i = 0; i < inodes->count; i++)
+        distinct += i == 0 || inodes->items[i] != inodes->items[i - 1];
+    free(inodes->items);
+    return distinct;
+}
+
+static int measure_store(const struct held *held, uint64_t *bytes)
+{
+    struct statfs now;
+    if (fstatfs(held->sandbox->storage[STORAGE_STORE], &now) < 0)
+        return -1;
+    *bytes = excess((now.f_blocks - now.f_bfree) * (uint64_t)now.f_bsize +
+                        (now.f_files - now.f_ffree) * INODE_BYTES,
+                    held->store_at_start);
+    return 0;
+}
+
+int held_create_memfd(struct held *held)
+{
+    if (!held->has_memfds && measure_store(held, &held->store_at_start) < 0)
+        return -1;
+    held->has_memfds = true;
+    create_as_job(&held->sandbox->plan->identity);
+    int fd =
+        openat(held->sandbox->storage[STORAGE_STORE], ".", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0700);
+    create_as_caller(&held->sandbox->plan->identity);
+    return fd;
+}
+
+/* System V segments and memfds: shared memory that can be counted exactly. */
+static int measure_named_shared(const struct held *held, uint64_t *bytes)
+{
+    *bytes = 0;
+    if (held->has_memfds && measure_store(held, bytes) < 0)
+        return -1;
+    int segments = held->sandbox->windows[WINDOW_SEGMENTS];
+    scoped_buffer table = {.limit = 8 * MIB};
+    if (segments >= 0 && (lseek(segments, 0, SEEK_SET) < 0 || buffer_read(&table, segments) < 0))
+        return -1;
+    for (char *at = strchr(buffer_text(&table), '\n'); at && at[1]; at = strchr(at, '\n')) {
+        at++;
+        for (int column = 0; column < SEGMENT_RESIDENT_COLUMN; column++)
+            (void)strtoll(at, &at, 10);
+        *bytes += strtoull(at, &at, 10);
+        *bytes += strtoull(at, &at, 10) + INODE_BYTES;
+    }
+    return 0;
+}
+
+static int64_t others_shared(uint64_t known)
+{
+    struct sysinfo host = {0};
+    sysinfo(&host);
+    return (int64_t)(host.sharedram * host.mem_unit) - (int64_t)known;
+}
+
+void held_note_mapping(struct held *held, uint64_t length, uint64_t scratch)
+{
+    uint64_t named;
+    if (!held->mapped_length && measure_named_shared(held, &named) == 0)
+        held->others_shared = others_shared(scratch + named);
+    length = MIN(length, TIB) + (uint64_t)getpagesize();
+    held->mapped_length = MIN(held->mapped_length + length, 1024 * TIB);
+    held->longest_mapping = MAX(held->longest_mapping, length);
+}
+
+/* The announced lengths only add up. This takes away those that must have been unmapped since. */
+static void forget_dead_mappings(struct held *held, const struct tasks *tasks)
+{
+    inode_list inodes = {0};
+    bool saw_all = true;
+    FOR_EACH (task, tasks->list) {
+        char path[64];
+        scoped_buffer maps = {.limit = 2 * MIB};
+        snprintf(path, sizeof path, "%s/maps", task->folder);
+        saw_all &= buffer_read_file(&maps, tasks->proc, path) == 0;
+        char *rest = maps.data;
+        for (char *line; (line = strsep(&rest, "\n"));) {
+            if (!ends_with(line, "/dev/zero (deleted)") && !strstr(line, "[anon_shmem:"))
+                continue;
+            for (int column = 0; column < 4; column++)
+                strsep(&line, " ");
+            PUSH(inodes, line ? strtoull(line, NULL, 10) : 0);
+        }
+    }
+    uint64_t alive = count_distinct(&inodes);
+    if (saw_all && alive < held->mapped_length / held->longest_mapping)
+        held->mapped_length = alive * held->longest_mapping;
+}
+
+/* A page of a shared anonymous mapping stays in memory when no process maps it, and then shows only in the
+ * host's total. So the job is charged the change in that total, but no more than it has mapped. */
+static uint64_t measure_mappings(struct held *held, const struct tasks *tasks, uint64_t known, uint64_t room)
+{
+    int64_t others = others_shared(known),
+            in_use = (int64_t)held->mapped_in_use + others - held->others_shared;
+    held->others_shared = others;
+    uint64_t visible = 0;
+    FOR_EACH (task, tasks->list)
+        visible = MAX(visible, task->shared);
+    uint64_t estimate = MAX(in_use > 0 ? (uint64_t)in_use : 0, excess(visible, known));
+    if (MIN(estimate, held->mapped_length) > room)
+        forget_dead_mappings(held, tasks);
+    held->mapped_in_use = MIN(estimate, held->mapped_length);
+    return held->mapped_in_use;
+}
+
+/* What is in a pipe or a queue cannot be seen from outside, so each counts as full. */
+static uint64_t scan_descriptors(const struct tasks *tasks, const struct task *task, inode_list *pipes)
+{
+    char path[64], target[64];
+    snprintf(path, sizeof path, "%s/fd", task->folder);
+    scoped_dir listing = open_listing(tasks->proc, path);
+    if (!listing)
+        return errno == ENOENT || errno == ESRCH ? 0 : task->descriptor_slots * PIPE_BYTES;
+    uint64_t count = 0, epolls = 0, bytes = 0;
+    for (struct dirent *entry; (entry = next_entry(listing)); count++) {
+        ssize_t length = readlinkat(dirfd(listing), entry->d_name, target, sizeof target - 1);
+        target[MAX(length, 0)] = '\0';
+        struct stat status;
+        if (starts_with(target, "anon_inode:")) {
+            epolls += strstr(target, "eventpoll") != NULL;
+            bytes += strstr(target, "inotify") ? INOTIFY_QUEUE_BYTES : 0;
+        } else if (!starts_with(target, "socket:") &&
+                   fstatat(dirfd(listing), entry->d_name, &status, 0) == 0 && S_ISFIFO(status.st_mode)) {
+            PUSH(*pipes, status.st_ino ^ status.st_dev << 40);
+        }
+    }
+    return bytes + epolls * count * EPOLL_WATCH_BYTES;
+}
+
+static uint64_t measure_descriptors(struct held *held, const struct tasks *tasks, uint64_t room)
+{
+    uint64_t slots = 0;
+    FOR_EACH (task, tasks->list)
+        slots += task->descriptor_slots;
+    nanoseconds started = clock_now();
+    bool could_matter = excess(slots, held->descriptor_slots) * PIPE_BYTES + held->in_descriptors > room;
+    if (started < held->next_descriptor_scan && !could_matter)
+        return held->in_descriptors;
+
+    inode_list pipes = {0};
+    nanoseconds cpu_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    held->in_descriptors = 0;
+    FOR_EACH (task, tasks->list)
+        held->in_descriptors += scan_descriptors(tasks, task, &pipes);
+    held->in_descriptors += count_distinct(&pipes) * PIPE_BYTES;
+    held->descriptor_slots = slots;
+    held->next_descriptor_scan = started + (read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * SCAN_SHARE;
+    return held->in_descriptors;
+}
+
+static int count_sockets(struct held *held, uint64_t *count)
+{
+    char text[512];
+    if (held->socket_count_fd < 0)
+        held->socket_count_fd =
+            openat(held->sandbox->windows[WINDOW_PROC], "1/net/sockstat", O_RDONLY | O_CLOEXEC);
+    *count = 0;
+    if (held->socket_count_fd < 0 || reread_text(held->socket_count_fd, text, sizeof text) < 0)
+        return errno == ENOENT || errno == ESRCH || errno == ENXIO ? 0 : -1;
+    *count = excess(labelled_number(text, "sockets: used"), OWN_SOCKETS);
+    return 0;
+}
+
+/* A socket that is closed while its data waits to be read is in the count, but in no list. It counts as full.
+ */
+static int measure_sockets(struct held *held, uint64_t room, uint64_t *bytes)
+{
+    uint64_t before, after;
+    *bytes = 0;
+    if (count_sockets(held, &before) < 0)
+        return -1;
+    if (before * SOCKET_BUFFER_BOUND <= room)
+        return 0;
+    struct socket_census listed = sockets_measure(held->sandbox->windows[WINDOW_SOCKETS]);
+    if (count_sockets(held, &after) < 0)
+        return -1;
+    *bytes = listed.bytes + excess(MIN(before, after), listed.count) * SOCKET_BUFFER_BOUND;
+    return 0;
+}
+
+int held_measure(struct held *held, const struct tasks *tasks, uint64_t scratch, uint64_t room,
+                 uint64_t *bytes)
+{
+    uint64_t in_sockets;
+    if (measure_named_shared(held, bytes) < 0)
+        return -1;
+    if (held->mapped_length)
+        *bytes += measure_mappings(held, tasks, scratch + *bytes, excess(room, *bytes));
+    *bytes += measure_descriptors(held, tasks, excess(room, *bytes));
+    if (measure_sockets(held, excess(room, *bytes), &in_sockets) < 0)
+        return -1;
+    *bytes += in_sockets;
+    return 0;
+}

@@ -1,0 +1,29 @@
+/* The watchdog's count of memory that the job holds outside its processes' own pages. */
+#pragma once
+
+#include "watch/sandbox.h"
+#include "watch/tasks.h"
+
+struct held {
+    const struct sandbox *sandbox;
+    int socket_count_fd;
+
+    bool has_memfds;
+    uint64_t store_at_start;
+
+    uint64_t mapped_length, longest_mapping; /* of the shared anonymous mappings that were announced */
+    uint64_t mapped_in_use;
+    int64_t others_shared; /* the host's shared memory, less what we know to be the job's */
+
+    uint64_t in_descriptors, descriptor_slots;
+    nanoseconds next_descriptor_scan;
+};
+
+void held_start(struct held *held, const struct sandbox *sandbox);
+/* `scratch` is what the job has on its disk. `room` is what may be held before it matters how much exactly.
+ */
+int held_measure(struct held *held, const struct tasks *tasks, uint64_t scratch, uint64_t room,
+                 uint64_t *bytes);
+void held_note_mapping(struct held *held, uint64_t length, uint64_t scratch);
+/* A file that stands in for a memfd, on a file system whose use is counted. */
+int held_create_memfd(struct held *held);

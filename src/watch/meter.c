@@ -1,0 +1,238 @@
+#include "watch/meter.h"
+
+#include "base/units.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/statfs.h>
+
+/* The fastest that one core fills memory or a tmpfs, in bytes a nanosecond. */
+enum { FILL_RATE = 8, TOLERANCE_PARTS = 20, EXACT_MEASURE_SHARE = 250, SAMPLE_SHARE = 100 };
+
+#define SHORTEST_INTERVAL MILLISECOND
+#define FIRST_INTERVAL (4 * MILLISECOND)
+#define USUAL_INTERVAL (10 * MILLISECOND)
+#define LONGEST_INTERVAL (100 * MILLISECOND)
+#define CPU_BURST (20 * MILLISECOND)
+
+static void breach(struct meter *meter, enum run_status status)
+{
+    if (meter->breach == STATUS_OK) {
+        meter->breach = status;
+        meter->failure = errno;
+    }
+}
+
+static nanoseconds time_to_fill(const struct meter *meter, uint64_t used, uint64_t limit)
+{
+    return (nanoseconds)(excess(limit + limit / TOLERANCE_PARTS, used) / FILL_RATE /
+                         meter->sandbox->plan->cpu_count);
+}
+
+void meter_start(struct meter *meter, const struct sandbox *sandbox, struct result *result)
+{
+    const struct plan *plan = sandbox->plan;
+    bool whole_cores = plan->limits->millicpus.value >= 1000 * (uint64_t)plan->cpu_count;
+    bool has_quota = plan->has_cgroup && sandbox->cgroup->has_cpu;
+    *meter = (struct meter){.sandbox = sandbox,
+                            .limits = plan->limits,
+                            .tasks.proc = sandbox->windows[WINDOW_PROC],
+                            .last_sample = clock_now(),
+                            .throttles = !whole_cores && !has_quota,
+                            .init_is_pinned = true};
+    meter->next_sample =
+        meter->last_sample + MIN(FIRST_INTERVAL, time_to_fill(meter, 0, plan->limits->memory.value));
+    held_start(&meter->held, sandbox);
+    result->memory_by = plan->has_cgroup ? "cgroup" : "watchdog";
+    result->processes_by = plan->has_cgroup ? "cgroup" : "rlimit";
+    result->cpus_by = has_quota ? "cgroup" : meter->throttles ? "watchdog" : "affinity";
+    result->disk_by = "tmpfs";
+}
+
+/* PID 1 sized the file system at what it held, plus the budget, plus one. */
+static void sample_disk(struct meter *meter)
+{
+    struct statfs now;
+    if (fstatfs(meter->sandbox->storage[STORAGE_SCRATCH], &now) < 0) {
+        breach(meter, STATUS_ERROR);
+        return;
+    }
+    uint64_t page = (uint64_t)now.f_bsize;
+    meter->disk = (struct disk_use){
+        .bytes = excess(howmany(meter->limits->disk.value, page) + 1, now.f_bfree) * page,
+        .inodes = excess(disk_inode_budget(meter->limits) + 1, now.f_ffree),
+        .out_of_bytes = now.f_bfree == 0 || meter->disk.out_of_bytes,
+        .out_of_inodes = now.f_ffree == 0,
+    };
+    if (meter->disk.out_of_bytes || meter->disk.out_of_inodes)
+        breach(meter, STATUS_DISK);
+}
+
+static void note_memory(struct meter *meter, uint64_t bytes)
+{
+    meter->peak_memory = MAX(meter->peak_memory, bytes);
+    if (bytes > meter->limits->memory.value)
+        breach(meter, STATUS_MEMORY);
+}
+
+static void note_threads(struct meter *meter, uint64_t threads)
+{
+    meter->peak_threads = MAX(meter->peak_threads, threads);
+    if (threads > meter->limits->processes.value)
+        breach(meter, STATUS_PROCESSES);
+}
+
+/* Returns the most that can be in use. A job is only ever stopped on the least that must be. */
+static uint64_t sample_memory(struct meter *meter, nanoseconds now)
+{
+    uint64_t sum = 0, largest = 0, held, limit = meter->limits->memory.value;
+    FOR_EACH (task, meter->tasks.list) {
+        sum += task->own + task->page_tables;
+        largest = MAX(largest, task->own + task->page_tables);
+        meter->peak_file_backed = MAX(meter->peak_file_backed, task->file_backed + task->shared);
+    }
+    meter->own_estimate = MAX(largest, MIN(sum, meter->own_estimate + meter->tasks.growth));
+    if (held_measure(&meter->held, &meter->tasks, meter->disk.bytes, excess(limit, meter->own_estimate),
+                     &held) < 0) {
+        breach(meter, STATUS_ERROR);
+        return 0;
+    }
+    note_memory(meter, largest + held);
+
+    bool could_be_over = meter->own_estimate + held > limit;
+    bool could_be_a_peak = sum + held > meter->peak_memory && now >= meter->next_exact_measure;
+    if (meter->breach == STATUS_OK && sum > largest && (could_be_over || could_be_a_peak)) {
+        nanoseconds cpu_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
+        meter->own_estimate = tasks_measure_exactly(&meter->tasks, meter->sandbox->pid);
+        meter->next_exact_measure =
+            now + (read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * EXACT_MEASURE_SHARE;
+        note_memory(meter, meter->own_estimate + held);
+    }
+    return meter->own_estimate + held;
+}
+
+static uint64_t sample_cgroup(struct meter *meter)
+{
+    struct cgroup_use use;
+    uint64_t before = cgroup_disk_charge(meter->disk.bytes, meter->disk.inodes);
+    if (cgroup_measure(meter->sandbox->cgroup, &use) < 0) {
+        breach(meter, STATUS_ERROR);
+        return 0;
+    }
+    /* Looked at on both sides, so that a file written or deleted meanwhile is not taken for memory. */
+    sample_disk(meter);
+    uint64_t after = cgroup_disk_charge(meter->disk.bytes, meter->disk.inodes);
+    uint64_t in_use = excess(use.pinned, MAX(before, after));
+    note_memory(meter, in_use);
+    if (use.killed_for_memory) {
+        meter->peak_memory = MAX(meter->peak_memory, meter->limits->memory.value);
+        breach(meter, STATUS_MEMORY);
+    }
+    if (use.refused_a_process)
+        note_threads(meter, meter->limits->processes.value + 1);
+    if (cgroup_allow_for_disk(meter->sandbox->cgroup, after, use.pinned) < 0)
+        breach(meter, STATUS_ERROR);
+    return in_use;
+}
+
+/* A fraction of a core is kept by pausing the job while it is in debt. */
+static void sample_cpu(struct meter *meter, nanoseconds now)
+{
+    nanoseconds elapsed = now - meter->last_sample, used = meter->tasks.cpu_used;
+    /* Processes too brief to be measured count as one busy core. */
+    if (meter->tasks.has_newcomers)
+        used = MAX(used, MIN(elapsed, LONGEST_INTERVAL));
+    nanoseconds earned = elapsed / 1000 * (nanoseconds)meter->limits->millicpus.value;
+    meter->cpu_debt = MAX(meter->cpu_debt + used - earned, -CPU_BURST);
+    meter->wants_pause = meter->cpu_debt > (meter->wants_pause ? 0 : CPU_BURST);
+    if (meter->cpu_debt > SECOND * meter->sandbox->plan->cpu_count)
+        breach(meter, STATUS_CPUS);
+}
+
+static void refresh_tasks(struct meter *meter)
+{
+    if (tasks_refresh(&meter->tasks) < 0)
+        breach(meter, STATUS_ERROR);
+    /* PID 1 took the job's cores only to pass them on. It answers sooner if it need not queue there. */
+    cpu_set_t ours;
+    if (meter->init_is_pinned && meter->tasks.list.count && sched_getaffinity(0, sizeof ours, &ours) == 0)
+        meter->init_is_pinned = sched_setaffinity(meter->sandbox->pid, sizeof ours, &ours) < 0;
+}
+
+void meter_sample(struct meter *meter)
+{
+    nanoseconds now = clock_now(), interval = USUAL_INTERVAL;
+    bool has_cgroup = meter->sandbox->plan->has_cgroup;
+    sample_disk(meter);
+    if (!has_cgroup || meter->throttles) {
+        refresh_tasks(meter);
+        if (meter->throttles)
+            sample_cpu(meter, now);
+        else
+            interval = MIN(MAX(interval, (clock_now() - now) * SAMPLE_SHARE), LONGEST_INTERVAL);
+    }
+    if (!has_cgroup) {
+        if (meter->tasks.threads > MAX(meter->peak_threads, 1))
+            interval = SHORTEST_INTERVAL;
+        note_threads(meter, meter->tasks.threads);
+    }
+    uint64_t memory = has_cgroup ? sample_cgroup(meter) : sample_memory(meter, now);
+    interval = MIN(interval, time_to_fill(meter, memory, meter->limits->memory.value));
+    meter->last_sample = now;
+    meter->next_sample = now + MAX(interval, SHORTEST_INTERVAL);
+}
+
+void meter_note_thread(struct meter *meter)
+{
+    meter_sample(meter);
+    note_threads(meter, meter->tasks.threads + 1);
+}
+
+void meter_note_mapping(struct meter *meter, uint64_t length)
+{
+    sample_disk(meter);
+    held_note_mapping(&meter->held, length, meter->disk.bytes);
+}
+
+void meter_finish(struct meter *meter, const struct jail_report *last)
+{
+    sample_disk(meter);
+    if (meter->sandbox->plan->has_cgroup)
+        sample_cgroup(meter);
+    note_threads(meter, last->last_processes);
+    /* The kernel's high-water mark catches what came and went between samples. It includes the program's
+     * files. */
+    uint64_t high_water = excess((uint64_t)last->usage.ru_maxrss * KIB, meter->peak_file_backed);
+    if (meter->breach != STATUS_MEMORY)
+        high_water = MIN(high_water, meter->limits->memory.value);
+    meter->peak_memory = MAX(meter->peak_memory, high_water);
+}
+
+const char *meter_explain_breach(const struct meter *meter)
+{
+    const struct limits *limits = meter->limits;
+    switch (meter->breach) {
+    case STATUS_MEMORY:
+        return keep_format("stopped at the memory limit of %s, with a peak of %s (limits.memory, or -m)",
+                           format_size(limits->memory.value).text, format_size(meter->peak_memory).text);
+    case STATUS_PROCESSES:
+        return keep_format("stopped at the limit of %" PRIu64 " processes and threads, on reaching %" PRIu64
+                           " (limits.processes)",
+                           limits->processes.value, meter->peak_threads);
+    case STATUS_CPUS:
+        return keep_format("stopped for running on while paused to keep it to %s CPUs (limits.cpus)",
+                           format_thousandths(limits->millicpus.value).text);
+    case STATUS_DISK:
+        if (meter->disk.out_of_bytes)
+            return keep_format("stopped at the disk limit of %s, with all of it in use (limits.disk)",
+                               format_size(limits->disk.value).text);
+        return keep_format("stopped at the limit of %" PRIu64
+                           " files, one for each 16K of the disk limit of %s "
+                           "(limits.disk)",
+                           disk_inode_budget(limits), format_size(limits->disk.value).text);
+    default:
+        return keep_format("stopped because its use of resources could not be measured: %s",
+                           strerror(meter->failure));
+    }
+}

@@ -1,0 +1,38 @@
+/* Measures the job against its ceilings. With no cgroup, this is the watchdog. */
+#pragma once
+
+#include "plan/result.h"
+#include "watch/held.h"
+
+struct disk_use {
+    uint64_t bytes, inodes;
+    bool out_of_bytes, out_of_inodes;
+};
+
+struct meter {
+    const struct sandbox *sandbox;
+    const struct limits *limits;
+    struct tasks tasks;
+    struct held held;
+    nanoseconds next_sample, last_sample;
+
+    struct disk_use disk;
+    uint64_t peak_memory, peak_file_backed, peak_threads;
+    uint64_t own_estimate; /* the last exact measure, plus all that can have been added since */
+    nanoseconds next_exact_measure;
+
+    bool throttles, wants_pause;
+    nanoseconds cpu_debt;
+    bool init_is_pinned;
+
+    enum run_status breach; /* STATUS_OK until a ceiling is hit, or measuring fails */
+    int failure;
+};
+
+void meter_start(struct meter *meter, const struct sandbox *sandbox, struct result *result);
+void meter_sample(struct meter *meter);
+void meter_note_thread(struct meter *meter);
+void meter_note_mapping(struct meter *meter, uint64_t length);
+/* Looks once more, after the job has ended. */
+void meter_finish(struct meter *meter, const struct jail_report *last);
+const char *meter_explain_breach(const struct meter *meter);

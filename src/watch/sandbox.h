@@ -1,0 +1,17 @@
+/* The supervisor's handles on a sandbox. An engine fills them in. */
+#pragma once
+
+#include "jail/jail.h"
+#include "watch/cgroup.h"
+
+struct sandbox {
+    const struct plan *plan;
+    struct cgroup *cgroup;
+    pid_t pid; /* of PID 1; 0 once it is reaped */
+    int pidfd;
+    int control;
+    int storage[STORAGE_FDS];
+    int windows[WINDOW_FDS];
+    int stdin_pipe[2];
+    int stdout_pipe, stderr_pipe; /* stderr_pipe is -1 when the two streams share one */
+};
