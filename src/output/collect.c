@@ -1,0 +1,206 @@
+/* Run by the supervisor. All of /out is the job's work: names, modes, links and sizes are untrusted. With
+ * every process of the job dead, it cannot change during the walk. */
+#include "output/parts.h"
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "base/walk.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+struct scan {
+    const struct output_contract *contract;
+    struct result *result;
+    bool is_partial, rejected;
+    ARRAY(struct output_file) files;
+    uint64_t bytes;
+};
+
+int output_open_destination(const struct output_contract *contract, int *folder, struct error *error)
+{
+    const char *path = contract->dir.value;
+    if (path &&
+        ((*folder = open_or_make_folder(path, 0777)) < 0 || faccessat(*folder, ".", W_OK, AT_EACCESS) < 0))
+        return fail_errno(error, "%s: cannot use %s as the output folder", contract->dir.origin.place, path);
+    return 0;
+}
+
+static int leave_behind(struct scan *scan, const char *path, const char *why)
+{
+    scoped_buffer detail = {0};
+    buffer_format(&detail, "%.180s: %s", path, why);
+    blocked_add(&scan->result->blocked, BLOCKED_OUTPUT, detail.data);
+    return WALK_SKIP;
+}
+
+/* One file's fault spoils a successful job's whole delivery, but only that file of a failed job's. */
+static int breach(struct scan *scan, const char *path, const char *why, struct error *error)
+{
+    leave_behind(scan, path, why);
+    scan->rejected = !scan->is_partial;
+    return scan->is_partial ? WALK_SKIP : fail(error, "%.300s %s", path, why);
+}
+
+/* A pattern with no '/' matches a name in any folder. */
+static bool is_allowed(const struct output_contract *contract, const struct walk_entry *entry)
+{
+    FOR_EACH (pattern, contract->allow)
+        if (fnmatch(pattern->value, strchr(pattern->value, '/') ? entry->path : entry->name, FNM_PATHNAME) ==
+            0)
+            return true;
+    FOR_EACH (pattern, contract->require)
+        if (fnmatch(pattern->value, entry->path, FNM_PATHNAME) == 0)
+            return true;
+    return !contract->allow.count;
+}
+
+static int add_file(struct scan *scan, const struct walk_entry *entry, uint64_t size, struct error *error)
+{
+    const struct output_contract *contract = scan->contract;
+    if (!is_allowed(contract, entry))
+        return breach(scan, entry->path, "is not an allowed name (output.allow)", error);
+    if (size > contract->max_size.value - scan->bytes) {
+        const char *why = keep_format("takes the output past %s (output.max_size)",
+                                      format_size(contract->max_size.value).text);
+        scan->is_partial &= size > contract->max_size.value; /* else no one file is to blame */
+        return breach(scan, entry->path, why, error);
+    }
+    if (scan->files.count == contract->max_files.value) {
+        scan->is_partial = false;
+        return breach(scan, entry->path,
+                      keep_format("takes the output past %" PRIu64 " files (output.max_files)",
+                                  contract->max_files.value),
+                      error);
+    }
+    scan->bytes += size;
+    PUSH(scan->files, (struct output_file){.path = keep_string(entry->path), .size = size});
+    return WALK_SKIP;
+}
+
+/* The job may have taken away its own permissions. */
+static int reopen_to_owner(int folder, const char *name, const struct stat *status)
+{
+    mode_t needed = S_ISDIR(status->st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
+    return (status->st_mode & needed) == needed ? 0 : fchmodat(folder, name, S_IRWXU, 0);
+}
+
+static int visit(const struct walk_entry *entry, void *context, struct error *error)
+{
+    struct scan *scan = context;
+    if (!is_plain_text(entry->name))
+        return leave_behind(scan, entry->path, "the name has control characters or is not UTF-8");
+    if (entry->name[0] == '.')
+        return leave_behind(scan, entry->path, "a dotfile");
+    if (entry->type != DT_REG && entry->type != DT_DIR)
+        return leave_behind(scan, entry->path,
+                            entry->type == DT_LNK    ? "a link"
+                            : entry->type == DT_FIFO ? "a FIFO"
+                            : entry->type == DT_SOCK ? "a socket"
+                                                     : "a device");
+    if (entry->depth > MAX_OUTPUT_DEPTH || strlen(entry->path) > MAX_OUTPUT_PATH)
+        return breach(scan, entry->path, "is past the limit of 16 levels, or of 1024 bytes in a path", error);
+
+    struct stat status;
+    if (fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return fail_errno(error, "cannot examine %s", entry->path);
+    if (reopen_to_owner(entry->folder, entry->name, &status) < 0)
+        return fail_errno(error, "cannot make %s readable", entry->path);
+    return entry->type == DT_DIR ? WALK_ENTER : add_file(scan, entry, (uint64_t)status.st_size, error);
+}
+
+static int check_required(struct scan *scan, struct error *error)
+{
+    FOR_EACH (pattern, scan->contract->require) {
+        bool found = false;
+        FOR_EACH (file, scan->files)
+            found = found || fnmatch(pattern->value, file->path, FNM_PATHNAME) == 0;
+        if (!found && !scan->is_partial)
+            return breach(scan, pattern->value, "is missing from " OUT_FOLDER " (output.require)", error);
+    }
+    return 0;
+}
+
+static int compare_files(const void *a, const void *b)
+{
+    return strcmp(((const struct output_file *)a)->path, ((const struct output_file *)b)->path);
+}
+
+static int deliver(struct scan *scan, const struct request *request, int out, int destination,
+                   struct error *error)
+{
+    size_t size = sizeof(struct delivery) + scan->files.count * sizeof(struct candidate);
+    struct delivery *delivery = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (delivery == MAP_FAILED)
+        return fail_errno(error, "cannot list the output");
+    *delivery = (struct delivery){.request = request,
+                                  .id = scan->result->id,
+                                  .out = out,
+                                  .destination = destination,
+                                  .is_partial = scan->is_partial};
+    SORT(scan->files, compare_files);
+    FOR_EACH (file, scan->files)
+        delivery->candidates[delivery->count++].file = *file;
+
+    int outcome = courier_run(delivery);
+    for (const struct candidate *one = delivery->candidates; one < delivery->candidates + delivery->count;
+         one++)
+        if (*one->problem)
+            leave_behind(scan, one->file.path, one->problem);
+        else if (outcome == 0 && destination >= 0)
+            PUSH(scan->result->files, one->file);
+    scan->rejected = delivery->rejected;
+    *error = delivery->error;
+    munmap(delivery, size);
+    return outcome;
+}
+
+static void warn_of_leftovers(int out, struct result *result)
+{
+    scoped_dir listing = open_listing(out, ".");
+    if (listing && next_entry(listing))
+        PUSH(result->warnings,
+             "the job left files in " OUT_FOLDER ", which are thrown away; keep them with -o DIR");
+}
+
+/* It is a mount point to the job, so it cannot have been replaced. */
+static int open_out(int scratch)
+{
+    struct stat status;
+    if (fstatat(scratch, SCRATCH_OUT, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        reopen_to_owner(scratch, SCRATCH_OUT, &status) < 0)
+        return -1;
+    return open_beneath(scratch, SCRATCH_OUT, O_PATH | O_DIRECTORY, 0);
+}
+
+void output_collect(const struct request *request, int scratch, int destination, struct result *result)
+{
+    scoped_fd out = open_out(scratch);
+    const struct output_contract *contract = &request->profile.output;
+    if (destination < 0)
+        warn_of_leftovers(out, result);
+    if (destination < 0 && !contract->allow.count && !contract->require.count)
+        return;
+
+    struct scan scan = {.contract = contract, .result = result, .is_partial = result->status != STATUS_OK};
+    struct error error;
+    bool delivered = walk_folder(out, &(struct walk){.visit = visit, .context = &scan}, &error) == 0 &&
+                     check_required(&scan, &error) == 0 &&
+                     (!scan.files.count || deliver(&scan, request, out, destination, &error) == 0);
+    free(scan.files.items);
+    if (delivered)
+        return;
+    const char *message =
+        keep_format("%s, so no file is delivered: %s",
+                    scan.rejected ? "the output is rejected" : "delivery failed", error.text);
+    if (result->status == STATUS_OK)
+        result_set(result, scan.rejected ? STATUS_OUTPUT_REJECTED : STATUS_ERROR, message);
+    else
+        PUSH(result->warnings, message);
+}

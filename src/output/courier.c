@@ -1,0 +1,141 @@
+/* The process that copies a job's files to the caller. It copies them into a hidden folder first, and has a
+ * session of its own: if the supervisor is killed, it removes that folder or, once the moves have begun,
+ * finishes them. */
+#include "output/parts.h"
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "base/walk.h"
+#include "output/checker.h"
+
+#include <sha2.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+struct courier {
+    struct delivery *delivery;
+    pid_t supervisor;
+    int staging; /* -1 when files are only checked */
+    bool examines, hashes;
+    struct checker checker;
+};
+
+static int transfer(struct courier *courier, struct output_file *file, int source, int copy)
+{
+    static char chunk[131072];
+    struct error *error = &courier->delivery->error;
+    SHA2_CTX hash;
+    SHA256Init(&hash);
+    for (uint64_t left = file->size; left;) {
+        size_t length = MIN(left, sizeof chunk);
+        if (getppid() != courier->supervisor)
+            return fail(error, "the supervisor has gone");
+        if (read_exactly(source, chunk, length) < 0)
+            return fail_errno(error, "cannot read " OUT_FOLDER "/%s", file->path);
+        if (courier->examines && checker_add(&courier->checker, chunk, length) < 0)
+            return fail_errno(error, "the check of %s did not finish", file->path);
+        if (copy >= 0 && write_all(copy, chunk, length) < 0)
+            return fail_errno(error, "cannot write %s to the output folder", file->path);
+        if (courier->hashes)
+            SHA256Update(&hash, (const uint8_t *)chunk, length);
+        left -= length;
+    }
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    SHA256Final(digest, &hash);
+    add_hex(file->sha256, digest, courier->hashes ? sizeof digest : 0);
+    return 0;
+}
+
+static int judge(struct courier *courier, struct candidate *candidate)
+{
+    struct delivery *delivery = courier->delivery;
+    struct findings findings;
+    if (checker_end(&courier->checker, &findings) < 0)
+        return fail_errno(&delivery->error, "the check of %s did not finish", candidate->file.path);
+    candidate->file.type = detected_type(candidate->file.path, &findings);
+    if (delivery->request->profile.output.allow.count)
+        describe_mismatch(candidate->file.path, &findings, candidate->problem, sizeof candidate->problem);
+    delivery->rejected = *candidate->problem && !delivery->is_partial;
+    if (delivery->rejected)
+        return fail(&delivery->error, "%s %s (output.allow)", candidate->file.path, candidate->problem);
+    return 0;
+}
+
+static int stage(struct courier *courier, size_t index)
+{
+    struct candidate *candidate = &courier->delivery->candidates[index];
+    struct error *error = &courier->delivery->error;
+    const char *path = candidate->file.path;
+    scoped_fd source = open_beneath(courier->delivery->out, path, O_RDONLY, 0);
+    if (source < 0)
+        return fail_errno(error, "cannot read " OUT_FOLDER "/%s", path);
+    scoped_fd copy = -1;
+    if (courier->staging >= 0 && (copy = open_beneath(courier->staging, format_count(index).text,
+                                                      O_WRONLY | O_CREAT | O_EXCL, 0666)) < 0)
+        return fail_errno(error, "cannot write %s to the output folder", path);
+    if (courier->examines && checker_begin(&courier->checker, candidate->file.size) < 0)
+        return fail_errno(error, "cannot check %s", path);
+    if (transfer(courier, &candidate->file, source, copy) < 0)
+        return -1;
+    /* Network file systems report a full disk only now. */
+    if (copy >= 0 && close(take_fd(&copy)) < 0)
+        return fail_errno(error, "cannot write %s to the output folder", path);
+    return courier->examines ? judge(courier, candidate) : 0;
+}
+
+static int stage_all(struct courier *courier)
+{
+    struct delivery *delivery = courier->delivery;
+    uint64_t total = 0;
+    for (size_t i = 0; i < delivery->count; i++)
+        total += delivery->candidates[i].file.size;
+    if (courier->examines && checker_start(&courier->checker, total) < 0)
+        return fail_errno(&delivery->error, "cannot start the process that checks the output");
+    int outcome = 0;
+    for (size_t i = 0; outcome == 0 && i < delivery->count; i++)
+        outcome = stage(courier, i);
+    if (courier->examines)
+        checker_stop(&courier->checker);
+    return getppid() == courier->supervisor ? outcome : -1;
+}
+
+static int deliver(struct courier *courier)
+{
+    struct delivery *delivery = courier->delivery;
+    if (delivery->destination < 0)
+        return stage_all(courier);
+    const char *name = keep_format(".sbxrun-%s", delivery->id);
+    if (mkdirat(delivery->destination, name, 0700) < 0)
+        return fail_errno(&delivery->error, "cannot write to the output folder");
+    scoped_fd staging = courier->staging = open_beneath(delivery->destination, name, O_PATH | O_DIRECTORY, 0);
+    int outcome =
+        staging < 0 ? fail_errno(&delivery->error, "cannot write to the output folder") : stage_all(courier);
+    if (outcome == 0)
+        outcome = commit_all(delivery, staging);
+    struct error ignored;
+    if (!delivery->staging_holds_originals && empty_folder(staging, &ignored) == 0)
+        unlinkat(delivery->destination, name, AT_REMOVEDIR);
+    return outcome;
+}
+
+int courier_run(struct delivery *delivery)
+{
+    const struct request *request = delivery->request;
+    struct courier courier = {.delivery = delivery,
+                              .supervisor = getpid(),
+                              .staging = -1,
+                              .examines = request->wants_result || request->profile.output.allow.count,
+                              .hashes = request->wants_result};
+    (void)fail(&delivery->error, "the process that delivers the output died");
+    pid_t pid = fork();
+    if (pid == 0) {
+        delivery->finished = setsid() >= 0 && deliver(&courier) == 0;
+        _exit(0);
+    }
+    if (pid < 0)
+        return fail_errno(&delivery->error, "cannot start the process that delivers the output");
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    return delivery->finished ? 0 : -1;
+}

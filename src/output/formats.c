@@ -1,0 +1,139 @@
+#include "output/formats.h"
+
+#include "base/path.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+static const struct {
+    enum signature signature;
+    const char *start;
+} magic[] = {
+    {SIGNATURE_PNG, "\x89PNG\r\n\x1A\n"},
+    {SIGNATURE_JPEG, "\xFF\xD8\xFF"},
+    {SIGNATURE_GIF, "GIF87a"},
+    {SIGNATURE_GIF, "GIF89a"},
+    {SIGNATURE_PDF, "%PDF-"},
+    {SIGNATURE_ZIP, "PK\x03\x04"},
+    {SIGNATURE_ZIP, "PK\x05\x06"},
+};
+
+static const char *const signature_names[] = {NULL, "png", "jpeg", "gif", "pdf", "zip", "xlsx"};
+
+/* What a suffix promises. */
+static const struct {
+    const char *suffix, *type;
+} promises[] = {
+    {".png", "png"},  {".jpg", "jpeg"},   {".jpeg", "jpeg"}, {".gif", "gif"},   {".pdf", "pdf"},
+    {".zip", "zip"},  {".xlsx", "xlsx"},  {".json", "json"}, {".csv", "csv"},   {".tsv", "text"},
+    {".txt", "text"}, {".md", "text"},    {".log", "text"},  {".html", "text"}, {".svg", "text"},
+    {".xml", "text"}, {".jsonl", "text"},
+};
+
+/* An archive names its members in the clear. */
+static const char workbook[] = "xl/workbook.";
+
+void examination_start(struct examination *examination)
+{
+    *examination = (struct examination){.findings = {.text_fault = NO_FAULT, .json_fault = NO_FAULT}};
+}
+
+static void check_text(struct examination *examination, const char *bytes, size_t length)
+{
+    for (size_t i = 0; i < length; i++) {
+        if (bytes[i] >= ' ' && (unsigned char)bytes[i] < 0x7F && !examination->split_length)
+            continue;
+        uint32_t point;
+        examination->split_character[examination->split_length++] = bytes[i];
+        int size = utf8_decode(examination->split_character, examination->split_length, &point);
+        if (size == UTF8_INCOMPLETE)
+            continue;
+        if (size == UTF8_INVALID ||
+            (is_control(point) && point != '\n' && point != '\r' && point != '\t' && point != '\f')) {
+            examination->findings.text_fault = examination->offset + i + 1 - examination->split_length;
+            return;
+        }
+        examination->split_length = 0;
+    }
+}
+
+static void look_for_workbook(struct examination *examination, const char *bytes, size_t length)
+{
+    for (size_t i = 0; i < length && !examination->has_workbook; i++) {
+        size_t matched = examination->workbook_matched;
+        examination->workbook_matched = bytes[i] == workbook[matched] ? matched + 1 : bytes[i] == workbook[0];
+        examination->has_workbook = !workbook[examination->workbook_matched];
+    }
+}
+
+void examination_add(struct examination *examination, const char *bytes, size_t length)
+{
+    for (size_t i = 0; i < length && examination->offset + i < sizeof examination->start; i++)
+        examination->start[examination->offset + i] = bytes[i];
+    if (examination->start[0] == 'P')
+        look_for_workbook(examination, bytes, length);
+    if (examination->findings.text_fault == NO_FAULT)
+        check_text(examination, bytes, length);
+    if (examination->findings.json_fault == NO_FAULT) {
+        size_t accepted = json_syntax_add(&examination->json, bytes, length);
+        if (accepted < length)
+            examination->findings.json_fault = examination->offset + accepted;
+    }
+    examination->offset += length;
+}
+
+struct findings examination_end(struct examination *examination)
+{
+    struct findings findings = examination->findings;
+    if (findings.text_fault == NO_FAULT && examination->split_length)
+        findings.text_fault = examination->offset - examination->split_length;
+    if (findings.json_fault == NO_FAULT && !json_syntax_is_complete(&examination->json))
+        findings.json_fault = examination->offset;
+    findings.is_json_container = examination->json.has_container;
+    for (size_t i = 0; i < LENGTH(magic); i++)
+        if (memcmp(examination->start, magic[i].start, strlen(magic[i].start)) == 0)
+            findings.signature = magic[i].signature;
+    if (findings.signature == SIGNATURE_ZIP && examination->has_workbook)
+        findings.signature = SIGNATURE_XLSX;
+    return findings;
+}
+
+static const char *promised_type(const char *name)
+{
+    for (size_t i = 0; i < LENGTH(promises); i++)
+        if (strcasecmp(path_suffix(name), promises[i].suffix) == 0)
+            return promises[i].type;
+    return "";
+}
+
+const char *detected_type(const char *name, const struct findings *findings)
+{
+    if (findings->signature > SIGNATURE_NONE && findings->signature < LENGTH(signature_names))
+        return signature_names[findings->signature];
+    if (findings->json_fault == NO_FAULT &&
+        (findings->is_json_container || same(promised_type(name), "json")))
+        return "json";
+    if (findings->text_fault != NO_FAULT)
+        return "binary";
+    return same(promised_type(name), "csv") ? "csv" : "text";
+}
+
+void describe_mismatch(const char *name, const struct findings *findings, char *out, size_t size)
+{
+    const char *promised = promised_type(name), *detected = detected_type(name, findings);
+    out[0] = '\0';
+    if (same(promised, "text") || same(promised, "csv")) {
+        if (findings->text_fault != NO_FAULT)
+            snprintf(out, size, "is not UTF-8 text without control characters, at byte %" PRIu64,
+                     findings->text_fault);
+    } else if (same(promised, "json")) {
+        if (findings->json_fault != NO_FAULT)
+            snprintf(out, size, "is not valid JSON (no NaN; at most %d levels), at byte %" PRIu64,
+                     JSON_MAX_DEPTH, findings->json_fault);
+    } else if (*promised && !same(promised, detected) && !(same(promised, "zip") && same(detected, "xlsx"))) {
+        snprintf(out, size, "is named as %s, but its content is %s", promised, detected);
+    }
+}

@@ -1,0 +1,11 @@
+/* Collects a dead sandbox's /out. */
+#pragma once
+
+#include "plan/plan.h"
+#include "plan/result.h"
+
+/* Before the run, so that a destination that cannot be used costs no work. `*folder` is -1 if there is none.
+ */
+int output_open_destination(const struct output_contract *contract, int *folder, struct error *error);
+/* Only when every process of the sandbox is dead. A breach or a failure goes into the result. */
+void output_collect(const struct request *request, int scratch, int destination, struct result *result);

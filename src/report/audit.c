@@ -1,0 +1,144 @@
+#include "report/audit.h"
+
+#include "base/base64.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "base/walk.h"
+
+#include <sha2.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MAX_LOGGED_CODE = 1 << 20 };
+
+static json_t *finish_hash(SHA2_CTX *hash)
+{
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    char hex[SHA256_HEX + 1];
+    SHA256Final(digest, hash);
+    add_hex(hex, digest, sizeof digest);
+    return json_string(hex);
+}
+
+static json_t *new_record(const char *event, const struct result *result)
+{
+    nanoseconds now = read_clock(CLOCK_REALTIME);
+    struct tm parts;
+    char seconds[32];
+    strftime(seconds, sizeof seconds, "%Y-%m-%dT%H:%M:%S", gmtime_r(&(time_t){now / SECOND}, &parts));
+    return json_pack("{si ss so ss}", "version", AUDIT_VERSION, "event", event, "time",
+                     json_sprintf("%s.%03dZ", seconds, (int)(now % SECOND / MILLISECOND)), "id", result->id);
+}
+
+/* Name, size and hash. The start of the content goes into `content`, if that is given. */
+static json_t *describe_file(int folder, const char *name, const char *shown, struct buffer *content)
+{
+    static char chunk[65536];
+    scoped_fd file = open_beneath(folder, name, O_RDONLY, 0);
+    SHA2_CTX hash;
+    SHA256Init(&hash);
+    json_int_t size = 0;
+    ssize_t got;
+    while ((got = read_some(file, chunk, sizeof chunk)) > 0) {
+        SHA256Update(&hash, (const uint8_t *)chunk, (size_t)got);
+        size += got;
+        if (content)
+            buffer_add(content, chunk, (size_t)got);
+    }
+    return got < 0 ? NULL
+                   : json_pack("{so sI so}", "name", json_text(shown), "size", size, "sha256",
+                               finish_hash(&hash));
+}
+
+struct input_listing {
+    json_t *inputs;
+    const char *job_file;
+};
+
+static int list_input(const struct walk_entry *entry, void *context, struct error *error)
+{
+    const struct input_listing *listing = context;
+    if (entry->type != DT_REG || (listing->job_file && same(entry->path, listing->job_file)))
+        return WALK_ENTER;
+    if (json_array_append_new(listing->inputs, describe_file(entry->folder, entry->name, entry->path, NULL)) <
+        0)
+        return fail_errno(error, "cannot hash the input %s", entry->path);
+    return WALK_SKIP;
+}
+
+static int add_code(json_t *record, const struct plan *plan, int copies, struct error *error)
+{
+    scoped_buffer code = {.limit = MAX_LOGGED_CODE};
+    json_t *job = plan->job_file ? describe_file(copies, plan->job_file, plan->job_file, &code) : json_null();
+    if (json_object_set_new(record, "job", job) < 0)
+        return fail_errno(error, "cannot hash the job file");
+    if (!plan->job_file || plan->request->profile.log.content.value == LOG_HASHES)
+        return 0;
+    json_object_set_new(job, "code", json_bytes(buffer_text(&code), code.length));
+    json_object_set_new(job, "code_clipped", json_boolean(code.overflowed));
+    if (!code.overflowed && !utf8_is_valid(buffer_text(&code), code.length)) {
+        scoped_buffer encoded = {0};
+        base64_encode(&encoded, code.data, code.length);
+        json_object_set_new(job, "code_base64", json_string(encoded.data));
+    }
+    return 0;
+}
+
+static void add_arguments(json_t *record, const struct plan *plan)
+{
+    scoped_json args = json_array();
+    json_t *variables = json_array();
+    SHA2_CTX hash;
+    SHA256Init(&hash);
+    FOR_EACH (arg, plan->request->args) {
+        json_array_append_new(args, json_text(*arg));
+        SHA256Update(&hash, (const uint8_t *)*arg, strlen(*arg) + 1);
+    }
+    FOR_EACH (variable, plan->variables)
+        json_array_append_new(variables, json_text(variable->label));
+    json_object_set_new(record, "program", json_text(plan->argv.items[0]));
+    if (plan->request->profile.log.content.value == LOG_FULL)
+        json_object_set(record, "args", args);
+    json_object_set_new(record, "args_sha256", finish_hash(&hash));
+    json_object_set_new(record, "variables", variables);
+}
+
+int audit_start(const struct journal *journal, const struct plan *plan, int copies,
+                const struct result *result, struct error *error)
+{
+    const struct profile *profile = &plan->request->profile;
+    scoped_json record = new_record("start", result);
+    json_object_set_new(record, "caller",
+                        json_pack("{sI sI si si so}", "uid", (json_int_t)getuid(), "gid",
+                                  (json_int_t)getgid(), "pid", getpid(), "ppid", getppid(), "cwd",
+                                  json_text(path_real("."))));
+    json_object_set_new(
+        record, "profile",
+        json_pack("{so so}", "name", json_text(profile->name), "source", json_text(profile->source)));
+    json_object_set_new(record, "limits", limits_to_json(plan->limits));
+    add_arguments(record, plan);
+    struct input_listing listing = {json_array(), plan->job_file};
+    json_object_set_new(record, "inputs", listing.inputs);
+    if (add_code(record, plan, copies, error) < 0 ||
+        walk_folder(copies, &(struct walk){.visit = list_input, .context = &listing}, error) < 0 ||
+        journal_append(journal, record, error) < 0)
+        return fail_within(error, "the job is not run");
+    return 0;
+}
+
+int audit_end(const struct journal *journal, const struct request *request, const struct result *result,
+              struct error *error)
+{
+    scoped_json record = new_record("end", result);
+    json_t *whole = result_to_json(result);
+    if (request->profile.log.content.value == LOG_HASHES) {
+        json_object_del(whole, "stdout");
+        json_object_del(whole, "stderr");
+    }
+    json_object_set_new(record, "result", whole);
+    journal_expire(journal);
+    return journal_append(journal, record, error);
+}
