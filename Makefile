@@ -1,0 +1,94 @@
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+BUILD ?= build
+BINARY ?= sbxrun
+PYTHON ?= /usr/bin/python3
+CFLAGS ?= -O2 -g
+# The filter compiler runs on the build machine, so a cross build sets CC and leaves this.
+BUILD_CC ?= cc
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
+	-Wwrite-strings -Wundef -Wvla -Wimplicit-fallthrough
+LANGUAGE := -std=c11 -D_GNU_SOURCE -DSBXRUN_VERSION='"$(VERSION)"' -Isrc
+HARDENING_x86_64 := -fcf-protection
+HARDENING_aarch64 := -mbranch-protection=standard
+HARDENING := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection -fPIE \
+	$(HARDENING_$(ARCH))
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS)
+LINK_MODE ?= -pie
+LINK = $(CC) $(CFLAGS) $(LINK_MODE) -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
+
+# Linked in where an archive exists: a lone copy of the binary then needs only libc, and starts sooner.
+archive_or_shared = $(or $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a)),-l$(1))
+LDLIBS ?= $(foreach library,inih jansson md,$(call archive_or_shared,$(library)))
+
+SOURCES := sbxrun.c $(filter-out src/jail/filter_compiler.c,$(wildcard src/*/*.c))
+GENERATED := $(BUILD)/filters.o $(BUILD)/profiles.o
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED)
+PROFILES := $(sort $(wildcard profiles/*.ini))
+PAGES := $(patsubst man/%.scd,$(BUILD)/man/%,$(wildcard man/*.scd))
+
+.PHONY: all man install uninstall clean setup demo
+.DELETE_ON_ERROR:
+
+all: $(BINARY)
+
+$(BINARY): $(OBJECTS)
+	$(LINK) -o $@ $^ $(LDLIBS)
+
+$(BUILD)/%.o: %.c Makefile | $(filter setup,$(MAKECMDGOALS))
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c -o $@ $<
+
+$(GENERATED): %.o: %.c
+	$(COMPILE) -c -o $@ $<
+
+$(BUILD)/filter_compiler: src/jail/filter_compiler.c src/jail/filter_rules.h src/jail/filter.h \
+		| $(filter setup,$(MAKECMDGOALS))
+	@mkdir -p $(@D)
+	$(BUILD_CC) $(LANGUAGE) $(WARNINGS) -O1 -o $@ $< -lseccomp
+
+$(BUILD)/filters.c: $(BUILD)/filter_compiler
+	$< $(ARCH) >$@
+
+$(BUILD)/profiles.c: src/profile/embed.sh $(PROFILES) profiles
+	@mkdir -p $(@D)
+	sh $< $(PROFILES) >$@
+
+man: $(PAGES)
+
+$(BUILD)/man/%: man/%.scd
+	@mkdir -p $(@D)
+	scdoc <$< >$@
+
+SHARE = $(DESTDIR)$(PREFIX)/share
+installed_page = $(SHARE)/man/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
+
+install: $(BINARY) $(PAGES)
+	install -D -m 755 $(BINARY) "$(DESTDIR)$(PREFIX)/bin/sbxrun"
+	$(foreach page,$(PAGES),install -D -m 644 $(page) "$(call installed_page,$(page))" &&) true
+	install -D -m 644 -t "$(SHARE)/sbxrun/profiles" $(PROFILES)
+	install -D -m 644 completions/sbxrun.bash "$(SHARE)/bash-completion/completions/sbxrun"
+	install -D -m 644 completions/sbxrun.zsh "$(SHARE)/zsh/$(ZSH_FUNCTIONS)/_sbxrun"
+	install -D -m 644 completions/sbxrun.fish "$(SHARE)/fish/vendor_completions.d/sbxrun.fish"
+ZSH_FUNCTIONS ?= site-functions
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/bin/sbxrun" $(foreach page,$(PAGES),"$(call installed_page,$(page))") \
+		"$(SHARE)/bash-completion/completions/sbxrun" "$(SHARE)/zsh/$(ZSH_FUNCTIONS)/_sbxrun" \
+		"$(SHARE)/fish/vendor_completions.d/sbxrun.fish"
+	rm -rf "$(SHARE)/sbxrun"
+
+clean:
+	rm -rf $(BUILD) $(BINARY)
+
+# For `make setup demo`, only what the build needs.
+setup:
+	sh tests/setup.sh $(if $(filter-out setup demo all install,$(MAKECMDGOALS)),all,$(if $(filter-out setup,$(MAKECMDGOALS)),build,all))
+
+demo: $(BINARY)
+	./$(BINARY) -p python.ini tests/jobs/demo.py
+
+-include tests/checks.mk
+-include $(OBJECTS:.o=.d)

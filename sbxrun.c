@@ -1,0 +1,59 @@
+/* sbxrun: runs code that nobody reviewed, so that it can do no harm. src/README.md is the map. */
+#include "base/fd.h"
+#include "base/path.h"
+#include "cli/messages.h"
+#include "jail/jail.h"
+#include "modes/modes.h"
+#include "modes/probes.h"
+#include "report/json.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+static int mode_help(const struct options *options)
+{
+    (void)options;
+    options_print_help();
+    return 0;
+}
+
+static int mode_version(const struct options *options)
+{
+    (void)options;
+    puts("sbxrun " SBXRUN_VERSION);
+    return 0;
+}
+
+static int (*const modes[])(const struct options *) = {
+    [MODE_HELP] = mode_help,       [MODE_VERSION] = mode_version,
+    [MODE_EXPLAIN] = mode_explain, [MODE_LIST_PROFILES] = mode_list_profiles,
+    [MODE_DOCTOR] = mode_doctor,   [MODE_SELFTEST] = mode_selftest,
+};
+
+int main(int argc, char **argv)
+{
+    static struct options options;
+    struct error error;
+    if (argc == 3 && same(path_name(argv[0]), PROBE_PROGRAM))
+        return probe_main(argv[1], argv[2]);
+    if (fill_standard_fds() < 0)
+        return EXIT_OWN_FAILURE;
+    if (getauxval(AT_SECURE)) {
+        say("this binary is set-id or has file capabilities; it needs neither, so remove them");
+        return EXIT_OWN_FAILURE;
+    }
+    json_use_checked_memory();
+    jail_note_command_line(argc, argv);
+
+    bool understood = options_parse(&options, argc, argv, &error) == 0;
+    if (options.mode == MODE_ONCE)
+        return mode_once(&options, understood ? NULL : &error);
+    if (!understood)
+        return say_error(&error);
+    int status = modes[options.mode](&options);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    say("cannot write to standard output: %s", strerror(errno));
+    return EXIT_OWN_FAILURE;
+}

@@ -1,0 +1,41 @@
+/* The command line, read from one table. */
+#pragma once
+
+#include "plan/request.h"
+
+enum mode {
+    MODE_ONCE,
+    MODE_HELP,
+    MODE_VERSION,
+    MODE_EXPLAIN,
+    MODE_LIST_PROFILES,
+    MODE_DOCTOR,
+    MODE_SELFTEST
+};
+
+struct override {
+    const char *assignment; /* SECTION.KEY=VALUE */
+    const char *option;
+};
+
+struct options {
+    enum mode mode;
+    const char *mode_option;
+    string_list profiles;
+    ARRAY(struct override) overrides;
+    string_list inputs;
+    const char *code, *result_path;
+    bool is_command, overwrite, json, quiet;
+    string_list operands;
+};
+
+/* It reads on after a mistake, so that --json and --result are honoured even then. */
+int options_parse(struct options *options, int argc, char **argv, struct error *error);
+void options_print_help(void);
+
+/* The profile with the command line's overrides. `name` may be NULL for the one that -p gave, else base. */
+int options_load_profile(const struct options *options, const char *name, struct profile *profile,
+                         struct error *error);
+/* Leaves the job's code unread if it comes from a stream, and says so in `*code_source`. */
+int options_make_request(const struct options *options, struct request *request, const char **code_source,
+                         struct error *error);

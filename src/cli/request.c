@@ -1,0 +1,90 @@
+/* From options to a request. */
+#include "cli/options.h"
+
+#include "base/fd.h"
+#include "base/path.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+int options_load_profile(const struct options *options, const char *name, struct profile *profile,
+                         struct error *error)
+{
+    if (!name)
+        name = options->profiles.count ? options->profiles.items[options->profiles.count - 1] : "base";
+    if (profile_load(profile, name, error) < 0)
+        return -1;
+    const char *log = getenv("SBXRUN_LOG");
+    if (log && *log && profile_override(profile, keep_format("log.dir=%s", log), "SBXRUN_LOG", error) < 0)
+        return -1;
+    FOR_EACH (override, options->overrides)
+        if (profile_override(profile, override->assignment, override->option, error) < 0)
+            return -1;
+    return 0;
+}
+
+static bool names_interpreter(const struct options *options)
+{
+    FOR_EACH (override, options->overrides)
+        if (strcasestr(override->assignment, "run.interpreter") == override->assignment)
+            return true;
+    return false;
+}
+
+static int choose_profile(const struct options *options, const struct request *request, const char **name,
+                          struct error *error)
+{
+    *name = NULL;
+    if (options->profiles.count || request->kind == JOB_COMMAND || (!options->code && !request->name))
+        return 0;
+    if (request->kind == JOB_FILE)
+        *name = profile_for_suffix(path_suffix(request->name));
+    if (*name || names_interpreter(options))
+        return 0;
+    if (request->kind == JOB_CODE)
+        return fail(error, "say which language the code is in, as in -p python; see --list-profiles");
+    if (access(request->name, F_OK) < 0)
+        return fail_errno(error, "cannot read the job file %s (to run a command, use -x)", request->name);
+    return fail(error, "no profile has the suffix of %s; choose one with -p (see --list-profiles), or use -x",
+                request->name);
+}
+
+static bool is_stream(const char *path)
+{
+    struct stat status;
+    return same(path, "-") || same(path, "/dev/stdin") ||
+           (stat(path, &status) == 0 && S_ISFIFO(status.st_mode));
+}
+
+int options_make_request(const struct options *options, struct request *request, const char **code_source,
+                         struct error *error)
+{
+    *request = (struct request){.input_paths = options->inputs,
+                                .overwrite = options->overwrite,
+                                .capture = options->json,
+                                .args = options->operands,
+                                .stdin_fd = STDIN_FILENO,
+                                .signal_fd = -1,
+                                .hangup_fd = -1};
+    *code_source = NULL;
+    if (options->code && options->is_command)
+        return fail(error, "-c and -x cannot be used together");
+    if (options->code) {
+        request->kind = JOB_CODE;
+        request->code = (struct bytes){options->code, strlen(options->code)};
+    } else if (options->operands.count) {
+        request->name = *request->args.items++;
+        request->args.count--;
+        request->kind = options->is_command ? JOB_COMMAND : is_stream(request->name) ? JOB_CODE : JOB_FILE;
+        *code_source = request->kind == JOB_CODE ? request->name : NULL;
+    } else if (options->mode == MODE_ONCE) {
+        return fail(error, "nothing to run; give a FILE, -c CODE or -x COMMAND (see --help)");
+    }
+    const char *name;
+    if (choose_profile(options, request, &name, error) < 0 ||
+        options_load_profile(options, name, &request->profile, error) < 0)
+        return -1;
+    request->wants_result = options->json || options->result_path || request->profile.log.dir.value;
+    return 0;
+}

@@ -1,0 +1,168 @@
+#include "engine/copy.h"
+
+#include "base/buffer.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/signals.h"
+#include "base/units.h"
+#include "base/walk.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/sendfile.h>
+
+enum { STRIDE = 16 << 20 };
+
+static int charge(struct copier *copier, uint64_t bytes, struct error *error)
+{
+    uint64_t limit = copier->plan->limits->input.value;
+    if (bytes > limit - copier->bytes)
+        return fail(error, "the job's files come to more than %s (limits.input)", format_size(limit).text);
+    copier->bytes += bytes;
+    return 0;
+}
+
+/* Opens the parent of a new entry. From here until end_entry, what we create belongs to the job. */
+static int begin_entry(struct copier *copier, const char *path, uint64_t size, struct error *error)
+{
+    if (++copier->entries > MAX_STAGED_ENTRIES)
+        return fail(error, "the job's files number more than %d; give it fewer", MAX_STAGED_ENTRIES);
+    if (charge(copier, size, error) < 0)
+        return -1;
+    if (signals_pending_cancel())
+        return fail(error, "cancelled");
+    create_as_job(&copier->plan->identity);
+    int parent = open_parent_beneath(copier->top, path, 0755);
+    if (parent >= 0)
+        return parent;
+    create_as_caller(&copier->plan->identity);
+    return fail_errno(error, "cannot make the folder for %s in the sandbox", path);
+}
+
+static int end_entry(const struct copier *copier, const char *path, int outcome, struct error *error)
+{
+    create_as_caller(&copier->plan->identity);
+    return outcome < 0 ? fail_errno(error, "cannot create %s in the sandbox", path) : outcome;
+}
+
+int copy_begin_file(struct copier *copier, const char *path, uint64_t size, bool executable,
+                    struct error *error)
+{
+    scoped_fd parent = begin_entry(copier, path, size, error);
+    if (parent < 0)
+        return -1;
+    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    return end_entry(copier, path, openat(parent, path_name(path), flags, executable ? 0755 : 0644), error);
+}
+
+int copy_link(struct copier *copier, const char *path, const char *target, struct error *error)
+{
+    scoped_fd parent = begin_entry(copier, path, 0, error);
+    return parent < 0 ? -1 : end_entry(copier, path, symlinkat(target, parent, path_name(path)), error);
+}
+
+int copy_empty_folder(struct copier *copier, const char *path, struct error *error)
+{
+    scoped_fd parent = begin_entry(copier, path, 0, error);
+    return parent < 0 ? -1 : end_entry(copier, path, mkdirat(parent, path_name(path), 0755), error);
+}
+
+int copy_bytes(struct copier *copier, const char *path, struct bytes bytes, struct error *error)
+{
+    scoped_fd copy = copy_begin_file(copier, path, bytes.length, false, error);
+    if (copy < 0)
+        return -1;
+    return write_all(copy, bytes.data, bytes.length) < 0 ? fail_errno(error, "cannot write %s", path) : 0;
+}
+
+/* For files whose size is not to be trusted, such as those in /proc. */
+static ssize_t copy_by_reading(int copy, int source)
+{
+    char chunk[16384];
+    ssize_t got = read_some(source, chunk, sizeof chunk);
+    return got > 0 && write_all(copy, chunk, (size_t)got) < 0 ? -1 : got;
+}
+
+int copy_file(struct copier *copier, const char *path, int source, struct error *error)
+{
+    struct stat status;
+    if (fstat(source, &status) < 0 || !S_ISREG(status.st_mode))
+        return fail(error, "%s is not a regular file", path);
+    uint64_t paid = (uint64_t)status.st_size;
+    scoped_fd copy = copy_begin_file(copier, path, paid, status.st_mode & 0111, error);
+    if (copy < 0)
+        return -1;
+    for (;;) {
+        ssize_t moved =
+            paid ? sendfile(copy, source, NULL, MIN(paid, STRIDE)) : copy_by_reading(copy, source);
+        if (moved < 0 && errno == EINVAL)
+            moved = copy_by_reading(copy, source);
+        if (moved < 0)
+            return fail_errno(error, "cannot copy %s", path);
+        if (moved == 0)
+            break;
+        if (charge(copier, excess((uint64_t)moved, paid), error) < 0)
+            return -1;
+        paid = excess(paid, (uint64_t)moved);
+        if (paid && signals_pending_cancel())
+            return fail(error, "cancelled");
+    }
+    /* make, and Python's cache, go by the time. */
+    futimens(copy, (struct timespec[]){status.st_atim, status.st_mtim});
+    return 0;
+}
+
+bool is_hidden(const list_setting *hidden, const char *path)
+{
+    const char *name = path_name(path);
+    FOR_EACH (pattern, *hidden) {
+        const char *tail = name;
+        for (const char *slash = pattern->value; (slash = strchr(slash, '/')) && tail > path; slash++)
+            for (tail--; tail > path && tail[-1] != '/';)
+                tail--;
+        if (fnmatch(pattern->value, tail, FNM_PATHNAME) == 0)
+            return true;
+    }
+    return false;
+}
+
+struct folder_copy {
+    struct copier *copier;
+    const char *prefix;
+    const list_setting *hidden;
+};
+
+static int copy_entry(const struct walk_entry *entry, void *context, struct error *error)
+{
+    const struct folder_copy *copy = context;
+    if (copy->hidden && is_hidden(copy->hidden, entry->path))
+        return WALK_SKIP;
+    scoped_buffer path = {0};
+    buffer_format(&path, "%s%s%s", copy->prefix, *copy->prefix ? "/" : "", entry->path);
+    if (entry->type == DT_DIR)
+        return copy_empty_folder(copy->copier, path.data, error) < 0 ? -1 : WALK_ENTER;
+    if (entry->type == DT_LNK) {
+        char target[PATH_MAX] = "";
+        if (readlinkat(entry->folder, entry->name, target, sizeof target - 1) < 0)
+            return fail_errno(error, "cannot read the link %s", entry->path);
+        return copy_link(copy->copier, path.data, target, error);
+    }
+    if (entry->type != DT_REG)
+        return WALK_SKIP;
+    scoped_fd source =
+        openat(entry->folder, entry->name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    if (source < 0)
+        return errno == ENOENT ? WALK_SKIP : fail_errno(error, "cannot read %s", entry->path);
+    return copy_file(copy->copier, path.data, source, error);
+}
+
+int copy_folder(struct copier *copier, const char *path, int source, const list_setting *hidden,
+                struct error *error)
+{
+    struct folder_copy copy = {copier, path, hidden};
+    if (*path && copy_empty_folder(copier, path, error) < 0)
+        return -1;
+    return walk_folder(source, &(struct walk){.visit = copy_entry, .context = &copy}, error);
+}

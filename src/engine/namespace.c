@@ -1,0 +1,184 @@
+/* The supervisor's side of a namespace sandbox. */
+#include "engine/parts.h"
+
+#include "base/fd.h"
+#include "engine/diagnose.h"
+
+#include <grp.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+/* PID 1 adds the network namespace itself. */
+enum {
+    NAMESPACES = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP
+};
+
+/* The job's uid owns the pipe, so that it can open /dev/stdout. Only our end is non-blocking. */
+static int make_pipe(const struct identity *job, int *read_end, int *write_end, bool job_reads)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    *read_end = ends[0];
+    *write_end = ends[1];
+    if (job->switched && fchown(ends[0], job->uid, job->gid) < 0)
+        return -1;
+    return fcntl(ends[job_reads], F_SETFL, O_NONBLOCK);
+}
+
+/* With 2>&1 one pipe keeps the two streams in order, at the price of their separate counts. */
+static bool streams_can_share(const struct request *request)
+{
+    struct stat out, err;
+    return !request->capture && !request->wants_result && fstat(STDOUT_FILENO, &out) == 0 &&
+           fstat(STDERR_FILENO, &err) == 0 && out.st_dev == err.st_dev && out.st_ino == err.st_ino;
+}
+
+static int make_channels(struct sandbox *sandbox, struct jail *jail)
+{
+    const struct identity *job = &sandbox->plan->identity;
+    int control[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) < 0)
+        return -1;
+    sandbox->control = control[0];
+    jail->control = control[1];
+    jail->supervisor = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    if (jail->supervisor < 0 || make_pipe(job, &sandbox->stdin_pipe[0], &sandbox->stdin_pipe[1], true) < 0 ||
+        make_pipe(job, &sandbox->stdout_pipe, &jail->streams[1], false) < 0)
+        return -1;
+    jail->streams[0] = sandbox->stdin_pipe[0];
+    if (streams_can_share(sandbox->plan->request))
+        return jail->streams[2] = fcntl(jail->streams[1], F_DUPFD_CLOEXEC, 0);
+    return make_pipe(job, &sandbox->stderr_pipe, &jail->streams[2], false);
+}
+
+/* Container filters refuse clone3, so it is used only for what clone cannot do. */
+static pid_t clone_init(struct sandbox *sandbox)
+{
+    if (!sandbox->plan->has_cgroup)
+        return (pid_t)syscall(SYS_clone, NAMESPACES | CLONE_PIDFD | SIGCHLD, NULL, &sandbox->pidfd, NULL,
+                              NULL);
+    struct clone_args args = {.flags = NAMESPACES | CLONE_PIDFD | CLONE_INTO_CGROUP,
+                              .pidfd = (uintptr_t)&sandbox->pidfd,
+                              .exit_signal = SIGCHLD,
+                              .cgroup = (unsigned)sandbox->cgroup->folder};
+    return (pid_t)syscall(SYS_clone3, &args, sizeof args);
+}
+
+static int start_init(struct sandbox *sandbox, struct jail *jail, struct error *error)
+{
+    const struct plan *plan = sandbox->plan;
+    /* Inside, setgroups is denied, so root's groups have to go first. */
+    if (plan->identity.switched && getgroups(0, NULL) != 0 && setgroups(0, NULL) < 0)
+        return fail_errno(error, "cannot drop root's groups");
+    if (owner_open_trees(plan, jail->trees, error) < 0)
+        return -1;
+    if (make_channels(sandbox, jail) < 0)
+        return fail_errno(error, "cannot make the job's pipes");
+    pid_t pid = clone_init(sandbox);
+    if (pid == 0)
+        jail_main(jail);
+    if (pid > 0) {
+        sandbox->pid = pid;
+        return 0;
+    }
+    int number = errno;
+    if (plan->has_cgroup && (number == EACCES || number == ENOENT))
+        return fail_errno(
+            error, "cannot start a process in the cgroup %s; run sbxrun from within its delegated subtree",
+            sandbox->cgroup->path);
+    (void)fail_errno(error, "cannot create the sandbox's namespaces");
+    return diagnose(STAGE_NAMESPACES, number, error);
+}
+
+static int hear(const struct sandbox *sandbox, enum jail_news expected, int *fds, size_t count,
+                struct error *error)
+{
+    struct jail_report report;
+    ssize_t got = receive_with_fds(sandbox->control, &report, sizeof report, fds, count);
+    if (got < 0 && errno == ECONNRESET) /* it left a command of ours unread; its report is next */
+        got = receive_with_fds(sandbox->control, &report, sizeof report, fds, count);
+    if (got < 0)
+        return fail_errno(error, "cannot hear from the sandbox");
+    if (got != sizeof report)
+        return fail(error, "the sandbox's first process died during set-up");
+    if (report.news == expected)
+        return 0;
+    error_set(error, EXIT_OWN_FAILURE, report.error_number, "cannot %s", report.step);
+    return diagnose(strstr(report.step, "new proc") ? STAGE_PROC : STAGE_INSIDE, report.error_number, error);
+}
+
+/* If PID 1 is gone, the next `hear` says why. */
+static int tell(const struct sandbox *sandbox, enum jail_command command, struct error *error)
+{
+    if (send_with_fds(sandbox->control, &(unsigned char){(unsigned char)command}, 1, NULL, 0) == 0 ||
+        errno == EPIPE || errno == ECONNRESET)
+        return 0;
+    return fail_errno(error, "cannot reach the sandbox");
+}
+
+static int map_user(struct sandbox *sandbox, struct error *error)
+{
+    if (owner_write_maps(sandbox->pid, &sandbox->plan->identity, error) == 0)
+        return tell(sandbox, JAIL_MAPPED, error);
+    int number = errno;
+    /* If PID 1 failed first, that is the cause. */
+    char anything;
+    if (recv(sandbox->control, &anything, 1, MSG_PEEK | MSG_DONTWAIT) == 1)
+        return hear(sandbox, JAIL_ENDED, NULL, 0, error);
+    return diagnose(STAGE_INSIDE, number, error);
+}
+
+int sandbox_create(struct sandbox *sandbox, const struct plan *plan, struct cgroup *cgroup,
+                   struct error *error)
+{
+    memset(sandbox, -1, sizeof *sandbox); /* every descriptor */
+    sandbox->plan = plan;
+    sandbox->cgroup = cgroup;
+    sandbox->pid = 0;
+    int trees[MAX_MOUNTS];
+    memset(trees, -1, sizeof trees);
+    struct jail jail = {
+        .plan = plan, .control = -1, .supervisor = -1, .streams = {-1, -1, -1}, .trees = trees};
+    int outcome = cgroup_create(cgroup, error) < 0 ? -1 : start_init(sandbox, &jail, error);
+    close_fd(&jail.control);
+    close_fd(&jail.supervisor);
+    close_fd(&jail.streams[1]);
+    close_fd(&jail.streams[2]);
+    for (size_t i = 0; i < plan->view.count; i++)
+        close_fd(&trees[i]);
+    if (outcome < 0 || map_user(sandbox, error) < 0 ||
+        hear(sandbox, JAIL_HAS_STORAGE, sandbox->storage, STORAGE_FDS, error) < 0)
+        return -1;
+    return stage_inputs(sandbox, error);
+}
+
+int sandbox_launch(struct sandbox *sandbox, struct error *error)
+{
+    if (tell(sandbox, JAIL_STAGED, error) < 0)
+        return -1;
+    return hear(sandbox, JAIL_READY, sandbox->windows, WINDOW_FDS, error);
+}
+
+void sandbox_destroy(struct sandbox *sandbox)
+{
+    if (sandbox->pid) {
+        /* Until it is reaped, the pid cannot be anyone else's. */
+        kill(sandbox->pid, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(sandbox->pid, NULL, 0));
+        sandbox->pid = 0;
+    }
+    int *singles[] = {&sandbox->pidfd,         &sandbox->control,     &sandbox->stdin_pipe[0],
+                      &sandbox->stdin_pipe[1], &sandbox->stdout_pipe, &sandbox->stderr_pipe};
+    for (size_t i = 0; i < LENGTH(singles); i++)
+        close_fd(singles[i]);
+    for (size_t i = 0; i < WINDOW_FDS; i++)
+        close_fd(&sandbox->windows[i]);
+    for (size_t i = 0; i < STORAGE_FDS; i++)
+        close_fd(&sandbox->storage[i]);
+}

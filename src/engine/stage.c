@@ -1,0 +1,37 @@
+/* Run by the supervisor while PID 1 builds the root: fills the store before any code of the job's exists. */
+#include "engine/parts.h"
+
+#include "base/fd.h"
+#include "engine/copy.h"
+
+static int stage_input(struct copier *copier, const struct input *input, struct error *error)
+{
+    if (!input->source)
+        return copy_bytes(copier, input->target, input->bytes, error);
+    scoped_fd source = open(input->source, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (source < 0)
+        return fail_errno(error, "cannot read %s", input->source);
+    int outcome = input->is_folder ? copy_folder(copier, input->target, source, NULL, error)
+                                   : copy_file(copier, input->target, source, error);
+    return outcome < 0 ? fail_within(error, "%s", input->source) : 0;
+}
+
+static int stage_all(const struct sandbox *sandbox, struct error *error)
+{
+    scoped_fd copies = open_beneath(sandbox->storage[STORAGE_STORE], STORE_INPUTS, O_PATH, 0);
+    struct copier copier = {.plan = sandbox->plan, .top = copies};
+    if (copies < 0)
+        return fail_errno(error, "cannot open the sandbox's folder for inputs");
+    FOR_EACH (input, sandbox->plan->inputs)
+        if (stage_input(&copier, input, error) < 0)
+            return -1;
+    return 0;
+}
+
+int stage_inputs(const struct sandbox *sandbox, struct error *error)
+{
+    mode_t callers_mask = umask(022);
+    int outcome = stage_all(sandbox, error);
+    umask(callers_mask);
+    return outcome;
+}

@@ -1,0 +1,93 @@
+/* --doctor: builds a real sandbox, and says what this host offers. */
+#include "modes/modes.h"
+
+#include "base/fd.h"
+#include "base/signals.h"
+#include "cli/messages.h"
+#include "modes/trial.h"
+#include "plan/plan.h"
+#include "watch/cgroup.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+static void print_row(const char *topic, const char *text)
+{
+    char *rest = keep_string(text);
+    for (const char *line; (line = strsep(&rest, "\n")); topic = "")
+        printf("%-11s %s\n", topic, shown(line));
+}
+
+static void print_enforcement(const json_t *result, const struct cgroup *cgroup)
+{
+    const json_t *by = json_object_get(result, "enforced_by");
+    static const char *const ceilings[] = {"memory", "processes", "cpus", "disk"};
+    for (size_t i = 0; i < LENGTH(ceilings); i++)
+        print_row(ceilings[i], keep_format("kept by: %s", trial_text(by, ceilings[i])));
+    if (same(trial_text(by, "memory"), "cgroup")) {
+        print_row("cgroup", keep_format("delegated: %s", cgroup->path));
+        return;
+    }
+    print_row("cgroup",
+              keep_format("none: %s\nFor ceilings that the kernel keeps, on a host with systemd and cgroup "
+                          "v2:\n  systemd-run %s--scope -q -p Delegate=yes sbxrun ...\nor name a "
+                          "delegated one in limits.cgroup.",
+                          cgroup->why_none, geteuid() ? "--user " : ""));
+}
+
+static void print_core_dumps(void)
+{
+    char pattern[256];
+    if (read_text_at(AT_FDCWD, "/proc/sys/kernel/core_pattern", pattern, sizeof pattern) > 0 &&
+        (pattern[0] == '|' || pattern[0] == '@'))
+        print_row("core dumps",
+                  "go to a handler on the host, which a job can make run; see sbxrun-security(7)");
+}
+
+static void print_interpreters(void)
+{
+    string_list names = profile_names();
+    FOR_EACH (name, names) {
+        struct request *request = keep_zeroed(sizeof *request);
+        struct plan *plan = keep_zeroed(sizeof *plan);
+        struct error error;
+        request->kind = JOB_CODE;
+        bool loaded = profile_load(&request->profile, *name, &error) == 0;
+        if (loaded && !request->profile.interpreter.value)
+            continue;
+        bool usable = loaded && plan_make(plan, request, false, &error) == 0;
+        print_row("profile", keep_format("%s: %s", *name, usable ? plan->argv.items[0] : error.text));
+    }
+    free(names.items);
+}
+
+int mode_doctor(const struct options *options)
+{
+    static struct profile profile;
+    struct error error;
+    struct cgroup cgroup;
+    struct utsname system;
+    scoped_fd signals = signals_take_over();
+    if (options_load_profile(options, NULL, &profile, &error) < 0 ||
+        cgroup_open(&cgroup, &profile.limits, &error) < 0)
+        return say_error(&error);
+    scoped_json result = trial_run(&profile, "start", "");
+    cgroup_close(&cgroup, &error);
+    signals_give_back();
+
+    if (uname(&system) == 0)
+        print_row("kernel", keep_format("Linux %s on %s", system.release, system.machine));
+    print_row("caller", keep_format("uid %u", geteuid()));
+    if (!same(trial_text(result, "status"), "ok")) {
+        print_row("sandbox", keep_format("DOES NOT WORK: %s %s", trial_text(result, "message"),
+                                         trial_text(result, "stderr")));
+        return EXIT_OWN_FAILURE;
+    }
+    print_row("sandbox", "works: seven namespaces, no capabilities, a system call filter");
+    print_enforcement(result, &cgroup);
+    print_core_dumps();
+    print_interpreters();
+    return 0;
+}

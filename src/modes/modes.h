@@ -1,0 +1,11 @@
+/* Each mode returns the exit status. */
+#pragma once
+
+#include "cli/options.h"
+
+/* `usage_error` is NULL unless the command line was wrong, which is then the run's result. */
+int mode_once(const struct options *options, const struct error *usage_error);
+int mode_explain(const struct options *options);
+int mode_list_profiles(const struct options *options);
+int mode_doctor(const struct options *options);
+int mode_selftest(const struct options *options);

@@ -1,0 +1,96 @@
+#include "modes/modes.h"
+
+#include "base/fd.h"
+#include "base/signals.h"
+#include "base/units.h"
+#include "cli/messages.h"
+#include "report/json.h"
+#include "run/run.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Before the signals are taken over, so that Ctrl-C still ends a wait for the code. */
+static int read_code(struct request *request, const char *source, struct error *error)
+{
+    static struct buffer code;
+    code.limit = request->profile.limits.input.value;
+    bool is_stdin = same(source, "-") || same(source, "/dev/stdin");
+    scoped_fd opened = is_stdin ? -1 : open(source, O_RDONLY | O_CLOEXEC);
+    if ((!is_stdin && opened < 0) || buffer_read(&code, is_stdin ? STDIN_FILENO : opened) < 0)
+        return errno == EFBIG
+                   ? fail(error, "the code is larger than %s (limits.input)", format_size(code.limit).text)
+                   : fail_errno(error, "cannot read the code from %s", source);
+    request->code = (struct bytes){code.data, code.length};
+    if (is_stdin)
+        request->stdin_fd = -1;
+    return 0;
+}
+
+/* Opened first, so that a bad path costs no run and an old result is never taken for this one. */
+static int open_result_file(const char *path, int *fd, struct error *error)
+{
+    if (!path)
+        return 0;
+    struct stat wanted, stream;
+    for (int own = STDOUT_FILENO; own <= STDERR_FILENO; own++)
+        if (stat(path, &wanted) == 0 && fstat(own, &stream) == 0 && wanted.st_dev == stream.st_dev &&
+            wanted.st_ino == stream.st_ino) {
+            *fd = own;
+            return 0;
+        }
+    *fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+    return *fd < 0 ? fail_errno(error, "--result: cannot write %s", path) : 0;
+}
+
+static int prepare(const struct options *options, struct request *request, struct error *error)
+{
+    const char *code_source;
+    if (options_make_request(options, request, &code_source, error) < 0 ||
+        (code_source && read_code(request, code_source, error) < 0))
+        return -1;
+    request->signal_fd = signals_take_over();
+    return request->signal_fd < 0 ? fail_errno(error, "cannot take over signals") : 0;
+}
+
+static int report(const struct options *options, const struct result *result, int result_file)
+{
+    say_result(result, options->quiet || options->json);
+    if (!options->json && result_file < 0)
+        return result->exit_status;
+    scoped_json json = result_to_json(result);
+    if ((result_file >= 0 && json_write_line(result_file, json) < 0) ||
+        (options->json && json_write_line(STDOUT_FILENO, json) < 0)) {
+        if (errno == EPIPE)
+            signals_die_of(SIGPIPE);
+        say("cannot write the result: %s", strerror(errno));
+        return EXIT_OWN_FAILURE;
+    }
+    return result->exit_status;
+}
+
+int mode_once(const struct options *options, const struct error *usage_error)
+{
+    static struct request request;
+    static struct result result;
+    struct error error;
+    int result_file = -1;
+    result_init(&result);
+    bool can_report = open_result_file(options->result_path, &result_file, &error) == 0;
+    if (usage_error)
+        result_set_error(&result, usage_error);
+    else if (!can_report || prepare(options, &request, &error) < 0)
+        result_set_error(&result, &error);
+    else
+        run(&request, &result);
+
+    /* From here a signal may simply end us, even while a reader keeps the result waiting. */
+    int cancel_signal = result.cancel_signal ? result.cancel_signal : signals_pending_cancel();
+    if (!cancel_signal)
+        signals_give_back();
+    int status = report(options, &result, result_file);
+    if (cancel_signal)
+        signals_die_of(cancel_signal);
+    return status;
+}

@@ -1,0 +1,36 @@
+#include "modes/trial.h"
+
+#include "modes/probes.h"
+#include "run/worker.h"
+
+static int use_as_it_is(void *prepared, struct request *request, struct error *error)
+{
+    (void)error;
+    *request = *(struct request *)prepared;
+    return 0;
+}
+
+json_t *trial_run(const struct profile *profile, const char *probe, const char *argument)
+{
+    struct request request = {
+        .profile = *profile, .kind = JOB_COMMAND, .name = "./" PROBE_PROGRAM, .stdin_fd = -1};
+    request.profile.output = (struct output_contract){0};
+    PUSH(request.inline_files, (struct input){.target = PROBE_PROGRAM, .source = "/proc/self/exe"});
+    PUSH(request.args, probe);
+    PUSH(request.args, argument);
+    request.profile.limits.input.value += 64 << 20; /* the probe is not the user's input */
+    struct worker worker;
+    worker_start(&worker, use_as_it_is, &request);
+    while (!worker_read(&worker))
+        continue;
+    json_t *result = worker_finish(&worker);
+    free_pointer(&request.args.items);
+    free_pointer(&request.inline_files.items);
+    return result;
+}
+
+const char *trial_text(const json_t *object, const char *field)
+{
+    const char *text = json_string_value(json_object_get(object, field));
+    return text ? text : "";
+}

@@ -1,0 +1,8 @@
+/* Runs one of our own probes under a profile, in a process of its own. */
+#pragma once
+
+#include "report/json.h"
+
+/* Returns the result, which the caller releases. */
+json_t *trial_run(const struct profile *profile, const char *probe, const char *argument);
+const char *trial_text(const json_t *object, const char *field);
