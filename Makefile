@@ -23,7 +23,7 @@ LINK = $(CC) $(CFLAGS) $(LINK_MODE) -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS
 archive_or_shared = $(or $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a)),-l$(1))
 LDLIBS ?= $(foreach library,inih jansson md,$(call archive_or_shared,$(library)))
 
-SOURCES := sbxrun.c $(filter-out src/jail/filter_compiler.c,$(wildcard src/*/*.c))
+SOURCES := sbxrun.c $(filter-out src/filter/%,$(wildcard src/*/*.c))
 GENERATED := $(BUILD)/filters.o $(BUILD)/profiles.o
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED)
 PROFILES := $(sort $(wildcard profiles/*.ini))
@@ -44,10 +44,9 @@ $(BUILD)/%.o: %.c Makefile | $(filter setup,$(MAKECMDGOALS))
 $(GENERATED): %.o: %.c
 	$(COMPILE) -c -o $@ $<
 
-$(BUILD)/filter_compiler: src/jail/filter_compiler.c src/jail/filter_rules.h src/jail/filter.h \
-		| $(filter setup,$(MAKECMDGOALS))
+$(BUILD)/filter_compiler: $(wildcard src/filter/*) src/jail/filter.h | $(filter setup,$(MAKECMDGOALS))
 	@mkdir -p $(@D)
-	$(BUILD_CC) $(LANGUAGE) $(WARNINGS) -O1 -o $@ $< -lseccomp
+	$(BUILD_CC) $(LANGUAGE) $(WARNINGS) -O1 -o $@ $(filter %.c,$^) -lseccomp
 
 $(BUILD)/filters.c: $(BUILD)/filter_compiler
 	$< $(ARCH) >$@

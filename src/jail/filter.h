@@ -1,4 +1,4 @@
-/* The system call filters, compiled at build time by filter_compiler.c from the lists in filter_rules.h. */
+/* The system call filters, compiled at build time from the lists in filter/rules.h. */
 #pragma once
 
 #include <linux/filter.h>

@@ -78,13 +78,13 @@ void jail_main(struct jail *jail)
     const struct plan *plan = jail->plan;
     int windows[WINDOW_FDS] = {0};
     struct root root;
+    struct network network;
     control = jail->control;
     supervisor = jail->supervisor;
     umask(022);
     must(setsid(), "leave the caller's terminal");
 
-    /* First, so that the slowest namespace is made while the supervisor writes the maps. */
-    windows[WINDOW_RESOLVER] = network_create();
+    network_begin(&network);
     set_names();
     jail_await(JAIL_MAPPED);
 
@@ -101,6 +101,9 @@ void jail_main(struct jail *jail)
     root_fill(jail, &root);
     jail_await(JAIL_STAGED);
     root_add_inputs(jail, &root);
+    windows[WINDOW_RESOLVER] = network_enter(&network);
+    if (!plan->has_cgroup)
+        network_bound_buffers(root.folder);
     root_enter(&root);
 
     size_t window_count = open_windows(windows);

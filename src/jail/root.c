@@ -103,16 +103,6 @@ void root_create(const struct jail *jail, struct root *root)
     attach(root->folder, root->store, "root", "the root folder");
 }
 
-static int make_proc(const struct plan *plan)
-{
-    int proc = create_file_system("proc", (const char *const[]){NULL}, WRITABLE | MOUNT_ATTR_NOEXEC);
-    if (!plan->has_cgroup)
-        network_bound_buffers(proc);
-    /* As a whole, which covers sys, sysrq-trigger and the job's own oom_score_adj. */
-    must(mount_restrict_top(proc, READ_ONLY), "make /proc read-only");
-    return proc;
-}
-
 static int make_tree(const struct plan *plan, const struct root *root, size_t index)
 {
     const struct view_step *step = &plan->view.items[index];
@@ -120,7 +110,7 @@ static int make_tree(const struct plan *plan, const struct root *root, size_t in
     case STEP_SCRATCH:
         return must_for(mount_clone(root->scratch, step->source), "bind", step->target);
     case STEP_PROC:
-        return make_proc(plan);
+        return create_file_system("proc", (const char *const[]){NULL}, WRITABLE | MOUNT_ATTR_NOEXEC);
     case STEP_TERMINALS:
         return create_file_system("devpts", (const char *const[]){"ptmxmode", "666", "max", "32", NULL},
                                   DEVICE);
@@ -178,6 +168,9 @@ void root_add_inputs(const struct jail *jail, const struct root *root)
 
 void root_enter(struct root *root)
 {
+    /* All of /proc, which covers sys, sysrq-trigger and the job's own oom_score_adj. */
+    scoped_fd proc = must(open_beneath(root->folder, "proc", O_PATH, 0), "open /proc");
+    must(mount_restrict_top(proc, READ_ONLY), "make /proc read-only");
     must(mount_restrict_top(root->folder, READ_ONLY), "make the root folder read-only");
     must(fchdir(root->folder), "enter the root folder");
     must(mount_pivot_here(), "change the root");

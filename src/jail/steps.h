@@ -31,9 +31,15 @@ void root_fill(const struct jail *jail, const struct root *root);
 void root_add_inputs(const struct jail *jail, const struct root *root);
 void root_enter(struct root *root);
 
+struct network {
+    pid_t helper;
+    int channel[2];
+};
+
+void network_begin(struct network *network);
 /* Returns the socket that name look-ups arrive on. */
-int network_create(void);
-void network_bound_buffers(int proc);
+int network_enter(const struct network *network);
+void network_bound_buffers(int root);
 
 void privileges_become_job_user(const struct identity *identity);
 void privileges_drop(void);

@@ -20,7 +20,7 @@ static const char *const routine_probes[] = {
     "/etc/gnutls/*",
     "/etc/ssl/cert.pem",
     "/etc/zoneinfo*",
-    "/etc/perl*",
+    "/etc/perl*", "/etc/python3*",
     "/etc/gitconfig",
     "/etc/gitattributes",
     "/etc/debian_version",

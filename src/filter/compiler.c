@@ -3,7 +3,8 @@
  *
  * In libseccomp a wide rule swallows a narrow one. So each layer of exceptions is compiled as a filter of its
  * own, and its "allow" becomes a jump to the next layer. */
-#include "jail/filter_rules.h"
+#include "filter/compact.h"
+#include "filter/rules.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,14 +13,11 @@
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-enum { LINEAR = 1, BINARY_TREE = 2, MAX_CALL_NUMBER = 1024 };
-
 static uint32_t architecture;
-static struct sock_filter program[BPF_MAXINSNS];
-static size_t program_length;
+static struct program program, compacted;
 static struct reported_call reported[MAX_CALL_NUMBER];
 
-static void require(bool holds, const char *what, const char *subject)
+void require(bool holds, const char *what, const char *subject)
 {
     if (!holds) {
         fprintf(stderr, "filter_compiler: cannot %s %s\n", what, subject);
@@ -27,7 +25,7 @@ static void require(bool holds, const char *what, const char *subject)
     }
 }
 
-static scmp_filter_ctx begin_layer(uint32_t default_action, uint32_t shape)
+static scmp_filter_ctx begin_layer(uint32_t default_action)
 {
     scmp_filter_ctx layer = seccomp_init(default_action);
     require(layer, "start", "a filter");
@@ -36,8 +34,7 @@ static scmp_filter_ctx begin_layer(uint32_t default_action, uint32_t shape)
                     seccomp_arch_remove(layer, SCMP_ARCH_NATIVE) == 0,
                 "select", "the architecture");
     /* For i386 and x32 calls. The default would kill only the thread. */
-    require(seccomp_attr_set(layer, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0 &&
-                seccomp_attr_set(layer, SCMP_FLTATR_CTL_OPTIMIZE, shape) == 0,
+    require(seccomp_attr_set(layer, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0,
             "configure", "a filter");
     return layer;
 }
@@ -46,14 +43,14 @@ static void end_layer(scmp_filter_ctx layer, bool falls_through)
 {
     int exported = memfd_create("filter", 0);
     require(exported >= 0 && seccomp_export_bpf(layer, exported) == 0, "export", "a filter");
-    ssize_t bytes =
-        pread(exported, program + program_length, sizeof program - program_length * sizeof *program, 0);
+    struct sock_filter *steps = program.steps;
+    ssize_t bytes = pread(exported, steps + program.length, (BPF_MAXINSNS - program.length) * sizeof *steps, 0);
     require(bytes > 0 && bytes == lseek(exported, 0, SEEK_END), "read back", "a filter");
-    size_t end = program_length + (size_t)bytes / sizeof *program;
-    for (size_t i = program_length; falls_through && i < end; i++)
-        if (program[i].code == (BPF_RET | BPF_K) && program[i].k == SCMP_ACT_ALLOW)
-            program[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(end - i - 1));
-    program_length = end;
+    size_t end = program.length + (size_t)bytes / sizeof *steps;
+    for (size_t i = program.length; falls_through && i < end; i++)
+        if (steps[i].code == (BPF_RET | BPF_K) && steps[i].k == SCMP_ACT_ALLOW)
+            steps[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(end - i - 1));
+    program.length = end;
     close(exported);
     seccomp_release(layer);
 }
@@ -97,11 +94,11 @@ static void add_names(scmp_filter_ctx layer, const char *const *groups, struct r
 
 static void compile_job_filter(int variant)
 {
-    scmp_filter_ctx layer = begin_layer(SCMP_ACT_ALLOW, LINEAR);
+    scmp_filter_ctx layer = begin_layer(SCMP_ACT_ALLOW);
     add_rules(layer, first_exceptions, COUNT(first_exceptions), variant);
     end_layer(layer, true);
 
-    layer = begin_layer(SCMP_ACT_ALLOW, BINARY_TREE);
+    layer = begin_layer(SCMP_ACT_ALLOW);
     add_rules(layer, exceptions, COUNT(exceptions), variant);
     for (unsigned bit = FIRST_LARGE_PIPE_BIT; bit < 32; bit++) {
         struct rule rule = pipe_size_exception;
@@ -114,12 +111,12 @@ static void compile_job_filter(int variant)
     end_layer(layer, true);
 
     if (variant & thread_exception.only_with) {
-        layer = begin_layer(SCMP_ACT_ALLOW, LINEAR);
+        layer = begin_layer(SCMP_ACT_ALLOW);
         add_rule(layer, &thread_exception, variant);
         end_layer(layer, true);
     }
 
-    layer = begin_layer(SCMP_ACT_ERRNO(ENOSYS), BINARY_TREE);
+    layer = begin_layer(SCMP_ACT_ERRNO(ENOSYS));
     add_names(layer, allowed_calls, (struct rule){ALLOW(NULL)}, variant);
     add_names(layer, refused_calls, (struct rule){REFUSE(NULL)}, variant);
     add_rules(layer, narrow_rules, COUNT(narrow_rules), variant);
@@ -128,12 +125,12 @@ static void compile_job_filter(int variant)
 
 static void compile(int variant)
 {
-    program_length = 0;
+    program.length = 0;
     if (variant < FILTER_CHECKER) {
         compile_job_filter(variant);
         return;
     }
-    scmp_filter_ctx layer = begin_layer(SCMP_ACT_KILL_PROCESS, LINEAR);
+    scmp_filter_ctx layer = begin_layer(SCMP_ACT_KILL_PROCESS);
     add_names(layer, checker_calls, (struct rule){ALLOW(NULL)}, variant);
     end_layer(layer, false);
 }
@@ -146,8 +143,10 @@ int main(int argc, char **argv)
     puts("#include \"jail/filter.h\"");
     for (int variant = 0; variant < FILTER_VARIANTS; variant++) {
         compile(variant);
-        printf("static const struct sock_filter program%d[%zu] = {\n", variant, program_length);
-        for (const struct sock_filter *step = program; step < program + program_length; step++)
+        compact(&program, architecture, &compacted);
+        require_same_verdicts(&program, &compacted, architecture);
+        printf("static const struct sock_filter program%d[%zu] = {\n", variant, compacted.length);
+        for (const struct sock_filter *step = compacted.steps; step < compacted.steps + compacted.length; step++)
             printf("{%u, %u, %u, %uU},\n", step->code, step->jt, step->jf, step->k);
         puts("};");
     }

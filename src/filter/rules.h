@@ -1,4 +1,4 @@
-/* Which system calls a job may make. Read only by filter_compiler.c.
+/* Which system calls a job may make. Read only by compiler.c.
  *
  * A call is first held against `exceptions`, then against the lists of names. What is in neither gets ENOSYS,
  * so that libc falls back as on an older kernel. That is the fate of clone3, whose flags a filter cannot
