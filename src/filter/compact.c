@@ -3,11 +3,17 @@
 #include <linux/seccomp.h>
 #include <string.h>
 
-enum { MAX_NODES = 2048, MAX_JUMP = 255, NUMBER = offsetof(struct seccomp_data, nr), ARCH = offsetof(struct seccomp_data, arch) };
+enum {
+    MAX_NODES = 2048,
+    MAX_JUMP = 255,
+    NUMBER = offsetof(struct seccomp_data, nr),
+    ARCH = offsetof(struct seccomp_data, arch)
+};
 
 #define ALL_BITS UINT32_MAX
 
-/* `(word at offset & mask) OPERATION value ? yes : no`, or with BPF_RET the verdict `value`. Equal nodes are one. */
+/* `(word at offset & mask) OPERATION value ? yes : no`, or with BPF_RET the verdict `value`. Equal nodes are
+ * one. */
 struct node {
     uint32_t operation, offset, mask, value;
     int yes, no;
@@ -47,7 +53,8 @@ static int equality(struct accumulator held, uint32_t value, int yes, int no)
 
 /* Follows the program for one call number, and branches only on arguments.
  * NOLINTNEXTLINE(misc-no-recursion): every jump is forwards. */
-static int follow(const struct sock_filter *step, struct accumulator held, uint32_t architecture, uint32_t number)
+static int follow(const struct sock_filter *step, struct accumulator held, uint32_t architecture,
+                  uint32_t number)
 {
     for (;; step++) {
         uint32_t k = step->k, operation = BPF_OP(step->code);
@@ -66,7 +73,9 @@ static int follow(const struct sock_filter *step, struct accumulator held, uint3
             int yes = follow(step + 1 + step->jt, held, architecture, number);
             return equality(held, k, yes, follow(step + 1 + step->jf, held, architecture, number));
         } else {
-            bool holds = operation == BPF_JEQ ? held.known == k : operation == BPF_JGT ? held.known > k : held.known >= k;
+            bool holds = operation == BPF_JEQ   ? held.known == k
+                         : operation == BPF_JGT ? held.known > k
+                                                : held.known >= k;
             step += holds ? step->jt : step->jf;
         }
     }
@@ -119,14 +128,15 @@ static void write_node(struct writer *writer, int index)
         writer->test_at[index] = prepend(writer, (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, node->value));
         return;
     }
-    writer->test_at[index] =
-        prepend(writer, (struct sock_filter){(uint16_t)(BPF_JMP | node->operation), jump(writer, node, node->yes),
-                                             jump(writer, node, node->no), node->value});
+    writer->test_at[index] = prepend(writer, (struct sock_filter){(uint16_t)(BPF_JMP | node->operation),
+                                                                  jump(writer, node, node->yes),
+                                                                  jump(writer, node, node->no), node->value});
     if (!writer->needs_load[index])
         return;
     if (node->mask != ALL_BITS)
         prepend(writer, (struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, node->mask));
-    writer->load_at[index] = prepend(writer, (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, node->offset));
+    writer->load_at[index] =
+        prepend(writer, (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, node->offset));
 }
 
 /* A node is always made after those it leads to, so their order is one in which every jump goes forwards. */
@@ -162,5 +172,7 @@ void compact(const struct program *original, uint32_t architecture, struct progr
             ranges[count++] = (struct range){number, decision};
     }
     int foreign = follow(original->steps, (struct accumulator){0}, ~architecture, 0);
-    write_program(intern((struct node){BPF_JEQ, ARCH, ALL_BITS, architecture, search(ranges, count), foreign}), compacted);
+    write_program(
+        intern((struct node){BPF_JEQ, ARCH, ALL_BITS, architecture, search(ranges, count), foreign}),
+        compacted);
 }

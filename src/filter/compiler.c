@@ -34,8 +34,8 @@ static scmp_filter_ctx begin_layer(uint32_t default_action)
                     seccomp_arch_remove(layer, SCMP_ARCH_NATIVE) == 0,
                 "select", "the architecture");
     /* For i386 and x32 calls. The default would kill only the thread. */
-    require(seccomp_attr_set(layer, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0,
-            "configure", "a filter");
+    require(seccomp_attr_set(layer, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0, "configure",
+            "a filter");
     return layer;
 }
 
@@ -44,7 +44,8 @@ static void end_layer(scmp_filter_ctx layer, bool falls_through)
     int exported = memfd_create("filter", 0);
     require(exported >= 0 && seccomp_export_bpf(layer, exported) == 0, "export", "a filter");
     struct sock_filter *steps = program.steps;
-    ssize_t bytes = pread(exported, steps + program.length, (BPF_MAXINSNS - program.length) * sizeof *steps, 0);
+    ssize_t bytes =
+        pread(exported, steps + program.length, (BPF_MAXINSNS - program.length) * sizeof *steps, 0);
     require(bytes > 0 && bytes == lseek(exported, 0, SEEK_END), "read back", "a filter");
     size_t end = program.length + (size_t)bytes / sizeof *steps;
     for (size_t i = program.length; falls_through && i < end; i++)
@@ -105,6 +106,8 @@ static void compile_job_filter(int variant)
         rule.tests[1] = (struct scmp_arg_cmp)HAS(2, 1U << bit);
         add_rule(layer, &rule, variant);
     }
+    add_names(layer, identity_calls, (struct rule){ANSWER(NULL, EPERM), .tests = {INT_IS(0, NOBODY)}},
+              variant);
     add_names(layer, path_calls, (struct rule){TELL(NULL, CALL_PATH), .only_with = FILTER_PATHS}, variant);
     add_names(layer, path_at_calls, (struct rule){TELL(NULL, CALL_PATH_AT), .only_with = FILTER_PATHS},
               variant);
@@ -146,7 +149,8 @@ int main(int argc, char **argv)
         compact(&program, architecture, &compacted);
         require_same_verdicts(&program, &compacted, architecture);
         printf("static const struct sock_filter program%d[%zu] = {\n", variant, compacted.length);
-        for (const struct sock_filter *step = compacted.steps; step < compacted.steps + compacted.length; step++)
+        for (const struct sock_filter *step = compacted.steps; step < compacted.steps + compacted.length;
+             step++)
             printf("{%u, %u, %u, %uU},\n", step->code, step->jt, step->jf, step->k);
         puts("};");
     }

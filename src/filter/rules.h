@@ -95,9 +95,13 @@ static const char *const refused_calls[] = {
     NULL,
 };
 
-static const char *const path_calls[] = {"access chdir creat execve lstat mkdir open readlink stat", NULL};
+static const char *const path_calls[] = {"access chdir creat execve lstat mkdir readlink stat", NULL};
 static const char *const path_at_calls[] = {
-    "faccessat faccessat2 mkdirat newfstatat openat openat2 readlinkat statx", NULL};
+    "faccessat faccessat2 mkdirat newfstatat openat2 readlinkat statx", NULL};
+
+/* Asked to become nobody, the kernel calls the id invalid here. Programs expect the usual "not permitted". */
+static const char *const identity_calls[] = {"setgid setregid setresgid setresuid setreuid setuid", NULL};
+enum { NOBODY = 65534 };
 
 static const char *const checker_calls[] = {"exit_group read write", NULL};
 
@@ -178,6 +182,9 @@ static const struct rule exceptions[] = {
     {TELL("connect", CALL_CONNECT)},
     {TELL("sendto", CALL_SENDTO), .tests = {HAS(5, 16)}},
     {TELL("sendmsg", CALL_SENDMSG), .tests = {BITS(2, MSG_EOR, 0)}},
+
+    {TELL("open", CALL_OPEN), .only_with = FILTER_PATHS},
+    {TELL("openat", CALL_OPEN_AT), .only_with = FILTER_PATHS},
 
     /* The watchdog reads one descriptor table for each process, so a thread may not have its own. */
     {ANSWER("close_range", EINVAL), .only_with = FILTER_WATCHDOG, .tests = {HAS(2, CLOSE_RANGE_UNSHARE)}},

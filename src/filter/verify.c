@@ -1,5 +1,5 @@
-/* Part of the build tool: the build fails unless the compacted filter answers as libseccomp's does. This shares no
- * code with the compaction. */
+/* Part of the build tool: the build fails unless the compacted filter answers as libseccomp's does. This
+ * shares no code with the compaction. */
 #include "filter/compact.h"
 
 #include <linux/audit.h>
@@ -26,7 +26,8 @@ static bool test_holds(const struct sock_filter *step, uint32_t held)
     }
 }
 
-static void compare(const struct comparison *both, const uint32_t *words, size_t first_varied, int flips_left);
+static void compare(const struct comparison *both, const uint32_t *words, size_t first_varied,
+                    int flips_left);
 
 /* With flips left, each test of an argument that fails on the way is tried again with a value that passes it.
  * NOLINTNEXTLINE(misc-no-recursion): flips_left bounds it. */
@@ -62,14 +63,17 @@ static uint32_t evaluate(const struct program *program, const uint32_t *words, c
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static void compare(const struct comparison *both, const uint32_t *words, size_t first_varied, int flips_left)
 {
-    require(evaluate(both->original, words, both, first_varied, flips_left) == evaluate(both->compacted, words, both, 0, 0),
+    require(evaluate(both->original, words, both, first_varied, flips_left) ==
+                evaluate(both->compacted, words, both, 0, 0),
             "verify", "the compacted filter");
 }
 
-void require_same_verdicts(const struct program *original, const struct program *compacted, uint32_t architecture)
+void require_same_verdicts(const struct program *original, const struct program *compacted,
+                           uint32_t architecture)
 {
     const uint32_t architectures[] = {architecture, AUDIT_ARCH_I386, AUDIT_ARCH_ARM};
-    const uint32_t starts[] = {0, 0x40000000 - MAX_CALL_NUMBER, 0x80000000, UINT32_MAX - 2 * MAX_CALL_NUMBER + 1};
+    const uint32_t starts[] = {0, 0x40000000 - MAX_CALL_NUMBER, 0x80000000,
+                               UINT32_MAX - 2 * MAX_CALL_NUMBER + 1};
     for (size_t a = 0; a < sizeof architectures / sizeof *architectures; a++)
         for (size_t s = 0; s < sizeof starts / sizeof *starts; s++)
             for (uint32_t i = 0; i < 4 * MAX_CALL_NUMBER; i++) {

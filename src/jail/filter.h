@@ -25,6 +25,8 @@ enum call_meaning {
     CALL_MEMFD,
     CALL_PATH,    /* the path is the first argument */
     CALL_PATH_AT, /* the second */
+    CALL_OPEN,    /* as those two, with the flags next */
+    CALL_OPEN_AT,
 };
 
 struct reported_call {

@@ -1,7 +1,8 @@
 /* Run by PID 1: a network of one loopback interface.
  *
- * Making a network namespace takes as long as building the whole root, so a helper does it meanwhile on another
- * core. The helper is only a short cut: if it fails, PID 1 does the same itself and reports the cause. */
+ * Making a network namespace takes as long as building the whole root, so a helper does it meanwhile on
+ * another core. The helper is only a short cut: if it fails, PID 1 does the same itself and reports the
+ * cause. */
 #include "jail/steps.h"
 
 #include "base/fd.h"
@@ -22,7 +23,8 @@ static int create_network(void)
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
     struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons(DNS_PORT), .sin_addr.s_addr = inet_addr(RESOLVER_ADDRESS)};
-    scoped_fd resolver = unshare(CLONE_NEWNET) < 0 ? -1 : socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    scoped_fd resolver =
+        unshare(CLONE_NEWNET) < 0 ? -1 : socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (resolver < 0 || ioctl(resolver, SIOCSIFFLAGS, &loopback) < 0 ||
         bind(resolver, (struct sockaddr *)&address, sizeof address) < 0)
         return -1;
@@ -70,6 +72,7 @@ int network_enter(const struct network *network)
 /* These settings are the network namespace's own. Together they make SOCKET_BUFFER_BOUND. */
 void network_bound_buffers(int root)
 {
-    must(write_text_at(root, "proc/sys/net/ipv4/tcp_rmem", "4096 131072 262144"), "bound TCP's receive buffers");
+    must(write_text_at(root, "proc/sys/net/ipv4/tcp_rmem", "4096 131072 262144"),
+         "bound TCP's receive buffers");
     must(write_text_at(root, "proc/sys/net/ipv4/tcp_wmem", "4096 16384 262144"), "bound TCP's send buffers");
 }

@@ -16,6 +16,7 @@
 /* Folders of the scratch file system that the supervisor uses. */
 #define SCRATCH_JOB "job"
 #define SCRATCH_OUT "out"
+#define SCRATCH_TMP "tmp"
 
 enum { SANDBOX_ID = 1000, MAX_MOUNTS = 900, MAX_INPUTS = 50000, MAX_STAGED_ENTRIES = 2000000 };
 

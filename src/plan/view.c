@@ -30,7 +30,7 @@ static const struct view_step fixed_steps[] = {
     {.kind = STEP_LINK, .target = "/var/tmp", .source = "/tmp"},
     {.kind = STEP_SCRATCH, .target = JOB_FOLDER, .source = SCRATCH_JOB, .is_folder = true},
     {.kind = STEP_SCRATCH, .target = OUT_FOLDER, .source = SCRATCH_OUT, .is_folder = true},
-    {.kind = STEP_SCRATCH, .target = "/tmp", .source = "tmp", .is_folder = true},
+    {.kind = STEP_SCRATCH, .target = "/tmp", .source = SCRATCH_TMP, .is_folder = true},
     {.kind = STEP_SCRATCH, .target = "/dev/shm", .source = "shm", .is_folder = true},
     {.kind = STEP_SCRATCH, .target = HOME_FOLDER, .source = "home", .is_folder = true},
 };

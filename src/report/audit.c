@@ -129,15 +129,41 @@ int audit_start(const struct journal *journal, const struct plan *plan, int copi
     return 0;
 }
 
+static void hash_field(json_t *object, const char *field)
+{
+    const char *text = json_string_value(json_object_get(object, field));
+    SHA2_CTX hash;
+    SHA256Init(&hash);
+    SHA256Update(&hash, (const uint8_t *)text, strlen(text));
+    json_object_set_new(object, keep_format("%s_sha256", field), finish_hash(&hash));
+    json_object_del(object, field);
+}
+
+/* A job can put personal data into a file's name as easily as into its output, and our messages quote names.
+ */
+static void remove_content(json_t *whole, const struct result *result)
+{
+    size_t index;
+    json_t *item;
+    json_object_del(whole, "stdout");
+    json_object_del(whole, "stderr");
+    json_object_del(whole, "warnings");
+    if (result->status == STATUS_OUTPUT_REJECTED || (result->status == STATUS_ERROR && result->isolation))
+        json_object_del(whole, "message");
+    json_array_foreach (json_object_get(whole, "files"), index, item)
+        hash_field(item, "path");
+    json_array_foreach (json_object_get(whole, "blocked"), index, item)
+        if (result->blocked.attempts[index].kind >= BLOCKED_PATH)
+            hash_field(item, "detail");
+}
+
 int audit_end(const struct journal *journal, const struct request *request, const struct result *result,
               struct error *error)
 {
     scoped_json record = new_record("end", result);
     json_t *whole = result_to_json(result);
-    if (request->profile.log.content.value == LOG_HASHES) {
-        json_object_del(whole, "stdout");
-        json_object_del(whole, "stderr");
-    }
+    if (request->profile.log.content.value == LOG_HASHES)
+        remove_content(whole, result);
     json_object_set_new(record, "result", whole);
     journal_expire(journal);
     return journal_append(journal, record, error);

@@ -40,7 +40,7 @@ static size_t read_job(const struct seccomp_notif *call, uint64_t address, void 
 }
 
 static void note_path(struct attempts *attempts, const struct seccomp_notif *call, int folder,
-                      const char *path)
+                      const char *path, bool expects_it)
 {
     char start[PATH_MAX] = "", whole[2 * PATH_MAX], link[64];
     if (path[0] != '/') {
@@ -51,16 +51,17 @@ static void note_path(struct attempts *attempts, const struct seccomp_notif *cal
     }
     snprintf(whole, sizeof whole, "%s/%s", start, path);
     path_tidy_into(whole, whole);
-    if (path_is_outside_view(attempts->sandbox->plan, whole))
+    if (path_is_outside_view(attempts->sandbox->plan, whole) ||
+        (expects_it && path_is_hosts_temporary(attempts->sandbox, whole)))
         blocked_add(attempts->blocked, BLOCKED_PATH, whole);
 }
 
 static void hear_path(struct attempts *attempts, const struct seccomp_notif *call, int folder,
-                      uint64_t address)
+                      uint64_t address, bool expects_it)
 {
     char path[PATH_MAX];
     path[read_job(call, address, path, sizeof path - 1)] = '\0';
-    note_path(attempts, call, folder, path);
+    note_path(attempts, call, folder, path, expects_it);
 }
 
 static bool is_loopback(const union address *address)
@@ -111,7 +112,7 @@ static void hear_address(struct attempts *attempts, const struct seccomp_notif *
     read_job(call, at, &address, MIN((uint32_t)length, sizeof address.local - 1));
     int family = address.any.sa_family;
     if (family == AF_UNIX && attempts->sandbox->plan->request->profile.log.paths.value)
-        note_path(attempts, call, AT_FDCWD, address.local.sun_path);
+        note_path(attempts, call, AT_FDCWD, address.local.sun_path, true);
     if (family != AF_INET && family != AF_INET6)
         return;
 
@@ -192,10 +193,12 @@ static int consider(struct attempts *attempts, const struct seccomp_notif *call)
     case CALL_MEMFD:
         return give_memfd(attempts, call);
     case CALL_PATH:
-        hear_path(attempts, call, AT_FDCWD, args[0]);
+    case CALL_OPEN:
+        hear_path(attempts, call, AT_FDCWD, args[0], known->meaning == CALL_OPEN && !(args[1] & O_CREAT));
         break;
     default:
-        hear_path(attempts, call, (int)args[0], args[1]);
+        hear_path(attempts, call, (int)args[0], args[1],
+                  known->meaning == CALL_OPEN_AT && !(args[2] & O_CREAT));
     }
     return PROCEED;
 }

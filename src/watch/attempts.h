@@ -26,5 +26,7 @@ void attempts_finish(struct attempts *attempts);
 
 /* Whether to report this absolute, tidy path. It never looks at the host. */
 bool path_is_outside_view(const struct plan *plan, const char *path);
+/* Whether the path is under /tmp and starts with a name that the job's own /tmp does not have. */
+bool path_is_hosts_temporary(const struct sandbox *sandbox, const char *path);
 /* The name that a DNS query asks about, and the length of the query up to the end of its question; or 0. */
 size_t dns_question(const unsigned char *packet, size_t length, char name[256]);

@@ -4,6 +4,8 @@
 #include "base/path.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
 
 /* What libc and the shipped runtimes look for by themselves, and do without. */
 static const char *const routine_probes[] = {
@@ -20,7 +22,8 @@ static const char *const routine_probes[] = {
     "/etc/gnutls/*",
     "/etc/ssl/cert.pem",
     "/etc/zoneinfo*",
-    "/etc/perl*", "/etc/python3*",
+    "/etc/perl*",
+    "/etc/python3*",
     "/etc/gitconfig",
     "/etc/gitattributes",
     "/etc/debian_version",
@@ -52,4 +55,15 @@ bool path_is_outside_view(const struct plan *plan, const char *path)
         if (fnmatch(routine_probes[i], path, 0) == 0)
             return false;
     return true;
+}
+
+bool path_is_hosts_temporary(const struct sandbox *sandbox, const char *path)
+{
+    if (!starts_with(path, "/tmp/"))
+        return false;
+    char first[NAME_MAX + sizeof SCRATCH_TMP + 1];
+    path += strlen("/tmp/");
+    snprintf(first, sizeof first, SCRATCH_TMP "/%.*s", (int)strcspn(path, "/"), path);
+    return faccessat(sandbox->storage[STORAGE_SCRATCH], first, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
+           errno == ENOENT;
 }

@@ -31,7 +31,7 @@ struct watch {
     enum phase phase;
     nanoseconds started, phase_ends;
     bool stopped; /* by us, and the result already says why */
-    bool paused, hung_up, listener_closed;
+    bool paused, hung_up, listener_closed, looked_on_complaint;
     struct jail_report last;
     uint64_t stream_allowance;
     struct relay relays[2];
@@ -215,6 +215,11 @@ static void on_relay(struct watch *watch, struct relay *relay)
     if (relay->write_error && !watch->stopped)
         stop_job(watch, STATUS_ERROR,
                  keep_format("cannot write the job's output: %s", strerror(relay->write_error)));
+    /* A complaint may be of a fork that was refused, and the proof is about to exit. */
+    if (relay == &watch->relays[1] && !watch->looked_on_complaint) {
+        watch->looked_on_complaint = true;
+        watch->meter.next_sample = 0;
+    }
     if (watch->phase == DEAD && watch->stopped)
         enter(watch, DEAD, READER_PATIENCE);
 }

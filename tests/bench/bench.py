@@ -1,0 +1,41 @@
+"""Measures sbxrun against its targets, as an ordinary user. See README.md here."""
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import measure
+import single
+
+REPO = Path(__file__).resolve().parents[2]
+ORDINARY_UID = 4242
+
+
+def main():
+    benchmarks = {benchmark.__name__: benchmark for module in [single] for benchmark in module.BENCHMARKS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="any of: " + ", ".join(benchmarks))
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory(prefix="sbxrun-bench-") as folder:
+        os.mkdir(f"{folder}/bin")
+        for program in "sbxrun", "build/hog":
+            shutil.copy(REPO / program, f"{folder}/bin")
+        os.chdir(folder)
+        if os.getuid() == 0:
+            for path in folder, f"{folder}/bin":
+                os.chown(path, ORDINARY_UID, ORDINARY_UID)
+            os.setgroups([])
+            os.setgid(ORDINARY_UID)
+            os.setuid(ORDINARY_UID)
+        os.environ.clear()
+        os.environ.update(PATH=f"{folder}/bin:/usr/bin:/bin", HOME=folder, LANG="C.UTF-8")
+        for name in options.names or benchmarks:
+            benchmarks[name](options)
+    return 1 if measure.misses else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

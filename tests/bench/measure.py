@@ -1,0 +1,59 @@
+"""Ways to measure, shared by the benchmarks."""
+import json
+import os
+import shlex
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+BWRAP = ("bwrap --unshare-all --ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib "
+         "--symlink usr/lib64 /lib64 --proc /proc --dev /dev --tmpfs /tmp")
+
+misses = []
+
+
+def report(what, value, target=None, unit="", detail="", at_least=False):
+    met = target is None or (value >= target if at_least else value <= target)
+    if not met:
+        misses.append(what)
+    goal = "" if target is None else f"{'>=' if at_least else '<='} {target}{unit} {'met' if met else 'MISSED'}"
+    print(f"{what:54} {value:8.2f}{unit:4} {goal:20} {detail}", flush=True)
+
+
+def side_by_side(commands, runs, rounds=5, prepare=None):
+    """Median milliseconds of each command. They take turns, so that a noisy spell hits them all."""
+    times = [[] for _ in commands]
+    for _ in range(rounds):
+        subprocess.run(["hyperfine", "-N", "--style=none", "--warmup", str(1 + runs // 20), "--runs", str(runs),
+                        "--export-json", "times.json", *(["--prepare", prepare] if prepare else []), *commands],
+                       check=True, stderr=subprocess.DEVNULL)
+        for kept, result in zip(times, json.loads(Path("times.json").read_text())["results"]):
+            kept += result["times"]
+    return [statistics.median(kept) * 1000 for kept in times]
+
+
+def in_shell(script):
+    return f"sh -c {shlex.quote(script)}"
+
+
+def result_of(*args):
+    return json.loads(subprocess.run(["sbxrun", "--json", *map(str, args)], stdout=subprocess.PIPE).stdout)
+
+
+def status_kib(pid, field):
+    return next(int(line.split()[1]) for line in open(f"/proc/{pid}/status") if line.startswith(field + ":"))
+
+
+def cpu_seconds(pid):
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
+def descriptor_count(pid):
+    return len(os.listdir(f"/proc/{pid}/fd"))
+
+
+def timed(action):
+    started = time.perf_counter()
+    action()
+    return time.perf_counter() - started

@@ -1,0 +1,46 @@
+# Tests, linters and benchmarks. Included by the Makefile.
+
+C_FILES := sbxrun.c $(wildcard src/*/*.[ch] tests/*/*.[ch])
+SHELL_FILES := .ci/run $(wildcard src/*/*.sh tests/*.sh tests/*/*.sh) completions/sbxrun.bash
+CORES := $(shell nproc)
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+LIBRARY_OBJECTS = $(filter-out $(BUILD)/sbxrun.o,$(OBJECTS))
+AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
+
+.PHONY: test unit-test run-unit-tests lint format tidy bench
+
+test: $(BINARY) $(BUILD)/hog unit-test
+	$(PYTHON) -m pytest -c tests/pytest.ini -n 2 --dist loadgroup tests $(PYTEST_FLAGS)
+
+# The job that the ceilings are tried with. Static, so that it also runs in the guest.
+$(BUILD)/hog: tests/tools/hog.c | $(AFTER_SETUP)
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) -O2 -static -pthread -o $@ $<
+
+unit-test: | $(AFTER_SETUP)
+	$(MAKE) -s -j$(CORES) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' HARDENING= run-unit-tests
+
+run-unit-tests: $(BUILD)/unit
+	ASAN_OPTIONS=detect_leaks=0 $<
+
+$(BUILD)/unit: $(wildcard tests/unit/*.c) $(LIBRARY_OBJECTS)
+	$(CC) $(LANGUAGE) $(CFLAGS) -o $@ $^ $(LDLIBS) -lcmocka
+
+lint: | $(AFTER_SETUP)
+	clang-format --dry-run --Werror $(C_FILES)
+	shellcheck $(SHELL_FILES)
+	$(PYTHON) -m flake8
+	$(MAKE) -s -j$(CORES) BUILD=$(BUILD)/strict BINARY=$(BUILD)/strict/sbxrun WARNINGS='$(WARNINGS) -Werror' all tidy
+
+tidy: $(patsubst %,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))
+
+$(BUILD)/%.tidy: % .clang-tidy $(wildcard src/*/*.h)
+	@mkdir -p $(@D)
+	clang-tidy --quiet $< -- $(LANGUAGE) 2>/dev/null
+	@touch $@
+
+format:
+	clang-format -i $(C_FILES)
+
+bench: $(BINARY) $(BUILD)/hog
+	$(PYTHON) tests/bench/bench.py $(BENCH_FLAGS)

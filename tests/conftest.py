@@ -1,0 +1,74 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from guest import KERNEL, Guest
+from harness import ORDINARY_UID, REPO, Caller
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None,
+                          suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
+settings.load_profile("seeded")
+
+
+def remove(folder):
+    subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def binary():
+    """A lone copy, away from the checkout."""
+    folder = Path(tempfile.mkdtemp(prefix="sbxrun-binary-"))
+    folder.chmod(0o755)
+    for program in REPO / "sbxrun", REPO / "build/hog":
+        Path(shutil.copy(program, folder)).chmod(0o755)
+    yield folder / "sbxrun"
+    remove(folder)
+
+
+@pytest.fixture
+def make_caller(binary):
+    folders = []
+
+    def make(kind):
+        if kind == "root" and os.getuid() != 0:
+            pytest.skip("the suite is not run as root")
+        uid = 0 if kind == "root" else os.getuid() or ORDINARY_UID
+        folders.append(Path(tempfile.mkdtemp(prefix="sbxrun-test-")))
+        os.chown(folders[-1], uid, -1)
+        return Caller(uid, binary, folders[-1])
+
+    yield make
+    for folder in folders:
+        remove(folder)
+
+
+@pytest.fixture(params=["root", "user"])
+def caller(request, make_caller):
+    return make_caller(request.param)
+
+
+@pytest.fixture
+def user(make_caller):
+    """For what does not depend on who calls."""
+    return make_caller("user")
+
+
+@pytest.fixture
+def root(make_caller):
+    return make_caller("root")
+
+
+@pytest.fixture(scope="session")
+def guest(binary, tmp_path_factory):
+    if os.uname().machine != "x86_64":
+        pytest.skip("the guest is x86-64")
+    assert KERNEL.exists(), "the guest's kernel is missing; run make setup"
+    running = Guest(tmp_path_factory.mktemp("guest"), [binary, binary.with_name("hog")])
+    yield running
+    running.stop()

@@ -1,0 +1,145 @@
+"""Drives the real binary as a given caller."""
+import json
+import os
+import shlex
+import subprocess
+import time
+from pathlib import Path
+
+REPO = Path(__file__).resolve().parent.parent
+ORDINARY_UID = 4242
+PYTHON = "/usr/bin/python3"
+
+
+class Caller:
+    """A user with a folder of their own, which is also the current folder."""
+
+    def __init__(self, uid, binary, folder):
+        self.uid, self.binary, self.folder = uid, str(binary), folder
+        self.env = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "LANG": "C.UTF-8", "SBXRUN": self.binary}
+
+    def _options(self, options):
+        options["env"] = {**self.env, **options.get("env", {})}
+        options.setdefault("cwd", self.folder)
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        if self.uid != os.getuid():
+            options.update(user=self.uid, group=self.uid, extra_groups=[])
+        return options
+
+    def outside(self, *command, **options):
+        """Runs any command as this caller, with no sandbox."""
+        options.setdefault("timeout", 120)
+        options.setdefault("text", not isinstance(options.get("input"), bytes))
+        options.setdefault("stdout", subprocess.PIPE)
+        options.setdefault("stderr", subprocess.PIPE)
+        return subprocess.run([str(word) for word in command], **self._options(options))
+
+    def run(self, *args, **options):
+        return self.outside(self.binary, *args, **options)
+
+    def start(self, *args, **options):
+        options.setdefault("stdout", subprocess.PIPE)
+        options.setdefault("stderr", subprocess.PIPE)
+        return subprocess.Popen([self.binary, *map(str, args)], **self._options(options))
+
+    def result(self, *args, **options):
+        done = self.run("--json", *args, **options)
+        return parse_result(done.stdout, done.returncode)
+
+    def python(self, code, *flags, **options):
+        return self.result("-p", "python", "-t", "30", *flags, "-c", code, **options)
+
+    def sh(self, code, *flags, **options):
+        return self.result("-p", "sh", "-t", "30", *flags, "-c", code, **options)
+
+    def shell(self, script, **options):
+        """Runs a script outside, in which `sbxrun` is the binary."""
+        path = f"{Path(self.binary).parent}:{self.env['PATH']}"
+        return self.outside("bash", "-c", script, env={"PATH": path, **options.pop("env", {})}, **options)
+
+    def hog(self, words, *flags):
+        return self.result("-t", "60", *flags, "-x", Path(self.binary).with_name("hog"), *words.split())
+
+    def mkdir(self, name):
+        path = self.folder / name
+        if not path.exists():
+            self.mkdir(path.parent)
+            path.mkdir()
+            os.chown(path, self.uid, -1)
+        return path
+
+    def write(self, name, content="", mode=0o644):
+        path = self.folder / name
+        self.mkdir(path.parent)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        os.chown(path, self.uid, -1)
+        path.chmod(mode)
+        return path
+
+
+def parse_result(text, exit_status):
+    assert text.endswith("\n") and len(text.splitlines()) == 1, text
+    return {**json.loads(text), "exit": exit_status}
+
+
+def output_of(result):
+    assert (result["status"], result["stderr"]) == ("ok", ""), result
+    return result["stdout"].strip()
+
+
+def blocked(result, kind):
+    return [attempt["detail"] for attempt in result["blocked"] if attempt["kind"] == kind]
+
+
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.005)
+    return value
+
+
+def processes_in(folder):
+    """The live processes whose command line or current folder shows that they came from this test."""
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            if str(folder).encode() in (entry / "cmdline").read_bytes() or os.readlink(entry / "cwd") == str(folder):
+                found.append(int(entry.name))
+        except OSError:
+            pass
+    return found
+
+
+def descendants(pid):
+    children = []
+    try:
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            children += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
+    except OSError:
+        pass
+    return children + [grandchild for child in children for grandchild in descendants(child)]
+
+
+def status_field(pid, name):
+    for line in Path(f"/proc/{pid}/status").read_text().splitlines():
+        if line.startswith(name + ":"):
+            return line.split()[1:]
+
+
+def is_alive(pid):
+    try:
+        return status_field(pid, "State")[0] not in "ZX"
+    except OSError:
+        return False
+
+
+def tree(folder):
+    """Every path under the folder, with a file's content."""
+    return {str(path.relative_to(folder)): path.read_bytes() if path.is_file() and not path.is_symlink() else None
+            for path in sorted(folder.rglob("*"))}
+
+
+def quoted(*words):
+    return shlex.join(map(str, words))

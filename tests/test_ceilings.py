@@ -1,0 +1,159 @@
+"""Each ceiling from either side: under the watchdog here, and under a cgroup in the guest."""
+import os
+import subprocess
+
+import pytest
+
+from guest import AS_USER, IN_DELEGATED, GuestCaller
+from harness import output_of, parse_result
+
+IN_GUEST = pytest.mark.xdist_group("guest")
+MEMORY = ["-m", "64M"]
+
+
+@pytest.fixture(params=["root", "user", pytest.param("root-cgroup", marks=IN_GUEST),
+                        pytest.param("user-cgroup", marks=IN_GUEST), pytest.param("user-guest", marks=IN_GUEST)])
+def keeper(request, make_caller):
+    """Runs tests/tools/hog.c, and checks that the result names what kept the memory ceiling."""
+    prefix = {"root-cgroup": "sbxrun -s limits.cgroup=/sys/fs/cgroup/admin",
+              "user-cgroup": f"{IN_DELEGATED} {AS_USER} sbxrun", "user-guest": f"{AS_USER} sbxrun"}.get(request.param)
+    who = GuestCaller(request.getfixturevalue("guest"), prefix) if prefix else make_caller(request.param)
+
+    def hog(words, *flags):
+        result = who.hog(words, *flags, *([] if prefix else ["-s", "limits.cgroup=off"]))
+        assert result["enforced_by"]["memory"] == ("cgroup" if "cgroup" in request.param else "watchdog"), result
+        return result
+
+    return hog
+
+
+def assert_stopped(result, status, *words):
+    assert (result["status"], result["exit"], result["exit_code"]) == (status, 137, None), result
+    assert all(word in result["message"] for word in (f"limits.{status}", *words)), result["message"]
+
+
+@pytest.mark.parametrize("words", [
+    "memory 52", "children 3 memory 16", "reserve 4000", "recycle 40", "shared 40", "memfd 40", "segments 40",
+    "pipes 16", "sockets 8", "tcp 4", "memory 48 children 6", "memory 48 vfork 300",
+])
+def test_under_the_memory_limit(keeper, words):
+    result = keeper(words + " sleep 300", *MEMORY)
+    assert result["status"] == "ok" and result["usage"]["peak_memory_bytes"] <= 64 << 20, result
+
+
+@pytest.mark.parametrize("words", [
+    "memory 80", "huge 80", "children 3 memory 30", "memory 40 children 2 sleep 200 rewrite 0", "hide 0 memory 80",
+    "children 3 hide 0 memory 30", "shared 120", "memfd 80", "segments 80", "memory 50 pipes 30", "sockets 80",
+    "memory 50 tcp 40",
+])
+def test_over_the_memory_limit(keeper, words):
+    assert_stopped(keeper(words + " sleep 20000", *MEMORY), "memory", "64M", "peak")
+
+
+def test_peak_memory_is_reported(keeper):
+    assert 40 << 20 <= keeper("memory 40 sleep 300")["usage"]["peak_memory_bytes"] <= 48 << 20
+
+
+@pytest.mark.parametrize("words", ["children 7 sleep 300", "threads 7 sleep 100"])
+def test_at_the_process_limit(keeper, words):
+    assert keeper(words, "-s", "limits.processes=8")["status"] == "ok"
+
+
+@pytest.mark.parametrize("words", ["children 8 sleep 20000", "threads 8", "children 200 sleep 20000",
+                                   "children 3 children 3 children 3 sleep 20000", "children 4 threads 1 sleep 20000"])
+def test_over_the_process_limit(keeper, words):
+    assert_stopped(keeper(words, "-s", "limits.processes=8"), "processes", "8")
+
+
+@pytest.mark.parametrize("under, over", [("disk 20", "disk 21"), ("files 1280", "files 1281")])
+def test_disk_is_one_budget(keeper, under, over):
+    assert keeper(under, "-s", "limits.disk=20M")["status"] == "ok"
+    assert_stopped(keeper(over, "-s", "limits.disk=20M"), "disk", "20M")
+
+
+def test_disk_is_apart_from_memory(keeper):
+    flags = [*MEMORY, "-s", "limits.disk=128M"]
+    assert keeper("memory 50 disk 100 sleep 200", *flags)["status"] == "ok"
+    assert_stopped(keeper("disk 100 memory 80 sleep 20000", *flags), "memory")
+
+
+def test_stream(keeper):
+    flags = ["-s", "limits.stream=2M", "-s", "limits.stdout=0"]
+    assert keeper("print 2", *flags)["stdout_bytes"] == 2 << 20
+    assert_stopped(keeper("print 1000", *flags), "stream", "2M")
+
+
+@pytest.mark.parametrize("cpus, most", [("1", 1.15), ("0.25", 0.4)])
+def test_cpus(keeper, cpus, most):
+    result = keeper("children 3 spin 2000", "-s", f"limits.cpus={cpus}")
+    assert result["status"] == "ok" and 0 < result["usage"]["cpu_ms"] <= most * result["usage"]["wall_ms"], result
+
+
+def test_three_children_do_not_outlive_the_default_limit(caller):
+    assert_stopped(caller.hog("children 3 memory 150 sleep 20000"), "memory", "256M")
+    assert caller.hog("memory 200 disk 400")["status"] == "ok"
+
+
+def test_job_that_defeats_the_pause_is_stopped(caller):
+    result = caller.hog("wake 1000 spin 7000", "-s", "limits.cpus=0.1", "-s", "limits.cgroup=off")
+    assert_stopped(result, "cpus")
+    assert result["enforced_by"]["cpus"] == "watchdog"
+
+
+def test_threads_that_end_with_the_job_are_counted(caller):
+    code = "import threading, time\nfor _ in range(99): threading.Thread(target=time.sleep, args=[9], daemon=True).start()"
+    assert_stopped(caller.python(code), "processes")
+
+
+def test_twenty_runs_do_not_share_an_allowance(caller):
+    code = "for i in {1..5}; do sleep 60 & done; echo; read; true"
+    runs = [caller.start("-t", "60", "-s", "limits.processes=8", "--result", f"{i}.json", "-p", "sh", "-c", code,
+                         stdin=subprocess.PIPE) for i in range(20)]
+    assert [run.stdout.readline() for run in runs] == [b"\n"] * 20
+    for i, run in enumerate(runs):
+        run.communicate()
+        assert parse_result((caller.folder / f"{i}.json").read_text(), None)["status"] == "ok"
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="this machine has one core")
+class TestCores:
+    def test_job_sees_its_own_count_and_cannot_widen_it(self, caller):
+        code = ("import os, subprocess\ntry: os.sched_setaffinity(0, range(1024))\nexcept OSError: pass\n"
+                "print(os.cpu_count(), len(os.sched_getaffinity(0)), subprocess.getoutput('node -p os.cpus\\(\\).length'))")
+        assert output_of(caller.python(code)) == "1 1 1"
+        assert output_of(caller.python(code, "-s", "limits.cpus=2")) == "2 2 2"
+
+    def test_parallel_runs_spread(self, user):
+        """In a network namespace of its own, so that other tests' runs hold no seats."""
+        job = "sbxrun -p sh -c 'grep Cpus_allowed_list /proc/self/status; sleep 2'"
+        user.write("spread.sh", f"for i in 1 2; do {job} & done; wait")
+        assert len(set(user.shell("unshare -rn sh spread.sh").stdout.splitlines())) == 2
+
+
+@pytest.mark.parametrize("profile, code", [
+    ("node", "console.log(require('v8').getHeapStatistics().heap_size_limit)"),
+    ("java", "class A { public static void main(String[] a) { System.out.print(Runtime.getRuntime().maxMemory()); } }"),
+])
+def test_heap_fits_the_memory_limit(user, profile, code):
+    assert 256 << 20 < int(output_of(user.result("-t", "60", "-m", "512M", "-p", profile, "-c", code))) <= 512 << 20
+
+
+def test_what_the_watchdog_cannot_see_is_refused(caller):
+    code = ("import ctypes, mmap\nlibc = ctypes.CDLL(None)\nprint(libc.msgget(0, 0o600), libc.semget(0, 1, 0o600))\n"
+            "print(open('/dev/zero', 'rb').read(2))\nmmap.mmap(open('/dev/zero', 'r+b', 0).fileno(), 4096)")
+    result = caller.python(code, "-s", "limits.cgroup=off")
+    assert result["stdout"] == "-1 -1\nb'\\x00\\x00'\n" and "OSError" in result["stderr"]
+
+
+def test_open_files(caller):
+    assert output_of(caller.sh("ulimit -Sn; ulimit -Hn", "-s", "limits.open_files=99")).split() == ["99", "99"]
+
+
+def test_enforce_kernel_refuses_the_watchdog(caller):
+    result = caller.sh("echo ran", "-s", "limits.enforce=kernel", "-s", "limits.cgroup=off")
+    assert (result["exit"], result["stdout"]) == (125, "") and "watchdog" in result["message"]
+
+
+def test_named_cgroup_that_is_none_stops_the_run(caller):
+    result = caller.sh("echo ran", "-s", f"limits.cgroup={caller.folder}")
+    assert (result["exit"], result["stdout"]) == (125, "") and "cgroup v2" in result["message"]

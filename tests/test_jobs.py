@@ -1,0 +1,73 @@
+"""Ordinary programs just work."""
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness import PYTHON, REPO, output_of
+
+JOBS = REPO / "tests/jobs"
+SAMPLES = sorted(path.name for path in JOBS.iterdir()
+                 if path.suffix != ".expected" and path.with_suffix(".expected").exists())
+ROOMY = ["-t", "600", "-m", "2G", "-s", "limits.processes=512", "-s", "limits.cpus=2"]
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_sample_job(caller, name):
+    inputs = ["-i", "sales.xlsx", "-o", "results"] if name.startswith("xlsx") else []
+    for needed in name, "sales.xlsx":
+        caller.write(needed, (JOBS / needed).read_bytes(), mode=0o600)
+    # The suite shares its cores, so only the deadline is eased.
+    done = caller.run("-t", "60", *inputs, name)
+    assert (done.stdout, done.stderr, done.returncode) == ((JOBS / name).with_suffix(".expected").read_text(), "", 0)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_ordinary_job_reports_no_attempt(user, name):
+    for needed in name, "sales.xlsx":
+        shutil.copy(JOBS / needed, user.folder)
+    result = user.result("-t", "60", "-s", "log.paths=on", "-i", "sales.xlsx", name)
+    assert (result["status"], result["blocked"]) == ("ok", [])
+
+
+@pytest.mark.parametrize("profile, code", [
+    ("python", "print('before', end='')\nwhile True: pass"),
+    ("node", "process.stdout.write('before'); for (;;);"),
+    ("sh", "printf before; while :; do :; done"),
+    ("ruby", "print 'before'; loop {}"),
+    ("perl", "print 'before'; 1 while 1"),
+    ("c", '#include <stdio.h>\nint main(void) { printf("before"); for (;;); }'),
+    ("java", 'class A { public static void main(String[] a) { System.out.print("before"); for (;;); } }'),
+])
+def test_text_printed_before_a_kill_is_kept(user, profile, code):
+    result = user.result("-p", profile, "-t", "8" if profile == "java" else "2", "-c", code)
+    assert (result["status"], result["stdout"]) == ("timeout", "before")
+
+
+def test_node_loses_nothing_at_exit(user):
+    done = user.shell("sbxrun -p node -c 'console.log(\"x\".repeat(1e6)); process.exit(0)' | (sleep .5; wc -c)")
+    assert done.stdout.strip() == "1000001"
+
+
+def test_terminals_can_be_made_inside(caller):
+    assert output_of(caller.python("import os; a, b = os.openpty(); print(os.isatty(b))")) == "True"
+
+
+@pytest.mark.parametrize("module", ["subprocess", "threading", "tempfile", "sqlite3", "signal"])
+def test_cpython_suite_passes_as_it_does_outside(make_caller, module):
+    # Debian 12's package leaves out test_sqlite3, so another Python on PATH may stand in.
+    python = next((python for python in (PYTHON, shutil.which("python3")) if subprocess.run(
+        [python, "-c", f"import test.test_{module}"], capture_output=True).returncode == 0), None)
+    if not python:
+        pytest.skip(f"no Python on this machine has test_{module}")
+    user = make_caller("user" if python == PYTHON or os.getuid() else "root")
+
+    def failures(done):
+        assert re.search(r"^Ran \d\d+ tests", done.stdout, re.M), done.stdout[-3000:] + done.stderr[-3000:]
+        return set(re.findall(r"^(?:ERROR|FAIL): (\w+)", done.stdout, re.M))
+
+    command = [python, "-m", "test", "-v", f"test_{module}"]
+    inside = failures(user.run(*ROOMY, "-x", *command, timeout=700))
+    assert not inside or inside <= failures(user.outside(*command, timeout=700))

@@ -1,0 +1,259 @@
+"""Each wall, with a control: the same probe gets through where there is no wall."""
+import os
+import socket
+import subprocess
+import textwrap
+
+import pytest
+
+from harness import PYTHON, blocked, descendants, output_of, quoted, status_field
+
+X86 = os.uname().machine == "x86_64"
+
+PRELUDE = """
+import ctypes, errno, os, socket, sys
+libc = ctypes.CDLL(None, use_errno=True)
+def call(*args):
+    done = libc.syscall(*map(ctypes.c_long, args))
+    return errno.errorcode[ctypes.get_errno()] if done < 0 else "ok"
+def attempt(action):
+    try:
+        action()
+        return "ok"
+    except OSError as error:
+        return errno.errorcode[error.errno]
+"""
+
+
+def both(caller, expression, *flags, **options):
+    """The value of an expression inside, and outside."""
+    code = PRELUDE + f"print({expression})"
+    outside = caller.outside(PYTHON, "-c", code, **options)
+    assert outside.returncode == 0, outside.stderr
+    return output_of(caller.python(code, *flags, **options)), outside.stdout.strip()
+
+
+@pytest.mark.parametrize("kind", ["user", "mnt", "pid", "net", "ipc", "uts", "cgroup"])
+def test_namespace_is_new(caller, kind):
+    inside, outside = both(caller, f"os.readlink('/proc/self/ns/{kind}')")
+    assert inside != outside == os.readlink(f"/proc/self/ns/{kind}")
+
+
+def test_host_files_are_out_of_sight(caller):
+    secret = caller.write("secret", "x")
+    probe = f"attempt(lambda: open('{secret}'))"
+    assert both(caller, probe) == ("ENOENT", "ok")
+    assert both(caller, probe, "-s", f"mounts.read_only={secret}") == ("ok", "ok")
+
+
+def test_root_holds_only_what_is_planned(caller):
+    names = set(output_of(caller.sh("ls -A /")).split())
+    assert names - {"lib32", "lib64", "libx32"} == set("bin dev etc home job lib out proc sbin sys tmp usr var".split())
+    assert output_of(caller.sh("find /tmp /dev/shm /out ~ -mindepth 1; ls /etc/shadow /etc/ssl/private 2>&- || :")) == ""
+    assert set(output_of(caller.sh("ls /dev")).split()) == set(
+        "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero".split())
+
+
+def test_every_mount_is_read_only_but_the_scratch(caller):
+    caller.write("data/a")
+    lines = output_of(caller.sh("cat /proc/self/mountinfo", "-i", "data", "-s", "limits.stdout=1M")).splitlines()
+    flags = {fields[4]: set(fields[5].split(",")) for fields in map(str.split, lines)}
+    assert {path for path in flags if "ro" not in flags[path]} == {"/job", "/out", "/tmp", "/dev/shm", "/home/sandbox"}
+    assert all("nosuid" in flags[path] and ("nodev" in flags[path] or path.startswith("/dev/")) for path in flags)
+    assert not any("shared:" in line or "master:" in line for line in lines)
+
+
+def test_mounted_folder_cannot_be_written(caller):
+    folder = caller.mkdir("data")
+    folder.chmod(0o777)
+    assert both(caller, f"attempt(lambda: open('{folder}/new', 'w'))", "-s", f"mounts.read_only={folder}") == (
+        "EROFS", "ok")
+
+
+def test_submount_is_read_only_too(user):
+    user.mkdir("data/inner")
+    job = "sbxrun -s mounts.read_only=$PWD/data -x touch $PWD/data/inner/new"
+    done = user.shell(f"unshare -rm sh -c 'mount -t tmpfs none data/inner && touch data/inner/control && {job}'")
+    assert done.returncode == 1 and "Read-only file system" in done.stderr
+
+
+def test_proc_cannot_be_written(caller):
+    probe = "attempt(lambda: os.close(os.open('/proc/self/oom_score_adj', os.O_WRONLY)))"
+    assert both(caller, probe) == ("EROFS", "ok")
+    assert output_of(caller.sh("cat /proc/self/oom_score_adj /proc/keys")) == "1000"
+
+
+def test_socket_and_fifo_in_a_mount_are_out_of_reach(caller):
+    folder = caller.mkdir("data/deep")
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(folder / "socket"))
+        server.listen()
+        os.mkfifo(folder / "fifo")
+        for name in "socket", "fifo":
+            (folder / name).chmod(0o666)
+        probe = (f"attempt(lambda: socket.socket(socket.AF_UNIX).connect('{folder}/socket')) == 'ok', "
+                 f"attempt(lambda: os.open('{folder}/fifo', os.O_RDWR)) == 'ok'")
+        assert both(caller, probe, "-s", "mounts.read_only=data") == ("False False", "True True")
+        assert "not sockets" in caller.sh(":", "-s", f"mounts.read_only={folder}/socket")["message"]
+
+
+def test_host_loopback_is_out_of_reach(caller):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        probe = f"attempt(lambda: socket.create_connection({server.getsockname()}))"
+        assert both(caller, probe) == ("ECONNREFUSED", "ok")
+    assert output_of(caller.python("import socket; print(socket.if_nameindex())")) == "[(1, 'lo')]"
+
+
+def test_abstract_socket_is_out_of_reach(caller):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(name := f"\0{caller.folder}")
+        server.listen()
+        assert both(caller, f"attempt(lambda: socket.socket(socket.AF_UNIX).connect({name!r}))") == (
+            "ECONNREFUSED", "ok")
+
+
+def test_host_processes_are_out_of_sight(caller):
+    inside, outside = both(caller, f"os.path.exists('/proc/{os.getpid()}'), os.getppid() == 1")
+    assert (inside, outside) == ("False True", "True False")
+
+
+def test_environment_starts_empty(caller):
+    assert both(caller, "os.getenv('TOKEN')", env={"TOKEN": "secret"}) == ("None", "secret")
+    assert both(caller, "os.getenv('TOKEN')", "-e", "TOKEN= 'a' # {cpus}")[0] == "'a' # {cpus}"
+    names = {line.split("=")[0] for line in caller.run("-x", "env").stdout.splitlines()}
+    assert names == {"PATH", "HOME", "USER", "LOGNAME", "SBXRUN_OUT", "LANG", "PYTHONUNBUFFERED", "MPLBACKEND",
+                     "NODE_OPTIONS"}
+
+
+def test_job_variables_never_reach_our_own_processes(caller):
+    done = caller.run("-e", "LD_PRELOAD=/nowhere.so", "-x", "true")
+    assert done.stderr.count("/nowhere.so") == 1
+
+
+def test_no_descriptor_is_inherited(caller):
+    with open("/dev/null") as extra:
+        inside, outside = both(caller, "len(os.listdir('/proc/self/fd'))", pass_fds=[extra.fileno()])
+    assert (inside, outside) == ("4", "5")
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
+def test_closed_standard_descriptors(caller, closed):
+    assert caller.shell(f"sbxrun -p sh -c 'cat; echo a; echo b >&2; exit 7' {closed}").returncode == 7
+
+
+def test_no_terminal(caller):
+    code = PRELUDE + "print([os.isatty(fd) for fd in range(3)], attempt(lambda: open('/dev/tty')))"
+    caller.write("probe.py", code)
+    assert caller.shell("script -qc 'sbxrun probe.py' /dev/null").stdout.strip() == "[False, False, False] ENXIO"
+    assert caller.shell("script -qc 'python3 probe.py' /dev/null").stdout.strip() == "[True, True, True] ok"
+
+
+def test_no_privileges(caller):
+    for pid in "self", "1":
+        fields = dict(line.split(":\t") for line in output_of(
+            caller.sh(f"grep -E '^(Cap|NoNew|Seccomp:)' /proc/{pid}/status")).splitlines())
+        assert {int(value, 16) for name, value in fields.items() if name.startswith("Cap")} == {0}
+        assert (fields["NoNewPrivs"], fields["Seccomp"]) == ("1", "2")
+    assert int(status_field(os.getpid(), "CapBnd")[0], 16) != 0
+
+
+def test_job_is_never_host_root(caller):
+    with caller.start("-p", "sh", "-c", "echo; read", stdin=subprocess.PIPE) as running:
+        running.stdout.readline()
+        inside = descendants(running.pid)
+        assert len(inside) == 2
+        for pid in inside:
+            assert "0" not in status_field(pid, "Uid") + status_field(pid, "Gid") + status_field(pid, "Groups")
+    assert output_of(caller.sh("id -u; cat /proc/self/setgroups")).split() == ["1000", "deny"]
+
+
+def test_roots_private_files_stay_private_in_a_shared_mount(root):
+    secret = root.write("shared/secret", "x", mode=0o600)
+    assert both(root, f"attempt(lambda: open('{secret}'))", "-s", "mounts.read_only=shared") == ("EACCES", "ok")
+
+
+def test_private_mount_that_the_caller_names_is_readable(caller):
+    caller.write("models/weights", "42", mode=0o600).parent.chmod(0o700)
+    assert output_of(caller.sh("cat /m/weights", "-s", "mounts.read_only=models -> /m")) == "42"
+
+
+@pytest.mark.parametrize("mapping", ["-r", "--map-user=7 --map-group=7"])
+def test_host_root_in_disguise_is_refused(root, user, mapping):
+    done = root.shell(f"unshare {mapping} sbxrun -x echo ran")
+    assert (done.returncode, done.stdout) == (125, "") and "the host's root" in done.stderr
+    assert user.shell(f"unshare {mapping} sbxrun -x echo ran").stdout == "ran\n"
+
+
+def test_pid_1_is_closed_to_the_job(caller):
+    code = PRELUDE + textwrap.dedent("""
+        for pid in 1, os.getpid():
+            print([attempt(lambda: open(f'/proc/{pid}/{name}', 'rb')) for name in ('mem', 'environ', 'exe', 'fd/0')])
+        for signal in range(1, 32):
+            os.kill(1, signal)
+        print(open('/proc/1/cmdline').read().strip('\\0'))""")
+    assert output_of(caller.python(code)).splitlines() == [str(["EACCES"] * 4), str(["ok"] * 4), "init"]
+
+
+def test_signals_and_umask_are_reset(caller):
+    probe = quoted("sh", "-c", "umask; exec grep -E 'Sig(Blk|Ign)' /proc/self/status")
+    start = "umask 077; env --ignore-signal=CHLD,INT,PIPE,USR1 --block-signal=USR2,ALRM"
+    assert caller.shell(f"{start} sbxrun -x {probe}").stdout.split() == [
+        "0022", "SigBlk:", "0" * 16, "SigIgn:", "0" * 16]
+    assert caller.shell(f"{start} {probe}").stdout.split()[4] != "0" * 16
+
+
+# The arguments are invalid, so where the kernel answers, nothing happens.
+CALLS = {
+    "ptrace": "101, 3, -1, 0, 0",
+    "process_vm_readv": "310, -1, 0, 0, 0, 0, 1",
+    "unshare": "272, 1",
+    "setns": "308, -1, 0",
+    "mount": "165, 1, 1, 1, 0, 1",
+    "keyctl": "250, -1",
+    "bpf": "321, -1, 1, 99999",
+    "perf_event_open": "298, 0, 0, 0, 0, -1",
+    "sched_setaffinity": "203, 0, 8, 1",
+    "ioctl": "16, -1, 0x5412",
+    "ioctl with high bits": "16, -1, 0x1_0000_541C",
+    "clone": "56, 0x1000_0800",
+    "socket": "41, 40, 99, 0",
+    "seccomp": "317, 1, 8, 1",
+}
+
+
+@pytest.mark.skipif(not X86, reason="the call numbers are x86-64's")
+@pytest.mark.parametrize("name", CALLS)
+def test_call_is_refused_and_reported(caller, name):
+    inside, outside = both(caller, f"call({CALLS[name]})")
+    assert inside == "EPERM" != outside
+    assert blocked(caller.python(PRELUDE + f"call({CALLS[name]})"), "syscall") == [name.split()[0]]
+
+
+@pytest.mark.skipif(not X86, reason="the call numbers are x86-64's")
+@pytest.mark.parametrize("arguments", ["435, 0, 0", "425, 0, 0", "278, -1, 0, 0, 0", "41, 2, 1, 132", "41, 16, 3, 12"],
+                         ids=["clone3", "io_uring", "vmsplice", "sctp", "netfilter"])
+def test_unlisted_call_gets_enosys(caller, arguments):
+    if arguments.startswith("41"):  # outside, it could load a kernel module
+        assert output_of(caller.python(PRELUDE + f"print(call({arguments}), call(41, 2, 1, 6))")) == "ENOSYS ok"
+    else:
+        inside, outside = both(caller, f"call({arguments})")
+        assert inside == "ENOSYS" != outside
+
+
+def test_no_nested_user_namespace(caller):
+    assert caller.outside("unshare", "-U", "true").returncode == 0
+    assert "Operation not permitted" in caller.run("-x", "unshare", "-U", "true").stderr
+
+
+@pytest.mark.skipif(not X86, reason="the other ABIs are x86's")
+@pytest.mark.parametrize("call", ['__asm__ volatile("int $0x80" :: "a"(20))', "syscall(0x40000027)"], ids=["i386", "x32"])
+def test_other_abi_is_fatal(caller, call):
+    caller.write("abi.c", f"#include <unistd.h>\nint main(void) {{ {call}; return 0; }}")
+    assert caller.result("-t", "30", "abi.c")["signal"] == 31
+    assert caller.shell("cc abi.c && ./a.out").returncode not in (1, 159, -31)
+
+
+def test_nothing_is_left_for_the_next_run(caller):
+    script = "ls /tmp/x /dev/shm/x ~/x x 2>&-; touch /tmp/x /dev/shm/x ~/x x; ls /tmp/x"
+    assert output_of(caller.sh(script)) == output_of(caller.sh(script)) == "/tmp/x"
+    assert list(caller.folder.iterdir()) == []
