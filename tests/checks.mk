@@ -1,7 +1,7 @@
 # Tests, linters and benchmarks. Included by the Makefile.
 
 C_FILES := sbxrun.c $(wildcard src/*/*.[ch] tests/*/*.[ch])
-SHELL_FILES := .ci/run $(wildcard src/*/*.sh tests/*.sh tests/*/*.sh) completions/sbxrun.bash
+SHELL_FILES := .ci/run $(wildcard src/*/*.sh tests/*.sh) completions/sbxrun.bash
 CORES := $(shell nproc)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 LIBRARY_OBJECTS = $(filter-out $(BUILD)/sbxrun.o,$(OBJECTS))
@@ -29,6 +29,7 @@ $(BUILD)/unit: $(wildcard tests/unit/*.c) $(LIBRARY_OBJECTS)
 lint: | $(AFTER_SETUP)
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SHELL_FILES)
+	shellcheck --shell=bash tests/jobs/*.sh
 	$(PYTHON) -m flake8
 	$(MAKE) -s -j$(CORES) BUILD=$(BUILD)/strict BINARY=$(BUILD)/strict/sbxrun WARNINGS='$(WARNINGS) -Werror' all tidy
 

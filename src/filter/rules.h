@@ -17,6 +17,7 @@
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 static const char *const allowed_calls[] = {
@@ -193,6 +194,8 @@ static const struct rule exceptions[] = {
     /* The watchdog cannot see what these hold. */
     {REFUSE("msgget"), .only_with = FILTER_WATCHDOG},
     {REFUSE("semget"), .only_with = FILTER_WATCHDOG},
+    /* PID 1 has turned huge pages off. */
+    {ANSWER("prctl", EINVAL), .only_with = FILTER_WATCHDOG, .tests = {INT_IS(0, PR_SET_THP_DISABLE)}},
     /* Buffers keep the default size, which is what the watchdog assumes of one that it cannot see. */
     {ANSWER("setsockopt", 0), .only_with = FILTER_WATCHDOG,
      .tests = {INT_IS(1, SOL_SOCKET), INT_IS(2, SO_SNDBUF)}},
@@ -200,6 +203,7 @@ static const struct rule exceptions[] = {
      .tests = {INT_IS(1, SOL_SOCKET), INT_IS(2, SO_RCVBUF)}},
     {TELL("mmap", CALL_SHARED_MAPPING), .only_with = FILTER_WATCHDOG,
      .tests = {HAS(3, MAP_SHARED | MAP_ANONYMOUS)}},
+    {TELL("shmget", CALL_SEGMENT), .only_with = FILTER_WATCHDOG},
     {TELL("memfd_create", CALL_MEMFD), .only_with = FILTER_WATCHDOG},
 };
 

@@ -22,6 +22,7 @@ enum call_meaning {
     CALL_SENDMSG,
     CALL_THREAD,
     CALL_SHARED_MAPPING,
+    CALL_SEGMENT,
     CALL_MEMFD,
     CALL_PATH,    /* the path is the first argument */
     CALL_PATH_AT, /* the second */

@@ -109,6 +109,9 @@ void jail_main(struct jail *jail)
     size_t window_count = open_windows(windows);
     must(sched_setaffinity(0, sizeof plan->cpus, &plan->cpus), "apply limits.cpus");
     hide_command_line();
+    /* Huge pages fill several times faster than the watchdog samples. */
+    if (!plan->has_cgroup)
+        must(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "turn off transparent huge pages");
     privileges_drop();
     windows[WINDOW_LISTENER] = privileges_load_filter(plan);
     jail_tell(&(struct jail_report){.news = JAIL_READY}, windows, window_count);

@@ -9,7 +9,6 @@
 #include "base/walk.h"
 #include "output/checker.h"
 
-#include <sha2.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -26,8 +25,8 @@ static int transfer(struct courier *courier, struct output_file *file, int sourc
 {
     static char chunk[131072];
     struct error *error = &courier->delivery->error;
-    SHA2_CTX hash;
-    SHA256Init(&hash);
+    struct sha256 hash;
+    sha256_start(&hash);
     for (uint64_t left = file->size; left;) {
         size_t length = MIN(left, sizeof chunk);
         if (getppid() != courier->supervisor)
@@ -39,12 +38,11 @@ static int transfer(struct courier *courier, struct output_file *file, int sourc
         if (copy >= 0 && write_all(copy, chunk, length) < 0)
             return fail_errno(error, "cannot write %s to the output folder", file->path);
         if (courier->hashes)
-            SHA256Update(&hash, (const uint8_t *)chunk, length);
+            sha256_add(&hash, chunk, length);
         left -= length;
     }
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    SHA256Final(digest, &hash);
-    add_hex(file->sha256, digest, courier->hashes ? sizeof digest : 0);
+    if (courier->hashes)
+        sha256_end(&hash, file->sha256);
     return 0;
 }
 

@@ -44,7 +44,8 @@ void examination_start(struct examination *examination)
 static void check_text(struct examination *examination, const char *bytes, size_t length)
 {
     for (size_t i = 0; i < length; i++) {
-        if (bytes[i] >= ' ' && (unsigned char)bytes[i] < 0x7F && !examination->split_length)
+        if (((bytes[i] >= ' ' && (unsigned char)bytes[i] < 0x7F) || bytes[i] == '\n') &&
+            !examination->split_length)
             continue;
         uint32_t point;
         examination->split_character[examination->split_length++] = bytes[i];

@@ -3,6 +3,7 @@
 
 #include "base/blocked.h"
 #include "base/capture.h"
+#include "base/sha256.h"
 #include "plan/request.h"
 
 enum run_status {
@@ -20,7 +21,7 @@ enum run_status {
     STATUS_ERROR,
 };
 
-enum { ID_BYTES = 16, SHA256_HEX = 64 };
+enum { ID_BYTES = 16 };
 
 struct output_file {
     const char *path; /* within /out */

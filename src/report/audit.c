@@ -8,18 +8,15 @@
 #include "base/units.h"
 #include "base/walk.h"
 
-#include <sha2.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { MAX_LOGGED_CODE = 1 << 20 };
 
-static json_t *finish_hash(SHA2_CTX *hash)
+static json_t *finish_hash(struct sha256 *hash)
 {
-    uint8_t digest[SHA256_DIGEST_LENGTH];
     char hex[SHA256_HEX + 1];
-    SHA256Final(digest, hash);
-    add_hex(hex, digest, sizeof digest);
+    sha256_end(hash, hex);
     return json_string(hex);
 }
 
@@ -38,12 +35,12 @@ static json_t *describe_file(int folder, const char *name, const char *shown, st
 {
     static char chunk[65536];
     scoped_fd file = open_beneath(folder, name, O_RDONLY, 0);
-    SHA2_CTX hash;
-    SHA256Init(&hash);
+    struct sha256 hash;
+    sha256_start(&hash);
     json_int_t size = 0;
     ssize_t got;
     while ((got = read_some(file, chunk, sizeof chunk)) > 0) {
-        SHA256Update(&hash, (const uint8_t *)chunk, (size_t)got);
+        sha256_add(&hash, chunk, (size_t)got);
         size += got;
         if (content)
             buffer_add(content, chunk, (size_t)got);
@@ -91,11 +88,11 @@ static void add_arguments(json_t *record, const struct plan *plan)
 {
     scoped_json args = json_array();
     json_t *variables = json_array();
-    SHA2_CTX hash;
-    SHA256Init(&hash);
+    struct sha256 hash;
+    sha256_start(&hash);
     FOR_EACH (arg, plan->request->args) {
         json_array_append_new(args, json_text(*arg));
-        SHA256Update(&hash, (const uint8_t *)*arg, strlen(*arg) + 1);
+        sha256_add(&hash, *arg, strlen(*arg) + 1);
     }
     FOR_EACH (variable, plan->variables)
         json_array_append_new(variables, json_text(variable->label));
@@ -132,9 +129,9 @@ int audit_start(const struct journal *journal, const struct plan *plan, int copi
 static void hash_field(json_t *object, const char *field)
 {
     const char *text = json_string_value(json_object_get(object, field));
-    SHA2_CTX hash;
-    SHA256Init(&hash);
-    SHA256Update(&hash, (const uint8_t *)text, strlen(text));
+    struct sha256 hash;
+    sha256_start(&hash);
+    sha256_add(&hash, text, strlen(text));
     json_object_set_new(object, keep_format("%s_sha256", field), finish_hash(&hash));
     json_object_del(object, field);
 }

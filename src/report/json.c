@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 static void *allocate(size_t size)
 {
@@ -13,7 +14,10 @@ static void *allocate(size_t size)
 
 void json_use_checked_memory(void)
 {
+    size_t seed = 0; /* jansson would open /dev/urandom for it */
     json_set_alloc_funcs(allocate, free);
+    if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) > 0)
+        json_object_seed(seed);
 }
 
 json_t *json_bytes(const char *bytes, size_t length)
@@ -32,6 +36,10 @@ static int add_dumped(const char *bytes, size_t length, void *out)
 {
     size_t done = 0;
     for (size_t at = 0; at < length;) {
+        if (bytes[at] >= ' ' && (unsigned char)bytes[at] < 0x7F) {
+            at++;
+            continue;
+        }
         uint32_t point;
         int size = utf8_decode(bytes + at, length - at, &point);
         size_t next = at + (size > 0 ? (size_t)size : 1);

@@ -190,6 +190,9 @@ static int consider(struct attempts *attempts, const struct seccomp_notif *call)
     case CALL_SHARED_MAPPING:
         meter_note_mapping(attempts->meter, args[1]);
         break;
+    case CALL_SEGMENT:
+        attempts->meter->held.has_segments = true;
+        break;
     case CALL_MEMFD:
         return give_memfd(attempts, call);
     case CALL_PATH:

@@ -19,7 +19,7 @@ enum {
     INOTIFY_QUEUE_BYTES = 4 << 20,
     OWN_SOCKETS = 2,
     SEGMENT_RESIDENT_COLUMN = 14,
-    SCAN_SHARE = 250, /* scanning descriptors takes at most one part in this many of a core */
+    SCAN_SHARE = 1000, /* scanning descriptors takes at most one part in this many of a core */
 };
 
 typedef ARRAY(uint64_t) inode_list;
@@ -76,7 +76,8 @@ static int measure_named_shared(const struct held *held, uint64_t *bytes)
         return -1;
     int segments = held->sandbox->windows[WINDOW_SEGMENTS];
     scoped_buffer table = {.limit = 8 * MIB};
-    if (segments >= 0 && (lseek(segments, 0, SEEK_SET) < 0 || buffer_read(&table, segments) < 0))
+    if (held->has_segments && segments >= 0 &&
+        (lseek(segments, 0, SEEK_SET) < 0 || buffer_read(&table, segments) < 0))
         return -1;
     for (char *at = strchr(buffer_text(&table), '\n'); at && at[1]; at = strchr(at, '\n')) {
         at++;

@@ -8,7 +8,7 @@ struct held {
     const struct sandbox *sandbox;
     int socket_count_fd;
 
-    bool has_memfds;
+    bool has_segments, has_memfds;
     uint64_t store_at_start;
 
     uint64_t mapped_length, longest_mapping; /* of the shared anonymous mappings that were announced */

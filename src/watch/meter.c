@@ -8,12 +8,12 @@
 #include <sys/statfs.h>
 
 /* The fastest that one core fills memory or a tmpfs, in bytes a nanosecond. */
-enum { FILL_RATE = 8, TOLERANCE_PARTS = 20, EXACT_MEASURE_SHARE = 250, SAMPLE_SHARE = 100 };
+enum { FILL_RATE = 8, TOLERANCE_PARTS = 12, EXACT_MEASURE_SHARE = 1000, SAMPLE_SHARE = 400 };
 
 #define SHORTEST_INTERVAL MILLISECOND
 #define FIRST_INTERVAL (4 * MILLISECOND)
 #define USUAL_INTERVAL (10 * MILLISECOND)
-#define LONGEST_INTERVAL (100 * MILLISECOND)
+#define LONGEST_INTERVAL (50 * MILLISECOND)
 #define CPU_BURST (20 * MILLISECOND)
 
 static void breach(struct meter *meter, enum run_status status)

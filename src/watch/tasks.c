@@ -135,6 +135,8 @@ static int next_pid(struct tasks *tasks)
         int pid = (int)strtol(entry->d_name, NULL, 10);
         if (pid > 1)
             return pid;
+        if (pid == 0)
+            tasks->first_process = telldir(tasks->listing);
     }
     return errno ? -1 : 0;
 }
@@ -142,7 +144,7 @@ static int next_pid(struct tasks *tasks)
 static int rewind_listing(struct tasks *tasks)
 {
     if (tasks->listing)
-        rewinddir(tasks->listing);
+        seekdir(tasks->listing, tasks->first_process);
     else
         tasks->listing = open_listing(tasks->proc, ".");
     return tasks->listing ? 0 : -1;

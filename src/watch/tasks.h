@@ -20,7 +20,8 @@ typedef ARRAY(struct task) task_list;
 struct tasks {
     int proc;
     DIR *listing;
-    task_list list; /* by pid, without PID 1 */
+    long first_process; /* in the listing; what comes before costs more to list than the processes do */
+    task_list list;     /* by pid, without PID 1 */
     uint64_t threads;
     /* Since the previous refresh: */
     uint64_t growth; /* the most memory that they can have taken */
