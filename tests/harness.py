@@ -1,6 +1,7 @@
 """Drives the real binary as a given caller."""
 import json
 import os
+import re
 import shlex
 import subprocess
 import time
@@ -143,3 +144,11 @@ def tree(folder):
 
 def quoted(*words):
     return shlex.join(map(str, words))
+
+
+def manual_page(name):
+    return next((REPO / "man").glob(f"{name}.?.scd")).read_text()
+
+
+def code_blocks(text, language=""):
+    return [body for kind, body in re.findall(r"^```(\w*)\n(.*?)^```$", text, re.S | re.M) if kind == language]

@@ -1,0 +1,26 @@
+set -l keys profile.description run.interpreter run.suffix run.isolation limits.timeout limits.memory \
+    limits.processes limits.cpus limits.disk limits.input limits.stream limits.open_files limits.stdout \
+    limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional mounts.hide output.dir \
+    output.max_size output.max_files output.allow output.require log.dir log.content log.retain \
+    log.paths
+
+complete -c sbxrun -s c -x -d 'run CODE with the interpreter'
+complete -c sbxrun -s x -d 'run a command in place of the interpreter'
+complete -c sbxrun -s p -l profile -r -a '(sbxrun --list-profiles 2>/dev/null | string replace -r " .*" "")' -d 'the profile; by default chosen by its suffix'
+complete -c sbxrun -s t -l timeout -x -d 'the wall-clock limit, as in 30s'
+complete -c sbxrun -s m -l memory -x -d 'the memory limit, as in 1G'
+complete -c sbxrun -s s -l set -x -a "$keys" -d 'override a profile key, or add to a list'
+complete -c sbxrun -s e -l env -x -d 'give the job a variable'
+complete -c sbxrun -s i -l input -r -d 'give the job a file or folder, read-only'
+complete -c sbxrun -s o -l output -x -a '(__fish_complete_directories)' -d 'collect /out into DIR'
+complete -c sbxrun -l overwrite -d 'let the output replace files in DIR'
+complete -c sbxrun -l json -d 'capture both streams, and print the result as JSON'
+complete -c sbxrun -l result -r -d 'stream as usual, and write the result to FILE'
+complete -c sbxrun -l log -x -a '(__fish_complete_directories)' -d 'keep an audit log in DIR'
+complete -c sbxrun -s q -l quiet -d 'print none of our own messages but errors'
+complete -c sbxrun -l explain -d 'print each setting, mount and variable; run nothing'
+complete -c sbxrun -l list-profiles -d 'list the profiles that can be named'
+complete -c sbxrun -l doctor -d 'say what this host offers, and how to fix it'
+complete -c sbxrun -l selftest -d 'prove the walls on this machine'
+complete -c sbxrun -s h -l help -d 'print this help'
+complete -c sbxrun -s V -l version -d 'print the version'

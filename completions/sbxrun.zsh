@@ -1,0 +1,37 @@
+#compdef sbxrun
+
+_sbxrun_profiles() {
+    compadd -- ${${(f)"$(sbxrun --list-profiles 2>/dev/null)"}%% *}
+    _files -g '*.ini'
+}
+
+_sbxrun_keys() {
+    compadd -S = -- profile.description run.interpreter run.suffix run.isolation limits.timeout limits.memory \
+        limits.processes limits.cpus limits.disk limits.input limits.stream limits.open_files limits.stdout \
+        limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional mounts.hide output.dir \
+        output.max_size output.max_files output.allow output.require log.dir log.content log.retain \
+        log.paths
+}
+
+_arguments -s -S -A '-*' \
+    -c+'[run CODE with the interpreter]:code: ' \
+    -x'[run a command in place of the interpreter]' \
+    \*{-p+,--profile=}'[the profile; by default chosen by its suffix]:name or path:_sbxrun_profiles' \
+    {-t+,--timeout=}'[the wall-clock limit, as in 30s]:time: ' \
+    {-m+,--memory=}'[the memory limit, as in 1G]:size: ' \
+    \*{-s+,--set=}'[override a profile key, or add to a list]:section.key=value:_sbxrun_keys' \
+    \*{-e+,--env=}'[give the job a variable]:name=value: ' \
+    \*{-i+,--input=}'[give the job a file or folder, read-only]:path:_files' \
+    {-o+,--output=}'[collect /out into DIR]:dir:_files -/' \
+    --overwrite'[let the output replace files in DIR]' \
+    --json'[capture both streams, and print the result as JSON]' \
+    --result='[stream as usual, and write the result to FILE]:file:_files' \
+    --log='[keep an audit log in DIR]:dir:_files -/' \
+    {-q,--quiet}'[print none of our own messages but errors]' \
+    --explain'[print each setting, mount and variable; run nothing]' \
+    --list-profiles'[list the profiles that can be named]' \
+    --doctor'[say what this host offers, and how to fix it]' \
+    --selftest'[prove the walls on this machine]' \
+    {-h,--help}'[print this help]' \
+    {-V,--version}'[print the version]' \
+    '*:file:_files'

@@ -1,0 +1,193 @@
+sbxrun-profile(5)
+
+# NAME
+
+sbxrun-profile - what a sandbox holds, and its limits
+
+# EXAMPLE
+
+```
+[profile]
+extends = python
+
+[limits]
+timeout = 30s
+memory = 1G
+
+[output]
+allow = *.png
+require = summary.json
+```
+
+# FINDING A PROFILE
+
+A value with a */* is a path. _python.ini_ is that file if the current folder has one, else the same as _python_. A
+bare name is looked up in _$XDG_CONFIG_HOME/sbxrun/profiles_, then _/etc/sbxrun/profiles_, then among those built
+into the binary; never in the current folder. *--list-profiles* shows them.
+
+Every profile starts from *base*, so a _base.ini_ of your own changes every default. A profile that extends its own
+name gets the next one in that order.
+
+A profile can mount any file that its user can read. Treat one as you would a script.
+
+# SYNTAX
+
+Lines are *[*_section_*]* or _key_ *=* _value_. Letter case of sections and keys, indentation, line endings and a
+byte-order mark make no difference. Quotes round a whole value are removed. *#* or *;* starts a comment at the start of
+a line or after white space; quote a value that needs one there.
+
+A list is a repeated key, and adds to the list of the profile that it extends. An empty value clears it. Any other key
+may stand once in a file. Relative paths are relative to the profile, and *~/* is the caller's home.
+
+Sizes are binary and need a unit: *256M*, *256MB*, *256 MiB*, *1.5G*. Times are *500ms*, *2.5s*, *1m*, *2h*, *30d* or
+bare seconds.
+
+The limits are 1 MiB in a file, 4,096 bytes in a line, 10,000 values in a list, 32 profiles in a chain, and 900 mounts
+and generated files. Any mistake exits 125 with the file and line.
+
+In *run.interpreter* and *[env]*, *{memory_mib}* stands for the memory limit in MiB, *{heap_mib}* for three quarters
+of it, and *{cpus}* for the number of cores.
+
+# KEYS
+
+## [profile]
+
+*extends* = base
+	A name or a path.
+
+*description*
+	Shown by *--list-profiles*.
+
+## [run]
+
+*interpreter*
+	Words, with quotes as in a shell. The job file and the arguments follow them. See *INTERPRETERS*.
+
+*suffix*
+	A list. A file with this suffix gets this profile when there is no *-p*; an inherited suffix does not count.
+
+*isolation* = namespace
+	The only level there is.
+
+## [limits]
+
+A job that goes over one is stopped. *sbxrun-security*(7) says how each is kept.
+
+*timeout* = 5s
+	Wall-clock time, from the start of the job. At most 30d.
+
+*memory* = 256M
+	In use by the whole job, not address space. At least 4M.
+
+*processes* = 32
+	Threads count.
+
+*cpus* = 1
+	May be a fraction, from 0.01. The job sees that many cores, rounded up.
+
+*disk* = 512M
+	All writable folders together, with one file or folder for each 16K (at least 256). They are held in the host's
+	memory, but apart from *memory*.
+
+*input* = 256M
+	The job file and the inputs together. Past it the job does not start.
+
+*stream* = 64M
+	stdout and stderr together.
+
+*open_files* = 1024
+	For each process. Past it, opening fails and the job goes on.
+
+*stdout* = 4000
+	Bytes kept in the result: head and tail.
+
+*stderr* = 2000
+	The same for stderr.
+
+*enforce* = best
+	*kernel* refuses to run where a ceiling would rest on the watchdog.
+
+*cgroup* = auto
+	*auto*, *off*, or the path of a delegated cgroup v2. *auto* uses the caller's own if it is delegated and sbxrun
+	is alone in it, as under *systemd-run --user --scope -p Delegate=yes*. It also uses the parent of the caller's, if
+	that is delegated, is not a systemd slice, and the caller's own has no limit that the job would escape. Delegated
+	means owned by the caller or, for root, marked as such by systemd.
+
+## [mounts]
+
+*read_only*
+	A list of _PATH_, or _PATH_ *->* _/TARGET_. Each must exist. Sockets and FIFOs in a folder are covered, which
+	takes a search of it at each start, of at most 2,000,000 entries.
+
+*optional*
+	The same, but a glob, and skipped when absent. *base* lists the parts of _/etc_ that programs need.
+
+## [env]
+
+_NAME_ = _VALUE_
+	A variable for the job. Names keep their case.
+
+## [file /etc/NAME]
+
+*line*
+	A list: the lines of a read-only file that is made for the job. The shipped profiles use it to turn off their
+	runtimes' buffering.
+
+## [output]
+
+*dir*
+	The same as *-o*. With *allow* or *require* and no folder, the contract is still checked.
+
+*max_size* = 64M
+	All files together, at their apparent size.
+
+*max_files* = 256
+	Also, a path may have 16 levels and 1,024 bytes.
+
+*allow*
+	A list of globs; with none, any name. One with no */* matches in any folder. With any, content must match its
+	name: _.png_, _.jpg_, _.jpeg_, _.gif_, _.pdf_, _.zip_ and _.xlsx_ by signature; _.json_ by parsing, to 512 levels;
+	_.csv_, _.tsv_, _.txt_, _.md_, _.log_, _.html_, _.svg_, _.xml_ and _.jsonl_ as UTF-8 with no control characters
+	but tab, form feed and line ends. Other suffixes promise nothing.
+
+*require*
+	A list of paths or globs within _/out_ that must be there. They are allowed too.
+
+## [log]
+
+*dir*
+	The audit log's folder; see *sbxrun*(1).
+
+*content* = full
+	*hashes* keeps code, arguments and output out of the log.
+
+*retain* = 30d
+	Older days' files are deleted after a run: only regular files of this user's, with sbxrun's own form of name.
+
+*paths* = off
+	*on* also reports, in *blocked*, paths that the job asks for outside its view, and files that it tries to read
+	under a name in _/tmp_ that it has not made. What runtimes look for by themselves is left out. It slows each call
+	that names a path.
+
+# INTERPRETERS
+
+A bare name means the program on the caller's PATH; relative entries of PATH are ignored. sbxrun follows its links
+and mounts, read-only, the parts of each installation on the way: _bin_, _lib_, _lib64_, _libexec_, _include_, _share_,
+_ssl_, _conf_, _etc/fonts_, _release_ and _pyvenv.cfg_. That covers a venv with its base, uv, conda and nvm. A program in
+_~/bin_ or _~/.local/bin_ brings only itself and libraries of its own name.
+
+The shims of pyenv, rbenv, nodenv, plenv, jenv, goenv, asdf and mise are never run. sbxrun reads their version
+variables and files to find the program, and understands a version or a prefix of one. For anything else (an alias, a
+range, Volta, rustup), give the full path.
+
+Packages installed with *pip install --user* or as editable, and libraries in other prefixes (Homebrew, Nix), are not
+found. Mount them:
+
+```
+[mounts]
+read_only = ~/.local/lib -> /home/sandbox/.local/lib
+```
+
+# SEE ALSO
+
+*sbxrun*(1), *sbxrun-security*(7)

@@ -1,0 +1,156 @@
+sbxrun-security(7)
+
+# NAME
+
+sbxrun-security - what sbxrun promises, and what it does not
+
+# THREAT MODEL
+
+The job, its inputs and all that it makes are hostile. The caller, the profile, the command line, the interpreter's
+installation and the host's kernel are trusted.
+
+*The job shares the host's kernel.* The filter takes most of the kernel out of reach, but one bug in the rest is an
+escape. For code that a determined attacker may have written, run sbxrun inside a virtual machine.
+
+A wall that cannot be put up stops the run with 125. The result names only what was enforced.
+
+# PROMISES
+
+Each names its test, in the source's _tests_ folder.
+
+No network
+	Its network namespace has only a loopback. Socket families other than Unix, TCP, UDP and routing are refused.
+	(*test_host_loopback_is_out_of_reach*, *test_abstract_socket_is_out_of_reach*)
+
+Only the files it needs
+	The root starts empty and is read-only, as is every mount from the host. Inputs are copies. *--explain* lists it
+	all. (*test_host_files_are_out_of_sight*, *test_every_mount_is_read_only_but_the_scratch*)
+
+No secrets
+	No variable, descriptor, terminal or keyring of the caller's. (*test_environment_starts_empty*,
+	*test_no_descriptor_is_inherited*, *test_no_terminal*)
+
+No privilege
+	No capability, no_new_privs, no nested user namespace, no other ABI. System calls are allowlisted, and unknown
+	ones get ENOSYS. PID 1 is confined too, and closed to the job. (*test_no_privileges*,
+	*test_call_is_refused_and_reported*, *test_pid_1_is_closed_to_the_job*)
+
+Never root
+	A root caller's job runs as a spare uid: 1879048192 plus sbxrun's pid or, in a container that lacks it, 65534. If
+	a mount's top is closed to other users, its owner is mapped to the job; that needs a file system with idmapped
+	mounts. Otherwise the job reads only what anyone can. (*test_job_is_never_host_root*)
+
+It ends, and leaves nothing
+	The deadline is kept outside. If sbxrun is killed the sandbox dies with it, and if sbxrun is stopped PID 1 ends the
+	job a second late. (*test_deadline_kills_the_whole_tree*, *test_killed_at_any_moment_leaves_nothing*)
+
+Its output stays data
+	Only regular files come out, through no link. Their content is parsed by a process that can only read and write two
+	pipes. Control characters are escaped in JSON, logs and terminals. (*test_link_in_the_destination_is_never_followed*,
+	*test_terminal_gets_colour_and_no_other_control*)
+
+Nothing runs outside
+	Not even a version manager's shim. (*test_nothing_is_executed_outside*)
+
+# CEILINGS
+
+*enforced_by* in the result says which of these was in force. (*test_over_the_memory_limit*,
+*test_over_the_process_limit*, *test_cpus*, *test_disk_is_one_budget*)
+
+The job is always the kernel's first choice if the host runs out of memory. It is pinned to its cores, and runs spread
+over them. Writable folders are one tmpfs, so the host may have to hold *memory* + *disk* + *input*. A single
+*fallocate* past *disk* fails without stopping the job.
+
+## With a cgroup
+
+The kernel counts all memory and allows no swap. Files in the writable folders are charged to the cgroup too, so
+sbxrun raises *memory.max* by what they hold. It keeps *memory.max* a sixteenth above the limit and *memory.high* just
+above it, so that a job which writes quickly is stalled until sbxrun has looked, and not killed. *pids.max* and
+*cpu.max* are exact. The cgroup is removed afterwards, by a helper if sbxrun was killed. cgroup v1 is never used.
+
+## With the watchdog
+
+The supervisor samples the job again before it could pass the limit by a twelfth at 8 GB/s for each core, but at most every
+millisecond. Transparent huge pages, which fill faster, are off. A host so loaded that the supervisor does not get to run lets the job go further. Use
+*enforce = kernel* where that matters.
+
+[[ *Memory in*
+:[ *Is*
+|  own pages, swap, page tables
+:  counted, shared pages once
+|  shared anonymous mappings
+:  counted by the change in the host's shared memory, between what is mapped in and the mappings' length
+|  memfd
+:  counted; sealing and huge pages get EINVAL
+|  System V shared memory
+:  counted
+|  System V queues and semaphores
+:  refused
+|  mappings of /dev/zero
+:  refused: it is the device /dev/full, so writes fail too
+|  pipes, epoll, inotify
+:  counted as if full, at longer intervals; a pipe cannot be made larger than 128K
+|  socket buffers
+:  bounded at 512K a socket, and counted once they could matter; SO_SNDBUF and SO_RCVBUF do nothing
+|  descriptors in flight
+:  bounded by *open_files*
+|  POSIX queues, signals, timers
+:  bounded at 800K and 1,024
+|  inodes
+:  bounded by *disk*
+|  the kernel's records of mappings and locks
+:  not counted; only the host's own limits bound them
+
+Another program that fills or frees a tmpfs can sway the count of a large, sparse shared mapping either way.
+
+RLIMIT_NPROC allows one process more than the limit, which is how the supervisor sees that the job went over. A burst
+of forks that is over within a few milliseconds is capped, but may not get the status *processes*.
+
+A fraction of a core is kept by pausing the job with SIGSTOP. One that keeps waking itself is stopped with the status
+*cpus*.
+
+# WHAT IS NOT PROMISED
+
+- *blocked* is evidence, not a wall. A hostile job can make an attempt that is refused but not seen.
+- Side channels: timing, caches, and the host's figures in _/proc_, such as _meminfo_, _loadavg_ and the paths in
+  _mountinfo_. Two runs can signal each other through locks on a file that both have mounted.
+- A secret within what is mounted, _/usr_ or an interpreter's installation included, can be read.
+- A socket or FIFO in _/usr_ or an installation, or one made in a mounted folder after the start, can be reached.
+- A signature shows what a file starts as, not that it is safe to open. A CSV can hold formulas.
+- Where the host sends core dumps to a handler, a job that crashes can make it run. *--doctor* says so.
+
+# WHAT PROGRAMS NOTICE
+
+Debuggers and LeakSanitizer need *ptrace*, and browsers' own sandboxes need user namespaces; both are refused, as is
+*sched_setaffinity*. *io_uring*, *clone3* and *vmsplice* get ENOSYS. There is one uid and one gid. _/proc/stat_ lists
+the job's cores with no times. *connect*, *sendmsg* and a few other calls wait briefly for the supervisor, and can
+fail with EINTR if a signal handler without SA_RESTART runs just then.
+
+# WHEN THE HOST REFUSES
+
+*--doctor* and the ordinary error tell these apart, and print the fix.
+
+[[ *Cause*
+:[ *Fix*
+:[ *Tested*
+|  user.max_\*_namespaces, kernel.unprivileged_userns_clone
+:  that sysctl
+:  yes
+|  a container's seccomp filter
+:  a profile that allows namespaces
+:  with a like filter, not in Docker
+|  a masked /proc
+:  systempaths=unconfined
+:  yes
+|  AppArmor on Ubuntu 24.04
+:  a profile for this binary
+:  the message only; the profile is untested
+|  Linux before 5.14
+:  upgrade
+:  the message only
+
+The tests run on x86-64. The filter for aarch64 is built and checked, but has not been run.
+
+# SEE ALSO
+
+*sbxrun*(1), *sbxrun-profile*(5)

@@ -1,0 +1,255 @@
+sbxrun(1)
+
+# NAME
+
+sbxrun - run code that nobody reviewed, so that it can do no harm
+
+# SYNOPSIS
+
+*sbxrun* [_OPTIONS_] _FILE_ [_ARG_...]++
+*sbxrun* [_OPTIONS_] *-c* _CODE_ [_ARG_...]++
+*sbxrun* [_OPTIONS_] *-x* _COMMAND_ [_ARG_...]
+
+# DESCRIPTION
+
+sbxrun reads a profile, builds a sandbox, runs the profile's interpreter on _FILE_ and keeps the deadline from
+outside. The job gets no network, none of the caller's variables or files, and a ceiling on everything. The sandbox
+is then thrown away. It needs Linux 5.14 or later with user namespaces, and no root, daemon or setuid bit.
+
+A _FILE_ of *-* is standard input. Options end at the first operand or at *--*, and everything after that reaches
+the job untouched. Long options cannot be abbreviated.
+
+# OPTIONS
+
+## What to run
+
+*-c* _CODE_
+	Run _CODE_, saved as *main* plus the profile's suffix. Needs *-p*.
+
+*-x*
+	Run the first operand as a command, in place of the interpreter. A bare name is found on the caller's PATH.
+	A relative path is one within */job*, so give the file with *-i* too.
+
+*-p, --profile* _NAME_|_PATH_
+	The profile; see *sbxrun-profile*(5). The default is the one for _FILE_'s suffix, and *base* for *-x*.
+
+## Settings
+
+*-t, --timeout* _TIME_
+	Sets *limits.timeout*.
+
+*-m, --memory* _SIZE_
+	Sets *limits.memory*.
+
+*-s, --set* _SECTION_._KEY_=_VALUE_
+	Sets any key, or adds to a list. Paths are relative to the current folder.
+
+*-e, --env* _NAME_=_VALUE_
+	Gives the job one variable, exactly as written.
+
+## Files
+
+*-i, --input* _PATH_
+	Gives the job a read-only copy of a file or folder. _data/a.csv_ appears as _/job/data/a.csv_, and an absolute
+	or *..* path under its last name, as _/job/a.csv_. Within a folder, links stay links, and sockets, pipes and
+	devices are left out. At most 50,000 inputs, holding 2,000,000 files, 128 folders deep.
+
+*-o, --output* _DIR_
+	Collects */out* into _DIR_, which is made if need be. See *OUTPUT*.
+
+*--overwrite*
+	Lets the output replace files in _DIR_.
+
+## Reporting
+
+*--json*
+	Captures both streams and prints the result, on one line, as the only thing on stdout.
+
+*--result* _FILE_
+	Streams as usual, and writes the result to _FILE_.
+
+*--log* _DIR_
+	Keeps an audit log in _DIR_. It overrides *SBXRUN_LOG*, which overrides *log.dir*.
+
+*-q, --quiet*
+	Prints none of sbxrun's own messages except its own failures.
+
+## Other modes
+
+*--explain*
+	Prints every effective setting, mount and variable with where it came from, and runs nothing.
+
+*--list-profiles*
+	Lists the profiles that can be named.
+
+*--doctor*
+	Builds a sandbox and says what this host offers, or why it cannot and how to fix that (exit 125).
+
+*--selftest*
+	Tries each wall of the profile with probes built into the binary, and exits 1 if any is not held. With
+	*--json* it prints *held* and a list of *checks*. To stay quick, it tries a larger ceiling at 1s, 256M of
+	memory, 128 processes, 512M of disk or 64M of output. The canary file is made in *TMPDIR*.
+
+*-h, --help*
+	Prints a summary.
+
+*-V, --version*
+	Prints the version.
+
+# WHAT THE JOB SEES
+
+*/job*
+	The working folder. It is writable, and holds the job file and the inputs, which are not.
+
+*/out*
+	The only thing collected. Also *$SBXRUN_OUT*, and *out* in */job* unless that name is taken.
+
+*/tmp*, */dev/shm*, *$HOME*
+	Writable, private and empty at the start. With */job* and */out* they share *limits.disk*.
+
+*/usr*, the interpreter, a small */etc*
+	Read-only. *passwd*, *group* and *hosts* are generated, and the time zone is UTC.
+
+*/proc*, a minimal */dev*
+	Its own. */proc* is read-only.
+
+The job is uid 1000, with a UTF-8 locale and its own loopback. The run ends when its main process does.
+
+# STREAMS
+
+Output is relayed byte for byte through pipes. When sbxrun's own output is a terminal, colour, tab and carriage
+return pass, and any other control character is shown as *\\x*_NN_. With *2>&1* the two streams keep their order,
+unless a result or a log needs them counted apart.
+
+Standard input that the job does not read stays for the caller, if it is a file, pipe or socket. A terminal gives up
+one line ahead of the job.
+
+At the deadline, or on SIGINT, SIGTERM, SIGHUP or SIGQUIT, the job gets SIGINT and 100 ms later SIGKILL. After such a
+signal sbxrun dies of it too, which stops a shell loop. Ctrl-Z suspends the job but not the deadline. The last
+output of a job that was stopped is dropped if its reader takes nothing for a second; otherwise sbxrun waits.
+
+# OUTPUT
+
+*/out* is collected once every process is dead, under the profile's *[output]* contract. Links, devices, FIFOs,
+sockets, dotfiles, and names that are not plain UTF-8 are left behind and listed in *blocked*. Delivered files are
+the caller's, and never executable. Empty folders are not delivered.
+
+Delivery is all or nothing. A breach of the contract, a file that is already in _DIR_ without *--overwrite*, or a
+link on the way to it, delivers no file and exits 123. A full disk delivers none and exits 125. Files are first
+copied to a hidden folder in _DIR_, by a process that outlives a killed sbxrun just long enough to remove that folder
+or finish the moves. If that process is killed as well, _.sbxrun-ID_ remains.
+
+A job that failed or was stopped at a limit keeps its own status and delivers the files that pass; *require* is not
+applied to it. A cancelled job delivers nothing.
+
+# EXIT STATUS
+
+[[ the job's own, or 128+N
+:[ it exited, or died of signal N
+|  123
+:  the job succeeded and its output was rejected
+|  124
+:  wall-clock timeout
+|  125
+:  sbxrun could not do its part: usage, profile, host
+|  126, 127
+:  the interpreter or command cannot be run, or was not found
+|  137
+:  stopped at another ceiling
+
+A job can return any of these itself. *status* in the result is never ambiguous.
+
+# RESULT
+
+One JSON object, valid UTF-8, on every way out. Later versions may add fields.
+
+*version*, *id*
+	1, and 32 random hex digits.
+
+*status*, *message*
+	*ok*, *failed* (non-zero exit), *signaled*, *timeout*, *memory*, *processes*, *cpus*, *disk*, *stream*,
+	*output_rejected*, *cancelled*, or *error* (sbxrun's own failure, or the job could not be started); and the
+	same in words.
+
+*exit_code*, *signal*, *timed_out*
+	The code is null unless the job exited by itself. The signal is the one that ended it, or null.
+
+*stdout*, *stdout_bytes*, *stdout_clipped*, *stderr*, *stderr_bytes*, *stderr_clipped*
+	The text, its exact length in bytes, and whether it was clipped. A clipped stream keeps its head and tail, with a
+	line between them that says how many bytes are omitted. U+FFFD stands for a byte that is not UTF-8.
+
+*usage*
+	*wall_ms*, *cpu_ms* and *peak_memory_bytes*. The peak is sampled. The CPU time misses processes that nobody
+	waited for.
+
+*files*
+	Each delivered file's *path*, *size*, *sha256* and detected *type*: png, jpeg, gif, pdf, zip, xlsx, json, csv,
+	text or binary.
+
+*blocked*
+	What the job tried and was refused, as *kind* (network, syscall, path or output), *detail* and *count*. It holds
+	only what was observed, and at most 32 entries of a kind plus one that counts the rest. A connection to the
+	loopback is listed if nothing in the sandbox listened there.
+
+*warnings*
+	Anything else that sbxrun has to say.
+
+*limits*, *isolation*, *enforced_by*
+	The effective limits; and what kept *memory* (cgroup or watchdog), *processes* (cgroup or rlimit), *cpus*
+	(cgroup, affinity or watchdog) and *disk* (tmpfs). The last two are null if the job never started.
+
+# AUDIT LOG
+
+The log is JSON Lines, in one file for each UTC day, _sbxrun-YYYY-MM-DD.jsonl_, with mode 0600. Each user needs a
+folder of their own. Every record has *version* (1), *event*, *time* and the run's *id*.
+
+A *start* record is written before the job runs. If it cannot be, the job does not run. It has:
+
+- *caller* (*uid*, *gid*, *pid*, *ppid*, *cwd*), *profile* (*name*, *source*) and *limits*
+- *program*, *args*, and *args_sha256*, the hash of the arguments with a NUL after each
+- *variables*: their names, never their values
+- *job*: *name*, *size*, *sha256*, and the first 1 MiB as *code*, with *code_clipped*. Code that is not UTF-8 is also
+  in *code_base64*. It is null for *-x*.
+- *inputs*: each file's *name*, *size* and *sha256*. The hashes are of the sandbox's own copies.
+
+An *end* record has the whole *result*. A start with no end is a run whose supervisor was killed; an end with no
+start is one that failed in set-up. A failure to write the end is reported on stderr even with *-q*, and in
+*warnings*, and leaves the exit status alone. Records are not synced to disk.
+
+With *log.content = hashes* the code, the arguments, both streams and the warnings are left out, and names that the
+job chose (output files and blocked paths) are given only as *path_sha256* and *detail_sha256*. Blocked hosts and
+the names of inputs are kept.
+
+A writer that was killed can leave half a line, which *fromjson?* skips. The last five failures:
+
+```
+cat log/*.jsonl | jq -Rc 'fromjson? | select(.result.status // "ok" | . != "ok")
+    | [.time, .id, .result.status, .result.message]' | tail -n 5
+```
+
+All blocked attempts:
+
+```
+cat log/*.jsonl | jq -Rc 'fromjson? | {id} + .result.blocked[]?'
+```
+
+The code of one run:
+
+```
+cat log/*.jsonl | jq -Rj --arg id "$id" 'fromjson? | select(.id == $id) | .job.code // empty'
+```
+
+# ENVIRONMENT
+
+*SBXRUN_LOG*
+	The audit log's folder.
+
+*XDG_CONFIG_HOME*, *HOME*
+	Where the user's profiles are.
+
+*PATH*, and version managers' variables such as *PYENV_VERSION*
+	Which interpreter runs.
+
+# SEE ALSO
+
+*sbxrun-profile*(5), *sbxrun-security*(7)

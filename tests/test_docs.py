@@ -1,0 +1,119 @@
+"""The manual, the completions and the README say what the binary does."""
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness import REPO, code_blocks, manual_page
+
+KEYS = re.findall(r'KEY\("(\w+)", "(\w+)"', (REPO / "src/profile/keys.c").read_text())
+SETTABLE = {f"{section}.{name}" for section, name in KEYS
+            if section not in ("env", "file", "credential") and name != "extends"}
+
+
+def spellings(text):
+    return set(re.findall(r"(?<![\w-])(--[a-z][a-z-]+|-[a-zA-Z])(?![\w-])", text))
+
+
+@pytest.fixture
+def options(user):
+    found = spellings("".join(line[:30] for line in user.run("--help").stdout.splitlines() if line.startswith("  ")))
+    assert {"-x", "--json"} <= found
+    return found
+
+
+def test_manual_has_each_option(options):
+    section = manual_page("sbxrun").split("\n# OPTIONS")[1].split("\n# ")[0]
+    assert spellings(" ".join(re.findall(r"^\*(-.*?)\*(?: _.*)?\n\t", section, re.M))) == options
+
+
+def test_manual_has_each_key_with_its_default(user):
+    documented = {}
+    for section, body in re.findall(r"^## \[(\w+).*?\n(.*?)(?=^#)", manual_page("sbxrun-profile"), re.S | re.M):
+        for name, default in re.findall(r"^[*_](\w+)[*_](?: = (\S+))?\n\t", body, re.M):
+            documented[section, name] = default
+    assert set(documented) == set(KEYS)
+    explained = user.run("--explain").stdout
+    for (section, name), default in documented.items():
+        if default and f"{section}.{name}" in SETTABLE:
+            assert f" {section}.{name} = {default} " in explained
+
+
+def test_manual_has_each_field_of_the_result(user):
+    result = json.loads(user.run("--json", "-x", "true").stdout)
+    assert not [field for field in [*result, *result["usage"]] if f"*{field}*" not in manual_page("sbxrun")]
+
+
+def test_security_page_names_real_tests():
+    named = set(re.findall(r"\*(test_\w+)\*", manual_page("sbxrun-security")))
+    defined = {name for path in (REPO / "tests").glob("test_*.py") for name in re.findall(r"def (\w+)", path.read_text())}
+    assert named and named <= defined
+
+
+@pytest.mark.parametrize("shell, script", [
+    ("bash", 'source {0}; COMP_WORDS=(sbxrun {1}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _sbxrun; echo "${{COMPREPLY[@]}}"'),
+    ("fish", "source {0}; complete -C \"sbxrun {1}\" | cut -f 1"),
+])
+def test_completion(user, options, shell, script):
+    path = shutil.copy(REPO / f"completions/sbxrun.{shell}", user.folder)
+
+    def complete(words):
+        user.write("try", script.format(path, words if shell == "bash" else words.replace("''", "")))
+        return {word.rstrip("=") for word in user.shell(f"{shell} try").stdout.split()}
+
+    assert complete("-") == options and complete("-s ''") == SETTABLE and complete("-p pyt") == {"python"}
+
+
+def test_zsh_completion(user, options):
+    path = shutil.copy(REPO / "completions/sbxrun.zsh", user.folder)
+    user.write("try", f'_arguments() {{ print -l -- "${{(@)${{@:5}}%%\\[*}}" }}; compadd() {{ print -l "${{@:4}}" }}\n'
+                      f"source {path}; _sbxrun_keys")
+    words = user.shell("zsh try").stdout
+    assert spellings(words) == options and set(re.findall(r"^\w+\.\w+$", words, re.M)) == SETTABLE
+
+
+def test_install(tmp_path):
+    subprocess.run(["make", "-s", "-C", REPO, "install", f"DESTDIR={tmp_path}", "PREFIX=/usr"], check=True)
+    assert subprocess.check_output([tmp_path / "usr/bin/sbxrun", "-x", "echo", "ran"], stdin=subprocess.DEVNULL) == b"ran\n"
+    for name in "man1/sbxrun.1", "man5/sbxrun-profile.5", "man7/sbxrun-security.7":
+        assert ".SH NAME" in (tmp_path / "usr/share/man" / name).read_text()
+    subprocess.run(["make", "-s", "-C", REPO, "uninstall", f"DESTDIR={tmp_path}", "PREFIX=/usr"], check=True)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_readme_commands_run(user):
+    user.write("job.py", "print('ran')")
+    user.write("data.csv")
+    commands = code_blocks((REPO / "README.md").read_text(), "sh")[1]
+    done = user.shell("set -e\n" + commands)
+    assert done.returncode == 0 and done.stdout.startswith("ran\n42\nran\n{"), done.stderr
+
+
+def test_worked_example(caller):
+    readme = (REPO / "README.md").read_text()
+    for path in *(REPO / "tests/examples").glob("*.*"), REPO / "tests/jobs/sales.xlsx":
+        caller.write(path.name, path.read_bytes())
+    assert code_blocks(readme, "ini")[0] == (caller.folder / "report.ini").read_text()
+    assert code_blocks(readme, "python")[0] == (caller.folder / "report.py").read_text()
+    steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(code_blocks(readme, "console")), re.M)
+    assert len(steps) == 4
+    for command, expected in steps:
+        user_namespace = "" if caller.uid == 0 else "r"
+        done = caller.outside("unshare", f"-{user_namespace}n", "bash", "-c", command,
+                              env={"PATH": f"{caller.binary[:-len('/sbxrun')]}:/usr/bin"})
+        assert (done.stdout, done.stderr, done.returncode) == (expected, "", 0)
+    assert (caller.folder / "results/chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_jq_recipes(user):
+    user.sh("true", "--log", "log")
+    with open(next((user.folder / "log").iterdir()), "a") as log:
+        log.write('{"torn')
+    failed = user.sh("unshare -U true", "--log", "log")
+    failures, attempts, code = (user.shell(recipe, env={"id": failed["id"]}).stdout
+                                for recipe in code_blocks(manual_page("sbxrun")) if recipe.startswith("cat log/"))
+    assert json.loads(failures)[1:] == [failed["id"], "failed", "exited with status 1"]
+    assert json.loads(attempts) == {"id": failed["id"], "kind": "syscall", "detail": "unshare", "count": 1}
+    assert code == "unshare -U true"
