@@ -89,5 +89,6 @@ setup:
 demo: $(BINARY)
 	./$(BINARY) -p python.ini tests/jobs/demo.py
 
+include src/packaging/packages.mk
 -include tests/checks.mk
 -include $(OBJECTS:.o=.d)

@@ -26,9 +26,13 @@ static int mode_version(const struct options *options)
 }
 
 static int (*const modes[])(const struct options *) = {
-    [MODE_HELP] = mode_help,       [MODE_VERSION] = mode_version,
-    [MODE_EXPLAIN] = mode_explain, [MODE_LIST_PROFILES] = mode_list_profiles,
-    [MODE_DOCTOR] = mode_doctor,   [MODE_SELFTEST] = mode_selftest,
+    [MODE_BATCH] = mode_batch,
+    [MODE_HELP] = mode_help,
+    [MODE_VERSION] = mode_version,
+    [MODE_EXPLAIN] = mode_explain,
+    [MODE_LIST_PROFILES] = mode_list_profiles,
+    [MODE_DOCTOR] = mode_doctor,
+    [MODE_SELFTEST] = mode_selftest,
 };
 
 int main(int argc, char **argv)

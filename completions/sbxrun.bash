@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 _sbxrun() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} choices
-    local options='-c -x -p --profile -t --timeout -m --memory -s --set -e --env -i --input -o --output --overwrite
-        --json --result --log -q --quiet --explain --list-profiles --doctor --selftest -h --help -V
-        --version'
+    local options='-c -x -p --profile -t --timeout -m --memory -s --set -e --env -i --input -a --input-args -C
+        --workdir --staged -o --output --overwrite --json --result --log -q --quiet --batch -j --jobs
+        --explain --list-profiles --doctor --selftest -h --help -V --version'
     local keys='profile.description run.interpreter run.suffix run.isolation limits.timeout limits.memory
         limits.processes limits.cpus limits.disk limits.input limits.stream limits.open_files limits.stdout
         limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional mounts.hide output.dir

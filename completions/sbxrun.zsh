@@ -22,12 +22,17 @@ _arguments -s -S -A '-*' \
     \*{-s+,--set=}'[override a profile key, or add to a list]:section.key=value:_sbxrun_keys' \
     \*{-e+,--env=}'[give the job a variable]:name=value: ' \
     \*{-i+,--input=}'[give the job a file or folder, read-only]:path:_files' \
+    {-a,--input-args}'[make an input of each ARG that names a file here]' \
+    {-C+,--workdir=}'[start /job as a throwaway, writable copy of DIR]:dir:_files -/' \
+    --staged'[start /job as a copy of the git index]' \
     {-o+,--output=}'[collect /out into DIR]:dir:_files -/' \
     --overwrite'[let the output replace files in DIR]' \
     --json'[capture both streams, and print the result as JSON]' \
     --result='[stream as usual, and write the result to FILE]:file:_files' \
     --log='[keep an audit log in DIR]:dir:_files -/' \
     {-q,--quiet}'[print none of our own messages but errors]' \
+    --batch'[run requests from JSON Lines on standard input]' \
+    {-j+,--jobs=}'[how many requests run at once]:n: ' \
     --explain'[print each setting, mount and variable; run nothing]' \
     --list-profiles'[list the profiles that can be named]' \
     --doctor'[say what this host offers, and how to fix it]' \

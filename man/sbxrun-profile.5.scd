@@ -90,7 +90,7 @@ A job that goes over one is stopped. *sbxrun-security*(7) says how each is kept.
 	memory, but apart from *memory*.
 
 *input* = 256M
-	The job file and the inputs together. Past it the job does not start.
+	The job file, the inputs and the work tree together. Past it the job does not start.
 
 *stream* = 64M
 	stdout and stderr together.
@@ -121,6 +121,10 @@ A job that goes over one is stopped. *sbxrun-security*(7) says how each is kept.
 
 *optional*
 	The same, but a glob, and skipped when absent. *base* lists the parts of _/etc_ that programs need.
+
+*hide*
+	A list of globs for names, or for the last parts of paths, that are left out of *--workdir* and *--staged* at any
+	depth. *base* lists _.git_, _.env\*_ and the usual key and credential files; see *--explain*.
 
 ## [env]
 

@@ -50,7 +50,8 @@ Its output stays data
 	*test_terminal_gets_colour_and_no_other_control*)
 
 Nothing runs outside
-	Not even a version manager's shim. (*test_nothing_is_executed_outside*)
+	Not even a version manager's shim. *--staged* runs the caller's git, with no hook, filter or fetch.
+	(*test_nothing_is_executed_outside*, *test_staged_runs_nothing_of_the_repositorys*)
 
 # CEILINGS
 

@@ -8,7 +8,8 @@ sbxrun - run code that nobody reviewed, so that it can do no harm
 
 *sbxrun* [_OPTIONS_] _FILE_ [_ARG_...]++
 *sbxrun* [_OPTIONS_] *-c* _CODE_ [_ARG_...]++
-*sbxrun* [_OPTIONS_] *-x* _COMMAND_ [_ARG_...]
+*sbxrun* [_OPTIONS_] *-x* _COMMAND_ [_ARG_...]++
+*sbxrun* [_OPTIONS_] *--batch*
 
 # DESCRIPTION
 
@@ -54,6 +55,19 @@ the job untouched. Long options cannot be abbreviated.
 	or *..* path under its last name, as _/job/a.csv_. Within a folder, links stay links, and sockets, pipes and
 	devices are left out. At most 50,000 inputs, holding 2,000,000 files, 128 folders deep.
 
+*-a, --input-args*
+	Every _ARG_ that names a regular file under the current folder becomes an input, at the same relative path; so
+	does a _COMMAND_ like _./check_. Such an _ARG_, if absolute, is made relative. A link that leads out of the folder,
+	or to a name in *mounts.hide*, is left out.
+
+*-C, --workdir* _DIR_
+	*/job* starts as a writable copy of _DIR_, less the names in *mounts.hide*. _DIR_ never changes. The copy counts
+	towards *limits.input*, and only what the job adds towards *limits.disk*. A _FILE_ within _DIR_ keeps its place.
+
+*--staged*
+	The same, from the git index of the current repository, with its top at */job*. Files are as they will be
+	committed, with no filter applied (so Git LFS files are pointers). A submodule is an empty folder.
+
 *-o, --output* _DIR_
 	Collects */out* into _DIR_, which is made if need be. See *OUTPUT*.
 
@@ -75,6 +89,12 @@ the job untouched. Long options cannot be abbreviated.
 	Prints none of sbxrun's own messages except its own failures.
 
 ## Other modes
+
+*--batch*
+	Runs many requests. See *BATCH*.
+
+*-j, --jobs* _N_
+	How many run at once, up to 1,024. The default is the number of cores.
 
 *--explain*
 	Prints every effective setting, mount and variable with where it came from, and runs nothing.
@@ -102,7 +122,7 @@ the job untouched. Long options cannot be abbreviated.
 	The working folder. It is writable, and holds the job file and the inputs, which are not.
 
 */out*
-	The only thing collected. Also *$SBXRUN_OUT*, and *out* in */job* unless that name is taken.
+	The only thing collected. Also *$SBXRUN_OUT*, and *out* in */job* unless that name is taken or */job* is a work tree.
 
 */tmp*, */dev/shm*, *$HOME*
 	Writable, private and empty at the start. With */job* and */out* they share *limits.disk*.
@@ -198,6 +218,37 @@ One JSON object, valid UTF-8, on every way out. Later versions may add fields.
 	The effective limits; and what kept *memory* (cgroup or watchdog), *processes* (cgroup or rlimit), *cpus*
 	(cgroup, affinity or watchdog) and *disk* (tmpfs). The last two are null if the job never started.
 
+# BATCH
+
+Each line of standard input is a JSON object of at most 16 MiB, and gets a fresh sandbox. The command line's profile,
+inputs and work tree apply to all. Blank lines are skipped.
+
+[[ *id*
+:[ any JSON value
+|  *code* or *file*
+:  the job, or its path on the host
+|  *args*
+:  a list of strings
+|  *stdin*
+:  a string
+|  *inputs*
+:  a list of host paths, as for *-i*
+|  *files*
+:  an object of relative names and their content in base64
+|  *timeout*
+:  seconds, or a time like "500ms"; a longer one than the profile's is lowered to it
+
+Requests can name any file that the caller can read, so they must come from a trusted writer.
+
+Results come in the order of the requests, each as soon as it can, with *request_id* and *line* added. A slow request
+holds up new ones once 64 results for each job wait behind it. A bad line gets an *error* result and costs only itself.
+
+With *-o*, each request gets a subfolder, given in *output_dir*. Its name is the id, with unusual characters
+percent-encoded, and with *@*_LINE_ added if the id is missing or repeated.
+
+Progress goes to stderr if that is a terminal. The exit status is 0 if every request's job started, whatever became of
+it, and otherwise 125.
+
 # AUDIT LOG
 
 The log is JSON Lines, in one file for each UTC day, _sbxrun-YYYY-MM-DD.jsonl_, with mode 0600. Each user needs a
@@ -206,6 +257,7 @@ folder of their own. Every record has *version* (1), *event*, *time* and the run
 A *start* record is written before the job runs. If it cannot be, the job does not run. It has:
 
 - *caller* (*uid*, *gid*, *pid*, *ppid*, *cwd*), *profile* (*name*, *source*) and *limits*
+- *workdir* and *staged*; the files of a work tree are not listed
 - *program*, *args*, and *args_sha256*, the hash of the arguments with a NUL after each
 - *variables*: their names, never their values
 - *job*: *name*, *size*, *sha256*, and the first 1 MiB as *code*, with *code_clipped*. Code that is not UTF-8 is also
@@ -252,4 +304,4 @@ cat log/*.jsonl | jq -Rj --arg id "$id" 'fromjson? | select(.id == $id) | .job.c
 
 # SEE ALSO
 
-*sbxrun-profile*(5), *sbxrun-security*(7)
+*sbxrun-profile*(5), *sbxrun-security*(7), *sbxrun-recipes*(7)

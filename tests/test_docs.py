@@ -86,6 +86,8 @@ def test_install(tmp_path):
 def test_readme_commands_run(user):
     user.write("job.py", "print('ran')")
     user.write("data.csv")
+    user.write("Makefile", "test:")
+    user.write("requests.jsonl", '{"code": ""}')
     commands = code_blocks((REPO / "README.md").read_text(), "sh")[1]
     done = user.shell("set -e\n" + commands)
     assert done.returncode == 0 and done.stdout.startswith("ran\n42\nran\n{"), done.stderr

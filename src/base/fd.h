@@ -18,6 +18,8 @@ void close_fd(int *fd);
 void close_dir(DIR **dir);
 int take_fd(int *fd);
 int fill_standard_fds(void);
+/* Each mount, watched process and worker costs us a descriptor. */
+void raise_descriptor_limit(void);
 /* Closes every descriptor but these. Negative entries are ignored. */
 int close_all_but(const int *kept, size_t count);
 

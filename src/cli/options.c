@@ -1,6 +1,7 @@
 #include "cli/options.h"
 
 #include "base/text.h"
+#include "base/units.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -16,6 +17,7 @@ struct option_entry {
     size_t field;
     enum mode mode;
     const char *key_prefix;
+    unsigned modes; /* those in which it means something; 0 for all */
 };
 
 #define FLAG(member) .effect = SETS_FLAG, .field = offsetof(struct options, member)
@@ -24,21 +26,33 @@ struct option_entry {
 #define MODE(which) .effect = SETS_MODE, .mode = (which)
 #define KEY(prefix) .effect = SETS_KEY, .key_prefix = (prefix)
 
+#define IN(which) (1U << (which))
+#define ONE_RUN (IN(MODE_ONCE) | IN(MODE_EXPLAIN))
+#define RUNS (ONE_RUN | IN(MODE_BATCH))
+
 static const struct option_entry table[] = {
-    {'c', NULL, "CODE", "run CODE with the profile's interpreter", TEXT(code)},
-    {'x', NULL, NULL, "run a command in place of the interpreter", FLAG(is_command)},
+    {'c', NULL, "CODE", "run CODE with the profile's interpreter", TEXT(code), .modes = ONE_RUN},
+    {'x', NULL, NULL, "run a command in place of the interpreter", FLAG(is_command), .modes = ONE_RUN},
     {'p', "profile", "NAME|PATH", "the profile; by default chosen by FILE's suffix", LIST(profiles)},
     {'t', "timeout", "TIME", "the wall-clock limit, as in 30s", KEY("limits.timeout=")},
     {'m', "memory", "SIZE", "the memory limit, as in 1G", KEY("limits.memory=")},
     {'s', "set", "SECTION.KEY=VALUE", "override a profile key, or add to a list", KEY("")},
     {'e', "env", "NAME=VALUE", "give the job a variable", KEY("env.")},
-    {'i', "input", "PATH", "give the job a file or folder, read-only", LIST(inputs)},
+    {'i', "input", "PATH", "give the job a file or folder, read-only", LIST(inputs), .modes = RUNS},
+    {'a', "input-args", NULL, "make an input of each ARG that names a file here", FLAG(input_args),
+     .modes = RUNS},
+    {'C', "workdir", "DIR", "start /job as a throwaway, writable copy of DIR", TEXT(workdir), .modes = RUNS},
+    {0, "staged", NULL, "start /job as a copy of the git index", FLAG(staged), .modes = RUNS},
     {'o', "output", "DIR", "collect /out into DIR", KEY("output.dir=")},
-    {0, "overwrite", NULL, "let the output replace files in DIR", FLAG(overwrite)},
-    {0, "json", NULL, "capture both streams, and print the result as JSON", FLAG(json)},
-    {0, "result", "FILE", "stream as usual, and write the result to FILE", TEXT(result_path)},
+    {0, "overwrite", NULL, "let the output replace files in DIR", FLAG(overwrite), .modes = RUNS},
+    {0, "json", NULL, "capture both streams, and print the result as JSON", FLAG(json),
+     .modes = RUNS | IN(MODE_SELFTEST)},
+    {0, "result", "FILE", "stream as usual, and write the result to FILE", TEXT(result_path),
+     .modes = ONE_RUN},
     {0, "log", "DIR", "keep an audit log in DIR", KEY("log.dir=")},
     {'q', "quiet", NULL, "print none of sbxrun's own messages but its errors", FLAG(quiet)},
+    {0, "batch", NULL, "run requests from JSON Lines on standard input", MODE(MODE_BATCH)},
+    {'j', "jobs", "N", "how many requests run at once", TEXT(jobs), .modes = IN(MODE_BATCH)},
     {0, "explain", NULL, "print each setting, mount and variable; run nothing", MODE(MODE_EXPLAIN)},
     {0, "list-profiles", NULL, "list the profiles that can be named", MODE(MODE_LIST_PROFILES)},
     {0, "doctor", NULL, "say what this host offers, and how to fix it", MODE(MODE_DOCTOR)},
@@ -47,7 +61,9 @@ static const struct option_entry table[] = {
     {'V', "version", NULL, "print the version", MODE(MODE_VERSION)},
 };
 
-enum { FIRST_LONG_VALUE = 256 };
+enum { FIRST_LONG_VALUE = 256, MAX_JOBS = 1024 };
+
+static bool is_given[LENGTH(table)];
 
 void options_print_help(void)
 {
@@ -136,9 +152,32 @@ static int take_option(struct options *options, int code, const char *word, stru
             break;
         if (code == ':')
             return fail(error, "%s needs %s", spelling_of(&table[i]), table[i].argument);
+        is_given[i] = true;
         return apply(options, &table[i], optarg ? optarg : "", error);
     }
     return refuse_unknown(word, error);
+}
+
+static int check_combination(const struct options *options, struct error *error)
+{
+    if (options->mode == MODE_HELP)
+        return 0;
+    for (size_t i = 0; i < LENGTH(table); i++)
+        if (is_given[i] && table[i].modes && !(table[i].modes & IN(options->mode)))
+            return fail(error, "%s means nothing %s%s; see sbxrun(1)", spelling_of(&table[i]),
+                        options->mode_option ? "with " : "for one run",
+                        options->mode_option ? options->mode_option : "");
+    if (options->operands.count && !(ONE_RUN & IN(options->mode)))
+        return fail(error, "%s takes no operand, but got '%s'", options->mode_option,
+                    options->operands.items[0]);
+    if (options->code && options->is_command)
+        return fail(error, "-c and -x cannot be used together");
+    if (options->workdir && options->staged)
+        return fail(error, "--workdir and --staged cannot be used together");
+    uint64_t jobs;
+    if (options->jobs && (parse_count(options->jobs, &jobs, error) < 0 || jobs < 1 || jobs > MAX_JOBS))
+        return fail(error, "--jobs must be a number from 1 to %d", MAX_JOBS);
+    return 0;
 }
 
 int options_parse(struct options *options, int argc, char **argv, struct error *error)
@@ -167,5 +206,5 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
     }
     for (int i = optind; i < argc; i++)
         PUSH(options->operands, keep_string(argv[i]));
-    return outcome;
+    return outcome ? -1 : check_combination(options, error);
 }

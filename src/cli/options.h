@@ -5,6 +5,7 @@
 
 enum mode {
     MODE_ONCE,
+    MODE_BATCH,
     MODE_HELP,
     MODE_VERSION,
     MODE_EXPLAIN,
@@ -24,8 +25,8 @@ struct options {
     string_list profiles;
     ARRAY(struct override) overrides;
     string_list inputs;
-    const char *code, *result_path;
-    bool is_command, overwrite, json, quiet;
+    const char *code, *result_path, *workdir, *jobs;
+    bool is_command, input_args, staged, overwrite, json, quiet;
     string_list operands;
 };
 
@@ -36,6 +37,12 @@ void options_print_help(void);
 /* The profile with the command line's overrides. `name` may be NULL for the one that -p gave, else base. */
 int options_load_profile(const struct options *options, const char *name, struct profile *profile,
                          struct error *error);
+/* The name of the profile that the job's suffix asks for, or NULL if the command line's stands. */
+int options_choose_profile(const struct options *options, const struct request *request, const char **name,
+                           struct error *error);
+size_t options_job_count(const struct options *options);
+/* What every request of this command line has in common. */
+struct request options_common_request(const struct options *options);
 /* Leaves the job's code unread if it comes from a stream, and says so in `*code_source`. */
 int options_make_request(const struct options *options, struct request *request, const char **code_source,
                          struct error *error);

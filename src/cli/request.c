@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -32,11 +33,12 @@ static bool names_interpreter(const struct options *options)
     return false;
 }
 
-static int choose_profile(const struct options *options, const struct request *request, const char **name,
-                          struct error *error)
+int options_choose_profile(const struct options *options, const struct request *request, const char **name,
+                           struct error *error)
 {
     *name = NULL;
-    if (options->profiles.count || request->kind == JOB_COMMAND || (!options->code && !request->name))
+    if (options->profiles.count || request->kind == JOB_COMMAND ||
+        (request->kind == JOB_FILE && !request->name))
         return 0;
     if (request->kind == JOB_FILE)
         *name = profile_for_suffix(path_suffix(request->name));
@@ -57,19 +59,34 @@ static bool is_stream(const char *path)
            (stat(path, &status) == 0 && S_ISFIFO(status.st_mode));
 }
 
+size_t options_job_count(const struct options *options)
+{
+    cpu_set_t cores;
+    if (options->jobs)
+        return strtoul(options->jobs, NULL, 10);
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
+}
+
+struct request options_common_request(const struct options *options)
+{
+    return (struct request){.input_paths = options->inputs,
+                            .input_args = options->input_args,
+                            .workdir = options->workdir,
+                            .staged = options->staged,
+                            .overwrite = options->overwrite,
+                            .stdin_fd = -1,
+                            .signal_fd = -1,
+                            .hangup_fd = -1};
+}
+
 int options_make_request(const struct options *options, struct request *request, const char **code_source,
                          struct error *error)
 {
-    *request = (struct request){.input_paths = options->inputs,
-                                .overwrite = options->overwrite,
-                                .capture = options->json,
-                                .args = options->operands,
-                                .stdin_fd = STDIN_FILENO,
-                                .signal_fd = -1,
-                                .hangup_fd = -1};
+    *request = options_common_request(options);
+    request->capture = options->json;
+    request->args = options->operands;
+    request->stdin_fd = STDIN_FILENO;
     *code_source = NULL;
-    if (options->code && options->is_command)
-        return fail(error, "-c and -x cannot be used together");
     if (options->code) {
         request->kind = JOB_CODE;
         request->code = (struct bytes){options->code, strlen(options->code)};
@@ -82,7 +99,7 @@ int options_make_request(const struct options *options, struct request *request,
         return fail(error, "nothing to run; give a FILE, -c CODE or -x COMMAND (see --help)");
     }
     const char *name;
-    if (choose_profile(options, request, &name, error) < 0 ||
+    if (options_choose_profile(options, request, &name, error) < 0 ||
         options_load_profile(options, name, &request->profile, error) < 0)
         return -1;
     request->wants_result = options->json || options->result_path || request->profile.log.dir.value;

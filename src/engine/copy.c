@@ -6,8 +6,8 @@
 #include "base/signals.h"
 #include "base/units.h"
 #include "base/walk.h"
+#include "plan/hide.h"
 
-#include <fnmatch.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/param.h>
@@ -112,20 +112,6 @@ int copy_file(struct copier *copier, const char *path, int source, struct error 
     /* make, and Python's cache, go by the time. */
     futimens(copy, (struct timespec[]){status.st_atim, status.st_mtim});
     return 0;
-}
-
-bool is_hidden(const list_setting *hidden, const char *path)
-{
-    const char *name = path_name(path);
-    FOR_EACH (pattern, *hidden) {
-        const char *tail = name;
-        for (const char *slash = pattern->value; (slash = strchr(slash, '/')) && tail > path; slash++)
-            for (tail--; tail > path && tail[-1] != '/';)
-                tail--;
-        if (fnmatch(pattern->value, tail, FNM_PATHNAME) == 0)
-            return true;
-    }
-    return false;
 }
 
 struct folder_copy {

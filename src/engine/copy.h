@@ -26,6 +26,3 @@ int copy_empty_folder(struct copier *copier, const char *path, struct error *err
 /* Returns a descriptor to write `size` bytes to. */
 int copy_begin_file(struct copier *copier, const char *path, uint64_t size, bool executable,
                     struct error *error);
-
-/* Whether a pattern matches the end of the path, in whole names. */
-bool is_hidden(const list_setting *hidden, const char *path);

@@ -1,11 +1,13 @@
 /* Private to engine/. */
 #pragma once
 
+#include "engine/copy.h"
 #include "engine/engine.h"
 
 /* For a root caller: opens the mounts that the job's uid could not reach or read. */
 int owner_open_trees(const struct plan *plan, int *trees, struct error *error);
 int owner_write_maps(pid_t pid, const struct identity *identity, struct error *error);
 
-/* Copies the job file and the inputs into the store. */
+/* Copies the job file and the inputs into the store, and the work tree into /job. */
 int stage_inputs(const struct sandbox *sandbox, struct error *error);
+int stage_git_index(struct copier *copier, struct error *error);

@@ -2,18 +2,33 @@
 #include "engine/parts.h"
 
 #include "base/fd.h"
-#include "engine/copy.h"
 
 static int stage_input(struct copier *copier, const struct input *input, struct error *error)
 {
     if (!input->source)
         return copy_bytes(copier, input->target, input->bytes, error);
-    scoped_fd source = open(input->source, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+    scoped_fd source =
+        input->through_no_link ? open_beneath(AT_FDCWD, input->source, flags, 0) : open(input->source, flags);
     if (source < 0)
         return fail_errno(error, "cannot read %s", input->source);
     int outcome = input->is_folder ? copy_folder(copier, input->target, source, NULL, error)
                                    : copy_file(copier, input->target, source, error);
     return outcome < 0 ? fail_within(error, "%s", input->source) : 0;
+}
+
+static int stage_work_tree(const struct sandbox *sandbox, struct copier *copier, struct error *error)
+{
+    const struct request *request = sandbox->plan->request;
+    scoped_fd job = copier->top = open_beneath(sandbox->storage[STORAGE_SCRATCH], SCRATCH_JOB, O_PATH, 0);
+    if (request->staged)
+        return stage_git_index(copier, error) < 0 ? fail_within(error, "--staged") : 0;
+    scoped_fd source = open(request->workdir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (source < 0)
+        return fail_errno(error, "--workdir: cannot read %s", request->workdir);
+    if (copy_folder(copier, "", source, &request->profile.hide, error) < 0)
+        return fail_within(error, "--workdir %s (mounts.hide leaves names out)", request->workdir);
+    return 0;
 }
 
 static int stage_all(const struct sandbox *sandbox, struct error *error)
@@ -25,7 +40,7 @@ static int stage_all(const struct sandbox *sandbox, struct error *error)
     FOR_EACH (input, sandbox->plan->inputs)
         if (stage_input(&copier, input, error) < 0)
             return -1;
-    return 0;
+    return has_work_tree(sandbox->plan->request) ? stage_work_tree(sandbox, &copier, error) : 0;
 }
 
 int stage_inputs(const struct sandbox *sandbox, struct error *error)

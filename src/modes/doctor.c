@@ -25,8 +25,8 @@ static void print_enforcement(const json_t *result, const struct cgroup *cgroup)
     const json_t *by = json_object_get(result, "enforced_by");
     static const char *const ceilings[] = {"memory", "processes", "cpus", "disk"};
     for (size_t i = 0; i < LENGTH(ceilings); i++)
-        print_row(ceilings[i], keep_format("kept by: %s", trial_text(by, ceilings[i])));
-    if (same(trial_text(by, "memory"), "cgroup")) {
+        print_row(ceilings[i], keep_format("kept by: %s", json_field_text(by, ceilings[i])));
+    if (same(json_field_text(by, "memory"), "cgroup")) {
         print_row("cgroup", keep_format("delegated: %s", cgroup->path));
         return;
     }
@@ -80,9 +80,9 @@ int mode_doctor(const struct options *options)
     if (uname(&system) == 0)
         print_row("kernel", keep_format("Linux %s on %s", system.release, system.machine));
     print_row("caller", keep_format("uid %u", geteuid()));
-    if (!same(trial_text(result, "status"), "ok")) {
-        print_row("sandbox", keep_format("DOES NOT WORK: %s %s", trial_text(result, "message"),
-                                         trial_text(result, "stderr")));
+    if (!same(json_field_text(result, "status"), "ok")) {
+        print_row("sandbox", keep_format("DOES NOT WORK: %s %s", json_field_text(result, "message"),
+                                         json_field_text(result, "stderr")));
         return EXIT_OWN_FAILURE;
     }
     print_row("sandbox", "works: seven namespaces, no capabilities, a system call filter");

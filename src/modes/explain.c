@@ -54,6 +54,9 @@ static void print_plan(const struct plan *plan, const struct cgroup *cgroup)
     puts("\nMounts");
     FOR_EACH (step, plan->view)
         print_row(keep_format("%s: %s", step->target, describe_step(step)), step->reason);
+    if (has_work_tree(plan->request))
+        print_row(JOB_FOLDER ": starts as a copy, less mounts.hide",
+                  plan->request->staged ? "the git index" : plan->request->workdir);
     FOR_EACH (input, plan->inputs)
         print_row(keep_format(JOB_FOLDER "/%s: read-only copy", input->target),
                   input->source ? input->source : "the code");

@@ -43,8 +43,8 @@ static const char *describe_miss(const json_t *result)
 {
     if (json_integer_value(json_object_get(result, "exit_code")) == PROBE_GOT_THROUGH)
         return "the probe got through";
-    return keep_format("%s: %s %s", trial_text(result, "status"), trial_text(result, "message"),
-                       trial_text(result, "stderr"));
+    return keep_format("%s: %s %s", json_field_text(result, "status"), json_field_text(result, "message"),
+                       json_field_text(result, "stderr"));
 }
 
 static void try_ceiling(struct selftest *test, const char *probe, const char *status, const char *tries,
@@ -54,8 +54,8 @@ static void try_ceiling(struct selftest *test, const char *probe, const char *st
         return;
     scoped_json result =
         trial_run(&test->profile, probe, format_count(2 * limit + (same(probe, "loop") ? 1000 : 8)).text);
-    bool held = same(trial_text(result, "status"), status);
-    record(test, status, tries, held, held ? trial_text(result, "message") : describe_miss(result));
+    bool held = same(json_field_text(result, "status"), status);
+    record(test, status, tries, held, held ? json_field_text(result, "message") : describe_miss(result));
 }
 
 static void try_wall(struct selftest *test, const char *probe, const char *tries, const char *argument,
@@ -64,7 +64,7 @@ static void try_wall(struct selftest *test, const char *probe, const char *tries
     if (signals_pending_cancel())
         return;
     scoped_json result = trial_run(&test->profile, probe, argument);
-    bool held = same(trial_text(result, "status"), "ok");
+    bool held = same(json_field_text(result, "status"), "ok");
     record(test, probe, tries, held,
            held ? if_held : keep_format("%s%s%s", describe_miss(result), *argument ? ": " : "", argument));
 }
@@ -126,14 +126,15 @@ static void print_table(const struct selftest *test)
     json_t *check;
     json_array_foreach (test->checks, index, check)
         printf("%-9s %-10s %-28s %s\n", json_is_true(json_object_get(check, "held")) ? "held" : "NOT HELD",
-               trial_text(check, "name"), trial_text(check, "probe"), shown(trial_text(check, "detail")));
+               json_field_text(check, "name"), json_field_text(check, "probe"),
+               shown(json_field_text(check, "detail")));
 }
 
 static int try_all(struct selftest *test, struct error *error)
 {
     scoped_json first = trial_run(&test->profile, "state", "");
-    if (same(trial_text(first, "status"), "error"))
-        return fail(error, "%s", trial_text(first, "message"));
+    if (same(json_field_text(first, "status"), "error"))
+        return fail(error, "%s", json_field_text(first, "message"));
     try_ceilings(test);
     if (try_network(test, error) < 0 || try_file(test, error) < 0 || setenv(CANARY_VARIABLE, "secret", 1) < 0)
         return -1;

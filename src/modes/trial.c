@@ -28,9 +28,3 @@ json_t *trial_run(const struct profile *profile, const char *probe, const char *
     free_pointer(&request.inline_files.items);
     return result;
 }
-
-const char *trial_text(const json_t *object, const char *field)
-{
-    const char *text = json_string_value(json_object_get(object, field));
-    return text ? text : "";
-}

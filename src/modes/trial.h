@@ -5,4 +5,3 @@
 
 /* Returns the result, which the caller releases. */
 json_t *trial_run(const struct profile *profile, const char *probe, const char *argument);
-const char *trial_text(const json_t *object, const char *field);

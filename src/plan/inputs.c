@@ -4,28 +4,49 @@
 #include "base/buffer.h"
 #include "base/fd.h"
 #include "base/path.h"
-#include "base/units.h"
+#include "plan/hide.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-static const char *generated_job_name(const struct profile *profile)
+/* A work tree may well have a main.py of its own. */
+static const char *generated_job_name(const struct request *request)
 {
-    return keep_format("main%s", profile->suffixes.count ? profile->suffixes.items[0].value : "");
+    const list_setting *suffixes = &request->profile.suffixes;
+    return keep_format("%smain%s", has_work_tree(request) ? "sbxrun-" : "",
+                       suffixes->count ? suffixes->items[0].value : "");
+}
+
+/* The path relative to the folder, or NULL if it is not under it. Both are absolute and tidy. */
+static const char *below(const char *path, const char *folder)
+{
+    if (!path || !folder || !path_within(path, folder) || same(path, folder))
+        return NULL;
+    return path + strlen(folder) + !same(folder, "/");
+}
+
+/* A job file that is part of the work tree keeps its place there. */
+static const char *job_file_name(const struct request *request)
+{
+    const char *folder = has_work_tree(request) ? path_real(path_parent(request->name)) : NULL;
+    const char *placed = folder ? below(path_join(folder, path_name(request->name)),
+                                        path_real(request->workdir ? request->workdir : "."))
+                                : NULL;
+    return placed ? placed : keep_string(path_name(request->name));
 }
 
 static int add_job_file(struct plan *plan, struct error *error)
 {
     const struct request *request = plan->request;
-    struct input job = {.bytes = request->code, .target = generated_job_name(&request->profile)};
+    struct input job = {.bytes = request->code, .target = generated_job_name(request)};
     if (request->kind == JOB_FILE) {
         struct stat status;
         if (stat(request->name, &status) < 0)
             return fail_errno(error, "cannot read the job file %s", request->name);
         if (!S_ISREG(status.st_mode))
             return fail(error, "the job file %s is not a regular file", request->name);
-        job = (struct input){.target = keep_string(path_name(request->name)), .source = request->name};
+        job = (struct input){.target = job_file_name(request), .source = request->name};
     }
     plan->job_file = job.target;
     PUSH(plan->inputs, job);
@@ -67,6 +88,31 @@ static int add_path(struct plan *plan, const char *path, struct error *error)
     PUSH(plan->inputs,
          (struct input){.target = target, .source = path, .is_folder = S_ISDIR(status.st_mode)});
     return 0;
+}
+
+/* A hook's arguments come from the commit, so a link among them may lead neither out of the tree nor to a
+ * secret in it. Returns the argument as the job needs it. */
+static const char *add_if_local_file(struct plan *plan, const char *here, const char *arg)
+{
+    struct stat status;
+    if (stat(arg, &status) < 0 || !S_ISREG(status.st_mode))
+        return arg;
+    const char *target = below(path_tidy(path_join(here, arg)), here), *source = below(path_real(arg), here);
+    if (!target || !source ||
+        (!same(source, target) && is_within_hidden(&plan->request->profile.hide, source)))
+        return arg;
+    PUSH(plan->inputs, (struct input){.target = target, .source = source, .through_no_link = true});
+    return arg[0] == '/' ? keep_format("%s%s", target[0] == '-' ? "./" : "", target) : arg;
+}
+
+static void add_arguments(struct plan *plan)
+{
+    const struct request *request = plan->request;
+    const char *here = request->input_args ? path_real(".") : NULL;
+    if (here && request->kind == JOB_COMMAND && request->name[0] != '/' && strchr(request->name, '/'))
+        add_if_local_file(plan, here, request->name);
+    FOR_EACH (arg, request->args)
+        PUSH(plan->args, here ? add_if_local_file(plan, here, *arg) : *arg);
 }
 
 static int compare_inputs(const void *a, const void *b)
@@ -116,6 +162,7 @@ int inputs_plan(struct plan *plan, struct error *error)
     FOR_EACH (path, request->input_paths)
         if (add_path(plan, *path, error) < 0)
             return -1;
+    add_arguments(plan);
     FOR_EACH (file, request->inline_files) {
         if (!path_stays_below(file->target))
             return fail(error, "the file name '%.200s' must be a relative path with no '.' or '..'",

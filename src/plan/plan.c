@@ -79,7 +79,7 @@ static int plan_command(struct plan *plan, struct buffer *search, struct error *
         PUSH(plan->argv, path_join(JOB_FOLDER, plan->job_file));
     }
     add_search_folder(search, plan->argv.items[0]);
-    FOR_EACH (arg, request->args)
+    FOR_EACH (arg, plan->args)
         PUSH(plan->argv, keep_string(*arg));
     PUSH(plan->argv, NULL);
     return 0;
@@ -118,7 +118,7 @@ static void plan_environment(struct plan *plan, const char *search)
 int plan_make(struct plan *plan, const struct request *request, bool has_cgroup, struct error *error)
 {
     *plan = (struct plan){.request = request, .limits = &request->profile.limits, .has_cgroup = has_cgroup};
-    plan->links_out = true;
+    plan->links_out = !has_work_tree(request);
     scoped_buffer search = {0};
     if (identity_choose(&plan->identity, error) < 0 || cpus_choose(plan, error) < 0 ||
         inputs_plan(plan, error) < 0 || view_add_system(plan, error) < 0)

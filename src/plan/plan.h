@@ -54,7 +54,8 @@ struct plan {
     view view;
     input_list inputs;
     const char *job_file; /* relative to /job; NULL for a command */
-    string_list argv;     /* ends with NULL */
+    string_list args;
+    string_list argv; /* ends with NULL */
     list_setting variables;
     string_list environment; /* ends with NULL */
     cpu_set_t cpus;
@@ -70,4 +71,6 @@ static inline uint64_t disk_inode_budget(const struct limits *limits)
 }
 
 int identity_choose(struct identity *identity, struct error *error);
+/* The program of that name on the caller's PATH. */
+int program_find(const char *name, const char **found, struct error *error);
 int plan_make(struct plan *plan, const struct request *request, bool has_cgroup, struct error *error);

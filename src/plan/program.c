@@ -33,7 +33,7 @@ static bool is_program(const char *path)
 }
 
 /* Relative entries are skipped: they would let the job's folder choose the interpreter. */
-static int search_path(const char *name, const char **found, struct error *error)
+int program_find(const char *name, const char **found, struct error *error)
 {
     const char *search = getenv("PATH");
     char *rest = keep_string(search && *search ? search : "/usr/local/bin:/usr/bin:/bin");
@@ -150,7 +150,7 @@ static int need_script_interpreter(struct exposure *exposure, const char *path)
     struct error ignored;
     if (same(path_name(program), "env") && rest) {
         rest = trim(rest);
-        if (search_path(strsep(&rest, " \t"), &program, &ignored) < 0)
+        if (program_find(strsep(&rest, " \t"), &program, &ignored) < 0)
             return 0;
     }
     if (program[0] == '/')
@@ -195,7 +195,7 @@ int program_expose(struct plan *plan, const char *name, const char **path, struc
 {
     *path = name;
     if (!strchr(name, '/')) {
-        if (search_path(name, path, error) < 0)
+        if (program_find(name, path, error) < 0)
             return -1;
     } else if (name[0] != '/' || is_in_view(plan, name)) {
         return 0;
@@ -204,7 +204,7 @@ int program_expose(struct plan *plan, const char *name, const char **path, struc
                          strerror(errno));
     } else if (!is_program(name)) {
         return fail_with(error, EXIT_CANNOT_RUN, "cannot run %s: it is not an executable file", name);
-    } else if (shim_resolve(path, error) < 0 || (!*path && search_path(path_name(name), path, error) < 0)) {
+    } else if (shim_resolve(path, error) < 0 || (!*path && program_find(path_name(name), path, error) < 0)) {
         return -1;
     }
     *path = path_tidy(*path);

@@ -16,6 +16,7 @@ struct input {
     const char *source; /* on the host, or NULL if the content is in `bytes` */
     struct bytes bytes;
     bool is_folder;
+    bool through_no_link; /* the source was chosen from what may be the job's own tree */
 };
 
 typedef ARRAY(struct input) input_list;
@@ -29,6 +30,8 @@ struct request {
     string_list input_paths;
     input_list inline_files;
     bool input_args;
+    const char *workdir;
+    bool staged;
     bool overwrite;
 
     bool capture;      /* keep the streams for the result, and relay nothing */
@@ -38,3 +41,8 @@ struct request {
     int signal_fd;
     int hangup_fd; /* the run is cancelled when this pipe's other end closes; or -1 */
 };
+
+static inline bool has_work_tree(const struct request *request)
+{
+    return request->workdir || request->staged;
+}

@@ -116,6 +116,8 @@ int audit_start(const struct journal *journal, const struct plan *plan, int copi
         record, "profile",
         json_pack("{so so}", "name", json_text(profile->name), "source", json_text(profile->source)));
     json_object_set_new(record, "limits", limits_to_json(plan->limits));
+    json_object_set_new(record, "workdir", json_text(plan->request->workdir));
+    json_object_set_new(record, "staged", json_boolean(plan->request->staged));
     add_arguments(record, plan);
     struct input_listing listing = {json_array(), plan->job_file};
     json_object_set_new(record, "inputs", listing.inputs);

@@ -133,3 +133,9 @@ json_t *result_to_json(const struct result *result)
                                   result->processes_by, "cpus", result->cpus_by, "disk", result->disk_by));
     return object;
 }
+
+const char *json_field_text(const json_t *object, const char *field)
+{
+    const char *text = json_string_value(json_object_get(object, field));
+    return text ? text : "";
+}

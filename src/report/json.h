@@ -14,6 +14,8 @@ json_t *limits_to_json(const struct limits *limits);
 /* Any bytes, as a string: U+FFFD stands for what is not UTF-8. NULL becomes null. */
 json_t *json_text(const char *text);
 json_t *json_bytes(const char *bytes, size_t length);
+/* "" unless the field is a string. */
+const char *json_field_text(const json_t *object, const char *field);
 /* Adds one line, in which nothing is a control character to a terminal or a line break to any reader. */
 void json_add_line(struct buffer *out, const json_t *value);
 int json_write_line(int fd, const json_t *value);

@@ -16,16 +16,6 @@ struct run {
     int destination;
 };
 
-/* Each mount and each of the job's processes costs us a descriptor. */
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < limit.rlim_max) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static int log_start(const struct run *run, const struct sandbox *sandbox, struct error *error)
 {
     if (run->journal.folder < 0)

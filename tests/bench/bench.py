@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import many
 import measure
 import single
 
@@ -14,9 +15,11 @@ ORDINARY_UID = 4242
 
 
 def main():
-    benchmarks = {benchmark.__name__: benchmark for module in [single] for benchmark in module.BENCHMARKS}
+    benchmarks = {benchmark.__name__: benchmark for module in [single, many] for benchmark in module.BENCHMARKS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="any of: " + ", ".join(benchmarks))
+    parser.add_argument("--corpus", type=lambda path: Path(path).read_bytes(), help="HumanEval.jsonl.gz")
+    parser.add_argument("--requests", type=int, default=100_000, help="how many the flatness benchmark sends")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory(prefix="sbxrun-bench-") as folder:

@@ -1,0 +1,35 @@
+/* Lines in on standard input and out on standard output, for the modes that serve many requests. Neither side
+ * blocks, so a signal is always heard. */
+#pragma once
+
+#include "report/json.h"
+
+#include <poll.h>
+
+enum { MAX_LINE_BYTES = 16 << 20 };
+
+struct lines {
+    struct buffer in;
+    size_t taken, searched; /* offsets in `in` */
+    bool skipping, at_end;
+    int read_error;
+    uint64_t number; /* of the line last returned */
+
+    struct buffer out;
+    int write_error;
+};
+
+enum line_kind { LINE_NONE, LINE_READY, LINE_TOO_LONG };
+
+/* The next line that is not blank, if it has come. `*line` lasts until the next call of any of these. */
+enum line_kind lines_next(struct lines *lines, struct bytes *line);
+void lines_read(struct lines *lines);
+/* After lines_next has returned LINE_NONE: whether more can come. */
+struct pollfd lines_wants_input(const struct lines *lines);
+
+void lines_add(struct lines *lines, const json_t *value);
+void lines_write(struct lines *lines);
+/* With nothing to write, this still wakes if the reader goes away. */
+struct pollfd lines_wants_output(const struct lines *lines);
+/* Writes what is left, for as long as the reader keeps taking it. */
+void lines_flush_briefly(struct lines *lines);

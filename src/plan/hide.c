@@ -1,0 +1,32 @@
+#include "plan/hide.h"
+
+#include "base/buffer.h"
+#include "base/path.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+bool is_hidden(const list_setting *hidden, const char *path)
+{
+    const char *name = path_name(path);
+    FOR_EACH (pattern, *hidden) {
+        const char *tail = name;
+        for (const char *slash = pattern->value; (slash = strchr(slash, '/')) && tail > path; slash++)
+            for (tail--; tail > path && tail[-1] != '/';)
+                tail--;
+        if (fnmatch(pattern->value, tail, FNM_PATHNAME) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool is_within_hidden(const list_setting *hidden, const char *path)
+{
+    scoped_buffer above = {0};
+    buffer_add_string(&above, path);
+    while (above.length && !is_hidden(hidden, above.data)) {
+        const char *slash = strrchr(above.data, '/');
+        buffer_truncate(&above, slash ? (size_t)(slash - above.data) : 0);
+    }
+    return above.length > 0;
+}

@@ -1,0 +1,8 @@
+/* mounts.hide. A pattern matches the end of a path, in whole names. */
+#pragma once
+
+#include "profile/profile.h"
+
+bool is_hidden(const list_setting *hidden, const char *path);
+/* The same for the path and each folder above it. */
+bool is_within_hidden(const list_setting *hidden, const char *path);

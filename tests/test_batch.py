@@ -1,0 +1,152 @@
+"""--batch."""
+import base64
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from harness import descendants, is_alive, status_field, tree, wait_until
+
+
+def as_line(request):
+    return request if isinstance(request, bytes) else json.dumps(request).encode() + b"\n"
+
+
+def batch(caller, requests, *flags):
+    done = caller.run("--batch", "-t", "30", *(flags or ["-p", "sh"]), input=b"".join(map(as_line, requests)))
+    assert done.stderr == b""
+    return [json.loads(line) for line in done.stdout.splitlines()], done.returncode
+
+
+def test_results_come_in_order_and_jobs_run_at_once(caller):
+    requests = [{"id": i, "code": f"date +%s.%N; sleep {0.9 - i * 0.3}; date +%s.%N; exit {i}"} for i in range(3)]
+    results, status = batch(caller, requests, "-p", "sh", "-j", "3")
+    assert [(r["request_id"], r["line"], r["exit_code"]) for r in results] == [(0, 1, 0), (1, 2, 1), (2, 3, 2)]
+    assert status == 0 and float(results[2]["stdout"].split()[0]) < float(results[0]["stdout"].split()[1])
+
+
+def test_jobs_is_a_ceiling(user):
+    results, _ = batch(user, [{"code": "date +%s.%N; sleep .1; date +%s.%N"}] * 3, "-p", "sh", "-j", "1")
+    times = [float(time) for result in results for time in result["stdout"].split()]
+    assert times == sorted(times)
+
+
+def test_every_field(caller):
+    caller.write("job.py", "import sys; print(sys.argv[1:], repr(input()), [open(n).read() for n in ('a', 'b', 'd/c')])")
+    caller.write("a", "all")
+    caller.write("b", "own")
+    [result], _ = batch(caller, [{"id": {"k": ["é"]}, "file": "job.py", "args": ["x y"], "stdin": "in\0\n", "inputs": ["b"],
+                                  "files": {"d/c": base64.b64encode(b"inline").decode()}, "timeout": None}], "-i", "a")
+    assert result["stdout"] == "['x y'] 'in\\x00' ['all', 'own', 'inline']\n" and result["request_id"] == {"k": ["é"]}
+
+
+def test_timeout_can_only_be_lowered(user):
+    results, _ = batch(user, [{"code": ":", "timeout": value} for value in (2.5, "1500ms", 99, "1h", 1e300)])
+    assert [result["limits"]["timeout_ms"] for result in results] == [2500, 1500, 30000, 30000, 30000]
+
+
+@pytest.mark.parametrize("line, words", [
+    (b"{oops\n", "JSON"), (b"[1]\n", "must be an object"), (b'{"code": "\xff"}\n', "UTF-8"), (b"[" * 100000 + b"\n", "depth"),
+    (b'{"code": "a", "code": "b"}\n', "duplicate"), ({}, "either"), ({"code": "", "file": "a"}, "either"),
+    ({"code": 1}, "must be a string"), ({"code": "", "agrs": []}, "did you mean 'args'"),
+    ({"code": "", "args": "a"}, "list of strings"), ({"code": "", "args": ["a\0"]}, "NUL"),
+    ({"code": "", "timeout": 0}, "timeout"), ({"code": "", "timeout": True}, "timeout"),
+    ({"code": "", "files": {"a": "?"}}, "base64"), ({"code": "", "files": {"../a": ""}}, "relative path"),
+    ({"code": "", "files": {"/etc/a": ""}}, "relative path"), ({"code": "", "files": {"main.sh": ""}}, "both appear"),
+    ({"code": "", "inputs": ["missing"]}, "missing"), ({"file": "missing.sh"}, "missing.sh"),
+], ids=lambda value: repr(value)[:24])
+def test_bad_line_costs_only_itself(user, line, words):
+    results, status = batch(user, [b'\xef\xbb\xbf{"code": ":"}\r\n', b" \r\n", line, b"\n", b'{"code": ":"}'])
+    assert [(result["line"], result["status"]) for result in results] == [(1, "ok"), (3, "error"), (5, "ok")]
+    assert status == 125 and results[1]["message"].startswith("line 3: ") and words in results[1]["message"]
+
+
+def test_many_bad_lines_in_a_row(user):
+    results, _ = batch(user, [b"x\n"] * 1000 + [{"code": ":"}], "-p", "sh", "-j", "1")
+    assert len(results) == 1001 and results[-1]["status"] == "ok"
+
+
+@pytest.fixture
+def held_open(caller):
+    with caller.start("--batch", "-p", "sh", "-t", "60", "-j", "4", stdin=subprocess.PIPE,
+                      preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as running:
+        def send(request):
+            running.stdin.write(as_line(request))
+            running.stdin.flush()
+
+        def ask(request):
+            send(request)
+            return json.loads(running.stdout.readline())
+
+        running.send, running.ask = send, ask
+        yield running
+        running.kill()
+
+
+def test_one_at_a_time_with_flat_memory_and_descriptors(held_open):
+    def use(count):
+        for i in range(count):
+            assert held_open.ask({"id": i, "code": f"echo {i}"})["stdout"] == f"{i}\n"
+        return int(status_field(held_open.pid, "RssAnon")[0]), len(os.listdir(f"/proc/{held_open.pid}/fd"))
+
+    before, after = use(300), use(300)
+    assert after[0] - before[0] < 32 and after[1] == before[1]
+
+
+def test_long_line_is_not_held(held_open):
+    for _ in range(100):
+        held_open.send(b"x" * (1 << 20))
+    assert "16 MiB" in held_open.ask(b"\n")["message"] and held_open.ask({"code": ":"})["line"] == 2
+    assert int(status_field(held_open.pid, "VmHWM")[0]) < 48 << 10
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_signal_ends_every_sandbox(held_open, number):
+    for _ in range(3):
+        held_open.send({"code": "trap '' INT; exec sleep 60"})
+    inside = wait_until(lambda: (pids := descendants(held_open.pid)) and sum(
+        is_alive(pid) and status_field(pid, "Name") == ["sleep"] for pid in pids[-3:] + pids[:-3]) == 3 and pids)
+    held_open.send_signal(number)
+    assert held_open.wait(20) == -number
+    wait_until(lambda: not any(map(is_alive, inside)))
+    statuses = [json.loads(line)["status"] for line in held_open.stdout]
+    assert statuses == (["cancelled"] * 3 if number == signal.SIGINT else [])
+
+
+def test_closed_reader_ends_the_batch(user):
+    done = user.shell("""yes '{"code": ":"}' | sbxrun --batch -p sh | head -1 | jq .line; echo ${PIPESTATUS[1]}""")
+    assert (done.stdout, done.stderr) == ("1\n141\n", "")
+
+
+def test_no_request_reaches_another(caller):
+    look = "sleep .3; grep -rlsa 'sec[r]et' /job /out /tmp /dev/shm ~ /proc/[0-9]*/{cmdline,environ} -; ls /proc/self/fd"
+    results, _ = batch(caller, [{"code": "echo secret | tee /tmp/a /out/a ~/a; sleep 1", "args": ["secret"]},
+                                {"code": look}, {"code": look, "stdin": "secret"}], "-p", "sh", "-j", "3")
+    assert results[1]["stdout"].split() == list("0123") and "(standard input)" in results[2]["stdout"]
+
+
+def test_each_request_has_its_own_subfolder(caller):
+    ids = ["a", "a", "A/1", "..", "../x", "", None, 1, "1", "x" * 999, "x" * 998, "é\n", "link", "-rf"]
+    (caller.mkdir("results") / "link").symlink_to(caller.mkdir("elsewhere"))
+    requests = [{"id": name, "code": f"echo {i} > out/n"} for i, name in enumerate(ids)]
+    for flags in [], ["--overwrite"]:
+        results, status = batch(caller, requests, "-p", "sh", "-o", "results", *flags)
+        folders = [caller.folder / result["output_dir"] for result in results]
+        assert [(folder / "n").read_text() for folder in folders] == [f"{i}\n" for i in range(len(ids))]
+        assert {folder.parent for folder in folders} == {caller.folder / "results"} and status == 0
+        assert [folder.name for folder in folders[:4]] == ["a", "a@2", "A%2F1", "%2E."]
+    assert tree(caller.folder / "elsewhere") == {}
+
+
+def test_tally_on_a_terminal(user):
+    user.write("requests", '{"code": ":"}\n{"code": "false"}\nx\n')
+    shown = user.shell("script -qc 'sbxrun --batch -p sh < requests > results' /dev/null").stdout
+    assert shown.splitlines()[-1] == "sbxrun: 3 done: 1 ok, 1 not ok, 1 not started"
+
+
+@pytest.mark.parametrize("args", [["--batch", "job.py"], ["--batch", "--result", "r"], ["--batch", "-j", "0"],
+                                  ["-j", "2", "-x", "true"], ["--batch", "--doctor"], ["--doctor", "-i", "a"]])
+def test_option_that_does_not_fit_the_mode_is_refused(user, args):
+    assert user.run(*args).returncode == 125

@@ -1,0 +1,129 @@
+"""The recipes in the manual, as they are written there."""
+import json
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import PYTHON, REPO, code_blocks, descendants, manual_page, wait_until
+
+COMMIT = "git -c user.name=test -c user.email=test@example.test commit -qm change"
+
+
+def recipe(start):
+    [found] = [block for block in code_blocks(manual_page("sbxrun-recipes")) if block.startswith(start)]
+    return found.replace("\\\\", "\\")
+
+
+@pytest.fixture
+def project(caller):
+    caller.write("repo/Makefile", "test:\n\ttouch made\n\tpython3 app.py\n")
+    caller.shell("git init -q repo")
+
+    def commit(code, unstaged=None):
+        caller.write("repo/app.py", code)
+        caller.shell("git -C repo add .")
+        caller.write("repo/app.py", unstaged or code)
+        done = caller.shell(f"cd repo; {COMMIT}")
+        assert not (caller.folder / "repo/made").exists()
+        return done
+
+    return commit
+
+
+def test_plain_git_hook(caller, project):
+    caller.write("repo/.git/hooks/pre-commit", recipe("#!/bin/sh"), 0o755)
+    assert "ZeroDivisionError" in project("1 / 0\n", unstaged="pass\n").stderr
+    assert caller.shell("git -C repo log").returncode != 0
+    assert project("pass\n", unstaged="1 / 0\n").returncode == 0
+    # "commit -a" hands the hook an index of its own.
+    assert caller.shell(f"cd repo; {COMMIT} -a").returncode != 0
+
+
+def test_pre_commit(caller, project):
+    caller.write("hooks/.pre-commit-hooks.yaml", (REPO / ".pre-commit-hooks.yaml").read_text())
+    revision = caller.shell(f"cd hooks; git init -q; git add .; {COMMIT}; git rev-parse HEAD").stdout.strip()
+    caller.write("repo/.pre-commit-config.yaml",
+                 recipe("repos:").replace("URL", str(caller.folder / "hooks")).replace("REVISION", revision))
+    assert caller.shell("cd repo; pre-commit install").returncode == 0
+    for code, complaint in ("import os\n", "app.py:1:1: F401"), ("1 / 0\n", "ZeroDivisionError"):
+        refused = project(code)
+        assert refused.returncode != 0 and complaint in refused.stderr
+    assert project("pass\n").returncode == 0
+
+
+def test_python_wrapper(user):
+    user.write("wrap.py", recipe("import json") + """
+heard = []
+print(run_until_it_works("1 / 0", lambda code, error: heard.append(error) or "print(42)")["stdout"], end="")
+print(run_until_it_works("1 / 0", lambda code, error: heard.append(error) or code)["status"], len(heard))
+print("ZeroDivisionError" in heard[0])""")
+    assert user.shell(f"{PYTHON} wrap.py").stdout == "42\nfailed 3\nTrue\n"
+
+
+def test_node_wrapper(user):
+    user.write("wrap.js", recipe("const { execFile }") + """
+(async () => {
+  const heard = [];
+  process.stdout.write((await runUntilItWorks("oops", (_, error) => heard.push(error) && "console.log(42)")).stdout);
+  console.log((await runUntilItWorks("oops", (code, error) => heard.push(error) && code)).status, heard.length);
+  console.log(heard[0].includes("ReferenceError"));
+})();""")
+    assert user.shell("node wrap.js").stdout == "42\nfailed 3\ntrue\n"
+
+
+def start_sshd(folder, binary):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    home = folder / str(port)
+    home.mkdir()
+    options = [f"ListenAddress=127.0.0.1:{port}", f"HostKey={folder}/key", f"AuthorizedKeysFile={folder}/key.pub",
+               "StrictModes=no", "PidFile=none", "PasswordAuthentication=no", "UsePAM=no",
+               f"SetEnv=PATH={binary.parent}:/usr/bin:/bin HOME={home} SBXRUN_LOG={home}"]
+    command = ["/usr/sbin/sshd", "-D", "-f", "/dev/null", *(f"-o{option}" for option in options)]
+    if os.getuid() == 0:  # it needs /run/sshd, and this machine's /run is not ours to change
+        command = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs -o mode=755 none /run; mkdir /run/sshd; exec "$@"', "-",
+                   *command]
+    server = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+    wait_until(lambda: f":{port:04X} 00000000:0000 0A" in Path("/proc/net/tcp").read_text())
+    return server, port, home
+
+
+def stop_host(server):
+    pids = descendants(server.pid) if server.poll() is None else []
+    server.kill()
+    server.wait()
+    for pid in pids:
+        try:
+            os.kill(pid, signal.SIGKILL)
+        except ProcessLookupError:
+            pass
+
+
+def test_two_hosts_and_one_is_lost(binary, tmp_path):
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True)
+    hosts = [start_sshd(tmp_path, binary) for _ in range(2)]
+    (tmp_path / "config").write_text(
+        f"IdentityFile {tmp_path}/key\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null\nLogLevel ERROR\n"
+        "BatchMode yes\nHostName 127.0.0.1\n" + "".join(f"Host host{port}\nPort {port}\n" for _, port, _ in hosts))
+    (tmp_path / "ssh").write_text(f'#!/bin/sh\nexec /usr/bin/ssh -F {tmp_path}/config "$@"')
+    (tmp_path / "ssh").chmod(0o755)
+    (tmp_path / "hosts").write_text("".join(f"host{port}\n" for _, port, _ in hosts))
+    (tmp_path / "requests.jsonl").write_text("".join(
+        json.dumps({"id": i, "code": f"import time; time.sleep(.1); print({i})"}) + "\n" for i in range(70)))
+    try:
+        with subprocess.Popen(["sh", "-c", recipe("unanswered")], cwd=tmp_path, stderr=subprocess.DEVNULL,
+                              stdin=subprocess.DEVNULL,
+                              env={"PATH": f"{tmp_path}:/usr/bin:/bin", "HOME": str(tmp_path)}) as spreading:
+            wait_until(lambda: all(any(home.glob("*.jsonl")) for _, _, home in hosts), 30)
+            stop_host(hosts[0][0])
+            spreading.wait(120)
+    finally:
+        for server, _, _ in hosts:
+            stop_host(server)
+    results = [json.loads(line) for line in (tmp_path / "results.jsonl").read_text().splitlines()]
+    assert sorted((r["request_id"], r["stdout"]) for r in results) == [(i, f"{i}\n") for i in range(70)]
+    assert next(hosts[0][2].glob("*.jsonl")).read_text().count('"event":"end"') < 20
