@@ -108,13 +108,16 @@ touch results.jsonl
 for round in 1 2 3; do
     unanswered > left.jsonl
     [ -s left.jsonl ] || break
-    parallel --pipe -N 20 -j 1 --sshloginfile hosts --filter-hosts \\
+    parallel 'ssh -o ConnectTimeout=5 {} true && echo 1/{}' :::: hosts > live
+    [ -s live ] || break
+    parallel --pipe -N 20 --sshloginfile ./live \\
         sbxrun -p python --batch < left.jsonl >> results.jsonl
 done
 ```
 
 Results come in the order in which blocks finish. If a host is lost, its unfinished requests have no result, and the
-next round deals them to the hosts that are left. A request can thus run twice.
+next round deals them to the hosts that are left. A request can thus run twice. Afterwards *unanswered* prints any
+that are still left.
 
 # SEE ALSO
 
