@@ -4,8 +4,6 @@
 
 #include <stdio.h>
 
-static const char overflow_detail[] = "(others, not listed)";
-
 static struct blocked_attempt *find(const struct blocked *blocked, enum blocked_kind kind, const char *detail)
 {
     for (size_t i = 0; i < blocked->count; i++)
@@ -29,7 +27,7 @@ void blocked_add_many(struct blocked *blocked, enum blocked_kind kind, const cha
 
     struct blocked_attempt *attempt = find(blocked, kind, detail);
     if (!attempt && blocked->of_kind[kind] >= BLOCKED_PER_KIND) {
-        detail = overflow_detail;
+        detail = BLOCKED_OVERFLOW;
         attempt = find(blocked, kind, detail);
     }
     if (!attempt) {

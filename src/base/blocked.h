@@ -9,6 +9,8 @@ enum blocked_kind { BLOCKED_NETWORK, BLOCKED_SYSCALL, BLOCKED_PATH, BLOCKED_OUTP
 /* Each kind has its own share, so that noise of one kind cannot crowd out another. */
 enum { BLOCKED_PER_KIND = 32, BLOCKED_DETAIL_BYTES = 320 };
 
+#define BLOCKED_OVERFLOW "(others, not listed)"
+
 struct blocked_attempt {
     enum blocked_kind kind;
     uint64_t count;

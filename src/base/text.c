@@ -89,6 +89,14 @@ void add_escaped(struct buffer *out, const char *text)
     }
 }
 
+bool is_http_token(const char *text, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (!isalnum((unsigned char)text[i]) && (!text[i] || !strchr("!#$%&'*+-.^_`|~", text[i])))
+            return false;
+    return length > 0;
+}
+
 /* Edits from one to the other, where swapping two neighbours is one edit. */
 static size_t distance(const char *a, const char *b)
 {

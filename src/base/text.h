@@ -21,6 +21,8 @@ bool is_plain_text(const char *text);
 /* Adds the text, with \xNN for each byte that is_plain_text objects to. */
 void add_escaped(struct buffer *out, const char *text);
 
+bool is_http_token(const char *text, size_t length);
+
 /* "; did you mean 'NAME'?" for the nearest name, or "" when none is near. */
 const char *suggestion(const char *misspelt, const string_list *names);
 

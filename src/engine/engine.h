@@ -1,6 +1,7 @@
 /* Builds and destroys a sandbox. */
 #pragma once
 
+#include "engine/egress.h"
 #include "plan/result.h"
 #include "watch/sandbox.h"
 
@@ -8,6 +9,6 @@
 int sandbox_create(struct sandbox *sandbox, const struct plan *plan, struct cgroup *cgroup,
                    struct error *error);
 /* Puts up the last walls and starts the job. */
-int sandbox_launch(struct sandbox *sandbox, struct error *error);
+int sandbox_launch(struct sandbox *sandbox, const struct egress *egress, struct error *error);
 /* On return no process of the sandbox is left. */
 void sandbox_destroy(struct sandbox *sandbox);

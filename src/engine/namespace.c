@@ -4,7 +4,6 @@
 #include "base/fd.h"
 #include "engine/diagnose.h"
 
-#include <grp.h>
 #include <linux/sched.h>
 #include <signal.h>
 #include <string.h>
@@ -73,10 +72,7 @@ static pid_t clone_init(struct sandbox *sandbox)
 static int start_init(struct sandbox *sandbox, struct jail *jail, struct error *error)
 {
     const struct plan *plan = sandbox->plan;
-    /* Inside, setgroups is denied, so root's groups have to go first. */
-    if (plan->identity.switched && getgroups(0, NULL) != 0 && setgroups(0, NULL) < 0)
-        return fail_errno(error, "cannot drop root's groups");
-    if (owner_open_trees(plan, jail->trees, error) < 0)
+    if (owner_drop_groups(&plan->identity, error) < 0 || owner_open_trees(plan, jail->trees, error) < 0)
         return -1;
     if (make_channels(sandbox, jail) < 0)
         return fail_errno(error, "cannot make the job's pipes");
@@ -96,41 +92,15 @@ static int start_init(struct sandbox *sandbox, struct jail *jail, struct error *
     return diagnose(STAGE_NAMESPACES, number, error);
 }
 
-static int hear(const struct sandbox *sandbox, enum jail_news expected, int *fds, size_t count,
-                struct error *error)
-{
-    struct jail_report report;
-    ssize_t got = receive_with_fds(sandbox->control, &report, sizeof report, fds, count);
-    if (got < 0 && errno == ECONNRESET) /* it left a command of ours unread; its report is next */
-        got = receive_with_fds(sandbox->control, &report, sizeof report, fds, count);
-    if (got < 0)
-        return fail_errno(error, "cannot hear from the sandbox");
-    if (got != sizeof report)
-        return fail(error, "the sandbox's first process died during set-up");
-    if (report.news == expected)
-        return 0;
-    error_set(error, EXIT_OWN_FAILURE, report.error_number, "cannot %s", report.step);
-    return diagnose(strstr(report.step, "new proc") ? STAGE_PROC : STAGE_INSIDE, report.error_number, error);
-}
-
-/* If PID 1 is gone, the next `hear` says why. */
-static int tell(const struct sandbox *sandbox, enum jail_command command, struct error *error)
-{
-    if (send_with_fds(sandbox->control, &(unsigned char){(unsigned char)command}, 1, NULL, 0) == 0 ||
-        errno == EPIPE || errno == ECONNRESET)
-        return 0;
-    return fail_errno(error, "cannot reach the sandbox");
-}
-
 static int map_user(struct sandbox *sandbox, struct error *error)
 {
     if (owner_write_maps(sandbox->pid, &sandbox->plan->identity, error) == 0)
-        return tell(sandbox, JAIL_MAPPED, error);
+        return control_tell(sandbox->control, JAIL_MAPPED, error);
     int number = errno;
     /* If PID 1 failed first, that is the cause. */
     char anything;
     if (recv(sandbox->control, &anything, 1, MSG_PEEK | MSG_DONTWAIT) == 1)
-        return hear(sandbox, JAIL_ENDED, NULL, 0, error);
+        return control_hear(sandbox->control, JAIL_ENDED, NULL, 0, error);
     return diagnose(STAGE_INSIDE, number, error);
 }
 
@@ -153,16 +123,20 @@ int sandbox_create(struct sandbox *sandbox, const struct plan *plan, struct cgro
     for (size_t i = 0; i < plan->view.count; i++)
         close_fd(&trees[i]);
     if (outcome < 0 || map_user(sandbox, error) < 0 ||
-        hear(sandbox, JAIL_HAS_STORAGE, sandbox->storage, STORAGE_FDS, error) < 0)
+        control_hear(sandbox->control, JAIL_HAS_STORAGE, sandbox->storage, STORAGE_FDS, error) < 0)
         return -1;
     return stage_inputs(sandbox, error);
 }
 
-int sandbox_launch(struct sandbox *sandbox, struct error *error)
+int sandbox_launch(struct sandbox *sandbox, const struct egress *egress, struct error *error)
 {
-    if (tell(sandbox, JAIL_STAGED, error) < 0)
+    if (control_tell(sandbox->control, JAIL_STAGED, error) < 0)
         return -1;
-    return hear(sandbox, JAIL_READY, sandbox->windows, WINDOW_FDS, error);
+    int listener;
+    if (egress->pid && (control_hear(sandbox->control, JAIL_LISTENS, &listener, 1, error) < 0 ||
+                        egress_hand_over(egress, &listener, error) < 0))
+        return -1;
+    return control_hear(sandbox->control, JAIL_READY, sandbox->windows, WINDOW_FDS, error);
 }
 
 void sandbox_destroy(struct sandbox *sandbox)

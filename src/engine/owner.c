@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "base/mount.h"
 
+#include <grp.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -16,6 +17,14 @@ static int write_maps(pid_t pid, uid_t uid_inside, gid_t gid_inside, const struc
         write_text_at(process, "gid_map", keep_format("%u %u 1", gid_inside, outside->gid)) < 0)
         return -1;
     return write_text_at(process, "uid_map", keep_format("%u %u 1", uid_inside, outside->uid));
+}
+
+int owner_drop_groups(const struct identity *identity, struct error *error)
+{
+    /* Inside, setgroups is denied, so root's groups have to go first. */
+    if (identity->switched && getgroups(0, NULL) != 0 && setgroups(0, NULL) < 0)
+        return fail_errno(error, "cannot drop root's groups");
+    return 0;
 }
 
 int owner_write_maps(pid_t pid, const struct identity *identity, struct error *error)

@@ -133,8 +133,10 @@ static void compile(int variant)
         compile_job_filter(variant);
         return;
     }
-    scmp_filter_ctx layer = begin_layer(SCMP_ACT_KILL_PROCESS);
-    add_names(layer, checker_calls, (struct rule){ALLOW(NULL)}, variant);
+    bool is_proxy = variant == FILTER_PROXY;
+    scmp_filter_ctx layer = begin_layer(is_proxy ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS);
+    add_names(layer, is_proxy ? proxy_calls : checker_calls, (struct rule){ALLOW(NULL)}, variant);
+    add_rules(layer, proxy_rules, is_proxy ? COUNT(proxy_rules) : 0, variant);
     end_layer(layer, false);
 }
 

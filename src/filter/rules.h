@@ -106,6 +106,20 @@ enum { NOBODY = 65534 };
 
 static const char *const checker_calls[] = {"exit_group read write", NULL};
 
+/* Sockets, threads, and what the resolver needs. Its view is read-only. */
+static const char *const proxy_calls[] = {
+    "accept4 bind connect getpeername getsockname getsockopt pipe2 poll ppoll recvfrom recvmsg sendmmsg "
+    "sendmsg sendto "
+    "setsockopt shutdown splice",
+    "close fcntl fstat lseek newfstatat openat pread64 read readv statx write writev",
+    "brk exit exit_group futex madvise mmap mprotect mremap munmap restart_syscall rseq rt_sigaction "
+    "rt_sigprocmask "
+    "rt_sigreturn sched_yield set_robust_list",
+    "clock_gettime clock_nanosleep getegid geteuid getgid getpid getrandom gettid gettimeofday getuid "
+    "sysinfo uname",
+    NULL,
+};
+
 struct rule {
     const char *call;
     uint32_t action;
@@ -147,6 +161,15 @@ static const struct rule narrow_rules[] = {
     /* They would flush the host's disks, and the job has nothing there. */
     {ANSWER("sync", 0)},
     {ANSWER("syncfs", 0)},
+};
+
+/* No Unix sockets: in the host's network namespace, they would reach its abstract ones. */
+static const struct rule proxy_rules[] = {
+    {ALLOW("socket"), .tests = {INT_IS(0, AF_INET)}},
+    {ALLOW("socket"), .tests = {INT_IS(0, AF_INET6)}},
+    {ALLOW("socket"), .tests = {INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_ROUTE)}},
+    {ALLOW("clone"), .tests = {HAS(0, CLONE_THREAD)}},
+    {ALLOW("ioctl"), .tests = {INT_IS(1, FIONREAD)}},
 };
 
 /* Layers of exceptions to the lists. The first layer with a matching rule decides. */

@@ -11,6 +11,7 @@ enum {
         1,            /* there is no cgroup, so memory that the watchdog cannot see is refused or announced */
     FILTER_PATHS = 2, /* the supervisor hears of each path */
     FILTER_CHECKER = 4, /* for the process that parses a job's output */
+    FILTER_PROXY,
     FILTER_VARIANTS,
 };
 

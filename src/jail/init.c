@@ -3,6 +3,7 @@
 #include "jail/steps.h"
 
 #include "base/fd.h"
+#include "jail/filter.h"
 
 #include <linux/netlink.h>
 #include <poll.h>
@@ -55,10 +56,13 @@ static void set_names(void)
     must(setdomainname("(none)", strlen("(none)")), "set the domain name");
 }
 
-static void hide_command_line(void)
+/* Our memory is a copy of the supervisor's, and the caller's variables hold secrets. */
+static void forget_caller(const char *name)
 {
+    for (char **variable = environ; variable && *variable; variable++)
+        explicit_bzero(*variable, strlen(*variable));
     if (command_line)
-        snprintf(memset(command_line, 0, command_line_length), command_line_length, "init");
+        snprintf(memset(command_line, 0, command_line_length), command_line_length, "%s", name);
 }
 
 static size_t open_windows(int *windows)
@@ -71,6 +75,18 @@ static size_t open_windows(int *windows)
         return WINDOW_FDS;
     must(errno == ENOENT ? 0 : -1, "open /proc/sysvipc/shm");
     return WINDOW_SEGMENTS;
+}
+
+static void begin_root(struct jail *jail, struct root *root)
+{
+    /* Before the change of uid, after which a root caller's paths are out of reach. */
+    root_open_sources(jail);
+    privileges_become_job_user(&jail->plan->identity);
+    /* After the change of uid, which would clear it. The next jail_await sees a supervisor that died sooner.
+     */
+    must(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the sandbox to the supervisor");
+
+    root_create(jail, root);
 }
 
 void jail_main(struct jail *jail)
@@ -88,14 +104,7 @@ void jail_main(struct jail *jail)
     set_names();
     jail_await(JAIL_MAPPED);
 
-    /* Before the change of uid, after which a root caller's paths are out of reach. */
-    root_open_sources(jail);
-    privileges_become_job_user(&plan->identity);
-    /* After the change of uid, which would clear it. The next jail_await sees a supervisor that died sooner.
-     */
-    must(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the sandbox to the supervisor");
-
-    root_create(jail, &root);
+    begin_root(jail, &root);
     jail_tell(&(struct jail_report){.news = JAIL_HAS_STORAGE},
               (int[]){[STORAGE_STORE] = root.store, [STORAGE_SCRATCH] = root.scratch}, STORAGE_FDS);
     root_fill(jail, &root);
@@ -104,11 +113,17 @@ void jail_main(struct jail *jail)
     windows[WINDOW_RESOLVER] = network_enter(&network);
     if (!plan->has_cgroup)
         network_bound_buffers(root.folder);
+    if (plan->network.rules.count) {
+        scoped_fd listener = network_listen_for_proxy();
+        jail_tell(&(struct jail_report){.news = JAIL_LISTENS}, &listener, 1);
+    }
+    root_seal_proc(&root);
     root_enter(&root);
+    must(chdir(JOB_FOLDER), "enter " JOB_FOLDER);
 
     size_t window_count = open_windows(windows);
     must(sched_setaffinity(0, sizeof plan->cpus, &plan->cpus), "apply limits.cpus");
-    hide_command_line();
+    forget_caller("init");
     /* Huge pages fill several times faster than the watchdog samples. */
     if (!plan->has_cgroup)
         must(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "turn off transparent huge pages");
@@ -123,4 +138,33 @@ void jail_main(struct jail *jail)
     pid_t job = job_start(jail);
     must(close_all_but(&control, 1), "close the job's streams");
     job_wait(jail, job);
+}
+
+int jail_confine_proxy(struct jail *jail)
+{
+    struct root root;
+    control = jail->control;
+    supervisor = jail->supervisor;
+    umask(022);
+    must(setsid(), "leave the caller's terminal");
+    must(close_all_but((int[]){control, supervisor}, 2), "close inherited descriptors");
+    must(fill_standard_fds(), "open /dev/null");
+    must(unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWIPC), "create namespaces");
+    jail_tell(&(struct jail_report){.news = JAIL_WANTS_MAPS}, NULL, 0);
+    jail_await(JAIL_MAPPED);
+
+    begin_root(jail, &root);
+    root_fill(jail, &root);
+    root_enter(&root);
+    must(close_all_but((int[]){0, 1, 2, control}, 4), "close descriptors");
+    forget_caller("sbxrun proxy");
+    privileges_drop();
+    must(filter_load(FILTER_PROXY, false), "load the system call filter");
+    jail_tell(&(struct jail_report){.news = JAIL_READY}, NULL, 0);
+
+    /* A supervisor that died before the death signal was set shows here, as the end of the socket. */
+    int listener;
+    if (receive_with_fds(control, &(char){0}, 1, &listener, 1) != 1)
+        _exit(EXIT_OWN_FAILURE);
+    return listener;
 }

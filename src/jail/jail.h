@@ -20,7 +20,9 @@ enum jail_command {
 
 enum jail_news {
     JAIL_FAILED,      /* a wall could not be put up; nothing ran */
+    JAIL_WANTS_MAPS,  /* only from the proxy */
     JAIL_HAS_STORAGE, /* with enum storage_fd */
+    JAIL_LISTENS,     /* with the socket for the proxy, if there is one */
     JAIL_READY,       /* with enum window_fd; the job starts now */
     JAIL_EXEC_FAILED,
     JAIL_ENDED, /* every process of the job is dead and reaped */
@@ -54,6 +56,9 @@ struct jail {
 
 /* Runs as PID 1, straight after the clone. */
 _Noreturn void jail_main(struct jail *jail);
+
+/* Runs in the proxy: confines it to the plan's view, and returns the socket that it is to listen on. */
+int jail_confine_proxy(struct jail *jail);
 
 /* Tells PID 1 which bytes to wipe, because /proc/1/cmdline would show them to the job. */
 void jail_note_command_line(int argc, char **argv);

@@ -69,6 +69,16 @@ int network_enter(const struct network *network)
     return resolver;
 }
 
+int network_listen_for_proxy(void)
+{
+    struct sockaddr_in address = {
+        .sin_family = AF_INET, .sin_port = htons(PROXY_PORT), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    int listener = must(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket for the proxy");
+    must(bind(listener, (struct sockaddr *)&address, sizeof address), "bind the proxy's port");
+    must(listen(listener, SOMAXCONN), "listen on the proxy's port");
+    return listener;
+}
+
 /* These settings are the network namespace's own. Together they make SOCKET_BUFFER_BOUND. */
 void network_bound_buffers(int root)
 {

@@ -166,13 +166,16 @@ void root_add_inputs(const struct jail *jail, const struct root *root)
     set_disk_budget(jail->plan->limits, root->scratch);
 }
 
-void root_enter(struct root *root)
+void root_seal_proc(const struct root *root)
 {
     /* All of /proc, which covers sys, sysrq-trigger and the job's own oom_score_adj. */
     scoped_fd proc = must(open_beneath(root->folder, "proc", O_PATH, 0), "open /proc");
     must(mount_restrict_top(proc, READ_ONLY), "make /proc read-only");
+}
+
+void root_enter(const struct root *root)
+{
     must(mount_restrict_top(root->folder, READ_ONLY), "make the root folder read-only");
     must(fchdir(root->folder), "enter the root folder");
     must(mount_pivot_here(), "change the root");
-    must(chdir(JOB_FOLDER), "enter " JOB_FOLDER);
 }

@@ -29,7 +29,8 @@ void root_open_sources(struct jail *jail);
 void root_create(const struct jail *jail, struct root *root);
 void root_fill(const struct jail *jail, const struct root *root);
 void root_add_inputs(const struct jail *jail, const struct root *root);
-void root_enter(struct root *root);
+void root_seal_proc(const struct root *root);
+void root_enter(const struct root *root);
 
 struct network {
     pid_t helper;
@@ -39,6 +40,7 @@ struct network {
 void network_begin(struct network *network);
 /* Returns the socket that name look-ups arrive on. */
 int network_enter(const struct network *network);
+int network_listen_for_proxy(void);
 void network_bound_buffers(int root);
 
 void privileges_become_job_user(const struct identity *identity);

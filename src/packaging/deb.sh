@@ -25,6 +25,7 @@ Architecture: $(dpkg --print-architecture)
 Maintainer: ${DEB_MAINTAINER:-sbxrun maintainers}
 Installed-Size: $(du -sk "$tree/usr" | cut -f 1)
 Depends: ${depends#shlibs:Depends=}
+Recommends: ca-certificates, libssl3
 Suggests: git
 Section: utils
 Priority: optional

@@ -5,12 +5,16 @@
 
 int cpus_choose(struct plan *plan, struct error *error);
 int inputs_plan(struct plan *plan, struct error *error);
+int network_plan_make(struct plan *plan, struct error *error);
+int network_check_secrets_unseen(const struct plan *plan, struct error *error);
+void variable_set(struct plan *plan, const char *name, const char *value, const char *place);
 
 void view_add(struct plan *plan, enum step_kind kind, const char *target, const char *source,
               const char *reason);
 int view_bind(struct plan *plan, const char *source, const char *target, const char *reason,
               struct error *error);
 bool view_is_system_path(const char *path);
+int view_add_system_folders(struct plan *plan, struct error *error);
 int view_add_system(struct plan *plan, struct error *error);
 int view_add_profile_mounts(struct plan *plan, struct error *error);
 /* Orders the steps, and drops those that another already covers. */

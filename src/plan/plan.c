@@ -85,10 +85,11 @@ static int plan_command(struct plan *plan, struct buffer *search, struct error *
     return 0;
 }
 
-static void set_variable(struct plan *plan, struct text_setting setting)
+void variable_set(struct plan *plan, const char *name, const char *value, const char *place)
 {
+    struct text_setting setting = {value, name, {.place = place}};
     FOR_EACH (variable, plan->variables)
-        if (same(variable->label, setting.label)) {
+        if (same(variable->label, name)) {
             *variable = setting;
             return;
         }
@@ -103,12 +104,11 @@ static void plan_environment(struct plan *plan, const char *search)
                                   {"LOGNAME", SANDBOX_NAME},
                                   {"SBXRUN_OUT", OUT_FOLDER}};
     for (size_t i = 0; i < LENGTH(own); i++)
-        set_variable(plan, (struct text_setting){own[i][1], own[i][0], {.place = "system"}});
+        variable_set(plan, own[i][0], own[i][1], "system");
     FOR_EACH (variable, plan->request->profile.env) {
-        struct text_setting setting = *variable;
-        if (setting.origin.place[0] != '-')
-            setting.value = expand_limits(plan, setting.value);
-        set_variable(plan, setting);
+        const char *place = variable->origin.place;
+        variable_set(plan, variable->label,
+                     place[0] == '-' ? variable->value : expand_limits(plan, variable->value), place);
     }
     FOR_EACH (variable, plan->variables)
         PUSH(plan->environment, keep_format("%s=%s", variable->label, variable->value));
@@ -124,8 +124,9 @@ int plan_make(struct plan *plan, const struct request *request, bool has_cgroup,
         inputs_plan(plan, error) < 0 || view_add_system(plan, error) < 0)
         return -1;
     generated_files_add(plan);
-    if (view_add_profile_mounts(plan, error) < 0 || plan_command(plan, &search, error) < 0)
+    if (network_plan_make(plan, error) < 0 || view_add_profile_mounts(plan, error) < 0 ||
+        plan_command(plan, &search, error) < 0)
         return -1;
     plan_environment(plan, buffer_text(&search));
-    return view_finish(plan, error);
+    return view_finish(plan, error) < 0 ? -1 : network_check_secrets_unseen(plan, error);
 }

@@ -1,6 +1,7 @@
 /* Everything about a run, decided before the clone. */
 #pragma once
 
+#include "base/endpoint.h"
 #include "base/owner.h"
 #include "plan/request.h"
 
@@ -11,6 +12,7 @@
 #define OUT_FOLDER "/out"
 #define HOME_FOLDER "/home/sandbox"
 #define SANDBOX_NAME "sandbox" /* of the user, the group and the host */
+#define CA_BUNDLE "/etc/sbxrun/ca.pem"
 #define RESOLVER_ADDRESS "127.0.0.53"
 
 /* Folders of the scratch file system that the supervisor uses. */
@@ -47,7 +49,32 @@ struct view_step {
 
 typedef ARRAY(struct view_step) view;
 
+/* A port that the job could not have bound anyway. */
+enum { PROXY_PORT = 888 };
+
+struct network_rule {
+    struct endpoint endpoint;
+    bool is_internal;
+};
+
+struct credential {
+    const char *name, *header;
+    const char *prefix;          /* with its space, or "" */
+    const char *variable, *file; /* one of them holds the secret */
+    struct endpoint host;
+    bool uses_tls;
+};
+
+struct network_plan {
+    ARRAY(struct network_rule) rules; /* with none, there is no proxy */
+    ARRAY(struct credential) credentials;
+    struct endpoint upstream; /* its port is 0 if there is none */
+    const char *authorities;  /* PEM; NULL if the system's need no addition */
+    bool opens_tls;
+};
+
 struct plan {
+    struct network_plan network;
     const struct request *request;
     const struct limits *limits;
     struct identity identity;
@@ -74,3 +101,7 @@ int identity_choose(struct identity *identity, struct error *error);
 /* The program of that name on the caller's PATH. */
 int program_find(const char *name, const char **found, struct error *error);
 int plan_make(struct plan *plan, const struct request *request, bool has_cgroup, struct error *error);
+/* The view that the proxy is confined to. */
+int plan_make_for_proxy(struct plan *proxy, const struct plan *job, struct error *error);
+const struct network_rule *network_rule_for(const struct network_plan *network,
+                                            const struct endpoint *target);

@@ -30,6 +30,11 @@ struct output_file {
     char sha256[SHA256_HEX + 1];
 };
 
+struct host_use {
+    const char *host;
+    uint64_t requests, sent, received;
+};
+
 struct result {
     char id[2 * ID_BYTES + 1];
     enum run_status status;
@@ -43,6 +48,7 @@ struct result {
     struct capture out, err;
     uint64_t wall_ms, cpu_ms, peak_memory;
     ARRAY(struct output_file) files;
+    ARRAY(struct host_use) network;
     struct blocked blocked;
     const char *log_failure;
 

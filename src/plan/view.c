@@ -73,7 +73,7 @@ int view_bind(struct plan *plan, const char *source, const char *target, const c
     return 0;
 }
 
-int view_add_system(struct plan *plan, struct error *error)
+int view_add_system_folders(struct plan *plan, struct error *error)
 {
     for (size_t i = 0; i < LENGTH(system_folders); i++) {
         char link[PATH_MAX];
@@ -86,6 +86,13 @@ int view_add_system(struct plan *plan, struct error *error)
             plan->view.items[plan->view.count - 1].is_system = true;
         }
     }
+    return 0;
+}
+
+int view_add_system(struct plan *plan, struct error *error)
+{
+    if (view_add_system_folders(plan, error) < 0)
+        return -1;
     for (size_t i = 0; i < LENGTH(fixed_steps); i++) {
         PUSH(plan->view, fixed_steps[i]);
         plan->view.items[plan->view.count - 1].reason = "system";

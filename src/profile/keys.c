@@ -44,6 +44,18 @@ const struct key keys[] = {
     {KEY("output", "max_files", KEY_COUNT, output.max_files), .most = 1000000},
     {KEY("output", "allow", KEY_LIST, output.allow), .check = check_relative_pattern},
     {KEY("output", "require", KEY_LIST, output.require), .check = check_relative_pattern},
+    {KEY("network", "allow", KEY_LIST, network.allow), .check = check_allow},
+    {KEY("network", "allow_internal", KEY_LIST, network.allow_internal), .check = check_exact_host},
+    {KEY("network", "max_bytes", KEY_SIZE, network.max_bytes), .most = 1024 * TIB},
+    {KEY("network", "max_requests", KEY_COUNT, network.max_requests), .most = 1000000000},
+    {KEY("network", "ca_file", KEY_LIST, network.ca_files)},
+    {KEY("network", "upstream", KEY_TEXT, network.upstream), .check = check_upstream},
+    {KEY("credential", "host", KEY_LABELLED, credentials.host), .check = check_exact_host},
+    {KEY("credential", "header", KEY_LABELLED, credentials.header), .check = check_header},
+    {KEY("credential", "prefix", KEY_LABELLED, credentials.prefix), .check = check_plain},
+    {KEY("credential", "from_env", KEY_LABELLED, credentials.from_env)},
+    {KEY("credential", "from_file", KEY_LABELLED, credentials.from_file)},
+    {KEY("credential", "scheme", KEY_LABELLED, credentials.scheme), .check = check_scheme},
     {KEY("log", "dir", KEY_PATH, log.dir)},
     {KEY("log", "content", KEY_CHOICE, log.content), .choices = {"full", "hashes"}},
     {KEY("log", "retain", KEY_TIME, log.retain_ms), .least = DAYS(1), .most = DAYS(36500)},
@@ -52,7 +64,7 @@ const struct key keys[] = {
 const size_t key_count = LENGTH(keys);
 
 /* Sections whose header carries a label, with an example of one. */
-static const struct section labelled_sections[] = {{"file", "/etc/example.conf"}};
+static const struct section labelled_sections[] = {{"file", "/etc/example.conf"}, {"credential", "github"}};
 
 static const char *example_label(const char *section)
 {
@@ -180,7 +192,7 @@ static int assign_number(const struct key *key, struct number_setting *field,
 static int add_to_list(const struct key *key, list_setting *list, struct text_setting setting,
                        struct error *error)
 {
-    if (key->type == KEY_VARIABLE)
+    if (key->type != KEY_LIST)
         FOR_EACH (variable, *list)
             if (same(variable->label, setting.label)) {
                 *variable = setting;
@@ -207,7 +219,7 @@ int key_assign(const struct key *key, struct profile *profile, struct text_setti
         setting.value = unquote(setting.value);
     if (key->check && key->check(&setting, error) < 0)
         return -1;
-    if (key->type == KEY_LIST || key->type == KEY_VARIABLE)
+    if (key->type >= KEY_LIST)
         return add_to_list(key, field, setting, error);
     if (key->type == KEY_PATH)
         setting.value = *setting.value ? origin_path(&setting.origin, setting.value) : NULL;
@@ -219,7 +231,7 @@ list_setting key_values(const struct key *key, const struct profile *profile)
 {
     const void *field = (const char *)profile + key->offset;
     list_setting values = {0};
-    if (key->type == KEY_LIST || key->type == KEY_VARIABLE)
+    if (key->type >= KEY_LIST)
         return *(const list_setting *)field;
     if (key->type <= KEY_CHOICE) {
         const struct number_setting *number = field;

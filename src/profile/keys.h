@@ -15,6 +15,7 @@ enum key_type {
     KEY_COMMAND,
     KEY_PATH,
     KEY_LIST,
+    KEY_LABELLED, /* one value for each label of its section */
     KEY_VARIABLE, /* any name is a key */
 };
 

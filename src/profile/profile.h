@@ -41,6 +41,17 @@ struct output_contract {
     list_setting allow, require;
 };
 
+struct network_settings {
+    list_setting allow, allow_internal, ca_files;
+    struct number_setting max_bytes, max_requests;
+    struct text_setting upstream;
+};
+
+/* Each list has at most one value for each credential, which is its label. */
+struct credential_settings {
+    list_setting host, header, prefix, from_env, from_file, scheme;
+};
+
 struct log_settings {
     struct text_setting dir;
     struct number_setting content, retain_ms, paths;
@@ -54,6 +65,8 @@ struct profile {
     struct limits limits;
     list_setting read_only, optional, hide, env, file_lines;
     struct output_contract output;
+    struct network_settings network;
+    struct credential_settings credentials;
     struct log_settings log;
 };
 

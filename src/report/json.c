@@ -94,7 +94,11 @@ static void add_stream(json_t *object, const char *name, const struct capture *c
 
 static void add_lists(json_t *object, const struct result *result)
 {
-    json_t *files = json_array(), *blocked = json_array(), *warnings = json_array();
+    json_t *files = json_array(), *blocked = json_array(), *warnings = json_array(), *network = json_array();
+    FOR_EACH (use, result->network)
+        json_array_append_new(network, json_pack("{so sI sI sI}", "host", json_text(use->host), "requests",
+                                                 use->requests, "bytes_sent", use->sent, "bytes_received",
+                                                 use->received));
     FOR_EACH (file, result->files)
         json_array_append_new(files, json_pack("{ss sI ss ss}", "path", file->path, "size", file->size,
                                                "type", file->type, "sha256", file->sha256));
@@ -109,6 +113,7 @@ static void add_lists(json_t *object, const struct result *result)
         json_array_append_new(warnings, json_text(result->log_failure));
     json_object_set_new(object, "files", files);
     json_object_set_new(object, "blocked", blocked);
+    json_object_set_new(object, "network", network);
     json_object_set_new(object, "warnings", warnings);
 }
 

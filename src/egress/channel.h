@@ -1,0 +1,23 @@
+/* One side of a proxied connection, plain or TLS. Calls block, for no longer than the channel's patience. */
+#pragma once
+
+#include "egress/http.h"
+#include "egress/tls.h"
+
+enum { HEAD_PATIENCE_SECONDS = 30, IDLE_PATIENCE_SECONDS = 300 };
+
+struct channel {
+    int fd;
+    struct ssl_st *tls;
+    struct buffer ahead; /* read, and not yet used */
+};
+
+void channel_set_patience(const struct channel *channel, int seconds);
+ssize_t channel_read(struct channel *channel, void *bytes, size_t size);
+int channel_write(struct channel *channel, const void *bytes, size_t length);
+int channel_write_text(struct channel *channel, const char *text);
+/* Replace `out` with a line and its '\n', or with a head and its empty line. Past MAX_HEAD_BYTES they fail
+ * with `out->overflowed` set. */
+int channel_read_line(struct channel *channel, struct buffer *out);
+int channel_read_head(struct channel *channel, struct buffer *out);
+void channel_close(struct channel *channel, bool is_whole);

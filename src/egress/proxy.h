@@ -1,0 +1,19 @@
+/* The egress proxy: a process in the host's network that listens in the sandbox's. */
+#pragma once
+
+#include "base/buffer.h"
+#include "egress/ledger.h"
+#include "plan/plan.h"
+
+enum { MAX_CONNECTIONS = 64 };
+
+struct proxy {
+    const struct network_plan *network;
+    struct ledger *ledger;
+    string_list secrets; /* one for each credential */
+    ARRAY(struct in6_addr) own_addresses;
+};
+
+/* All that needs the caller's rights, before the proxy is confined. */
+int proxy_prepare(struct proxy *proxy, struct buffer *authority, struct error *error);
+_Noreturn void proxy_serve(const struct proxy *proxy, int listener);

@@ -1,0 +1,32 @@
+/* The supervisor's end of the conversation with a process that is being confined. */
+#include "engine/parts.h"
+
+#include "base/fd.h"
+#include "engine/diagnose.h"
+
+#include <string.h>
+
+int control_hear(int control, enum jail_news expected, int *fds, size_t count, struct error *error)
+{
+    struct jail_report report;
+    ssize_t got = receive_with_fds(control, &report, sizeof report, fds, count);
+    if (got < 0 && errno == ECONNRESET) /* it left a command of ours unread; its report is next */
+        got = receive_with_fds(control, &report, sizeof report, fds, count);
+    if (got < 0)
+        return fail_errno(error, "cannot hear from the sandbox");
+    if (got != sizeof report)
+        return fail(error, "the sandbox's first process died during set-up");
+    if (report.news == expected)
+        return 0;
+    error_set(error, EXIT_OWN_FAILURE, report.error_number, "cannot %s", report.step);
+    return diagnose(strstr(report.step, "new proc") ? STAGE_PROC : STAGE_INSIDE, report.error_number, error);
+}
+
+/* If PID 1 is gone, the next control_hear says why. */
+int control_tell(int control, enum jail_command command, struct error *error)
+{
+    if (send_with_fds(control, &(unsigned char){(unsigned char)command}, 1, NULL, 0) == 0 || errno == EPIPE ||
+        errno == ECONNRESET)
+        return 0;
+    return fail_errno(error, "cannot reach the sandbox");
+}

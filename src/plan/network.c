@@ -1,0 +1,206 @@
+/* The egress rules, and what the job needs in order to find and trust the proxy. */
+#include "plan/parts.h"
+
+#include "base/buffer.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/units.h"
+#include "plan/hide.h"
+#include "profile/values.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const system_bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
+                                             "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
+                                             "/etc/ssl/cert.pem"};
+
+/* The profile has checked it. */
+static struct endpoint endpoint_of(const char *text)
+{
+    struct endpoint endpoint;
+    struct error ignored;
+    endpoint_parse(text, strlen(text), 0, &endpoint, &ignored);
+    return endpoint;
+}
+
+const struct network_rule *network_rule_for(const struct network_plan *network, const struct endpoint *target)
+{
+    FOR_EACH (rule, network->rules)
+        if (endpoint_matches(&rule->endpoint, target))
+            return rule;
+    return NULL;
+}
+
+static const struct text_setting *labelled(const list_setting *list, const char *label)
+{
+    FOR_EACH (setting, *list)
+        if (same(setting->label, label) && *setting->value)
+            return setting;
+    return NULL;
+}
+
+static int add_credential(struct plan *plan, const char *name, struct error *error)
+{
+    const struct credential_settings *all = &plan->request->profile.credentials;
+    const struct text_setting *host = labelled(&all->host, name), *header = labelled(&all->header, name);
+    const struct text_setting *prefix = labelled(&all->prefix, name), *scheme = labelled(&all->scheme, name);
+    const struct text_setting *variable = labelled(&all->from_env, name),
+                              *file = labelled(&all->from_file, name);
+    if (!host || !header)
+        return fail(error, "it needs a %s",
+                    host ? "header, such as Authorization" : "host, such as example.com:443");
+    if (!variable == !file)
+        return fail(error, "it needs exactly one of from_env and from_file");
+    struct credential credential = {.name = name,
+                                    .host = endpoint_of(host->value),
+                                    .header = header->value,
+                                    .prefix = prefix ? keep_format("%s ", prefix->value) : "",
+                                    .variable = variable ? variable->value : NULL,
+                                    .file = file ? origin_path(&file->origin, file->value) : NULL,
+                                    .uses_tls = !scheme || same(scheme->value, "https")};
+    const struct network_rule *rule = network_rule_for(&plan->network, &credential.host);
+    if (!rule)
+        return fail(error, "no rule allows its host; add 'allow = %s' under [network]", host->value);
+    if (!credential.uses_tls && !rule->is_internal)
+        return fail(error,
+                    "scheme = http would send the secret in the clear, so it needs an allow_internal host");
+    FOR_EACH (other, plan->network.credentials)
+        if (same(other->host.text, host->value) &&
+            (other->uses_tls != credential.uses_tls || strcasecmp(other->header, header->value) == 0))
+            return fail(error, "it clashes with [credential %s] over %s; keep one", other->name, host->value);
+    PUSH(plan->network.credentials, credential);
+    plan->network.opens_tls |= credential.uses_tls;
+    return 0;
+}
+
+static int add_credentials(struct plan *plan, struct error *error)
+{
+    const struct credential_settings *all = &plan->request->profile.credentials;
+    const list_setting *lists[] = {&all->host,     &all->header,    &all->prefix,
+                                   &all->from_env, &all->from_file, &all->scheme};
+    string_list done = {0};
+    int outcome = 0;
+    for (size_t i = 0; i < LENGTH(lists); i++)
+        FOR_EACH (setting, *lists[i]) {
+            if (outcome < 0 || list_has(&done, setting->label))
+                continue;
+            PUSH(done, setting->label);
+            if (add_credential(plan, setting->label, error) < 0)
+                outcome = fail_within(error, "%s: [credential %s]", setting->origin.place, setting->label);
+        }
+    free(done.items);
+    return outcome;
+}
+
+static int add_authorities(struct plan *plan, struct error *error)
+{
+    const list_setting *extra = &plan->request->profile.network.ca_files;
+    if (!extra->count && !plan->network.opens_tls)
+        return 0;
+    scoped_buffer bundle = {.limit = 16 * MIB};
+    for (size_t i = 0; i < LENGTH(system_bundles) && !bundle.length; i++)
+        buffer_read_file(&bundle, AT_FDCWD, system_bundles[i]);
+    FOR_EACH (setting, *extra) {
+        const char *path = origin_path(&setting->origin, setting->value);
+        buffer_add(&bundle, "\n", 1);
+        size_t start = bundle.length;
+        if (buffer_read_file(&bundle, AT_FDCWD, path) < 0)
+            return fail_errno(error, "%s: network.ca_file: cannot read %s", setting->origin.place, path);
+        if (!strstr(bundle.data + start, "-BEGIN CERTIFICATE-") ||
+            strstr(bundle.data + start, "PRIVATE KEY-"))
+            return fail(error,
+                        "%s: network.ca_file: the job sees %s, so it must hold PEM certificates and no key",
+                        setting->origin.place, path);
+    }
+    plan->network.authorities = keep_string(buffer_text(&bundle));
+    view_add(plan, STEP_FILE, CA_BUNDLE, plan->network.authorities, "network");
+    return 0;
+}
+
+static const char *own_loopback_names(const struct network_plan *network)
+{
+    static const char *const names[] = {"localhost", "127.0.0.1", "::1", SANDBOX_NAME};
+    scoped_buffer list = {0};
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        bool is_hosts = false;
+        FOR_EACH (rule, network->rules)
+            is_hosts |= same(rule->endpoint.host, names[i]);
+        if (!is_hosts)
+            buffer_format(&list, "%s%s", list.length ? "," : "", names[i]);
+    }
+    return keep_string(buffer_text(&list));
+}
+
+static void add_variables(struct plan *plan)
+{
+    static const char *const proxies[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
+    static const char *const bundles[] = {"SSL_CERT_FILE",  "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
+                                          "GIT_SSL_CAINFO", "PIP_CERT",       "NODE_EXTRA_CA_CERTS"};
+    for (size_t i = 0; i < LENGTH(proxies); i++)
+        variable_set(plan, proxies[i], keep_format("http://127.0.0.1:%d", PROXY_PORT), "network");
+    variable_set(plan, "no_proxy", own_loopback_names(&plan->network), "network");
+    variable_set(plan, "NO_PROXY", own_loopback_names(&plan->network), "network");
+    variable_set(plan, "NODE_USE_ENV_PROXY", "1", "network");
+    for (size_t i = 0; plan->network.authorities && i < LENGTH(bundles); i++)
+        variable_set(plan, bundles[i], CA_BUNDLE, "network");
+}
+
+int network_plan_make(struct plan *plan, struct error *error)
+{
+    const struct network_settings *settings = &plan->request->profile.network;
+    FOR_EACH (setting, settings->allow_internal)
+        PUSH(plan->network.rules, (struct network_rule){endpoint_of(setting->value), true});
+    FOR_EACH (setting, settings->allow)
+        PUSH(plan->network.rules, (struct network_rule){endpoint_of(setting->value), false});
+    if (add_credentials(plan, error) < 0)
+        return -1;
+    if (!plan->network.rules.count)
+        return 0;
+    if (settings->upstream.value)
+        plan->network.upstream = endpoint_of(settings->upstream.value);
+    if (add_authorities(plan, error) < 0)
+        return -1;
+    add_variables(plan);
+    return 0;
+}
+
+static bool gives(const char *source, const char *file)
+{
+    const char *real = source ? path_real(source) : NULL;
+    return real && path_within(file, real);
+}
+
+int network_check_secrets_unseen(const struct plan *plan, struct error *error)
+{
+    const struct request *request = plan->request;
+    FOR_EACH (credential, plan->network.credentials) {
+        const char *file = credential->file ? path_real(credential->file) : NULL;
+        if (!file)
+            continue;
+        bool is_seen =
+            gives(request->workdir, file) &&
+            !is_within_hidden(&request->profile.hide, file + strlen(path_real(request->workdir)) + 1);
+        FOR_EACH (step, plan->view)
+            is_seen |= step->kind == STEP_BIND && gives(step->source, file);
+        FOR_EACH (input, plan->inputs)
+            is_seen |= gives(input->source, file);
+        if (is_seen)
+            return fail(error, "[credential %s]: the job could read %s; move it out of what the job is given",
+                        credential->name, file);
+    }
+    return 0;
+}
+
+int plan_make_for_proxy(struct plan *proxy, const struct plan *job, struct error *error)
+{
+    static const char *const resolver_files[] = {"/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf",
+                                                 "/etc/gai.conf", "/etc/ld.so.cache"};
+    *proxy = (struct plan){.request = job->request, .limits = job->limits, .identity = job->identity};
+    for (size_t i = 0; i < LENGTH(resolver_files); i++)
+        if (access(resolver_files[i], R_OK) == 0 &&
+            view_bind(proxy, resolver_files[i], resolver_files[i], "proxy", error) < 0)
+            return -1;
+    /* For the resolver's modules. */
+    return view_add_system_folders(proxy, error);
+}
