@@ -157,6 +157,72 @@ _NAME_ = _VALUE_
 *require*
 	A list of paths or globs within _/out_ that must be there. They are allowed too.
 
+## [network]
+
+With no rule there is no network and no proxy. With one, the job's only way out is sbxrun's proxy, which carries HTTP
+requests and CONNECT tunnels. The usual proxy variables are set, so curl, urllib, requests, pip, git and npm work
+unchanged. Node's *fetch* needs a Node that knows *NODE_USE_ENV_PROXY*. A refusal is a 403 that names the rule, and is
+listed in *blocked*.
+
+*allow*
+	A list of _HOST_:_PORT_ or \*._DOMAIN_:_PORT_. A wildcard matches names under the domain, not the domain itself.
+	Write an IPv6 address in brackets. Only public addresses are reached, whatever the name resolves to.
+
+*allow_internal*
+	A list of exact _HOST_:_PORT_ that may be private, loopback or this host's own. Nothing opens link-local or
+	metadata addresses. _localhost_ is the sandbox's own loopback unless it is named here: then clients that use the
+	proxy reach the host's, on that port only.
+
+*max_bytes* = 64M
+	Sent and received together. Past it, transfers are cut and requests refused; the job goes on.
+
+*max_requests* = 100
+	A tunnel counts as one. Also, 64 connections are served at once and more wait; a head may have 32K and 128
+	headers; and a connection ends after 30s with no request, or 5m of silence.
+
+*ca_file*
+	A list of PEM files with more certificate authorities, for the proxy and for the job.
+
+*upstream*
+	_HOST_:_PORT_ of an HTTP proxy that this host sits behind, and that needs no login. *allow* hosts go through it, by
+	name. An address is then checked only if the name resolves here too, and the upstream picks the one it connects to.
+
+## [credential NAME]
+
+The proxy adds a header to each request for one host, in place of any that the job sent, so the job uses a secret
+without seeing it. A missing secret stops the run before it starts.
+
+```
+[network]
+allow = api.github.com:443
+
+[credential github]
+host = api.github.com:443
+header = Authorization
+prefix = Bearer
+from_env = GITHUB_TOKEN
+```
+
+*host*
+	_HOST_:_PORT_, which a rule must allow.
+
+*header*
+	Its name.
+
+*prefix*
+	Optional. A space joins it to the secret.
+
+*from_env*
+	The caller's variable that holds the secret.
+
+*from_file*
+	Or a file of one line, outside all that the job is given.
+
+*scheme* = https
+	With *https*, which needs OpenSSL 3, the proxy ends the job's TLS and verifies the server itself. The job trusts it
+	through an authority made for that run, in _/etc/sbxrun/ca.pem_, which *SSL_CERT_FILE* and its like name. Such a
+	connection carries one HTTP/1.1 request, with no upgrade. *http* is only for an *allow_internal* host.
+
 ## [log]
 
 *dir*

@@ -22,6 +22,17 @@ No network
 	Its network namespace has only a loopback. Socket families other than Unix, TCP, UDP and routing are refused.
 	(*test_host_loopback_is_out_of_reach*, *test_abstract_socket_is_out_of_reach*)
 
+With a rule, only those hosts
+	The sandbox still has no route. A denied name is never looked up. An allowed one is resolved once, and the address
+	that was checked is the one connected to. A TLS tunnel must name the allowed host. The proxy is a process of its
+	own, with no capability, a filter, and a view of only _/usr_ and the resolver's files. (*test_denied_name_is_never_looked_up*,
+	*test_server_name_must_be_the_allowed_host*, *test_proxy_is_confined*)
+
+Credentials stay outside
+	A secret goes only to its host, and is in no process of the sandbox, result or log. If the server echoes one of 8
+	bytes or more, the job gets asterisks in its place. (*test_secret_is_nowhere_in_reach*,
+	*test_secret_does_not_follow_a_redirect*)
+
 Only the files it needs
 	The root starts empty and is read-only, as is every mount from the host. Inputs are copies. *--explain* lists it
 	all. (*test_host_files_are_out_of_sight*, *test_every_mount_is_read_only_but_the_scratch*)
@@ -59,8 +70,8 @@ Nothing runs outside
 *test_over_the_process_limit*, *test_cpus*, *test_disk_is_one_budget*)
 
 The job is always the kernel's first choice if the host runs out of memory. It is pinned to its cores, and runs spread
-over them. Writable folders are one tmpfs, so the host may have to hold *memory* + *disk* + *input*. A single
-*fallocate* past *disk* fails without stopping the job.
+over them. Writable folders are one tmpfs, so the host may have to hold *memory* + *disk* + *input*. A job that fills *disk*
+and frees it within a few milliseconds, or makes one *fallocate* past it, gets ENOSPC but not the status *disk*.
 
 ## With a cgroup
 
@@ -102,13 +113,14 @@ millisecond. Transparent huge pages, which fill faster, are off. A host so loade
 |  the kernel's records of mappings and locks
 :  not counted; only the host's own limits bound them
 
-Another program that fills or frees a tmpfs can sway the count of a large, sparse shared mapping either way.
+Another program or run that fills or frees a tmpfs sways the count of a large, sparse shared mapping, and can get its
+owner stopped. For an ordinary caller, each descriptor of a process that makes itself undumpable counts as a full pipe.
 
 RLIMIT_NPROC allows one process more than the limit, which is how the supervisor sees that the job went over. A burst
 of forks that is over within a few milliseconds is capped, but may not get the status *processes*.
 
 A fraction of a core is kept by pausing the job with SIGSTOP. One that keeps waking itself is stopped with the status
-*cpus*.
+*cpus*. Brief processes that nobody waits for can take more than the fraction, but never more than the whole cores.
 
 # WHAT IS NOT PROMISED
 
@@ -117,6 +129,9 @@ A fraction of a core is kept by pausing the job with SIGSTOP. One that keeps wak
   _mountinfo_. Two runs can signal each other through locks on a file that both have mounted.
 - A secret within what is mounted, _/usr_ or an interpreter's installation included, can be read.
 - A socket or FIFO in _/usr_ or an installation, or one made in a mounted folder after the start, can be reached.
+- The job can send anything to an allowed host, or to a name of its choice under a wildcard, and can do all that a
+  credential permits. Within a tunnel it can ask a shared front end for another site.
+- A secret that a server echoes encoded, compressed or in parts is not masked.
 - A signature shows what a file starts as, not that it is safe to open. A CSV can hold formulas.
 - Where the host sends core dumps to a handler, a job that crashes can make it run. *--doctor* says so.
 
@@ -124,8 +139,11 @@ A fraction of a core is kept by pausing the job with SIGSTOP. One that keeps wak
 
 Debuggers and LeakSanitizer need *ptrace*, and browsers' own sandboxes need user namespaces; both are refused, as is
 *sched_setaffinity*. *io_uring*, *clone3* and *vmsplice* get ENOSYS. There is one uid and one gid. _/proc/stat_ lists
-the job's cores with no times. *connect*, *sendmsg* and a few other calls wait briefly for the supervisor, and can
-fail with EINTR if a signal handler without SA_RESTART runs just then.
+the job's cores with no times; _/proc/cpuinfo_ is the host's.
+
+*connect*, *sendto*, *sendmsg*, a shared anonymous *mmap*, *shmget* and *memfd_create* wait some microseconds for the
+supervisor, and fail with EINTR if a signal handler without SA_RESTART runs just then. Python takes an interrupted
+*connect* for one that succeeded. It takes frequent signals, such as a profiler's, to meet this.
 
 # WHEN THE HOST REFUSES
 

@@ -53,7 +53,7 @@ the job untouched. Long options cannot be abbreviated.
 *-i, --input* _PATH_
 	Gives the job a read-only copy of a file or folder. _data/a.csv_ appears as _/job/data/a.csv_, and an absolute
 	or *..* path under its last name, as _/job/a.csv_. Within a folder, links stay links, and sockets, pipes and
-	devices are left out. At most 50,000 inputs, holding 2,000,000 files, 128 folders deep.
+	devices are left out, and so is the audit log. At most 50,000 inputs, holding 2,000,000 files, 128 folders deep.
 
 *-a, --input-args*
 	Every _ARG_ that names a regular file under the current folder becomes an input, at the same relative path; so
@@ -66,7 +66,8 @@ the job untouched. Long options cannot be abbreviated.
 
 *--staged*
 	The same, from the git index of the current repository, with its top at */job*. Files are as they will be
-	committed, with no filter applied (so Git LFS files are pointers). A submodule is an empty folder.
+	committed, with no filter applied (so Git LFS files are pointers). A submodule is an empty folder. A _FILE_ that
+	is in the index runs as it is there.
 
 *-o, --output* _DIR_
 	Collects */out* into _DIR_, which is made if need be. See *OUTPUT*.
@@ -133,7 +134,8 @@ the job untouched. Long options cannot be abbreviated.
 */proc*, a minimal */dev*
 	Its own. */proc* is read-only.
 
-The job is uid 1000, with a UTF-8 locale and its own loopback. The run ends when its main process does.
+The job is uid 1000, with a UTF-8 locale and its own loopback. The run ends when its main process does; any
+others get 100 ms to finish.
 
 # STREAMS
 
@@ -159,7 +161,7 @@ link on the way to it, delivers no file and exits 123. A full disk delivers none
 copied to a hidden folder in _DIR_, by a process that outlives a killed sbxrun just long enough to remove that folder
 or finish the moves. If that process is killed as well, _.sbxrun-ID_ remains.
 
-A job that failed or was stopped at a limit keeps its own status and delivers the files that pass; *require* is not
+A job that failed or was stopped at a limit keeps its own status and delivers the files that pass, up to the caps; *require* is not
 applied to it. A cancelled job delivers nothing.
 
 # EXIT STATUS
@@ -211,6 +213,9 @@ One JSON object, valid UTF-8, on every way out. Later versions may add fields.
 	only what was observed, and at most 32 entries of a kind plus one that counts the rest. A connection to the
 	loopback is listed if nothing in the sandbox listened there.
 
+*network*
+	For each *host* that the proxy let the job ask for, its *requests*, *bytes_sent* and *bytes_received*.
+
 *warnings*
 	Anything else that sbxrun has to say.
 
@@ -224,7 +229,7 @@ Each line of standard input is a JSON object of at most 16 MiB, and gets a fresh
 inputs and work tree apply to all. Blank lines are skipped.
 
 [[ *id*
-:[ any JSON value
+:[ any JSON value, with integers of up to 63 bits
 |  *code* or *file*
 :  the job, or its path on the host
 |  *args*
@@ -244,7 +249,8 @@ Results come in the order of the requests, each as soon as it can, with *request
 holds up new ones once 64 results for each job wait behind it. A bad line gets an *error* result and costs only itself.
 
 With *-o*, each request gets a subfolder, given in *output_dir*. Its name is the id, with unusual characters
-percent-encoded, and with *@*_LINE_ added if the id is missing or repeated.
+percent-encoded, and with *@*_LINE_ added if the id is missing or repeated. The output folder, and the
+requests' file, are left out of every work tree and input folder.
 
 Progress goes to stderr if that is a terminal. The exit status is 0 if every request's job started, whatever became of
 it, and otherwise 125.
@@ -265,7 +271,7 @@ A *start* record is written before the job runs. If it cannot be, the job does n
 - *inputs*: each file's *name*, *size* and *sha256*. The hashes are of the sandbox's own copies.
 
 An *end* record has the whole *result*. A start with no end is a run whose supervisor was killed; an end with no
-start is one that failed in set-up. A failure to write the end is reported on stderr even with *-q*, and in
+start is one that failed in set-up. A mistake in the command line or the profile leaves no record. A failure to write the end is reported on stderr even with *-q*, and in
 *warnings*, and leaves the exit status alone. Records are not synced to disk.
 
 With *log.content = hashes* the code, the arguments, both streams and the warnings are left out, and names that the

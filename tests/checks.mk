@@ -1,15 +1,15 @@
 # Tests, linters and benchmarks. Included by the Makefile.
 
 C_FILES := sbxrun.c $(wildcard src/*/*.[ch] tests/*/*.[ch])
-SHELL_FILES := .ci/run $(wildcard src/*/*.sh tests/*.sh) completions/sbxrun.bash
+SHELL_FILES := .ci/run $(wildcard src/*/*.sh tests/*.sh tests/fuzz/*.sh) completions/sbxrun.bash
 CORES := $(shell nproc)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 LIBRARY_OBJECTS = $(filter-out $(BUILD)/sbxrun.o,$(OBJECTS))
 AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
 
-.PHONY: test unit-test run-unit-tests lint format tidy bench
+.PHONY: test unit-test run-unit-tests fuzz lint format tidy bench
 
-test: $(BINARY) $(BUILD)/hog unit-test
+test: $(BINARY) $(BUILD)/hog unit-test fuzz
 	$(PYTHON) -m pytest -c tests/pytest.ini -n 2 --dist loadgroup tests $(PYTEST_FLAGS)
 
 # The job that the ceilings are tried with. Static, so that it also runs in the guest.
@@ -25,6 +25,15 @@ run-unit-tests: $(BUILD)/unit
 
 $(BUILD)/unit: $(wildcard tests/unit/*.c) $(LIBRARY_OBJECTS)
 	$(CC) $(LANGUAGE) $(CFLAGS) -o $@ $^ $(LDLIBS) -lcmocka
+
+FUZZ_SECONDS ?= 2
+fuzz: | $(AFTER_SETUP)
+	$(MAKE) -s -j$(CORES) CC=clang BUILD=$(BUILD)/fuzzing CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' HARDENING= \
+		WARNINGS= $(BUILD)/fuzzing/fuzzer
+	bash tests/fuzz/run.sh $(BUILD)/fuzzing/fuzzer $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+$(BUILD)/fuzzer: tests/fuzz/fuzz.c $(LIBRARY_OBJECTS)
+	$(CC) $(LANGUAGE) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LDLIBS)
 
 lint: | $(AFTER_SETUP)
 	clang-format --dry-run --Werror $(C_FILES)

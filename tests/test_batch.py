@@ -150,3 +150,18 @@ def test_tally_on_a_terminal(user):
                                   ["-j", "2", "-x", "true"], ["--batch", "--doctor"], ["--doctor", "-i", "a"]])
 def test_option_that_does_not_fit_the_mode_is_refused(user, args):
     assert user.run(*args).returncode == 125
+
+
+def test_request_does_not_get_the_batchs_own_files_with_its_tree(caller):
+    caller.write("kept")
+    caller.write("requests", '{"id": "a", "code": "touch /out/a"}\n{"code": "ls"}\n')
+    for tree_flags in "-C .", "-i .":
+        done = caller.shell(f"sbxrun --batch -j 1 -p sh {tree_flags} -o results --overwrite --log log < requests")
+        seen = set(json.loads(done.stdout.splitlines()[1])["stdout"].split())
+        assert "kept" in seen and not seen & {"requests", "results", "log"}
+    assert "use a subfolder" in batch(caller, [{"code": ":"}], "-p", "sh", "-C", ".", "-o", ".")[0][0]["message"]
+
+
+def test_thousands_of_starts_all_succeed(user):
+    results, status = batch(user, [{"code": ""}] * 3000, "-s", "run.interpreter=true")
+    assert (status, {result["status"] for result in results}) == (0, {"ok"})

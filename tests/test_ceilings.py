@@ -157,3 +157,21 @@ def test_enforce_kernel_refuses_the_watchdog(caller):
 def test_named_cgroup_that_is_none_stops_the_run(caller):
     result = caller.sh("echo ran", "-s", f"limits.cgroup={caller.folder}")
     assert (result["exit"], result["stdout"]) == (125, "") and "cgroup v2" in result["message"]
+
+
+@pytest.mark.parametrize("make", ["socket.socket()", "socket.socketpair()[0]",
+                                  "(s := socket.socket(), s.connect_ex(('127.0.0.1', 1)))"])
+def test_idle_sockets_are_not_taken_for_memory(caller, make):
+    code = f"import socket, time; kept = [{make} for _ in range(600)]; time.sleep(.3)"
+    assert caller.python(code, "-m", "64M")["status"] == "ok"
+
+
+def test_full_disk_is_seen_though_the_job_cleans_up(caller):
+    code = "import tempfile\nwith tempfile.TemporaryFile() as f:\n    for _ in range(200): f.write(bytes(1 << 20))"
+    assert_stopped(caller.python(code, "-s", "limits.disk=128M"), "disk")
+
+
+def test_fraction_holds_for_brief_processes(caller):
+    code = "for i in {1..4}; do while ((SECONDS < 3)); do /bin/true; done & done; wait"
+    usage = caller.sh(code, "-s", "limits.cpus=1.05", "-s", "limits.cgroup=off")["usage"]
+    assert usage["cpu_ms"] <= 1.3 * usage["wall_ms"]

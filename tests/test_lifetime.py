@@ -167,3 +167,7 @@ def test_killed_at_any_moment_leaves_nothing(caller):
             running.kill()
         wait_until(lambda: not any(map(is_alive, inside)) and not processes_in(caller.folder))
     assert list(caller.folder.iterdir()) == [] and open("/proc/self/mountinfo").read() == mounts
+
+
+def test_process_that_finishes_the_output_gets_a_moment(caller):
+    assert caller.sh("exec > >(sleep .01; cat); echo one")["stdout"] == "one\n"

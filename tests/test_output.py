@@ -196,3 +196,7 @@ def test_json_check_agrees_with_python(user):
     result = user.python(code, "-i", "texts", "-o", "results", "-s", "output.allow=*", "-s", "output.max_files=6000")
     valid = {name for name, text in texts.items() if parses(text)}
     assert {file["path"] for file in result["files"]} == valid and len(valid) > 200
+
+
+def test_failed_job_delivers_up_to_the_cap(user):
+    assert len(user.sh("touch out/{1..9}; false", "-o", "results", "-s", "output.max_files=4")["files"]) == 4

@@ -36,7 +36,7 @@ def test_five_thousand_input_args(caller):
 
 def test_workdir_is_writable_and_never_changes(caller):
     caller.write("repo/Makefile", "test: built\n\t./run\nbuilt: source\n\tfalse")
-    caller.write("repo/source", mode=0o400)
+    caller.write("repo/source", mode=0o600)
     caller.write("repo/built")
     caller.write("repo/run", "#!/bin/sh\nset -e; echo new > source; mv dir moved; rm -r moved Makefile; mkdir out; ls", 0o700)
     caller.write("repo/dir/file")
@@ -123,3 +123,27 @@ def test_staged_errors(caller, repo):
     caller.shell(f"cd repo; {GIT} commit -qam 1; git checkout -qb side; echo 2 > a; {GIT} commit -qam 2;"
                  f"git checkout -q -; echo 3 > a; {GIT} commit -qam 3; {GIT} merge side")
     assert "a has a merge conflict" in caller.sh(":", "--staged", cwd=repo)["message"]
+
+
+def test_mount_within_the_tree(caller):
+    caller.write("pkg/modules/f", "mounted")
+    for _ in range(10):
+        assert output_of(caller.sh("cat pkg/modules/f", "-C", ".", "-s", "mounts.hide=modules",
+                                   "-s", "mounts.read_only=pkg/modules -> /job/pkg/modules")) == "mounted"
+
+
+def test_job_file_that_is_a_link_in_the_tree_and_modes(caller):
+    caller.write("a/real.sh", "stat -c %a a/real.sh", 0o600)
+    (caller.folder / "link.sh").symlink_to("a/real.sh")
+    assert caller.run("-C", ".", "link.sh").stdout == "600\n"
+    assert caller.run("-i", ".", "-x", "sh", "link.sh").stdout == "600\n"
+
+
+def test_staged_job_file_is_the_staged_one_in_its_place(caller, repo):
+    caller.shell("cd repo/sub; echo 'echo staged $0' > t.sh; git add t.sh; echo 'echo later' > t.sh")
+    assert caller.run("--staged", "t.sh", cwd=repo / "sub").stdout == "staged /job/sub/t.sh\n"
+
+
+def test_input_args_through_a_linked_current_folder(user):
+    user.write("real/f", "text")
+    assert user.shell('ln -s real link; cd link; sbxrun -a -x cat "$PWD/f"').stdout == "text"

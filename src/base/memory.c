@@ -55,6 +55,14 @@ void *keep_zeroed(size_t size)
     return memset(newest->bytes + newest->used - size, 0, size);
 }
 
+void keep_nothing(void)
+{
+    for (struct chunk *previous; newest; newest = previous) {
+        previous = newest->previous;
+        free(newest);
+    }
+}
+
 char *keep_bytes(const char *bytes, size_t length)
 {
     char *copy = keep_zeroed(length + 1);

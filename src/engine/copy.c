@@ -47,14 +47,13 @@ static int end_entry(const struct copier *copier, const char *path, int outcome,
     return outcome < 0 ? fail_errno(error, "cannot create %s in the sandbox", path) : outcome;
 }
 
-int copy_begin_file(struct copier *copier, const char *path, uint64_t size, bool executable,
-                    struct error *error)
+int copy_begin_file(struct copier *copier, const char *path, uint64_t size, mode_t mode, struct error *error)
 {
     scoped_fd parent = begin_entry(copier, path, size, error);
     if (parent < 0)
         return -1;
     int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-    return end_entry(copier, path, openat(parent, path_name(path), flags, executable ? 0755 : 0644), error);
+    return end_entry(copier, path, openat(parent, path_name(path), flags, (mode & 0777) | S_IRUSR), error);
 }
 
 int copy_link(struct copier *copier, const char *path, const char *target, struct error *error)
@@ -71,7 +70,7 @@ int copy_empty_folder(struct copier *copier, const char *path, struct error *err
 
 int copy_bytes(struct copier *copier, const char *path, struct bytes bytes, struct error *error)
 {
-    scoped_fd copy = copy_begin_file(copier, path, bytes.length, false, error);
+    scoped_fd copy = copy_begin_file(copier, path, bytes.length, 0644, error);
     if (copy < 0)
         return -1;
     return write_all(copy, bytes.data, bytes.length) < 0 ? fail_errno(error, "cannot write %s", path) : 0;
@@ -91,7 +90,7 @@ int copy_file(struct copier *copier, const char *path, int source, struct error 
     if (fstat(source, &status) < 0 || !S_ISREG(status.st_mode))
         return fail(error, "%s is not a regular file", path);
     uint64_t paid = (uint64_t)status.st_size;
-    scoped_fd copy = copy_begin_file(copier, path, paid, status.st_mode & 0111, error);
+    scoped_fd copy = copy_begin_file(copier, path, paid, status.st_mode, error);
     if (copy < 0)
         return -1;
     for (;;) {
@@ -123,7 +122,8 @@ struct folder_copy {
 static int copy_entry(const struct walk_entry *entry, void *context, struct error *error)
 {
     const struct folder_copy *copy = context;
-    if (copy->hidden && is_hidden(copy->hidden, entry->path))
+    if ((copy->hidden && is_hidden(copy->hidden, entry->path)) ||
+        is_left_out(copy->copier->plan, entry->folder, entry->name))
         return WALK_SKIP;
     scoped_buffer path = {0};
     buffer_format(&path, "%s%s%s", copy->prefix, *copy->prefix ? "/" : "", entry->path);
@@ -148,6 +148,9 @@ int copy_folder(struct copier *copier, const char *path, int source, const list_
                 struct error *error)
 {
     struct folder_copy copy = {copier, path, hidden};
+    if (is_left_out(copier->plan, source, "."))
+        return fail(error, "it is also the folder for the log or a batch's output, which other runs must not "
+                           "see; use a subfolder for that");
     if (*path && copy_empty_folder(copier, path, error) < 0)
         return -1;
     return walk_folder(source, &(struct walk){.visit = copy_entry, .context = &copy}, error);

@@ -24,5 +24,4 @@ int copy_folder(struct copier *copier, const char *path, int source, const list_
 int copy_link(struct copier *copier, const char *path, const char *target, struct error *error);
 int copy_empty_folder(struct copier *copier, const char *path, struct error *error);
 /* Returns a descriptor to write `size` bytes to. */
-int copy_begin_file(struct copier *copier, const char *path, uint64_t size, bool executable,
-                    struct error *error);
+int copy_begin_file(struct copier *copier, const char *path, uint64_t size, mode_t mode, struct error *error);

@@ -31,16 +31,31 @@ static int stage_work_tree(const struct sandbox *sandbox, struct copier *copier,
     return 0;
 }
 
+/* With --staged, what runs is what will be committed. */
+static int open_staged_job_file(const struct sandbox *sandbox, const struct input *input)
+{
+    const struct plan *plan = sandbox->plan;
+    if (!plan->request->staged || plan->request->kind != JOB_FILE || !same(input->target, plan->job_file))
+        return -1;
+    return open_beneath(sandbox->storage[STORAGE_SCRATCH], keep_format(SCRATCH_JOB "/%s", input->target),
+                        O_RDONLY, 0);
+}
+
 static int stage_all(const struct sandbox *sandbox, struct error *error)
 {
-    scoped_fd copies = open_beneath(sandbox->storage[STORAGE_STORE], STORE_INPUTS, O_PATH, 0);
-    struct copier copier = {.plan = sandbox->plan, .top = copies};
+    struct copier copier = {.plan = sandbox->plan};
+    if (has_work_tree(sandbox->plan->request) && stage_work_tree(sandbox, &copier, error) < 0)
+        return -1;
+    scoped_fd copies = copier.top = open_beneath(sandbox->storage[STORAGE_STORE], STORE_INPUTS, O_PATH, 0);
     if (copies < 0)
         return fail_errno(error, "cannot open the sandbox's folder for inputs");
-    FOR_EACH (input, sandbox->plan->inputs)
-        if (stage_input(&copier, input, error) < 0)
+    FOR_EACH (input, sandbox->plan->inputs) {
+        scoped_fd staged = open_staged_job_file(sandbox, input);
+        if ((staged >= 0 ? copy_file(&copier, input->target, staged, error)
+                         : stage_input(&copier, input, error)) < 0)
             return -1;
-    return has_work_tree(sandbox->plan->request) ? stage_work_tree(sandbox, &copier, error) : 0;
+    }
+    return 0;
 }
 
 int stage_inputs(const struct sandbox *sandbox, struct error *error)

@@ -146,7 +146,7 @@ static int copy_blob(struct copier *copier, const struct index_entry *entry, FIL
         chunk[left] = '\0';
         return copy_link(copier, entry->path, chunk, error);
     }
-    scoped_fd copy = copy_begin_file(copier, entry->path, left, entry->mode & S_IXUSR, error);
+    scoped_fd copy = copy_begin_file(copier, entry->path, left, (mode_t)entry->mode, error);
     if (copy < 0)
         return -1;
     for (size_t got; left; left -= got)

@@ -46,7 +46,8 @@ static const char *const allowed_calls[] = {
     /* Processes. The PID namespace decides whom they reach. */
     "arch_prctl clone execve execveat exit exit_group fork get_robust_list getcpu getpgid getpgrp getpid "
     "getppid "
-    "getpriority getrlimit getrusage getsid gettid ioprio_get pidfd_open prctl prlimit64 restart_syscall "
+    "getpriority getrlimit getrusage getsid gettid ioprio_get ioprio_set pidfd_open prctl prlimit64 "
+    "restart_syscall "
     "rseq "
     "sched_get_priority_max sched_get_priority_min sched_getaffinity sched_getattr sched_getparam "
     "sched_getscheduler sched_rr_get_interval sched_setparam sched_setscheduler sched_yield set_robust_list "

@@ -8,6 +8,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/signalfd.h>
@@ -17,6 +18,7 @@ enum { STACK_BYTES = 65536, QUEUED_SIGNALS = 1024, MESSAGE_QUEUE_BYTES = 819200 
 
 /* The supervisor keeps the deadline. This is for when someone has stopped the supervisor. */
 #define LAST_RESORT_DELAY SECOND
+#define STRAGGLER_GRACE (100 * MILLISECOND)
 
 static void cap(int resource, rlim_t most)
 {
@@ -54,7 +56,7 @@ pid_t job_start(const struct jail *jail)
                 "start the job's process");
 }
 
-static void obey(int control)
+static enum jail_command obey(int control)
 {
     static const int signal_for[] = {
         [JAIL_INTERRUPT] = SIGINT, [JAIL_PAUSE] = SIGSTOP, [JAIL_RESUME] = SIGCONT, [JAIL_KILL] = SIGKILL};
@@ -62,46 +64,76 @@ static void obey(int control)
     if (read(control, &command, 1) != 1 || command >= LENGTH(signal_for))
         _exit(EXIT_OWN_FAILURE);
     kill(-1, signal_for[command]);
+    return command;
 }
 
+struct vigil {
+    int control, children;
+    bool was_told_to_kill;
+};
+
+/* Returns false once the moment has come. */
+static bool wait_for_news(struct vigil *vigil, nanoseconds until)
+{
+    struct pollfd either[] = {{.fd = vigil->control, .events = POLLIN},
+                              {.fd = vigil->children, .events = POLLIN}};
+    struct timespec left = time_until(until);
+    int ready = ppoll(either, LENGTH(either), until == NEVER ? NULL : &left, NULL);
+    must(ready < 0 && errno == EINTR ? 0 : ready, "wait for the job");
+    if (either[0].revents)
+        vigil->was_told_to_kill |= obey(vigil->control) == JAIL_KILL;
+    signals_next(vigil->children);
+    return clock_now() < until;
+}
+
+/* With a `job` of 0, until no process is left. */
 static bool reap_until(pid_t job, int *wait_status)
 {
-    for (pid_t reaped; (reaped = waitpid(-1, wait_status, WNOHANG | __WALL)) > 0;)
-        if (reaped == job)
-            return true;
-    return false;
+    pid_t reaped;
+    while ((reaped = waitpid(-1, wait_status, WNOHANG | __WALL)) > 0 && reaped != job)
+        continue;
+    return reaped != 0;
+}
+
+static unsigned count_other_processes(void)
+{
+    siginfo_t ignored;
+    if (waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+        return 0;
+    unsigned count = 0;
+    scoped_dir processes = open_listing(AT_FDCWD, "/proc");
+    for (struct dirent *entry; processes && (entry = next_entry(processes));)
+        count += strtol(entry->d_name, NULL, 10) > 1;
+    return count;
 }
 
 void job_wait(const struct jail *jail, pid_t job)
 {
-    struct jail_report report = {.news = JAIL_ENDED, .last_processes = 1};
-    nanoseconds last_resort =
-        clock_now() + (nanoseconds)jail->plan->limits->timeout_ms.value * MILLISECOND + LAST_RESORT_DELAY;
+    struct jail_report report = {.news = JAIL_ENDED};
+    nanoseconds deadline = clock_now() + (nanoseconds)jail->plan->limits->timeout_ms.value * MILLISECOND;
     sigset_t child_only;
     sigemptyset(&child_only);
     sigaddset(&child_only, SIGCHLD);
     must(sigprocmask(SIG_SETMASK, &child_only, NULL), "block SIGCHLD");
-    int children = must(signalfd(-1, &child_only, SFD_NONBLOCK), "watch for SIGCHLD");
+    struct vigil vigil = {jail->control, must(signalfd(-1, &child_only, SFD_NONBLOCK), "watch for SIGCHLD"),
+                          false};
 
-    while (!reap_until(job, &report.wait_status)) {
-        struct pollfd either[] = {{.fd = jail->control, .events = POLLIN},
-                                  {.fd = children, .events = POLLIN}};
-        struct timespec left = time_until(last_resort);
-        int ready = ppoll(either, LENGTH(either), report.outlived_deadline ? NULL : &left, NULL);
-        must(errno == EINTR ? 0 : ready, "wait for the job");
-        if (!report.outlived_deadline && clock_now() >= last_resort) {
+    while (!reap_until(job, &report.wait_status))
+        if (!wait_for_news(&vigil, report.outlived_deadline ? NEVER : deadline + LAST_RESORT_DELAY)) {
             report.outlived_deadline = true;
             kill(-1, SIGKILL);
         }
-        if (either[0].revents)
-            obey(jail->control);
-        signals_next(children);
-    }
+    report.last_processes = 1 + count_other_processes();
+
+    /* The tee in `exec > >(tee log)` outlives the script by a moment. */
+    nanoseconds grace_ends = MIN(clock_now() + STRAGGLER_GRACE, deadline - STRAGGLER_GRACE);
+    while (!vigil.was_told_to_kill && !reap_until(0, NULL) && wait_for_news(&vigil, grace_ends))
+        continue;
 
     /* Reaped here and not by the kernel at our exit, so that what they used is counted. */
     must(kill(-1, SIGKILL) < 0 && errno != ESRCH ? -1 : 0, "kill what the job left running");
     while (TEMP_FAILURE_RETRY(waitpid(-1, NULL, __WALL)) > 0)
-        report.last_processes++;
+        continue;
     must(errno == ECHILD ? 0 : -1, "reap what the job left running");
     getrusage(RUSAGE_CHILDREN, &report.usage);
     jail_tell(&report, NULL, 0);

@@ -11,9 +11,9 @@
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <signal.h>
-#include <stdalign.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum { DNS_PORT = 53 };
@@ -31,22 +31,24 @@ static int create_network(void)
     return take_fd(&resolver);
 }
 
-static int help(void *channel)
+static _Noreturn void help(int channel)
 {
     int resolver = create_network();
-    return resolver < 0 || send_with_fds(*(int *)channel, "", 1, &resolver, 1) < 0;
+    _exit(resolver < 0 || send_with_fds(channel, "", 1, &resolver, 1) < 0);
 }
 
 void network_begin(struct network *network)
 {
-    static alignas(16) char stack[32768];
     cpu_set_t elsewhere;
     network->helper = -1;
     int here = sched_getcpu();
     if (here < 0 || sched_getaffinity(0, sizeof elsewhere, &elsewhere) < 0 || CPU_COUNT(&elsewhere) < 2 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, network->channel) < 0)
         return;
-    network->helper = clone(help, stack + sizeof stack, CLONE_VM | SIGCHLD, &network->channel[1]);
+    /* Not in our memory, where it would share errno with us. */
+    network->helper = (pid_t)syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL);
+    if (network->helper == 0)
+        help(network->channel[1]);
     close(network->channel[1]);
     CPU_CLR((size_t)here, &elsewhere);
     if (network->helper > 0)

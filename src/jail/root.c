@@ -38,10 +38,13 @@ static void attach(int tree, int folder, const char *name, const char *shown)
 }
 
 /* Takes `tree`. */
-static void attach_beneath(int tree, int top, const char *path, bool is_folder)
+static void attach_beneath(int tree, int top, const char *path, bool is_folder, bool replaces_link)
 {
     scoped_fd parent = must_for(open_parent_beneath(top, path, 0755), "make the folder for", path);
     const char *name = path_name(path);
+    /* A work tree may have a link of that name. It is our copy, and the mount would hide it anyway. */
+    if (replaces_link && readlinkat(parent, name, &(char){0}, 1) >= 0)
+        must_for(unlinkat(parent, name, 0), "replace the link", path);
     if ((is_folder ? mkdirat(parent, name, 0755) : mknodat(parent, name, S_IFREG | 0444, 0)) < 0) {
         must_for(errno == EEXIST ? 0 : -1, "make a mount point for", path);
         close(must_for(open_beneath(parent, name, O_PATH, 0), "use the mount point for", path));
@@ -122,14 +125,17 @@ static int make_tree(const struct plan *plan, const struct root *root, size_t in
     }
 }
 
-void root_fill(const struct jail *jail, const struct root *root)
+/* What lies within /job has to wait for the work tree. */
+static void apply_steps(const struct jail *jail, const struct root *root, bool within_job)
 {
     for (size_t i = 0; i < jail->plan->view.count; i++) {
         const struct view_step *step = &jail->plan->view.items[i];
         const char *path = step->target + 1;
+        if (starts_with(step->target, JOB_FOLDER "/") != within_job)
+            continue;
         if (step->kind != STEP_LINK && step->kind != STEP_FILE) {
             int tree = jail->trees[i] >= 0 ? jail->trees[i] : make_tree(jail->plan, root, i);
-            attach_beneath(tree, root->folder, path, step->is_folder);
+            attach_beneath(tree, root->folder, path, step->is_folder, false);
             continue;
         }
         scoped_fd parent =
@@ -139,6 +145,11 @@ void root_fill(const struct jail *jail, const struct root *root)
         else
             must_for(symlinkat(step->source, parent, path_name(path)), "make the link", step->target);
     }
+}
+
+void root_fill(const struct jail *jail, const struct root *root)
+{
+    apply_steps(jail, root, false);
 }
 
 /* The budget comes on top of what is there now. One page and one inode more tell "over" from "exactly full".
@@ -158,9 +169,10 @@ void root_add_inputs(const struct jail *jail, const struct root *root)
 {
     scoped_fd copies = must(open_beneath(root->store, STORE_INPUTS, O_PATH, 0), "open the inputs");
     scoped_fd job = must(open_beneath(root->folder, &JOB_FOLDER[1], O_PATH, 0), "open " JOB_FOLDER);
+    apply_steps(jail, root, true);
     FOR_EACH (input, jail->plan->inputs)
         attach_beneath(clone_tree(copies, input->target, READ_ONLY, input->target), job, input->target,
-                       input->is_folder);
+                       input->is_folder, true);
     if (jail->plan->links_out && symlinkat(OUT_FOLDER, job, "out") < 0)
         must(errno == EEXIST ? 0 : -1, "link " JOB_FOLDER "/out");
     set_disk_budget(jail->plan->limits, root->scratch);

@@ -83,6 +83,8 @@ int batch_request_make(void *batch_request, struct request *request, struct erro
     if (request->profile.output.dir.value && !line->output_folder)
         return fail(error, "the profile %s has output.dir, so name it with -p, or give -o",
                     request->profile.name);
+    PUSH(request->others_data, "/dev/stdin");
+    PUSH(request->others_data, line->profile->output.dir.value);
     request->profile.output.dir.value = line->output_folder;
     return read_timeout(json_object_get(line->fields, "timeout"), &request->profile.limits.timeout_ms, error);
 }

@@ -69,11 +69,9 @@ static int add_file(struct scan *scan, const struct walk_entry *entry, uint64_t 
     if (size > contract->max_size.value - scan->bytes) {
         const char *why = keep_format("takes the output past %s (output.max_size)",
                                       format_size(contract->max_size.value).text);
-        scan->is_partial &= size > contract->max_size.value; /* else no one file is to blame */
         return breach(scan, entry->path, why, error);
     }
     if (scan->files.count == contract->max_files.value) {
-        scan->is_partial = false;
         return breach(scan, entry->path,
                       keep_format("takes the output past %" PRIu64 " files (output.max_files)",
                                   contract->max_files.value),

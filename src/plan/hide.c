@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 #include "base/path.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
 
@@ -29,4 +30,14 @@ bool is_within_hidden(const list_setting *hidden, const char *path)
         buffer_truncate(&above, slash ? (size_t)(slash - above.data) : 0);
     }
     return above.length > 0;
+}
+
+bool is_left_out(const struct plan *plan, int folder, const char *name)
+{
+    struct stat status;
+    if (plan->left_out.count && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        FOR_EACH (other, plan->left_out)
+            if (other->st_dev == status.st_dev && other->st_ino == status.st_ino)
+                return true;
+    return false;
 }

@@ -26,13 +26,20 @@ static const char *below(const char *path, const char *folder)
     return path + strlen(folder) + !same(folder, "/");
 }
 
+static const char *work_tree_top(const struct request *request)
+{
+    const char *top = path_real(request->workdir ? request->workdir : ".");
+    while (request->staged && top && !same(top, "/") && access(path_join(top, ".git"), F_OK) < 0)
+        top = path_parent(top);
+    return top;
+}
+
 /* A job file that is part of the work tree keeps its place there. */
 static const char *job_file_name(const struct request *request)
 {
     const char *folder = has_work_tree(request) ? path_real(path_parent(request->name)) : NULL;
-    const char *placed = folder ? below(path_join(folder, path_name(request->name)),
-                                        path_real(request->workdir ? request->workdir : "."))
-                                : NULL;
+    const char *placed =
+        folder ? below(path_join(folder, path_name(request->name)), work_tree_top(request)) : NULL;
     return placed ? placed : keep_string(path_name(request->name));
 }
 
@@ -53,6 +60,24 @@ static int add_job_file(struct plan *plan, struct error *error)
     return 0;
 }
 
+/* A hook's arguments come from the commit, so a link among them may lead neither out of the tree nor to a
+ * secret in it. Returns the argument as the job needs it. */
+static const char *add_if_local_file(struct plan *plan, const char *here, const char *arg)
+{
+    struct stat status;
+    if (!here || stat(arg, &status) < 0 || !S_ISREG(status.st_mode))
+        return arg;
+    /* $PWD may lead here through a link. */
+    const char *folder = arg[0] == '/' ? path_real(path_parent(arg)) : NULL;
+    const char *named = folder ? path_join(folder, path_name(arg)) : path_join(here, arg);
+    const char *target = below(path_tidy(named), here), *source = below(path_real(arg), here);
+    if (!target || !source ||
+        (!same(source, target) && is_within_hidden(&plan->request->profile.hide, source)))
+        return arg;
+    PUSH(plan->inputs, (struct input){.target = target, .source = source, .through_no_link = true});
+    return arg[0] == '/' ? keep_format("%s%s", target[0] == '-' ? "./" : "", target) : arg;
+}
+
 /* "-i ." cannot be /job itself, which is writable, so each entry becomes an input. */
 static int add_current_folder(struct plan *plan, struct error *error)
 {
@@ -60,7 +85,10 @@ static int add_current_folder(struct plan *plan, struct error *error)
     if (!listing)
         return fail_errno(error, "cannot list the input folder .");
     for (struct dirent *entry; (entry = next_entry(listing));)
-        if (entry->d_type == DT_REG || entry->d_type == DT_DIR) {
+        if (entry->d_type == DT_LNK) {
+            add_if_local_file(plan, path_real("."), entry->d_name);
+        } else if ((entry->d_type == DT_REG || entry->d_type == DT_DIR) &&
+                   !is_left_out(plan, AT_FDCWD, entry->d_name)) {
             const char *name = keep_string(entry->d_name);
             PUSH(plan->inputs,
                  (struct input){.target = name, .source = name, .is_folder = entry->d_type == DT_DIR});
@@ -90,21 +118,6 @@ static int add_path(struct plan *plan, const char *path, struct error *error)
     return 0;
 }
 
-/* A hook's arguments come from the commit, so a link among them may lead neither out of the tree nor to a
- * secret in it. Returns the argument as the job needs it. */
-static const char *add_if_local_file(struct plan *plan, const char *here, const char *arg)
-{
-    struct stat status;
-    if (stat(arg, &status) < 0 || !S_ISREG(status.st_mode))
-        return arg;
-    const char *target = below(path_tidy(path_join(here, arg)), here), *source = below(path_real(arg), here);
-    if (!target || !source ||
-        (!same(source, target) && is_within_hidden(&plan->request->profile.hide, source)))
-        return arg;
-    PUSH(plan->inputs, (struct input){.target = target, .source = source, .through_no_link = true});
-    return arg[0] == '/' ? keep_format("%s%s", target[0] == '-' ? "./" : "", target) : arg;
-}
-
 static void add_arguments(struct plan *plan)
 {
     const struct request *request = plan->request;
@@ -112,7 +125,7 @@ static void add_arguments(struct plan *plan)
     if (here && request->kind == JOB_COMMAND && request->name[0] != '/' && strchr(request->name, '/'))
         add_if_local_file(plan, here, request->name);
     FOR_EACH (arg, request->args)
-        PUSH(plan->args, here ? add_if_local_file(plan, here, *arg) : *arg);
+        PUSH(plan->args, add_if_local_file(plan, here, *arg));
 }
 
 static int compare_inputs(const void *a, const void *b)
@@ -154,9 +167,19 @@ static int merge_overlaps(input_list *inputs, struct error *error)
     return 0;
 }
 
+static void leave_out(struct plan *plan, const char *path)
+{
+    struct stat status;
+    if (path && stat(path, &status) == 0)
+        PUSH(plan->left_out, status);
+}
+
 int inputs_plan(struct plan *plan, struct error *error)
 {
     const struct request *request = plan->request;
+    leave_out(plan, request->profile.log.dir.value);
+    FOR_EACH (path, request->others_data)
+        leave_out(plan, *path);
     if (request->kind != JOB_COMMAND && add_job_file(plan, error) < 0)
         return -1;
     FOR_EACH (path, request->input_paths)

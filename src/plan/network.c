@@ -135,8 +135,9 @@ static const char *own_loopback_names(const struct network_plan *network)
 static void add_variables(struct plan *plan)
 {
     static const char *const proxies[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
-    static const char *const bundles[] = {"SSL_CERT_FILE",  "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
-                                          "GIT_SSL_CAINFO", "PIP_CERT",       "NODE_EXTRA_CA_CERTS"};
+    static const char *const bundles[] = {"SSL_CERT_FILE",    "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
+                                          "GIT_SSL_CAINFO",   "PIP_CERT",       "NODE_EXTRA_CA_CERTS",
+                                          "npm_config_cafile"};
     for (size_t i = 0; i < LENGTH(proxies); i++)
         variable_set(plan, proxies[i], keep_format("http://127.0.0.1:%d", PROXY_PORT), "network");
     variable_set(plan, "no_proxy", own_loopback_names(&plan->network), "network");

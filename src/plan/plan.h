@@ -6,6 +6,7 @@
 #include "plan/request.h"
 
 #include <sched.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #define JOB_FOLDER "/job"
@@ -80,7 +81,8 @@ struct plan {
     struct identity identity;
     view view;
     input_list inputs;
-    const char *job_file; /* relative to /job; NULL for a command */
+    ARRAY(struct stat) left_out; /* the audit log, and the request's `others_data` */
+    const char *job_file;        /* relative to /job; NULL for a command */
     string_list args;
     string_list argv; /* ends with NULL */
     list_setting variables;

@@ -33,6 +33,7 @@ struct request {
     const char *workdir;
     bool staged;
     bool overwrite;
+    string_list others_data; /* paths that hold other runs' data, and are left out of every copy */
 
     bool capture;      /* keep the streams for the result, and relay nothing */
     bool wants_result; /* someone will read the result's fields */

@@ -17,6 +17,7 @@ enum {
     PIPE_BYTES = 65536,
     EPOLL_WATCH_BYTES = 256,
     INOTIFY_QUEUE_BYTES = 4 << 20,
+    PACKET_OVERHEAD = 1024,
     OWN_SOCKETS = 2,
     SEGMENT_RESIDENT_COLUMN = 14,
     SCAN_SHARE = 1000, /* scanning descriptors takes at most one part in this many of a core */
@@ -205,20 +206,53 @@ static int count_sockets(struct held *held, uint64_t *count)
     return 0;
 }
 
-/* A socket that is closed while its data waits to be read is in the count, but in no list. It counts as full.
- */
+/* Unix and routing sockets, closed or not. If the table cannot be read, that may be all of them. */
+static uint64_t count_local_sockets(int proc)
+{
+    static const char *const rows[] = {"\nUNIX ", "\nUNIX-STREAM ", "\nNETLINK "};
+    scoped_buffer table = {.limit = MIB};
+    uint64_t count = 0;
+    if (buffer_read_file(&table, proc, "1/net/protocols") < 0)
+        return UINT64_MAX;
+    for (size_t i = 0; i < LENGTH(rows); i++) {
+        char *row = strstr(buffer_text(&table), rows[i]);
+        if (row && strtoull(row + strlen(rows[i]), &row, 10))
+            count += strtoull(row, NULL, 10);
+    }
+    return excess(count, 1); /* our own */
+}
+
+static uint64_t most_ever_on_the_loopback(int proc)
+{
+    char text[4096],
+        *row = read_text_at(proc, "1/net/dev", text, sizeof text) > 0 ? strstr(text, " lo:") : NULL;
+    if (!row)
+        return UINT64_MAX;
+    uint64_t bytes = strtoull(row + strlen(" lo:"), &row, 10);
+    return 2 * bytes + strtoull(row, NULL, 10) * PACKET_OVERHEAD;
+}
+
+/* A socket that is closed while it holds data is in the count, but in no list. It counts as full. */
 static int measure_sockets(struct held *held, uint64_t room, uint64_t *bytes)
 {
+    const int *windows = held->sandbox->windows;
     uint64_t before, after;
     *bytes = 0;
     if (count_sockets(held, &before) < 0)
         return -1;
     if (before * SOCKET_BUFFER_BOUND <= room)
         return 0;
-    struct socket_census listed = sockets_measure(held->sandbox->windows[WINDOW_SOCKETS]);
+    uint64_t local_before = count_local_sockets(windows[WINDOW_PROC]);
+    struct socket_census local = sockets_measure_local(windows[WINDOW_SOCKETS]);
+    struct socket_census internet = sockets_measure_internet(windows[WINDOW_SOCKETS]);
+    uint64_t local_after = count_local_sockets(windows[WINDOW_PROC]),
+             carried = most_ever_on_the_loopback(windows[WINDOW_PROC]);
     if (count_sockets(held, &after) < 0)
         return -1;
-    *bytes = listed.bytes + excess(MIN(before, after), listed.count) * SOCKET_BUFFER_BOUND;
+    uint64_t unlisted = excess(MIN(before, after), local.count + internet.count);
+    uint64_t unlisted_local = MIN(unlisted, excess(MIN(local_before, local_after), local.count));
+    *bytes = local.bytes + internet.bytes + unlisted_local * SOCKET_BUFFER_BOUND +
+             MIN((unlisted - unlisted_local) * SOCKET_BUFFER_BOUND, carried);
     return 0;
 }
 

@@ -35,12 +35,13 @@ void meter_start(struct meter *meter, const struct sandbox *sandbox, struct resu
     const struct plan *plan = sandbox->plan;
     bool whole_cores = plan->limits->millicpus.value >= 1000 * (uint64_t)plan->cpu_count;
     bool has_quota = plan->has_cgroup && sandbox->cgroup->has_cpu;
-    *meter = (struct meter){.sandbox = sandbox,
-                            .limits = plan->limits,
-                            .tasks.proc = sandbox->windows[WINDOW_PROC],
-                            .last_sample = clock_now(),
-                            .throttles = !whole_cores && !has_quota,
-                            .init_is_pinned = true};
+    *meter = (struct meter){
+        .sandbox = sandbox,
+        .limits = plan->limits,
+        .tasks = {.proc = sandbox->windows[WINDOW_PROC], .counts_cpu = !whole_cores && !has_quota},
+        .last_sample = clock_now(),
+        .throttles = !whole_cores && !has_quota,
+        .init_is_pinned = true};
     meter->next_sample =
         meter->last_sample + MIN(FIRST_INTERVAL, time_to_fill(meter, 0, plan->limits->memory.value));
     held_start(&meter->held, sandbox);
@@ -140,9 +141,9 @@ static uint64_t sample_cgroup(struct meter *meter)
 static void sample_cpu(struct meter *meter, nanoseconds now)
 {
     nanoseconds elapsed = now - meter->last_sample, used = meter->tasks.cpu_used;
-    /* Processes too brief to be measured count as one busy core. */
-    if (meter->tasks.has_newcomers)
-        used = MAX(used, MIN(elapsed, LONGEST_INTERVAL));
+    /* A process that nobody waited for takes its figures with it. */
+    if (meter->tasks.lost_figures)
+        used = MAX(used, MIN(elapsed, LONGEST_INTERVAL) * meter->sandbox->plan->cpu_count);
     nanoseconds earned = elapsed / 1000 * (nanoseconds)meter->limits->millicpus.value;
     meter->cpu_debt = MAX(meter->cpu_debt + used - earned, -CPU_BURST);
     meter->wants_pause = meter->cpu_debt > (meter->wants_pause ? 0 : CPU_BURST);
@@ -164,6 +165,7 @@ void meter_sample(struct meter *meter)
 {
     nanoseconds now = clock_now(), interval = USUAL_INTERVAL;
     bool has_cgroup = meter->sandbox->plan->has_cgroup;
+    uint64_t disk_before = meter->disk.bytes;
     sample_disk(meter);
     if (!has_cgroup || meter->throttles) {
         refresh_tasks(meter);
@@ -179,6 +181,9 @@ void meter_sample(struct meter *meter)
     }
     uint64_t memory = has_cgroup ? sample_cgroup(meter) : sample_memory(meter, now);
     interval = MIN(interval, time_to_fill(meter, memory, meter->limits->memory.value));
+    /* The kernel keeps this one. We only have to see it full before the job cleans up. */
+    nanoseconds until_full = time_to_fill(meter, meter->disk.bytes, meter->limits->disk.value);
+    interval = MIN(interval, meter->disk.bytes > disk_before ? until_full : MAX(until_full, FIRST_INTERVAL));
     meter->last_sample = now;
     meter->next_sample = now + MAX(interval, SHORTEST_INTERVAL);
 }

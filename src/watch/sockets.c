@@ -1,6 +1,7 @@
 #include "watch/sockets.h"
 
 #include "base/fd.h"
+#include "jail/jail.h"
 
 #include <arpa/inet.h>
 #include <linux/inet_diag.h>
@@ -10,6 +11,7 @@
 #include <netinet/tcp.h>
 #include <stdalign.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 enum { SOCKET_OVERHEAD = 2048 };
@@ -22,22 +24,39 @@ struct query {
     };
 };
 
+static bool find_attribute(const char *attributes, size_t length, int type, void *value, size_t size)
+{
+    struct nlattr attribute;
+    for (size_t at = 0; at + sizeof attribute + size <= length; at += (attribute.nla_len + 3U) & ~3U) {
+        memcpy(&attribute, attributes + at, sizeof attribute);
+        if (attribute.nla_len < sizeof attribute)
+            break;
+        if (attribute.nla_type == type)
+            return memcpy(value, attributes + at + sizeof attribute, size);
+    }
+    return false;
+}
+
 static void count_socket(const char *attributes, size_t length, int memory_attribute,
                          struct socket_census *census)
 {
-    struct nlattr attribute;
-    for (size_t at = 0; at + sizeof attribute <= length; at += (attribute.nla_len + 3U) & ~3U) {
-        memcpy(&attribute, attributes + at, sizeof attribute);
-        uint32_t memory[SK_MEMINFO_OPTMEM + 1];
-        if (attribute.nla_len < sizeof attribute)
-            return;
-        if (attribute.nla_type != memory_attribute || at + sizeof attribute + sizeof memory > length)
-            continue;
-        memcpy(memory, attributes + at + sizeof attribute, sizeof memory);
+    uint32_t memory[SK_MEMINFO_OPTMEM + 1];
+    if (!find_attribute(attributes, length, memory_attribute, memory, sizeof memory))
+        return;
+    census->count++;
+    census->bytes += (uint64_t)SOCKET_OVERHEAD + memory[SK_MEMINFO_RMEM_ALLOC] +
+                     memory[SK_MEMINFO_WMEM_ALLOC] + memory[SK_MEMINFO_WMEM_QUEUED] +
+                     memory[SK_MEMINFO_OPTMEM];
+}
+
+/* A closed end is in no list, but holds only what this end has still to read, at worst a byte to a packet. */
+static void count_closed_peer(const char *attributes, size_t length, struct socket_census *census)
+{
+    uint32_t peer, unread;
+    if (find_attribute(attributes, length, UNIX_DIAG_PEER, &peer, sizeof peer) && peer == 0 &&
+        find_attribute(attributes, length, UNIX_DIAG_RQLEN, &unread, sizeof unread)) {
         census->count++;
-        census->bytes += (uint64_t)SOCKET_OVERHEAD + memory[SK_MEMINFO_RMEM_ALLOC] +
-                         memory[SK_MEMINFO_WMEM_ALLOC] + memory[SK_MEMINFO_WMEM_QUEUED] +
-                         memory[SK_MEMINFO_OPTMEM];
+        census->bytes += MIN((uint64_t)SOCKET_OVERHEAD * (1 + (uint64_t)unread), SOCKET_BUFFER_BOUND);
     }
 }
 
@@ -62,6 +81,9 @@ static int ask(int diag, struct query query, struct socket_census *census)
             }
             count_socket(reply + at + fixed, header.nlmsg_len - fixed,
                          is_local ? UNIX_DIAG_MEMINFO : INET_DIAG_SKMEMINFO, census);
+            if (is_local &&
+                reply[at + sizeof header + offsetof(struct unix_diag_msg, udiag_type)] == SOCK_STREAM)
+                count_closed_peer(reply + at + fixed, header.nlmsg_len - fixed, census);
         }
     }
     return -1;
@@ -81,13 +103,20 @@ static int ask_both_families(int diag, uint8_t protocol, uint32_t states, uint16
     return outcome;
 }
 
-struct socket_census sockets_measure(int diag)
+struct socket_census sockets_measure_local(int diag)
 {
     struct socket_census census = {0};
     ask(diag,
-        (struct query){
-            .local = {.sdiag_family = AF_UNIX, .udiag_states = ~0U, .udiag_show = UDIAG_SHOW_MEMINFO}},
+        (struct query){.local = {.sdiag_family = AF_UNIX,
+                                 .udiag_states = ~0U,
+                                 .udiag_show = UDIAG_SHOW_MEMINFO | UDIAG_SHOW_PEER | UDIAG_SHOW_RQLEN}},
         &census);
+    return census;
+}
+
+struct socket_census sockets_measure_internet(int diag)
+{
+    struct socket_census census = {0};
     ask_both_families(diag, IPPROTO_TCP, ~(1U << TCP_TIME_WAIT), 0, &census);
     ask_both_families(diag, IPPROTO_UDP, ~0U, 0, &census);
     return census;

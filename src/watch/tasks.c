@@ -17,7 +17,10 @@ enum { MAX_KEPT_FDS = 256, TICKS_PER_SECOND = 100, MAX_TREE = 65536 };
 enum {
     PARENT = 4,
     MINOR_FAULTS = 10,
+    REAPED_FAULTS = 11,
     MAJOR_FAULTS = 12,
+    REAPED_USER = 16,
+    REAPED_SYSTEM = 17,
     USER = 14,
     SYSTEM = 15,
     THREADS = 20,
@@ -61,6 +64,8 @@ static int read_stat(const struct tasks *tasks, struct task *task, bool *is_zomb
     task->threads = fields[THREADS];
     task->faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS];
     task->cpu_ticks = fields[USER] + fields[SYSTEM];
+    task->reaped_ticks = fields[REAPED_USER] + fields[REAPED_SYSTEM];
+    task->reaped_faults = fields[REAPED_FAULTS];
     task->resident = fields[RESIDENT] * (uint64_t)getpagesize();
     return 1;
 }
@@ -123,7 +128,6 @@ static int update(struct tasks *tasks, struct task *task, const struct task *bef
     tasks->growth += MAX(faulted, excess(task->own, origin ? origin->own : 0));
     tasks->cpu_used +=
         (nanoseconds)excess(task->cpu_ticks, before ? before->cpu_ticks : 0) * SECOND / TICKS_PER_SECOND;
-    tasks->has_newcomers |= !before;
     tasks->threads += task->threads;
     return 1;
 }
@@ -150,12 +154,32 @@ static int rewind_listing(struct tasks *tasks)
     return tasks->listing ? 0 : -1;
 }
 
+/* Brief processes show only in what their parents have reaped. */
+static void count_reaped(struct tasks *tasks, const task_list *fresh)
+{
+    struct task init = {.pid = 1, .stat_fd = -1};
+    read_stat(tasks, &init, &(bool){false});
+    close_fd(&init.stat_fd);
+    uint64_t ticks = init.reaped_ticks, faults = init.reaped_faults;
+    FOR_EACH (task, *fresh) {
+        ticks += task->cpu_ticks + task->reaped_ticks;
+        faults += task->reaped_faults;
+    }
+    bool some_left = false;
+    FOR_EACH (task, tasks->list)
+        some_left |= !find_task(fresh, task->pid);
+    tasks->lost_figures = some_left && faults == tasks->reaped_faults;
+    tasks->cpu_used =
+        MAX(tasks->cpu_used, (nanoseconds)excess(ticks, tasks->ticks) * SECOND / TICKS_PER_SECOND);
+    tasks->ticks = MAX(ticks, tasks->ticks);
+    tasks->reaped_faults = faults;
+}
+
 int tasks_refresh(struct tasks *tasks)
 {
     task_list fresh = {0};
     tasks->threads = tasks->growth = 0;
     tasks->cpu_used = 0;
-    tasks->has_newcomers = false;
     int outcome = rewind_listing(tasks);
     while (outcome >= 0 && (outcome = next_pid(tasks)) > 0) {
         struct task *before = find_task(&tasks->list, outcome);
@@ -168,6 +192,8 @@ int tasks_refresh(struct tasks *tasks)
         if (outcome > 0)
             PUSH(fresh, task);
     }
+    if (tasks->counts_cpu)
+        count_reaped(tasks, &fresh);
     FOR_EACH (task, tasks->list)
         close_fd(&task->stat_fd);
     free(tasks->list.items);

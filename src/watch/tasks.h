@@ -10,7 +10,8 @@ struct task {
     int stat_fd;
     char folder[40]; /* in /proc: its own, or a live thread's if the first thread has ended */
     uint64_t threads, faults, resident, cpu_ticks;
-    uint64_t own; /* anonymous and swapped, shared with a parent or not */
+    uint64_t reaped_ticks, reaped_faults; /* of the children that it has waited for */
+    uint64_t own;                         /* anonymous and swapped, shared with a parent or not */
     uint64_t page_tables;
     uint64_t shared, file_backed, descriptor_slots;
 };
@@ -23,10 +24,12 @@ struct tasks {
     long first_process; /* in the listing; what comes before costs more to list than the processes do */
     task_list list;     /* by pid, without PID 1 */
     uint64_t threads;
+    bool counts_cpu;
+    uint64_t ticks, reaped_faults; /* of the whole job so far */
     /* Since the previous refresh: */
     uint64_t growth; /* the most memory that they can have taken */
     nanoseconds cpu_used;
-    bool has_newcomers;
+    bool lost_figures;
 };
 
 int tasks_refresh(struct tasks *tasks);

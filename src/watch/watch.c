@@ -164,7 +164,10 @@ static void on_exec_failure(struct watch *watch, const struct jail_report *repor
     error_set(&error, status, report->error_number, "cannot %s%s", report->step,
               is_exec ? " in the sandbox" : "");
     if (status == EXIT_NOT_FOUND)
-        strcat(error.text, "; give it, or its #! interpreter, to the job with -i or mounts.read_only");
+        error_set(&error, status, 0,
+                  "cannot %s in the sandbox: %s; give it, or its #! interpreter, to the job with -i or "
+                  "mounts.read_only",
+                  report->step, strerror(ENOENT));
     if (!watch->stopped)
         result_set_error(watch->result, &error);
     watch->stopped = true;

@@ -201,7 +201,7 @@ static void children(long count)
 static void borrower(long ms)
 {
     /* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork): vfork is what is tested. */
-    if (need(vfork()) == 0) {
+    if (vfork() == 0) {
         nap(ms); /* NOLINT(clang-analyzer-unix.Vfork) */
         _exit(0);
     }

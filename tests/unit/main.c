@@ -2,5 +2,5 @@
 
 int main(void)
 {
-    return test_base() + test_parsers() != 0;
+    return test_base() + test_parsers() + test_network() != 0;
 }

@@ -12,3 +12,4 @@
 
 int test_base(void);
 int test_parsers(void);
+int test_network(void);

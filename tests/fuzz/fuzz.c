@@ -1,0 +1,154 @@
+/* libFuzzer targets for the parsers. FUZZ_TARGET picks one. Each also checks what its callers rely on. */
+#include "base/capture.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "egress/hello.h"
+#include "egress/http.h"
+#include "modes/batch_request.h"
+#include "output/formats.h"
+#include "profile/reader.h"
+#include "watch/attempts.h"
+#include "watch/terminal.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct error error;
+
+static void fuzz_request(char *text, size_t length)
+{
+    static const struct endpoint tunnel = {.host = "a.test", .port = 443};
+    struct http_request request;
+    if (http_parse_request(text, length, length % 2 ? &tunnel : NULL, &request, &error) < 0)
+        return;
+    assert(!request.path || !strpbrk(request.path, "\r\n \t"));
+    for (size_t i = 0; i < request.head.count; i++)
+        assert(!strpbrk(request.head.headers[i].name, "\r\n :") &&
+               !strpbrk(request.head.headers[i].value, "\r\n"));
+}
+
+static void fuzz_response(char *text, size_t length)
+{
+    struct http_response response;
+    uint64_t size;
+    assert(!http_parse_chunk_size(text, length, &size) || size == strtoull(text, NULL, 16));
+    if (http_parse_response(text, length, "GET", &response, &error) == 0)
+        assert(response.status >= 0 && response.status <= 999 && !strpbrk(response.status_line, "\r\n"));
+}
+
+static void fuzz_host(char *text, size_t length)
+{
+    struct endpoint first, second;
+    if (endpoint_parse(text, length, 80, &first, &error) < 0)
+        return;
+    assert(endpoint_parse(first.text, strlen(first.text), 0, &second, &error) == 0 &&
+           same(first.text, second.text));
+    assert(first.is_wildcard || endpoint_matches(&first, &second));
+    if (first.is_address)
+        address_classify(&first.address);
+}
+
+static void fuzz_hello(char *text, size_t length)
+{
+    char name[MAX_HOST + 1];
+    hello_server_name((unsigned char *)text, length, name);
+    assert(strlen(name) <= MAX_HOST);
+    assert(dns_question((unsigned char *)text, length, (char[256]){0}) <= length);
+}
+
+static void fuzz_profile(char *text, size_t length)
+{
+    assignment_list assignments = {0};
+    struct profile profile = {0};
+    profile_read(&(struct profile_text){"p.ini", "/nonexistent", false, text, length}, &assignments, &error);
+    FOR_EACH (assignment, assignments)
+        key_assign(assignment->key, &profile, assignment->setting, &error);
+    for (const struct key *key = keys; key < keys + key_count; key++)
+        if (key->type >= KEY_LIST)
+            free(key_values(key, &profile).items);
+    free(assignments.items);
+}
+
+static void fuzz_units(char *text, size_t length)
+{
+    uint64_t value, again;
+    (void)length;
+    parse_size(text, true, &value, &error);
+    parse_thousandths(text, &value, &error);
+    if (parse_duration(text, &value, &error) == 0 && value < UINT32_MAX)
+        assert(parse_duration(format_duration(value).text, &again, &error) == 0 && again == value);
+}
+
+static void fuzz_streams(char *text, size_t length)
+{
+    struct capture capture = {.keep = (unsigned char)text[0]};
+    struct terminal_filter filter = {0};
+    scoped_buffer clipped = {0};
+    scoped_buffer shown = {0};
+    for (size_t at = 0, piece; at < length; at += piece) {
+        piece = 1 + (unsigned char)text[at] % (length - at);
+        capture_add(&capture, text + at, piece);
+        terminal_filter_add(&filter, text + at, piece, &shown);
+    }
+    capture_render(&capture, &clipped);
+    terminal_filter_end(&filter, &shown);
+    assert(capture.total == length && utf8_is_valid(clipped.data, clipped.length) &&
+           utf8_is_valid(shown.data, shown.length));
+    for (const char *escape = buffer_text(&shown); (escape = strchr(escape, 033)); escape++)
+        assert(escape[1] == '[' && escape[2 + strspn(escape + 2, "0123456789;:")] == 'm');
+    capture_free(&capture);
+}
+
+static void fuzz_formats(char *text, size_t length)
+{
+    struct examination examination;
+    examination_start(&examination);
+    examination_add(&examination, text, length / 2);
+    examination_add(&examination, text + length / 2, length - length / 2);
+    scoped_json parsed = memchr(text, 0, length) ? NULL : json_loadb(text, length, JSON_DECODE_ANY, NULL);
+    assert(!parsed || length > JSON_MAX_DEPTH || examination_end(&examination).json_fault == NO_FAULT);
+}
+
+static void fuzz_batch(char *text, size_t length)
+{
+    static const char *names[] = {"sh"};
+    static const struct options options = {.profiles = {names, 1}};
+    static const struct profile profile = {.limits.timeout_ms.value = 5000};
+    struct request request = {0};
+    scoped_json fields = batch_request_parse((struct bytes){text, length}, &error);
+    if (fields &&
+        batch_request_make(&(struct batch_request){&options, &profile, fields, NULL}, &request, &error) == 0)
+        assert(request.profile.limits.timeout_ms.value >= 1 &&
+               request.profile.limits.timeout_ms.value <= 5000);
+    FOR_EACH (file, request.inline_files)
+        free((void *)file->bytes.data);
+    void *lists[] = {request.args.items, request.input_paths.items, request.inline_files.items,
+                     request.others_data.items};
+    for (size_t i = 0; i < LENGTH(lists); i++)
+        free(lists[i]);
+}
+
+static const struct {
+    const char *name;
+    void (*run)(char *text, size_t length);
+} targets[] = {
+    {"request", fuzz_request}, {"response", fuzz_response}, {"host", fuzz_host},
+    {"hello", fuzz_hello},     {"profile", fuzz_profile},   {"units", fuzz_units},
+    {"streams", fuzz_streams}, {"formats", fuzz_formats},   {"batch", fuzz_batch},
+};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    const char *wanted = getenv("FUZZ_TARGET");
+    size_t i = 0;
+    while (!wanted || !same(targets[i].name, wanted))
+        if (++i == LENGTH(targets))
+            abort();
+    scoped char *text = resize(NULL, size + 1);
+    memcpy(text, data, size);
+    text[size] = '\0';
+    targets[i].run(text, size);
+    keep_nothing();
+    return 0;
+}

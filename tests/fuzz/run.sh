@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# run.sh FUZZER SECONDS [TARGET...]: each target starts from one valid input.
+set -euo pipefail
+fuzzer=$1 seconds=$2
+shift 2
+
+declare -A seeds=(
+    [request]='POST http://a.test:80/x?y HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\nTransfer-Encoding-: chunked\r\n\r\n'
+    [response]='HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n'
+    [host]='[::ffff:192.0.2.1]:443'
+    [hello]='\x16\x03\x01\x00\x3e\x01\x00\x00\x3a\x03\x030123456789abcdef0123456789abcdef\x00\x00\x02\x13\x01\x01\x00\x00\x0f\x00\x00\x00\x0b\x00\x09\x00\x00\x06a.test'
+    [profile]='[run]\ninterpreter = "a" b ; c\n[limits]\nmemory: 1.5G\n[mounts]\nread_only = a -> /b\n[network]\nallow = *.a.test:1\n[env]\nA=1\n[credential a]\nheader = A\n'
+    [units]='2.5 min'
+    [streams]='\x09a\xc3\xa9\x1b[38;5;8mb\x1b]0;\x07'
+    [formats]='{"a": [1.5e-3, true, null, "\\u00e9\xc3\xa9"]}'
+    [batch]='{"id": 1, "code": "a", "args": ["b"], "stdin": "", "inputs": [], "files": {"a": "YQ=="}, "timeout": "1s"}'
+)
+[ $# -gt 0 ] || set -- "${!seeds[@]}"
+
+for target; do
+    corpus=$fuzzer-corpus/$target
+    mkdir -p "$corpus"
+    printf '%b' "${seeds[$target]}" >"$corpus/seed"
+    FUZZ_TARGET=$target ASAN_OPTIONS=detect_leaks=0 "$fuzzer" -seed=1 -max_total_time="$seconds" -max_len=5000 \
+        -artifact_prefix="$corpus-" "$corpus" >"$corpus.log" 2>&1 || {
+        tail -n 40 "$corpus.log"
+        exit 1
+    }
+    echo "fuzz $target: $(tail -n 1 "$corpus.log")"
+done

@@ -1,0 +1,361 @@
+"""The proxy, against servers on the loopback or in a network of the test's own."""
+import hashlib
+import io
+import json
+import os
+import shutil
+import subprocess
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from harness import PYTHON, REPO, blocked, descendants, is_alive, output_of, parse_result, status_field, wait_until
+from servers import Server, make_certificates
+
+SECRET = Server.token.split()[1]
+RAW = """
+import os, socket
+def connect(): return socket.create_connection(("127.0.0.1", int(os.environ["http_proxy"].split(":")[2])))
+def ask(data):
+    with connect() as proxy:
+        proxy.sendall(data)
+        proxy.shutdown(socket.SHUT_WR)
+        return proxy.makefile("rb").read()
+"""
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    make_certificates(folder := tmp_path_factory.mktemp("certificates"))
+    return folder
+
+
+@pytest.fixture
+def plain(tmp_path):
+    with Server(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def secure(tmp_path, certificates):
+    with Server(tmp_path, certificates) as server:
+        yield server
+
+
+def trust(caller, certificates):
+    return ["-s", f"network.ca_file={caller.write('ca.pem', (certificates / 'ca.pem').read_text())}"]
+
+
+def credential(caller, host, *lines, source="from_env = TOKEN"):
+    caller.write("p.ini", "\n".join(["[profile]\nextends = sh\n[credential api]", f"host = {host}", "header = Authorization",
+                                     "prefix = Bearer", source, *lines]))
+    caller.env["TOKEN"] = SECRET
+    return ["-p", "p.ini"]
+
+
+CLIENTS = {
+    "curl": "curl -sSf {}",
+    "urllib": "python3 -c 'import urllib.request as u; print(u.urlopen(\"{}\").read().decode())'",
+    "requests": "python3 -c 'import requests; print(requests.get(\"{}\").text)'",
+}
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_client_works_unchanged(caller, plain, secure, certificates, client):
+    flags = [*plain.rule, *secure.rule, *trust(caller, certificates)]
+    result = caller.sh(";echo;".join(CLIENTS[client].format(f"{server.url}/hello") for server in (plain, secure)), *flags)
+    assert output_of(result).split() == ["hello", "hello"] and result["blocked"] == []
+    assert [(use["host"], use["requests"]) for use in result["network"]] == [(plain.host, 1), (secure.host, 1)]
+    assert all(use["bytes_sent"] > 30 and use["bytes_received"] > 30 for use in result["network"])
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_token_protected_https_call(caller, secure, certificates, client):
+    flags = [*secure.rule, *trust(caller, certificates)]
+    script = CLIENTS[client].format(f"{secure.url}/protected")
+    assert caller.sh(script, *flags)["stdout"].strip() == ""
+    assert output_of(caller.sh(script, *flags, *credential(caller, secure.host))) == "welcome"
+
+
+@pytest.mark.parametrize("with_credential", [False, True])
+def test_pip_git_and_npm(user, secure, certificates, tmp_path, with_credential):
+    (tmp_path / "simple/tiny").mkdir(parents=True)
+    with zipfile.ZipFile(tmp_path / "simple/tiny/tiny-1.0-py3-none-any.whl", "w") as wheel:
+        for name, text in {"tiny.py": "value = 'pip'", "tiny-1.0.dist-info/RECORD": "",
+                           "tiny-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n",
+                           "tiny-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"}.items():
+            wheel.writestr(name, text)
+    subprocess.run("git init -q source && cd source && echo git > file && git add . && git -c user.name=t -c user.email=t@t.test "
+                   "commit -qm one && git update-server-info", shell=True, cwd=tmp_path, check=True)
+    with tarfile.open(tmp_path / "tiny.tgz", "w:gz") as package:
+        for name, text in {"package.json": b'{"name": "tiny", "version": "1.0.0"}', "index.js": b"console.log('npm')"}.items():
+            (member := tarfile.TarInfo(f"package/{name}")).size = len(text)
+            package.addfile(member, io.BytesIO(text))
+    (tmp_path / "tiny").write_text(json.dumps({"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": {
+        "name": "tiny", "version": "1.0.0", "dist": {
+            "tarball": f"{secure.url}/tiny.tgz", "shasum": hashlib.sha1((tmp_path / "tiny.tgz").read_bytes()).hexdigest()}}}}))
+    script = f"""set -e
+        python3 -m pip install -q --disable-pip-version-check --target . --index-url {secure.url}/simple tiny
+        python3 -c 'import tiny; print(tiny.value)'
+        git clone -q {secure.url}/source/.git; cat source/file
+        npm install --loglevel=error --fetch-retries=0 --no-audit --no-update-notifier --registry {secure.url} tiny; node -r tiny -e 0"""
+    flags = [*secure.rule, *trust(user, certificates), *(credential(user, secure.host) if with_credential else [])]
+    assert output_of(user.sh(script, *flags, "-t", "100")).split() == ["pip", "git", "npm"]
+    assert {request["headers"]["Authorization"] for request in secure.seen} == {Server.token if with_credential else None}
+
+
+def test_only_that_host_and_port(caller, plain, secure):
+    result = caller.sh(f"curl -s http://{secure.host}/; curl -sS https://{secure.host}/; curl -s --noproxy '*' {plain.url};"
+                       f"curl -s -x $http_proxy --noproxy '' http://127.0.0.1:{plain.port}", *plain.rule)
+    assert f"{secure.host} is not an allowed host and port (network.allow)" in result["stdout"] and "403" in result["stderr"]
+    assert {"kind": "network", "detail": f"{secure.host} (network.allow)", "count": 2} in result["blocked"]
+    assert plain.seen == secure.seen == [] and result["network"] == []
+
+
+def test_localhost_is_the_sandboxs_own_unless_it_is_named(user):
+    code = ("import http.server as h, threading, urllib.request as u\n"
+            "s = h.HTTPServer(('', 8000), h.SimpleHTTPRequestHandler); threading.Thread(target=s.handle_request).start()\n"
+            "print(u.urlopen('http://localhost:8000').status)")
+    assert user.python(code, "-s", "network.allow=api.test:443")["stdout"] == "200\n"
+
+
+def test_request_is_written_afresh(user, plain):
+    request = (f"POST HTTP://LocalHost.:{plain.port}/hello?a HTTP/1.1\r\nHost: other.test\r\nProxy-Authorization: x\r\nKept: yes\r\n"
+               "Transfer-Encoding: chunked\r\n\r\n2;x=y\r\nab\r\n1\r\nc\r\n0\r\nTrailer: t\r\n\r\n"
+               "GET /smuggled HTTP/1.1\r\nHost: other.test\r\n\r\n").encode()
+    assert output_of(user.python(RAW + f"print(ask({request})[-5:].decode())", *plain.rule)) == "hello"
+    [seen] = plain.seen
+    assert (seen["line"], seen["body"]) == ("POST /hello?a HTTP/1.1", b"abc")
+    assert dict(seen["headers"]) == {"Host": plain.host, "Kept": "yes", "Transfer-Encoding": "chunked", "Connection": "close"}
+
+
+def test_ambiguous_requests_get_400(user, plain):
+    get = f"POST {plain.url}/hello HTTP/1.1\r\n"
+    heads = [get + headers for headers in (
+        "Content-Length: 1\r\nContent-Length: 1\r\n", "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n",
+        "Content-Length: +1\r\n", "Transfer-Encoding: gzip, chunked\r\n", "Host: a\r\nHost: b\r\n", "A : b\r\n",
+        "A: b\r\n c\r\n", "A: b\nB: c\r\n", "A: b\rB: c\r\n", "A: \0\r\n", "A: b\r\n" * 129)]
+    heads += [f"{line}\r\n" for line in (
+        "GET /hello HTTP/1.1", f"GET  {plain.url}/ HTTP/1.1", f"GET {plain.url}/ HTTP/2.0", f"GET http://a@{plain.host}/ HTTP/1.1",
+        f"GET {plain.url}\\@a.test/ HTTP/1.1", f"GET {plain.url}#@a.test/ HTTP/1.1", f"GET https://{plain.host}/ HTTP/1.1",
+        "CONNECT localhost HTTP/1.1", f"CONNECT 0x7f.1:{plain.port} HTTP/1.1", f"CONNECT localhost:{plain.port + 65536} HTTP/1.1")]
+    code = RAW + f"for head in {[*heads, get + 'A: ' + 'a' * 33000]}: print(ask(head.encode() + b'\\r\\n').split()[1].decode())"
+    assert output_of(user.python(code, *plain.rule)).split() == ["400"] * len(heads) + ["431"] and plain.seen == []
+
+
+def test_server_name_must_be_the_allowed_host(caller, secure):
+    code = RAW + f"""
+import ssl
+context = ssl._create_unverified_context()
+for name in "LOCALHOST", "api.test", None:
+    proxy = connect()
+    proxy.sendall(b"CONNECT {secure.host} HTTP/1.1\\r\\n\\r\\n")
+    proxy.recv(99)
+    try: print(context.wrap_socket(proxy, server_hostname=name).version())
+    except OSError: print("refused")"""
+    result = caller.python(code, *secure.rule)
+    assert output_of(result).split() == ["TLSv1.3", "refused", "refused"]
+    assert blocked(result, "network") == [f"{name}, in a tunnel to {secure.host} (TLS server name)" for name in ("api.test", "no name")]
+
+
+def test_tunnel_carries_other_protocols_and_a_half_close(user, plain):
+    request = f"CONNECT {plain.host} HTTP/1.1\r\n\r\nGET /zeros/3000000 HTTP/1.1\r\n\r\n".encode()
+    assert output_of(user.python(RAW + f"print(ask({request}).count(0))", *plain.rule)) == "3000000"
+
+
+def test_max_requests(user, plain):
+    result = user.sh(f"for i in 1 2 3; do curl -sp {plain.url}/hello; done; curl -s {plain.url}", *plain.rule,
+                     "-s", "network.max_requests=2")
+    assert result["stdout"].startswith("hellohellosbxrun: ") and "(network.max_requests)" in result["stdout"]
+    assert len(plain.seen) == 2 and blocked(result, "network") == [f"{plain.host} (network.max_requests)"]
+
+
+@pytest.mark.parametrize("how", ["", "-p"], ids=["request", "tunnel"])
+@pytest.mark.parametrize("transfer", ["{}/zeros/{}", "--data-binary @<(head -c {1} /dev/zero) {0}/hello"], ids=["down", "up"])
+def test_max_bytes(user, plain, how, transfer):
+    def attempt(size):
+        return user.sh(f"curl -sf {how} -o /dev/null {transfer.format(plain.url, size)}", *plain.rule, "-s", "network.max_bytes=1M")
+
+    under, over = attempt(1_000_000), attempt(1_100_000)
+    assert (under["status"], over["status"]) == ("ok", "failed")
+    assert blocked(over, "network") == [f"{plain.host} (network.max_bytes)"]
+    assert sum(use["bytes_sent"] + use["bytes_received"] for use in over["network"]) <= 1 << 20
+
+
+def test_connections_past_the_cap_wait(user, plain):
+    code = RAW + f"""
+idle, last = [connect() for _ in range(64)], connect()
+last.sendall(b"GET {plain.url}/hello HTTP/1.1\\r\\n\\r\\n")
+last.settimeout(.5)
+try: last.recv(9)
+except TimeoutError: print("waits")
+idle.pop().close()
+last.settimeout(20)
+print(last.recv(12).decode())"""
+    assert output_of(user.python(code, *plain.rule)) == "waits\nHTTP/1.1 200"
+
+
+def test_slow_or_dead_server_does_not_delay_the_deadline(caller, plain):
+    assert caller.sh(f"curl {plain.url}/hang", *plain.rule, "-t", "1", timeout=20)["status"] == "timeout"
+    plain.__exit__()
+    assert "Connection refused" in caller.sh(f"curl -s {plain.url}", *plain.rule)["stdout"]
+
+
+def test_header_from_the_job_is_replaced_and_an_echo_is_masked(caller, secure, certificates):
+    flags = [*secure.rule, *trust(caller, certificates), *credential(caller, secure.host)]
+    result = caller.sh(f"curl -si -H 'authorization: mine' -H 'Host: other.test' {secure.url}/echo; curl -sX TRACE {secure.url}", *flags)
+    [seen] = secure.seen
+    assert (seen["headers"].get_all("Authorization"), seen["headers"]["Host"]) == ([Server.token], secure.host)
+    assert result["stdout"].count("Bearer " + "*" * len(SECRET)) == 2 and "TRACE would send back" in result["stdout"]
+
+
+def test_secret_does_not_follow_a_redirect(caller, plain, secure, certificates):
+    flags = [*plain.rule, *secure.rule, *trust(caller, certificates), *credential(caller, secure.host)]
+    script = f"curl -sL --path-as-is --location-trusted {secure.url}/redirect/{plain.url}/hello {plain.url}/hello"
+    assert output_of(caller.sh(script, *flags)) == "hellohello"
+    assert [request["headers"]["Authorization"] for request in secure.seen + plain.seen] == [Server.token, None, None]
+
+
+def test_https_secret_never_goes_in_the_clear(user, plain):
+    user.sh(f"curl -s {plain.url}/hello; curl -sp {plain.url}/hello", *plain.rule, *credential(user, plain.host))
+    assert [request["headers"]["Authorization"] for request in plain.seen] == [None]
+
+
+def test_http_credential_for_an_internal_host(user, plain):
+    user.write("token", SECRET + "\r\n")
+    flags = [*plain.rule, *credential(user, plain.host, "scheme = http", source="from_file = token")]
+    assert output_of(user.sh(f"curl -s {plain.url}/protected; curl -sp {plain.url}/protected", *flags)) == "welcomewelcome"
+
+
+def test_untrusted_server_gets_no_secret(caller, secure, certificates):
+    result = caller.sh(f"curl -s {secure.url}/hello", *secure.rule, *credential(caller, secure.host))
+    assert "is not trusted" in result["stdout"] and secure.seen == []
+    with Server(".", certificates, ("127.0.0.2", 0)) as misnamed:
+        host = f"127.0.0.2:{misnamed.port}"
+        result = caller.sh(f"curl -s https://{host}/hello", "-s", f"network.allow_internal={host}",
+                           *trust(caller, certificates), *credential(caller, host))
+        assert "mismatch" in result["stdout"] and misnamed.seen == []
+
+
+def memory_of(pid):
+    with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            start, end = (int(address, 16) for address in line.split()[0].split("-"))
+            if line.split()[1].startswith("rw"):
+                yield os.pread(memory.fileno(), end - start, start)
+
+
+def test_secret_is_nowhere_in_reach(root, secure, certificates):
+    flags = [*secure.rule, *trust(root, certificates), *credential(root, secure.host), "--log", "log", "-t", "60"]
+    script = f"curl -s {secure.url}/echo; env; cat $SSL_CERT_FILE | grep -c PRIVATE; echo ready; read"
+    with root.start(*flags, "-c", script, stdin=subprocess.PIPE) as running:
+        printed = b"".join(iter(running.stdout.readline, b"ready\n"))
+        holds = [any(SECRET.encode() in region for region in memory_of(pid)) for pid in descendants(running.pid)]
+    assert holds == [True, False, False] and printed.endswith(b"\n0\n")  # the proxy, PID 1 and the job
+    assert SECRET not in printed.decode() + root.run(*flags, "--explain").stdout + next(root.folder.glob("log/*")).read_text()
+
+
+@pytest.mark.parametrize("lines, flags, words", [
+    (["from_env = UNSET"], [], "UNSET is not set"), (["from_file = none"], [], "cannot read"),
+    (["from_file = two-lines"], [], "one line"), ([], [], "exactly one of"),
+    (["from_file = token"], ["-i", "token"], "the job could read"), (["from_file = token"], ["-C", "."], "the job could read"),
+    (["from_env = TOKEN", "scheme = http"], [], "in the clear"),
+    (["from_env = TOKEN"], ["-s", "network.allow="], "add 'allow = api.test:443'"),
+])
+def test_bad_credential_stops_the_run(user, lines, flags, words):
+    user.write("token", SECRET)
+    user.write("two-lines", f"{SECRET}\r\nOther: header")
+    profile = credential(user, "api.test:443", *lines, source="")
+    result = user.sh("echo ran", *profile, "-s", "network.allow=api.test:443", *flags)
+    assert (result["exit"], result["stdout"]) == (125, "") and words in result["message"] and SECRET not in str(result)
+
+
+@pytest.mark.parametrize("rule, words", [
+    ("allow=api.test", "port is missing"), ("allow=https://api.test", "no scheme"), ("allow=*.com:443", "anyone's"),
+    ("allow=*.co.uk:443", "anyone's"), ("allow=*:443", "host name"), ("allow=localhost:80", "allow_internal"),
+    ("allow=[fc00::1]:80", "allow_internal"), ("allow_internal=*.a.test:80", "exact"),
+    ("allow_internal=[ff02::1]:80", "nothing opens"), ("upstream=http://me:pw@a.test:80", "login"),
+])
+def test_bad_rule(user, rule, words):
+    assert words in user.run("-s", f"network.{rule}", "--explain").stderr
+
+
+def test_proxy_is_confined(root, plain):
+    with root.start(*plain.rule, "--result", "r", "-t", "60", "-p", "sh", "-c", f"echo; read; curl -s {plain.url}/hello",
+                    stdin=subprocess.PIPE) as running:
+        running.stdout.readline()
+        proxy = descendants(running.pid)[0]
+        assert [status_field(proxy, name) for name in ("CapEff", "NoNewPrivs", "Seccomp")] == [["0" * 16], ["1"], ["2"]]
+        assert "0" not in status_field(proxy, "Uid") and not os.path.exists(f"/proc/{proxy}/root{root.folder}")
+        assert not os.path.exists(f"/proc/{proxy}/root/etc/passwd") and "libssl" not in open(f"/proc/{proxy}/maps").read()
+        os.kill(proxy, 9)
+        wait_until(lambda: not is_alive(proxy))
+        running.communicate()
+    result = parse_result((root.folder / "r").read_text(), running.returncode)
+    assert (result["exit"], plain.seen) == (7, []) and "the proxy died" in result["warnings"][0]
+
+
+def test_proxy_dies_with_the_supervisor(caller, plain):
+    with caller.start(*plain.rule, "-t", "60", "-p", "sh", "-c", "echo; sleep 60") as running:
+        running.stdout.readline()
+        started = descendants(running.pid)
+        running.kill()
+    wait_until(lambda: not any(map(is_alive, started)))
+
+
+def test_no_rule_means_no_proxy_and_no_tls_library(user):
+    user.outside("strace", "-f", "-o", "trace", user.binary, "-x", "true")
+    assert not [line for line in open(user.folder / "trace") if "libssl" in line or "libcrypto" in line or "listen(" in line]
+
+
+@pytest.fixture
+def world(user, certificates):
+    for path in REPO / "tests/tools/world.py", REPO / "tests/servers.py", *certificates.iterdir():
+        user.write(path.name, path.read_bytes())
+
+    def run(script, *settings, flags=()):
+        done = user.outside("unshare", "-rnm", PYTHON, "world.py", user.binary, "--json", "-p", "sh", "-t", "30",
+                            *(f"-snetwork.{setting}" for setting in ("ca_file=ca.pem", *settings)), *flags, "-c", script)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    return run
+
+
+def test_denied_name_is_never_looked_up(world):
+    urls = "https://files.example.test http://api.test https://example.test https://notexample.test http://files.example.test"
+    seen = world(f"for url in {urls}; do curl -sf $url/hello || echo -n .; done; getent hosts leak.test",
+                 "allow=*.example.test:443", "allow=api.test:80")
+    assert (seen["result"]["stdout"], seen["asked"]) == ("hellohello...", ["files.example.test", "api.test"])
+
+
+def test_allowed_name_is_resolved_once_and_only_to_a_public_address(world):
+    names = "rebinds.test", "rebinds.test", "loopback.test", "own.test"
+    script = "; ".join(f"curl -sf http://{name}/hello || echo -n ." for name in names)
+    seen = world(script, *(f"allow={name}:80" for name in names))
+    assert (seen["result"]["stdout"], seen["asked"], seen["near"], seen["far"]) == ("hello...", list(names), 0, 1)
+    assert world(script, *(f"allow_internal={name}:80" for name in names))["near"] == 3
+
+
+def test_hung_lookup_does_not_delay_the_deadline(world):
+    result = world("curl http://hangs.test", "allow=hangs.test:80", flags=["-t", "1"])["result"]
+    assert result["status"] == "timeout"
+
+
+def test_upstream_proxy(user, world):
+    script = "curl -s https://api.test/protected https://files.example.test/hello http://unknown.test/hello http://own.test/hello"
+    seen = world(script, "upstream=http://localhost:3128/", "allow=api.test:443", "allow=*.example.test:443",
+                 "allow=unknown.test:80", "allow_internal=own.test:80", flags=credential(user, "api.test:443"))
+    assert seen["result"]["stdout"] == "welcomehellohellohello"
+    assert seen["upstream"] == ["CONNECT api.test:443 HTTP/1.1", "CONNECT files.example.test:443 HTTP/1.1",
+                                "GET http://unknown.test/hello HTTP/1.1"]
+
+
+@pytest.mark.xdist_group("packages")
+def test_static_binary_has_tls_and_a_resolver(user, world):
+    subprocess.run(["make", "-s", "-j2", "-C", REPO, "static"], check=True, capture_output=True)
+    user.binary = shutil.copy(REPO / "build/sbxrun-static", user.folder)
+    seen = world("curl -s https://api.test/protected", "allow=api.test:443", flags=credential(user, "api.test:443"))
+    assert seen["result"]["stdout"] == "welcome"
