@@ -100,7 +100,7 @@ def test_pip_git_and_npm(user, secure, certificates, tmp_path, with_credential):
         python3 -m pip install -q --disable-pip-version-check --target . --index-url {secure.url}/simple tiny
         python3 -c 'import tiny; print(tiny.value)'
         git clone -q {secure.url}/source/.git; cat source/file
-        npm install --loglevel=error --fetch-retries=0 --no-audit --no-update-notifier --registry {secure.url} tiny; node -r tiny -e 0"""
+        npm install --silent --fetch-retries=0 --no-audit --no-update-notifier --registry {secure.url} tiny; node -r tiny -e 0"""
     flags = [*secure.rule, *trust(user, certificates), *(credential(user, secure.host) if with_credential else [])]
     assert output_of(user.sh(script, *flags, "-t", "100")).split() == ["pip", "git", "npm"]
     assert {request["headers"]["Authorization"] for request in secure.seen} == {Server.token if with_credential else None}
