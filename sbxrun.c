@@ -27,6 +27,10 @@ static int mode_version(const struct options *options)
 
 static int (*const modes[])(const struct options *) = {
     [MODE_BATCH] = mode_batch,
+    [MODE_MCP] = mode_mcp,
+    [MODE_OPEN] = mode_open,
+    [MODE_CLOSE] = mode_close,
+    [MODE_LIST_SESSIONS] = mode_list_sessions,
     [MODE_HELP] = mode_help,
     [MODE_VERSION] = mode_version,
     [MODE_EXPLAIN] = mode_explain,

@@ -1,9 +1,9 @@
-set -l keys profile.description run.interpreter run.suffix run.isolation limits.timeout limits.memory \
-    limits.processes limits.cpus limits.disk limits.input limits.stream limits.open_files limits.stdout \
-    limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional mounts.hide output.dir \
-    output.max_size output.max_files output.allow output.require network.allow network.allow_internal \
-    network.max_bytes network.max_requests network.ca_file network.upstream log.dir log.content \
-    log.retain log.paths
+set -l keys profile.description run.interpreter run.suffix run.isolation run.preload run.loader limits.timeout \
+    limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream limits.open_files \
+    limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional mounts.hide \
+    output.dir output.max_size output.max_files output.allow output.require network.allow network.allow_internal \
+    network.max_bytes network.max_requests network.ca_file network.upstream session.idle session.lifetime \
+    session.max_steps log.dir log.content log.retain log.paths
 
 complete -c sbxrun -s c -x -d 'run CODE with the interpreter'
 complete -c sbxrun -s x -d 'run a command in place of the interpreter'
@@ -24,6 +24,11 @@ complete -c sbxrun -l log -x -a '(__fish_complete_directories)' -d 'keep an audi
 complete -c sbxrun -s q -l quiet -d 'print none of our own messages but errors'
 complete -c sbxrun -l batch -d 'run requests from JSON Lines on standard input'
 complete -c sbxrun -s j -l jobs -x -d 'how many requests run at once'
+complete -c sbxrun -l mcp -d 'serve the Model Context Protocol on standard input'
+complete -c sbxrun -l open -d 'open a session, and print its id'
+complete -c sbxrun -l session -x -a '(sbxrun --list-sessions | string replace -r " .*" "")' -d 'run as the next step of a session'
+complete -c sbxrun -l close -x -a '(sbxrun --list-sessions | string replace -r " .*" "")' -d 'destroy a session'
+complete -c sbxrun -l list-sessions -d 'list your sessions'
 complete -c sbxrun -l explain -d 'print each setting, mount and variable; run nothing'
 complete -c sbxrun -l list-profiles -d 'list the profiles that can be named'
 complete -c sbxrun -l doctor -d 'say what this host offers, and how to fix it'

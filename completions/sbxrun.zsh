@@ -5,13 +5,18 @@ _sbxrun_profiles() {
     _files -g '*.ini'
 }
 
+_sbxrun_sessions() {
+    compadd -- ${${(f)"$(sbxrun --list-sessions 2>/dev/null)"}%% *}
+}
+
 _sbxrun_keys() {
-    compadd -S = -- profile.description run.interpreter run.suffix run.isolation limits.timeout limits.memory \
-        limits.processes limits.cpus limits.disk limits.input limits.stream limits.open_files limits.stdout \
-        limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional mounts.hide output.dir \
-        output.max_size output.max_files output.allow output.require network.allow network.allow_internal \
-        network.max_bytes network.max_requests network.ca_file network.upstream log.dir log.content \
-        log.retain log.paths
+    compadd -S = -- profile.description run.interpreter run.suffix run.isolation run.preload run.loader \
+        limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream \
+        limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only \
+        mounts.optional mounts.hide output.dir output.max_size output.max_files output.allow output.require \
+        network.allow network.allow_internal network.max_bytes network.max_requests network.ca_file \
+        network.upstream session.idle session.lifetime session.max_steps log.dir log.content log.retain \
+        log.paths
 }
 
 _arguments -s -S -A '-*' \
@@ -34,6 +39,11 @@ _arguments -s -S -A '-*' \
     {-q,--quiet}'[print none of our own messages but errors]' \
     --batch'[run requests from JSON Lines on standard input]' \
     {-j+,--jobs=}'[how many requests run at once]:n: ' \
+    --mcp'[serve the Model Context Protocol on standard input]' \
+    --open'[open a session, and print its id]' \
+    --session='[run as the next step of a session]:id:_sbxrun_sessions' \
+    --close='[destroy a session]:id:_sbxrun_sessions' \
+    --list-sessions'[list your sessions]' \
     --explain'[print each setting, mount and variable; run nothing]' \
     --list-profiles'[list the profiles that can be named]' \
     --doctor'[say what this host offers, and how to fix it]' \

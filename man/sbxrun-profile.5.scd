@@ -69,6 +69,13 @@ of it, and *{cpus}* for the number of cores.
 *isolation* = namespace
 	The only level there is.
 
+*preload*
+	A list of modules that *--batch* and *--mcp* import ahead of time; see *sbxrun-agents*(7). Other modes ignore it.
+
+*loader*
+	_NAME_=_TEXT_. In a standby sandbox, _TEXT_ goes before the value of that variable, to make the interpreter
+	run the profile's loader. *python* and *node* have one.
+
 ## [limits]
 
 A job that goes over one is stopped. *sbxrun-security*(7) says how each is kept.
@@ -222,6 +229,17 @@ from_env = GITHUB_TOKEN
 	With *https*, which needs OpenSSL 3, the proxy ends the job's TLS and verifies the server itself. The job trusts it
 	through an authority made for that run, in _/etc/sbxrun/ca.pem_, which *SSL_CERT_FILE* and its like name. Such a
 	connection carries one HTTP/1.1 request, with no upgrade. *http* is only for an *allow_internal* host.
+
+## [session]
+
+*idle* = 5m
+	A session is destroyed after this long with no step.
+
+*lifetime* = 1h
+	And this long after it was opened, even during a step.
+
+*max_steps* = 50
+	Steps that fail before their sandbox is built do not count.
 
 ## [log]
 

@@ -60,6 +60,14 @@ Its output stays data
 	pipes. Control characters are escaped in JSON, logs and terminals. (*test_link_in_the_destination_is_never_followed*,
 	*test_terminal_gets_colour_and_no_other_control*)
 
+Nothing crosses between runs
+	Not between two sessions, nor two standbys. A session answers only the uid that opened it; others can see that it
+	exists. What a step leaves cannot redirect the next one's set-up. (*test_nothing_crosses_between_sessions*,
+	*test_nothing_crosses_between_standbys*, *test_another_uid_is_shut_out*, *test_leftovers_cannot_redirect_a_step*)
+
+An MCP client chooses only the code
+	It can name no host path, mount, rule or limit. (*test_client_cannot_widen_anything*)
+
 Nothing runs outside
 	Not even a version manager's shim. *--staged* runs the caller's git, with no hook, filter or fetch.
 	(*test_nothing_is_executed_outside*, *test_staged_runs_nothing_of_the_repositorys*)
@@ -78,7 +86,7 @@ and frees it within a few milliseconds, or makes one *fallocate* past it, gets E
 The kernel counts all memory and allows no swap. Files in the writable folders are charged to the cgroup too, so
 sbxrun raises *memory.max* by what they hold. It keeps *memory.max* a sixteenth above the limit and *memory.high* just
 above it, so that a job which writes quickly is stalled until sbxrun has looked, and not killed. *pids.max* and
-*cpu.max* are exact. The cgroup is removed afterwards, by a helper if sbxrun was killed. cgroup v1 is never used.
+*cpu.max* are exact. In a session, shared memory can go uncounted up to the size of the files that earlier steps left. The cgroup is removed afterwards, by a helper if sbxrun was killed. cgroup v1 is never used.
 
 ## With the watchdog
 

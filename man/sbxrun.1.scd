@@ -9,7 +9,7 @@ sbxrun - run code that nobody reviewed, so that it can do no harm
 *sbxrun* [_OPTIONS_] _FILE_ [_ARG_...]++
 *sbxrun* [_OPTIONS_] *-c* _CODE_ [_ARG_...]++
 *sbxrun* [_OPTIONS_] *-x* _COMMAND_ [_ARG_...]++
-*sbxrun* [_OPTIONS_] *--batch*
+*sbxrun* [_OPTIONS_] *--batch*|*--mcp*|*--open*
 
 # DESCRIPTION
 
@@ -95,7 +95,22 @@ the job untouched. Long options cannot be abbreviated.
 	Runs many requests. See *BATCH*.
 
 *-j, --jobs* _N_
-	How many run at once, up to 1,024. The default is the number of cores.
+	How many requests or MCP calls run at once, up to 1,024. The default is the number of cores.
+
+*--mcp*
+	Serves the Model Context Protocol on standard input and output. See *sbxrun-agents*(7).
+
+*--open*
+	Opens a session, a sandbox whose files last for several steps, and prints its id. See *sbxrun-agents*(7).
+
+*--session* _ID_
+	Runs the job as that session's next step.
+
+*--close* _ID_
+	Destroys the session, and stops a step that is running.
+
+*--list-sessions*
+	Lists the caller's sessions; with *--json*, one object a line.
 
 *--explain*
 	Prints every effective setting, mount and variable with where it came from, and runs nothing.
@@ -263,12 +278,15 @@ folder of their own. Every record has *version* (1), *event*, *time* and the run
 A *start* record is written before the job runs. If it cannot be, the job does not run. It has:
 
 - *caller* (*uid*, *gid*, *pid*, *ppid*, *cwd*), *profile* (*name*, *source*) and *limits*
+- *session* (*id*, *step*), for a step
 - *workdir* and *staged*; the files of a work tree are not listed
 - *program*, *args*, and *args_sha256*, the hash of the arguments with a NUL after each
 - *variables*: their names, never their values
 - *job*: *name*, *size*, *sha256*, and the first 1 MiB as *code*, with *code_clipped*. Code that is not UTF-8 is also
   in *code_base64*. It is null for *-x*.
 - *inputs*: each file's *name*, *size* and *sha256*. The hashes are of the sandbox's own copies.
+
+An *open* record is the same for *--open*, with the session's id as its own, and has no end.
 
 An *end* record has the whole *result*. A start with no end is a run whose supervisor was killed; an end with no
 start is one that failed in set-up. A mistake in the command line or the profile leaves no record. A failure to write the end is reported on stderr even with *-q*, and in
@@ -310,4 +328,4 @@ cat log/*.jsonl | jq -Rj --arg id "$id" 'fromjson? | select(.id == $id) | .job.c
 
 # SEE ALSO
 
-*sbxrun-profile*(5), *sbxrun-security*(7), *sbxrun-recipes*(7)
+*sbxrun-profile*(5), *sbxrun-security*(7), *sbxrun-agents*(7), *sbxrun-recipes*(7)

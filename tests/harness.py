@@ -152,3 +152,40 @@ def manual_page(name):
 
 def code_blocks(text, language=""):
     return [body for kind, body in re.findall(r"^```(\w*)\n(.*?)^```$", text, re.S | re.M) if kind == language]
+
+
+class Server:
+    """sbxrun in a mode that answers JSON lines."""
+
+    def __init__(self, caller, *args):
+        self.process = caller.start(*args, stdin=subprocess.PIPE)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        try:
+            self.stderr = self.process.communicate(timeout=60)[1].decode()
+        finally:
+            self.process.kill()
+
+    def send(self, message):
+        self.process.stdin.write((message if isinstance(message, bytes) else json.dumps(message).encode()) + b"\n")
+        self.process.stdin.flush()
+
+    def receive(self):
+        return json.loads(self.process.stdout.readline())
+
+    def ask(self, message):
+        self.send(message)
+        return self.receive()
+
+    def resting(self):
+        """The standbys' interpreters."""
+        found = []
+        for pid in descendants(self.process.pid):
+            try:
+                found += [pid] * (status_field(pid, "State")[0] == "T")
+            except OSError:
+                pass
+        return found

@@ -7,7 +7,7 @@ packages="gcc libc6-dev make libseccomp-dev libinih-dev libjansson-dev libmd-dev
 if [ "$1" = all ]; then
     packages="$packages libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis python3-venv
         python3-pandas python3-matplotlib python3-openpyxl nodejs ruby perl default-jdk-headless tzdata
-        util-linux procps time strace jq git zsh fish busybox-static cpio qemu-system-x86
+        util-linux procps time strace jq git zsh fish busybox-static cpio qemu-system-x86 runsc
         pre-commit parallel openssh-server openssh-client dpkg-dev
         curl openssl iproute2 python3-requests python3-pip clang libclang-rt-dev
         bubblewrap hyperfine clang-format clang-tidy shellcheck flake8"
@@ -50,11 +50,18 @@ fetch_guest_kernel() {
     )
 }
 
+# The official client, which the MCP server is tested with.
+fetch_mcp_client() {
+    [ -d build/mcp/node_modules/@modelcontextprotocol/client ] ||
+        npm install --silent --ignore-scripts --prefix build/mcp @modelcontextprotocol/client@2.6.0
+}
+
 # shellcheck disable=SC2086
 install_missing $packages
 if [ "$1" = all ]; then
     version=$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')
     install_missing "libpython$version-testsuite"
     command -v npm >/dev/null || install_missing npm
+    fetch_mcp_client
     fetch_guest_kernel
 fi

@@ -58,8 +58,9 @@ void capture_render(const struct capture *capture, struct buffer *out)
     add_as_utf8(out, tail_end - tail, tail);
 }
 
-void capture_free(struct capture *capture)
+void capture_restart(struct capture *capture)
 {
+    capture->total = 0;
     buffer_free(&capture->head);
     buffer_free(&capture->tail);
 }

@@ -16,4 +16,5 @@ bool capture_is_clipped(const struct capture *capture);
 /* Adds valid UTF-8. A clipped stream is cut between characters, with a line that says how much is left out.
  */
 void capture_render(const struct capture *capture, struct buffer *out);
-void capture_free(struct capture *capture);
+/* Frees what it holds, and leaves it as new. */
+void capture_restart(struct capture *capture);

@@ -43,6 +43,12 @@ DIR *open_listing(int folder, const char *path);
 /* The next entry that is not "." or "..", with d_type filled in. At the end errno is 0. */
 struct dirent *next_entry(DIR *listing);
 
+int open_pidfd(pid_t pid);
+void kill_pidfd(int pidfd);
+/* The end of a stream counts, as does that of a pidfd's process. */
+bool becomes_readable(int fd, int milliseconds);
+
+int make_socket_pair(int type, int *ours, int *theirs);
 int send_with_fds(int socket, const void *bytes, size_t length, const int *fds, size_t count);
 /* Fills the slots of `fds` that got no descriptor with -1. */
 ssize_t receive_with_fds(int socket, void *bytes, size_t size, int *fds, size_t count);

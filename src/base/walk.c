@@ -3,8 +3,6 @@
 #include "base/buffer.h"
 #include "base/fd.h"
 
-#include <sys/stat.h>
-
 /* NOLINTNEXTLINE(misc-no-recursion): WALK_MAX_DEPTH bounds it. */
 static int walk_below(int folder, const char *name, struct buffer *path, unsigned depth,
                       const struct walk *walk, struct error *error)
@@ -40,22 +38,4 @@ int walk_folder(int folder, const struct walk *walk, struct error *error)
 {
     scoped_buffer path = {0};
     return walk_below(folder, ".", &path, 1, walk, error);
-}
-
-static int remove_entry(const struct walk_entry *entry, void *context, struct error *error)
-{
-    (void)context;
-    if (unlinkat(entry->folder, entry->name, entry->type == DT_DIR ? AT_REMOVEDIR : 0) < 0)
-        return fail_errno(error, "cannot remove %s", entry->path);
-    return WALK_SKIP;
-}
-
-static int enter_or_remove(const struct walk_entry *entry, void *context, struct error *error)
-{
-    return entry->type == DT_DIR ? WALK_ENTER : remove_entry(entry, context, error);
-}
-
-int empty_folder(int folder, struct error *error)
-{
-    return walk_folder(folder, &(struct walk){enter_or_remove, remove_entry, NULL}, error);
 }

@@ -24,5 +24,3 @@ struct walk {
 };
 
 int walk_folder(int folder, const struct walk *walk, struct error *error);
-/* Removes what a folder of our own making holds. */
-int empty_folder(int folder, struct error *error);

@@ -29,6 +29,7 @@ struct option_entry {
 #define IN(which) (1U << (which))
 #define ONE_RUN (IN(MODE_ONCE) | IN(MODE_EXPLAIN))
 #define RUNS (ONE_RUN | IN(MODE_BATCH))
+#define WITH_FILES (RUNS | IN(MODE_MCP) | IN(MODE_OPEN))
 
 static const struct option_entry table[] = {
     {'c', NULL, "CODE", "run CODE with the profile's interpreter", TEXT(code), .modes = ONE_RUN},
@@ -38,21 +39,27 @@ static const struct option_entry table[] = {
     {'m', "memory", "SIZE", "the memory limit, as in 1G", KEY("limits.memory=")},
     {'s', "set", "SECTION.KEY=VALUE", "override a profile key, or add to a list", KEY("")},
     {'e', "env", "NAME=VALUE", "give the job a variable", KEY("env.")},
-    {'i', "input", "PATH", "give the job a file or folder, read-only", LIST(inputs), .modes = RUNS},
+    {'i', "input", "PATH", "give the job a file or folder, read-only", LIST(inputs), .modes = WITH_FILES},
     {'a', "input-args", NULL, "make an input of each ARG that names a file here", FLAG(input_args),
      .modes = RUNS},
-    {'C', "workdir", "DIR", "start /job as a throwaway, writable copy of DIR", TEXT(workdir), .modes = RUNS},
-    {0, "staged", NULL, "start /job as a copy of the git index", FLAG(staged), .modes = RUNS},
+    {'C', "workdir", "DIR", "start /job as a throwaway, writable copy of DIR", TEXT(workdir),
+     .modes = WITH_FILES},
+    {0, "staged", NULL, "start /job as a copy of the git index", FLAG(staged), .modes = WITH_FILES},
     {'o', "output", "DIR", "collect /out into DIR", KEY("output.dir=")},
     {0, "overwrite", NULL, "let the output replace files in DIR", FLAG(overwrite), .modes = RUNS},
     {0, "json", NULL, "capture both streams, and print the result as JSON", FLAG(json),
-     .modes = RUNS | IN(MODE_SELFTEST)},
+     .modes = RUNS | IN(MODE_SELFTEST) | IN(MODE_LIST_SESSIONS)},
     {0, "result", "FILE", "stream as usual, and write the result to FILE", TEXT(result_path),
      .modes = ONE_RUN},
     {0, "log", "DIR", "keep an audit log in DIR", KEY("log.dir=")},
     {'q', "quiet", NULL, "print none of sbxrun's own messages but its errors", FLAG(quiet)},
     {0, "batch", NULL, "run requests from JSON Lines on standard input", MODE(MODE_BATCH)},
-    {'j', "jobs", "N", "how many requests run at once", TEXT(jobs), .modes = IN(MODE_BATCH)},
+    {'j', "jobs", "N", "how many requests run at once", TEXT(jobs), .modes = IN(MODE_BATCH) | IN(MODE_MCP)},
+    {0, "mcp", NULL, "serve the Model Context Protocol on standard input", MODE(MODE_MCP)},
+    {0, "open", NULL, "open a session, and print its id", MODE(MODE_OPEN)},
+    {0, "session", "ID", "run as the next step of a session", TEXT(session), .modes = IN(MODE_ONCE)},
+    {0, "close", "ID", "destroy a session", MODE(MODE_CLOSE)},
+    {0, "list-sessions", NULL, "list your sessions", MODE(MODE_LIST_SESSIONS)},
     {0, "explain", NULL, "print each setting, mount and variable; run nothing", MODE(MODE_EXPLAIN)},
     {0, "list-profiles", NULL, "list the profiles that can be named", MODE(MODE_LIST_PROFILES)},
     {0, "doctor", NULL, "say what this host offers, and how to fix it", MODE(MODE_DOCTOR)},
@@ -116,6 +123,8 @@ static int apply(struct options *options, const struct option_entry *entry, cons
         PUSH(*(string_list *)field, keep_string(value));
         return 0;
     case SETS_MODE:
+        if (entry->mode == MODE_CLOSE)
+            options->session = keep_string(value);
         return set_mode(options, entry, error);
     default:
         if (entry->letter == 'e' && !strchr(value, '='))
@@ -174,6 +183,8 @@ static int check_combination(const struct options *options, struct error *error)
         return fail(error, "-c and -x cannot be used together");
     if (options->workdir && options->staged)
         return fail(error, "--workdir and --staged cannot be used together");
+    if (options->session && (options->workdir || options->staged))
+        return fail(error, "a session has one /job; give --workdir or --staged with --open");
     uint64_t jobs;
     if (options->jobs && (parse_count(options->jobs, &jobs, error) < 0 || jobs < 1 || jobs > MAX_JOBS))
         return fail(error, "--jobs must be a number from 1 to %d", MAX_JOBS);

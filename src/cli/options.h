@@ -6,6 +6,10 @@
 enum mode {
     MODE_ONCE,
     MODE_BATCH,
+    MODE_MCP,
+    MODE_OPEN,
+    MODE_CLOSE,
+    MODE_LIST_SESSIONS,
     MODE_HELP,
     MODE_VERSION,
     MODE_EXPLAIN,
@@ -25,7 +29,7 @@ struct options {
     string_list profiles;
     ARRAY(struct override) overrides;
     string_list inputs;
-    const char *code, *result_path, *workdir, *jobs;
+    const char *code, *result_path, *workdir, *jobs, *session;
     bool is_command, input_args, staged, overwrite, json, quiet;
     string_list operands;
 };

@@ -3,21 +3,25 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "session/session.h"
 
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+static int apply_log_variable(struct profile *profile, struct error *error)
+{
+    const char *log = getenv("SBXRUN_LOG");
+    return log && *log ? profile_override(profile, keep_format("log.dir=%s", log), "SBXRUN_LOG", error) : 0;
+}
+
 int options_load_profile(const struct options *options, const char *name, struct profile *profile,
                          struct error *error)
 {
     if (!name)
         name = options->profiles.count ? options->profiles.items[options->profiles.count - 1] : "base";
-    if (profile_load(profile, name, error) < 0)
-        return -1;
-    const char *log = getenv("SBXRUN_LOG");
-    if (log && *log && profile_override(profile, keep_format("log.dir=%s", log), "SBXRUN_LOG", error) < 0)
+    if (profile_load(profile, name, error) < 0 || apply_log_variable(profile, error) < 0)
         return -1;
     FOR_EACH (override, options->overrides)
         if (profile_override(profile, override->assignment, override->option, error) < 0)
@@ -79,6 +83,32 @@ struct request options_common_request(const struct options *options)
                             .hangup_fd = -1};
 }
 
+static int choose_language(const struct options *options, struct request *request, struct error *error)
+{
+    struct profile other, *own = &request->profile;
+    const char *name = options->profiles.count ? options->profiles.items[options->profiles.count - 1] : NULL;
+    if (!name && request->kind == JOB_FILE && !profile_has_suffix(own, path_suffix(request->name)))
+        name = profile_for_suffix(path_suffix(request->name));
+    if (!name || same(name, own->name))
+        return 0;
+    if (profile_load(&other, name, error) < 0)
+        return -1;
+    profile_take_language(own, &other);
+    return 0;
+}
+
+static int load_step(const struct options *options, struct request *request, struct error *error)
+{
+    struct profile *profile = &request->profile;
+    if (session_join(options->session, request, error) < 0 || choose_language(options, request, error) < 0 ||
+        (!profile->log.dir.value && apply_log_variable(profile, error) < 0))
+        return -1;
+    FOR_EACH (override, options->overrides)
+        if (profile_narrow(profile, override->assignment, override->option, error) < 0)
+            return -1;
+    return 0;
+}
+
 int options_make_request(const struct options *options, struct request *request, const char **code_source,
                          struct error *error)
 {
@@ -99,8 +129,9 @@ int options_make_request(const struct options *options, struct request *request,
         return fail(error, "nothing to run; give a FILE, -c CODE or -x COMMAND (see --help)");
     }
     const char *name;
-    if (options_choose_profile(options, request, &name, error) < 0 ||
-        options_load_profile(options, name, &request->profile, error) < 0)
+    if (options->session ? load_step(options, request, error) < 0
+                         : options_choose_profile(options, request, &name, error) < 0 ||
+                               options_load_profile(options, name, &request->profile, error) < 0)
         return -1;
     request->wants_result = options->json || options->result_path || request->profile.log.dir.value;
     return 0;

@@ -18,7 +18,7 @@ enum { STRIDE = 16 << 20 };
 static int charge(struct copier *copier, uint64_t bytes, struct error *error)
 {
     uint64_t limit = copier->plan->limits->input.value;
-    if (bytes > limit - copier->bytes)
+    if (bytes > excess(limit, copier->bytes))
         return fail(error, "the job's files come to more than %s (limits.input)", format_size(limit).text);
     copier->bytes += bytes;
     return 0;

@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 struct greeting {
@@ -33,15 +32,14 @@ static _Noreturn void become_proxy(struct jail *jail, const struct plan *job, st
 static int fork_proxy(struct egress *egress, const struct plan *plan, struct error *error)
 {
     struct plan own;
-    int ends[2], trees[MAX_MOUNTS];
+    int trees[MAX_MOUNTS];
     memset(trees, -1, sizeof trees);
     if (plan_make_for_proxy(&own, plan, error) < 0 || owner_drop_groups(&plan->identity, error) < 0)
         return -1;
-    scoped_fd supervisor = (int)syscall(SYS_pidfd_open, getpid(), 0);
-    if (supervisor < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+    scoped_fd supervisor = open_pidfd(getpid());
+    scoped_fd theirs = -1;
+    if (supervisor < 0 || make_socket_pair(SOCK_SEQPACKET, &egress->control, &theirs) < 0)
         return fail_errno(error, "cannot start the proxy");
-    egress->control = ends[0];
-    scoped_fd theirs = ends[1];
     pid_t pid = fork();
     if (pid == 0)
         become_proxy(
@@ -85,6 +83,10 @@ int egress_start(struct egress *egress, struct plan *plan, struct error *error)
         return fail_errno(error, "cannot start the proxy");
     ledger->max_bytes = settings->max_bytes.value;
     ledger->max_requests = settings->max_requests.value;
+    if (plan->request->session) {
+        ledger->bytes = plan->request->session->network_bytes;
+        ledger->requests = plan->request->session->network_requests;
+    }
     egress->ledger = ledger;
     if (fork_proxy(egress, plan, error) < 0)
         return -1;

@@ -10,5 +10,11 @@ int sandbox_create(struct sandbox *sandbox, const struct plan *plan, struct cgro
                    struct error *error);
 /* Puts up the last walls and starts the job. */
 int sandbox_launch(struct sandbox *sandbox, const struct egress *egress, struct error *error);
+/* In place of sandbox_launch, when there is no job: keeps the files for a session. */
+int sandbox_hold(const struct sandbox *holder, struct error *error);
+/* The mounts for one step. The first is only the store's folder for inputs. */
+int sandbox_borrow(const struct sandbox *holder, int mounts[STORAGE_FDS], struct error *error);
+/* The folder into which this run's job file and inputs were copied. */
+int sandbox_open_copies(const struct sandbox *sandbox);
 /* On return no process of the sandbox is left. */
 void sandbox_destroy(struct sandbox *sandbox);

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -41,16 +42,16 @@ static bool streams_can_share(const struct request *request)
 static int make_channels(struct sandbox *sandbox, struct jail *jail)
 {
     const struct identity *job = &sandbox->plan->identity;
-    int control[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) < 0)
+    if (make_socket_pair(SOCK_SEQPACKET, &sandbox->control, &jail->control) < 0)
         return -1;
-    sandbox->control = control[0];
-    jail->control = control[1];
-    jail->supervisor = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    jail->supervisor = open_pidfd(getpid());
     if (jail->supervisor < 0 || make_pipe(job, &sandbox->stdin_pipe[0], &sandbox->stdin_pipe[1], true) < 0 ||
         make_pipe(job, &sandbox->stdout_pipe, &jail->streams[1], false) < 0)
         return -1;
     jail->streams[0] = sandbox->stdin_pipe[0];
+    if (sandbox->plan->starts_later &&
+        make_socket_pair(SOCK_STREAM, &sandbox->channel, &jail->streams[CHANNEL_FD]) < 0)
+        return -1;
     if (streams_can_share(sandbox->plan->request))
         return jail->streams[2] = fcntl(jail->streams[1], F_DUPFD_CLOEXEC, 0);
     return make_pipe(job, &sandbox->stderr_pipe, &jail->streams[2], false);
@@ -77,6 +78,8 @@ static int start_init(struct sandbox *sandbox, struct jail *jail, struct error *
     if (make_channels(sandbox, jail) < 0)
         return fail_errno(error, "cannot make the job's pipes");
     pid_t pid = clone_init(sandbox);
+    if (pid == 0 && plan->request->kind == JOB_NONE)
+        jail_hold(jail);
     if (pid == 0)
         jail_main(jail);
     if (pid > 0) {
@@ -113,13 +116,14 @@ int sandbox_create(struct sandbox *sandbox, const struct plan *plan, struct cgro
     sandbox->pid = 0;
     int trees[MAX_MOUNTS];
     memset(trees, -1, sizeof trees);
-    struct jail jail = {
-        .plan = plan, .control = -1, .supervisor = -1, .streams = {-1, -1, -1}, .trees = trees};
+    struct jail jail = {.plan = plan, .control = -1, .supervisor = -1, .trees = trees};
+    memset(jail.streams, -1, sizeof jail.streams);
     int outcome = cgroup_create(cgroup, error) < 0 ? -1 : start_init(sandbox, &jail, error);
     close_fd(&jail.control);
     close_fd(&jail.supervisor);
     close_fd(&jail.streams[1]);
     close_fd(&jail.streams[2]);
+    close_fd(&jail.streams[CHANNEL_FD]);
     for (size_t i = 0; i < plan->view.count; i++)
         close_fd(&trees[i]);
     if (outcome < 0 || map_user(sandbox, error) < 0 ||
@@ -130,6 +134,10 @@ int sandbox_create(struct sandbox *sandbox, const struct plan *plan, struct cgro
 
 int sandbox_launch(struct sandbox *sandbox, const struct egress *egress, struct error *error)
 {
+    struct statfs disk;
+    sandbox->starts_full = sandbox->plan->request->session &&
+                           fstatfs(sandbox->storage[STORAGE_SCRATCH], &disk) == 0 &&
+                           (disk.f_bfree == 0 || disk.f_ffree == 0);
     if (control_tell(sandbox->control, JAIL_STAGED, error) < 0)
         return -1;
     int listener;
@@ -137,6 +145,18 @@ int sandbox_launch(struct sandbox *sandbox, const struct egress *egress, struct 
                         egress_hand_over(egress, &listener, error) < 0))
         return -1;
     return control_hear(sandbox->control, JAIL_READY, sandbox->windows, WINDOW_FDS, error);
+}
+
+int sandbox_hold(const struct sandbox *holder, struct error *error)
+{
+    return control_tell(holder->control, JAIL_STAGED, error);
+}
+
+int sandbox_borrow(const struct sandbox *holder, int mounts[STORAGE_FDS], struct error *error)
+{
+    if (control_hear(holder->control, JAIL_HAS_STORAGE, mounts, STORAGE_FDS, error) < 0)
+        return -1;
+    return control_tell(holder->control, JAIL_LEND, error);
 }
 
 void sandbox_destroy(struct sandbox *sandbox)
@@ -148,7 +168,8 @@ void sandbox_destroy(struct sandbox *sandbox)
         sandbox->pid = 0;
     }
     int *singles[] = {&sandbox->pidfd,         &sandbox->control,     &sandbox->stdin_pipe[0],
-                      &sandbox->stdin_pipe[1], &sandbox->stdout_pipe, &sandbox->stderr_pipe};
+                      &sandbox->stdin_pipe[1], &sandbox->stdout_pipe, &sandbox->stderr_pipe,
+                      &sandbox->channel};
     for (size_t i = 0; i < LENGTH(singles); i++)
         close_fd(singles[i]);
     for (size_t i = 0; i < WINDOW_FDS; i++)

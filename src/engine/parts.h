@@ -13,5 +13,5 @@ int owner_drop_groups(const struct identity *identity, struct error *error);
 int owner_write_maps(pid_t pid, const struct identity *identity, struct error *error);
 
 /* Copies the job file and the inputs into the store, and the work tree into /job. */
-int stage_inputs(const struct sandbox *sandbox, struct error *error);
+int stage_inputs(struct sandbox *sandbox, struct error *error);
 int stage_git_index(struct copier *copier, struct error *error);

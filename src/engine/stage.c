@@ -41,24 +41,47 @@ static int open_staged_job_file(const struct sandbox *sandbox, const struct inpu
                         O_RDONLY, 0);
 }
 
-static int stage_all(const struct sandbox *sandbox, struct error *error)
+int sandbox_open_copies(const struct sandbox *sandbox)
 {
-    struct copier copier = {.plan = sandbox->plan};
+    const struct request *request = sandbox->plan->request;
+    bool is_sessions = request->session || request->kind == JOB_NONE;
+    create_as_job(&sandbox->plan->identity);
+    int copies = open_parent_beneath(sandbox->storage[STORAGE_STORE],
+                                     is_sessions ? STORE_INPUTS "/" INPUTS_NEW "/" : STORE_INPUTS "/", 0755);
+    create_as_caller(&sandbox->plan->identity);
+    return copies;
+}
+
+static uint64_t bytes_of_earlier_steps(const struct plan *plan)
+{
+    uint64_t bytes = plan->request->session ? plan->request->session->work_tree_bytes : 0;
+    FOR_EACH (input, plan->earlier_inputs)
+        bytes += input->size;
+    return bytes;
+}
+
+static int stage_all(struct sandbox *sandbox, struct error *error)
+{
+    struct copier copier = {.plan = sandbox->plan, .bytes = bytes_of_earlier_steps(sandbox->plan)};
     if (has_work_tree(sandbox->plan->request) && stage_work_tree(sandbox, &copier, error) < 0)
         return -1;
-    scoped_fd copies = copier.top = open_beneath(sandbox->storage[STORAGE_STORE], STORE_INPUTS, O_PATH, 0);
+    sandbox->work_tree_bytes = copier.bytes;
+    scoped_fd copies = copier.top = sandbox_open_copies(sandbox);
     if (copies < 0)
         return fail_errno(error, "cannot open the sandbox's folder for inputs");
     FOR_EACH (input, sandbox->plan->inputs) {
+        uint64_t before = copier.bytes;
         scoped_fd staged = open_staged_job_file(sandbox, input);
         if ((staged >= 0 ? copy_file(&copier, input->target, staged, error)
                          : stage_input(&copier, input, error)) < 0)
             return -1;
+        input->size = copier.bytes - before;
     }
+    sandbox->staged_bytes = copier.bytes;
     return 0;
 }
 
-int stage_inputs(const struct sandbox *sandbox, struct error *error)
+int stage_inputs(struct sandbox *sandbox, struct error *error)
 {
     mode_t callers_mask = umask(022);
     int outcome = stage_all(sandbox, error);

@@ -89,16 +89,35 @@ static void begin_root(struct jail *jail, struct root *root)
     root_create(jail, root);
 }
 
+static void leave_caller(const struct jail *jail)
+{
+    control = jail->control;
+    supervisor = jail->supervisor;
+    umask(022);
+    must(setsid(), "leave the caller's terminal");
+}
+
+static void connect_streams(struct jail *jail)
+{
+    /* The supervisor keeps 0 to 2 filled. Any other place may hold something that is still needed. */
+    size_t count = CHANNEL_FD;
+    for (; count < MAX_JOB_FDS && jail->streams[count] >= 0; count++)
+        jail->streams[count] = must(fcntl(jail->streams[count], F_DUPFD, MAX_JOB_FDS), "move a descriptor");
+    if (count > CHANNEL_FD)
+        jail->control = control = must(fcntl(control, F_DUPFD_CLOEXEC, MAX_JOB_FDS), "move a descriptor");
+    int kept[MAX_JOB_FDS + 1] = {control};
+    for (int fd = 0; fd < (int)count; fd++)
+        kept[fd + 1] = must(dup2(jail->streams[fd], fd), "connect the job's streams");
+    must(close_all_but(kept, count + 1), "close inherited descriptors");
+}
+
 void jail_main(struct jail *jail)
 {
     const struct plan *plan = jail->plan;
     int windows[WINDOW_FDS] = {0};
     struct root root;
     struct network network;
-    control = jail->control;
-    supervisor = jail->supervisor;
-    umask(022);
-    must(setsid(), "leave the caller's terminal");
+    leave_caller(jail);
 
     network_begin(&network);
     set_names();
@@ -131,22 +150,32 @@ void jail_main(struct jail *jail)
     windows[WINDOW_LISTENER] = privileges_load_filter(plan);
     jail_tell(&(struct jail_report){.news = JAIL_READY}, windows, window_count);
 
-    /* The supervisor keeps 0 to 2 filled, so none of the pipes can be overwritten here. */
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        must(dup2(jail->streams[fd], fd), "connect the job's streams");
-    must(close_all_but((int[]){0, 1, 2, control}, 4), "close inherited descriptors");
+    connect_streams(jail);
     pid_t job = job_start(jail);
     must(close_all_but(&control, 1), "close the job's streams");
     job_wait(jail, job);
 }
 
+void jail_hold(struct jail *jail)
+{
+    struct root root;
+    leave_caller(jail);
+    jail_await(JAIL_MAPPED);
+    begin_root(jail, &root);
+    jail_tell(&(struct jail_report){.news = JAIL_HAS_STORAGE},
+              (int[]){[STORAGE_STORE] = root.store, [STORAGE_SCRATCH] = root.scratch}, STORAGE_FDS);
+    jail_await(JAIL_STAGED);
+    root_hold(jail, &root);
+    must(close_all_but((int[]){control, supervisor, root.store, root.scratch}, 4), "close descriptors");
+    forget_caller("sbxrun session");
+    for (;; jail_await(JAIL_LEND))
+        root_lend(&root);
+}
+
 int jail_confine_proxy(struct jail *jail)
 {
     struct root root;
-    control = jail->control;
-    supervisor = jail->supervisor;
-    umask(022);
-    must(setsid(), "leave the caller's terminal");
+    leave_caller(jail);
     must(close_all_but((int[]){control, supervisor}, 2), "close inherited descriptors");
     must(fill_standard_fds(), "open /dev/null");
     must(unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWIPC), "create namespaces");

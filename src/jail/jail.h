@@ -7,6 +7,9 @@
 
 /* The folder of the store that holds the copies of the job file and the inputs. */
 #define STORE_INPUTS "in"
+/* Within a session's: a step's copies are made in the first, and join the second once they are all there. */
+#define INPUTS_NEW "new"
+#define INPUTS_KEPT "kept"
 
 /* One byte each. */
 enum jail_command {
@@ -16,6 +19,8 @@ enum jail_command {
     JAIL_PAUSE,
     JAIL_RESUME,
     JAIL_KILL,
+    JAIL_BEGIN, /* a job that starts later has started */
+    JAIL_LEND,  /* to a session's holder: get the next step's mounts ready */
 };
 
 enum jail_news {
@@ -46,16 +51,22 @@ struct jail_report {
     struct rusage usage;
 };
 
+/* The descriptors that the job's process starts with. Only one that starts later has a channel. */
+enum { CHANNEL_FD = 3, MAX_JOB_FDS = 6 };
+
 struct jail {
     const struct plan *plan;
     int control;
     int supervisor; /* a pidfd */
-    int streams[3];
+    int streams[MAX_JOB_FDS];
     int *trees; /* for each step of the view, a detached mount that the supervisor made, or -1 */
 };
 
 /* Runs as PID 1, straight after the clone. */
 _Noreturn void jail_main(struct jail *jail);
+
+/* The same for a session: it makes the file systems, lends them to each step, and never runs a job. */
+_Noreturn void jail_hold(struct jail *jail);
 
 /* Runs in the proxy: confines it to the plan's view, and returns the socket that it is to listen on. */
 int jail_confine_proxy(struct jail *jail);

@@ -56,21 +56,33 @@ pid_t job_start(const struct jail *jail)
                 "start the job's process");
 }
 
-static enum jail_command obey(int control)
-{
-    static const int signal_for[] = {
-        [JAIL_INTERRUPT] = SIGINT, [JAIL_PAUSE] = SIGSTOP, [JAIL_RESUME] = SIGCONT, [JAIL_KILL] = SIGKILL};
-    unsigned char command;
-    if (read(control, &command, 1) != 1 || command >= LENGTH(signal_for))
-        _exit(EXIT_OWN_FAILURE);
-    kill(-1, signal_for[command]);
-    return command;
-}
-
 struct vigil {
+    const struct plan *plan;
     int control, children;
+    nanoseconds deadline;
     bool was_told_to_kill;
 };
+
+static void begin(struct vigil *vigil)
+{
+    vigil->deadline = clock_now() + (nanoseconds)vigil->plan->limits->timeout_ms.value * MILLISECOND;
+}
+
+static void obey(struct vigil *vigil)
+{
+    static const int signal_for[] = {[JAIL_INTERRUPT] = SIGINT,
+                                     [JAIL_PAUSE] = SIGSTOP,
+                                     [JAIL_RESUME] = SIGCONT,
+                                     [JAIL_KILL] = SIGKILL,
+                                     [JAIL_BEGIN] = 0};
+    unsigned char command;
+    if (read(vigil->control, &command, 1) != 1 || command >= LENGTH(signal_for))
+        _exit(EXIT_OWN_FAILURE);
+    if (command == JAIL_BEGIN)
+        begin(vigil);
+    kill(-1, signal_for[command]);
+    vigil->was_told_to_kill |= command == JAIL_KILL;
+}
 
 /* Returns false once the moment has come. */
 static bool wait_for_news(struct vigil *vigil, nanoseconds until)
@@ -81,7 +93,7 @@ static bool wait_for_news(struct vigil *vigil, nanoseconds until)
     int ready = ppoll(either, LENGTH(either), until == NEVER ? NULL : &left, NULL);
     must(ready < 0 && errno == EINTR ? 0 : ready, "wait for the job");
     if (either[0].revents)
-        vigil->was_told_to_kill |= obey(vigil->control) == JAIL_KILL;
+        obey(vigil);
     signals_next(vigil->children);
     return clock_now() < until;
 }
@@ -110,23 +122,26 @@ static unsigned count_other_processes(void)
 void job_wait(const struct jail *jail, pid_t job)
 {
     struct jail_report report = {.news = JAIL_ENDED};
-    nanoseconds deadline = clock_now() + (nanoseconds)jail->plan->limits->timeout_ms.value * MILLISECOND;
     sigset_t child_only;
     sigemptyset(&child_only);
     sigaddset(&child_only, SIGCHLD);
     must(sigprocmask(SIG_SETMASK, &child_only, NULL), "block SIGCHLD");
-    struct vigil vigil = {jail->control, must(signalfd(-1, &child_only, SFD_NONBLOCK), "watch for SIGCHLD"),
-                          false};
+    struct vigil vigil = {.plan = jail->plan,
+                          .control = jail->control,
+                          .children = must(signalfd(-1, &child_only, SFD_NONBLOCK), "watch for SIGCHLD"),
+                          .deadline = NEVER - LAST_RESORT_DELAY};
+    if (!jail->plan->starts_later)
+        begin(&vigil);
 
     while (!reap_until(job, &report.wait_status))
-        if (!wait_for_news(&vigil, report.outlived_deadline ? NEVER : deadline + LAST_RESORT_DELAY)) {
+        if (!wait_for_news(&vigil, report.outlived_deadline ? NEVER : vigil.deadline + LAST_RESORT_DELAY)) {
             report.outlived_deadline = true;
             kill(-1, SIGKILL);
         }
     report.last_processes = 1 + count_other_processes();
 
     /* The tee in `exec > >(tee log)` outlives the script by a moment. */
-    nanoseconds grace_ends = MIN(clock_now() + STRAGGLER_GRACE, deadline - STRAGGLER_GRACE);
+    nanoseconds grace_ends = MIN(clock_now() + STRAGGLER_GRACE, vigil.deadline - STRAGGLER_GRACE);
     while (!vigil.was_told_to_kill && !reap_until(0, NULL) && wait_for_news(&vigil, grace_ends))
         continue;
 

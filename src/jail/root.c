@@ -90,8 +90,9 @@ void root_create(const struct jail *jail, struct root *root)
                                    "nr_inodes", keep_string(format_count(inodes).text),
                                    "mode",      "755",
                                    NULL};
+    const struct lent_mounts *lent = &jail->plan->lent;
     root->store = create_file_system("tmpfs", options, WRITABLE);
-    root->scratch = create_file_system("tmpfs", options, WRITABLE);
+    root->scratch = lent->scratch ? lent->scratch : create_file_system("tmpfs", options, WRITABLE);
 
     /* Only an attached mount can be cloned. Any folder would do, now that the sources are open. */
     attach(root->store, AT_FDCWD, "/dev", "the store");
@@ -99,10 +100,12 @@ void root_create(const struct jail *jail, struct root *root)
     must(mkdirat(root->store, "scratch", 0755), "make the scratch folder");
     must(mkdirat(root->store, "root", 0755), "make the root folder");
     attach(root->scratch, root->store, "scratch", "the scratch space");
+    if (lent->copies)
+        attach(lent->copies, root->store, STORE_INPUTS, "the inputs");
     FOR_EACH (step, jail->plan->view)
-        if (step->kind == STEP_SCRATCH)
+        if (step->kind == STEP_SCRATCH && !lent->scratch)
             must_for(mkdirat(root->scratch, step->source, 0755), "make", step->target);
-    root->folder = must(mount_clone(root->store, "root"), "bind the root folder");
+    root->folder = lent->root ? lent->root : must(mount_clone(root->store, "root"), "bind the root folder");
     attach(root->folder, root->store, "root", "the root folder");
 }
 
@@ -165,17 +168,28 @@ static void set_disk_budget(const struct limits *limits, int scratch)
     must(mount_reconfigure(scratch, options), "apply limits.disk");
 }
 
-void root_add_inputs(const struct jail *jail, const struct root *root)
+static void attach_inputs(const input_list *inputs, int copies, int job)
 {
-    scoped_fd copies = must(open_beneath(root->store, STORE_INPUTS, O_PATH, 0), "open the inputs");
-    scoped_fd job = must(open_beneath(root->folder, &JOB_FOLDER[1], O_PATH, 0), "open " JOB_FOLDER);
-    apply_steps(jail, root, true);
-    FOR_EACH (input, jail->plan->inputs)
+    FOR_EACH (input, *inputs)
         attach_beneath(clone_tree(copies, input->target, READ_ONLY, input->target), job, input->target,
                        input->is_folder, true);
-    if (jail->plan->links_out && symlinkat(OUT_FOLDER, job, "out") < 0)
-        must(errno == EEXIST ? 0 : -1, "link " JOB_FOLDER "/out");
-    set_disk_budget(jail->plan->limits, root->scratch);
+}
+
+void root_add_inputs(const struct jail *jail, const struct root *root)
+{
+    const struct plan *plan = jail->plan;
+    bool is_step = plan->request->session;
+    scoped_fd copies =
+        must(open_beneath(root->store, is_step ? STORE_INPUTS "/" INPUTS_KEPT : STORE_INPUTS, O_PATH, 0),
+             "open the inputs");
+    scoped_fd job = must(open_beneath(root->folder, &JOB_FOLDER[1], O_PATH, 0), "open " JOB_FOLDER);
+    apply_steps(jail, root, true);
+    attach_inputs(&plan->earlier_inputs, copies, job);
+    attach_inputs(&plan->inputs, copies, job);
+    if (plan->links_out && symlinkat(OUT_FOLDER, job, "out") < 0)
+        must(errno == EEXIST || errno == ENOSPC ? 0 : -1, "link " JOB_FOLDER "/out");
+    if (!is_step)
+        set_disk_budget(plan->limits, root->scratch);
 }
 
 void root_seal_proc(const struct root *root)
@@ -190,4 +204,20 @@ void root_enter(const struct root *root)
     must(mount_restrict_top(root->folder, READ_ONLY), "make the root folder read-only");
     must(fchdir(root->folder), "enter the root folder");
     must(mount_pivot_here(), "change the root");
+}
+
+void root_hold(const struct jail *jail, const struct root *root)
+{
+    set_disk_budget(jail->plan->limits, root->scratch);
+    /* A copy of the host's mounts would keep their devices busy for as long as the session lasts. */
+    must(fchdir(root->store), "enter the store");
+    must(mount_pivot_here(), "change the root");
+}
+
+void root_lend(const struct root *root)
+{
+    scoped_fd copies = must(mount_clone(root->store, STORE_INPUTS), "bind the session's inputs");
+    scoped_fd scratch = must(mount_clone(root->scratch, "."), "bind the session's files");
+    jail_tell(&(struct jail_report){.news = JAIL_HAS_STORAGE},
+              (int[]){[STORAGE_STORE] = copies, [STORAGE_SCRATCH] = scratch}, STORAGE_FDS);
 }

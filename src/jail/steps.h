@@ -31,6 +31,8 @@ void root_fill(const struct jail *jail, const struct root *root);
 void root_add_inputs(const struct jail *jail, const struct root *root);
 void root_seal_proc(const struct root *root);
 void root_enter(const struct root *root);
+void root_hold(const struct jail *jail, const struct root *root);
+void root_lend(const struct root *root);
 
 struct network {
     pid_t helper;

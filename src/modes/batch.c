@@ -6,7 +6,6 @@
 #include "cli/messages.h"
 #include "modes/batch_request.h"
 #include "modes/lines.h"
-#include "run/worker.h"
 #include "watch/cgroup.h"
 
 #include <inttypes.h>
@@ -27,8 +26,7 @@ struct slot {
 };
 
 struct batch {
-    const struct options *options;
-    struct profile profile;
+    struct service service;
     struct subfolders subfolders;
     struct lines lines;
     int signal_fd, cancel_signal;
@@ -58,8 +56,7 @@ static int start_request(struct batch *batch, struct slot *slot, struct bytes li
         return -1;
     if (folder.data)
         json_object_set_new(slot->labels, "output_dir", json_text(folder.data));
-    worker_start(&slot->worker, batch_request_make,
-                 &(struct batch_request){batch->options, &batch->profile, fields, folder.data});
+    service_start(&batch->service, &slot->worker, fields, folder.data, NULL);
     if (slot->worker.reply_pipe < 0)
         slot->result = worker_finish(&slot->worker);
     else
@@ -158,7 +155,7 @@ static void wait_for_events(struct batch *batch, struct pollfd *fds)
     for (size_t i = batch->running_count; i-- > 0;) {
         struct slot *slot = batch->running[i];
         if (fds[FIRST_WORKER + i].revents && worker_read(&slot->worker)) {
-            slot->result = worker_finish(&slot->worker);
+            slot->result = service_finish(&batch->service, &slot->worker);
             batch->running[i] = batch->running[--batch->running_count];
         }
     }
@@ -182,6 +179,8 @@ static void serve(struct batch *batch)
         bool all_out = batch->lines.at_end && batch->written == batch->accepted && !batch->lines.out.length;
         if (all_out || (is_stopping(batch) && !batch->running_count))
             return;
+        if (!batch->lines.at_end && !is_stopping(batch))
+            pool_fill(&batch->service.pool, batch->jobs - batch->running_count);
         wait_for_events(batch, fds);
     }
 }
@@ -204,22 +203,22 @@ int mode_batch(const struct options *options)
     static struct batch batch;
     struct cgroup cgroup;
     struct error error;
-    batch = (struct batch){.options = options,
-                           .jobs = options_job_count(options),
+    batch = (struct batch){.jobs = options_job_count(options),
                            .signal_fd = signals_take_over(),
                            .shows_progress = !options->quiet && isatty(STDERR_FILENO)};
     raise_descriptor_limit();
     if (batch.signal_fd < 0)
         (void)fail_errno(&error, "cannot take over signals");
     /* Opened here so that, if we are alone in a delegated cgroup, the workers find it ready. */
-    if (batch.signal_fd < 0 || options_load_profile(options, NULL, &batch.profile, &error) < 0 ||
-        subfolders_open(&batch.subfolders, &batch.profile.output, &error) < 0 ||
-        cgroup_open(&cgroup, &batch.profile.limits, &error) < 0)
+    if (batch.signal_fd < 0 || service_open(&batch.service, options, NULL, &error) < 0 ||
+        subfolders_open(&batch.subfolders, &batch.service.profile.output, &error) < 0 ||
+        cgroup_open(&cgroup, &batch.service.profile.limits, &error) < 0)
         return say_error(&error);
     batch.ring_size = batch.jobs * WAITING_PER_JOB;
     batch.ring = keep_zeroed(batch.ring_size * sizeof *batch.ring);
     batch.running = keep_zeroed(batch.jobs * sizeof(void *));
     serve(&batch);
+    pool_close(&batch.service.pool);
     if (cgroup_close(&cgroup, &error) < 0)
         say_error(&error);
     return conclude(&batch);

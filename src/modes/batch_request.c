@@ -3,6 +3,7 @@
 #include "base/base64.h"
 #include "base/units.h"
 #include "modes/fields.h"
+#include "session/session.h"
 
 #include <sys/param.h>
 
@@ -21,19 +22,33 @@ json_t *batch_request_parse(struct bytes line, struct error *error)
     return NULL;
 }
 
-static int read_job(const struct batch_request *line, struct request *request, struct error *error)
+/* The session has had the command line's files since it was opened. */
+static int join_session(const struct service *service, const char *id, struct request *request,
+                        struct error *error)
 {
-    if (field_bytes(line->fields, "code", &request->code, error) < 0 ||
-        field_text(line->fields, "file", &request->name, error) < 0)
+    request->input_paths = (string_list){0};
+    request->workdir = NULL;
+    request->staged = false;
+    if (session_join(id, request, error) < 0)
+        return -1;
+    profile_take_language(&request->profile, &service->profile);
+    return 0;
+}
+
+static int read_job(const struct service *service, const json_t *fields, struct request *request,
+                    struct error *error)
+{
+    if (field_bytes(fields, "code", &request->code, error) < 0 ||
+        field_text(fields, "file", &request->name, error) < 0)
         return -1;
     if (!request->code.data == !request->name)
         return fail(error, "give either \"code\" or \"file\"");
     request->kind = request->name ? JOB_FILE : JOB_CODE;
-    const char *by_suffix;
-    if (options_choose_profile(line->options, request, &by_suffix, error) < 0)
+    const char *by_suffix = NULL;
+    if ((request->name || !service->profile.interpreter.value) &&
+        options_choose_profile(service->options, request, &by_suffix, error) < 0)
         return -1;
-    request->profile = *line->profile;
-    return by_suffix ? options_load_profile(line->options, by_suffix, &request->profile, error) : 0;
+    return by_suffix ? options_load_profile(service->options, by_suffix, &request->profile, error) : 0;
 }
 
 static int read_files(json_t *files, input_list *inputs, struct error *error)
@@ -68,23 +83,38 @@ static int read_timeout(const json_t *timeout, struct number_setting *limit, str
     return 0;
 }
 
-int batch_request_make(void *batch_request, struct request *request, struct error *error)
+static int read_fields(const struct service *service, json_t *fields, struct request *request,
+                       struct error *error)
 {
     static const char *const known[] = {"id",     "code",  "file",    "args", "stdin",
                                         "inputs", "files", "timeout", NULL};
-    const struct batch_request *line = batch_request;
-    *request = options_common_request(line->options);
-    if (fields_check(line->fields, known, error) < 0 || read_job(line, request, error) < 0 ||
-        field_texts(line->fields, "args", &request->args, error) < 0 ||
-        field_texts(line->fields, "inputs", &request->input_paths, error) < 0 ||
-        field_bytes(line->fields, "stdin", &request->stdin_bytes, error) < 0 ||
-        read_files(json_object_get(line->fields, "files"), &request->inline_files, error) < 0)
+    if (fields_check(fields, known, error) < 0 || read_job(service, fields, request, error) < 0 ||
+        field_texts(fields, "args", &request->args, error) < 0 ||
+        field_texts(fields, "inputs", &request->input_paths, error) < 0 ||
+        field_bytes(fields, "stdin", &request->stdin_bytes, error) < 0 ||
+        read_files(json_object_get(fields, "files"), &request->inline_files, error) < 0)
         return -1;
-    if (request->profile.output.dir.value && !line->output_folder)
+    return read_timeout(json_object_get(fields, "timeout"), &request->profile.limits.timeout_ms, error);
+}
+
+int batch_request_make(const void *context, json_t *order, struct request *request, struct error *error)
+{
+    const struct service *service = context;
+    const char *session = json_string_value(json_object_get(order, "session"));
+    const char *output_folder = json_string_value(json_object_get(order, "output_folder"));
+    *request = options_common_request(service->options);
+    request->kind = JOB_CODE;
+    request->profile = service->profile;
+    request->others_data = service->others_data;
+    request->wants_content = service->wants_content;
+    if (!order)
+        return 0;
+    if ((session && join_session(service, session, request, error) < 0) ||
+        read_fields(service, json_object_get(order, "fields"), request, error) < 0)
+        return -1;
+    if (request->profile.output.dir.value && !output_folder && !session)
         return fail(error, "the profile %s has output.dir, so name it with -p, or give -o",
                     request->profile.name);
-    PUSH(request->others_data, "/dev/stdin");
-    PUSH(request->others_data, line->profile->output.dir.value);
-    request->profile.output.dir.value = line->output_folder;
-    return read_timeout(json_object_get(line->fields, "timeout"), &request->profile.limits.timeout_ms, error);
+    request->profile.output.dir.value = output_folder;
+    return 0;
 }

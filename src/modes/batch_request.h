@@ -1,20 +1,31 @@
-/* One line of a batch. */
+/* One line of a batch, which is also the form in which MCP calls are run. */
 #pragma once
 
 #include "base/clock.h"
 #include "cli/options.h"
-#include "report/json.h"
+#include "run/pool.h"
 
-struct batch_request {
+/* What is the same for every request. */
+struct service {
     const struct options *options;
-    const struct profile *profile;
-    json_t *fields;
-    const char *output_folder; /* or NULL */
+    struct profile profile;
+    string_list others_data;
+    bool wants_content;
+    struct pool pool;
+    bool has_said_preload_failed;
 };
 
+/* `name` is as for options_load_profile. */
+int service_open(struct service *service, const struct options *options, const char *name,
+                 struct error *error);
+/* Takes the fields of a batch line. `output_folder` and `session` may be NULL. */
+void service_start(struct service *service, struct worker *worker, json_t *fields, const char *output_folder,
+                   const char *session);
+json_t *service_finish(struct service *service, struct worker *worker);
+
 json_t *batch_request_parse(struct bytes line, struct error *error);
-/* A request_maker. */
-int batch_request_make(void *batch_request, struct request *request, struct error *error);
+/* A request_maker, for the orders that service_start gives. */
+int batch_request_make(const void *service, json_t *order, struct request *request, struct error *error);
 
 /* Hands out the requests' subfolders. */
 struct subfolders {

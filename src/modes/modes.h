@@ -6,6 +6,10 @@
 /* `usage_error` is NULL unless the command line was wrong, which is then the run's result. */
 int mode_once(const struct options *options, const struct error *usage_error);
 int mode_batch(const struct options *options);
+int mode_mcp(const struct options *options);
+int mode_open(const struct options *options);
+int mode_close(const struct options *options);
+int mode_list_sessions(const struct options *options);
 int mode_explain(const struct options *options);
 int mode_list_profiles(const struct options *options);
 int mode_doctor(const struct options *options);

@@ -3,10 +3,11 @@
 #include "modes/probes.h"
 #include "run/worker.h"
 
-static int use_as_it_is(void *prepared, struct request *request, struct error *error)
+static int use_as_it_is(const void *prepared, json_t *order, struct request *request, struct error *error)
 {
+    (void)order;
     (void)error;
-    *request = *(struct request *)prepared;
+    *request = *(const struct request *)prepared;
     return 0;
 }
 
@@ -20,7 +21,7 @@ json_t *trial_run(const struct profile *profile, const char *probe, const char *
     PUSH(request.args, argument);
     request.profile.limits.input.value += 64 << 20; /* the probe is not the user's input */
     struct worker worker;
-    worker_start(&worker, use_as_it_is, &request);
+    worker_start(&worker, (struct request_maker){use_as_it_is, &request}, NULL);
     while (!worker_read(&worker))
         continue;
     json_t *result = worker_finish(&worker);

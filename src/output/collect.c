@@ -151,7 +151,7 @@ static int deliver(struct scan *scan, const struct request *request, int out, in
          one++)
         if (*one->problem)
             leave_behind(scan, one->file.path, one->problem);
-        else if (outcome == 0 && destination >= 0)
+        else if (outcome == 0 && (destination >= 0 || request->wants_content))
             PUSH(scan->result->files, one->file);
     scan->rejected = delivery->rejected;
     *error = delivery->error;
@@ -181,9 +181,10 @@ void output_collect(const struct request *request, int scratch, int destination,
 {
     scoped_fd out = open_out(scratch);
     const struct output_contract *contract = &request->profile.output;
-    if (destination < 0)
+    bool is_wanted = destination >= 0 || request->wants_content;
+    if (!is_wanted)
         warn_of_leftovers(out, result);
-    if (destination < 0 && !contract->allow.count && !contract->require.count)
+    if (!is_wanted && !contract->allow.count && !contract->require.count)
         return;
 
     struct scan scan = {.contract = contract, .result = result, .is_partial = result->status != STATUS_OK};
@@ -192,6 +193,8 @@ void output_collect(const struct request *request, int scratch, int destination,
                      check_required(&scan, &error) == 0 &&
                      (!scan.files.count || deliver(&scan, request, out, destination, &error) == 0);
     free(scan.files.items);
+    if (delivered && request->wants_content)
+        attach_content(out, result);
     if (delivered)
         return;
     const char *message =

@@ -4,9 +4,9 @@
 #include "output/parts.h"
 
 #include "base/fd.h"
+#include "base/remove.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/walk.h"
 #include "output/checker.h"
 
 #include <sys/param.h>
@@ -112,9 +112,8 @@ static int deliver(struct courier *courier)
         staging < 0 ? fail_errno(&delivery->error, "cannot write to the output folder") : stage_all(courier);
     if (outcome == 0)
         outcome = commit_all(delivery, staging);
-    struct error ignored;
-    if (!delivery->staging_holds_originals && empty_folder(staging, &ignored) == 0)
-        unlinkat(delivery->destination, name, AT_REMOVEDIR);
+    if (!delivery->staging_holds_originals)
+        remove_entry(delivery->destination, name);
     return outcome;
 }
 

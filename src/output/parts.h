@@ -27,3 +27,6 @@ int courier_run(struct delivery *delivery);
 
 /* Moves the staged files, which are named by their index, to their places; or puts everything back. */
 int commit_all(struct delivery *delivery, int staging);
+
+/* Reads the images and small texts among the result's files into it. */
+void attach_content(int out, struct result *result);

@@ -35,7 +35,7 @@ int cpus_choose(struct plan *plan, struct error *error)
     if (sched_getaffinity(0, sizeof allowed, &allowed) < 0)
         return fail_errno(error, "cannot find which CPUs may be used");
     unsigned wanted = (unsigned)((plan->limits->millicpus.value + 999) / 1000);
-    if (wanted >= (unsigned)CPU_COUNT(&allowed)) {
+    if (wanted >= (unsigned)CPU_COUNT(&allowed) || plan->request->kind == JOB_NONE) {
         plan->cpus = allowed;
         plan->cpu_count = (unsigned)CPU_COUNT(&allowed);
         return 0;

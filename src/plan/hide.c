@@ -41,3 +41,17 @@ bool is_left_out(const struct plan *plan, int folder, const char *name)
                 return true;
     return false;
 }
+
+static void leave_out(struct plan *plan, const char *path)
+{
+    struct stat status;
+    if (path && stat(path, &status) == 0)
+        PUSH(plan->left_out, status);
+}
+
+void plan_leave_out_others_data(struct plan *plan)
+{
+    leave_out(plan, plan->request->profile.log.dir.value);
+    FOR_EACH (path, plan->request->others_data)
+        leave_out(plan, *path);
+}

@@ -10,11 +10,16 @@
 #include <string.h>
 #include <sys/stat.h>
 
+bool job_folder_is_work_tree(const struct request *request)
+{
+    return has_work_tree(request) || (request->session && request->session->has_work_tree);
+}
+
 /* A work tree may well have a main.py of its own. */
 static const char *generated_job_name(const struct request *request)
 {
     const list_setting *suffixes = &request->profile.suffixes;
-    return keep_format("%smain%s", has_work_tree(request) ? "sbxrun-" : "",
+    return keep_format("%smain%s", job_folder_is_work_tree(request) ? "sbxrun-" : "",
                        suffixes->count ? suffixes->items[0].value : "");
 }
 
@@ -167,20 +172,32 @@ static int merge_overlaps(input_list *inputs, struct error *error)
     return 0;
 }
 
-static void leave_out(struct plan *plan, const char *path)
+/* Equal means that the new input is the old one, holds it, or needs a folder where it is a file. */
+static int compare_for_replacement(const void *earlier, const void *new)
 {
-    struct stat status;
-    if (path && stat(path, &status) == 0)
-        PUSH(plan->left_out, status);
+    const struct input *was = earlier, *is = new;
+    if (path_within(was->target, is->target) || (!was->is_folder && path_within(is->target, was->target)))
+        return 0;
+    return compare_inputs(earlier, new);
+}
+
+static int add_earlier_inputs(struct plan *plan, struct error *error)
+{
+    const input_list *new = &plan->inputs;
+    FOR_EACH (input, plan->request->session->inputs)
+        if (!new->count || !bsearch(input, new->items, new->count, sizeof *input, compare_for_replacement))
+            PUSH(plan->earlier_inputs, *input);
+    if (plan->earlier_inputs.count + new->count > MAX_INPUTS)
+        return fail(error, "the session would have more than %d inputs; give their folder instead",
+                    MAX_INPUTS);
+    return 0;
 }
 
 int inputs_plan(struct plan *plan, struct error *error)
 {
     const struct request *request = plan->request;
-    leave_out(plan, request->profile.log.dir.value);
-    FOR_EACH (path, request->others_data)
-        leave_out(plan, *path);
-    if (request->kind != JOB_COMMAND && add_job_file(plan, error) < 0)
+    plan_leave_out_others_data(plan);
+    if ((request->kind == JOB_FILE || request->kind == JOB_CODE) && add_job_file(plan, error) < 0)
         return -1;
     FOR_EACH (path, request->input_paths)
         if (add_path(plan, *path, error) < 0)
@@ -192,5 +209,7 @@ int inputs_plan(struct plan *plan, struct error *error)
                         file->target);
         PUSH(plan->inputs, *file);
     }
-    return merge_overlaps(&plan->inputs, error);
+    if (merge_overlaps(&plan->inputs, error) < 0)
+        return -1;
+    return request->session ? add_earlier_inputs(plan, error) : 0;
 }

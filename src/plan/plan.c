@@ -58,6 +58,8 @@ static void add_search_folder(struct buffer *search, const char *program)
 static int plan_command(struct plan *plan, struct buffer *search, struct error *error)
 {
     const struct request *request = plan->request;
+    if (request->kind == JOB_NONE)
+        return request->profile.interpreter.value ? find_interpreter(plan, &plan->argv, error) : 0;
     if (request->kind == JOB_COMMAND) {
         /* The command may well start the profile's interpreter, but can do without it. */
         string_list words = {0};
@@ -96,6 +98,16 @@ void variable_set(struct plan *plan, const char *name, const char *value, const 
     PUSH(plan->variables, setting);
 }
 
+/* The loader's text goes before the variable's own value, and the loader takes it away again. */
+static void add_loader(struct plan *plan, const struct text_setting *loader)
+{
+    const char *name = keep_bytes(loader->value, strcspn(loader->value, "=")), *own = "";
+    FOR_EACH (variable, plan->variables)
+        own = same(variable->label, name) ? variable->value : own;
+    variable_set(plan, name, keep_format("%s%s", loader->value + strlen(name) + 1, own),
+                 loader->origin.place);
+}
+
 static void plan_environment(struct plan *plan, const char *search)
 {
     const char *const own[][2] = {{"PATH", keep_format("%s" SYSTEM_PATH, search)},
@@ -110,6 +122,8 @@ static void plan_environment(struct plan *plan, const char *search)
         variable_set(plan, variable->label,
                      place[0] == '-' ? variable->value : expand_limits(plan, variable->value), place);
     }
+    if (plan->request->stands_by)
+        add_loader(plan, &plan->request->profile.loader);
     FOR_EACH (variable, plan->variables)
         PUSH(plan->environment, keep_format("%s=%s", variable->label, variable->value));
     PUSH(plan->environment, NULL);
@@ -118,9 +132,15 @@ static void plan_environment(struct plan *plan, const char *search)
 int plan_make(struct plan *plan, const struct request *request, bool has_cgroup, struct error *error)
 {
     *plan = (struct plan){.request = request, .limits = &request->profile.limits, .has_cgroup = has_cgroup};
-    plan->links_out = !has_work_tree(request);
+    plan->links_out = !job_folder_is_work_tree(request);
+    plan->starts_later = request->stands_by;
+    if (request->session) {
+        plan->identity = request->session->identity;
+        plan->lent =
+            (struct lent_mounts){.scratch = request->session->scratch, .copies = request->session->copies};
+    }
     scoped_buffer search = {0};
-    if (identity_choose(&plan->identity, error) < 0 || cpus_choose(plan, error) < 0 ||
+    if ((!request->session && identity_choose(&plan->identity, error) < 0) || cpus_choose(plan, error) < 0 ||
         inputs_plan(plan, error) < 0 || view_add_system(plan, error) < 0)
         return -1;
     generated_files_add(plan);

@@ -74,13 +74,20 @@ struct network_plan {
     bool opens_tls;
 };
 
+/* Detached mounts that take the place of the sandbox's own; each is 0 if there is none. */
+struct lent_mounts {
+    int root, scratch, copies;
+};
+
 struct plan {
     struct network_plan network;
     const struct request *request;
     const struct limits *limits;
     struct identity identity;
     view view;
+    struct lent_mounts lent;
     input_list inputs;
+    input_list earlier_inputs;   /* a session's, less those that `inputs` replace */
     ARRAY(struct stat) left_out; /* the audit log, and the request's `others_data` */
     const char *job_file;        /* relative to /job; NULL for a command */
     string_list args;
@@ -90,7 +97,8 @@ struct plan {
     cpu_set_t cpus;
     unsigned cpu_count;
     bool has_cgroup;
-    bool links_out; /* /job/out leads to /out, unless the name is taken */
+    bool starts_later; /* the deadline waits for JAIL_BEGIN */
+    bool links_out;    /* /job/out leads to /out, unless the name is taken */
 };
 
 /* An inode costs the kernel about 1K, so this keeps their memory to a sixteenth of `disk`. */

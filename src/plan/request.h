@@ -1,9 +1,11 @@
 /* What a caller asks for. Every mode builds one of these. */
 #pragma once
 
+#include "base/owner.h"
 #include "profile/profile.h"
 
-enum job_kind { JOB_FILE, JOB_CODE, JOB_COMMAND };
+enum job_kind { JOB_FILE, JOB_CODE, JOB_COMMAND, JOB_NONE /* only a session's files are wanted */ };
+enum { ID_BYTES = 16 };
 
 struct bytes {
     const char *data;
@@ -15,11 +17,25 @@ struct input {
     const char *target; /* relative to /job */
     const char *source; /* on the host, or NULL if the content is in `bytes` */
     struct bytes bytes;
+    uint64_t size; /* once it is copied */
     bool is_folder;
     bool through_no_link; /* the source was chosen from what may be the job's own tree */
 };
 
 typedef ARRAY(struct input) input_list;
+
+/* A step's hold on its session. No other step starts until `keeper` is closed. */
+struct session {
+    char id[2 * ID_BYTES + 1];
+    uint64_t step;
+    int keeper;
+    int scratch, copies; /* detached mounts */
+    struct identity identity;
+    bool has_work_tree;
+    uint64_t work_tree_bytes;
+    input_list inputs; /* of earlier steps */
+    uint64_t network_bytes, network_requests;
+};
 
 struct request {
     struct profile profile;
@@ -33,11 +49,14 @@ struct request {
     const char *workdir;
     bool staged;
     bool overwrite;
+    struct session *session; /* or NULL */
+    bool stands_by;          /* the interpreter starts now, and the code comes later */
     string_list others_data; /* paths that hold other runs' data, and are left out of every copy */
 
-    bool capture;      /* keep the streams for the result, and relay nothing */
-    bool wants_result; /* someone will read the result's fields */
-    int stdin_fd;      /* -1: the job's input is `stdin_bytes` */
+    bool capture;       /* keep the streams for the result, and relay nothing */
+    bool wants_result;  /* someone will read the result's fields */
+    bool wants_content; /* of the images and small texts in /out */
+    int stdin_fd;       /* -1: the job's input is `stdin_bytes` */
     struct bytes stdin_bytes;
     int signal_fd;
     int hangup_fd; /* the run is cancelled when this pipe's other end closes; or -1 */

@@ -21,13 +21,12 @@ enum run_status {
     STATUS_ERROR,
 };
 
-enum { ID_BYTES = 16 };
-
 struct output_file {
     const char *path; /* within /out */
     uint64_t size;
     const char *type;
     char sha256[SHA256_HEX + 1];
+    const char *base64, *text; /* one of them, if the request wants content and this is small enough */
 };
 
 struct host_use {

@@ -19,10 +19,14 @@ enum key_type {
     KEY_VARIABLE, /* any name is a key */
 };
 
+/* What a session's step may do with a key. */
+enum step_right { STEP_KEEPS, STEP_LOWERS, STEP_SETS };
+
 struct key {
     const char *section, *name;
     enum key_type type;
     size_t offset;
+    enum step_right in_step;
     uint64_t least, most;
     const char *choices[4];
     /* Checks a text value, and may put it in its usual form. */

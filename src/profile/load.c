@@ -133,15 +133,6 @@ static int read_chain(struct layer *chain, struct error *error)
     }
 }
 
-static int assign(struct profile *profile, const struct assignment *assignment, struct error *error)
-{
-    const struct key *key = assignment->key;
-    if (key_assign(key, profile, assignment->setting, error) == 0)
-        return 0;
-    return fail_within(error, "%s: %s.%s", assignment->setting.origin.place, key->section,
-                       key->type == KEY_VARIABLE ? assignment->setting.label : key->name);
-}
-
 int profile_load(struct profile *profile, const char *reference, struct error *error)
 {
     struct layer chain[MAX_CHAIN] = {0};
@@ -151,33 +142,11 @@ int profile_load(struct profile *profile, const char *reference, struct error *e
     for (int i = length - 1; i >= 0; i--) {
         profile->description.value = NULL;
         FOR_EACH (assignment, chain[i].assignments)
-            outcome = outcome < 0 ? -1 : assign(profile, assignment, error);
+            outcome = outcome < 0 ? -1 : assignment_apply(assignment, profile, error);
     }
     for (size_t i = 0; i < LENGTH(chain); i++)
         free(chain[i].assignments.items);
     return outcome;
-}
-
-int profile_override(struct profile *profile, const char *text, const char *place, struct error *error)
-{
-    char *name = keep_string(text), *equals = strchr(name, '=');
-    char *dot = equals ? memrchr(name, '.', (size_t)(equals - name)) : NULL;
-    if (!dot)
-        return fail(error, "%s: '%s' is not SECTION.KEY=VALUE, as in limits.memory=1G", place, text);
-    *dot = *equals = '\0';
-    struct section section;
-    struct assignment assignment = {0};
-    if (section_parse(name, &section, error) < 0 ||
-        !(assignment.key = key_find(&section, trim(dot + 1), error)))
-        return fail_within(error, "%s", place);
-    if (assignment.key->offset == offsetof(struct profile, extends))
-        return fail(error, "%s: profile.extends can only be set in a file; use --profile", place);
-    bool is_variable = assignment.key->type == KEY_VARIABLE;
-    const char *folder = is_variable ? NULL : path_real(".");
-    assignment.setting = (struct text_setting){.value = is_variable ? equals + 1 : trim(equals + 1),
-                                               .label = is_variable ? trim(dot + 1) : section.label,
-                                               .origin = {place, folder ? folder : "", false}};
-    return assign(profile, &assignment, error);
 }
 
 static void add_shelf_names(string_list *names, enum shelf shelf)

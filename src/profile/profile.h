@@ -1,8 +1,7 @@
 /* A checked profile: every value is in range, and remembers where it came from. */
 #pragma once
 
-#include "base/error.h"
-#include "base/memory.h"
+#include "base/pack.h"
 
 #include <stdint.h>
 
@@ -57,16 +56,21 @@ struct log_settings {
     struct number_setting content, retain_ms, paths;
 };
 
+struct session_settings {
+    struct number_setting idle_ms, lifetime_ms, max_steps;
+};
+
 struct profile {
     const char *name, *source;
-    struct text_setting extends, description, interpreter;
+    struct text_setting extends, description, interpreter, loader;
     struct number_setting isolation;
-    list_setting suffixes;
+    list_setting suffixes, preload;
     struct limits limits;
     list_setting read_only, optional, hide, env, file_lines;
     struct output_contract output;
     struct network_settings network;
     struct credential_settings credentials;
+    struct session_settings session;
     struct log_settings log;
 };
 
@@ -78,3 +82,11 @@ string_list profile_names(void);
 
 /* Applies "SECTION.KEY=VALUE" on top of a loaded profile. `place` says who asked. */
 int profile_override(struct profile *profile, const char *assignment, const char *place, struct error *error);
+/* The same for a session's step, which can set only some keys, and can only lower a ceiling. */
+int profile_narrow(struct profile *profile, const char *assignment, const char *place, struct error *error);
+/* Makes the profile run the other one's language, with its own limits, mounts and network. */
+void profile_take_language(struct profile *profile, const struct profile *other);
+bool profile_has_suffix(const struct profile *profile, const char *suffix);
+
+void profile_pack(const struct profile *profile, struct buffer *out);
+void profile_unpack(struct profile *profile, struct unpacker *in);

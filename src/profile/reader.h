@@ -21,3 +21,5 @@ struct assignment {
 typedef ARRAY(struct assignment) assignment_list;
 
 int profile_read(const struct profile_text *text, assignment_list *assignments, struct error *error);
+/* The error names the place and the key. */
+int assignment_apply(const struct assignment *assignment, struct profile *profile, struct error *error);

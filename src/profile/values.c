@@ -181,3 +181,13 @@ int check_file_line(struct text_setting *setting, struct error *error)
         return fail(error, "[file %s] must name a path under /etc", setting->label);
     return 0;
 }
+
+int check_loader(struct text_setting *setting, struct error *error)
+{
+    size_t name_length = strcspn(setting->value, "=");
+    if (!*setting->value)
+        setting->value = NULL;
+    else if (!name_length || !setting->value[name_length])
+        return fail(error, "write NAME=VALUE, as in PYTHONPATH=/etc/sbxrun/standby:");
+    return 0;
+}

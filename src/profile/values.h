@@ -19,6 +19,7 @@ struct mount_rule {
 /* "SOURCE" or "SOURCE -> TARGET". */
 struct mount_rule mount_rule_parse(const struct text_setting *setting);
 
+int check_loader(struct text_setting *setting, struct error *error);
 int check_suffix(struct text_setting *setting, struct error *error);
 int check_mount(struct text_setting *setting, struct error *error);
 int check_mount_pattern(struct text_setting *setting, struct error *error);

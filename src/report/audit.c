@@ -96,7 +96,7 @@ static void add_arguments(json_t *record, const struct plan *plan)
     }
     FOR_EACH (variable, plan->variables)
         json_array_append_new(variables, json_text(variable->label));
-    json_object_set_new(record, "program", json_text(plan->argv.items[0]));
+    json_object_set_new(record, "program", json_text(plan->argv.count ? plan->argv.items[0] : NULL));
     if (plan->request->profile.log.content.value == LOG_FULL)
         json_object_set(record, "args", args);
     json_object_set_new(record, "args_sha256", finish_hash(&hash));
@@ -107,7 +107,11 @@ int audit_start(const struct journal *journal, const struct plan *plan, int copi
                 const struct result *result, struct error *error)
 {
     const struct profile *profile = &plan->request->profile;
-    scoped_json record = new_record("start", result);
+    scoped_json record = new_record(plan->request->kind == JOB_NONE ? "open" : "start", result);
+    const struct session *session = plan->request->session;
+    if (session)
+        json_object_set_new(record, "session",
+                            json_pack("{ss sI}", "id", session->id, "step", session->step));
     json_object_set_new(record, "caller",
                         json_pack("{sI sI si si so}", "uid", (json_int_t)getuid(), "gid",
                                   (json_int_t)getgid(), "pid", getpid(), "ppid", getppid(), "cwd",
@@ -161,6 +165,7 @@ int audit_end(const struct journal *journal, const struct request *request, cons
 {
     scoped_json record = new_record("end", result);
     json_t *whole = result_to_json(result);
+    result_drop_content(whole);
     if (request->profile.log.content.value == LOG_HASHES)
         remove_content(whole, result);
     json_object_set_new(record, "result", whole);

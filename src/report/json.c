@@ -100,8 +100,9 @@ static void add_lists(json_t *object, const struct result *result)
                                                  use->requests, "bytes_sent", use->sent, "bytes_received",
                                                  use->received));
     FOR_EACH (file, result->files)
-        json_array_append_new(files, json_pack("{ss sI ss ss}", "path", file->path, "size", file->size,
-                                               "type", file->type, "sha256", file->sha256));
+        json_array_append_new(files, json_pack("{ss sI ss ss ss* ss*}", "path", file->path, "size",
+                                               file->size, "type", file->type, "sha256", file->sha256,
+                                               "base64", file->base64, "text", file->text));
     for (size_t i = 0; i < result->blocked.count; i++) {
         const struct blocked_attempt *attempt = &result->blocked.attempts[i];
         json_array_append_new(blocked, json_pack("{ss ss sI}", "kind", blocked_kind_name(attempt->kind),
@@ -137,6 +138,16 @@ json_t *result_to_json(const struct result *result)
                         json_pack("{ss? ss? ss? ss?}", "memory", result->memory_by, "processes",
                                   result->processes_by, "cpus", result->cpus_by, "disk", result->disk_by));
     return object;
+}
+
+void result_drop_content(json_t *result)
+{
+    size_t index;
+    json_t *file;
+    json_array_foreach (json_object_get(result, "files"), index, file) {
+        json_object_del(file, "base64");
+        json_object_del(file, "text");
+    }
 }
 
 const char *json_field_text(const json_t *object, const char *field)

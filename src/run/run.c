@@ -1,76 +1,92 @@
-#include "run/run.h"
+#include "run/parts.h"
 
 #include "base/fd.h"
 #include "base/signals.h"
-#include "engine/engine.h"
 #include "output/output.h"
 #include "report/audit.h"
-#include "watch/watch.h"
+#include "session/session.h"
 
-struct run {
-    const struct request *request;
-    struct result *result;
-    struct journal journal;
-    struct cgroup cgroup;
-    struct plan plan;
-    struct egress egress;
-    int destination;
-};
-
-static int log_start(const struct run *run, const struct sandbox *sandbox, struct error *error)
+struct run *run_new(const struct request *request, struct result *result)
 {
+    struct run *run = keep_zeroed(sizeof *run);
+    run->request = request;
+    run->result = result;
+    run->journal.folder = run->cgroup.parent = run->egress.control = run->destination = -1;
+    result->limits = &request->profile.limits;
+    raise_descriptor_limit();
+    return run;
+}
+
+int run_open_log(struct run *run)
+{
+    return journal_open(&run->journal, &run->request->profile.log, &run->error);
+}
+
+int run_build(struct run *run)
+{
+    struct error *error = &run->error;
+    if (cgroup_open(&run->cgroup, &run->request->profile.limits, error) < 0 ||
+        plan_make(&run->plan, run->request, run->cgroup.parent >= 0, error) < 0 ||
+        (run->request->session && session_tidy(&run->plan, error) < 0) ||
+        egress_start(&run->egress, &run->plan, error) < 0 ||
+        sandbox_create(&run->sandbox, &run->plan, &run->cgroup, error) < 0)
+        return -1;
+    return signals_pending_cancel() ? -1 : 0;
+}
+
+int run_admit(struct run *run)
+{
+    if (output_open_destination(&run->request->profile.output, &run->destination, &run->error) < 0)
+        return -1;
     if (run->journal.folder < 0)
         return 0;
-    scoped_fd copies = open_beneath(sandbox->storage[STORAGE_STORE], STORE_INPUTS, O_PATH, 0);
-    return audit_start(&run->journal, &run->plan, copies, run->result, error);
+    scoped_fd copies = sandbox_open_copies(&run->sandbox);
+    return audit_start(&run->journal, &run->plan, copies, run->result, &run->error);
 }
 
-static int execute(struct run *run, struct error *error)
+void run_see_through(struct run *run, struct watch *watch)
 {
-    struct sandbox sandbox;
-    bool started = sandbox_create(&sandbox, &run->plan, &run->cgroup, error) == 0 &&
-                   !signals_pending_cancel() && log_start(run, &sandbox, error) == 0 &&
-                   sandbox_launch(&sandbox, &run->egress, error) == 0;
-    if (started) {
-        run->result->isolation = "namespace";
-        watch_job(&sandbox, run->result);
-        egress_stop(&run->egress, run->result);
-        if (run->result->status != STATUS_CANCELLED)
-            output_collect(run->request, sandbox.storage[STORAGE_SCRATCH], run->destination, run->result);
-    }
-    sandbox_destroy(&sandbox);
-    return started ? 0 : -1;
+    run->result->isolation = "namespace";
+    watch_job(watch);
+    egress_stop(&run->egress, run->result);
+    if (run->result->status != STATUS_CANCELLED)
+        output_collect(run->request, run->sandbox.storage[STORAGE_SCRATCH], run->destination, run->result);
 }
 
-static int prepare(struct run *run, struct error *error)
+void run_close(struct run *run, int outcome)
 {
-    const struct profile *profile = &run->request->profile;
-    raise_descriptor_limit();
-    if (journal_open(&run->journal, &profile->log, error) < 0 ||
-        cgroup_open(&run->cgroup, &profile->limits, error) < 0 ||
-        plan_make(&run->plan, run->request, run->cgroup.parent >= 0, error) < 0 ||
-        egress_start(&run->egress, &run->plan, error) < 0)
+    struct result *result = run->result;
+    const struct ledger *ledger = run->egress.ledger;
+    if (outcome < 0 && signals_pending_cancel())
+        result_set_cancelled(result, signals_pending_cancel());
+    else if (outcome < 0)
+        result_set_error(result, &run->error);
+    if (run->sandbox.plan)
+        sandbox_destroy(&run->sandbox);
+    egress_stop(&run->egress, result);
+    if (run->request->session)
+        session_end_step(run->request->session, ledger ? ledger->bytes : 0, ledger ? ledger->requests : 0);
+    if (cgroup_close(&run->cgroup, &run->error) < 0)
+        PUSH(result->warnings, keep_string(run->error.text));
+    if (run->journal.folder >= 0 && audit_end(&run->journal, run->request, result, &run->error) < 0 &&
+        result->isolation)
+        result->log_failure = keep_format("THE END OF THIS RUN IS NOT LOGGED: %s", run->error.text);
+    close_fd(&run->journal.folder);
+    close_fd(&run->destination);
+}
+
+static int execute(struct run *run)
+{
+    if (run_open_log(run) < 0 || run_build(run) < 0 || run_admit(run) < 0 ||
+        (run->request->session && session_begin_step(&run->sandbox, &run->error) < 0) ||
+        sandbox_launch(&run->sandbox, &run->egress, &run->error) < 0)
         return -1;
-    return output_open_destination(&profile->output, &run->destination, error);
+    run_see_through(run, watch_begin(&run->sandbox, run->result));
+    return 0;
 }
 
 void run(const struct request *request, struct result *result)
 {
-    struct run run = {
-        .request = request, .result = result, .cgroup.parent = -1, .egress.control = -1, .destination = -1};
-    struct error error;
-    result->limits = &request->profile.limits;
-    if (prepare(&run, &error) < 0 || execute(&run, &error) < 0) {
-        if (signals_pending_cancel())
-            result_set_cancelled(result, signals_pending_cancel());
-        else
-            result_set_error(result, &error);
-    }
-    egress_stop(&run.egress, result);
-    if (cgroup_close(&run.cgroup, &error) < 0)
-        PUSH(result->warnings, keep_string(error.text));
-    if (run.journal.folder >= 0 && audit_end(&run.journal, request, result, &error) < 0 && result->isolation)
-        result->log_failure = keep_format("THE END OF THIS RUN IS NOT LOGGED: %s", error.text);
-    close_fd(&run.journal.folder);
-    close_fd(&run.destination);
+    struct run *run = run_new(request, result);
+    run_close(run, execute(run));
 }

@@ -180,6 +180,7 @@ int cgroup_measure(const struct cgroup *cgroup, struct cgroup_use *use)
     uint64_t cached = excess(labelled_number(stat, "file "), labelled_number(stat, "shmem "));
     *use = (struct cgroup_use){
         .pinned = excess(strtoull(current, NULL, 10), cached + labelled_number(stat, "slab_reclaimable ")),
+        .in_files = labelled_number(stat, "shmem "),
         .killed_for_memory = labelled_number(memory_events, "oom_kill ") > 0,
         .refused_a_process = labelled_number(pids_events, "max ") > 0,
     };

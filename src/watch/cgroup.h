@@ -20,7 +20,8 @@ struct cgroup {
 };
 
 struct cgroup_use {
-    uint64_t pinned; /* all that is charged and cannot be dropped, scratch space included */
+    uint64_t pinned;   /* all that is charged and cannot be dropped, scratch space included */
+    uint64_t in_files; /* of that, what is in a tmpfs or shared */
     bool killed_for_memory, refused_a_process;
 };
 

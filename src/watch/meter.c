@@ -41,6 +41,7 @@ void meter_start(struct meter *meter, const struct sandbox *sandbox, struct resu
         .tasks = {.proc = sandbox->windows[WINDOW_PROC], .counts_cpu = !whole_cores && !has_quota},
         .last_sample = clock_now(),
         .throttles = !whole_cores && !has_quota,
+        .starts_full = sandbox->starts_full,
         .init_is_pinned = true};
     meter->next_sample =
         meter->last_sample + MIN(FIRST_INTERVAL, time_to_fill(meter, 0, plan->limits->memory.value));
@@ -60,11 +61,12 @@ static void sample_disk(struct meter *meter)
         return;
     }
     uint64_t page = (uint64_t)now.f_bsize;
+    meter->starts_full &= now.f_bfree == 0 || now.f_ffree == 0;
     meter->disk = (struct disk_use){
         .bytes = excess(howmany(meter->limits->disk.value, page) + 1, now.f_bfree) * page,
         .inodes = excess(disk_inode_budget(meter->limits) + 1, now.f_ffree),
-        .out_of_bytes = now.f_bfree == 0 || meter->disk.out_of_bytes,
-        .out_of_inodes = now.f_ffree == 0,
+        .out_of_bytes = (now.f_bfree == 0 && !meter->starts_full) || meter->disk.out_of_bytes,
+        .out_of_inodes = now.f_ffree == 0 && !meter->starts_full,
     };
     if (meter->disk.out_of_bytes || meter->disk.out_of_inodes)
         breach(meter, STATUS_DISK);
@@ -124,6 +126,12 @@ static uint64_t sample_cgroup(struct meter *meter)
     /* Looked at on both sides, so that a file written or deleted meanwhile is not taken for memory. */
     sample_disk(meter);
     uint64_t after = cgroup_disk_charge(meter->disk.bytes, meter->disk.inodes);
+    /* What earlier steps of a session wrote is charged to their cgroups, not to this one. */
+    if (meter->sandbox->plan->request->session) {
+        uint64_t most = cgroup_disk_charge(use.in_files, meter->disk.inodes);
+        before = MIN(before, most);
+        after = MIN(after, most);
+    }
     uint64_t in_use = excess(use.pinned, MAX(before, after));
     note_memory(meter, in_use);
     if (use.killed_for_memory) {
@@ -186,6 +194,16 @@ void meter_sample(struct meter *meter)
     interval = MIN(interval, meter->disk.bytes > disk_before ? until_full : MAX(until_full, FIRST_INTERVAL));
     meter->last_sample = now;
     meter->next_sample = now + MAX(interval, SHORTEST_INTERVAL);
+}
+
+uint64_t meter_restart(struct meter *meter)
+{
+    refresh_tasks(meter);
+    meter->last_sample = clock_now();
+    meter->next_sample = meter->last_sample + SHORTEST_INTERVAL;
+    meter->cpu_debt = 0;
+    meter->wants_pause = false;
+    return tasks_cpu_ms(&meter->tasks);
 }
 
 void meter_note_thread(struct meter *meter)

@@ -17,6 +17,7 @@ struct meter {
     nanoseconds next_sample, last_sample;
 
     struct disk_use disk;
+    bool starts_full; /* a session's step must be able to clear up after the one that filled the disk */
     uint64_t peak_memory, peak_file_backed, peak_threads;
     uint64_t own_estimate; /* the last exact measure, plus all that can have been added since */
     nanoseconds next_exact_measure;
@@ -30,6 +31,8 @@ struct meter {
 };
 
 void meter_start(struct meter *meter, const struct sandbox *sandbox, struct result *result);
+/* When a job that starts later does. Returns the milliseconds of CPU used until then. */
+uint64_t meter_restart(struct meter *meter);
 void meter_sample(struct meter *meter);
 void meter_note_thread(struct meter *meter);
 void meter_note_mapping(struct meter *meter, uint64_t length);

@@ -14,4 +14,7 @@ struct sandbox {
     int windows[WINDOW_FDS];
     int stdin_pipe[2];
     int stdout_pipe, stderr_pipe; /* stderr_pipe is -1 when the two streams share one */
+    int channel;                  /* to a job that starts later */
+    uint64_t staged_bytes, work_tree_bytes;
+    bool starts_full;
 };

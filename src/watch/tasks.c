@@ -6,7 +6,6 @@
 #include "base/units.h"
 
 #include <linux/kcmp.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -201,6 +200,14 @@ int tasks_refresh(struct tasks *tasks)
     return outcome;
 }
 
+uint64_t tasks_cpu_ms(const struct tasks *tasks)
+{
+    uint64_t ticks = 0;
+    FOR_EACH (task, tasks->list)
+        ticks += task->cpu_ticks + task->reaped_ticks;
+    return ticks * 1000 / TICKS_PER_SECOND;
+}
+
 void tasks_kill(struct tasks *tasks)
 {
     if (rewind_listing(tasks) < 0)
@@ -209,7 +216,7 @@ void tasks_kill(struct tasks *tasks)
     for (int pid; (pid = next_pid(tasks)) > 0;) {
         snprintf(name, sizeof name, "%d", pid);
         scoped_fd process = openat(tasks->proc, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        syscall(SYS_pidfd_send_signal, process, SIGKILL, NULL, 0);
+        kill_pidfd(process);
     }
 }
 

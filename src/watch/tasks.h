@@ -33,6 +33,7 @@ struct tasks {
 };
 
 int tasks_refresh(struct tasks *tasks);
+uint64_t tasks_cpu_ms(const struct tasks *tasks);
 void tasks_kill(struct tasks *tasks);
 /* Their own pages, each counted once. Slow: it walks the page tables. `init` is PID 1 as we number it. */
 uint64_t tasks_measure_exactly(struct tasks *tasks, pid_t init);

@@ -12,7 +12,6 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #define INTERRUPT_GRACE (100 * MILLISECOND)
@@ -22,7 +21,18 @@
 #define READER_PATIENCE SECOND
 
 enum phase { RUNNING, INTERRUPTED, KILLED, DEAD };
-enum slot { SIGNALS, HANGUP, CONTROL, CALLS, LOOKUPS, INPUT, FIRST_RELAY, SLOTS = FIRST_RELAY + 2 };
+enum slot {
+    SIGNALS,
+    HANGUP,
+    KEEPER,
+    AWAITED,
+    CONTROL,
+    CALLS,
+    LOOKUPS,
+    INPUT,
+    FIRST_RELAY,
+    SLOTS = FIRST_RELAY + 2
+};
 
 struct watch {
     struct sandbox *sandbox;
@@ -30,8 +40,10 @@ struct watch {
     struct result *result;
     enum phase phase;
     nanoseconds started, phase_ends;
+    bool has_begun;
+    uint64_t prelude_cpu_ms;
     bool stopped; /* by us, and the result already says why */
-    bool paused, hung_up, listener_closed, looked_on_complaint;
+    bool paused, hung_up, lost_session, listener_closed, looked_on_complaint;
     struct jail_report last;
     uint64_t stream_allowance;
     struct relay relays[2];
@@ -86,7 +98,11 @@ static void stop_job(struct watch *watch, enum run_status status, const char *me
 
 static void time_out(struct watch *watch)
 {
-    const char *timeout = keep_string(format_duration(watch->meter.limits->timeout_ms.value).text);
+    const char *timeout = keep_string(format_duration(watch->request->profile.limits.timeout_ms.value).text);
+    if (!watch->has_begun) {
+        stop_job(watch, STATUS_ERROR, "it did not get ready in time");
+        return;
+    }
     give_verdict(watch, STATUS_TIMEOUT, keep_format("stopped after %s (limits.timeout)", timeout));
     interrupt_job(watch);
 }
@@ -133,7 +149,7 @@ static void on_phase_end(struct watch *watch)
     } else if (watch->phase == INTERRUPTED) {
         kill_job(watch);
     } else if (watch->phase == KILLED) {
-        syscall(SYS_pidfd_send_signal, watch->sandbox->pidfd, SIGKILL, NULL, 0);
+        kill_pidfd(watch->sandbox->pidfd);
         cgroup_kill(watch->sandbox->cgroup);
         watch->phase_ends = NEVER;
     } else {
@@ -177,7 +193,7 @@ static void on_death(struct watch *watch, bool reported)
 {
     /* Without a report, only the end of PID 1 shows that the rest have ended. */
     if (!reported) {
-        syscall(SYS_pidfd_send_signal, watch->sandbox->pidfd, SIGKILL, NULL, 0);
+        kill_pidfd(watch->sandbox->pidfd);
         TEMP_FAILURE_RETRY(wait4(watch->sandbox->pid, NULL, 0, &watch->last.usage));
         watch->sandbox->pid = 0;
         watch->last.wait_status = SIGKILL;
@@ -239,10 +255,13 @@ static void on_input(struct watch *watch)
 static nanoseconds prepare(struct watch *watch, struct pollfd *slots)
 {
     const int *windows = watch->sandbox->windows;
+    const struct session *session = watch->request->session;
     bool alive = watch->phase != DEAD;
     nanoseconds wake = watch->phase_ends;
     slots[SIGNALS] = (struct pollfd){watch->request->signal_fd, POLLIN, 0};
     slots[HANGUP] = (struct pollfd){watch->hung_up ? -1 : watch->request->hangup_fd, 0, 0};
+    slots[KEEPER] =
+        (struct pollfd){session && alive && !watch->lost_session ? session->keeper : -1, POLLIN, 0};
     slots[CONTROL] = (struct pollfd){alive ? watch->sandbox->control : -1, POLLIN, 0};
     slots[CALLS] =
         (struct pollfd){alive && !watch->listener_closed ? windows[WINDOW_LISTENER] : -1, POLLIN, 0};
@@ -263,6 +282,11 @@ static void dispatch(struct watch *watch, const struct pollfd *slots)
     if (slots[HANGUP].revents) {
         watch->hung_up = true;
         cancel(watch, SIGHUP);
+    }
+    if (slots[KEEPER].revents) {
+        watch->lost_session = true;
+        stop_job(watch, STATUS_CANCELLED,
+                 "the session ended: it was closed, reached session.lifetime, or lost its keeper");
     }
     if (slots[CALLS].revents & POLLIN) {
         attempts_hear_call(&watch->attempts);
@@ -299,6 +323,7 @@ static void conclude(struct watch *watch)
     int status = watch->last.wait_status;
     result->cpu_ms = (uint64_t)((usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000 +
                                 (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) / 1000);
+    result->cpu_ms = excess(result->cpu_ms, watch->prelude_cpu_ms);
     result->peak_memory = watch->meter.peak_memory;
     result->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     attempts_finish(&watch->attempts);
@@ -316,45 +341,88 @@ static void conclude(struct watch *watch)
     result->exit_status = result->exit_code;
 }
 
-static void start(struct watch *watch)
+struct watch *watch_begin(struct sandbox *sandbox, struct result *result)
 {
-    struct sandbox *sandbox = watch->sandbox;
-    const struct limits *limits = sandbox->plan->limits;
-    bool capture = watch->request->capture;
-    watch->started = clock_now();
-    watch->stream_allowance = limits->stream.value;
-    enter(watch, RUNNING, (nanoseconds)limits->timeout_ms.value * MILLISECOND);
-    if (watch->request->wants_result) {
-        watch->result->out.keep = limits->kept_stdout.value;
-        watch->result->err.keep = limits->kept_stderr.value;
+    struct watch *watch = keep_zeroed(sizeof *watch);
+    const struct request *request = sandbox->plan->request;
+    *watch = (struct watch){.sandbox = sandbox,
+                            .request = request,
+                            .result = result,
+                            .started = clock_now(),
+                            .stream_allowance = request->profile.limits.stream.value,
+                            .feed = {.pipe = {-1, -1}, .retry_at = NEVER}};
+    if (request->wants_result) {
+        result->out.keep = request->profile.limits.kept_stdout.value;
+        result->err.keep = request->profile.limits.kept_stderr.value;
     }
-    relay_start(&watch->relays[0], take_fd(&sandbox->stdout_pipe), capture ? -1 : STDOUT_FILENO,
-                &watch->result->out);
-    relay_start(&watch->relays[1], take_fd(&sandbox->stderr_pipe), capture ? -1 : STDERR_FILENO,
-                &watch->result->err);
-    meter_start(&watch->meter, sandbox, watch->result);
+    relay_start(&watch->relays[0], take_fd(&sandbox->stdout_pipe), request->capture ? -1 : STDOUT_FILENO,
+                &result->out);
+    relay_start(&watch->relays[1], take_fd(&sandbox->stderr_pipe), request->capture ? -1 : STDERR_FILENO,
+                &result->err);
+    meter_start(&watch->meter, sandbox, result);
     watch->attempts =
-        (struct attempts){.sandbox = sandbox, .meter = &watch->meter, .blocked = &watch->result->blocked};
-    feed_start(&watch->feed, watch->request,
-               (int[]){take_fd(&sandbox->stdin_pipe[0]), take_fd(&sandbox->stdin_pipe[1])});
+        (struct attempts){.sandbox = sandbox, .meter = &watch->meter, .blocked = &result->blocked};
+    return watch;
 }
 
-void watch_job(struct sandbox *sandbox, struct result *result)
+/* Returns true once `awaited` can be read, and false at the end. */
+static bool loop(struct watch *watch, int awaited)
 {
-    struct watch watch = {.sandbox = sandbox, .request = sandbox->plan->request, .result = result};
-    start(&watch);
-    while (watch.phase != DEAD || relay_wants(&watch.relays[0]).fd >= 0 ||
-           relay_wants(&watch.relays[1]).fd >= 0) {
-        struct pollfd slots[SLOTS];
-        nanoseconds wake = prepare(&watch, slots);
+    while (watch->phase != DEAD || relay_wants(&watch->relays[0]).fd >= 0 ||
+           relay_wants(&watch->relays[1]).fd >= 0) {
+        struct pollfd slots[SLOTS] = {[AWAITED] = {watch->phase == RUNNING ? awaited : -1, POLLIN, 0}};
+        nanoseconds wake = prepare(watch, slots);
         struct timespec left = time_until(wake);
         if (ppoll(slots, SLOTS, wake == NEVER ? NULL : &left, NULL) < 0 && errno != EINTR) {
-            give_verdict(&watch, STATUS_ERROR, keep_format("cannot watch the job: %s", strerror(errno)));
-            if (watch.phase != DEAD)
-                on_death(&watch, false);
+            give_verdict(watch, STATUS_ERROR, keep_format("cannot watch the job: %s", strerror(errno)));
+            if (watch->phase != DEAD)
+                on_death(watch, false);
             break;
         }
-        dispatch(&watch, slots);
+        dispatch(watch, slots);
+        if (slots[AWAITED].revents && watch->phase == RUNNING)
+            return true;
     }
-    conclude(&watch);
+    conclude(watch);
+    return false;
+}
+
+bool watch_prelude(struct watch *watch, int fd, nanoseconds patience)
+{
+    enter(watch, RUNNING, patience);
+    return loop(watch, fd);
+}
+
+bool watch_rest(struct watch *watch, int fd)
+{
+    command(watch, JAIL_PAUSE);
+    watch->meter.wants_pause = watch->paused = true;
+    watch->meter.next_sample = NEVER;
+    return watch_prelude(watch, fd, NEVER);
+}
+
+/* What was printed and used so far was not the job's doing. */
+static void end_prelude(struct watch *watch)
+{
+    capture_restart(&watch->result->out);
+    capture_restart(&watch->result->err);
+    watch->stream_allowance = watch->request->profile.limits.stream.value;
+    watch->prelude_cpu_ms = meter_restart(&watch->meter);
+    command(watch, JAIL_BEGIN);
+    if (watch->paused)
+        command(watch, JAIL_RESUME);
+    watch->paused = false;
+}
+
+void watch_job(struct watch *watch)
+{
+    struct sandbox *sandbox = watch->sandbox;
+    if (sandbox->plan->starts_later)
+        end_prelude(watch);
+    watch->has_begun = true;
+    watch->started = clock_now();
+    enter(watch, RUNNING, (nanoseconds)watch->request->profile.limits.timeout_ms.value * MILLISECOND);
+    feed_start(&watch->feed, watch->request,
+               (int[]){take_fd(&sandbox->stdin_pipe[0]), take_fd(&sandbox->stdin_pipe[1])});
+    loop(watch, -1);
 }

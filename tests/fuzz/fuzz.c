@@ -97,7 +97,7 @@ static void fuzz_streams(char *text, size_t length)
            utf8_is_valid(shown.data, shown.length));
     for (const char *escape = buffer_text(&shown); (escape = strchr(escape, 033)); escape++)
         assert(escape[1] == '[' && escape[2 + strspn(escape + 2, "0123456789;:")] == 'm');
-    capture_free(&capture);
+    capture_restart(&capture);
 }
 
 static void fuzz_formats(char *text, size_t length)

@@ -62,7 +62,7 @@ static void capture_is_the_same_however_the_stream_is_cut(void **state)
         scoped_buffer text = {0};
         capture_render(&capture, &text);
         assert_string_equal(text.data, "01234\n[... 27 bytes omitted ...]\nwxyz");
-        capture_free(&capture);
+        capture_restart(&capture);
     }
 }
 

@@ -1,0 +1,26 @@
+/* Numbers and texts in a row, for one sbxrun process to leave for another. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/memory.h"
+
+#include <stdint.h>
+
+void pack_number(struct buffer *out, uint64_t number);
+/* The text may be NULL. */
+void pack_text(struct buffer *out, const char *text);
+
+/* Once something does not fit, every value is 0 or NULL, and `failed` says so. */
+struct unpacker {
+    const char *next;
+    size_t left;
+    bool failed;
+};
+
+uint64_t unpack_number(struct unpacker *in);
+/* A number of items that are still to come, so never more than the bytes could hold. */
+size_t unpack_count(struct unpacker *in);
+/* These point into the bytes. The second never gives NULL. */
+const char *unpack_optional_text(struct unpacker *in);
+const char *unpack_text(struct unpacker *in);
+bool unpacked_whole(const struct unpacker *in);

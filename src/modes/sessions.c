@@ -1,0 +1,64 @@
+/* --open, --close and --list-sessions. A step is an ordinary run. */
+#include "modes/modes.h"
+
+#include "base/fd.h"
+#include "base/units.h"
+#include "cli/messages.h"
+#include "report/json.h"
+#include "session/session.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+int mode_open(const struct options *options)
+{
+    static struct request request;
+    struct error error;
+    char id[2 * ID_BYTES + 1];
+    request = options_common_request(options);
+    request.kind = JOB_NONE;
+    signal(SIGPIPE, SIG_IGN);
+    if (options_load_profile(options, NULL, &request.profile, &error) < 0 ||
+        session_open(&request, false, id, &error) < 0)
+        return say_error(&error);
+    if (puts(id) < 0 || fflush(stdout) != 0)
+        session_close(id, &error);
+    return 0;
+}
+
+int mode_close(const struct options *options)
+{
+    struct error error;
+    return session_close(options->session, &error) < 0 ? say_error(&error) : 0;
+}
+
+static void print_session(const struct session_facts *facts, bool as_json)
+{
+    if (!as_json) {
+        printf("%s  %s  step %" PRIu64 " of %" PRIu64 "  %s  expires in %s\n", shown(facts->id),
+               shown(facts->profile), facts->steps, facts->max_steps, facts->is_busy ? "busy" : "idle",
+               format_duration((facts->expires_in_ms + 999) / 1000 * 1000).text);
+        return;
+    }
+    scoped_buffer line = {0};
+    scoped_json row =
+        json_pack("{so so sI sI sb sI sI}", "id", json_text(facts->id), "profile", json_text(facts->profile),
+                  "steps", facts->steps, "max_steps", facts->max_steps, "busy", facts->is_busy, "age_ms",
+                  facts->age_ms, "expires_in_ms", facts->expires_in_ms);
+    json_add_line(&line, row);
+    fputs(line.data, stdout);
+}
+
+int mode_list_sessions(const struct options *options)
+{
+    session_list sessions = {0};
+    struct error error;
+    if (sessions_list(&sessions, &error) < 0)
+        return say_error(&error);
+    FOR_EACH (facts, sessions)
+        print_session(facts, options->json);
+    free(sessions.items);
+    return 0;
+}

@@ -1,0 +1,30 @@
+/* The stages of a run. Private to run/. */
+#pragma once
+
+#include "engine/engine.h"
+#include "report/journal.h"
+#include "run/run.h"
+#include "watch/watch.h"
+
+struct run {
+    const struct request *request;
+    struct result *result;
+    struct journal journal;
+    struct cgroup cgroup;
+    struct plan plan;
+    struct egress egress;
+    struct sandbox sandbox;
+    int destination;
+    struct error error;
+};
+
+struct run *run_new(const struct request *request, struct result *result);
+int run_open_log(struct run *run);
+/* Up to the point where the inputs are in and nothing has run. */
+int run_build(struct run *run);
+/* Opens the output folder, and logs the start. */
+int run_admit(struct run *run);
+/* Watches the job to its end, and collects its output. */
+void run_see_through(struct run *run, struct watch *watch);
+/* Leaves nothing of the sandbox. With an `outcome` of -1, the error becomes the result. */
+void run_close(struct run *run, int outcome);

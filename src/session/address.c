@@ -1,0 +1,35 @@
+#include "session/parts.h"
+
+#include "base/sha256.h"
+
+#include <stdio.h>
+#include <string.h>
+
+const char *keeper_name_prefix(void)
+{
+    return keep_format("sbxrun/session/%u/", geteuid());
+}
+
+const char *keeper_name(const char *id)
+{
+    struct sha256 hash;
+    char hex[SHA256_HEX + 1];
+    sha256_start(&hash);
+    sha256_add(&hash, id, strlen(id));
+    sha256_end(&hash, hex);
+    return keep_format("%s%s", keeper_name_prefix(), hex);
+}
+
+socklen_t keeper_address(const char *name, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "%s", name);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
+}
+
+bool peer_is_caller(int socket)
+{
+    struct ucred peer;
+    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+           peer.uid == geteuid();
+}

@@ -1,0 +1,45 @@
+/* Private to session/. */
+#pragma once
+
+#include "session/session.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+/* Raise it when a message, or the packed form of a profile, changes. */
+enum { SESSION_PROTOCOL = 1 };
+
+enum call_kind { CALL_DESCRIBE, CALL_JOIN, CALL_BEGIN /* with PID 1's pidfd */, CALL_END, CALL_CLOSE };
+
+struct keeper_call {
+    uint32_t protocol, kind;
+    uint64_t network_bytes, network_requests;
+};
+
+/* A step that may go ahead also gets the two mounts. */
+struct keeper_answer {
+    uint32_t protocol;
+    struct session_facts facts;
+    struct identity identity;
+    uint64_t network_bytes, network_requests;
+};
+
+/* An abstract socket, so nothing stale can remain. Anyone can see its name, which is therefore a hash. */
+const char *keeper_name(const char *id);
+const char *keeper_name_prefix(void);
+socklen_t keeper_address(const char *name, struct sockaddr_un *address);
+bool peer_is_caller(int socket);
+
+/* Answers until the session ends, and then destroys it. `owner` is a pidfd, or -1. */
+void keeper_serve(struct sandbox *holder, const char *id, int listener, int owner, int signal_fd);
+
+/* The records stand beside the inputs, where no job can see them. */
+int records_create(const struct sandbox *holder, struct error *error);
+int records_add_inputs(const struct sandbox *sandbox, struct error *error);
+int records_read(struct session *session, struct profile *profile, struct error *error);
+void manifest_unpack(struct session *session, struct unpacker *in);
+
+enum wanted_entry { WANTS_NOTHING, WANTS_FILE, WANTS_FOLDER };
+
+/* Leaves only open folders on the way to the path, and at it only what is wanted. */
+int clear_way(int top, const char *path, enum wanted_entry wanted);

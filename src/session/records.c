@@ -1,0 +1,128 @@
+/* What a session remembers besides the job's own files: its profile, its inputs, and a list of them. */
+#include "session/parts.h"
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/units.h"
+
+#include <stdio.h>
+
+#define PROFILE_RECORD "profile"
+#define MANIFEST_RECORD "manifest"
+
+/* A step that is killed meanwhile leaves the old record whole. */
+static int replace_record(int folder, const char *name, const struct buffer *content)
+{
+    scoped_fd draft = open_beneath(folder, "draft", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    if (draft < 0 || write_all(draft, content->data, content->length) < 0)
+        return -1;
+    return renameat(folder, "draft", folder, name);
+}
+
+static void pack_inputs(struct buffer *out, const input_list *inputs)
+{
+    FOR_EACH (input, *inputs) {
+        pack_text(out, input->target);
+        pack_number(out, input->size);
+        pack_number(out, input->is_folder);
+    }
+}
+
+static int write_manifest(int folder, const struct sandbox *sandbox, const input_list *added)
+{
+    const struct plan *plan = sandbox->plan;
+    const struct session *session = plan->request->session;
+    scoped_buffer manifest = {0};
+    pack_number(&manifest, session ? session->has_work_tree : has_work_tree(plan->request));
+    pack_number(&manifest, session ? session->work_tree_bytes : sandbox->work_tree_bytes);
+    pack_number(&manifest, plan->earlier_inputs.count + added->count);
+    pack_inputs(&manifest, &plan->earlier_inputs);
+    pack_inputs(&manifest, added);
+    return replace_record(folder, MANIFEST_RECORD, &manifest);
+}
+
+void manifest_unpack(struct session *session, struct unpacker *in)
+{
+    session->has_work_tree = unpack_number(in);
+    session->work_tree_bytes = unpack_number(in);
+    for (size_t left = unpack_count(in); left; left--) {
+        struct input input = {.target = unpack_text(in)};
+        input.size = unpack_number(in);
+        input.is_folder = unpack_number(in);
+        in->failed |= !path_stays_below(input.target);
+        PUSH(session->inputs, input);
+    }
+}
+
+static int keep_input(int folder, const struct input *input)
+{
+    const char *kept = path_join(INPUTS_KEPT, input->target);
+    scoped_fd parent =
+        clear_way(folder, kept, WANTS_NOTHING) < 0 ? -1 : open_parent_beneath(folder, kept, 0755);
+    return parent < 0 ? -1 : renameat(folder, path_join(INPUTS_NEW, input->target), parent, path_name(kept));
+}
+
+/* The list never names what is not there: a step that is killed half-way loses only what it was replacing. */
+static int keep_inputs(int folder, const struct sandbox *sandbox)
+{
+    const struct plan *plan = sandbox->plan;
+    const struct session *session = plan->request->session;
+    if (session && session->inputs.count > plan->earlier_inputs.count &&
+        write_manifest(folder, sandbox, &(input_list){0}) < 0)
+        return -1;
+    FOR_EACH (input, plan->inputs)
+        if (keep_input(folder, input) < 0)
+            return -1;
+    return write_manifest(folder, sandbox, &plan->inputs);
+}
+
+static int write_first_records(int folder, const struct sandbox *holder)
+{
+    scoped_buffer profile = {0};
+    profile_pack(&holder->plan->request->profile, &profile);
+    if (mkdirat(folder, INPUTS_KEPT, 0755) < 0 || replace_record(folder, PROFILE_RECORD, &profile) < 0)
+        return -1;
+    return keep_inputs(folder, holder);
+}
+
+static int write_as_job(int (*write)(int, const struct sandbox *), const struct sandbox *sandbox,
+                        struct error *error)
+{
+    scoped_fd folder = open_beneath(sandbox->storage[STORAGE_STORE], STORE_INPUTS, O_PATH, 0);
+    mode_t callers_mask = umask(022);
+    create_as_job(&sandbox->plan->identity);
+    int outcome = folder < 0 ? -1 : write(folder, sandbox);
+    create_as_caller(&sandbox->plan->identity);
+    umask(callers_mask);
+    return outcome < 0 ? fail_errno(error, "cannot keep the session's inputs") : 0;
+}
+
+int records_create(const struct sandbox *holder, struct error *error)
+{
+    return write_as_job(write_first_records, holder, error);
+}
+
+int records_add_inputs(const struct sandbox *sandbox, struct error *error)
+{
+    return sandbox->plan->inputs.count ? write_as_job(keep_inputs, sandbox, error) : 0;
+}
+
+static struct unpacker read_record(int folder, const char *name)
+{
+    struct buffer *content = keep_zeroed(sizeof *content);
+    content->limit = GIB;
+    bool failed = buffer_read_file(content, folder, name) < 0;
+    return (struct unpacker){content->data, content->length, failed};
+}
+
+int records_read(struct session *session, struct profile *profile, struct error *error)
+{
+    struct unpacker settings = read_record(session->copies, PROFILE_RECORD);
+    struct unpacker manifest = read_record(session->copies, MANIFEST_RECORD);
+    profile_unpack(profile, &settings);
+    manifest_unpack(session, &manifest);
+    if (!unpacked_whole(&settings) || !unpacked_whole(&manifest))
+        return fail(
+            error, "cannot read the session's records; if another version of sbxrun opened it, use that one");
+    return 0;
+}

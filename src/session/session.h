@@ -1,0 +1,30 @@
+/* Several steps in one sandbox. A keeper process holds the files between steps. Each step is an ordinary run,
+ * in the caller's own process, that borrows them. */
+#pragma once
+
+#include "watch/sandbox.h"
+
+struct session_facts {
+    char id[2 * ID_BYTES + 1];
+    char profile[256];
+    uint64_t steps, max_steps, age_ms, expires_in_ms;
+    bool is_busy;
+};
+
+typedef ARRAY(struct session_facts) session_list;
+
+/* Returns once the request's files are in. With `is_tied`, the session ends when this process does. */
+int session_open(const struct request *request, bool is_tied, char id[2 * ID_BYTES + 1], struct error *error);
+/* Returns once the session is gone. */
+int session_close(const char *id, struct error *error);
+int session_describe(const char *id, struct session_facts *facts, struct error *error);
+int sessions_list(session_list *sessions, struct error *error);
+
+/* Waits for the session's turn, and gives the request its session and its profile. */
+int session_join(const char *id, struct request *request, struct error *error);
+/* Before the sandbox is made: empties /out, and takes away whatever stands where something must go. */
+int session_tidy(const struct plan *plan, struct error *error);
+/* Before the launch: keeps the new inputs, and counts the step. */
+int session_begin_step(const struct sandbox *sandbox, struct error *error);
+/* Once every process is dead. The figures are the whole session's. */
+void session_end_step(struct session *session, uint64_t network_bytes, uint64_t network_requests);

@@ -1,0 +1,245 @@
+"""Several steps in one sandbox."""
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import PYTHON, code_blocks, descendants, is_alive, manual_page, output_of, parse_result, tree, wait_until
+from servers import Server
+
+
+class Session:
+    def __init__(self, caller, *flags):
+        done = caller.run("--open", *flags)
+        assert re.fullmatch("[0-9a-f]{32}\n", done.stdout), done.stderr
+        self.caller, self.id = caller, done.stdout.strip()
+
+    def step(self, *args, **options):
+        return self.caller.result("--session", self.id, *args, **options)
+
+    def sh(self, code, *flags):
+        return self.step(*flags, "-x", "bash", "-c", code)
+
+    def start(self, code, **options):
+        """Returns once the step runs."""
+        step = self.caller.start("--session", self.id, "--result", "result", "-x", "bash", "-c", f"echo; {code}", **options)
+        assert step.stdout.readline() == b"\n"
+        return step
+
+    def facts(self):
+        rows = map(json.loads, self.caller.run("--list-sessions", "--json").stdout.splitlines())
+        return next((row for row in rows if row["id"] == self.id), None)
+
+    def processes(self):
+        """The keeper, then the holder of the files."""
+        mark = f"HOME={self.caller.folder}\0".encode()
+        for entry in Path("/proc").glob("[0-9]*"):
+            try:
+                if b"--open" in (entry / "cmdline").read_bytes() and mark in (entry / "environ").read_bytes():
+                    return [int(entry.name), *descendants(entry.name)]
+            except OSError:
+                pass
+        return []
+
+
+@pytest.fixture
+def open_session():
+    opened = []
+
+    def make(caller, *flags):
+        opened.append(Session(caller, "-t", "30", *flags))
+        return opened[-1]
+
+    yield make
+    for session in opened:
+        session.caller.run("--close", session.id)
+
+
+def is_gone(session):
+    result = session.sh("true")
+    return (result["status"], result["exit"]) == ("error", 125) and "you have no session" in result["message"]
+
+
+def test_manuals_example(caller):
+    caller.write("data.csv")
+    done = caller.shell("set -e\n" + code_blocks(manual_page("sbxrun-agents"))[0])
+    assert (done.stdout, done.stderr, done.returncode) == ("kept", "", 0)
+
+
+def test_files_last_and_processes_do_not(caller, open_session):
+    session = open_session(caller)
+    assert output_of(session.sh("echo 1 > a; echo 2 > /tmp/b; echo 3 > /out/c; setsid sleep 60 & true", "-o", "first")) == ""
+    assert output_of(session.sh("cat a /tmp/b; ls /out; pgrep sleep; echo 4 > /out/d", "-o", "second")) == "1\n2"
+    assert (tree(caller.folder / "first"), tree(caller.folder / "second")) == ({"c": b"3\n"}, {"d": b"4\n"})
+    assert session.facts()["steps"] == 2
+
+
+def test_nothing_crosses_between_sessions(caller, open_session):
+    caller.write("private.txt")
+    first, second = open_session(caller, "-i", "private.txt"), open_session(caller)
+    look = "find /job /tmp /dev/shm ~ -type f | wc -l"
+    output_of(first.sh("touch a /tmp/a /dev/shm/a ~/a"))
+    assert [output_of(result) for result in (first.sh(look), second.sh(look), caller.result("-x", "sh", "-c", look))] == ["5", "0", "0"]
+
+
+def test_inputs_are_added_and_replaced(caller, open_session):
+    caller.write("data/a", "1")
+    caller.write("b", "2")
+    session = open_session(caller, "-i", "data")
+    assert output_of(session.sh("cat data/a b", "-i", "b")) == "12"
+    caller.write("data/a", "3")
+    caller.write("data/c", "4")
+    assert output_of(session.sh("cat data/* b", "-i", "data/c")) == "142"
+    assert output_of(session.sh("cat data/* b", "-i", "data")) == "342"
+    assert output_of(session.sh("for f in b data/a data/new; do echo > $f || echo no; done 2>/dev/null")) == "no\nno\nno"
+
+
+def test_input_limit_covers_the_session_and_a_refusal_loses_nothing(user, open_session):
+    user.write("a", "1" * 3000)
+    user.write("b", "2" * 3000)
+    session = open_session(user, "-s", "limits.input=4K", "-i", "a")
+    assert output_of(session.sh("wc -c < a", "-i", "a")) == "3000"
+    assert "limits.input" in session.sh("true", "-i", "b")["message"]
+    user.write("a", "1" * 5000)
+    assert "limits.input" in session.sh("true", "-i", "a")["message"]
+    assert output_of(session.sh("wc -c < a; ls")) == "3000\na\nout" and session.facts()["steps"] == 2
+
+
+def test_work_tree_and_languages(caller, open_session):
+    caller.write("tree/main.py", "ours")
+    caller.write("tree/.env", "secret")
+    caller.write("job.js", "console.log(require('fs').readdirSync('.').join())")
+    session = open_session(caller, "-p", "python", "-C", "tree")
+    assert output_of(session.step("-c", "print(open('main.py').read()); open('new', 'w')")) == "ours"
+    assert output_of(session.step("job.js")) == "job.js,main.py,new,sbxrun-main.py"
+    assert session.step("-p", "ci", "-c", "echo $BASH_VERSINFO")["limits"]["memory_bytes"] == 256 << 20
+
+
+def test_profile_is_the_one_it_was_opened_with(user, open_session):
+    user.write("p.ini", "[env]\nA = 1\n")
+    session = open_session(user, "-p", "p.ini")
+    (user.folder / "p.ini").unlink()
+    assert output_of(session.sh("echo $A $B", "-e", "B=2")) == "1 2" and output_of(session.sh("echo $A $B")) == "1"
+
+
+@pytest.mark.parametrize("setting", ["limits.timeout=31", "limits.memory=257M", "limits.processes=33", "limits.cpus=2", "limits.disk=1G",
+                                     "limits.disk=1M", "mounts.read_only=/etc/hostname", "network.allow=a.test:1", "output.allow=*",
+                                     "session.max_steps=51", "log.dir=", "log.dir=other", "log.content=hashes"])
+def test_step_cannot_widen(user, open_session, setting):
+    result = open_session(user, "--log", "log").sh("echo ran", "-s", setting)
+    assert (result["exit"], result["stdout"]) == (125, "") and setting.split("=")[0] in result["message"]
+
+
+def test_ceilings_leave_the_session_usable(caller, open_session):
+    session = open_session(caller, "-p", "python", "-s", "limits.disk=8M")
+    assert session.sh("echo kept > a; sleep 60", "-t", "0.3")["status"] == "timeout"
+    assert session.step("-m", "32M", "-c", "a = bytearray(b'1') * (99 << 20); import time; time.sleep(5)")["status"] == "memory"
+    assert session.sh("head -c 5M /dev/zero > b")["status"] == "ok"
+    assert session.sh("head -c 5M /dev/zero > /tmp/c")["status"] == "disk"
+    assert output_of(session.sh("sleep 0.1; rm /tmp/c; cat a")) == "kept"
+
+
+def test_network_budget_covers_the_session(caller, open_session, tmp_path):
+    with Server(tmp_path) as server:
+        session = open_session(caller, "-s", f"network.allow_internal={server.host}", "-s", "network.max_requests=2")
+        assert [session.sh(f"curl -sf http://{server.host}/hello")["stdout"] for _ in range(3)] == ["hello", "hello", ""]
+
+
+@pytest.mark.parametrize("mischief", [
+    "ln -s {outside} data; ln -sf {outside}/victim main.py", "ln -s /tmp data; mkdir -p main.py/a/b; chmod 0 main.py/a main.py",
+    "touch data; mkfifo main.py; chmod 0 /job /out /tmp ~", "mkdir -p data/a/deep; ln -s {outside} /out/link; ln -s /usr /tmp/mounted",
+    PYTHON + " -c 'import os; os.chdir(\"/out\"); [(os.mkdir(\"d\"), os.chdir(\"d\")) for _ in range(5000)]; os.chmod(\".\", 0)'"])
+def test_leftovers_cannot_redirect_a_step(caller, open_session, mischief):
+    outside = caller.write("outside/victim", "untouched").parent
+    caller.write("data/a", "input")
+    session = open_session(caller, "-p", "python", "-s", "mounts.read_only=outside -> /tmp/in/mounted")
+    assert session.sh("mv /tmp/in /tmp/moved; ln -s /job /tmp/in; " + mischief.format(outside=outside))["exit_code"] == 0
+    code = "import os; print(open('data/a').read(), os.listdir('/out'), os.listdir('/tmp/in/mounted'))"
+    assert output_of(session.step("-i", "data/a", "-c", code)) == "input [] ['victim']"
+    assert tree(outside) == {"victim": b"untouched"}
+
+
+def test_max_steps(user, open_session):
+    session = open_session(user, "-s", "session.max_steps=2")
+    assert [session.sh("exit 1")["status"] for _ in range(3)] == ["failed", "failed", "error"]
+    assert "session.max_steps" in session.sh("true")["message"]
+
+
+def test_idle_session_ends_by_itself(user, open_session):
+    session = open_session(user, "-s", "session.idle=1.5s")
+    processes = session.processes()
+    assert len(processes) == 2 and session.sh("sleep 2")["status"] == session.sh("true")["status"] == "ok"
+    wait_until(lambda: not any(map(is_alive, processes)))
+    assert is_gone(session) and not session.facts()
+
+
+@pytest.mark.parametrize("end", ["lifetime", "close", "keeper", "holder"])
+def test_end_of_the_session_stops_its_step(caller, open_session, end):
+    session = open_session(caller, "-s", "session.lifetime=" + ("2s" if end == "lifetime" else "1h"))
+    step = session.start("sleep 25")
+    processes = session.processes() + descendants(step.pid)
+    if end == "close":
+        assert caller.run("--close", session.id).returncode == 0
+    elif end != "lifetime":
+        os.kill(processes[end == "holder"], signal.SIGKILL)
+    step.communicate(timeout=20)
+    result = parse_result((caller.folder / "result").read_text(), step.returncode)
+    assert (result["status"], result["exit"]) == ("cancelled", 125) and "the session ended" in result["message"]
+    wait_until(lambda: not any(map(is_alive, processes)))
+    assert is_gone(session) and not session.facts()
+
+
+def test_steps_queue_and_a_killed_one_frees_its_turn(caller, open_session):
+    session = open_session(caller)
+    first = session.start("while true; do echo >> ticks; done")
+    waiting = [caller.start("--session", session.id, "-t", "5", "-x", "bash", "-c",
+                            "mkdir lock && a=$(wc -c < ticks) && sleep 0.1 && test $a = $(wc -c < ticks) && rmdir lock") for _ in range(3)]
+    time.sleep(0.3)
+    assert session.facts()["busy"] and all(step.poll() is None for step in waiting)
+    first.kill()
+    assert [(step.communicate()[1], step.returncode) for step in [first, *waiting]][1:] == [(b"", 0)] * 3
+
+
+def test_another_uid_is_shut_out(root, user, open_session):
+    for owner, other in (root, user), (user, root):
+        session = open_session(owner)
+        assert session.id not in other.run("--list-sessions").stdout and session.id not in Path("/proc/net/unix").read_text()
+        assert other.run("--session", session.id, "-x", "true").returncode == other.run("--close", session.id).returncode == 125
+        assert session.sh("true")["status"] == "ok"
+    name = subprocess.run(["sha256sum"], input=session.id, text=True, capture_output=True).stdout[:64]
+    ask = ("import socket; s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)\n"
+           f"s.connect('\\0sbxrun/session/{user.uid}/{name}')\n"
+           "try: s.send(b'?'); print(len(s.recv(999)) > 0)\nexcept OSError: print(False)")
+    assert [who.outside(PYTHON, "-c", ask).stdout for who in (user, root)] == ["True\n", "False\n"]
+
+
+def test_squatter_is_not_taken_for_a_keeper(root, user):
+    name = subprocess.run(["sha256sum"], input="abc", text=True, capture_output=True).stdout[:64]
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as squatter:
+        squatter.bind(f"\0sbxrun/session/{user.uid}/{name}")
+        squatter.listen()
+        assert "you have no session" in user.run("--session", "abc", "-x", "true").stderr
+        with squatter.accept()[0] as connection:
+            assert connection.recv(99) == b""
+
+
+def test_every_step_is_logged(caller, open_session):
+    caller.write("a", "1")
+    session = open_session(caller, "--log", "log", "-i", "a")
+    ids = [session.step("-x", "true", env={"SBXRUN_LOG": "elsewhere"})["id"] for _ in range(2)]
+    opening, *records = map(json.loads, next((caller.folder / "log").iterdir()).read_text().splitlines())
+    assert (opening["event"], opening["id"], opening["inputs"][0]["name"]) == ("open", session.id, "a")
+    assert [(record["id"], record["session"]) for record in records[::2]] == [(ids[i], {"id": session.id, "step": i + 1}) for i in (0, 1)]
+    assert [record["result"]["id"] for record in records[1::2]] == ids
+
+
+@pytest.mark.parametrize("flags, cause", [(["-i", "absent"], "absent"), (["-s", "run.interpreter=absent"], "absent"), (["--log", "/proc/no"], "/proc/no")])
+def test_failed_opening(user, flags, cause):
+    done = user.run("--open", *flags)
+    assert done.returncode in (125, 127) and done.stdout == "" and cause in done.stderr

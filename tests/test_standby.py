@@ -1,0 +1,115 @@
+"""Sandboxes that are ready before their job."""
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import Server, descendants, is_alive, output_of, tree, wait_until
+
+MODULES = {"python": "decimal", "node": "zlib"}
+IS_WARM = {"python": "import sys; print('decimal' in sys.modules)", "node": "console.log(process.moduleLoadList.includes('NativeModule zlib') ? 'True' : 'False')"}
+
+
+def standing_by(caller, language, *flags):
+    return Server(caller, "--batch", "-j", "1", "-t", "30", "-p", language, "-s", f"run.preload={MODULES[language]}", *flags)
+
+
+def ask_when_ready(server, **request):
+    wait_until(server.resting)
+    return server.ask(request)
+
+
+@pytest.mark.parametrize("language, code", [
+    ("python", "import os, sys; print(__name__, __file__, sorted(globals()), sys.argv, sys.orig_argv, sys.path, os.environ, sys.flags,"
+               " os.listdir('/proc/self/fd'), os.listdir(), input(), sys.modules.get('sitecustomize'))"),
+    ("python", "def f(): 1 / 0\nf()"), ("python", "def ("), ("python", "import atexit; atexit.register(print, 'bye'); exit(7)"),
+    ("python", "import os; os.abort()"), ("python", "import os; os.system('python3 -c \"print(1)\"')"),
+    ("python", "import multiprocessing as m\nif __name__ == '__main__': print(m.get_context('spawn').Pool(1).map(abs, [-1]))"),
+    ("node", "console.log(require.main === module, __filename, process.argv, process.execArgv, process.env, require('fs').readFileSync(0),"
+             " require('v8').getHeapStatistics().heap_size_limit)"),
+    ("node", "function f() { null.a }\nf()"), ("node", "process.exitCode = 7; setTimeout(() => console.log('late'), 10)"),
+    ("node", "new (require('worker_threads').Worker)('console.log(1)', {eval: true})"),
+])
+def test_job_cannot_tell(caller, language, code):
+    request = {"code": code, "args": ["a b", "", "é"], "stdin": "typed\n"}
+    cold = json.loads(caller.run("--batch", "-t", "30", "-p", language, input=json.dumps(request)).stdout)
+    with standing_by(caller, language) as server:
+        assert output_of(ask_when_ready(server, code=IS_WARM[language])) == "True"
+        warm = ask_when_ready(server, **request)
+    ignored = {"id": None, "line": None, "usage": None}
+    assert {**warm, **ignored} == {**cold, **ignored}
+
+
+def test_nothing_crosses_between_standbys(caller):
+    code = ("import decimal, numpy, os, random\n"
+            "print(hasattr(decimal, 'mark'), [os.path.exists(f'{folder}/mark') for folder in ('/job', '/tmp', '/dev/shm', '/out')])\n"
+            "print(random.random(), numpy.random.rand(), hash('a'))\n"
+            "decimal.mark = [open(f'{folder}/mark', 'w') for folder in ('/job', '/tmp', '/dev/shm', '/out')]")
+    with standing_by(caller, "python", "-s", "run.preload=numpy.random", "-s", "run.preload=random") as server:
+        first, second = (output_of(ask_when_ready(server, code=code)).splitlines() for _ in range(2))
+    assert first[0] == second[0] == "False [False, False, False, False]"
+    assert not set(first[1].split()) & set(second[1].split())
+
+
+def test_limits_hold_and_the_deadline_starts_with_the_job(caller):
+    with standing_by(caller, "python", "-t", "0.5", "-m", "64M") as server:
+        wait_until(server.resting)
+        time.sleep(1.7)
+        assert output_of(server.ask({"code": IS_WARM["python"]})) == "True"
+        stuck = ask_when_ready(server, code="while True: pass")
+        assert stuck["status"] == "timeout" and stuck["usage"]["wall_ms"] >= 500 and "KeyboardInterrupt" in stuck["stderr"]
+        assert "after 100ms" in ask_when_ready(server, code="while True: pass", timeout=0.1)["message"]
+        assert ask_when_ready(server, code="a = bytearray(b'1') * (99 << 20)\nwhile True: pass")["status"] == "memory"
+
+
+def test_idle_standbys_are_bounded_use_no_cpu_and_end_with_us(user):
+    with standing_by(user, "python", "-j", "50") as server:
+        wait_until(lambda: len(server.resting()) == 8)
+        time.sleep(0.3)
+        processes = descendants(server.process.pid)
+        before = [Path(f"/proc/{pid}/schedstat").read_text() for pid in processes]
+        time.sleep(0.3)
+        assert len(processes) == 3 * 8 and before == [Path(f"/proc/{pid}/schedstat").read_text() for pid in processes]
+        server.process.kill()
+        wait_until(lambda: not any(map(is_alive, processes)))
+
+
+@pytest.mark.parametrize("language, module, flags", [("python", "no_such_module", []), ("node", "no_such_module", []),
+                                                     ("python", "pandas", ["-m", "16M"]), ("python", "json", ["-s", "run.interpreter=python3 -I"])])
+def test_failed_preload_is_named(user, language, module, flags):
+    with standing_by(user, language, "-s", f"run.preload={module}", *flags) as server:
+        time.sleep(0.2)
+        results = [server.ask({"code": "1"}) for _ in range(2)]
+    assert all(result["status"] == "ok" and module in result["warnings"][0] for result in results) and server.stderr.count(module + ":") == 1
+
+
+def test_preload_needs_a_loader(user):
+    done = user.run("--batch", "-p", "ruby", "-s", "run.preload=json")
+    assert done.returncode == 125 and "run.loader" in done.stderr
+
+
+def test_changed_input_own_files_and_a_dead_standby_get_a_fresh_sandbox(caller):
+    caller.write("data/a", "old")
+    code = "print(open('data/a').read(), end=' ');" + IS_WARM["python"]
+    with standing_by(caller, "python", "-i", "data") as server:
+        assert output_of(ask_when_ready(server, code=code)) == "old True"
+        wait_until(server.resting)
+        caller.write("data/a", "new")
+        assert output_of(server.ask({"code": code})) == "new False"
+        assert output_of(ask_when_ready(server, code="open('b');" + code, files={"b": ""})) == "new False"
+        victim = wait_until(server.resting)[0]
+        os.kill(victim, signal.SIGKILL)
+        wait_until(lambda: len(descendants(server.process.pid)) == 1)
+        assert output_of(server.ask({"code": code})) == "new False"
+
+
+def test_output_and_log_are_the_jobs(caller):
+    code = "open('/out/a', 'w').write('1');" + IS_WARM["python"]
+    with standing_by(caller, "python", "-o", "results", "--log", "log", "-s", "run.preload=this") as server:
+        result = ask_when_ready(server, id="x", code=code)
+    start, end = map(json.loads, next((caller.folder / "log").iterdir()).read_text().splitlines())
+    assert (result["stdout"], start["job"]["code"], start["id"], end["id"]) == ("True\n", code, result["id"], result["id"])
+    assert tree(caller.folder / "results") == {"x": None, "x/a": b"1"}
