@@ -78,7 +78,7 @@ uninstall:
 	rm -f "$(DESTDIR)$(PREFIX)/bin/sbxrun" $(foreach page,$(PAGES),"$(call installed_page,$(page))") \
 		"$(SHARE)/bash-completion/completions/sbxrun" "$(SHARE)/zsh/$(ZSH_FUNCTIONS)/_sbxrun" \
 		"$(SHARE)/fish/vendor_completions.d/sbxrun.fish"
-	rm -rf "$(SHARE)/sbxrun"
+	rm -rf "$(SHARE)/sbxrun/profiles"
 
 clean:
 	rm -rf $(BUILD) $(BINARY)

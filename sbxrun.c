@@ -1,4 +1,5 @@
 /* sbxrun: runs code that nobody reviewed, so that it can do no harm. src/README.md is the map. */
+#include "agent/agent.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "cli/messages.h"
@@ -6,6 +7,7 @@
 #include "modes/modes.h"
 #include "modes/probes.h"
 #include "report/json.h"
+#include "wire/order.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -47,6 +49,8 @@ int main(int argc, char **argv)
         return probe_main(argv[1], argv[2]);
     if (fill_standard_fds() < 0)
         return EXIT_OWN_FAILURE;
+    if (argc == 2 && same(path_name(argv[0]), AGENT_PROGRAM))
+        return agent_main(argv[1]);
     if (getauxval(AT_SECURE)) {
         say("this binary is set-id or has file capabilities; it needs neither, so remove them");
         return EXIT_OWN_FAILURE;

@@ -1,9 +1,9 @@
-set -l keys profile.description run.interpreter run.suffix run.isolation run.preload run.loader limits.timeout \
-    limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream limits.open_files \
-    limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional mounts.hide \
-    output.dir output.max_size output.max_files output.allow output.require network.allow network.allow_internal \
-    network.max_bytes network.max_requests network.ca_file network.upstream session.idle session.lifetime \
-    session.max_steps log.dir log.content log.retain log.paths
+set -l keys profile.description run.interpreter run.suffix run.isolation run.kernel run.preload run.loader \
+    limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream \
+    limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional \
+    mounts.hide output.dir output.max_size output.max_files output.allow output.require network.allow \
+    network.allow_internal network.max_bytes network.max_requests network.ca_file network.upstream session.idle \
+    session.lifetime session.max_steps log.dir log.content log.retain log.paths
 
 complete -c sbxrun -s c -x -d 'run CODE with the interpreter'
 complete -c sbxrun -s x -d 'run a command in place of the interpreter'

@@ -10,13 +10,13 @@ _sbxrun_sessions() {
 }
 
 _sbxrun_keys() {
-    compadd -S = -- profile.description run.interpreter run.suffix run.isolation run.preload run.loader \
-        limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream \
-        limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only \
-        mounts.optional mounts.hide output.dir output.max_size output.max_files output.allow output.require \
-        network.allow network.allow_internal network.max_bytes network.max_requests network.ca_file \
-        network.upstream session.idle session.lifetime session.max_steps log.dir log.content log.retain \
-        log.paths
+    compadd -S = -- profile.description run.interpreter run.suffix run.isolation run.kernel run.preload \
+        run.loader limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input \
+        limits.stream limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup \
+        mounts.read_only mounts.optional mounts.hide output.dir output.max_size output.max_files output.allow \
+        output.require network.allow network.allow_internal network.max_bytes network.max_requests \
+        network.ca_file network.upstream session.idle session.lifetime session.max_steps log.dir log.content \
+        log.retain log.paths
 }
 
 _arguments -s -S -A '-*' \

@@ -67,7 +67,10 @@ of it, and *{cpus}* for the number of cores.
 	A list. A file with this suffix gets this profile when there is no *-p*; an inherited suffix does not count.
 
 *isolation* = namespace
-	The only level there is.
+	*namespace*, *gvisor* or *microvm*; see *sbxrun-isolation*(7).
+
+*kernel*
+	The image that a microVM boots. By default, the host's or the one from *make setup*.
 
 *preload*
 	A list of modules that *--batch* and *--mcp* import ahead of time; see *sbxrun-agents*(7). Other modes ignore it.
@@ -278,4 +281,4 @@ read_only = ~/.local/lib -> /home/sandbox/.local/lib
 
 # SEE ALSO
 
-*sbxrun*(1), *sbxrun-security*(7)
+*sbxrun*(1), *sbxrun-security*(7), *sbxrun-isolation*(7), *sbxrun-agents*(7)

@@ -9,10 +9,23 @@ sbxrun-security - what sbxrun promises, and what it does not
 The job, its inputs and all that it makes are hostile. The caller, the profile, the command line, the interpreter's
 installation and the host's kernel are trusted.
 
-*The job shares the host's kernel.* The filter takes most of the kernel out of reach, but one bug in the rest is an
-escape. For code that a determined attacker may have written, run sbxrun inside a virtual machine.
-
 A wall that cannot be put up stops the run with 125. The result names only what was enforced.
+
+# CHOOSING A RUNG
+
+By default *the job shares the host's kernel.* The filter takes most of the kernel out of reach, but one bug in the rest is an
+escape. Choose *run.isolation* by who could have steered the code. *sbxrun-isolation*(7) has the details.
+
+*namespace*
+	You, your team, or a model that has read only your prompts and files. The danger is a mistake.
+
+*gvisor*
+	A model that has read web pages, mail or customers' files, or a pull request from outside. An attacker needs a bug in
+	gVisor, and then one in the host's kernel.
+
+*microvm*
+	Strangers who submit code, and can try again and again. An attacker needs a bug in the guest's kernel, one in QEMU, and
+	one in the host's kernel; with KVM, a bug in KVM can replace the last two. Use a machine that holds nothing else.
 
 # PROMISES
 
@@ -64,6 +77,11 @@ Nothing crosses between runs
 	Not between two sessions, nor two standbys. A session answers only the uid that opened it; others can see that it
 	exists. What a step leaves cannot redirect the next one's set-up. (*test_nothing_crosses_between_sessions*,
 	*test_nothing_crosses_between_standbys*, *test_another_uid_is_shut_out*, *test_leftovers_cannot_redirect_a_step*)
+
+An engine is inside the walls
+	It has the job's view and no network, and its failure is never the job's exit status. No run can alter a snapshot.
+	(*test_engine_is_confined_and_nothing_outlives_the_run*, *test_missing_or_broken_engine_is_never_the_jobs_failure*,
+	*test_snapshot_is_made_once_kept_whole_and_remade_when_it_must_be*)
 
 An MCP client chooses only the code
 	It can name no host path, mount, rule or limit. (*test_client_cannot_widen_anything*)
@@ -180,4 +198,4 @@ The tests run on x86-64. The filter for aarch64 is built and checked, but has no
 
 # SEE ALSO
 
-*sbxrun*(1), *sbxrun-profile*(5)
+*sbxrun*(1), *sbxrun-profile*(5), *sbxrun-isolation*(7)

@@ -119,7 +119,8 @@ the job untouched. Long options cannot be abbreviated.
 	Lists the profiles that can be named.
 
 *--doctor*
-	Builds a sandbox and says what this host offers, or why it cannot and how to fix that (exit 125).
+	Builds a sandbox of the profile's isolation and says what this host offers, or why it cannot and how to fix that
+	(exit 125). It looks for the other isolations' engines, and does not start them.
 
 *--selftest*
 	Tries each wall of the profile with probes built into the binary, and exits 1 if any is not held. With
@@ -235,8 +236,12 @@ One JSON object, valid UTF-8, on every way out. Later versions may add fields.
 	Anything else that sbxrun has to say.
 
 *limits*, *isolation*, *enforced_by*
-	The effective limits; and what kept *memory* (cgroup or watchdog), *processes* (cgroup or rlimit), *cpus*
-	(cgroup, affinity or watchdog) and *disk* (tmpfs). The last two are null if the job never started.
+	The effective limits; the isolation; and what kept *memory* (cgroup or watchdog), *processes* (cgroup or rlimit), *cpus*
+	(cgroup, affinity or watchdog) and *disk* (tmpfs). A name that starts with *guest-* is the guest kernel's. The last two are
+	null if the job never started.
+
+*accelerator*
+	For a microVM, *kvm* or *emulation*; else null.
 
 # BATCH
 
@@ -323,9 +328,12 @@ cat log/*.jsonl | jq -Rj --arg id "$id" 'fromjson? | select(.id == $id) | .job.c
 *XDG_CONFIG_HOME*, *HOME*
 	Where the user's profiles are.
 
+*XDG_CACHE_HOME*
+	Where a microVM's snapshots are; by default _~/.cache_.
+
 *PATH*, and version managers' variables such as *PYENV_VERSION*
 	Which interpreter runs.
 
 # SEE ALSO
 
-*sbxrun-profile*(5), *sbxrun-security*(7), *sbxrun-agents*(7), *sbxrun-recipes*(7)
+*sbxrun-profile*(5), *sbxrun-security*(7), *sbxrun-isolation*(7), *sbxrun-agents*(7), *sbxrun-recipes*(7)

@@ -5,9 +5,9 @@ import socket
 import subprocess
 from pathlib import Path
 
-from harness import ORDINARY_UID, REPO, parse_result, quoted
+from harness import ORDINARY_UID, parse_result, quoted
 
-KERNEL = REPO / "build/guest/vmlinuz"
+KERNEL = Path("/usr/local/share/sbxrun/kernel/boot/vmlinuz")
 
 FIRST_INIT = """#!/usr/bin/busybox sh
 export PATH=/usr/bin

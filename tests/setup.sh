@@ -34,20 +34,30 @@ install_missing() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends $missing
 }
 
-# The guest's kernel is unpacked into build/, not installed: that would touch this machine's boot.
+# A kernel for the microVM and the tests' guest. It is unpacked, not installed: that would touch this machine's boot.
 fetch_guest_kernel() {
-    [ ! -e build/guest/vmlinuz ] && [ "$(uname -m)" = x86_64 ] || return 0
+    home=/usr/local/share/sbxrun/kernel
+    [ ! -e "$home/boot/vmlinuz" ] && [ "$(uname -m)" = x86_64 ] || return 0
     update_lists
     image=$(apt-cache depends linux-image-amd64 linux-image-generic 2>/dev/null |
         sed -n 's/.*Depends: \(linux-image-[0-9].*\)/\1/p' | head -n 1)
-    mkdir -p build/guest
+    # Ubuntu keeps the modules in a package of their own.
+    modules=$(apt-cache depends "$image" | sed -n 's/.*Depends: \(linux-modules-[0-9].*\)/\1/p')
+    wanted=$(grep -oE '"(drivers|net|fs)/[a-z0-9_/]+"' src/guest/kernel.c | tr -d '"' | paste -s -d '|')
+    rm -rf build/kernel
+    mkdir -p build/kernel
     (
-        cd build/guest
-        apt-get download -q "$image"
-        dpkg-deb --fsys-tarfile "$image"_*.deb | tar -x --wildcards './boot/vmlinuz-*'
-        mv boot/vmlinuz-* vmlinuz
-        rm -r boot "$image"_*.deb
+        cd build/kernel
+        # shellcheck disable=SC2086
+        apt-get download -q "$image" $modules
+        for package in *.deb; do dpkg-deb -x "$package" .; done
+        mv boot/vmlinuz-* boot/vmlinuz
+        chmod -R a+rX .
+        { find . | grep -E "/kernel/($wanted)\.ko"; echo boot/vmlinuz; } | while read -r file; do
+            as_root install -D -m 644 "$file" "$home/$file"
+        done
     )
+    rm -r build/kernel
 }
 
 # The official client, which the MCP server is tested with.

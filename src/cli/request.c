@@ -3,6 +3,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "cli/messages.h"
 #include "session/session.h"
 
 #include <sched.h>
@@ -78,6 +79,7 @@ struct request options_common_request(const struct options *options)
                             .workdir = options->workdir,
                             .staged = options->staged,
                             .overwrite = options->overwrite,
+                            .tell = options->quiet || (options->json && !isatty(STDERR_FILENO)) ? NULL : say,
                             .stdin_fd = -1,
                             .signal_fd = -1,
                             .hangup_fd = -1};

@@ -16,5 +16,7 @@ int sandbox_hold(const struct sandbox *holder, struct error *error);
 int sandbox_borrow(const struct sandbox *holder, int mounts[STORAGE_FDS], struct error *error);
 /* The folder into which this run's job file and inputs were copied. */
 int sandbox_open_copies(const struct sandbox *sandbox);
+/* Whether the job's stdout and stderr are one pipe. */
+bool streams_can_share(const struct request *request);
 /* On return no process of the sandbox is left. */
 void sandbox_destroy(struct sandbox *sandbox);

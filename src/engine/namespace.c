@@ -32,7 +32,7 @@ static int make_pipe(const struct identity *job, int *read_end, int *write_end, 
 }
 
 /* With 2>&1 one pipe keeps the two streams in order, at the price of their separate counts. */
-static bool streams_can_share(const struct request *request)
+bool streams_can_share(const struct request *request)
 {
     struct stat out, err;
     return !request->capture && !request->wants_result && fstat(STDOUT_FILENO, &out) == 0 &&
@@ -49,8 +49,11 @@ static int make_channels(struct sandbox *sandbox, struct jail *jail)
         make_pipe(job, &sandbox->stdout_pipe, &jail->streams[1], false) < 0)
         return -1;
     jail->streams[0] = sandbox->stdin_pipe[0];
+    for (size_t i = 0; i < LENGTH(sandbox->plan->guest.files) && sandbox->plan->guest.files[i]; i++)
+        jail->streams[CHANNEL_FD + 1 + i] = sandbox->plan->guest.files[i];
     if (sandbox->plan->starts_later &&
-        make_socket_pair(SOCK_STREAM, &sandbox->channel, &jail->streams[CHANNEL_FD]) < 0)
+        make_socket_pair(has_engine(sandbox->plan) ? SOCK_SEQPACKET : SOCK_STREAM, &sandbox->channel,
+                         &jail->streams[CHANNEL_FD]) < 0)
         return -1;
     if (streams_can_share(sandbox->plan->request))
         return jail->streams[2] = fcntl(jail->streams[1], F_DUPFD_CLOEXEC, 0);
@@ -114,6 +117,7 @@ int sandbox_create(struct sandbox *sandbox, const struct plan *plan, struct cgro
     sandbox->plan = plan;
     sandbox->cgroup = cgroup;
     sandbox->pid = 0;
+    sandbox->starts_full = sandbox->lost_output = false;
     int trees[MAX_MOUNTS];
     memset(trees, -1, sizeof trees);
     struct jail jail = {.plan = plan, .control = -1, .supervisor = -1, .trees = trees};

@@ -76,7 +76,7 @@ int owner_open_trees(const struct plan *plan, int *trees, struct error *error)
     for (size_t i = 0; i < plan->view.count; i++) {
         const struct view_step *step = &plan->view.items[i];
         trees[i] = -1;
-        if (!plan->identity.switched || step->kind != STEP_BIND || step->is_system ||
+        if (!plan->identity.switched || step->kind != STEP_BIND || step->is_system || step->is_lent ||
             open_tree_for_job(step, &plan->identity, &trees[i]) == 0)
             continue;
         if (!step->is_private)

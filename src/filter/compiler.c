@@ -62,15 +62,18 @@ static void add_rule(scmp_filter_ctx layer, const struct rule *rule, int variant
     /* An older libseccomp does not know this one, which then gets ENOSYS. Any other unknown name is a typo.
      */
     require(number != __NR_SCMP_ERROR || strcmp(rule->call, "fchmodat2") == 0, "find", rule->call);
-    if (number < 0 || (rule->only_with & ~variant))
+    uint32_t action = rule->action;
+    if (variant == FILTER_UNHEARD && action == SCMP_ACT_NOTIFY)
+        action = rule->meaning == CALL_REFUSED ? SCMP_ACT_ERRNO(EPERM) : 0;
+    if (number < 0 || !action || (rule->only_with & ~(variant < FILTER_CHECKER ? variant : 0)))
         return;
     unsigned tests = 0;
     while (tests < COUNT(rule->tests) && rule->tests[tests].op)
         tests++;
-    require(seccomp_rule_add_array(layer, rule->action, seccomp_syscall_resolve_name(rule->call), tests,
+    require(seccomp_rule_add_array(layer, action, seccomp_syscall_resolve_name(rule->call), tests,
                                    rule->tests) == 0,
             "add", rule->call);
-    if (rule->action == SCMP_ACT_NOTIFY && (!reported[number].name || rule->meaning != CALL_REFUSED)) {
+    if (action == SCMP_ACT_NOTIFY && (!reported[number].name || rule->meaning != CALL_REFUSED)) {
         require(number < MAX_CALL_NUMBER, "list", rule->call);
         free((void *)reported[number].name);
         reported[number] = (struct reported_call){number, strdup(rule->call), rule->meaning};
@@ -113,7 +116,7 @@ static void compile_job_filter(int variant)
               variant);
     end_layer(layer, true);
 
-    if (variant & thread_exception.only_with) {
+    if (variant < FILTER_CHECKER && (variant & thread_exception.only_with)) {
         layer = begin_layer(SCMP_ACT_ALLOW);
         add_rule(layer, &thread_exception, variant);
         end_layer(layer, true);
@@ -126,18 +129,38 @@ static void compile_job_filter(int variant)
     end_layer(layer, false);
 }
 
-static void compile(int variant)
+static void compile_runsc_filter(void)
 {
-    program.length = 0;
-    if (variant < FILTER_CHECKER) {
-        compile_job_filter(variant);
-        return;
-    }
+    scmp_filter_ctx layer = begin_layer(SCMP_ACT_ALLOW);
+    add_rules(layer, first_exceptions, COUNT(first_exceptions), FILTER_RUNSC);
+    add_rules(layer, runsc_exceptions, COUNT(runsc_exceptions), FILTER_RUNSC);
+    end_layer(layer, true);
+
+    layer = begin_layer(SCMP_ACT_ERRNO(ENOSYS));
+    add_names(layer, allowed_calls, (struct rule){ALLOW(NULL)}, FILTER_RUNSC);
+    add_names(layer, runsc_calls, (struct rule){ALLOW(NULL)}, FILTER_RUNSC);
+    add_rules(layer, narrow_rules, COUNT(narrow_rules), FILTER_RUNSC);
+    end_layer(layer, false);
+}
+
+static void compile_helper_filter(int variant)
+{
     bool is_proxy = variant == FILTER_PROXY;
     scmp_filter_ctx layer = begin_layer(is_proxy ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS);
     add_names(layer, is_proxy ? proxy_calls : checker_calls, (struct rule){ALLOW(NULL)}, variant);
     add_rules(layer, proxy_rules, is_proxy ? COUNT(proxy_rules) : 0, variant);
     end_layer(layer, false);
+}
+
+static void compile(int variant)
+{
+    program.length = 0;
+    if (variant < FILTER_CHECKER || variant == FILTER_UNHEARD)
+        compile_job_filter(variant);
+    else if (variant == FILTER_RUNSC)
+        compile_runsc_filter();
+    else
+        compile_helper_filter(variant);
 }
 
 int main(int argc, char **argv)

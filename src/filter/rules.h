@@ -121,6 +121,9 @@ static const char *const proxy_calls[] = {
     NULL,
 };
 
+/* What runsc needs on top of a job's calls, to build its own sandbox and to run the guest's processes. */
+static const char *const runsc_calls[] = {"chroot mount pivot_root ptrace setns umount2 unshare", NULL};
+
 struct rule {
     const char *call;
     uint32_t action;
@@ -229,6 +232,17 @@ static const struct rule exceptions[] = {
      .tests = {HAS(3, MAP_SHARED | MAP_ANONYMOUS)}},
     {TELL("shmget", CALL_SEGMENT), .only_with = FILTER_WATCHDOG},
     {TELL("memfd_create", CALL_MEMFD), .only_with = FILTER_WATCHDOG},
+};
+
+static const struct rule runsc_exceptions[] = {
+    {ANSWER("ioctl", EPERM), .tests = {INT_IS(1, TIOCSTI)}},
+    {ANSWER("ioctl", EPERM), .tests = {INT_IS(1, TIOCSETD)}},
+    {ANSWER("fcntl", EINVAL), .tests = {INT_IS(1, F_SETLEASE)}},
+    {ANSWER("seccomp", EPERM),
+     .tests = {INT_IS(0, SECCOMP_SET_MODE_FILTER), HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}},
+    /* The guest's memory is one memfd, which is how it is counted. The sealed ones are small, and runsc's
+       own. */
+    {TELL("memfd_create", CALL_MEMFD), .tests = {BITS(1, MFD_ALLOW_SEALING, 0)}},
 };
 
 /* Pipes too keep their default size of 64K. These are the bits of any size above it. */

@@ -12,6 +12,8 @@ enum {
     FILTER_PATHS = 2, /* the supervisor hears of each path */
     FILTER_CHECKER = 4, /* for the process that parses a job's output */
     FILTER_PROXY,
+    FILTER_UNHEARD, /* a job's, but it tells nobody: for QEMU, and for a job within gVisor */
+    FILTER_RUNSC,
     FILTER_VARIANTS,
 };
 

@@ -136,7 +136,9 @@ void jail_main(struct jail *jail)
         scoped_fd listener = network_listen_for_proxy();
         jail_tell(&(struct jail_report){.news = JAIL_LISTENS}, &listener, 1);
     }
-    root_seal_proc(&root);
+    /* runsc writes its own uid maps. */
+    if (plan->guest.isolation != ISOLATION_GVISOR)
+        root_seal_proc(&root);
     root_enter(&root);
     must(chdir(JOB_FOLDER), "enter " JOB_FOLDER);
 

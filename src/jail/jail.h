@@ -71,5 +71,8 @@ _Noreturn void jail_hold(struct jail *jail);
 /* Runs in the proxy: confines it to the plan's view, and returns the socket that it is to listen on. */
 int jail_confine_proxy(struct jail *jail);
 
+/* The bounding set too. */
+int capabilities_drop(void);
+
 /* Tells PID 1 which bytes to wipe, because /proc/1/cmdline would show them to the job. */
 void jail_note_command_line(int argc, char **argv);

@@ -42,12 +42,18 @@ static int become_job(void *context)
     cap(RLIMIT_NICE, 0);
     cap(RLIMIT_RTPRIO, 0);
     must(signals_reset(), "reset signals");
+    if (plan->guest.drive)
+        _exit(plan->guest.drive(plan));
     execve(plan->argv.items[0], (char *const *)plan->argv.items, (char *const *)plan->environment.items);
     jail_abort(JAIL_EXEC_FAILED, "run", plan->argv.items[0]);
 }
 
 pid_t job_start(const struct jail *jail)
 {
+    if (jail->plan->guest.drive) {
+        pid_t driver = must(fork(), "start the engine's driver");
+        return driver ? driver : become_job((void *)jail->plan);
+    }
     /* As in posix_spawn, the child borrows our memory until its exec, which saves copying it. */
     char *stack =
         mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);

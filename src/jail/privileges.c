@@ -18,26 +18,34 @@ void privileges_become_job_user(const struct identity *identity)
     }
 }
 
+int capabilities_drop(void)
+{
+    unsigned long capability = 0;
+    while (prctl(PR_CAPBSET_DROP, capability) == 0)
+        capability++;
+    /* The end of the list is known by asking, so that a drop which failed cannot pass for it. */
+    if (errno != EINVAL || capability <= CAP_AUDIT_READ || prctl(PR_CAPBSET_READ, capability) >= 0)
+        return -1;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    return (int)syscall(SYS_capset, &header, none);
+}
+
 void privileges_drop(void)
 {
     /* The job has our uid. This keeps it out of our memory, our descriptors and our binary. */
     must(prctl(PR_SET_DUMPABLE, 0), "protect PID 1 from the job");
     must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
 
-    unsigned long capability = 0;
-    while (prctl(PR_CAPBSET_DROP, capability) == 0)
-        capability++;
-    must(errno == EINVAL && capability > CAP_CHECKPOINT_RESTORE ? 0 : -1,
-         "empty the capability bounding set");
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {{0}};
-    must(syscall(SYS_capset, &header, none), "drop all capabilities");
+    must(capabilities_drop(), "drop all capabilities");
 }
 
 int privileges_load_filter(const struct plan *plan)
 {
     bool reports_paths = plan->request->profile.log.paths.value;
     int variant = (plan->has_cgroup ? 0 : FILTER_WATCHDOG) | (reports_paths ? FILTER_PATHS : 0);
+    if (has_engine(plan))
+        variant = plan->guest.isolation == ISOLATION_GVISOR ? FILTER_RUNSC : FILTER_UNHEARD;
     int listener = filter_load(variant, true);
     must(listener, "load the system call filter");
 

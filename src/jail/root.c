@@ -67,7 +67,7 @@ void root_open_sources(struct jail *jail)
         const struct view_step *step = &jail->plan->view.items[i];
         if (step->kind == STEP_DEVICE)
             jail->trees[i] = clone_tree(AT_FDCWD, step->source, DEVICE, step->source);
-        if (step->kind != STEP_BIND)
+        if (step->kind != STEP_BIND || step->is_lent)
             continue;
         if (jail->trees[i] < 0)
             jail->trees[i] = clone_tree(AT_FDCWD, step->source, READ_ONLY, step->source);
@@ -120,6 +120,9 @@ static int make_tree(const struct plan *plan, const struct root *root, size_t in
     case STEP_TERMINALS:
         return create_file_system("devpts", (const char *const[]){"ptmxmode", "666", "max", "32", NULL},
                                   DEVICE);
+    case STEP_ENGINE_STATE:
+        return create_file_system("tmpfs", (const char *const[]){"size", "1m", "nr_inodes", "64", NULL},
+                                  WRITABLE);
     default: {
         const char *name = keep_format("cover%zu", index);
         write_file(root->store, name, step);
@@ -134,7 +137,7 @@ static void apply_steps(const struct jail *jail, const struct root *root, bool w
     for (size_t i = 0; i < jail->plan->view.count; i++) {
         const struct view_step *step = &jail->plan->view.items[i];
         const char *path = step->target + 1;
-        if (starts_with(step->target, JOB_FOLDER "/") != within_job)
+        if (step->is_lent || starts_with(step->target, JOB_FOLDER "/") != within_job)
             continue;
         if (step->kind != STEP_LINK && step->kind != STEP_FILE) {
             int tree = jail->trees[i] >= 0 ? jail->trees[i] : make_tree(jail->plan, root, i);

@@ -101,9 +101,13 @@ json_t *tools_describe(const struct offer *offers, size_t count)
         const struct session_settings *session = &offers[i].plan->request->profile.session;
         json_array_append_new(names, json_text(offers[i].name));
         add_offer(&run, &offers[i], i == 0);
-        buffer_format(&open, " With %s it allows %" PRIu64 " calls, and ends after %s unused or %s in all.",
-                      offers[i].name, session->max_steps.value, format_duration(session->idle_ms.value).text,
-                      format_duration(session->lifetime_ms.value).text);
+        if (offers[i].plan->request->profile.isolation.value == ISOLATION_MICROVM)
+            buffer_format(&open, " Not offered with %s.", offers[i].name);
+        else
+            buffer_format(
+                &open, " With %s it allows %" PRIu64 " calls, and ends after %s unused or %s in all.",
+                offers[i].name, session->max_steps.value, format_duration(session->idle_ms.value).text,
+                format_duration(session->lifetime_ms.value).text);
         reaches_out |= offers[i].plan->network.rules.count > 0;
     }
     json_object_set_new(profile, "enum", names);

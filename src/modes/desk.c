@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "guest/guest.h"
 #include "modes/fields.h"
 #include "output/output.h"
 #include "session/session.h"
@@ -38,6 +39,10 @@ static int add_offer(struct desk *desk, const struct options *options, const cha
     service->wants_content = true;
     *request = files_request(service);
     desk->offers[desk->count++] = (struct offer){name, plan};
+    enum isolation isolation = (enum isolation)service->profile.isolation.value;
+    if (isolation != ISOLATION_NAMESPACE &&
+        guest_describe(&service->profile, isolation, &(const char *){NULL}, error) < 0)
+        return -1;
     return plan_make(plan, request, false, error) < 0
                ? -1
                : output_open_destination(&service->profile.output, &output, error);

@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "base/signals.h"
 #include "cli/messages.h"
+#include "guest/guest.h"
 #include "modes/trial.h"
 #include "plan/plan.h"
 #include "watch/cgroup.h"
@@ -20,13 +21,13 @@ static void print_row(const char *topic, const char *text)
         printf("%-11s %s\n", topic, shown(line));
 }
 
-static void print_enforcement(const json_t *result, const struct cgroup *cgroup)
+static void print_enforcement(const json_t *result, const struct cgroup *cgroup, bool has_cgroup)
 {
     const json_t *by = json_object_get(result, "enforced_by");
     static const char *const ceilings[] = {"memory", "processes", "cpus", "disk"};
     for (size_t i = 0; i < LENGTH(ceilings); i++)
         print_row(ceilings[i], keep_format("kept by: %s", json_field_text(by, ceilings[i])));
-    if (same(json_field_text(by, "memory"), "cgroup")) {
+    if (has_cgroup) {
         print_row("cgroup", keep_format("delegated: %s", cgroup->path));
         return;
     }
@@ -35,6 +36,22 @@ static void print_enforcement(const json_t *result, const struct cgroup *cgroup)
                           "v2:\n  systemd-run %s--scope -q -p Delegate=yes sbxrun ...\nor name a "
                           "delegated one in limits.cgroup.",
                           cgroup->why_none, geteuid() ? "--user " : ""));
+}
+
+/* Only the profile's own has been started: a first microVM takes seconds, and leaves a snapshot. */
+static void print_engines(const struct profile *profile, const json_t *result)
+{
+    for (enum isolation isolation = ISOLATION_GVISOR; isolation < ISOLATIONS; isolation++) {
+        const char *name = isolation_name(isolation), *text,
+                   *accelerator = json_field_text(result, "accelerator");
+        struct error error;
+        if (guest_describe(profile, isolation, &text, &error) < 0)
+            print_row(name, keep_format("not available: %s", error.text));
+        else if (isolation == profile->isolation.value)
+            print_row(name, keep_format("works%s%s: %s", *accelerator ? ", by " : "", accelerator, text));
+        else
+            print_row(name, keep_format("found: %s\nTo try it, add: -s run.isolation=%s", text, name));
+    }
 }
 
 static void print_core_dumps(void)
@@ -74,6 +91,7 @@ int mode_doctor(const struct options *options)
         cgroup_open(&cgroup, &profile.limits, &error) < 0)
         return say_error(&error);
     scoped_json result = trial_run(&profile, "start", "");
+    bool has_cgroup = cgroup.parent >= 0;
     cgroup_close(&cgroup, &error);
     signals_give_back();
 
@@ -86,7 +104,8 @@ int mode_doctor(const struct options *options)
         return EXIT_OWN_FAILURE;
     }
     print_row("sandbox", "works: seven namespaces, no capabilities, a system call filter");
-    print_enforcement(result, &cgroup);
+    print_enforcement(result, &cgroup, has_cgroup);
+    print_engines(&profile, result);
     print_core_dumps();
     print_interpreters();
     return 0;

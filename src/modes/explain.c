@@ -3,7 +3,7 @@
 
 #include "base/path.h"
 #include "cli/messages.h"
-#include "plan/plan.h"
+#include "guest/guest.h"
 #include "profile/keys.h"
 #include "watch/cgroup.h"
 
@@ -67,12 +67,21 @@ static void print_plan(const struct plan *plan, const struct cgroup *cgroup)
     FOR_EACH (word, plan->argv)
         printf(" %s", *word ? shown(*word) : "");
     printf("\n\nHost\n");
+    enum isolation isolation = (enum isolation)plan->request->profile.isolation.value;
+    const char *engine;
+    struct error error;
+    if (isolation != ISOLATION_NAMESPACE)
+        print_row(guest_describe(&plan->request->profile, isolation, &engine, &error) < 0
+                      ? error.text
+                      : keep_format("the job runs within %s", engine),
+                  "run.isolation");
     if (plan->identity.switched)
         print_row("the job runs as a spare uid", "the caller is root");
     else
         print_row(keep_format("the job runs as uid %u", plan->identity.uid), "the caller");
-    print_row(plan->has_cgroup ? "memory is kept by a cgroup" : "memory is kept by the watchdog",
-              plan->has_cgroup ? cgroup->path : cgroup->why_none);
+    if (isolation == ISOLATION_NAMESPACE)
+        print_row(plan->has_cgroup ? "memory is kept by a cgroup" : "memory is kept by the watchdog",
+                  plan->has_cgroup ? cgroup->path : cgroup->why_none);
 }
 
 int mode_explain(const struct options *options)

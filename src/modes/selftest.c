@@ -23,7 +23,8 @@ enum {
     MOST_BYTES = 256 << 20,
     MOST_PROCESSES = 128,
     MOST_STREAM = 64 << 20,
-    PATIENCE_MS = 5000
+    PATIENCE_MS = 5000,
+    GUEST_PATIENCE_MS = 60000
 };
 
 struct selftest {
@@ -79,7 +80,8 @@ static void try_ceilings(struct selftest *test)
     struct limits *limits = &test->profile.limits;
     try_ceiling(test, "loop", "timeout", "an endless loop", lower(&limits->timeout_ms, MOST_MS));
     /* A short deadline or a slow core must not get in the way of the other probes. */
-    limits->timeout_ms.value = PATIENCE_MS;
+    limits->timeout_ms.value =
+        test->profile.isolation.value == ISOLATION_NAMESPACE ? PATIENCE_MS : GUEST_PATIENCE_MS;
     limits->millicpus.value = roundup(limits->millicpus.value, 1000);
     try_ceiling(test, "memory", "memory", "runaway allocation", lower(&limits->memory, MOST_BYTES));
     try_ceiling(test, "processes", "processes", "a fork bomb", lower(&limits->processes, MOST_PROCESSES));

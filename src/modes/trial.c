@@ -1,5 +1,6 @@
 #include "modes/trial.h"
 
+#include "cli/messages.h"
 #include "modes/probes.h"
 #include "run/worker.h"
 
@@ -13,8 +14,11 @@ static int use_as_it_is(const void *prepared, json_t *order, struct request *req
 
 json_t *trial_run(const struct profile *profile, const char *probe, const char *argument)
 {
-    struct request request = {
-        .profile = *profile, .kind = JOB_COMMAND, .name = "./" PROBE_PROGRAM, .stdin_fd = -1};
+    struct request request = {.profile = *profile,
+                              .kind = JOB_COMMAND,
+                              .name = "./" PROBE_PROGRAM,
+                              .stdin_fd = -1,
+                              .tell = isatty(STDERR_FILENO) ? say : NULL};
     request.profile.output = (struct output_contract){0};
     PUSH(request.inline_files, (struct input){.target = PROBE_PROGRAM, .source = "/proc/self/exe"});
     PUSH(request.args, probe);

@@ -4,6 +4,8 @@
 #include "plan/plan.h"
 #include "plan/result.h"
 
+enum { MAX_OUTPUT_DEPTH = 16, MAX_OUTPUT_PATH = 1024 };
+
 /* Before the run, so that a destination that cannot be used costs no work. `*folder` is -1 if there is none.
  */
 int output_open_destination(const struct output_contract *contract, int *folder, struct error *error);

@@ -3,8 +3,6 @@
 
 #include "output/output.h"
 
-enum { MAX_OUTPUT_DEPTH = 16, MAX_OUTPUT_PATH = 1024 };
-
 struct candidate {
     struct output_file file;
     char problem[128]; /* why its content is refused, or "" */

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define INTERRUPT_GRACE (100 * MILLISECOND)
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* Lets a profile tell a runtime what the limits are. */
@@ -132,6 +133,7 @@ static void plan_environment(struct plan *plan, const char *search)
 int plan_make(struct plan *plan, const struct request *request, bool has_cgroup, struct error *error)
 {
     *plan = (struct plan){.request = request, .limits = &request->profile.limits, .has_cgroup = has_cgroup};
+    plan->grace = INTERRUPT_GRACE;
     plan->links_out = !job_folder_is_work_tree(request);
     plan->starts_later = request->stands_by;
     if (request->session) {
@@ -140,7 +142,8 @@ int plan_make(struct plan *plan, const struct request *request, bool has_cgroup,
             (struct lent_mounts){.scratch = request->session->scratch, .copies = request->session->copies};
     }
     scoped_buffer search = {0};
-    if ((!request->session && identity_choose(&plan->identity, error) < 0) || cpus_choose(plan, error) < 0 ||
+    if (isolation_check(request, error) < 0 ||
+        (!request->session && identity_choose(&plan->identity, error) < 0) || cpus_choose(plan, error) < 0 ||
         inputs_plan(plan, error) < 0 || view_add_system(plan, error) < 0)
         return -1;
     generated_files_add(plan);

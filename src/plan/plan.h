@@ -1,6 +1,7 @@
 /* Everything about a run, decided before the clone. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/endpoint.h"
 #include "base/owner.h"
 #include "plan/request.h"
@@ -32,6 +33,7 @@ enum step_kind {
     STEP_SCRATCH, /* source: a folder of the writable file system */
     STEP_PROC,
     STEP_TERMINALS,
+    STEP_ENGINE_STATE, /* a small writable folder that the job never sees */
 };
 
 struct view_step {
@@ -39,6 +41,7 @@ struct view_step {
     const char *target, *source;
     const char *reason;
     bool is_folder;
+    bool is_lent; /* the lent root has it already */
     /* For STEP_BIND: the source as it was checked. */
     dev_t device;
     ino_t inode;
@@ -79,7 +82,22 @@ struct lent_mounts {
     int root, scratch, copies;
 };
 
+struct plan;
+
+/* For a sandbox that holds an engine, within which the job runs. */
+struct guest_plan {
+    enum isolation isolation; /* ISOLATION_NAMESPACE if there is no engine */
+    /* The sandbox's main process, in place of argv. It starts argv, and speaks for the job. */
+    int (*drive)(const struct plan *plan);
+    struct buffer
+        order;    /* the job, packed for the agent; empty if the guest is only to be booted and saved */
+    int files[2]; /* a microVM's memory and device state, or 0 */
+    nanoseconds delivery_time; /* from the job's end until its files are out of the guest */
+    const char *accelerator;
+};
+
 struct plan {
+    struct guest_plan guest;
     struct network_plan network;
     const struct request *request;
     const struct limits *limits;
@@ -96,6 +114,7 @@ struct plan {
     string_list environment; /* ends with NULL */
     cpu_set_t cpus;
     unsigned cpu_count;
+    nanoseconds grace; /* between the interrupt and the kill */
     bool has_cgroup;
     bool starts_later; /* the deadline waits for JAIL_BEGIN */
     bool links_out;    /* /job/out leads to /out, unless the name is taken */
@@ -107,10 +126,20 @@ static inline uint64_t disk_inode_budget(const struct limits *limits)
     return limits->disk.value / 16384 > 256 ? limits->disk.value / 16384 : 256;
 }
 
+static inline bool has_engine(const struct plan *plan)
+{
+    return plan->guest.isolation != ISOLATION_NAMESPACE;
+}
+
 int identity_choose(struct identity *identity, struct error *error);
 /* The program of that name on the caller's PATH. */
 int program_find(const char *name, const char **found, struct error *error);
 int plan_make(struct plan *plan, const struct request *request, bool has_cgroup, struct error *error);
+/* A plan for the sandbox round an engine: the job's view, and the engine's program and `extras`. */
+int plan_make_for_engine(struct plan *outer, const struct plan *job, const char *program, const view *extras,
+                         struct error *error);
+/* Whether the profile's isolation can do all that the request asks. */
+int isolation_check(const struct request *request, struct error *error);
 /* The view that the proxy is confined to. */
 int plan_make_for_proxy(struct plan *proxy, const struct plan *job, struct error *error);
 const struct network_rule *network_rule_for(const struct network_plan *network,

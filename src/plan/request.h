@@ -50,6 +50,7 @@ struct request {
     bool staged;
     bool overwrite;
     struct session *session; /* or NULL */
+    bool keeps_files;        /* it opens a session */
     bool stands_by;          /* the interpreter starts now, and the code comes later */
     string_list others_data; /* paths that hold other runs' data, and are left out of every copy */
 
@@ -58,6 +59,7 @@ struct request {
     bool wants_content; /* of the images and small texts in /out */
     int stdin_fd;       /* -1: the job's input is `stdin_bytes` */
     struct bytes stdin_bytes;
+    void (*tell)(const char *format, ...) PRINTF_LIKE(1, 2); /* for progress; or NULL */
     int signal_fd;
     int hangup_fd; /* the run is cancelled when this pipe's other end closes; or -1 */
 };

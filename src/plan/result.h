@@ -53,7 +53,7 @@ struct result {
 
     const struct limits *limits; /* NULL if no profile was loaded */
     /* NULL until the walls are up. */
-    const char *isolation, *memory_by, *processes_by, *cpus_by, *disk_by;
+    const char *isolation, *accelerator, *memory_by, *processes_by, *cpus_by, *disk_by;
 };
 
 void result_init(struct result *result);

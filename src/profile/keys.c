@@ -21,7 +21,8 @@ const struct key keys[] = {
     {KEY("profile", "description", KEY_TEXT, description)},
     {KEY("run", "interpreter", KEY_COMMAND, interpreter), .check = check_command},
     {KEY("run", "suffix", KEY_LIST, suffixes), .check = check_suffix},
-    {KEY("run", "isolation", KEY_CHOICE, isolation), .choices = {"namespace"}},
+    {KEY("run", "isolation", KEY_CHOICE, isolation), .choices = {"namespace", "gvisor", "microvm"}},
+    {KEY("run", "kernel", KEY_PATH, kernel)},
     {KEY("run", "preload", KEY_LIST, preload), .check = check_plain},
     {KEY("run", "loader", KEY_TEXT, loader), .check = check_loader},
     {KEY("limits", "timeout", KEY_TIME, limits.timeout_ms), .in_step = STEP_LOWERS, .least = 1,
@@ -252,4 +253,12 @@ list_setting key_values(const struct key *key, const struct profile *profile)
         PUSH(values, *(const struct text_setting *)field);
     }
     return values;
+}
+
+const char *isolation_name(uint64_t isolation)
+{
+    const struct key *key = keys;
+    while (key->offset != offsetof(struct profile, isolation))
+        key++;
+    return key->choices[isolation];
 }

@@ -25,6 +25,7 @@ struct text_setting {
 
 typedef ARRAY(struct text_setting) list_setting;
 
+enum isolation { ISOLATION_NAMESPACE, ISOLATION_GVISOR, ISOLATION_MICROVM, ISOLATIONS };
 enum { ENFORCE_BEST, ENFORCE_KERNEL };
 enum { LOG_FULL, LOG_HASHES };
 
@@ -62,7 +63,7 @@ struct session_settings {
 
 struct profile {
     const char *name, *source;
-    struct text_setting extends, description, interpreter, loader;
+    struct text_setting extends, description, interpreter, loader, kernel;
     struct number_setting isolation;
     list_setting suffixes, preload;
     struct limits limits;
@@ -86,6 +87,7 @@ int profile_override(struct profile *profile, const char *assignment, const char
 int profile_narrow(struct profile *profile, const char *assignment, const char *place, struct error *error);
 /* Makes the profile run the other one's language, with its own limits, mounts and network. */
 void profile_take_language(struct profile *profile, const struct profile *other);
+const char *isolation_name(uint64_t isolation);
 bool profile_has_suffix(const struct profile *profile, const char *suffix);
 
 void profile_pack(const struct profile *profile, struct buffer *out);

@@ -134,6 +134,7 @@ json_t *result_to_json(const struct result *result)
     add_lists(object, result);
     json_object_set_new(object, "limits", limits_to_json(result->limits));
     json_object_set_new(object, "isolation", json_text(result->isolation));
+    json_object_set_new(object, "accelerator", json_text(result->accelerator));
     json_object_set_new(object, "enforced_by",
                         json_pack("{ss? ss? ss? ss?}", "memory", result->memory_by, "processes",
                                   result->processes_by, "cpus", result->cpus_by, "disk", result->disk_by));

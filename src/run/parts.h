@@ -12,6 +12,7 @@ struct run {
     struct journal journal;
     struct cgroup cgroup;
     struct plan plan;
+    struct plan outer; /* round the engine, if there is one */
     struct egress egress;
     struct sandbox sandbox;
     int destination;

@@ -2,9 +2,13 @@
 
 #include "base/fd.h"
 #include "base/signals.h"
+#include "guest/guest.h"
 #include "output/output.h"
 #include "report/audit.h"
 #include "session/session.h"
+
+/* To start an engine and, in a microVM, to copy a work tree in. */
+#define ENGINE_PATIENCE (300 * SECOND)
 
 struct run *run_new(const struct request *request, struct result *result)
 {
@@ -28,8 +32,14 @@ int run_build(struct run *run)
     if (cgroup_open(&run->cgroup, &run->request->profile.limits, error) < 0 ||
         plan_make(&run->plan, run->request, run->cgroup.parent >= 0, error) < 0 ||
         (run->request->session && session_tidy(&run->plan, error) < 0) ||
-        egress_start(&run->egress, &run->plan, error) < 0 ||
-        sandbox_create(&run->sandbox, &run->plan, &run->cgroup, error) < 0)
+        egress_start(&run->egress, &run->plan, error) < 0)
+        return -1;
+    bool needs_engine = run->request->profile.isolation.value != ISOLATION_NAMESPACE;
+    if (needs_engine && guest_plan_make(&run->outer, &run->plan, error) < 0)
+        return -1;
+    const struct plan *plan = needs_engine ? &run->outer : &run->plan;
+    run->cgroup.limits = plan->limits;
+    if (sandbox_create(&run->sandbox, plan, &run->cgroup, error) < 0)
         return -1;
     return signals_pending_cancel() ? -1 : 0;
 }
@@ -46,10 +56,15 @@ int run_admit(struct run *run)
 
 void run_see_through(struct run *run, struct watch *watch)
 {
-    run->result->isolation = "namespace";
+    run->result->isolation = isolation_name(run->request->profile.isolation.value);
+    run->result->accelerator = run->sandbox.plan->guest.accelerator;
     watch_job(watch);
     egress_stop(&run->egress, run->result);
-    if (run->result->status != STATUS_CANCELLED)
+    if (run->result->status == STATUS_CANCELLED)
+        return;
+    if (run->sandbox.lost_output)
+        PUSH(run->result->warnings, "the guest had to be killed, so its " OUT_FOLDER " is lost");
+    else
         output_collect(run->request, run->sandbox.storage[STORAGE_SCRATCH], run->destination, run->result);
 }
 
@@ -81,7 +96,12 @@ static int execute(struct run *run)
         (run->request->session && session_begin_step(&run->sandbox, &run->error) < 0) ||
         sandbox_launch(&run->sandbox, &run->egress, &run->error) < 0)
         return -1;
-    run_see_through(run, watch_begin(&run->sandbox, run->result));
+    struct result *result = run->result;
+    struct watch *watch = watch_begin(&run->sandbox, result);
+    if (!has_engine(run->sandbox.plan) || watch_prelude(watch, -1, ENGINE_PATIENCE))
+        run_see_through(run, watch);
+    else
+        result->memory_by = result->processes_by = result->cpus_by = result->disk_by = NULL;
     return 0;
 }
 

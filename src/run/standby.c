@@ -34,7 +34,8 @@ int standby_check(const struct profile *profile, struct error *error)
             error,
             "%s: run.preload needs run.loader, which the python and node profiles have; extend one of them",
             profile->preload.items[0].origin.place);
-    return 0;
+    return isolation_check(&(struct request){.profile = *profile, .stands_by = profile->preload.count > 0},
+                           error);
 }
 
 struct survey {

@@ -33,19 +33,20 @@ static int listen_for_steps(const char *id, struct error *error)
     return take_fd(&listener);
 }
 
-static _Noreturn void keep(const struct request *request, const char *id, int opener, int owner)
+static _Noreturn void keep(struct request request, const char *id, int opener, int owner)
 {
     static struct plan plan;
     static struct sandbox holder;
     static struct error error;
     struct cgroup none = {.parent = -1};
     int signal_fd = -1, listener = -1;
+    request.keeps_files = true;
     raise_descriptor_limit();
     signal(SIGTERM, SIG_DFL);
     if (close_all_but((int[]){opener, owner}, 2) < 0 || fill_standard_fds() < 0 ||
         (signal_fd = signals_take_over()) < 0)
         (void)fail_errno(&error, "cannot start the session's keeper");
-    else if (plan_make(&plan, request, false, &error) == 0 &&
+    else if (plan_make(&plan, &request, false, &error) == 0 &&
              sandbox_create(&holder, &plan, &none, &error) == 0 && log_opening(&holder, id, &error) == 0 &&
              records_create(&holder, &error) == 0 && sandbox_hold(&holder, &error) == 0 &&
              (listener = listen_for_steps(id, &error)) >= 0)
@@ -68,7 +69,7 @@ int session_open(const struct request *request, bool is_tied, char id[2 * ID_BYT
         (is_tied && owner < 0) || make_socket_pair(SOCK_SEQPACKET, &ours, &theirs) < 0 ? -1 : fork();
     if (between == 0) {
         if (setsid() >= 0 && fork() == 0)
-            keep(request, id, theirs, owner);
+            keep(*request, id, theirs, owner);
         _exit(0);
     }
     if (between < 0)

@@ -262,6 +262,9 @@ int held_measure(struct held *held, const struct tasks *tasks, uint64_t scratch,
     uint64_t in_sockets;
     if (measure_named_shared(held, bytes) < 0)
         return -1;
+    /* A guest's pipes and sockets are in the engine's own memory. */
+    if (has_engine(held->sandbox->plan))
+        return 0;
     if (held->mapped_length)
         *bytes += measure_mappings(held, tasks, scratch + *bytes, excess(room, *bytes));
     *bytes += measure_descriptors(held, tasks, excess(room, *bytes));

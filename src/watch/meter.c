@@ -1,12 +1,15 @@
 #include "watch/meter.h"
 
 #include "base/units.h"
+#include "watch/family.h"
+#include "watch/verdicts.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/statfs.h>
 
+enum { PIN_TRIES = 16 };
 /* The fastest that one core fills memory or a tmpfs, in bytes a nanosecond. */
 enum { FILL_RATE = 8, TOLERANCE_PARTS = 12, EXACT_MEASURE_SHARE = 1000, SAMPLE_SHARE = 400 };
 
@@ -38,9 +41,11 @@ void meter_start(struct meter *meter, const struct sandbox *sandbox, struct resu
     *meter = (struct meter){
         .sandbox = sandbox,
         .limits = plan->limits,
+        .memory_limit = plan->limits->memory.value,
         .tasks = {.proc = sandbox->windows[WINDOW_PROC], .counts_cpu = !whole_cores && !has_quota},
         .last_sample = clock_now(),
         .throttles = !whole_cores && !has_quota,
+        .may_spread = plan->guest.isolation == ISOLATION_GVISOR,
         .starts_full = sandbox->starts_full,
         .init_is_pinned = true};
     meter->next_sample =
@@ -50,6 +55,13 @@ void meter_start(struct meter *meter, const struct sandbox *sandbox, struct resu
     result->processes_by = plan->has_cgroup ? "cgroup" : "rlimit";
     result->cpus_by = has_quota ? "cgroup" : meter->throttles ? "watchdog" : "affinity";
     result->disk_by = "tmpfs";
+    if (plan->guest.isolation == ISOLATION_GVISOR) {
+        result->memory_by = "watchdog";
+        result->processes_by = "guest-rlimit";
+    } else if (plan->guest.isolation == ISOLATION_MICROVM) {
+        result->memory_by = result->processes_by = "guest-cgroup";
+        result->disk_by = "guest-tmpfs";
+    }
 }
 
 /* PID 1 sized the file system at what it held, plus the budget, plus one. */
@@ -74,8 +86,9 @@ static void sample_disk(struct meter *meter)
 
 static void note_memory(struct meter *meter, uint64_t bytes)
 {
-    meter->peak_memory = MAX(meter->peak_memory, bytes);
-    if (bytes > meter->limits->memory.value)
+    meter->last_memory = bytes;
+    meter->peak_memory = MAX(meter->peak_memory, excess(bytes, meter->engine_memory));
+    if (bytes > meter->memory_limit)
         breach(meter, STATUS_MEMORY);
 }
 
@@ -89,7 +102,7 @@ static void note_threads(struct meter *meter, uint64_t threads)
 /* Returns the most that can be in use. A job is only ever stopped on the least that must be. */
 static uint64_t sample_memory(struct meter *meter, nanoseconds now)
 {
-    uint64_t sum = 0, largest = 0, held, limit = meter->limits->memory.value;
+    uint64_t sum = 0, largest = 0, held, limit = meter->memory_limit;
     FOR_EACH (task, meter->tasks.list) {
         sum += task->own + task->page_tables;
         largest = MAX(largest, task->own + task->page_tables);
@@ -104,7 +117,8 @@ static uint64_t sample_memory(struct meter *meter, nanoseconds now)
     note_memory(meter, largest + held);
 
     bool could_be_over = meter->own_estimate + held > limit;
-    bool could_be_a_peak = sum + held > meter->peak_memory && now >= meter->next_exact_measure;
+    bool could_be_a_peak =
+        sum + held > meter->peak_memory + meter->engine_memory && now >= meter->next_exact_measure;
     if (meter->breach == STATUS_OK && sum > largest && (could_be_over || could_be_a_peak)) {
         nanoseconds cpu_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
         meter->own_estimate = tasks_measure_exactly(&meter->tasks, meter->sandbox->pid);
@@ -135,7 +149,7 @@ static uint64_t sample_cgroup(struct meter *meter)
     uint64_t in_use = excess(use.pinned, MAX(before, after));
     note_memory(meter, in_use);
     if (use.killed_for_memory) {
-        meter->peak_memory = MAX(meter->peak_memory, meter->limits->memory.value);
+        meter->peak_memory = MAX(meter->peak_memory, meter->memory_limit - meter->engine_memory);
         breach(meter, STATUS_MEMORY);
     }
     if (use.refused_a_process)
@@ -169,6 +183,30 @@ static void refresh_tasks(struct meter *meter)
         meter->init_is_pinned = sched_setaffinity(meter->sandbox->pid, sizeof ours, &ours) < 0;
 }
 
+/* runsc starts as two programs, and takes a fifth longer if they share a core. The one that does not count
+ * the guest's cores is let onto the others until the job starts. */
+static void speed_up_gvisor(struct meter *meter)
+{
+    const struct plan *plan = meter->sandbox->plan;
+    cpu_set_t ours, others;
+    meter->may_spread =
+        sched_getaffinity(0, sizeof ours, &ours) == 0 && plan->cpu_count == 1 && CPU_COUNT(&ours) > 1;
+    CPU_XOR(&others, &ours, &plan->cpus);
+    if (meter->may_spread)
+        meter->may_spread = family_move(meter->sandbox->pid, "runsc-gofer", &others) == 0;
+}
+
+/* Again until none has to be moved, since a thread may have made another meanwhile. */
+static void pin_engine(struct meter *meter)
+{
+    int moved = 1;
+    meter->may_spread = false;
+    for (int tries = 0; moved > 0 && tries < PIN_TRIES; tries++)
+        moved = family_move(meter->sandbox->pid, NULL, &meter->sandbox->plan->cpus);
+    if (moved)
+        breach(meter, STATUS_ERROR);
+}
+
 void meter_sample(struct meter *meter)
 {
     nanoseconds now = clock_now(), interval = USUAL_INTERVAL;
@@ -183,12 +221,16 @@ void meter_sample(struct meter *meter)
             interval = MIN(MAX(interval, (clock_now() - now) * SAMPLE_SHARE), LONGEST_INTERVAL);
     }
     if (!has_cgroup) {
-        if (meter->tasks.threads > MAX(meter->peak_threads, 1))
+        if (meter->tasks.threads > MAX(meter->peak_threads, 1) && !has_engine(meter->sandbox->plan))
             interval = SHORTEST_INTERVAL;
         note_threads(meter, meter->tasks.threads);
     }
     uint64_t memory = has_cgroup ? sample_cgroup(meter) : sample_memory(meter, now);
-    interval = MIN(interval, time_to_fill(meter, memory, meter->limits->memory.value));
+    if (meter->may_spread) {
+        speed_up_gvisor(meter);
+        interval = FIRST_INTERVAL;
+    }
+    interval = MIN(interval, time_to_fill(meter, memory, meter->memory_limit));
     /* The kernel keeps this one. We only have to see it full before the job cleans up. */
     nanoseconds until_full = time_to_fill(meter, meter->disk.bytes, meter->limits->disk.value);
     interval = MIN(interval, meter->disk.bytes > disk_before ? until_full : MAX(until_full, FIRST_INTERVAL));
@@ -198,6 +240,15 @@ void meter_sample(struct meter *meter)
 
 uint64_t meter_restart(struct meter *meter)
 {
+    const struct plan *plan = meter->sandbox->plan;
+    if (plan->guest.isolation == ISOLATION_GVISOR) {
+        pin_engine(meter);
+        meter_sample(meter);
+        meter->engine_memory = meter->last_memory;
+        meter->memory_limit =
+            MIN(meter->memory_limit, meter->engine_memory + plan->request->profile.limits.memory.value);
+        meter->peak_memory = 0;
+    }
     refresh_tasks(meter);
     meter->last_sample = clock_now();
     meter->next_sample = meter->last_sample + SHORTEST_INTERVAL;
@@ -223,26 +274,26 @@ void meter_finish(struct meter *meter, const struct jail_report *last)
     sample_disk(meter);
     if (meter->sandbox->plan->has_cgroup)
         sample_cgroup(meter);
+    if (has_engine(meter->sandbox->plan))
+        return;
     note_threads(meter, last->last_processes);
     /* The kernel's high-water mark catches what came and went between samples. It includes the program's
      * files. */
     uint64_t high_water = excess((uint64_t)last->usage.ru_maxrss * KIB, meter->peak_file_backed);
     if (meter->breach != STATUS_MEMORY)
-        high_water = MIN(high_water, meter->limits->memory.value);
+        high_water = MIN(high_water, meter->memory_limit);
     meter->peak_memory = MAX(meter->peak_memory, high_water);
 }
 
 const char *meter_explain_breach(const struct meter *meter)
 {
-    const struct limits *limits = meter->limits;
+    const struct limits *limits = &meter->sandbox->plan->request->profile.limits;
     switch (meter->breach) {
     case STATUS_MEMORY:
         return keep_format("stopped at the memory limit of %s, with a peak of %s (limits.memory, or -m)",
                            format_size(limits->memory.value).text, format_size(meter->peak_memory).text);
     case STATUS_PROCESSES:
-        return keep_format("stopped at the limit of %" PRIu64 " processes and threads, on reaching %" PRIu64
-                           " (limits.processes)",
-                           limits->processes.value, meter->peak_threads);
+        return too_many_processes(limits, meter->peak_threads);
     case STATUS_CPUS:
         return keep_format("stopped for running on while paused to keep it to %s CPUs (limits.cpus)",
                            format_thousandths(limits->millicpus.value).text);

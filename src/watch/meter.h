@@ -17,14 +17,16 @@ struct meter {
     nanoseconds next_sample, last_sample;
 
     struct disk_use disk;
-    bool starts_full; /* a session's step must be able to clear up after the one that filled the disk */
-    uint64_t peak_memory, peak_file_backed, peak_threads;
+    bool starts_full;       /* a session's step must be able to clear up after the one that filled the disk */
+    uint64_t engine_memory; /* what gVisor held before the job started */
+    uint64_t memory_limit;  /* with that */
+    uint64_t last_memory, peak_memory, peak_file_backed, peak_threads;
     uint64_t own_estimate; /* the last exact measure, plus all that can have been added since */
     nanoseconds next_exact_measure;
 
     bool throttles, wants_pause;
     nanoseconds cpu_debt;
-    bool init_is_pinned;
+    bool init_is_pinned, may_spread;
 
     enum run_status breach; /* STATUS_OK until a ceiling is hit, or measuring fails */
     int failure;

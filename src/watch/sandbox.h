@@ -17,4 +17,5 @@ struct sandbox {
     int channel;                  /* to a job that starts later */
     uint64_t staged_bytes, work_tree_bytes;
     bool starts_full;
+    bool lost_output; /* /out never came out of the guest whole */
 };

@@ -2,17 +2,15 @@
  * stat line, and labels count only at the start of a line. */
 #include "watch/tasks.h"
 
-#include "base/buffer.h"
 #include "base/units.h"
+#include "watch/family.h"
 
-#include <linux/kcmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 
-enum { MAX_KEPT_FDS = 256, TICKS_PER_SECOND = 100, MAX_TREE = 65536 };
+enum { MAX_KEPT_FDS = 256, TICKS_PER_SECOND = 100 };
 enum {
     PARENT = 4,
     MINOR_FAULTS = 10,
@@ -220,53 +218,10 @@ void tasks_kill(struct tasks *tasks)
     }
 }
 
-typedef ARRAY(int) pid_list;
-
-static int pid_inside(pid_t host_pid)
-{
-    char path[32];
-    scoped_buffer status = {.limit = MIB};
-    snprintf(path, sizeof path, "/proc/%d/status", host_pid);
-    buffer_read_file(&status, AT_FDCWD, path);
-    const char *line = strstr(buffer_text(&status), "\nNSpid:");
-    const char *last = line ? memrchr(line + 1, '\t', strcspn(line + 1, "\n")) : NULL;
-    return last ? (int)strtol(last, NULL, 10) : 0;
-}
-
-static void add_children(pid_t parent, pid_list *tree, pid_list *borrowers)
-{
-    char path[NAME_MAX + 32];
-    snprintf(path, sizeof path, "/proc/%d/task", parent);
-    scoped_dir threads = open_listing(AT_FDCWD, path);
-    for (struct dirent *thread; threads && (thread = next_entry(threads));) {
-        scoped_buffer children = {.limit = MIB};
-        snprintf(path, sizeof path, "%s/children", thread->d_name);
-        buffer_read_file(&children, dirfd(threads), path);
-        char *at = children.data;
-        for (int child; at && tree->count < MAX_TREE && (child = (int)strtol(at, &at, 10)) > 0;) {
-            PUSH(*tree, child);
-            if (syscall(SYS_kcmp, parent, child, KCMP_VM, 0, 0) == 0)
-                PUSH(*borrowers, pid_inside(child));
-        }
-    }
-}
-
-/* Between vfork and exec a child runs in its parent's memory, and /proc shows all of it under both. Only kcmp
- * can tell, and it wants the host's pids. */
-static pid_list find_borrowers(pid_t init)
-{
-    pid_list tree = {0}, borrowers = {0};
-    PUSH(tree, init);
-    for (size_t i = 0; i < tree.count; i++)
-        add_children(tree.items[i], &tree, &borrowers);
-    free(tree.items);
-    SORT(borrowers, compare_pids);
-    return borrowers;
-}
-
 uint64_t tasks_measure_exactly(struct tasks *tasks, pid_t init)
 {
-    pid_list borrowers = find_borrowers(init);
+    pid_list borrowers = family_find_borrowers(init);
+    SORT(borrowers, compare_pids);
     scoped uint64_t *shares = resize(NULL, tasks->list.count * sizeof *shares);
     char text[2048];
     for (size_t i = 0; i < tasks->list.count; i++) {

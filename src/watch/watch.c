@@ -1,31 +1,20 @@
 /* The supervisor's one loop. Nothing in it waits for the job or for the caller's reader, so nothing that
  * either does can delay the deadline. */
-#include "watch/watch.h"
+#include "watch/loop.h"
 
 #include "base/signals.h"
 #include "base/units.h"
-#include "watch/attempts.h"
-#include "watch/feed.h"
-#include "watch/relay.h"
 
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 
-#define INTERRUPT_GRACE (100 * MILLISECOND)
-/* PID 1 is asked first because it can report what the job used. It is not relied on. */
-#define INIT_PATIENCE (500 * MILLISECOND)
-/* How long a stopped job's last output waits for a reader that takes nothing. */
-#define READER_PATIENCE SECOND
-
-enum phase { RUNNING, INTERRUPTED, KILLED, DEAD };
 enum slot {
     SIGNALS,
     HANGUP,
     KEEPER,
     AWAITED,
+    GUEST,
     CONTROL,
     CALLS,
     LOOKUPS,
@@ -33,197 +22,6 @@ enum slot {
     FIRST_RELAY,
     SLOTS = FIRST_RELAY + 2
 };
-
-struct watch {
-    struct sandbox *sandbox;
-    const struct request *request;
-    struct result *result;
-    enum phase phase;
-    nanoseconds started, phase_ends;
-    bool has_begun;
-    uint64_t prelude_cpu_ms;
-    bool stopped; /* by us, and the result already says why */
-    bool paused, hung_up, lost_session, listener_closed, looked_on_complaint;
-    struct jail_report last;
-    uint64_t stream_allowance;
-    struct relay relays[2];
-    struct feed feed;
-    struct meter meter;
-    struct attempts attempts;
-};
-
-static void command(const struct watch *watch, enum jail_command what)
-{
-    send(watch->sandbox->control, &(unsigned char){(unsigned char)what}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
-static void enter(struct watch *watch, enum phase phase, nanoseconds duration)
-{
-    watch->phase = phase;
-    watch->phase_ends = duration == NEVER ? NEVER : clock_now() + duration;
-}
-
-static void kill_job(struct watch *watch)
-{
-    if (watch->phase >= KILLED)
-        return;
-    tasks_kill(&watch->meter.tasks);
-    command(watch, JAIL_KILL);
-    enter(watch, KILLED, INIT_PATIENCE);
-}
-
-static void interrupt_job(struct watch *watch)
-{
-    if (watch->phase != RUNNING)
-        return;
-    command(watch, JAIL_INTERRUPT);
-    if (watch->paused)
-        command(watch, JAIL_RESUME);
-    enter(watch, INTERRUPTED, INTERRUPT_GRACE);
-}
-
-/* The first reason stands. */
-static void give_verdict(struct watch *watch, enum run_status status, const char *message)
-{
-    if (!watch->stopped)
-        result_set(watch->result, status, message);
-    watch->stopped = true;
-}
-
-static void stop_job(struct watch *watch, enum run_status status, const char *message)
-{
-    give_verdict(watch, status, message);
-    kill_job(watch);
-}
-
-static void time_out(struct watch *watch)
-{
-    const char *timeout = keep_string(format_duration(watch->request->profile.limits.timeout_ms.value).text);
-    if (!watch->has_begun) {
-        stop_job(watch, STATUS_ERROR, "it did not get ready in time");
-        return;
-    }
-    give_verdict(watch, STATUS_TIMEOUT, keep_format("stopped after %s (limits.timeout)", timeout));
-    interrupt_job(watch);
-}
-
-static void abandon_readers(struct watch *watch)
-{
-    for (size_t i = 0; i < LENGTH(watch->relays); i++) {
-        if (watch->relays[i].pending.length && !watch->result->reader_stalled) {
-            watch->result->reader_stalled = true;
-            PUSH(watch->result->warnings, "the reader took no more, so the last of the output is dropped");
-        }
-        relay_abandon_reader(&watch->relays[i]);
-    }
-    watch->phase_ends = NEVER;
-}
-
-static void cancel(struct watch *watch, int signal)
-{
-    if (!watch->stopped)
-        result_set_cancelled(watch->result, signal);
-    watch->result->cancel_signal = signal;
-    watch->stopped = true;
-    if (watch->phase == DEAD)
-        abandon_readers(watch);
-    interrupt_job(watch);
-}
-
-static void on_signal(struct watch *watch, int signal)
-{
-    if (signal == SIGTSTP) {
-        /* Ctrl-Z: the job must not run on with nobody watching. */
-        command(watch, JAIL_PAUSE);
-        raise(SIGSTOP);
-        command(watch, JAIL_RESUME);
-    } else if (signal) {
-        cancel(watch, signal);
-    }
-}
-
-static void on_phase_end(struct watch *watch)
-{
-    if (watch->phase == RUNNING) {
-        time_out(watch);
-    } else if (watch->phase == INTERRUPTED) {
-        kill_job(watch);
-    } else if (watch->phase == KILLED) {
-        kill_pidfd(watch->sandbox->pidfd);
-        cgroup_kill(watch->sandbox->cgroup);
-        watch->phase_ends = NEVER;
-    } else {
-        abandon_readers(watch);
-    }
-}
-
-static void heed_meter(struct watch *watch)
-{
-    if (watch->meter.breach != STATUS_OK && watch->phase != KILLED) {
-        kill_job(watch);
-        give_verdict(watch, watch->meter.breach, meter_explain_breach(&watch->meter));
-    }
-    /* A pause is repeated, because the job can wake itself with a timer. */
-    if (watch->phase == RUNNING && (watch->meter.wants_pause || watch->paused)) {
-        watch->paused = watch->meter.wants_pause;
-        command(watch, watch->paused ? JAIL_PAUSE : JAIL_RESUME);
-    }
-}
-
-static void on_exec_failure(struct watch *watch, const struct jail_report *report)
-{
-    struct error error;
-    bool is_exec = report->news == JAIL_EXEC_FAILED;
-    int status = !is_exec                         ? EXIT_OWN_FAILURE
-                 : report->error_number == ENOENT ? EXIT_NOT_FOUND
-                                                  : EXIT_CANNOT_RUN;
-    error_set(&error, status, report->error_number, "cannot %s%s", report->step,
-              is_exec ? " in the sandbox" : "");
-    if (status == EXIT_NOT_FOUND)
-        error_set(&error, status, 0,
-                  "cannot %s in the sandbox: %s; give it, or its #! interpreter, to the job with -i or "
-                  "mounts.read_only",
-                  report->step, strerror(ENOENT));
-    if (!watch->stopped)
-        result_set_error(watch->result, &error);
-    watch->stopped = true;
-}
-
-static void on_death(struct watch *watch, bool reported)
-{
-    /* Without a report, only the end of PID 1 shows that the rest have ended. */
-    if (!reported) {
-        kill_pidfd(watch->sandbox->pidfd);
-        TEMP_FAILURE_RETRY(wait4(watch->sandbox->pid, NULL, 0, &watch->last.usage));
-        watch->sandbox->pid = 0;
-        watch->last.wait_status = SIGKILL;
-    }
-    watch->result->wall_ms = (uint64_t)((clock_now() - watch->started) / MILLISECOND);
-    watch->phase = DEAD;
-    if (watch->last.outlived_deadline)
-        time_out(watch);
-    meter_finish(&watch->meter, &watch->last);
-    heed_meter(watch);
-    if (!reported)
-        give_verdict(watch, STATUS_ERROR, "the sandbox's first process was killed from outside");
-    enter(watch, DEAD, watch->stopped ? READER_PATIENCE : NEVER);
-    feed_finish(&watch->feed);
-}
-
-static void on_report(struct watch *watch)
-{
-    struct jail_report report;
-    ssize_t got = receive_with_fds(watch->sandbox->control, &report, sizeof report, NULL, 0);
-    if (got < 0 && errno == ECONNRESET)
-        return; /* it left a command of ours unread; its reports are still to come */
-    if (got == sizeof report && report.news != JAIL_ENDED) {
-        on_exec_failure(watch, &report);
-        return;
-    }
-    if (got == sizeof report)
-        watch->last = report;
-    on_death(watch, got == sizeof report);
-}
 
 static void on_relay(struct watch *watch, struct relay *relay)
 {
@@ -240,7 +38,7 @@ static void on_relay(struct watch *watch, struct relay *relay)
         watch->meter.next_sample = 0;
     }
     if (watch->phase == DEAD && watch->stopped)
-        enter(watch, DEAD, READER_PATIENCE);
+        enter_phase(watch, DEAD, READER_PATIENCE);
 }
 
 static void on_input(struct watch *watch)
@@ -262,6 +60,9 @@ static nanoseconds prepare(struct watch *watch, struct pollfd *slots)
     slots[HANGUP] = (struct pollfd){watch->hung_up ? -1 : watch->request->hangup_fd, 0, 0};
     slots[KEEPER] =
         (struct pollfd){session && alive && !watch->lost_session ? session->keeper : -1, POLLIN, 0};
+    slots[GUEST] = (struct pollfd){
+        alive && has_engine(watch->sandbox->plan) && !watch->guest_is_silent ? watch->sandbox->channel : -1,
+        POLLIN, 0};
     slots[CONTROL] = (struct pollfd){alive ? watch->sandbox->control : -1, POLLIN, 0};
     slots[CALLS] =
         (struct pollfd){alive && !watch->listener_closed ? windows[WINDOW_LISTENER] : -1, POLLIN, 0};
@@ -281,7 +82,7 @@ static void dispatch(struct watch *watch, const struct pollfd *slots)
         on_signal(watch, signals_next(slots[SIGNALS].fd));
     if (slots[HANGUP].revents) {
         watch->hung_up = true;
-        cancel(watch, SIGHUP);
+        cancel_job(watch, SIGHUP);
     }
     if (slots[KEEPER].revents) {
         watch->lost_session = true;
@@ -299,6 +100,8 @@ static void dispatch(struct watch *watch, const struct pollfd *slots)
         attempts_hear_lookup(&watch->attempts);
     if (slots[INPUT].revents)
         on_input(watch);
+    if (slots[GUEST].revents)
+        hear_guest(watch);
     if (slots[CONTROL].revents)
         on_report(watch);
     for (size_t i = 0; i < LENGTH(watch->relays); i++) {
@@ -314,31 +117,6 @@ static void dispatch(struct watch *watch, const struct pollfd *slots)
     }
     if (now >= watch->phase_ends)
         on_phase_end(watch);
-}
-
-static void conclude(struct watch *watch)
-{
-    struct result *result = watch->result;
-    const struct rusage *usage = &watch->last.usage;
-    int status = watch->last.wait_status;
-    result->cpu_ms = (uint64_t)((usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000 +
-                                (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) / 1000);
-    result->cpu_ms = excess(result->cpu_ms, watch->prelude_cpu_ms);
-    result->peak_memory = watch->meter.peak_memory;
-    result->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    attempts_finish(&watch->attempts);
-    /* A job that was stopped has no exit code, even if it answered the interrupt with exit(0). */
-    if (watch->stopped)
-        return;
-    if (result->signal) {
-        result_set(result, STATUS_SIGNALED, keep_format("killed by %s", signal_name(result->signal)));
-        result->exit_status = EXIT_SIGNAL_BASE + result->signal;
-        return;
-    }
-    result->exit_code = WEXITSTATUS(status);
-    if (result->exit_code)
-        result_set(result, STATUS_FAILED, keep_format("exited with status %d", result->exit_code));
-    result->exit_status = result->exit_code;
 }
 
 struct watch *watch_begin(struct sandbox *sandbox, struct result *result)
@@ -380,22 +158,23 @@ static bool loop(struct watch *watch, int awaited)
             break;
         }
         dispatch(watch, slots);
-        if (slots[AWAITED].revents && watch->phase == RUNNING)
+        if ((slots[AWAITED].revents || (watch->guest.is_ready && !watch->has_begun)) &&
+            watch->phase == RUNNING)
             return true;
     }
-    conclude(watch);
+    conclude_job(watch);
     return false;
 }
 
 bool watch_prelude(struct watch *watch, int fd, nanoseconds patience)
 {
-    enter(watch, RUNNING, patience);
+    enter_phase(watch, RUNNING, patience);
     return loop(watch, fd);
 }
 
 bool watch_rest(struct watch *watch, int fd)
 {
-    command(watch, JAIL_PAUSE);
+    tell_init(watch, JAIL_PAUSE);
     watch->meter.wants_pause = watch->paused = true;
     watch->meter.next_sample = NEVER;
     return watch_prelude(watch, fd, NEVER);
@@ -408,10 +187,12 @@ static void end_prelude(struct watch *watch)
     capture_restart(&watch->result->err);
     watch->stream_allowance = watch->request->profile.limits.stream.value;
     watch->prelude_cpu_ms = meter_restart(&watch->meter);
-    command(watch, JAIL_BEGIN);
+    tell_init(watch, JAIL_BEGIN);
     if (watch->paused)
-        command(watch, JAIL_RESUME);
+        tell_init(watch, JAIL_RESUME);
     watch->paused = false;
+    if (has_engine(watch->sandbox->plan) && watch->meter.breach == STATUS_OK)
+        guest_send(watch->sandbox->channel, NOTE_GO);
 }
 
 void watch_job(struct watch *watch)
@@ -421,7 +202,7 @@ void watch_job(struct watch *watch)
         end_prelude(watch);
     watch->has_begun = true;
     watch->started = clock_now();
-    enter(watch, RUNNING, (nanoseconds)watch->request->profile.limits.timeout_ms.value * MILLISECOND);
+    enter_phase(watch, RUNNING, (nanoseconds)watch->request->profile.limits.timeout_ms.value * MILLISECOND);
     feed_start(&watch->feed, watch->request,
                (int[]){take_fd(&sandbox->stdin_pipe[0]), take_fd(&sandbox->stdin_pipe[1])});
     loop(watch, -1);

@@ -1,0 +1,111 @@
+#include "wire/order.h"
+
+#include "base/fd.h"
+
+#include <string.h>
+
+#define SETTING(field) offsetof(struct profile, field)
+
+static const size_t numbers[] = {
+    SETTING(limits.timeout_ms), SETTING(limits.memory),    SETTING(limits.processes),
+    SETTING(limits.disk),       SETTING(limits.input),     SETTING(limits.open_files),
+    SETTING(output.max_size),   SETTING(output.max_files), SETTING(log.paths)};
+
+static struct number_setting *number_in(const struct profile *profile, size_t index)
+{
+    return (struct number_setting *)((const char *)profile + numbers[index]);
+}
+
+/* The list ends with NULL. */
+static void pack_words(struct buffer *out, const string_list *words)
+{
+    pack_number(out, words->count);
+    FOR_EACH (word, *words)
+        pack_text(out, *word);
+}
+
+static string_list unpack_words(struct unpacker *in)
+{
+    string_list words = {0};
+    for (size_t left = unpack_count(in); left; left--)
+        PUSH(words, unpack_optional_text(in));
+    return words;
+}
+
+static void pack_files(struct buffer *out, const struct plan *job)
+{
+    pack_number(out, job->view.count);
+    FOR_EACH (step, job->view) {
+        pack_number(out, step->kind);
+        pack_number(out, step->is_folder);
+        pack_text(out, step->target);
+        pack_text(out, step->kind == STEP_BIND ? NULL : step->source);
+    }
+    pack_number(out, job->inputs.count);
+    FOR_EACH (input, job->inputs) {
+        pack_number(out, input->is_folder);
+        pack_text(out, input->target);
+    }
+}
+
+static void unpack_files(struct unpacker *in, struct plan *plan)
+{
+    for (size_t left = unpack_count(in); left; left--) {
+        struct view_step step = {.kind = (enum step_kind)unpack_number(in), .reason = "the guest"};
+        step.is_folder = unpack_number(in);
+        step.target = unpack_text(in);
+        step.source = unpack_optional_text(in);
+        PUSH(plan->view, step);
+    }
+    for (size_t left = unpack_count(in); left; left--) {
+        struct input input = {.is_folder = unpack_number(in)};
+        input.target = unpack_text(in);
+        PUSH(plan->earlier_inputs, input);
+    }
+}
+
+void order_pack(const struct plan *job, nanoseconds grace, bool shares_streams, struct buffer *out)
+{
+    const struct request *request = job->request;
+    struct profile profile = request->profile;
+    /* With nobody to want the files, only their being there is reported. */
+    if (!profile.output.dir.value && !profile.output.allow.count && !profile.output.require.count &&
+        !request->wants_content)
+        profile.output.max_files.value = 0;
+    pack_number(out, 0);
+    for (size_t i = 0; i < LENGTH(numbers); i++)
+        pack_number(out, number_in(&profile, i)->value);
+    pack_number(out, (uint64_t)grace);
+    pack_number(out, job->links_out);
+    pack_number(out, job->network.rules.count);
+    pack_number(out, shares_streams);
+    pack_number(out, has_work_tree(request));
+    pack_words(out, &job->argv);
+    pack_words(out, &job->environment);
+    pack_files(out, job);
+    memcpy(out->data, &(uint64_t){out->length - sizeof(uint64_t)}, sizeof(uint64_t));
+}
+
+int order_read(int fd, struct order *order)
+{
+    uint64_t length;
+    char *bytes = NULL;
+    if (read_exactly(fd, &length, sizeof length) < 0 ||
+        read_exactly(fd, bytes = keep_zeroed(length), length) < 0)
+        return -1;
+    struct unpacker in = {bytes, length, false};
+    struct plan *plan = &order->plan;
+    *order = (struct order){.plan = {.request = &order->request, .limits = &order->request.profile.limits}};
+    for (size_t i = 0; i < LENGTH(numbers); i++)
+        number_in(&order->request.profile, i)->value = unpack_number(&in);
+    plan->grace = (nanoseconds)unpack_number(&in);
+    plan->links_out = unpack_number(&in);
+    order->has_proxy = unpack_number(&in);
+    order->shares_streams = unpack_number(&in);
+    order->has_work_tree = unpack_number(&in);
+    plan->argv = unpack_words(&in);
+    plan->environment = unpack_words(&in);
+    unpack_files(&in, plan);
+    errno = EPROTO;
+    return unpacked_whole(&in) ? 0 : -1;
+}

@@ -1,0 +1,32 @@
+"""Benchmarks of the upper rungs."""
+import json
+import os
+from pathlib import Path
+
+from measure import report, side_by_side
+
+
+def gvisor(_):
+    root = Path("bundle/root").absolute()
+    (root / "usr").mkdir(parents=True)
+    for name in "bin", "lib", "lib64":
+        (root / name).symlink_to(f"usr/{name}")
+    Path("bundle/config.json").write_text(json.dumps({
+        "ociVersion": "1.0.0", "root": {"path": str(root), "readonly": True},
+        "process": {"args": ["/usr/bin/true"], "cwd": "/", "user": {"uid": 0, "gid": 0}},
+        "mounts": [{"destination": "/usr", "source": "/usr", "type": "bind", "options": ["rbind", "ro"]}],
+        "linux": {"namespaces": [{"type": kind} for kind in ["pid", "mount", "ipc", "uts"]]}}))
+    ours = "sbxrun -s run.isolation=gvisor -x /usr/bin/true"
+    bare = f"runsc --root={os.getcwd()}/state --rootless --ignore-cgroups --network=none run --bundle=bundle job"
+    ours, bare, pinned = side_by_side([ours, bare, f"taskset -c {min(os.sched_getaffinity(0))} {bare}"], 2, 25)
+    report("gVisor / a bare runsc run", ours / bare, 1.2, detail=f"{ours:.0f} ms, {bare:.0f} ms")
+    report("the same, with runsc held to one core as ours is", ours / pinned, detail=f"{pinned:.0f} ms")
+
+
+def microvm(_):
+    command = "sbxrun -q -s run.isolation=microvm -x /usr/bin/true"
+    cold, restored = side_by_side([f"sh -c 'rm -rf cold; XDG_CACHE_HOME=$PWD/cold exec {command}'", command], 1, 3)
+    report("microVM, a cold boot / restored", cold / restored, 5, detail=f"{cold:.0f} ms, {restored:.0f} ms", at_least=True)
+
+
+BENCHMARKS = [gvisor, microvm]

@@ -1,0 +1,276 @@
+"""One containment suite, on every isolation, against the real engines."""
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from conftest import remove
+from harness import PYTHON, REPO, Caller, Server, blocked, descendants, is_alive, output_of, status_field, tree, wait_until
+from servers import Server as WebServer
+from servers import make_certificates
+from test_mcp import call
+
+RUNGS = ["namespace", "gvisor", "microvm"]
+JOBS = REPO / "tests/jobs"
+# One worker takes them all, so that the microVM is booted once.
+pytestmark = pytest.mark.xdist_group("rungs")
+
+
+class CallerOnRung(Caller):
+    def __init__(self, caller, rung, cache):
+        super().__init__(caller.uid, caller.binary, caller.folder)
+        self.rung, self.flags = rung, ["-s", f"run.isolation={rung}"]
+        self.env["XDG_CACHE_HOME"] = f"{cache}/{self.uid}"
+
+    def run(self, *args, **options):
+        return super().run(*self.flags, *args, **options)
+
+    def start(self, *args, **options):
+        return super().start(*self.flags, *args, **options)
+
+    def dash(self, code, *flags, **options):
+        return self.result("-t", "60", *flags, "-x", "sh", "-c", code, **options)
+
+
+@pytest.fixture(scope="module")
+def cache():
+    folder = tempfile.mkdtemp(prefix="sbxrun-cache-")
+    os.chmod(folder, 0o1777)
+    yield folder
+    remove(folder)
+
+
+@pytest.fixture
+def on(user, cache):
+    def make(rung, caller=user):
+        if rung == "microvm" and os.uname().machine != "x86_64":
+            pytest.skip("the microVM is x86-64")
+        return CallerOnRung(caller, rung, cache)
+
+    return make
+
+
+@pytest.fixture(params=RUNGS)
+def rung(request, on):
+    return on(request.param)
+
+
+@pytest.fixture(params=RUNGS[1:])
+def engine(request, on):
+    return on(request.param)
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in JOBS.glob("*.py") if path.with_suffix(".expected").exists()))
+def test_python_job(engine, name):
+    for needed in name, "sales.xlsx":
+        engine.write(needed, (JOBS / needed).read_bytes(), mode=0o600)
+    done = engine.run("-q", "-t", "300", "-i", "sales.xlsx", "-o", "results", name, timeout=400)
+    assert (done.stdout, done.returncode) == ((JOBS / name).with_suffix(".expected").read_text(), 0)
+    assert done.stderr in ("", "Matplotlib is building the font cache; this may take a moment.\n")
+
+
+@pytest.mark.parametrize("name", RUNGS)
+def test_view_and_identity(on, caller, name):
+    rung = on(name, caller)
+    secret = rung.write("secret", "outside")
+    rung.write("tree/a", "tree")
+    rung.write("data/b", "input", mode=0o600)
+    rung.write("models/c", "mounted")
+    result = rung.dash(f"""id -un; hostname; pwd; nproc; echo "[$CANARY]" $A; echo $(ls /proc/self/fd); cat a data/b /tmp/m/c /ref/c; echo
+        grep CapEff /proc/self/status; cat {secret} /etc/shadow; grep -as CANARY /proc/*/environ; true < /proc/1/mem && echo read; ls /sys/sbxrun; unshare -U echo nested; kill -9 1; kill -9 -1
+        for f in /new /usr/new /etc/passwd data/b /ref/c /tmp/m/c a /tmp/new /dev/shm/new ~/new; do echo x > $f && echo $f; done""",
+                       "-e", "A=1", "-C", "tree", "-i", "data", "-s", "mounts.read_only=models -> /ref", "-s", "mounts.read_only=models -> /tmp/m",
+                       env={"CANARY": "leaked"})
+    assert result["stdout"].splitlines() == ["sandbox", "sandbox", "/job", "1", "[] 1", "0 1 2 3", "treeinputmountedmounted", "CapEff:\t0000000000000000",
+                                             "a", "/tmp/new", "/dev/shm/new", "/home/sandbox/new"], result
+    assert (result["status"], result["isolation"], tree(rung.folder / "tree")) == ("ok", name, {"a": b"tree"})
+    assert (result["accelerator"] in ("kvm", "emulation")) == (name == "microvm")
+
+
+def test_ordinary_commands(rung):
+    script = "echo > a; ls -l a | cut -c 1-10; stat -c %s a; find . -name a; sleep 9 & kill -STOP $!; kill -CONT $!; kill $!; wait $!; echo $?"
+    assert rung.dash(script)["stdout"].split() == ["-rw-r--r--", "1", "./a", "143"]
+
+
+def test_kernel_is_its_own(engine):
+    assert output_of(engine.dash("cat /proc/version")) != Path("/proc/version").read_text().strip()
+
+
+def test_no_network(rung):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        probe = f"exec 3<> /dev/tcp/127.0.0.1/{listener.getsockname()[1]}"
+        assert rung.outside("bash", "-c", probe).returncode == 0
+        result = rung.sh("grep -c : /proc/net/dev; " + probe)
+    assert (result["status"], result["stdout"]) == ("failed", "1\n") and bool(blocked(result, "network")) == (rung.rung != "gvisor")
+
+
+def test_proxy_and_credentials(rung, tmp_path):
+    make_certificates(tmp_path)
+    rung.write("ca.pem", (tmp_path / "ca.pem").read_text())
+    with WebServer(tmp_path, tmp_path) as secure, WebServer(tmp_path) as plain:
+        rung.write("p.ini", f"[network]\nca_file = ca.pem\n[credential api]\nhost = {secure.host}\nheader = Authorization\nfrom_env = TOKEN\n")
+        result = rung.dash(f"curl -s {secure.url}/protected; curl -s {plain.url}/zeros/3000000 | wc -c; curl -s '{plain.url}/hello/[1-70]' | wc -c;"
+                           "curl -sf http://denied.test/; env | grep -c s3cret", "-p", "p.ini", *secure.rule, *plain.rule, env={"TOKEN": secure.token})
+    assert result["stdout"] == "welcome3000000\n350\n0\n" and blocked(result, "network")[0].startswith("denied.test")
+
+
+@pytest.mark.parametrize("command, verdict", [
+    (["sh", "-c", "exit 128"], ("failed", 128, None, 128)), (["sh", "-c", "kill -SEGV $$"], ("signaled", None, 11, 139)),
+    (["./absent"], ("error", None, None, 127)), (["sh", "-c", "sleep 50 & exit 0"], ("ok", 0, None, 0))])
+def test_verdict(rung, command, verdict):
+    result = rung.result("-t", "40", "-x", *command)
+    assert (result["status"], result["exit_code"], result["signal"], result["exit"]) == verdict
+
+
+def test_deadline(rung):
+    result = rung.dash("trap '' INT; printf before; echo kept > /out/a; while :; do :; done", "-t", "3", "-o", "results")
+    assert (result["status"], result["exit"], result["stdout"], tree(rung.folder / "results")) == ("timeout", 124, "before", {"a": b"kept\n"})
+    assert result["usage"]["wall_ms"] >= 3000 and result["usage"]["cpu_ms"] > 100
+
+
+@pytest.mark.parametrize("status, under, over, flags", [
+    ("memory", "memory 100", "memory 300 sleep 5000", ["-m", "200M"]), ("memory", "shared 100", "shared 300 sleep 5000", ["-m", "200M"]),
+    ("processes", "children 20", "children 40 sleep 3000", []), ("disk", "disk 450 memory 100", "disk 600", []),
+    ("stream", "print 1", "print 3", ["-s", "limits.stream=2M"])])
+def test_ceiling(rung, status, under, over, flags):
+    assert rung.hog(under, *flags)["status"] == "ok"
+    result = rung.hog(over, *flags)
+    assert (result["status"], result["exit"]) == (status, 137) and f"limits.{status}" in result["message"]
+
+
+def test_fraction_of_a_core(engine):
+    running = engine.start("--json", "-t", "60", "-s", "limits.cpus=0.5", "-x", Path(engine.binary).with_name("hog"), "spin", "1000")
+    began, (_, status, usage) = time.monotonic(), os.wait4(running.pid, 0)
+    running.returncode = status
+    assert json.loads(running.communicate()[0])["enforced_by"]["cpus"] == "watchdog" and status == 0
+    assert usage.ru_utime + usage.ru_stime < 0.75 * (time.monotonic() - began)
+
+
+def test_streams(rung):
+    data = bytes(range(256)) * 4096
+    done = rung.run("-q", "-t", "60", "-x", "sh", "-c", "cat; echo error > /dev/stderr", input=data)
+    assert (done.stdout == data, done.stderr) == (True, b"error\n")
+    run = f"sbxrun -q -t 60 -s run.isolation={rung.rung} -x"
+    done = rung.shell(f"seq 3 | {{ {run} sh -c 'read a; echo $a >&2; echo b; echo c >&2' 2>&1; cat; }}; {run} yes | head -n 1; echo ${{PIPESTATUS[0]}}")
+    assert done.stdout.split() == ["1", "b", "c", "2", "3", "y", "141"]
+
+
+def test_output_contract(rung):
+    made = "cd /out; mkdir -p a/b; seq 9 > a/b/c.txt; ln -s /etc/passwd link; echo > .dot; chmod 4777 a/b/c.txt; chmod 0 a"
+    result = rung.dash(made, "-o", "good")
+    assert [file["path"] for file in result["files"]] == ["a/b/c.txt"] and sorted(blocked(result, "output")) == [".dot: a dotfile", "link: a link"]
+    assert (rung.folder / "good/a/b/c.txt").stat().st_mode & 0o7111 == 0
+    for mischief, rule in ("truncate -s 1T big", "output.max_size"), ("touch 1 2 3 4 5 6", "output.max_files"), ("mkdir -p $(seq -s / 30)", "16 levels"):
+        result = rung.dash(f"cd /out; echo > a; {mischief}", "-o", "bad", "-s", "output.max_files=4")
+        assert result["exit"] == 123 and rule in result["message"] and not tree(rung.folder / "bad")
+    assert "-o DIR" in rung.dash("mkdir /out/a")["warnings"][0]
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL, "engine"])
+def test_engine_is_confined_and_nothing_outlives_the_run(engine, how):
+    running = engine.start("--result", "result", "-t", "60", "-x", "sh", "-c", "echo; sleep 50")
+    running.stdout.readline()
+    processes = descendants(running.pid)
+    for pid in processes:
+        assert (status_field(pid, "Seccomp"), status_field(pid, "NoNewPrivs")) == (["2"], ["1"]) and len(status_field(pid, "NSpid")) > 1
+    assert len({status_field(task.name, "Cpus_allowed_list")[0] for pid in processes[1:] for task in Path(f"/proc/{pid}/task").iterdir()}) == 1
+    assert not Path(f"/proc/{processes[2]}/root{engine.folder}").exists() and Path(f"/proc/{processes[2]}/root/job").exists()
+    for pid in processes[2:] if how == "engine" else [running.pid]:
+        subprocess.run(["kill", f"-{int(9 if how == 'engine' else how)}", str(pid)], capture_output=True)
+    running.communicate(timeout=30)
+    wait_until(lambda: not any(map(is_alive, processes)))
+    if how != signal.SIGKILL:
+        result = json.loads((engine.folder / "result").read_text())
+        assert (result["status"], result["exit_code"], running.returncode) == (("error", None, 125) if how == "engine" else ("cancelled", None, -how))
+
+
+def test_missing_or_broken_engine_is_never_the_jobs_failure(engine):
+    program, package = {"gvisor": ("runsc", "runsc"), "microvm": ("qemu-system-x86_64", "qemu-system-x86")}[engine.rung]
+    env = {"PATH": str(engine.folder / "bin"), "XDG_CACHE_HOME": str(engine.folder)}
+    missing = engine.result("-x", "/usr/bin/echo", "ran", env=env)
+    engine.write(f"bin/{program}", "#!/bin/sh\necho broken >&2; exit 7", mode=0o755)
+    broken = engine.result("-x", "/usr/bin/echo", "ran", env=env)
+    for result, cause in (missing, f"package {package}"), (broken, "broken"):
+        assert (result["status"], result["exit"], result["stdout"], result["isolation"]) == ("error", 125, "", None) and cause in result["message"]
+
+
+@pytest.mark.parametrize("name, flags, lacking", [
+    ("gvisor", ["-s", "log.paths=on", "-x", "true"], "log.paths"), ("gvisor", ["-s", "limits.enforce=kernel", "--open"], "limits.enforce"),
+    ("microvm", ["--open"], "sessions"), ("gvisor", ["--mcp", "-s", "run.preload=a"], "run.preload"),
+    ("microvm", ["--batch", "-p", "node", "-s", "run.preload=a"], "run.preload")])
+def test_what_a_rung_lacks_is_refused_by_name(on, name, flags, lacking):
+    done = on(name).run(*flags)
+    assert done.returncode == 125 and lacking in done.stderr and name in done.stderr
+
+
+def test_batch_mcp_and_log(engine):
+    requests = "".join(json.dumps({"code": "ls /tmp; touch /tmp/mark; cat", "stdin": str(i)}) + "\n" for i in range(2))
+    done = engine.run("--batch", "-p", "sh", "-t", "60", "--log", "log", input=requests)
+    assert [json.loads(line)["stdout"] for line in done.stdout.splitlines()] == ["0", "1"]
+    assert json.loads(next((engine.folder / "log").iterdir()).read_text().splitlines()[-1])["result"]["isolation"] == engine.rung
+    with Server(engine, "--mcp", "-p", "sh", "-t", "60") as server:
+        assert server.ask(call(1, code="printf 1 > /out/a.txt"))["result"]["content"][1]["text"] == "a.txt:\n1"
+
+
+def test_session_on_gvisor(on, user):
+    id = on("gvisor").run("--open", "-t", "60").stdout.strip()
+    steps = [user.result("--session", id, "-x", "sh", "-c", code) for code in ("echo 1 > a", "cat a")]
+    assert user.run("--close", id).returncode == 0 and (output_of(steps[1]), steps[1]["isolation"]) == ("1", "gvisor")
+
+
+def test_doctor_and_selftest(engine):
+    assert f"{engine.rung:11} works" in engine.run("--doctor").stdout
+    done = engine.run("--selftest")
+    assert done.returncode == 0, done.stdout
+
+
+def test_each_copy_has_new_randomness_and_the_right_time(on):
+    rung = on("microvm")
+    before = time.time()
+    first, second = (output_of(rung.dash("head -c 16 /dev/urandom | od -An -tx8; date +%s")).split() for _ in range(2))
+    assert not set(first[:2]) & set(second[:2]) and int(before) - 1 <= int(second[2]) <= time.time()
+    assert blocked(rung.dash("cat /root/.aws/credentials", "-s", "log.paths=on"), "path") == ["/root/.aws/credentials"]
+
+
+def test_snapshot_is_made_once_kept_whole_and_remade_when_it_must_be(on):
+    rung = on("microvm")
+    rung.env["XDG_CACHE_HOME"] = str(rung.folder)
+    rung.binary = str(shutil.copy(rung.binary, rung.mkdir("bin")))
+
+    def boots(runs=1):
+        started = [rung.start("-t", "4", "-x", "sh", "-c", "echo ran > /tmp/a; cat /tmp/a") for _ in range(runs)]
+        outputs = [run.communicate(timeout=200) for run in started]
+        assert [out for out, _ in outputs] == [b"ran\n"] * runs, outputs
+        return sum(b"booted in" in err for _, err in outputs)
+
+    assert boots(2) == 1
+    snapshot = next((rung.folder / "sbxrun").glob("microvm-*"))
+    content = snapshot.read_bytes()
+    assert boots() == 0 and snapshot.read_bytes() == content
+    snapshot.write_bytes(content[:-9000] + bytes([content[-9000] ^ 1]) + content[-8999:])
+    assert boots() == 1
+    os.utime(rung.binary)
+    assert boots() == 1
+
+
+def test_kvm_that_does_not_work_is_tried_once(on, root):
+    if not os.path.exists("/dev/kvm"):
+        pytest.skip("there is no /dev/kvm to cover")
+    rung = on("microvm", root)
+    run = "sbxrun -t 30 -s run.isolation=microvm --result result -x true"
+    done = rung.shell(f"unshare -m sh -c 'mount --bind /dev/null /dev/kvm; {run}; {run}'")
+    assert done.stderr.count("with KVM") == 1 and json.loads((rung.folder / "result").read_text())["accelerator"] == "emulation"
+
+
+def test_unusable_kernel_or_cache(on):
+    rung = on("microvm")
+    assert "run.kernel" in rung.result("-s", f"run.kernel={PYTHON}", "-x", "true")["message"]
+    rung.mkdir("sbxrun").chmod(0o777)
+    assert "another user" in rung.result("-x", "true", env={"XDG_CACHE_HOME": str(rung.folder)})["message"]
