@@ -16,17 +16,18 @@ sbxrun --close "$id"
 ```
 
 Files in */job*, */tmp*, */dev/shm* and *$HOME* last from step to step. Processes do not, and */out* is empty at the start
-of each. Inputs can be added at any step, and stay, read-only; so does a step's job file. A new one replaces whatever
-has its name. *-C* and *--staged* go with *--open*.
+of each. Inputs can be added at any step, and stay, read-only; so does a step's job file, which for *-c* is *sbxrun-main*
+plus the suffix. A new one replaces whatever has its name. *-C* and *--staged* go with *--open*.
 
-The profile is fixed at *--open*. A step can set *[env]*, *output.dir*, *limits.stdout* and *limits.stderr*, and a log if the
+The profile is fixed at *--open*, but each step finds the interpreter and the credentials' secrets from its own environment. A step can set *[env]*, *output.dir*, *limits.stdout* and *limits.stderr*, and a log if the
 session has none. It can lower the other ceilings, except *disk*. Anything else is refused. A step's *-p*, or the suffix of
 its file, chooses only the language: the interpreter, its variables and its *[file]* sections.
 
 *disk*, *input*, *network.max_bytes* and *network.max_requests* cover the whole session. A step that starts on a full disk is not
 stopped for it, so that it can delete something. The network use of a step whose sbxrun got SIGKILL is not counted.
 
-Steps take turns, in the order that they came, and the wait does not count against the timeout. *[session]* in
+Steps take turns, in the order that they came, and the wait does not count against the timeout. A step has its turn until
+its output has been read, so do not pipe one step into another. *[session]* in
 *sbxrun-profile*(5) caps the number of steps and the session's life. A step that is running when the session ends gets the
 status *cancelled*, and exits 125.
 
@@ -63,7 +64,8 @@ error that the model can read. Up to 8 PNG or JPEG files of 3M each come back as
 16K come back as text, 64K in all. Other files are only listed.
 
 Up to *-j* calls run at once, and 256 more, or 64 MiB of them, can wait. A message may have 16 MiB and 2,048 levels. A client may have 16
-sessions, and can use no others. A cancelled call's job is killed. When standard input closes, or the server is killed,
+sessions, and can use no others. In a session it can name the session's profile, or a shipped one for its language. Calls on one
+session keep their order. A cancelled call's job is killed. When standard input closes, or the server is killed,
 every job and session ends, and calls that were not yet answered get no answer.
 
 # STANDBY
@@ -82,10 +84,10 @@ when a job ends, so calls in quick succession use them up, and then wait for the
 
 The interpreter opens the job file itself, so the job has the usual *\_\_main\_\_*, arguments, traceback and exit status. Its deadline and
 its CPU time start when it does. The modules count towards its memory, whether it uses them or not, and what they
-printed is dropped. A waiting sandbox is stopped, and uses no CPU.
+printed is dropped. A runtime's own uptime includes the wait. A waiting sandbox is stopped, and uses no CPU.
 
 A request starts a sandbox of its own if it has *file*, *inputs*, *files* or a session, if the command line has *-a* or *--staged*, or if one of the
-operator's inputs has changed since the standby copied it.
+operator's inputs, mounts or secret files has changed since the standby was built. A module that is upgraded meanwhile stays old for one job.
 
 If a module cannot be imported within a minute and the profile's ceilings, the job runs without the standby. Its
 *warnings* name the module, and so does stderr, once. Node preloads what *require* can load.

@@ -74,7 +74,7 @@ status *processes*.
 runsc needs *ptrace*, *mount* and user namespaces, so the filter round it allows those. Its own filter then takes them from the process
 that runs the guest. Within the guest, the job has the usual filter.
 
-The job sees two processes of sbxrun's in _/proc_. Debian 12's runsc cannot *stat* a file as *ls*(1) asks it to, so there one of them traces the
+FIFOs and sockets exist only within gVisor, so one that is left in */out* is not listed. The job sees two processes of sbxrun's in _/proc_. Debian 12's runsc cannot *stat* a file as *ls*(1) asks it to, so there one of them traces the
 job and corrects that call.
 
 # MICROVM
@@ -108,7 +108,7 @@ changes. Root's job runs as a spare uid, so it gets KVM only where the device is
 *Running on KVM is untested*; only the falling back from it is.
 
 Emulation is about ten to thirty times slower than the host, so raise *timeout*. It gives the job a kernel of its own, so a kernel bug yields only the guest.
-But the emulator is a large program that was not written to contain hostile code. A job that breaks both is left in the namespace
+But the emulator is a large program that was not written to contain hostile code, and the job can reach it with no bug in the guest. A job that breaks it is left in the namespace
 sandbox, with the same view and filter as on the lowest rung.
 
 # SEE ALSO

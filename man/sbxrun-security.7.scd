@@ -24,8 +24,9 @@ escape. Choose *run.isolation* by who could have steered the code. *sbxrun-isola
 	gVisor, and then one in the host's kernel.
 
 *microvm*
-	Strangers who submit code, and can try again and again. An attacker needs a bug in the guest's kernel, one in QEMU, and
-	one in the host's kernel; with KVM, a bug in KVM can replace the last two. Use a machine that holds nothing else.
+	Strangers who submit code, and can try again and again. With KVM, an attacker needs a bug in the guest's kernel, and
+	then one in KVM, or one each in QEMU and the host's kernel. Under emulation the job's instructions go straight to QEMU, so
+	those last two are enough. Use a machine that holds nothing else.
 
 # PROMISES
 

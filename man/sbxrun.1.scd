@@ -25,7 +25,8 @@ the job untouched. Long options cannot be abbreviated.
 ## What to run
 
 *-c* _CODE_
-	Run _CODE_, saved as *main* plus the profile's suffix. Needs *-p*.
+	Run _CODE_, saved as *main* plus the profile's suffix; or as *sbxrun-main* if an input has that name, and in a work
+	tree or a session. Needs *-p*.
 
 *-x*
 	Run the first operand as a command, in place of the interpreter. A bare name is found on the caller's PATH.

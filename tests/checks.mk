@@ -7,7 +7,7 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 LIBRARY_OBJECTS = $(filter-out $(BUILD)/sbxrun.o,$(OBJECTS))
 AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
 
-.PHONY: test unit-test run-unit-tests fuzz lint format tidy bench
+.PHONY: test unit-test run-unit-tests fuzz lint format tidy bench soak
 
 test: $(BINARY) $(BUILD)/hog unit-test fuzz
 	$(PYTHON) -m pytest -c tests/pytest.ini -n 2 --dist loadgroup tests $(PYTEST_FLAGS)
@@ -54,3 +54,7 @@ format:
 
 bench: $(BINARY) $(BUILD)/hog
 	$(PYTHON) tests/bench/bench.py $(BENCH_FLAGS)
+
+soak: $(BINARY) $(BUILD)/hog
+	SOAK=whole $(PYTHON) -m pytest -c tests/pytest.ini -s tests/test_soak.py $(PYTEST_FLAGS)
+	$(PYTHON) tests/bench/bench.py scaling

@@ -40,9 +40,12 @@ class Caller:
         return self.outside(self.binary, *args, **options)
 
     def start(self, *args, **options):
+        return self.start_outside(self.binary, *args, **options)
+
+    def start_outside(self, *command, **options):
         options.setdefault("stdout", subprocess.PIPE)
         options.setdefault("stderr", subprocess.PIPE)
-        return subprocess.Popen([self.binary, *map(str, args)], **self._options(options))
+        return subprocess.Popen([str(word) for word in command], **self._options(options))
 
     def result(self, *args, **options):
         done = self.run("--json", *args, **options)

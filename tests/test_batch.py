@@ -54,7 +54,7 @@ def test_timeout_can_only_be_lowered(user):
     ({"code": "", "args": "a"}, "list of strings"), ({"code": "", "args": ["a\0"]}, "NUL"),
     ({"code": "", "timeout": 0}, "timeout"), ({"code": "", "timeout": True}, "timeout"),
     ({"code": "", "files": {"a": "?"}}, "base64"), ({"code": "", "files": {"../a": ""}}, "relative path"),
-    ({"code": "", "files": {"/etc/a": ""}}, "relative path"), ({"code": "", "files": {"main.sh": ""}}, "both appear"),
+    ({"code": "", "files": {"/etc/a": ""}}, "relative path"), ({"code": "", "files": {"a": "", "a/b": ""}}, "both appear"),
     ({"code": "", "inputs": ["missing"]}, "missing"), ({"file": "missing.sh"}, "missing.sh"),
 ], ids=lambda value: repr(value)[:24])
 def test_bad_line_costs_only_itself(user, line, words):

@@ -151,7 +151,21 @@ def test_steps_keep_their_order(user):
         session = text_of(server.ask(call(0, "open_session")))
         for id in range(6):
             server.send(call(id, code=f"printf {id} >> a; cat a", session=session))
-        assert [server.receive() for _ in range(6)][-1]["result"]["structuredContent"]["stdout"] == "012345"
+        server.send(call(6, "close_session", session=session))
+        assert [text_of(server.receive()) for _ in range(7)][-2:] == ["status: ok\nstdout:\n012345", "closed"]
+
+
+def test_session_is_no_way_round_a_profile(user):
+    user.write("strict.ini", "[profile]\nextends = sh\n[log]\ndir = log\n")
+    with mcp(user, "-p", "sh", "-p", "strict.ini") as server:
+        session = text_of(server.ask(call(0, "open_session")))
+        assert "another profile" in text_of(server.ask(call(1, code="true", profile="strict", session=session)))
+
+
+def test_input_named_main_and_half_an_emoji(user):
+    user.write("main.py", "value = 1")
+    with mcp(user, "-i", "main.py") as server:
+        assert text_of(server.ask(call(1, code="import main; print(main.value, '\ud83d \U0001F600 \ude00', r'\\ud83d')"))).endswith("1 \ufffd \U0001F600 \ufffd \\ud83d\n")
 
 
 def test_output_folder_and_large_files(caller):

@@ -85,7 +85,7 @@ def test_view_and_identity(on, caller, name):
     rung.write("models/c", "mounted")
     result = rung.dash(f"""id -un; hostname; pwd; nproc; echo "[$CANARY]" $A; echo $(ls /proc/self/fd); cat a data/b /tmp/m/c /ref/c; echo
         grep CapEff /proc/self/status; cat {secret} /etc/shadow; grep -as CANARY /proc/*/environ; true < /proc/1/mem && echo read; ls /sys/sbxrun; unshare -U echo nested; kill -9 1; kill -9 -1
-        for f in /new /usr/new /etc/passwd data/b /ref/c /tmp/m/c a /tmp/new /dev/shm/new ~/new; do echo x > $f && echo $f; done""",
+        for f in /new /dev/new /usr/new /etc/passwd data/b /ref/c /tmp/m/c a /tmp/new /dev/shm/new ~/new; do echo x > $f && echo $f; done""",
                        "-e", "A=1", "-C", "tree", "-i", "data", "-s", "mounts.read_only=models -> /ref", "-s", "mounts.read_only=models -> /tmp/m",
                        env={"CANARY": "leaked"})
     assert result["stdout"].splitlines() == ["sandbox", "sandbox", "/job", "1", "[] 1", "0 1 2 3", "treeinputmountedmounted", "CapEff:\t0000000000000000",
@@ -153,6 +153,21 @@ def test_fraction_of_a_core(engine):
     assert usage.ru_utime + usage.ru_stime < 0.75 * (time.monotonic() - began)
 
 
+def test_copying_out_is_not_the_jobs_cpu_time(on):
+    result = on("microvm").dash("cd /out; touch $(seq 200); truncate -s 60M big", "-o", "results", "-s", "limits.cpus=0.25")
+    assert (result["status"], len(result["files"])) == ("ok", 201)
+
+
+def test_slow_reader_gets_all_of_a_stopped_jobs_output(engine):
+    running = engine.start("--result", "result", "-t", "3", "-x", "sh", "-c", "head -c 380000 /dev/zero; sleep 30")
+    received = len(running.stdout.read(1))
+    while chunk := running.stdout.read(8192):
+        received += len(chunk)
+        time.sleep(0.13)
+    running.communicate()
+    assert (running.returncode, received) == (124, 380000)
+
+
 def test_streams(rung):
     data = bytes(range(256)) * 4096
     done = rung.run("-q", "-t", "60", "-x", "sh", "-c", "cat; echo error > /dev/stderr", input=data)
@@ -163,13 +178,16 @@ def test_streams(rung):
 
 
 def test_output_contract(rung):
-    made = "cd /out; mkdir -p a/b; seq 9 > a/b/c.txt; ln -s /etc/passwd link; echo > .dot; chmod 4777 a/b/c.txt; chmod 0 a"
+    made = "cd /out; mkdir -p a/b; seq 9 > a/b/c.txt; ln -s /etc/passwd link; echo > .dot; mkfifo pipe; chmod 4777 a/b/c.txt; chmod 0 a"
     result = rung.dash(made, "-o", "good")
-    assert [file["path"] for file in result["files"]] == ["a/b/c.txt"] and sorted(blocked(result, "output")) == [".dot: a dotfile", "link: a link"]
+    assert [file["path"] for file in result["files"]] == ["a/b/c.txt"] and sorted(blocked(result, "output")) == [".dot: a dotfile", "link: a link"] + ["pipe: a FIFO"] * (rung.rung != "gvisor")
     assert (rung.folder / "good/a/b/c.txt").stat().st_mode & 0o7111 == 0
     for mischief, rule in ("truncate -s 1T big", "output.max_size"), ("touch 1 2 3 4 5 6", "output.max_files"), ("mkdir -p $(seq -s / 30)", "16 levels"):
         result = rung.dash(f"cd /out; echo > a; {mischief}", "-o", "bad", "-s", "output.max_files=4")
         assert result["exit"] == 123 and rule in result["message"] and not tree(rung.folder / "bad")
+    result = rung.dash("cd /out; seq 999 > a.txt; head -c 1048000 /dev/zero > core; truncate -s 2M $(seq -f %g.txt 99); touch z.txt; exit 1",
+                       "-o", "partial", "-s", "output.allow=*.txt", "-s", "output.max_size=1M", "-s", "output.max_files=2")
+    assert (result["status"], list(tree(rung.folder / "partial"))) == ("failed", ["a.txt", "z.txt"])
     assert "-o DIR" in rung.dash("mkdir /out/a")["warnings"][0]
 
 

@@ -113,11 +113,13 @@ def test_input_limit_covers_the_session_and_a_refusal_loses_nothing(user, open_s
 
 def test_work_tree_and_languages(caller, open_session):
     caller.write("tree/main.py", "ours")
+    caller.write("tree/lib/run.py", "print(__file__)")
     caller.write("tree/.env", "secret")
     caller.write("job.js", "console.log(require('fs').readdirSync('.').join())")
     session = open_session(caller, "-p", "python", "-C", "tree")
     assert output_of(session.step("-c", "print(open('main.py').read()); open('new', 'w')")) == "ours"
-    assert output_of(session.step("job.js")) == "job.js,main.py,new,sbxrun-main.py"
+    assert output_of(session.step("tree/lib/run.py")) == "/job/lib/run.py"
+    assert output_of(session.step("job.js")) == "job.js,lib,main.py,new,sbxrun-main.py"
     assert session.step("-p", "ci", "-c", "echo $BASH_VERSINFO")["limits"]["memory_bytes"] == 256 << 20
 
 
@@ -145,23 +147,41 @@ def test_ceilings_leave_the_session_usable(caller, open_session):
     assert output_of(session.sh("sleep 0.1; rm /tmp/c; cat a")) == "kept"
 
 
+def test_full_session_can_be_cleared(caller, open_session):
+    caller.write("big", "small")
+    session = open_session(caller, "-p", "python", "-s", "limits.disk=1M")
+    assert session.sh("echo own > main.py; head -c 900K /dev/zero > big; touch $(seq 300)")["status"] == "disk"
+    assert output_of(session.step("-c", "import glob, os; [os.remove(f) for f in glob.glob('[0-9]*')]; print(open('main.py').read())")) == "own"
+    assert output_of(session.sh("head -c 900K /dev/zero > other; cat big", "-i", "big")) == "small"
+
+
+def test_slow_writer_of_code_does_not_hold_the_session(user, open_session):
+    session = open_session(user, "-p", "sh")
+    done = user.shell(f"{{ sleep 0.3; sbxrun --session {session.id} -c 'echo echo ran'; }} | sbxrun --session {session.id} -", timeout=20)
+    assert done.stdout == "ran\n"
+
+
 def test_network_budget_covers_the_session(caller, open_session, tmp_path):
     with Server(tmp_path) as server:
         session = open_session(caller, "-s", f"network.allow_internal={server.host}", "-s", "network.max_requests=2")
         assert [session.sh(f"curl -sf http://{server.host}/hello")["stdout"] for _ in range(3)] == ["hello", "hello", ""]
 
 
+DEFAULT_ACL = "struct.pack('<I' + 3 * 'HHi', 2, 1, 0, -1, 4, 0, -1, 32, 0, -1)"
+
+
 @pytest.mark.parametrize("mischief", [
-    "ln -s {outside} data; ln -sf {outside}/victim main.py", "ln -s /tmp data; mkdir -p main.py/a/b; chmod 0 main.py/a main.py",
-    "touch data; mkfifo main.py; chmod 0 /job /out /tmp ~", "mkdir -p data/a/deep; ln -s {outside} /out/link; ln -s /usr /tmp/mounted",
+    "ln -s {outside} data; ln -sf {outside}/victim sbxrun-main.py", "ln -s /tmp data; mkdir -p sbxrun-main.py/a/b; chmod 0 sbxrun-main.py/a sbxrun-main.py",
+    "touch data; mkfifo sbxrun-main.py; chmod 0 /job /out /tmp ~", "mkdir -p data/a/deep; ln -s {outside} /out/link; ln -s /usr /tmp/mounted",
+    PYTHON + f" -c \"import os, struct; [os.setxattr(f, 'system.posix_acl_default', {DEFAULT_ACL}) for f in ('/job', '/out')]\"",
     PYTHON + " -c 'import os; os.chdir(\"/out\"); [(os.mkdir(\"d\"), os.chdir(\"d\")) for _ in range(5000)]; os.chmod(\".\", 0)'"])
 def test_leftovers_cannot_redirect_a_step(caller, open_session, mischief):
     outside = caller.write("outside/victim", "untouched").parent
     caller.write("data/a", "input")
     session = open_session(caller, "-p", "python", "-s", "mounts.read_only=outside -> /tmp/in/mounted")
     assert session.sh("mv /tmp/in /tmp/moved; ln -s /job /tmp/in; " + mischief.format(outside=outside))["exit_code"] == 0
-    code = "import os; print(open('data/a').read(), os.listdir('/out'), os.listdir('/tmp/in/mounted'))"
-    assert output_of(session.step("-i", "data/a", "-c", code)) == "input [] ['victim']"
+    code = "import os; print(open('data/a').read(), os.listdir('/out'), os.listdir('/tmp/in/mounted')); os.makedirs('/out/a/b')"
+    assert output_of(session.step("-i", "data/a", "-o", "results", "-c", code)) == "input [] ['victim']"
     assert tree(outside) == {"victim": b"untouched"}
 
 

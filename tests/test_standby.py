@@ -113,3 +113,16 @@ def test_output_and_log_are_the_jobs(caller):
     start, end = map(json.loads, next((caller.folder / "log").iterdir()).read_text().splitlines())
     assert (result["stdout"], start["job"]["code"], start["id"], end["id"]) == ("True\n", code, result["id"], result["id"])
     assert tree(caller.folder / "results") == {"x": None, "x/a": b"1"}
+
+
+@pytest.mark.parametrize("changed", ["token", "mounted"])
+def test_changed_secret_or_mount_gets_a_fresh_sandbox(user, changed):
+    for name in "token", "mounted", "new":
+        user.write(name, name)
+    user.write("p.ini", "[profile]\nextends = python\n[mounts]\nread_only = mounted -> /m\n[network]\nallow = a.test:443\n"
+                        "[credential a]\nhost = a.test:443\nheader = A\nfrom_file = token\n")
+    with standing_by(user, "python", "-p", "p.ini") as server:
+        assert output_of(ask_when_ready(server, code=IS_WARM["python"])) == "True"
+        wait_until(server.resting)
+        os.rename(user.folder / "new", user.folder / changed)
+        assert output_of(server.ask({"code": IS_WARM["python"]})) == "False"

@@ -6,6 +6,7 @@
 #include "agent/parts.h"
 
 #include "base/fd.h"
+#include "base/remove.h"
 #include "base/signals.h"
 #include "jail/filter.h"
 #include "jail/jail.h"
@@ -40,6 +41,15 @@ static int offer_proxy(const struct agent *agent)
         listen(listener, SOMAXCONN) < 0)
         return -1;
     return send_with_fds(agent->listeners, "", 1, &listener, 1);
+}
+
+/* gVisor's /dev is writable, outside limits.disk, and has devices that no job needs. */
+static int close_devices(void)
+{
+    if (remove_entry(AT_FDCWD, "/dev/fuse") < 0 || remove_entry(AT_FDCWD, "/dev/net/tun") < 0 ||
+        remove_entry(AT_FDCWD, "/dev/net") < 0 || chmod("/dev", 0755) < 0)
+        return -1;
+    return chown("/dev", AGENT_UID, 0);
 }
 
 static int cap(unsigned resource, rlim_t most)
@@ -135,7 +145,8 @@ int gvisor_run(struct agent *agent, struct error *error)
     sigaddset(&child_only, SIGCHLD);
     vigil.fds[0] = (struct pollfd){signalfd(-1, &child_only, SFD_CLOEXEC | SFD_NONBLOCK), POLLIN, 0};
     if (vigil.fds[0].fd < 0 || sigprocmask(SIG_BLOCK, &child_only, NULL) < 0 ||
-        (agent->order.has_proxy && offer_proxy(agent) < 0) || setresuid(AGENT_UID, 0, AGENT_UID) < 0 ||
+        (agent->order.has_proxy && offer_proxy(agent) < 0) || close_devices() < 0 ||
+        setresuid(AGENT_UID, 0, AGENT_UID) < 0 ||
         make_socket_pair(SOCK_SEQPACKET, &complaints[0], &complaints[1]) < 0)
         return fail_errno(error, "cannot prepare for the job");
     bool is_mended = mend_is_needed();

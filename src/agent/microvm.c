@@ -109,5 +109,5 @@ int microvm_run(struct agent *agent, struct error *error)
         return -1;
     watch_job(watch_begin(&sandbox, &result));
     report(agent, &result);
-    return export_output(sandbox.storage[STORAGE_SCRATCH], &plan->request->profile.output, error);
+    return export_output(agent, sandbox.storage[STORAGE_SCRATCH], error);
 }

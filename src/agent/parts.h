@@ -35,4 +35,4 @@ int machine_mount_share(const char *tag, const char *path, struct error *error);
 int machine_renew(const struct note *go, struct error *error);
 int microvm_run(struct agent *agent, struct error *error);
 /* Copies the job's /out to the outer sandbox's, where it is checked as any job's is. */
-int export_output(int scratch, const struct output_contract *contract, struct error *error);
+int export_output(const struct agent *agent, int scratch, struct error *error);

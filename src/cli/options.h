@@ -47,6 +47,9 @@ int options_choose_profile(const struct options *options, const struct request *
 size_t options_job_count(const struct options *options);
 /* What every request of this command line has in common. */
 struct request options_common_request(const struct options *options);
-/* Leaves the job's code unread if it comes from a stream, and says so in `*code_source`. */
+/* All but the profile. Leaves the job's code unread if it comes from a stream, and says so in `*code_source`.
+ */
 int options_make_request(const struct options *options, struct request *request, const char **code_source,
                          struct error *error);
+/* Adds the profile. For a step, this waits for the session's turn. */
+int options_complete_request(const struct options *options, struct request *request, struct error *error);

@@ -130,6 +130,11 @@ int options_make_request(const struct options *options, struct request *request,
     } else if (options->mode == MODE_ONCE) {
         return fail(error, "nothing to run; give a FILE, -c CODE or -x COMMAND (see --help)");
     }
+    return 0;
+}
+
+int options_complete_request(const struct options *options, struct request *request, struct error *error)
+{
     const char *name;
     if (options->session ? load_step(options, request, error) < 0
                          : options_choose_profile(options, request, &name, error) < 0 ||

@@ -19,6 +19,8 @@ int control_hear(int control, enum jail_news expected, int *fds, size_t count, s
     if (report.news == expected)
         return 0;
     error_set(error, EXIT_OWN_FAILURE, report.error_number, "cannot %s", report.step);
+    if (report.error_number == ENOSPC && !strstr(report.step, "namespace"))
+        return -1;
     return diagnose(strstr(report.step, "new proc") ? STAGE_PROC : STAGE_INSIDE, report.error_number, error);
 }
 

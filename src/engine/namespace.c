@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -117,7 +116,7 @@ int sandbox_create(struct sandbox *sandbox, const struct plan *plan, struct cgro
     sandbox->plan = plan;
     sandbox->cgroup = cgroup;
     sandbox->pid = 0;
-    sandbox->starts_full = sandbox->lost_output = false;
+    sandbox->lost_output = false;
     int trees[MAX_MOUNTS];
     memset(trees, -1, sizeof trees);
     struct jail jail = {.plan = plan, .control = -1, .supervisor = -1, .trees = trees};
@@ -138,10 +137,6 @@ int sandbox_create(struct sandbox *sandbox, const struct plan *plan, struct cgro
 
 int sandbox_launch(struct sandbox *sandbox, const struct egress *egress, struct error *error)
 {
-    struct statfs disk;
-    sandbox->starts_full = sandbox->plan->request->session &&
-                           fstatfs(sandbox->storage[STORAGE_SCRATCH], &disk) == 0 &&
-                           (disk.f_bfree == 0 || disk.f_ffree == 0);
     if (control_tell(sandbox->control, JAIL_STAGED, error) < 0)
         return -1;
     int listener;
@@ -165,12 +160,9 @@ int sandbox_borrow(const struct sandbox *holder, int mounts[STORAGE_FDS], struct
 
 void sandbox_destroy(struct sandbox *sandbox)
 {
-    if (sandbox->pid) {
-        /* Until it is reaped, the pid cannot be anyone else's. */
+    /* Until it is reaped, the pid cannot be anyone else's. */
+    if (sandbox->pid)
         kill(sandbox->pid, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(sandbox->pid, NULL, 0));
-        sandbox->pid = 0;
-    }
     int *singles[] = {&sandbox->pidfd,         &sandbox->control,     &sandbox->stdin_pipe[0],
                       &sandbox->stdin_pipe[1], &sandbox->stdout_pipe, &sandbox->stderr_pipe,
                       &sandbox->channel};
@@ -180,4 +172,8 @@ void sandbox_destroy(struct sandbox *sandbox)
         close_fd(&sandbox->windows[i]);
     for (size_t i = 0; i < STORAGE_FDS; i++)
         close_fd(&sandbox->storage[i]);
+    /* Last, so that our share of the teardown and PID 1's overlap. */
+    if (sandbox->pid)
+        TEMP_FAILURE_RETRY(waitpid(sandbox->pid, NULL, 0));
+    sandbox->pid = 0;
 }

@@ -30,10 +30,10 @@ static const char *describe_bundle(const struct plan *job)
         if (same(step->target, "/tmp") || same(step->target, "/dev/shm"))
             json_array_append_new(mounts, json_pack("{ss ss ss s[ss]}", "destination", step->target, "source",
                                                     step->target, "type", "bind", "options", "rbind", "rw"));
-    /* The agent's: to stand apart from the job's uid, to map that, to mend its calls, and to listen for the
-     * proxy. */
-    scoped_json rights =
-        json_pack("[ssss]", "CAP_SETUID", "CAP_SYS_PTRACE", "CAP_SETFCAP", "CAP_NET_BIND_SERVICE");
+    /* The agent's: to stand apart from the job's uid, to map that, to close /dev to it, to mend its calls,
+     * and to listen for the proxy. */
+    scoped_json rights = json_pack("[sssss]", "CAP_SETUID", "CAP_CHOWN", "CAP_SYS_PTRACE", "CAP_SETFCAP",
+                                   "CAP_NET_BIND_SERVICE");
     /* The root is read-only already. If runsc were asked to make it so, it would try to clear flags that are
      * locked. */
     scoped_json bundle = json_pack(

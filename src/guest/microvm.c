@@ -33,7 +33,7 @@ struct machine {
     const char *qemu;
     struct kernel kernel;
     unsigned cpus;
-    bool has_kvm;
+    bool has_kvm, kvm_just_failed;
     struct snapshot snapshot;
     int files[IMAGE_FILES];
 };
@@ -214,7 +214,8 @@ static bool load(struct machine *machine)
     bool can_open = stat("/dev/kvm", &device) == 0 &&
                     (machine->job->identity.switched ? (device.st_mode & 06) == 06
                                                      : access("/dev/kvm", R_OK | W_OK) == 0);
-    machine->has_kvm = can_open && !kvm_has_failed(snapshot->folder, host_release());
+    machine->has_kvm =
+        can_open && !machine->kvm_just_failed && !kvm_has_failed(snapshot->folder, host_release());
     snapshot->name =
         keep_format("microvm-%.8s-%" PRIu64 "M-%ucpu-%s", hash_origins(machine, false),
                     snapshot->memory_bytes / MIB, machine->cpus, machine->has_kvm ? "kvm" : "emulated");
@@ -223,15 +224,21 @@ static bool load(struct machine *machine)
 
 static int forgo_kvm(struct machine *machine, struct error *error)
 {
-    const char *release = host_release();
-    scoped_fd record =
-        open_beneath(machine->snapshot.folder, NO_KVM_RECORD, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    machine->kvm_just_failed = true;
     for (size_t i = 0; i < IMAGE_FILES; i++)
         close_fd(&machine->files[i]);
-    if (record < 0 || write_all(record, release, strlen(release)) < 0 ||
-        image_create(machine->snapshot.memory_bytes, machine->files) < 0)
-        return fail_errno(error, "cannot note in the cache that KVM does not work");
+    if (image_create(machine->snapshot.memory_bytes, machine->files) < 0)
+        return fail_errno(error, "cannot make the guest's memory");
     return 0;
+}
+
+/* Only once emulation has worked, which shows that the fault was KVM's. If this fails, KVM is only tried
+ * again. */
+static void remember_kvm_failed(const struct machine *machine)
+{
+    scoped_fd record =
+        open_beneath(machine->snapshot.folder, NO_KVM_RECORD, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    write_all(record, host_release(), strlen(host_release()));
 }
 
 static int make_snapshot(struct machine *machine, struct error *error)
@@ -283,6 +290,8 @@ int microvm_plan(struct plan *outer, const struct plan *job, const char *program
     if ((!load(&machine) && make_snapshot(&machine, error) < 0) ||
         plan_qemu(outer, job, &machine, &(view){0}, error) < 0)
         return -1;
+    if (machine.kvm_just_failed)
+        remember_kvm_failed(&machine);
     add_words(&outer->argv, "-incoming defer");
     PUSH(outer->argv, NULL);
 

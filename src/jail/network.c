@@ -1,7 +1,7 @@
 /* Run by PID 1: a network of one loopback interface.
  *
- * Making a network namespace takes as long as building the whole root, so a helper does it meanwhile on
- * another core. The helper is only a short cut: if it fails, PID 1 does the same itself and reports the
+ * Making a network namespace takes as long as building the whole root, so a helper thread does it meanwhile
+ * on another core. The helper is only a short cut: if it fails, PID 1 does the same itself and reports the
  * cause. */
 #include "jail/steps.h"
 
@@ -13,10 +13,8 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 
-enum { DNS_PORT = 53 };
+enum { DNS_PORT = 53, HELPER_STACK_BYTES = 262144 };
 
 static int create_network(void)
 {
@@ -31,44 +29,49 @@ static int create_network(void)
     return take_fd(&resolver);
 }
 
-static _Noreturn void help(int channel)
+static void *help(void *context)
 {
-    int resolver = create_network();
-    _exit(resolver < 0 || send_with_fds(channel, "", 1, &resolver, 1) < 0);
+    struct network *network = context;
+    network->helper_id = gettid();
+    network->resolver = create_network();
+    network->is_made = true;
+    return NULL;
 }
 
 void network_begin(struct network *network)
 {
     cpu_set_t elsewhere;
-    network->helper = -1;
+    pthread_attr_t attributes;
+    *network = (struct network){.resolver = -1};
     int here = sched_getcpu();
-    if (here < 0 || sched_getaffinity(0, sizeof elsewhere, &elsewhere) < 0 || CPU_COUNT(&elsewhere) < 2 ||
-        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, network->channel) < 0)
+    if (here < 0 || sched_getaffinity(0, sizeof elsewhere, &elsewhere) < 0 || CPU_COUNT(&elsewhere) < 2)
         return;
-    /* Not in our memory, where it would share errno with us. */
-    network->helper = (pid_t)syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL);
-    if (network->helper == 0)
-        help(network->channel[1]);
-    close(network->channel[1]);
     CPU_CLR((size_t)here, &elsewhere);
-    if (network->helper > 0)
-        sched_setaffinity(network->helper, sizeof elsewhere, &elsewhere);
+    network->has_helper = pthread_attr_init(&attributes) == 0 &&
+                          pthread_attr_setstacksize(&attributes, HELPER_STACK_BYTES) == 0 &&
+                          pthread_attr_setaffinity_np(&attributes, sizeof elsewhere, &elsewhere) == 0 &&
+                          pthread_create(&network->helper, &attributes, help, network) == 0;
 }
 
-int network_enter(const struct network *network)
+int network_enter(struct network *network)
 {
-    int resolver = -1;
-    if (network->helper > 0) {
-        char nothing;
-        receive_with_fds(network->channel[0], &nothing, 1, &resolver, 1);
+    cpu_set_t here;
+    if (network->has_helper) {
+        /* If the other cores are busy it is still waiting for one, and ours is about to be free. */
+        CPU_ZERO(&here);
+        CPU_SET((size_t)sched_getcpu(), &here);
+        if (!network->is_made)
+            pthread_setaffinity_np(network->helper, sizeof here, &here);
         /* It still has the caller's uid and every capability, so it must be gone before the job starts. */
-        must(TEMP_FAILURE_RETRY(waitpid(network->helper, NULL, 0)), "wait for the network namespace");
+        must((errno = pthread_join(network->helper, NULL)) ? -1 : 0, "wait for the network namespace");
+        while (tgkill(getpid(), network->helper_id, 0) == 0)
+            sched_yield();
     }
-    if (resolver < 0)
+    if (network->resolver < 0)
         return must(create_network(), "create a network namespace with a loopback interface");
-    scoped_fd made = must(ioctl(resolver, SIOCGSKNS), "open the network namespace");
+    scoped_fd made = must(ioctl(network->resolver, SIOCGSKNS), "open the network namespace");
     must(setns(made, CLONE_NEWNET), "enter the network namespace");
-    return resolver;
+    return network->resolver;
 }
 
 int network_listen_for_proxy(void)

@@ -11,10 +11,11 @@
 
 void privileges_become_job_user(const struct identity *identity)
 {
-    /* Capabilities survive this, because the namespace has no uid 0 to change from. */
+    /* Capabilities survive this, because the namespace has no uid 0 to change from. The calls are raw so that
+     * they leave the network's helper thread alone. */
     if (identity->switched) {
-        must(setresgid(SANDBOX_ID, SANDBOX_ID, SANDBOX_ID), "leave root's group");
-        must(setresuid(SANDBOX_ID, SANDBOX_ID, SANDBOX_ID), "leave root's uid");
+        must(syscall(SYS_setresgid, SANDBOX_ID, SANDBOX_ID, SANDBOX_ID), "leave root's group");
+        must(syscall(SYS_setresuid, SANDBOX_ID, SANDBOX_ID, SANDBOX_ID), "leave root's uid");
     }
 }
 

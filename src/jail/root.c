@@ -37,10 +37,33 @@ static void attach(int tree, int folder, const char *name, const char *shown)
     must_for(mount_attach(tree, folder, name), "mount", shown);
 }
 
-/* Takes `tree`. */
-static void attach_beneath(int tree, int top, const char *path, bool is_folder, bool replaces_link)
+/* Entries come in order, so most have the folder of the one before. A mount is never made over that folder
+ * meanwhile, since a folder comes before what it holds. */
+struct cursor {
+    int top, folder;
+    const char *path;
+    size_t folder_length;
+};
+
+static int open_folder_of(struct cursor *cursor, const char *path)
 {
-    scoped_fd parent = must_for(open_parent_beneath(top, path, 0755), "make the folder for", path);
+    size_t length = (size_t)(path_name(path) - path);
+    if (!length)
+        return cursor->top;
+    if (length != cursor->folder_length || strncmp(path, cursor->path, length) != 0) {
+        close_fd(&cursor->folder);
+        *cursor = (struct cursor){
+            cursor->top, must_for(open_parent_beneath(cursor->top, path, 0755), "make the folder for", path),
+            path, length};
+    }
+    return cursor->folder;
+}
+
+/* Takes `tree`. */
+static void attach_beneath(int tree, struct cursor *cursor, const char *path, bool is_folder,
+                           bool replaces_link)
+{
+    int parent = open_folder_of(cursor, path);
     const char *name = path_name(path);
     /* A work tree may have a link of that name. It is our copy, and the mount would hide it anyway. */
     if (replaces_link && readlinkat(parent, name, &(char){0}, 1) >= 0)
@@ -134,6 +157,7 @@ static int make_tree(const struct plan *plan, const struct root *root, size_t in
 /* What lies within /job has to wait for the work tree. */
 static void apply_steps(const struct jail *jail, const struct root *root, bool within_job)
 {
+    struct cursor cursor = {.top = root->folder, .folder = -1};
     for (size_t i = 0; i < jail->plan->view.count; i++) {
         const struct view_step *step = &jail->plan->view.items[i];
         const char *path = step->target + 1;
@@ -141,16 +165,16 @@ static void apply_steps(const struct jail *jail, const struct root *root, bool w
             continue;
         if (step->kind != STEP_LINK && step->kind != STEP_FILE) {
             int tree = jail->trees[i] >= 0 ? jail->trees[i] : make_tree(jail->plan, root, i);
-            attach_beneath(tree, root->folder, path, step->is_folder, false);
+            attach_beneath(tree, &cursor, path, step->is_folder, false);
             continue;
         }
-        scoped_fd parent =
-            must_for(open_parent_beneath(root->folder, path, 0755), "make the folder for", path);
+        int parent = open_folder_of(&cursor, path);
         if (step->kind == STEP_FILE)
             write_file(parent, path_name(path), step);
         else
             must_for(symlinkat(step->source, parent, path_name(path)), "make the link", step->target);
     }
+    close_fd(&cursor.folder);
 }
 
 void root_fill(const struct jail *jail, const struct root *root)
@@ -173,9 +197,11 @@ static void set_disk_budget(const struct limits *limits, int scratch)
 
 static void attach_inputs(const input_list *inputs, int copies, int job)
 {
+    struct cursor cursor = {.top = job, .folder = -1};
     FOR_EACH (input, *inputs)
-        attach_beneath(clone_tree(copies, input->target, READ_ONLY, input->target), job, input->target,
+        attach_beneath(clone_tree(copies, input->target, READ_ONLY, input->target), &cursor, input->target,
                        input->is_folder, true);
+    close_fd(&cursor.folder);
 }
 
 void root_add_inputs(const struct jail *jail, const struct root *root)

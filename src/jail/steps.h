@@ -3,6 +3,8 @@
 
 #include "jail/jail.h"
 
+#include <pthread.h>
+
 _Noreturn void jail_abort(enum jail_news news, const char *step, const char *subject);
 void jail_tell(const struct jail_report *report, const int *fds, size_t count);
 void jail_await(enum jail_command command);
@@ -35,13 +37,16 @@ void root_hold(const struct jail *jail, const struct root *root);
 void root_lend(const struct root *root);
 
 struct network {
-    pid_t helper;
-    int channel[2];
+    bool has_helper;
+    _Atomic bool is_made;
+    pthread_t helper;
+    pid_t helper_id;
+    int resolver;
 };
 
 void network_begin(struct network *network);
 /* Returns the socket that name look-ups arrive on. */
-int network_enter(const struct network *network);
+int network_enter(struct network *network);
 int network_listen_for_proxy(void);
 void network_bound_buffers(int root);
 

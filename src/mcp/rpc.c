@@ -1,5 +1,6 @@
 #include "mcp/rpc.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,8 +10,33 @@
 
 /* The tools never change while the server runs. */
 enum { CACHE_MS = 3600000 };
+enum { ESCAPE_BYTES = 6 };
 
 static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
+
+/* 1 for the escape of a surrogate pair's first half, 2 for its second, else 0. */
+static int surrogate_half(const char *at)
+{
+    if (strncasecmp(at, "\\ud", 3) != 0 || !at[3] || !strchr("89abcdefABCDEF", at[3]) ||
+        !isxdigit((unsigned char)at[4]) || !isxdigit((unsigned char)at[5]))
+        return 0;
+    return strchr("89abAB", at[3]) ? 1 : 2;
+}
+
+/* JavaScript writes half a pair for an emoji that was cut in two. Refused, its call would never get an
+ * answer. */
+json_t *rpc_parse(struct bytes line, json_error_t *fault)
+{
+    scoped_buffer text = {0};
+    buffer_add(&text, line.data, line.length);
+    for (char *at = text.data; at && (at = strchr(at, '\\')) && at[1]; at += 2)
+        if (surrogate_half(at) == 1 && surrogate_half(at + ESCAPE_BYTES) == 2)
+            at += ESCAPE_BYTES;
+        else if (surrogate_half(at))
+            memcpy(at + 2, (char[]){'F', 'F', 'F', 'D'}, 4);
+    return json_loadb(buffer_text(&text), text.length,
+                      JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, fault);
+}
 
 json_t *rpc_failure(json_t *id, enum rpc_error code, const char *format, ...)
 {

@@ -26,6 +26,7 @@ struct rpc_request {
     json_t *arguments; /* an object, or NULL */
 };
 
+json_t *rpc_parse(struct bytes line, json_error_t *fault);
 /* Returns the reply, if there is one at once. What is left to do is in `request`. */
 json_t *rpc_read(struct rpc_peer *peer, json_t *message, struct rpc_request *request);
 /* Takes `result`. */

@@ -119,6 +119,10 @@ int desk_check_run(struct desk *desk, json_t *arguments, struct ticket *ticket, 
     *ticket = (struct ticket){.service = session ? session->service : desk->services};
     if (find_service(desk, arguments, &ticket->service, error) < 0)
         return -1;
+    /* A profile of the operator's own may have rules that the session's lacks. */
+    if (session && ticket->service != session->service &&
+        !starts_with(ticket->service->profile.source, "built-in "))
+        return fail(error, "the session was opened with another profile; open one with this");
     if (session)
         memcpy(ticket->session, session->id, sizeof ticket->session);
     ticket->output_parent = (session ? session->service : ticket->service)->profile.output.dir.value;
@@ -156,13 +160,22 @@ json_t *desk_open_session(struct desk *desk, json_t *arguments, struct error *er
     return answer;
 }
 
-json_t *desk_close_session(struct desk *desk, json_t *arguments, struct error *error)
+int desk_check_close(struct desk *desk, json_t *arguments, struct ticket *ticket, struct error *error)
 {
     const char *id = "";
     struct client_session *session;
     if (fields_check(arguments, (const char *const[]){"session", NULL}, error) < 0 ||
         field_text(arguments, "session", &id, error) < 0 || !(session = find_session(desk, id, error)))
-        return NULL;
+        return -1;
     session->service = NULL;
-    return session_close(id, error) < 0 ? NULL : answer_with_text("closed", false);
+    *ticket = (struct ticket){0};
+    memcpy(ticket->session, session->id, sizeof ticket->session);
+    return 0;
+}
+
+json_t *desk_close_session(const struct ticket *ticket)
+{
+    struct error error;
+    bool has_failed = session_close(ticket->session, &error) < 0;
+    return answer_with_text(has_failed ? error.text : "closed", has_failed);
 }

@@ -17,7 +17,7 @@ struct desk {
     } sessions[MAX_CLIENT_SESSIONS];
 };
 
-/* A checked call of run_code. */
+/* A checked call of run_code or, with no service, of close_session. */
 struct ticket {
     struct service *service;
     json_t *fields;
@@ -29,6 +29,7 @@ int desk_open(struct desk *desk, const struct options *options, struct error *er
 void desk_close(struct desk *desk);
 
 int desk_check_run(struct desk *desk, json_t *arguments, struct ticket *ticket, struct error *error);
-/* These return the tool's answer, or NULL. */
+int desk_check_close(struct desk *desk, json_t *arguments, struct ticket *ticket, struct error *error);
+/* These return the tool's answer; the first can fail, with NULL. */
 json_t *desk_open_session(struct desk *desk, json_t *arguments, struct error *error);
-json_t *desk_close_session(struct desk *desk, json_t *arguments, struct error *error);
+json_t *desk_close_session(const struct ticket *ticket);

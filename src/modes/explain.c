@@ -91,7 +91,8 @@ int mode_explain(const struct options *options)
     struct cgroup cgroup;
     struct error error;
     const char *code_source;
-    if (options_make_request(options, &request, &code_source, &error) < 0)
+    if (options_make_request(options, &request, &code_source, &error) < 0 ||
+        options_complete_request(options, &request, &error) < 0)
         return say_error(&error);
     if (!options->code && !request.name) {
         request.kind = request.profile.interpreter.value ? JOB_CODE : JOB_COMMAND;

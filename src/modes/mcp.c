@@ -95,11 +95,16 @@ static bool waits_for_session(const struct server *server, const struct call *ca
 
 static void start_calls(struct server *server)
 {
-    for (size_t i = 0; i < server->count && server->running < server->jobs; i++) {
+    for (size_t i = 0; i < server->count; i++) {
         struct call *call = &server->calls[i];
         struct ticket *ticket = &call->ticket;
-        if (call->is_running || waits_for_session(server, call))
+        if (call->is_running || (ticket->service && server->running == server->jobs) ||
+            waits_for_session(server, call))
             continue;
+        if (!ticket->service) {
+            end_call(server, &server->calls[i--], desk_close_session(ticket));
+            continue;
+        }
         if (ticket->output_parent)
             name_folder(&call->folder, ticket->output_parent);
         service_start(ticket->service, &call->worker, ticket->fields, call->folder.data,
@@ -127,7 +132,7 @@ static void cancel_call(struct server *server, struct call *call)
     if (call->is_running)
         worker_cancel(&call->worker);
     else
-        end_call(server, call, NULL);
+        end_call(server, call, call->ticket.service ? NULL : desk_close_session(&call->ticket));
 }
 
 static int queue_call(struct server *server, const struct rpc_request *request, json_t *batch,
@@ -138,7 +143,8 @@ static int queue_call(struct server *server, const struct rpc_request *request, 
         return fail(error,
                     "too many calls are waiting (%d, or 64 MiB of them); try again when some have ended",
                     MAX_WAITING);
-    if (desk_check_run(&server->desk, request->arguments, &call.ticket, error) < 0)
+    if ((same(request->tool, TOOL_RUN) ? desk_check_run : desk_check_close)(&server->desk, request->arguments,
+                                                                            &call.ticket, error) < 0)
         return -1;
     call.id = json_incref(request->id);
     call.batch = json_incref(batch);
@@ -161,8 +167,6 @@ static json_t *take_call(struct server *server, const struct rpc_request *reques
                            "a request with this id has not been answered yet");
     if (same(request->tool, TOOL_OPEN))
         answer = desk_open_session(&server->desk, request->arguments, &error);
-    else if (same(request->tool, TOOL_CLOSE))
-        answer = desk_close_session(&server->desk, request->arguments, &error);
     else if (queue_call(server, request, batch, &error) == 0)
         return NULL;
     return rpc_result(request->id, request->is_stateless,
@@ -183,8 +187,7 @@ static void take_message(struct server *server, json_t *message, json_t *batch)
 static void take_line(struct server *server, struct bytes line)
 {
     json_error_t fault;
-    scoped_json message =
-        json_loadb(line.data, line.length, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
+    scoped_json message = rpc_parse(line, &fault);
     if (!message) {
         reply(server, NULL,
               rpc_failure(NULL, RPC_PARSE_ERROR, "not JSON, at byte %d: %s", fault.position, fault.text));

@@ -12,10 +12,10 @@
 #include <sys/stat.h>
 
 /* Before the signals are taken over, so that Ctrl-C still ends a wait for the code. */
-static int read_code(struct request *request, const char *source, struct error *error)
+static int read_code(struct request *request, const char *source, uint64_t limit, struct error *error)
 {
     static struct buffer code;
-    code.limit = request->profile.limits.input.value;
+    code.limit = limit;
     bool is_stdin = same(source, "-") || same(source, "/dev/stdin");
     scoped_fd opened = is_stdin ? -1 : open(source, O_RDONLY | O_CLOEXEC);
     if ((!is_stdin && opened < 0) || buffer_read(&code, is_stdin ? STDIN_FILENO : opened) < 0)
@@ -47,8 +47,12 @@ static int open_result_file(const char *path, int *fd, struct error *error)
 static int prepare(const struct options *options, struct request *request, struct error *error)
 {
     const char *code_source;
+    /* A step reads its code first, so that a slow writer does not hold up the session. */
     if (options_make_request(options, request, &code_source, error) < 0 ||
-        (code_source && read_code(request, code_source, error) < 0))
+        (code_source && options->session && read_code(request, code_source, GIB, error) < 0) ||
+        options_complete_request(options, request, error) < 0 ||
+        (code_source && !options->session &&
+         read_code(request, code_source, request->profile.limits.input.value, error) < 0))
         return -1;
     request->signal_fd = signals_take_over();
     return request->signal_fd < 0 ? fail_errno(error, "cannot take over signals") : 0;

@@ -49,7 +49,7 @@ static int breach(struct scan *scan, const char *path, const char *why, struct e
 }
 
 /* A pattern with no '/' matches a name in any folder. */
-static bool is_allowed(const struct output_contract *contract, const struct walk_entry *entry)
+bool output_allows(const struct output_contract *contract, const struct walk_entry *entry)
 {
     FOR_EACH (pattern, contract->allow)
         if (fnmatch(pattern->value, strchr(pattern->value, '/') ? entry->path : entry->name, FNM_PATHNAME) ==
@@ -64,7 +64,7 @@ static bool is_allowed(const struct output_contract *contract, const struct walk
 static int add_file(struct scan *scan, const struct walk_entry *entry, uint64_t size, struct error *error)
 {
     const struct output_contract *contract = scan->contract;
-    if (!is_allowed(contract, entry))
+    if (!output_allows(contract, entry))
         return breach(scan, entry->path, "is not an allowed name (output.allow)", error);
     if (size > contract->max_size.value - scan->bytes) {
         const char *why = keep_format("takes the output past %s (output.max_size)",
@@ -89,19 +89,26 @@ static int reopen_to_owner(int folder, const char *name, const struct stat *stat
     return (status->st_mode & needed) == needed ? 0 : fchmodat(folder, name, S_IRWXU, 0);
 }
 
+const char *output_why_left_behind(const struct walk_entry *entry)
+{
+    if (!is_plain_text(entry->name))
+        return "the name has control characters or is not UTF-8";
+    if (entry->name[0] == '.')
+        return "a dotfile";
+    if (entry->type == DT_REG || entry->type == DT_DIR)
+        return NULL;
+    return entry->type == DT_LNK    ? "a link"
+           : entry->type == DT_FIFO ? "a FIFO"
+           : entry->type == DT_SOCK ? "a socket"
+                                    : "a device";
+}
+
 static int visit(const struct walk_entry *entry, void *context, struct error *error)
 {
     struct scan *scan = context;
-    if (!is_plain_text(entry->name))
-        return leave_behind(scan, entry->path, "the name has control characters or is not UTF-8");
-    if (entry->name[0] == '.')
-        return leave_behind(scan, entry->path, "a dotfile");
-    if (entry->type != DT_REG && entry->type != DT_DIR)
-        return leave_behind(scan, entry->path,
-                            entry->type == DT_LNK    ? "a link"
-                            : entry->type == DT_FIFO ? "a FIFO"
-                            : entry->type == DT_SOCK ? "a socket"
-                                                     : "a device");
+    const char *why = output_why_left_behind(entry);
+    if (why)
+        return leave_behind(scan, entry->path, why);
     if (entry->depth > MAX_OUTPUT_DEPTH || strlen(entry->path) > MAX_OUTPUT_PATH)
         return breach(scan, entry->path, "is past the limit of 16 levels, or of 1024 bytes in a path", error);
 

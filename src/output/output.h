@@ -1,6 +1,7 @@
 /* Collects a dead sandbox's /out. */
 #pragma once
 
+#include "base/walk.h"
 #include "plan/plan.h"
 #include "plan/result.h"
 
@@ -11,3 +12,8 @@ enum { MAX_OUTPUT_DEPTH = 16, MAX_OUTPUT_PATH = 1024 };
 int output_open_destination(const struct output_contract *contract, int *folder, struct error *error);
 /* Only when every process of the sandbox is dead. A breach or a failure goes into the result. */
 void output_collect(const struct request *request, int scratch, int destination, struct result *result);
+
+/* For a guest's agent, which copies out only what could matter. */
+bool output_allows(const struct output_contract *contract, const struct walk_entry *entry);
+/* NULL for a file or folder that could be delivered. */
+const char *output_why_left_behind(const struct walk_entry *entry);

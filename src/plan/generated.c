@@ -64,7 +64,7 @@ void generated_files_add(struct plan *plan)
     for (size_t i = 0; i < LENGTH(fixed_files); i++)
         view_add(plan, STEP_FILE, fixed_files[i].path, fixed_files[i].text, "system");
     /* It lists the names of the caller's keys. */
-    if (access("/proc/keys", F_OK) == 0)
+    if (access("/proc/keys", F_OK) == 0 || errno != ENOENT)
         view_add(plan, STEP_COVER, "/proc/keys", "", "system");
     add_cpu_files(plan);
     add_profile_files(plan);

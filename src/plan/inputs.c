@@ -10,17 +10,16 @@
 #include <string.h>
 #include <sys/stat.h>
 
-bool job_folder_is_work_tree(const struct request *request)
+/* A work tree, a session or the inputs may well have a main.py of their own. */
+static const char *generated_job_name(const struct plan *plan)
 {
-    return has_work_tree(request) || (request->session && request->session->has_work_tree);
-}
-
-/* A work tree may well have a main.py of its own. */
-static const char *generated_job_name(const struct request *request)
-{
+    const struct request *request = plan->request;
     const list_setting *suffixes = &request->profile.suffixes;
-    return keep_format("%smain%s", job_folder_is_work_tree(request) ? "sbxrun-" : "",
-                       suffixes->count ? suffixes->items[0].value : "");
+    const char *name = keep_format("main%s", suffixes->count ? suffixes->items[0].value : "");
+    bool is_taken = has_work_tree(request) || request->session;
+    FOR_EACH (input, plan->inputs)
+        is_taken |= path_within(input->target, name);
+    return is_taken ? keep_format("sbxrun-%s", name) : name;
 }
 
 /* The path relative to the folder, or NULL if it is not under it. Both are absolute and tidy. */
@@ -33,6 +32,8 @@ static const char *below(const char *path, const char *folder)
 
 static const char *work_tree_top(const struct request *request)
 {
+    if (!has_work_tree(request))
+        return request->session ? request->session->work_tree : NULL;
     const char *top = path_real(request->workdir ? request->workdir : ".");
     while (request->staged && top && !same(top, "/") && access(path_join(top, ".git"), F_OK) < 0)
         top = path_parent(top);
@@ -40,25 +41,24 @@ static const char *work_tree_top(const struct request *request)
 }
 
 /* A job file that is part of the work tree keeps its place there. */
-static const char *job_file_name(const struct request *request)
+static const char *job_file_name(const struct request *request, const char *top)
 {
-    const char *folder = has_work_tree(request) ? path_real(path_parent(request->name)) : NULL;
-    const char *placed =
-        folder ? below(path_join(folder, path_name(request->name)), work_tree_top(request)) : NULL;
+    const char *folder = top ? path_real(path_parent(request->name)) : NULL;
+    const char *placed = folder ? below(path_join(folder, path_name(request->name)), top) : NULL;
     return placed ? placed : keep_string(path_name(request->name));
 }
 
 static int add_job_file(struct plan *plan, struct error *error)
 {
     const struct request *request = plan->request;
-    struct input job = {.bytes = request->code, .target = generated_job_name(request)};
+    struct input job = {.bytes = request->code, .target = generated_job_name(plan)};
     if (request->kind == JOB_FILE) {
         struct stat status;
         if (stat(request->name, &status) < 0)
             return fail_errno(error, "cannot read the job file %s", request->name);
         if (!S_ISREG(status.st_mode))
             return fail(error, "the job file %s is not a regular file", request->name);
-        job = (struct input){.target = job_file_name(request), .source = request->name};
+        job = (struct input){.target = job_file_name(request, plan->work_tree), .source = request->name};
     }
     plan->job_file = job.target;
     PUSH(plan->inputs, job);
@@ -196,9 +196,9 @@ static int add_earlier_inputs(struct plan *plan, struct error *error)
 int inputs_plan(struct plan *plan, struct error *error)
 {
     const struct request *request = plan->request;
+    plan->work_tree = work_tree_top(request);
+    plan->links_out = !plan->work_tree;
     plan_leave_out_others_data(plan);
-    if ((request->kind == JOB_FILE || request->kind == JOB_CODE) && add_job_file(plan, error) < 0)
-        return -1;
     FOR_EACH (path, request->input_paths)
         if (add_path(plan, *path, error) < 0)
             return -1;
@@ -209,6 +209,8 @@ int inputs_plan(struct plan *plan, struct error *error)
                         file->target);
         PUSH(plan->inputs, *file);
     }
+    if ((request->kind == JOB_FILE || request->kind == JOB_CODE) && add_job_file(plan, error) < 0)
+        return -1;
     if (merge_overlaps(&plan->inputs, error) < 0)
         return -1;
     return request->session ? add_earlier_inputs(plan, error) : 0;

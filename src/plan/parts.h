@@ -4,7 +4,6 @@
 #include "plan/plan.h"
 
 int cpus_choose(struct plan *plan, struct error *error);
-bool job_folder_is_work_tree(const struct request *request);
 int inputs_plan(struct plan *plan, struct error *error);
 int network_plan_make(struct plan *plan, struct error *error);
 int network_check_secrets_unseen(const struct plan *plan, struct error *error);

@@ -134,7 +134,6 @@ int plan_make(struct plan *plan, const struct request *request, bool has_cgroup,
 {
     *plan = (struct plan){.request = request, .limits = &request->profile.limits, .has_cgroup = has_cgroup};
     plan->grace = INTERRUPT_GRACE;
-    plan->links_out = !job_folder_is_work_tree(request);
     plan->starts_later = request->stands_by;
     if (request->session) {
         plan->identity = request->session->identity;

@@ -108,6 +108,7 @@ struct plan {
     input_list earlier_inputs;   /* a session's, less those that `inputs` replace */
     ARRAY(struct stat) left_out; /* the audit log, and the request's `others_data` */
     const char *job_file;        /* relative to /job; NULL for a command */
+    const char *work_tree;       /* the real path that /job is a copy of, or NULL */
     string_list args;
     string_list argv; /* ends with NULL */
     list_setting variables;

@@ -31,8 +31,9 @@ struct session {
     int keeper;
     int scratch, copies; /* detached mounts */
     struct identity identity;
-    bool has_work_tree;
+    const char *work_tree; /* or NULL */
     uint64_t work_tree_bytes;
+    bool is_full;
     input_list inputs; /* of earlier steps */
     uint64_t network_bytes, network_requests;
 };

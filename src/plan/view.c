@@ -81,6 +81,8 @@ int view_add_system_folders(struct plan *plan, struct error *error)
         if (length > 0) {
             view_add(plan, STEP_LINK, system_folders[i], keep_bytes(link, (size_t)length), "system");
         } else if (errno != ENOENT) {
+            if (errno != EINVAL)
+                return fail_errno(error, "cannot examine %s", system_folders[i]);
             if (view_bind(plan, system_folders[i], system_folders[i], "system", error) < 0)
                 return -1;
             plan->view.items[plan->view.count - 1].is_system = true;

@@ -9,6 +9,7 @@
 #include "base/signals.h"
 #include "base/walk.h"
 #include "plan/hide.h"
+#include "profile/values.h"
 #include "run/parts.h"
 
 #include <poll.h>
@@ -84,6 +85,11 @@ static void survey_sources(const struct request *request, char digest[SHA256_HEX
     sha256_start(&survey.hash);
     FOR_EACH (path, request->input_paths)
         survey_path(&survey, *path);
+    const list_setting *read_once[] = {&request->profile.credentials.from_file,
+                                       &request->profile.network.ca_files};
+    for (size_t i = 0; i < LENGTH(read_once); i++)
+        FOR_EACH (file, *read_once[i])
+            survey_path(&survey, origin_path(&file->origin, file->value));
     survey.hidden = &request->profile.hide;
     if (request->workdir)
         survey_path(&survey, request->workdir);
@@ -150,6 +156,11 @@ static bool is_as_good_as_fresh(const struct standby *standby, const struct requ
 {
     char sources[SHA256_HEX + 1];
     survey_sources(request, sources);
+    struct stat now;
+    FOR_EACH (step, standby->run->plan.view)
+        if (step->kind == STEP_BIND &&
+            (stat(step->source, &now) < 0 || now.st_dev != step->device || now.st_ino != step->inode))
+            return false;
     return same(sources, standby->sources) && !signals_pending_cancel() &&
            request->code.length + standby->run->sandbox.staged_bytes <= request->profile.limits.input.value;
 }

@@ -140,7 +140,7 @@ int session_join(const char *id, struct request *request, struct error *error)
 int session_begin_step(const struct sandbox *sandbox, struct error *error)
 {
     const struct session *session = sandbox->plan->request->session;
-    if (records_add_inputs(sandbox, error) < 0)
+    if (records_add_inputs(sandbox, error) < 0 || clear_for_new_inputs(sandbox->plan, error) < 0)
         return -1;
     if (send_call(session->keeper, (struct keeper_call){.kind = CALL_BEGIN}, &sandbox->pidfd) < 0)
         return refuse_unreachable(session->id, error);

@@ -41,5 +41,9 @@ void manifest_unpack(struct session *session, struct unpacker *in);
 
 enum wanted_entry { WANTS_NOTHING, WANTS_FILE, WANTS_FOLDER };
 
+/* Before the disk budget is set: some inodes for mount points, for when the job has used up its own. */
+int reserve_inodes(int scratch);
+/* Once the step's inputs are safely copied: takes away what has their names. */
+int clear_for_new_inputs(const struct plan *plan, struct error *error);
 /* Leaves only open folders on the way to the path, and at it only what is wanted. */
 int clear_way(int top, const char *path, enum wanted_entry wanted);

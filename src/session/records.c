@@ -33,7 +33,7 @@ static int write_manifest(int folder, const struct sandbox *sandbox, const input
     const struct plan *plan = sandbox->plan;
     const struct session *session = plan->request->session;
     scoped_buffer manifest = {0};
-    pack_number(&manifest, session ? session->has_work_tree : has_work_tree(plan->request));
+    pack_text(&manifest, plan->work_tree);
     pack_number(&manifest, session ? session->work_tree_bytes : sandbox->work_tree_bytes);
     pack_number(&manifest, plan->earlier_inputs.count + added->count);
     pack_inputs(&manifest, &plan->earlier_inputs);
@@ -43,7 +43,7 @@ static int write_manifest(int folder, const struct sandbox *sandbox, const input
 
 void manifest_unpack(struct session *session, struct unpacker *in)
 {
-    session->has_work_tree = unpack_number(in);
+    session->work_tree = unpack_optional_text(in);
     session->work_tree_bytes = unpack_number(in);
     for (size_t left = unpack_count(in); left; left--) {
         struct input input = {.target = unpack_text(in)};
@@ -76,11 +76,30 @@ static int keep_inputs(int folder, const struct sandbox *sandbox)
     return write_manifest(folder, sandbox, &plan->inputs);
 }
 
+/* The shipped patterns become the paths that they found, so that no step searches /etc again. */
+static struct profile settle_mounts(const struct plan *plan)
+{
+    struct profile settled = plan->request->profile;
+    settled.optional = (list_setting){0};
+    FOR_EACH (pattern, plan->request->profile.optional) {
+        if (!pattern->origin.built_in)
+            PUSH(settled.optional, *pattern);
+        FOR_EACH (step, plan->view)
+            if (pattern->origin.built_in && step->reason == pattern->origin.place)
+                PUSH(settled.optional,
+                     (struct text_setting){.value = step->source, .origin = pattern->origin});
+    }
+    return settled;
+}
+
 static int write_first_records(int folder, const struct sandbox *holder)
 {
     scoped_buffer profile = {0};
-    profile_pack(&holder->plan->request->profile, &profile);
-    if (mkdirat(folder, INPUTS_KEPT, 0755) < 0 || replace_record(folder, PROFILE_RECORD, &profile) < 0)
+    struct profile settled = settle_mounts(holder->plan);
+    profile_pack(&settled, &profile);
+    free_pointer(&settled.optional.items);
+    if (reserve_inodes(holder->storage[STORAGE_SCRATCH]) < 0 || mkdirat(folder, INPUTS_KEPT, 0755) < 0 ||
+        replace_record(folder, PROFILE_RECORD, &profile) < 0)
         return -1;
     return keep_inputs(folder, holder);
 }

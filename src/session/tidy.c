@@ -8,6 +8,20 @@
 #include "base/remove.h"
 
 #include <string.h>
+#include <sys/statfs.h>
+#include <sys/xattr.h>
+
+enum { RESERVED_INODES = 32 };
+
+/* A default ACL would decide the mode of what is made in the folder. */
+static int reopen_folder(int folder, const char *name, mode_t mode)
+{
+    if ((mode & S_IRWXU) != S_IRWXU && fchmodat(folder, name, 0755, 0) < 0)
+        return -1;
+    scoped_fd opened = open_beneath(folder, name, O_RDONLY | O_DIRECTORY, 0);
+    return fremovexattr(opened, "system.posix_acl_default") == 0 || errno == ENODATA || errno == ENOTSUP ? 1
+                                                                                                         : -1;
+}
 
 /* Returns 1 if what is wanted is there, 0 if nothing is, or -1. */
 static int clear_entry(int folder, const char *name, enum wanted_entry wanted)
@@ -16,7 +30,7 @@ static int clear_entry(int folder, const char *name, enum wanted_entry wanted)
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : -1;
     if (wanted == WANTS_FOLDER && S_ISDIR(status.st_mode))
-        return (status.st_mode & S_IRWXU) == S_IRWXU || fchmodat(folder, name, 0755, 0) == 0 ? 1 : -1;
+        return reopen_folder(folder, name, status.st_mode);
     return wanted == WANTS_FILE && S_ISREG(status.st_mode) ? 1 : remove_entry(folder, name);
 }
 
@@ -63,13 +77,39 @@ static int clear_for_view(int scratch, const view *steps)
 
 int session_tidy(const struct plan *plan, struct error *error)
 {
-    const struct session *session = plan->request->session;
+    struct statfs disk;
+    struct session *session = plan->request->session;
     scoped_fd out = -1;
     if (clear_for_view(session->scratch, &plan->view) < 0 ||
         clear_for_inputs(session->scratch, &plan->earlier_inputs) < 0 ||
-        clear_for_inputs(session->scratch, &plan->inputs) < 0 ||
         (out = open_beneath(session->scratch, SCRATCH_OUT, O_PATH | O_DIRECTORY, 0)) < 0 ||
         empty_folder(out) < 0 || remove_entry(session->copies, INPUTS_NEW) < 0)
         return fail_errno(error, "cannot clear up after the session's last step");
+    session->is_full = fstatfs(session->scratch, &disk) == 0 && (disk.f_bfree == 0 || disk.f_ffree == 0);
+    return 0;
+}
+
+int reserve_inodes(int scratch)
+{
+    for (int i = 0; i < RESERVED_INODES; i++)
+        if (mknodat(scratch, keep_format("reserve%d", i), S_IFREG, 0) < 0)
+            return -1;
+    return 0;
+}
+
+int clear_for_new_inputs(const struct plan *plan, struct error *error)
+{
+    int scratch = plan->request->session->scratch;
+    uint64_t needed = 0;
+    FOR_EACH (input, plan->inputs) {
+        if (clear_way(scratch, path_join(SCRATCH_JOB, input->target), WANTS_NOTHING) < 0)
+            return fail_errno(error, "cannot make way for the input %s", input->target);
+        for (const char *name = input->target; name; name = strchr(name + 1, '/'))
+            needed++;
+    }
+    struct statfs disk;
+    for (int i = 0; needed && i < RESERVED_INODES && fstatfs(scratch, &disk) == 0 && disk.f_ffree < needed;
+         i++)
+        unlinkat(scratch, keep_format("reserve%d", i), 0);
     return 0;
 }

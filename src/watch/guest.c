@@ -36,18 +36,17 @@ static bool take_end(struct guest_news *news, const struct note *note)
 
 static bool take(struct guest_news *news, const struct note *note, struct blocked *blocked)
 {
-    bool is_running = news->is_ready && !news->has_ended;
     switch (note->kind) {
     case NOTE_READY:
         return !news->is_ready && (news->is_ready = true);
     case NOTE_BLOCKED:
-        if (!is_running || note->status >= BLOCKED_OUTPUT || !note->count)
+        if (!news->is_ready || note->status >= BLOCKED_KINDS || !note->count)
             return false;
         blocked_add_many(blocked, (enum blocked_kind)note->status, note->text,
                          MIN(note->count, LARGEST_FIGURE));
         return true;
     case NOTE_ENDED:
-        return is_running && take_end(news, note);
+        return news->is_ready && !news->has_ended && take_end(news, note);
     case NOTE_DONE:
         return news->has_ended && !news->is_done && (news->is_done = true);
     default:

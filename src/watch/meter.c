@@ -46,7 +46,7 @@ void meter_start(struct meter *meter, const struct sandbox *sandbox, struct resu
         .last_sample = clock_now(),
         .throttles = !whole_cores && !has_quota,
         .may_spread = plan->guest.isolation == ISOLATION_GVISOR,
-        .starts_full = sandbox->starts_full,
+        .starts_full = plan->request->session && plan->request->session->is_full,
         .init_is_pinned = true};
     meter->next_sample =
         meter->last_sample + MIN(FIRST_INTERVAL, time_to_fill(meter, 0, plan->limits->memory.value));

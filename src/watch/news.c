@@ -47,9 +47,8 @@ bool hear_guest(struct watch *watch)
         if (is_first && news->exit_status)
             watch->result->exit_status = news->exit_status;
     }
-    if (news->has_ended && watch->phase < KILLED)
-        enter_phase(watch, INTERRUPTED,
-                    news->is_done ? READER_PATIENCE : watch->sandbox->plan->guest.delivery_time);
+    if (note.kind == NOTE_ENDED || note.kind == NOTE_DONE)
+        await_delivery(watch);
     return true;
 }
 

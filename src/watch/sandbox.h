@@ -16,6 +16,5 @@ struct sandbox {
     int stdout_pipe, stderr_pipe; /* stderr_pipe is -1 when the two streams share one */
     int channel;                  /* to a job that starts later */
     uint64_t staged_bytes, work_tree_bytes;
-    bool starts_full;
     bool lost_output; /* /out never came out of the guest whole */
 };

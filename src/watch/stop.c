@@ -29,6 +29,24 @@ void kill_job(struct watch *watch)
     enter_phase(watch, KILLED, INIT_PATIENCE);
 }
 
+/* What is left is to stop, and to hand over the output, which a pause would only delay. */
+static void wind_down(struct watch *watch, nanoseconds duration)
+{
+    if (watch->paused)
+        tell_init(watch, JAIL_RESUME);
+    watch->paused = watch->meter.throttles = watch->meter.wants_pause = false;
+    enter_phase(watch, INTERRUPTED, duration);
+}
+
+void await_delivery(struct watch *watch)
+{
+    bool is_wanted = watch->guest.is_done || watch->result->status != STATUS_CANCELLED;
+    if (!is_wanted)
+        kill_job(watch);
+    else if (watch->phase < KILLED)
+        wind_down(watch, watch->guest.is_done ? READER_PATIENCE : watch->sandbox->plan->guest.delivery_time);
+}
+
 static void interrupt_job(struct watch *watch)
 {
     if (watch->phase != RUNNING)
@@ -42,9 +60,7 @@ static void interrupt_job(struct watch *watch)
         guest_send(watch->sandbox->channel, NOTE_INTERRUPT);
     else
         tell_init(watch, JAIL_INTERRUPT);
-    if (watch->paused)
-        tell_init(watch, JAIL_RESUME);
-    enter_phase(watch, INTERRUPTED, plan->grace);
+    wind_down(watch, plan->grace);
 }
 
 /* The first reason stands. */
@@ -97,6 +113,8 @@ void cancel_job(struct watch *watch, int signal)
     watch->stopped = true;
     if (watch->phase == DEAD)
         abandon_readers(watch);
+    if (watch->guest.has_ended)
+        kill_job(watch);
     interrupt_job(watch);
 }
 
@@ -117,6 +135,8 @@ void on_phase_end(struct watch *watch)
     if (watch->phase == RUNNING) {
         time_out(watch);
     } else if (watch->phase == INTERRUPTED) {
+        if (watch->guest.is_done)
+            abandon_readers(watch);
         kill_job(watch);
     } else if (watch->phase == KILLED) {
         kill_pidfd(watch->sandbox->pidfd);

@@ -39,6 +39,8 @@ static void on_relay(struct watch *watch, struct relay *relay)
     }
     if (watch->phase == DEAD && watch->stopped)
         enter_phase(watch, DEAD, READER_PATIENCE);
+    else if (watch->guest.is_done && watch->stream_allowance)
+        await_delivery(watch);
 }
 
 static void on_input(struct watch *watch)
@@ -185,6 +187,8 @@ static void end_prelude(struct watch *watch)
 {
     capture_restart(&watch->result->out);
     capture_restart(&watch->result->err);
+    watch->result->blocked = (struct blocked){0};
+    watch->attempts.unanswered_count = 0;
     watch->stream_allowance = watch->request->profile.limits.stream.value;
     watch->prelude_cpu_ms = meter_restart(&watch->meter);
     tell_init(watch, JAIL_BEGIN);

@@ -32,6 +32,21 @@ static string_list unpack_words(struct unpacker *in)
     return words;
 }
 
+static void pack_patterns(struct buffer *out, const list_setting *patterns)
+{
+    pack_number(out, patterns->count);
+    FOR_EACH (pattern, *patterns)
+        pack_text(out, pattern->value);
+}
+
+static list_setting unpack_patterns(struct unpacker *in)
+{
+    list_setting patterns = {0};
+    for (size_t left = unpack_count(in); left; left--)
+        PUSH(patterns, (struct text_setting){.value = unpack_text(in)});
+    return patterns;
+}
+
 static void pack_files(struct buffer *out, const struct plan *job)
 {
     pack_number(out, job->view.count);
@@ -67,19 +82,19 @@ static void unpack_files(struct unpacker *in, struct plan *plan)
 void order_pack(const struct plan *job, nanoseconds grace, bool shares_streams, struct buffer *out)
 {
     const struct request *request = job->request;
-    struct profile profile = request->profile;
-    /* With nobody to want the files, only their being there is reported. */
-    if (!profile.output.dir.value && !profile.output.allow.count && !profile.output.require.count &&
-        !request->wants_content)
-        profile.output.max_files.value = 0;
+    const struct output_contract *output = &request->profile.output;
     pack_number(out, 0);
     for (size_t i = 0; i < LENGTH(numbers); i++)
-        pack_number(out, number_in(&profile, i)->value);
+        pack_number(out, number_in(&request->profile, i)->value);
     pack_number(out, (uint64_t)grace);
     pack_number(out, job->links_out);
     pack_number(out, job->network.rules.count);
     pack_number(out, shares_streams);
     pack_number(out, has_work_tree(request));
+    pack_number(out,
+                output->dir.value || output->allow.count || output->require.count || request->wants_content);
+    pack_patterns(out, &output->allow);
+    pack_patterns(out, &output->require);
     pack_words(out, &job->argv);
     pack_words(out, &job->environment);
     pack_files(out, job);
@@ -103,6 +118,9 @@ int order_read(int fd, struct order *order)
     order->has_proxy = unpack_number(&in);
     order->shares_streams = unpack_number(&in);
     order->has_work_tree = unpack_number(&in);
+    order->wants_output = unpack_number(&in);
+    order->request.profile.output.allow = unpack_patterns(&in);
+    order->request.profile.output.require = unpack_patterns(&in);
     plan->argv = unpack_words(&in);
     plan->environment = unpack_words(&in);
     unpack_files(&in, plan);

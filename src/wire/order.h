@@ -13,7 +13,7 @@
 struct order {
     struct request request;
     struct plan plan;
-    bool has_proxy, shares_streams, has_work_tree;
+    bool has_proxy, shares_streams, has_work_tree, wants_output;
 };
 
 /* With its length first, which is all that it needs to be sent. */

@@ -12,7 +12,15 @@ WATCHDOG = ["-t", "60", "-s", "limits.cgroup=off"]
 
 def startup(_):
     ours, theirs, bare = side_by_side(["sbxrun -x /usr/bin/true", f"{BWRAP} /usr/bin/true", "/usr/bin/true"], 100, 10)
-    report("start-up / bubblewrap", ours / theirs, 1, detail=f"{ours:.2f} ms, {theirs:.2f} ms; bare {bare:.2f} ms")
+    report("start-up / bubblewrap", ours / theirs, 0.6, detail=f"{ours:.2f} ms, {theirs:.2f} ms; bare {bare:.2f} ms")
+
+
+def running(_):
+    loop = "python3 -c 'for i in range(30_000_000): pass'"
+    ours, native = side_by_side([f"sbxrun -t 60 -x {loop}", loop], 1, 15)
+    report("a CPU-bound job / native", ours / native, 1.02, detail=f"{ours:.0f} ms, {native:.0f} ms")
+    ours, plain = side_by_side([in_shell("sbxrun -t 60 -s limits.stream=8G -x hog print 2000 | cat"), in_shell("hog print 2000 | cat")], 1, 7)
+    report("speed of relayed output / a plain pipe", plain / ours, 0.5, detail=f"2000 MiB in {ours:.0f} ms, {plain:.0f} ms", at_least=True)
 
 
 def resident(_):
@@ -81,4 +89,4 @@ def logging(_):
     report("added by the audit log", logged - plain, 0.5, " ms", f"{logged:.2f} ms, {plain:.2f} ms")
 
 
-BENCHMARKS = [startup, resident, overshoot, watchdog, collection, logging]
+BENCHMARKS = [startup, running, resident, overshoot, watchdog, collection, logging]

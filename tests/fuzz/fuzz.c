@@ -4,11 +4,15 @@
 #include "base/units.h"
 #include "egress/hello.h"
 #include "egress/http.h"
-#include "modes/batch_request.h"
+#include "mcp/rpc.h"
+#include "modes/desk.h"
 #include "output/formats.h"
 #include "profile/reader.h"
+#include "session/parts.h"
 #include "watch/attempts.h"
+#include "watch/guest.h"
 #include "watch/terminal.h"
+#include "wire/wire.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -114,19 +118,100 @@ static void fuzz_batch(char *text, size_t length)
 {
     static const char *names[] = {"sh"};
     static const struct options options = {.profiles = {names, 1}};
-    static const struct profile profile = {.limits.timeout_ms.value = 5000};
+    static const struct service service = {.options = &options, .profile.limits.timeout_ms.value = 5000};
     struct request request = {0};
-    scoped_json fields = batch_request_parse((struct bytes){text, length}, &error);
-    if (fields &&
-        batch_request_make(&(struct batch_request){&options, &profile, fields, NULL}, &request, &error) == 0)
+    scoped_json order =
+        json_pack("{so}", "fields", batch_request_parse((struct bytes){text, length}, &error));
+    if (order && batch_request_make(&service, order, &request, &error) == 0)
         assert(request.profile.limits.timeout_ms.value >= 1 &&
                request.profile.limits.timeout_ms.value <= 5000);
     FOR_EACH (file, request.inline_files)
         free((void *)file->bytes.data);
-    void *lists[] = {request.args.items, request.input_paths.items, request.inline_files.items,
-                     request.others_data.items};
+    void *lists[] = {request.args.items, request.input_paths.items, request.inline_files.items};
     for (size_t i = 0; i < LENGTH(lists); i++)
         free(lists[i]);
+}
+
+static void fuzz_mcp(char *text, size_t length)
+{
+    struct service service = {0};
+    struct desk desk = {.count = 1,
+                        .services = &service,
+                        .offers = &(struct offer){"sh", NULL},
+                        .sessions = {{"abc", &service}}};
+    scoped_json tools = json_pack("[{ss}]", "name", TOOL_RUN);
+    scoped_json message = rpc_parse((struct bytes){text, length}, NULL);
+    struct rpc_request request;
+    struct ticket ticket = {0};
+    scoped_json reply = message ? rpc_read(&(struct rpc_peer){length % 2, tools}, message, &request) : NULL;
+    assert(!reply || (request.kind == RPC_NOTHING &&
+                      !json_object_get(reply, "result") != !json_object_get(reply, "error")));
+    if (message && request.kind == RPC_CALL && desk_check_run(&desk, request.arguments, &ticket, &error) == 0)
+        assert(json_object_size(ticket.fields) == 1U + !!json_object_get(ticket.fields, "stdin"));
+    json_decref(ticket.fields);
+}
+
+static void fuzz_session(char *text, size_t length)
+{
+    struct session session = {0};
+    struct profile profile;
+    struct unpacker in = {text, length, false};
+    manifest_unpack(&session, &in);
+    FOR_EACH (input, session.inputs)
+        assert(in.failed || (input->target[0] != '/' && !starts_with(input->target, "../")));
+    free(session.inputs.items);
+    profile_unpack(&profile, &(struct unpacker){text, length, false});
+    for (const struct key *key = keys; key < keys + key_count; key++)
+        if (key->type >= KEY_LIST)
+            free(key_values(key, &profile).items);
+}
+
+/* Each note is 40 bytes of fields and 8 of text. */
+static void fuzz_notes(char *text, size_t length)
+{
+    struct guest_news news = {0};
+    struct blocked blocked = {0};
+    size_t size = offsetof(struct note, text) + 8;
+    bool is_heard = true;
+    for (struct note note; is_heard && length >= size; text += size, length -= size) {
+        memcpy(memset(&note, 'x', sizeof note), text, size);
+        is_heard = guest_take_note(&news, &note, &blocked);
+    }
+    assert(news.status != STATUS_CANCELLED && news.status != STATUS_OUTPUT_REJECTED &&
+           news.status <= STATUS_ERROR);
+    assert(!news.is_done || (news.has_ended && news.is_ready));
+    for (size_t i = 0; i < blocked.count; i++)
+        assert(is_plain_text(blocked.attempts[i].detail));
+}
+
+static void ignore_note(void *context, const struct note *note)
+{
+    (void)context;
+    (void)note;
+}
+
+static int open_nothing(void)
+{
+    return open("/dev/null", O_RDWR);
+}
+
+static void fuzz_wire(char *text, size_t length)
+{
+    struct wire wire = {.fd = -1, .hear = ignore_note, .connect = open_nothing};
+    wire_open_lane(&wire, LANE_STDIN, open_nothing(), -1);
+    wire_open_lane(&wire, LANE_STDOUT, -1, open_nothing());
+    wire_receive(&wire, text, length / 2);
+    wire_receive(&wire, text + length / 2, length - length / 2);
+    for (struct lane *lane = wire.lanes; lane < wire.lanes + LANES; lane++) {
+        assert(lane->pending.length <= length && !lane->in_flight &&
+               (!lane->pending.length || lane->sink >= 0));
+        int *fds[] = {&lane->source, &lane->sink, &lane->loan[0], &lane->loan[1]};
+        for (size_t i = 0; lane->is_open && i < LENGTH(fds); i++)
+            close_fd(fds[i]);
+        buffer_free(&lane->pending);
+    }
+    buffer_free(&wire.in);
+    buffer_free(&wire.out);
 }
 
 static const struct {
@@ -136,6 +221,8 @@ static const struct {
     {"request", fuzz_request}, {"response", fuzz_response}, {"host", fuzz_host},
     {"hello", fuzz_hello},     {"profile", fuzz_profile},   {"units", fuzz_units},
     {"streams", fuzz_streams}, {"formats", fuzz_formats},   {"batch", fuzz_batch},
+    {"mcp", fuzz_mcp},         {"session", fuzz_session},   {"notes", fuzz_notes},
+    {"wire", fuzz_wire},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

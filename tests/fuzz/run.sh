@@ -4,6 +4,10 @@ set -euo pipefail
 fuzzer=$1 seconds=$2
 shift 2
 
+numbers() {
+    printf '\\x%02x\\x00\\x00\\x00\\x00\\x00\\x00\\x00' "$@"
+}
+
 declare -A seeds=(
     [request]='POST http://a.test:80/x?y HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\nTransfer-Encoding-: chunked\r\n\r\n'
     [response]='HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n'
@@ -14,6 +18,10 @@ declare -A seeds=(
     [streams]='\x09a\xc3\xa9\x1b[38;5;8mb\x1b]0;\x07'
     [formats]='{"a": [1.5e-3, true, null, "\\u00e9\xc3\xa9"]}'
     [batch]='{"id": 1, "code": "a", "args": ["b"], "stdin": "", "inputs": [], "files": {"a": "YQ=="}, "timeout": "1s"}'
+    [mcp]='{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "run_code", "arguments": {"code": "", "session": "abc", "profile": "sh"}, "_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}}}'
+    [session]="$(numbers 0 5 1 2)a\\0$(numbers 3 0)"
+    [notes]="$(numbers 0 0 0 0 0 0 1 0 1 0 0 0 2 0 0 0 0 0 3 0 0 0 0 0)"
+    [wire]='\x01\0\x03\0\0\0\0\0\x02\0\x03\0\x01\0\0\0a\x04\0\x01\0\0\0\0\0'
 )
 [ $# -gt 0 ] || set -- "${!seeds[@]}"
 
