@@ -99,6 +99,10 @@ WALLS = r"""walls=$(
 """
 
 
+# libc aborts if one of these does, and a traced PID 1 cannot die of that.
+NEVER_FAIL = {"exit", "exit_group", "futex"}
+
+
 def is_held(supervisor, init):
     try:
         return Path(f"/proc/{init}/oom_score_adj").read_text() == "1000\n" and [status_field(pid, "State")[0] for pid in (supervisor, init)] == ["t", "S"]
@@ -130,7 +134,7 @@ class Injector:
         self.run(where)
         made = collections.Counter(re.findall(r"^(\d* *)(\w+)\(", (self.caller.folder / "trace").read_text(), re.M))
         os.unlink(self.caller.folder / "trace")
-        return {name: count for (_, name), count in sorted(made.items(), key=lambda item: item[1]) if name != "exit_group"}
+        return {name: count for (_, name), count in sorted(made.items(), key=lambda item: item[1]) if name not in NEVER_FAIL}
 
 
 def without_own_numbers(walls):
@@ -139,7 +143,7 @@ def without_own_numbers(walls):
 
 def test_no_failed_call_leaves_a_wall_out(caller, survivors):
     injector = Injector(caller)
-    intact = injector.run("supervisor").stdout
+    intact = without_own_numbers(injector.run("supervisor").stdout)
     assert intact.endswith(" end\n") and "nested" not in intact and "Seccomp:\t2" in intact
     own = injector.calls("supervisor")
     places = {"supervisor": own, "all": {name: count for name, count in injector.calls("all").items() if name not in own},
@@ -150,11 +154,11 @@ def test_no_failed_call_leaves_a_wall_out(caller, survivors):
         done = injector.run(where, "-e", f"trace={name}", "-e", f"inject={name}:error=EIO:when={number}")
         (caller.folder / "trace").unlink()
         stopped += not done.stdout
-        if without_own_numbers(done.stdout) != without_own_numbers(intact) and (done.stdout or done.returncode == 0):
-            breaches.append((where, name, number, set(without_own_numbers(done.stdout).splitlines()) ^ set(without_own_numbers(intact).splitlines())))
+        if without_own_numbers(done.stdout) != intact and (done.stdout or done.returncode == 0):
+            breaches.append(f"{where} {name} {number}: {set(without_own_numbers(done.stdout).splitlines()) ^ set(intact.splitlines())}"[:200])
         wait_until(lambda: not survivors(), 10)
     print(f"{len(faults)} faults, of which {stopped} stopped the run")
-    assert not breaches and stopped > 10
+    assert not breaches and stopped > 10, "\n".join(breaches)
 
 
 def test_ten_times_the_usual(caller):

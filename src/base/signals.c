@@ -8,6 +8,8 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 
+enum { CANCEL_CHECK_MS = 50 };
+
 static const int cancelling[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 
 static void interrupt_only(int number)
@@ -57,6 +59,14 @@ int signals_pending_cancel(void)
             if (sigismember(&pending, cancelling[i]))
                 return cancelling[i];
     return 0;
+}
+
+bool readable_unless_cancelled(int fd)
+{
+    while (!becomes_readable(fd, CANCEL_CHECK_MS))
+        if (signals_pending_cancel())
+            return false;
+    return true;
 }
 
 void signals_die_of(int number)

@@ -1,6 +1,7 @@
 /* Signals are read from a descriptor, never handled, so no code runs at a surprising moment. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -12,6 +13,8 @@ void signals_give_back(void);
 int signals_next(int fd);
 /* A cancelling signal that waits to be read, or 0. */
 int signals_pending_cancel(void);
+/* Waits for the descriptor. */
+bool readable_unless_cancelled(int fd);
 /* Dies of the signal, so that a calling shell stops its loop. */
 _Noreturn void signals_die_of(int number);
 /* For a new program: nothing blocked, nothing ignored. */

@@ -2,6 +2,7 @@
 #include "engine/parts.h"
 
 #include "base/fd.h"
+#include "base/signals.h"
 #include "engine/diagnose.h"
 
 #include <string.h>
@@ -9,6 +10,9 @@
 int control_hear(int control, enum jail_news expected, int *fds, size_t count, struct error *error)
 {
     struct jail_report report;
+    /* A mount of the host's can hang. */
+    if (!readable_unless_cancelled(control))
+        return fail(error, "cancelled");
     ssize_t got = receive_with_fds(control, &report, sizeof report, fds, count);
     if (got < 0 && errno == ECONNRESET) /* it left a command of ours unread; its report is next */
         got = receive_with_fds(control, &report, sizeof report, fds, count);

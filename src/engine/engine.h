@@ -14,6 +14,8 @@ int sandbox_launch(struct sandbox *sandbox, const struct egress *egress, struct 
 int sandbox_hold(const struct sandbox *holder, struct error *error);
 /* The mounts for one step. The first is only the store's folder for inputs. */
 int sandbox_borrow(const struct sandbox *holder, int mounts[STORAGE_FDS], struct error *error);
+/* After each borrowing: has the holder get the next ready. */
+int sandbox_restock(const struct sandbox *holder, struct error *error);
 /* The folder into which this run's job file and inputs were copied. */
 int sandbox_open_copies(const struct sandbox *sandbox);
 /* Whether the job's stdout and stderr are one pipe. */

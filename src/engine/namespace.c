@@ -153,8 +153,11 @@ int sandbox_hold(const struct sandbox *holder, struct error *error)
 
 int sandbox_borrow(const struct sandbox *holder, int mounts[STORAGE_FDS], struct error *error)
 {
-    if (control_hear(holder->control, JAIL_HAS_STORAGE, mounts, STORAGE_FDS, error) < 0)
-        return -1;
+    return control_hear(holder->control, JAIL_HAS_STORAGE, mounts, STORAGE_FDS, error);
+}
+
+int sandbox_restock(const struct sandbox *holder, struct error *error)
+{
     return control_tell(holder->control, JAIL_LEND, error);
 }
 

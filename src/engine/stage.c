@@ -66,6 +66,9 @@ static int stage_all(struct sandbox *sandbox, struct error *error)
     if (has_work_tree(sandbox->plan->request) && stage_work_tree(sandbox, &copier, error) < 0)
         return -1;
     sandbox->work_tree_bytes = copier.bytes;
+    sandbox->staged_bytes = copier.bytes;
+    if (!sandbox->plan->inputs.count)
+        return 0;
     scoped_fd copies = copier.top = sandbox_open_copies(sandbox);
     if (copies < 0)
         return fail_errno(error, "cannot open the sandbox's folder for inputs");

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 static const struct {

@@ -11,10 +11,8 @@
  * kernel's per-user allowances. */
 enum { SPARE_IDS = 0x70000000, NOBODY = 65534 };
 
-static bool is_mapped(const char *map_path, unsigned long id)
+static bool is_mapped(char *map, unsigned long id)
 {
-    char map[4096];
-    read_text_at(AT_FDCWD, map_path, map, sizeof map);
     for (char *at = map;;) {
         unsigned long first = strtoul(at, &at, 10);
         (void)strtoul(at, &at, 10);
@@ -37,10 +35,14 @@ int identity_choose(struct identity *identity, struct error *error)
     if (identity->uid != 0 && !is_host_root)
         return 0;
 
+    char uids[4096], gids[4096];
+    if (read_text_at(AT_FDCWD, "/proc/self/uid_map", uids, sizeof uids) < 0 ||
+        read_text_at(AT_FDCWD, "/proc/self/gid_map", gids, sizeof gids) < 0)
+        return fail_errno(
+            error, "cannot read /proc/self/uid_map to choose the job's uid; the kernel needs CONFIG_USER_NS");
     const unsigned candidates[] = {SPARE_IDS + (unsigned)getpid(), NOBODY};
     for (size_t i = 0; identity->uid == 0 && i < LENGTH(candidates); i++)
-        if (is_mapped("/proc/self/uid_map", candidates[i]) &&
-            is_mapped("/proc/self/gid_map", candidates[i])) {
+        if (is_mapped(uids, candidates[i]) && is_mapped(gids, candidates[i])) {
             *identity = (struct identity){candidates[i], candidates[i], true};
             return 0;
         }

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PATIENCE_MS = 5000, CANCEL_CHECK_MS = 20 };
+enum { PATIENCE_MS = 5000 };
 
 static int send_call(int keeper, struct keeper_call call, const int *fd)
 {
@@ -116,9 +116,8 @@ int session_join(const char *id, struct request *request, struct error *error)
     int mounts[STORAGE_FDS], keeper = call_keeper(keeper_name(id), CALL_JOIN);
     if (keeper < 0)
         return refuse_unreachable(id, error);
-    while (!becomes_readable(keeper, CANCEL_CHECK_MS))
-        if (signals_pending_cancel())
-            return fail(error, "cancelled");
+    if (!readable_unless_cancelled(keeper))
+        return fail(error, "cancelled");
     if (hear_keeper(keeper, id, &answer, mounts, error) < 0)
         return -1;
     if (mounts[STORAGE_SCRATCH] < 0)

@@ -57,6 +57,8 @@ static void answer(struct keeper *keeper, int client, const int *mounts)
 static void dismiss(struct keeper *keeper, struct client *client)
 {
     if (client->fd == keeper->borrower) {
+        struct error ignored;
+        keeper->is_over |= sandbox_restock(keeper->holder, &ignored) < 0;
         keeper->borrower = -1;
         keeper->last_used = clock_now();
     }

@@ -41,7 +41,7 @@ static size_t write_some(struct relay *relay, const char *bytes, size_t length)
     if (wrote >= 0)
         return (size_t)wrote;
     /* The job learns that the reader has gone as any command does, from SIGPIPE. */
-    relay->write_error = errno == EPIPE || errno == ECONNRESET ? 0 : errno;
+    relay->failure = errno == EPIPE || errno == ECONNRESET ? 0 : errno;
     relay_abandon_reader(relay);
     close_fd(&relay->from);
     return length;
@@ -71,6 +71,7 @@ bool relay_move(struct relay *relay, uint64_t *allowance, bool job_is_dead)
     if (got < 0 && (errno == EINTR || (errno == EAGAIN && !job_is_dead)))
         return true;
     if (got <= 0) {
+        relay->failure = got < 0 && errno != EAGAIN ? errno : relay->failure;
         close_fd(&relay->from);
         if (relay->to_terminal)
             terminal_filter_end(&relay->filter, &relay->pending);

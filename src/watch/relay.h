@@ -13,7 +13,7 @@ struct relay {
     struct capture *capture;
     struct terminal_filter filter;
     struct buffer pending;
-    int write_error;
+    int failure; /* an errno */
 };
 
 void relay_start(struct relay *relay, int from, int to, struct capture *capture);

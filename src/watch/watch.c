@@ -29,9 +29,9 @@ static void on_relay(struct watch *watch, struct relay *relay)
         stop_job(watch, STATUS_STREAM,
                  keep_format("stopped after printing more than %s (limits.stream)",
                              format_size(watch->meter.limits->stream.value).text));
-    if (relay->write_error && !watch->stopped)
+    if (relay->failure && !watch->stopped)
         stop_job(watch, STATUS_ERROR,
-                 keep_format("cannot write the job's output: %s", strerror(relay->write_error)));
+                 keep_format("cannot write the job's output: %s", strerror(relay->failure)));
     /* A complaint may be of a fork that was refused, and the proof is about to exit. */
     if (relay == &watch->relays[1] && !watch->looked_on_complaint) {
         watch->looked_on_complaint = true;

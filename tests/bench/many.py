@@ -5,7 +5,7 @@ import subprocess
 import threading
 from pathlib import Path
 
-from measure import BWRAP, descriptor_count, in_shell, report, side_by_side, status_kib, timed
+from measure import BWRAP, UNSHARE, descriptor_count, in_shell, report, side_by_side, status_kib, timed
 
 
 def input_args(_):
@@ -55,9 +55,10 @@ def flatness(options):
 
 def throughput(_):
     Path("trivial").write_text('{"code": ""}\n' * 300)
-    ours, theirs = side_by_side([in_shell("sbxrun --batch -j 2 -s run.interpreter=/usr/bin/true < trivial"),
-                                 in_shell(f"seq 300 | xargs -P 2 -n 1 {BWRAP} /usr/bin/true")], 1, 7)
+    ours, theirs, floor = side_by_side([in_shell("sbxrun --batch -j 2 -s run.interpreter=/usr/bin/true < trivial"),
+                                        *(in_shell(f"seq 300 | xargs -P 2 -n 1 {other} /usr/bin/true") for other in (BWRAP, UNSHARE))], 1)
     report("trivial jobs a second, -j 2 / bubblewrap", theirs / ours, 2, detail=f"{300e3 / ours:.0f}, {300e3 / theirs:.0f}", at_least=True)
+    report("bare namespaces, the same", theirs / floor, detail=f"{300e3 / floor:.0f}")
 
 
 def scaling(_):

@@ -10,6 +10,9 @@ from pathlib import Path
 BWRAP = ("bwrap --unshare-all --ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib "
          "--symlink usr/lib64 /lib64 --proc /proc --dev /dev --tmpfs /tmp")
 
+# The same seven namespaces, with no mount, filter or supervisor.
+UNSHARE = "unshare --user --map-root-user --mount --pid --fork --ipc --uts --net --cgroup"
+
 misses = []
 
 

@@ -5,14 +5,15 @@ import subprocess
 import time
 from pathlib import Path
 
-from measure import BWRAP, cpu_seconds, in_shell, report, result_of, side_by_side, status_kib
+from measure import BWRAP, UNSHARE, cpu_seconds, in_shell, report, result_of, side_by_side, status_kib
 
 WATCHDOG = ["-t", "60", "-s", "limits.cgroup=off"]
 
 
 def startup(_):
-    ours, theirs, bare = side_by_side(["sbxrun -x /usr/bin/true", f"{BWRAP} /usr/bin/true", "/usr/bin/true"], 100, 10)
-    report("start-up / bubblewrap", ours / theirs, 0.6, detail=f"{ours:.2f} ms, {theirs:.2f} ms; bare {bare:.2f} ms")
+    ours, theirs, floor = side_by_side([f"{sandbox} /usr/bin/true" for sandbox in ("sbxrun -x", BWRAP, UNSHARE)], 50, 20)
+    report("start-up / bubblewrap", ours / theirs, 0.6, detail=f"{ours:.2f} ms, {theirs:.2f} ms")
+    report("bare namespaces / bubblewrap", floor / theirs, detail=f"{floor:.2f} ms")
 
 
 def running(_):
