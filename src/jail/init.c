@@ -119,7 +119,7 @@ void jail_main(struct jail *jail)
     struct network network;
     leave_caller(jail);
 
-    network_begin(&network);
+    network_begin(&network, !plan->request->has_busy_neighbours);
     set_names();
     jail_await(JAIL_MAPPED);
 

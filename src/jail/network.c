@@ -38,13 +38,14 @@ static void *help(void *context)
     return NULL;
 }
 
-void network_begin(struct network *network)
+void network_begin(struct network *network, bool wants_helper)
 {
     cpu_set_t elsewhere;
     pthread_attr_t attributes;
     *network = (struct network){.resolver = -1};
     int here = sched_getcpu();
-    if (here < 0 || sched_getaffinity(0, sizeof elsewhere, &elsewhere) < 0 || CPU_COUNT(&elsewhere) < 2)
+    if (!wants_helper || here < 0 || sched_getaffinity(0, sizeof elsewhere, &elsewhere) < 0 ||
+        CPU_COUNT(&elsewhere) < 2)
         return;
     CPU_CLR((size_t)here, &elsewhere);
     network->has_helper = pthread_attr_init(&attributes) == 0 &&

@@ -44,7 +44,7 @@ struct network {
     int resolver;
 };
 
-void network_begin(struct network *network);
+void network_begin(struct network *network, bool wants_helper);
 /* Returns the socket that name look-ups arrive on. */
 int network_enter(struct network *network);
 int network_listen_for_proxy(void);

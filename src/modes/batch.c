@@ -56,6 +56,7 @@ static int start_request(struct batch *batch, struct slot *slot, struct bytes li
         return -1;
     if (folder.data)
         json_object_set_new(slot->labels, "output_dir", json_text(folder.data));
+    batch->service.is_busy = batch->running_count > 0;
     service_start(&batch->service, &slot->worker, fields, folder.data, NULL);
     if (slot->worker.reply_pipe < 0)
         slot->result = worker_finish(&slot->worker);

@@ -107,6 +107,7 @@ int batch_request_make(const void *context, json_t *order, struct request *reque
     request->profile = service->profile;
     request->others_data = service->others_data;
     request->wants_content = service->wants_content;
+    request->has_busy_neighbours = service->is_busy;
     if (!order)
         return 0;
     if ((session && join_session(service, session, request, error) < 0) ||

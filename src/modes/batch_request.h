@@ -10,7 +10,7 @@ struct service {
     const struct options *options;
     struct profile profile;
     string_list others_data;
-    bool wants_content;
+    bool wants_content, is_busy;
     struct pool pool;
     bool has_said_preload_failed;
 };

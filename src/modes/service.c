@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/messages.h"
+#include "plan/plan.h"
 #include "run/standby.h"
 
 #include <string.h>
@@ -14,6 +15,7 @@ int service_open(struct service *service, const struct options *options, const c
     if (options_load_profile(options, name, &service->profile, error) < 0 ||
         standby_check(&service->profile, error) < 0)
         return -1;
+    mounts_settle(&service->profile);
     PUSH(service->others_data, "/dev/stdin");
     PUSH(service->others_data, service->profile.output.dir.value);
     /* With these two, each request has files of its own. */

@@ -104,3 +104,19 @@ int view_add_profile_mounts(struct plan *plan, struct error *error)
             return -1;
     return 0;
 }
+
+void mounts_settle(struct profile *profile)
+{
+    list_setting settled = {0};
+    FOR_EACH (pattern, profile->optional) {
+        glob_t found = {0};
+        if (!pattern->origin.built_in)
+            PUSH(settled, *pattern);
+        else if (glob(pattern->value, 0, NULL, &found) == 0)
+            for (size_t i = 0; i < found.gl_pathc; i++)
+                PUSH(settled, (struct text_setting){.value = keep_string(found.gl_pathv[i]),
+                                                    .origin = pattern->origin});
+        globfree(&found);
+    }
+    profile->optional = settled;
+}

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "profile/values.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -90,13 +91,35 @@ static int plan_command(struct plan *plan, struct buffer *search, struct error *
 
 void variable_set(struct plan *plan, const char *name, const char *value, const char *place)
 {
-    struct text_setting setting = {value, name, {.place = place}};
-    FOR_EACH (variable, plan->variables)
-        if (same(variable->label, name)) {
-            *variable = setting;
-            return;
-        }
-    PUSH(plan->variables, setting);
+    PUSH(plan->variables, (struct text_setting){value, name, {.place = place}});
+}
+
+static int compare_labels(const void *a, const void *b)
+{
+    return strcmp(((const struct text_setting *)a)->label, ((const struct text_setting *)b)->label);
+}
+
+static void keep_node(void *node)
+{
+    (void)node;
+}
+
+/* A name keeps its first place, and its last value. */
+static void merge_repeats(list_setting *variables)
+{
+    void *seen = NULL;
+    size_t kept = 0;
+    FOR_EACH (variable, *variables) {
+        struct text_setting *next = &variables->items[kept], **first;
+        *next = *variable;
+        first = tsearch(next, &seen, compare_labels);
+        if (first && *first != next)
+            **first = *next;
+        else
+            kept++;
+    }
+    variables->count = kept;
+    tdestroy(seen, keep_node);
 }
 
 /* The loader's text goes before the variable's own value, and the loader takes it away again. */
@@ -125,6 +148,7 @@ static void plan_environment(struct plan *plan, const char *search)
     }
     if (plan->request->stands_by)
         add_loader(plan, &plan->request->profile.loader);
+    merge_repeats(&plan->variables);
     FOR_EACH (variable, plan->variables)
         PUSH(plan->environment, keep_format("%s=%s", variable->label, variable->value));
     PUSH(plan->environment, NULL);

@@ -132,6 +132,8 @@ static inline bool has_engine(const struct plan *plan)
     return plan->guest.isolation != ISOLATION_NAMESPACE;
 }
 
+/* For a profile that will serve many runs: the shipped patterns become the paths that they find now. */
+void mounts_settle(struct profile *profile);
 int identity_choose(struct identity *identity, struct error *error);
 /* The program of that name on the caller's PATH. */
 int program_find(const char *name, const char **found, struct error *error);

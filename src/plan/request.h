@@ -50,10 +50,11 @@ struct request {
     const char *workdir;
     bool staged;
     bool overwrite;
-    struct session *session; /* or NULL */
-    bool keeps_files;        /* it opens a session */
-    bool stands_by;          /* the interpreter starts now, and the code comes later */
-    string_list others_data; /* paths that hold other runs' data, and are left out of every copy */
+    struct session *session;  /* or NULL */
+    bool keeps_files;         /* it opens a session */
+    bool has_busy_neighbours; /* other runs keep the other cores in use */
+    bool stands_by;           /* the interpreter starts now, and the code comes later */
+    string_list others_data;  /* paths that hold other runs' data, and are left out of every copy */
 
     bool capture;       /* keep the streams for the result, and relay nothing */
     bool wants_result;  /* someone will read the result's fields */

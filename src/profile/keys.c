@@ -204,7 +204,8 @@ static int assign_number(const struct key *key, struct number_setting *field,
 static int add_to_list(const struct key *key, list_setting *list, struct text_setting setting,
                        struct error *error)
 {
-    if (key->type != KEY_LIST)
+    /* Variables can be thousands, so their repeats are left for the plan to take out. */
+    if (key->type == KEY_LABELLED)
         FOR_EACH (variable, *list)
             if (same(variable->label, setting.label)) {
                 *variable = setting;

@@ -5,7 +5,9 @@
 #include "profile/values.h"
 
 #include <ini.h>
+#include <search.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_NAME = 128, MAX_ASSIGNMENTS = 20000 };
@@ -18,6 +20,7 @@ struct reader {
     char *value; /* within `line` */
     struct section section;
     assignment_list *assignments;
+    void *seen; /* a tree of those that may stand once */
     struct error *error;
     bool failed;
 };
@@ -87,15 +90,25 @@ static char *feed_line(char *out, int size, void *context)
     return reader->failed ? NULL : out;
 }
 
-static int refuse_repeat(const struct reader *reader, const struct assignment *new, const char *name)
+static int compare_assignments(const void *a, const void *b)
+{
+    const struct assignment *first = a, *second = b;
+    if (first->key != second->key)
+        return first->key < second->key ? -1 : 1;
+    return first->setting.label ? strcmp(first->setting.label, second->setting.label) : 0;
+}
+
+static int refuse_repeat(struct reader *reader, const struct assignment *new, const char *name)
 {
     if (new->key->type == KEY_LIST)
         return 0;
-    FOR_EACH (old, *reader->assignments)
-        if (old->key == new->key && (!new->setting.label || same(old->setting.label, new->setting.label)))
-            return fail(reader->error, "repeated key '%s', already set at %s; keep one", name,
-                        old->setting.origin.place);
-    return 0;
+    const struct assignment *copy = memcpy(resize(NULL, sizeof *new), new, sizeof *new);
+    const struct assignment *const *found = tsearch(copy, &reader->seen, compare_assignments);
+    if (found && *found == copy)
+        return 0;
+    free((void *)copy);
+    return fail(reader->error, "repeated key '%s', already set at %s; keep one", name,
+                found ? (*found)->setting.origin.place : "?");
 }
 
 static int record(struct reader *reader, const char *name)
@@ -130,6 +143,7 @@ int profile_read(const struct profile_text *text, assignment_list *assignments, 
 {
     struct reader reader = {.text = text, .assignments = assignments, .error = error};
     int bad_line = ini_parse_stream(feed_line, &reader, on_key, &reader);
+    tdestroy(reader.seen, free);
     if (reader.failed)
         return fail_within(error, "%s:%d", text->name, reader.line_number);
     return bad_line ? fail(error, "%s:%d: expected KEY = VALUE or [SECTION]", text->name, bad_line) : 0;

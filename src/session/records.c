@@ -76,28 +76,12 @@ static int keep_inputs(int folder, const struct sandbox *sandbox)
     return write_manifest(folder, sandbox, &plan->inputs);
 }
 
-/* The shipped patterns become the paths that they found, so that no step searches /etc again. */
-static struct profile settle_mounts(const struct plan *plan)
-{
-    struct profile settled = plan->request->profile;
-    settled.optional = (list_setting){0};
-    FOR_EACH (pattern, plan->request->profile.optional) {
-        if (!pattern->origin.built_in)
-            PUSH(settled.optional, *pattern);
-        FOR_EACH (step, plan->view)
-            if (pattern->origin.built_in && step->reason == pattern->origin.place)
-                PUSH(settled.optional,
-                     (struct text_setting){.value = step->source, .origin = pattern->origin});
-    }
-    return settled;
-}
-
 static int write_first_records(int folder, const struct sandbox *holder)
 {
     scoped_buffer profile = {0};
-    struct profile settled = settle_mounts(holder->plan);
+    struct profile settled = holder->plan->request->profile;
+    mounts_settle(&settled);
     profile_pack(&settled, &profile);
-    free_pointer(&settled.optional.items);
     if (reserve_inodes(holder->storage[STORAGE_SCRATCH]) < 0 || mkdirat(folder, INPUTS_KEPT, 0755) < 0 ||
         replace_record(folder, PROFILE_RECORD, &profile) < 0)
         return -1;
