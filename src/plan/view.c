@@ -17,7 +17,7 @@ static const struct view_step fixed_steps[] = {
     {.kind = STEP_DEVICE, .target = "/dev/null", .source = "/dev/null"},
     {.kind = STEP_DEVICE, .target = "/dev/full", .source = "/dev/full"},
     {.kind = STEP_DEVICE, .target = "/dev/urandom", .source = "/dev/urandom"},
-    {.kind = STEP_DEVICE, .target = "/dev/random", .source = "/dev/random"},
+    {.kind = STEP_LINK, .target = "/dev/random", .source = "urandom"},
     {.kind = STEP_DEVICE, .target = "/dev/tty", .source = "/dev/tty"},
     {.kind = STEP_LINK, .target = "/dev/ptmx", .source = "pts/ptmx"},
     {.kind = STEP_LINK, .target = "/dev/fd", .source = "/proc/self/fd"},

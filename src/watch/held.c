@@ -23,11 +23,15 @@ enum {
     SCAN_SHARE = 1000, /* scanning descriptors takes at most one part in this many of a core */
 };
 
+/* Most jobs are over by then. One with enough descriptors to matter is scanned at once. */
+#define FIRST_SCAN_DELAY (50 * MILLISECOND)
+
 typedef ARRAY(uint64_t) inode_list;
 
 void held_start(struct held *held, const struct sandbox *sandbox)
 {
-    *held = (struct held){.sandbox = sandbox, .socket_count_fd = -1};
+    *held = (struct held){
+        .sandbox = sandbox, .socket_count_fd = -1, .next_descriptor_scan = clock_now() + FIRST_SCAN_DELAY};
 }
 
 static int compare_inodes(const void *a, const void *b)
