@@ -7,6 +7,9 @@ sbxrun-isolation - a kernel of the job's own, with gVisor or a microVM
 # SYNOPSIS
 
 ```
+[profile]
+extends = python
+
 [run]
 isolation = gvisor
 ```
@@ -66,7 +69,7 @@ does. An engine has 5m to get that far.
 
 # GVISOR
 
-*runsc* is found on PATH, and started without root for each run, on its default platform. Its own limits do nothing
+*runsc* is found on PATH, and started without root for each run, on its default platform. Only Debian 12's (20221219) is tested. Its own limits do nothing
 without a cgroup, so sbxrun keeps them. *memory* is what the engine has taken since the job started, so it includes gVisor's
 records of the job's pipes, sockets and files. The count of processes is sampled every 5 ms; a briefer burst is capped, but may not get the
 status *processes*.
@@ -74,7 +77,7 @@ status *processes*.
 runsc needs *ptrace*, *mount* and user namespaces, so the filter round it allows those. Its own filter then takes them from the process
 that runs the guest. Within the guest, the job has the usual filter.
 
-FIFOs and sockets exist only within gVisor, so one that is left in */out* is not listed. The job sees two processes of sbxrun's in _/proc_. Debian 12's runsc cannot *stat* a file as *ls*(1) asks it to, so there one of them traces the
+FIFOs and sockets exist only within gVisor, so one that is left in */out* is not listed. The job's _/proc_ is gVisor's, is not read-only, and shows two processes of sbxrun's. runsc's own _/proc_ is writable too. Debian 12's runsc cannot *stat* a file as *ls*(1) asks it to, so there one of them traces the
 job and corrects that call.
 
 # MICROVM
@@ -95,7 +98,8 @@ folder, so an unpacked package will do, and then in _/lib/modules_. Debian's *li
 ## The snapshot
 
 The first run boots the guest, says so on stderr, and saves it before it has seen any job. Every run then starts from a private copy, with
-new randomness and the host's time. All copies share one layout of the kernel's memory.
+new randomness and the host's time. All copies share one layout of the kernel's memory. The guest holds nothing but the job, so it
+boots with the mitigations for side channels off.
 
 Snapshots are in _$XDG_CACHE_HOME/sbxrun_, about 110M for each size of guest and number of cores. One is made again if the kernel,
 QEMU, sbxrun or the host has changed, or a checksum fails. The folder can be deleted at any time.

@@ -65,9 +65,13 @@ Never root
 	a mount's top is closed to other users, its owner is mapped to the job; that needs a file system with idmapped
 	mounts. Otherwise the job reads only what anyone can. (*test_job_is_never_host_root*)
 
+No failure opens a wall
+	Whichever system call of the set-up fails, the job has every wall or does not run. (*test_no_failed_call_leaves_a_wall_out*)
+
 It ends, and leaves nothing
 	The deadline is kept outside. If sbxrun is killed the sandbox dies with it, and if sbxrun is stopped PID 1 ends the
-	job a second late. (*test_deadline_kills_the_whole_tree*, *test_killed_at_any_moment_leaves_nothing*)
+	job a second late. (*test_deadline_kills_the_whole_tree*, *test_killed_at_any_moment_leaves_nothing*,
+	*test_supervisor_killed_at_random_moments*, *test_mixed_runs*)
 
 Its output stays data
 	Only regular files come out, through no link. Their content is parsed by a process that can only read and write two
@@ -155,6 +159,8 @@ A fraction of a core is kept by pausing the job with SIGSTOP. One that keeps wak
 - Side channels: timing, caches, and the host's figures in _/proc_, such as _meminfo_, _loadavg_ and the paths in
   _mountinfo_. Two runs can signal each other through locks on a file that both have mounted.
 - A secret within what is mounted, _/usr_ or an interpreter's installation included, can be read.
+- An ordinary caller's supplementary groups stay with the job, since the kernel does not let them be dropped. They count only
+  for files that are mounted.
 - A socket or FIFO in _/usr_ or an installation, or one made in a mounted folder after the start, can be reached.
 - The job can send anything to an allowed host, or to a name of its choice under a wildcard, and can do all that a
   credential permits. Within a tunnel it can ask a shared front end for another site.
@@ -165,7 +171,7 @@ A fraction of a core is kept by pausing the job with SIGSTOP. One that keeps wak
 # WHAT PROGRAMS NOTICE
 
 Debuggers and LeakSanitizer need *ptrace*, and browsers' own sandboxes need user namespaces; both are refused, as is
-*sched_setaffinity*. *io_uring*, *clone3* and *vmsplice* get ENOSYS. There is one uid and one gid. _/proc/stat_ lists
+*sched_setaffinity*. *io_uring*, *clone3* and *vmsplice* get ENOSYS. Only one uid and one gid are mapped. _/proc/stat_ lists
 the job's cores with no times; _/proc/cpuinfo_ is the host's.
 
 *connect*, *sendto*, *sendmsg*, a shared anonymous *mmap*, *shmget* and *memfd_create* wait some microseconds for the

@@ -157,7 +157,7 @@ others get 100 ms to finish.
 # STREAMS
 
 Output is relayed byte for byte through pipes. When sbxrun's own output is a terminal, colour, tab and carriage
-return pass, and any other control character is shown as *\\x*_NN_. With *2>&1* the two streams keep their order,
+return pass, and any other control character, or change of writing direction, is shown as *\\x*_NN_. With *2>&1* the two streams keep their order,
 unless a result or a log needs them counted apart.
 
 Standard input that the job does not read stays for the caller, if it is a file, pipe or socket. A terminal gives up

@@ -109,6 +109,13 @@ def test_handshake_and_arrays(user):
     assert hello["result"]["protocolVersion"] == "2025-11-25" and [reply.get("id") for reply in replies] == [2, None, 1]
 
 
+def test_error_has_a_null_id_only_on_old_revisions(user):
+    for revision, has_id in ("2025-06-18", True), ("2025-11-25", False):
+        with mcp(user) as server:
+            server.ask({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"protocolVersion": revision}})
+            assert ("id" in server.ask(b"{")) == has_id
+
+
 def test_calls_run_up_to_the_limit_and_cancelling_kills(caller):
     with mcp(caller, "-p", "sh", "-j", "2") as server:
         for id in 1, 2, 3:

@@ -162,3 +162,8 @@ def test_stream_limit_is_exact(caller):
     assert len(output_of(caller.sh("printf %01024d 0", *flags))) == 1024
     result = caller.sh("printf %01000d 0; sleep .1; printf %025d 0 >&2", *flags)
     assert (result["status"], result["exit"], result["stdout_bytes"] + result["stderr_bytes"]) == ("stream", 137, 1024)
+
+
+def test_change_of_writing_direction_is_escaped_in_json(user):
+    done = user.run("--json", "-x", "printf", "a\u202eb")
+    assert '"stdout":"a\\u202Eb"' in done.stdout

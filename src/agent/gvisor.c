@@ -13,19 +13,17 @@
 #include "plan/result.h"
 #include "watch/verdicts.h"
 
-#include <arpa/inet.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/sysinfo.h>
 #include <sys/wait.h>
 
 enum { AGENT_UID = 1, RELAY_UID, OWN_PROCESSES = 2, SAMPLE_MS = 5 };
-
-#define STRAGGLER_GRACE (100 * MILLISECOND)
 
 int gvisor_become_relay(void)
 {
@@ -34,13 +32,8 @@ int gvisor_become_relay(void)
 
 static int offer_proxy(const struct agent *agent)
 {
-    struct sockaddr_in address = {
-        .sin_family = AF_INET, .sin_port = htons(PROXY_PORT), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    scoped_fd listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(listener, SOMAXCONN) < 0)
-        return -1;
-    return send_with_fds(agent->listeners, "", 1, &listener, 1);
+    scoped_fd listener = proxy_port_listen();
+    return listener < 0 ? -1 : send_with_fds(agent->listeners, "", 1, &listener, 1);
 }
 
 /* gVisor's /dev is writable, outside limits.disk, and has devices that no job needs. */
@@ -52,20 +45,16 @@ static int close_devices(void)
     return chown("/dev", AGENT_UID, 0);
 }
 
-static int cap(unsigned resource, rlim_t most)
-{
-    return setrlimit(resource, &(struct rlimit){most, most});
-}
-
 static _Noreturn void become_job(const struct plan *plan, int complaints, bool is_mended)
 {
     const char *map = keep_format("%d 0 1", SANDBOX_ID);
     struct jail_report report = {.news = JAIL_FAILED, .step = "confine the job"};
     /* One process more than the limit, by which we can see that the job went over. */
     if (read_some(complaints, &(char){0}, 1) == 1 &&
-        cap(RLIMIT_NPROC, plan->limits->processes.value + 1) == 0 &&
-        cap(RLIMIT_NOFILE, plan->limits->open_files.value) == 0 && cap(RLIMIT_CORE, 0) == 0 &&
-        setresuid(0, 0, 0) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0 && unshare(CLONE_NEWUSER) == 0 &&
+        resource_cap(RLIMIT_NPROC, plan->limits->processes.value + 1) == 0 &&
+        resource_cap(RLIMIT_NOFILE, plan->limits->open_files.value) == 0 &&
+        resource_cap(RLIMIT_CORE, 0) == 0 && setresuid(0, 0, 0) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0 &&
+        unshare(CLONE_NEWUSER) == 0 &&
         (write_text_at(AT_FDCWD, "/proc/self/setgroups", "deny") == 0 || errno == ENOENT) &&
         write_text_at(AT_FDCWD, "/proc/self/uid_map", map) == 0 &&
         write_text_at(AT_FDCWD, "/proc/self/gid_map", map) == 0 && capabilities_drop() == 0 &&

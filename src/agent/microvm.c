@@ -41,8 +41,7 @@ static int adapt_view(view *steps, struct error *error)
 static int lend(const char *path, int *tree)
 {
     *tree = mount_clone(AT_FDCWD, path);
-    return *tree < 0 ? -1
-                     : mount_restrict(*tree, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, -1);
+    return *tree < 0 ? -1 : mount_restrict(*tree, MOUNT_READ_ONLY, -1);
 }
 
 static int complete_order(struct agent *agent, struct error *error)

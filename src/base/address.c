@@ -82,12 +82,17 @@ static enum address_class look_up(const struct in6_addr *address)
     return ADDRESS_FORBIDDEN;
 }
 
+struct in6_addr address_reached(const struct in6_addr *address)
+{
+    /* On a network with only IPv6, NAT64 is how every IPv4 host is reached. */
+    return is_within(address, "64:ff9b::", 96) ? mapped(address->s6_addr + 12) : *address;
+}
+
 enum address_class address_classify(const struct in6_addr *address)
 {
-    struct in6_addr embedded = mapped(address->s6_addr + 12);
-    /* On a network with only IPv6, NAT64 is how every IPv4 host is reached. */
-    if (is_within(address, "64:ff9b::", 96))
-        return look_up(&embedded) == ADDRESS_PUBLIC ? ADDRESS_PUBLIC : ADDRESS_FORBIDDEN;
+    struct in6_addr reached = address_reached(address);
+    if (memcmp(&reached, address, sizeof reached) != 0)
+        return look_up(&reached) == ADDRESS_PUBLIC ? ADDRESS_PUBLIC : ADDRESS_FORBIDDEN;
     bool is_isatap = (address->s6_addr[8] & ~2) == 0 && memcmp(address->s6_addr + 9, "\0\x5E\xFE", 3) == 0;
     return is_isatap ? ADDRESS_FORBIDDEN : look_up(address);
 }

@@ -36,7 +36,7 @@ void *keep_zeroed(size_t size) __attribute__((returns_nonnull));
 char *keep_bytes(const char *bytes, size_t length) __attribute__((returns_nonnull));
 char *keep_string(const char *text) __attribute__((returns_nonnull));
 char *keep_format(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
-/* Frees all of those, for a loop that holds on to none of them. */
+/* Frees all of those, for the fuzzer. */
 void keep_nothing(void);
 
 bool same(const char *a, const char *b);

@@ -3,6 +3,11 @@
 
 #include <linux/mount.h>
 
+enum {
+    MOUNT_WRITABLE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+    MOUNT_READ_ONLY = MOUNT_WRITABLE | MOUNT_ATTR_RDONLY
+};
+
 /* `options` are pairs of key and value, ended by NULL. */
 int mount_create(const char *type, const char *const *options, unsigned attributes);
 int mount_reconfigure(int mount, const char *const *options);

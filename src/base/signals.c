@@ -51,6 +51,14 @@ int signals_next(int fd)
     return read(fd, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
 }
 
+int signals_next_cancel(int fd)
+{
+    int signal = signals_next(fd);
+    if (signal == SIGTSTP)
+        raise(SIGSTOP);
+    return signal == SIGTSTP ? 0 : signal;
+}
+
 int signals_pending_cancel(void)
 {
     sigset_t pending;

@@ -11,6 +11,8 @@ int signals_take_over(void);
 void signals_give_back(void);
 /* The next signal, or 0. */
 int signals_next(int fd);
+/* The next cancelling signal, or 0. On Ctrl-Z it stops this process. */
+int signals_next_cancel(int fd);
 /* A cancelling signal that waits to be read, or 0. */
 int signals_pending_cancel(void);
 /* Waits for the descriptor. */

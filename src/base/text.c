@@ -60,13 +60,18 @@ bool is_control(uint32_t code_point)
     return code_point < 0x20 || (code_point >= 0x7F && code_point <= 0x9F);
 }
 
+bool is_unsafe_to_show(uint32_t code_point)
+{
+    return is_control(code_point) || (code_point >= 0x2028 && code_point <= 0x202E) ||
+           (code_point >= 0x2066 && code_point <= 0x2069);
+}
+
 /* The length of the character at `text` if it is safe to show, else 0. */
 static size_t plain_character(const char *text)
 {
     uint32_t point;
     int size = utf8_decode(text, strnlen(text, UTF8_MAX_BYTES), &point);
-    bool reorders = (point >= 0x2028 && point <= 0x202E) || (point >= 0x2066 && point <= 0x2069);
-    return size > 0 && !is_control(point) && !reorders ? (size_t)size : 0;
+    return size > 0 && !is_unsafe_to_show(point) ? (size_t)size : 0;
 }
 
 bool is_plain_text(const char *text)

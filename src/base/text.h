@@ -16,7 +16,9 @@ void add_as_utf8(struct buffer *out, const char *bytes, size_t length);
 
 /* C0, DEL and C1. */
 bool is_control(uint32_t code_point);
-/* No invalid byte, control character, line separator or change of writing direction. */
+/* Those, line separators, and changes of writing direction. */
+bool is_unsafe_to_show(uint32_t code_point);
+/* None of those, and no invalid byte. */
 bool is_plain_text(const char *text);
 /* Adds the text, with \xNN for each byte that is_plain_text objects to. */
 void add_escaped(struct buffer *out, const char *text);

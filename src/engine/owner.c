@@ -29,7 +29,7 @@ int owner_drop_groups(const struct identity *identity, struct error *error)
 
 int owner_write_maps(pid_t pid, const struct identity *identity, struct error *error)
 {
-    /* The job inherits this, and cannot undo it because its /proc is read-only. */
+    /* The job inherits this, and cannot undo it: its /proc is read-only, or is a guest's. */
     if (write_text_at(AT_FDCWD, keep_format("/proc/%d/oom_score_adj", pid), "1000") < 0)
         return fail_errno(error, "cannot make the job the first choice when memory runs out");
     if (write_maps(pid, SANDBOX_ID, SANDBOX_ID, identity) < 0)
@@ -68,7 +68,7 @@ static int open_tree_for_job(const struct view_step *step, const struct identity
     scoped_fd id_map = step->is_private ? open_id_map(step, job) : -1;
     if (step->is_private && id_map < 0)
         return -1;
-    return mount_restrict(*tree, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, id_map);
+    return mount_restrict(*tree, MOUNT_READ_ONLY, id_map);
 }
 
 int owner_open_trees(const struct plan *plan, int *trees, struct error *error)

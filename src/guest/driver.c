@@ -6,7 +6,6 @@
 #include "base/fd.h"
 #include "wire/wire.h"
 
-#include <arpa/inet.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -109,16 +108,6 @@ static void start_engine(struct driver *driver)
     signal(SIGPIPE, SIG_IGN);
 }
 
-static int connect_to_proxy(void)
-{
-    struct sockaddr_in address = {
-        .sin_family = AF_INET, .sin_port = htons(PROXY_PORT), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    scoped_fd connection = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    return connection < 0 || connect(connection, (struct sockaddr *)&address, sizeof address) < 0
-               ? -1
-               : take_fd(&connection);
-}
-
 static void hear_guest(void *context, const struct note *note)
 {
     struct driver *driver = context;
@@ -204,7 +193,7 @@ int drive_guest(const struct plan *plan)
     driver = (struct driver){.plan = plan,
                              .complaints = -1,
                              .wire = {.hear = hear_guest,
-                                      .connect = plan->network.rules.count ? connect_to_proxy : NULL,
+                                      .connect = plan->network.rules.count ? proxy_port_connect : NULL,
                                       .context = &driver}};
     int kept[] = {0, 1, 2, CHANNEL_FD, MEMORY_FD, STATE_FD};
     if (close_all_but(kept, plan->guest.files[0] ? LENGTH(kept) : CHANNEL_FD + 1) < 0)

@@ -3,7 +3,6 @@
 #include "guest/parts.h"
 
 #include "base/fd.h"
-#include "base/path.h"
 #include "base/signals.h"
 #include "base/units.h"
 #include "engine/engine.h"
@@ -126,7 +125,7 @@ static int plan_boot(struct plan *outer, const struct machine *machine, const st
     add_words(&outer->argv, "-kernel " KERNEL_PATH " -initrd " JOB_FOLDER "/.initramfs -append");
     /* The guest holds nothing but the job, so it has nothing to keep from it by side channels. */
     PUSH(outer->argv, keep_format("console=ttyS0 loglevel=1 panic=-1 reboot=t mitigations=off "
-                                  "cryptomgr.notests init_on_alloc=0 %s rdinit=/" AGENT_PROGRAM " -- microvm",
+                                  "cryptomgr.notests %s rdinit=/" AGENT_PROGRAM " -- microvm",
                                   machine->has_kvm ? "" : clock_arguments()));
     PUSH(outer->argv, NULL);
     return 0;

@@ -41,6 +41,9 @@ enum window_fd { WINDOW_LISTENER, WINDOW_PROC, WINDOW_RESOLVER, WINDOW_SOCKETS, 
 /* With no cgroup, the most that one socket can hold. */
 enum { SOCKET_BUFFER_BOUND = 512 * 1024 };
 
+/* The tee in `exec > >(tee log)` outlives the script by a moment. */
+#define STRAGGLER_GRACE (100 * MILLISECOND)
+
 struct jail_report {
     enum jail_news news;
     int error_number;
@@ -71,8 +74,11 @@ _Noreturn void jail_hold(struct jail *jail);
 /* Runs in the proxy: confines it to the plan's view, and returns the socket that it is to listen on. */
 int jail_confine_proxy(struct jail *jail);
 
-/* The bounding set too. */
+/* Also for the jail within gVisor. These return -1 with errno set. */
 int capabilities_drop(void);
+int resource_cap(int resource, rlim_t most);
+int proxy_port_listen(void);
+int proxy_port_connect(void);
 
 /* Tells PID 1 which bytes to wipe, because /proc/1/cmdline would show them to the job. */
 void jail_note_command_line(int argc, char **argv);

@@ -18,14 +18,19 @@ enum { STACK_BYTES = 65536, QUEUED_SIGNALS = 1024, MESSAGE_QUEUE_BYTES = 819200 
 
 /* The supervisor keeps the deadline. This is for when someone has stopped the supervisor. */
 #define LAST_RESORT_DELAY SECOND
-#define STRAGGLER_GRACE (100 * MILLISECOND)
+
+int resource_cap(int resource, rlim_t most)
+{
+    struct rlimit limit;
+    if (getrlimit((unsigned)resource, &limit) < 0)
+        return -1;
+    limit.rlim_cur = limit.rlim_max = MIN(most, limit.rlim_max);
+    return setrlimit((unsigned)resource, &limit);
+}
 
 static void cap(int resource, rlim_t most)
 {
-    struct rlimit limit;
-    must(getrlimit((unsigned)resource, &limit), "read a resource limit");
-    limit.rlim_cur = limit.rlim_max = MIN(most, limit.rlim_max);
-    must(setrlimit((unsigned)resource, &limit), "set a resource limit");
+    must(resource_cap(resource, most), "set a resource limit");
 }
 
 static int become_job(void *context)
@@ -35,7 +40,7 @@ static int become_job(void *context)
     /* One for PID 1, and one by which the supervisor can see that the job went over. */
     cap(RLIMIT_NPROC, plan->limits->processes.value + 2);
     cap(RLIMIT_NOFILE, plan->limits->open_files.value);
-    /* Too small for a core file, and the one value that also stops a piped core handler on the host. */
+    /* Too small for a core file, and it stops a piped core handler on the host, unless the job lowers it. */
     cap(RLIMIT_CORE, 1);
     cap(RLIMIT_SIGPENDING, QUEUED_SIGNALS);
     cap(RLIMIT_MSGQUEUE, MESSAGE_QUEUE_BYTES);
@@ -146,7 +151,6 @@ void job_wait(const struct jail *jail, pid_t job)
         }
     report.last_processes = 1 + count_other_processes();
 
-    /* The tee in `exec > >(tee log)` outlives the script by a moment. */
     nanoseconds grace_ends = MIN(clock_now() + STRAGGLER_GRACE, vigil.deadline - STRAGGLER_GRACE);
     while (!vigil.was_told_to_kill && !reap_until(0, NULL) && wait_for_news(&vigil, grace_ends))
         continue;

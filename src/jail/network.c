@@ -75,14 +75,26 @@ int network_enter(struct network *network)
     return network->resolver;
 }
 
-int network_listen_for_proxy(void)
+static int use_proxy_port(bool listens)
 {
     struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons(PROXY_PORT), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    int listener = must(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket for the proxy");
-    must(bind(listener, (struct sockaddr *)&address, sizeof address), "bind the proxy's port");
-    must(listen(listener, SOMAXCONN), "listen on the proxy's port");
-    return listener;
+    scoped_fd fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 ||
+        (listens ? bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0
+                 : connect(fd, (struct sockaddr *)&address, sizeof address) < 0))
+        return -1;
+    return take_fd(&fd);
+}
+
+int proxy_port_listen(void)
+{
+    return use_proxy_port(true);
+}
+
+int proxy_port_connect(void)
+{
+    return use_proxy_port(false);
 }
 
 /* These settings are the network namespace's own. Together they make SOCKET_BUFFER_BOUND. */

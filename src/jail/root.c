@@ -14,11 +14,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-enum {
-    WRITABLE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
-    READ_ONLY = WRITABLE | MOUNT_ATTR_RDONLY,
-    DEVICE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY,
-};
+enum { MOUNT_DEVICE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY };
 
 static int create_file_system(const char *type, const char *const *options, unsigned attributes)
 {
@@ -89,11 +85,11 @@ void root_open_sources(struct jail *jail)
     for (size_t i = 0; i < jail->plan->view.count; i++) {
         const struct view_step *step = &jail->plan->view.items[i];
         if (step->kind == STEP_DEVICE)
-            jail->trees[i] = clone_tree(AT_FDCWD, step->source, DEVICE, step->source);
+            jail->trees[i] = clone_tree(AT_FDCWD, step->source, MOUNT_DEVICE, step->source);
         if (step->kind != STEP_BIND || step->is_lent)
             continue;
         if (jail->trees[i] < 0)
-            jail->trees[i] = clone_tree(AT_FDCWD, step->source, READ_ONLY, step->source);
+            jail->trees[i] = clone_tree(AT_FDCWD, step->source, MOUNT_READ_ONLY, step->source);
         struct stat mounted;
         must_for(fstat(jail->trees[i], &mounted), "examine", step->source);
         errno = ESTALE;
@@ -114,8 +110,8 @@ void root_create(const struct jail *jail, struct root *root)
                                    "mode",      "755",
                                    NULL};
     const struct lent_mounts *lent = &jail->plan->lent;
-    root->store = create_file_system("tmpfs", options, WRITABLE);
-    root->scratch = lent->scratch ? lent->scratch : create_file_system("tmpfs", options, WRITABLE);
+    root->store = create_file_system("tmpfs", options, MOUNT_WRITABLE);
+    root->scratch = lent->scratch ? lent->scratch : create_file_system("tmpfs", options, MOUNT_WRITABLE);
 
     /* Only an attached mount can be cloned. Any folder would do, now that the sources are open. */
     attach(root->store, AT_FDCWD, "/dev", "the store");
@@ -139,17 +135,17 @@ static int make_tree(const struct plan *plan, const struct root *root, size_t in
     case STEP_SCRATCH:
         return must_for(mount_clone(root->scratch, step->source), "bind", step->target);
     case STEP_PROC:
-        return create_file_system("proc", (const char *const[]){NULL}, WRITABLE | MOUNT_ATTR_NOEXEC);
+        return create_file_system("proc", (const char *const[]){NULL}, MOUNT_WRITABLE | MOUNT_ATTR_NOEXEC);
     case STEP_TERMINALS:
         return create_file_system("devpts", (const char *const[]){"ptmxmode", "666", "max", "32", NULL},
-                                  DEVICE);
+                                  MOUNT_DEVICE);
     case STEP_ENGINE_STATE:
         return create_file_system("tmpfs", (const char *const[]){"size", "1m", "nr_inodes", "64", NULL},
-                                  WRITABLE);
+                                  MOUNT_WRITABLE);
     default: {
         const char *name = keep_format("cover%zu", index);
         write_file(root->store, name, step);
-        return clone_tree(root->store, name, READ_ONLY, step->target);
+        return clone_tree(root->store, name, MOUNT_READ_ONLY, step->target);
     }
     }
 }
@@ -199,8 +195,8 @@ static void attach_inputs(const input_list *inputs, int copies, int job)
 {
     struct cursor cursor = {.top = job, .folder = -1};
     FOR_EACH (input, *inputs)
-        attach_beneath(clone_tree(copies, input->target, READ_ONLY, input->target), &cursor, input->target,
-                       input->is_folder, true);
+        attach_beneath(clone_tree(copies, input->target, MOUNT_READ_ONLY, input->target), &cursor,
+                       input->target, input->is_folder, true);
     close_fd(&cursor.folder);
 }
 
@@ -225,12 +221,12 @@ void root_seal_proc(const struct root *root)
 {
     /* All of /proc, which covers sys, sysrq-trigger and the job's own oom_score_adj. */
     scoped_fd proc = must(open_beneath(root->folder, "proc", O_PATH, 0), "open /proc");
-    must(mount_restrict_top(proc, READ_ONLY), "make /proc read-only");
+    must(mount_restrict_top(proc, MOUNT_READ_ONLY), "make /proc read-only");
 }
 
 void root_enter(const struct root *root)
 {
-    must(mount_restrict_top(root->folder, READ_ONLY), "make the root folder read-only");
+    must(mount_restrict_top(root->folder, MOUNT_READ_ONLY), "make the root folder read-only");
     must(fchdir(root->folder), "enter the root folder");
     must(mount_pivot_here(), "change the root");
 }

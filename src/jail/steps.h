@@ -1,4 +1,5 @@
-/* The steps of PID 1. Private to jail/. None returns an error: a step that fails ends the sandbox. */
+/* The steps of a process that confines itself. Private to jail/. None returns an error: a step that fails
+ * ends the sandbox. */
 #pragma once
 
 #include "jail/jail.h"
@@ -27,6 +28,11 @@ struct root {
     int folder;
 };
 
+void leave_caller(const struct jail *jail);
+void move_control(struct jail *jail, int lowest);
+void begin_root(struct jail *jail, struct root *root);
+void forget_caller(const char *name);
+
 void root_open_sources(struct jail *jail);
 void root_create(const struct jail *jail, struct root *root);
 void root_fill(const struct jail *jail, const struct root *root);
@@ -47,7 +53,6 @@ struct network {
 void network_begin(struct network *network, bool wants_helper);
 /* Returns the socket that name look-ups arrive on. */
 int network_enter(struct network *network);
-int network_listen_for_proxy(void);
 void network_bound_buffers(int root);
 
 void privileges_become_job_user(const struct identity *identity);

@@ -85,6 +85,7 @@ static json_t *shake_hands(struct rpc_peer *peer, json_t *id, const json_t *para
     for (size_t i = 0; i < LENGTH(handshake_versions); i++)
         version = is_text(wanted, handshake_versions[i]) ? handshake_versions[i] : version;
     peer->shook_hands = true;
+    peer->wants_null_id = version != handshake_versions[0];
     return rpc_result(id, false,
                       json_pack("{ss s{s{}} so}", "protocolVersion", version, "capabilities", "tools",
                                 "serverInfo", server_info()));

@@ -14,6 +14,7 @@ enum rpc_error {
 
 struct rpc_peer {
     bool shook_hands;
+    bool wants_null_id; /* before 2025-11-25, an error must have an id */
     json_t *tools;
 };
 

@@ -136,7 +136,7 @@ static void show_progress(struct batch *batch, bool is_last)
 
 static void wait_for_events(struct batch *batch, struct pollfd *fds)
 {
-    fds[SIGNALS] = (struct pollfd){batch->signal_fd, POLLIN, 0};
+    fds[SIGNALS] = (struct pollfd){batch->cancel_signal ? -1 : batch->signal_fd, POLLIN, 0};
     fds[INPUT] = has_room(batch) ? lines_wants_input(&batch->lines) : (struct pollfd){.fd = -1};
     fds[OUTPUT] = lines_wants_output(&batch->lines);
     for (size_t i = 0; i < batch->running_count; i++)
@@ -144,11 +144,8 @@ static void wait_for_events(struct batch *batch, struct pollfd *fds)
     if (poll(fds, FIRST_WORKER + batch->running_count, -1) < 0)
         return;
 
-    int signal = fds[SIGNALS].revents ? signals_next(batch->signal_fd) : 0;
-    if (signal == SIGTSTP)
-        raise(SIGSTOP);
-    else if (signal)
-        batch->cancel_signal = signal;
+    if (fds[SIGNALS].revents)
+        batch->cancel_signal = signals_next_cancel(batch->signal_fd);
     if (fds[INPUT].revents)
         lines_read(&batch->lines);
     if (fds[OUTPUT].revents)

@@ -1,7 +1,6 @@
 /* --explain and --list-profiles: they run nothing. */
 #include "modes/modes.h"
 
-#include "base/path.h"
 #include "cli/messages.h"
 #include "guest/guest.h"
 #include "profile/keys.h"

@@ -9,7 +9,6 @@
 #include "modes/lines.h"
 #include "watch/cgroup.h"
 
-#include <signal.h>
 #include <string.h>
 
 enum { MAX_WAITING = 256, MAX_WAITING_BYTES = 64 << 20, MAX_UNSENT_BYTES = 16 << 20, MAX_IN_BATCH = 256 };
@@ -37,6 +36,8 @@ struct server {
 /* Takes the reply, which may be NULL. */
 static void reply(struct server *server, json_t *batch, json_t *message)
 {
+    if (message && server->peer.wants_null_id && !json_object_get(message, "id"))
+        json_object_set_new(message, "id", json_null());
     if (message && batch)
         json_array_append(batch, message);
     else if (message)
@@ -222,7 +223,7 @@ static void take_lines(struct server *server)
 static void wait_for_events(struct server *server, struct pollfd *fds)
 {
     size_t watched = 0;
-    fds[SIGNALS] = (struct pollfd){server->signal_fd, POLLIN, 0};
+    fds[SIGNALS] = (struct pollfd){server->cancel_signal ? -1 : server->signal_fd, POLLIN, 0};
     fds[INPUT] = lines_wants_input(&server->lines);
     fds[INPUT].events = can_take_more(server) ? POLLIN : POLLRDHUP;
     fds[OUTPUT] = lines_wants_output(&server->lines);
@@ -232,11 +233,8 @@ static void wait_for_events(struct server *server, struct pollfd *fds)
     if (poll(fds, FIRST_WORKER + watched, -1) < 0)
         return;
 
-    int signal = fds[SIGNALS].revents ? signals_next(server->signal_fd) : 0;
-    if (signal == SIGTSTP)
-        raise(SIGSTOP);
-    else if (signal)
-        server->cancel_signal = signal;
+    if (fds[SIGNALS].revents)
+        server->cancel_signal = signals_next_cancel(server->signal_fd);
     if (fds[INPUT].revents)
         lines_read(&server->lines);
     for (size_t i = server->count; i-- > 0;)

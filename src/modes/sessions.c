@@ -1,7 +1,6 @@
 /* --open, --close and --list-sessions. A step is an ordinary run. */
 #include "modes/modes.h"
 
-#include "base/fd.h"
 #include "base/units.h"
 #include "cli/messages.h"
 #include "report/json.h"

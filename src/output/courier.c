@@ -5,7 +5,6 @@
 
 #include "base/fd.h"
 #include "base/remove.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "output/checker.h"
 

@@ -1,7 +1,6 @@
 /* Decides what appears in /job: the job file and the inputs. */
 #include "plan/parts.h"
 
-#include "base/buffer.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "plan/hide.h"

@@ -192,16 +192,3 @@ int network_check_secrets_unseen(const struct plan *plan, struct error *error)
     }
     return 0;
 }
-
-int plan_make_for_proxy(struct plan *proxy, const struct plan *job, struct error *error)
-{
-    static const char *const resolver_files[] = {"/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf",
-                                                 "/etc/gai.conf", "/etc/ld.so.cache"};
-    *proxy = (struct plan){.request = job->request, .limits = job->limits, .identity = job->identity};
-    for (size_t i = 0; i < LENGTH(resolver_files); i++)
-        if (access(resolver_files[i], R_OK) == 0 &&
-            view_bind(proxy, resolver_files[i], resolver_files[i], "proxy", error) < 0)
-            return -1;
-    /* For the resolver's modules. */
-    return view_add_system_folders(proxy, error);
-}

@@ -1,5 +1,5 @@
-/* inih decides what is a key, but it cuts lines at 200 bytes, joins indented ones, hides empty sections and
- * knows no quotes. So it is fed one tidied line at a time, and the whole value is taken from our own copy. */
+/* inih cuts lines at 200 bytes, joins indented ones, hides empty sections and knows no quotes. So it only
+ * drives the loop, and is fed each key's name: sections, values and their errors are read here. */
 #include "profile/reader.h"
 
 #include "profile/values.h"

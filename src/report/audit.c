@@ -5,7 +5,6 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "base/walk.h"
 
 #include <stdio.h>

@@ -43,7 +43,7 @@ static int add_dumped(const char *bytes, size_t length, void *out)
         uint32_t point;
         int size = utf8_decode(bytes + at, length - at, &point);
         size_t next = at + (size > 0 ? (size_t)size : 1);
-        if (size > 0 && (is_control(point) || point == 0x2028 || point == 0x2029)) {
+        if (size > 0 && is_unsafe_to_show(point)) {
             buffer_add(out, bytes + done, at - done);
             buffer_format(out, "\\u%04X", point);
             done = next;

@@ -3,7 +3,6 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "base/units.h"
 
 #include <limits.h>
 #include <linux/magic.h>

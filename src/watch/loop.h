@@ -37,7 +37,6 @@ void tell_init(const struct watch *watch, enum jail_command what);
 void enter_phase(struct watch *watch, enum phase phase, nanoseconds duration);
 /* Once a guest has said that its job has ended. */
 void await_delivery(struct watch *watch);
-void kill_job(struct watch *watch);
 void give_verdict(struct watch *watch, enum run_status status, const char *message);
 void stop_job(struct watch *watch, enum run_status status, const char *message);
 void time_out(struct watch *watch);

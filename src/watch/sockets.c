@@ -1,6 +1,5 @@
 #include "watch/sockets.h"
 
-#include "base/fd.h"
 #include "jail/jail.h"
 
 #include <arpa/inet.h>

@@ -20,7 +20,7 @@ void enter_phase(struct watch *watch, enum phase phase, nanoseconds duration)
     watch->phase_ends = duration == NEVER ? NEVER : clock_now() + duration;
 }
 
-void kill_job(struct watch *watch)
+static void kill_job(struct watch *watch)
 {
     if (watch->phase >= KILLED)
         return;

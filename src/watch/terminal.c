@@ -46,7 +46,7 @@ static int passing_length(const char *bytes, size_t length)
     int size = utf8_decode(bytes, length, &point);
     if (size == UTF8_INCOMPLETE)
         return NEEDS_MORE;
-    return is_control(point) && point != '\n' && point != '\t' && point != '\r' ? 0 : size;
+    return is_unsafe_to_show(point) && point != '\n' && point != '\t' && point != '\r' ? 0 : size;
 }
 
 static void drain(struct terminal_filter *filter, bool at_end, struct buffer *out)

@@ -143,7 +143,9 @@ static void fuzz_mcp(char *text, size_t length)
     scoped_json message = rpc_parse((struct bytes){text, length}, NULL);
     struct rpc_request request;
     struct ticket ticket = {0};
-    scoped_json reply = message ? rpc_read(&(struct rpc_peer){length % 2, tools}, message, &request) : NULL;
+    scoped_json reply =
+        message ? rpc_read(&(struct rpc_peer){.shook_hands = length % 2, .tools = tools}, message, &request)
+                : NULL;
     assert(!reply || (request.kind == RPC_NOTHING &&
                       !json_object_get(reply, "result") != !json_object_get(reply, "error")));
     if (message && request.kind == RPC_CALL && desk_check_run(&desk, request.arguments, &ticket, &error) == 0)

@@ -112,11 +112,21 @@ static void start_of_a_secret_is_held_back(void **state)
     assert_string_equal(text, "x********xabcab");
 }
 
+static void nat64_address_stands_for_its_ipv4_one(void **state)
+{
+    struct in6_addr translated, plain;
+    (void)state;
+    assert_true(address_parse("64:ff9b::1.0.0.1", &translated) && address_parse("1.0.0.1", &plain));
+    translated = address_reached(&translated);
+    assert_memory_equal(&translated, &plain, sizeof plain);
+}
+
 int test_network(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_range_ends_where_it_should),
         cmocka_unit_test(no_ipv6_spelling_opens_an_ipv4_address),
+        cmocka_unit_test(nat64_address_stands_for_its_ipv4_one),
         cmocka_unit_test(hosts_have_one_spelling),
         cmocka_unit_test(hello_is_read_across_records),
         cmocka_unit_test(start_of_a_secret_is_held_back),
