@@ -45,11 +45,13 @@ def sleepers(server):
 @pytest.mark.parametrize("revision", ["auto", "2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"])
 def test_official_client(binary, tmp_path, revision):
     configured = json.loads(code_blocks(manual_page("sbxrun-agents"))[1])["mcpServers"]["sbxrun"]["args"]
-    calls = [("run_code", {"code": f"print(input()); open('/out/a.png', 'wb').write({PNG}); open('/out/b.csv', 'w').write('x,y')", "stdin": "é"}),
+    calls = [("run_code",
+              {"code": f"print(input()); open('/out/a.png', 'wb').write({PNG}); open('/out/b.csv', 'w').write('x,y')", "stdin": "é"}),
              ("run_code", {"code": "1 / 0"}), ("open_session", {}), ("run_code", {"code": "open('a', 'w').write('kept')", "session": True}),
              ("run_code", {"code": "console.log(require('fs').readFileSync('a', 'utf8'))", "profile": "node", "session": True}),
              ("close_session", {"session": True}), ("run_code", {"code": "", "session": True})]
-    done = subprocess.run([shutil.which("node"), REPO / "tests/tools/mcp_client.mjs", REPO / "build/mcp", revision, binary, *configured, "-t", "30"],
+    done = subprocess.run([shutil.which("node"), REPO / "tests/tools/mcp_client.mjs", REPO / "build/mcp", revision, binary, *configured,
+                           "-t", "30"],
                           input=json.dumps(calls), text=True, capture_output=True, cwd=tmp_path, env={"PATH": "/usr/bin:/bin"}, timeout=100)
     assert done.returncode == 0, done.stderr
     seen = json.loads(done.stdout)
@@ -57,8 +59,10 @@ def test_official_client(binary, tmp_path, revision):
     assert seen["revision"] == revision.replace("auto", "2026-07-28")
     assert [tool["name"] for tool in seen["tools"]] == ["run_code", "open_session", "close_session"]
     assert [answer["isError"] for answer in seen["answers"]] == [False, True, False, False, False, False, True]
-    assert files["content"][1:] == [{"type": "image", "mimeType": "image/png", "data": base64.b64encode(PNG).decode()}, {"type": "text", "text": "b.csv:\nx,y"}]
-    assert files["structuredContent"]["stdout"] == "é\n" and set(files["structuredContent"]["files"][0]) == {"path", "size", "type", "sha256"}
+    assert files["content"][1:] == [{"type": "image", "mimeType": "image/png", "data": base64.b64encode(PNG).decode()},
+                                    {"type": "text", "text": "b.csv:\nx,y"}]
+    assert files["structuredContent"]["stdout"] == "é\n"
+    assert set(files["structuredContent"]["files"][0]) == {"path", "size", "type", "sha256"}
     assert "ZeroDivisionError" in failed["content"][0]["text"] and step["structuredContent"]["stdout"] == "kept\n"
     assert "no session" in late["content"][0]["text"]
 
@@ -70,11 +74,14 @@ def test_description_tells_the_model_what_it_has(user):
         tool = server.ask(request(1, "tools/list"))["result"]["tools"][0]
     general, python, web = tool["description"].split("\n")
     assert "/out" in general and "data.csv" in general and tool["inputSchema"]["properties"]["profile"]["enum"] == ["python", "web"]
-    assert all(word in python for word in ["Python 3", "30s", "256M", "No network"]) and all(word in web for word in [".js", "1G", "a.test:443", "*.png"])
+    assert all(word in python for word in ["Python 3", "30s", "256M", "No network"])
+    assert all(word in web for word in [".js", "1G", "a.test:443", "*.png"])
 
 
-@pytest.mark.parametrize("arguments", [{"file": "/etc/hostname"}, {"inputs": ["/etc"]}, {"timeout": 99}, {"set": "limits.memory=9G"}, {"args": []},
-                                       {"profile": "ci"}, {"profile": "./wide.ini"}, {"profile": "python\0"}, {"code": 1}, {"code": None}, {"session": "OTHER"}])
+@pytest.mark.parametrize("arguments",
+                         [{"file": "/etc/hostname"}, {"inputs": ["/etc"]}, {"timeout": 99}, {"set": "limits.memory=9G"}, {"args": []},
+                          {"profile": "ci"}, {"profile": "./wide.ini"}, {"profile": "python\0"}, {"code": 1}, {"code": None},
+                          {"session": "OTHER"}])
 def test_client_cannot_widen_anything(user, arguments):
     user.write("wide.ini", "[profile]\nextends = python\n")
     other = user.run("--open", "-p", "python").stdout.strip()
@@ -86,8 +93,10 @@ def test_client_cannot_widen_anything(user, arguments):
 
 @pytest.mark.parametrize("message, code", [
     (b"{", -32700), (b"\xff", -32700), (b"[" * 100000, -32700), (b'{"a": 1, "a": 2}', -32700), (b"[]", -32600), (b"1", -32600),
-    (b" " * (17 << 20) + b"1", -32600), ({"id": 1, "method": "tools/list"}, -32600), ({**call(1), "id": None}, -32600), ({**call(1), "id": 1.5}, -32600),
-    ({**call(1), "params": []}, -32602), (request(1, "tools/list", _meta={}), -32602), (request(1, "prompts/list"), -32601), (request(1, "ping"), -32601),
+    (b" " * (17 << 20) + b"1", -32600), ({"id": 1, "method": "tools/list"}, -32600), ({**call(1), "id": None}, -32600),
+    ({**call(1), "id": 1.5}, -32600),
+    ({**call(1), "params": []}, -32602), (request(1, "tools/list", _meta={}), -32602), (request(1, "prompts/list"), -32601),
+    (request(1, "ping"), -32601),
     (request(1, "tools/list", _meta={**META, "io.modelcontextprotocol/clientCapabilities": None}), -32602), (call(1, "other"), -32602),
     (request(1, "tools/call", name="run_code", arguments=[]), -32602),
     (request(1, "tools/list", _meta={**META, "io.modelcontextprotocol/protocolVersion": "1999-01-01"}), -32022),
@@ -172,20 +181,24 @@ def test_session_is_no_way_round_a_profile(user):
 def test_input_named_main_and_half_an_emoji(user):
     user.write("main.py", "value = 1")
     with mcp(user, "-i", "main.py") as server:
-        assert text_of(server.ask(call(1, code="import main; print(main.value, '\ud83d \U0001F600 \ude00', r'\\ud83d')"))).endswith("1 \ufffd \U0001F600 \ufffd \\ud83d\n")
+        reply = server.ask(call(1, code="import main; print(main.value, '\ud83d \U0001F600 \ude00', r'\\ud83d')"))
+    assert text_of(reply).endswith("1 \ufffd \U0001F600 \ufffd \\ud83d\n")
 
 
 def test_output_folder_and_large_files(caller):
     with mcp(caller, "-p", "sh", "-o", "results", "-C", ".", "--log", "log") as server:
-        made = server.ask(call(1, code="seq 99999 > /out/big.txt; echo '<b>' > /out/fake.png; ln -s /etc/passwd /out/link.txt; seq 9 > /out/a"))["result"]
+        code = "seq 99999 > /out/big.txt; echo '<b>' > /out/fake.png; ln -s /etc/passwd /out/link.txt; seq 9 > /out/a"
+        made = server.ask(call(1, code=code))["result"]
         later = server.ask(call(2, code="ls"))["result"]["structuredContent"]
-    assert "big.txt (text, 588888 bytes, not shown)" in made["content"][0]["text"] and "image" not in [block["type"] for block in made["content"]]
+    assert "big.txt (text, 588888 bytes, not shown)" in made["content"][0]["text"]
+    assert "image" not in [block["type"] for block in made["content"]]
     assert set(tree(caller.folder / made["structuredContent"]["output_dir"])) == {"a", "big.txt", "fake.png"}
     assert later["stdout"] == "sbxrun-main.sh\n" and "output_dir" not in later and len(list((caller.folder / "results").iterdir())) == 1
     assert r"8\n9" not in next((caller.folder / "log").iterdir()).read_text()
 
 
-@pytest.mark.parametrize("flags, cause", [(["-p", "base"], "run.interpreter"), (["-i", "absent"], "absent"), (["-p", "sh", "-p", "sh"], "two profiles")])
+@pytest.mark.parametrize("flags, cause",
+                         [(["-p", "base"], "run.interpreter"), (["-i", "absent"], "absent"), (["-p", "sh", "-p", "sh"], "two profiles")])
 def test_operators_mistake_stops_the_server_at_once(user, flags, cause):
     done = user.run("--mcp", *flags)
     assert (done.returncode, done.stdout) == (125, "") and cause in done.stderr

@@ -84,18 +84,23 @@ def test_view_and_identity(on, caller, name):
     rung.write("data/b", "input", mode=0o600)
     rung.write("models/c", "mounted")
     result = rung.dash(f"""id -un; hostname; pwd; nproc; echo "[$CANARY]" $A; echo $(ls /proc/self/fd); cat a data/b /tmp/m/c /ref/c; echo
-        grep CapEff /proc/self/status; cat {secret} /etc/shadow; grep -as CANARY /proc/*/environ; true < /proc/1/mem && echo read; ls /sys/sbxrun; unshare -U echo nested; kill -9 1; kill -9 -1
-        for f in /new /dev/new /usr/new /etc/passwd data/b /ref/c /tmp/m/c a /tmp/new /dev/shm/new ~/new; do echo x > $f && echo $f; done""",
-                       "-e", "A=1", "-C", "tree", "-i", "data", "-s", "mounts.read_only=models -> /ref", "-s", "mounts.read_only=models -> /tmp/m",
+        grep CapEff /proc/self/status; cat {secret} /etc/shadow; grep -as CANARY /proc/*/environ; true < /proc/1/mem && echo read
+        ls /sys/sbxrun; unshare -U echo nested; kill -9 1; kill -9 -1
+        for f in /new /dev/new /usr/new /etc/passwd data/b /ref/c /tmp/m/c a /tmp/new /dev/shm/new ~/new
+        do echo x > $f && echo $f; done""",
+                       "-e", "A=1", "-C", "tree", "-i", "data", "-s", "mounts.read_only=models -> /ref", "-s",
+                       "mounts.read_only=models -> /tmp/m",
                        env={"CANARY": "leaked"})
-    assert result["stdout"].splitlines() == ["sandbox", "sandbox", "/job", "1", "[] 1", "0 1 2 3", "treeinputmountedmounted", "CapEff:\t0000000000000000",
+    assert result["stdout"].splitlines() == ["sandbox", "sandbox", "/job", "1", "[] 1", "0 1 2 3", "treeinputmountedmounted",
+                                             "CapEff:\t0000000000000000",
                                              "a", "/tmp/new", "/dev/shm/new", "/home/sandbox/new"], result
     assert (result["status"], result["isolation"], tree(rung.folder / "tree")) == ("ok", name, {"a": b"tree"})
     assert (result["accelerator"] in ("kvm", "emulation")) == (name == "microvm")
 
 
 def test_ordinary_commands(rung):
-    script = "echo > a; ls -l a | cut -c 1-10; stat -c %s a; find . -name a; sleep 9 & kill -STOP $!; kill -CONT $!; kill $!; wait $!; echo $?"
+    script = """echo > a; ls -l a | cut -c 1-10; stat -c %s a; find . -name a
+        sleep 9 & kill -STOP $!; kill -CONT $!; kill $!; wait $!; echo $?"""
     assert rung.dash(script)["stdout"].split() == ["-rw-r--r--", "1", "./a", "143"]
 
 
@@ -115,9 +120,12 @@ def test_proxy_and_credentials(rung, tmp_path):
     make_certificates(tmp_path)
     rung.write("ca.pem", (tmp_path / "ca.pem").read_text())
     with WebServer(tmp_path, tmp_path) as secure, WebServer(tmp_path) as plain:
-        rung.write("p.ini", f"[network]\nca_file = ca.pem\n[credential api]\nhost = {secure.host}\nheader = Authorization\nfrom_env = TOKEN\n")
-        result = rung.dash(f"curl -s {secure.url}/protected; curl -s {plain.url}/zeros/3000000 | wc -c; curl -s '{plain.url}/hello/[1-70]' | wc -c;"
-                           "curl -sf http://denied.test/; env | grep -c s3cret", "-p", "p.ini", *secure.rule, *plain.rule, env={"TOKEN": secure.token})
+        rung.write("p.ini",
+                   f"[network]\nca_file = ca.pem\n[credential api]\nhost = {secure.host}\nheader = Authorization\nfrom_env = TOKEN\n")
+        result = rung.dash(f"curl -s {secure.url}/protected; curl -s {plain.url}/zeros/3000000 | wc -c;"
+                           f"curl -s '{plain.url}/hello/[1-70]' | wc -c;"
+                           "curl -sf http://denied.test/; env | grep -c s3cret", "-p", "p.ini", *secure.rule, *plain.rule,
+                           env={"TOKEN": secure.token})
     assert result["stdout"] == "welcome3000000\n350\n0\n" and blocked(result, "network")[0].startswith("denied.test")
 
 
@@ -131,7 +139,8 @@ def test_verdict(rung, command, verdict):
 
 def test_deadline(rung):
     result = rung.dash("trap '' INT; printf before; echo kept > /out/a; while :; do :; done", "-t", "3", "-o", "results")
-    assert (result["status"], result["exit"], result["stdout"], tree(rung.folder / "results")) == ("timeout", 124, "before", {"a": b"kept\n"})
+    assert (result["status"], result["exit"], result["stdout"]) == ("timeout", 124, "before")
+    assert tree(rung.folder / "results") == {"a": b"kept\n"}
     assert result["usage"]["wall_ms"] >= 3000 and result["usage"]["cpu_ms"] > 100
 
 
@@ -173,19 +182,23 @@ def test_streams(rung):
     done = rung.run("-q", "-t", "60", "-x", "sh", "-c", "cat; echo error > /dev/stderr", input=data)
     assert (done.stdout == data, done.stderr) == (True, b"error\n")
     run = f"sbxrun -q -t 60 -s run.isolation={rung.rung} -x"
-    done = rung.shell(f"seq 3 | {{ {run} sh -c 'read a; echo $a >&2; echo b; echo c >&2' 2>&1; cat; }}; {run} yes | head -n 1; echo ${{PIPESTATUS[0]}}")
+    done = rung.shell(f"seq 3 | {{ {run} sh -c 'read a; echo $a >&2; echo b; echo c >&2' 2>&1; cat; }};"
+                      f"{run} yes | head -n 1; echo ${{PIPESTATUS[0]}}")
     assert done.stdout.split() == ["1", "b", "c", "2", "3", "y", "141"]
 
 
 def test_output_contract(rung):
     made = "cd /out; mkdir -p a/b; seq 9 > a/b/c.txt; ln -s /etc/passwd link; echo > .dot; mkfifo pipe; chmod 4777 a/b/c.txt; chmod 0 a"
     result = rung.dash(made, "-o", "good")
-    assert [file["path"] for file in result["files"]] == ["a/b/c.txt"] and sorted(blocked(result, "output")) == [".dot: a dotfile", "link: a link"] + ["pipe: a FIFO"] * (rung.rung != "gvisor")
+    assert [file["path"] for file in result["files"]] == ["a/b/c.txt"]
+    assert sorted(blocked(result, "output")) == [".dot: a dotfile", "link: a link"] + ["pipe: a FIFO"] * (rung.rung != "gvisor")
     assert (rung.folder / "good/a/b/c.txt").stat().st_mode & 0o7111 == 0
-    for mischief, rule in ("truncate -s 1T big", "output.max_size"), ("touch 1 2 3 4 5 6", "output.max_files"), ("mkdir -p $(seq -s / 30)", "16 levels"):
+    for mischief, rule in [("truncate -s 1T big", "output.max_size"), ("touch 1 2 3 4 5 6", "output.max_files"),
+                           ("mkdir -p $(seq -s / 30)", "16 levels")]:
         result = rung.dash(f"cd /out; echo > a; {mischief}", "-o", "bad", "-s", "output.max_files=4")
         assert result["exit"] == 123 and rule in result["message"] and not tree(rung.folder / "bad")
-    result = rung.dash("cd /out; seq 999 > a.txt; head -c 1048000 /dev/zero > core; truncate -s 2M $(seq -f %g.txt 99); touch z.txt; exit 1",
+    result = rung.dash("cd /out; seq 999 > a.txt; head -c 1048000 /dev/zero > core;"
+                       "truncate -s 2M $(seq -f %g.txt 99); touch z.txt; exit 1",
                        "-o", "partial", "-s", "output.allow=*.txt", "-s", "output.max_size=1M", "-s", "output.max_files=2")
     assert (result["status"], list(tree(rung.folder / "partial"))) == ("failed", ["a.txt", "z.txt"])
     assert "-o DIR" in rung.dash("mkdir /out/a")["warnings"][0]
@@ -198,7 +211,8 @@ def test_engine_is_confined_and_nothing_outlives_the_run(engine, how):
     processes = descendants(running.pid)
     for pid in processes:
         assert (status_field(pid, "Seccomp"), status_field(pid, "NoNewPrivs")) == (["2"], ["1"]) and len(status_field(pid, "NSpid")) > 1
-    assert len({status_field(task.name, "Cpus_allowed_list")[0] for pid in processes[1:] for task in Path(f"/proc/{pid}/task").iterdir()}) == 1
+    threads = [thread for pid in processes[1:] for thread in os.listdir(f"/proc/{pid}/task")]
+    assert len({status_field(thread, "Cpus_allowed_list")[0] for thread in threads}) == 1
     assert not Path(f"/proc/{processes[2]}/root{engine.folder}").exists() and Path(f"/proc/{processes[2]}/root/job").exists()
     for pid in processes[2:] if how == "engine" else [running.pid]:
         subprocess.run(["kill", f"-{int(9 if how == 'engine' else how)}", str(pid)], capture_output=True)
@@ -206,7 +220,8 @@ def test_engine_is_confined_and_nothing_outlives_the_run(engine, how):
     wait_until(lambda: not any(map(is_alive, processes)))
     if how != signal.SIGKILL:
         result = json.loads((engine.folder / "result").read_text())
-        assert (result["status"], result["exit_code"], running.returncode) == (("error", None, 125) if how == "engine" else ("cancelled", None, -how))
+        expected = ("error", None, 125) if how == "engine" else ("cancelled", None, -how)
+        assert (result["status"], result["exit_code"], running.returncode) == expected
 
 
 def test_missing_or_broken_engine_is_never_the_jobs_failure(engine):
@@ -216,7 +231,8 @@ def test_missing_or_broken_engine_is_never_the_jobs_failure(engine):
     engine.write(f"bin/{program}", "#!/bin/sh\necho broken >&2; exit 7", mode=0o755)
     broken = engine.result("-x", "/usr/bin/echo", "ran", env=env)
     for result, cause in (missing, f"package {package}"), (broken, "broken"):
-        assert (result["status"], result["exit"], result["stdout"], result["isolation"]) == ("error", 125, "", None) and cause in result["message"]
+        assert (result["status"], result["exit"], result["stdout"], result["isolation"]) == ("error", 125, "", None)
+        assert cause in result["message"]
 
 
 @pytest.mark.parametrize("name, flags, lacking", [

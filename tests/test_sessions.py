@@ -151,7 +151,8 @@ def test_full_session_can_be_cleared(caller, open_session):
     caller.write("big", "small")
     session = open_session(caller, "-p", "python", "-s", "limits.disk=1M")
     assert session.sh("echo own > main.py; head -c 900K /dev/zero > big; touch $(seq 300)")["status"] == "disk"
-    assert output_of(session.step("-c", "import glob, os; [os.remove(f) for f in glob.glob('[0-9]*')]; print(open('main.py').read())")) == "own"
+    clear = "import glob, os; [os.remove(f) for f in glob.glob('[0-9]*')]; print(open('main.py').read())"
+    assert output_of(session.step("-c", clear)) == "own"
     assert output_of(session.sh("head -c 900K /dev/zero > other; cat big", "-i", "big")) == "small"
 
 
@@ -171,8 +172,10 @@ DEFAULT_ACL = "struct.pack('<I' + 3 * 'HHi', 2, 1, 0, -1, 4, 0, -1, 32, 0, -1)"
 
 
 @pytest.mark.parametrize("mischief", [
-    "ln -s {outside} data; ln -sf {outside}/victim sbxrun-main.py", "ln -s /tmp data; mkdir -p sbxrun-main.py/a/b; chmod 0 sbxrun-main.py/a sbxrun-main.py",
-    "touch data; mkfifo sbxrun-main.py; chmod 0 /job /out /tmp ~", "mkdir -p data/a/deep; ln -s {outside} /out/link; ln -s /usr /tmp/mounted",
+    "ln -s {outside} data; ln -sf {outside}/victim sbxrun-main.py",
+    "ln -s /tmp data; mkdir -p sbxrun-main.py/a/b; chmod 0 sbxrun-main.py/a sbxrun-main.py",
+    "touch data; mkfifo sbxrun-main.py; chmod 0 /job /out /tmp ~",
+    "mkdir -p data/a/deep; ln -s {outside} /out/link; ln -s /usr /tmp/mounted",
     PYTHON + f" -c \"import os, struct; [os.setxattr(f, 'system.posix_acl_default', {DEFAULT_ACL}) for f in ('/job', '/out')]\"",
     PYTHON + " -c 'import os; os.chdir(\"/out\"); [(os.mkdir(\"d\"), os.chdir(\"d\")) for _ in range(5000)]; os.chmod(\".\", 0)'"])
 def test_leftovers_cannot_redirect_a_step(caller, open_session, mischief):
@@ -259,7 +262,8 @@ def test_every_step_is_logged(caller, open_session):
     assert [record["result"]["id"] for record in records[1::2]] == ids
 
 
-@pytest.mark.parametrize("flags, cause", [(["-i", "absent"], "absent"), (["-s", "run.interpreter=absent"], "absent"), (["--log", "/proc/no"], "/proc/no")])
+@pytest.mark.parametrize("flags, cause",
+                         [(["-i", "absent"], "absent"), (["-s", "run.interpreter=absent"], "absent"), (["--log", "/proc/no"], "/proc/no")])
 def test_failed_opening(user, flags, cause):
     done = user.run("--open", *flags)
     assert done.returncode in (125, 127) and done.stdout == "" and cause in done.stderr

@@ -18,7 +18,8 @@ from harness import Server, descendants, is_alive, output_of, status_field, tree
 IS_WHOLE = bool(os.environ.get("SOAK"))
 PR_SET_CHILD_SUBREAPER = 36
 LIMITS = ["-m", "24M", "-s", "limits.processes=8", "-s", "limits.stream=1M", "-t", "100"]
-KINDS = {"ok": "memory 2 disk 1", "timeout": "spin 20000", "memory": "memory 64 sleep 20000", "processes": "children 16 sleep 20000", "stream": "print 4"}
+KINDS = {"ok": "memory 2 disk 1", "timeout": "spin 20000", "memory": "memory 64 sleep 20000", "processes": "children 16 sleep 20000",
+         "stream": "print 4"}
 
 
 @pytest.fixture
@@ -91,9 +92,11 @@ def test_supervisor_killed_at_random_moments(caller, survivors):
 
 
 WALLS = r"""walls=$(
-    grep -E '^(Uid|Gid|Cap|NoNewPrivs|Seccomp|Sig[BI]|THP)' /proc/self/status; cat /proc/self/limits /proc/self/oom_score_adj /proc/self/uid_map
+    grep -E '^(Uid|Gid|Cap|NoNewPrivs|Seccomp|Sig[BI]|THP)' /proc/self/status
+    cat /proc/self/limits /proc/self/oom_score_adj /proc/self/uid_map
     nproc; env; hostname; ls /proc/self/fd / /dev; wc -l < /proc/net/dev; cat /proc/sys/net/ipv4/tcp_?mem; stat -f -c '%b %c' /tmp
-    cut -d ' ' -f 5,6 /proc/self/mountinfo | grep -v '^/etc/.* ro,nosuid,nodev'; cut -d ' ' -f 6 /proc/self/stat; tr -d '\0' < /proc/1/cmdline
+    cut -d ' ' -f 5,6 /proc/self/mountinfo | grep -v '^/etc/.* ro,nosuid,nodev'
+    cut -d ' ' -f 6 /proc/self/stat; tr -d '\0' < /proc/1/cmdline
     cat /proc/1/environ; ls /proc/1/task; unshare -U echo nested; readlink /proc/self/ns/* | grep -Fx "$1" | cut -d : -f 1
 ) 2> /dev/null; echo "$walls end"
 """
@@ -105,7 +108,8 @@ NEVER_FAIL = {"exit", "exit_group", "futex"}
 
 def is_held(supervisor, init):
     try:
-        return Path(f"/proc/{init}/oom_score_adj").read_text() == "1000\n" and [status_field(pid, "State")[0] for pid in (supervisor, init)] == ["t", "S"]
+        states = [status_field(pid, "State")[0] for pid in (supervisor, init)]
+        return Path(f"/proc/{init}/oom_score_adj").read_text() == "1000\n" and states == ["t", "S"]
     except OSError:
         return False
 
@@ -115,13 +119,15 @@ class Injector:
 
     def __init__(self, caller):
         self.caller = caller
-        self.command = [caller.binary, "-t", "30", "-x", "sh", "-c", WALLS, "sh", "\n".join(map(os.readlink, Path("/proc/self/ns").iterdir()))]
+        self.command = [caller.binary, "-t", "30", "-x", "sh", "-c", WALLS, "sh",
+                        "\n".join(map(os.readlink, Path("/proc/self/ns").iterdir()))]
 
     def run(self, where, *flags):
         strace = ["strace", "-o", "trace", *flags]
         if where != "init":
             return self.caller.outside(*strace, *["-f", "-b", "execve"] * (where == "all"), *self.command)
-        held = self.caller.start_outside("strace", "-o", "/dev/null", "-e", "trace=write", "-e", "inject=write:signal=STOP:when=1", *self.command, text=True)
+        held = self.caller.start_outside("strace", "-o", "/dev/null", "-e", "trace=write", "-e", "inject=write:signal=STOP:when=1",
+                                         *self.command, text=True)
         supervisor, init = wait_until(lambda: len(found := descendants(held.pid)) == 2 and is_held(*found) and found)
         with subprocess.Popen([*strace, "-f", "-b", "execve", "-p", str(init)], cwd=self.caller.folder, stderr=subprocess.PIPE) as attached:
             assert b"attached" in attached.stderr.readline()
@@ -155,7 +161,8 @@ def test_no_failed_call_leaves_a_wall_out(caller, survivors):
         (caller.folder / "trace").unlink()
         stopped += not done.stdout
         if without_own_numbers(done.stdout) != intact and (done.stdout or done.returncode == 0):
-            breaches.append(f"{where} {name} {number}: {set(without_own_numbers(done.stdout).splitlines()) ^ set(intact.splitlines())}"[:200])
+            difference = set(without_own_numbers(done.stdout).splitlines()) ^ set(intact.splitlines())
+            breaches.append(f"{where} {name} {number}: {difference}"[:200])
         wait_until(lambda: not survivors(), 10)
     print(f"{len(faults)} faults, of which {stopped} stopped the run")
     assert not breaches and stopped > 10, "\n".join(breaches)

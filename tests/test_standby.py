@@ -10,7 +10,8 @@ import pytest
 from harness import Server, descendants, is_alive, output_of, tree, wait_until
 
 MODULES = {"python": "decimal", "node": "zlib"}
-IS_WARM = {"python": "import sys; print('decimal' in sys.modules)", "node": "console.log(process.moduleLoadList.includes('NativeModule zlib') ? 'True' : 'False')"}
+IS_WARM = {"python": "import sys; print('decimal' in sys.modules)",
+           "node": "console.log(process.moduleLoadList.includes('NativeModule zlib') ? 'True' : 'False')"}
 
 
 def standing_by(caller, language, *flags):
@@ -78,12 +79,14 @@ def test_idle_standbys_are_bounded_use_no_cpu_and_end_with_us(user):
 
 
 @pytest.mark.parametrize("language, module, flags", [("python", "no_such_module", []), ("node", "no_such_module", []),
-                                                     ("python", "pandas", ["-m", "16M"]), ("python", "json", ["-s", "run.interpreter=python3 -I"])])
+                                                     ("python", "pandas", ["-m", "16M"]),
+                                                     ("python", "json", ["-s", "run.interpreter=python3 -I"])])
 def test_failed_preload_is_named(user, language, module, flags):
     with standing_by(user, language, "-s", f"run.preload={module}", *flags) as server:
         time.sleep(0.2)
         results = [server.ask({"code": "1"}) for _ in range(2)]
-    assert all(result["status"] == "ok" and module in result["warnings"][0] for result in results) and server.stderr.count(module + ":") == 1
+    assert all(result["status"] == "ok" and module in result["warnings"][0] for result in results)
+    assert server.stderr.count(module + ":") == 1
 
 
 def test_preload_needs_a_loader(user):

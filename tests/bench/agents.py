@@ -13,8 +13,10 @@ META = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontex
 
 def standby(_):
     Path("job.py").write_text(PANDAS_JOB)
-    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"_meta": META, "name": "run_code", "arguments": {"code": PANDAS_JOB}}}
-    with subprocess.Popen(["sbxrun", "--mcp", "-s", "run.preload=pandas"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call",
+            "params": {"_meta": META, "name": "run_code", "arguments": {"code": PANDAS_JOB}}}
+    with subprocess.Popen(["sbxrun", "--mcp", "-s", "run.preload=pandas"], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          text=True) as server:
         def ask():
             print(json.dumps(call), file=server.stdin, flush=True)
             assert json.loads(server.stdout.readline())["result"]["structuredContent"]["stdout"] == "{1: 7, 2: 5}\n"

@@ -83,7 +83,8 @@ def scaling(_):
             profile, words = make(count)
             Path(f"{count}.ini").write_text(profile)
             commands.append(f"sbxrun -t 60 -p ./{count}.ini {words}")
-            peaks.append(int(subprocess.run(f"rm -rf results; exec /usr/bin/time -f %M {commands[-1]}", shell=True, capture_output=True, check=True).stderr))
+            peaks.append(int(subprocess.run(f"rm -rf results; exec /usr/bin/time -f %M {commands[-1]}", shell=True, capture_output=True,
+                                            check=True).stderr))
         few, many = side_by_side(commands, 3, 3, prepare="rm -rf results")
         report(f"time, {10 * usual:,} {make.__name__} / {usual}", many / few, 12, detail=f"{many:.0f} ms, {few:.1f} ms")
         report("memory, the same", peaks[1] / peaks[0], 12, detail=f"{peaks[1]} KiB, {peaks[0]} KiB")
