@@ -114,7 +114,7 @@ above it, so that a job which writes quickly is stalled until sbxrun has looked,
 ## With the watchdog
 
 The supervisor samples the job again before it could pass the limit by a twelfth at 8 GB/s for each core, but at most every
-millisecond. Transparent huge pages, which fill faster, are off. A host so loaded that the supervisor does not get to run lets the job go further. Use
+millisecond. While no process has run, it only checks that. Transparent huge pages, which fill faster, are off. A host so loaded that the supervisor does not get to run lets the job go further. Use
 *enforce = kernel* where that matters.
 
 [[ *Memory in*

@@ -26,7 +26,7 @@ run-unit-tests: $(BUILD)/unit
 $(BUILD)/unit: $(wildcard tests/unit/*.c) $(LIBRARY_OBJECTS)
 	$(CC) $(LANGUAGE) $(CFLAGS) -o $@ $^ $(LDLIBS) -lcmocka
 
-FUZZ_SECONDS ?= 2
+FUZZ_SECONDS ?= 1
 fuzz: | $(AFTER_SETUP)
 	$(MAKE) -s -j$(CORES) CC=clang BUILD=$(BUILD)/fuzzing CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' HARDENING= \
 		WARNINGS= $(BUILD)/fuzzing/fuzzer

@@ -44,7 +44,7 @@ def test_under_the_memory_limit(keeper, words):
 @pytest.mark.parametrize("words", [
     "memory 80", "huge 80", "children 3 memory 30", "memory 40 children 2 sleep 200 rewrite 0", "hide 0 memory 80",
     "children 3 hide 0 memory 30", "shared 120", "memfd 80", "segments 80", "memory 50 pipes 30", "sockets 80",
-    "memory 50 tcp 40",
+    "memory 50 tcp 40", "sleep 150 memory 80",
 ])
 def test_over_the_memory_limit(keeper, words):
     assert_stopped(keeper(words + " sleep 20000", *MEMORY), "memory", "64M", "peak")

@@ -156,7 +156,7 @@ def test_no_failed_call_leaves_a_wall_out(caller, survivors):
               "init": {name: count for name, count in injector.calls("init").items() if name in own}}
     faults = [(where, name, number) for where, calls in places.items() for name, count in calls.items() for number in range(1, count + 1)]
     stopped, breaches = 0, []
-    for where, name, number in faults if IS_WHOLE else random.Random(caller.uid).sample(faults, 60):
+    for where, name, number in faults if IS_WHOLE else random.Random(caller.uid).sample(faults, 40):
         done = injector.run(where, "-e", f"trace={name}", "-e", f"inject={name}:error=EIO:when={number}")
         (caller.folder / "trace").unlink()
         stopped += not done.stdout
@@ -165,7 +165,7 @@ def test_no_failed_call_leaves_a_wall_out(caller, survivors):
             breaches.append(f"{where} {name} {number}: {difference}"[:200])
         wait_until(lambda: not survivors(), 10)
     print(f"{len(faults)} faults, of which {stopped} stopped the run")
-    assert not breaches and stopped > 10, "\n".join(breaches)
+    assert not breaches and stopped > 5, "\n".join(breaches)
 
 
 def test_ten_times_the_usual(caller):

@@ -17,6 +17,7 @@ enum { FILL_RATE = 8, TOLERANCE_PARTS = 12, EXACT_MEASURE_SHARE = 1000, SAMPLE_S
 #define FIRST_INTERVAL (4 * MILLISECOND)
 #define USUAL_INTERVAL (10 * MILLISECOND)
 #define LONGEST_INTERVAL (50 * MILLISECOND)
+#define LONGEST_STILLNESS (250 * MILLISECOND) /* some counts are put off, and must still come */
 #define CPU_BURST (20 * MILLISECOND)
 
 static void breach(struct meter *meter, enum run_status status)
@@ -212,6 +213,11 @@ void meter_sample(struct meter *meter)
     nanoseconds now = clock_now(), interval = USUAL_INTERVAL;
     bool has_cgroup = meter->sandbox->plan->has_cgroup;
     uint64_t disk_before = meter->disk.bytes;
+    if (!has_cgroup && !meter->throttles && now - meter->last_sample < LONGEST_STILLNESS &&
+        job_is_still(&meter->stillness, &meter->tasks)) {
+        meter->next_sample = now + meter->interval;
+        return;
+    }
     sample_disk(meter);
     if (!has_cgroup || meter->throttles) {
         refresh_tasks(meter);
@@ -235,7 +241,8 @@ void meter_sample(struct meter *meter)
     nanoseconds until_full = time_to_fill(meter, meter->disk.bytes, meter->limits->disk.value);
     interval = MIN(interval, meter->disk.bytes > disk_before ? until_full : MAX(until_full, FIRST_INTERVAL));
     meter->last_sample = now;
-    meter->next_sample = now + MAX(interval, SHORTEST_INTERVAL);
+    meter->interval = MAX(interval, SHORTEST_INTERVAL);
+    meter->next_sample = now + meter->interval;
 }
 
 uint64_t meter_restart(struct meter *meter)

@@ -3,6 +3,7 @@
 
 #include "plan/result.h"
 #include "watch/held.h"
+#include "watch/still.h"
 
 struct disk_use {
     uint64_t bytes, inodes;
@@ -14,7 +15,8 @@ struct meter {
     const struct limits *limits;
     struct tasks tasks;
     struct held held;
-    nanoseconds next_sample, last_sample;
+    struct stillness stillness;
+    nanoseconds next_sample, last_sample, interval;
 
     struct disk_use disk;
     bool starts_full;       /* a session's step must be able to clear up after the one that filled the disk */

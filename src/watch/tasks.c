@@ -39,7 +39,7 @@ static ssize_t read_task_file(const struct tasks *tasks, const struct task *task
 }
 
 /* Returns 1, or 0 if the process has gone, or -1. */
-static int read_stat(const struct tasks *tasks, struct task *task, bool *is_zombie)
+static int read_stat(const struct tasks *tasks, struct task *task)
 {
     char text[1024], path[32];
     if (task->stat_fd < 0 || reread_text(task->stat_fd, text, sizeof text) <= 0) {
@@ -52,7 +52,7 @@ static int read_stat(const struct tasks *tasks, struct task *task, bool *is_zomb
     char *at = strrchr(text, ')');
     if (!at || strlen(at) < 4)
         return 0;
-    *is_zombie = at[2] == 'Z';
+    task->state = at[2];
     at += 3;
     uint64_t fields[RESIDENT + 1];
     for (int field = PARENT; field <= RESIDENT; field++)
@@ -108,9 +108,9 @@ static struct task *find_task(const task_list *list, int pid)
 
 static int update(struct tasks *tasks, struct task *task, const struct task *before)
 {
-    bool is_zombie = false;
     snprintf(task->folder, sizeof task->folder, "%d", task->pid);
-    int found = read_stat(tasks, task, &is_zombie);
+    int found = read_stat(tasks, task);
+    bool is_zombie = task->state == 'Z';
     if (found > 0 && is_zombie && task->threads > 1)
         find_live_thread(tasks, task);
     if (found > 0 &&
@@ -155,7 +155,7 @@ static int rewind_listing(struct tasks *tasks)
 static void count_reaped(struct tasks *tasks, const task_list *fresh)
 {
     struct task init = {.pid = 1, .stat_fd = -1};
-    read_stat(tasks, &init, &(bool){false});
+    read_stat(tasks, &init);
     close_fd(&init.stat_fd);
     uint64_t ticks = init.reaped_ticks, faults = init.reaped_faults;
     FOR_EACH (task, *fresh) {

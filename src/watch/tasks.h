@@ -8,6 +8,7 @@
 struct task {
     int pid, parent; /* as the sandbox numbers them */
     int stat_fd;
+    char state;
     char folder[40]; /* in /proc: its own, or a live thread's if the first thread has ended */
     uint64_t threads, faults, resident, cpu_ticks;
     uint64_t reaped_ticks, reaped_faults; /* of the children that it has waited for */
