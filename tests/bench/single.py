@@ -38,7 +38,8 @@ def resident(_):
 
 def overshoot(_):
     for name, words in [("one process", "memory 1000"), ("one process, huge pages", "huge 1000"),
-                        ("one process, after a sleep", "memory 200 sleep 300 memory 800"), ("three processes", "children 3 memory 300"), ("memfd", "memfd 1000")]:
+                        ("one process, after a sleep", "memory 200 sleep 300 memory 800"), ("three processes", "children 3 memory 300"),
+                        ("memfd", "memfd 1000")]:
         results = [result_of(*WATCHDOG, "-x", "hog", *words.split(), "sleep", 9000) for _ in range(20)]
         assert {result["status"] for result in results} == {"memory"}
         over = [100 * (result["usage"]["peak_memory_bytes"] / (256 << 20) - 1) for result in results]
