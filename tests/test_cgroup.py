@@ -10,7 +10,7 @@ pytestmark = pytest.mark.xdist_group("guest")
 
 LEFTOVERS = "find /sys/fs/cgroup -name 'sbxrun*'"
 AWAIT_JOB = "for i in $(seq 100); do pidof hog >/dev/null && break; sleep .1; done"
-AWAIT_CLEAN = f"for i in $(seq 100); do [ -z \"$({LEFTOVERS})\" ] && break; sleep .1; done; {LEFTOVERS}; pidof hog"
+AWAIT_CLEAN = f"for i in $(seq 100); do [ -z \"$({LEFTOVERS} 2>&1)\" ] && break; sleep .1; done; {LEFTOVERS}; pidof hog"
 SCOPE = "/sys/fs/cgroup/own.scope"
 ALONE = f"mkdir -p {SCOPE}; chown -R {ORDINARY_UID} {SCOPE}; sh -c 'echo $$ > {SCOPE}/cgroup.procs; exec {AS_USER} \"$@\"' -"
 
