@@ -69,3 +69,13 @@ def test_doctor_names_the_sysctl(guest, name):
     text, _ = guest.shell(f"""old=$(sysctl -n {name}); sysctl -qw {name}=0
         {AS_USER} sbxrun --doctor; sysctl -qw {name}=$old""")
     assert f"sysctl -w {name}=" in text
+
+
+def test_earlier_steps_files_are_not_a_steps_memory(guest):
+    prefix = f"{IN_DELEGATED} {AS_USER} sbxrun"
+    id = guest.shell(f"{prefix} --open -t 120 -m 32M")[0].strip()
+    session = GuestCaller(guest, f"{prefix} --session {id}")
+    steps = [session.result("-x", "dd", "if=/dev/zero", f"of={name}", "bs=1M", "count=48") for name in ("a", "a", "b")]
+    steps += [session.hog("memory 20 sleep 200"), session.hog("memory 60 sleep 20000")]
+    assert guest.shell(f"{prefix} --close {id}")[1] == 0 and steps[0]["enforced_by"]["memory"] == "cgroup"
+    assert [step["status"] for step in steps] == ["ok", "ok", "ok", "ok", "memory"]
