@@ -23,7 +23,7 @@ The engine runs within an ordinary namespace sandbox. That holds the job's view 
 network, and has ceilings raised by what the engine needs. One confined process there parses all that the guest sends.
 The deadline, *stream*, *cpus*, the network budget and the output contract are kept outside the guest.
 
-An engine that is missing or fails gives the status *error* and exit 125; there is no falling back. The timeout starts when the job
+An engine that is missing or fails gives the status *error* and exit 125; there is no falling back. Neither engine has been tested under a cgroup of the host's. The timeout starts when the job
 does. An engine has 5m to get that far.
 
 [[ 
@@ -74,8 +74,8 @@ without a cgroup, so sbxrun keeps them. *memory* is what the engine has taken si
 records of the job's pipes, sockets and files. The count of processes is sampled every 5 ms; a briefer burst is capped, but may not get the
 status *processes*.
 
-runsc needs *ptrace*, *mount* and user namespaces, so the filter round it allows those. Its own filter then takes them from the process
-that runs the guest. Within the guest, the job has the usual filter.
+runsc needs *ptrace*, *mount* and user namespaces, so the filter round it allows those. The process that runs the guest also
+has runsc's own filter, which still allows *ptrace*. Within the guest, the job has the usual filter.
 
 FIFOs and sockets exist only within gVisor, so one that is left in */out* is not listed. The job's _/proc_ is gVisor's, is not read-only, and shows two processes of sbxrun's. runsc's own _/proc_ is writable too. Debian 12's runsc cannot *stat* a file as *ls*(1) asks it to, so there one of them traces the
 job and corrects that call.
