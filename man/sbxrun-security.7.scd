@@ -144,8 +144,9 @@ millisecond. While no process has run, it only checks that. Transparent huge pag
 |  the kernel's records of mappings and locks
 :  not counted; only the host's own limits bound them
 
-Another program or run that fills or frees a tmpfs sways the count of a large, sparse shared mapping, and can get its
-owner stopped. For an ordinary caller, each descriptor of a process that makes itself undumpable counts as a full pipe.
+Another program or run that fills or frees a tmpfs while the job is running, and not asleep, sways the count of a large,
+sparse shared mapping. That can get its owner stopped, or let it hold as much more as was freed. A job that moves such a
+mapping about can hide it from one sample, but not from the following ones. For an ordinary caller, each descriptor of a process that makes itself undumpable counts as a full pipe.
 
 RLIMIT_NPROC allows one process more than the limit, which is how the supervisor sees that the job went over. A burst
 of forks that is over within a few milliseconds is capped, but may not get the status *processes*.

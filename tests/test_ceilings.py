@@ -1,6 +1,7 @@
 """Each ceiling from either side: under the watchdog here, and under a cgroup in the guest."""
 import os
 import subprocess
+import time
 
 import pytest
 
@@ -43,11 +44,35 @@ def test_under_the_memory_limit(keeper, words):
 
 @pytest.mark.parametrize("words", [
     "memory 80", "huge 80", "children 3 memory 30", "memory 40 children 2 sleep 200 rewrite 0", "hide 0 memory 80",
-    "children 3 hide 0 memory 30", "shared 120", "memfd 80", "segments 80", "memory 50 pipes 30", "sockets 80",
+    "children 3 hide 0 memory 30", "shared 400", "memfd 80", "segments 80", "memory 50 pipes 30", "sockets 80",
     "memory 50 tcp 40", "sleep 150 memory 80",
 ])
 def test_over_the_memory_limit(keeper, words):
     assert_stopped(keeper(words + " sleep 20000", *MEMORY), "memory", "64M", "peak")
+
+
+def test_sparse_shared_mapping_counts_for_what_it_holds(keeper):
+    # The limit is more than other tests can add to the host's shared memory meanwhile.
+    assert keeper("sparse 16000 sleep 100", "-m", "2G")["status"] == "ok"
+
+
+@pytest.mark.parametrize("words", ["recycle 40 print 1 spin 1500", "sparse 4000 sleep 200 print 1 sleep 1500"])
+def test_shared_memory_of_a_neighbour_is_not_charged(caller, binary, words):
+    running = caller.start(*MEMORY, "-s", "limits.cgroup=off", "-t", "60", "-x", binary.with_name("hog"), *words.split())
+    assert len(running.stdout.read(1 << 20)) == 1 << 20
+    time.sleep(0.1)
+    with open(os.memfd_create("neighbour"), "wb", buffering=0) as neighbour:
+        neighbour.write(bytes(56 << 20))
+        for _ in range(200):
+            neighbour.write(bytes(64 << 10))
+            time.sleep(0.002)
+        _, errors = running.communicate()
+    assert running.returncode == 0, errors
+
+
+def test_mapping_that_keeps_moving_is_counted(caller):
+    for _ in range(12):
+        assert_stopped(caller.hog("elusive 600", *MEMORY, "-s", "limits.cgroup=off"), "memory")
 
 
 def test_peak_memory_is_reported(keeper):

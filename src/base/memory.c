@@ -115,3 +115,18 @@ int compare_strings(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
+
+static int compare_inodes(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+uint64_t count_distinct(inode_list *inodes)
+{
+    uint64_t distinct = 0;
+    SORT(*inodes, compare_inodes);
+    for (size_t i = 0; i < inodes->count; i++)
+        distinct += i == 0 || inodes->items[i] != inodes->items[i - 1];
+    free(inodes->items);
+    return distinct;
+}

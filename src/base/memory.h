@@ -8,6 +8,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define scoped __attribute__((cleanup(free_pointer)))
@@ -44,3 +45,7 @@ bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 bool list_has(const string_list *list, const char *text);
 int compare_strings(const void *a, const void *b);
+
+typedef ARRAY(uint64_t) inode_list;
+/* Frees the list. */
+uint64_t count_distinct(inode_list *inodes);

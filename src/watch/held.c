@@ -10,7 +10,6 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
-#include <sys/sysinfo.h>
 
 enum {
     INODE_BYTES = 1024,
@@ -26,28 +25,10 @@ enum {
 /* Most jobs are over by then. One with enough descriptors to matter is scanned at once. */
 #define FIRST_SCAN_DELAY (50 * MILLISECOND)
 
-typedef ARRAY(uint64_t) inode_list;
-
 void held_start(struct held *held, const struct sandbox *sandbox)
 {
     *held = (struct held){
         .sandbox = sandbox, .socket_count_fd = -1, .next_descriptor_scan = clock_now() + FIRST_SCAN_DELAY};
-}
-
-static int compare_inodes(const void *a, const void *b)
-{
-    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
-/* Frees the list. */
-static uint64_t count_distinct(inode_list *inodes)
-{
-    uint64_t distinct = 0;
-    SORT(*inodes, compare_inodes);
-    for (size_t i = 0; i < inodes->count; i++)
-        distinct += i == 0 || inodes->items[i] != inodes->items[i - 1];
-    free(inodes->items);
-    return distinct;
 }
 
 static int measure_store(const struct held *held, uint64_t *bytes)
@@ -94,62 +75,12 @@ static int measure_named_shared(const struct held *held, uint64_t *bytes)
     return 0;
 }
 
-static int64_t others_shared(uint64_t known)
-{
-    struct sysinfo host = {0};
-    sysinfo(&host);
-    return (int64_t)(host.sharedram * host.mem_unit) - (int64_t)known;
-}
-
 void held_note_mapping(struct held *held, uint64_t length, uint64_t scratch)
 {
     uint64_t named;
-    if (!held->mapped_length && measure_named_shared(held, &named) == 0)
-        held->others_shared = others_shared(scratch + named);
-    length = MIN(length, TIB) + (uint64_t)getpagesize();
-    held->mapped_length = MIN(held->mapped_length + length, 1024 * TIB);
-    held->longest_mapping = MAX(held->longest_mapping, length);
-}
-
-/* The announced lengths only add up. This takes away those that must have been unmapped since. */
-static void forget_dead_mappings(struct held *held, const struct tasks *tasks)
-{
-    inode_list inodes = {0};
-    bool saw_all = true;
-    FOR_EACH (task, tasks->list) {
-        char path[64];
-        scoped_buffer maps = {.limit = 2 * MIB};
-        snprintf(path, sizeof path, "%s/maps", task->folder);
-        saw_all &= buffer_read_file(&maps, tasks->proc, path) == 0;
-        char *rest = maps.data;
-        for (char *line; (line = strsep(&rest, "\n"));) {
-            if (!ends_with(line, "/dev/zero (deleted)") && !strstr(line, "[anon_shmem:"))
-                continue;
-            for (int column = 0; column < 4; column++)
-                strsep(&line, " ");
-            PUSH(inodes, line ? strtoull(line, NULL, 10) : 0);
-        }
-    }
-    uint64_t alive = count_distinct(&inodes);
-    if (saw_all && alive < held->mapped_length / held->longest_mapping)
-        held->mapped_length = alive * held->longest_mapping;
-}
-
-/* A page of a shared anonymous mapping stays in memory when no process maps it, and then shows only in the
- * host's total. So the job is charged the change in that total, but no more than it has mapped. */
-static uint64_t measure_mappings(struct held *held, const struct tasks *tasks, uint64_t known, uint64_t room)
-{
-    int64_t others = others_shared(known),
-            in_use = (int64_t)held->mapped_in_use + others - held->others_shared;
-    held->others_shared = others;
-    uint64_t visible = 0;
-    FOR_EACH (task, tasks->list)
-        visible = MAX(visible, task->shared);
-    uint64_t estimate = MAX(in_use > 0 ? (uint64_t)in_use : 0, excess(visible, known));
-    if (MIN(estimate, held->mapped_length) > room)
-        forget_dead_mappings(held, tasks);
-    held->mapped_in_use = MIN(estimate, held->mapped_length);
-    return held->mapped_in_use;
+    if (!held->mappings.announced && measure_named_shared(held, &named) == 0)
+        mappings_start(&held->mappings, scratch + named);
+    mappings_announce(&held->mappings, length);
 }
 
 /* What is in a pipe or a queue cannot be seen from outside, so each counts as full. */
@@ -260,8 +191,8 @@ static int measure_sockets(struct held *held, uint64_t room, uint64_t *bytes)
     return 0;
 }
 
-int held_measure(struct held *held, const struct tasks *tasks, uint64_t scratch, uint64_t room,
-                 uint64_t *bytes)
+static int measure_all(struct held *held, const struct tasks *tasks, uint64_t scratch, uint64_t room,
+                       uint64_t *bytes)
 {
     uint64_t in_sockets;
     if (measure_named_shared(held, bytes) < 0)
@@ -269,11 +200,19 @@ int held_measure(struct held *held, const struct tasks *tasks, uint64_t scratch,
     /* A guest's pipes and sockets are in the engine's own memory. */
     if (has_engine(held->sandbox->plan))
         return 0;
-    if (held->mapped_length)
-        *bytes += measure_mappings(held, tasks, scratch + *bytes, excess(room, *bytes));
+    *bytes += mappings_measure(&held->mappings, tasks, scratch + *bytes, excess(room, *bytes));
     *bytes += measure_descriptors(held, tasks, excess(room, *bytes));
     if (measure_sockets(held, excess(room, *bytes), &in_sockets) < 0)
         return -1;
     *bytes += in_sockets;
     return 0;
+}
+
+int held_measure(struct held *held, const struct tasks *tasks, uint64_t scratch, uint64_t room,
+                 uint64_t *bytes)
+{
+    if (measure_all(held, tasks, scratch, room, bytes) < 0)
+        return -1;
+    /* Each kind was estimated roughly if it fitted by itself. A job is not stopped on a sum of those. */
+    return room && *bytes > room ? measure_all(held, tasks, scratch, 0, bytes) : 0;
 }

@@ -1,6 +1,7 @@
 /* The watchdog's count of memory that the job holds outside its processes' own pages. */
 #pragma once
 
+#include "watch/mappings.h"
 #include "watch/sandbox.h"
 #include "watch/tasks.h"
 
@@ -11,9 +12,7 @@ struct held {
     bool has_segments, has_memfds;
     uint64_t store_at_start;
 
-    uint64_t mapped_length, longest_mapping; /* of the shared anonymous mappings that were announced */
-    uint64_t mapped_in_use;
-    int64_t others_shared; /* the host's shared memory, less what we know to be the job's */
+    struct mappings mappings;
 
     uint64_t in_descriptors, descriptor_slots;
     nanoseconds next_descriptor_scan;

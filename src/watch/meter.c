@@ -208,13 +208,23 @@ static void pin_engine(struct meter *meter)
         breach(meter, STATUS_ERROR);
 }
 
+/* If so, any change in the host's shared memory is someone else's. */
+static bool has_not_run(struct meter *meter)
+{
+    uint64_t host_total = mappings_host_total(&meter->held.mappings);
+    if (!job_is_still(&meter->stillness, &meter->tasks))
+        return false;
+    meter->held.mappings.host_total = host_total;
+    return true;
+}
+
 void meter_sample(struct meter *meter)
 {
     nanoseconds now = clock_now(), interval = USUAL_INTERVAL;
     bool has_cgroup = meter->sandbox->plan->has_cgroup;
     uint64_t disk_before = meter->disk.bytes;
-    if (!has_cgroup && !meter->throttles && now - meter->last_sample < LONGEST_STILLNESS &&
-        job_is_still(&meter->stillness, &meter->tasks)) {
+    if (!has_cgroup && !meter->throttles && has_not_run(meter) &&
+        now - meter->last_sample < LONGEST_STILLNESS) {
         meter->next_sample = now + meter->interval;
         return;
     }

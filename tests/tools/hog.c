@@ -70,7 +70,11 @@ static void huge_pages(long mib)
 
 static void reserve(long mib)
 {
-    map(mib, MAP_PRIVATE);
+    touch(map(mib, MAP_PRIVATE), MIB);
+}
+
+static void sparse(long mib)
+{
     touch(map(mib, MAP_SHARED), MIB);
 }
 
@@ -95,6 +99,23 @@ static void shared_and_freed(long mib)
     for (int round = 0; round < 8; round++) {
         touch(map(mib, MAP_SHARED), mib * MIB);
         munmap(last, last_size);
+    }
+}
+
+/* The same as `shared`, while the mapping jumps to either side of many others, to be missed by a reader of
+ * maps. */
+static void elusive(long mib)
+{
+    enum { DECOYS = 400 };
+    long size = mib * MIB;
+    char *low = map(2 * mib + 4, MAP_PRIVATE), *high = low + size + 4 * MIB, *now = map(mib, MAP_SHARED);
+    for (long decoy = 0; decoy < DECOYS; decoy++)
+        need(mprotect(low + size + (2 * decoy + 1) * 4096, 4096, PROT_READ));
+    for (long done = 0; done < size; done += MIB / 64) {
+        touch(now + done, MIB / 64);
+        madvise(now + done, MIB / 64, MADV_DONTNEED);
+        now = mremap(now, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, now == low ? high : low);
+        need(now == MAP_FAILED ? -1 : 0);
     }
 }
 
@@ -268,7 +289,7 @@ static const struct {
     {"segments", segments}, {"pipes", pipes},           {"sockets", sockets}, {"tcp", tcp},
     {"disk", disk},         {"files", files},           {"print", print},     {"children", children},
     {"vfork", borrower},    {"threads", threads},       {"spin", spin},       {"wake", wake_self},
-    {"hide", hide},         {"refused", refused_calls},
+    {"hide", hide},         {"refused", refused_calls}, {"elusive", elusive}, {"sparse", sparse},
 };
 
 static void *carry_on(void *unused)
