@@ -69,10 +69,10 @@ int signals_pending_cancel(void)
     return 0;
 }
 
-bool readable_unless_cancelled(int fd)
+bool readable_unless_cancelled(int fd, nanoseconds until)
 {
     while (!becomes_readable(fd, CANCEL_CHECK_MS))
-        if (signals_pending_cancel())
+        if (signals_pending_cancel() || clock_now() > until)
             return false;
     return true;
 }

@@ -1,6 +1,8 @@
 /* Signals are read from a descriptor, never handled, so no code runs at a surprising moment. */
 #pragma once
 
+#include "base/clock.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
@@ -15,8 +17,8 @@ int signals_next(int fd);
 int signals_next_cancel(int fd);
 /* A cancelling signal that waits to be read, or 0. */
 int signals_pending_cancel(void);
-/* Waits for the descriptor. */
-bool readable_unless_cancelled(int fd);
+/* Waits for the descriptor, until a moment that may be NEVER. */
+bool readable_unless_cancelled(int fd, nanoseconds until);
 /* Dies of the signal, so that a calling shell stops its loop. */
 _Noreturn void signals_die_of(int number);
 /* For a new program: nothing blocked, nothing ignored. */

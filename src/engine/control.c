@@ -11,7 +11,7 @@ int control_hear(int control, enum jail_news expected, int *fds, size_t count, s
 {
     struct jail_report report;
     /* A mount of the host's can hang. */
-    if (!readable_unless_cancelled(control))
+    if (!readable_unless_cancelled(control, NEVER))
         return fail(error, "cancelled");
     ssize_t got = receive_with_fds(control, &report, sizeof report, fds, count);
     if (got < 0 && errno == ECONNRESET) /* it left a command of ours unread; its report is next */

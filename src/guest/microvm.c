@@ -20,12 +20,7 @@
 
 /* Sizes are rounded up to a step, so that profiles which differ a little share a snapshot. */
 enum { GUEST_OWN_MIB = 192, MEMORY_STEP_MIB = 512, QEMU_OWN_MIB = 512, QEMU_THREADS = 256, MOST_CPUS = 64 };
-enum {
-    QEMU_OPEN_FILES = 8192,
-    SLOWEST_COPY_MIB_A_SECOND = 4,
-    SLOWEST_FILES_A_SECOND = 25,
-    CANCEL_CHECK_MS = 50
-};
+enum { QEMU_OPEN_FILES = 8192, SLOWEST_COPY_MIB_A_SECOND = 4, SLOWEST_FILES_A_SECOND = 25 };
 
 struct machine {
     const struct plan *job;
@@ -134,10 +129,9 @@ static int plan_boot(struct plan *outer, const struct machine *machine, const st
 static int await_boot(const struct sandbox *sandbox, nanoseconds patience, struct error *error)
 {
     struct note note = {0};
-    for (nanoseconds end = clock_now() + patience; !becomes_readable(sandbox->channel, CANCEL_CHECK_MS);)
-        if (signals_pending_cancel() || clock_now() > end)
-            return fail(error, "the microVM did not boot within %s",
-                        format_duration((uint64_t)(patience / MILLISECOND)).text);
+    if (!readable_unless_cancelled(sandbox->channel, clock_now() + patience))
+        return fail(error, "the microVM did not boot within %s",
+                    format_duration((uint64_t)(patience / MILLISECOND)).text);
     if (read(sandbox->channel, &note, sizeof note) == sizeof note && note.kind == NOTE_DONE)
         return 0;
     return fail(error, "cannot boot the microVM: %.*s", (int)sizeof note.text - 1,

@@ -116,7 +116,7 @@ int session_join(const char *id, struct request *request, struct error *error)
     int mounts[STORAGE_FDS], keeper = call_keeper(keeper_name(id), CALL_JOIN);
     if (keeper < 0)
         return refuse_unreachable(id, error);
-    if (!readable_unless_cancelled(keeper))
+    if (!readable_unless_cancelled(keeper, NEVER))
         return fail(error, "cancelled");
     if (hear_keeper(keeper, id, &answer, mounts, error) < 0)
         return -1;

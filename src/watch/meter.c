@@ -1,7 +1,7 @@
 #include "watch/meter.h"
 
 #include "base/units.h"
-#include "watch/family.h"
+#include "watch/cores.h"
 #include "watch/verdicts.h"
 
 #include <inttypes.h>
@@ -9,7 +9,6 @@
 #include <sys/param.h>
 #include <sys/statfs.h>
 
-enum { PIN_TRIES = 16 };
 /* The fastest that one core fills memory or a tmpfs, in bytes a nanosecond. */
 enum { FILL_RATE = 8, TOLERANCE_PARTS = 12, EXACT_MEASURE_SHARE = 1000, SAMPLE_SHARE = 400 };
 
@@ -178,34 +177,8 @@ static void refresh_tasks(struct meter *meter)
 {
     if (tasks_refresh(&meter->tasks) < 0)
         breach(meter, STATUS_ERROR);
-    /* PID 1 took the job's cores only to pass them on. It answers sooner if it need not queue there. */
-    cpu_set_t ours;
-    if (meter->init_is_pinned && meter->tasks.list.count && sched_getaffinity(0, sizeof ours, &ours) == 0)
-        meter->init_is_pinned = sched_setaffinity(meter->sandbox->pid, sizeof ours, &ours) < 0;
-}
-
-/* runsc starts as two programs, and takes a fifth longer if they share a core. The one that does not count
- * the guest's cores is let onto the others until the job starts. */
-static void speed_up_gvisor(struct meter *meter)
-{
-    const struct plan *plan = meter->sandbox->plan;
-    cpu_set_t ours, others;
-    meter->may_spread =
-        sched_getaffinity(0, sizeof ours, &ours) == 0 && plan->cpu_count == 1 && CPU_COUNT(&ours) > 1;
-    CPU_XOR(&others, &ours, &plan->cpus);
-    if (meter->may_spread)
-        meter->may_spread = family_move(meter->sandbox->pid, "runsc-gofer", &others) == 0;
-}
-
-/* Again until none has to be moved, since a thread may have made another meanwhile. */
-static void pin_engine(struct meter *meter)
-{
-    int moved = 1;
-    meter->may_spread = false;
-    for (int tries = 0; moved > 0 && tries < PIN_TRIES; tries++)
-        moved = family_move(meter->sandbox->pid, NULL, &meter->sandbox->plan->cpus);
-    if (moved)
-        breach(meter, STATUS_ERROR);
+    if (meter->init_is_pinned && meter->tasks.list.count)
+        meter->init_is_pinned = !cores_free_init(meter->sandbox);
 }
 
 /* If so, any change in the host's shared memory is someone else's. */
@@ -243,7 +216,7 @@ void meter_sample(struct meter *meter)
     }
     uint64_t memory = has_cgroup ? sample_cgroup(meter) : sample_memory(meter, now);
     if (meter->may_spread) {
-        speed_up_gvisor(meter);
+        meter->may_spread = !cores_spread_gvisor(meter->sandbox);
         interval = FIRST_INTERVAL;
     }
     interval = MIN(interval, time_to_fill(meter, memory, meter->memory_limit));
@@ -259,7 +232,9 @@ uint64_t meter_restart(struct meter *meter)
 {
     const struct plan *plan = meter->sandbox->plan;
     if (plan->guest.isolation == ISOLATION_GVISOR) {
-        pin_engine(meter);
+        meter->may_spread = false;
+        if (cores_pin_engine(meter->sandbox) < 0)
+            breach(meter, STATUS_ERROR);
         meter_sample(meter);
         meter->engine_memory = meter->last_memory;
         meter->memory_limit =
