@@ -74,6 +74,13 @@ def test_files_left_with_no_destination_are_mentioned(caller):
     assert caller.run("-x", "touch", "/tmp/a").stderr == ""
 
 
+def test_files_in_a_folder_that_replaced_the_link_are_mentioned(caller):
+    result = caller.sh("rm -rf out; mkdir out; echo > out/a", "-o", "results")
+    assert result["files"] == [] and "write them to /out" in result["warnings"][0]
+    for code in "rm out; mkdir out", "rm out; ln -s /usr out", "rm out; mkdir out; echo > out/a; cp out/a /out":
+        assert caller.sh(code, "-o", "results")["warnings"] == []
+
+
 @pytest.mark.parametrize("setting, fits, breaks", [
     ("output.max_size=10B", {"a": b"12345", "b": b"12345"}, {"a": b"12345", "b": b"123456"}),
     ("output.max_files=2", {"a": b"", "b": b""}, {"a": b"", "b": b"", "c": b""}),

@@ -166,12 +166,19 @@ static int deliver(struct scan *scan, const struct request *request, int out, in
     return outcome;
 }
 
-static void warn_of_leftovers(int out, struct result *result)
+static bool holds_anything(int folder)
 {
-    scoped_dir listing = open_listing(out, ".");
-    if (listing && next_entry(listing))
-        PUSH(result->warnings,
-             "the job left files in " OUT_FOLDER ", which are thrown away; keep them with -o DIR");
+    scoped_dir listing = open_listing(folder, ".");
+    return listing && next_entry(listing);
+}
+
+/* `rm -rf out; mkdir out` is a common start to a script. */
+static void warn_of_lost_link(int scratch, struct result *result)
+{
+    scoped_fd folder = open_beneath(scratch, SCRATCH_JOB "/out", O_PATH | O_DIRECTORY, 0);
+    if (folder >= 0 && holds_anything(folder))
+        PUSH(result->warnings, "out is a folder of its own here, not the link to " OUT_FOLDER
+                               ", so its files are not collected; write them to " OUT_FOLDER);
 }
 
 /* It is a mount point to the job, so it cannot have been replaced. */
@@ -189,8 +196,11 @@ void output_collect(const struct request *request, int scratch, int destination,
     scoped_fd out = open_out(scratch);
     const struct output_contract *contract = &request->profile.output;
     bool is_wanted = destination >= 0 || request->wants_content;
-    if (!is_wanted)
-        warn_of_leftovers(out, result);
+    if (!is_wanted && holds_anything(out))
+        PUSH(result->warnings,
+             "the job left files in " OUT_FOLDER ", which are thrown away; keep them with -o DIR");
+    if (is_wanted && !has_work_tree(request) && !holds_anything(out))
+        warn_of_lost_link(scratch, result);
     if (!is_wanted && !contract->allow.count && !contract->require.count)
         return;
 
