@@ -69,11 +69,13 @@ does. An engine has 5m to get that far.
 
 # GVISOR
 
-*runsc* is found on PATH, and started without root for each run, on its default platform. Only Debian 12's (20221219) is tested. Its own limits do nothing
+*runsc* is found on PATH, and started without root for each run, on its default platform. The tests use Debian 12's (20221219), and
+Debian 13's (20240729) has been tried. A runsc that needs files beside it must be under _/usr_. Its own limits do nothing
 without a cgroup, so sbxrun keeps them. *memory* is what the engine has taken since the job started, so it includes gVisor's
 records of the job's pipes, sockets and files. The count of processes is sampled every 5 ms; a briefer burst is capped, but may not get the
 status *processes*.
 
+Newer builds open the job's files without their helper process (*directfs*), and can reach only the job's view either way.
 runsc needs *ptrace*, *mount* and user namespaces, so the filter round it allows those. The process that runs the guest also
 has runsc's own filter, which still allows *ptrace*. Within the guest, the job has the usual filter.
 
@@ -82,7 +84,8 @@ job and corrects that call.
 
 # MICROVM
 
-*qemu-system-x86_64* is found on PATH, and only x86-64 is offered. The guest has no network device. It reads the job's view over 9p, and runs the
+*qemu-system-x86_64* is found on PATH, and only x86-64 is offered. The tests use Debian 12's QEMU (7.2) and kernel
+(6.1), and Debian 13's (10.0 and 6.12) have been tried. The guest has no network device. It reads the job's view over 9p, and runs the
 job in a namespace sandbox of its own, so the walls of *sbxrun-security*(7) stand inside it too.
 
 The guest's memory is *memory* + *disk* (+ *input*, with a work tree), and a twelfth and 192M more, rounded up to 512M. Only what is

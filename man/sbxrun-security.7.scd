@@ -85,7 +85,8 @@ Nothing crosses between runs
 
 An engine is inside the walls
 	It has the job's view and no network, and its failure is never the job's exit status. No run can alter a snapshot.
-	(*test_engine_is_confined_and_nothing_outlives_the_run*, *test_missing_or_broken_engine_is_never_the_jobs_failure*,
+	(*test_job_that_took_over_the_engine_is_still_in_a_sandbox*, *test_engine_is_confined_and_nothing_outlives_the_run*,
+	*test_missing_or_broken_engine_is_never_the_jobs_failure*,
 	*test_snapshot_is_made_once_kept_whole_and_remade_when_it_must_be*)
 
 An MCP client chooses only the code

@@ -18,6 +18,7 @@ from servers import make_certificates
 from test_mcp import call
 
 RUNGS = ["namespace", "gvisor", "microvm"]
+PROGRAMS = {"gvisor": "runsc", "microvm": "qemu-system-x86_64"}
 JOBS = REPO / "tests/jobs"
 # One worker takes them all, so that the microVM is booted once.
 pytestmark = pytest.mark.xdist_group("rungs")
@@ -62,6 +63,11 @@ def rung(request, on):
     return on(request.param)
 
 
+@pytest.fixture(params=RUNGS)
+def rung_for_either_caller(request, on, caller):
+    return on(request.param, caller)
+
+
 @pytest.fixture(params=RUNGS[1:])
 def engine(request, on):
     return on(request.param)
@@ -76,9 +82,8 @@ def test_python_job(engine, name):
     assert done.stderr in ("", "Matplotlib is building the font cache; this may take a moment.\n")
 
 
-@pytest.mark.parametrize("name", RUNGS)
-def test_view_and_identity(on, caller, name):
-    rung = on(name, caller)
+def test_view_and_identity(rung_for_either_caller):
+    rung, name = rung_for_either_caller, rung_for_either_caller.rung
     secret = rung.write("secret", "outside")
     rung.write("tree/a", "tree")
     rung.write("data/b", "input", mode=0o600)
@@ -98,6 +103,12 @@ def test_view_and_identity(on, caller, name):
     assert (result["accelerator"] in ("kvm", "emulation")) == (name == "microvm")
 
 
+def test_what_the_view_hides_shows_once_it_is_given(rung):
+    secret = rung.write("secret", "outside")
+    result = rung.dash(f"cat {secret}; echo $CANARY", "-s", f"mounts.read_only={secret}", "-e", "CANARY=given")
+    assert output_of(result) == "outsidegiven"
+
+
 def test_ordinary_commands(rung):
     script = """echo > a; ls -l a | cut -c 1-10; stat -c %s a; find . -name a
         sleep 9 & kill -STOP $!; kill -CONT $!; kill $!; wait $!; echo $?"""
@@ -108,7 +119,8 @@ def test_kernel_is_its_own(engine):
     assert output_of(engine.dash("cat /proc/version")) != Path("/proc/version").read_text().strip()
 
 
-def test_no_network(rung):
+def test_no_network(rung_for_either_caller):
+    rung = rung_for_either_caller
     with socket.create_server(("127.0.0.1", 0)) as listener:
         probe = f"exec 3<> /dev/tcp/127.0.0.1/{listener.getsockname()[1]}"
         assert rung.outside("bash", "-c", probe).returncode == 0
@@ -116,7 +128,8 @@ def test_no_network(rung):
     assert (result["status"], result["stdout"]) == ("failed", "1\n") and bool(blocked(result, "network")) == (rung.rung != "gvisor")
 
 
-def test_proxy_and_credentials(rung, tmp_path):
+def test_proxy_and_credentials(rung_for_either_caller, tmp_path):
+    rung = rung_for_either_caller
     make_certificates(tmp_path)
     rung.write("ca.pem", (tmp_path / "ca.pem").read_text())
     with WebServer(tmp_path, tmp_path) as secure, WebServer(tmp_path) as plain:
@@ -187,7 +200,8 @@ def test_streams(rung):
     assert done.stdout.split() == ["1", "b", "c", "2", "3", "y", "141"]
 
 
-def test_output_contract(rung):
+def test_output_contract(rung_for_either_caller):
+    rung = rung_for_either_caller
     made = "cd /out; mkdir -p a/b; seq 9 > a/b/c.txt; ln -s /etc/passwd link; echo > .dot; mkfifo pipe; chmod 4777 a/b/c.txt; chmod 0 a"
     result = rung.dash(made, "-o", "good")
     assert [file["path"] for file in result["files"]] == ["a/b/c.txt"]
@@ -225,7 +239,7 @@ def test_engine_is_confined_and_nothing_outlives_the_run(engine, how):
 
 
 def test_missing_or_broken_engine_is_never_the_jobs_failure(engine):
-    program, package = {"gvisor": ("runsc", "runsc"), "microvm": ("qemu-system-x86_64", "qemu-system-x86")}[engine.rung]
+    program, package = PROGRAMS[engine.rung], {"gvisor": "runsc", "microvm": "qemu-system-x86"}[engine.rung]
     env = {"PATH": str(engine.folder / "bin"), "XDG_CACHE_HOME": str(engine.folder)}
     missing = engine.result("-x", "/usr/bin/echo", "ran", env=env)
     engine.write(f"bin/{program}", "#!/bin/sh\necho broken >&2; exit 7", mode=0o755)
@@ -233,6 +247,39 @@ def test_missing_or_broken_engine_is_never_the_jobs_failure(engine):
     for result, cause in (missing, f"package {package}"), (broken, "broken"):
         assert (result["status"], result["exit"], result["stdout"], result["isolation"]) == ("error", 125, "", None)
         assert cause in result["message"]
+
+
+ESCAPED_ENGINE = """#!/usr/bin/python3
+import os, socket, sys
+def tries(probe):
+    try:
+        probe()
+        return "open"
+    except (OSError, KeyError):
+        return "shut"
+sys.exit(" ".join(map(tries, [lambda: open({secret!r}), lambda: socket.create_connection({address!r}), lambda: os.environ["CANARY"],
+                              lambda: os.sched_setaffinity(0, os.sched_getaffinity(0))])))
+"""
+
+
+@pytest.mark.parametrize("name", RUNGS[1:])
+def test_job_that_took_over_the_engine_is_still_in_a_sandbox(on, caller, name):
+    engine = on(name, caller)
+    env = {"PATH": str(engine.folder / "bin"), "XDG_CACHE_HOME": str(engine.folder), "CANARY": "leaked"}
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        probes = ESCAPED_ENGINE.format(secret=str(engine.write("secret", "outside")), address=listener.getsockname())
+        program = engine.write(f"bin/{PROGRAMS[name]}", probes, mode=0o755)
+        assert engine.outside(program, env=env).stderr == "open open open open\n"
+        assert "shut shut shut shut" in engine.result("-x", "/usr/bin/true", env=env)["message"]
+
+
+def test_newer_runsc_is_told_that_the_kernel_has_no_listeners(on):
+    engine = on("gvisor")
+    engine.write("bin/runsc", f"""#!/usr/bin/python3
+import ctypes, errno, sys
+ctypes.CDLL(None, use_errno=True).syscall({317 if os.uname().machine == "x86_64" else 277}, 1, 8, None)
+sys.exit(errno.errorcode[ctypes.get_errno()])""", mode=0o755)
+    assert "EINVAL" in engine.result("-x", "/usr/bin/true", env={"PATH": str(engine.folder / "bin")})["message"]
 
 
 @pytest.mark.parametrize("name, flags, lacking", [

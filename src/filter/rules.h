@@ -238,7 +238,8 @@ static const struct rule runsc_exceptions[] = {
     {ANSWER("ioctl", EPERM), .tests = {INT_IS(1, TIOCSTI)}},
     {ANSWER("ioctl", EPERM), .tests = {INT_IS(1, TIOCSETD)}},
     {ANSWER("fcntl", EINVAL), .tests = {INT_IS(1, F_SETLEASE)}},
-    {ANSWER("seccomp", EPERM),
+    /* As on a kernel that lacks it. runsc's systrap platform asks, and gives up on any other answer. */
+    {ANSWER("seccomp", EINVAL),
      .tests = {INT_IS(0, SECCOMP_SET_MODE_FILTER), HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}},
     /* The guest's memory is one memfd, which is how it is counted. The sealed ones are small, and runsc's
        own. */

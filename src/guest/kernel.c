@@ -14,17 +14,11 @@
 enum { MAGIC_AT = 0x202, VERSION_POINTER_AT = 0x20E, VERSION_BASE = 0x200 };
 
 /* Each after those it needs. One that is missing may be built in. tests/setup.sh reads this list. */
-static const char *const modules[] = {"drivers/virtio/virtio_ring",
-                                      "drivers/virtio/virtio",
-                                      "drivers/virtio/virtio_mmio",
-                                      "drivers/char/virtio_console",
-                                      "net/9p/9pnet",
-                                      "net/9p/9pnet_virtio",
-                                      "fs/netfs/netfs",
-                                      "fs/fscache/fscache",
-                                      "fs/9p/9p",
-                                      "net/ipv4/inet_diag",
-                                      "net/ipv4/tcp_diag"};
+static const char *const modules[] = {
+    "drivers/virtio/virtio_ring",  "drivers/virtio/virtio", "drivers/virtio/virtio_mmio",
+    "drivers/char/virtio_console", "fs/netfs/netfs",        "net/9p/9pnet",
+    "net/9p/9pnet_virtio",         "fs/fscache/fscache",    "fs/9p/9p",
+    "net/ipv4/inet_diag",          "net/ipv4/tcp_diag"};
 
 static const char *release_of(const char *image)
 {

@@ -47,9 +47,9 @@ static void add_devices(string_list *argv, const struct machine *machine)
         "-no-reboot "
         "-serial stdio -sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
     /* Nehalem is x86-64-v2, which today's wheels assume. AVX would be emulated more slowly than what it
-     * replaces. */
-    add_words(argv,
-              machine->has_kvm ? "-accel kvm -cpu host" : "-accel tcg,tb-size=128 -cpu Nehalem,+rdrand");
+     * replaces. The job has no use for nested virtualisation, which is much of KVM's code. */
+    add_words(argv, machine->has_kvm ? "-accel kvm -cpu host,vmx=off,svm=off"
+                                     : "-accel tcg,tb-size=128 -cpu Nehalem-v1,+rdrand");
     add_words(argv,
               keep_format("-smp %u -m %" PRIu64 " -object memory-backend-file,id=ram,size=%" PRIu64
                           "M,mem-path=/proc/self/fd/%d,share=on "
@@ -163,6 +163,19 @@ static void hash_file_facts(struct sha256 *hash, const char *path)
     sha256_add(hash, facts, sizeof facts);
 }
 
+/* Its model and features, which a snapshot made with KVM has taken on. */
+static void hash_processor(struct sha256 *hash)
+{
+    static const char *const labels[] = {"\nmodel name", "\nstepping", "\nflags"};
+    char text[8192] = "";
+    read_text_at(AT_FDCWD, "/proc/cpuinfo", text, sizeof text);
+    for (size_t i = 0; i < LENGTH(labels); i++) {
+        const char *line = strstr(text, labels[i]);
+        if (line)
+            sha256_add(hash, line, 1 + strcspn(line + 1, "\n"));
+    }
+}
+
 /* The host is part of it, since a cache may be shared by hosts whose processors differ. */
 static const char *hash_origins(const struct machine *machine, bool with_files)
 {
@@ -174,6 +187,7 @@ static const char *hash_origins(const struct machine *machine, bool with_files)
     sha256_add(&hash, machine->kernel.image, strlen(machine->kernel.image));
     if (with_files) {
         sha256_add(&hash, &host, sizeof host);
+        hash_processor(&hash);
         hash_file_facts(&hash, "/proc/self/exe");
         hash_file_facts(&hash, machine->qemu);
         hash_file_facts(&hash, machine->kernel.image);

@@ -34,10 +34,12 @@ static json_t *execute(FILE *monitor, const char *command, const char *arguments
     return await_member(monitor, "return", error);
 }
 
-static FILE *start_migration(int socket, const char *command, int state, struct error *error)
+/* The state goes through a socket, since QEMU 11 takes no file. */
+static FILE *start_migration(int socket, const char *command, int *stream, struct error *error)
 {
-    FILE *monitor = fdopen(socket, "r");
-    if (!monitor || lseek(state, 0, SEEK_SET) < 0) {
+    scoped_fd theirs = -1;
+    FILE *monitor = make_socket_pair(SOCK_STREAM, stream, &theirs) < 0 ? NULL : fdopen(socket, "r");
+    if (!monitor) {
         (void)fail_errno(error, "cannot open QEMU's monitor");
         return NULL;
     }
@@ -45,20 +47,36 @@ static FILE *start_migration(int socket, const char *command, int state, struct 
                        execute(monitor, "migrate-set-capabilities",
                                "{\"capabilities\": [{\"capability\": \"x-ignore-shared\", \"state\": true}]}",
                                NULL, error) &&
-                       execute(monitor, "getfd", "{\"fdname\": \"state\"}", &state, error) &&
+                       execute(monitor, "getfd", "{\"fdname\": \"state\"}", &theirs, error) &&
                        execute(monitor, command, "{\"uri\": \"fd:state\"}", NULL, error);
     return has_started ? monitor : NULL;
+}
+
+static int pass_state(int from, int to)
+{
+    scoped_buffer state = {.limit = MAX_STATE_BYTES};
+    return buffer_read(&state, from) < 0 ? -1 : write_all(to, state.data, state.length);
 }
 
 /* The guest was running when it was saved, so it goes on by itself. If the state is refused, QEMU ends. */
 int monitor_restore(int monitor, int state, struct error *error)
 {
-    return start_migration(monitor, "migrate-incoming", state, error) ? 0 : -1;
+    scoped_fd stream = -1;
+    if (!start_migration(monitor, "migrate-incoming", &stream, error))
+        return -1;
+    /* QEMU may have all that it needs, and hang up, before the last bytes. */
+    if (lseek(state, 0, SEEK_SET) < 0 ||
+        (pass_state(state, stream) < 0 && errno != EPIPE && errno != ECONNRESET))
+        return fail_errno(error, "cannot give QEMU the guest's state");
+    return 0;
 }
 
 int monitor_save(int socket, int state, struct error *error)
 {
-    FILE *monitor = start_migration(socket, "migrate", state, error);
+    scoped_fd stream = -1;
+    FILE *monitor = start_migration(socket, "migrate", &stream, error);
+    if (monitor && (lseek(state, 0, SEEK_SET) < 0 || pass_state(stream, state) < 0))
+        return fail_errno(error, "cannot keep the guest's state");
     for (json_t *progress; monitor && (progress = execute(monitor, "query-migrate", "{}", NULL, error));
          json_decref(progress)) {
         const char *status = json_field_text(progress, "status");

@@ -40,6 +40,7 @@ int initramfs_make(const struct kernel *kernel, struct buffer *archive, struct e
 
 /* A booted guest: its memory and its devices' state, as two files in memory. */
 enum { IMAGE_MEMORY, IMAGE_STATE, IMAGE_FILES };
+enum { MAX_STATE_BYTES = 64 << 20 };
 
 struct snapshot {
     int folder;

@@ -12,7 +12,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 
-enum { PAGE_BYTES = 4096, PIECE_BYTES = 64 * PAGE_BYTES, MAX_STATE_BYTES = 64 << 20, LOCK_RETRY_MS = 50 };
+enum { PAGE_BYTES = 4096, PIECE_BYTES = 64 * PAGE_BYTES, LOCK_RETRY_MS = 50 };
 
 struct header {
     char maker[SHA256_HEX];
