@@ -59,7 +59,7 @@ default, and with none it is *python*. *-s*, *-t*, *-m*, *-e*, *-i*, *-C* and *-
 a subfolder, given in *output_dir*. The tool's description tells the model the profiles' languages, limits and hosts,
 and the inputs' names.
 
-The structured content of *run_code* is the result in *sbxrun*(1). Any status but *ok*, and any bad argument, is a tool
+The structured content of *run_code* is the result in *sbxrun*(1), in which a file that comes back as text also has *text*. Any status but *ok*, and any bad argument, is a tool
 error that the model can read. Up to 8 PNG or JPEG files of 3M each come back as images. Text, CSV and JSON files of up to
 16K come back as text, 64K in all. Other files are only listed.
 

@@ -63,6 +63,7 @@ def test_official_client(binary, tmp_path, revision):
                                     {"type": "text", "text": "b.csv:\nx,y"}]
     assert files["structuredContent"]["stdout"] == "é\n"
     assert set(files["structuredContent"]["files"][0]) == {"path", "size", "type", "sha256"}
+    assert files["structuredContent"]["files"][1]["text"] == "x,y"
     assert "ZeroDivisionError" in failed["content"][0]["text"] and step["structuredContent"]["stdout"] == "kept\n"
     assert "no session" in late["content"][0]["text"]
 
@@ -100,14 +101,25 @@ def test_client_cannot_widen_anything(user, arguments):
     (request(1, "tools/list", _meta={**META, "io.modelcontextprotocol/clientCapabilities": None}), -32602), (call(1, "other"), -32602),
     (request(1, "tools/call", name="run_code", arguments=[]), -32602),
     (request(1, "tools/list", _meta={**META, "io.modelcontextprotocol/protocolVersion": "1999-01-01"}), -32022),
+    (request(1, "tools/list", _meta={**META, "io.modelcontextprotocol/protocolVersion": "2025-11-25"}), -32022),
 ], ids=lambda value: str(value)[:30])
 def test_bad_message_gets_an_error_and_the_server_carries_on(user, message, code):
     with mcp(user) as server:
         for ignored in {"jsonrpc": "2.0", "method": "notifications/other"}, {"jsonrpc": "2.0", "id": 9, "result": {}}, cancel(9):
             server.send(ignored)
         error = server.ask(message)["error"]
-        assert error["code"] == code and (code != -32022 or "2026-07-28" in error["data"]["supported"])
+        assert error["code"] == code
+        if code == -32022:
+            assert "2026-07-28" in error["data"]["supported"] and error["data"]["requested"] not in error["data"]["supported"]
         assert text_of(server.ask(call("next", code="print(1)"))) == "status: ok\nstdout:\n1\n"
+
+
+def test_refusal_of_a_line_has_its_id_where_that_can_be_read(user):
+    with mcp(user) as server:
+        for id in 7, "seven":
+            assert server.ask(call(id, code=10 ** 30))["id"] == id
+        assert server.ask(b'{"id": 8, "method": "a", "method": "b"}')["id"] == 8
+        assert "id" not in server.ask(call(10 ** 30, code=""))
 
 
 def test_handshake_and_arrays(user):
@@ -115,6 +127,7 @@ def test_handshake_and_arrays(user):
     with mcp(user) as server:
         hello = server.ask({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"protocolVersion": "2020-01-01"}})
         replies = server.ask([{**plain, "id": 1}, {"jsonrpc": "2.0", "id": 2, "method": "ping"}, cancel(7), 5])
+        assert "256" in server.ask([cancel(7)] * 257)["error"]["message"]
     assert hello["result"]["protocolVersion"] == "2025-11-25" and [reply.get("id") for reply in replies] == [2, None, 1]
 
 

@@ -59,10 +59,13 @@ json_t *answer_from_result(json_t *result)
 {
     size_t index;
     json_t *file, *block, *content = json_pack("[o]", summary(result));
-    json_array_foreach (json_object_get(result, "files"), index, file)
+    json_array_foreach (json_object_get(result, "files"), index, file) {
         if ((block = file_block(file)))
             json_array_append_new(content, block);
-    result_drop_content(result);
+        /* The text stays, since some clients show the model the structured form in place of the text blocks.
+         */
+        json_object_del(file, "base64");
+    }
     bool is_error = !same(json_field_text(result, "status"), "ok");
     return json_pack("{so so sb}", "content", content, "structuredContent", result, "isError", is_error);
 }

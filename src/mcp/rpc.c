@@ -7,6 +7,7 @@
 
 #define META "io.modelcontextprotocol/"
 #define STATELESS_VERSION "2026-07-28"
+#define EXACT_IN_A_DOUBLE 0x1p53
 
 /* The tools never change while the server runs. */
 enum { CACHE_MS = 3600000 };
@@ -36,6 +37,20 @@ json_t *rpc_parse(struct bytes line, json_error_t *fault)
             memcpy(at + 2, (char[]){'F', 'F', 'F', 'D'}, 4);
     return json_loadb(buffer_text(&text), text.length,
                       JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, fault);
+}
+
+/* A client waits for ever for an answer that does not have its id. */
+json_t *rpc_refuse_line(struct bytes line, const json_error_t *fault)
+{
+    scoped_json loose = json_loadb(line.data, line.length, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
+    json_t *given = json_object_get(loose, "method") ? json_object_get(loose, "id") : NULL;
+    double number = json_real_value(given);
+    bool is_whole = json_is_real(given) && number > -EXACT_IN_A_DOUBLE && number < EXACT_IN_A_DOUBLE &&
+                    number == (double)(json_int_t)number;
+    scoped_json id = is_whole                ? json_integer((json_int_t)number)
+                     : json_is_string(given) ? json_incref(given)
+                                             : NULL;
+    return rpc_failure(id, RPC_PARSE_ERROR, "not JSON, at byte %d: %s", fault->position, fault->text);
 }
 
 json_t *rpc_failure(json_t *id, enum rpc_error code, const char *format, ...)
@@ -106,8 +121,10 @@ static json_t *check_version(const struct rpc_peer *peer, const json_t *params, 
         json_t *refusal = rpc_failure(request->id, RPC_UNSUPPORTED_VERSION, "%s",
                                       is_old ? "this protocol version begins with initialize"
                                              : "unsupported protocol version");
+        /* A client tries again with one from this list, so it must not hold the one just refused. */
+        json_t *supported = is_old ? json_pack("[s]", STATELESS_VERSION) : all_versions();
         json_object_set_new(json_object_get(refusal, "error"), "data",
-                            json_pack("{so sO}", "supported", all_versions(), "requested", version));
+                            json_pack("{so sO}", "supported", supported, "requested", version));
         return refusal;
     }
     if (request->is_stateless && json_is_object(json_object_get(meta, META "clientCapabilities")))

@@ -74,7 +74,8 @@ static json_t *tool(const char *name, const struct buffer *description, json_t *
     return json_pack("{ss so s{ss so so* sb} s{sb sb}}", "name", name, "description",
                      json_text(description->data), "inputSchema", "type", "object", "properties", properties,
                      "required", required ? json_pack("[s]", required) : NULL, "additionalProperties", false,
-                     "annotations", "destructiveHint", reaches_out, "openWorldHint", reaches_out);
+                     "annotations", "destructiveHint", reaches_out || same(name, TOOL_CLOSE), "openWorldHint",
+                     reaches_out);
 }
 
 json_t *tools_describe(const struct offer *offers, size_t count)

@@ -190,10 +190,12 @@ static void take_line(struct server *server, struct bytes line)
     json_error_t fault;
     scoped_json message = rpc_parse(line, &fault);
     if (!message) {
-        reply(server, NULL,
-              rpc_failure(NULL, RPC_PARSE_ERROR, "not JSON, at byte %d: %s", fault.position, fault.text));
-    } else if (server->peer.shook_hands && json_array_size(message) &&
-               json_array_size(message) <= MAX_IN_BATCH) {
+        reply(server, NULL, rpc_refuse_line(line, &fault));
+    } else if (server->peer.shook_hands && json_array_size(message) > MAX_IN_BATCH) {
+        reply(
+            server, NULL,
+            rpc_failure(NULL, RPC_INVALID_REQUEST, "an array may hold %d messages; split it", MAX_IN_BATCH));
+    } else if (server->peer.shook_hands && json_array_size(message)) {
         /* Revision 2025-03-26 allows an array of messages. */
         json_t *batch = json_array();
         for (size_t i = 0; i < json_array_size(message); i++)

@@ -159,12 +159,23 @@ static void remove_content(json_t *whole, const struct result *result)
             hash_field(item, "detail");
 }
 
+/* What an MCP call asks for with each file. */
+static void drop_file_content(json_t *result)
+{
+    size_t index;
+    json_t *file;
+    json_array_foreach (json_object_get(result, "files"), index, file) {
+        json_object_del(file, "base64");
+        json_object_del(file, "text");
+    }
+}
+
 int audit_end(const struct journal *journal, const struct request *request, const struct result *result,
               struct error *error)
 {
     scoped_json record = new_record("end", result);
     json_t *whole = result_to_json(result);
-    result_drop_content(whole);
+    drop_file_content(whole);
     if (request->profile.log.content.value == LOG_HASHES)
         remove_content(whole, result);
     json_object_set_new(record, "result", whole);

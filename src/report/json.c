@@ -141,16 +141,6 @@ json_t *result_to_json(const struct result *result)
     return object;
 }
 
-void result_drop_content(json_t *result)
-{
-    size_t index;
-    json_t *file;
-    json_array_foreach (json_object_get(result, "files"), index, file) {
-        json_object_del(file, "base64");
-        json_object_del(file, "text");
-    }
-}
-
 const char *json_field_text(const json_t *object, const char *field)
 {
     const char *text = json_string_value(json_object_get(object, field));

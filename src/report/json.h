@@ -10,8 +10,6 @@
 enum { RESULT_VERSION = 1 };
 
 json_t *result_to_json(const struct result *result);
-/* Takes away the content that a request can ask for with each file. */
-void result_drop_content(json_t *result);
 json_t *limits_to_json(const struct limits *limits);
 /* Any bytes, as a string: U+FFFD stands for what is not UTF-8. NULL becomes null. */
 json_t *json_text(const char *text);

@@ -140,12 +140,13 @@ static void fuzz_mcp(char *text, size_t length)
                         .offers = &(struct offer){"sh", NULL},
                         .sessions = {{"abc", &service}}};
     scoped_json tools = json_pack("[{ss}]", "name", TOOL_RUN);
-    scoped_json message = rpc_parse((struct bytes){text, length}, NULL);
-    struct rpc_request request;
+    json_error_t fault;
+    scoped_json message = rpc_parse((struct bytes){text, length}, &fault);
+    struct rpc_request request = {0};
     struct ticket ticket = {0};
     scoped_json reply =
         message ? rpc_read(&(struct rpc_peer){.shook_hands = length % 2, .tools = tools}, message, &request)
-                : NULL;
+                : rpc_refuse_line((struct bytes){text, length}, &fault);
     assert(!reply || (request.kind == RPC_NOTHING &&
                       !json_object_get(reply, "result") != !json_object_get(reply, "error")));
     if (message && request.kind == RPC_CALL && desk_check_run(&desk, request.arguments, &ticket, &error) == 0)
