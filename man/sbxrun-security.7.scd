@@ -133,7 +133,7 @@ millisecond. While no process has run, it only checks that. Transparent huge pag
 |  mappings of /dev/zero
 :  refused: it is the device /dev/full, so writes fail too
 |  pipes, epoll, inotify
-:  counted as if full, at longer intervals; a pipe cannot be made larger than 128K
+:  counted as if full, at longer intervals; a pipe cannot grow past 64K; inotify is 4M in each process that holds one
 |  socket buffers
 :  bounded at 512K a socket, and counted once they could matter; SO_SNDBUF and SO_RCVBUF do nothing
 |  descriptors in flight
@@ -145,9 +145,13 @@ millisecond. While no process has run, it only checks that. Transparent huge pag
 |  the kernel's records of mappings and locks
 :  not counted; only the host's own limits bound them
 
-Another program or run that fills or frees a tmpfs while the job is running, and not asleep, sways the count of a large,
-sparse shared mapping. That can get its owner stopped, or let it hold as much more as was freed. A job that moves such a
-mapping about can hide it from one sample, but not from the following ones. For an ordinary caller, each descriptor of a process that makes itself undumpable counts as a full pipe.
+Another program or run that fills or frees a tmpfs sways the count of a large, sparse shared mapping. That can get its
+owner stopped, or let it hold as much more as was freed. It does not happen while the job sleeps, if that has whole cores and
+no second thread. A job that moves such a mapping about, or keeps forking brief children, can hide memory from one sample, and
+is then sampled again.
+
+A socket that is closed or not yet connected counts as full, up to twice what has passed over the loopback.
+For an ordinary caller, each descriptor of a process that makes itself undumpable counts as a full pipe.
 
 RLIMIT_NPROC allows one process more than the limit, which is how the supervisor sees that the job went over. A burst
 of forks that is over within a few milliseconds is capped, but may not get the status *processes*.

@@ -218,7 +218,7 @@ One JSON object, valid UTF-8, on every way out. Later versions may add fields.
 	line between them that says how many bytes are omitted. U+FFFD stands for a byte that is not UTF-8.
 
 *usage*
-	*wall_ms*, *cpu_ms* and *peak_memory_bytes*. The peak is sampled. The CPU time misses processes that nobody
+	*wall_ms*, *cpu_ms* and *peak_memory_bytes*. The peak is sampled, and can include a file that was mapped between two samples. The CPU time misses processes that nobody
 	waited for.
 
 *files*

@@ -56,11 +56,10 @@ def test_sparse_shared_mapping_counts_for_what_it_holds(keeper):
     assert keeper("sparse 16000 sleep 100", "-m", "2G")["status"] == "ok"
 
 
-@pytest.mark.parametrize("words", ["recycle 40 print 1 spin 1500", "sparse 4000 sleep 200 print 1 sleep 1500"])
-def test_shared_memory_of_a_neighbour_is_not_charged(caller, binary, words):
+def test_shared_memory_of_a_neighbour_is_not_charged(caller, binary):
+    words = "recycle 40 print 1 spin 1500"
     running = caller.start(*MEMORY, "-s", "limits.cgroup=off", "-t", "60", "-x", binary.with_name("hog"), *words.split())
     assert len(running.stdout.read(1 << 20)) == 1 << 20
-    time.sleep(0.1)
     with open(os.memfd_create("neighbour"), "wb", buffering=0) as neighbour:
         neighbour.write(bytes(56 << 20))
         for _ in range(200):
@@ -68,6 +67,59 @@ def test_shared_memory_of_a_neighbour_is_not_charged(caller, binary, words):
             time.sleep(0.002)
         _, errors = running.communicate()
     assert running.returncode == 0, errors
+
+
+# These two are in the guest, where no other test changes the host's shared memory.
+@IN_GUEST
+def test_sleeping_job_is_not_charged_for_a_neighbour(guest):
+    text, _ = guest.shell(f"""{AS_USER} sbxrun -q -t 60 -m 32M -x hog sparse 4000 print 1 sleep 4000 2>&1 |
+        {{ head -c 1048576 >/dev/null; sleep 1; hog memfd 48 sleep 3000; cat; }}""")
+    assert text == ""
+
+
+@IN_GUEST
+def test_deleted_file_is_not_taken_for_a_mapping(guest):
+    assert GuestCaller(guest, f"{AS_USER} sbxrun").hog("sparse 4000 scratch 100 sleep 300", "-m", "32M")["status"] == "ok"
+
+
+def test_mapped_input_is_not_taken_for_shared_memory(caller):
+    caller.write("big", bytes(100 << 20))
+    code = """import mmap, time
+for _ in range(128): mmap.mmap(-1, 1 << 20).close()
+with open("big") as big: print(mmap.mmap(big.fileno(), 0, prot=mmap.PROT_READ).find(b"x"))
+"""
+    assert output_of(caller.python(code, *MEMORY, "-i", "big", "-s", "limits.cgroup=off")) == "-1"
+
+
+def test_brief_children_do_not_hide_their_parents_pages(caller):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("it takes two cores")
+    code = """import os, time
+wait, go = os.pipe()
+if not os.fork():
+    os.read(wait, 1)
+    held = [(b"1" * (1 << 20), time.sleep(0.003)) for _ in range(150)]
+    time.sleep(0.3)
+    os._exit(0)
+held, end = b"1" * (190 << 20), time.time() + 20
+os.write(go, b".")
+while time.time() < end:
+    os.waitpid(os.fork() or os._exit(0), 0)
+"""
+    for _ in range(4):
+        result = caller.python(code, "-s", "limits.cpus=2", "-s", "limits.cgroup=off")
+        assert_stopped(result, "memory")
+        assert result["usage"]["peak_memory_bytes"] < 320 << 20
+
+
+def test_pipe_keeps_its_size(caller):
+    code = """import fcntl, os
+for size in 4096, 65536, 65537, 1 << 20:
+    end = os.pipe()[1]
+    try: fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, size); print(fcntl.fcntl(end, fcntl.F_GETPIPE_SZ))
+    except PermissionError: print("refused")
+"""
+    assert output_of(caller.python(code, "-s", "limits.cgroup=off")).split() == ["4096", "65536", "refused", "refused"]
 
 
 def test_mapping_that_keeps_moving_is_counted(caller):
@@ -120,7 +172,7 @@ def test_three_children_do_not_outlive_the_default_limit(caller):
 
 
 def test_job_that_defeats_the_pause_is_stopped(caller):
-    result = caller.hog("wake 1000 spin 7000", "-s", "limits.cpus=0.1", "-s", "limits.cgroup=off")
+    result = caller.hog("wake 1000 spin 7000", "-s", "limits.cpus=0.02", "-s", "limits.cgroup=off")
     assert_stopped(result, "cpus")
     assert result["enforced_by"]["cpus"] == "watchdog"
 

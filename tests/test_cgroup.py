@@ -79,3 +79,10 @@ def test_earlier_steps_files_are_not_a_steps_memory(guest):
     steps += [session.hog("memory 20 sleep 200"), session.hog("memory 60 sleep 20000")]
     assert guest.shell(f"{prefix} --close {id}")[1] == 0 and steps[0]["enforced_by"]["memory"] == "cgroup"
     assert [step["status"] for step in steps] == ["ok", "ok", "ok", "ok", "memory"]
+
+
+def test_kill_for_want_of_memory_outside_is_not_the_jobs_limit(guest):
+    guest.shell("cd /sys/fs/cgroup; mkdir small; echo 40M > small/memory.max; echo 0 > small/memory.swap.max")
+    result = GuestCaller(guest, "sbxrun -s limits.cgroup=/sys/fs/cgroup/small").hog("memory 100", "-m", "200M")
+    assert result["status"] == "error" and "enclosing cgroup" in result["message"], result
+    assert result["usage"]["peak_memory_bytes"] < 64 << 20

@@ -181,6 +181,7 @@ int cgroup_measure(const struct cgroup *cgroup, struct cgroup_use *use)
     *use = (struct cgroup_use){
         .pinned = excess(strtoull(current, NULL, 10), cached + labelled_number(stat, "slab_reclaimable ")),
         .in_files = labelled_number(stat, "shmem "),
+        .reached_its_limit = labelled_number(memory_events, "oom ") > 0,
         .killed_for_memory = labelled_number(memory_events, "oom_kill ") > 0,
         .refused_a_process = labelled_number(pids_events, "max ") > 0,
     };

@@ -20,9 +20,10 @@ struct cgroup {
 };
 
 struct cgroup_use {
-    uint64_t pinned;   /* all that is charged and cannot be dropped, scratch space included */
-    uint64_t in_files; /* of that, what is in a tmpfs or shared */
-    bool killed_for_memory, refused_a_process;
+    uint64_t pinned;        /* all that is charged and cannot be dropped, scratch space included */
+    uint64_t in_files;      /* of that, what is in a tmpfs or shared */
+    bool killed_for_memory; /* by its own limit or, if it never reached that, for want of memory outside */
+    bool reached_its_limit, refused_a_process;
 };
 
 /* Finds and prepares the delegated folder. Having none is an error only if the limits insist on one. */

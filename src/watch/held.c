@@ -75,12 +75,38 @@ static int measure_named_shared(const struct held *held, uint64_t *bytes)
     return 0;
 }
 
-void held_note_mapping(struct held *held, uint64_t length, uint64_t scratch)
+static int measure_known_shared(const struct held *held, uint64_t *bytes)
 {
-    uint64_t named;
-    if (!held->mappings.announced && measure_named_shared(held, &named) == 0)
-        mappings_start(&held->mappings, scratch + named);
+    struct statfs disk;
+    if (measure_named_shared(held, bytes) < 0 || fstatfs(held->sandbox->storage[STORAGE_SCRATCH], &disk) < 0)
+        return -1;
+    *bytes += (disk.f_blocks - disk.f_bfree) * (uint64_t)disk.f_bsize;
+    return 0;
+}
+
+/* Looked at on both sides, so that a file written or deleted meanwhile is not taken for a mapping. */
+static int read_shared(const struct held *held, struct shared_reading *now)
+{
+    uint64_t before, after;
+    if (measure_known_shared(held, &before) < 0)
+        return -1;
+    uint64_t host_total = host_shared_memory();
+    if (measure_known_shared(held, &after) < 0)
+        return -1;
+    *now = (struct shared_reading){host_total, MAX(before, after), held->sandbox->staged_bytes};
+    return 0;
+}
+
+int held_note_mapping(struct held *held, uint64_t length)
+{
+    struct shared_reading now;
+    if (!held->mappings.announced) {
+        if (read_shared(held, &now) < 0)
+            return -1;
+        mappings_start(&held->mappings, now);
+    }
     mappings_announce(&held->mappings, length);
+    return 0;
 }
 
 /* What is in a pipe or a queue cannot be seen from outside, so each counts as full. */
@@ -191,8 +217,7 @@ static int measure_sockets(struct held *held, uint64_t room, uint64_t *bytes)
     return 0;
 }
 
-static int measure_all(struct held *held, const struct tasks *tasks, uint64_t scratch, uint64_t room,
-                       uint64_t *bytes)
+static int measure_all(struct held *held, const struct tasks *tasks, uint64_t room, uint64_t *bytes)
 {
     uint64_t in_sockets;
     if (measure_named_shared(held, bytes) < 0)
@@ -200,7 +225,12 @@ static int measure_all(struct held *held, const struct tasks *tasks, uint64_t sc
     /* A guest's pipes and sockets are in the engine's own memory. */
     if (has_engine(held->sandbox->plan))
         return 0;
-    *bytes += mappings_measure(&held->mappings, tasks, scratch + *bytes, excess(room, *bytes));
+    if (held->mappings.announced) {
+        struct shared_reading now;
+        if (read_shared(held, &now) < 0)
+            return -1;
+        *bytes += mappings_measure(&held->mappings, tasks, now, excess(room, *bytes));
+    }
     *bytes += measure_descriptors(held, tasks, excess(room, *bytes));
     if (measure_sockets(held, excess(room, *bytes), &in_sockets) < 0)
         return -1;
@@ -208,11 +238,10 @@ static int measure_all(struct held *held, const struct tasks *tasks, uint64_t sc
     return 0;
 }
 
-int held_measure(struct held *held, const struct tasks *tasks, uint64_t scratch, uint64_t room,
-                 uint64_t *bytes)
+int held_measure(struct held *held, const struct tasks *tasks, uint64_t room, uint64_t *bytes)
 {
-    if (measure_all(held, tasks, scratch, room, bytes) < 0)
+    if (measure_all(held, tasks, room, bytes) < 0)
         return -1;
     /* Each kind was estimated roughly if it fitted by itself. A job is not stopped on a sum of those. */
-    return room && *bytes > room ? measure_all(held, tasks, scratch, 0, bytes) : 0;
+    return room && *bytes > room ? measure_all(held, tasks, 0, bytes) : 0;
 }

@@ -19,10 +19,8 @@ struct held {
 };
 
 void held_start(struct held *held, const struct sandbox *sandbox);
-/* `scratch` is what the job has on its disk. `room` is what may be held before it matters how much exactly.
- */
-int held_measure(struct held *held, const struct tasks *tasks, uint64_t scratch, uint64_t room,
-                 uint64_t *bytes);
-void held_note_mapping(struct held *held, uint64_t length, uint64_t scratch);
+/* `room` is what may be held before it matters how much exactly. */
+int held_measure(struct held *held, const struct tasks *tasks, uint64_t room, uint64_t *bytes);
+int held_note_mapping(struct held *held, uint64_t length);
 /* A file that stands in for a memfd, on a file system whose use is counted. */
 int held_create_memfd(struct held *held);

@@ -13,21 +13,16 @@
  */
 enum { MAX_UNCLEAR_LOOKS = 6 };
 
-static uint64_t read_host_total(void)
+uint64_t host_shared_memory(void)
 {
     struct sysinfo host = {0};
     sysinfo(&host);
     return (uint64_t)host.sharedram * host.mem_unit;
 }
 
-uint64_t mappings_host_total(const struct mappings *mappings)
+void mappings_start(struct mappings *mappings, struct shared_reading now)
 {
-    return mappings->announced ? read_host_total() : 0;
-}
-
-void mappings_start(struct mappings *mappings, uint64_t known)
-{
-    *mappings = (struct mappings){.host_total = read_host_total(), .known = known};
+    *mappings = (struct mappings){.share = now.known, .host_total = now.host_total};
 }
 
 void mappings_announce(struct mappings *mappings, uint64_t length)
@@ -73,19 +68,17 @@ static void look_at_maps(struct mappings *mappings, const struct tasks *tasks)
         mappings->still_mapped = mappings->announced;
 }
 
-uint64_t mappings_measure(struct mappings *mappings, const struct tasks *tasks, uint64_t known, uint64_t room)
+uint64_t mappings_measure(struct mappings *mappings, const struct tasks *tasks, struct shared_reading now,
+                          uint64_t room)
 {
-    if (!mappings->announced)
-        return 0;
-    uint64_t total = read_host_total(), visible = 0;
-    uint64_t estimate = excess(mappings->charged + total + mappings->known, mappings->host_total + known);
-    mappings->host_total = total;
-    mappings->known = known;
+    mappings->share =
+        MIN(excess(mappings->share + now.host_total, mappings->host_total), now.known + mappings->announced);
+    mappings->host_total = now.host_total;
+    uint64_t bytes = excess(mappings->share, now.known);
     FOR_EACH (task, tasks->list)
-        visible = MAX(visible, excess(task->shared, known));
-    mappings->charged = MIN(MAX(estimate, visible), mappings->announced);
-    if (mappings->charged <= room)
-        return mappings->charged;
+        bytes = MAX(bytes, MIN(excess(task->shared, now.known + now.inputs), mappings->announced));
+    if (bytes <= room)
+        return bytes;
     look_at_maps(mappings, tasks);
-    return MIN(mappings->charged, MAX(mappings->still_mapped, visible));
+    return MIN(bytes, mappings->still_mapped);
 }

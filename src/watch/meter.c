@@ -108,9 +108,14 @@ static uint64_t sample_memory(struct meter *meter, nanoseconds now)
         largest = MAX(largest, task->own + task->page_tables);
         meter->peak_file_backed = MAX(meter->peak_file_backed, task->file_backed + task->shared);
     }
+    /* A process that came or went took a share of its relatives' pages, which the exact measure then missed.
+     */
+    if (meter->last_exact && !meter->tasks.has_changed)
+        meter->own_estimate = meter->last_exact;
+    meter->last_exact = 0;
+    meter->tasks.has_changed = false;
     meter->own_estimate = MAX(largest, MIN(sum, meter->own_estimate + meter->tasks.growth));
-    if (held_measure(&meter->held, &meter->tasks, meter->disk.bytes, excess(limit, meter->own_estimate),
-                     &held) < 0) {
+    if (held_measure(&meter->held, &meter->tasks, excess(limit, meter->own_estimate), &held) < 0) {
         breach(meter, STATUS_ERROR);
         return 0;
     }
@@ -121,10 +126,11 @@ static uint64_t sample_memory(struct meter *meter, nanoseconds now)
         sum + held > meter->peak_memory + meter->engine_memory && now >= meter->next_exact_measure;
     if (meter->breach == STATUS_OK && sum > largest && (could_be_over || could_be_a_peak)) {
         nanoseconds cpu_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
-        meter->own_estimate = tasks_measure_exactly(&meter->tasks, meter->sandbox->pid);
+        meter->last_exact = tasks_measure_exactly(&meter->tasks, meter->sandbox->pid);
+        meter->own_estimate = MAX(meter->own_estimate, meter->last_exact);
         meter->next_exact_measure =
             now + (read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * EXACT_MEASURE_SHARE;
-        note_memory(meter, meter->own_estimate + held);
+        note_memory(meter, meter->last_exact + held);
     }
     return meter->own_estimate + held;
 }
@@ -148,7 +154,10 @@ static uint64_t sample_cgroup(struct meter *meter)
     }
     uint64_t in_use = excess(use.pinned, MAX(before, after));
     note_memory(meter, in_use);
-    if (use.killed_for_memory) {
+    if (use.killed_for_memory && !use.reached_its_limit) {
+        meter->was_starved = true;
+        breach(meter, STATUS_ERROR);
+    } else if (use.killed_for_memory) {
         meter->peak_memory = MAX(meter->peak_memory, meter->memory_limit - meter->engine_memory);
         breach(meter, STATUS_MEMORY);
     }
@@ -184,7 +193,7 @@ static void refresh_tasks(struct meter *meter)
 /* If so, any change in the host's shared memory is someone else's. */
 static bool has_not_run(struct meter *meter)
 {
-    uint64_t host_total = mappings_host_total(&meter->held.mappings);
+    uint64_t host_total = meter->held.mappings.announced ? host_shared_memory() : 0;
     if (!job_is_still(&meter->stillness, &meter->tasks))
         return false;
     meter->held.mappings.host_total = host_total;
@@ -257,8 +266,8 @@ void meter_note_thread(struct meter *meter)
 
 void meter_note_mapping(struct meter *meter, uint64_t length)
 {
-    sample_disk(meter);
-    held_note_mapping(&meter->held, length, meter->disk.bytes);
+    if (held_note_mapping(&meter->held, length) < 0)
+        breach(meter, STATUS_ERROR);
 }
 
 void meter_finish(struct meter *meter, const struct jail_report *last)
@@ -298,6 +307,9 @@ const char *meter_explain_breach(const struct meter *meter)
                            "(limits.disk)",
                            disk_inode_budget(limits), format_size(limits->disk.value).text);
     default:
+        if (meter->was_starved)
+            return "killed within limits.memory, because the host or an enclosing cgroup ran out of memory; "
+                   "run fewer jobs at once";
         return keep_format("stopped because its use of resources could not be measured: %s",
                            strerror(meter->failure));
     }

@@ -24,6 +24,7 @@ struct meter {
     uint64_t memory_limit;  /* with that */
     uint64_t last_memory, peak_memory, peak_file_backed, peak_threads;
     uint64_t own_estimate; /* the last exact measure, plus all that can have been added since */
+    uint64_t last_exact;   /* becomes that once the next sample shows the same processes */
     nanoseconds next_exact_measure;
 
     bool throttles, wants_pause;
@@ -32,6 +33,7 @@ struct meter {
 
     enum run_status breach; /* STATUS_OK until a ceiling is hit, or measuring fails */
     int failure;
+    bool was_starved;
 };
 
 void meter_start(struct meter *meter, const struct sandbox *sandbox, struct result *result);

@@ -119,6 +119,9 @@ static int update(struct tasks *tasks, struct task *task, const struct task *bef
     if (found <= 0)
         return found;
 
+    task->inherited = before ? MIN(before->inherited, task->own) : task->own;
+    tasks->has_changed |=
+        !before || task->reaped_faults != before->reaped_faults || is_zombie != (before->state == 'Z');
     /* A newcomer starts with its parent's pages. A copy on write shows as a fault and in nothing else. */
     const struct task *origin = before ? before : find_task(&tasks->list, task->parent);
     uint64_t faulted = excess(task->faults, before ? before->faults : 0) * (uint64_t)getpagesize();
@@ -152,12 +155,9 @@ static int rewind_listing(struct tasks *tasks)
 }
 
 /* Brief processes show only in what their parents have reaped. */
-static void count_reaped(struct tasks *tasks, const task_list *fresh)
+static void count_reaped(struct tasks *tasks, const struct task *init, const task_list *fresh)
 {
-    struct task init = {.pid = 1, .stat_fd = -1};
-    read_stat(tasks, &init);
-    close_fd(&init.stat_fd);
-    uint64_t ticks = init.reaped_ticks, faults = init.reaped_faults;
+    uint64_t ticks = init->reaped_ticks, faults = init->reaped_faults;
     FOR_EACH (task, *fresh) {
         ticks += task->cpu_ticks + task->reaped_ticks;
         faults += task->reaped_faults;
@@ -177,6 +177,11 @@ int tasks_refresh(struct tasks *tasks)
     task_list fresh = {0};
     tasks->threads = tasks->growth = 0;
     tasks->cpu_used = 0;
+    /* First, or a process that it reaps meanwhile would be counted twice. */
+    struct task init = {.pid = 1, .stat_fd = -1};
+    if (tasks->counts_cpu)
+        read_stat(tasks, &init);
+    close_fd(&init.stat_fd);
     int outcome = rewind_listing(tasks);
     while (outcome >= 0 && (outcome = next_pid(tasks)) > 0) {
         struct task *before = find_task(&tasks->list, outcome);
@@ -190,7 +195,8 @@ int tasks_refresh(struct tasks *tasks)
             PUSH(fresh, task);
     }
     if (tasks->counts_cpu)
-        count_reaped(tasks, &fresh);
+        count_reaped(tasks, &init, &fresh);
+    tasks->has_changed |= fresh.count != tasks->list.count;
     FOR_EACH (task, tasks->list)
         close_fd(&task->stat_fd);
     free(tasks->list.items);
@@ -238,11 +244,14 @@ uint64_t tasks_measure_exactly(struct tasks *tasks, pid_t init)
     free(borrowers.items);
 
     /* A process that let go of its pages meanwhile made the shares of those read after it larger. */
-    uint64_t total = 0;
+    uint64_t total = 0, self_made = 0;
     for (size_t i = 0; i < tasks->list.count; i++) {
         struct task now = tasks->list.items[i];
-        if (shares[i] && read_status(tasks, &now) != 0)
-            total += MIN(shares[i], now.own + now.page_tables);
+        if (!shares[i] || read_status(tasks, &now) == 0)
+            continue;
+        total += MIN(shares[i], now.own + now.page_tables);
+        self_made += excess(now.own, now.inherited) + now.page_tables;
     }
-    return total;
+    /* Children too brief to be listed make every share smaller. But no page was made by two processes. */
+    return MAX(total, self_made);
 }

@@ -13,6 +13,7 @@ struct task {
     uint64_t threads, faults, resident, cpu_ticks;
     uint64_t reaped_ticks, reaped_faults; /* of the children that it has waited for */
     uint64_t own;                         /* anonymous and swapped, shared with a parent or not */
+    uint64_t inherited;                   /* the most of that which can have come from a parent */
     uint64_t page_tables;
     uint64_t shared, file_backed, descriptor_slots;
 };
@@ -27,6 +28,7 @@ struct tasks {
     uint64_t threads;
     bool counts_cpu;
     uint64_t ticks, reaped_faults; /* of the whole job so far */
+    bool has_changed;              /* set when a process has come or gone, and cleared by whoever reads it */
     /* Since the previous refresh: */
     uint64_t growth; /* the most memory that they can have taken */
     nanoseconds cpu_used;

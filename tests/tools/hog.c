@@ -119,6 +119,13 @@ static void elusive(long mib)
     }
 }
 
+static void scratch(long mib)
+{
+    int file = (int)need(open("/tmp", O_TMPFILE | O_WRONLY, 0600));
+    pour(file, mib);
+    close(file);
+}
+
 static void memfd(long mib)
 {
     pour((int)need(memfd_create("hog", 0)), mib);
@@ -290,6 +297,7 @@ static const struct {
     {"disk", disk},         {"files", files},           {"print", print},     {"children", children},
     {"vfork", borrower},    {"threads", threads},       {"spin", spin},       {"wake", wake_self},
     {"hide", hide},         {"refused", refused_calls}, {"elusive", elusive}, {"sparse", sparse},
+    {"scratch", scratch},
 };
 
 static void *carry_on(void *unused)
