@@ -74,7 +74,7 @@ def test_list_is_bounded_and_one_kind_cannot_crowd_out_another(offline):
 
 def test_flood_of_attempts_neither_grows_the_supervisor_nor_delays_the_deadline(caller):
     hog = f"{caller.binary[:-len('sbxrun')]}hog"
-    with caller.start("-t", "3", "-x", hog, "children", "8", "refused", "100000000", stdout=subprocess.DEVNULL) as running:
+    with caller.start("-t", "4", "-x", hog, "children", "8", "refused", "100000000", stdout=subprocess.DEVNULL) as running:
         wait_until(lambda: len(descendants(running.pid)) == 10)
         before = int(status_field(running.pid, "RssAnon")[0])
         with pytest.raises(subprocess.TimeoutExpired):

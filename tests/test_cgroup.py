@@ -16,7 +16,7 @@ ALONE = f"mkdir -p {SCOPE}; chown -R {ORDINARY_UID} {SCOPE}; sh -c 'echo $$ > {S
 
 
 def test_limits_are_written_and_the_cgroup_is_removed(guest):
-    text, _ = guest.shell(f"""{IN_DELEGATED} {AS_USER} sbxrun -t 60 -m 64M -s limits.cpus=0.5 -x hog sleep 3000 &
+    text, _ = guest.shell(f"""{IN_DELEGATED} {AS_USER} sbxrun -t 60 -m 64M -s limits.cpus=0.5 -x hog sleep 5000 &
         {AWAIT_JOB}; cd /sys/fs/cgroup/user/sbxrun-*; cat memory.max memory.swap.max pids.max cpu.max; cd /
         wait; {LEFTOVERS}""")
     memory, *rest = text.splitlines()
@@ -24,8 +24,8 @@ def test_limits_are_written_and_the_cgroup_is_removed(guest):
 
 
 def test_kernel_keeps_the_limit_without_the_supervisor(guest):
-    text, _ = guest.shell(f"""{IN_DELEGATED} {AS_USER} sbxrun --json -t 60 -m 32M -x hog sleep 1500 memory 200 &
-        {AWAIT_JOB}; kill -STOP $!; sleep 5; cat /sys/fs/cgroup/user/sbxrun-*/memory.peak; kill -CONT $!; wait""")
+    text, _ = guest.shell(f"""{IN_DELEGATED} {AS_USER} sbxrun --json -t 60 -m 32M -x hog sleep 3000 memory 200 &
+        {AWAIT_JOB}; kill -STOP $!; sleep 6; cat /sys/fs/cgroup/user/sbxrun-*/memory.peak; kill -CONT $!; wait""")
     peak, result = text.splitlines()
     assert int(peak) <= (32 << 20) * 1.1 and json.loads(result)["status"] == "memory"
 

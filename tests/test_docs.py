@@ -74,6 +74,7 @@ def test_zsh_completion(user, options):
     assert spellings(words) == options and set(re.findall(r"^\w+\.\w+$", words, re.M)) == SETTABLE
 
 
+@pytest.mark.xdist_group("packages")
 def test_install(tmp_path):
     subprocess.run(["make", "-s", "-C", REPO, "install", f"DESTDIR={tmp_path}", "PREFIX=/usr"], check=True)
     assert subprocess.check_output([tmp_path / "usr/bin/sbxrun", "-x", "echo", "ran"], stdin=subprocess.DEVNULL) == b"ran\n"

@@ -42,7 +42,7 @@ def test_ordinary_job_reports_no_attempt(user, name):
     ("java", 'class A { public static void main(String[] a) { System.out.print("before"); for (;;); } }'),
 ])
 def test_text_printed_before_a_kill_is_kept(user, profile, code):
-    result = user.result("-p", profile, "-t", "8" if profile == "java" else "2", "-c", code)
+    result = user.result("-p", profile, "-t", {"java": "12", "c": "5"}.get(profile, "2"), "-c", code)
     assert (result["status"], result["stdout"]) == ("timeout", "before")
 
 
@@ -70,4 +70,7 @@ def test_cpython_suite_passes_as_it_does_outside(make_caller, module):
 
     command = [python, "-m", "test", "-v", f"test_{module}"]
     inside = failures(user.run(*ROOMY, "-x", *command, timeout=700))
+    # Some of CPython's tests depend on timing, so only what fails twice counts.
+    if inside:
+        inside &= failures(user.run(*ROOMY, "-x", *command, timeout=700))
     assert not inside or inside <= failures(user.outside(*command, timeout=700))

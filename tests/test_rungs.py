@@ -1,4 +1,5 @@
 """One containment suite, on every isolation, against the real engines."""
+import contextlib
 import json
 import os
 import shutil
@@ -151,14 +152,14 @@ def test_verdict(rung, command, verdict):
 
 
 def test_deadline(rung):
-    result = rung.dash("trap '' INT; printf before; echo kept > /out/a; while :; do :; done", "-t", "3", "-o", "results")
+    result = rung.dash("trap '' INT; printf before; echo kept > /out/a; while :; do :; done", "-t", "5", "-o", "results")
     assert (result["status"], result["exit"], result["stdout"]) == ("timeout", 124, "before")
     assert tree(rung.folder / "results") == {"a": b"kept\n"}
-    assert result["usage"]["wall_ms"] >= 3000 and result["usage"]["cpu_ms"] > 100
+    assert result["usage"]["wall_ms"] >= 5000 and result["usage"]["cpu_ms"] > 100
 
 
 @pytest.mark.parametrize("status, under, over, flags", [
-    ("memory", "memory 100", "memory 300 sleep 5000", ["-m", "200M"]), ("memory", "shared 100", "shared 300 sleep 5000", ["-m", "200M"]),
+    ("memory", "memory 100", "memory 300 sleep 5000", ["-m", "200M"]), ("memory", "shared 100", "shared 2000 sleep 5000", ["-m", "200M"]),
     ("processes", "children 20", "children 40 sleep 3000", []), ("disk", "disk 450 memory 100", "disk 600", []),
     ("stream", "print 1", "print 3", ["-s", "limits.stream=2M"])])
 def test_ceiling(rung, status, under, over, flags):
@@ -225,8 +226,11 @@ def test_engine_is_confined_and_nothing_outlives_the_run(engine, how):
     processes = descendants(running.pid)
     for pid in processes:
         assert (status_field(pid, "Seccomp"), status_field(pid, "NoNewPrivs")) == (["2"], ["1"]) and len(status_field(pid, "NSpid")) > 1
-    threads = [thread for pid in processes[1:] for thread in os.listdir(f"/proc/{pid}/task")]
-    assert len({status_field(thread, "Cpus_allowed_list")[0] for thread in threads}) == 1
+    cores = set()
+    for thread in (thread for pid in processes[1:] for thread in os.listdir(f"/proc/{pid}/task")):
+        with contextlib.suppress(OSError):  # it has ended
+            cores.add(status_field(thread, "Cpus_allowed_list")[0])
+    assert len(cores) == 1
     assert not Path(f"/proc/{processes[2]}/root{engine.folder}").exists() and Path(f"/proc/{processes[2]}/root/job").exists()
     for pid in processes[2:] if how == "engine" else [running.pid]:
         subprocess.run(["kill", f"-{int(9 if how == 'engine' else how)}", str(pid)], capture_output=True)

@@ -74,13 +74,14 @@ def test_supervisor_killed_at_random_moments(caller, survivors):
     flags = ["-t", "30", "--log", "log", "-o", "results", "-s", "network.allow=a.test:1", "-x", "sh", "-c", job]
     whole = {str(i): bytes(300 << 10) for i in range(1, 9)}
     moments, outcomes, durations = random.Random(caller.uid), set(), []
-    for number in range(505 if IS_WHOLE else 30):
+    for number in range(625 if IS_WHOLE else 40):
         began = time.monotonic()
+        # Every fifth run is timed, so that the kills keep up with the machine's load.
         with caller.start(*flags) as running:
-            if number >= 5:
-                time.sleep(moments.uniform(0, 1.2 * sorted(durations)[2]))
+            if number % 5:
+                time.sleep(moments.uniform(0, 1.2 * min(durations[-2:])))
                 running.kill()
-        durations += [time.monotonic() - began] * (number < 5)
+        durations += [time.monotonic() - began] * (number % 5 == 0)
         wait_until(lambda: not survivors(), 10)
         delivered = tree(caller.folder / "results")
         assert delivered in ({}, whole), list(delivered)

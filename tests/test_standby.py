@@ -63,6 +63,7 @@ def test_limits_hold_and_the_deadline_starts_with_the_job(caller):
         stuck = ask_when_ready(server, code="while True: pass")
         assert stuck["status"] == "timeout" and stuck["usage"]["wall_ms"] >= 500 and "KeyboardInterrupt" in stuck["stderr"]
         assert "after 100ms" in ask_when_ready(server, code="while True: pass", timeout=0.1)["message"]
+    with standing_by(caller, "python", "-t", "30", "-m", "64M") as server:
         assert ask_when_ready(server, code="a = bytearray(b'1') * (99 << 20)\nwhile True: pass")["status"] == "memory"
 
 
