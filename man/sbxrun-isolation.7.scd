@@ -23,7 +23,7 @@ The engine runs within an ordinary namespace sandbox. That holds the job's view 
 network, and has ceilings raised by what the engine needs. One confined process there parses all that the guest sends.
 The deadline, *stream*, *cpus*, the network budget and the output contract are kept outside the guest.
 
-An engine that is missing or fails gives the status *error* and exit 125; there is no falling back. Neither engine has been tested under a cgroup of the host's. The timeout starts when the job
+An engine that is missing or fails gives the status *error* and exit 125; there is no falling back. Under a cgroup of the host's, gVisor has been tried and the microVM has not. The timeout starts when the job
 does. An engine has 5m to get that far.
 
 [[ 

@@ -171,7 +171,7 @@ _NAME_ = _VALUE_
 
 With no rule there is no network and no proxy. With one, the job's only way out is sbxrun's proxy, which carries HTTP
 requests and CONNECT tunnels. The usual proxy variables are set, so curl, urllib, requests, pip, git and npm work
-unchanged. Node's *fetch* needs a Node that knows *NODE_USE_ENV_PROXY*. A refusal is a 403 that names the rule, and is
+unchanged. Node's *fetch* needs a Node that knows *NODE_USE_ENV_PROXY*, such as 26. A refusal is a 403 that names the rule, and is
 listed in *blocked*.
 
 *allow*
