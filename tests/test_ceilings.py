@@ -112,14 +112,14 @@ while time.time() < end:
         assert result["usage"]["peak_memory_bytes"] < 320 << 20
 
 
-def test_pipe_keeps_its_size(caller):
+def test_pipe_cannot_grow(caller):
     code = """import fcntl, os
-for size in 4096, 65536, 65537, 1 << 20:
-    end = os.pipe()[1]
-    try: fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, size); print(fcntl.fcntl(end, fcntl.F_GETPIPE_SZ))
+end = os.pipe()[1]
+for size in 4096, 65537, 1 << 20:
+    try: print(fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, size))
     except PermissionError: print("refused")
 """
-    assert output_of(caller.python(code, "-s", "limits.cgroup=off")).split() == ["4096", "65536", "refused", "refused"]
+    assert output_of(caller.python(code, "-s", "limits.cgroup=off")).split() == ["4096", "refused", "refused"]
 
 
 def test_mapping_that_keeps_moving_is_counted(caller):

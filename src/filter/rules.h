@@ -182,8 +182,6 @@ static const struct rule first_exceptions[] = {
     {ANSWER("clone", EPERM), .tests = {HAS(0, CLONE_NEWUSER | CLONE_FS)}},
     /* The usual "not here" for what runtimes try at start-up, so that it is not reported as an attempt. */
     {ANSWER("socket", EAFNOSUPPORT), .tests = {INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_AUDIT)}},
-    /* The size that a pipe starts with; see pipe_size_exception. */
-    {ANSWER("fcntl", 0), .only_with = FILTER_WATCHDOG, .tests = {INT_IS(1, F_SETPIPE_SZ), INT_IS(2, 65536)}},
 };
 
 static const struct rule exceptions[] = {
@@ -248,7 +246,7 @@ static const struct rule runsc_exceptions[] = {
     {TELL("memfd_create", CALL_MEMFD), .tests = {BITS(1, MFD_ALLOW_SEALING, 0)}},
 };
 
-/* Pipes too keep their default size of 64K. These are the bits of any other size that is no smaller. */
+/* Nor may a pipe pass its default size of 64K. A masked test cannot spare that size itself. */
 static const struct rule pipe_size_exception = {ANSWER("fcntl", EPERM), .only_with = FILTER_WATCHDOG,
                                                 .tests = {INT_IS(1, F_SETPIPE_SZ)}};
 enum { FIRST_LARGE_PIPE_BIT = 16 };
