@@ -185,14 +185,18 @@ listed in *blocked*.
 	proxy reach the host's, on that port only.
 
 *max_bytes* = 64M
-	Sent and received together. Past it, transfers are cut and requests refused; the job goes on.
+	Sent and received together. Past it, transfers are cut and requests refused; the job goes on. Within a tunnel, a
+	client may not notice the cut of a response that states no length; *blocked* lists it.
 
 *max_requests* = 100
 	A tunnel counts as one. Also, 64 connections are served at once and more wait; a head may have 32K and 128
-	headers; and a connection ends after 30s with no request, or 5m of silence.
+	headers; and a connection ends after 30s with no request, or 5m of silence. When all 64 are taken, one that the job has closed
+	or half closed ends after 1s of silence. Outside a tunnel, a response comes only once the whole request is sent, unless it
+	refuses the request.
 
 *ca_file*
-	A list of PEM files with more certificate authorities, for the proxy and for the job.
+	A list of PEM files with more certificate authorities, for the proxy and for the job. A client that ignores
+	*SSL_CERT_FILE*, as Debian's wget does, must be given that file, for a credential's host too.
 
 *upstream*
 	_HOST_:_PORT_ of an HTTP proxy that this host sits behind, and that needs no login. *allow* hosts go through it, by

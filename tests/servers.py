@@ -40,6 +40,9 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         return body
 
     def do_GET(self):
+        if self.path == "/refuse":
+            self.reply(b"too large", 413)
+            self.server.stopping.wait(60)
         self.server.seen.append({"line": self.requestline, "headers": self.headers, "body": self.read_body()})
         _, verb, argument = (urllib.parse.urlsplit(self.path).path + "//").split("/", 2)
         if verb == "hello":
@@ -55,6 +58,12 @@ class Handler(http.server.SimpleHTTPRequestHandler):
             self.wfile.write(f"HTTP/1.1 200 OK\r\nEcho: {self.headers['Authorization']}\r\n".encode()
                              + b"Transfer-Encoding: chunked\r\n\r\n"
                              + b"".join(b"1\r\n%c\r\n" % byte for byte in text) + b"0\r\n\r\n")
+        elif verb == "raw":
+            self.wfile.write(urllib.parse.unquote_to_bytes(argument[:-2]))
+            self.close_connection = True
+        elif verb == "unsized":
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + bytes(int(argument.strip("/"))))
+            self.close_connection = True
         elif verb == "hang":
             self.server.stopping.wait(60)
         else:

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import tarfile
+import urllib.parse
 import zipfile
 from pathlib import Path
 
@@ -195,6 +196,57 @@ idle.pop().close()
 last.settimeout(20)
 print(last.recv(12).decode())"""
     assert output_of(user.python(code, *plain.rule)) == "waits\nHTTP/1.1 200"
+
+
+@pytest.fixture(params=["plain", "credential"])
+def relayed(request, user, plain, secure, certificates):
+    """A server whose messages the proxy parses, and the flags to reach it."""
+    if request.param == "plain":
+        return plain, plain.rule
+    return secure, [*credential(user, secure.host), *secure.rule, *trust(user, certificates)]
+
+
+def fetch(user, flags, code):
+    return output_of(user.result(*flags, "-t", "60", "-x", PYTHON, "-c", f"from urllib.request import *\n{code}"))
+
+
+def abandon_many(user, server, flags):
+    return fetch(user, [*flags, "-s", "limits.processes=99"], f"""from concurrent.futures import ThreadPoolExecutor
+import ssl
+context = ssl.create_default_context()
+with ThreadPoolExecutor(64) as pool:
+    for _ in range(64): pool.submit(urlopen, "{server.url}/hang", timeout=2, context=context)
+print(urlopen("{server.url}/hello", timeout=30, context=context).read().decode())""")
+
+
+def test_abandoned_requests_give_up_their_places(user, relayed):
+    assert abandon_many(user, *relayed) == "hello"
+
+
+def test_abandoned_tunnels_give_up_their_places(user, secure, certificates):
+    assert abandon_many(user, secure, [*secure.rule, *trust(user, certificates)]) == "hello"
+
+
+@pytest.mark.parametrize("path, most, status", [("refuse", "64M", "413"), ("hello", "1M", "403")])
+def test_large_upload_hears_its_refusal(user, relayed, path, most, status):
+    server, flags = relayed
+    code = f"try: urlopen('{server.url}/{path}', bytes(30 << 20), timeout=30)\nexcept HTTPError as refusal: print(refusal.code)"
+    assert fetch(user, [*flags, "-s", f"network.max_bytes={most}"], "from urllib.error import *\n" + code) == status
+
+
+def test_cut_response_of_no_stated_length_does_not_look_whole(user, relayed):
+    server, flags = relayed
+    code = f"""print(len(urlopen("{server.url}/unsized/30000").read()))
+try: urlopen("{server.url}/unsized/300000").read()
+except Exception: print("cut")"""
+    assert fetch(user, [*flags, "-s", "network.max_bytes=100K"], code).split() == ["30000", "cut"]
+
+
+@pytest.mark.parametrize("rest, seen", [("Transfer-Encoding: chunked\r\n\r\n2 \r\nok\r\n0\r\n\r\n", "ok"),
+                                        ("Content-Length: 2\r\nContent-Length: 3\r\n\r\nok", "Content-Length is repeated")])
+def test_odd_response_passes_or_is_explained(user, plain, rest, seen):
+    path = urllib.parse.quote(f"HTTP/1.1 200 OK\r\n{rest}", safe="")
+    assert output_of(user.sh(f"curl -sS {plain.url}/raw/{path}", *plain.rule)).endswith(seen)
 
 
 def test_slow_or_dead_server_does_not_delay_the_deadline(caller, plain):

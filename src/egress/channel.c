@@ -15,10 +15,42 @@ void channel_set_patience(const struct channel *channel, int seconds)
     setsockopt(channel->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
 
-static ssize_t read_more(struct channel *channel, void *bytes, size_t size)
+void channel_ask_when_silent(struct channel *channel, bool (*is_worth_waiting)(void *, bool), void *context)
+{
+    channel->is_worth_waiting = is_worth_waiting;
+    channel->context = context;
+    channel_set_patience(channel, 1);
+}
+
+/* After a call has failed. */
+static bool tries_again(const struct channel *channel, int *silent_seconds, bool is_writing)
+{
+    return errno == EAGAIN && channel->is_worth_waiting && ++*silent_seconds < IDLE_PATIENCE_SECONDS &&
+           channel->is_worth_waiting(channel->context, is_writing);
+}
+
+static ssize_t read_once(struct channel *channel, void *bytes, size_t size)
 {
     return channel->tls ? tls_read(channel->tls, bytes, size)
                         : TEMP_FAILURE_RETRY(read(channel->fd, bytes, size));
+}
+
+static ssize_t read_more(struct channel *channel, void *bytes, size_t size)
+{
+    ssize_t got;
+    for (int silent = 0; (got = read_once(channel, bytes, size)) < 0 && tries_again(channel, &silent, false);)
+        continue;
+    return got;
+}
+
+void channel_look_ahead(struct channel *channel)
+{
+    char chunk[4096];
+    ssize_t got = channel->ahead.length < MAX_HEAD_BYTES && becomes_readable(channel->fd, 0)
+                      ? read_once(channel, chunk, sizeof chunk)
+                      : 0;
+    if (got > 0)
+        buffer_add(&channel->ahead, chunk, (size_t)got);
 }
 
 ssize_t channel_read(struct channel *channel, void *bytes, size_t size)
@@ -33,13 +65,13 @@ ssize_t channel_read(struct channel *channel, void *bytes, size_t size)
 
 int channel_write(struct channel *channel, const void *bytes, size_t length)
 {
-    if (channel->tls)
-        return tls_write_all(channel->tls, bytes, length);
-    for (size_t done = 0; done < length;) {
-        ssize_t wrote = TEMP_FAILURE_RETRY(write(channel->fd, (const char *)bytes + done, length - done));
-        if (wrote < 0)
+    int silent = 0;
+    for (const char *at = bytes, *end = at + length; at < end;) {
+        ssize_t wrote = channel->tls ? tls_write(channel->tls, at, (size_t)(end - at))
+                                     : TEMP_FAILURE_RETRY(write(channel->fd, at, (size_t)(end - at)));
+        if (wrote < 0 && !tries_again(channel, &silent, true))
             return -1;
-        done += (size_t)wrote;
+        at += MAX(wrote, 0);
     }
     return 0;
 }

@@ -10,9 +10,16 @@ struct channel {
     int fd;
     struct ssl_st *tls;
     struct buffer ahead; /* read, and not yet used */
+    /* See channel_ask_when_silent. */
+    bool (*is_worth_waiting)(void *context, bool is_writing);
+    void *context;
 };
 
 void channel_set_patience(const struct channel *channel, int seconds);
+/* From now on it waits for up to IDLE_PATIENCE_SECONDS, but asks after each second whether to. */
+void channel_ask_when_silent(struct channel *channel, bool (*is_worth_waiting)(void *, bool), void *context);
+/* Adds what has come to `ahead`, unless that holds a head's worth already. */
+void channel_look_ahead(struct channel *channel);
 ssize_t channel_read(struct channel *channel, void *bytes, size_t size);
 int channel_write(struct channel *channel, const void *bytes, size_t length);
 int channel_write_text(struct channel *channel, const char *text);

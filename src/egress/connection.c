@@ -1,12 +1,14 @@
 /* Run by a thread of the proxy: decides what becomes of a connection. All that it reads is the job's. */
 #include "egress/connection.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
+#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 
-enum { MAX_DRAINED_READS = 64 };
+#define LONGEST_DRAIN (5 * SECOND)
 
 int connection_refuse(struct connection *connection, const char *rule, const char *why)
 {
@@ -32,6 +34,11 @@ int connection_check_server_name(struct connection *connection, const char *name
     buffer_format(&detail, "%.120s, in a tunnel to %.140s", *name ? name : "no name", target->text);
     ledger_refuse(connection->proxy->ledger, detail.data, "TLS server name");
     return -1;
+}
+
+bool connection_is_abandoned(const struct connection *connection)
+{
+    return proxy_is_full() && poll(&(struct pollfd){connection->job.fd, POLLRDHUP, 0}, 1, 0) > 0;
 }
 
 static int read_request(struct connection *connection, const struct endpoint *tunnel, struct buffer *text,
@@ -148,9 +155,9 @@ static void linger(struct connection *connection)
     }
     shutdown(connection->job.fd, SHUT_WR);
     channel_set_patience(&connection->job, 1);
-    for (int reads = 0;
-         reads < MAX_DRAINED_READS && channel_read(&connection->job, unread, sizeof unread) > 0;)
-        reads++;
+    for (nanoseconds end = clock_now() + LONGEST_DRAIN;
+         clock_now() < end && channel_read(&connection->job, unread, sizeof unread) > 0;)
+        continue;
 }
 
 void connection_serve(const struct proxy *proxy, int fd)

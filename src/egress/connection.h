@@ -30,6 +30,9 @@ int connection_refuse_for_bytes(struct connection *connection);
 
 /* Checks that the name in a TLS handshake is the target's. It is "" if there is none. */
 int connection_check_server_name(struct connection *connection, const char *name);
+/* A job that has given up looks like one that has only finished sending, so this holds only if the place is
+ * needed. */
+bool connection_is_abandoned(const struct connection *connection);
 void connection_serve(const struct proxy *proxy, int fd);
 
 /* Connects `server`. With `as_tunnel`, an upstream proxy is asked to CONNECT. */

@@ -76,13 +76,14 @@ static int copy_chunks(struct flow *flow)
 }
 
 /* The head is in `held`. */
-static int send_message(struct flow *flow, const struct http_head *head)
+static int send_message(struct flow *flow, const struct http_head *head, bool as_chunks)
 {
     int outcome = send_held(flow, true);
-    flow->is_chunked = head->framing == BODY_CHUNKED;
+    flow->is_chunked = as_chunks;
     if (outcome == 0 && head->framing != BODY_NONE)
-        outcome = flow->is_chunked ? copy_chunks(flow)
-                                   : copy_bytes(flow, head->length, head->framing == BODY_TO_THE_END);
+        outcome = head->framing == BODY_CHUNKED
+                      ? copy_chunks(flow)
+                      : copy_bytes(flow, head->length, head->framing == BODY_TO_THE_END);
     return outcome < 0 ? -1 : send_held(flow, true);
 }
 
@@ -142,42 +143,65 @@ static int send_request(struct flow *flow, const struct http_request *request)
     if (request->head.length > ledger_bytes_left(connection->proxy->ledger))
         return connection_refuse_for_bytes(connection);
     add_credentials(&flow->held, connection);
-    http_add_framing(&flow->held, &request->head);
+    bool as_chunks = request->head.framing == BODY_CHUNKED;
+    http_add_framing(&flow->held, &request->head, as_chunks);
     const char *expectation = http_header(&request->head, "expect");
     if (expectation && strcasecmp(expectation, "100-continue") == 0)
         channel_write_text(&connection->job, "HTTP/1.1 100 Continue\r\n\r\n");
     /* A server that stops reading has usually answered. */
-    if (send_message(flow, &request->head) == 0 || flow->write_failed)
+    if (send_message(flow, &request->head, as_chunks) == 0 || flow->write_failed)
         return 0;
     return connection->status
                ? -1
                : connection_fail(connection, BAD_REQUEST, "the body is malformed or cut short");
 }
 
-static int send_response(struct flow *flow, const char *method)
+static int send_response(struct flow *flow, const struct http_request *request)
 {
     struct connection *connection = flow->connection;
     scoped_buffer text = {0};
     struct http_response response = {0};
     for (int heads = 0; response.status < 200; heads++) {
-        if (heads > MAX_INTERIM_RESPONSES || channel_read_head(flow->from, &text) < 0 ||
-            http_parse_response(text.data, text.length, method, &response, &connection->error) < 0)
+        if (heads > MAX_INTERIM_RESPONSES || channel_read_head(flow->from, &text) < 0)
             return connection_fail(connection, BAD_GATEWAY, "%s gave no valid HTTP/1 response",
                                    connection->target.text);
+        if (http_parse_response(text.data, text.length, request->method, &response, &connection->error) < 0) {
+            connection->status = BAD_GATEWAY;
+            return fail_within(&connection->error, "%s gave no valid HTTP/1 response",
+                               connection->target.text);
+        }
         if (charge(flow, text.length) < 0)
             return -1;
     }
     if (response.head.framing == BODY_LENGTH &&
         response.head.length > ledger_bytes_left(connection->proxy->ledger))
         return connection_refuse_for_bytes(connection);
-    buffer_format(&flow->held, "%s\r\n", response.status_line);
+    /* Over TLS, many clients take a cut for the end. They do notice a missing last chunk. */
+    bool as_chunks = response.head.framing == BODY_CHUNKED ||
+                     (response.head.framing == BODY_TO_THE_END && same(request->version, "HTTP/1.1"));
+    buffer_format(&flow->held, "HTTP/1.1%s\r\n", response.status_line + strlen("HTTP/1.1"));
     for (const struct http_header *header = response.head.headers;
          header < response.head.headers + response.head.count; header++)
         if (!http_is_hop_header(header->name))
             buffer_format(&flow->held, "%s: %s\r\n", header->name, header->value);
-    http_add_framing(&flow->held, &response.head);
-    connection->was_cut = send_message(flow, &response.head) < 0;
+    http_add_framing(&flow->held, &response.head, as_chunks);
+    connection->was_cut = send_message(flow, &response.head, as_chunks) < 0;
     return connection->was_cut ? -1 : 0;
+}
+
+/* A server that refuses an upload may neither read the rest nor hang up. */
+static bool has_refused_already(struct channel *server)
+{
+    channel_look_ahead(server);
+    const char *start = buffer_text(&server->ahead);
+    size_t status_at = strlen("HTTP/1.1 ");
+    return server->ahead.length > status_at && starts_with(start, "HTTP/1.") && start[status_at] >= '3';
+}
+
+static bool is_worth_waiting(void *context, bool is_writing)
+{
+    struct connection *connection = context;
+    return !connection_is_abandoned(connection) && !(is_writing && has_refused_already(&connection->server));
 }
 
 int forward(struct connection *connection, const struct http_request *request)
@@ -191,7 +215,8 @@ int forward(struct connection *connection, const struct http_request *request)
                         .to = &connection->job,
                         .counter = &connection->tally->received,
                         .secrets = connection->adds_credentials ? &connection->proxy->secrets : NULL};
-    int outcome = send_request(&up, request) < 0 ? -1 : send_response(&down, request->method);
+    channel_ask_when_silent(&connection->server, is_worth_waiting, connection);
+    int outcome = send_request(&up, request) < 0 ? -1 : send_response(&down, request);
     buffer_free(&up.held);
     buffer_free(&down.held);
     return outcome;

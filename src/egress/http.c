@@ -41,9 +41,9 @@ bool http_is_hop_header(const char *name)
     return false;
 }
 
-void http_add_framing(struct buffer *out, const struct http_head *head)
+void http_add_framing(struct buffer *out, const struct http_head *head, bool as_chunks)
 {
-    if (head->framing == BODY_CHUNKED)
+    if (as_chunks)
         buffer_add_string(out, "Transfer-Encoding: chunked\r\n");
     else if (http_header(head, "content-length"))
         buffer_format(out, "Content-Length: %" PRIu64 "\r\n", head->length);
@@ -177,5 +177,8 @@ bool http_parse_chunk_size(const char *line, size_t length, uint64_t *size)
     for (*size = 0; digits < length && digits < MAX_CHUNK_DIGITS && isxdigit((unsigned char)line[digits]);
          digits++)
         *size = *size << 4 | (uint64_t)((line[digits] & 15) + (line[digits] > '9' ? 9 : 0));
-    return digits > 0 && (digits == length || line[digits] == ';');
+    size_t end = digits;
+    while (end < length && (line[end] == ' ' || line[end] == '\t'))
+        end++;
+    return digits > 0 && (end == length || line[end] == ';');
 }

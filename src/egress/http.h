@@ -44,4 +44,4 @@ bool http_same_name(const char *a, const char *b);
 const char *http_header(const struct http_head *head, const char *name);
 /* Whether the header belongs to one connection, or frames the body, and so is not passed on. */
 bool http_is_hop_header(const char *name);
-void http_add_framing(struct buffer *out, const struct http_head *head);
+void http_add_framing(struct buffer *out, const struct http_head *head, bool as_chunks);

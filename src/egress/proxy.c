@@ -58,6 +58,11 @@ static struct {
     atomic_int made, waiting;
 } pool;
 
+bool proxy_is_full(void)
+{
+    return pool.waiting == 0 && pool.made >= MAX_CONNECTIONS;
+}
+
 static void *take_connections(void *unused)
 {
     for (;;) {

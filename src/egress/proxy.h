@@ -16,4 +16,6 @@ struct proxy {
 
 /* All that needs the caller's rights, before the proxy is confined. */
 int proxy_prepare(struct proxy *proxy, struct buffer *authority, struct error *error);
+/* Whether a new connection would have to wait. */
+bool proxy_is_full(void);
 _Noreturn void proxy_serve(const struct proxy *proxy, int listener);

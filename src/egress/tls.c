@@ -188,16 +188,26 @@ const char *tls_server_name(const SSL *tls)
     return ssl.SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name);
 }
 
+/* As on a plain socket, EAGAIN means that the patience ran out, and that the call can be made again. */
+static int failure(SSL *tls, int outcome)
+{
+    int cause = ssl.SSL_get_error(tls, outcome);
+    errno = cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE ? EAGAIN : EIO;
+    return -1;
+}
+
 ssize_t tls_read(SSL *tls, void *bytes, size_t size)
 {
     ssl.ERR_clear_error();
     int got = ssl.SSL_read(tls, bytes, (int)size);
-    return got > 0 ? got : ssl.SSL_get_error(tls, got) == SSL_ERROR_ZERO_RETURN ? 0 : -1;
+    return got > 0 ? got : ssl.SSL_get_error(tls, got) == SSL_ERROR_ZERO_RETURN ? 0 : failure(tls, got);
 }
 
-int tls_write_all(SSL *tls, const void *bytes, size_t length)
+ssize_t tls_write(SSL *tls, const void *bytes, size_t length)
 {
-    return length == 0 || ssl.SSL_write(tls, bytes, (int)length) > 0 ? 0 : -1;
+    ssl.ERR_clear_error();
+    int wrote = ssl.SSL_write(tls, bytes, (int)length);
+    return wrote > 0 ? wrote : failure(tls, wrote);
 }
 
 void tls_end(SSL *tls, bool is_whole)

@@ -16,6 +16,6 @@ struct ssl_st *tls_connect(int fd, const struct endpoint *host, struct error *er
 /* NULL if the client sent none. */
 const char *tls_server_name(const struct ssl_st *tls);
 ssize_t tls_read(struct ssl_st *tls, void *bytes, size_t size);
-int tls_write_all(struct ssl_st *tls, const void *bytes, size_t length);
+ssize_t tls_write(struct ssl_st *tls, const void *bytes, size_t length);
 /* Without `is_whole`, the peer can tell that the stream was cut. */
 void tls_end(struct ssl_st *tls, bool is_whole);

@@ -99,12 +99,14 @@ static int carry(struct connection *connection, struct lane lanes[2])
     fcntl(lanes[1].pipe[0], F_SETPIPE_SZ, STRIDE); /* only for speed */
     if (check_start(connection, &lanes[0]) < 0 || send_ahead(connection, &lanes[1]) < 0)
         return -1;
-    while (!lanes[0].ended || !lanes[1].ended) {
+    for (int silent_seconds = 0; !lanes[0].ended || !lanes[1].ended;) {
         struct pollfd ready[2];
         for (size_t i = 0; i < 2; i++)
             ready[i] = lanes[i].waiting ? (struct pollfd){lanes[i].to->fd, POLLOUT, 0}
                                         : (struct pollfd){lanes[i].ended ? -1 : lanes[i].from->fd, POLLIN, 0};
-        if (TEMP_FAILURE_RETRY(poll(ready, 2, IDLE_PATIENCE_SECONDS * 1000)) <= 0)
+        silent_seconds = TEMP_FAILURE_RETRY(poll(ready, 2, 1000)) > 0 ? 0 : silent_seconds + 1;
+        if (silent_seconds == IDLE_PATIENCE_SECONDS ||
+            (silent_seconds && connection_is_abandoned(connection)))
             return -1;
         for (size_t i = 0; i < 2; i++)
             if (ready[i].revents && advance(connection, &lanes[i]) < 0)
