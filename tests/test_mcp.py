@@ -119,6 +119,8 @@ def test_refusal_of_a_line_has_its_id_where_that_can_be_read(user):
         for id in 7, "seven":
             assert server.ask(call(id, code=10 ** 30))["id"] == id
         assert server.ask(b'{"id": 8, "method": "a", "method": "b"}')["id"] == 8
+        for value in json.dumps('\\", "id": 1}' * (2 << 20)), "[" * 5000 + "]" * 5000, '{"id": 2, "a": 1e999}':
+            assert server.ask(b'{"method": "a", "params": %s, "id" : "last one" }' % value.encode())["id"] == "last one"
         assert "id" not in server.ask(call(10 ** 30, code=""))
 
 

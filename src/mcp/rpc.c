@@ -7,7 +7,6 @@
 
 #define META "io.modelcontextprotocol/"
 #define STATELESS_VERSION "2026-07-28"
-#define EXACT_IN_A_DOUBLE 0x1p53
 
 /* The tools never change while the server runs. */
 enum { CACHE_MS = 3600000 };
@@ -37,20 +36,6 @@ json_t *rpc_parse(struct bytes line, json_error_t *fault)
             memcpy(at + 2, (char[]){'F', 'F', 'F', 'D'}, 4);
     return json_loadb(buffer_text(&text), text.length,
                       JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, fault);
-}
-
-/* A client waits for ever for an answer that does not have its id. */
-json_t *rpc_refuse_line(struct bytes line, const json_error_t *fault)
-{
-    scoped_json loose = json_loadb(line.data, line.length, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
-    json_t *given = json_object_get(loose, "method") ? json_object_get(loose, "id") : NULL;
-    double number = json_real_value(given);
-    bool is_whole = json_is_real(given) && number > -EXACT_IN_A_DOUBLE && number < EXACT_IN_A_DOUBLE &&
-                    number == (double)(json_int_t)number;
-    scoped_json id = is_whole                ? json_integer((json_int_t)number)
-                     : json_is_string(given) ? json_incref(given)
-                                             : NULL;
-    return rpc_failure(id, RPC_PARSE_ERROR, "not JSON, at byte %d: %s", fault->position, fault->text);
 }
 
 json_t *rpc_failure(json_t *id, enum rpc_error code, const char *format, ...)

@@ -28,8 +28,6 @@ struct rpc_request {
 };
 
 json_t *rpc_parse(struct bytes line, json_error_t *fault);
-/* The reply to a line that did not parse. */
-json_t *rpc_refuse_line(struct bytes line, const json_error_t *fault);
 /* Returns the reply, if there is one at once. What is left to do is in `request`. */
 json_t *rpc_read(struct rpc_peer *peer, json_t *message, struct rpc_request *request);
 /* Takes `result`. */

@@ -20,6 +20,8 @@ enum line_kind lines_next(struct lines *lines, struct bytes *line)
         size_t end = newline ? (size_t)(newline - text) : lines->in.length;
         bool too_long = lines->skipping || end - lines->taken > MAX_LINE_BYTES;
         lines->searched = end;
+        if (too_long && lines->see_dropped)
+            lines->see_dropped(lines->context, (struct bytes){text + lines->taken, end - lines->taken});
         if (!newline && (!lines->at_end || (end == lines->taken && !too_long))) {
             lines->skipping = too_long;
             lines->taken = too_long ? end : lines->taken;

@@ -13,7 +13,9 @@ struct lines {
     size_t taken, searched; /* offsets in `in` */
     bool skipping, at_end;
     int read_error;
-    uint64_t number; /* of the line last returned */
+    uint64_t number;                                       /* of the line last returned */
+    void (*see_dropped)(void *context, struct bytes part); /* each part of a line that is too long; or NULL */
+    void *context;
 
     struct buffer out;
     int write_error;

@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "base/signals.h"
 #include "cli/messages.h"
+#include "mcp/id_finder.h"
 #include "mcp/rpc.h"
 #include "modes/desk.h"
 #include "modes/lines.h"
@@ -28,6 +29,7 @@ struct server {
     struct desk desk;
     struct rpc_peer peer;
     struct lines lines;
+    struct id_finder id_finder;
     int signal_fd, cancel_signal;
     struct call *calls; /* in the order that they came */
     size_t count, running, jobs, waiting_bytes;
@@ -190,7 +192,10 @@ static void take_line(struct server *server, struct bytes line)
     json_error_t fault;
     scoped_json message = rpc_parse(line, &fault);
     if (!message) {
-        reply(server, NULL, rpc_refuse_line(line, &fault));
+        id_finder_add(&server->id_finder, line.data, line.length);
+        scoped_json id = id_finder_end(&server->id_finder);
+        reply(server, NULL,
+              rpc_failure(id, RPC_PARSE_ERROR, "not JSON, at byte %d: %s", fault.position, fault.text));
     } else if (server->peer.shook_hands && json_array_size(message) > MAX_IN_BATCH) {
         reply(
             server, NULL,
@@ -211,13 +216,24 @@ static bool can_take_more(const struct server *server)
     return server->lines.out.length < MAX_UNSENT_BYTES;
 }
 
+static void see_dropped(void *id_finder, struct bytes part)
+{
+    id_finder_add(id_finder, part.data, part.length);
+}
+
+static void refuse_long_line(struct server *server)
+{
+    scoped_json id = id_finder_end(&server->id_finder);
+    reply(server, NULL, rpc_failure(id, RPC_INVALID_REQUEST, "the message is longer than 16 MiB"));
+}
+
 static void take_lines(struct server *server)
 {
     struct bytes line;
     for (enum line_kind kind;
          can_take_more(server) && (kind = lines_next(&server->lines, &line)) != LINE_NONE;)
         if (kind == LINE_TOO_LONG)
-            reply(server, NULL, rpc_failure(NULL, RPC_INVALID_REQUEST, "the message is longer than 16 MiB"));
+            refuse_long_line(server);
         else
             take_line(server, line);
 }
@@ -268,6 +284,7 @@ int mode_mcp(const struct options *options)
     struct cgroup cgroup;
     struct error error;
     server = (struct server){.jobs = options_job_count(options), .signal_fd = signals_take_over()};
+    server.lines = (struct lines){.see_dropped = see_dropped, .context = &server.id_finder};
     raise_descriptor_limit();
     if (server.signal_fd < 0)
         (void)fail_errno(&error, "cannot take over signals");

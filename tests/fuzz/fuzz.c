@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "egress/hello.h"
 #include "egress/http.h"
+#include "mcp/id_finder.h"
 #include "mcp/rpc.h"
 #include "modes/desk.h"
 #include "output/formats.h"
@@ -140,13 +141,17 @@ static void fuzz_mcp(char *text, size_t length)
                         .offers = &(struct offer){"sh", NULL},
                         .sessions = {{"abc", &service}}};
     scoped_json tools = json_pack("[{ss}]", "name", TOOL_RUN);
-    json_error_t fault;
-    scoped_json message = rpc_parse((struct bytes){text, length}, &fault);
-    struct rpc_request request = {0};
+    struct id_finder finder = {0};
+    id_finder_add(&finder, text, length / 2);
+    id_finder_add(&finder, text + length / 2, length - length / 2);
+    scoped_json id = id_finder_end(&finder);
+    scoped_json message = rpc_parse((struct bytes){text, length}, NULL);
+    assert(!id || !message || json_equal(id, json_object_get(message, "id")));
+    struct rpc_request request;
     struct ticket ticket = {0};
     scoped_json reply =
         message ? rpc_read(&(struct rpc_peer){.shook_hands = length % 2, .tools = tools}, message, &request)
-                : rpc_refuse_line((struct bytes){text, length}, &fault);
+                : NULL;
     assert(!reply || (request.kind == RPC_NOTHING &&
                       !json_object_get(reply, "result") != !json_object_get(reply, "error")));
     if (message && request.kind == RPC_CALL && desk_check_run(&desk, request.arguments, &ticket, &error) == 0)

@@ -1,0 +1,49 @@
+#include "mcp/id_finder.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#define ID_KEY "\"id\":"
+
+static void end_member(struct id_finder *finder)
+{
+    if (finder->length < sizeof finder->member) {
+        finder->member[finder->length] = '\0';
+        if (starts_with(finder->member, ID_KEY))
+            memcpy(finder->found, finder->member, sizeof finder->found);
+    }
+    finder->length = 0;
+}
+
+/* Returns whether the byte is part of a top-level member. */
+static bool follow(struct id_finder *finder, char byte)
+{
+    if (finder->in_string) {
+        finder->in_string = finder->after_backslash || byte != '"';
+        finder->after_backslash = !finder->after_backslash && byte == '\\';
+        return true;
+    }
+    finder->in_string = byte == '"';
+    if (byte == '{' || byte == '[')
+        return finder->depth++ > 0;
+    bool closes = byte == '}' || byte == ']', ends_member = finder->depth == 1 && (closes || byte == ',');
+    finder->depth -= closes && finder->depth;
+    if (ends_member)
+        end_member(finder);
+    return !ends_member && finder->depth && !isspace((unsigned char)byte);
+}
+
+void id_finder_add(struct id_finder *finder, const char *bytes, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (follow(finder, bytes[i]) && finder->length < sizeof finder->member)
+            finder->member[finder->length++] = bytes[i];
+}
+
+json_t *id_finder_end(struct id_finder *finder)
+{
+    scoped_json id =
+        *finder->found ? json_loads(finder->found + strlen(ID_KEY), JSON_DECODE_ANY, NULL) : NULL;
+    *finder = (struct id_finder){0};
+    return json_is_string(id) || json_is_integer(id) ? json_incref(id) : NULL;
+}
