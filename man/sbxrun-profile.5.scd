@@ -134,7 +134,7 @@ A job that goes over one is stopped. *sbxrun-security*(7) says how each is kept.
 
 *hide*
 	A list of globs for names, or for the last parts of paths, that are left out of *--workdir* and *--staged* at any
-	depth. *base* lists _.git_, _.env\*_ and the usual key and credential files; see *--explain*.
+	depth. _\*\*_ may start or end one. *base* lists _.git_, _.env\*_ and the usual key and credential files; see *--explain*.
 
 ## [env]
 

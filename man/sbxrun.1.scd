@@ -17,7 +17,7 @@ sbxrun reads a profile, builds a sandbox, runs the profile's interpreter on _FIL
 outside. The job gets no network, none of the caller's variables or files, and a ceiling on everything. The sandbox
 is then thrown away. It needs Linux 5.14 or later with user namespaces, and no root, daemon or setuid bit.
 
-A _FILE_ of *-* is standard input. Options end at the first operand or at *--*, and everything after that reaches
+A _FILE_ of *-* is standard input. Options end at the first operand, after *-c* _CODE_, or at *--*, and everything after that reaches
 the job untouched. Long options cannot be abbreviated.
 
 # OPTIONS
@@ -54,12 +54,13 @@ the job untouched. Long options cannot be abbreviated.
 *-i, --input* _PATH_
 	Gives the job a read-only copy of a file or folder. _data/a.csv_ appears as _/job/data/a.csv_, and an absolute
 	or *..* path under its last name, as _/job/a.csv_. Within a folder, links stay links, and sockets, pipes and
-	devices are left out, and so is the audit log. At most 50,000 inputs, holding 2,000,000 files, 128 folders deep.
+	devices are left out, and so is the audit log. At the top of *-i .*, links are treated as for *-a*. At most 50,000 inputs, holding 2,000,000 files, 128 folders deep.
 
 *-a, --input-args*
 	Every _ARG_ that names a regular file under the current folder becomes an input, at the same relative path; so
 	does a _COMMAND_ like _./check_. Such an _ARG_, if absolute, is made relative. A link that leads out of the folder,
-	or to a name in *mounts.hide*, is left out.
+	or to a name in *mounts.hide*, is left out. With *-C* or *--staged*, a file of the work tree is not copied again:
+	its _ARG_ becomes its path in */job*.
 
 *-C, --workdir* _DIR_
 	*/job* starts as a writable copy of _DIR_, less the names in *mounts.hide*. _DIR_ never changes. The copy counts
@@ -82,7 +83,8 @@ the job untouched. Long options cannot be abbreviated.
 	Captures both streams and prints the result, on one line, as the only thing on stdout.
 
 *--result* _FILE_
-	Streams as usual, and writes the result to _FILE_.
+	Streams as usual, and writes the result to _FILE_. It refuses to overwrite an input, a profile, or a file with the suffix
+	of a program.
 
 *--log* _DIR_
 	Keeps an audit log in _DIR_. It overrides *SBXRUN_LOG*, which overrides *log.dir*.
@@ -114,7 +116,7 @@ the job untouched. Long options cannot be abbreviated.
 	Lists the caller's sessions; with *--json*, one object a line.
 
 *--explain*
-	Prints every effective setting, mount and variable with where it came from, and runs nothing.
+	Prints every effective setting, mount and variable with where it came from, and runs nothing. It prints text even with *--json*.
 
 *--list-profiles*
 	Lists the profiles that can be named.
@@ -174,7 +176,8 @@ sockets, dotfiles, and names that are not plain UTF-8 are left behind and listed
 the caller's, and never executable. Empty folders are not delivered.
 
 Delivery is all or nothing. A breach of the contract, a file that is already in _DIR_ without *--overwrite*, or a
-link on the way to it, delivers no file and exits 123. A full disk delivers none and exits 125. Files are first
+link on the way to it, delivers no file and exits 123. So does a file in the place of the audit log, the result, or sbxrun's own stdout or
+stderr. A full disk delivers none and exits 125. Files are first
 copied to a hidden folder in _DIR_, by a process that outlives a killed sbxrun just long enough to remove that folder
 or finish the moves. If that process is killed as well, _.sbxrun-ID_ remains.
 
@@ -200,7 +203,7 @@ A job can return any of these itself. *status* in the result is never ambiguous.
 
 # RESULT
 
-One JSON object, valid UTF-8, on every way out. Later versions may add fields.
+One JSON object, valid UTF-8, on every way out, except for a signal while the code is still being read. Later versions may add fields.
 
 *version*, *id*
 	1, and 32 random hex digits.
@@ -271,7 +274,8 @@ holds up new ones once 64 results for each job wait behind it. A bad line gets a
 
 With *-o*, each request gets a subfolder, given in *output_dir*. Its name is the id, with unusual characters
 percent-encoded, and with *@*_LINE_ added if the id is missing or repeated. The output folder, and the
-requests' file, are left out of every work tree and input folder.
+files that sbxrun's standard streams are redirected to, are left out of every work tree and input folder. sbxrun cannot know of a file
+behind a pipe, as with *cat* or *tee*.
 
 Progress goes to stderr if that is a terminal. The exit status is 0 if every request's job started, whatever became of
 it, and otherwise 125.

@@ -207,3 +207,27 @@ def test_json_check_agrees_with_python(user):
 
 def test_failed_job_delivers_up_to_the_cap(user):
     assert len(user.sh("touch out/{1..9}; false", "-o", "results", "-s", "output.max_files=4")["files"]) == 4
+
+
+@pytest.mark.parametrize("name, flags, words", [
+    ("log/sbxrun-$(date -u +%F).jsonl", "--log log", "audit log"), ("log/sbxrun-2000-01-01.jsonl", "--log log", "audit log"),
+    ("verdict", "--result verdict", "the result"), ("verdict", "--json > verdict", "the result")])
+def test_output_cannot_replace_the_record_of_the_run(caller, name, flags, words):
+    done = caller.shell(f"sbxrun -o . --overwrite {flags} -p sh -c 'mkdir out/log; echo $((6 * 7)) > out/{name}'")
+    assert done.returncode == 123 and b"42\n" not in tree(caller.folder).values()
+    assert words in done.stderr + str(tree(caller.folder))
+
+
+@pytest.mark.parametrize("flags", ["--result job.py", "--result job.py argument", "--result data -i data -x true",
+                                   "--result data -a -x wc data", "--result data -p sh data", "--result p.ini -p p.ini -x true"])
+def test_result_never_overwrites_what_the_job_needs(user, flags):
+    for name in "job.py", "data", "p.ini":
+        user.write(name, "# mine")
+    done = user.run(*flags.split())
+    assert done.returncode == 125 and "would overwrite" in done.stderr and set(tree(user.folder).values()) == {b"# mine"}
+
+
+@pytest.mark.parametrize("name", [" spaced ", "'quoted'"])
+def test_folder_on_the_command_line_is_taken_as_it_is(user, name):
+    user.sh("echo > out/a", "-o", name)
+    assert list(tree(user.folder / name)) == ["a"]

@@ -147,3 +147,42 @@ def test_staged_job_file_is_the_staged_one_in_its_place(caller, repo):
 def test_input_args_through_a_linked_current_folder(user):
     user.write("real/f", "text")
     assert user.shell('ln -s real link; cd link; sbxrun -a -x cat "$PWD/f"').stdout == "text"
+
+
+@pytest.mark.parametrize("folder, names", [(".", ["./run", "a"]), ("sub", ["../run", "../a"])])
+def test_input_args_of_a_staged_run_are_the_staged_files(caller, repo, folder, names):
+    caller.write("repo/run", "#!/bin/sh\necho unstaged", 0o755)
+    assert caller.run("--staged", "-a", "-x", names[0], cwd=repo / folder).stdout == "ran\n"
+    assert caller.run("--staged", "-a", "-x", "cat", names[1], repo / "a", cwd=repo / folder).stdout == "staged staged "
+
+
+def test_input_args_in_a_work_tree_stay_writable(user):
+    user.write("a", "old")
+    assert user.run("-C", ".", "-a", "-x", "sh", "-c", 'sed -i s/old/new/ "$0"; cat a', "a").stdout == "new"
+
+
+def test_input_args_may_go_up_and_back(user):
+    user.write("top/sub/a", "a")
+    assert user.run("-a", "-x", "cat", "../top/sub/a", "sub/../sub/a", cwd=user.folder / "top").stdout == "aa"
+
+
+def test_staged_job_file_is_never_the_unstaged_one(caller, repo):
+    done = caller.shell("""echo echo staged > sub/job.sh; echo echo unstaged > new.sh; ln -s sub/job.sh link.sh; ln -s new.sh lost.sh
+        git add sub/job.sh link.sh lost.sh; cp new.sh sub/job.sh; sbxrun --staged link.sh; sbxrun --staged lost.sh; echo $?
+        mv .git ../apart.git; cd ..; GIT_DIR=$PWD/apart.git GIT_WORK_TREE=$PWD/repo sbxrun --staged repo/sub/job.sh""", cwd=repo)
+    assert done.stdout.split() == ["staged", "125", "staged"] and "git add" in done.stderr
+
+
+@pytest.mark.parametrize("flag", ["-C .", "-i .", "--staged"])
+def test_batch_shows_no_job_its_requests_or_results(caller, flag):
+    caller.write("requests", '{"code": "ls"}\n')
+    caller.write("kept")
+    done = caller.shell(f"git init -q; git add .; sbxrun -p sh --batch {flag} < requests > results 2> errors; jq -r .stdout results")
+    assert set(done.stdout.split()) & {"kept", "requests", "results", "errors"} == {"kept"}
+
+
+def test_hide_takes_the_spelling_of_gitignore(user):
+    for name in "secrets/a", "d/secrets/a", "top.sec", "kept":
+        user.write(name)
+    assert output_of(user.sh(LIST, "-C", ".", "-s", "mounts.hide=**/secrets/**", "-s", "mounts.hide=**/*.sec")) == "./kept"
+    assert "** in its middle" in user.run("-s", "mounts.hide=a/**/b", "-x", "true").stderr

@@ -138,6 +138,19 @@ int open_beneath(int folder, const char *path, int flags, mode_t mode)
     return (int)syscall(SYS_openat2, folder, *path ? path : ".", &how, sizeof how);
 }
 
+int open_within(int folder, const char *path, int flags)
+{
+    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC,
+                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
+    long fd;
+    /* The kernel asks for another try if anything was mounted or renamed during a "..". */
+    for (int tries = 0;
+         (fd = syscall(SYS_openat2, folder, path, &how, sizeof how)) < 0 && errno == EAGAIN && tries < 100;
+         tries++)
+        continue;
+    return (int)fd;
+}
+
 int open_parent_beneath(int folder, const char *path, mode_t mode)
 {
     char parent[PATH_MAX];

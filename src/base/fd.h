@@ -37,6 +37,8 @@ unsigned long long labelled_number(const char *text, const char *label);
 
 /* Opens `path` under `folder`, through no symbolic link. */
 int open_beneath(int folder, const char *path, int flags, mode_t mode);
+/* The same, but a link is followed if it stays under `folder`. */
+int open_within(int folder, const char *path, int flags);
 /* Opens (O_PATH) the folder that holds `path`, as open_beneath does, and makes those that are missing. */
 int open_parent_beneath(int folder, const char *path, mode_t mode);
 DIR *open_listing(int folder, const char *path);

@@ -91,6 +91,12 @@ const char *path_real(const char *path)
     return realpath(path, real) ? keep_string(real) : NULL;
 }
 
+bool path_is_file(const char *path, const struct stat *file)
+{
+    struct stat status;
+    return path && stat(path, &status) == 0 && status.st_dev == file->st_dev && status.st_ino == file->st_ino;
+}
+
 int open_or_make_folder(const char *path, mode_t mode)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

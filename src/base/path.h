@@ -2,7 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 const char *path_name(const char *path);
 const char *path_parent(const char *path);
@@ -23,5 +23,7 @@ int path_compare(const char *a, const char *b);
 
 /* With every link followed, or NULL. */
 const char *path_real(const char *path);
+/* Whether it leads to that very file. NULL leads to none. */
+bool path_is_file(const char *path, const struct stat *file);
 /* Opens a folder, after making it and any missing parent. */
 int open_or_make_folder(const char *path, mode_t mode);

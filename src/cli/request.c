@@ -50,7 +50,9 @@ int options_choose_profile(const struct options *options, const struct request *
     if (*name || names_interpreter(options))
         return 0;
     if (request->kind == JOB_CODE)
-        return fail(error, "say which language the code is in, as in -p python; see --list-profiles");
+        return fail(
+            error,
+            "say which language the code is in, as in -p python, before the code; see --list-profiles");
     if (access(request->name, F_OK) < 0)
         return fail_errno(error, "cannot read the job file %s (to run a command, use -x)", request->name);
     return fail(error, "no profile has the suffix of %s; choose one with -p (see --list-profiles), or use -x",
@@ -79,6 +81,7 @@ struct request options_common_request(const struct options *options)
                             .workdir = options->workdir,
                             .staged = options->staged,
                             .overwrite = options->overwrite,
+                            .result_path = options->result_path,
                             .tell = options->quiet || (options->json && !isatty(STDERR_FILENO)) ? NULL : say,
                             .stdin_fd = -1,
                             .signal_fd = -1,

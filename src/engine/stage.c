@@ -31,14 +31,19 @@ static int stage_work_tree(const struct sandbox *sandbox, struct copier *copier,
     return 0;
 }
 
-/* With --staged, what runs is what will be committed. */
-static int open_staged_job_file(const struct sandbox *sandbox, const struct input *input)
+/* With --staged, what runs is what will be committed. `*file` stays -1 if that is not in the index. */
+static int open_staged_job_file(const struct sandbox *sandbox, const struct input *input, int *file,
+                                struct error *error)
 {
     const struct plan *plan = sandbox->plan;
     if (!plan->request->staged || plan->request->kind != JOB_FILE || !same(input->target, plan->job_file))
-        return -1;
-    return open_beneath(sandbox->storage[STORAGE_SCRATCH], keep_format(SCRATCH_JOB "/%s", input->target),
-                        O_RDONLY, 0);
+        return 0;
+    scoped_fd tree = open_beneath(sandbox->storage[STORAGE_SCRATCH], SCRATCH_JOB, O_PATH, 0);
+    scoped_fd entry = open_beneath(tree, input->target, O_PATH | O_NOFOLLOW, 0);
+    if (entry >= 0 && (*file = open_within(tree, input->target, O_RDONLY)) < 0)
+        return fail(error, "--staged: %s leads to no file in the index; git add what it links to",
+                    input->target);
+    return 0;
 }
 
 int sandbox_open_copies(const struct sandbox *sandbox)
@@ -74,8 +79,9 @@ static int stage_all(struct sandbox *sandbox, struct error *error)
         return fail_errno(error, "cannot open the sandbox's folder for inputs");
     FOR_EACH (input, sandbox->plan->inputs) {
         uint64_t before = copier.bytes;
-        scoped_fd staged = open_staged_job_file(sandbox, input);
-        if ((staged >= 0 ? copy_file(&copier, input->target, staged, error)
+        scoped_fd staged = -1;
+        if (open_staged_job_file(sandbox, input, &staged, error) < 0 ||
+            (staged >= 0 ? copy_file(&copier, input->target, staged, error)
                          : stage_input(&copier, input, error)) < 0)
             return -1;
         input->size = copier.bytes - before;

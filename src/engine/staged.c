@@ -102,9 +102,18 @@ static int list_index(struct buffer *listing, struct error *error)
         return -1;
     buffer_truncate(&tree, strcspn(buffer_text(&tree), "\n"));
     return git_capture((const char *const[]){"diff-index", "--cached", "--raw", "-z", "--no-abbrev",
-                                             "--no-renames", "--ita-invisible-in-index", buffer_text(&tree),
-                                             "--", NULL},
+                                             "--no-renames", "--ignore-submodules=none",
+                                             "--ita-invisible-in-index", buffer_text(&tree), "--", NULL},
                        listing, error);
+}
+
+static bool is_others_data(const struct plan *plan, const char *path)
+{
+    scoped_buffer whole = {0};
+    if (!plan->request->others_data.count || !plan->work_tree)
+        return false;
+    buffer_format(&whole, "%s/%s", plan->work_tree, path);
+    return is_left_out(plan, AT_FDCWD, whole.data);
 }
 
 /* Each entry is ":MODE MODE ID ID STATUS" and a path, with a NUL after each. */
@@ -121,7 +130,8 @@ static int parse_index(struct copier *copier, const struct buffer *listing, entr
         if (status == 'U')
             return fail(error, "%s has a merge conflict; resolve it and git add it", path);
         struct index_entry entry = {path, strtoul(mode, NULL, 8)};
-        if (is_within_hidden(&copier->plan->request->profile.hide, path))
+        if (is_within_hidden(&copier->plan->request->profile.hide, path) ||
+            is_others_data(copier->plan, path))
             continue;
         if (entry.mode != GITLINK) {
             PUSH(*blobs, entry);

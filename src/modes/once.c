@@ -1,6 +1,7 @@
 #include "modes/modes.h"
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/signals.h"
 #include "base/units.h"
 #include "cli/messages.h"
@@ -28,18 +29,41 @@ static int read_code(struct request *request, const char *source, uint64_t limit
     return 0;
 }
 
-/* Opened first, so that a bad path costs no run and an old result is never taken for this one. */
-static int open_result_file(const char *path, int *fd, struct error *error)
+/* As when --result is taken for a flag, and gets the job file as its value. */
+static bool is_needed_by_job(const struct options *options, const char *path)
 {
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size)
+        return false;
+    bool is_needed = profile_for_suffix(path_suffix(path));
+    FOR_EACH (input, options->inputs)
+        is_needed |= path_is_file(*input, &status);
+    FOR_EACH (profile, options->profiles)
+        is_needed |= strpbrk(*profile, "/.") && path_is_file(*profile, &status);
+    FOR_EACH (operand, options->operands)
+        if (options->input_args ||
+            (operand == options->operands.items && !options->code && !options->is_command))
+            is_needed |= path_is_file(*operand, &status);
+    return is_needed;
+}
+
+/* Opened first, so that a bad path costs no run and an old result is never taken for this one. */
+static int open_result_file(const struct options *options, int *fd, struct error *error)
+{
+    const char *path = options->result_path;
     if (!path)
         return 0;
-    struct stat wanted, stream;
+    struct stat stream;
     for (int own = STDOUT_FILENO; own <= STDERR_FILENO; own++)
-        if (stat(path, &wanted) == 0 && fstat(own, &stream) == 0 && wanted.st_dev == stream.st_dev &&
-            wanted.st_ino == stream.st_ino) {
+        if (fstat(own, &stream) == 0 && path_is_file(path, &stream)) {
             *fd = own;
             return 0;
         }
+    if (is_needed_by_job(options, path))
+        return fail(error,
+                    "--result would overwrite %s, which is a program, an input or a profile; give it a file "
+                    "of its own",
+                    path);
     *fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
     return *fd < 0 ? fail_errno(error, "--result: cannot write %s", path) : 0;
 }
@@ -81,7 +105,7 @@ int mode_once(const struct options *options, const struct error *usage_error)
     struct error error;
     int result_file = -1;
     result_init(&result);
-    bool can_report = open_result_file(options->result_path, &result_file, &error) == 0;
+    bool can_report = open_result_file(options, &result_file, &error) == 0;
     if (usage_error)
         result_set_error(&result, usage_error);
     else if (!can_report || prepare(options, &request, &error) < 0)

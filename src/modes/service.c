@@ -17,6 +17,8 @@ int service_open(struct service *service, const struct options *options, const c
         return -1;
     mounts_settle(&service->profile);
     PUSH(service->others_data, "/dev/stdin");
+    PUSH(service->others_data, "/dev/stdout");
+    PUSH(service->others_data, "/dev/stderr");
     PUSH(service->others_data, service->profile.output.dir.value);
     /* With these two, each request has files of its own. */
     service->pool.preloads = service->profile.preload.count && !options->staged && !options->input_args;

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/units.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,9 +35,28 @@ static int refuse(struct delivery *delivery, const char *path, const char *why)
     return fail(&delivery->error, "%s %s", path, why);
 }
 
+static bool is_log_file(const struct delivery *delivery, const char *path)
+{
+    const char *log = delivery->request->profile.log.dir.value;
+    if (!log || fnmatch("sbxrun-*.jsonl", path_name(path), 0) != 0)
+        return false;
+    struct stat status;
+    scoped_fd folder = open_beneath(delivery->destination, path_parent(path), O_PATH, 0);
+    return fstat(folder, &status) == 0 && path_is_file(log, &status);
+}
+
+static bool takes_our_report(const struct request *request, const struct stat *file)
+{
+    return path_is_file(request->result_path, file) || path_is_file("/dev/stdout", file) ||
+           path_is_file("/dev/stderr", file);
+}
+
 static int check_place(struct delivery *delivery, const char *path)
 {
     struct stat status;
+    if (is_log_file(delivery, path))
+        return refuse(delivery, path,
+                      "would be taken for the audit log; keep the log outside the output folder");
     scoped_fd existing = open_beneath(delivery->destination, path, O_PATH | O_NOFOLLOW, 0);
     if (existing < 0 && errno == ENOENT)
         return 0;
@@ -47,6 +67,9 @@ static int check_place(struct delivery *delivery, const char *path)
         return fail_errno(&delivery->error, "cannot look for %s in the output folder", path);
     if (S_ISDIR(status.st_mode))
         return refuse(delivery, path, "is a folder in the output folder; remove that first");
+    if (takes_our_report(delivery->request, &status))
+        return refuse(delivery, path,
+                      "is where sbxrun writes the result or a stream; keep that outside the output folder");
     return delivery->request->overwrite
                ? 0
                : refuse(delivery, path, "is already in the output folder (--overwrite)");

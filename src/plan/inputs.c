@@ -33,8 +33,9 @@ static const char *work_tree_top(const struct request *request)
 {
     if (!has_work_tree(request))
         return request->session ? request->session->work_tree : NULL;
-    const char *top = path_real(request->workdir ? request->workdir : ".");
-    while (request->staged && top && !same(top, "/") && access(path_join(top, ".git"), F_OK) < 0)
+    const char *named = request->workdir ? request->workdir : getenv("GIT_WORK_TREE");
+    const char *top = path_real(named ? named : ".");
+    while (!named && top && !same(top, "/") && access(path_join(top, ".git"), F_OK) < 0)
         top = path_parent(top);
     return top;
 }
@@ -64,22 +65,41 @@ static int add_job_file(struct plan *plan, struct error *error)
     return 0;
 }
 
+/* The absolute path of a regular file, with its last part as it was given; or NULL. */
+static const char *locate_file(const char *here, const char *arg)
+{
+    struct stat status;
+    if (!here || stat(arg, &status) < 0 || !S_ISREG(status.st_mode))
+        return NULL;
+    /* $PWD may lead here through a link, and ".." may lead back through one. */
+    const char *folder = arg[0] == '/' || strstr(arg, "../") ? path_real(path_parent(arg)) : NULL;
+    return path_tidy(folder ? path_join(folder, path_name(arg)) : path_join(here, arg));
+}
+
+static const char *as_argument(const char *arg, const char *target)
+{
+    return same(path_tidy(arg), target) && !strstr(arg, "../")
+               ? arg
+               : keep_format("%s%s", target[0] == '-' ? "./" : "", target);
+}
+
 /* A hook's arguments come from the commit, so a link among them may lead neither out of the tree nor to a
  * secret in it. Returns the argument as the job needs it. */
 static const char *add_if_local_file(struct plan *plan, const char *here, const char *arg)
 {
-    struct stat status;
-    if (!here || stat(arg, &status) < 0 || !S_ISREG(status.st_mode))
-        return arg;
-    /* $PWD may lead here through a link. */
-    const char *folder = arg[0] == '/' ? path_real(path_parent(arg)) : NULL;
-    const char *named = folder ? path_join(folder, path_name(arg)) : path_join(here, arg);
-    const char *target = below(path_tidy(named), here), *source = below(path_real(arg), here);
-    if (!target || !source ||
-        (!same(source, target) && is_within_hidden(&plan->request->profile.hide, source)))
+    const char *target = below(locate_file(here, arg), here),
+               *source = target ? below(path_real(arg), here) : NULL;
+    if (!source || (!same(source, target) && is_within_hidden(&plan->request->profile.hide, source)))
         return arg;
     PUSH(plan->inputs, (struct input){.target = target, .source = source, .through_no_link = true});
-    return arg[0] == '/' ? keep_format("%s%s", target[0] == '-' ? "./" : "", target) : arg;
+    return as_argument(arg, target);
+}
+
+/* A work tree has its own copy, which is writable, and with --staged is the one that will be committed. */
+static const char *add_argument(struct plan *plan, const char *here, const char *arg)
+{
+    const char *placed = has_work_tree(plan->request) ? below(locate_file(here, arg), plan->work_tree) : NULL;
+    return placed ? as_argument(arg, placed) : add_if_local_file(plan, here, arg);
 }
 
 /* "-i ." cannot be /job itself, which is writable, so each entry becomes an input. */
@@ -126,10 +146,13 @@ static void add_arguments(struct plan *plan)
 {
     const struct request *request = plan->request;
     const char *here = request->input_args ? path_real(".") : NULL;
-    if (here && request->kind == JOB_COMMAND && request->name[0] != '/' && strchr(request->name, '/'))
-        add_if_local_file(plan, here, request->name);
+    plan->command = request->name;
+    if (here && request->kind == JOB_COMMAND && request->name[0] != '/' && strchr(request->name, '/')) {
+        const char *placed = add_argument(plan, here, request->name);
+        plan->command = strchr(placed, '/') ? placed : keep_format("./%s", placed);
+    }
     FOR_EACH (arg, request->args)
-        PUSH(plan->args, add_if_local_file(plan, here, *arg));
+        PUSH(plan->args, add_argument(plan, here, *arg));
 }
 
 static int compare_inputs(const void *a, const void *b)
@@ -162,7 +185,8 @@ static int merge_overlaps(input_list *inputs, struct error *error)
             inputs->items[kept++] = *input;
         else if (!is_part_of(input, outer))
             return fail(error,
-                        "%s and %s would both appear at " JOB_FOLDER "/%s; rename one, or use relative paths",
+                        "%s and %s would both appear at " JOB_FOLDER
+                        "/%s; rename one, or give the folder that holds both with -C",
                         describe(outer), describe(input), outer->target);
     }
     inputs->count = kept;

@@ -70,7 +70,7 @@ static int plan_command(struct plan *plan, struct buffer *search, struct error *
             add_search_folder(search, words.items[0]);
         free(words.items);
         const char *path;
-        if (program_expose(plan, request->name, &path, error) < 0)
+        if (program_expose(plan, plan->command, &path, error) < 0)
             return -1;
         PUSH(plan->argv, keep_string(path));
     } else {

@@ -117,8 +117,9 @@ struct plan {
     unsigned cpu_count;
     nanoseconds grace; /* between the interrupt and the kill */
     bool has_cgroup;
-    bool starts_later; /* the deadline waits for JAIL_BEGIN */
-    bool links_out;    /* /job/out leads to /out, unless the name is taken */
+    bool starts_later;   /* the deadline waits for JAIL_BEGIN */
+    const char *command; /* of -x, as the job finds it */
+    bool links_out;      /* /job/out leads to /out, unless the name is taken */
 };
 
 /* An inode costs the kernel about 1K, so this keeps their memory to a sixteenth of `disk`. */

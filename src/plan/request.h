@@ -50,6 +50,7 @@ struct request {
     const char *workdir;
     bool staged;
     bool overwrite;
+    const char *result_path;  /* which the output must not replace */
     struct session *session;  /* or NULL */
     bool keeps_files;         /* it opens a session */
     bool has_busy_neighbours; /* other runs keep the other cores in use */

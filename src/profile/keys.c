@@ -44,7 +44,7 @@ const struct key keys[] = {
     {KEY("limits", "cgroup", KEY_TEXT, limits.cgroup), .check = check_cgroup},
     {KEY("mounts", "read_only", KEY_LIST, read_only), .check = check_mount},
     {KEY("mounts", "optional", KEY_LIST, optional), .check = check_mount_pattern},
-    {KEY("mounts", "hide", KEY_LIST, hide), .check = check_relative_pattern},
+    {KEY("mounts", "hide", KEY_LIST, hide), .check = check_hidden_pattern},
     {KEY("env", "NAME", KEY_VARIABLE, env), .in_step = STEP_SETS, .check = check_variable},
     {KEY("file", "line", KEY_LIST, file_lines), .check = check_file_line},
     {KEY("output", "dir", KEY_PATH, output.dir), .in_step = STEP_SETS},
@@ -217,6 +217,11 @@ static int add_to_list(const struct key *key, list_setting *list, struct text_se
     return 0;
 }
 
+bool key_is_literal(const struct key *key, const char *place)
+{
+    return (key->type == KEY_VARIABLE || key->type == KEY_PATH) && place[0] == '-';
+}
+
 int key_assign(const struct key *key, struct profile *profile, struct text_setting setting,
                struct error *error)
 {
@@ -227,8 +232,7 @@ int key_assign(const struct key *key, struct profile *profile, struct text_setti
         ((list_setting *)field)->count = 0;
         return 0;
     }
-    /* A variable from the command line has been through a shell, and is taken as it is. */
-    if (key->type != KEY_COMMAND && !(key->type == KEY_VARIABLE && setting.origin.place[0] == '-'))
+    if (key->type != KEY_COMMAND && !key_is_literal(key, setting.origin.place))
         setting.value = unquote(setting.value);
     if (key->check && key->check(&setting, error) < 0)
         return -1;

@@ -19,7 +19,9 @@ static int parse_override(const char *text, const char *place, struct assignment
                           struct error *error)
 {
     char *name = keep_string(text), *equals = strchr(name, '=');
-    char *dot = equals ? memrchr(name, '.', (size_t)(equals - name)) : NULL;
+    char *dot = !equals                     ? NULL
+                : starts_with(name, "env.") ? strchr(name, '.')
+                                            : memrchr(name, '.', (size_t)(equals - name));
     if (!dot)
         return fail(error, "%s: '%s' is not SECTION.KEY=VALUE, as in limits.memory=1G", place, text);
     *dot = *equals = '\0';
@@ -31,9 +33,10 @@ static int parse_override(const char *text, const char *place, struct assignment
         return fail(error, "%s: profile.extends can only be set in a file; use --profile", place);
     bool is_variable = assignment->key->type == KEY_VARIABLE;
     const char *folder = is_variable ? NULL : path_real(".");
-    assignment->setting = (struct text_setting){.value = is_variable ? equals + 1 : trim(equals + 1),
-                                                .label = is_variable ? trim(dot + 1) : section.label,
-                                                .origin = {place, folder ? folder : "", false}};
+    assignment->setting =
+        (struct text_setting){.value = key_is_literal(assignment->key, place) ? equals + 1 : trim(equals + 1),
+                              .label = is_variable ? trim(dot + 1) : section.label,
+                              .origin = {place, folder ? folder : "", false}};
     return 0;
 }
 

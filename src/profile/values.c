@@ -136,6 +136,24 @@ int check_relative_pattern(struct text_setting *setting, struct error *error)
     return 0;
 }
 
+/* A pattern holds at any depth and for all within, so .gitignore's way to say that can go. */
+int check_hidden_pattern(struct text_setting *setting, struct error *error)
+{
+    if (check_relative_pattern(setting, error) < 0)
+        return -1;
+    const char *pattern = setting->value;
+    while (starts_with(pattern, "**/"))
+        pattern += strlen("**/");
+    while (ends_with(pattern, "/**"))
+        pattern = keep_bytes(pattern, strlen(pattern) - strlen("/**"));
+    if (strstr(pattern, "/**/"))
+        return fail(error,
+                    "'%s' has ** in its middle, which would match one folder only; give the part after it",
+                    setting->value);
+    setting->value = pattern;
+    return 0;
+}
+
 int check_cgroup(struct text_setting *setting, struct error *error)
 {
     if (strcasecmp(setting->value, "auto") == 0)

@@ -23,6 +23,7 @@ int check_loader(struct text_setting *setting, struct error *error);
 int check_suffix(struct text_setting *setting, struct error *error);
 int check_mount(struct text_setting *setting, struct error *error);
 int check_mount_pattern(struct text_setting *setting, struct error *error);
+int check_hidden_pattern(struct text_setting *setting, struct error *error);
 int check_relative_pattern(struct text_setting *setting, struct error *error);
 int check_cgroup(struct text_setting *setting, struct error *error);
 int check_command(struct text_setting *setting, struct error *error);
