@@ -133,7 +133,7 @@ millisecond. While no process has run, it only checks that. Transparent huge pag
 |  mappings of /dev/zero
 :  refused: it is the device /dev/full, so writes fail too
 |  pipes, epoll, inotify
-:  counted as if full, at longer intervals; F_SETPIPE_SZ of 64K or more gets EPERM; inotify is 4M in each process that holds one
+:  counted as if full, about once a second; F_SETPIPE_SZ of 64K or more gets EPERM; inotify is 4M in each process that holds one
 |  socket buffers
 :  bounded at 512K a socket, and counted once they could matter; SO_SNDBUF and SO_RCVBUF do nothing
 |  descriptors in flight

@@ -19,7 +19,10 @@ enum {
     PACKET_OVERHEAD = 1024,
     OWN_SOCKETS = 2,
     SEGMENT_RESIDENT_COLUMN = 14,
-    SCAN_SHARE = 1000, /* scanning descriptors takes at most one part in this many of a core */
+    /* Scanning descriptors takes one part in this many of a core, or the larger part to come once a second.
+     */
+    SCAN_SHARE = 1000,
+    LARGEST_SCAN_SHARE = 20,
 };
 
 /* Most jobs are over by then. One with enough descriptors to matter is scanned at once. */
@@ -150,7 +153,8 @@ static uint64_t measure_descriptors(struct held *held, const struct tasks *tasks
         held->in_descriptors += scan_descriptors(tasks, task, &pipes);
     held->in_descriptors += count_distinct(&pipes) * PIPE_BYTES;
     held->descriptor_slots = slots;
-    held->next_descriptor_scan = started + (read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * SCAN_SHARE;
+    nanoseconds cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
+    held->next_descriptor_scan = started + MIN(cost * SCAN_SHARE, MAX(SECOND, cost * LARGEST_SCAN_SHARE));
     return held->in_descriptors;
 }
 
