@@ -147,8 +147,8 @@ millisecond. While no process has run, it only checks that. Transparent huge pag
 
 Another program or run that fills or frees a tmpfs sways the count of a large, sparse shared mapping. That can get its
 owner stopped, or let it hold as much more as was freed. It does not happen while the job sleeps, if that has whole cores and
-no second thread. A job that moves such a mapping about, or keeps forking brief children, can hide memory from one sample, and
-is then sampled again.
+no second thread. A job that moves such a mapping about can hide it from a sample, and one that keeps forking brief children can do
+so with pages that a process inherited. Each sample is a new chance to see them, but the job may overshoot meanwhile.
 
 A socket that is closed or not yet connected counts as full, up to twice what has passed over the loopback.
 For an ordinary caller, each descriptor of a process that makes itself undumpable counts as a full pipe.

@@ -112,6 +112,16 @@ while time.time() < end:
         assert result["usage"]["peak_memory_bytes"] < 320 << 20
 
 
+def test_shared_pages_are_counted_once_while_children_come_and_go(caller):
+    code = """import os, subprocess, time
+held, end = b"1" * (100 << 20), time.time() + 1
+for _ in range(3):
+    if not os.fork(): break
+while time.time() < end: subprocess.run("true")
+"""
+    assert caller.python(code, "-s", "limits.cgroup=off")["status"] == "ok"
+
+
 def test_pipe_cannot_grow(caller):
     code = """import fcntl, os
 end = os.pipe()[1]

@@ -10,7 +10,9 @@
 #include <sys/statfs.h>
 
 /* The fastest that one core fills memory or a tmpfs, in bytes a nanosecond. */
-enum { FILL_RATE = 8, TOLERANCE_PARTS = 12, EXACT_MEASURE_SHARE = 1000, SAMPLE_SHARE = 400 };
+enum { FILL_RATE = 8, TOLERANCE_PARTS = 12 };
+/* Each takes one part in this many of a core. */
+enum { EXACT_MEASURE_SHARE = 1000, DOUBTFUL_MEASURE_SHARE = 100, SAMPLE_SHARE = 400 };
 
 #define SHORTEST_INTERVAL MILLISECOND
 #define FIRST_INTERVAL (4 * MILLISECOND)
@@ -108,12 +110,6 @@ static uint64_t sample_memory(struct meter *meter, nanoseconds now)
         largest = MAX(largest, task->own + task->page_tables);
         meter->peak_file_backed = MAX(meter->peak_file_backed, task->file_backed + task->shared);
     }
-    /* A process that came or went took a share of its relatives' pages, which the exact measure then missed.
-     */
-    if (meter->last_exact && !meter->tasks.has_changed)
-        meter->own_estimate = meter->last_exact;
-    meter->last_exact = 0;
-    meter->tasks.has_changed = false;
     meter->own_estimate = MAX(largest, MIN(sum, meter->own_estimate + meter->tasks.growth));
     if (held_measure(&meter->held, &meter->tasks, excess(limit, meter->own_estimate), &held) < 0) {
         breach(meter, STATUS_ERROR);
@@ -126,11 +122,12 @@ static uint64_t sample_memory(struct meter *meter, nanoseconds now)
         sum + held > meter->peak_memory + meter->engine_memory && now >= meter->next_exact_measure;
     if (meter->breach == STATUS_OK && sum > largest && (could_be_over || could_be_a_peak)) {
         nanoseconds cpu_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
-        meter->last_exact = tasks_measure_exactly(&meter->tasks, meter->sandbox->pid);
-        meter->own_estimate = MAX(meter->own_estimate, meter->last_exact);
+        meter->own_estimate = tasks_measure_exactly(&meter->tasks, meter->sandbox->pid);
+        /* A brief child can make it too low, so it is repeated sooner where that could matter. */
+        nanoseconds cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
         meter->next_exact_measure =
-            now + (read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * EXACT_MEASURE_SHARE;
-        note_memory(meter, meter->last_exact + held);
+            now + cost * (sum + held > limit ? DOUBTFUL_MEASURE_SHARE : EXACT_MEASURE_SHARE);
+        note_memory(meter, meter->own_estimate + held);
     }
     return meter->own_estimate + held;
 }

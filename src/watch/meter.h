@@ -24,7 +24,6 @@ struct meter {
     uint64_t memory_limit;  /* with that */
     uint64_t last_memory, peak_memory, peak_file_backed, peak_threads;
     uint64_t own_estimate; /* the last exact measure, plus all that can have been added since */
-    uint64_t last_exact;   /* becomes that once the next sample shows the same processes */
     nanoseconds next_exact_measure;
 
     bool throttles, wants_pause;

@@ -120,8 +120,7 @@ static int update(struct tasks *tasks, struct task *task, const struct task *bef
         return found;
 
     task->inherited = before ? MIN(before->inherited, task->own) : task->own;
-    tasks->has_changed |=
-        !before || task->reaped_faults != before->reaped_faults || is_zombie != (before->state == 'Z');
+
     /* A newcomer starts with its parent's pages. A copy on write shows as a fault and in nothing else. */
     const struct task *origin = before ? before : find_task(&tasks->list, task->parent);
     uint64_t faulted = excess(task->faults, before ? before->faults : 0) * (uint64_t)getpagesize();
@@ -196,7 +195,6 @@ int tasks_refresh(struct tasks *tasks)
     }
     if (tasks->counts_cpu)
         count_reaped(tasks, &init, &fresh);
-    tasks->has_changed |= fresh.count != tasks->list.count;
     FOR_EACH (task, tasks->list)
         close_fd(&task->stat_fd);
     free(tasks->list.items);

@@ -28,7 +28,6 @@ struct tasks {
     uint64_t threads;
     bool counts_cpu;
     uint64_t ticks, reaped_faults; /* of the whole job so far */
-    bool has_changed;              /* set when a process has come or gone, and cleared by whoever reads it */
     /* Since the previous refresh: */
     uint64_t growth; /* the most memory that they can have taken */
     nanoseconds cpu_used;
