@@ -19,9 +19,10 @@ Files in */job*, */tmp*, */dev/shm* and *$HOME* last from step to step. Processe
 of each. Inputs can be added at any step, and stay, read-only; so does a step's job file, which for *-c* is *sbxrun-main*
 plus the suffix. A new one replaces whatever has its name. *-C* and *--staged* go with *--open*.
 
-The profile is fixed at *--open*, but each step finds the interpreter and the credentials' secrets from its own environment. A step can set *[env]*, *output.dir*, *limits.stdout* and *limits.stderr*, and a log if the
-session has none. It can lower the other ceilings, except *disk*. Anything else is refused. A step's *-p*, or the suffix of
-its file, chooses only the language: the interpreter, its variables and its *[file]* sections.
+The profile is fixed at *--open*, but each step finds the interpreter and the credentials' secrets from its own
+environment. A step can set *[env]*, *output.dir*, *limits.stdout* and *limits.stderr*, and a log if the session has
+none. It can lower the other ceilings, except *disk*. Anything else is refused. A step's *-p*, or the suffix of its
+file, chooses only the language: the interpreter, its variables and its *[file]* sections.
 
 *disk*, *input*, *network.max_bytes* and *network.max_requests* cover the whole session. A step that starts on a full disk is not
 stopped for it, so that it can delete something. The network use of a step whose sbxrun got SIGKILL is not counted.
@@ -54,19 +55,20 @@ The server speaks revision 2026-07-28 and, after *initialize*, 2025-11-25, 2025-
 |  close_session
 :  *session*
 
-The operator's command line decides everything else. Each *-p* offers a profile under its file's name; the first is the
-default, and with none it is *python*. *-s*, *-t*, *-m*, *-e*, *-i*, *-C* and *--staged* apply to all. With *-o*, each call that delivers files gets
-a subfolder, given in *output_dir*. The tool's description tells the model the profiles' languages, limits and hosts,
-and the inputs' names.
+The operator's command line decides everything else. Each *-p* offers a profile under its file's name; the first is
+the default, and with none it is *python*. *-s*, *-t*, *-m*, *-e*, *-i*, *-C* and *--staged* apply to all. With *-o*,
+each call that delivers files gets a subfolder, given in *output_dir*. The tool's description tells the model the
+profiles' languages, limits and hosts, and the inputs' names.
 
-The structured content of *run_code* is the result in *sbxrun*(1), in which a file that comes back as text also has *text*. Any status but *ok*, and any bad argument, is a tool
-error that the model can read. Up to 8 PNG or JPEG files of 3M each come back as images. Text, CSV and JSON files of up to
-16K come back as text, 64K in all. Other files are only listed.
+The structured content of *run_code* is the result in *sbxrun*(1), in which a file that comes back as text also has
+*text*. Any status but *ok*, and any bad argument, is a tool error that the model can read. Up to 8 PNG or JPEG files
+of 3M each come back as images. Text, CSV and JSON files of up to 16K come back as text, 64K in all. Other files are
+only listed.
 
-Up to *-j* calls run at once, and 256 more, or 64 MiB of them, can wait. A message may have 16 MiB and 2,048 levels. A client may have 16
-sessions, and can use no others. In a session it can name the session's profile, or a shipped one for its language. Calls on one
-session keep their order. A cancelled call's job is killed. When standard input closes, or the server is killed,
-every job and session ends, and calls that were not yet answered get no answer.
+Up to *-j* calls run at once, and 256 more, or 64 MiB of them, can wait. A message may have 16 MiB and 2,048 levels. A
+client may have 16 sessions, and can use no others. In a session it can name the session's profile, or a shipped one
+for its language. Calls on one session keep their order. A cancelled call's job is killed. When standard input closes,
+or the server is killed, every job and session ends, and calls that were not yet answered get no answer.
 
 # STANDBY
 
@@ -82,12 +84,14 @@ With *run.preload*, *--mcp* and *--batch* keep fresh sandboxes ready, with the i
 Each runs one job and is destroyed. There is one for each free place under *-j*, at most 8 for a profile. A new one starts
 when a job ends, so calls in quick succession use them up, and then wait for the imports as they would anyway.
 
-The interpreter opens the job file itself, so the job has the usual *\_\_main\_\_*, arguments, traceback and exit status. Its deadline and
-its CPU time start when it does. The modules count towards its memory, whether it uses them or not, and what they
-printed is dropped. A runtime's own uptime includes the wait. A waiting sandbox is stopped, and uses no CPU.
+The interpreter opens the job file itself, so the job has the usual *\_\_main\_\_*, arguments, traceback and exit
+status. Its deadline and its CPU time start when it does. The modules count towards its memory, whether it uses them
+or not, and what they printed is dropped. A runtime's own uptime includes the wait. A waiting sandbox is stopped, and
+uses no CPU.
 
-A request starts a sandbox of its own if it has *file*, *inputs*, *files* or a session, if the command line has *-a* or *--staged*, or if one of the
-operator's inputs, mounts or secret files has changed since the standby was built. A module that is upgraded meanwhile stays old for one job.
+A request starts a sandbox of its own if it has *file*, *inputs*, *files* or a session, if the command line has *-a*
+or *--staged*, or if one of the operator's inputs, mounts or secret files has changed since the standby was built. A
+module that is upgraded meanwhile stays old for one job.
 
 If a module cannot be imported within a minute and the profile's ceilings, the job runs without the standby. Its
 *warnings* name the module, and so does stderr, once. Node preloads what *require* can load.

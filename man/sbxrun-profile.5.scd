@@ -175,9 +175,10 @@ unchanged. Node's *fetch* needs a Node that knows *NODE_USE_ENV_PROXY*, such as 
 listed in *blocked*.
 
 *allow*
-	A list of _HOST_:_PORT_ or \*._DOMAIN_:_PORT_. A wildcard matches names under the domain, not the domain itself.
-	One for a registry, such as \*._com_ or \*._co.uk_, is refused, but only the common forms are known: under a hosting
-	service's domain, too, anyone can have a name. Write an IPv6 address in brackets. Only public addresses are reached, whatever the name resolves to.
+	A list of _HOST_:_PORT_ or \*._DOMAIN_:_PORT_. A wildcard matches names under the domain, not the domain itself. One
+	for a registry, such as \*._com_ or \*._co.uk_, is refused, but only the common forms are known: under a hosting
+	service's domain, too, anyone can have a name. Write an IPv6 address in brackets. Only public addresses are reached,
+	whatever the name resolves to.
 
 *allow_internal*
 	A list of exact _HOST_:_PORT_ that may be private, loopback or this host's own. Nothing opens link-local or

@@ -110,13 +110,15 @@ and frees it within a few milliseconds, or makes one *fallocate* past it, gets E
 The kernel counts all memory and allows no swap. Files in the writable folders are charged to the cgroup too, so
 sbxrun raises *memory.max* by what they hold. It keeps *memory.max* a sixteenth above the limit and *memory.high* just
 above it, so that a job which writes quickly is stalled until sbxrun has looked, and not killed. *pids.max* and
-*cpu.max* are exact. In a session, shared memory can go uncounted up to the size of the files that earlier steps left. The cgroup is removed afterwards, by a helper if sbxrun was killed. cgroup v1 is never used.
+*cpu.max* are exact. In a session, shared memory can go uncounted up to the size of the files that earlier steps left.
+The cgroup is removed afterwards, by a helper if sbxrun was killed. cgroup v1 is never used.
 
 ## With the watchdog
 
-The supervisor samples the job again before it could pass the limit by a twelfth at 8 GB/s for each core, but at most every
-millisecond. While no process has run, it only checks that. Transparent huge pages, which fill faster, are off. A host so loaded that the supervisor does not get to run lets the job go further. Use
-*enforce = kernel* where that matters.
+The supervisor samples the job again before it could pass the limit by a twelfth at 8 GB/s for each core, but at most
+every millisecond. While no process has run, it only checks that. Transparent huge pages, which fill faster, are off.
+A host so loaded that the supervisor does not get to run lets the job go further. Use *enforce = kernel* where that
+matters.
 
 [[ *Memory in*
 :[ *Is*
@@ -146,9 +148,10 @@ millisecond. While no process has run, it only checks that. Transparent huge pag
 :  not counted; only the host's own limits bound them
 
 Another program or run that fills or frees a tmpfs sways the count of a large, sparse shared mapping. That can get its
-owner stopped, or let it hold as much more as was freed. It does not happen while the job sleeps, if that has whole cores and
-no second thread. A job that moves such a mapping about can hide it from a sample, and one that keeps forking brief children can do
-so with pages that a process inherited. Each sample is a new chance to see them, but the job may overshoot meanwhile.
+owner stopped, or let it hold as much more as was freed. It does not happen while the job sleeps, if that has whole
+cores and no second thread. A job that moves such a mapping about can hide it from a sample, and one that keeps
+forking brief children can do so with pages that a process inherited. Each sample is a new chance to see them, but the
+job may overshoot meanwhile.
 
 A socket that is closed or not yet connected counts as full, up to twice what has passed over the loopback.
 For an ordinary caller, each descriptor of a process that makes itself undumpable counts as a full pipe.

@@ -17,8 +17,8 @@ sbxrun reads a profile, builds a sandbox, runs the profile's interpreter on _FIL
 outside. The job gets no network, none of the caller's variables or files, and a ceiling on everything. The sandbox
 is then thrown away. It needs Linux 5.14 or later with user namespaces, and no root, daemon or setuid bit.
 
-A _FILE_ of *-* is standard input. Options end at the first operand, after *-c* _CODE_, or at *--*, and everything after that reaches
-the job untouched. Long options cannot be abbreviated.
+A _FILE_ of *-* is standard input. Options end at the first operand, after *-c* _CODE_, or at *--*, and everything
+after that reaches the job untouched. Long options cannot be abbreviated.
 
 # OPTIONS
 
@@ -52,9 +52,10 @@ the job untouched. Long options cannot be abbreviated.
 ## Files
 
 *-i, --input* _PATH_
-	Gives the job a read-only copy of a file or folder. _data/a.csv_ appears as _/job/data/a.csv_, and an absolute
-	or *..* path under its last name, as _/job/a.csv_. Within a folder, links stay links, and sockets, pipes and
-	devices are left out, and so is the audit log. At the top of *-i .*, links are treated as for *-a*. At most 50,000 inputs, holding 2,000,000 files, 128 folders deep.
+	Gives the job a read-only copy of a file or folder. _data/a.csv_ appears as _/job/data/a.csv_, and an absolute or *..*
+	path under its last name, as _/job/a.csv_. Within a folder, links stay links, and sockets, pipes and devices are left
+	out, and so is the audit log. At the top of *-i .*, links are treated as for *-a*. At most 50,000 inputs, holding
+	2,000,000 files, 128 folders deep.
 
 *-a, --input-args*
 	Every _ARG_ that names a regular file under the current folder becomes an input, at the same relative path; so
@@ -158,9 +159,9 @@ others get 100 ms to finish.
 
 # STREAMS
 
-Output is relayed byte for byte through pipes. When sbxrun's own output is a terminal, colour, tab and carriage
-return pass, and any other control character, or change of writing direction, is shown as *\\x*_NN_. With *2>&1* the two streams keep their order,
-unless a result or a log needs them counted apart.
+Output is relayed byte for byte through pipes. When sbxrun's own output is a terminal, colour, tab and carriage return
+pass, and any other control character, or change of writing direction, is shown as *\\x*_NN_. With *2>&1* the two
+streams keep their order, unless a result or a log needs them counted apart.
 
 Standard input that the job does not read stays for the caller, if it is a file, pipe or socket. A terminal gives up
 one line ahead of the job.
@@ -175,14 +176,14 @@ output of a job that was stopped is dropped if its reader takes nothing for a se
 sockets, dotfiles, and names that are not plain UTF-8 are left behind and listed in *blocked*. Delivered files are
 the caller's, and never executable. Empty folders are not delivered.
 
-Delivery is all or nothing. A breach of the contract, a file that is already in _DIR_ without *--overwrite*, or a
-link on the way to it, delivers no file and exits 123. So does a file in the place of the audit log, the result, or sbxrun's own stdout or
-stderr. A full disk delivers none and exits 125. Files are first
-copied to a hidden folder in _DIR_, by a process that outlives a killed sbxrun just long enough to remove that folder
-or finish the moves. If that process is killed as well, _.sbxrun-ID_ remains.
+Delivery is all or nothing. A breach of the contract, a file that is already in _DIR_ without *--overwrite*, or a link
+on the way to it, delivers no file and exits 123. So does a file in the place of the audit log, the result, or
+sbxrun's own stdout or stderr. A full disk delivers none and exits 125. Files are first copied to a hidden folder in
+_DIR_, by a process that outlives a killed sbxrun just long enough to remove that folder or finish the moves. If that
+process is killed as well, _.sbxrun-ID_ remains.
 
-A job that failed or was stopped at a limit keeps its own status and delivers the files that pass, up to the caps; *require* is not
-applied to it. A cancelled job delivers nothing.
+A job that failed or was stopped at a limit keeps its own status and delivers the files that pass, up to the caps;
+*require* is not applied to it. A cancelled job delivers nothing.
 
 # EXIT STATUS
 
@@ -203,7 +204,8 @@ A job can return any of these itself. *status* in the result is never ambiguous.
 
 # RESULT
 
-One JSON object, valid UTF-8, on every way out, except for a signal while the code is still being read. Later versions may add fields.
+One JSON object, valid UTF-8, on every way out, except for a signal while the code is still being read. Later versions
+may add fields.
 
 *version*, *id*
 	1, and 32 random hex digits.
@@ -221,8 +223,8 @@ One JSON object, valid UTF-8, on every way out, except for a signal while the co
 	line between them that says how many bytes are omitted. U+FFFD stands for a byte that is not UTF-8.
 
 *usage*
-	*wall_ms*, *cpu_ms* and *peak_memory_bytes*. The peak is sampled, and can include a file that was mapped between two samples. The CPU time misses processes that nobody
-	waited for.
+	*wall_ms*, *cpu_ms* and *peak_memory_bytes*. The peak is sampled, and can include a file that was mapped between two
+	samples. The CPU time misses processes that nobody waited for.
 
 *files*
 	Each delivered file's *path*, *size*, *sha256* and detected *type*: png, jpeg, gif, pdf, zip, xlsx, json, csv,
@@ -273,9 +275,9 @@ Results come in the order of the requests, each as soon as it can, with *request
 holds up new ones once 64 results for each job wait behind it. A bad line gets an *error* result and costs only itself.
 
 With *-o*, each request gets a subfolder, given in *output_dir*. Its name is the id, with unusual characters
-percent-encoded, and with *@*_LINE_ added if the id is missing or repeated. The output folder, and the
-files that sbxrun's standard streams are redirected to, are left out of every work tree and input folder. sbxrun cannot know of a file
-behind a pipe, as with *cat* or *tee*.
+percent-encoded, and with *@*_LINE_ added if the id is missing or repeated. The output folder, and the files that
+sbxrun's standard streams are redirected to, are left out of every work tree and input folder. sbxrun cannot know of a
+file behind a pipe, as with *cat* or *tee*.
 
 Progress goes to stderr if that is a terminal. The exit status is 0 if every request's job started, whatever became of
 it, and otherwise 125.
@@ -298,9 +300,10 @@ A *start* record is written before the job runs. If it cannot be, the job does n
 
 An *open* record is the same for *--open*, with the session's id as its own, and has no end.
 
-An *end* record has the whole *result*. A start with no end is a run whose supervisor was killed; an end with no
-start is one that failed in set-up. A mistake in the command line or the profile leaves no record. A failure to write the end is reported on stderr even with *-q*, and in
-*warnings*, and leaves the exit status alone. Records are not synced to disk.
+An *end* record has the whole *result*. A start with no end is a run whose supervisor was killed; an end with no start
+is one that failed in set-up. A mistake in the command line or the profile leaves no record. A failure to write the
+end is reported on stderr even with *-q*, and in *warnings*, and leaves the exit status alone. Records are not synced
+to disk.
 
 With *log.content = hashes* the code, the arguments, both streams and the warnings are left out, and names that the
 job chose (output files and blocked paths) are given only as *path_sha256* and *detail_sha256*. Blocked hosts and
