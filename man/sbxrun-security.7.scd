@@ -135,7 +135,7 @@ matters.
 |  mappings of /dev/zero
 :  refused: it is the device /dev/full, so writes fail too
 |  pipes, epoll, inotify
-:  counted as if full, about once a second; F_SETPIPE_SZ of 64K or more gets EPERM; inotify is 4M in each process that holds one
+:  counted as if full, about once a second; a pipe cannot grow past 64K; inotify is 4M in each process that holds one
 |  socket buffers
 :  bounded at 512K a socket, and counted once they could matter; SO_SNDBUF and SO_RCVBUF do nothing
 |  descriptors in flight

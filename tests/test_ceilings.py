@@ -125,11 +125,11 @@ while time.time() < end: subprocess.run("true")
 def test_pipe_cannot_grow(caller):
     code = """import fcntl, os
 end = os.pipe()[1]
-for size in 4096, 65537, 1 << 20:
+for size in 4096, 65536, 65537, 1 << 20:
     try: print(fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, size))
     except PermissionError: print("refused")
 """
-    assert output_of(caller.python(code, "-s", "limits.cgroup=off")).split() == ["4096", "refused", "refused"]
+    assert output_of(caller.python(code, "-s", "limits.cgroup=off")).split() == ["4096", "65536", "refused", "refused"]
 
 
 def test_mapping_that_keeps_moving_is_counted(caller):

@@ -42,7 +42,7 @@ def test_ordinary_job_reports_no_attempt(user, name):
     ("java", 'class A { public static void main(String[] a) { System.out.print("before"); for (;;); } }'),
 ])
 def test_text_printed_before_a_kill_is_kept(user, profile, code):
-    result = user.result("-p", profile, "-t", {"java": "12", "c": "5"}.get(profile, "2"), "-c", code)
+    result = user.result("-p", profile, "-t", {"java": "10", "c": "5"}.get(profile, "2"), "-c", code)
     assert (result["status"], result["stdout"]) == ("timeout", "before")
 
 

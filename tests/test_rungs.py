@@ -64,9 +64,11 @@ def rung(request, on):
     return on(request.param)
 
 
-@pytest.fixture(params=RUNGS)
-def rung_for_either_caller(request, on, caller):
-    return on(request.param, caller)
+# Root's microVM is tried in one test only, since each takes ten seconds.
+@pytest.fixture(params=[f"{name}-user" for name in RUNGS] + ["namespace-root", "gvisor-root"])
+def rung_for_either_caller(request, on, make_caller):
+    name, kind = request.param.split("-")
+    return on(name, make_caller(kind))
 
 
 @pytest.fixture(params=RUNGS[1:])
@@ -83,8 +85,9 @@ def test_python_job(engine, name):
     assert done.stderr in ("", "Matplotlib is building the font cache; this may take a moment.\n")
 
 
-def test_view_and_identity(rung_for_either_caller):
-    rung, name = rung_for_either_caller, rung_for_either_caller.rung
+@pytest.mark.parametrize("name", RUNGS)
+def test_view_and_identity(on, caller, name):
+    rung = on(name, caller)
     secret = rung.write("secret", "outside")
     rung.write("tree/a", "tree")
     rung.write("data/b", "input", mode=0o600)

@@ -69,9 +69,12 @@ static int follow(const struct sock_filter *step, struct accumulator held, uint3
         } else if (step->code == (BPF_JMP | BPF_JA)) {
             step += k;
         } else if (held.mask) {
-            require(step->code == (BPF_JMP | BPF_JEQ | BPF_K), "compact", "a test that is not for equality");
+            require(step->code == (BPF_JMP | BPF_JEQ | BPF_K) || step->code == (BPF_JMP | BPF_JGT | BPF_K),
+                    "compact", "a test that is neither == nor >");
             int yes = follow(step + 1 + step->jt, held, architecture, number);
-            return equality(held, k, yes, follow(step + 1 + step->jf, held, architecture, number));
+            int no = follow(step + 1 + step->jf, held, architecture, number);
+            return operation == BPF_JEQ ? equality(held, k, yes, no)
+                                        : intern((struct node){BPF_JGT, held.offset, held.mask, k, yes, no});
         } else {
             bool holds = operation == BPF_JEQ   ? held.known == k
                          : operation == BPF_JGT ? held.known > k

@@ -104,11 +104,6 @@ static void compile_job_filter(int variant)
 
     layer = begin_layer(SCMP_ACT_ALLOW);
     add_rules(layer, exceptions, COUNT(exceptions), variant);
-    for (unsigned bit = FIRST_LARGE_PIPE_BIT; bit < 32; bit++) {
-        struct rule rule = pipe_size_exception;
-        rule.tests[1] = (struct scmp_arg_cmp)HAS(2, 1U << bit);
-        add_rule(layer, &rule, variant);
-    }
     add_names(layer, identity_calls, (struct rule){ANSWER(NULL, EPERM), .tests = {INT_IS(0, NOBODY)}},
               variant);
     add_names(layer, path_calls, (struct rule){TELL(NULL, CALL_PATH), .only_with = FILTER_PATHS}, variant);

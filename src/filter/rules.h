@@ -132,7 +132,7 @@ struct rule {
     struct scmp_arg_cmp tests[3];
 };
 
-/* Masked tests alone: they ignore the upper half of an int, as the kernel does. */
+/* Masked tests: they ignore the upper half of an int, as the kernel does. */
 #define BITS(index, mask, value) \
     { \
         (index), SCMP_CMP_MASKED_EQ, (mask), (value) \
@@ -228,6 +228,9 @@ static const struct rule exceptions[] = {
      .tests = {INT_IS(1, SOL_SOCKET), INT_IS(2, SO_SNDBUF)}},
     {ANSWER("setsockopt", 0), .only_with = FILTER_WATCHDOG,
      .tests = {INT_IS(1, SOL_SOCKET), INT_IS(2, SO_RCVBUF)}},
+    /* Nor may a pipe pass its default. This one test is not masked, so at worst it refuses too much. */
+    {ANSWER("fcntl", EPERM), .only_with = FILTER_WATCHDOG,
+     .tests = {INT_IS(1, F_SETPIPE_SZ), {2, SCMP_CMP_GT, 65536, 0}}},
     {TELL("mmap", CALL_SHARED_MAPPING), .only_with = FILTER_WATCHDOG,
      .tests = {HAS(3, MAP_SHARED | MAP_ANONYMOUS)}},
     {TELL("shmget", CALL_SEGMENT), .only_with = FILTER_WATCHDOG},
@@ -245,11 +248,6 @@ static const struct rule runsc_exceptions[] = {
        own. */
     {TELL("memfd_create", CALL_MEMFD), .tests = {BITS(1, MFD_ALLOW_SEALING, 0)}},
 };
-
-/* Nor may a pipe pass its default size of 64K. A masked test cannot spare that size itself. */
-static const struct rule pipe_size_exception = {ANSWER("fcntl", EPERM), .only_with = FILTER_WATCHDOG,
-                                                .tests = {INT_IS(1, F_SETPIPE_SZ)}};
-enum { FIRST_LARGE_PIPE_BIT = 16 };
 
 /* Threads can come and go between two samples. Forks are not heard of: a signal during the wait would make
  * them fail, whereas libc blocks signals while it makes a thread. */

@@ -52,7 +52,7 @@ static uint32_t evaluate(const struct program *program, const uint32_t *words, c
             if (flips_left && word >= FIRST_ARGUMENT && index >= first_varied && !test_holds(step, held)) {
                 uint32_t varied[WORDS];
                 memcpy(varied, words, sizeof varied);
-                varied[word] = (words[word] & ~mask) | step->k;
+                varied[word] = (words[word] & ~mask) | (step->k + (BPF_OP(step->code) == BPF_JGT));
                 compare(both, varied, index + 1, flips_left - 1);
             }
             step += test_holds(step, held) ? step->jt : step->jf;
