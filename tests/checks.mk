@@ -44,9 +44,11 @@ lint: | $(AFTER_SETUP)
 
 tidy: $(patsubst %,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))
 
+# The analyzer gives up on a function after this many steps. Its default of 225000 takes four times as long.
+TIDY_STEPS ?= 50000
 $(BUILD)/%.tidy: % .clang-tidy $(wildcard src/*/*.h)
 	@mkdir -p $(@D)
-	clang-tidy --quiet $< -- $(LANGUAGE) 2>/dev/null
+	clang-tidy --quiet $< -- $(LANGUAGE) -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_STEPS) 2>/dev/null
 	@touch $@
 
 format:

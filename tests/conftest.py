@@ -15,6 +15,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """One worker takes a whole group, so the long ones go first, or the other worker would idle at the end."""
+    def rank(item):
+        group = item.get_closest_marker("xdist_group")
+        return ["rungs", "guest", "packages", None].index(group and group.args[0])
+
+    items.sort(key=rank)
+
+
 def remove(folder):
     subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True)
     shutil.rmtree(folder)
