@@ -3,7 +3,9 @@
 C_FILES := sbxrun.c $(wildcard src/*/*.[ch] tests/*/*.[ch])
 SHELL_FILES := .ci/run $(wildcard src/*/*.sh tests/*.sh tests/fuzz/*.sh) completions/sbxrun.bash
 CORES := $(shell nproc)
-SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+# The unit tests and the fuzzers share one build.
+MAKE_SANITIZED = $(MAKE) -s -j$(CORES) CC=clang BUILD=$(BUILD)/sanitized HARDENING= WARNINGS= \
+	CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
 LIBRARY_OBJECTS = $(filter-out $(BUILD)/sbxrun.o,$(OBJECTS))
 AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
 
@@ -18,7 +20,7 @@ $(BUILD)/hog: tests/tools/hog.c | $(AFTER_SETUP)
 	$(CC) $(LANGUAGE) -O2 -static -pthread -o $@ $<
 
 unit-test: | $(AFTER_SETUP)
-	$(MAKE) -s -j$(CORES) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' HARDENING= run-unit-tests
+	+$(MAKE_SANITIZED) run-unit-tests
 
 run-unit-tests: $(BUILD)/unit
 	ASAN_OPTIONS=detect_leaks=0 $<
@@ -27,10 +29,10 @@ $(BUILD)/unit: $(wildcard tests/unit/*.c) $(LIBRARY_OBJECTS)
 	$(CC) $(LANGUAGE) $(CFLAGS) -o $@ $^ $(LDLIBS) -lcmocka
 
 FUZZ_SECONDS ?= 1
-fuzz: | $(AFTER_SETUP)
-	$(MAKE) -s -j$(CORES) CC=clang BUILD=$(BUILD)/fuzzing CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' HARDENING= \
-		WARNINGS= $(BUILD)/fuzzing/fuzzer
-	bash tests/fuzz/run.sh $(BUILD)/fuzzing/fuzzer $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+# After the unit tests if both are asked for, so that two makes never write that build at once.
+fuzz: | $(AFTER_SETUP) $(if $(filter test unit-test,$(MAKECMDGOALS)),unit-test)
+	+$(MAKE_SANITIZED) $(BUILD)/sanitized/fuzzer
+	bash tests/fuzz/run.sh $(BUILD)/sanitized/fuzzer $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 $(BUILD)/fuzzer: tests/fuzz/fuzz.c $(LIBRARY_OBJECTS)
 	$(CC) $(LANGUAGE) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LDLIBS)

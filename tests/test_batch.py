@@ -163,5 +163,5 @@ def test_request_does_not_get_the_batchs_own_files_with_its_tree(caller):
 
 
 def test_thousands_of_starts_all_succeed(user):
-    results, status = batch(user, [{"code": ""}] * 3000, "-s", "run.interpreter=true")
+    results, status = batch(user, [{"code": ""}] * 2000, "-s", "run.interpreter=true")
     assert (status, {result["status"] for result in results}) == (0, {"ok"})

@@ -10,10 +10,12 @@ from harness import output_of, parse_result
 
 IN_GUEST = pytest.mark.xdist_group("guest")
 MEMORY = ["-m", "64M"]
+KEEPERS = ["root", "user", pytest.param("user-cgroup", marks=IN_GUEST), pytest.param("user-guest", marks=IN_GUEST)]
+# A cgroup counts each kind of memory alike for any caller, so root's tries only one.
+EACH_KIND_OF_KEEPER = pytest.mark.parametrize("keeper", KEEPERS, indirect=True)
 
 
-@pytest.fixture(params=["root", "user", pytest.param("root-cgroup", marks=IN_GUEST),
-                        pytest.param("user-cgroup", marks=IN_GUEST), pytest.param("user-guest", marks=IN_GUEST)])
+@pytest.fixture(params=[*KEEPERS, pytest.param("root-cgroup", marks=IN_GUEST)])
 def keeper(request, make_caller):
     """Runs tests/tools/hog.c, and checks that the result names what kept the memory ceiling."""
     prefix = {"root-cgroup": "sbxrun -s limits.cgroup=/sys/fs/cgroup/admin",
@@ -37,6 +39,7 @@ def assert_stopped(result, status, *words):
     "memory 52", "children 3 memory 16", "reserve 4000", "recycle 40", "shared 40", "memfd 40", "segments 40",
     "pipes 16", "sockets 8", "tcp 4", "memory 48 children 6", "memory 48 vfork 300",
 ])
+@EACH_KIND_OF_KEEPER
 def test_under_the_memory_limit(keeper, words):
     result = keeper(words + " sleep 300", *MEMORY)
     assert result["status"] == "ok" and result["usage"]["peak_memory_bytes"] <= 64 << 20, result
@@ -47,6 +50,7 @@ def test_under_the_memory_limit(keeper, words):
     "children 3 hide 0 memory 30", "shared 400", "memfd 80", "segments 80", "memory 50 pipes 30", "sockets 80",
     "memory 50 tcp 40", "sleep 150 memory 80",
 ])
+@EACH_KIND_OF_KEEPER
 def test_over_the_memory_limit(keeper, words):
     assert_stopped(keeper(words + " sleep 20000", *MEMORY), "memory", "64M", "peak")
 
@@ -138,6 +142,7 @@ def test_mapping_that_keeps_moving_is_counted(caller):
 
 
 def test_peak_memory_is_reported(keeper):
+    assert_stopped(keeper("memory 80 sleep 20000", *MEMORY), "memory", "64M", "peak")
     assert 40 << 20 <= keeper("memory 40 sleep 300")["usage"]["peak_memory_bytes"] <= 48 << 20
 
 

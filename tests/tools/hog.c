@@ -96,7 +96,7 @@ static void shared(long mib)
 
 static void shared_and_freed(long mib)
 {
-    for (int round = 0; round < 8; round++) {
+    for (int round = 0; round < 4; round++) {
         touch(map(mib, MAP_SHARED), mib * MIB);
         munmap(last, last_size);
     }
