@@ -123,10 +123,11 @@ static uint64_t sample_memory(struct meter *meter, nanoseconds now)
     if (meter->breach == STATUS_OK && sum > largest && (could_be_over || could_be_a_peak)) {
         nanoseconds cpu_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
         meter->own_estimate = tasks_measure_exactly(&meter->tasks, meter->sandbox->pid);
-        /* A brief child can make it too low, so it is repeated sooner where that could matter. */
         nanoseconds cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
-        meter->next_exact_measure =
-            now + cost * (sum + held > limit ? DOUBTFUL_MEASURE_SHARE : EXACT_MEASURE_SHARE);
+        /* A brief child can make it too low, so it is repeated sooner where that could matter. A fork shows
+         * as growth. */
+        bool is_doubtful = sum + held > limit && meter->tasks.growth;
+        meter->next_exact_measure = now + cost * (is_doubtful ? DOUBTFUL_MEASURE_SHARE : EXACT_MEASURE_SHARE);
         note_memory(meter, meter->own_estimate + held);
     }
     return meter->own_estimate + held;
