@@ -181,8 +181,8 @@ def test_batch_shows_no_job_its_requests_or_results(caller, flag):
     assert set(done.stdout.split()) & {"kept", "requests", "results", "errors"} == {"kept"}
 
 
-def test_hide_takes_the_spelling_of_gitignore(user):
+def test_hide_takes_the_spelling_of_gitignore(caller):
     for name in "secrets/a", "d/secrets/a", "top.sec", "kept":
-        user.write(name)
-    assert output_of(user.sh(LIST, "-C", ".", "-s", "mounts.hide=**/secrets/**", "-s", "mounts.hide=**/*.sec")) == "./kept"
-    assert "** in its middle" in user.run("-s", "mounts.hide=a/**/b", "-x", "true").stderr
+        caller.write(name)
+    assert output_of(caller.sh(LIST, "-C", ".", "-s", "mounts.hide=**/secrets/**", "-s", "mounts.hide=**/*.sec")) == "./kept"
+    assert "** in its middle" in caller.run("-s", "mounts.hide=a/**/b", "-x", "true").stderr

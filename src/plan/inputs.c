@@ -163,11 +163,9 @@ static int compare_inputs(const void *a, const void *b)
 /* Whether `inner`, whose target lies within that of `outer`, would be there anyway. */
 static bool is_part_of(const struct input *inner, const struct input *outer)
 {
-    struct stat own, through_outer;
+    struct stat own;
     return inner->source && outer->source && stat(inner->source, &own) == 0 &&
-           stat(keep_format("%s%s", outer->source, inner->target + strlen(outer->target)), &through_outer) ==
-               0 &&
-           own.st_dev == through_outer.st_dev && own.st_ino == through_outer.st_ino;
+           path_is_file(keep_format("%s%s", outer->source, inner->target + strlen(outer->target)), &own);
 }
 
 static const char *describe(const struct input *input)
