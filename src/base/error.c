@@ -19,6 +19,7 @@ void error_set(struct error *error, int exit_status, int number, const char *for
     if (number)
         append_cause(error, strerror(number));
     error->exit_status = exit_status;
+    error->number = number;
 }
 
 void error_prefix(struct error *error, const char *format, ...)

@@ -16,6 +16,7 @@ enum exit_status {
 struct error {
     char text[2048];
     int exit_status;
+    int number; /* the errno behind it, or 0 */
 };
 
 void error_set(struct error *error, int exit_status, int number, const char *format, ...) PRINTF_LIKE(4, 5);
