@@ -13,6 +13,9 @@ static int walk_below(int folder, const char *name, struct buffer *path, unsigne
     scoped_dir listing = fd < 0 ? NULL : fdopendir(fd);
     if (!listing) {
         close_fd(&fd);
+        /* It has gone, or is no longer a folder, since it was listed. */
+        if (depth > 1 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+            return 0;
         return fail_errno(error, "cannot read the folder %s", path->length ? path->data : ".");
     }
     size_t length = path->length;

@@ -119,36 +119,56 @@ struct folder_copy {
     const list_setting *hidden;
 };
 
+/* These two skip an entry that has gone, or has changed its type, since it was listed. */
+static int copy_listed_link(struct copier *copier, const char *path, const struct walk_entry *entry,
+                            struct error *error)
+{
+    char target[PATH_MAX] = "";
+    if (readlinkat(entry->folder, entry->name, target, sizeof target - 1) < 0)
+        return errno == ENOENT || errno == EINVAL ? 0
+                                                  : fail_errno(error, "cannot read the link %s", entry->path);
+    return copy_link(copier, path, target, error);
+}
+
+static int copy_listed_file(struct copier *copier, const char *path, const struct walk_entry *entry,
+                            struct error *error)
+{
+    struct stat status;
+    scoped_fd source =
+        openat(entry->folder, entry->name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    if (source < 0 || fstat(source, &status) < 0)
+        return errno == ENOENT || errno == ELOOP || errno == ENXIO
+                   ? 0
+                   : fail_errno(error, "cannot read %s", entry->path);
+    return S_ISREG(status.st_mode) ? copy_file(copier, path, source, error) : 0;
+}
+
 static int copy_entry(const struct walk_entry *entry, void *context, struct error *error)
 {
     const struct folder_copy *copy = context;
-    if ((copy->hidden && is_hidden(copy->hidden, entry->path)) ||
-        is_left_out(copy->copier->plan, entry->folder, entry->name))
-        return WALK_SKIP;
+    struct copier *copier = copy->copier;
+    int is_excluded = copy->hidden && is_hidden(copy->hidden, entry->path)
+                          ? 1
+                          : entry_is_excluded(copier->plan, entry->folder, entry->name, error);
+    if (is_excluded)
+        return is_excluded < 0 ? -1 : WALK_SKIP;
     scoped_buffer path = {0};
     buffer_format(&path, "%s%s%s", copy->prefix, *copy->prefix ? "/" : "", entry->path);
-    if (entry->type == DT_DIR)
-        return copy_empty_folder(copy->copier, path.data, error) < 0 ? -1 : WALK_ENTER;
-    if (entry->type == DT_LNK) {
-        char target[PATH_MAX] = "";
-        if (readlinkat(entry->folder, entry->name, target, sizeof target - 1) < 0)
-            return fail_errno(error, "cannot read the link %s", entry->path);
-        return copy_link(copy->copier, path.data, target, error);
-    }
-    if (entry->type != DT_REG)
-        return WALK_SKIP;
-    scoped_fd source =
-        openat(entry->folder, entry->name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
-    if (source < 0)
-        return errno == ENOENT ? WALK_SKIP : fail_errno(error, "cannot read %s", entry->path);
-    return copy_file(copy->copier, path.data, source, error);
+    int outcome = entry->type == DT_DIR   ? copy_empty_folder(copier, path.data, error)
+                  : entry->type == DT_LNK ? copy_listed_link(copier, path.data, entry, error)
+                  : entry->type == DT_REG ? copy_listed_file(copier, path.data, entry, error)
+                                          : 0;
+    /* A name that is made again while its folder is being listed can be listed twice. */
+    if (outcome < 0)
+        return error->number == EEXIST ? WALK_SKIP : -1;
+    return WALK_ENTER;
 }
 
 int copy_folder(struct copier *copier, const char *path, int source, const list_setting *hidden,
                 struct error *error)
 {
     struct folder_copy copy = {copier, path, hidden};
-    if (is_left_out(copier->plan, source, "."))
+    if (entry_is_excluded(copier->plan, source, ".", error))
         return fail(error, "it is also the folder for the log or a batch's output, which other runs must not "
                            "see; use a subfolder for that");
     if (*path && copy_empty_folder(copier, path, error) < 0)

@@ -10,6 +10,8 @@ static int stage_input(struct copier *copier, const struct input *input, struct 
     int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
     scoped_fd source =
         input->through_no_link ? open_beneath(AT_FDCWD, input->source, flags, 0) : open(input->source, flags);
+    if (source < 0 && errno == ENOENT && input->was_listed)
+        errno = ESTALE; /* the next try lists the folder again */
     if (source < 0)
         return fail_errno(error, "cannot read %s", input->source);
     int outcome = input->is_folder ? copy_folder(copier, input->target, source, NULL, error)

@@ -11,10 +11,12 @@
 
 #include <string.h>
 #include <sys/param.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
 enum { MOUNT_DEVICE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY };
+enum { MAX_COPIED_BYTES = 16 << 20 };
 
 static int create_file_system(const char *type, const char *const *options, unsigned attributes)
 {
@@ -55,9 +57,8 @@ static int open_folder_of(struct cursor *cursor, const char *path)
     return cursor->folder;
 }
 
-/* Takes `tree`. */
-static void attach_beneath(int tree, struct cursor *cursor, const char *path, bool is_folder,
-                           bool replaces_link)
+/* Returns the folder that holds it. */
+static int make_mount_point(struct cursor *cursor, const char *path, bool is_folder, bool replaces_link)
 {
     int parent = open_folder_of(cursor, path);
     const char *name = path_name(path);
@@ -68,8 +69,25 @@ static void attach_beneath(int tree, struct cursor *cursor, const char *path, bo
         must_for(errno == EEXIST ? 0 : -1, "make a mount point for", path);
         close(must_for(open_beneath(parent, name, O_PATH, 0), "use the mount point for", path));
     }
-    attach(tree, parent, name, path);
-    close(tree);
+    return parent;
+}
+
+/* The kernel will not mount a file that has been deleted or replaced since it was opened, so a copy stands
+ * in. Anything else fails with ESTALE, on which the supervisor tries again. */
+static int copy_deleted_file(const struct root *root, int tree, size_t index, const struct view_step *step)
+{
+    const char *name = keep_format("copy%zu", index);
+    struct stat status;
+    scoped_fd source = open(keep_format("/proc/self/fd/%d", tree), O_RDONLY | O_CLOEXEC);
+    bool is_copyable =
+        fstat(source, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= MAX_COPIED_BYTES;
+    scoped_fd copy = is_copyable ? open_beneath(root->store, name, O_WRONLY | O_CREAT | O_EXCL,
+                                                (status.st_mode & 0555) | S_IRUSR)
+                                 : -1;
+    bool is_copied = copy >= 0 && sendfile(copy, source, NULL, MAX_COPIED_BYTES) == status.st_size;
+    errno = ESTALE;
+    must_for(is_copied ? 0 : -1, "mount what was deleted after it was checked:", step->source);
+    return clone_tree(root->store, name, MOUNT_READ_ONLY, step->target);
 }
 
 static void write_file(int folder, const char *name, const struct view_step *step)
@@ -77,6 +95,20 @@ static void write_file(int folder, const char *name, const struct view_step *ste
     scoped_fd file =
         must_for(open_beneath(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0644), "create", step->target);
     must_for(write_all(file, step->source, strlen(step->source)), "write", step->target);
+}
+
+/* Editors and resolvers replace a file by rename, so a new file is checked again here. A new folder would
+ * have to be searched for sockets. */
+static bool is_as_checked(const struct plan *plan, const struct view_step *step, const struct stat *mounted)
+{
+    if (mounted->st_dev != step->device)
+        return false;
+    FOR_EACH (exclusion, plan->exclusions)
+        if (exclusion->credential && exclusion->device == mounted->st_dev &&
+            exclusion->inode == mounted->st_ino)
+            return false;
+    return step->is_folder ? S_ISDIR(mounted->st_mode) && mounted->st_ino == step->inode
+                           : S_ISREG(mounted->st_mode);
 }
 
 void root_open_sources(struct jail *jail)
@@ -93,7 +125,7 @@ void root_open_sources(struct jail *jail)
         struct stat mounted;
         must_for(fstat(jail->trees[i], &mounted), "examine", step->source);
         errno = ESTALE;
-        must_for(mounted.st_dev == step->device && mounted.st_ino == step->inode ? 0 : -1,
+        must_for(is_as_checked(jail->plan, step, &mounted) ? 0 : -1,
                  "mount what was replaced after it was checked:", step->source);
     }
 }
@@ -123,7 +155,8 @@ void root_create(const struct jail *jail, struct root *root)
         attach(lent->copies, root->store, STORE_INPUTS, "the inputs");
     FOR_EACH (step, jail->plan->view)
         if (step->kind == STEP_SCRATCH && !lent->scratch)
-            must_for(mkdirat(root->scratch, step->source, 0755), "make", step->target);
+            must_for(mkdirat(root->scratch, step->source, 0755) < 0 && errno != EEXIST ? -1 : 0, "make",
+                     step->target);
     root->folder = lent->root ? lent->root : must(mount_clone(root->store, "root"), "bind the root folder");
     attach(root->folder, root->store, "root", "the root folder");
 }
@@ -144,24 +177,36 @@ static int make_tree(const struct plan *plan, const struct root *root, size_t in
                                   MOUNT_WRITABLE);
     default: {
         const char *name = keep_format("cover%zu", index);
-        write_file(root->store, name, step);
+        if (step->is_folder)
+            must_for(mkdirat(root->store, name, 0755), "cover", step->target);
+        else
+            write_file(root->store, name, step);
         return clone_tree(root->store, name, MOUNT_READ_ONLY, step->target);
     }
     }
 }
 
-/* What lies within /job has to wait for the work tree. */
+/* What lies within /job, by either of its paths, has to wait for the work tree. */
 static void apply_steps(const struct jail *jail, const struct root *root, bool within_job)
 {
+    const char *job_path = JOB_FOLDER;
     struct cursor cursor = {.top = root->folder, .folder = -1};
     for (size_t i = 0; i < jail->plan->view.count; i++) {
         const struct view_step *step = &jail->plan->view.items[i];
         const char *path = step->target + 1;
-        if (step->is_lent || starts_with(step->target, JOB_FOLDER "/") != within_job)
+        if (step->kind == STEP_SCRATCH && same(step->source, SCRATCH_JOB))
+            job_path = step->target;
+        if (step->is_lent ||
+            (path_within(step->target, job_path) && !same(step->target, job_path)) != within_job)
             continue;
         if (step->kind != STEP_LINK && step->kind != STEP_FILE) {
-            int tree = jail->trees[i] >= 0 ? jail->trees[i] : make_tree(jail->plan, root, i);
-            attach_beneath(tree, &cursor, path, step->is_folder, false);
+            scoped_fd tree = jail->trees[i] >= 0 ? jail->trees[i] : make_tree(jail->plan, root, i);
+            int parent = make_mount_point(&cursor, path, step->is_folder, false);
+            if (mount_attach(tree, parent, path_name(path)) == 0)
+                continue;
+            must_for(errno == ENOENT && step->kind == STEP_BIND ? 0 : -1, "mount", path);
+            scoped_fd copy = copy_deleted_file(root, tree, i, step);
+            attach(copy, parent, path_name(path), path);
             continue;
         }
         int parent = open_folder_of(&cursor, path);
@@ -194,9 +239,11 @@ static void set_disk_budget(const struct limits *limits, int scratch)
 static void attach_inputs(const input_list *inputs, int copies, int job)
 {
     struct cursor cursor = {.top = job, .folder = -1};
-    FOR_EACH (input, *inputs)
-        attach_beneath(clone_tree(copies, input->target, MOUNT_READ_ONLY, input->target), &cursor,
-                       input->target, input->is_folder, true);
+    FOR_EACH (input, *inputs) {
+        scoped_fd tree = clone_tree(copies, input->target, MOUNT_READ_ONLY, input->target);
+        attach(tree, make_mount_point(&cursor, input->target, input->is_folder, true),
+               path_name(input->target), input->target);
+    }
     close_fd(&cursor.folder);
 }
 

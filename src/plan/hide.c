@@ -2,6 +2,8 @@
 
 #include "base/buffer.h"
 #include "base/path.h"
+#include "plan/parts.h"
+#include "profile/values.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -32,26 +34,98 @@ bool is_within_hidden(const list_setting *hidden, const char *path)
     return above.length > 0;
 }
 
-bool is_left_out(const struct plan *plan, int folder, const char *name)
+static void exclude(struct plan *plan, const char *path, const char *credential)
 {
     struct stat status;
-    if (plan->left_out.count && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-        FOR_EACH (other, plan->left_out)
-            if (other->st_dev == status.st_dev && other->st_ino == status.st_ino)
-                return true;
-    return false;
+    if (path && stat(path, &status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
+        PUSH(plan->exclusions, (struct exclusion){.path = path_real(path),
+                                                  .credential = credential,
+                                                  .device = status.st_dev,
+                                                  .inode = status.st_ino,
+                                                  .is_folder = S_ISDIR(status.st_mode)});
 }
 
-static void leave_out(struct plan *plan, const char *path)
+void exclusions_find(struct plan *plan)
 {
-    struct stat status;
-    if (path && stat(path, &status) == 0)
-        PUSH(plan->left_out, status);
-}
-
-void plan_leave_out_others_data(struct plan *plan)
-{
-    leave_out(plan, plan->request->profile.log.dir.value);
+    const struct profile *profile = &plan->request->profile;
+    FOR_EACH (file, profile->credentials.from_file)
+        exclude(plan, *file->value ? origin_path(&file->origin, file->value) : NULL, file->label);
+    exclude(plan, profile->log.dir.value, NULL);
     FOR_EACH (path, plan->request->others_data)
-        leave_out(plan, *path);
+        exclude(plan, *path, NULL);
+}
+
+static int refuse_credential(const struct exclusion *file, struct error *error)
+{
+    return fail(error, "[credential %s]: the job could read %s; move it out of what the job is given",
+                file->credential, file->path ? file->path : "its file");
+}
+
+int entry_is_excluded(const struct plan *plan, int folder, const char *name, struct error *error)
+{
+    struct stat status;
+    if (plan->exclusions.count && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        FOR_EACH (exclusion, plan->exclusions)
+            if (exclusion->device == status.st_dev && exclusion->inode == status.st_ino)
+                return exclusion->credential ? refuse_credential(exclusion, error) : 1;
+    return 0;
+}
+
+int path_is_excluded(const struct plan *plan, const char *top, const char *path, struct error *error)
+{
+    scoped_buffer whole = {0};
+    int outcome = 0;
+    /* The top itself may be the log's folder. */
+    if (fnmatch("sbxrun-*.jsonl", path, FNM_PATHNAME) == 0)
+        outcome = entry_is_excluded(plan, AT_FDCWD, top, error);
+    for (const char *end = path; plan->exclusions.count && outcome == 0 && *end;) {
+        end = strchrnul(end + 1, '/');
+        buffer_truncate(&whole, 0);
+        buffer_format(&whole, "%s/%.*s", top, (int)(end - path), path);
+        outcome = entry_is_excluded(plan, AT_FDCWD, whole.data, error);
+    }
+    return outcome;
+}
+
+int tree_path_is_excluded(const struct plan *plan, const char *path, struct error *error)
+{
+    if (is_within_hidden(&plan->request->profile.hide, path))
+        return 1;
+    return plan->work_tree ? path_is_excluded(plan, plan->work_tree, path, error) : 0;
+}
+
+/* What is left of `path` after the source: "" for the source itself, or NULL if it does not hold the path. */
+static const char *place_within(const char *source, const char *path)
+{
+    const char *real = source ? path_real(source) : NULL;
+    return real && path_within(path, real) ? path + strlen(real) : NULL;
+}
+
+static bool is_copied(const struct plan *plan, const char *path)
+{
+    const char *rest = place_within(plan->request->workdir, path);
+    bool is_copied = rest && !is_within_hidden(&plan->request->profile.hide, rest + 1);
+    FOR_EACH (input, plan->inputs)
+        is_copied |= place_within(input->source, path) != NULL;
+    return is_copied;
+}
+
+int exclusions_apply_to_view(struct plan *plan, struct error *error)
+{
+    size_t steps = plan->view.count;
+    FOR_EACH (exclusion, plan->exclusions) {
+        if (exclusion->credential && exclusion->path && is_copied(plan, exclusion->path))
+            return refuse_credential(exclusion, error);
+        for (size_t i = 0; exclusion->path && i < steps; i++) {
+            const struct view_step *step = &plan->view.items[i];
+            const char *rest = step->kind == STEP_BIND ? place_within(step->source, exclusion->path) : NULL;
+            if (rest && exclusion->credential)
+                return refuse_credential(exclusion, error);
+            /* A profile that mounts the folder itself has asked for it. */
+            if (rest && *rest && !view_shows_copy_at(plan, step, exclusion->path))
+                view_cover(plan, keep_format("%s%s", step->target, rest), exclusion->is_folder,
+                           "other runs' data");
+        }
+    }
+    return 0;
 }

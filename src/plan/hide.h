@@ -1,11 +1,22 @@
-/* mounts.hide. A pattern matches the end of a path, in whole names. */
+/* Decides which of the caller's files a job does not get. Every way in asks here: a copied folder, the git
+ * index, an argument, a program and a mount. */
 #pragma once
 
 #include "plan/plan.h"
 
+/* mounts.hide. A pattern matches the end of a path, in whole names. */
 bool is_hidden(const list_setting *hidden, const char *path);
 /* The same for the path and each folder above it. */
 bool is_within_hidden(const list_setting *hidden, const char *path);
-void plan_leave_out_others_data(struct plan *plan);
-/* Whether the entry holds other runs' data. */
-bool is_left_out(const struct plan *plan, int folder, const char *name);
+
+/* Finds the audit log, other runs' data and the credentials' files. */
+void exclusions_find(struct plan *plan);
+/* Returns 1 if the entry is the audit log or other runs' data, and else 0. A credential's file is an error.
+ */
+int entry_is_excluded(const struct plan *plan, int folder, const char *name, struct error *error);
+/* The same for a path under `top`, and for each folder on the way to it. */
+int path_is_excluded(const struct plan *plan, const char *top, const char *path, struct error *error);
+/* The same for a path in the work tree, where mounts.hide applies too. */
+int tree_path_is_excluded(const struct plan *plan, const char *path, struct error *error);
+/* Covers what the view's mounts would show of those. A credential's file within reach is an error. */
+int exclusions_apply_to_view(struct plan *plan, struct error *error);

@@ -48,6 +48,21 @@ static const char *job_file_name(const struct request *request, const char *top)
     return placed ? placed : keep_string(path_name(request->name));
 }
 
+/* The tree may be hostile, and an interpreter's error message would quote the file that a link leads to. */
+static int check_link_in_tree(const struct plan *plan, const char *name, struct error *error)
+{
+    const char *folder = plan->work_tree ? path_real(path_parent(name)) : NULL, *real = path_real(name);
+    if (!folder || !real || !path_within(folder, plan->work_tree) ||
+        same(real, path_join(folder, path_name(name))))
+        return 0;
+    const char *placed = below(real, plan->work_tree);
+    int is_excluded = placed ? tree_path_is_excluded(plan, placed, error)
+                             : is_within_hidden(&plan->request->profile.hide, real + 1);
+    return is_excluded > 0
+               ? fail(error, "%s is a link to %s, which is hidden from the job (mounts.hide)", name, real)
+               : is_excluded;
+}
+
 static int add_job_file(struct plan *plan, struct error *error)
 {
     const struct request *request = plan->request;
@@ -58,6 +73,8 @@ static int add_job_file(struct plan *plan, struct error *error)
             return fail_errno(error, "cannot read the job file %s", request->name);
         if (!S_ISREG(status.st_mode))
             return fail(error, "the job file %s is not a regular file", request->name);
+        if (check_link_in_tree(plan, request->name, error) < 0)
+            return -1;
         job = (struct input){.target = job_file_name(request, plan->work_tree), .source = request->name};
     }
     plan->job_file = job.target;
@@ -89,7 +106,9 @@ static const char *add_if_local_file(struct plan *plan, const char *here, const 
 {
     const char *target = below(locate_file(here, arg), here),
                *source = target ? below(path_real(arg), here) : NULL;
-    if (!source || (!same(source, target) && is_within_hidden(&plan->request->profile.hide, source)))
+    struct error reported_later;
+    if (!source || (!same(source, target) && is_within_hidden(&plan->request->profile.hide, source)) ||
+        path_is_excluded(plan, here, source, &reported_later) > 0)
         return arg;
     PUSH(plan->inputs, (struct input){.target = target, .source = source, .through_no_link = true});
     return as_argument(arg, target);
@@ -112,10 +131,12 @@ static int add_current_folder(struct plan *plan, struct error *error)
         if (entry->d_type == DT_LNK) {
             add_if_local_file(plan, path_real("."), entry->d_name);
         } else if ((entry->d_type == DT_REG || entry->d_type == DT_DIR) &&
-                   !is_left_out(plan, AT_FDCWD, entry->d_name)) {
+                   entry_is_excluded(plan, AT_FDCWD, entry->d_name, error) <= 0) {
             const char *name = keep_string(entry->d_name);
-            PUSH(plan->inputs,
-                 (struct input){.target = name, .source = name, .is_folder = entry->d_type == DT_DIR});
+            PUSH(plan->inputs, (struct input){.target = name,
+                                              .source = name,
+                                              .is_folder = entry->d_type == DT_DIR,
+                                              .was_listed = true});
         }
     return 0;
 }
@@ -219,7 +240,7 @@ int inputs_plan(struct plan *plan, struct error *error)
     const struct request *request = plan->request;
     plan->work_tree = work_tree_top(request);
     plan->links_out = !plan->work_tree;
-    plan_leave_out_others_data(plan);
+    exclusions_find(plan);
     FOR_EACH (path, request->input_paths)
         if (add_path(plan, *path, error) < 0)
             return -1;

@@ -30,6 +30,7 @@ int plan_make_for_engine(struct plan *outer, const struct plan *job, const char 
     outer->argv = outer->environment = (string_list){0};
     outer->guest.isolation = (enum isolation)job->request->profile.isolation.value;
     outer->starts_later = true;
+    outer->work_tree = NULL; /* the engine must never be a program of the job's */
     /* The guest has a /proc of its own, and runsc cannot mount one beside a /proc that is partly covered. */
     FOR_EACH (step, job->view)
         if (step->kind != STEP_COVER || !path_within(step->target, "/proc"))
@@ -41,5 +42,8 @@ int plan_make_for_engine(struct plan *outer, const struct plan *job, const char 
             return -1;
     PUSH(outer->argv, program);
     PUSH(outer->environment, NULL);
-    return program_expose(outer, program, &outer->argv.items[0], error) < 0 ? -1 : view_finish(outer, error);
+    if (program_expose(outer, program, &outer->argv.items[0], error) < 0)
+        return -1;
+    outer->work_tree = job->work_tree;
+    return view_finish(outer, error);
 }

@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/walk.h"
+#include "plan/hide.h"
 #include "profile/values.h"
 
 #include <fnmatch.h>
@@ -14,24 +15,44 @@
 
 enum { MAX_SEARCHED_ENTRIES = 2000000 };
 
-struct channel_search {
+struct cover_search {
     struct plan *plan;
     const char *target, *reason;
+    const list_setting *hidden; /* or NULL */
     size_t seen;
 };
 
 /* A read-only mount does not stop a connection to a socket or a write to a FIFO, so each one is covered. */
-static int cover_channel(const struct walk_entry *entry, void *context, struct error *error)
+static int cover_entry(const struct walk_entry *entry, void *context, struct error *error)
 {
-    struct channel_search *search = context;
+    struct cover_search *search = context;
     if (++search->seen > MAX_SEARCHED_ENTRIES)
         return fail(error, "it holds more than %d entries; mount narrower paths", MAX_SEARCHED_ENTRIES);
-    if (entry->type == DT_SOCK || entry->type == DT_FIFO)
-        view_add(search->plan, STEP_COVER, keep_format("%s/%s", search->target, entry->path), "",
-                 search->reason);
+    scoped_buffer target = {0};
+    buffer_format(&target, "%s/%s", search->target, entry->path);
+    /* A link shows only what is in the view anyway. */
+    if (entry->type == DT_SOCK || entry->type == DT_FIFO ||
+        (search->hidden && entry->type != DT_LNK && is_hidden(search->hidden, target.data))) {
+        view_cover(search->plan, keep_string(target.data), entry->type == DT_DIR, search->reason);
+        return WALK_SKIP;
+    }
     /* What we cannot enter, the job cannot either. */
     return entry->type == DT_DIR && faccessat(entry->folder, entry->name, X_OK, AT_EACCESS) == 0 ? WALK_ENTER
                                                                                                  : WALK_SKIP;
+}
+
+static int search_folder(const char *source, struct cover_search search, struct error *error)
+{
+    scoped_fd folder = open(source, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (walk_folder(folder, &(struct walk){.visit = cover_entry, .context = &search}, error) < 0)
+        return fail_within(error, "%s: cannot search %s for sockets", search.reason, source);
+    return 0;
+}
+
+int view_cover_hidden(struct plan *plan, const char *folder, struct error *error)
+{
+    return search_folder(
+        folder, (struct cover_search){plan, folder, "mounts.hide", &plan->request->profile.hide, 0}, error);
 }
 
 static int check_paths(struct mount_rule rule, const char *place, struct error *error)
@@ -59,13 +80,11 @@ static int add_mount(struct plan *plan, struct mount_rule rule, const struct ori
         return -1;
     struct view_step *step = &plan->view.items[plan->view.count - 1];
     step->is_system = origin->built_in;
+    step->is_asked_for = !origin->built_in;
     if (step->is_system || !step->is_folder)
         return 0;
-    struct channel_search search = {plan, rule.target, origin->place, 0};
-    scoped_fd folder = open(rule.source, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (walk_folder(folder, &(struct walk){.visit = cover_channel, .context = &search}, error) < 0)
-        return fail_within(error, "%s: cannot search %s for sockets", origin->place, rule.source);
-    return 0;
+    return search_folder(rule.source, (struct cover_search){plan, rule.target, origin->place, NULL, 0},
+                         error);
 }
 
 static int add_if_present(struct plan *plan, struct mount_rule rule, const struct origin *origin,

@@ -5,7 +5,6 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/units.h"
-#include "plan/hide.h"
 #include "profile/values.h"
 
 #include <stdlib.h>
@@ -163,32 +162,5 @@ int network_plan_make(struct plan *plan, struct error *error)
     if (add_authorities(plan, error) < 0)
         return -1;
     add_variables(plan);
-    return 0;
-}
-
-static bool gives(const char *source, const char *file)
-{
-    const char *real = source ? path_real(source) : NULL;
-    return real && path_within(file, real);
-}
-
-int network_check_secrets_unseen(const struct plan *plan, struct error *error)
-{
-    const struct request *request = plan->request;
-    FOR_EACH (credential, plan->network.credentials) {
-        const char *file = credential->file ? path_real(credential->file) : NULL;
-        if (!file)
-            continue;
-        bool is_seen =
-            gives(request->workdir, file) &&
-            !is_within_hidden(&request->profile.hide, file + strlen(path_real(request->workdir)) + 1);
-        FOR_EACH (step, plan->view)
-            is_seen |= step->kind == STEP_BIND && gives(step->source, file);
-        FOR_EACH (input, plan->inputs)
-            is_seen |= gives(input->source, file);
-        if (is_seen)
-            return fail(error, "[credential %s]: the job could read %s; move it out of what the job is given",
-                        credential->name, file);
-    }
     return 0;
 }

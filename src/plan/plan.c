@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "plan/hide.h"
 #include "profile/values.h"
 
 #include <search.h>
@@ -174,5 +175,8 @@ int plan_make(struct plan *plan, const struct request *request, bool has_cgroup,
         plan_command(plan, &search, error) < 0)
         return -1;
     plan_environment(plan, buffer_text(&search));
-    return view_finish(plan, error) < 0 ? -1 : network_check_secrets_unseen(plan, error);
+    if (exclusions_apply_to_view(plan, error) < 0)
+        return -1;
+    view_add_tree_path(plan);
+    return view_finish(plan, error);
 }

@@ -27,7 +27,7 @@ enum { SANDBOX_ID = 1000, MAX_MOUNTS = 900, MAX_INPUTS = 50000, MAX_STAGED_ENTRI
 enum step_kind {
     STEP_LINK,    /* source: what it points to */
     STEP_FILE,    /* source: its text */
-    STEP_COVER,   /* source: the text of a file mounted over an existing one */
+    STEP_COVER,   /* source: the text of a file mounted over an existing one; or an empty folder */
     STEP_BIND,    /* source: a host path, read-only */
     STEP_DEVICE,  /* source: a host device */
     STEP_SCRATCH, /* source: a folder of the writable file system */
@@ -47,8 +47,9 @@ struct view_step {
     ino_t inode;
     uid_t owner;
     gid_t group;
-    bool is_system;  /* readable by all, at a path that all can reach */
-    bool is_private; /* only its owner can read it */
+    bool is_system;    /* readable by all, at a path that all can reach */
+    bool is_private;   /* only its owner can read it */
+    bool is_asked_for; /* a profile of the user's names it */
 };
 
 typedef ARRAY(struct view_step) view;
@@ -82,6 +83,15 @@ struct lent_mounts {
     int root, scratch, copies;
 };
 
+/* A file or folder of the caller's that no job gets, whatever its name. */
+struct exclusion {
+    const char *path;       /* the real one; NULL if it has been deleted */
+    const char *credential; /* the name of the one whose secret it holds, or NULL */
+    dev_t device;
+    ino_t inode;
+    bool is_folder;
+};
+
 struct plan;
 
 /* For a sandbox that holds an engine, within which the job runs. */
@@ -105,10 +115,11 @@ struct plan {
     view view;
     struct lent_mounts lent;
     input_list inputs;
-    input_list earlier_inputs;   /* a session's, less those that `inputs` replace */
-    ARRAY(struct stat) left_out; /* the audit log, and the request's `others_data` */
-    const char *job_file;        /* relative to /job; NULL for a command */
-    const char *work_tree;       /* the real path that /job is a copy of, or NULL */
+    input_list earlier_inputs; /* a session's, less those that `inputs` replace */
+    ARRAY(struct exclusion) exclusions;
+    bool runs_from_tree;   /* a program is the work tree's own copy */
+    const char *job_file;  /* relative to /job; NULL for a command */
+    const char *work_tree; /* the real path that /job is a copy of, or NULL */
     string_list args;
     string_list argv; /* ends with NULL */
     list_setting variables;

@@ -4,6 +4,8 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "plan/git.h"
+#include "plan/hide.h"
 #include "profile/values.h"
 
 #include <glob.h>
@@ -23,6 +25,7 @@ struct exposure {
     const char *reason;
     string_list programs; /* the one asked for, then those that it needs */
     string_list prefixes;
+    git_index index; /* read once a path in a --staged tree is met */
     struct error *error;
 };
 
@@ -64,6 +67,82 @@ static bool has(const char *folder, const char *name)
     return access(path_join(folder, name), F_OK) == 0;
 }
 
+/* The path from the top of the work tree, or NULL if it is not in one. Its folder part has no link. */
+static const char *in_tree(const struct plan *plan, const char *path)
+{
+    const char *tree = plan->work_tree;
+    if (!tree || path_within("/usr", tree) || !path_within(path, tree) || same(path, tree))
+        return NULL;
+    return path + strlen(tree) + 1;
+}
+
+/* Whether the sandbox's copy of the tree answers for this path, so that the live one must not be mounted. A
+ * copy of the index does not answer for what git does not track, such as a venv. */
+static bool is_in_copy(const struct exposure *exposure, const char *path)
+{
+    const struct request *request = exposure->plan->request;
+    const char *placed = in_tree(exposure->plan, path);
+    if (!placed || request->workdir || (request->session && !request->session->is_staged))
+        return placed;
+    FOR_EACH (entry, exposure->index)
+        if (path_within(entry->path, placed))
+            return true;
+    scoped_fd kept = request->session ? open_beneath(request->session->scratch,
+                                                     path_join(SCRATCH_JOB, placed), O_PATH | O_NOFOLLOW, 0)
+                                      : -1;
+    return kept >= 0;
+}
+
+/* Whether the path is there with no step of its own. */
+static bool is_provided(const struct exposure *exposure, const char *path)
+{
+    return in_tree(exposure->plan, path) ? is_in_copy(exposure, path) : view_is_system_path(path);
+}
+
+static int admit_from_tree(struct exposure *exposure, const char *path)
+{
+    struct plan *plan = exposure->plan;
+    const char *placed = in_tree(plan, path);
+    int is_excluded = placed ? tree_path_is_excluded(plan, placed, exposure->error) : 0;
+    if (is_excluded > 0)
+        return fail_with(
+            exposure->error, EXIT_CANNOT_RUN,
+            "cannot run %s: it is in the work tree, and hidden from the job (mounts.hide); move it, or "
+            "change that list",
+            path);
+    if (is_excluded < 0 || (placed && plan->request->staged && !exposure->index.count &&
+                            git_read_index(&exposure->index, exposure->error) < 0))
+        return -1;
+    plan->runs_from_tree |= is_in_copy(exposure, path);
+    return 0;
+}
+
+static bool is_environment(const char *prefix)
+{
+    return has(prefix, "pyvenv.cfg") || has(prefix, "conda-meta") || has(prefix, "lib/node_modules");
+}
+
+/* A project can look like an installation, and has its secrets among those folders. */
+static bool is_project(const struct plan *plan, const char *prefix)
+{
+    const char *here = path_real(".");
+    return in_tree(plan, path_join(prefix, "bin")) ||
+           (!is_environment(prefix) && (has(prefix, ".git") || (here && path_within(here, prefix))));
+}
+
+static int expose_part(struct exposure *exposure, const char *prefix, const char *part)
+{
+    struct plan *plan = exposure->plan;
+    bool hides = is_project(plan, prefix);
+    if (is_in_copy(exposure, part) || (hides && is_hidden(&plan->request->profile.hide, part)))
+        return 0;
+    if (view_bind(plan, part, part, exposure->reason, exposure->error) < 0)
+        return -1;
+    return hides && plan->view.items[plan->view.count - 1].is_folder
+               ? view_cover_hidden(plan, part, exposure->error)
+               : 0;
+}
+
 static void need_program(struct exposure *exposure, const char *path)
 {
     if (exposure->programs.count < MAX_PROGRAMS && !list_has(&exposure->programs, path) && is_program(path))
@@ -91,12 +170,12 @@ static int expose_installation(struct exposure *exposure, const char *prefix)
     PUSH(exposure->prefixes, prefix);
     for (size_t i = 0; i < LENGTH(installation_parts); i++) {
         const char *part = path_join(prefix, installation_parts[i]), *real = path_real(part);
-        if (!real)
+        if (!real || is_in_copy(exposure, part))
             continue;
         /* A part that is a link stays one, so that it cannot lead the mount somewhere else. */
         if (!same(real, part))
             view_add(exposure->plan, STEP_LINK, part, real, exposure->reason);
-        else if (view_bind(exposure->plan, part, part, exposure->reason, exposure->error) < 0)
+        else if (expose_part(exposure, prefix, part) < 0)
             return -1;
     }
     if (has(prefix, "pyvenv.cfg"))
@@ -114,7 +193,7 @@ static int expose_own_libraries(struct exposure *exposure, const char *prefix, c
         for (size_t i = 0; outcome == 0 && i < found.gl_pathc; i++) {
             const char *path = path_tidy(found.gl_pathv[i]), *real = path_real(path);
             if (real && path_within(real, path_parent(path)))
-                outcome = view_bind(exposure->plan, path, path, exposure->reason, exposure->error);
+                outcome = expose_part(exposure, prefix, path);
         }
     globfree(&found);
     return outcome;
@@ -124,12 +203,14 @@ static int expose_own_libraries(struct exposure *exposure, const char *prefix, c
 static int expose_surroundings(struct exposure *exposure, const char *path, bool is_link)
 {
     const char *folder = path_parent(path), *prefix = path_parent(folder);
-    if (view_is_system_path(path))
+    const char *tree = exposure->plan->work_tree;
+    if (is_in_copy(exposure, path) && has(prefix, "pyvenv.cfg"))
+        need_venv_base(exposure, prefix);
+    if (is_provided(exposure, path))
         return 0;
-    bool in_bin = same(path_name(folder), "bin");
-    if (in_bin && !is_shared_prefix(prefix) &&
-        (has(prefix, "pyvenv.cfg") || has(prefix, "conda-meta") || has(prefix, "lib/node_modules") ||
-         (!is_link && has(prefix, "lib")))) {
+    /* The tree's own bin and lib are not an installation. */
+    bool in_bin = same(path_name(folder), "bin") && (!tree || !same(prefix, tree) || is_environment(prefix));
+    if (in_bin && !is_shared_prefix(prefix) && (is_environment(prefix) || (!is_link && has(prefix, "lib")))) {
         if (expose_installation(exposure, prefix) < 0)
             return -1;
     } else if (in_bin && !is_link && expose_own_libraries(exposure, prefix, path_name(path)) < 0) {
@@ -141,8 +222,8 @@ static int expose_surroundings(struct exposure *exposure, const char *path, bool
 static int need_script_interpreter(struct exposure *exposure, const char *path)
 {
     char line[256], *rest = line + 2;
-    if (view_is_system_path(path) || read_text_at(AT_FDCWD, path, line, sizeof line) < 3 ||
-        !starts_with(line, "#!"))
+    if ((view_is_system_path(path) && !in_tree(exposure->plan, path)) ||
+        read_text_at(AT_FDCWD, path, line, sizeof line) < 3 || !starts_with(line, "#!"))
         return 0;
     rest[strcspn(rest, "\r\n")] = '\0';
     rest = trim(rest);
@@ -173,14 +254,18 @@ static int expose_chain(struct exposure *exposure, const char *path)
         if (++links > MAX_LINKS)
             return fail_with(exposure->error, EXIT_CANNOT_RUN, "%s leads through too many links", path);
         const char *target = keep_bytes(link, (size_t)length);
-        if (!view_is_system_path(next))
+        if (admit_from_tree(exposure, next) < 0)
+            return -1;
+        if (!is_provided(exposure, next))
             view_add(exposure->plan, STEP_LINK, next, target, exposure->reason);
         if (!rest && expose_surroundings(exposure, next, true) < 0)
             return -1;
         done = target[0] == '/' ? "/" : done;
         rest = keep_format("%s%s%s", target, rest ? "/" : "", rest ? rest : "");
     }
-    return expose_surroundings(exposure, done, false) < 0 ? -1 : need_script_interpreter(exposure, done);
+    if (admit_from_tree(exposure, done) < 0 || expose_surroundings(exposure, done, false) < 0)
+        return -1;
+    return need_script_interpreter(exposure, done);
 }
 
 static bool is_in_view(const struct plan *plan, const char *path)
@@ -214,6 +299,11 @@ int program_expose(struct plan *plan, const char *name, const char **path, struc
     int outcome = 0;
     for (size_t i = 0; outcome == 0 && i < exposure.programs.count; i++)
         outcome = expose_chain(&exposure, exposure.programs.items[i]);
+    const char *folder = plan->runs_from_tree ? path_real(path_parent(*path)) : NULL;
+    const char *named = folder ? path_join(folder, path_name(*path)) : NULL;
+    if (named && is_in_copy(&exposure, named))
+        *path = path_join(JOB_FOLDER, in_tree(plan, named));
+    free(exposure.index.items);
     free(exposure.programs.items);
     free(exposure.prefixes.items);
     return outcome;

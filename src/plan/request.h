@@ -19,6 +19,7 @@ struct input {
     struct bytes bytes;
     uint64_t size; /* once it is copied */
     bool is_folder;
+    bool was_listed;      /* found in a folder, and not named by the caller */
     bool through_no_link; /* the source was chosen from what may be the job's own tree */
 };
 
@@ -33,7 +34,7 @@ struct session {
     struct identity identity;
     const char *work_tree; /* or NULL */
     uint64_t work_tree_bytes;
-    bool is_full;
+    bool is_staged, is_full;
     input_list inputs; /* of earlier steps */
     uint64_t network_bytes, network_requests;
 };

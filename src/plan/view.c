@@ -41,6 +41,12 @@ void view_add(struct plan *plan, enum step_kind kind, const char *target, const 
     PUSH(plan->view, (struct view_step){.kind = kind, .target = target, .source = source, .reason = reason});
 }
 
+void view_cover(struct plan *plan, const char *target, bool is_folder, const char *reason)
+{
+    view_add(plan, STEP_COVER, target, "", reason);
+    plan->view.items[plan->view.count - 1].is_folder = is_folder;
+}
+
 bool view_is_system_path(const char *path)
 {
     for (size_t i = 0; i < LENGTH(system_folders); i++)
@@ -119,6 +125,37 @@ static bool mirrors_host(const struct view_step *step)
     return step->kind == STEP_BIND && same(step->source, step->target);
 }
 
+bool view_shows_copy_at(const struct plan *plan, const struct view_step *mount, const char *path)
+{
+    const char *tree = plan->work_tree;
+    return tree && mirrors_host(mount) && !mount->is_asked_for && path_within(tree, mount->target) &&
+           path_within(path, tree);
+}
+
+void view_add_tree_path(struct plan *plan)
+{
+    const char *tree = plan->work_tree;
+    bool is_shown = false, holds_steps = false;
+    if (!tree || path_within(tree, JOB_FOLDER))
+        return;
+    FOR_EACH (step, plan->view) {
+        bool is_within = path_within(step->target, tree);
+        /* The sandbox has its own folder there, as for /tmp, or the profile has asked for the live tree. */
+        if ((is_within && same(step->reason, "system")) ||
+            (step->is_asked_for && path_within(tree, step->target)))
+            return;
+        is_shown |= view_shows_copy_at(plan, step, tree);
+        holds_steps |= is_within;
+    }
+    if (!is_shown && !plan->runs_from_tree)
+        return;
+    /* A link cannot stand in a read-only mount, or hold one. */
+    bool is_link = !is_shown && !holds_steps;
+    view_add(plan, is_link ? STEP_LINK : STEP_SCRATCH, tree, is_link ? JOB_FOLDER : SCRATCH_JOB,
+             "the work tree");
+    plan->view.items[plan->view.count - 1].is_folder = !is_link;
+}
+
 static const struct view_step *innermost_around(const view *steps, const char *target)
 {
     for (size_t i = steps->count; i-- > 0;)
@@ -133,6 +170,8 @@ static bool is_redundant(const struct view_step *step, const struct view_step *a
 {
     if (around->kind == STEP_LINK)
         return step->kind == STEP_LINK || mirrors_host(step);
+    if (around->kind == STEP_COVER)
+        return step->kind == STEP_COVER;
     if (around->kind != STEP_BIND)
         return false;
     if (step->kind == STEP_LINK)
@@ -146,6 +185,9 @@ static int check_mount_point(const struct view_step *step, const struct view_ste
     if (around->kind == STEP_LINK)
         return fail(error, "%s: %s lies behind the link %s; mount it at the real path", step->reason,
                     step->target, around->target);
+    if (around->kind == STEP_COVER)
+        return fail(error, "%s: %s lies within %s, which is left out (%s); move it", step->reason,
+                    step->target, around->target, around->reason);
     if (around->kind != STEP_BIND)
         return 0;
     const char *point = keep_format("%s%s", around->source, step->target + strlen(around->target));

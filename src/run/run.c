@@ -10,6 +10,8 @@
 /* To start an engine and, in a microVM, to copy a work tree in. */
 #define ENGINE_PATIENCE (300 * SECOND)
 
+enum { MAX_BUILD_TRIES = 10 };
+
 struct run *run_new(const struct request *request, struct result *result)
 {
     struct run *run = keep_zeroed(sizeof *run);
@@ -26,11 +28,10 @@ int run_open_log(struct run *run)
     return journal_open(&run->journal, &run->request->profile.log, &run->error);
 }
 
-int run_build(struct run *run)
+static int build_once(struct run *run)
 {
     struct error *error = &run->error;
-    if (cgroup_open(&run->cgroup, &run->request->profile.limits, error) < 0 ||
-        plan_make(&run->plan, run->request, run->cgroup.parent >= 0, error) < 0 ||
+    if (plan_make(&run->plan, run->request, run->cgroup.parent >= 0, error) < 0 ||
         (run->request->session && session_tidy(&run->plan, error) < 0) ||
         egress_start(&run->egress, &run->plan, error) < 0)
         return -1;
@@ -39,8 +40,21 @@ int run_build(struct run *run)
         return -1;
     const struct plan *plan = needs_engine ? &run->outer : &run->plan;
     run->cgroup.limits = plan->limits;
-    if (sandbox_create(&run->sandbox, plan, &run->cgroup, error) < 0)
+    return sandbox_create(&run->sandbox, plan, &run->cgroup, error);
+}
+
+/* ESTALE means that one of the caller's files was replaced between its check and its use. */
+int run_build(struct run *run)
+{
+    if (cgroup_open(&run->cgroup, &run->request->profile.limits, &run->error) < 0)
         return -1;
+    for (int tries = 1; build_once(run) < 0; tries++) {
+        if (run->error.number != ESTALE || tries == MAX_BUILD_TRIES)
+            return -1;
+        if (run->sandbox.plan)
+            sandbox_destroy(&run->sandbox);
+        egress_stop(&run->egress, run->result);
+    }
     return signals_pending_cancel() ? -1 : 0;
 }
 

@@ -59,9 +59,8 @@ static void survey_entry(struct survey *survey, int folder, const char *name, in
 static int survey_visit(const struct walk_entry *entry, void *context, struct error *error)
 {
     struct survey *survey = context;
-    (void)error;
     if ((survey->hidden && is_hidden(survey->hidden, entry->path)) ||
-        is_left_out(survey->plan, entry->folder, entry->name))
+        entry_is_excluded(survey->plan, entry->folder, entry->name, error) > 0)
         return WALK_SKIP;
     survey_entry(survey, entry->folder, entry->name, AT_SYMLINK_NOFOLLOW);
     return WALK_ENTER;
@@ -81,7 +80,7 @@ static void survey_sources(const struct request *request, char digest[SHA256_HEX
 {
     struct plan plan = {.request = request};
     struct survey survey = {.plan = &plan};
-    plan_leave_out_others_data(&plan);
+    exclusions_find(&plan);
     sha256_start(&survey.hash);
     FOR_EACH (path, request->input_paths)
         survey_path(&survey, *path);
@@ -94,7 +93,7 @@ static void survey_sources(const struct request *request, char digest[SHA256_HEX
     if (request->workdir)
         survey_path(&survey, request->workdir);
     sha256_end(&survey.hash, digest);
-    free_pointer(&plan.left_out.items);
+    free_pointer(&plan.exclusions.items);
 }
 
 /* It never waits: what does not fit in the socket makes the run a fresh one. */

@@ -34,6 +34,7 @@ static int write_manifest(int folder, const struct sandbox *sandbox, const input
     const struct session *session = plan->request->session;
     scoped_buffer manifest = {0};
     pack_text(&manifest, plan->work_tree);
+    pack_number(&manifest, session ? session->is_staged : plan->request->staged);
     pack_number(&manifest, session ? session->work_tree_bytes : sandbox->work_tree_bytes);
     pack_number(&manifest, plan->earlier_inputs.count + added->count);
     pack_inputs(&manifest, &plan->earlier_inputs);
@@ -44,6 +45,7 @@ static int write_manifest(int folder, const struct sandbox *sandbox, const input
 void manifest_unpack(struct session *session, struct unpacker *in)
 {
     session->work_tree = unpack_optional_text(in);
+    session->is_staged = unpack_number(in);
     session->work_tree_bytes = unpack_number(in);
     for (size_t left = unpack_count(in); left; left--) {
         struct input input = {.target = unpack_text(in)};

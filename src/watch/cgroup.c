@@ -138,7 +138,7 @@ static int forbid_swap(const struct cgroup *cgroup)
 
 int cgroup_create(struct cgroup *cgroup, struct error *error)
 {
-    if (cgroup->parent < 0)
+    if (cgroup->parent < 0 || cgroup->folder >= 0)
         return 0;
     const struct limits *limits = cgroup->limits;
     const char *quota =
