@@ -1,6 +1,8 @@
 /* One error object that gains context on the way up. Only the top prints it. */
 #pragma once
 
+#include "base/minmax.h"
+
 #define PRINTF_LIKE(format, first) __attribute__((__format__(__printf__, format, first)))
 
 enum exit_status {

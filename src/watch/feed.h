@@ -13,13 +13,18 @@ struct feed {
     int from;
     int pipe[2]; /* the job's; we keep the read end to see how much is left in it */
     struct bytes bytes;
-    int64_t offset;       /* in `bytes` or the file */
-    size_t lent;          /* in the job's pipe or read by the job, but not yet taken from the caller */
-    nanoseconds retry_at; /* NEVER unless the feed is resting */
+    int64_t offset; /* how far the source has been copied */
+    size_t lent;    /* in the job's pipe or read by the job, but not yet taken from the caller */
+    /* For a pipe or a socket: */
+    int changes;  /* an epoll that wakes when data comes, or when the job's pipe stops being full */
+    int spare[2]; /* a pipe to skip what is lent already */
+    int discard;  /* /dev/null */
+    nanoseconds retry_at, retry_delay; /* NEVER unless there is something that no event would show */
     int read_error;
 };
 
 void feed_start(struct feed *feed, const struct request *request, const int job_pipe[2]);
-struct pollfd feed_wants(struct feed *feed, nanoseconds now);
+struct pollfd feed_wants(const struct feed *feed);
+/* When that descriptor is ready, or at `retry_at`. */
 void feed_move(struct feed *feed);
 void feed_finish(struct feed *feed);

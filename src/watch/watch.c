@@ -69,7 +69,7 @@ static nanoseconds prepare(struct watch *watch, struct pollfd *slots)
     slots[CALLS] =
         (struct pollfd){alive && !watch->listener_closed ? windows[WINDOW_LISTENER] : -1, POLLIN, 0};
     slots[LOOKUPS] = (struct pollfd){alive ? windows[WINDOW_RESOLVER] : -1, POLLIN, 0};
-    slots[INPUT] = feed_wants(&watch->feed, clock_now());
+    slots[INPUT] = feed_wants(&watch->feed);
     for (size_t i = 0; i < LENGTH(watch->relays); i++) {
         slots[FIRST_RELAY + i] = relay_wants(&watch->relays[i]);
         if (!alive && watch->relays[i].from >= 0 && !watch->relays[i].pending.length)
@@ -100,7 +100,7 @@ static void dispatch(struct watch *watch, const struct pollfd *slots)
     }
     if (slots[LOOKUPS].revents)
         attempts_hear_lookup(&watch->attempts);
-    if (slots[INPUT].revents)
+    if (slots[INPUT].revents || clock_now() >= watch->feed.retry_at)
         on_input(watch);
     if (slots[GUEST].revents)
         hear_guest(watch);

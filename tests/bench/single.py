@@ -25,6 +25,13 @@ def running(_):
     report("speed of relayed output / a plain pipe", plain / ours, 0.5, detail=f"2000 MiB in {ours:.0f} ms, {plain:.0f} ms", at_least=True)
 
 
+def piped_input(_):
+    Path("input").write_bytes(bytes(300 << 20))
+    ours, plain = side_by_side([in_shell("cat input | sbxrun -t 60 -x wc -c"), in_shell("cat input | wc -c")], 3, 5)
+    Path("input").unlink()
+    report("piped input / a plain pipe", ours / plain, 2, detail=f"300 MiB in {ours:.0f} ms, {plain:.0f} ms")
+
+
 def resident(_):
     for mode in [], ["--json"]:
         with subprocess.Popen(["sbxrun", *mode, "-q", "-t", "60", "-s", "limits.stream=8G", "-x", "hog", "print", "2000",
@@ -92,4 +99,4 @@ def logging(_):
     report("added by the audit log", logged - plain, 0.5, " ms", f"{logged:.2f} ms, {plain:.2f} ms")
 
 
-BENCHMARKS = [startup, running, resident, overshoot, watchdog, collection, logging]
+BENCHMARKS = [startup, running, piped_input, resident, overshoot, watchdog, collection, logging]

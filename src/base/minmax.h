@@ -1,0 +1,18 @@
+/* MIN and MAX that evaluate each argument once. Those of <sys/param.h> evaluate one twice, and so can return
+ * a value that they never compared. */
+#pragma once
+
+#include <sys/param.h>
+
+#define PICK_NAMED(first, order, second, a, b) \
+    __extension__({ \
+        __typeof__((first) + (second)) a = (__typeof__(a))(first), b = (__typeof__(b))(second); \
+        a order b ? a : b; \
+    })
+#define PICK_NUMBERED(first, order, second, number) PICK_NAMED(first, order, second, a##number, b##number)
+#define PICK(first, order, second, number) PICK_NUMBERED(first, order, second, number)
+
+#undef MIN
+#undef MAX
+#define MIN(first, second) PICK(first, <, second, __COUNTER__)
+#define MAX(first, second) PICK(first, >, second, __COUNTER__)
