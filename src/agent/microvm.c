@@ -14,7 +14,7 @@
 #define OUTER "/outer"
 
 /* The supervisor outside keeps the deadline. This is for when someone has stopped it. */
-enum { LAST_RESORT_MS = 1000 };
+enum { LAST_RESORT_MS = 1000, MOST_OPEN_FILES = 1 << 20 };
 
 /* The outer root has all but what is the guest's own, and what a writable folder of the guest's would hide.
  */
@@ -99,7 +99,10 @@ int microvm_run(struct agent *agent, struct error *error)
     const struct plan *plan = &agent->order.plan;
     /* To the sandbox, the relay is the proxy. */
     struct egress relay = {.pid = agent->order.has_proxy, .control = agent->listeners};
-    raise_descriptor_limit();
+    /* The guest's kernel starts with lower ones than a profile may ask for. */
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){MOST_OPEN_FILES, MOST_OPEN_FILES}) < 0 ||
+        setrlimit(RLIMIT_NPROC, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
+        return fail_errno(error, "cannot raise the guest's own limits");
     if (machine_mount_share(SHARE_ROOT, OUTER, error) < 0 || complete_order(agent, error) < 0 ||
         cgroup_open(&cgroup, plan->limits, error) < 0 || sandbox_create(&sandbox, plan, &cgroup, error) < 0)
         return -1;

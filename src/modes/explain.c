@@ -97,6 +97,7 @@ int mode_explain(const struct options *options)
         request.kind = request.profile.interpreter.value ? JOB_CODE : JOB_COMMAND;
         request.name = request.kind == JOB_COMMAND ? "./COMMAND" : NULL;
     }
+    limits_fit_to_caller(&request.profile.limits);
     if (cgroup_open(&cgroup, &request.profile.limits, &error) < 0)
         return say_error(&error);
     bool has_cgroup = cgroup.parent >= 0;

@@ -146,6 +146,7 @@ static inline bool has_engine(const struct plan *plan)
 
 /* For a profile that will serve many runs: the shipped patterns become the paths that they find now. */
 void mounts_settle(struct profile *profile);
+void limits_fit_to_caller(struct limits *limits);
 int identity_choose(struct identity *identity, struct error *error);
 /* The program of that name on the caller's PATH. */
 int program_find(const char *name, const char **found, struct error *error);

@@ -19,7 +19,7 @@ struct run {
     struct error error;
 };
 
-struct run *run_new(const struct request *request, struct result *result);
+struct run *run_new(struct request *request, struct result *result);
 int run_open_log(struct run *run);
 /* Up to the point where the inputs are in and nothing has run. */
 int run_build(struct run *run);

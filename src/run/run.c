@@ -7,14 +7,17 @@
 #include "report/audit.h"
 #include "session/session.h"
 
+#include <string.h>
+
 /* To start an engine and, in a microVM, to copy a work tree in. */
 #define ENGINE_PATIENCE (300 * SECOND)
 
 enum { MAX_BUILD_TRIES = 10 };
 
-struct run *run_new(const struct request *request, struct result *result)
+struct run *run_new(struct request *request, struct result *result)
 {
     struct run *run = keep_zeroed(sizeof *run);
+    limits_fit_to_caller(&request->profile.limits);
     run->request = request;
     run->result = result;
     run->journal.folder = run->cgroup.parent = run->egress.control = run->destination = -1;
@@ -121,6 +124,6 @@ static int execute(struct run *run)
 
 void run(const struct request *request, struct result *result)
 {
-    struct run *run = run_new(request, result);
+    struct run *run = run_new(memcpy(keep_zeroed(sizeof *request), request, sizeof *request), result);
     run_close(run, execute(run));
 }

@@ -189,6 +189,7 @@ void standby_run(struct standby *standby, const struct request *request, struct 
 {
     if (standby->watch && request && is_as_good_as_fresh(standby, request) && hand_over(standby, request)) {
         standby->request = *request;
+        limits_fit_to_caller(&standby->request.profile.limits);
         run_close(standby->run, start_job(standby));
         *result = standby->result;
         return;
