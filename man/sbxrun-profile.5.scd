@@ -273,6 +273,11 @@ and mounts, read-only, the parts of each installation on the way: _bin_, _lib_, 
 _ssl_, _conf_, _etc/fonts_, _release_ and _pyvenv.cfg_. That covers a venv with its base, uv, conda and nvm. A program in
 _~/bin_ or _~/.local/bin_ brings only itself and libraries of its own name.
 
+A program within the work tree of *-C* or *--staged* is the sandbox's own copy, and the tree's host path leads to that
+copy too. One that git does not track, such as a venv's, is mounted for *--staged*. Such a mount, and one from a folder
+that is itself a repository or holds the current folder, has the names in *mounts.hide* covered by empty files. A
+program under a hidden name is refused.
+
 The shims of pyenv, rbenv, nodenv, plenv, jenv, goenv, asdf and mise are never run. sbxrun reads their version
 variables and files to find the program, and understands a version or a prefix of one. For anything else (an alias, a
 range, Volta, rustup), give the full path.

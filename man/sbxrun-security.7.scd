@@ -51,6 +51,11 @@ Only the files it needs
 	The root starts empty and is read-only, as is every mount from the host. Inputs are copies. *--explain* lists it
 	all. (*test_host_files_are_out_of_sight*, *test_every_mount_is_read_only_but_the_scratch*)
 
+Some files come by no way
+	The audit log, and a batch's own requests, results and output folder, are left out of every copied folder, the index,
+	*-a* and every mount that holds them. A credential's file within any of those stops the run.
+	(*test_log_and_output_folder_come_by_no_way*, *test_credential_file_comes_by_no_way*)
+
 No secrets
 	No variable, descriptor, terminal or keyring of the caller's. (*test_environment_starts_empty*,
 	*test_no_descriptor_is_inherited*, *test_no_terminal*)
@@ -117,8 +122,9 @@ The cgroup is removed afterwards, by a helper if sbxrun was killed. cgroup v1 is
 
 The supervisor samples the job again before it could pass the limit by a twelfth at 8 GB/s for each core, but at most
 every millisecond. While no process has run, it only checks that. Transparent huge pages, which fill faster, are off.
-A host so loaded that the supervisor does not get to run lets the job go further. Use *enforce = kernel* where that
-matters.
+A host so loaded that the supervisor does not get to run lets the job go further. The job still gets the status
+*memory* afterwards, if the kernel's high-water mark for one of its processes is more than mapped files can explain.
+Use *enforce = kernel* where that is not enough.
 
 [[ *Memory in*
 :[ *Is*
@@ -183,9 +189,14 @@ Debuggers and LeakSanitizer need *ptrace*, and browsers' own sandboxes need user
 *sched_setaffinity*. *io_uring*, *clone3* and *vmsplice* get ENOSYS. Only one uid and one gid are mapped. _/proc/stat_ lists
 the job's cores with no times; _/proc/cpuinfo_ is the host's.
 
-*connect*, *sendto*, *sendmsg*, a shared anonymous *mmap*, *shmget* and *memfd_create* wait some microseconds for the
-supervisor, and fail with EINTR if a signal handler without SA_RESTART runs just then. Python takes an interrupted
-*connect* for one that succeeded. It takes frequent signals, such as a profiler's, to meet this.
+Some calls wait a few microseconds for the supervisor, which reports or counts them: *connect*, *sendto*, *sendmsg*, a
+shared anonymous *mmap*, *memfd_create*, and with *log.paths* each call that names a path. A signal handler without
+SA_RESTART would make such a call fail with EINTR. So sbxrun traces a process that has one, or that starts a profiling
+or POSIX timer, and makes the interrupted call again. A traced process is also woken by signals that it ignores: if a
+child exits just then, *epoll_wait* can return EINTR, and a blocked *write* can be short.
+
+The EINTR remains possible for handlers of SIGWINCH, SIGURG, SIGCONT and signals from a terminal, and where *ptrace* is
+not available, as under *strace -f*. In that last case a job that fails has a warning.
 
 # WHEN THE HOST REFUSES
 

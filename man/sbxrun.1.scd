@@ -65,7 +65,8 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 
 *-C, --workdir* _DIR_
 	*/job* starts as a writable copy of _DIR_, less the names in *mounts.hide*. _DIR_ never changes. The copy counts
-	towards *limits.input*, and only what the job adds towards *limits.disk*. A _FILE_ within _DIR_ keeps its place.
+	towards *limits.input*, and only what the job adds towards *limits.disk*. A _FILE_ within _DIR_ keeps its place,
+	and is refused if it is a link to a hidden name. What vanishes from _DIR_ during the copy is skipped.
 
 *--staged*
 	The same, from the git index of the current repository, with its top at */job*. Files are as they will be
@@ -163,8 +164,8 @@ Output is relayed byte for byte through pipes. When sbxrun's own output is a ter
 pass, and any other control character, or change of writing direction, is shown as *\\x*_NN_. With *2>&1* the two
 streams keep their order, unless a result or a log needs them counted apart.
 
-Standard input that the job does not read stays for the caller, if it is a file, pipe or socket. A terminal gives up
-one line ahead of the job.
+Standard input that the job does not read stays for the caller, if it is a file, pipe or socket. From a terminal,
+sbxrun may consume one line that the job never reads. After the first MiB, sbxrun enlarges the caller's pipe, for speed.
 
 At the deadline, or on SIGINT, SIGTERM, SIGHUP or SIGQUIT, the job gets SIGINT and 100 ms later SIGKILL. After such a
 signal sbxrun dies of it too, which stops a shell loop. Ctrl-Z suspends the job but not the deadline. The last
@@ -223,8 +224,9 @@ may add fields.
 	line between them that says how many bytes are omitted. U+FFFD stands for a byte that is not UTF-8.
 
 *usage*
-	*wall_ms*, *cpu_ms* and *peak_memory_bytes*. The peak is sampled, and can include a file that was mapped between two
-	samples. The CPU time misses processes that nobody waited for.
+	*wall_ms*, *cpu_ms* and *peak_memory_bytes*. The peak is the job's alone: the larger of the samples and the kernel's
+	high-water mark, which can include a mapped file. It is 0 for a tiny job that ends before the first sample, and
+	*warnings* says if it is above the limit. The CPU time misses processes that nobody waited for.
 
 *files*
 	Each delivered file's *path*, *size*, *sha256* and detected *type*: png, jpeg, gif, pdf, zip, xlsx, json, csv,
@@ -242,7 +244,7 @@ may add fields.
 	Anything else that sbxrun has to say.
 
 *limits*, *isolation*, *enforced_by*
-	The effective limits; the isolation; and what kept *memory* (cgroup or watchdog), *processes* (cgroup or rlimit), *cpus*
+	The limits in force, which are no more than the caller's own *ulimit -n*, *ulimit -u* and cores; the isolation; and what kept *memory* (cgroup or watchdog), *processes* (cgroup or rlimit), *cpus*
 	(cgroup, affinity or watchdog) and *disk* (tmpfs). A name that starts with *guest-* is the guest kernel's. The last two are
 	null if the job never started.
 

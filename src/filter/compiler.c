@@ -1,11 +1,8 @@
-/* A build tool: prints the filters as C, so that sbxrun neither links libseccomp nor compiles at start-up.
- * The one argument is the architecture, as in `uname -m`.
- *
- * In libseccomp a wide rule swallows a narrow one. So each layer of exceptions is compiled as a filter of its
- * own, and its "allow" becomes a jump to the next layer. */
-#include "filter/compact.h"
+/* A build tool: has libseccomp compile rules.h, and prints the result as C, so that sbxrun neither links
+ * libseccomp nor compiles at start-up. The one argument is the architecture, as in `uname -m`. */
 #include "filter/rules.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,10 +11,11 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 static uint32_t architecture;
-static struct program program, compacted;
-static struct reported_call reported[MAX_CALL_NUMBER];
+/* The rules of the program that is being made. */
+static struct rule rules[1024];
+static size_t rule_count;
 
-void require(bool holds, const char *what, const char *subject)
+static void require(bool holds, const char *what, const char *subject)
 {
     if (!holds) {
         fprintf(stderr, "filter_compiler: cannot %s %s\n", what, subject);
@@ -25,137 +23,147 @@ void require(bool holds, const char *what, const char *subject)
     }
 }
 
-static scmp_filter_ctx begin_layer(uint32_t default_action)
+static int number_of(const struct rule *rule)
 {
-    scmp_filter_ctx layer = seccomp_init(default_action);
-    require(layer, "start", "a filter");
-    if (architecture != seccomp_arch_native())
-        require(seccomp_arch_add(layer, architecture) == 0 &&
-                    seccomp_arch_remove(layer, SCMP_ARCH_NATIVE) == 0,
-                "select", "the architecture");
-    /* For i386 and x32 calls. The default would kill only the thread. */
-    require(seccomp_attr_set(layer, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0, "configure",
-            "a filter");
-    return layer;
+    return seccomp_syscall_resolve_name_arch(architecture, rule->call);
 }
 
-static void end_layer(scmp_filter_ctx layer, bool falls_through)
+static bool can_both_match(const struct rule *first, const struct rule *second)
 {
-    int exported = memfd_create("filter", 0);
-    require(exported >= 0 && seccomp_export_bpf(layer, exported) == 0, "export", "a filter");
-    struct sock_filter *steps = program.steps;
-    ssize_t bytes =
-        pread(exported, steps + program.length, (BPF_MAXINSNS - program.length) * sizeof *steps, 0);
-    require(bytes > 0 && bytes == lseek(exported, 0, SEEK_END), "read back", "a filter");
-    size_t end = program.length + (size_t)bytes / sizeof *steps;
-    for (size_t i = program.length; falls_through && i < end; i++)
-        if (steps[i].code == (BPF_RET | BPF_K) && steps[i].k == SCMP_ACT_ALLOW)
-            steps[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(end - i - 1));
-    program.length = end;
-    close(exported);
-    seccomp_release(layer);
+    for (const struct scmp_arg_cmp *a = first->tests; a < first->tests + COUNT(first->tests); a++)
+        for (const struct scmp_arg_cmp *b = second->tests; b < second->tests + COUNT(second->tests); b++)
+            if (a->op == SCMP_CMP_MASKED_EQ && b->op == SCMP_CMP_MASKED_EQ && a->arg == b->arg &&
+                (a->datum_a & b->datum_a & (a->datum_b ^ b->datum_b)))
+                return false;
+    return strcmp(first->call, second->call) == 0;
 }
 
-static void add_rule(scmp_filter_ctx layer, const struct rule *rule, int variant)
+static void add_rule(struct rule rule, int variant)
 {
-    int number = seccomp_syscall_resolve_name_arch(architecture, rule->call);
     /* An older libseccomp does not know this one, which then gets ENOSYS. Any other unknown name is a typo.
      */
-    require(number != __NR_SCMP_ERROR || strcmp(rule->call, "fchmodat2") == 0, "find", rule->call);
-    uint32_t action = rule->action;
-    if (variant == FILTER_UNHEARD && action == SCMP_ACT_NOTIFY)
-        action = rule->meaning == CALL_REFUSED ? SCMP_ACT_ERRNO(EPERM) : 0;
-    if (number < 0 || !action || (rule->only_with & ~(variant < FILTER_CHECKER ? variant : 0)))
+    require(number_of(&rule) != __NR_SCMP_ERROR || strcmp(rule.call, "fchmodat2") == 0, "find", rule.call);
+    if (variant == FILTER_UNHEARD && rule.action == SCMP_ACT_NOTIFY)
+        rule.action = rule.meaning == CALL_REFUSED ? SCMP_ACT_ERRNO(EPERM) : 0;
+    if (number_of(&rule) < 0 || !rule.action || (rule.only_with & ~(variant < FILTER_CHECKER ? variant : 0)))
         return;
-    unsigned tests = 0;
-    while (tests < COUNT(rule->tests) && rule->tests[tests].op)
-        tests++;
-    require(seccomp_rule_add_array(layer, action, seccomp_syscall_resolve_name(rule->call), tests,
-                                   rule->tests) == 0,
-            "add", rule->call);
-    if (action == SCMP_ACT_NOTIFY && (!reported[number].name || rule->meaning != CALL_REFUSED)) {
-        require(number < MAX_CALL_NUMBER, "list", rule->call);
-        free((void *)reported[number].name);
-        reported[number] = (struct reported_call){number, strdup(rule->call), rule->meaning};
-    }
+    /* libseccomp would let the wider rule win, in silence. */
+    for (const struct rule *other = rules; other < rules + rule_count; other++)
+        require(other->action == rule.action || !can_both_match(other, &rule), "give two answers to",
+                rule.call);
+    require(rule_count < COUNT(rules), "list", rule.call);
+    rules[rule_count++] = rule;
 }
 
-static void add_rules(scmp_filter_ctx layer, const struct rule *rules, size_t count, int variant)
+static void add_rules(const struct rule *list, size_t count, int variant)
 {
     for (size_t i = 0; i < count; i++)
-        add_rule(layer, &rules[i], variant);
+        add_rule(list[i], variant);
 }
 
-static void add_names(scmp_filter_ctx layer, const char *const *groups, struct rule rule, int variant)
+static void add_names(const char *const *groups, struct rule rule, int variant)
 {
-    for (; *groups; groups++) {
-        char *names = strdup(*groups), *rest = names;
-        while ((rule.call = strsep(&rest, " ")))
-            add_rule(layer, &rule, variant);
-        free(names);
+    for (; *groups; groups++)
+        for (char *rest = strdup(*groups); (rule.call = strsep(&rest, " "));)
+            add_rule(rule, variant);
+}
+
+static void print_program(const char *name, int variant, uint32_t default_action)
+{
+    scmp_filter_ctx filter = seccomp_init(default_action);
+    require(filter, "start", "a filter");
+    if (architecture != seccomp_arch_native())
+        require(seccomp_arch_add(filter, architecture) == 0 &&
+                    seccomp_arch_remove(filter, SCMP_ARCH_NATIVE) == 0,
+                "select", "the architecture");
+    /* The first is for i386 and x32 calls, where the default would kill only the thread. The second makes a
+     * binary tree, which the kernel loads sooner. */
+    require(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0 &&
+                seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, rule_count ? 2 : 1) == 0,
+            "configure", "a filter");
+    for (const struct rule *rule = rules; rule < rules + rule_count; rule++) {
+        unsigned tests = 0;
+        while (tests < COUNT(rule->tests) && rule->tests[tests].op)
+            tests++;
+        require(seccomp_rule_add_array(filter, rule->action, seccomp_syscall_resolve_name(rule->call), tests,
+                                       rule->tests) == 0,
+                "add", rule->call);
+    }
+    int exported = memfd_create("filter", 0);
+    require(exported >= 0 && seccomp_export_bpf(filter, exported) == 0 && lseek(exported, 0, SEEK_SET) == 0,
+            "export", "a filter");
+    printf("static const struct sock_filter %s%d[] = {\n", name, variant);
+    for (struct sock_filter step; read(exported, &step, sizeof step) == sizeof step;)
+        printf("{%u, %u, %u, %uU},\n", step.code, step.jt, step.jf, step.k);
+    puts("};");
+    close(exported);
+    seccomp_release(filter);
+}
+
+static void print_notifying_rules(bool are_refusals)
+{
+    for (const struct rule *rule = rules; rule < rules + rule_count; rule++) {
+        if (rule->action != SCMP_ACT_NOTIFY || (rule->meaning == CALL_REFUSED) != are_refusals)
+            continue;
+        printf("{%d, \"%s\", %u, {", number_of(rule), rule->call, rule->meaning);
+        /* Any other kind of test is left out, so the rule matches more, and no refusal is missed. */
+        for (const struct scmp_arg_cmp *test = rule->tests; test < rule->tests + COUNT(rule->tests); test++)
+            if (test->op == SCMP_CMP_MASKED_EQ)
+                printf("[%u] = {%" PRIu64 "U, %" PRIu64 "U}, ", test->arg, test->datum_a, test->datum_b);
+        puts(rule->tests[0].op == SCMP_CMP_MASKED_EQ ? "}}," : "{0}}},");
     }
 }
 
-static void compile_job_filter(int variant)
+static void add_exceptions(int variant)
 {
-    scmp_filter_ctx layer = begin_layer(SCMP_ACT_ALLOW);
-    add_rules(layer, first_exceptions, COUNT(first_exceptions), variant);
-    end_layer(layer, true);
+    if (variant == FILTER_RUNSC)
+        add_rules(runsc_exceptions, COUNT(runsc_exceptions), variant);
+    if (variant >= FILTER_CHECKER && variant != FILTER_UNHEARD)
+        return;
+    add_names(refused_calls, (struct rule){REFUSE(NULL)}, variant);
+    add_rules(exceptions, COUNT(exceptions), variant);
+    add_names(identity_calls, (struct rule){ANSWER(NULL, EPERM), .tests = {INT_IS(0, NOBODY)}}, variant);
+    add_rules(observations, COUNT(observations), variant);
+    add_names(path_calls, (struct rule){TELL(NULL, CALL_PATH), .only_with = FILTER_PATHS}, variant);
+    add_names(path_at_calls, (struct rule){TELL(NULL, CALL_PATH_AT), .only_with = FILTER_PATHS}, variant);
+}
 
-    layer = begin_layer(SCMP_ACT_ALLOW);
-    add_rules(layer, exceptions, COUNT(exceptions), variant);
-    add_names(layer, identity_calls, (struct rule){ANSWER(NULL, EPERM), .tests = {INT_IS(0, NOBODY)}},
-              variant);
-    add_names(layer, path_calls, (struct rule){TELL(NULL, CALL_PATH), .only_with = FILTER_PATHS}, variant);
-    add_names(layer, path_at_calls, (struct rule){TELL(NULL, CALL_PATH_AT), .only_with = FILTER_PATHS},
-              variant);
-    end_layer(layer, true);
-
-    if (variant < FILTER_CHECKER && (variant & thread_exception.only_with)) {
-        layer = begin_layer(SCMP_ACT_ALLOW);
-        add_rule(layer, &thread_exception, variant);
-        end_layer(layer, true);
+static void add_allowlist(int variant)
+{
+    const struct rule allow = {ALLOW(NULL)};
+    if (variant == FILTER_CHECKER || variant == FILTER_PROXY) {
+        add_names(variant == FILTER_PROXY ? proxy_calls : checker_calls, allow, variant);
+        add_rules(proxy_rules, variant == FILTER_PROXY ? COUNT(proxy_rules) : 0, variant);
+        return;
     }
-
-    layer = begin_layer(SCMP_ACT_ERRNO(ENOSYS));
-    add_names(layer, allowed_calls, (struct rule){ALLOW(NULL)}, variant);
-    add_names(layer, refused_calls, (struct rule){REFUSE(NULL)}, variant);
-    add_rules(layer, narrow_rules, COUNT(narrow_rules), variant);
-    end_layer(layer, false);
+    add_names(allowed_calls, allow, variant);
+    add_rules(narrow_rules, COUNT(narrow_rules), variant);
+    if (variant == FILTER_RUNSC)
+        add_names(runsc_calls, allow, variant);
 }
 
-static void compile_runsc_filter(void)
+static void print_filter(int variant)
 {
-    scmp_filter_ctx layer = begin_layer(SCMP_ACT_ALLOW);
-    add_rules(layer, first_exceptions, COUNT(first_exceptions), FILTER_RUNSC);
-    add_rules(layer, runsc_exceptions, COUNT(runsc_exceptions), FILTER_RUNSC);
-    end_layer(layer, true);
+    rule_count = 0;
+    add_exceptions(variant);
+    print_program("exceptions", variant, SCMP_ACT_ALLOW);
+    printf("static const struct reported_call reported%d[] = {\n", variant);
+    print_notifying_rules(true);
+    print_notifying_rules(false);
+    puts("{0}};");
 
-    layer = begin_layer(SCMP_ACT_ERRNO(ENOSYS));
-    add_names(layer, allowed_calls, (struct rule){ALLOW(NULL)}, FILTER_RUNSC);
-    add_names(layer, runsc_calls, (struct rule){ALLOW(NULL)}, FILTER_RUNSC);
-    add_rules(layer, narrow_rules, COUNT(narrow_rules), FILTER_RUNSC);
-    end_layer(layer, false);
-}
-
-static void compile_helper_filter(int variant)
-{
-    bool is_proxy = variant == FILTER_PROXY;
-    scmp_filter_ctx layer = begin_layer(is_proxy ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS);
-    add_names(layer, is_proxy ? proxy_calls : checker_calls, (struct rule){ALLOW(NULL)}, variant);
-    add_rules(layer, proxy_rules, is_proxy ? COUNT(proxy_rules) : 0, variant);
-    end_layer(layer, false);
-}
-
-static void compile(int variant)
-{
-    program.length = 0;
-    if (variant < FILTER_CHECKER || variant == FILTER_UNHEARD)
-        compile_job_filter(variant);
-    else if (variant == FILTER_RUNSC)
-        compile_runsc_filter();
-    else
-        compile_helper_filter(variant);
+    /* The kernel takes the stricter answer, and ENOSYS is stricter than a notification. So the allowlist
+     * passes exactly what the exceptions refuse. */
+    size_t kept = 0;
+    for (struct rule *rule = rules; rule < rules + rule_count; rule++)
+        if (rule->action != SCMP_ACT_NOTIFY || rule->meaning == CALL_REFUSED) {
+            rule->action = SCMP_ACT_ALLOW;
+            rules[kept++] = *rule;
+        }
+    rule_count = kept;
+    add_allowlist(variant);
+    print_program("allowlist", variant,
+                  variant == FILTER_CHECKER ? SCMP_ACT_KILL_PROCESS : SCMP_ACT_ERRNO(ENOSYS));
 }
 
 int main(int argc, char **argv)
@@ -163,25 +171,13 @@ int main(int argc, char **argv)
     architecture = argc == 2 ? seccomp_arch_resolve_name(argv[1]) : 0;
     require(architecture == SCMP_ARCH_X86_64 || architecture == SCMP_ARCH_AARCH64, "compile for",
             "anything but x86_64 and aarch64");
-    puts("#include \"jail/filter.h\"");
-    for (int variant = 0; variant < FILTER_VARIANTS; variant++) {
-        compile(variant);
-        compact(&program, architecture, &compacted);
-        require_same_verdicts(&program, &compacted, architecture);
-        printf("static const struct sock_filter program%d[%zu] = {\n", variant, compacted.length);
-        for (const struct sock_filter *step = compacted.steps; step < compacted.steps + compacted.length;
-             step++)
-            printf("{%u, %u, %u, %uU},\n", step->code, step->jt, step->jf, step->k);
-        puts("};");
-    }
-    puts("const struct sock_fprog filter_programs[] = {");
+    puts("#include \"jail/filter.h\"\n"
+         "#define PROGRAM(steps) {sizeof steps / sizeof *steps, (struct sock_filter *)steps}");
     for (int variant = 0; variant < FILTER_VARIANTS; variant++)
-        printf("{sizeof program%d / sizeof *program%d, (struct sock_filter *)program%d},\n", variant, variant,
-               variant);
-    puts("};\nconst struct reported_call reported_calls[] = {");
-    for (const struct reported_call *call = reported; call < reported + COUNT(reported); call++)
-        if (call->name)
-            printf("{%d, \"%s\", %u},\n", call->number, call->name, call->meaning);
-    puts("};\nconst size_t reported_call_count = sizeof reported_calls / sizeof *reported_calls;");
+        print_filter(variant);
+    puts("const struct filter filters[] = {");
+    for (int variant = 0; variant < FILTER_VARIANTS; variant++)
+        printf("{PROGRAM(allowlist%d), PROGRAM(exceptions%d), reported%d},\n", variant, variant, variant);
+    puts("};");
     return fflush(stdout) != 0 || ferror(stdout);
 }

@@ -1,6 +1,6 @@
 /* Which system calls a job may make. Read only by compiler.c.
  *
- * A call is first held against `exceptions`, then against the lists of names. What is in neither gets ENOSYS,
+ * A filter is two programs, an allowlist and the exceptions to it. A call that is in neither gets ENOSYS,
  * so that libc falls back as on an older kernel. That is the fate of clone3, whose flags a filter cannot
  * read; of io_uring, which makes sockets without the socket call; and of vmsplice, which pins pages out of
  * sight. */
@@ -15,10 +15,12 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 
 static const char *const allowed_calls[] = {
     /* Files. The mount namespace decides what they reach. */
@@ -143,6 +145,14 @@ struct rule {
 #define ANSWER(name, number) .call = (name), .action = SCMP_ACT_ERRNO(number)
 #define TELL(name, what) .call = (name), .action = SCMP_ACT_NOTIFY, .meaning = (what)
 #define REFUSE(name) TELL(name, CALL_REFUSED)
+/* clang-format off */
+#define HANDLER_FOR(signal) {TELL("rt_sigaction", CALL_SET_HANDLER), .tests = {INT_IS(0, signal), {1, SCMP_CMP_GT, 0, 0}}}
+/* The last is for the real-time signals. */
+#define SENDING(name, what, index) \
+    {TELL(name, what), .tests = {INT_IS(index, SIGHUP)}}, {TELL(name, what), .tests = {INT_IS(index, SIGINT)}}, \
+    {TELL(name, what), .tests = {INT_IS(index, SIGQUIT)}}, {TELL(name, what), .tests = {INT_IS(index, SIGTERM)}}, \
+    {TELL(name, what), .tests = {BITS(index, 0xFFFFFFE0U, 32)}}
+/* clang-format on */
 
 /* Calls that are allowed for some arguments only. */
 static const struct rule narrow_rules[] = {
@@ -176,15 +186,10 @@ static const struct rule proxy_rules[] = {
     {ALLOW("ioctl"), .tests = {INT_IS(1, FIONREAD)}},
 };
 
-/* Layers of exceptions to the lists. The first layer with a matching rule decides. */
-static const struct rule first_exceptions[] = {
-    /* The answer by which PID 1 confirms the filter. */
-    {ANSWER("clone", EPERM), .tests = {HAS(0, CLONE_NEWUSER | CLONE_FS)}},
+/* Exceptions to the lists. Two rules that give one call different answers fail the build. */
+static const struct rule exceptions[] = {
     /* The usual "not here" for what runtimes try at start-up, so that it is not reported as an attempt. */
     {ANSWER("socket", EAFNOSUPPORT), .tests = {INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_AUDIT)}},
-};
-
-static const struct rule exceptions[] = {
     /* A user namespace is the way to every other namespace, and to much kernel code meant for root. */
     {REFUSE("clone"), .tests = {HAS(0, CLONE_NEWUSER)}},
     /* They type into a terminal. The job has none of the caller's; this is the second wall. */
@@ -206,14 +211,6 @@ static const struct rule exceptions[] = {
     {REFUSE("socket"), .tests = {INT_IS(0, AF_INET), BITS(1, 0xF, SOCK_RAW)}},
     {REFUSE("socket"), .tests = {INT_IS(0, AF_INET6), BITS(1, 0xF, SOCK_RAW)}},
 
-    /* Heard only to be reported: the namespace is what stops them. An address has a length of 16 to 31. */
-    {TELL("connect", CALL_CONNECT)},
-    {TELL("sendto", CALL_SENDTO), .tests = {HAS(5, 16)}},
-    {TELL("sendmsg", CALL_SENDMSG), .tests = {BITS(2, MSG_EOR, 0)}},
-
-    {TELL("open", CALL_OPEN), .only_with = FILTER_PATHS},
-    {TELL("openat", CALL_OPEN_AT), .only_with = FILTER_PATHS},
-
     /* The watchdog reads one descriptor table for each process, so a thread may not have its own. */
     {ANSWER("close_range", EINVAL), .only_with = FILTER_WATCHDOG, .tests = {HAS(2, CLOSE_RANGE_UNSHARE)}},
     {REFUSE("clone"), .only_with = FILTER_WATCHDOG,
@@ -231,13 +228,10 @@ static const struct rule exceptions[] = {
     /* Nor may a pipe pass its default. This one test is not masked, so at worst it refuses too much. */
     {ANSWER("fcntl", EPERM), .only_with = FILTER_WATCHDOG,
      .tests = {INT_IS(1, F_SETPIPE_SZ), {2, SCMP_CMP_GT, 65536, 0}}},
-    {TELL("mmap", CALL_SHARED_MAPPING), .only_with = FILTER_WATCHDOG,
-     .tests = {HAS(3, MAP_SHARED | MAP_ANONYMOUS)}},
-    {TELL("shmget", CALL_SEGMENT), .only_with = FILTER_WATCHDOG},
-    {TELL("memfd_create", CALL_MEMFD), .only_with = FILTER_WATCHDOG},
 };
 
 static const struct rule runsc_exceptions[] = {
+    {ANSWER("socket", EAFNOSUPPORT), .tests = {INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_AUDIT)}},
     {ANSWER("ioctl", EPERM), .tests = {INT_IS(1, TIOCSTI)}},
     {ANSWER("ioctl", EPERM), .tests = {INT_IS(1, TIOCSETD)}},
     {ANSWER("fcntl", EINVAL), .tests = {INT_IS(1, F_SETLEASE)}},
@@ -249,7 +243,34 @@ static const struct rule runsc_exceptions[] = {
     {TELL("memfd_create", CALL_MEMFD), .tests = {BITS(1, MFD_ALLOW_SEALING, 0)}},
 };
 
-/* Threads can come and go between two samples. Forks are not heard of: a signal during the wait would make
- * them fail, whereas libc blocks signals while it makes a thread. */
-static const struct rule thread_exception = {TELL("clone", CALL_THREAD), .only_with = FILTER_WATCHDOG,
-                                             .tests = {HAS(0, CLONE_THREAD | CLONE_FILES)}};
+/* Calls that the supervisor hears of and then lets go ahead. A refusal of the same call wins. */
+static const struct rule observations[] = {
+    /* Heard only to be reported: the namespace is what stops them. An address has a length of 16 to 31. */
+    {TELL("connect", CALL_CONNECT)},
+    {TELL("sendto", CALL_SENDTO), .tests = {HAS(5, 16)}},
+    {TELL("sendmsg", CALL_SENDMSG), .tests = {BITS(2, MSG_EOR, 0)}},
+
+    {TELL("open", CALL_OPEN), .only_with = FILTER_PATHS},
+    {TELL("openat", CALL_OPEN_AT), .only_with = FILTER_PATHS},
+
+    {TELL("mmap", CALL_SHARED_MAPPING), .only_with = FILTER_WATCHDOG,
+     .tests = {HAS(3, MAP_SHARED | MAP_ANONYMOUS)}},
+    {TELL("memfd_create", CALL_MEMFD), .only_with = FILTER_WATCHDOG},
+    /* Threads can come and go between two samples. libc blocks signals while it makes one. */
+    {TELL("clone", CALL_THREAD), .only_with = FILTER_WATCHDOG, .tests = {HAS(0, CLONE_THREAD | CLONE_FILES)}},
+
+    /* A signal handler can make any of the above fail, so these tell watch/restart.c whom to follow. Few
+     * handlers are heard of, because posix_spawn resets every one. */
+    HANDLER_FOR(SIGALRM),
+    HANDLER_FOR(SIGCHLD),
+    HANDLER_FOR(SIGIO),
+    HANDLER_FOR(SIGUSR1),
+    HANDLER_FOR(SIGUSR2),
+    {TELL("setitimer", CALL_SET_TIMER), .tests = {INT_IS(0, ITIMER_VIRTUAL)}},
+    {TELL("setitimer", CALL_SET_TIMER), .tests = {INT_IS(0, ITIMER_PROF)}},
+    {TELL("timer_create", CALL_SET_TIMER)},
+    SENDING("kill", CALL_SEND_SIGNAL, 1),
+    SENDING("pidfd_send_signal", CALL_SEND_SIGNAL, 1),
+    SENDING("rt_sigqueueinfo", CALL_SEND_SIGNAL, 1),
+    SENDING("tgkill", CALL_SEND_SIGNAL_TO_THREAD, 2),
+};

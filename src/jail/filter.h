@@ -4,6 +4,7 @@
 #include <linux/filter.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum {
     /* A job's filter is any combination of these two. */
@@ -25,7 +26,10 @@ enum call_meaning {
     CALL_SENDMSG,
     CALL_THREAD,
     CALL_SHARED_MAPPING,
-    CALL_SEGMENT,
+    CALL_SET_HANDLER,
+    CALL_SET_TIMER,
+    CALL_SEND_SIGNAL,           /* the signal is the second argument */
+    CALL_SEND_SIGNAL_TO_THREAD, /* the third */
     CALL_MEMFD,
     CALL_PATH,    /* the path is the first argument */
     CALL_PATH_AT, /* the second */
@@ -33,15 +37,25 @@ enum call_meaning {
     CALL_OPEN_AT,
 };
 
+/* One rule that notifies the supervisor. A test with no mask holds for any value. */
 struct reported_call {
     int number;
     const char *name;
     enum call_meaning meaning;
+    struct {
+        uint64_t mask, value;
+    } tests[6];
 };
 
-extern const struct sock_fprog filter_programs[FILTER_VARIANTS];
-extern const struct reported_call reported_calls[];
-extern const size_t reported_call_count;
+struct filter {
+    struct sock_fprog allowlist, exceptions;
+    const struct reported_call
+        *reported; /* it ends with no name; every refusal comes before any other rule */
+};
+
+extern const struct filter filters[FILTER_VARIANTS];
 
 /* Needs no_new_privs. Returns the listener if one is wanted, else 0; or -1. */
 int filter_load(int variant, bool wants_listener);
+/* The rule by which the supervisor hears of this call, or NULL. */
+const struct reported_call *filter_find_rule(int variant, int number, const uint64_t args[6]);

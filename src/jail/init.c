@@ -3,6 +3,7 @@
 #include "jail/steps.h"
 
 #include "base/fd.h"
+#include "base/signals.h"
 
 #include <linux/netlink.h>
 #include <string.h>
@@ -78,6 +79,7 @@ void jail_main(struct jail *jail)
     /* Huge pages fill several times faster than the watchdog samples. */
     if (!plan->has_cgroup)
         must(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "turn off transparent huge pages");
+    must(signals_reset(), "reset signals");
     privileges_drop();
     windows[WINDOW_LISTENER] = privileges_load_filter(plan);
     jail_tell(&(struct jail_report){.news = JAIL_READY}, windows, window_count);

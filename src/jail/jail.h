@@ -52,6 +52,7 @@ struct jail_report {
     unsigned last_processes; /* how many there were when the main one ended */
     bool outlived_deadline;  /* PID 1 had to keep the deadline itself */
     struct rusage usage;
+    uint64_t inherited_peak; /* what `ru_maxrss` holds of PID 1's memory, which the job had until its exec */
 };
 
 /* The descriptors that the job's process starts with. Only one that starts later has a channel. */
@@ -73,6 +74,8 @@ _Noreturn void jail_hold(struct jail *jail);
 
 /* Runs in the proxy: confines it to the plan's view, and returns the socket that it is to listen on. */
 int jail_confine_proxy(struct jail *jail);
+
+int jail_filter_variant(const struct plan *plan);
 
 /* Also for the jail within gVisor. These return -1 with errno set. */
 int capabilities_drop(void);

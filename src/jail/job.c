@@ -46,7 +46,6 @@ static int become_job(void *context)
     cap(RLIMIT_MSGQUEUE, MESSAGE_QUEUE_BYTES);
     cap(RLIMIT_NICE, 0);
     cap(RLIMIT_RTPRIO, 0);
-    must(signals_reset(), "reset signals");
     if (plan->guest.drive)
         _exit(plan->guest.drive(plan));
     execve(plan->argv.items[0], (char *const *)plan->argv.items, (char *const *)plan->environment.items);
@@ -133,6 +132,9 @@ static unsigned count_other_processes(void)
 void job_wait(const struct jail *jail, pid_t job)
 {
     struct jail_report report = {.news = JAIL_ENDED};
+    struct rusage own = {0};
+    getrusage(RUSAGE_SELF, &own);
+    report.inherited_peak = (uint64_t)own.ru_maxrss * 1024;
     sigset_t child_only;
     sigemptyset(&child_only);
     sigaddset(&child_only, SIGCHLD);

@@ -4,6 +4,7 @@
 #include "jail/filter.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -41,19 +42,22 @@ void privileges_drop(void)
     must(capabilities_drop(), "drop all capabilities");
 }
 
-int privileges_load_filter(const struct plan *plan)
+int jail_filter_variant(const struct plan *plan)
 {
     bool reports_paths = plan->request->profile.log.paths.value;
-    int variant = (plan->has_cgroup ? 0 : FILTER_WATCHDOG) | (reports_paths ? FILTER_PATHS : 0);
     if (has_engine(plan))
-        variant = plan->guest.isolation == ISOLATION_GVISOR ? FILTER_RUNSC : FILTER_UNHEARD;
-    int listener = filter_load(variant, true);
+        return plan->guest.isolation == ISOLATION_GVISOR ? FILTER_RUNSC : FILTER_UNHEARD;
+    return (plan->has_cgroup ? 0 : FILTER_WATCHDOG) | (reports_paths ? FILTER_PATHS : 0);
+}
+
+int privileges_load_filter(const struct plan *plan)
+{
+    int listener = filter_load(jail_filter_variant(plan), true);
     must(listener, "load the system call filter");
 
-    /* Unfiltered, the kernel refuses CLONE_FS with CLONE_NEWUSER as invalid, so this makes nothing either
-     * way. */
-    errno = 0;
-    syscall(SYS_clone, CLONE_NEWUSER | CLONE_FS, NULL, NULL, NULL, NULL);
-    must(errno == EPERM ? 0 : -1, "confirm that the filter refuses user namespaces");
+    /* One answer of each program. Unfiltered, both calls fail with EBADF. */
+    bool is_filtered =
+        fcntl(-1, F_SETLEASE, 0) < 0 && errno == EINVAL && vmsplice(-1, NULL, 0, 0) < 0 && errno == ENOSYS;
+    must(is_filtered ? 0 : -1, "confirm that the system call filter is in force");
     return listener;
 }

@@ -4,12 +4,15 @@
 
 #include "base/path.h"
 #include "jail/filter.h"
+#include "watch/family.h"
 #include "watch/sockets.h"
 
 #include <arpa/inet.h>
 #include <limits.h>
 #include <linux/seccomp.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -152,28 +155,39 @@ static int give_memfd(struct attempts *attempts, const struct seccomp_notif *cal
 
 enum { PROCEED = -1 };
 
-/* Some calls are announced both to be refused and to be watched, by their arguments. */
-static bool is_refused(const struct reported_call *known, const struct seccomp_notif *call)
+static void hear_handler(struct attempts *attempts, const struct seccomp_notif *call)
 {
-    uint64_t thread = CLONE_THREAD | CLONE_FILES;
-    if (known->meaning == CALL_THREAD)
-        return (call->data.args[0] & (thread | CLONE_NEWUSER)) != thread;
-    return known->meaning == CALL_REFUSED;
+    struct {
+        uintptr_t handler;
+        unsigned long flags;
+    } action = {0};
+    read_job(call, call->data.args[1], &action, sizeof action);
+    if (action.handler > (uintptr_t)SIG_IGN && !(action.flags & SA_RESTART))
+        restarter_follow(&attempts->restarter, (pid_t)call->pid);
+}
+
+/* Whom the signal is for is in the sandbox's own numbers, so all that handle it are followed. */
+static void hear_signal(struct attempts *attempts, const struct seccomp_notif *call, int signal)
+{
+    pid_t init = attempts->sandbox->pid;
+    pid_list handlers = (pid_t)call->pid == init ? (pid_list){0} : family_find_handlers(init, signal);
+    FOR_EACH (pid, handlers)
+        restarter_follow(&attempts->restarter, *pid);
+    free(handlers.items);
 }
 
 /* Returns PROCEED, an errno for the job, or 0 if the call has been answered. */
 static int consider(struct attempts *attempts, const struct seccomp_notif *call)
 {
-    const struct reported_call *known = reported_calls;
-    while (known < reported_calls + reported_call_count && known->number != call->data.nr)
-        known++;
-    if (known == reported_calls + reported_call_count)
+    uint64_t args[6];
+    memcpy(args, call->data.args, sizeof args);
+    const struct reported_call *known = filter_find_rule(attempts->restarter.filter, call->data.nr, args);
+    if (!known)
         return ENOSYS;
-    if (is_refused(known, call)) {
+    if (known->meaning == CALL_REFUSED) {
         blocked_add(attempts->blocked, BLOCKED_SYSCALL, known->name);
         return EPERM;
     }
-    const __u64 *args = call->data.args;
     switch (known->meaning) {
     case CALL_CONNECT:
         hear_address(attempts, call, args[1], args[2]);
@@ -190,8 +204,15 @@ static int consider(struct attempts *attempts, const struct seccomp_notif *call)
     case CALL_SHARED_MAPPING:
         meter_note_mapping(attempts->meter, args[1]);
         break;
-    case CALL_SEGMENT:
-        attempts->meter->held.has_segments = true;
+    case CALL_SET_HANDLER:
+        hear_handler(attempts, call);
+        break;
+    case CALL_SET_TIMER:
+        restarter_follow(&attempts->restarter, (pid_t)call->pid);
+        break;
+    case CALL_SEND_SIGNAL:
+    case CALL_SEND_SIGNAL_TO_THREAD:
+        hear_signal(attempts, call, (int)args[known->meaning == CALL_SEND_SIGNAL ? 1 : 2]);
         break;
     case CALL_MEMFD:
         return give_memfd(attempts, call);
@@ -224,6 +245,7 @@ void attempts_hear_call(struct attempts *attempts)
 
 void attempts_finish(struct attempts *attempts)
 {
+    restarter_stop(&attempts->restarter);
     for (size_t i = 0; i < attempts->unanswered_count; i++)
         if (attempts->unanswered[i].count)
             blocked_add_many(attempts->blocked, BLOCKED_NETWORK, attempts->unanswered[i].detail,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "watch/meter.h"
+#include "watch/restart.h"
 
 enum { MAX_UNANSWERED_PORTS = 32 };
 
@@ -9,6 +10,7 @@ struct attempts {
     const struct sandbox *sandbox;
     struct meter *meter;
     struct blocked *blocked;
+    struct restarter restarter;
     /* Connections to the loopback where nothing listened. They are dropped if the job later listens there. */
     struct unanswered {
         uint16_t port;

@@ -18,7 +18,7 @@ struct member {
 
 typedef ARRAY(struct member) family;
 
-static DIR *list_threads(pid_t pid)
+DIR *list_threads(pid_t pid)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/task", pid);
@@ -48,15 +48,26 @@ static family list_descendants(pid_t init)
     return members;
 }
 
-static int pid_inside(pid_t host_pid)
+uint64_t process_status_field(pid_t pid, const char *label, int base)
 {
     char path[32];
     scoped_buffer status = {.limit = MIB};
-    snprintf(path, sizeof path, "/proc/%d/status", host_pid);
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
     buffer_read_file(&status, AT_FDCWD, path);
-    const char *line = strstr(buffer_text(&status), "\nNSpid:");
+    const char *line = strstr(buffer_text(&status), label);
     const char *last = line ? memrchr(line + 1, '\t', strcspn(line + 1, "\n")) : NULL;
-    return last ? (int)strtol(last, NULL, 10) : 0;
+    return last ? strtoull(last, NULL, base) : 0;
+}
+
+pid_list family_find_handlers(pid_t init, int signal)
+{
+    family members = list_descendants(init);
+    pid_list handlers = {0};
+    FOR_EACH (member, members)
+        if (process_status_field(member->pid, "\nSigCgt:", 16) >> (signal - 1) & 1)
+            PUSH(handlers, member->pid);
+    free(members.items);
+    return handlers;
 }
 
 pid_list family_find_borrowers(pid_t init)
@@ -65,7 +76,7 @@ pid_list family_find_borrowers(pid_t init)
     pid_list borrowers = {0};
     FOR_EACH (member, members)
         if (syscall(SYS_kcmp, member->parent, member->pid, KCMP_VM, 0, 0) == 0)
-            PUSH(borrowers, pid_inside(member->pid));
+            PUSH(borrowers, (int)process_status_field(member->pid, "\nNSpid:", 10));
     free(members.items);
     return borrowers;
 }

@@ -65,8 +65,7 @@ static int measure_named_shared(const struct held *held, uint64_t *bytes)
         return -1;
     int segments = held->sandbox->windows[WINDOW_SEGMENTS];
     scoped_buffer table = {.limit = 8 * MIB};
-    if (held->has_segments && segments >= 0 &&
-        (lseek(segments, 0, SEEK_SET) < 0 || buffer_read(&table, segments) < 0))
+    if (segments >= 0 && (lseek(segments, 0, SEEK_SET) < 0 || buffer_read(&table, segments) < 0))
         return -1;
     for (char *at = strchr(buffer_text(&table), '\n'); at && at[1]; at = strchr(at, '\n')) {
         at++;

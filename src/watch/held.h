@@ -9,7 +9,7 @@ struct held {
     const struct sandbox *sandbox;
     int socket_count_fd;
 
-    bool has_segments, has_memfds;
+    bool has_memfds;
     uint64_t store_at_start;
 
     struct mappings mappings;

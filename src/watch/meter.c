@@ -19,6 +19,8 @@ enum { EXACT_MEASURE_SHARE = 1000, DOUBTFUL_MEASURE_SHARE = 100, SAMPLE_SHARE = 
 #define USUAL_INTERVAL (10 * MILLISECOND)
 #define LONGEST_INTERVAL (50 * MILLISECOND)
 #define LONGEST_STILLNESS (250 * MILLISECOND) /* some counts are put off, and must still come */
+#define LATE (20 * MILLISECOND)
+#define MARK_ERROR (256 * KIB) /* the kernel's counts of pages are not exact */
 #define CPU_BURST (20 * MILLISECOND)
 
 static void breach(struct meter *meter, enum run_status status)
@@ -82,6 +84,7 @@ static void sample_disk(struct meter *meter)
         .out_of_bytes = (now.f_bfree == 0 && !meter->starts_full) || meter->disk.out_of_bytes,
         .out_of_inodes = now.f_ffree == 0 && !meter->starts_full,
     };
+    meter->peak_disk = MAX(meter->peak_disk, meter->disk.bytes);
     if (meter->disk.out_of_bytes || meter->disk.out_of_inodes)
         breach(meter, STATUS_DISK);
 }
@@ -198,11 +201,17 @@ static bool has_not_run(struct meter *meter)
     return true;
 }
 
+static void note_lateness(struct meter *meter, nanoseconds now)
+{
+    meter->was_late |= now - meter->next_sample > LATE;
+}
+
 void meter_sample(struct meter *meter)
 {
     nanoseconds now = clock_now(), interval = USUAL_INTERVAL;
     bool has_cgroup = meter->sandbox->plan->has_cgroup;
     uint64_t disk_before = meter->disk.bytes;
+    note_lateness(meter, now);
     if (!has_cgroup && !meter->throttles && has_not_run(meter) &&
         now - meter->last_sample < LONGEST_STILLNESS) {
         meter->next_sample = now + meter->interval;
@@ -268,6 +277,22 @@ void meter_note_mapping(struct meter *meter, uint64_t length)
         breach(meter, STATUS_ERROR);
 }
 
+/* The kernel's high-water mark catches what came and went between samples. It also counts mapped files, so it
+ * stops a job only if the samples could have missed that much, and the job's own files do not explain it. */
+static void note_high_water(struct meter *meter, const struct jail_report *last)
+{
+    uint64_t mark = (uint64_t)last->usage.ru_maxrss * KIB, limit = meter->memory_limit;
+    mark = mark > last->inherited_peak + MARK_ERROR ? excess(mark, meter->peak_file_backed) : 0;
+    if (meter->sandbox->plan->has_cgroup && mark > limit)
+        return;
+    meter->peak_memory = MAX(meter->peak_memory, mark);
+    meter->passed_limit_unseen = mark > limit;
+    note_lateness(meter, clock_now());
+    if (meter->was_late &&
+        excess(mark, meter->sandbox->staged_bytes + meter->peak_disk) > limit + limit / TOLERANCE_PARTS)
+        breach(meter, STATUS_MEMORY);
+}
+
 void meter_finish(struct meter *meter, const struct jail_report *last)
 {
     sample_disk(meter);
@@ -276,12 +301,7 @@ void meter_finish(struct meter *meter, const struct jail_report *last)
     if (has_engine(meter->sandbox->plan))
         return;
     note_threads(meter, last->last_processes);
-    /* The kernel's high-water mark catches what came and went between samples. It includes the program's
-     * files. */
-    uint64_t high_water = excess((uint64_t)last->usage.ru_maxrss * KIB, meter->peak_file_backed);
-    if (meter->breach != STATUS_MEMORY)
-        high_water = MIN(high_water, meter->memory_limit);
-    meter->peak_memory = MAX(meter->peak_memory, high_water);
+    note_high_water(meter, last);
 }
 
 const char *meter_explain_breach(const struct meter *meter)

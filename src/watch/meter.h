@@ -33,6 +33,9 @@ struct meter {
     enum run_status breach; /* STATUS_OK until a ceiling is hit, or measuring fails */
     int failure;
     bool was_starved;
+    bool was_late;            /* a sample came too late to keep the memory limit */
+    bool passed_limit_unseen; /* by the high-water mark, which may be of mapped files */
+    uint64_t peak_disk;
 };
 
 void meter_start(struct meter *meter, const struct sandbox *sandbox, struct result *result);

@@ -118,6 +118,15 @@ void conclude_job(struct watch *watch)
     result->peak_memory = watch->meter.peak_memory;
     result->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     attempts_finish(&watch->attempts);
+    if (watch->attempts.restarter.has_failed && status)
+        PUSH(result->warnings,
+             "sbxrun could not trace a process that handles signals, so a signal may have made "
+             "one of its system calls fail with EINTR; see sbxrun-security(7)");
+    if (watch->meter.passed_limit_unseen && !watch->stopped)
+        PUSH(result->warnings,
+             keep_format("the kernel's high-water mark for the job is %s, above limits.memory; "
+                         "the job is not failed, since the mark also counts mapped files",
+                         format_size(result->peak_memory).text));
     /* A job that was stopped has no exit code, even if it answered the interrupt with exit(0). */
     if (watch->stopped)
         return;

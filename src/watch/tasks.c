@@ -10,9 +10,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { MAX_KEPT_FDS = 256, TICKS_PER_SECOND = 100 };
+enum { MAX_KEPT_FDS = 256, TICKS_PER_SECOND = 100, NOT_YET_EXECUTED = 0x40 /* PF_FORKNOEXEC */ };
 enum {
     PARENT = 4,
+    FLAGS = 9,
     MINOR_FAULTS = 10,
     REAPED_FAULTS = 11,
     MAJOR_FAULTS = 12,
@@ -39,7 +40,7 @@ static ssize_t read_task_file(const struct tasks *tasks, const struct task *task
 }
 
 /* Returns 1, or 0 if the process has gone, or -1. */
-static int read_stat(const struct tasks *tasks, struct task *task)
+static int read_stat(struct tasks *tasks, struct task *task)
 {
     char text[1024], path[32];
     if (task->stat_fd < 0 || reread_text(task->stat_fd, text, sizeof text) <= 0) {
@@ -59,6 +60,7 @@ static int read_stat(const struct tasks *tasks, struct task *task)
         fields[field] = strtoull(at, &at, 10);
     task->parent = (int)fields[PARENT];
     task->threads = fields[THREADS];
+    tasks->has_executed |= task->pid > 1 && !(fields[FLAGS] & NOT_YET_EXECUTED);
     task->faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS];
     task->cpu_ticks = fields[USER] + fields[SYSTEM];
     task->reaped_ticks = fields[REAPED_USER] + fields[REAPED_SYSTEM];
@@ -113,7 +115,8 @@ static int update(struct tasks *tasks, struct task *task, const struct task *bef
     bool is_zombie = task->state == 'Z';
     if (found > 0 && is_zombie && task->threads > 1)
         find_live_thread(tasks, task);
-    if (found > 0 &&
+    /* Until the first exec, the only process runs in PID 1's memory, which is not the job's. */
+    if (found > 0 && tasks->has_executed &&
         (!before || is_zombie || task->faults != before->faults || task->resident != before->resident))
         found = read_status(tasks, task);
     if (found <= 0)

@@ -26,7 +26,7 @@ struct tasks {
     long first_process; /* in the listing; what comes before costs more to list than the processes do */
     task_list list;     /* by pid, without PID 1 */
     uint64_t threads;
-    bool counts_cpu;
+    bool counts_cpu, has_executed;
     uint64_t ticks, reaped_faults; /* of the whole job so far */
     /* Since the previous refresh: */
     uint64_t growth; /* the most memory that they can have taken */

@@ -35,7 +35,7 @@ static void on_relay(struct watch *watch, struct relay *relay)
     /* A complaint may be of a fork that was refused, and the proof is about to exit. */
     if (relay == &watch->relays[1] && !watch->looked_on_complaint) {
         watch->looked_on_complaint = true;
-        watch->meter.next_sample = 0;
+        watch->meter.next_sample = MIN(watch->meter.next_sample, clock_now());
     }
     if (watch->phase == DEAD && watch->stopped)
         enter_phase(watch, DEAD, READER_PATIENCE);
@@ -140,8 +140,11 @@ struct watch *watch_begin(struct sandbox *sandbox, struct result *result)
     relay_start(&watch->relays[1], take_fd(&sandbox->stderr_pipe), request->capture ? -1 : STDERR_FILENO,
                 &result->err);
     meter_start(&watch->meter, sandbox, result);
-    watch->attempts =
-        (struct attempts){.sandbox = sandbox, .meter = &watch->meter, .blocked = &result->blocked};
+    watch->attempts = (struct attempts){.sandbox = sandbox,
+                                        .meter = &watch->meter,
+                                        .blocked = &result->blocked,
+                                        .restarter = {.filter = jail_filter_variant(sandbox->plan),
+                                                      .listener = sandbox->windows[WINDOW_LISTENER]}};
     return watch;
 }
 
