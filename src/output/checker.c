@@ -1,4 +1,4 @@
-/* The child here distrusts its input. The parent takes from it only four numbers, and any value of them is
+/* The child here distrusts its input. The parent takes from it only five numbers, and any value of them is
  * safe. */
 #include "output/checker.h"
 

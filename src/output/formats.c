@@ -86,6 +86,23 @@ void examination_add(struct examination *examination, const char *bytes, size_t 
     examination->offset += length;
 }
 
+static enum encoding detect_encoding(const struct examination *examination)
+{
+    const char *start = examination->start;
+    if (memcmp(start, "\xEF\xBB\xBF", 3) == 0)
+        return ENCODING_MARKED_UTF8;
+    if (examination->offset >= 4 &&
+        (memcmp(start, "\xFF\xFE\0\0", 4) == 0 || memcmp(start, "\0\0\xFE\xFF", 4) == 0))
+        return ENCODING_UTF32;
+    /* With no mark, ASCII characters show as a NUL in every other byte. */
+    bool alternates = examination->offset >= 4;
+    for (size_t i = 1; i < examination->offset && i < sizeof examination->start; i++)
+        alternates &= !start[i] != !start[i - 1];
+    return alternates || memcmp(start, "\xFF\xFE", 2) == 0 || memcmp(start, "\xFE\xFF", 2) == 0
+               ? ENCODING_UTF16
+               : ENCODING_OTHER;
+}
+
 struct findings examination_end(struct examination *examination)
 {
     struct findings findings = examination->findings;
@@ -93,6 +110,7 @@ struct findings examination_end(struct examination *examination)
         findings.text_fault = examination->offset - examination->split_length;
     if (findings.json_fault == NO_FAULT && !json_syntax_is_complete(&examination->json))
         findings.json_fault = examination->offset;
+    findings.encoding = detect_encoding(examination);
     findings.is_json_container = examination->json.has_container;
     for (size_t i = 0; i < LENGTH(magic); i++)
         if (memcmp(examination->start, magic[i].start, strlen(magic[i].start)) == 0)
@@ -126,11 +144,20 @@ void describe_mismatch(const char *name, const struct findings *findings, char *
 {
     const char *promised = promised_type(name), *detected = detected_type(name, findings);
     out[0] = '\0';
-    if (same(promised, "text") || same(promised, "csv")) {
+    bool is_text = same(promised, "text") || same(promised, "csv"), is_json = same(promised, "json");
+    if ((is_text || is_json) &&
+        (findings->encoding == ENCODING_UTF16 || findings->encoding == ENCODING_UTF32)) {
+        snprintf(out, size, "is encoded as UTF-%d; write it as UTF-8",
+                 findings->encoding == ENCODING_UTF16 ? 16 : 32);
+    } else if (is_json && findings->encoding == ENCODING_MARKED_UTF8) {
+        snprintf(
+            out, size,
+            "starts with a byte-order mark (BOM), which JSON does not allow; write it as UTF-8 without one");
+    } else if (is_text) {
         if (findings->text_fault != NO_FAULT)
             snprintf(out, size, "is not UTF-8 text without control characters, at byte %" PRIu64,
                      findings->text_fault);
-    } else if (same(promised, "json")) {
+    } else if (is_json) {
         if (findings->json_fault != NO_FAULT)
             snprintf(out, size, "is not valid JSON (no NaN; at most %d levels), at byte %" PRIu64,
                      JSON_MAX_DEPTH, findings->json_fault);

@@ -13,9 +13,12 @@ enum signature {
     SIGNATURE_XLSX
 };
 
+/* Those that are mistaken for plain UTF-8. */
+enum encoding { ENCODING_OTHER, ENCODING_MARKED_UTF8, ENCODING_UTF16, ENCODING_UTF32 };
+
 /* Each offset is that of the first byte that does not fit, or NO_FAULT. */
 struct findings {
-    uint64_t signature;
+    uint64_t signature, encoding;
     uint64_t text_fault, json_fault;
     uint64_t is_json_container;
 };
