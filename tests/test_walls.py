@@ -138,7 +138,7 @@ def test_no_descriptor_is_inherited(caller):
 
 @pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
 def test_closed_standard_descriptors(caller, closed):
-    assert caller.shell(f"sbxrun -p sh -c 'cat; echo a; echo b >&2; exit 7' {closed}").returncode == 7
+    assert caller.shell(f"sbxrun -p sh -c 'cat; echo a; echo b >&2; exit 7' {closed}").returncode == (125 if ">" in closed else 7)
 
 
 def test_no_terminal(caller):

@@ -38,10 +38,13 @@ int take_fd(int *fd)
     return taken;
 }
 
+/* An output is opened for reading, so that a write still fails with EBADF. It is /dev/full if there is one,
+ * so that it is not taken for the same file as a stream that the caller sent to /dev/null. */
 int fill_standard_fds(void)
 {
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+        if (fcntl(fd, F_GETFD) < 0 && (fd == STDIN_FILENO || open("/dev/full", O_RDONLY) != fd) &&
+            open("/dev/null", O_RDONLY) != fd)
             return -1;
     return 0;
 }

@@ -17,6 +17,7 @@ enum { MAX_PASSED_FDS = 8 };
 void close_fd(int *fd);
 void close_dir(DIR **dir);
 int take_fd(int *fd);
+/* Takes the number of each closed standard stream. Such an input is empty, and such an output fails. */
 int fill_standard_fds(void);
 /* Each mount, watched process and worker costs us a descriptor. */
 void raise_descriptor_limit(void);

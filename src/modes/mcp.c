@@ -300,6 +300,10 @@ int mode_mcp(const struct options *options)
     lines_flush_briefly(&server.lines);
     if (server.cancel_signal)
         signals_die_of(server.cancel_signal);
+    if (server.lines.write_error && server.lines.write_error != EPIPE) {
+        say("cannot write the replies: %s", strerror(server.lines.write_error));
+        return EXIT_OWN_FAILURE;
+    }
     if (!server.lines.read_error)
         return 0;
     say("cannot read the requests: %s", strerror(server.lines.read_error));

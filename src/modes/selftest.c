@@ -165,7 +165,9 @@ int mode_selftest(const struct options *options)
     if (options->json) {
         scoped_json report =
             json_pack("{si sb sO}", "version", RESULT_VERSION, "held", test.all_held, "checks", test.checks);
-        json_write_line(STDOUT_FILENO, report);
+        scoped_buffer line = {0};
+        json_add_line(&line, report);
+        fputs(line.data, stdout);
     } else {
         print_table(&test);
     }

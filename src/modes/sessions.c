@@ -1,6 +1,7 @@
 /* --open, --close and --list-sessions. A step is an ordinary run. */
 #include "modes/modes.h"
 
+#include "base/fd.h"
 #include "base/units.h"
 #include "cli/messages.h"
 #include "report/json.h"
@@ -10,6 +11,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 int mode_open(const struct options *options)
 {
@@ -22,9 +24,10 @@ int mode_open(const struct options *options)
     if (options_load_profile(options, NULL, &request.profile, &error) < 0 ||
         session_open(&request, false, id, &error) < 0)
         return say_error(&error);
-    if (puts(id) < 0 || fflush(stdout) != 0)
-        session_close(id, &error);
-    return 0;
+    if (write_all(STDOUT_FILENO, keep_format("%s\n", id), sizeof id) == 0)
+        return 0;
+    say("cannot write the session's id, so it is closed: %s", strerror(errno));
+    return session_close(id, &error) < 0 ? say_error(&error) : EXIT_OWN_FAILURE;
 }
 
 int mode_close(const struct options *options)
