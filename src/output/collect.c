@@ -16,6 +16,7 @@
 #include <sys/stat.h>
 
 struct scan {
+    const struct request *request;
     const struct output_contract *contract;
     struct result *result;
     bool is_partial, rejected;
@@ -106,6 +107,8 @@ const char *output_why_left_behind(const struct walk_entry *entry)
 static int visit(const struct walk_entry *entry, void *context, struct error *error)
 {
     struct scan *scan = context;
+    if (await_cancel(scan->request, -1, scan->result))
+        return fail(error, "cancelled");
     const char *why = output_why_left_behind(entry);
     if (why)
         return leave_behind(scan, entry->path, why);
@@ -137,15 +140,15 @@ static int compare_files(const void *a, const void *b)
     return strcmp(((const struct output_file *)a)->path, ((const struct output_file *)b)->path);
 }
 
-static int deliver(struct scan *scan, const struct request *request, int out, int destination,
-                   struct error *error)
+static int deliver(struct scan *scan, int out, int destination, struct error *error)
 {
+    const struct request *request = scan->request;
     size_t size = sizeof(struct delivery) + scan->files.count * sizeof(struct candidate);
     struct delivery *delivery = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (delivery == MAP_FAILED)
         return fail_errno(error, "cannot list the output");
     *delivery = (struct delivery){.request = request,
-                                  .id = scan->result->id,
+                                  .staging_name = keep_format(".sbxrun-%s", scan->result->id),
                                   .out = out,
                                   .destination = destination,
                                   .is_partial = scan->is_partial};
@@ -153,13 +156,18 @@ static int deliver(struct scan *scan, const struct request *request, int out, in
     FOR_EACH (file, scan->files)
         delivery->candidates[delivery->count++].file = *file;
 
-    int outcome = courier_run(delivery);
+    int outcome = courier_run(delivery, scan->result);
     for (const struct candidate *one = delivery->candidates; one < delivery->candidates + delivery->count;
          one++)
         if (*one->problem)
             leave_behind(scan, one->file.path, one->problem);
-        else if (outcome == 0 && (destination >= 0 || request->wants_content))
+        else if (one->is_left || (outcome == 0 && (destination >= 0 || request->wants_content)))
             PUSH(scan->result->files, one->file);
+    if (delivery->staging_is_left)
+        PUSH(scan->result->warnings,
+             keep_format("%s remains in the output folder%s", delivery->staging_name,
+                         delivery->staging_holds_originals ? ", with the files that could not be put back"
+                                                           : ""));
     scan->rejected = delivery->rejected;
     *error = delivery->error;
     munmap(delivery, size);
@@ -191,6 +199,28 @@ static int open_out(int scratch)
     return open_beneath(scratch, SCRATCH_OUT, O_PATH | O_DIRECTORY, 0);
 }
 
+static void report_failure(const struct scan *scan, const struct error *error)
+{
+    struct result *result = scan->result;
+    const char *left =
+        result->files.count
+            ? keep_format("%zu of the files, from %s to %s, could not be taken back out of the output folder",
+                          result->files.count, result->files.items[0].path,
+                          result->files.items[result->files.count - 1].path)
+            : "no file is delivered";
+    const char *message =
+        keep_format("%s, %s %s: %s", scan->rejected ? "the output is rejected" : "delivery failed",
+                    result->files.count ? "and" : "so", left, error->text);
+    if (result->cancel_signal) {
+        result_set_cancelled(result, result->cancel_signal);
+        PUSH(result->warnings, keep_format("the delivery was stopped, and %s", left));
+    } else if (result->status == STATUS_OK) {
+        result_set(result, scan->rejected ? STATUS_OUTPUT_REJECTED : STATUS_ERROR, message);
+    } else {
+        PUSH(result->warnings, message);
+    }
+}
+
 void output_collect(const struct request *request, int scratch, int destination, struct result *result)
 {
     scoped_fd out = open_out(scratch);
@@ -204,21 +234,17 @@ void output_collect(const struct request *request, int scratch, int destination,
     if (!is_wanted && !contract->allow.count && !contract->require.count)
         return;
 
-    struct scan scan = {.contract = contract, .result = result, .is_partial = result->status != STATUS_OK};
+    struct scan scan = {.request = request,
+                        .contract = contract,
+                        .result = result,
+                        .is_partial = result->status != STATUS_OK};
     struct error error;
     bool delivered = walk_folder(out, &(struct walk){.visit = visit, .context = &scan}, &error) == 0 &&
                      check_required(&scan, &error) == 0 &&
-                     (!scan.files.count || deliver(&scan, request, out, destination, &error) == 0);
+                     (!scan.files.count || deliver(&scan, out, destination, &error) == 0);
     free(scan.files.items);
     if (delivered && request->wants_content)
         attach_content(out, result);
-    if (delivered)
-        return;
-    const char *message =
-        keep_format("%s, so no file is delivered: %s",
-                    scan.rejected ? "the output is rejected" : "delivery failed", error.text);
-    if (result->status == STATUS_OK)
-        result_set(result, scan.rejected ? STATUS_OUTPUT_REJECTED : STATUS_ERROR, message);
-    else
-        PUSH(result->warnings, message);
+    if (!delivered)
+        report_failure(&scan, &error);
 }

@@ -1,5 +1,5 @@
-/* Run by the courier: gives staged files their final names. The destination may hold links that an earlier
- * job or another user put there, so none is followed. */
+/* Run by the courier: gives staged files their final names, or takes them back. The destination may hold
+ * links that an earlier job or another user put there, so none is followed. */
 #include "output/parts.h"
 
 #include "base/fd.h"
@@ -8,15 +8,9 @@
 
 #include <fnmatch.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
-
-struct commit {
-    struct delivery *delivery;
-    int staging;
-    string_list new_folders;
-};
 
 struct backup_name {
     char text[40];
@@ -75,14 +69,21 @@ static int check_place(struct delivery *delivery, const char *path)
                : refuse(delivery, path, "is already in the output folder (--overwrite)");
 }
 
-static int open_parent(struct commit *commit, const char *path)
+/* Opens the folder that the first `length` bytes of the path name. */
+static int open_prefix(int destination, const char *path, size_t length)
 {
-    int destination = commit->delivery->destination;
-    for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
-        scoped char *folder = strndup(path, (size_t)(slash - path));
-        scoped_fd existing = folder ? open_beneath(destination, folder, O_PATH, 0) : -1;
-        if (folder && existing < 0 && errno == ENOENT)
-            PUSH(commit->new_folders, keep_string(folder));
+    char folder[MAX_OUTPUT_PATH + 1];
+    snprintf(folder, sizeof folder, "%.*s", (int)length, path);
+    return open_beneath(destination, folder, O_PATH | O_DIRECTORY, 0);
+}
+
+static int open_parent(int destination, struct candidate *candidate)
+{
+    const char *path = candidate->file.path;
+    for (const char *slash = path; !candidate->first_new_folder && (slash = strchr(slash, '/')); slash++) {
+        scoped_fd existing = open_prefix(destination, path, (size_t)(slash - path));
+        if (existing < 0 && errno == ENOENT)
+            candidate->first_new_folder = (size_t)(slash - path);
     }
     return open_parent_beneath(destination, path, 0777);
 }
@@ -94,44 +95,23 @@ static int rename_without_replacing(int from_folder, const char *from, int to_fo
     return errno == EINVAL ? linkat(from_folder, from, to_folder, to, 0) : -1; /* as on NFS */
 }
 
-static int place(struct commit *commit, size_t index)
+static int place(struct delivery *delivery, int staging, size_t index)
 {
-    const char *path = commit->delivery->candidates[index].file.path, *name = path_name(path);
-    scoped_fd parent = open_parent(commit, path);
+    struct candidate *candidate = &delivery->candidates[index];
+    const char *name = path_name(candidate->file.path);
+    scoped_fd parent = open_parent(delivery->destination, candidate);
     if (parent < 0)
         return -1;
-    if (rename_without_replacing(commit->staging, format_count(index).text, parent, name) == 0)
+    if (rename_without_replacing(staging, format_count(index).text, parent, name) == 0)
         return 0;
-    if (errno != EEXIST || !commit->delivery->request->overwrite)
+    if (errno != EEXIST || !delivery->request->overwrite)
         return -1;
+    candidate->replaces = true;
     /* A second link keeps the old file for an undo, while its name never stands empty. */
-    if (linkat(parent, name, commit->staging, backup_name(index).text, 0) < 0 &&
-        renameat(parent, name, commit->staging, backup_name(index).text) < 0)
+    if (linkat(parent, name, staging, backup_name(index).text, 0) < 0 &&
+        renameat(parent, name, staging, backup_name(index).text) < 0)
         return -1;
-    return renameat(commit->staging, format_count(index).text, parent, name);
-}
-
-static void undo(struct commit *commit, size_t failed)
-{
-    struct delivery *delivery = commit->delivery;
-    for (size_t i = 0; i <= failed; i++) {
-        const char *path = delivery->candidates[i].file.path;
-        if (*delivery->candidates[i].problem)
-            continue;
-        scoped_fd parent = open_beneath(delivery->destination, path_parent(path), O_PATH | O_DIRECTORY, 0);
-        if (faccessat(commit->staging, backup_name(i).text, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-            delivery->staging_holds_originals |=
-                renameat(commit->staging, backup_name(i).text, parent, path_name(path)) < 0;
-        else if (i < failed)
-            unlinkat(parent, path_name(path), 0);
-    }
-    for (size_t i = commit->new_folders.count; i-- > 0;) {
-        const char *path = commit->new_folders.items[i];
-        scoped_fd parent = open_beneath(delivery->destination, path_parent(path), O_PATH | O_DIRECTORY, 0);
-        unlinkat(parent, path_name(path), AT_REMOVEDIR);
-    }
-    if (delivery->staging_holds_originals)
-        error_prefix(&delivery->error, "files that could not be put back are in .sbxrun-%s", delivery->id);
+    return renameat(staging, format_count(index).text, parent, name);
 }
 
 int commit_all(struct delivery *delivery, int staging)
@@ -139,14 +119,58 @@ int commit_all(struct delivery *delivery, int staging)
     for (size_t i = 0; i < delivery->count; i++)
         if (!*delivery->candidates[i].problem && check_place(delivery, delivery->candidates[i].file.path) < 0)
             return -1;
-    struct commit commit = {.delivery = delivery, .staging = staging};
-    int outcome = 0;
-    for (size_t i = 0; outcome == 0 && i < delivery->count; i++)
-        if (!*delivery->candidates[i].problem && place(&commit, i) < 0) {
-            outcome = fail_errno(&delivery->error, "cannot put %s in the output folder",
-                                 delivery->candidates[i].file.path);
-            undo(&commit, i);
-        }
-    free(commit.new_folders.items);
-    return outcome;
+    delivery->is_moving = true;
+    for (size_t i = 0; i < delivery->count; delivery->moved = ++i)
+        if (!*delivery->candidates[i].problem && place(delivery, staging, i) < 0)
+            return fail_errno(&delivery->error, "cannot put %s in the output folder",
+                              delivery->candidates[i].file.path);
+    return 0;
+}
+
+/* For the move that was under way, only the staged file can tell. */
+static bool was_placed(const struct delivery *delivery, int staging, size_t index)
+{
+    struct stat status;
+    if (index < delivery->moved)
+        return true;
+    return fstatat(staging, format_count(index).text, &status, 0) < 0 ? errno == ENOENT : status.st_nlink > 1;
+}
+
+static void take_back(struct delivery *delivery, int staging, size_t index)
+{
+    struct candidate *candidate = &delivery->candidates[index];
+    const char *path = candidate->file.path, *name = path_name(path);
+    bool is_placed = was_placed(delivery, staging, index);
+    scoped_fd parent = open_prefix(delivery->destination, path, (size_t)(name - path));
+    if (!candidate->replaces) {
+        candidate->is_left = is_placed && (parent < 0 || unlinkat(parent, name, 0) < 0) && errno != ENOENT;
+    } else if ((faccessat(staging, backup_name(index).text, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ||
+                errno != ENOENT) &&
+               renameat(staging, backup_name(index).text, parent, name) < 0) {
+        candidate->is_left = is_placed;
+        delivery->staging_holds_originals = true;
+    }
+}
+
+static void remove_new_folders(int destination, const struct candidate *candidate)
+{
+    char path[MAX_OUTPUT_PATH + 1];
+    snprintf(path, sizeof path, "%s", candidate->file.path);
+    for (char *slash; (slash = strrchr(path, '/')) && slash >= path + candidate->first_new_folder;) {
+        *slash = '\0';
+        scoped_fd parent = open_prefix(destination, path, (size_t)(path_name(path) - path));
+        unlinkat(parent, path_name(path), AT_REMOVEDIR);
+    }
+}
+
+/* Backwards, so that a new folder is empty by the time that the file which it was made for is reached. */
+void commit_undo(struct delivery *delivery, int staging)
+{
+    for (size_t i = MIN(delivery->moved + 1, delivery->count); delivery->is_moving && i-- > 0;) {
+        if (!*delivery->candidates[i].problem)
+            take_back(delivery, staging, i);
+        if (delivery->candidates[i].first_new_folder)
+            remove_new_folders(delivery->destination, &delivery->candidates[i]);
+    }
+    delivery->is_moving = false;
 }

@@ -1,13 +1,16 @@
 /* The process that copies a job's files to the caller. It copies them into a hidden folder first, and has a
  * session of its own: if the supervisor is killed, it removes that folder or, once the moves have begun,
- * finishes them. */
+ * finishes them. If it is killed itself, as it is when the run is cancelled, its work is undone. */
 #include "output/parts.h"
 
 #include "base/fd.h"
 #include "base/remove.h"
+#include "base/signals.h"
 #include "base/units.h"
 #include "output/checker.h"
 
+#include <poll.h>
+#include <signal.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -98,25 +101,64 @@ static int stage_all(struct courier *courier)
     return getppid() == courier->supervisor ? outcome : -1;
 }
 
+static int open_staging(const struct delivery *delivery)
+{
+    return open_beneath(delivery->destination, delivery->staging_name, O_PATH | O_DIRECTORY, 0);
+}
+
 static int deliver(struct courier *courier)
 {
     struct delivery *delivery = courier->delivery;
     if (delivery->destination < 0)
         return stage_all(courier);
-    const char *name = keep_format(".sbxrun-%s", delivery->id);
-    if (mkdirat(delivery->destination, name, 0700) < 0)
+    if (mkdirat(delivery->destination, delivery->staging_name, 0700) < 0 ||
+        (courier->staging = open_staging(delivery)) < 0)
         return fail_errno(&delivery->error, "cannot write to the output folder");
-    scoped_fd staging = courier->staging = open_beneath(delivery->destination, name, O_PATH | O_DIRECTORY, 0);
-    int outcome =
-        staging < 0 ? fail_errno(&delivery->error, "cannot write to the output folder") : stage_all(courier);
-    if (outcome == 0)
-        outcome = commit_all(delivery, staging);
-    if (!delivery->staging_holds_originals)
-        remove_entry(delivery->destination, name);
-    return outcome;
+    return stage_all(courier) < 0 ? -1 : commit_all(delivery, courier->staging);
 }
 
-int courier_run(struct delivery *delivery)
+/* Undoes a delivery that did not finish, and removes the hidden folder. Any process can, and can repeat it.
+ */
+static void settle(struct delivery *delivery)
+{
+    if (delivery->destination >= 0) {
+        scoped_fd staging = open_staging(delivery);
+        bool exists = staging >= 0 || errno != ENOENT;
+        if (!delivery->finished)
+            commit_undo(delivery, staging);
+        delivery->staging_is_left =
+            exists && (delivery->staging_holds_originals ||
+                       remove_entry(delivery->destination, delivery->staging_name) < 0);
+    }
+    delivery->is_settled = true;
+}
+
+/* With no courier, the process only settles. */
+static pid_t start_detached(struct delivery *delivery, struct courier *courier)
+{
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid;
+    if (setsid() >= 0 && courier)
+        delivery->finished = deliver(courier) == 0;
+    settle(delivery);
+    _exit(0);
+}
+
+bool await_cancel(const struct request *request, int awaited, struct result *result)
+{
+    while (!result->cancel_signal) {
+        struct pollfd fds[] = {
+            {request->signal_fd, POLLIN, 0}, {request->hangup_fd, 0, 0}, {awaited, POLLIN, 0}};
+        if (TEMP_FAILURE_RETRY(poll(fds, LENGTH(fds), awaited < 0 ? 0 : -1)) <= 0 ||
+            (!fds[0].revents && !fds[1].revents))
+            return false;
+        result->cancel_signal = fds[1].revents ? SIGHUP : signals_next_cancel(request->signal_fd);
+    }
+    return true;
+}
+
+int courier_run(struct delivery *delivery, struct result *result)
 {
     const struct request *request = delivery->request;
     struct courier courier = {.delivery = delivery,
@@ -125,13 +167,17 @@ int courier_run(struct delivery *delivery)
                               .examines = request->wants_result || request->profile.output.allow.count,
                               .hashes = request->wants_result};
     (void)fail(&delivery->error, "the process that delivers the output died");
-    pid_t pid = fork();
-    if (pid == 0) {
-        delivery->finished = setsid() >= 0 && deliver(&courier) == 0;
-        _exit(0);
-    }
+    pid_t pid = start_detached(delivery, &courier);
     if (pid < 0)
         return fail_errno(&delivery->error, "cannot start the process that delivers the output");
+    scoped_fd end = open_pidfd(pid);
+    if (await_cancel(request, end, result))
+        kill(pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    /* In a process that outlives us, since SIGKILL often follows SIGTERM. */
+    if (!delivery->is_settled && (pid = start_detached(delivery, NULL)) > 0)
+        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    if (!delivery->is_settled)
+        settle(delivery);
     return delivery->finished ? 0 : -1;
 }

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "base/walk.h"
 
@@ -39,6 +40,8 @@ static json_t *describe_file(int folder, const char *name, const char *shown, st
     json_int_t size = 0;
     ssize_t got;
     while ((got = read_some(file, chunk, sizeof chunk)) > 0) {
+        if (got == sizeof chunk && signals_pending_cancel())
+            return NULL;
         sha256_add(&hash, chunk, (size_t)got);
         size += got;
         if (content)
