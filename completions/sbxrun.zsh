@@ -36,7 +36,7 @@ _arguments -s -S -A '-*' \
     --json'[capture both streams, and print the result as JSON]' \
     --result='[stream as usual, and write the result to FILE]:file:_files' \
     --log='[keep an audit log in DIR]:dir:_files -/' \
-    {-q,--quiet}'[print none of our own messages but errors]' \
+    {-q,--quiet}'[print none of our own messages but errors and losses]' \
     --batch'[run requests from JSON Lines on standard input]' \
     {-j+,--jobs=}'[how many requests run at once]:n: ' \
     --mcp'[serve the Model Context Protocol on standard input]' \

@@ -18,7 +18,19 @@ struct export
     const struct output_contract *contract;
     int top;
     uint64_t bytes, files, breaches, left_behind;
+    uint64_t unlisted; /* neither copied nor named, and so counted here */
 };
+
+static int leave_behind(struct export *export, const char *path, const char *why)
+{
+    struct note note = {.kind = NOTE_BLOCKED, .status = BLOCKED_OUTPUT, .count = 1};
+    snprintf(note.text, sizeof note.text, "%.180s: %s", path, why);
+    if (export->left_behind++ < MAX_REFUSED)
+        agent_tell(export->agent, &note);
+    else
+        export->unlisted++;
+    return WALK_SKIP;
+}
 
 static int copy_content(const struct walk_entry *entry, int copy)
 {
@@ -38,8 +50,12 @@ static int export_file(struct export *export, const struct walk_entry *entry, bo
     uint64_t size = (uint64_t)status.st_size;
     bool breaks_rule =
         is_too_deep || !output_allows(contract, entry) || size > contract->max_size.value - export->bytes;
-    if (breaks_rule ? export->breaches++ >= MAX_REFUSED : export->files++ > contract->max_files.value)
+    if (breaks_rule && export->breaches++ >= MAX_REFUSED) {
+        export->unlisted++;
         return 0;
+    }
+    if (!breaks_rule && export->files++ > contract->max_files.value)
+        return leave_behind(export, entry->path, output_why_too_many(contract));
     scoped_fd parent = open_parent_beneath(export->top, entry->path, 0700);
     scoped_fd copy = parent < 0 ? -1 : openat(parent, entry->name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (copy < 0)
@@ -53,13 +69,10 @@ static int export_entry(const struct walk_entry *entry, void *context, struct er
     struct export *export = context;
     const char *why = output_why_left_behind(entry);
     bool is_too_deep = entry->depth > MAX_OUTPUT_DEPTH || strlen(entry->path) > MAX_OUTPUT_PATH;
-    if (why && export->left_behind++ < MAX_REFUSED) {
-        struct note note = {.kind = NOTE_BLOCKED, .status = BLOCKED_OUTPUT, .count = 1};
-        snprintf(note.text, sizeof note.text, "%.180s: %s", entry->path, why);
-        agent_tell(export->agent, &note);
-    }
-    if (why || (entry->type == DT_DIR && !is_too_deep))
-        return why ? WALK_SKIP : WALK_ENTER;
+    if (why)
+        return leave_behind(export, entry->path, why);
+    if (entry->type == DT_DIR && !is_too_deep)
+        return WALK_ENTER;
     if (export_file(export, entry, is_too_deep) < 0)
         return fail_errno(error, "cannot copy " OUT_FOLDER "/%s out of the guest", entry->path);
     return WALK_SKIP;
@@ -79,5 +92,12 @@ int export_output(const struct agent *agent, int scratch, struct error *error)
     struct export export = {.agent = agent, .contract = &agent->order.request.profile.output, .top = top};
     if (!agent->order.wants_output)
         return 0;
-    return walk_folder(dirfd(listing), &(struct walk){.visit = export_entry, .context = &export}, error);
+    int outcome =
+        walk_folder(dirfd(listing), &(struct walk){.visit = export_entry, .context = &export}, error);
+    if (export.unlisted)
+        agent_tell(agent, &(struct note){.kind = NOTE_BLOCKED,
+                                         .status = BLOCKED_OUTPUT,
+                                         .count = export.unlisted,
+                                         .text = BLOCKED_OVERFLOW});
+    return outcome;
 }

@@ -49,34 +49,41 @@ int say_error(const struct error *error)
     return error->exit_status;
 }
 
-static void say_blocked(const struct result *result)
+/* Files and other attempts are said apart, so that neither can crowd out the other. */
+static void say_blocked(const struct blocked *blocked, bool of_files)
 {
-    size_t said = 0;
-    for (size_t i = 0; i < result->blocked.count; i++) {
-        const struct blocked_attempt *attempt = &result->blocked.attempts[i];
-        bool is_file = attempt->kind == BLOCKED_OUTPUT;
-        if (is_file ? result->status == STATUS_OUTPUT_REJECTED : result->status == STATUS_OK)
+    uint64_t said = 0, more = 0;
+    for (size_t i = 0; i < blocked->count; i++) {
+        const struct blocked_attempt *attempt = &blocked->attempts[i];
+        if ((attempt->kind == BLOCKED_OUTPUT) != of_files)
             continue;
-        if (said++ < MAX_ATTEMPTS_SAID)
-            say("%s %s: %s%s", is_file ? "left behind in the" : "blocked", blocked_kind_name(attempt->kind),
+        if (same(attempt->detail, BLOCKED_OVERFLOW) || said++ >= MAX_ATTEMPTS_SAID)
+            more += attempt->count;
+        else
+            say("%s %s: %s%s", of_files ? "left behind in the" : "blocked", blocked_kind_name(attempt->kind),
                 attempt->detail,
                 attempt->count > 1 ? keep_format(" (%" PRIu64 " times)", attempt->count) : "");
     }
-    if (said > MAX_ATTEMPTS_SAID)
-        say("and %zu more; --json lists them", said - MAX_ATTEMPTS_SAID);
+    if (more)
+        say("and %" PRIu64 " more; --json lists up to %d", more, BLOCKED_PER_KIND);
 }
 
-void say_result(const struct result *result, bool errors_only)
+void say_result(const struct result *result, enum verbosity verbosity)
 {
     may_wait = !result->reader_stalled;
     /* As a shell does, say nothing of a job's own exit status or of a closed pipe. */
     bool is_news =
         result->status > STATUS_FAILED && !(result->status == STATUS_SIGNALED && result->signal == SIGPIPE);
-    if (!errors_only)
-        say_blocked(result);
-    if (result->status == STATUS_ERROR || (is_news && !errors_only))
+    bool is_rejected = result->status == STATUS_OUTPUT_REJECTED, says_all = verbosity == SAY_ALL;
+    bool says_losses =
+        says_all || (verbosity == SAY_LOSSES && (result->lost_files || result->reader_stalled));
+    if (says_all && result->status != STATUS_OK)
+        say_blocked(&result->blocked, false);
+    if (says_losses && !is_rejected)
+        say_blocked(&result->blocked, true);
+    if (result->status == STATUS_ERROR || (is_rejected ? says_losses : is_news && says_all))
         say("%s", result->message);
-    if (!errors_only)
+    if (says_losses)
         FOR_EACH (warning, result->warnings)
             say("%s", *warning);
     if (result->log_failure)

@@ -52,7 +52,7 @@ static const struct option_entry table[] = {
     {0, "result", "FILE", "stream as usual, and write the result to FILE", TEXT(result_path),
      .modes = ONE_RUN},
     {0, "log", "DIR", "keep an audit log in DIR", KEY("log.dir=")},
-    {'q', "quiet", NULL, "print none of sbxrun's own messages but its errors", FLAG(quiet)},
+    {'q', "quiet", NULL, "of sbxrun's own messages, print only errors and losses", FLAG(quiet)},
     {0, "batch", NULL, "run requests from JSON Lines on standard input", MODE(MODE_BATCH)},
     {'j', "jobs", "N", "how many requests run at once", TEXT(jobs), .modes = IN(MODE_BATCH) | IN(MODE_MCP)},
     {0, "mcp", NULL, "serve the Model Context Protocol on standard input", MODE(MODE_MCP)},

@@ -84,7 +84,7 @@ static int prepare(const struct options *options, struct request *request, struc
 
 static int report(const struct options *options, const struct result *result, int result_file)
 {
-    say_result(result, options->quiet || options->json);
+    say_result(result, options->json ? SAY_FAILURES : options->quiet ? SAY_LOSSES : SAY_ALL);
     if (!options->json && result_file < 0)
         return result->exit_status;
     scoped_json json = result_to_json(result);

@@ -10,6 +10,7 @@
 
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -62,6 +63,14 @@ bool output_allows(const struct output_contract *contract, const struct walk_ent
     return !contract->allow.count;
 }
 
+const char *output_why_too_many(const struct output_contract *contract)
+{
+    static char why[80];
+    snprintf(why, sizeof why, "takes the output past %" PRIu64 " files (output.max_files)",
+             contract->max_files.value);
+    return why;
+}
+
 static int add_file(struct scan *scan, const struct walk_entry *entry, uint64_t size, struct error *error)
 {
     const struct output_contract *contract = scan->contract;
@@ -72,12 +81,8 @@ static int add_file(struct scan *scan, const struct walk_entry *entry, uint64_t 
                                       format_size(contract->max_size.value).text);
         return breach(scan, entry->path, why, error);
     }
-    if (scan->files.count == contract->max_files.value) {
-        return breach(scan, entry->path,
-                      keep_format("takes the output past %" PRIu64 " files (output.max_files)",
-                                  contract->max_files.value),
-                      error);
-    }
+    if (scan->files.count == contract->max_files.value)
+        return breach(scan, entry->path, output_why_too_many(contract), error);
     scan->bytes += size;
     PUSH(scan->files, (struct output_file){.path = keep_string(entry->path), .size = size});
     return WALK_SKIP;
@@ -184,7 +189,8 @@ static bool holds_anything(int folder)
 static void warn_of_lost_link(int scratch, struct result *result)
 {
     scoped_fd folder = open_beneath(scratch, SCRATCH_JOB "/out", O_PATH | O_DIRECTORY, 0);
-    if (folder >= 0 && holds_anything(folder))
+    result->lost_files = folder >= 0 && holds_anything(folder);
+    if (result->lost_files)
         PUSH(result->warnings, "out is a folder of its own here, not the link to " OUT_FOLDER
                                ", so its files are not collected; write them to " OUT_FOLDER);
 }
@@ -247,4 +253,5 @@ void output_collect(const struct request *request, int scratch, int destination,
         attach_content(out, result);
     if (!delivered)
         report_failure(&scan, &error);
+    result->lost_files |= is_wanted && (!delivered || result->blocked.of_kind[BLOCKED_OUTPUT]);
 }

@@ -15,5 +15,6 @@ void output_collect(const struct request *request, int scratch, int destination,
 
 /* For a guest's agent, which copies out only what could matter. */
 bool output_allows(const struct output_contract *contract, const struct walk_entry *entry);
+const char *output_why_too_many(const struct output_contract *contract);
 /* NULL for a file or folder that could be delivered. */
 const char *output_why_left_behind(const struct walk_entry *entry);

@@ -44,6 +44,7 @@ struct result {
     int exit_status;      /* our own */
     int cancel_signal;
     bool reader_stalled;
+    bool lost_files; /* some that the caller asked for were not delivered */
     struct capture out, err;
     uint64_t wall_ms, cpu_ms, peak_memory;
     ARRAY(struct output_file) files;

@@ -79,6 +79,7 @@ void run_see_through(struct run *run, struct watch *watch)
     egress_stop(&run->egress, run->result);
     if (run->result->status == STATUS_CANCELLED)
         return;
+    run->result->lost_files = run->sandbox.lost_output && run->destination >= 0;
     if (run->sandbox.lost_output)
         PUSH(run->result->warnings, "the guest had to be killed, so its " OUT_FOLDER " is lost");
     else
