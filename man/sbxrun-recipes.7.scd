@@ -33,6 +33,8 @@ repos:
 # CI
 
 These two have not been run on their services. Install the project's dependencies first, since the job has no network.
+A runner may keep _reports_ from an earlier run. Without *--overwrite*, the new report would be refused and the old one
+would stay. An old file that the job does not write again stays either way, with a warning if the job fails or delivers nothing.
 
 GitHub Actions, with a package from *make deb*, which also brings the AppArmor profile that Ubuntu needs:
 
@@ -40,7 +42,7 @@ GitHub Actions, with a package from *make deb*, which also brings the AppArmor p
 steps:
 - uses: actions/checkout@v4
 - run: sudo apt-get install -y ./sbxrun_*.deb
-- run: sbxrun -p ci -C . -o reports -x make test
+- run: sbxrun -p ci -C . -o reports --overwrite -x make test
 ```
 
 GitLab. A Docker runner needs *security_opt = ["seccomp=unconfined", "apparmor=unconfined"]* and an unmasked _/proc_;
@@ -50,7 +52,7 @@ the first line says what is missing.
 test:
   script:
   - sbxrun --doctor
-  - sbxrun -p ci -C . -o reports -x make test
+  - sbxrun -p ci -C . -o reports --overwrite -x make test
 ```
 
 # WRAPPING A TOOL CALL

@@ -140,7 +140,7 @@ static int check_required(struct scan *scan, struct error *error)
     return 0;
 }
 
-static int compare_files(const void *a, const void *b)
+int compare_files(const void *a, const void *b)
 {
     return strcmp(((const struct output_file *)a)->path, ((const struct output_file *)b)->path);
 }

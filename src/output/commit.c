@@ -29,17 +29,17 @@ static int refuse(struct delivery *delivery, const char *path, const char *why)
     return fail(&delivery->error, "%s %s", path, why);
 }
 
-static bool is_log_file(const struct delivery *delivery, const char *path)
+bool is_log_file(const struct request *request, int destination, const char *path)
 {
-    const char *log = delivery->request->profile.log.dir.value;
+    const char *log = request->profile.log.dir.value;
     if (!log || fnmatch("sbxrun-*.jsonl", path_name(path), 0) != 0)
         return false;
     struct stat status;
-    scoped_fd folder = open_beneath(delivery->destination, path_parent(path), O_PATH, 0);
+    scoped_fd folder = open_beneath(destination, path_parent(path), O_PATH, 0);
     return fstat(folder, &status) == 0 && path_is_file(log, &status);
 }
 
-static bool takes_our_report(const struct request *request, const struct stat *file)
+bool takes_our_report(const struct request *request, const struct stat *file)
 {
     return path_is_file(request->result_path, file) || path_is_file("/dev/stdout", file) ||
            path_is_file("/dev/stderr", file);
@@ -48,7 +48,7 @@ static bool takes_our_report(const struct request *request, const struct stat *f
 static int check_place(struct delivery *delivery, const char *path)
 {
     struct stat status;
-    if (is_log_file(delivery, path))
+    if (is_log_file(delivery->request, delivery->destination, path))
         return refuse(delivery, path,
                       "would be taken for the audit log; keep the log outside the output folder");
     scoped_fd existing = open_beneath(delivery->destination, path, O_PATH | O_NOFOLLOW, 0);

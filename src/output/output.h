@@ -12,6 +12,10 @@ enum { MAX_OUTPUT_DEPTH = 16, MAX_OUTPUT_PATH = 1024 };
 int output_open_destination(const struct output_contract *contract, int *folder, struct error *error);
 /* Only when every process of the sandbox is dead. A breach or a failure goes into the result. */
 void output_collect(const struct request *request, int scratch, int destination, struct result *result);
+/* Before the job: says if the output folder has files that would refuse the delivery of their namesakes. */
+void output_tell_if_occupied(const struct request *request);
+/* After any run: warns if files in the output folder could be taken for this run's. */
+void output_warn_of_earlier_files(const struct request *request, struct result *result);
 
 /* For a guest's agent, which copies out only what could matter. */
 bool output_allows(const struct output_contract *contract, const struct walk_entry *entry);

@@ -38,5 +38,11 @@ int commit_all(struct delivery *delivery, int staging);
 /* Puts back what commit_all did, wherever that stopped. It can be repeated. */
 void commit_undo(struct delivery *delivery, int staging);
 
+/* sbxrun's own files, which may be in the output folder too. */
+bool is_log_file(const struct request *request, int destination, const char *path);
+bool takes_our_report(const struct request *request, const struct stat *file);
+/* By path, which is the order of a result's files. */
+int compare_files(const void *a, const void *b);
+
 /* Reads the images and small texts among the result's files into it. */
 void attach_content(int out, struct result *result);

@@ -65,6 +65,7 @@ int run_admit(struct run *run)
 {
     if (output_open_destination(&run->request->profile.output, &run->destination, &run->error) < 0)
         return -1;
+    output_tell_if_occupied(run->request);
     if (run->journal.folder < 0)
         return 0;
     scoped_fd copies = sandbox_open_copies(&run->sandbox);
@@ -99,6 +100,7 @@ void run_close(struct run *run, int outcome)
     egress_stop(&run->egress, result);
     if (run->request->session)
         session_end_step(run->request->session, ledger ? ledger->bytes : 0, ledger ? ledger->requests : 0);
+    output_warn_of_earlier_files(run->request, result);
     if (cgroup_close(&run->cgroup, &run->error) < 0)
         PUSH(result->warnings, keep_string(run->error.text));
     if (run->journal.folder >= 0 && audit_end(&run->journal, run->request, result, &run->error) < 0 &&
