@@ -1,12 +1,14 @@
 # Both need sbxrun on PATH. The command goes in `args`; see sbxrun-recipes(7).
+# SBXRUN_HOOK has sbxrun refuse a hook with no command. Unlike an option, it does no harm to an older sbxrun.
 - id: sbxrun
   name: sbxrun
   description: Run a checker in a sandbox that holds only the changed files.
-  entry: sbxrun --profile ci --input-args
+  entry: env SBXRUN_HOOK=sbxrun sbxrun --profile ci --input-args
   language: system
 - id: sbxrun-staged
   name: sbxrun (staged tree)
   description: Run a command in a sandbox, on a throwaway copy of what will be committed.
-  entry: sbxrun --profile ci --staged
+  entry: env SBXRUN_HOOK=sbxrun-staged sbxrun --profile ci --staged
   language: system
   pass_filenames: false
+  always_run: true

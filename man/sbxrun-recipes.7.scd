@@ -16,7 +16,8 @@ exec sbxrun -p ci --staged -x make test
 # PRE-COMMIT
 
 In _.pre-commit-config.yaml_, with _URL_ and _REVISION_ naming this repository. The first hook gives a checker only
-the changed files, so add its settings with *-i*.
+the changed files, so add its settings with *-i*. The second runs for every commit, even one that only deletes files.
+Each is refused unless its *args* name something to run: *-x* and a command, *-c* and code, or a script.
 
 ```
 repos:

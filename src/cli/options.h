@@ -37,6 +37,8 @@ struct options {
 /* It reads on after a mistake, so that --json and --result are honoured even then. */
 int options_parse(struct options *options, int argc, char **argv, struct error *error);
 void options_print_help(void);
+/* Fails if this is one of our pre-commit hooks, and its `args` name nothing to run. */
+int options_check_hook(const struct options *options, struct error *error);
 
 /* The profile with the command line's overrides. `name` may be NULL for the one that -p gave, else base. */
 int options_load_profile(const struct options *options, const char *name, struct profile *profile,

@@ -72,7 +72,8 @@ static int prepare(const struct options *options, struct request *request, struc
 {
     const char *code_source;
     /* A step reads its code first, so that a slow writer does not hold up the session. */
-    if (options_make_request(options, request, &code_source, error) < 0 ||
+    if (options_check_hook(options, error) < 0 ||
+        options_make_request(options, request, &code_source, error) < 0 ||
         (code_source && options->session && read_code(request, code_source, GIB, error) < 0) ||
         options_complete_request(options, request, error) < 0 ||
         (code_source && !options->session &&
