@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define CONFIGURATION ".pre-commit-config.yaml"
+
 /* Whether the YAML file has the word as an item of a list, in either style, quoted or not. */
 static bool lists_word(const char *path, const char *word)
 {
@@ -34,7 +36,7 @@ static bool is_in_configuration(const char *word)
     /* pre-commit is our parent, and its --config may name another file. */
     scoped_buffer words = {.limit = MIB};
     buffer_read_file(&words, AT_FDCWD, keep_format("/proc/%d/cmdline", getppid()));
-    const char *path = ".pre-commit-config.yaml", *previous = "";
+    const char *path = CONFIGURATION, *previous = "";
     for (size_t at = 0; at < words.length; at += strlen(previous) + 1) {
         const char *next = words.data + at;
         if (starts_with(next, "--config="))
@@ -43,20 +45,20 @@ static bool is_in_configuration(const char *word)
             path = next;
         previous = next;
     }
-    return lists_word(path, word);
+    return lists_word(path, word) || lists_word(CONFIGURATION, word);
 }
 
 int options_check_hook(const struct options *options, struct error *error)
 {
     const char *hook = getenv("SBXRUN_HOOK");
     const char *file = options->operands.count ? options->operands.items[0] : NULL;
-    /* pre-commit never writes a changed file as ./NAME or /NAME. */
+    /* A changed file exists, and pre-commit never writes it as ./NAME or /NAME. */
     if (!hook || !*hook || options->code ||
-        (file && (options->is_command || !options->input_args || !path_stays_below(file) ||
+        (file && (!options->input_args || !path_stays_below(file) || access(file, F_OK) < 0 ||
                   is_in_configuration(file))))
         return 0;
     return fail(error,
-                "the pre-commit hook %s has no command to run; give it one in .pre-commit-config.yaml, as in "
+                "the pre-commit hook %s has no command to run; give it one in " CONFIGURATION ", as in "
                 "\"args: [-x, %s]\" or \"args: [./check.sh]\"",
                 hook, options->input_args ? "flake8" : "make, test");
 }
