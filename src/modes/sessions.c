@@ -56,11 +56,15 @@ static void print_session(const struct session_facts *facts, bool as_json)
 int mode_list_sessions(const struct options *options)
 {
     session_list sessions = {0};
+    string_list problems = {0};
     struct error error;
-    if (sessions_list(&sessions, &error) < 0)
+    if (sessions_list(&sessions, &problems, &error) < 0)
         return say_error(&error);
     FOR_EACH (facts, sessions)
         print_session(facts, options->json);
+    FOR_EACH (problem, problems)
+        say("%s", *problem);
     free(sessions.items);
+    free(problems.items);
     return 0;
 }

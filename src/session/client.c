@@ -7,10 +7,12 @@
 #include "base/units.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { PATIENCE_MS = 5000 };
+/* A keeper that is only slow gets the longer time to answer. */
+enum { PATIENCE_MS = 5000, STOPPED_PATIENCE_MS = 250, PING_INTERVAL_MS = 1000 };
 
 static int send_call(int keeper, struct keeper_call call, const int *fd)
 {
@@ -33,14 +35,17 @@ static int call_keeper(const char *name, enum call_kind kind)
     return take_fd(&keeper);
 }
 
+/* If there is no such session, the error's number is ECONNREFUSED. */
 static int refuse_unreachable(const char *id, struct error *error)
 {
     if (errno != ECONNREFUSED && errno != ECONNRESET && errno != EPIPE)
         return fail_errno(error, "cannot reach the session %.64s", id);
-    return fail(error,
-                "you have no session %.64s: it was never opened, was closed, expired (session.idle, "
-                "session.lifetime) or crashed; open a new one",
-                id);
+    (void)fail(error,
+               "you have no session %.64s: it was never opened, was closed, expired (session.idle, "
+               "session.lifetime) or crashed; open a new one",
+               id);
+    error->number = ECONNREFUSED;
+    return -1;
 }
 
 /* `mounts` may be NULL. */
@@ -59,26 +64,62 @@ static int hear_keeper(int keeper, const char *id, struct keeper_answer *answer,
     return 0;
 }
 
-static int ask(const char *name, const char *id, enum call_kind kind, struct keeper_answer *answer,
-               struct error *error)
+static bool is_stopped(pid_t pid)
 {
-    scoped_fd keeper = call_keeper(name, kind);
-    if (keeper < 0)
-        return refuse_unreachable(id, error);
-    if (!becomes_readable(keeper, PATIENCE_MS))
-        return fail(error, "the keeper of the session %.64s does not answer; it may have been stopped", id);
+    char path[40], status[512];
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    return read_text_at(AT_FDCWD, path, status, sizeof status) > 0 && strstr(status, "\nState:\tT");
+}
+
+/* A keeper answers at once unless it is asked for a turn. If it does not, the error's number is ETIMEDOUT. */
+static int hear_promptly(int keeper, const char *id, struct keeper_answer *answer, struct error *error)
+{
+    for (int waited = STOPPED_PATIENCE_MS; !becomes_readable(keeper, STOPPED_PATIENCE_MS);
+         waited += STOPPED_PATIENCE_MS) {
+        pid_t pid = peer_of(keeper).pid;
+        bool was_stopped = is_stopped(pid);
+        if (!was_stopped && waited < PATIENCE_MS)
+            continue;
+        (void)fail(error, "the session %.64s does not answer: its keeper, process %d, %s", id, pid,
+                   was_stopped ? "is stopped; continue it with SIGCONT, or close the session"
+                               : "may be frozen or traced");
+        error->number = ETIMEDOUT;
+        return -1;
+    }
     return hear_keeper(keeper, id, answer, NULL, error);
+}
+
+static int describe(const char *name, const char *id, struct keeper_answer *answer, struct error *error)
+{
+    scoped_fd keeper = call_keeper(name, CALL_DESCRIBE);
+    return keeper < 0 ? refuse_unreachable(id, error) : hear_promptly(keeper, id, answer, error);
+}
+
+/* A keeper that does not answer is killed, which ends its holder and a running step too. */
+static int await_closing(int keeper, const char *id, struct error *error)
+{
+    if (hear_promptly(keeper, id, &(struct keeper_answer){0}, error) == 0)
+        return 0;
+    if (error->number != ETIMEDOUT)
+        return -1;
+    scoped_fd process = open_pidfd(peer_of(keeper).pid);
+    /* While the connection is open, the pid is still the keeper's. */
+    if (becomes_readable(keeper, 0))
+        return 0;
+    kill_pidfd(process);
+    return process >= 0 && becomes_readable(process, PATIENCE_MS) ? 0 : -1;
 }
 
 int session_close(const char *id, struct error *error)
 {
-    return ask(keeper_name(id), id, CALL_CLOSE, &(struct keeper_answer){0}, error);
+    scoped_fd keeper = call_keeper(keeper_name(id), CALL_CLOSE);
+    return keeper < 0 ? refuse_unreachable(id, error) : await_closing(keeper, id, error);
 }
 
 int session_describe(const char *id, struct session_facts *facts, struct error *error)
 {
     struct keeper_answer answer;
-    if (ask(keeper_name(id), id, CALL_DESCRIBE, &answer, error) < 0)
+    if (describe(keeper_name(id), id, &answer, error) < 0)
         return -1;
     *facts = answer.facts;
     return 0;
@@ -91,7 +132,7 @@ static int compare_ages(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
-int sessions_list(session_list *sessions, struct error *error)
+int sessions_list(session_list *sessions, string_list *problems, struct error *error)
 {
     scoped_buffer table = {.limit = GIB};
     if (buffer_read_file(&table, AT_FDCWD, "/proc/net/unix") < 0)
@@ -101,12 +142,30 @@ int sessions_list(session_list *sessions, struct error *error)
     for (const char *at = buffer_text(&table); (at = strstr(at, marker)); at++) {
         const char *name = keep_bytes(at + 2, strcspn(at + 2, "\n"));
         struct keeper_answer answer;
-        if (!list_has(&asked, name) && ask(name, "", CALL_DESCRIBE, &answer, error) == 0)
-            PUSH(*sessions, answer.facts);
+        if (list_has(&asked, name))
+            continue;
         PUSH(asked, name);
+        if (describe(name, "(id unknown)", &answer, error) == 0)
+            PUSH(*sessions, answer.facts);
+        else if (error->number != ECONNREFUSED)
+            PUSH(*problems, keep_string(error->text));
     }
     free(asked.items);
     SORT(*sessions, compare_ages);
+    return 0;
+}
+
+/* The wait behind other steps has no limit, so the keeper is asked meanwhile whether it still runs. */
+static int await_turn(int keeper, const char *id, struct error *error)
+{
+    const char *name = keeper_name(id);
+    while (!readable_unless_cancelled(keeper, clock_now() + PING_INTERVAL_MS * MILLISECOND)) {
+        if (signals_pending_cancel())
+            return fail(error, "cancelled");
+        if (describe(name, id, &(struct keeper_answer){0}, error) < 0 && !becomes_readable(keeper, 0) &&
+            (error->number == ETIMEDOUT || error->number == EAGAIN))
+            return -1;
+    }
     return 0;
 }
 
@@ -116,9 +175,7 @@ int session_join(const char *id, struct request *request, struct error *error)
     int mounts[STORAGE_FDS], keeper = call_keeper(keeper_name(id), CALL_JOIN);
     if (keeper < 0)
         return refuse_unreachable(id, error);
-    if (!readable_unless_cancelled(keeper, NEVER))
-        return fail(error, "cancelled");
-    if (hear_keeper(keeper, id, &answer, mounts, error) < 0)
+    if (await_turn(keeper, id, error) < 0 || hear_keeper(keeper, id, &answer, mounts, error) < 0)
         return -1;
     if (mounts[STORAGE_SCRATCH] < 0)
         return fail(

@@ -4,14 +4,17 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/signals.h"
 #include "engine/engine.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
-enum { MAX_CLIENTS = 512, STEP_PATIENCE_MS = 500 };
+/* A waiting step also connects to see that we are alive, so the queue must not fill. */
+enum { MAX_CLIENTS = 4096, STEP_PATIENCE_MS = 500, HOLDER_PATIENCE_MS = 100 };
 enum { HOLDER, OWNER, SIGNALS, LISTENER, STEP_END, FIRST_CLIENT };
 
 struct client {
@@ -90,15 +93,23 @@ static void hear(struct keeper *keeper, struct client *client)
     }
 }
 
+/* Our child has its next mounts ready at once, unless someone has stopped it. */
+static int borrow(const struct sandbox *holder, int mounts[STORAGE_FDS])
+{
+    struct error ignored;
+    while (!becomes_readable(holder->control, HOLDER_PATIENCE_MS) && !signals_pending_cancel())
+        kill(holder->pid, SIGCONT);
+    return sandbox_borrow(holder, mounts, &ignored);
+}
+
 static void lend(struct keeper *keeper, struct client *client)
 {
     int mounts[STORAGE_FDS] = {-1, -1};
-    struct error ignored;
     client->waits = false;
     if (keeper->state.facts.steps >= keeper->state.facts.max_steps) {
         answer(keeper, client->fd, NULL);
         dismiss(keeper, client);
-    } else if (sandbox_borrow(keeper->holder, mounts, &ignored) < 0) {
+    } else if (borrow(keeper->holder, mounts) < 0) {
         keeper->is_over = true;
     } else {
         keeper->borrower = client->fd;

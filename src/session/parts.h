@@ -28,6 +28,7 @@ struct keeper_answer {
 const char *keeper_name(const char *id);
 const char *keeper_name_prefix(void);
 socklen_t keeper_address(const char *name, struct sockaddr_un *address);
+struct ucred peer_of(int socket);
 bool peer_is_caller(int socket);
 
 /* Answers until the session ends, and then destroys it. `owner` is a pidfd, or -1. */

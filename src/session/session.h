@@ -18,7 +18,8 @@ int session_open(const struct request *request, bool is_tied, char id[2 * ID_BYT
 /* Returns once the session is gone. */
 int session_close(const char *id, struct error *error);
 int session_describe(const char *id, struct session_facts *facts, struct error *error);
-int sessions_list(session_list *sessions, struct error *error);
+/* `problems` gets a message for each session that exists and cannot be described. */
+int sessions_list(session_list *sessions, string_list *problems, struct error *error);
 
 /* Waits for the session's turn, and gives the request its session and its profile. */
 int session_join(const char *id, struct request *request, struct error *error);
