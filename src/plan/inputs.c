@@ -21,8 +21,7 @@ static const char *generated_job_name(const struct plan *plan)
     return is_taken ? keep_format("sbxrun-%s", name) : name;
 }
 
-/* The path relative to the folder, or NULL if it is not under it. Both are absolute and tidy. */
-static const char *below(const char *path, const char *folder)
+const char *below(const char *path, const char *folder)
 {
     if (!path || !folder || !path_within(path, folder) || same(path, folder))
         return NULL;
@@ -67,6 +66,10 @@ static int add_job_file(struct plan *plan, struct error *error)
 {
     const struct request *request = plan->request;
     struct input job = {.bytes = request->code, .target = generated_job_name(plan)};
+    plan->job_file = request->kind == JOB_FILE ? session_tree_path(plan, request->name) : NULL;
+    plan->runs_session_file = plan->job_file;
+    if (plan->runs_session_file)
+        return 0;
     if (request->kind == JOB_FILE) {
         struct stat status;
         if (stat(request->name, &status) < 0)
@@ -117,7 +120,9 @@ static const char *add_if_local_file(struct plan *plan, const char *here, const 
 /* A work tree has its own copy, which is writable, and with --staged is the one that will be committed. */
 static const char *add_argument(struct plan *plan, const char *here, const char *arg)
 {
-    const char *placed = has_work_tree(plan->request) ? below(locate_file(here, arg), plan->work_tree) : NULL;
+    const char *placed = has_work_tree(plan->request) ? below(locate_file(here, arg), plan->work_tree)
+                         : here                       ? session_tree_path(plan, arg)
+                                                      : NULL;
     return placed ? as_argument(arg, placed) : add_if_local_file(plan, here, arg);
 }
 

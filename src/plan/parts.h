@@ -4,6 +4,10 @@
 #include "plan/plan.h"
 
 int cpus_choose(struct plan *plan, struct error *error);
+/* The path relative to the folder, or NULL if it is not under it. Both are absolute and tidy. */
+const char *below(const char *path, const char *folder);
+/* The path relative to /job, if this host path names a file of the session's work tree; else NULL. */
+const char *session_tree_path(const struct plan *plan, const char *path);
 int inputs_plan(struct plan *plan, struct error *error);
 int network_plan_make(struct plan *plan, struct error *error);
 void variable_set(struct plan *plan, const char *name, const char *value, const char *place);

@@ -128,9 +128,10 @@ struct plan {
     unsigned cpu_count;
     nanoseconds grace; /* between the interrupt and the kill */
     bool has_cgroup;
-    bool starts_later;   /* the deadline waits for JAIL_BEGIN */
-    const char *command; /* of -x, as the job finds it */
-    bool links_out;      /* /job/out leads to /out, unless the name is taken */
+    bool runs_session_file; /* `job_file` is in the session already, and is no input */
+    bool starts_later;      /* the deadline waits for JAIL_BEGIN */
+    const char *command;    /* of -x, as the job finds it */
+    bool links_out;         /* /job/out leads to /out, unless the name is taken */
 };
 
 /* An inode costs the kernel about 1K, so this keeps their memory to a sixteenth of `disk`. */
@@ -147,6 +148,8 @@ static inline bool has_engine(const struct plan *plan)
 /* For a profile that will serve many runs: the shipped patterns become the paths that they find now. */
 void mounts_settle(struct profile *profile);
 void limits_fit_to_caller(struct limits *limits);
+/* `path` is relative to /job. */
+bool is_within_input(const input_list *inputs, const char *path);
 int identity_choose(struct identity *identity, struct error *error);
 /* The program of that name on the caller's PATH. */
 int program_find(const char *name, const char **found, struct error *error);

@@ -35,6 +35,8 @@ struct session {
     const char *work_tree; /* or NULL */
     uint64_t work_tree_bytes;
     bool is_staged, is_full;
+    struct bytes tree_files; /* the tree's paths at the opening, each between two NULs; read only if needed */
+    const char *job_file;    /* within `scratch`, with links followed, if it is the session's own */
     input_list inputs; /* of earlier steps */
     uint64_t network_bytes, network_requests;
 };

@@ -71,7 +71,11 @@ static int list_input(const struct walk_entry *entry, void *context, struct erro
 static int add_code(json_t *record, const struct plan *plan, int copies, struct error *error)
 {
     scoped_buffer code = {.limit = MAX_LOGGED_CODE};
-    json_t *job = plan->job_file ? describe_file(copies, plan->job_file, plan->job_file, &code) : json_null();
+    const struct session *session = plan->request->session;
+    json_t *job = plan->runs_session_file
+                      ? describe_file(session->scratch, session->job_file, plan->job_file, &code)
+                  : plan->job_file ? describe_file(copies, plan->job_file, plan->job_file, &code)
+                                   : json_null();
     if (json_object_set_new(record, "job", job) < 0)
         return fail_errno(error, "cannot hash the job file");
     if (!plan->job_file || plan->request->profile.log.content.value == LOG_HASHES)

@@ -190,7 +190,7 @@ int session_join(const char *id, struct request *request, struct error *error)
                                 .network_bytes = answer.network_bytes,
                                 .network_requests = answer.network_requests};
     memcpy(session->id, answer.facts.id, sizeof session->id);
-    return records_read(session, &request->profile, error);
+    return records_read(request, error);
 }
 
 int session_begin_step(const struct sandbox *sandbox, struct error *error)

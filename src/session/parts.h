@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-/* Raise it when a message, or the packed form of a profile, changes. */
-enum { SESSION_PROTOCOL = 1 };
+/* Raise it when a message, a record, or the packed form of a profile, changes. */
+enum { SESSION_PROTOCOL = 2 };
 
 enum call_kind { CALL_DESCRIBE, CALL_JOIN, CALL_BEGIN /* with PID 1's pidfd */, CALL_END, CALL_CLOSE };
 
@@ -37,8 +37,11 @@ void keeper_serve(struct sandbox *holder, const char *id, int listener, int owne
 /* The records stand beside the inputs, where no job can see them. */
 int records_create(const struct sandbox *holder, struct error *error);
 int records_add_inputs(const struct sandbox *sandbox, struct error *error);
-int records_read(struct session *session, struct profile *profile, struct error *error);
+int records_read(struct request *request, struct error *error);
 void manifest_unpack(struct session *session, struct unpacker *in);
+
+/* Checks a job file that is the session's own, and sets the session's `job_file`. */
+int job_file_find(const struct plan *plan, struct error *error);
 
 enum wanted_entry { WANTS_NOTHING, WANTS_FILE, WANTS_FOLDER };
 

@@ -1,14 +1,18 @@
-/* What a session remembers besides the job's own files: its profile, its inputs, and a list of them. */
+/* What a session remembers besides the job's own files: its profile, its inputs, and lists of them and of the
+ * work tree's files. */
 #include "session/parts.h"
 
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/units.h"
+#include "base/walk.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #define PROFILE_RECORD "profile"
 #define MANIFEST_RECORD "manifest"
+#define TREE_RECORD "tree"
 
 /* A step that is killed meanwhile leaves the old record whole. */
 static int replace_record(int folder, const char *name, const struct buffer *content)
@@ -78,6 +82,27 @@ static int keep_inputs(int folder, const struct sandbox *sandbox)
     return write_manifest(folder, sandbox, &plan->inputs);
 }
 
+static int list_tree_file(const struct walk_entry *entry, void *paths, struct error *error)
+{
+    (void)error;
+    if (entry->type != DT_DIR)
+        buffer_add(paths, entry->path, strlen(entry->path) + 1);
+    return WALK_ENTER;
+}
+
+/* So that a file which a step deleted can be told from one that is new on the host. */
+static int write_tree_record(int folder, const struct sandbox *holder)
+{
+    struct error error;
+    scoped_buffer paths = {0};
+    scoped_fd job = open_beneath(holder->storage[STORAGE_SCRATCH], SCRATCH_JOB, O_PATH, 0);
+    buffer_add(&paths, "", 1);
+    if (walk_folder(job, &(struct walk){.visit = list_tree_file, .context = &paths}, &error) == 0)
+        return replace_record(folder, TREE_RECORD, &paths);
+    errno = error.number ? error.number : ENAMETOOLONG;
+    return -1;
+}
+
 static int write_first_records(int folder, const struct sandbox *holder)
 {
     scoped_buffer profile = {0};
@@ -85,7 +110,7 @@ static int write_first_records(int folder, const struct sandbox *holder)
     mounts_settle(&settled);
     profile_pack(&settled, &profile);
     if (reserve_inodes(holder->storage[STORAGE_SCRATCH]) < 0 || mkdirat(folder, INPUTS_KEPT, 0755) < 0 ||
-        replace_record(folder, PROFILE_RECORD, &profile) < 0)
+        replace_record(folder, PROFILE_RECORD, &profile) < 0 || write_tree_record(folder, holder) < 0)
         return -1;
     return keep_inputs(folder, holder);
 }
@@ -120,13 +145,18 @@ static struct unpacker read_record(int folder, const char *name)
     return (struct unpacker){content->data, content->length, failed};
 }
 
-int records_read(struct session *session, struct profile *profile, struct error *error)
+int records_read(struct request *request, struct error *error)
 {
+    struct session *session = request->session;
     struct unpacker settings = read_record(session->copies, PROFILE_RECORD);
     struct unpacker manifest = read_record(session->copies, MANIFEST_RECORD);
-    profile_unpack(profile, &settings);
+    struct unpacker tree = {0};
+    if (request->kind == JOB_FILE || request->input_args)
+        tree = read_record(session->copies, TREE_RECORD);
+    session->tree_files = (struct bytes){tree.next, tree.left};
+    profile_unpack(&request->profile, &settings);
     manifest_unpack(session, &manifest);
-    if (!unpacked_whole(&settings) || !unpacked_whole(&manifest))
+    if (!unpacked_whole(&settings) || !unpacked_whole(&manifest) || tree.failed)
         return fail(
             error, "cannot read the session's records; if another version of sbxrun opened it, use that one");
     return 0;

@@ -86,7 +86,7 @@ int session_tidy(const struct plan *plan, struct error *error)
         empty_folder(out) < 0 || remove_entry(session->copies, INPUTS_NEW) < 0)
         return fail_errno(error, "cannot clear up after the session's last step");
     session->is_full = fstatfs(session->scratch, &disk) == 0 && (disk.f_bfree == 0 || disk.f_ffree == 0);
-    return 0;
+    return plan->runs_session_file ? job_file_find(plan, error) : 0;
 }
 
 int reserve_inodes(int scratch)
