@@ -42,7 +42,7 @@ _arguments -s -S -A '-*' \
     --mcp'[serve the Model Context Protocol on standard input]' \
     --open'[open a session, and print its id]' \
     --session='[run as the next step of a session]:id:_sbxrun_sessions' \
-    --close='[destroy a session]:id:_sbxrun_sessions' \
+    --close='[destroy a session; with -o, deliver its /job first]:id:_sbxrun_sessions' \
     --list-sessions'[list your sessions]' \
     --explain'[print each setting, mount and variable; run nothing]' \
     --list-profiles'[list the profiles that can be named]' \

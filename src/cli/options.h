@@ -46,6 +46,8 @@ int options_load_profile(const struct options *options, const char *name, struct
 /* The name of the profile that the job's suffix asks for, or NULL if the command line's stands. */
 int options_choose_profile(const struct options *options, const struct request *request, const char **name,
                            struct error *error);
+/* Whether the command line sets that SECTION.KEY. */
+bool options_set_key(const struct options *options, const char *key);
 size_t options_job_count(const struct options *options);
 /* What every request of this command line has in common. */
 struct request options_common_request(const struct options *options);

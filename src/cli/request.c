@@ -30,10 +30,15 @@ int options_load_profile(const struct options *options, const char *name, struct
     return 0;
 }
 
-static bool names_interpreter(const struct options *options)
+static bool is_for_key(const struct override *override, const char *start)
+{
+    return strcasestr(override->assignment, start) == override->assignment;
+}
+
+bool options_set_key(const struct options *options, const char *key)
 {
     FOR_EACH (override, options->overrides)
-        if (strcasestr(override->assignment, "run.interpreter") == override->assignment)
+        if (is_for_key(override, key))
             return true;
     return false;
 }
@@ -47,7 +52,7 @@ int options_choose_profile(const struct options *options, const struct request *
         return 0;
     if (request->kind == JOB_FILE)
         *name = profile_for_suffix(path_suffix(request->name));
-    if (*name || names_interpreter(options))
+    if (*name || options_set_key(options, "run.interpreter"))
         return 0;
     if (request->kind == JOB_CODE)
         return fail(
@@ -108,9 +113,13 @@ static int load_step(const struct options *options, struct request *request, str
     if (session_join(options->session, request, error) < 0 || choose_language(options, request, error) < 0 ||
         (!profile->log.dir.value && apply_log_variable(profile, error) < 0))
         return -1;
-    FOR_EACH (override, options->overrides)
-        if (profile_narrow(profile, override->assignment, override->option, error) < 0)
+    FOR_EACH (override, options->overrides) {
+        /* The contract was chosen for /out, and a whole /job may not fit it. */
+        bool may_widen = options->mode == MODE_CLOSE && is_for_key(override, "output.");
+        if ((may_widen ? profile_override : profile_narrow)(profile, override->assignment, override->option,
+                                                            error) < 0)
             return -1;
+    }
     return 0;
 }
 

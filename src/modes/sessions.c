@@ -2,6 +2,7 @@
 #include "modes/modes.h"
 
 #include "base/fd.h"
+#include "base/signals.h"
 #include "base/units.h"
 #include "cli/messages.h"
 #include "report/json.h"
@@ -30,9 +31,41 @@ int mode_open(const struct options *options)
     return session_close(id, &error) < 0 ? say_error(&error) : EXIT_OWN_FAILURE;
 }
 
+/* The session is closed only once its files are safe. */
+static int collect_and_close(const struct options *options)
+{
+    static struct request request;
+    static struct result result;
+    struct error error;
+    request = options_common_request(options);
+    request.kind = JOB_NONE;
+    if (options_complete_request(options, &request, &error) < 0)
+        return say_error(&error);
+    result_init(&result);
+    if (!request.profile.output.dir.value)
+        result_set(&result, STATUS_ERROR, "output.dir is empty; name a folder with -o");
+    else if ((request.signal_fd = signals_take_over()) < 0)
+        result_set(&result, STATUS_ERROR, "cannot take over signals");
+    else
+        session_collect(&request, &result);
+    say_result(&result, options->quiet ? SAY_LOSSES : SAY_ALL);
+    if (result.status != STATUS_OK)
+        say("the session is still open%s",
+            result.status == STATUS_OUTPUT_REJECTED
+                ? "; here -s can set any output key, as in -s output.max_files=9999"
+                : "");
+    else if (session_close_joined(request.session, &error) < 0)
+        result.exit_status = say_error(&error);
+    if (result.cancel_signal)
+        signals_die_of(result.cancel_signal);
+    return result.exit_status;
+}
+
 int mode_close(const struct options *options)
 {
     struct error error;
+    if (options_set_key(options, "output.dir"))
+        return collect_and_close(options);
     return session_close(options->session, &error) < 0 ? say_error(&error) : 0;
 }
 

@@ -20,6 +20,7 @@ struct scan {
     const struct request *request;
     const struct output_contract *contract;
     struct result *result;
+    string_list skipped; /* sorted */
     bool is_partial, rejected;
     ARRAY(struct output_file) files;
     uint64_t bytes;
@@ -114,6 +115,9 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
     struct scan *scan = context;
     if (await_cancel(scan->request, -1, scan->result))
         return fail(error, "cancelled");
+    if (scan->skipped.count &&
+        bsearch(&entry->path, scan->skipped.items, scan->skipped.count, sizeof entry->path, compare_strings))
+        return WALK_SKIP;
     const char *why = output_why_left_behind(entry);
     if (why)
         return leave_behind(scan, entry->path, why);
@@ -196,13 +200,13 @@ static void warn_of_lost_link(int scratch, struct result *result)
 }
 
 /* It is a mount point to the job, so it cannot have been replaced. */
-static int open_out(int scratch)
+static int open_top(int scratch, const char *name)
 {
     struct stat status;
-    if (fstatat(scratch, SCRATCH_OUT, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-        reopen_to_owner(scratch, SCRATCH_OUT, &status) < 0)
+    if (fstatat(scratch, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        reopen_to_owner(scratch, name, &status) < 0)
         return -1;
-    return open_beneath(scratch, SCRATCH_OUT, O_PATH | O_DIRECTORY, 0);
+    return open_beneath(scratch, name, O_PATH | O_DIRECTORY, 0);
 }
 
 static void report_failure(const struct scan *scan, const struct error *error)
@@ -227,9 +231,25 @@ static void report_failure(const struct scan *scan, const struct error *error)
     }
 }
 
+static void collect(struct scan *scan, int top, int destination)
+{
+    struct result *result = scan->result;
+    struct error error;
+    bool delivered = walk_folder(top, &(struct walk){.visit = visit, .context = scan}, &error) == 0 &&
+                     (scan->request->kind == JOB_NONE || check_required(scan, &error) == 0) &&
+                     (!scan->files.count || deliver(scan, top, destination, &error) == 0);
+    free(scan->files.items);
+    if (delivered && scan->request->wants_content)
+        attach_content(top, result);
+    if (!delivered)
+        report_failure(scan, &error);
+    result->lost_files |= (destination >= 0 || scan->request->wants_content) &&
+                          (!delivered || result->blocked.of_kind[BLOCKED_OUTPUT]);
+}
+
 void output_collect(const struct request *request, int scratch, int destination, struct result *result)
 {
-    scoped_fd out = open_out(scratch);
+    scoped_fd out = open_top(scratch, SCRATCH_OUT);
     const struct output_contract *contract = &request->profile.output;
     bool is_wanted = destination >= 0 || request->wants_content;
     if (!is_wanted && holds_anything(out))
@@ -244,14 +264,14 @@ void output_collect(const struct request *request, int scratch, int destination,
                         .contract = contract,
                         .result = result,
                         .is_partial = result->status != STATUS_OK};
-    struct error error;
-    bool delivered = walk_folder(out, &(struct walk){.visit = visit, .context = &scan}, &error) == 0 &&
-                     check_required(&scan, &error) == 0 &&
-                     (!scan.files.count || deliver(&scan, out, destination, &error) == 0);
-    free(scan.files.items);
-    if (delivered && request->wants_content)
-        attach_content(out, result);
-    if (!delivered)
-        report_failure(&scan, &error);
-    result->lost_files |= is_wanted && (!delivered || result->blocked.of_kind[BLOCKED_OUTPUT]);
+    collect(&scan, out, destination);
+}
+
+void output_collect_job(const struct request *request, const string_list *skipped, int destination,
+                        struct result *result)
+{
+    scoped_fd job = open_top(request->session->scratch, SCRATCH_JOB);
+    struct scan scan = {
+        .request = request, .contract = &request->profile.output, .result = result, .skipped = *skipped};
+    collect(&scan, job, destination);
 }

@@ -12,6 +12,9 @@ enum { MAX_OUTPUT_DEPTH = 16, MAX_OUTPUT_PATH = 1024 };
 int output_open_destination(const struct output_contract *contract, int *folder, struct error *error);
 /* Only when every process of the sandbox is dead. A breach or a failure goes into the result. */
 void output_collect(const struct request *request, int scratch, int destination, struct result *result);
+/* The same for the /job of the request's session, less the sorted paths in `skipped`. Nothing is required. */
+void output_collect_job(const struct request *request, const string_list *skipped, int destination,
+                        struct result *result);
 /* Before the job: says if the output folder has files that would refuse the delivery of their namesakes. */
 void output_tell_if_occupied(const struct request *request);
 /* After any run: warns if files in the output folder could be taken for this run's. */

@@ -157,7 +157,8 @@ static void remove_content(json_t *whole, const struct result *result)
     json_object_del(whole, "stdout");
     json_object_del(whole, "stderr");
     json_object_del(whole, "warnings");
-    if (result->status == STATUS_OUTPUT_REJECTED || (result->status == STATUS_ERROR && result->isolation))
+    if (result->status == STATUS_OUTPUT_REJECTED ||
+        (result->status == STATUS_ERROR && (result->isolation || result->lost_files)))
         json_object_del(whole, "message");
     json_array_foreach (json_object_get(whole, "files"), index, item)
         hash_field(item, "path");
@@ -180,7 +181,9 @@ static void drop_file_content(json_t *result)
 int audit_end(const struct journal *journal, const struct request *request, const struct result *result,
               struct error *error)
 {
-    scoped_json record = new_record("end", result);
+    scoped_json record = new_record(request->kind == JOB_NONE ? "close" : "end", result);
+    if (request->kind == JOB_NONE)
+        json_object_set_new(record, "session", json_pack("{ss}", "id", request->session->id));
     json_t *whole = result_to_json(result);
     drop_file_content(whole);
     if (request->profile.log.content.value == LOG_HASHES)

@@ -113,7 +113,7 @@ void run_close(struct run *run, int outcome)
 static int execute(struct run *run)
 {
     if (run_open_log(run) < 0 || run_build(run) < 0 || run_admit(run) < 0 ||
-        (run->request->session && session_begin_step(&run->sandbox, &run->error) < 0) ||
+        (run->request->session && session_begin_step(&run->sandbox, run->result, &run->error) < 0) ||
         sandbox_launch(&run->sandbox, &run->egress, &run->error) < 0)
         return -1;
     struct result *result = run->result;

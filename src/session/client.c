@@ -10,7 +10,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
+#define HOW_TO_COLLECT "sbxrun --close %s -o DIR"
+
+enum { STEPS_WARNED = 5 };
 /* A keeper that is only slow gets the longer time to answer. */
 enum { PATIENCE_MS = 5000, STOPPED_PATIENCE_MS = 250, PING_INTERVAL_MS = 1000 };
 
@@ -172,15 +176,18 @@ static int await_turn(int keeper, const char *id, struct error *error)
 int session_join(const char *id, struct request *request, struct error *error)
 {
     struct keeper_answer answer;
-    int mounts[STORAGE_FDS], keeper = call_keeper(keeper_name(id), CALL_JOIN);
+    int mounts[STORAGE_FDS],
+        keeper = call_keeper(keeper_name(id), request->kind == JOB_NONE ? CALL_COLLECT : CALL_JOIN);
     if (keeper < 0)
         return refuse_unreachable(id, error);
     if (await_turn(keeper, id, error) < 0 || hear_keeper(keeper, id, &answer, mounts, error) < 0)
         return -1;
     if (mounts[STORAGE_SCRATCH] < 0)
         return fail(
-            error, "the session has had its %" PRIu64 " steps (session.max_steps); close it and open another",
-            answer.facts.max_steps);
+            error,
+            "the session has had its %" PRIu64 " steps (session.max_steps); close it and open another. "
+            "Within %s, " HOW_TO_COLLECT " closes it and keeps the files in " JOB_FOLDER,
+            answer.facts.max_steps, format_duration(answer.facts.expires_in_ms / 1000 * 1000).text, id);
     struct session *session = request->session = keep_zeroed(sizeof *session);
     *session = (struct session){.step = answer.facts.steps + 1,
                                 .keeper = keeper,
@@ -193,14 +200,37 @@ int session_join(const char *id, struct request *request, struct error *error)
     return records_read(request, error);
 }
 
-int session_begin_step(const struct sandbox *sandbox, struct error *error)
+static void warn_of_last_steps(const struct request *request, struct result *result)
+{
+    uint64_t most = request->profile.session.max_steps.value, left = excess(most, request->session->step);
+    const char *collect = keep_format(HOW_TO_COLLECT, request->session->id);
+    if (!left)
+        PUSH(result->warnings, keep_format("this was the session's last step (session.max_steps); only %s "
+                                           "can now take out the files in " JOB_FOLDER,
+                                           collect));
+    else if (left <= MIN(STEPS_WARNED, most / 2))
+        PUSH(result->warnings,
+             keep_format("the session has %" PRIu64
+                         " step%s left (session.max_steps); use one to copy what you need to " OUT_FOLDER,
+                         left, left > 1 ? "s" : ""));
+}
+
+int session_begin_step(const struct sandbox *sandbox, struct result *result, struct error *error)
 {
     const struct session *session = sandbox->plan->request->session;
     if (records_add_inputs(sandbox, error) < 0 || clear_for_new_inputs(sandbox->plan, error) < 0)
         return -1;
     if (send_call(session->keeper, (struct keeper_call){.kind = CALL_BEGIN}, &sandbox->pidfd) < 0)
         return refuse_unreachable(session->id, error);
+    warn_of_last_steps(sandbox->plan->request, result);
     return 0;
+}
+
+int session_close_joined(const struct session *session, struct error *error)
+{
+    if (send_call(session->keeper, (struct keeper_call){.kind = CALL_CLOSE}, NULL) < 0)
+        return errno == EPIPE || errno == ECONNRESET ? 0 : refuse_unreachable(session->id, error);
+    return await_closing(session->keeper, session->id, error);
 }
 
 void session_end_step(struct session *session, uint64_t network_bytes, uint64_t network_requests)

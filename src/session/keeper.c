@@ -19,7 +19,7 @@ enum { HOLDER, OWNER, SIGNALS, LISTENER, STEP_END, FIRST_CLIENT };
 
 struct client {
     int fd;
-    bool waits;
+    bool waits, is_step;
 };
 
 struct keeper {
@@ -75,7 +75,8 @@ static void hear(struct keeper *keeper, struct client *client)
     bool is_whole = receive_with_fds(client->fd, &call, sizeof call, &passed, 1) == sizeof call &&
                     call.protocol == SESSION_PROTOCOL;
     bool borrows = is_whole && client->fd == keeper->borrower;
-    if (is_whole && call.kind == CALL_JOIN && !borrows) {
+    if (is_whole && (call.kind == CALL_JOIN || call.kind == CALL_COLLECT) && !borrows) {
+        client->is_step = call.kind == CALL_JOIN;
         client->waits = true;
     } else if (borrows && call.kind == CALL_BEGIN && keeper->step < 0) {
         keeper->step = take_fd(&passed);
@@ -106,7 +107,7 @@ static void lend(struct keeper *keeper, struct client *client)
 {
     int mounts[STORAGE_FDS] = {-1, -1};
     client->waits = false;
-    if (keeper->state.facts.steps >= keeper->state.facts.max_steps) {
+    if (client->is_step && keeper->state.facts.steps >= keeper->state.facts.max_steps) {
         answer(keeper, client->fd, NULL);
         dismiss(keeper, client);
     } else if (borrow(keeper->holder, mounts) < 0) {

@@ -9,7 +9,14 @@
 /* Raise it when a message, a record, or the packed form of a profile, changes. */
 enum { SESSION_PROTOCOL = 2 };
 
-enum call_kind { CALL_DESCRIBE, CALL_JOIN, CALL_BEGIN /* with PID 1's pidfd */, CALL_END, CALL_CLOSE };
+enum call_kind {
+    CALL_DESCRIBE,
+    CALL_JOIN,
+    CALL_BEGIN /* with PID 1's pidfd */,
+    CALL_END,
+    CALL_CLOSE,
+    CALL_COLLECT /* a turn that is no step */
+};
 
 struct keeper_call {
     uint32_t protocol, kind;
@@ -38,6 +45,8 @@ void keeper_serve(struct sandbox *holder, const char *id, int listener, int owne
 int records_create(const struct sandbox *holder, struct error *error);
 int records_add_inputs(const struct sandbox *sandbox, struct error *error);
 int records_read(struct request *request, struct error *error);
+/* The paths within /job at which a step sees an input, or something of the profile's. */
+int records_list_mount_points(const struct session *session, string_list *paths, struct error *error);
 void manifest_unpack(struct session *session, struct unpacker *in);
 
 /* Checks a job file that is the session's own, and sets the session's `job_file`. */

@@ -13,6 +13,7 @@
 #define PROFILE_RECORD "profile"
 #define MANIFEST_RECORD "manifest"
 #define TREE_RECORD "tree"
+#define MOUNTS_RECORD "mounts"
 
 /* A step that is killed meanwhile leaves the old record whole. */
 static int replace_record(int folder, const char *name, const struct buffer *content)
@@ -103,6 +104,16 @@ static int write_tree_record(int folder, const struct sandbox *holder)
     return -1;
 }
 
+static int write_mounts_record(int folder, const struct plan *plan)
+{
+    scoped_buffer paths = {0};
+    FOR_EACH (step, plan->view)
+        if (starts_with(step->target, JOB_FOLDER "/"))
+            pack_text(&paths, step->target + sizeof JOB_FOLDER);
+    pack_text(&paths, "");
+    return replace_record(folder, MOUNTS_RECORD, &paths);
+}
+
 static int write_first_records(int folder, const struct sandbox *holder)
 {
     scoped_buffer profile = {0};
@@ -110,7 +121,8 @@ static int write_first_records(int folder, const struct sandbox *holder)
     mounts_settle(&settled);
     profile_pack(&settled, &profile);
     if (reserve_inodes(holder->storage[STORAGE_SCRATCH]) < 0 || mkdirat(folder, INPUTS_KEPT, 0755) < 0 ||
-        replace_record(folder, PROFILE_RECORD, &profile) < 0 || write_tree_record(folder, holder) < 0)
+        replace_record(folder, PROFILE_RECORD, &profile) < 0 || write_tree_record(folder, holder) < 0 ||
+        write_mounts_record(folder, holder->plan) < 0)
         return -1;
     return keep_inputs(folder, holder);
 }
@@ -160,4 +172,14 @@ int records_read(struct request *request, struct error *error)
         return fail(
             error, "cannot read the session's records; if another version of sbxrun opened it, use that one");
     return 0;
+}
+
+int records_list_mount_points(const struct session *session, string_list *paths, struct error *error)
+{
+    struct unpacker mounts = read_record(session->copies, MOUNTS_RECORD);
+    for (const char *path; *(path = unpack_text(&mounts));)
+        PUSH(*paths, path);
+    FOR_EACH (input, session->inputs)
+        PUSH(*paths, input->target);
+    return unpacked_whole(&mounts) ? 0 : fail(error, "cannot read the session's records");
 }
