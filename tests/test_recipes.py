@@ -43,16 +43,50 @@ def test_plain_git_hook(caller, project):
     assert caller.shell(f"cd repo; {COMMIT} -a").returncode != 0
 
 
-def test_pre_commit(caller, project):
+def configure_hooks(caller, hooks=None):
+    """As in the recipe, or with other hooks."""
     caller.write("hooks/.pre-commit-hooks.yaml", (REPO / ".pre-commit-hooks.yaml").read_text())
     revision = caller.shell(f"cd hooks; git init -q; git add .; {COMMIT}; git rev-parse HEAD").stdout.strip()
-    caller.write("repo/.pre-commit-config.yaml",
-                 recipe("repos:").replace("URL", str(caller.folder / "hooks")).replace("REVISION", revision))
+    text = recipe("repos:").replace("URL", str(caller.folder / "hooks")).replace("REVISION", revision)
+    caller.write("repo/.pre-commit-config.yaml", text[:text.index("  - id")] + hooks if hooks else text)
+
+
+def test_pre_commit(caller, project):
+    configure_hooks(caller)
     assert caller.shell("cd repo; pre-commit install").returncode == 0
     for code, complaint in ("import os\n", "app.py:1:1: F401"), ("1 / 0\n", "ZeroDivisionError"):
         refused = project(code)
         assert refused.returncode != 0 and complaint in refused.stderr
     assert project("pass\n").returncode == 0
+
+
+def test_hook_runs_only_what_its_args_name(user):
+    user.write("repo/changed.sh", "echo changed file ran", 0o755)
+    for name in "flow.sh", "block.sh":
+        user.write(f"repo/{name}", "echo checked $@")
+    user.write("repo/check.py", "import sys; print('checked', *sys.argv[1:])")
+    hooks = [("sbxrun", args) for args in ("[]", "[-t, 9s]", "[-x]", "[flow.sh]", "\n    - 'block.sh'", "[-p, python, check.py]")]
+    configure_hooks(user, "".join(f"  - id: {hook}\n    verbose: true\n    args: {args}\n"
+                                  for hook, args in [*hooks, ("sbxrun-staged", "[]")]))
+    said = user.shell("cd repo; git init -q; git add .; pre-commit run --files changed.sh").stdout
+    assert said.count("checked changed.sh") == said.count("hook sbxrun has no command") == 3
+    assert "hook sbxrun-staged has no command" in said and "changed file ran" not in said
+    assert user.shell("cd repo; sbxrun -a changed.sh").stdout == "changed file ran\n"
+
+
+def test_staged_hook_runs_for_a_commit_that_only_deletes(user):
+    user.write("repo/needed")
+    configure_hooks(user, "  - id: sbxrun-staged\n    args: [-x, cat, needed]\n")
+    done = user.shell(f"cd repo; git init -q; git add .; {COMMIT}; git rm -q needed; pre-commit run")
+    assert done.returncode == 1 and "needed: No such file" in done.stdout
+
+
+def test_ci_recipes_replace_an_old_report(user):
+    user.write("reports/report", "pass")
+    user.write("Makefile", "test:\n\techo $$WORD > /out/report\n")
+    for word, block in ("one", recipe("steps:")), ("two", recipe("test:")):
+        assert user.shell(block[block.rindex("sbxrun -p"):].replace("-x", f"-e WORD={word} -x")).returncode == 0
+        assert (user.folder / "reports/report").read_text() == word + "\n"
 
 
 def test_python_wrapper(user):
