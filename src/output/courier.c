@@ -12,8 +12,11 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+
+enum { LARGE_FILE_BYTES = 1 << 20, MAX_HELD_FILES = 512 };
 
 struct courier {
     struct delivery *delivery;
@@ -133,16 +136,34 @@ static void settle(struct delivery *delivery)
     delivery->is_settled = true;
 }
 
-/* With no courier, the process only settles. */
-static pid_t start_detached(struct delivery *delivery, struct courier *courier)
+/* To free gigabytes takes seconds. While the large files are held open, that is put off until we exit. */
+static _Noreturn void settle_quickly(struct delivery *delivery, int done)
 {
-    pid_t pid = fork();
-    if (pid != 0)
-        return pid;
-    if (setsid() >= 0 && courier)
-        delivery->finished = deliver(courier) == 0;
+    int staging = open_staging(delivery);
+    setsid();
+    if (close_all_but((int[]){done, staging, delivery->destination, delivery->out}, 4) < 0)
+        _exit(1);
+    for (size_t i = 0, held = 0; i < delivery->count && held < MAX_HELD_FILES; i++)
+        if (delivery->candidates[i].file.size >= LARGE_FILE_BYTES)
+            held += open_beneath(staging, format_count(i).text, O_PATH, 0) >= 0;
     settle(delivery);
+    close(done);
     _exit(0);
+}
+
+/* In a process that outlives us if it can be, since SIGKILL often follows SIGTERM. */
+static void settle_for_courier(struct delivery *delivery)
+{
+    scoped_fd ours = -1;
+    scoped_fd theirs = -1;
+    if (make_socket_pair(SOCK_STREAM, &ours, &theirs) == 0) {
+        if (fork() == 0)
+            settle_quickly(delivery, theirs);
+        close_fd(&theirs);
+        read_some(ours, &(char){0}, 1);
+    }
+    if (!delivery->is_settled)
+        settle(delivery);
 }
 
 bool await_cancel(const struct request *request, int awaited, struct result *result)
@@ -167,17 +188,19 @@ int courier_run(struct delivery *delivery, struct result *result)
                               .examines = request->wants_result || request->profile.output.allow.count,
                               .hashes = request->wants_result};
     (void)fail(&delivery->error, "the process that delivers the output died");
-    pid_t pid = start_detached(delivery, &courier);
+    pid_t pid = fork();
+    if (pid == 0) {
+        delivery->finished = setsid() >= 0 && deliver(&courier) == 0;
+        settle(delivery);
+        _exit(0);
+    }
     if (pid < 0)
         return fail_errno(&delivery->error, "cannot start the process that delivers the output");
     scoped_fd end = open_pidfd(pid);
     if (await_cancel(request, end, result))
         kill(pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-    /* In a process that outlives us, since SIGKILL often follows SIGTERM. */
-    if (!delivery->is_settled && (pid = start_detached(delivery, NULL)) > 0)
-        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     if (!delivery->is_settled)
-        settle(delivery);
+        settle_for_courier(delivery);
     return delivery->finished ? 0 : -1;
 }

@@ -5,6 +5,7 @@
 #include "base/path.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct search {
     const struct request *request;
@@ -51,6 +52,13 @@ static bool holds_current_folder(const char *folder)
     return real && here && path_within(here, real);
 }
 
+/* The profile has it as an absolute path. */
+static const char *shorten(const char *folder)
+{
+    const char *here = path_real("."), *prefix = here ? keep_format("%s/", here) : NULL;
+    return prefix && starts_with(folder, prefix) && folder[strlen(prefix)] ? folder + strlen(prefix) : folder;
+}
+
 void output_tell_if_occupied(const struct request *request)
 {
     const char *folder = request->profile.output.dir.value;
@@ -58,7 +66,7 @@ void output_tell_if_occupied(const struct request *request)
         find_earlier_file(request, &(struct result){0}))
         request->tell("the output folder %s is not empty; if the job writes a name that is already there, no "
                       "file is delivered (--overwrite)",
-                      folder);
+                      shorten(folder));
 }
 
 void output_warn_of_earlier_files(const struct request *request, struct result *result)
@@ -72,5 +80,5 @@ void output_warn_of_earlier_files(const struct request *request, struct result *
     if (example)
         PUSH(result->warnings, keep_format("%s files in %s, such as %.200s, are from an earlier run or were "
                                            "there already; this run did not write them",
-                                           has_delivered ? "some" : "the", folder, example));
+                                           has_delivered ? "some" : "the", shorten(folder), example));
 }
