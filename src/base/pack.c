@@ -54,6 +54,21 @@ const char *unpack_text(struct unpacker *in)
     return text ? text : "";
 }
 
+void pack_texts(struct buffer *out, const string_list *texts)
+{
+    pack_number(out, texts->count);
+    FOR_EACH (text, *texts)
+        pack_text(out, *text);
+}
+
+string_list unpack_texts(struct unpacker *in)
+{
+    string_list texts = {0};
+    for (size_t left = unpack_count(in); left; left--)
+        PUSH(texts, unpack_optional_text(in));
+    return texts;
+}
+
 bool unpacked_whole(const struct unpacker *in)
 {
     return !in->failed && !in->left;

@@ -9,6 +9,7 @@
 void pack_number(struct buffer *out, uint64_t number);
 /* The text may be NULL. */
 void pack_text(struct buffer *out, const char *text);
+void pack_texts(struct buffer *out, const string_list *texts);
 
 /* Once something does not fit, every value is 0 or NULL, and `failed` says so. */
 struct unpacker {
@@ -23,4 +24,5 @@ size_t unpack_count(struct unpacker *in);
 /* These point into the bytes. The second never gives NULL. */
 const char *unpack_optional_text(struct unpacker *in);
 const char *unpack_text(struct unpacker *in);
+string_list unpack_texts(struct unpacker *in);
 bool unpacked_whole(const struct unpacker *in);

@@ -16,22 +16,6 @@ static struct number_setting *number_in(const struct profile *profile, size_t in
     return (struct number_setting *)((const char *)profile + numbers[index]);
 }
 
-/* The list ends with NULL. */
-static void pack_words(struct buffer *out, const string_list *words)
-{
-    pack_number(out, words->count);
-    FOR_EACH (word, *words)
-        pack_text(out, *word);
-}
-
-static string_list unpack_words(struct unpacker *in)
-{
-    string_list words = {0};
-    for (size_t left = unpack_count(in); left; left--)
-        PUSH(words, unpack_optional_text(in));
-    return words;
-}
-
 static void pack_patterns(struct buffer *out, const list_setting *patterns)
 {
     pack_number(out, patterns->count);
@@ -95,8 +79,8 @@ void order_pack(const struct plan *job, nanoseconds grace, bool shares_streams, 
                 output->dir.value || output->allow.count || output->require.count || request->wants_content);
     pack_patterns(out, &output->allow);
     pack_patterns(out, &output->require);
-    pack_words(out, &job->argv);
-    pack_words(out, &job->environment);
+    pack_texts(out, &job->argv);
+    pack_texts(out, &job->environment);
     pack_files(out, job);
     memcpy(out->data, &(uint64_t){out->length - sizeof(uint64_t)}, sizeof(uint64_t));
 }
@@ -121,8 +105,8 @@ int order_read(int fd, struct order *order)
     order->wants_output = unpack_number(&in);
     order->request.profile.output.allow = unpack_patterns(&in);
     order->request.profile.output.require = unpack_patterns(&in);
-    plan->argv = unpack_words(&in);
-    plan->environment = unpack_words(&in);
+    plan->argv = unpack_texts(&in);
+    plan->environment = unpack_texts(&in);
     unpack_files(&in, plan);
     errno = EPROTO;
     return unpacked_whole(&in) ? 0 : -1;
