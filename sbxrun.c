@@ -7,6 +7,7 @@
 #include "modes/modes.h"
 #include "modes/probes.h"
 #include "report/json.h"
+#include "run/worker.h"
 #include "wire/order.h"
 
 #include <stdio.h>
@@ -57,6 +58,8 @@ int main(int argc, char **argv)
     }
     json_use_checked_memory();
     jail_note_command_line(argc, argv);
+    if (argc == 4 && same(argv[0], WORKER_PROGRAM))
+        worker_main(argv + 1);
 
     bool understood = options_parse(&options, argc, argv, &error) == 0;
     if (options.mode == MODE_ONCE)

@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -30,4 +31,10 @@ void error_prefix(struct error *error, const char *format, ...)
     vsnprintf(error->text, sizeof error->text, format, args);
     va_end(args);
     append_cause(error, cause.text);
+}
+
+bool is_shortage(int number)
+{
+    return number == EAGAIN || number == EMFILE || number == ENFILE || number == ETOOMANYREFS ||
+           number == ENOSPC || number == ENOMEM;
 }

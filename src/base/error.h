@@ -3,6 +3,8 @@
 
 #include "base/minmax.h"
 
+#include <stdbool.h>
+
 #define PRINTF_LIKE(format, first) __attribute__((__format__(__printf__, format, first)))
 
 enum exit_status {
@@ -23,6 +25,8 @@ struct error {
 
 void error_set(struct error *error, int exit_status, int number, const char *format, ...) PRINTF_LIKE(4, 5);
 void error_prefix(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Whether the errno says that the host has run out of processes, descriptors, namespaces or memory. */
+bool is_shortage(int number);
 
 /* Each is an expression worth -1, so that a caller can write `return fail(...)`. */
 #define fail(error, ...) (error_set(error, EXIT_OWN_FAILURE, 0, __VA_ARGS__), -1)

@@ -10,6 +10,7 @@
 #include <sys/prctl.h>
 
 static int control = -1, supervisor = -1;
+static bool job_has_started;
 static char *command_line;
 static size_t command_line_length;
 
@@ -21,9 +22,14 @@ void jail_note_command_line(int argc, char **argv)
     }
 }
 
+void jail_note_job_start(void)
+{
+    job_has_started = true;
+}
+
 void jail_abort(enum jail_news news, const char *step, const char *subject)
 {
-    struct jail_report report = {.news = news, .error_number = errno};
+    struct jail_report report = {.news = news, .job_has_started = job_has_started, .error_number = errno};
     snprintf(report.step, sizeof report.step, "%s%s%s", step, *subject ? " " : "", subject);
     send_with_fds(control, &report, sizeof report, NULL, 0);
     _exit(EXIT_OWN_FAILURE);

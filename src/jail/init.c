@@ -86,6 +86,7 @@ void jail_main(struct jail *jail)
 
     connect_streams(jail);
     pid_t job = job_start(jail);
+    jail_note_job_start();
     must(close_all_but(&jail->control, 1), "close the job's streams");
     job_wait(jail, job);
 }

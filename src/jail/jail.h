@@ -46,6 +46,7 @@ enum { SOCKET_BUFFER_BOUND = 512 * 1024 };
 
 struct jail_report {
     enum jail_news news;
+    bool job_has_started; /* with a failure: so the run must not be made again */
     int error_number;
     char step[512];
     int wait_status;

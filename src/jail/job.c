@@ -46,8 +46,10 @@ static int become_job(void *context)
     cap(RLIMIT_MSGQUEUE, MESSAGE_QUEUE_BYTES);
     cap(RLIMIT_NICE, 0);
     cap(RLIMIT_RTPRIO, 0);
-    if (plan->guest.drive)
+    if (plan->guest.drive) {
+        jail_note_job_start();
         _exit(plan->guest.drive(plan));
+    }
     execve(plan->argv.items[0], (char *const *)plan->argv.items, (char *const *)plan->environment.items);
     jail_abort(JAIL_EXEC_FAILED, "run", plan->argv.items[0]);
 }

@@ -60,5 +60,6 @@ void privileges_drop(void);
 /* Returns the listener that hears of attempts. */
 int privileges_load_filter(const struct plan *plan);
 
+void jail_note_job_start(void);
 pid_t job_start(const struct jail *jail);
 _Noreturn void job_wait(const struct jail *jail, pid_t job);

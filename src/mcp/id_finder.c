@@ -10,7 +10,7 @@ static void end_member(struct id_finder *finder)
     if (finder->length < sizeof finder->member) {
         finder->member[finder->length] = '\0';
         if (starts_with(finder->member, ID_KEY))
-            memcpy(finder->found, finder->member, sizeof finder->found);
+            memcpy(finder->found, finder->member, finder->length + 1);
     }
     finder->length = 0;
 }
@@ -42,8 +42,12 @@ void id_finder_add(struct id_finder *finder, const char *bytes, size_t length)
 
 json_t *id_finder_end(struct id_finder *finder)
 {
-    scoped_json id =
-        *finder->found ? json_loads(finder->found + strlen(ID_KEY), JSON_DECODE_ANY, NULL) : NULL;
+    /* The line may have been cut just after the id. A number might have been cut within it. */
+    if (finder->length && !isdigit((unsigned char)finder->member[finder->length - 1]))
+        end_member(finder);
+    json_t *id = *finder->found
+                     ? json_loads(finder->found + strlen(ID_KEY), JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL)
+                     : NULL;
     *finder = (struct id_finder){0};
-    return json_is_string(id) || json_is_integer(id) ? json_incref(id) : NULL;
+    return id;
 }

@@ -38,6 +38,11 @@ json_t *rpc_parse(struct bytes line, json_error_t *fault)
                       JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, fault);
 }
 
+static json_t *usable_id(json_t *id)
+{
+    return json_is_string(id) || json_is_integer(id) ? id : NULL;
+}
+
 json_t *rpc_failure(json_t *id, enum rpc_error code, const char *format, ...)
 {
     char text[512];
@@ -45,8 +50,8 @@ json_t *rpc_failure(json_t *id, enum rpc_error code, const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    return json_pack("{ss sO* s{si so}}", "jsonrpc", "2.0", "id", id, "error", "code", code, "message",
-                     json_text(text));
+    return json_pack("{ss sO* s{si so}}", "jsonrpc", "2.0", "id", usable_id(id), "error", "code", code,
+                     "message", json_text(text));
 }
 
 static json_t *server_info(void)
@@ -164,11 +169,6 @@ static json_t *read_request(struct rpc_peer *peer, const json_t *method, const j
         return read_call(peer, params, request);
     return rpc_failure(request->id, RPC_METHOD_NOT_FOUND, "no method '%.100s'; this server has only tools",
                        json_string_value(method));
-}
-
-static json_t *usable_id(json_t *id)
-{
-    return json_is_string(id) || json_is_integer(id) ? id : NULL;
 }
 
 json_t *rpc_read(struct rpc_peer *peer, json_t *message, struct rpc_request *request)

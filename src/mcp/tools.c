@@ -44,6 +44,8 @@ static void add_offer(struct buffer *text, const struct offer *offer, bool is_de
                   limits->processes.value, format_thousandths(limits->millicpus.value).text,
                   format_size(limits->disk.value).text, limits->kept_stdout.value, limits->kept_stderr.value,
                   profile->output.max_files.value, format_size(profile->output.max_size.value).text);
+    if (!profile->output.dir.value)
+        buffer_add_string(text, " Files in " OUT_FOLDER " are not saved for the user.");
     add_values(text, " Only these may be written to " OUT_FOLDER ": ", &profile->output.allow);
     add_values(text, " These must be: ", &profile->output.require);
     add_values(text, " Quick to import: ", &profile->preload);

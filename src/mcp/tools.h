@@ -16,6 +16,11 @@ struct offer {
 
 json_t *tools_describe(const struct offer *offers, size_t count);
 
-/* Takes a run's result. */
-json_t *answer_from_result(json_t *result);
+/* The official TypeScript client takes no message over 10 MiB. */
+enum { MAX_REPLY_BYTES = 8 << 20 };
+
+/* Of the value as it is sent. */
+size_t line_length(const json_t *value);
+/* Takes what it must out of the run's result, so that the answer fits in `room` bytes, and says what. */
+json_t *answer_from_result(json_t *result, size_t room);
 json_t *answer_with_text(const char *text, bool is_error);

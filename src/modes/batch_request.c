@@ -1,4 +1,4 @@
-#include "modes/batch_request.h"
+#include "modes/work_order.h"
 
 #include "base/base64.h"
 #include "base/units.h"
@@ -16,6 +16,10 @@ json_t *batch_request_parse(struct bytes line, struct error *error)
         return fields;
     if (fields)
         (void)fail(error, "a request must be an object, as in {\"id\": 1, \"code\": \"...\"}");
+    else if (starts_with(fault.text, "invalid Unicode"))
+        (void)fail(error,
+                   "a string has half a surrogate pair, as when it is cut within an emoji, at byte %d: %s",
+                   fault.position, fault.text);
     else
         (void)fail(error, "not one JSON object in UTF-8, at byte %d: %s", fault.position, fault.text);
     json_decref(fields);
@@ -63,6 +67,7 @@ static int read_files(json_t *files, input_list *inputs, struct error *error)
             !base64_decode(content, json_string_value(encoded), json_string_length(encoded)))
             return fail(error, "\"files\": the content of %.200s is not base64", name);
         PUSH(*inputs, (struct input){.target = name, .bytes = {content->data, content->length}});
+        json_string_set(encoded, ""); /* the sandbox's first process would hold both forms */
     }
     return 0;
 }
@@ -97,21 +102,22 @@ static int read_fields(const struct service *service, json_t *fields, struct req
     return read_timeout(json_object_get(fields, "timeout"), &request->profile.limits.timeout_ms, error);
 }
 
-int batch_request_make(const void *context, json_t *order, struct request *request, struct error *error)
+int work_order_make_request(const struct service *service, const struct work_order *order,
+                            struct request *request, struct error *error)
 {
-    const struct service *service = context;
-    const char *session = json_string_value(json_object_get(order, "session"));
-    const char *output_folder = json_string_value(json_object_get(order, "output_folder"));
+    const char *session = order->session, *output_folder = order->output_folder;
     *request = options_common_request(service->options);
-    request->kind = JOB_CODE;
+    request->kind = order->kind == ORDER_OPEN_SESSION ? JOB_NONE : JOB_CODE;
     request->profile = service->profile;
     request->others_data = service->others_data;
     request->wants_content = service->wants_content;
-    request->has_busy_neighbours = service->is_busy;
-    if (!order)
+    request->has_busy_neighbours = order->has_busy_neighbours;
+    request->may_retry = order->may_retry;
+    request->stdin_bytes = order->stdin_bytes;
+    if (!order->fields)
         return 0;
     if ((session && join_session(service, session, request, error) < 0) ||
-        read_fields(service, json_object_get(order, "fields"), request, error) < 0)
+        read_fields(service, order->fields, request, error) < 0)
         return -1;
     if (request->profile.output.dir.value && !output_folder && !session)
         return fail(error, "the profile %s has output.dir, so name it with -p, or give -o",

@@ -10,7 +10,7 @@ struct service {
     const struct options *options;
     struct profile profile;
     string_list others_data;
-    bool wants_content, is_busy;
+    bool wants_content, preloads;
     struct pool pool;
     bool has_said_preload_failed;
 };
@@ -18,14 +18,12 @@ struct service {
 /* `name` is as for options_load_profile. */
 int service_open(struct service *service, const struct options *options, const char *name,
                  struct error *error);
-/* Takes the fields of a batch line. `output_folder` and `session` may be NULL. */
-void service_start(struct service *service, struct worker *worker, json_t *fields, const char *output_folder,
-                   const char *session);
+struct work_order;
+void service_start(struct service *service, struct worker *worker, const struct work_order *order);
+void service_fill_standbys(struct service *service, size_t free_places);
 json_t *service_finish(struct service *service, struct worker *worker);
 
 json_t *batch_request_parse(struct bytes line, struct error *error);
-/* A request_maker, for the orders that service_start gives. */
-int batch_request_make(const void *service, json_t *order, struct request *request, struct error *error);
 
 /* Hands out the requests' subfolders. */
 struct subfolders {

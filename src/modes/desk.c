@@ -9,15 +9,6 @@
 
 #include <string.h>
 
-static struct request files_request(const struct service *service)
-{
-    struct request request = options_common_request(service->options);
-    request.kind = JOB_NONE;
-    request.profile = service->profile;
-    request.others_data = service->others_data;
-    return request;
-}
-
 /* The plan is made so that a mistake stops the server as it starts, and not each call. */
 static int add_offer(struct desk *desk, const struct options *options, const char *reference,
                      struct error *error)
@@ -37,7 +28,9 @@ static int add_offer(struct desk *desk, const struct options *options, const cha
         if (same(desk->offers[i].name, name))
             return fail(error, "two profiles are named %s; rename one", name);
     service->wants_content = true;
-    *request = files_request(service);
+    if (work_order_make_request(service, &(struct work_order){.kind = ORDER_OPEN_SESSION}, request, error) <
+        0)
+        return -1;
     desk->offers[desk->count++] = (struct offer){name, plan};
     enum isolation isolation = (enum isolation)service->profile.isolation.value;
     if (isolation != ISOLATION_NAMESPACE &&
@@ -65,14 +58,17 @@ int desk_open(struct desk *desk, const struct options *options, struct error *er
     return 0;
 }
 
+/* All at once, so that the waits for keepers that do not answer do not add up. */
 void desk_close(struct desk *desk)
 {
-    struct error ignored;
-    for (size_t i = 0; i < desk->count; i++)
-        pool_close(&desk->services[i].pool);
-    for (size_t i = 0; i < MAX_CLIENT_SESSIONS; i++)
-        if (desk->sessions[i].service)
-            session_close(desk->sessions[i].id, &ignored);
+    struct worker closers[MAX_CLIENT_SESSIONS];
+    size_t count = 0;
+    for (struct client_session *place = desk->sessions; place < desk->sessions + MAX_CLIENT_SESSIONS; place++)
+        if (place->service)
+            service_start(place->service, &closers[count++],
+                          &(struct work_order){.kind = ORDER_CLOSE_SESSION, .session = place->id});
+    while (count)
+        json_decref(worker_wait(&closers[--count]));
 }
 
 /* Leaves `*service` as it is if no profile is named. */
@@ -96,7 +92,7 @@ static int find_service(const struct desk *desk, const json_t *arguments, struct
 static struct client_session *find_session(struct desk *desk, const char *id, struct error *error)
 {
     for (size_t i = 0; i < MAX_CLIENT_SESSIONS; i++)
-        if (desk->sessions[i].service && same(desk->sessions[i].id, id))
+        if (desk->sessions[i].service && *id && same(desk->sessions[i].id, id))
             return &desk->sessions[i];
     (void)fail(error, "there is no session \"%.64s\"; get one from " TOOL_OPEN, id);
     return NULL;
@@ -137,27 +133,22 @@ static struct client_session *find_free_place(struct desk *desk, struct error *e
         if (!place->service)
             return place;
     for (struct client_session *place = desk->sessions; place < desk->sessions + MAX_CLIENT_SESSIONS; place++)
-        if (session_describe(place->id, &(struct session_facts){0}, error) < 0)
+        if (*place->id && session_is_gone(place->id))
             return place;
     (void)fail(error, "%d sessions are open; end one with " TOOL_CLOSE, MAX_CLIENT_SESSIONS);
     return NULL;
 }
 
-json_t *desk_open_session(struct desk *desk, json_t *arguments, struct error *error)
+int desk_check_open(struct desk *desk, json_t *arguments, struct ticket *ticket, struct error *error)
 {
     struct service *service = desk->services;
     struct client_session *place;
     if (fields_check(arguments, (const char *const[]){"profile", NULL}, error) < 0 ||
         find_service(desk, arguments, &service, error) < 0 || !(place = find_free_place(desk, error)))
-        return NULL;
-    struct request request = files_request(service);
-    place->service = NULL;
-    if (session_open(&request, true, place->id, error) < 0)
-        return NULL;
-    place->service = service;
-    json_t *answer = answer_with_text(place->id, false);
-    json_object_set_new(answer, "structuredContent", json_pack("{ss}", "session", place->id));
-    return answer;
+        return -1;
+    *place = (struct client_session){.service = service};
+    *ticket = (struct ticket){.kind = ORDER_OPEN_SESSION, .place = place, .service = service};
+    return 0;
 }
 
 int desk_check_close(struct desk *desk, json_t *arguments, struct ticket *ticket, struct error *error)
@@ -167,15 +158,8 @@ int desk_check_close(struct desk *desk, json_t *arguments, struct ticket *ticket
     if (fields_check(arguments, (const char *const[]){"session", NULL}, error) < 0 ||
         field_text(arguments, "session", &id, error) < 0 || !(session = find_session(desk, id, error)))
         return -1;
+    *ticket = (struct ticket){.kind = ORDER_CLOSE_SESSION, .service = session->service};
     session->service = NULL;
-    *ticket = (struct ticket){0};
     memcpy(ticket->session, session->id, sizeof ticket->session);
     return 0;
-}
-
-json_t *desk_close_session(const struct ticket *ticket)
-{
-    struct error error;
-    bool has_failed = session_close(ticket->session, &error) < 0;
-    return answer_with_text(has_failed ? error.text : "closed", has_failed);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "mcp/tools.h"
-#include "modes/batch_request.h"
+#include "modes/work_order.h"
 
 enum { MAX_CLIENT_SESSIONS = 16 };
 
@@ -12,13 +12,15 @@ struct desk {
     struct service *services;
     struct offer *offers;
     struct client_session {
-        char id[2 * ID_BYTES + 1];
-        struct service *service; /* NULL for a free place */
+        char id[2 * ID_BYTES + 1]; /* "" while it is being opened */
+        struct service *service;   /* NULL for a free place */
     } sessions[MAX_CLIENT_SESSIONS];
 };
 
-/* A checked call of run_code or, with no service, of close_session. */
+/* A checked call of a tool. */
 struct ticket {
+    enum order_kind kind;
+    struct client_session *place; /* that is held for a session to be opened */
     struct service *service;
     json_t *fields;
     char session[2 * ID_BYTES + 1]; /* or "" */
@@ -29,7 +31,5 @@ int desk_open(struct desk *desk, const struct options *options, struct error *er
 void desk_close(struct desk *desk);
 
 int desk_check_run(struct desk *desk, json_t *arguments, struct ticket *ticket, struct error *error);
+int desk_check_open(struct desk *desk, json_t *arguments, struct ticket *ticket, struct error *error);
 int desk_check_close(struct desk *desk, json_t *arguments, struct ticket *ticket, struct error *error);
-/* These return the tool's answer; the first can fail, with NULL. */
-json_t *desk_open_session(struct desk *desk, json_t *arguments, struct error *error);
-json_t *desk_close_session(const struct ticket *ticket);

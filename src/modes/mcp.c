@@ -3,56 +3,98 @@
 
 #include "base/fd.h"
 #include "base/signals.h"
+#include "base/units.h"
 #include "cli/messages.h"
-#include "mcp/id_finder.h"
 #include "mcp/rpc.h"
 #include "modes/desk.h"
 #include "modes/lines.h"
+#include "modes/scheduler.h"
+#include "session/session.h"
 #include "watch/cgroup.h"
 
+#include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { MAX_WAITING = 256, MAX_WAITING_BYTES = 64 << 20, MAX_UNSENT_BYTES = 16 << 20, MAX_IN_BATCH = 256 };
+/* For the replies in arrays that are not yet whole. Each call is sure of the least room, whatever came first.
+ */
+enum { MAX_HELD_BYTES = 32 << 20, LEAST_ROOM = 16 << 10, ENVELOPE_BYTES = 256 };
+enum { LARGE_BYTES = 128 << 10 };
 enum { SIGNALS, INPUT, OUTPUT, FIRST_WORKER };
+
+/* The replies to an array of messages, which go out as one line. */
+struct reply_array {
+    struct buffer text; /* with no closing bracket */
+    size_t holders;
+};
 
 struct call {
     json_t *id;
-    json_t *batch; /* the replies to the array that it came in, or NULL */
-    bool is_stateless, is_running, is_cancelled;
+    struct reply_array *batch; /* if it came in an array */
+    bool is_stateless, is_cancelled, is_watched;
     struct ticket ticket;
     size_t size;
     struct buffer folder;
-    struct worker worker;
+    struct task task;
 };
 
 struct server {
     struct desk desk;
+    struct scheduler scheduler;
     struct rpc_peer peer;
     struct lines lines;
-    struct id_finder id_finder;
     int signal_fd, cancel_signal;
     struct call *calls; /* in the order that they came */
-    size_t count, running, jobs, waiting_bytes;
+    size_t count, capacity, waiting_bytes, held_bytes;
 };
 
 /* Takes the reply, which may be NULL. */
-static void reply(struct server *server, json_t *batch, json_t *message)
+static void reply(struct server *server, struct reply_array *batch, json_t *message)
 {
     if (message && server->peer.wants_null_id && !json_object_get(message, "id"))
         json_object_set_new(message, "id", json_null());
-    if (message && batch)
-        json_array_append(batch, message);
-    else if (message)
+    if (message && batch) {
+        size_t before = batch->text.length;
+        buffer_add_string(&batch->text, before ? "," : "[");
+        json_add_line(&batch->text, message);
+        buffer_truncate(&batch->text, batch->text.length - 1);
+        server->held_bytes += batch->text.length - before;
+    } else if (message) {
         lines_add(&server->lines, message);
+    }
     json_decref(message);
 }
 
 /* The last holder sends the replies. */
-static void release_batch(struct server *server, json_t *batch)
+static void release_batch(struct server *server, struct reply_array *batch)
 {
-    if (batch && batch->refcount == 1 && json_array_size(batch))
-        lines_add(&server->lines, batch);
-    json_decref(batch);
+    if (!batch || --batch->holders)
+        return;
+    server->held_bytes -= batch->text.length;
+    if (batch->text.length)
+        buffer_add_string(&batch->text, "]\n");
+    lines_add_text(&server->lines, &batch->text);
+    buffer_free(&batch->text);
+    free(batch);
+}
+
+/* How many bytes the call's answer may take. */
+static size_t room_for_answer(const struct server *server, const struct call *call)
+{
+    scoped_json empty = rpc_result(call->id, call->is_stateless, json_object());
+    size_t used = line_length(empty) + strlen("[,]"), most = MAX_REPLY_BYTES;
+    for (const struct call *other = server->calls; call->batch && other < server->calls + server->count;
+         other++)
+        if (other != call && other->batch == call->batch)
+            used += LEAST_ROOM + line_length(other->id) + ENVELOPE_BYTES;
+    if (call->batch) {
+        used += call->batch->text.length;
+        most = excess(MAX_HELD_BYTES, server->held_bytes);
+    }
+    return MAX(LEAST_ROOM, MIN(most, excess(MAX_REPLY_BYTES, used)));
 }
 
 static void end_call(struct server *server, struct call *call, json_t *answer)
@@ -62,20 +104,65 @@ static void end_call(struct server *server, struct call *call, json_t *answer)
     else
         reply(server, call->batch, rpc_result(call->id, call->is_stateless, answer));
     release_batch(server, call->batch);
+    if (call->ticket.place && !*call->ticket.place->id)
+        call->ticket.place->service = NULL;
+    if (call->folder.data)
+        rmdir(call->folder.data); /* if it is empty */
     json_decref(call->id);
     json_decref(call->ticket.fields);
     buffer_free(&call->folder);
-    server->running -= call->is_running;
     server->waiting_bytes -= call->size;
     memmove(call, call + 1, (size_t)(server->calls + --server->count - call) * sizeof *call);
 }
 
-static void finish_call(struct server *server, struct call *call)
+/* Returns whether the call has ended. */
+static bool finish_opening(struct server *server, struct call *call, const char *id)
 {
-    json_t *result = service_finish(call->ticket.service, &call->worker);
-    if (call->folder.data && rmdir(call->folder.data) < 0 && errno != ENOENT)
-        json_object_set_new(result, "output_dir", json_text(call->folder.data));
-    end_call(server, call, answer_from_result(result));
+    struct ticket *ticket = &call->ticket;
+    if (call->is_cancelled) {
+        /* The client will never know the id. */
+        ticket->place->service = NULL;
+        *ticket = (struct ticket){.kind = ORDER_CLOSE_SESSION, .service = ticket->service};
+        snprintf(ticket->session, sizeof ticket->session, "%s", id);
+        return false;
+    }
+    snprintf(ticket->place->id, sizeof ticket->place->id, "%s", id);
+    json_t *answer = answer_with_text(id, false);
+    json_object_set_new(answer, "structuredContent", json_pack("{ss}", "session", id));
+    end_call(server, call, answer);
+    return true;
+}
+
+/* With no worker, which is for when none can be had: closing is how processes are freed. */
+static json_t *close_session_here(const struct call *call)
+{
+    struct error error;
+    bool has_failed = session_close(call->ticket.session, &error) < 0;
+    return answer_with_text(has_failed ? error.text : "closed", has_failed);
+}
+
+/* Returns whether the call has ended. If not, it waits to be started again. */
+static bool finish_call(struct server *server, struct call *call)
+{
+    scoped_json result = scheduler_finish(&server->scheduler, &call->task);
+    enum order_kind kind = call->ticket.kind;
+    bool is_ok = same(json_field_text(result, "status"), "ok");
+    if (kind == ORDER_OPEN_SESSION && is_ok)
+        return finish_opening(server, call, json_field_text(result, "id"));
+    json_t *answer = NULL;
+    if (kind == ORDER_CLOSE_SESSION && call->task.worker.met_shortage) {
+        answer = close_session_here(call);
+    } else if (!result && !call->is_cancelled) {
+        return false;
+    } else if (kind != ORDER_RUN) {
+        answer = answer_with_text(is_ok ? "closed" : json_field_text(result, "message"), !is_ok);
+    } else if (!call->is_cancelled) {
+        if (call->folder.data && rmdir(call->folder.data) < 0 && errno != ENOENT)
+            json_object_set_new(result, "output_dir", json_text(call->folder.data));
+        answer = answer_from_result(result, room_for_answer(server, call));
+    }
+    end_call(server, call, answer);
+    return true;
 }
 
 static void name_folder(struct buffer *folder, const char *parent)
@@ -87,7 +174,7 @@ static void name_folder(struct buffer *folder, const char *parent)
     buffer_format(folder, "%s/%s-%.8s", parent, moment, id);
 }
 
-/* It would only take a place to wait in, and might overtake an earlier step. */
+/* A call is held while an earlier one uses its session. */
 static bool waits_for_session(const struct server *server, const struct call *call)
 {
     for (const struct call *earlier = server->calls; *call->ticket.session && earlier < call; earlier++)
@@ -101,24 +188,20 @@ static void start_calls(struct server *server)
     for (size_t i = 0; i < server->count; i++) {
         struct call *call = &server->calls[i];
         struct ticket *ticket = &call->ticket;
-        if (call->is_running || (ticket->service && server->running == server->jobs) ||
+        if (call->task.is_running || (call->task.takes_place && !scheduler_has_place(&server->scheduler)) ||
             waits_for_session(server, call))
             continue;
-        if (!ticket->service) {
-            end_call(server, &server->calls[i--], desk_close_session(ticket));
-            continue;
-        }
-        if (ticket->output_parent)
+        if (ticket->output_parent && !call->folder.data)
             name_folder(&call->folder, ticket->output_parent);
-        service_start(ticket->service, &call->worker, ticket->fields, call->folder.data,
-                      *ticket->session ? ticket->session : NULL);
-        call->is_running = true;
-        server->running++;
-        if (call->worker.reply_pipe < 0)
-            finish_call(server, &server->calls[i--]);
+        call->task.order = (struct work_order){.kind = ticket->kind,
+                                               .fields = ticket->fields,
+                                               .output_folder = call->folder.data,
+                                               .session = *ticket->session ? ticket->session : NULL};
+        scheduler_start(&server->scheduler, &call->task);
+        if (call->task.worker.reply_pipe < 0 && finish_call(server, call))
+            i--;
     }
-    for (size_t i = 0; i < server->desk.count; i++)
-        pool_fill(&server->desk.services[i].pool, server->jobs - server->running);
+    scheduler_fill_standbys(&server->scheduler);
 }
 
 static struct call *find_call(const struct server *server, const json_t *id)
@@ -129,28 +212,33 @@ static struct call *find_call(const struct server *server, const json_t *id)
     return NULL;
 }
 
+/* A session is still closed, and one that is being opened is closed afterwards. */
 static void cancel_call(struct server *server, struct call *call)
 {
     call->is_cancelled = true;
-    if (call->is_running)
-        worker_cancel(&call->worker);
-    else
-        end_call(server, call, call->ticket.service ? NULL : desk_close_session(&call->ticket));
+    if (call->task.is_running && call->ticket.kind == ORDER_RUN)
+        worker_cancel(&call->task.worker);
+    else if (!call->task.is_running && call->ticket.kind != ORDER_CLOSE_SESSION)
+        end_call(server, call, NULL);
 }
 
-static int queue_call(struct server *server, const struct rpc_request *request, json_t *batch,
+static int queue_call(struct server *server, const struct rpc_request *request, struct reply_array *batch,
                       struct error *error)
 {
     struct call call = {.is_stateless = request->is_stateless};
-    if (server->count == server->jobs + MAX_WAITING || server->waiting_bytes > MAX_WAITING_BYTES)
+    if (server->count == server->capacity || server->waiting_bytes > MAX_WAITING_BYTES)
         return fail(error,
                     "too many calls are waiting (%d, or 64 MiB of them); try again when some have ended",
                     MAX_WAITING);
-    if ((same(request->tool, TOOL_RUN) ? desk_check_run : desk_check_close)(&server->desk, request->arguments,
-                                                                            &call.ticket, error) < 0)
+    if ((same(request->tool, TOOL_RUN) ? desk_check_run
+         : same(request->tool, TOOL_OPEN)
+             ? desk_check_open
+             : desk_check_close)(&server->desk, request->arguments, &call.ticket, error) < 0)
         return -1;
     call.id = json_incref(request->id);
-    call.batch = json_incref(batch);
+    call.task = (struct task){.service = call.ticket.service, .takes_place = call.ticket.kind == ORDER_RUN};
+    if ((call.batch = batch))
+        batch->holders++;
     call.size = json_string_length(json_object_get(call.ticket.fields, "code")) +
                 json_string_length(json_object_get(call.ticket.fields, "stdin")) +
                 json_string_length(call.id);
@@ -161,22 +249,18 @@ static int queue_call(struct server *server, const struct rpc_request *request, 
 
 /* Returns the reply, if there is one at once. A bad argument is the tool's error, so that the model sees it.
  */
-static json_t *take_call(struct server *server, const struct rpc_request *request, json_t *batch)
+static json_t *take_call(struct server *server, const struct rpc_request *request, struct reply_array *batch)
 {
     struct error error;
-    json_t *answer = NULL;
     if (find_call(server, request->id))
         return rpc_failure(request->id, RPC_INVALID_REQUEST,
                            "a request with this id has not been answered yet");
-    if (same(request->tool, TOOL_OPEN))
-        answer = desk_open_session(&server->desk, request->arguments, &error);
-    else if (queue_call(server, request, batch, &error) == 0)
+    if (queue_call(server, request, batch, &error) == 0)
         return NULL;
-    return rpc_result(request->id, request->is_stateless,
-                      answer ? answer : answer_with_text(error.text, true));
+    return rpc_result(request->id, request->is_stateless, answer_with_text(error.text, true));
 }
 
-static void take_message(struct server *server, json_t *message, json_t *batch)
+static void take_message(struct server *server, json_t *message, struct reply_array *batch)
 {
     struct rpc_request request;
     struct call *call;
@@ -192,8 +276,7 @@ static void take_line(struct server *server, struct bytes line)
     json_error_t fault;
     scoped_json message = rpc_parse(line, &fault);
     if (!message) {
-        id_finder_add(&server->id_finder, line.data, line.length);
-        scoped_json id = id_finder_end(&server->id_finder);
+        scoped_json id = lines_find_id(&server->lines, line);
         reply(server, NULL,
               rpc_failure(id, RPC_PARSE_ERROR, "not JSON, at byte %d: %s", fault.position, fault.text));
     } else if (server->peer.shook_hands && json_array_size(message) > MAX_IN_BATCH) {
@@ -202,7 +285,8 @@ static void take_line(struct server *server, struct bytes line)
             rpc_failure(NULL, RPC_INVALID_REQUEST, "an array may hold %d messages; split it", MAX_IN_BATCH));
     } else if (server->peer.shook_hands && json_array_size(message)) {
         /* Revision 2025-03-26 allows an array of messages. */
-        json_t *batch = json_array();
+        struct reply_array *batch = resize(NULL, sizeof *batch);
+        *batch = (struct reply_array){.holders = 1};
         for (size_t i = 0; i < json_array_size(message); i++)
             take_message(server, json_array_get(message, i), batch);
         release_batch(server, batch);
@@ -216,14 +300,9 @@ static bool can_take_more(const struct server *server)
     return server->lines.out.length < MAX_UNSENT_BYTES;
 }
 
-static void see_dropped(void *id_finder, struct bytes part)
+static void refuse_long_line(struct server *server, struct bytes line)
 {
-    id_finder_add(id_finder, part.data, part.length);
-}
-
-static void refuse_long_line(struct server *server)
-{
-    scoped_json id = id_finder_end(&server->id_finder);
+    scoped_json id = lines_find_id(&server->lines, line);
     reply(server, NULL, rpc_failure(id, RPC_INVALID_REQUEST, "the message is longer than 16 MiB"));
 }
 
@@ -233,22 +312,32 @@ static void take_lines(struct server *server)
     for (enum line_kind kind;
          can_take_more(server) && (kind = lines_next(&server->lines, &line)) != LINE_NONE;)
         if (kind == LINE_TOO_LONG)
-            refuse_long_line(server);
+            refuse_long_line(server, line);
         else
             take_line(server, line);
 }
 
+/* A result stays with its worker while the client is behind, and large ones are read one at a time. */
+static size_t watch_workers(struct server *server, struct pollfd *fds)
+{
+    size_t watched = 0, large = 0;
+    for (struct call *call = server->calls; call < server->calls + server->count; call++) {
+        call->is_watched = call->task.is_running && can_take_more(server) &&
+                           (call->task.worker.reply.length < LARGE_BYTES || !large++);
+        if (call->is_watched)
+            fds[watched++] = (struct pollfd){call->task.worker.reply_pipe, POLLIN, 0};
+    }
+    return watched;
+}
+
 static void wait_for_events(struct server *server, struct pollfd *fds)
 {
-    size_t watched = 0;
+    size_t watched = watch_workers(server, fds + FIRST_WORKER);
     fds[SIGNALS] = (struct pollfd){server->cancel_signal ? -1 : server->signal_fd, POLLIN, 0};
     fds[INPUT] = lines_wants_input(&server->lines);
     fds[INPUT].events = can_take_more(server) ? POLLIN : POLLRDHUP;
     fds[OUTPUT] = lines_wants_output(&server->lines);
-    for (size_t i = 0; i < server->count; i++)
-        if (server->calls[i].is_running)
-            fds[FIRST_WORKER + watched++] = (struct pollfd){server->calls[i].worker.reply_pipe, POLLIN, 0};
-    if (poll(fds, FIRST_WORKER + watched, -1) < 0)
+    if (poll(fds, FIRST_WORKER + watched, scheduler_timeout(&server->scheduler)) < 0)
         return;
 
     if (fds[SIGNALS].revents)
@@ -256,8 +345,8 @@ static void wait_for_events(struct server *server, struct pollfd *fds)
     if (fds[INPUT].revents)
         lines_read(&server->lines);
     for (size_t i = server->count; i-- > 0;)
-        if (server->calls[i].is_running && fds[FIRST_WORKER + --watched].revents &&
-            worker_read(&server->calls[i].worker))
+        if (server->calls[i].is_watched && fds[FIRST_WORKER + --watched].revents &&
+            worker_read(&server->calls[i].task.worker))
             finish_call(server, &server->calls[i]);
     if (fds[OUTPUT].revents || server->lines.out.length)
         lines_write(&server->lines);
@@ -265,7 +354,7 @@ static void wait_for_events(struct server *server, struct pollfd *fds)
 
 static void serve(struct server *server)
 {
-    struct pollfd *fds = keep_zeroed((FIRST_WORKER + server->jobs) * sizeof *fds);
+    struct pollfd *fds = keep_zeroed((FIRST_WORKER + server->capacity) * sizeof *fds);
     for (take_lines(server); !server->lines.at_end && !server->lines.write_error && !server->cancel_signal;
          take_lines(server)) {
         if (can_take_more(server))
@@ -274,8 +363,17 @@ static void serve(struct server *server)
     }
     for (size_t i = server->count; i-- > 0;)
         cancel_call(server, &server->calls[i]);
-    while (server->count)
-        finish_call(server, server->calls);
+    while (server->count) {
+        struct call *call = server->calls;
+        if (!call->task.is_running) {
+            end_call(server, call, close_session_here(call));
+            continue;
+        }
+        while (!worker_read(&call->task.worker))
+            continue;
+        finish_call(server, call);
+    }
+    scheduler_close_standbys(&server->scheduler);
 }
 
 int mode_mcp(const struct options *options)
@@ -283,8 +381,9 @@ int mode_mcp(const struct options *options)
     static struct server server;
     struct cgroup cgroup;
     struct error error;
-    server = (struct server){.jobs = options_job_count(options), .signal_fd = signals_take_over()};
-    server.lines = (struct lines){.see_dropped = see_dropped, .context = &server.id_finder};
+    server = (struct server){.signal_fd = signals_take_over()};
+    /* Else malloc learns to keep blocks of the size of a reply, and does not give them back. */
+    mallopt(M_MMAP_THRESHOLD, LARGE_BYTES);
     raise_descriptor_limit();
     if (server.signal_fd < 0)
         (void)fail_errno(&error, "cannot take over signals");
@@ -292,7 +391,9 @@ int mode_mcp(const struct options *options)
         cgroup_open(&cgroup, &server.desk.services->profile.limits, &error) < 0)
         return say_error(&error);
     server.peer.tools = tools_describe(server.desk.offers, server.desk.count);
-    server.calls = keep_zeroed((server.jobs + MAX_WAITING) * sizeof *server.calls);
+    scheduler_init(&server.scheduler, options_job_count(options), server.desk.services, server.desk.count);
+    server.capacity = options_job_count(options) + MAX_WAITING;
+    server.calls = keep_zeroed(server.capacity * sizeof *server.calls);
     serve(&server);
     desk_close(&server.desk);
     if (cgroup_close(&cgroup, &error) < 0)
@@ -304,8 +405,5 @@ int mode_mcp(const struct options *options)
         say("cannot write the replies: %s", strerror(server.lines.write_error));
         return EXIT_OWN_FAILURE;
     }
-    if (!server.lines.read_error)
-        return 0;
-    say("cannot read the requests: %s", strerror(server.lines.read_error));
-    return EXIT_OWN_FAILURE;
+    return lines_report_failed_input(&server.lines) ? EXIT_OWN_FAILURE : 0;
 }

@@ -14,3 +14,5 @@ int mode_explain(const struct options *options);
 int mode_list_profiles(const struct options *options);
 int mode_doctor(const struct options *options);
 int mode_selftest(const struct options *options);
+/* The whole of a worker process. It is given the arguments that follow the program's name. */
+_Noreturn void worker_main(char **descriptors);

@@ -1,17 +1,14 @@
 /* Runs the requests of one profile, for --batch and --mcp. */
-#include "modes/batch_request.h"
+#include "modes/work_order.h"
 
-#include "base/text.h"
 #include "cli/messages.h"
 #include "plan/plan.h"
 #include "run/standby.h"
 
-#include <string.h>
-
 int service_open(struct service *service, const struct options *options, const char *name,
                  struct error *error)
 {
-    *service = (struct service){.options = options, .pool.maker = {batch_request_make, service}};
+    *service = (struct service){.options = options};
     if (options_load_profile(options, name, &service->profile, error) < 0 ||
         standby_check(&service->profile, error) < 0)
         return -1;
@@ -21,7 +18,7 @@ int service_open(struct service *service, const struct options *options, const c
     PUSH(service->others_data, "/dev/stderr");
     PUSH(service->others_data, service->profile.output.dir.value);
     /* With these two, each request has files of its own. */
-    service->pool.preloads = service->profile.preload.count && !options->staged && !options->input_args;
+    service->preloads = service->profile.preload.count && !options->staged && !options->input_args;
     return 0;
 }
 
@@ -32,14 +29,20 @@ static bool is_plain(const json_t *fields)
            !json_object_size(json_object_get(fields, "files"));
 }
 
-void service_start(struct service *service, struct worker *worker, json_t *fields, const char *output_folder,
-                   const char *session)
+void service_start(struct service *service, struct worker *worker, const struct work_order *order)
 {
-    scoped_json order = json_pack("{sO ss*}", "fields", fields, "session", session);
-    bool is_text = !output_folder || utf8_is_valid(output_folder, strlen(output_folder));
-    if (output_folder)
-        json_object_set_new(order, "output_folder", json_string_nocheck(output_folder));
-    pool_start(&service->pool, worker, order, !session && is_text && is_plain(fields));
+    scoped_buffer packed = {0};
+    work_order_pack(service, order, &packed);
+    pool_start(&service->pool, worker, &packed, !order->session && is_plain(order->fields));
+}
+
+void service_fill_standbys(struct service *service, size_t free_places)
+{
+    scoped_buffer packed = {0};
+    if (!service->preloads)
+        return;
+    work_order_pack(service, &(struct work_order){.kind = ORDER_STAND_BY}, &packed);
+    pool_fill(&service->pool, free_places, &packed);
 }
 
 json_t *service_finish(struct service *service, struct worker *worker)

@@ -1,35 +1,39 @@
 #include "modes/trial.h"
 
+#include "base/base64.h"
 #include "cli/messages.h"
 #include "modes/probes.h"
-#include "run/worker.h"
+#include "modes/work_order.h"
 
-static int use_as_it_is(const void *prepared, json_t *order, struct request *request, struct error *error)
+#include <string.h>
+#include <unistd.h>
+
+void trial_make_request(const struct profile *profile, const json_t *fields, struct request *request)
 {
-    (void)order;
-    (void)error;
-    *request = *(const struct request *)prepared;
-    return 0;
+    *request = (struct request){.profile = *profile,
+                                .kind = JOB_COMMAND,
+                                .name = "./" PROBE_PROGRAM,
+                                .stdin_fd = -1,
+                                .tell = isatty(STDERR_FILENO) ? say : NULL};
+    request->profile.output = (struct output_contract){0};
+    PUSH(request->inline_files, (struct input){.target = PROBE_PROGRAM, .source = "/proc/self/exe"});
+    PUSH(request->args, json_field_text(fields, "probe"));
+    struct buffer *argument = keep_zeroed(sizeof *argument);
+    const json_t *encoded = json_object_get(fields, "argument");
+    base64_decode(argument, json_string_value(encoded), json_string_length(encoded));
+    PUSH(request->args, buffer_text(argument));
+    request->profile.limits.input.value += 64 << 20; /* the probe is not the user's input */
 }
 
 json_t *trial_run(const struct profile *profile, const char *probe, const char *argument)
 {
-    struct request request = {.profile = *profile,
-                              .kind = JOB_COMMAND,
-                              .name = "./" PROBE_PROGRAM,
-                              .stdin_fd = -1,
-                              .tell = isatty(STDERR_FILENO) ? say : NULL};
-    request.profile.output = (struct output_contract){0};
-    PUSH(request.inline_files, (struct input){.target = PROBE_PROGRAM, .source = "/proc/self/exe"});
-    PUSH(request.args, probe);
-    PUSH(request.args, argument);
-    request.profile.limits.input.value += 64 << 20; /* the probe is not the user's input */
+    scoped_buffer encoded = {0};
+    scoped_buffer order = {0};
     struct worker worker;
-    worker_start(&worker, (struct request_maker){use_as_it_is, &request}, NULL);
-    while (!worker_read(&worker))
-        continue;
-    json_t *result = worker_finish(&worker);
-    free_pointer(&request.args.items);
-    free_pointer(&request.inline_files.items);
-    return result;
+    base64_encode(&encoded, argument, strlen(argument)); /* it may be a path that is not UTF-8 */
+    scoped_json fields = json_pack("{ss ss}", "probe", probe, "argument", buffer_text(&encoded));
+    work_order_pack(&(struct service){.options = &(struct options){0}, .profile = *profile},
+                    &(struct work_order){.kind = ORDER_PROBE, .fields = fields}, &order);
+    worker_start(&worker, &order);
+    return worker_wait(&worker);
 }

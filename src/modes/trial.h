@@ -5,3 +5,5 @@
 
 /* Returns the result, which the caller releases. */
 json_t *trial_run(const struct profile *profile, const char *probe, const char *argument);
+/* In that process. */
+void trial_make_request(const struct profile *profile, const json_t *fields, struct request *request);

@@ -57,6 +57,7 @@ struct request {
     struct session *session;  /* or NULL */
     bool keeps_files;         /* it opens a session */
     bool has_busy_neighbours; /* other runs keep the other cores in use */
+    bool may_retry;           /* after a shortage, the request is made again */
     bool stands_by;           /* the interpreter starts now, and the code comes later */
     string_list others_data;  /* paths that hold other runs' data, and are left out of every copy */
 

@@ -45,6 +45,7 @@ struct result {
     int cancel_signal;
     bool reader_stalled;
     bool lost_files; /* some that the caller asked for were not delivered */
+    bool met_shortage; /* the job never started, for want of something that other jobs may hold */
     struct capture out, err;
     uint64_t wall_ms, cpu_ms, peak_memory;
     ARRAY(struct output_file) files;

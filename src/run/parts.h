@@ -17,6 +17,7 @@ struct run {
     struct sandbox sandbox;
     int destination;
     struct error error;
+    bool has_start_record, has_counted_step;
 };
 
 struct run *run_new(struct request *request, struct result *result);

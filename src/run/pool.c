@@ -3,13 +3,13 @@
 #include <string.h>
 #include <sys/param.h>
 
-void pool_fill(struct pool *pool, size_t free_places)
+void pool_fill(struct pool *pool, size_t free_places, const struct buffer *blank_order)
 {
-    while (pool->preloads && pool->count < MIN(free_places, MAX_STANDBYS))
-        worker_stand_by(&pool->standbys[pool->count++], pool->maker);
+    while (pool->count < MIN(free_places, MAX_STANDBYS))
+        worker_stand_by(&pool->standbys[pool->count++], blank_order);
 }
 
-void pool_start(struct pool *pool, struct worker *worker, json_t *order, bool is_plain)
+void pool_start(struct pool *pool, struct worker *worker, const struct buffer *order, bool is_plain)
 {
     while (is_plain && pool->count) {
         *worker = pool->standbys[0];
@@ -18,7 +18,7 @@ void pool_start(struct pool *pool, struct worker *worker, json_t *order, bool is
             return;
         json_decref(worker_finish(worker));
     }
-    worker_start(worker, pool->maker, order);
+    worker_start(worker, order);
 }
 
 void pool_close(struct pool *pool)

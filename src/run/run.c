@@ -69,7 +69,8 @@ int run_admit(struct run *run)
     if (run->journal.folder < 0)
         return 0;
     scoped_fd copies = sandbox_open_copies(&run->sandbox);
-    return audit_start(&run->journal, &run->plan, copies, run->result, &run->error);
+    run->has_start_record = audit_start(&run->journal, &run->plan, copies, run->result, &run->error) == 0;
+    return run->has_start_record ? 0 : -1;
 }
 
 void run_see_through(struct run *run, struct watch *watch)
@@ -87,6 +88,19 @@ void run_see_through(struct run *run, struct watch *watch)
         output_collect(run->request, run->sandbox.storage[STORAGE_SCRATCH], run->destination, run->result);
 }
 
+/* A try that is to be made again is no run. It is logged only to end a start that already is. */
+static void withdraw(struct run *run)
+{
+    struct result *result = run->result;
+    result->message =
+        keep_format("the job did not start, and is queued again as a new run: %s", result->message);
+    result->isolation = NULL;
+    if (!run->has_start_record)
+        close_fd(&run->journal.folder);
+    if (run->has_counted_step)
+        session_uncount_step(run->request->session);
+}
+
 void run_close(struct run *run, int outcome)
 {
     struct result *result = run->result;
@@ -95,6 +109,9 @@ void run_close(struct run *run, int outcome)
         result_set_cancelled(result, signals_pending_cancel());
     else if (outcome < 0)
         result_set_error(result, &run->error);
+    result->met_shortage |= outcome < 0 && result->status == STATUS_ERROR && is_shortage(run->error.number);
+    if (result->met_shortage && run->request->may_retry)
+        withdraw(run);
     if (run->sandbox.plan)
         sandbox_destroy(&run->sandbox);
     egress_stop(&run->egress, result);
@@ -113,8 +130,10 @@ void run_close(struct run *run, int outcome)
 static int execute(struct run *run)
 {
     if (run_open_log(run) < 0 || run_build(run) < 0 || run_admit(run) < 0 ||
-        (run->request->session && session_begin_step(&run->sandbox, run->result, &run->error) < 0) ||
-        sandbox_launch(&run->sandbox, &run->egress, &run->error) < 0)
+        (run->request->session && session_begin_step(&run->sandbox, run->result, &run->error) < 0))
+        return -1;
+    run->has_counted_step = run->request->session;
+    if (sandbox_launch(&run->sandbox, &run->egress, &run->error) < 0)
         return -1;
     struct result *result = run->result;
     struct watch *watch = watch_begin(&run->sandbox, result);

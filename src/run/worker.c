@@ -1,110 +1,87 @@
 #include "run/worker.h"
 
 #include "base/fd.h"
-#include "base/signals.h"
-#include "run/run.h"
-#include "run/standby.h"
 
+#include <sched.h>
 #include <signal.h>
-#include <string.h>
+#include <stdalign.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-struct work {
-    struct request_maker maker;
-    json_t *order;
-    int reply_pipe, orders, signal_fd;
+enum { PASSED_FDS = 3, STACK_BYTES = 65536 };
+
+struct launch {
+    int fds[PASSED_FDS];
+    char numbers[PASSED_FDS][16];
+    int error;
 };
 
-static int make_request(const struct work *work, struct request *request, struct error *error)
+/* Runs in the parent's memory, until the exec. */
+static int exec_worker(void *context)
 {
-    if (work->maker.make(work->maker.context, work->order, request, error) < 0)
-        return -1;
-    request->capture = request->wants_result = true;
-    request->signal_fd = work->signal_fd;
-    request->hangup_fd = work->reply_pipe;
-    return 0;
+    struct launch *launch = context;
+    sigset_t cancel;
+    /* SIGTERM is how a worker is cancelled, even if the caller ignores it. */
+    sigemptyset(&cancel);
+    sigaddset(&cancel, SIGTERM);
+    sigprocmask(SIG_BLOCK, &cancel, NULL);
+    signal(SIGTERM, SIG_DFL);
+    for (size_t i = 0; i < PASSED_FDS; i++)
+        fcntl(launch->fds[i], F_SETFD, 0);
+    execl("/proc/self/exe", WORKER_PROGRAM, launch->numbers[0], launch->numbers[1], launch->numbers[2], NULL);
+    launch->error = errno;
+    _exit(EXIT_CANNOT_RUN);
 }
 
-static json_t *receive_order(int orders)
+/* In a file, so that giving it never waits for the worker. */
+static int write_order(const struct buffer *order)
 {
-    scoped_fd file = -1;
-    scoped_buffer text = {0};
-    if (!becomes_readable(orders, 0) || receive_with_fds(orders, &(char){0}, 1, &file, 1) != 1 ||
-        lseek(file, 0, SEEK_SET) < 0 || buffer_read(&text, file) < 0)
-        return NULL;
-    return json_loadb(text.data, text.length, JSON_ALLOW_NUL, NULL);
+    scoped_fd file = memfd_create("order", MFD_CLOEXEC);
+    return file < 0 || write_all(file, order->data, order->length) < 0 ? -1 : take_fd(&file);
 }
 
-static int obey(struct work *work, struct result *result, struct error *error)
+/* Not posix_spawn, which needs clone3, and container filters refuse that. */
+static void spawn(struct worker *worker, const struct buffer *order, int orders)
 {
-    static struct request request;
-    struct standby *standby = NULL;
-    if (work->orders >= 0) {
-        if (make_request(work, &request, error) < 0)
-            return -1;
-        standby = standby_await(&request, work->orders);
-        work->order = receive_order(work->orders);
+    static alignas(max_align_t) char stack[STACK_BYTES];
+    int ends[2];
+    scoped_fd file = write_order(order);
+    if (file < 0 || pipe2(ends, O_CLOEXEC) < 0) {
+        worker->start_error = errno;
+        return;
     }
-    int outcome = standby && !work->order ? fail(error, "cancelled") : make_request(work, &request, error);
-    if (standby)
-        standby_run(standby, outcome < 0 ? NULL : &request, result);
-    else if (outcome == 0)
-        run(&request, result);
-    return outcome;
+    scoped_fd reading = ends[0];
+    scoped_fd writing = ends[1];
+    struct launch launch = {.fds = {file, writing, orders}};
+    for (size_t i = 0; i < PASSED_FDS; i++)
+        snprintf(launch.numbers[i], sizeof launch.numbers[i], "%d", launch.fds[i]);
+    worker->pid = clone(exec_worker, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &launch);
+    worker->start_error = worker->pid < 0 ? errno : launch.error;
+    if (!worker->start_error)
+        worker->reply_pipe = take_fd(&reading);
 }
 
-static _Noreturn void become_worker(struct work *work)
+void worker_start(struct worker *worker, const struct buffer *order)
 {
-    struct result result;
-    struct error error;
-    result_init(&result);
-    signal(SIGTERM, SIG_DFL); /* it is how we are cancelled, even if the caller ignores it */
-    if (close_all_but((int[]){0, 1, 2, work->reply_pipe, work->orders}, 5) < 0 ||
-                (work->signal_fd = signals_take_over()) < 0
-            ? fail_errno(&error, "cannot prepare a process for the run") < 0
-            : obey(work, &result, &error) < 0)
-        result_set_error(&result, &error);
-    _exit(json_write_line(work->reply_pipe, result_to_json(&result)) < 0);
+    *worker = (struct worker){.reply_pipe = -1, .orders = -1};
+    spawn(worker, order, -1);
 }
 
-static void fork_worker(struct worker *worker, struct work work)
+void worker_stand_by(struct worker *worker, const struct buffer *blank_order)
 {
-    int ends[2] = {-1, -1};
-    pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
-    work.reply_pipe = ends[1];
-    if (pid == 0)
-        become_worker(&work);
-    *worker =
-        (struct worker){.pid = pid, .reply_pipe = ends[0], .orders = -1, .start_error = pid < 0 ? errno : 0};
-    close_fd(&ends[1]);
-    if (pid < 0)
-        close_fd(&worker->reply_pipe);
-}
-
-void worker_start(struct worker *worker, struct request_maker maker, json_t *order)
-{
-    fork_worker(worker, (struct work){.maker = maker, .order = order, .orders = -1});
-}
-
-void worker_stand_by(struct worker *worker, struct request_maker maker)
-{
-    int ours;
     scoped_fd theirs = -1;
     *worker = (struct worker){.reply_pipe = -1, .orders = -1};
-    if (make_socket_pair(SOCK_SEQPACKET, &ours, &theirs) < 0)
-        return;
-    fork_worker(worker, (struct work){.maker = maker, .orders = theirs});
-    worker->orders = ours;
+    if (make_socket_pair(SOCK_SEQPACKET, &worker->orders, &theirs) == 0)
+        spawn(worker, blank_order, theirs);
 }
 
-/* In a file, so that giving it never waits for a standby that is still importing. */
-bool worker_give(struct worker *worker, const json_t *order)
+bool worker_give(struct worker *worker, const struct buffer *order)
 {
     scoped_fd orders = take_fd(&worker->orders);
-    scoped_fd file = memfd_create("order", MFD_CLOEXEC);
-    return file >= 0 && json_write_line(file, order) == 0 && send_with_fds(orders, "", 1, &file, 1) == 0;
+    scoped_fd file = write_order(order);
+    return file >= 0 && send_with_fds(orders, "", 1, &file, 1) == 0;
 }
 
 bool worker_read(struct worker *worker)
@@ -134,17 +111,30 @@ json_t *error_result(const struct error *error)
 
 json_t *worker_finish(struct worker *worker)
 {
+    int status = 0;
     close_fd(&worker->reply_pipe);
     close_fd(&worker->orders);
     if (worker->pid > 0)
-        TEMP_FAILURE_RETRY(waitpid(worker->pid, NULL, 0));
+        TEMP_FAILURE_RETRY(waitpid(worker->pid, &status, 0));
     worker->pid = 0;
+    /* Only the dynamic loader exits so, when it cannot open or map libc. */
+    bool was_not_loaded = status == W_EXITCODE(EXIT_NOT_FOUND, 0);
+    worker->met_shortage =
+        is_shortage(worker->start_error) || was_not_loaded || status == W_EXITCODE(WORKER_MET_SHORTAGE, 0);
     json_t *result = json_loadb(buffer_text(&worker->reply), worker->reply.length, JSON_ALLOW_NUL, NULL);
     buffer_free(&worker->reply);
     if (result)
         return result;
     struct error error;
     error_set(&error, EXIT_OWN_FAILURE, worker->start_error,
-              worker->start_error ? "cannot start a process for the run" : "the run's supervisor was killed");
+              worker->start_error || was_not_loaded ? "cannot start a process for the run"
+                                                    : "the run's supervisor was killed");
     return error_result(&error);
+}
+
+json_t *worker_wait(struct worker *worker)
+{
+    while (!worker_read(worker))
+        continue;
+    return worker_finish(worker);
 }

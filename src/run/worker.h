@@ -1,10 +1,17 @@
-/* A run in a child process, for the modes that make many. The child holds no descriptor of any other run, and
- * all that it allocates ends with it. If the parent dies, the run is cancelled. */
+/* The parent's side of a worker: a process that carries out one order, for the modes that have many. It comes
+ * from a fresh exec, so neither it nor a sandbox cloned from it holds memory or a descriptor of any other
+ * request. If the parent dies, the run is cancelled. */
 #pragma once
 
 #include "report/json.h"
 
 #include <sys/types.h>
+
+/* Its arguments are three descriptors: the order's file, the reply's pipe, and a standby's socket or -1. */
+#define WORKER_PROGRAM "sbxrun-worker"
+
+/* The exit status of a worker whose job did not start, for want of something that other jobs may hold. */
+enum { WORKER_MET_SHORTAGE = 75 };
 
 struct worker {
     pid_t pid;
@@ -12,23 +19,19 @@ struct worker {
     int orders;     /* -1 unless it stands by */
     struct buffer reply;
     int start_error;
+    bool met_shortage; /* set by worker_finish */
 };
 
-/* Turns an order into a request, in the child. An error becomes the result. With no order, it makes the
- * request that a standby is built for. */
-struct request_maker {
-    int (*make)(const void *context, json_t *order, struct request *request, struct error *error);
-    const void *context;
-};
-
-void worker_start(struct worker *worker, struct request_maker maker, json_t *order);
-void worker_stand_by(struct worker *worker, struct request_maker maker);
+void worker_start(struct worker *worker, const struct buffer *order);
+void worker_stand_by(struct worker *worker, const struct buffer *blank_order);
 /* Returns false if the standby has died. */
-bool worker_give(struct worker *worker, const json_t *order);
+bool worker_give(struct worker *worker, const struct buffer *order);
 /* Reads once. Returns true when the reply is whole. */
 bool worker_read(struct worker *worker);
 void worker_cancel(const struct worker *worker);
 /* Reaps the child, and returns its result, or an `error` result if it gave none. */
 json_t *worker_finish(struct worker *worker);
+/* The same, once the whole reply has come. */
+json_t *worker_wait(struct worker *worker);
 
 json_t *error_result(const struct error *error);

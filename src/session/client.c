@@ -120,15 +120,6 @@ int session_close(const char *id, struct error *error)
     return keeper < 0 ? refuse_unreachable(id, error) : await_closing(keeper, id, error);
 }
 
-int session_describe(const char *id, struct session_facts *facts, struct error *error)
-{
-    struct keeper_answer answer;
-    if (describe(keeper_name(id), id, &answer, error) < 0)
-        return -1;
-    *facts = answer.facts;
-    return 0;
-}
-
 static int compare_ages(const void *a, const void *b)
 {
     uint64_t first = ((const struct session_facts *)a)->age_ms,
@@ -231,6 +222,11 @@ int session_close_joined(const struct session *session, struct error *error)
     if (send_call(session->keeper, (struct keeper_call){.kind = CALL_CLOSE}, NULL) < 0)
         return errno == EPIPE || errno == ECONNRESET ? 0 : refuse_unreachable(session->id, error);
     return await_closing(session->keeper, session->id, error);
+}
+
+void session_uncount_step(const struct session *session)
+{
+    send_call(session->keeper, (struct keeper_call){.kind = CALL_UNCOUNT}, NULL);
 }
 
 void session_end_step(struct session *session, uint64_t network_bytes, uint64_t network_requests)

@@ -81,6 +81,8 @@ static void hear(struct keeper *keeper, struct client *client)
     } else if (borrows && call.kind == CALL_BEGIN && keeper->step < 0) {
         keeper->step = take_fd(&passed);
         keeper->state.facts.steps++;
+    } else if (borrows && call.kind == CALL_UNCOUNT) {
+        keeper->state.facts.steps--;
     } else if (is_whole && call.kind == CALL_CLOSE) {
         keeper->closer = take_fd(&client->fd);
         keeper->is_over = true;

@@ -59,17 +59,22 @@ static _Noreturn void keep(struct request request, const char *id, int opener, i
     _exit(0);
 }
 
-int session_open(const struct request *request, bool is_tied, char id[2 * ID_BYTES + 1], struct error *error)
+int session_open(const struct request *request, pid_t tied_to, char id[2 * ID_BYTES + 1], struct error *error)
 {
     scoped_fd ours = -1;
     scoped_fd theirs = -1;
-    scoped_fd owner = is_tied ? open_pidfd(getpid()) : -1;
+    scoped_fd owner = tied_to ? open_pidfd(tied_to) : -1;
     random_id(id);
     pid_t between =
-        (is_tied && owner < 0) || make_socket_pair(SOCK_SEQPACKET, &ours, &theirs) < 0 ? -1 : fork();
+        (tied_to && owner < 0) || make_socket_pair(SOCK_SEQPACKET, &ours, &theirs) < 0 ? -1 : fork();
     if (between == 0) {
-        if (setsid() >= 0 && fork() == 0)
+        pid_t keeper = setsid() < 0 ? -1 : fork();
+        if (keeper == 0)
             keep(*request, id, theirs, owner);
+        if (keeper < 0) {
+            (void)fail_errno(error, "cannot start the session's keeper");
+            send_with_fds(theirs, error, sizeof *error, NULL, 0);
+        }
         _exit(0);
     }
     if (between < 0)

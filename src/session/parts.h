@@ -15,7 +15,8 @@ enum call_kind {
     CALL_BEGIN /* with PID 1's pidfd */,
     CALL_END,
     CALL_CLOSE,
-    CALL_COLLECT /* a turn that is no step */
+    CALL_COLLECT, /* a turn that is no step */
+    CALL_UNCOUNT
 };
 
 struct keeper_call {

@@ -12,8 +12,10 @@ static void on_exec_failure(struct watch *watch, const struct jail_report *repor
 {
     struct error error;
     explain_failed_start(report, &error);
-    if (!watch->stopped)
+    if (!watch->stopped) {
         result_set_error(watch->result, &error);
+        watch->result->met_shortage = !report->job_has_started && is_shortage(report->error_number);
+    }
     watch->stopped = true;
 }
 

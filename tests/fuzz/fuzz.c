@@ -121,9 +121,9 @@ static void fuzz_batch(char *text, size_t length)
     static const struct options options = {.profiles = {names, 1}};
     static const struct service service = {.options = &options, .profile.limits.timeout_ms.value = 5000};
     struct request request = {0};
-    scoped_json order =
-        json_pack("{so}", "fields", batch_request_parse((struct bytes){text, length}, &error));
-    if (order && batch_request_make(&service, order, &request, &error) == 0)
+    scoped_json fields = batch_request_parse((struct bytes){text, length}, &error);
+    if (fields &&
+        work_order_make_request(&service, &(struct work_order){.fields = fields}, &request, &error) == 0)
         assert(request.profile.limits.timeout_ms.value >= 1 &&
                request.profile.limits.timeout_ms.value <= 5000);
     FOR_EACH (file, request.inline_files)
