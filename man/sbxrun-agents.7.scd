@@ -19,6 +19,10 @@ Files in */job*, */tmp*, */dev/shm* and *$HOME* last from step to step. Processe
 of each. Inputs can be added at any step, and stay, read-only; so does a step's job file, which for *-c* is *sbxrun-main*
 plus the suffix. A new one replaces whatever has its name. *-C* and *--staged* go with *--open*.
 
+A _FILE_, or an _ARG_ of *-a*, that is in the session's work tree is used as it is in the session, even if a step changed,
+made or deleted it. One that the session never had is copied from the host as an input; *-i* forces that. A _FILE_ is
+refused if a step made it a link that leads out of */job*, or to an input.
+
 The profile is fixed at *--open*, but each step finds the interpreter and the credentials' secrets from its own
 environment. A step can set *[env]*, *output.dir*, *limits.stdout* and *limits.stderr*, and a log if the session has
 none. It can lower the other ceilings, except *disk*. Anything else is refused. A step's *-p*, or the suffix of its
@@ -32,9 +36,13 @@ its output has been read, so do not pipe one step into another. *[session]* in
 *sbxrun-profile*(5) caps the number of steps and the session's life. A step that is running when the session ends gets the
 status *cancelled*, and exits 125.
 
+With five or fewer steps left, and at most half of *max_steps*, each result has a warning. After the last step,
+*--close* _ID_ *-o* _DIR_ still takes the files out.
+
 Two idle processes hold a session, and it ends if either is killed. Nothing is written to disk. They listen on an
 abstract socket, so a step must be in the network namespace where the session was opened, and must be the same version
-of sbxrun.
+of sbxrun. If they do not answer, a step exits 125: after about a second if they are stopped, and otherwise after six.
+*--close* then kills them.
 
 # MCP
 
@@ -63,11 +71,16 @@ profiles' languages, limits and hosts, and the inputs' names.
 The structured content of *run_code* is the result in *sbxrun*(1), in which a file that comes back as text also has
 *text*. Any status but *ok*, and any bad argument, is a tool error that the model can read. Up to 8 PNG or JPEG files
 of 3M each come back as images. Text, CSV and JSON files of up to 16K come back as text, 64K in all. Other files are
-only listed.
+only listed. Without *-o* no file is kept, and the answer says so.
+
+A reply, or an array of replies, stays under 8 MiB. Images are left out, the last first, and named in *warnings*. If that
+is not enough, the streams and lists are shortened, with a warning. While 16 MiB of replies wait for the client, no call
+starts.
 
 Up to *-j* calls run at once, and 256 more, or 64 MiB of them, can wait. A message may have 16 MiB and 2,048 levels. A
 client may have 16 sessions, and can use no others. In a session it can name the session's profile, or a shipped one
-for its language. Calls on one session keep their order. A cancelled call's job is killed. When standard input closes,
+for its language. *open_session* and *close_session* do not count towards *-j*, and hold up no other call.
+Calls on one session keep their order. A cancelled call's job is killed. When standard input closes,
 or the server is killed, every job and session ends, and calls that were not yet answered get no answer.
 
 # STANDBY
@@ -87,7 +100,7 @@ when a job ends, so calls in quick succession use them up, and then wait for the
 The interpreter opens the job file itself, so the job has the usual *\_\_main\_\_*, arguments, traceback and exit
 status. Its deadline and its CPU time start when it does. The modules count towards its memory, whether it uses them
 or not, and what they printed is dropped. A runtime's own uptime includes the wait. A waiting sandbox is stopped, and
-uses no CPU.
+uses no CPU. When the host is short of processes, descriptors or namespaces, the standbys give way.
 
 A request starts a sandbox of its own if it has *file*, *inputs*, *files* or a session, if the command line has *-a*
 or *--staged*, or if one of the operator's inputs, mounts or secret files has changed since the standby was built. A

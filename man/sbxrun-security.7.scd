@@ -84,7 +84,8 @@ Its output stays data
 	*test_terminal_gets_colour_and_no_other_control*)
 
 Nothing crosses between runs
-	Not between two sessions, nor two standbys. A session answers only the uid that opened it; others can see that it
+	In *--batch* and *--mcp*, each request's supervisor comes from a fresh exec, so no sandbox holds another request in
+	memory. Nothing crosses between two sessions, or two standbys. A session answers only the uid that opened it; others can see that it
 	exists. What a step leaves cannot redirect the next one's set-up. (*test_nothing_crosses_between_sessions*,
 	*test_nothing_crosses_between_standbys*, *test_another_uid_is_shut_out*, *test_leftovers_cannot_redirect_a_step*)
 

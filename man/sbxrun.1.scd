@@ -92,7 +92,7 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 	Keeps an audit log in _DIR_. It overrides *SBXRUN_LOG*, which overrides *log.dir*.
 
 *-q, --quiet*
-	Prints none of sbxrun's own messages except its own failures.
+	Prints none of sbxrun's own messages except its own failures, and any loss of output that was asked for.
 
 ## Other modes
 
@@ -100,7 +100,10 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 	Runs many requests. See *BATCH*.
 
 *-j, --jobs* _N_
-	How many requests or MCP calls run at once, up to 1,024. The default is the number of cores.
+	How many requests or MCP calls run at once, up to 1,024. The default is the number of cores. Unless the caller is
+	root, it is at most a sixth of *ulimit -u*. When the host is short of processes, descriptors or namespaces, a request
+	whose job has not started waits for a running one to end, and fails only if it cannot start alone. Fewer then run at
+	once, with one more every 10 seconds.
 
 *--mcp*
 	Serves the Model Context Protocol on standard input and output. See *sbxrun-agents*(7).
@@ -112,10 +115,12 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 	Runs the job as that session's next step.
 
 *--close* _ID_
-	Destroys the session, and stops a step that is running.
+	Destroys the session, and stops a step that is running. With *-o*, it first waits for its turn and delivers the
+	session's */job*, less the inputs, under the output contract. *require* is not applied, and *-s* can set any
+	*[output]* key. If the delivery fails, the session stays open.
 
 *--list-sessions*
-	Lists the caller's sessions; with *--json*, one object a line.
+	Lists the caller's sessions; with *--json*, one object a line. One that does not answer is named on stderr.
 
 *--explain*
 	Prints every effective setting, mount and variable with where it came from, and runs nothing. It prints text even with *--json*.
@@ -167,6 +172,8 @@ streams keep their order, unless a result or a log needs them counted apart.
 Standard input that the job does not read stays for the caller, if it is a file, pipe or socket. From a terminal,
 sbxrun may consume one line that the job never reads. After the first MiB, sbxrun enlarges the caller's pipe, for speed.
 
+A result or output that cannot be written, as to a closed stream, is exit 125. A closed standard input is empty.
+
 At the deadline, or on SIGINT, SIGTERM, SIGHUP or SIGQUIT, the job gets SIGINT and 100 ms later SIGKILL. After such a
 signal sbxrun dies of it too, which stops a shell loop. Ctrl-Z suspends the job but not the deadline. The last
 output of a job that was stopped is dropped if its reader takes nothing for a second; otherwise sbxrun waits.
@@ -181,10 +188,15 @@ Delivery is all or nothing. A breach of the contract, a file that is already in 
 on the way to it, delivers no file and exits 123. So does a file in the place of the audit log, the result, or
 sbxrun's own stdout or stderr. A full disk delivers none and exits 125. Files are first copied to a hidden folder in
 _DIR_, by a process that outlives a killed sbxrun just long enough to remove that folder or finish the moves. If that
-process is killed as well, _.sbxrun-ID_ remains.
+process is killed, sbxrun takes the moves back, and lists in *files* any that it cannot. Only if both are killed can
+some files and _.sbxrun-ID_ remain.
+
+Without *--overwrite*, sbxrun says before the job starts that _DIR_ is not empty. If the run then fails, loses a file
+or delivers nothing, a warning says that files in _DIR_ are from an earlier run. Dotfiles and sbxrun's own files do not
+count. If _DIR_ holds the current folder, only a failed delivery gets that warning.
 
 A job that failed or was stopped at a limit keeps its own status and delivers the files that pass, up to the caps;
-*require* is not applied to it. A cancelled job delivers nothing.
+*require* is not applied to it. A run that is cancelled, even during the delivery, delivers nothing.
 
 # EXIT STATUS
 
@@ -274,7 +286,10 @@ inputs and work tree apply to all. Blank lines are skipped.
 Requests can name any file that the caller can read, so they must come from a trusted writer.
 
 Results come in the order of the requests, each as soon as it can, with *request_id* and *line* added. A slow request
-holds up new ones once 64 results for each job wait behind it. A bad line gets an *error* result and costs only itself.
+holds up new ones once 64 results for each job, or 32 MiB of them, wait behind it.
+
+A bad line gets an *error* result and costs only itself. It keeps its *request_id* if that can be read. Half of a
+surrogate pair, as in "\\ud83d", is an error. The input must be UTF-8; UTF-16 gets one message on stderr, and exit 125.
 
 With *-o*, each request gets a subfolder, given in *output_dir*. Its name is the id, with unusual characters
 percent-encoded, and with *@*_LINE_ added if the id is missing or repeated. The output folder, and the files that
@@ -300,10 +315,12 @@ A *start* record is written before the job runs. If it cannot be, the job does n
   in *code_base64*. It is null for *-x*.
 - *inputs*: each file's *name*, *size* and *sha256*. The hashes are of the sandbox's own copies.
 
-An *open* record is the same for *--open*, with the session's id as its own, and has no end.
+An *open* record is the same for *--open*, with the session's id as its own, and has no end. A *close* record has the
+*session* and the *result* of *--close* with *-o*.
 
 An *end* record has the whole *result*. A start with no end is a run whose supervisor was killed; an end with no start
-is one that failed in set-up. A mistake in the command line or the profile leaves no record. A failure to write the
+is one that failed in set-up. A mistake in the command line or the profile leaves no record. Nor does a try
+that is made again after a shortage, unless its start was written; the next try has a new id. A failure to write the
 end is reported on stderr even with *-q*, and in *warnings*, and leaves the exit status alone. Records are not synced
 to disk.
 
@@ -334,6 +351,9 @@ cat log/*.jsonl | jq -Rj --arg id "$id" 'fromjson? | select(.id == $id) | .job.c
 
 *SBXRUN_LOG*
 	The audit log's folder.
+
+*SBXRUN_HOOK*
+	Set by the pre-commit hooks, so that one whose *args* name nothing to run is refused.
 
 *XDG_CONFIG_HOME*, *HOME*
 	Where the user's profiles are.

@@ -60,5 +60,5 @@ bench: $(BINARY) $(BUILD)/hog
 	$(PYTHON) tests/bench/bench.py $(BENCH_FLAGS)
 
 soak: $(BINARY) $(BUILD)/hog
-	SOAK=whole $(PYTHON) -m pytest -c tests/pytest.ini -s tests/test_soak.py $(PYTEST_FLAGS)
+	SOAK=whole $(PYTHON) -m pytest -c tests/pytest.ini -s tests/test_soak.py tests/test_piped_input.py $(PYTEST_FLAGS)
 	$(PYTHON) tests/bench/bench.py scaling
