@@ -1,4 +1,5 @@
 """Each ceiling from either side: under the watchdog here, and under a cgroup in the guest."""
+import json
 import os
 import subprocess
 import time
@@ -76,9 +77,10 @@ def test_shared_memory_of_a_neighbour_is_not_charged(caller, binary):
 # These two are in the guest, where no other test changes the host's shared memory.
 @IN_GUEST
 def test_sleeping_job_is_not_charged_for_a_neighbour(guest):
-    text, _ = guest.shell(f"""{AS_USER} sbxrun -q -t 60 -m 32M -x hog sparse 4000 print 1 sleep 4000 2>&1 |
-        {{ head -c 1048576 >/dev/null; sleep 1; hog memfd 48 sleep 3000; cat; }}""")
-    assert text == ""
+    text, _ = guest.shell(f"""{AS_USER} sbxrun -q --result slept -t 60 -m 32M -x hog sparse 4000 print 1 sleep 60000 2>&1 |
+        {{ head -c 1048576 >/dev/null; job=$(pidof hog); sleep 1; hog memfd 48 sleep 2000 && kill $job 2>&-; cat; }}; cat slept""")
+    result = json.loads(text)
+    assert (result["status"], result["signal"], result["enforced_by"]["memory"]) == ("signaled", 15, "watchdog"), result["message"]
 
 
 @IN_GUEST
@@ -241,6 +243,11 @@ def test_open_files(caller):
     assert output_of(caller.sh("ulimit -Sn; ulimit -Hn", "-s", "limits.open_files=99")).split() == ["99", "99"]
 
 
+def test_kernel_caps_processes_where_the_watchdog_would_be_too_late(caller):
+    # One more for PID 1, and one by which the supervisor sees that the job went over.
+    assert output_of(caller.sh("ulimit -Su; ulimit -Hu", "-s", "limits.processes=8", "-s", "limits.cgroup=off")).split() == ["10", "10"]
+
+
 def test_enforce_kernel_refuses_the_watchdog(caller):
     result = caller.sh("echo ran", "-s", "limits.enforce=kernel", "-s", "limits.cgroup=off")
     assert (result["exit"], result["stdout"]) == (125, "") and "watchdog" in result["message"]
@@ -264,6 +271,8 @@ def test_full_disk_is_seen_though_the_job_cleans_up(caller):
 
 
 def test_fraction_holds_for_brief_processes(caller):
-    code = "for i in {1..4}; do while ((SECONDS < 3)); do /bin/true; done & done; wait"
-    usage = caller.sh(code, "-s", "limits.cpus=1.05", "-s", "limits.cgroup=off")["usage"]
-    assert usage["cpu_ms"] <= 1.3 * usage["wall_ms"]
+    code = "end=$((${EPOCHREALTIME/.} + 1250000)); for i in {1..4}; do while ((${EPOCHREALTIME/.} < end)); do /bin/true; done & done; wait"
+    # A busy machine keeps a job under the larger share by itself.
+    for cpus, most in (1.05, 1.3), (0.1, 0.3):
+        result = caller.sh(code, "-s", f"limits.cpus={cpus}", "-s", "limits.cgroup=off")
+        assert result["status"] == "ok" and 0 < result["usage"]["cpu_ms"] <= most * result["usage"]["wall_ms"], result

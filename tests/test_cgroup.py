@@ -33,8 +33,8 @@ def test_kernel_keeps_the_limit_without_the_supervisor(guest):
 @pytest.mark.parametrize("start", [f"{IN_DELEGATED} {AS_USER}", ALONE], ids=["beside", "alone"])
 def test_cgroup_is_removed_after_a_kill(guest, start):
     text, _ = guest.shell(f"""{start} sbxrun -t 60 -s limits.enforce=kernel -x hog sleep 60000 &
-        {AWAIT_JOB}; kill -9 $!; wait 2>/dev/null; {AWAIT_CLEAN}""")
-    assert text == ""
+        {AWAIT_JOB}; grep -c sbxrun- /proc/$(pidof hog)/cgroup; kill -9 $!; wait 2>/dev/null; {AWAIT_CLEAN}""")
+    assert text == "1\n"
 
 
 def test_alone_in_a_delegated_scope(guest):
