@@ -1,6 +1,7 @@
 """The proxy, against servers on the loopback or in a network of the test's own."""
 import hashlib
 import io
+import itertools
 import json
 import os
 import shutil
@@ -265,9 +266,12 @@ def test_header_from_the_job_is_replaced_and_an_echo_is_masked(caller, secure, c
 
 def test_secret_does_not_follow_a_redirect(caller, plain, secure, certificates):
     flags = [*plain.rule, *secure.rule, *trust(caller, certificates), *credential(caller, secure.host)]
-    script = f"curl -sL --path-as-is --location-trusted {secure.url}/redirect/{plain.url}/hello {plain.url}/hello"
-    assert output_of(caller.sh(script, *flags)) == "hellohello"
-    assert [request["headers"]["Authorization"] for request in secure.seen + plain.seen] == [Server.token, None, None]
+    # The plain server is refused the secret for its scheme too, so only the other one shows that the host counts.
+    with Server(".", certificates) as other:
+        urls = [f"{secure.url}/redirect/{plain.url}/hello", f"{plain.url}/hello", f"{secure.url}/redirect/{other.url}/hello"]
+        assert output_of(caller.sh(f"curl -sL --path-as-is --location-trusted {' '.join(urls)}", *flags, *other.rule)) == "hello" * 3
+    assert [[request["headers"]["Authorization"] for request in server.seen] for server in (secure, plain, other)] == [
+        [Server.token] * 2, [None] * 2, [None]]
 
 
 def test_https_secret_never_goes_in_the_clear(user, plain):
@@ -303,10 +307,13 @@ def test_secret_is_nowhere_in_reach(root, secure, certificates):
     flags = [*secure.rule, *trust(root, certificates), *credential(root, secure.host), "--log", "log", "-t", "60"]
     script = f"curl -s {secure.url}/echo; env; cat $SSL_CERT_FILE | grep -c PRIVATE; echo ready; read"
     with root.start(*flags, "-c", script, stdin=subprocess.PIPE) as running:
-        printed = b"".join(iter(running.stdout.readline, b"ready\n"))
+        printed = b"".join(itertools.takewhile(lambda line: line != b"ready\n", running.stdout))
         holds = [any(SECRET.encode() in region for region in memory_of(pid)) for pid in descendants(running.pid)]
     assert holds == [True, False, False] and printed.endswith(b"\n0\n")  # the proxy, PID 1 and the job
-    assert SECRET not in printed.decode() + root.run(*flags, "--explain").stdout + next(root.folder.glob("log/*")).read_text()
+    explained, log = root.run(*flags, "--explain").stdout, next(root.folder.glob("log/*")).read_text()
+    masked = "Bearer " + "*" * len(SECRET)
+    assert masked in printed.decode() and secure.host in explained and masked in log
+    assert SECRET not in printed.decode() + explained + log
 
 
 @pytest.mark.parametrize("lines, flags, words", [
@@ -331,7 +338,8 @@ def test_bad_credential_stops_the_run(user, lines, flags, words):
     ("allow_internal=[ff02::1]:80", "nothing opens"), ("upstream=http://me:pw@a.test:80", "login"),
 ])
 def test_bad_rule(user, rule, words):
-    assert words in user.run("-s", f"network.{rule}", "--explain").stderr
+    done = user.run("-s", f"network.{rule}", "--explain")
+    assert done.returncode == 125 and words in done.stderr
 
 
 def test_proxy_is_confined(root, plain):
@@ -340,6 +348,7 @@ def test_proxy_is_confined(root, plain):
         running.stdout.readline()
         proxy = descendants(running.pid)[0]
         assert [status_field(proxy, name) for name in ("CapEff", "NoNewPrivs", "Seccomp")] == [["0" * 16], ["1"], ["2"]]
+        assert os.path.exists(f"/proc/{proxy}/root/usr")
         assert "0" not in status_field(proxy, "Uid") and not os.path.exists(f"/proc/{proxy}/root{root.folder}")
         assert not os.path.exists(f"/proc/{proxy}/root/etc/passwd") and "libssl" not in open(f"/proc/{proxy}/maps").read()
         os.kill(proxy, 9)
@@ -353,13 +362,18 @@ def test_proxy_dies_with_the_supervisor(caller, plain):
     with caller.start(*plain.rule, "-t", "60", "-p", "sh", "-c", "echo; sleep 60") as running:
         running.stdout.readline()
         started = descendants(running.pid)
+        assert Path(f"/proc/{started[0]}/cmdline").read_bytes().startswith(b"sbxrun proxy")
         running.kill()
     wait_until(lambda: not any(map(is_alive, started)))
 
 
-def test_no_rule_means_no_proxy_and_no_tls_library(user):
-    user.outside("strace", "-f", "-o", "trace", user.binary, "-x", "true")
-    assert not [line for line in open(user.folder / "trace") if "libssl" in line or "libcrypto" in line or "listen(" in line]
+def test_no_rule_means_no_proxy_and_no_tls_library(user, secure):
+    def traces(*flags):
+        assert user.outside("strace", "-f", "-o", "trace", user.binary, *flags, "-x", "echo", "ran").stdout == "ran\n"
+        return [word in (user.folder / "trace").read_text() for word in ("libssl", "libcrypto", "listen(")]
+
+    assert not any(traces())
+    assert all(traces(*secure.rule, *credential(user, secure.host)))
 
 
 @pytest.fixture
@@ -391,9 +405,11 @@ def test_allowed_name_is_resolved_once_and_only_to_a_public_address(world):
     assert world(script, *(f"allow_internal={name}:80" for name in names))["near"] == 3
 
 
-def test_hung_lookup_does_not_delay_the_deadline(world):
-    result = world("curl http://hangs.test", "allow=hangs.test:80", flags=["-t", "1"])["result"]
-    assert result["status"] == "timeout"
+def test_hung_lookup_does_not_delay_the_deadline(user, world):
+    # Left to itself, the resolver would outlast the harness's patience.
+    user.env["RES_OPTIONS"] = "timeout:30 attempts:5"
+    seen = world("curl http://hangs.test", "allow=hangs.test:80", flags=["-t", "1"])
+    assert (seen["result"]["status"], seen["asked"]) == ("timeout", ["hangs.test"])
 
 
 def test_upstream_proxy(user, world):
