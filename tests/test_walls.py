@@ -83,6 +83,19 @@ def test_proc_cannot_be_written(caller):
     assert output_of(caller.sh("cat /proc/self/oom_score_adj /proc/keys")) == "1000"
 
 
+def test_callers_keys_are_not_listed(user):
+    # The key is in a keyring of the process's own, and goes with it.
+    code = f"""import ctypes, subprocess, sys
+if ctypes.CDLL(None).syscall({248 if X86 else 217}, b"user", b"sbxrun-canary", b"x", 1, -2) < 0: sys.exit(77)
+for sandbox in [{user.binary!r}, "-x"], []:
+    listed = subprocess.check_output([*sandbox, "sh", "-c", "cat /proc/keys && echo end"])
+    print(b"sbxrun-canary" in listed, listed.endswith(b"end\\n"))"""
+    done = user.outside(PYTHON, "-c", code)
+    if done.returncode == 77:
+        pytest.skip("this host refuses add_key")
+    assert done.stdout.splitlines() == ["False True", "True True"], done.stderr
+
+
 def test_socket_and_fifo_in_a_mount_are_out_of_reach(caller):
     folder = caller.mkdir("data/deep")
     with socket.socket(socket.AF_UNIX) as server:
@@ -158,7 +171,8 @@ def test_no_privileges(caller):
 
 
 def test_job_is_never_host_root(caller):
-    with caller.start("-p", "sh", "-c", "echo; read", stdin=subprocess.PIPE) as running:
+    groups = {"extra_groups": [0]} if caller.uid == 0 else {}  # as a login gives root, and a container may not
+    with caller.start("-p", "sh", "-c", "echo; read", stdin=subprocess.PIPE, **groups) as running:
         running.stdout.readline()
         inside = descendants(running.pid)
         assert len(inside) == 2
