@@ -85,7 +85,12 @@ def test_deadline_kills_the_whole_tree(caller):
     with caller.start("-t", "1", "-p", "sh", "-c", STUBBORN) as running:
         running.stdout.readline()
         inside = descendants(running.pid)
-        assert running.wait(20) == 124
+        # Or PID 1's own deadline, a second later, would pass for the supervisor's.
+        os.kill(inside[0], signal.SIGSTOP)
+        try:
+            assert running.wait(20) == 124
+        finally:
+            running.kill()
     assert len(inside) >= 4 and not any(map(is_alive, inside))
 
 
@@ -150,6 +155,7 @@ def test_deadline_holds_while_the_supervisor_is_stopped(caller):
     with caller.start("-t", "1", "-p", "sh", "-c", STUBBORN) as running:
         running.stdout.readline()
         inside = descendants(running.pid)
+        assert len(inside) >= 4
         running.send_signal(signal.SIGSTOP)
         wait_until(lambda: not any(map(is_alive, inside)))
         running.send_signal(signal.SIGCONT)
@@ -159,12 +165,16 @@ def test_deadline_holds_while_the_supervisor_is_stopped(caller):
 def test_killed_at_any_moment_leaves_nothing(caller):
     moments = random.Random(1)
     mounts = open("/proc/self/mountinfo").read()
-    for _ in range(100):
-        with caller.start("-t", "60", "-p", "sh", "-c", f"exec -a {caller.folder} sleep 60",
+    for number in range(100):
+        with caller.start("-t", "60", "-p", "sh", "-c", f"echo; exec -a {caller.folder} sleep 60",
                           env={"TMPDIR": str(caller.folder)}) as running:
-            time.sleep(moments.uniform(0, 0.008))
+            if number:
+                time.sleep(moments.uniform(0, 0.008))
+            else:  # on a slow machine, no other kill may come as late as the job
+                assert running.stdout.readline() == b"\n"
             inside = descendants(running.pid)
             running.kill()
+        assert running.returncode == -signal.SIGKILL
         wait_until(lambda: not any(map(is_alive, inside)) and not processes_in(caller.folder))
     assert list(caller.folder.iterdir()) == [] and open("/proc/self/mountinfo").read() == mounts
 

@@ -152,7 +152,7 @@ def test_failed_job_delivers_what_passes(caller, then, status):
 def test_unusable_destination_stops_the_run_before_it_starts(user):
     user.mkdir("results").chmod(0o555)
     done = user.run("-o", "results", "-x", "echo", "ran")
-    assert (done.returncode, done.stdout) == (125, "")
+    assert (done.returncode, done.stdout) == (125, "") and "output folder: Permission denied" in done.stderr
 
 
 def test_full_destination_loses_nothing(user):
@@ -173,13 +173,16 @@ def test_kill_during_delivery_delivers_all_or_nothing(caller):
     moments = random.Random(1)
     code = "for i in {000..199}; do printf '%40000s' > out/$i; done; echo"
     new = {f"{i:03}": b" " * 40000 for i in range(200)}
-    for _ in range(12):
+    for number in range(12):
         subprocess.run(["rm", "-rf", caller.folder / "results"], check=True)
         caller.write("results/100", "mine")
         with caller.start("-t", "60", "--result", "r", "--overwrite", "-o", "results", "-p", "sh", "-c", code,
                           start_new_session=True) as running:
-            running.stdout.readline()
-            time.sleep(moments.uniform(0, 0.08))
+            assert running.stdout.readline() == b"\n"
+            if number % 2:
+                time.sleep(moments.uniform(0, 0.08))
+            else:  # as soon as the delivery has begun, however fast or slow the machine is
+                wait_until(lambda: len(os.listdir(caller.folder / "results")) > 1)
             os.killpg(running.pid, 9)
         wait_until(lambda: not processes_in(caller.folder))
         assert delivered(caller) in ({"100": b"mine"}, new)

@@ -70,14 +70,15 @@ def test_mixed_batch(caller, survivors):
 
 
 def test_supervisor_killed_at_random_moments(caller, survivors):
-    job = "setsid sleep 30 & for i in 1 2 3 4 5 6 7 8; do head -c 300K /dev/zero > /out/$i; done; kill $!"
+    job = "setsid sleep 30 & for i in 1 2 3 4 5 6 7 8; do head -c 300K /dev/zero > /out/$i; done; $0 $!"
     flags = ["-t", "30", "--log", "log", "-o", "results", "-s", "network.allow=a.test:1", "-x", "sh", "-c", job]
     whole = {str(i): bytes(300 << 10) for i in range(1, 9)}
     moments, outcomes, durations = random.Random(caller.uid), set(), []
     for number in range(625 if IS_WHOLE else 40):
         began = time.monotonic()
         # Every fifth run is timed, so that the kills keep up with the machine's load.
-        with caller.start(*flags) as running:
+        # Some jobs linger, since one that ends by itself would leave nothing even if it outlived the supervisor.
+        with caller.start(*flags, "wait" if number % 5 in (1, 2) else "kill") as running:
             if number % 5:
                 time.sleep(moments.uniform(0, 1.2 * min(durations[-2:])))
                 running.kill()

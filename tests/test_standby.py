@@ -45,7 +45,8 @@ def test_job_cannot_tell(caller, language, code):
 
 
 def test_nothing_crosses_between_standbys(caller):
-    code = ("import decimal, numpy, os, random\n"
+    code = ("import sys; assert 'numpy.random' in sys.modules, 'not a standby'\n"
+            "import decimal, numpy, os, random\n"
             "print(hasattr(decimal, 'mark'), [os.path.exists(f'{folder}/mark') for folder in ('/job', '/tmp', '/dev/shm', '/out')])\n"
             "print(random.random(), numpy.random.rand(), hash('a'))\n"
             "decimal.mark = [open(f'{folder}/mark', 'w') for folder in ('/job', '/tmp', '/dev/shm', '/out')]")
