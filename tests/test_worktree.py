@@ -67,7 +67,8 @@ def test_links_out_lead_nowhere_and_sockets_are_gone(caller):
 def test_link_in_the_tree_cannot_redirect_an_input(caller):
     caller.write("data/a")
     (caller.mkdir("repo") / "data").symlink_to("/tmp")
-    assert caller.sh("echo ran", "-C", "repo", "-i", "data/a")["exit"] == 125
+    result = caller.sh("echo ran", "-C", "repo", "-i", "data/a")
+    assert result["exit"] == 125 and "data/a: Too many levels of symbolic links" in result["message"]
 
 
 def test_job_file_in_the_tree_keeps_its_place(caller):
@@ -114,6 +115,14 @@ def test_staged_runs_nothing_of_the_repositorys(caller, repo):
         "filter.trap.smudge", "filter.trap.clean", "diff.trap.textconv", "diff.external", "core.fsmonitor")))
     assert output_of(caller.sh("cat a", "--staged", cwd=repo, env={"PATH": ".:/usr/bin"})) == "staged"
     assert not (caller.folder / "sprung").exists()
+    # As a partial clone that lacks a blob, git would fetch it, with a program that the repository names.
+    blob = caller.shell(f"""git config core.fsmonitor ''; git config remote.origin.promisor true; git config remote.origin.url .
+        git config remote.origin.uploadpack 'touch {caller.folder}/sprung; false'; git rev-parse :a""", cwd=repo).stdout.strip()
+    (repo / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    lazy = {"GIT_NO_LAZY_FETCH": "0"}
+    assert caller.sh("cat a", "--staged", cwd=repo, env=lazy)["exit"] == 125 and not (caller.folder / "sprung").exists()
+    caller.outside("git", "cat-file", "blob", blob, cwd=repo, env=lazy)
+    assert (caller.folder / "sprung").exists()
 
 
 def test_staged_errors(caller, repo):
