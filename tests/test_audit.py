@@ -83,7 +83,7 @@ def test_killed_supervisor_leaves_a_start_with_no_end(caller):
 def test_job_does_not_run_without_its_record(user, spoil):
     victim = user.write("victim")
     done = user.shell(f"mkdir log; {spoil.format(day(0))}; sbxrun --log log -x echo ran")
-    assert (done.returncode, done.stdout, victim.read_text()) == (125, "", "")
+    assert (done.returncode, done.stdout, victim.read_text()) == (125, "", "") and "audit log" in done.stderr
 
 
 def test_full_disk_keeps_the_job_from_running_and_the_log_whole(user):

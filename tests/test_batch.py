@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import descendants, is_alive, status_field, tree, wait_until
+from harness import descendants, is_alive, output_of, status_field, tree, wait_until
 
 
 def as_line(request):
@@ -30,7 +30,7 @@ def test_results_come_in_order_and_jobs_run_at_once(caller):
 def test_jobs_is_a_ceiling(user):
     results, _ = batch(user, [{"code": "date +%s.%N; sleep .1; date +%s.%N"}] * 3, "-p", "sh", "-j", "1")
     times = [float(time) for result in results for time in result["stdout"].split()]
-    assert times == sorted(times)
+    assert len(times) == 6 and times == sorted(times)
 
 
 def test_every_field(caller):
@@ -124,6 +124,7 @@ def test_no_request_reaches_another(caller):
     look = "sleep .3; grep -rlsa 'sec[r]et' /job /out /tmp /dev/shm ~ /proc/[0-9]*/{cmdline,environ} -; ls /proc/self/fd"
     results, _ = batch(caller, [{"code": "echo secret | tee /tmp/a /out/a ~/a; sleep 1", "args": ["secret"]},
                                 {"code": look}, {"code": look, "stdin": "secret"}], "-p", "sh", "-j", "3")
+    assert output_of(results[0]) == "secret"
     assert results[1]["stdout"].split() == list("0123") and "(standard input)" in results[2]["stdout"]
 
 
@@ -146,10 +147,12 @@ def test_tally_on_a_terminal(user):
     assert shown.splitlines()[-1] == "sbxrun: 3 done: 1 ok, 1 not ok, 1 not started"
 
 
-@pytest.mark.parametrize("args", [["--batch", "job.py"], ["--batch", "--result", "r"], ["--batch", "-j", "0"],
-                                  ["-j", "2", "-x", "true"], ["--batch", "--doctor"], ["--doctor", "-i", "a"]])
-def test_option_that_does_not_fit_the_mode_is_refused(user, args):
-    assert user.run(*args).returncode == 125
+@pytest.mark.parametrize("args, words", [
+    ("--batch job.py", "takes no operand"), ("--batch --result r", "--result means nothing"), ("--batch -j 0", "--jobs must be"),
+    ("-j 2 -x true", "--jobs means nothing"), ("--batch --doctor", "together"), ("--doctor -i a", "--input means nothing")])
+def test_option_that_does_not_fit_the_mode_is_refused(user, args, words):
+    done = user.run(*args.split())
+    assert done.returncode == 125 and words in done.stderr
 
 
 def test_request_does_not_get_the_batchs_own_files_with_its_tree(caller):
@@ -164,4 +167,4 @@ def test_request_does_not_get_the_batchs_own_files_with_its_tree(caller):
 
 def test_thousands_of_starts_all_succeed(user):
     results, status = batch(user, [{"code": ""}] * 2000, "-s", "run.interpreter=true")
-    assert (status, {result["status"] for result in results}) == (0, {"ok"})
+    assert (status, len(results), {result["status"] for result in results}) == (0, 2000, {"ok"})

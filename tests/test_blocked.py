@@ -47,7 +47,8 @@ def test_hosts_loopback_service_is_reported(caller):
         code = f"import socket; socket.create_connection(('127.0.0.1', {port}))"
         assert blocked(caller.python(code), "network") == [f"127.0.0.1:{port}"]
         assert f"sbxrun: blocked network: 127.0.0.1:{port}\n" in caller.run("-p", "python", "-c", code).stderr
-        assert caller.run("-p", "python", "-c", f"try: {code.replace('; ', ';')}\nexcept OSError: pass").stderr == ""
+        handled = caller.run("-p", "python", "-c", f"try: {code.replace('; ', ';')}\nexcept OSError: print('refused')")
+        assert (handled.stdout, handled.stderr) == ("refused\n", "")
 
 
 def test_waiting_for_ones_own_server_is_no_attempt(offline):

@@ -90,6 +90,8 @@ def test_client_cannot_widen_anything(user, arguments):
         refused = server.ask(call(1, **{"code": "print('ran')", **json.loads(json.dumps(arguments).replace("OTHER", other))}))["result"]
         assert server.ask(call(2, "close_session", session=other))["result"]["isError"]
     assert user.run("--close", other).returncode == 0 and refused["isError"] and "structuredContent" not in refused
+    [field] = arguments
+    assert field in refused["content"][0]["text"]
 
 
 @pytest.mark.parametrize("message, code", [

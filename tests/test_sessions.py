@@ -182,7 +182,7 @@ def test_leftovers_cannot_redirect_a_step(caller, open_session, mischief):
     outside = caller.write("outside/victim", "untouched").parent
     caller.write("data/a", "input")
     session = open_session(caller, "-p", "python", "-s", "mounts.read_only=outside -> /tmp/in/mounted")
-    assert session.sh("mv /tmp/in /tmp/moved; ln -s /job /tmp/in; " + mischief.format(outside=outside))["exit_code"] == 0
+    assert session.sh("set -e; mv /tmp/in /tmp/moved; ln -s /job /tmp/in; " + mischief.format(outside=outside))["exit_code"] == 0
     code = "import os; print(open('data/a').read(), os.listdir('/out'), os.listdir('/tmp/in/mounted')); os.makedirs('/out/a/b')"
     assert output_of(session.step("-i", "data/a", "-o", "results", "-c", code)) == "input [] ['victim']"
     assert tree(outside) == {"victim": b"untouched"}
@@ -233,7 +233,9 @@ def test_another_uid_is_shut_out(root, user, open_session):
     for owner, other in (root, user), (user, root):
         session = open_session(owner)
         assert session.id not in other.run("--list-sessions").stdout and session.id not in Path("/proc/net/unix").read_text()
-        assert other.run("--session", session.id, "-x", "true").returncode == other.run("--close", session.id).returncode == 125
+        assert session.id in owner.run("--list-sessions").stdout
+        for refused in other.run("--session", session.id, "-x", "true"), other.run("--close", session.id):
+            assert refused.returncode == 125 and "you have no session" in refused.stderr
         assert session.sh("true")["status"] == "ok"
     name = subprocess.run(["sha256sum"], input=session.id, text=True, capture_output=True).stdout[:64]
     ask = ("import socket; s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)\n"

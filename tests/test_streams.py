@@ -42,8 +42,11 @@ def test_dev_stdout_does_not_truncate_the_callers_log(caller):
 
 def test_job_cannot_write_through_standard_input(caller):
     data = caller.write("data", "kept\n", mode=0o666)
-    caller.shell("sbxrun -p sh -c 'echo spoilt > /dev/stdin; chmod 0 /dev/stdin' < data")
+    job = "'read a; echo spoilt > /dev/stdin; chmod 400 /dev/stdin; echo $a' < data"
+    assert caller.shell(f"sbxrun -p sh -c {job}").stdout == "kept\n"
     assert (data.read_text(), data.stat().st_mode & 0o777) == ("kept\n", 0o666)
+    caller.shell(f"bash -c {job}")
+    assert (data.read_text(), data.stat().st_mode & 0o777) == ("spoilt\n", 0o400)
 
 
 def test_caller_with_sockets_for_streams(caller):
@@ -126,7 +129,8 @@ def test_result_file_comes_with_the_streams(caller):
     done = caller.run("--result", "r.json", "-p", "sh", "-c", "echo out; echo error >&2")
     result = json.loads((caller.folder / "r.json").read_text())
     assert (done.stdout, done.stderr) == (result["stdout"], result["stderr"]) == ("out\n", "error\n")
-    assert caller.run("--result", "no/r.json", "-x", "echo", "ran").stdout == ""
+    refused = caller.run("--result", "no/r.json", "-x", "echo", "ran")
+    assert (refused.returncode, refused.stdout) == (125, "") and "no/r.json" in refused.stderr
 
 
 def test_terminal_gets_colour_and_no_other_control(caller):
@@ -142,8 +146,10 @@ def test_typed_input_reaches_the_job(user):
 
 
 def test_our_messages_are_escaped(user):
-    assert "\x1b" not in user.run("\x1b[2J.py").stderr
-    assert user.run("-q", "-t", "100ms", "-x", "sleep", "9").stderr == ""
+    message = user.run("\x1b[2J.py").stderr
+    assert "\x1b" not in message and "\\x1b[2J.py" in message
+    quiet = user.run("-q", "-t", "100ms", "-x", "sleep", "9")
+    assert (quiet.returncode, quiet.stderr) == (124, "")
 
 
 def test_supervisor_does_not_grow_with_the_output(user):
