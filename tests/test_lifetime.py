@@ -157,8 +157,10 @@ def test_deadline_holds_while_the_supervisor_is_stopped(caller):
         inside = descendants(running.pid)
         assert len(inside) >= 4
         running.send_signal(signal.SIGSTOP)
-        wait_until(lambda: not any(map(is_alive, inside)))
-        running.send_signal(signal.SIGCONT)
+        try:
+            wait_until(lambda: not any(map(is_alive, inside)))
+        finally:
+            running.send_signal(signal.SIGCONT)
         assert running.wait(20) == 124
 
 
