@@ -72,7 +72,7 @@ static int add_code(json_t *record, const struct plan *plan, int copies, struct 
 {
     scoped_buffer code = {.limit = MAX_LOGGED_CODE};
     const struct session *session = plan->request->session;
-    json_t *job = plan->runs_session_file
+    json_t *job = session && session->job_file
                       ? describe_file(session->scratch, session->job_file, plan->job_file, &code)
                   : plan->job_file ? describe_file(copies, plan->job_file, plan->job_file, &code)
                                    : json_null();
