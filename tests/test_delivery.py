@@ -137,7 +137,7 @@ def test_cancel_among_the_moves_delivers_nothing(caller):
                                          (signal.SIGQUIT, "true")])
 def test_cancel_during_the_copy_delivers_nothing(user, number, end):
     assert_cancels(*start_delivery(user, f"truncate -s 1G big; {end}", "-s", "output.max_size=1G"), number)
-    assert tree(user.folder / "results") == {}
+    assert not os.listdir(user.folder / "results")
 
 
 def test_batch_that_is_killed_during_the_copy_delivers_nothing(user):
@@ -148,7 +148,7 @@ def test_batch_that_is_killed_during_the_copy_delivers_nothing(user):
         processes, killed = descendants(batch.pid), time.monotonic()
         batch.kill()
     wait_until(lambda: not any(map(is_alive, processes)))
-    assert tree(user.folder / "results") == {"a": None} and time.monotonic() - killed < 2
+    assert not os.listdir(user.folder / "results/a") and time.monotonic() - killed < 2
 
 
 def test_second_run_says_that_the_report_is_old(caller):
