@@ -24,7 +24,7 @@ archive_or_shared = $(or $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a)),
 LIBRARIES := inih jansson md
 LDLIBS ?= $(foreach library,$(LIBRARIES),$(call archive_or_shared,$(library)))
 
-SOURCES := sbxrun.c $(filter-out src/filter/%,$(wildcard src/*/*.c))
+SOURCES := sbxrun.c $(filter-out src/core/filter/%,$(sort $(shell find src -name "*.c")))
 GENERATED := $(BUILD)/filters.o $(BUILD)/profiles.o
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED)
 PROFILES := $(sort $(wildcard profiles/*.ini))
@@ -45,14 +45,14 @@ $(BUILD)/%.o: %.c Makefile | $(filter setup,$(MAKECMDGOALS))
 $(GENERATED): %.o: %.c
 	$(COMPILE) -c -o $@ $<
 
-$(BUILD)/filter_compiler: $(wildcard src/filter/*) src/jail/filter.h | $(filter setup,$(MAKECMDGOALS))
+$(BUILD)/filter_compiler: $(wildcard src/core/filter/*) src/core/filter.h | $(filter setup,$(MAKECMDGOALS))
 	@mkdir -p $(@D)
 	$(BUILD_CC) $(LANGUAGE) $(WARNINGS) -O1 -o $@ $(filter %.c,$^) -lseccomp
 
 $(BUILD)/filters.c: $(BUILD)/filter_compiler
 	$< $(ARCH) >$@
 
-$(BUILD)/profiles.c: src/profile/embed.sh $(PROFILES) profiles
+$(BUILD)/profiles.c: src/policy/profile/embed.sh $(PROFILES) profiles
 	@mkdir -p $(@D)
 	sh $< $(PROFILES) >$@
 

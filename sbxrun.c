@@ -1,14 +1,14 @@
 /* sbxrun: runs code that nobody reviewed, so that it can do no harm. src/README.md is the map. */
-#include "agent/agent.h"
-#include "base/fd.h"
-#include "base/path.h"
-#include "cli/messages.h"
-#include "jail/jail.h"
-#include "modes/modes.h"
-#include "modes/probes.h"
-#include "report/json.h"
+#include "backend/vm/guest/guest.h"
+#include "backend/vm/protocol/job_spec.h"
+#include "core/init.h"
+#include "frontend/cli/messages.h"
+#include "frontend/doctor/probes.h"
+#include "frontend/modes.h"
+#include "result/json.h"
 #include "run/worker.h"
-#include "wire/order.h"
+#include "util/fd.h"
+#include "util/path.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -51,13 +51,13 @@ int main(int argc, char **argv)
     if (fill_standard_fds() < 0)
         return EXIT_OWN_FAILURE;
     if (argc == 2 && same(path_name(argv[0]), AGENT_PROGRAM))
-        return agent_main(argv[1]);
+        return guest_main(argv[1]);
     if (getauxval(AT_SECURE)) {
         say("this binary is set-id or has file capabilities; it needs neither, so remove them");
         return EXIT_OWN_FAILURE;
     }
     json_use_checked_memory();
-    jail_note_command_line(argc, argv);
+    remember_command_line(argc, argv);
     if (argc == 4 && same(argv[0], WORKER_PROGRAM))
         worker_main(argv + 1);
 

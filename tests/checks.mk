@@ -1,7 +1,7 @@
 # Tests, linters and benchmarks. Included by the Makefile.
 
-C_FILES := sbxrun.c $(wildcard src/*/*.[ch] tests/*/*.[ch])
-SHELL_FILES := .ci/run $(wildcard src/*/*.sh tests/*.sh tests/fuzz/*.sh) completions/sbxrun.bash
+C_FILES := sbxrun.c $(sort $(shell find src tests -name "*.[ch]" -not -path "tests/jobs/*")) tests/jobs/c_sum.c
+SHELL_FILES := .ci/run $(shell find src -name "*.sh") $(wildcard tests/*.sh tests/fuzz/*.sh) completions/sbxrun.bash
 CORES := $(shell nproc)
 # The unit tests and the fuzzers share one build.
 MAKE_SANITIZED = $(MAKE) -s -j$(CORES) CC=clang BUILD=$(BUILD)/sanitized HARDENING= WARNINGS= \
@@ -48,7 +48,7 @@ tidy: $(patsubst %,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))
 
 # The analyzer gives up on a function after this many steps. Its default of 225000 takes four times as long.
 TIDY_STEPS ?= 50000
-$(BUILD)/%.tidy: % .clang-tidy $(wildcard src/*/*.h)
+$(BUILD)/%.tidy: % .clang-tidy $(filter %.h,$(C_FILES))
 	@mkdir -p $(@D)
 	clang-tidy --quiet $< -- $(LANGUAGE) -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_STEPS) 2>/dev/null
 	@touch $@

@@ -43,7 +43,7 @@ fetch_guest_kernel() {
         sed -n 's/.*Depends: \(linux-image-[0-9].*\)/\1/p' | head -n 1)
     # Ubuntu keeps the modules in a package of their own.
     modules=$(apt-cache depends "$image" | sed -n 's/.*Depends: \(linux-modules-[0-9].*\)/\1/p')
-    wanted=$(grep -oE '"(drivers|net|fs)/[a-z0-9_/]+"' src/guest/kernel.c | tr -d '"' | paste -s -d '|')
+    wanted=$(grep -oE '"(drivers|net|fs)/[a-z0-9_/]+"' src/backend/vm/host/kernel.c | tr -d '"' | paste -s -d '|')
     rm -rf build/kernel
     mkdir -p build/kernel
     (

@@ -8,7 +8,7 @@ import pytest
 
 from harness import REPO, code_blocks, manual_page
 
-KEYS = re.findall(r'KEY\("(\w+)", "(\w+)"', (REPO / "src/profile/keys.c").read_text())
+KEYS = re.findall(r'KEY\("(\w+)", "(\w+)"', (REPO / "src/policy/profile/keys.c").read_text())
 SETTABLE = {f"{section}.{name}" for section, name in KEYS
             if section not in ("env", "file", "credential") and name != "extends"}
 

@@ -1,9 +1,9 @@
 /* The bytes have passed the contract and are only encoded here, never parsed. */
-#include "output/parts.h"
+#include "output/internal.h"
 
-#include "base/base64.h"
-#include "base/fd.h"
-#include "base/text.h"
+#include "util/base64.h"
+#include "util/fd.h"
+#include "util/text.h"
 
 /* Each ends up in a model's context, and an image of this size is 4 MiB once encoded. */
 enum { MAX_IMAGE_BYTES = 3 << 20, MAX_IMAGES = 8, MAX_TEXT_BYTES = 16 << 10, MAX_ALL_TEXT_BYTES = 64 << 10 };
@@ -27,7 +27,7 @@ void attach_content(int out, struct result *result)
         if (source < 0 || buffer_read(&content, source) < 0)
             continue;
         (is_image ? base64_encode : add_as_utf8)(&encoded, buffer_text(&content), content.length);
-        *(is_image ? &file->base64 : &file->text) = keep_string(buffer_text(&encoded));
+        *(is_image ? &file->base64 : &file->text) = arena_string(buffer_text(&encoded));
         images += is_image;
         *(is_image ? &image_bytes : &text_bytes) += file->size;
     }

@@ -2,9 +2,9 @@
  * safe. */
 #include "output/checker.h"
 
-#include "base/fd.h"
-#include "base/units.h"
-#include "jail/filter.h"
+#include "core/filter.h"
+#include "util/fd.h"
+#include "util/units.h"
 
 #include <signal.h>
 #include <sys/param.h>

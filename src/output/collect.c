@@ -1,12 +1,12 @@
 /* Run by the supervisor. All of /out is the job's work: names, modes, links and sizes are untrusted. With
  * every process of the job dead, it cannot change during the walk. */
-#include "output/parts.h"
+#include "output/internal.h"
 
-#include "base/fd.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "base/units.h"
-#include "base/walk.h"
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/text.h"
+#include "util/units.h"
+#include "util/walk.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -18,7 +18,7 @@
 
 struct scan {
     const struct request *request;
-    const struct output_contract *contract;
+    const struct output_settings *contract;
     struct result *result;
     string_list skipped; /* sorted */
     bool is_partial, rejected;
@@ -26,7 +26,7 @@ struct scan {
     uint64_t bytes;
 };
 
-int output_open_destination(const struct output_contract *contract, int *folder, struct error *error)
+int output_open_destination(const struct output_settings *contract, int *folder, struct error *error)
 {
     const char *path = contract->dir.value;
     if (path &&
@@ -52,7 +52,7 @@ static int breach(struct scan *scan, const char *path, const char *why, struct e
 }
 
 /* A pattern with no '/' matches a name in any folder. */
-bool output_allows(const struct output_contract *contract, const struct walk_entry *entry)
+bool output_allows(const struct output_settings *contract, const struct walk_entry *entry)
 {
     FOR_EACH (pattern, contract->allow)
         if (fnmatch(pattern->value, strchr(pattern->value, '/') ? entry->path : entry->name, FNM_PATHNAME) ==
@@ -64,7 +64,7 @@ bool output_allows(const struct output_contract *contract, const struct walk_ent
     return !contract->allow.count;
 }
 
-const char *output_why_too_many(const struct output_contract *contract)
+const char *output_why_too_many(const struct output_settings *contract)
 {
     static char why[80];
     snprintf(why, sizeof why, "takes the output past %" PRIu64 " files (output.max_files)",
@@ -74,18 +74,18 @@ const char *output_why_too_many(const struct output_contract *contract)
 
 static int add_file(struct scan *scan, const struct walk_entry *entry, uint64_t size, struct error *error)
 {
-    const struct output_contract *contract = scan->contract;
+    const struct output_settings *contract = scan->contract;
     if (!output_allows(contract, entry))
         return breach(scan, entry->path, "is not an allowed name (output.allow)", error);
     if (size > contract->max_size.value - scan->bytes) {
-        const char *why = keep_format("takes the output past %s (output.max_size)",
-                                      format_size(contract->max_size.value).text);
+        const char *why = arena_format("takes the output past %s (output.max_size)",
+                                       format_size(contract->max_size.value).text);
         return breach(scan, entry->path, why, error);
     }
     if (scan->files.count == contract->max_files.value)
         return breach(scan, entry->path, output_why_too_many(contract), error);
     scan->bytes += size;
-    PUSH(scan->files, (struct output_file){.path = keep_string(entry->path), .size = size});
+    PUSH(scan->files, (struct output_file){.path = arena_string(entry->path), .size = size});
     return WALK_SKIP;
 }
 
@@ -157,7 +157,7 @@ static int deliver(struct scan *scan, int out, int destination, struct error *er
     if (delivery == MAP_FAILED)
         return fail_errno(error, "cannot list the output");
     *delivery = (struct delivery){.request = request,
-                                  .staging_name = keep_format(".sbxrun-%s", scan->result->id),
+                                  .staging_name = arena_format(".sbxrun-%s", scan->result->id),
                                   .out = out,
                                   .destination = destination,
                                   .is_partial = scan->is_partial};
@@ -165,7 +165,7 @@ static int deliver(struct scan *scan, int out, int destination, struct error *er
     FOR_EACH (file, scan->files)
         delivery->candidates[delivery->count++].file = *file;
 
-    int outcome = courier_run(delivery, scan->result);
+    int outcome = writer_run(delivery, scan->result);
     for (const struct candidate *one = delivery->candidates; one < delivery->candidates + delivery->count;
          one++)
         if (*one->problem)
@@ -174,9 +174,9 @@ static int deliver(struct scan *scan, int out, int destination, struct error *er
             PUSH(scan->result->files, one->file);
     if (delivery->staging_is_left)
         PUSH(scan->result->warnings,
-             keep_format("%s remains in the output folder%s", delivery->staging_name,
-                         delivery->staging_holds_originals ? ", with the files that could not be put back"
-                                                           : ""));
+             arena_format("%s remains in the output folder%s", delivery->staging_name,
+                          delivery->staging_holds_originals ? ", with the files that could not be put back"
+                                                            : ""));
     scan->rejected = delivery->rejected;
     *error = delivery->error;
     munmap(delivery, size);
@@ -214,16 +214,17 @@ static void report_failure(const struct scan *scan, const struct error *error)
     struct result *result = scan->result;
     const char *left =
         result->files.count
-            ? keep_format("%zu of the files, from %s to %s, could not be taken back out of the output folder",
-                          result->files.count, result->files.items[0].path,
-                          result->files.items[result->files.count - 1].path)
+            ? arena_format(
+                  "%zu of the files, from %s to %s, could not be taken back out of the output folder",
+                  result->files.count, result->files.items[0].path,
+                  result->files.items[result->files.count - 1].path)
             : "no file is delivered";
     const char *message =
-        keep_format("%s, %s %s: %s", scan->rejected ? "the output is rejected" : "delivery failed",
-                    result->files.count ? "and" : "so", left, error->text);
+        arena_format("%s, %s %s: %s", scan->rejected ? "the output is rejected" : "delivery failed",
+                     result->files.count ? "and" : "so", left, error->text);
     if (result->cancel_signal) {
         result_set_cancelled(result, result->cancel_signal);
-        PUSH(result->warnings, keep_format("the delivery was stopped, and %s", left));
+        PUSH(result->warnings, arena_format("the delivery was stopped, and %s", left));
     } else if (result->status == STATUS_OK) {
         result_set(result, scan->rejected ? STATUS_OUTPUT_REJECTED : STATUS_ERROR, message);
     } else {
@@ -250,7 +251,7 @@ static void collect(struct scan *scan, int top, int destination)
 void output_collect(const struct request *request, int scratch, int destination, struct result *result)
 {
     scoped_fd out = open_top(scratch, SCRATCH_OUT);
-    const struct output_contract *contract = &request->profile.output;
+    const struct output_settings *contract = &request->profile.output;
     bool is_wanted = destination >= 0 || request->wants_content;
     if (!is_wanted && holds_anything(out))
         PUSH(result->warnings,

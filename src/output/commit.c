@@ -1,10 +1,10 @@
 /* Run by the courier: gives staged files their final names, or takes them back. The destination may hold
  * links that an earlier job or another user put there, so none is followed. */
-#include "output/parts.h"
+#include "output/internal.h"
 
-#include "base/fd.h"
-#include "base/path.h"
-#include "base/units.h"
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/units.h"
 
 #include <fnmatch.h>
 #include <stdio.h>

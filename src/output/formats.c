@@ -1,7 +1,7 @@
 #include "output/formats.h"
 
-#include "base/path.h"
-#include "base/text.h"
+#include "util/path.h"
+#include "util/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "output/json_syntax.h"
 
-#include "base/text.h"
+#include "util/text.h"
 
 #include <string.h>
 

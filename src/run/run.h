@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan/result.h"
+#include "result/result.h"
 
 /* One run, from request to result. Whatever happens, the result says so and nothing of the sandbox is left.
  * It keeps memory and a few descriptors, so each run needs a process of its own. */

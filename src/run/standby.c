@@ -4,26 +4,26 @@
  * ready. */
 #include "run/standby.h"
 
-#include "base/fd.h"
-#include "base/sha256.h"
-#include "base/signals.h"
-#include "base/walk.h"
-#include "plan/hide.h"
-#include "profile/values.h"
-#include "run/parts.h"
+#include "policy/profile/values.h"
+#include "run/internal.h"
+#include "util/fd.h"
+#include "util/sha256.h"
+#include "util/signals.h"
+#include "util/walk.h"
+#include "workspace/exclusions.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 
-#define PRELOAD_PATIENCE (60 * SECOND)
+#define PRELOAD_TIMEOUT (60 * SECOND)
 
 struct standby {
     struct request request;
     struct result result;
     struct run *run;
-    struct watch *watch; /* NULL unless it is ready */
+    struct supervisor *supervisor; /* NULL unless it is ready */
     const char *failure;
     char sources[SHA256_HEX + 1];
 };
@@ -40,7 +40,7 @@ int standby_check(const struct profile *profile, struct error *error)
 }
 
 struct survey {
-    const struct plan *plan;
+    const struct spec *spec;
     const list_setting *hidden;
     struct sha256 hash;
 };
@@ -60,7 +60,7 @@ static int survey_visit(const struct walk_entry *entry, void *context, struct er
 {
     struct survey *survey = context;
     if ((survey->hidden && is_hidden(survey->hidden, entry->path)) ||
-        entry_is_excluded(survey->plan, entry->folder, entry->name, error) > 0)
+        entry_is_excluded(survey->spec, entry->folder, entry->name, error) > 0)
         return WALK_SKIP;
     survey_entry(survey, entry->folder, entry->name, AT_SYMLINK_NOFOLLOW);
     return WALK_ENTER;
@@ -78,9 +78,9 @@ static void survey_path(struct survey *survey, const char *path)
 /* Changes when one of the caller's files does, of which the standby may have held a copy for hours. */
 static void survey_sources(const struct request *request, char digest[SHA256_HEX + 1])
 {
-    struct plan plan = {.request = request};
-    struct survey survey = {.plan = &plan};
-    exclusions_find(&plan);
+    struct spec spec = {.request = request};
+    struct survey survey = {.spec = &spec};
+    exclusions_find(&spec);
     sha256_start(&survey.hash);
     FOR_EACH (path, request->input_paths)
         survey_path(&survey, *path);
@@ -93,7 +93,7 @@ static void survey_sources(const struct request *request, char digest[SHA256_HEX
     if (request->workdir)
         survey_path(&survey, request->workdir);
     sha256_end(&survey.hash, digest);
-    free_pointer(&plan.exclusions.items);
+    free_pointer(&spec.exclusions.items);
 }
 
 /* It never waits: what does not fit in the socket makes the run a fresh one. */
@@ -104,7 +104,7 @@ static bool tell_loader(const struct standby *standby, const struct buffer *text
 }
 
 /* Returns what failed, or NULL. */
-static const char *preload(struct standby *standby, struct watch *watch)
+static const char *preload(struct standby *standby, struct supervisor *supervisor)
 {
     scoped_buffer names = {0};
     char answer[512];
@@ -113,33 +113,33 @@ static const char *preload(struct standby *standby, struct watch *watch)
         buffer_format(&names, "%s\n", name->value);
     buffer_add(&names, "\n", 1);
     tell_loader(standby, &names);
-    bool is_alive = watch_prelude(watch, channel, PRELOAD_PATIENCE);
+    bool is_alive = supervisor_prelude(supervisor, channel, PRELOAD_TIMEOUT);
     ssize_t got = is_alive ? recv(channel, answer, sizeof answer - 1, MSG_DONTWAIT) : 0;
     if (got > 0) {
         answer[got] = '\0';
-        return answer[0] == '\n' ? NULL : keep_bytes(answer, strcspn(answer, "\n"));
+        return answer[0] == '\n' ? NULL : arena_bytes(answer, strcspn(answer, "\n"));
     }
     if (is_alive)
-        watch_prelude(watch, -1, SECOND);
+        supervisor_prelude(supervisor, -1, SECOND);
     for (char *end = names.data; (end = strchr(end, '\n'));)
         *end = ' ';
     const char *why =
         standby->result.message ? standby->result.message : "the interpreter ignored run.loader";
-    return keep_format("%.*s: %s", (int)names.length - 2, names.data, why);
+    return arena_format("%.*s: %s", (int)names.length - 2, names.data, why);
 }
 
 struct standby *standby_await(const struct request *blank, int orders)
 {
-    struct standby *standby = keep_zeroed(sizeof *standby);
+    struct standby *standby = arena_alloc(sizeof *standby);
     standby->request = *blank;
     standby->request.stands_by = true;
     result_init(&standby->result);
     survey_sources(blank, standby->sources);
     struct run *run = standby->run = run_new(&standby->request, &standby->result);
     if (run_build(run) == 0 && sandbox_launch(&run->sandbox, &run->egress, &run->error) == 0) {
-        struct watch *watch = watch_begin(&run->sandbox, &standby->result);
-        if (!(standby->failure = preload(standby, watch)) && watch_rest(watch, orders)) {
-            standby->watch = watch;
+        struct supervisor *supervisor = supervisor_begin(&run->sandbox, &standby->result);
+        if (!(standby->failure = preload(standby, supervisor)) && supervisor_rest(supervisor, orders)) {
+            standby->supervisor = supervisor;
             return standby;
         }
     }
@@ -156,8 +156,8 @@ static bool is_as_good_as_fresh(const struct standby *standby, const struct requ
     char sources[SHA256_HEX + 1];
     survey_sources(request, sources);
     struct stat now;
-    FOR_EACH (step, standby->run->plan.view)
-        if (step->kind == STEP_BIND &&
+    FOR_EACH (step, standby->run->spec.view)
+        if (step->kind == VIEW_BIND &&
             (stat(step->source, &now) < 0 || now.st_dev != step->device || now.st_ino != step->inode))
             return false;
     return same(sources, standby->sources) && !signals_pending_cancel() &&
@@ -168,7 +168,7 @@ static bool hand_over(struct standby *standby, const struct request *request)
 {
     scoped_buffer args = {0};
     scoped_fd copies = sandbox_open_copies(&standby->run->sandbox);
-    scoped_fd job_file = open_beneath(copies, standby->run->plan.job_file, O_WRONLY, 0);
+    scoped_fd job_file = open_beneath(copies, standby->run->spec.job_file, O_WRONLY, 0);
     FOR_EACH (arg, request->args)
         buffer_add(&args, *arg, strlen(*arg) + 1);
     return job_file >= 0 && write_all(job_file, request->code.data, request->code.length) == 0 &&
@@ -178,26 +178,27 @@ static bool hand_over(struct standby *standby, const struct request *request)
 static int start_job(struct standby *standby)
 {
     struct run *run = standby->run;
-    if (run_open_log(run) < 0 || run_admit(run) < 0)
+    if (run_open_log(run) < 0 || run_record_start(run) < 0)
         return -1;
     close_fd(&run->sandbox.channel);
-    run_see_through(run, standby->watch);
+    run_see_through(run, standby->supervisor);
     return 0;
 }
 
 void standby_run(struct standby *standby, const struct request *request, struct result *result)
 {
-    if (standby->watch && request && is_as_good_as_fresh(standby, request) && hand_over(standby, request)) {
+    if (standby->supervisor && request && is_as_good_as_fresh(standby, request) &&
+        hand_over(standby, request)) {
         standby->request = *request;
         limits_fit_to_caller(&standby->request.profile.limits);
         run_close(standby->run, start_job(standby));
         *result = standby->result;
         return;
     }
-    if (standby->watch)
+    if (standby->supervisor)
         run_close(standby->run, 0);
     if (standby->failure && !signals_pending_cancel())
-        PUSH(result->warnings, keep_format(PRELOAD_WARNING "%s", standby->failure));
+        PUSH(result->warnings, arena_format(PRELOAD_WARNING "%s", standby->failure));
     if (request)
         run(request, result);
 }

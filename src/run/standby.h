@@ -1,7 +1,7 @@
 /* A sandbox whose interpreter has started and has imported run.preload, before there is a job for it. */
 #pragma once
 
-#include "plan/result.h"
+#include "result/result.h"
 
 #define PRELOAD_WARNING "run.preload failed, so the job started without it: "
 

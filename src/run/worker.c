@@ -1,6 +1,6 @@
 #include "run/worker.h"
 
-#include "base/fd.h"
+#include "util/fd.h"
 
 #include <sched.h>
 #include <signal.h>

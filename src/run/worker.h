@@ -3,7 +3,7 @@
  * request. If the parent dies, the run is cancelled. */
 #pragma once
 
-#include "report/json.h"
+#include "result/json.h"
 
 #include <sys/types.h>
 

@@ -1,19 +1,19 @@
 /* libFuzzer targets for the parsers. FUZZ_TARGET picks one. Each also checks what its callers rely on. */
-#include "base/capture.h"
-#include "base/text.h"
-#include "base/units.h"
-#include "egress/hello.h"
-#include "egress/http.h"
-#include "mcp/id_finder.h"
-#include "mcp/rpc.h"
-#include "modes/desk.h"
+#include "backend/vm/host/guest_state.h"
+#include "backend/vm/protocol/mux.h"
+#include "frontend/mcp/dispatch.h"
+#include "frontend/mcp/rpc.h"
+#include "frontend/service/id_finder.h"
 #include "output/formats.h"
-#include "profile/reader.h"
-#include "session/parts.h"
-#include "watch/attempts.h"
-#include "watch/guest.h"
-#include "watch/terminal.h"
-#include "wire/wire.h"
+#include "policy/profile/reader.h"
+#include "proxy/http.h"
+#include "proxy/tls_hello.h"
+#include "run/session/internal.h"
+#include "supervise/seccomp_notify.h"
+#include "supervise/terminal_filter.h"
+#include "util/capture.h"
+#include "util/text.h"
+#include "util/units.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -136,10 +136,10 @@ static void fuzz_batch(char *text, size_t length)
 static void fuzz_mcp(char *text, size_t length)
 {
     struct service service = {0};
-    struct desk desk = {.count = 1,
-                        .services = &service,
-                        .offers = &(struct offer){"sh", NULL},
-                        .sessions = {{"abc", &service}}};
+    struct dispatch dispatch = {.count = 1,
+                                .services = &service,
+                                .offers = &(struct offer){"sh", NULL},
+                                .sessions = {{"abc", &service}}};
     scoped_json tools = json_pack("[{ss}]", "name", TOOL_RUN);
     struct id_finder finder = {0};
     id_finder_add(&finder, text, length / 2);
@@ -148,15 +148,16 @@ static void fuzz_mcp(char *text, size_t length)
     scoped_json message = rpc_parse((struct bytes){text, length}, NULL);
     assert(!id || !message || json_equal(id, json_object_get(message, "id")));
     struct rpc_request request;
-    struct ticket ticket = {0};
+    struct tool_call tool_call = {0};
     scoped_json reply =
         message ? rpc_read(&(struct rpc_peer){.shook_hands = length % 2, .tools = tools}, message, &request)
                 : NULL;
     assert(!reply || (request.kind == RPC_NOTHING &&
                       !json_object_get(reply, "result") != !json_object_get(reply, "error")));
-    if (message && request.kind == RPC_CALL && desk_check_run(&desk, request.arguments, &ticket, &error) == 0)
-        assert(json_object_size(ticket.fields) == 1U + !!json_object_get(ticket.fields, "stdin"));
-    json_decref(ticket.fields);
+    if (message && request.kind == RPC_CALL &&
+        dispatch_check_run(&dispatch, request.arguments, &tool_call, &error) == 0)
+        assert(json_object_size(tool_call.fields) == 1U + !!json_object_get(tool_call.fields, "stdin"));
+    json_decref(tool_call.fields);
 }
 
 static void fuzz_session(char *text, size_t length)
@@ -177,11 +178,11 @@ static void fuzz_session(char *text, size_t length)
 /* Each note is 40 bytes of fields and 8 of text. */
 static void fuzz_notes(char *text, size_t length)
 {
-    struct guest_news news = {0};
+    struct guest_state news = {0};
     struct blocked blocked = {0};
-    size_t size = offsetof(struct note, text) + 8;
+    size_t size = offsetof(struct guest_message, text) + 8;
     bool is_heard = true;
-    for (struct note note; is_heard && length >= size; text += size, length -= size) {
+    for (struct guest_message note; is_heard && length >= size; text += size, length -= size) {
         memcpy(memset(&note, 'x', sizeof note), text, size);
         is_heard = guest_take_note(&news, &note, &blocked);
     }
@@ -192,7 +193,7 @@ static void fuzz_notes(char *text, size_t length)
         assert(is_plain_text(blocked.attempts[i].detail));
 }
 
-static void ignore_note(void *context, const struct note *note)
+static void ignore_note(void *context, const struct guest_message *note)
 {
     (void)context;
     (void)note;
@@ -203,14 +204,14 @@ static int open_nothing(void)
     return open("/dev/null", O_RDWR);
 }
 
-static void fuzz_wire(char *text, size_t length)
+static void fuzz_mux(char *text, size_t length)
 {
-    struct wire wire = {.fd = -1, .hear = ignore_note, .connect = open_nothing};
-    wire_open_lane(&wire, LANE_STDIN, open_nothing(), -1);
-    wire_open_lane(&wire, LANE_STDOUT, -1, open_nothing());
-    wire_receive(&wire, text, length / 2);
-    wire_receive(&wire, text + length / 2, length - length / 2);
-    for (struct lane *lane = wire.lanes; lane < wire.lanes + LANES; lane++) {
+    struct mux mux = {.fd = -1, .hear = ignore_note, .connect = open_nothing};
+    mux_open_lane(&mux, LANE_STDIN, open_nothing(), -1);
+    mux_open_lane(&mux, LANE_STDOUT, -1, open_nothing());
+    mux_receive(&mux, text, length / 2);
+    mux_receive(&mux, text + length / 2, length - length / 2);
+    for (struct lane *lane = mux.lanes; lane < mux.lanes + LANES; lane++) {
         assert(lane->pending.length <= length && !lane->in_flight &&
                (!lane->pending.length || lane->sink >= 0));
         int *fds[] = {&lane->source, &lane->sink, &lane->loan[0], &lane->loan[1]};
@@ -218,8 +219,8 @@ static void fuzz_wire(char *text, size_t length)
             close_fd(fds[i]);
         buffer_free(&lane->pending);
     }
-    buffer_free(&wire.in);
-    buffer_free(&wire.out);
+    buffer_free(&mux.in);
+    buffer_free(&mux.out);
 }
 
 static const struct {
@@ -230,7 +231,7 @@ static const struct {
     {"hello", fuzz_hello},     {"profile", fuzz_profile},   {"units", fuzz_units},
     {"streams", fuzz_streams}, {"formats", fuzz_formats},   {"batch", fuzz_batch},
     {"mcp", fuzz_mcp},         {"session", fuzz_session},   {"notes", fuzz_notes},
-    {"wire", fuzz_wire},
+    {"wire", fuzz_mux},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -244,6 +245,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memcpy(text, data, size);
     text[size] = '\0';
     targets[i].run(text, size);
-    keep_nothing();
+    arena_reset();
     return 0;
 }

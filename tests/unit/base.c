@@ -1,10 +1,10 @@
 #include "unit.h"
 
-#include "base/base64.h"
-#include "base/capture.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "util/base64.h"
+#include "util/capture.h"
+#include "util/path.h"
+#include "util/text.h"
+#include "util/units.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /* The address rules are tested here alone: no socket is ever made. */
 #include "unit.h"
 
-#include "base/endpoint.h"
-#include "egress/hello.h"
-#include "egress/mask.h"
+#include "proxy/mask.h"
+#include "proxy/tls_hello.h"
+#include "util/endpoint.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -17,7 +17,7 @@ static enum address_class class_of(const char *text)
 
 static void expect_class(const char *list, enum address_class class)
 {
-    for (char *rest = keep_string(list), *text; (text = strsep(&rest, " "));)
+    for (char *rest = arena_string(list), *text; (text = strsep(&rest, " "));)
         if (class_of(text) != class)
             mock_assert(0, text, __FILE__, __LINE__);
 }
@@ -63,7 +63,7 @@ static const char *spelling(const char *text)
     struct endpoint endpoint;
     struct error error;
     return endpoint_parse(text, strlen(text), 0, &endpoint, &error) < 0 ? "refused"
-                                                                        : keep_string(endpoint.text);
+                                                                        : arena_string(endpoint.text);
 }
 
 static void hosts_have_one_spelling(void **state)

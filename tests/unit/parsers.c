@@ -1,9 +1,9 @@
 #include "unit.h"
 
 #include "output/formats.h"
-#include "profile/values.h"
-#include "watch/attempts.h"
-#include "watch/terminal.h"
+#include "policy/profile/values.h"
+#include "supervise/seccomp_notify.h"
+#include "supervise/terminal_filter.h"
 
 #include <string.h>
 

@@ -1,5 +1,0 @@
-/* This binary as the first process of a guest. */
-#pragma once
-
-/* `engine` is "gvisor" or "microvm". */
-int agent_main(const char *engine);

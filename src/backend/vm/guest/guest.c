@@ -1,0 +1,45 @@
+#include "backend/vm/guest/internal.h"
+
+#include "util/fd.h"
+
+#include <stdio.h>
+
+void guest_report(const struct guest *guest, const struct guest_message *note)
+{
+    if (send_with_fds(guest->notes, note, sizeof *note, NULL, 0) < 0)
+        _exit(EXIT_OWN_FAILURE);
+}
+
+struct guest_message guest_wait_for_go(const struct guest *guest)
+{
+    struct guest_message note = {.kind = GUEST_READY};
+    guest_report(guest, &note);
+    if (read_some(guest->notes, &note, sizeof note) != sizeof note || note.kind != GUEST_GO)
+        _exit(EXIT_OWN_FAILURE);
+    return note;
+}
+
+int guest_main(const char *engine)
+{
+    static struct guest guest;
+    struct error error;
+    struct guest_message last = {.kind = GUEST_DONE};
+    bool is_gvisor = same(engine, "gvisor");
+    int mux = getpid() != 1 ? fail(&error, "it only runs as a guest's first process")
+              : is_gvisor   ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
+                            : machine_boot(&error);
+    if (mux < 0 || ((order_read(mux, &guest.order) < 0 ||
+                     relay_fork(&guest, mux, is_gvisor ? gvisor_become_relay : NULL) < 0) &&
+                    fail_errno(&error, "cannot take the job") < 0)) {
+        fprintf(stderr, AGENT_PROGRAM ": %s\n", error.text);
+        return EXIT_OWN_FAILURE;
+    }
+    if ((is_gvisor ? gvisor_run : microvm_run)(&guest, &error) < 0) {
+        last.kind = GUEST_FAILED;
+        snprintf(last.text, sizeof last.text, "%.1000s", error.text);
+    }
+    guest_report(&guest, &last);
+    /* The guest would end with us, before the relay has sent everything. It is killed from outside. */
+    read_some(guest.notes, &last, sizeof last);
+    return EXIT_OWN_FAILURE;
+}

@@ -1,0 +1,160 @@
+/* Runs the job within gVisor, whose kernel offers too little for our own jail.
+ *
+ * Only uid 0 can own files there, so the job has that uid, with no capability, and sees it as 1000 through a
+ * user namespace. Ours are chosen so that we can signal the job, and neither it nor we can signal the relay.
+ */
+#include "backend/vm/guest/internal.h"
+
+#include "core/filter.h"
+#include "core/init.h"
+#include "result/result.h"
+#include "result/verdict_text.h"
+#include "util/fd.h"
+#include "util/remove.h"
+#include "util/signals.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/sysinfo.h>
+#include <sys/wait.h>
+
+enum { AGENT_UID = 1, RELAY_UID, OWN_PROCESSES = 2, SAMPLE_MS = 5 };
+
+int gvisor_become_relay(void)
+{
+    return setresuid(RELAY_UID, RELAY_UID, RELAY_UID);
+}
+
+static int offer_proxy(const struct guest *guest)
+{
+    scoped_fd listener = proxy_port_listen();
+    return listener < 0 ? -1 : send_with_fds(guest->listeners, "", 1, &listener, 1);
+}
+
+/* gVisor's /dev is writable, outside limits.disk, and has devices that no job needs. */
+static int close_devices(void)
+{
+    if (remove_entry(AT_FDCWD, "/dev/fuse") < 0 || remove_entry(AT_FDCWD, "/dev/net/tun") < 0 ||
+        remove_entry(AT_FDCWD, "/dev/net") < 0 || chmod("/dev", 0755) < 0)
+        return -1;
+    return chown("/dev", AGENT_UID, 0);
+}
+
+static _Noreturn void become_job(const struct spec *spec, int complaints, bool has_stat_fixup)
+{
+    const char *map = arena_format("%d 0 1", SANDBOX_ID);
+    struct init_report report = {.event = INIT_FAILED, .step = "confine the job"};
+    /* One process more than the limit, by which we can see that the job went over. */
+    if (read_some(complaints, &(char){0}, 1) == 1 &&
+        resource_cap(RLIMIT_NPROC, spec->limits->processes.value + 1) == 0 &&
+        resource_cap(RLIMIT_NOFILE, spec->limits->open_files.value) == 0 &&
+        resource_cap(RLIMIT_CORE, 0) == 0 && setresuid(0, 0, 0) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0 &&
+        unshare(CLONE_NEWUSER) == 0 &&
+        (write_text_at(AT_FDCWD, "/proc/self/setgroups", "deny") == 0 || errno == ENOENT) &&
+        write_text_at(AT_FDCWD, "/proc/self/uid_map", map) == 0 &&
+        write_text_at(AT_FDCWD, "/proc/self/gid_map", map) == 0 && capabilities_drop() == 0 &&
+        setsid() >= 0 && chdir(JOB_FOLDER) == 0 && signals_reset() == 0 &&
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && (!has_stat_fixup || stat_fixup_load_filter() == 0) &&
+        filter_load(FILTER_SILENT, false) == 0) {
+        report.event = INIT_EXEC_FAILED;
+        snprintf(report.step, sizeof report.step, "run %s", spec->argv.items[0]);
+        execve(spec->argv.items[0], (char *const *)spec->argv.items, (char *const *)spec->environment.items);
+    }
+    report.error_number = errno;
+    write_all(complaints, &report, sizeof report);
+    _exit(EXIT_OWN_FAILURE);
+}
+
+static uint64_t count_threads(void)
+{
+    struct sysinfo guest = {0};
+    sysinfo(&guest);
+    return guest.procs > OWN_PROCESSES ? guest.procs - (unsigned)OWN_PROCESSES : 0;
+}
+
+struct reaper {
+    const struct spec *spec;
+    struct pollfd fds[2];
+    pid_t job; /* 0 once it is reaped */
+    nanoseconds kill_at;
+    struct guest_message end;
+};
+
+static void reap(struct reaper *reaper)
+{
+    int status;
+    for (pid_t reaped; (reaped = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
+        if (WIFSTOPPED(status)) {
+            stat_fixup_resume(reaped, status);
+        } else if (reaped == reaper->job) {
+            reaper->job = 0;
+            reaper->end.signal = WIFSIGNALED(status) ? (uint32_t)WTERMSIG(status) : 0;
+            reaper->end.exit_code = WIFEXITED(status) ? (uint32_t)WEXITSTATUS(status) : 0;
+            reaper->kill_at = reaper->kill_at == NEVER ? clock_now() + STRAGGLER_GRACE : reaper->kill_at;
+        }
+}
+
+static void see_to_the_end(struct reaper *reaper)
+{
+    for (uint64_t threads; (threads = count_threads()) || reaper->job; reap(reaper)) {
+        if (threads > reaper->spec->limits->processes.value && reaper->end.status == STATUS_OK) {
+            reaper->end.status = STATUS_PROCESSES;
+            snprintf(reaper->end.text, sizeof reaper->end.text, "%s",
+                     too_many_processes(reaper->spec->limits, threads));
+            reaper->kill_at = 0;
+        }
+        if (clock_now() >= reaper->kill_at)
+            kill(-1, SIGKILL);
+        poll(reaper->fds, LENGTH(reaper->fds), SAMPLE_MS);
+        signals_next(reaper->fds[0].fd);
+        if (reaper->fds[1].revents) {
+            reaper->fds[1].fd = -1;
+            reaper->kill_at = clock_now() + reaper->spec->grace;
+            kill(-1, SIGINT);
+        }
+    }
+}
+
+int gvisor_run(struct guest *guest, struct error *error)
+{
+    struct reaper reaper = {.spec = &guest->order.spec,
+                            .fds[1] = {guest->interrupt, POLLIN, 0},
+                            .kill_at = NEVER,
+                            .end.kind = GUEST_ENDED};
+    struct init_report report;
+    struct rusage usage = {0};
+    sigset_t child_only;
+    int complaints[2];
+    sigemptyset(&child_only);
+    sigaddset(&child_only, SIGCHLD);
+    reaper.fds[0] = (struct pollfd){signalfd(-1, &child_only, SFD_CLOEXEC | SFD_NONBLOCK), POLLIN, 0};
+    if (reaper.fds[0].fd < 0 || sigprocmask(SIG_BLOCK, &child_only, NULL) < 0 ||
+        (guest->order.has_proxy && offer_proxy(guest) < 0) || close_devices() < 0 ||
+        setresuid(AGENT_UID, 0, AGENT_UID) < 0 ||
+        make_socket_pair(SOCK_SEQPACKET, &complaints[0], &complaints[1]) < 0)
+        return fail_errno(error, "cannot prepare for the job");
+    bool has_stat_fixup = stat_fixup_is_needed();
+    guest_wait_for_go(guest);
+    if ((reaper.job = fork()) == 0)
+        become_job(reaper.spec, complaints[1], has_stat_fixup);
+    if (reaper.job < 0 || (has_stat_fixup && stat_fixup_attach(reaper.job) < 0) ||
+        write_all(complaints[0], "", 1) < 0 || close(complaints[1]) < 0)
+        return fail_errno(error, "cannot start the job's process");
+    bool did_not_start = read_some(complaints[0], &report, sizeof report) == sizeof report;
+    see_to_the_end(&reaper);
+    if (did_not_start) {
+        explain_failed_start(&report, error);
+        reaper.end = (struct guest_message){
+            .kind = GUEST_ENDED, .status = STATUS_ERROR, .exit_code = (uint32_t)error->exit_status};
+        snprintf(reaper.end.text, sizeof reaper.end.text, "%.1000s", error->text);
+    }
+    getrusage(RUSAGE_CHILDREN, &usage);
+    reaper.end.cpu_ms = cpu_ms_of(&usage);
+    guest_report(guest, &reaper.end);
+    return 0;
+}

@@ -1,0 +1,38 @@
+/* Private to agent/. The first process runs the job; a second, the relay, does all the talking. */
+#pragma once
+
+#include "backend/vm/guest/guest.h"
+#include "backend/vm/protocol/guest_message.h"
+#include "backend/vm/protocol/job_spec.h"
+
+/* The first process's ends. The job's streams are its own 0, 1 and 2. */
+struct guest {
+    struct order order;
+    int notes;
+    int listeners; /* for the socket that the job takes for the proxy's */
+    int interrupt; /* the relay closes the other end */
+};
+
+/* `become_relay` runs in the relay, and may be NULL. */
+int relay_fork(struct guest *guest, int mux, int (*become_relay)(void));
+
+void guest_report(const struct guest *guest, const struct guest_message *note);
+/* Says that the job can start, and returns the answer. */
+struct guest_message guest_wait_for_go(const struct guest *guest);
+
+int gvisor_run(struct guest *guest, struct error *error);
+int gvisor_become_relay(void);
+
+bool stat_fixup_is_needed(void);
+/* In the job's process. */
+int stat_fixup_load_filter(void);
+int stat_fixup_attach(pid_t job);
+void stat_fixup_resume(pid_t thread, int wait_status);
+
+/* Returns the port to the driver, at the point where the guest is saved. */
+int machine_boot(struct error *error);
+int machine_mount_share(const char *tag, const char *path, struct error *error);
+int machine_renew(const struct guest_message *go, struct error *error);
+int microvm_run(struct guest *guest, struct error *error);
+/* Copies the job's /out to the outer sandbox's, where it is checked as any job's is. */
+int export_output(const struct guest *guest, int scratch, struct error *error);

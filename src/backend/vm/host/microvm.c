@@ -1,0 +1,317 @@
+/* QEMU's microvm machine. The guest gets the outer sandbox's root, read-only, and its /out, over 9p; it has
+ * no network device. It is booted once and saved before it has mounted either or heard of any job. */
+#include "backend/vm/host/internal.h"
+
+#include "backend/backend.h"
+#include "backend/vm/protocol/guest_message.h"
+#include "backend/vm/protocol/job_spec.h"
+#include "util/fd.h"
+#include "util/signals.h"
+#include "util/units.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/utsname.h>
+
+#define KVM_TIMEOUT (5 * SECOND)
+#define BOOT_TIMEOUT (180 * SECOND)
+#define KERNEL_PATH ENGINE_FOLDER "/kernel"
+
+/* Sizes are rounded up to a step, so that profiles which differ a little share a snapshot. */
+enum { GUEST_OWN_MIB = 192, MEMORY_STEP_MIB = 512, QEMU_OWN_MIB = 512, QEMU_THREADS = 256, MOST_CPUS = 64 };
+enum { QEMU_OPEN_FILES = 8192, SLOWEST_COPY_MIB_A_SECOND = 4, SLOWEST_FILES_A_SECOND = 25 };
+
+struct machine {
+    const struct spec *job;
+    const char *qemu;
+    struct kernel kernel;
+    unsigned cpus;
+    bool has_kvm, kvm_just_failed;
+    struct snapshot snapshot;
+    int files[IMAGE_FILES];
+};
+
+static void add_words(string_list *argv, const char *words)
+{
+    for (char *rest = arena_string(words), *word; (word = strsep(&rest, " "));)
+        PUSH(*argv, word);
+}
+
+static void add_devices(string_list *argv, const struct machine *machine)
+{
+    uint64_t mib = machine->snapshot.memory_bytes / MIB;
+    add_words(
+        argv,
+        "-M microvm,acpi=on,rtc=on,memory-backend=ram -nodefaults -no-user-config -nic none -display none "
+        "-no-reboot "
+        "-serial stdio -sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
+    /* Nehalem is x86-64-v2, which today's wheels assume. AVX would be emulated more slowly than what it
+     * replaces. The job has no use for nested virtualisation, which is much of KVM's code. */
+    add_words(argv, machine->has_kvm ? "-accel kvm -cpu host,vmx=off,svm=off"
+                                     : "-accel tcg,tb-size=128 -cpu Nehalem-v1,+rdrand");
+    add_words(argv,
+              arena_format("-smp %u -m %" PRIu64 " -object memory-backend-file,id=ram,size=%" PRIu64
+                           "M,mem-path=/proc/self/fd/%d,share=on "
+                           "-chardev socket,id=monitor,fd=%d -mon monitor,mode=control -device "
+                           "virtio-serial-device,max_ports=2 "
+                           "-chardev socket,id=wire,fd=%d -device virtserialport,chardev=wire,nr=1",
+                           machine->cpus, mib, mib, ENGINE_MEMORY_FD, ENGINE_MONITOR_FD, ENGINE_MUX_FD));
+    add_words(argv,
+              "-fsdev local,id=root,path=/,security_model=none,multidevs=remap,readonly=on -device "
+              "virtio-9p-device,fsdev=root,mount_tag=" SHARE_ROOT " -fsdev local,id=out,path=" OUT_FOLDER
+              ",security_model=none -device virtio-9p-device,fsdev=out,mount_tag=" SHARE_OUT);
+}
+
+static int spec_qemu(struct spec *outer, const struct spec *job, const struct machine *machine, view *extras,
+                     struct error *error)
+{
+    if (machine->has_kvm)
+        PUSH(*extras, (struct view_entry){.kind = VIEW_DEVICE, .target = "/dev/kvm", .source = "/dev/kvm"});
+    int outcome = spec_make_for_engine(outer, job, machine->qemu, extras, error);
+    free_pointer(&extras->items);
+    if (outcome < 0)
+        return -1;
+    add_devices(&outer->argv, machine);
+    outer->guest.drive = vm_shim_main;
+    outer->guest.accelerator = machine->has_kvm ? "kvm" : "emulation";
+    memcpy(outer->guest.files, machine->files, sizeof machine->files);
+    return 0;
+}
+
+/* Emulated, the guest reads the host's counter, and often hangs if it has to work out the rate. */
+static const char *clock_arguments(void)
+{
+#ifdef __x86_64__
+    nanoseconds started = read_clock(CLOCK_MONOTONIC_RAW);
+    uint64_t first = __builtin_ia32_rdtsc();
+    becomes_readable(-1, 100);
+    uint64_t ticks = __builtin_ia32_rdtsc() - first;
+    return arena_format("tsc_early_khz=%" PRIu64 " tsc=reliable no_timer_check",
+                        ticks * MILLISECOND / (uint64_t)(read_clock(CLOCK_MONOTONIC_RAW) - started));
+#else
+    return "";
+#endif
+}
+
+static int spec_boot(struct spec *outer, const struct machine *machine, const struct buffer *initramfs,
+                     struct error *error)
+{
+    struct request *request = arena_alloc(sizeof *request);
+    struct spec bare = *machine->job;
+    view extras = {0};
+    *request =
+        (struct request){.profile = machine->job->request->profile, .kind = JOB_COMMAND, .capture = true};
+    request->profile.limits.input.value = initramfs->length;
+    bare.request = request;
+    bare.limits = &request->profile.limits;
+    bare.network = (struct network_spec){0};
+    bare.has_cgroup = false;
+    bare.inputs = (input_list){0};
+    PUSH(bare.inputs, (struct input){.target = ".initramfs", .bytes = {initramfs->data, initramfs->length}});
+    PUSH(extras, (struct view_entry){.kind = VIEW_BIND,
+                                     .target = KERNEL_PATH,
+                                     .source = machine->kernel.image,
+                                     .reason = "the guest's kernel"});
+    request->profile.limits.processes.value = QEMU_THREADS;
+    request->profile.limits.open_files.value = QEMU_OPEN_FILES;
+    if (spec_qemu(outer, &bare, machine, &extras, error) < 0)
+        return -1;
+    add_words(&outer->argv, "-kernel " KERNEL_PATH " -initrd " JOB_FOLDER "/.initramfs -append");
+    /* The guest holds nothing but the job, so it has nothing to keep from it by side channels. */
+    PUSH(outer->argv, arena_format("console=ttyS0 loglevel=1 panic=-1 reboot=t mitigations=off "
+                                   "cryptomgr.notests %s rdinit=/" AGENT_PROGRAM " -- microvm",
+                                   machine->has_kvm ? "" : clock_arguments()));
+    PUSH(outer->argv, NULL);
+    return 0;
+}
+
+static int await_boot(const struct sandbox *sandbox, nanoseconds timeout, struct error *error)
+{
+    struct guest_message note = {0};
+    if (!readable_unless_cancelled(sandbox->channel, clock_now() + timeout))
+        return fail(error, "the microVM did not boot within %s",
+                    format_duration((uint64_t)(timeout / MILLISECOND)).text);
+    if (read(sandbox->channel, &note, sizeof note) == sizeof note && note.kind == GUEST_DONE)
+        return 0;
+    return fail(error, "cannot boot the microVM: %.*s", (int)sizeof note.text - 1,
+                *note.text ? note.text : "its driver died");
+}
+
+/* No code of any job's runs in this sandbox. */
+static int boot(const struct machine *machine, struct error *error)
+{
+    struct spec spec;
+    struct sandbox sandbox;
+    scoped_buffer initramfs = {0};
+    if (initramfs_make(&machine->kernel, &initramfs, error) < 0 ||
+        spec_boot(&spec, machine, &initramfs, error) < 0)
+        return -1;
+    bool is_up = sandbox_create(&sandbox, &spec, &(struct cgroup){.parent = -1}, error) == 0 &&
+                 sandbox_launch(&sandbox, &(struct proxy_process){0}, error) == 0 &&
+                 await_boot(&sandbox, machine->has_kvm ? KVM_TIMEOUT : BOOT_TIMEOUT, error) == 0;
+    sandbox_destroy(&sandbox);
+    return is_up ? 0 : -1;
+}
+
+static void hash_file_facts(struct sha256 *hash, const char *path)
+{
+    struct stat status = {0};
+    stat(path, &status);
+    int64_t facts[] = {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
+                       status.st_ctim.tv_nsec};
+    sha256_add(hash, facts, sizeof facts);
+}
+
+/* Its model and features, which a snapshot made with KVM has taken on. */
+static void hash_processor(struct sha256 *hash)
+{
+    static const char *const labels[] = {"\nmodel name", "\nstepping", "\nflags"};
+    char text[8192] = "";
+    read_text_at(AT_FDCWD, "/proc/cpuinfo", text, sizeof text);
+    for (size_t i = 0; i < LENGTH(labels); i++) {
+        const char *line = strstr(text, labels[i]);
+        if (line)
+            sha256_add(hash, line, 1 + strcspn(line + 1, "\n"));
+    }
+}
+
+/* The host is part of it, since a cache may be shared by hosts whose processors differ. */
+static const char *hash_origins(const struct machine *machine, bool with_files)
+{
+    char *hex = arena_alloc(SHA256_HEX + 1);
+    struct sha256 hash;
+    struct utsname host = {0};
+    uname(&host);
+    sha256_start(&hash);
+    sha256_add(&hash, machine->kernel.image, strlen(machine->kernel.image));
+    if (with_files) {
+        sha256_add(&hash, &host, sizeof host);
+        hash_processor(&hash);
+        hash_file_facts(&hash, "/proc/self/exe");
+        hash_file_facts(&hash, machine->qemu);
+        hash_file_facts(&hash, machine->kernel.image);
+        FOR_EACH (module, machine->kernel.modules)
+            hash_file_facts(&hash, *module);
+    }
+    sha256_end(&hash, hex);
+    return hex;
+}
+
+#define NO_KVM_RECORD "no-kvm"
+
+/* The record holds the release of the host's kernel, so that a new one gets a new try. */
+static bool kvm_has_failed(int cache, const char *release)
+{
+    char text[256];
+    return read_text_at(cache, NO_KVM_RECORD, text, sizeof text) > 0 && same(text, release);
+}
+
+static const char *host_release(void)
+{
+    struct utsname host = {0};
+    uname(&host);
+    return arena_format("%s %s\n", host.nodename, host.release);
+}
+
+static bool load(struct machine *machine)
+{
+    struct snapshot *snapshot = &machine->snapshot;
+    struct stat device;
+    bool can_open = stat("/dev/kvm", &device) == 0 &&
+                    (machine->job->identity.switched ? (device.st_mode & 06) == 06
+                                                     : access("/dev/kvm", R_OK | W_OK) == 0);
+    machine->has_kvm =
+        can_open && !machine->kvm_just_failed && !kvm_has_failed(snapshot->folder, host_release());
+    snapshot->name =
+        arena_format("microvm-%.8s-%" PRIu64 "M-%ucpu-%s", hash_origins(machine, false),
+                     snapshot->memory_bytes / MIB, machine->cpus, machine->has_kvm ? "kvm" : "emulated");
+    return snapshot_load(snapshot, machine->files);
+}
+
+static int forgo_kvm(struct machine *machine, struct error *error)
+{
+    machine->kvm_just_failed = true;
+    for (size_t i = 0; i < IMAGE_FILES; i++)
+        close_fd(&machine->files[i]);
+    if (image_create(machine->snapshot.memory_bytes, machine->files) < 0)
+        return fail_errno(error, "cannot make the guest's memory");
+    return 0;
+}
+
+/* Only once emulation has worked, which shows that the fault was KVM's. If this fails, KVM is only tried
+ * again. */
+static void remember_kvm_failed(const struct machine *machine)
+{
+    scoped_fd record =
+        open_beneath(machine->snapshot.folder, NO_KVM_RECORD, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    write_all(record, host_release(), strlen(host_release()));
+}
+
+static int make_snapshot(struct machine *machine, struct error *error)
+{
+    void (*tell)(const char *, ...) = machine->job->request->tell;
+    scoped_fd lock = cache_lock(machine->snapshot.folder, error);
+    /* Another run may have made it while we waited. */
+    while (lock >= 0 && !load(machine)) {
+        nanoseconds started = clock_now();
+        if (tell)
+            tell("booting the microVM %s, once, to make its snapshot...",
+                 machine->has_kvm ? "with KVM" : "under emulation");
+        if (boot(machine, error) == 0) {
+            if (tell)
+                tell("booted in %.1fs", (double)(clock_now() - started) / SECOND);
+            return snapshot_store(&machine->snapshot, machine->files, error);
+        }
+        if (!machine->has_kvm || signals_pending_cancel() || forgo_kvm(machine, error) < 0)
+            return -1;
+    }
+    return lock < 0 ? -1 : 0;
+}
+
+/* The guest holds the job's writable folders in its own memory, and a work tree with them. */
+static uint64_t memory_for(const struct spec *job)
+{
+    const struct limit_settings *limits = job->limits;
+    uint64_t bytes =
+        limits->memory.value + limits->disk.value + (has_work_tree(job->request) ? limits->input.value : 0);
+    return roundup(bytes + bytes / 12 + GUEST_OWN_MIB * MIB, MEMORY_STEP_MIB * MIB);
+}
+
+int microvm_spec(struct spec *outer, const struct spec *job, const char *program,
+                 struct limit_settings *limits, struct error *error)
+{
+    struct machine machine = {.job = job,
+                              .qemu = program,
+                              .cpus = MIN(job->cpu_count, MOST_CPUS),
+                              .snapshot.memory_bytes = memory_for(job)};
+    const struct output_settings *output = &job->request->profile.output;
+    if (kernel_find(&job->request->profile, &machine.kernel, error) < 0)
+        return -1;
+    scoped_fd cache = machine.snapshot.folder = cache_open(error);
+    if (cache < 0)
+        return -1;
+    if (image_create(machine.snapshot.memory_bytes, machine.files) < 0)
+        return fail_errno(error, "cannot make the guest's memory");
+    memcpy(machine.snapshot.maker, hash_origins(&machine, true), SHA256_HEX);
+    if ((!load(&machine) && make_snapshot(&machine, error) < 0) ||
+        spec_qemu(outer, job, &machine, &(view){0}, error) < 0)
+        return -1;
+    if (machine.kvm_just_failed)
+        remember_kvm_failed(&machine);
+    add_words(&outer->argv, "-incoming defer");
+    PUSH(outer->argv, NULL);
+
+    nanoseconds grace = machine.has_kvm ? job->grace : SECOND;
+    order_pack(job, grace, streams_can_share(job->request), &outer->guest.order);
+    outer->grace = grace + 3 * SECOND;
+    outer->guest.delivery_time =
+        SECOND *
+        (nanoseconds)(5 + MIN(output->max_size.value, limits->disk.value) / MIB / SLOWEST_COPY_MIB_A_SECOND +
+                      MIN(output->max_files.value, disk_inode_budget(limits)) / SLOWEST_FILES_A_SECOND);
+    limits->memory.value = machine.snapshot.memory_bytes + QEMU_OWN_MIB * MIB;
+    limits->disk.value += output->max_size.value;
+    limits->processes.value = QEMU_THREADS;
+    limits->open_files.value = QEMU_OPEN_FILES;
+    return 0;
+}

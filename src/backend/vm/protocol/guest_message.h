@@ -1,0 +1,26 @@
+/* What the supervisor and a guest's agent say to each other, by way of the driver and the relay. */
+#pragma once
+
+#include <stdint.h>
+
+enum message_kind {
+    /* From the guest, and so untrusted. */
+    GUEST_READY,   /* the job can start */
+    GUEST_BLOCKED, /* `status` is the kind, `count` and `text` the rest */
+    GUEST_ENDED,   /* every process of the job is dead */
+    GUEST_DONE,    /* its files are in the outer sandbox */
+    GUEST_FAILED,  /* the agent or the engine did; `text` says how */
+    /* From the supervisor. */
+    GUEST_GO, /* `count` is the time of day in nanoseconds, and `text` is random */
+    GUEST_INTERRUPT,
+};
+
+enum { SEED_BYTES = 64 };
+
+struct guest_message {
+    uint32_t kind;
+    uint32_t status; /* STATUS_OK if the job ended by itself or was interrupted */
+    uint32_t exit_code, signal;
+    uint64_t count, cpu_ms, peak_memory;
+    char text[1024];
+};

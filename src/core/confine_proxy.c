@@ -1,0 +1,31 @@
+/* Run by the proxy, which keeps the host's network and gives up the rest. */
+#include "core/internal.h"
+
+#include "core/filter.h"
+#include "util/fd.h"
+
+int confine_proxy(struct setup *setup)
+{
+    struct root root;
+    leave_caller(setup);
+    must(close_all_but((int[]){setup->control, setup->supervisor}, 2), "close inherited descriptors");
+    must(fill_standard_fds(), "open /dev/null");
+    must(unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWIPC), "create namespaces");
+    setup_report(&(struct init_report){.event = INIT_WANTS_MAPS}, NULL, 0);
+    setup_wait(COMMAND_IDS_MAPPED);
+
+    begin_root(setup, &root);
+    root_fill(setup, &root);
+    root_enter(&root);
+    must(close_all_but((int[]){0, 1, 2, setup->control}, 4), "close descriptors");
+    forget_caller("sbxrun proxy");
+    privileges_drop();
+    must(filter_load(FILTER_PROXY, false), "load the system call filter");
+    setup_report(&(struct init_report){.event = INIT_READY}, NULL, 0);
+
+    /* A supervisor that died before the death signal was set shows here, as the end of the socket. */
+    int listener;
+    if (receive_with_fds(setup->control, &(char){0}, 1, &listener, 1) != 1)
+        _exit(EXIT_OWN_FAILURE);
+    return listener;
+}

@@ -1,0 +1,33 @@
+#include "core/filter.h"
+
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Linux 5.19: once the supervisor has heard of a call, a signal no longer interrupts it. */
+#define WAIT_KILLABLE (1UL << 5)
+
+const struct reported_call *filter_find_rule(int variant, int number, const uint64_t args[6])
+{
+    for (const struct reported_call *rule = filters[variant].reported; rule->name; rule++) {
+        bool matches = rule->number == number;
+        for (size_t i = 0; matches && i < 6; i++)
+            matches = (args[i] & rule->tests[i].mask) == rule->tests[i].value;
+        if (matches)
+            return rule;
+    }
+    return NULL;
+}
+
+int filter_load(int variant, bool wants_listener)
+{
+    const struct filter *filter = &filters[variant];
+    unsigned long flags = wants_listener ? SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE : 0;
+    long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter->exceptions);
+    if (listener < 0 && errno == EINVAL && wants_listener)
+        listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags & ~WAIT_KILLABLE, &filter->exceptions);
+    return listener < 0 || syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter->allowlist) < 0
+               ? -1
+               : (int)listener;
+}

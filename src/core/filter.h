@@ -1,0 +1,61 @@
+/* The system call filters, compiled at build time from the lists in filter/rules.h. */
+#pragma once
+
+#include <linux/filter.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    /* A job's filter is any combination of these two. */
+    FILTER_WATCHDOG =
+        1,            /* there is no cgroup, so memory that the watchdog cannot see is refused or announced */
+    FILTER_PATHS = 2, /* the supervisor hears of each path */
+    FILTER_CHECKER = 4, /* for the process that parses a job's output */
+    FILTER_PROXY,
+    FILTER_SILENT, /* a job's, but it tells nobody: for QEMU, and for a job within gVisor */
+    FILTER_RUNSC,
+    FILTER_VARIANTS,
+};
+
+/* What the supervisor does when it hears of a call. */
+enum call_meaning {
+    CALL_REFUSED, /* it answers EPERM; were it dead, the kernel would answer ENOSYS */
+    CALL_CONNECT,
+    CALL_SENDTO,
+    CALL_SENDMSG,
+    CALL_THREAD,
+    CALL_SHARED_MAPPING,
+    CALL_SET_HANDLER,
+    CALL_SET_TIMER,
+    CALL_SEND_SIGNAL,           /* the signal is the second argument */
+    CALL_SEND_SIGNAL_TO_THREAD, /* the third */
+    CALL_MEMFD,
+    CALL_PATH,    /* the path is the first argument */
+    CALL_PATH_AT, /* the second */
+    CALL_OPEN,    /* as those two, with the flags next */
+    CALL_OPEN_AT,
+};
+
+/* One rule that notifies the supervisor. A test with no mask holds for any value. */
+struct reported_call {
+    int number;
+    const char *name;
+    enum call_meaning meaning;
+    struct {
+        uint64_t mask, value;
+    } tests[6];
+};
+
+struct filter {
+    struct sock_fprog allowlist, exceptions;
+    const struct reported_call
+        *reported; /* it ends with no name; every refusal comes before any other rule */
+};
+
+extern const struct filter filters[FILTER_VARIANTS];
+
+/* Needs no_new_privs. Returns the listener if one is wanted, else 0; or -1. */
+int filter_load(int variant, bool wants_listener);
+/* The rule by which the supervisor hears of this call, or NULL. */
+const struct reported_call *filter_find_rule(int variant, int number, const uint64_t args[6]);

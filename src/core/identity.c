@@ -1,0 +1,91 @@
+/* Maps the job's user onto the host's. */
+#include "core/control.h"
+
+#include "util/fd.h"
+#include "util/mount.h"
+
+#include <grp.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+static int write_maps(pid_t pid, uid_t uid_inside, gid_t gid_inside, const struct identity *outside)
+{
+    scoped_fd process = open(arena_format("/proc/%d", pid), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (process < 0 || write_text_at(process, "setgroups", "deny") < 0 ||
+        write_text_at(process, "gid_map", arena_format("%u %u 1", gid_inside, outside->gid)) < 0)
+        return -1;
+    return write_text_at(process, "uid_map", arena_format("%u %u 1", uid_inside, outside->uid));
+}
+
+int identity_drop_groups(const struct identity *identity, struct error *error)
+{
+    /* Inside, setgroups is denied, so root's groups have to go first. */
+    if (identity->switched && getgroups(0, NULL) != 0 && setgroups(0, NULL) < 0)
+        return fail_errno(error, "cannot drop root's groups");
+    return 0;
+}
+
+int identity_write_maps(pid_t pid, const struct identity *identity, struct error *error)
+{
+    /* The job inherits this, and cannot undo it: its /proc is read-only, or is a guest's. */
+    if (write_text_at(AT_FDCWD, arena_format("/proc/%d/oom_score_adj", pid), "1000") < 0)
+        return fail_errno(error, "cannot make the job the first choice when memory runs out");
+    if (write_maps(pid, SANDBOX_ID, SANDBOX_ID, identity) < 0)
+        return fail_errno(error, "cannot map the job's user");
+    return 0;
+}
+
+/* A user namespace in which the source's owner is the job. It takes a process to make one. */
+static int open_id_map(const struct view_entry *step, const struct identity *job)
+{
+    pid_t parent = getpid(),
+          holder = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, NULL, NULL, NULL, NULL);
+    if (holder == 0) {
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent)
+            pause();
+        _exit(0);
+    }
+    if (holder < 0)
+        return -1;
+    int map = write_maps(holder, step->owner, step->group, job) < 0
+                  ? -1
+                  : open(arena_format("/proc/%d/ns/user", holder), O_RDONLY | O_CLOEXEC);
+    int saved = errno;
+    kill(holder, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(holder, NULL, 0));
+    errno = saved;
+    return map;
+}
+
+static int open_tree_for_job(const struct view_entry *step, const struct identity *job, int *tree)
+{
+    *tree = mount_clone(AT_FDCWD, step->source);
+    /* Root in a container may not be allowed to. PID 1 then reaches what root owns, and no more. */
+    if (*tree < 0)
+        return errno == EPERM && !step->is_private ? 0 : -1;
+    scoped_fd id_map = step->is_private ? open_id_map(step, job) : -1;
+    if (step->is_private && id_map < 0)
+        return -1;
+    return mount_restrict(*tree, MOUNT_READ_ONLY, id_map);
+}
+
+int identity_open_trees(const struct spec *spec, int *trees, struct error *error)
+{
+    for (size_t i = 0; i < spec->view.count; i++) {
+        const struct view_entry *step = &spec->view.items[i];
+        trees[i] = -1;
+        if (!spec->identity.switched || step->kind != VIEW_BIND || step->is_system || step->is_lent ||
+            open_tree_for_job(step, &spec->identity, &trees[i]) == 0)
+            continue;
+        if (!step->is_private)
+            return fail_errno(error, "%s: cannot mount %s", step->reason, step->source);
+        return fail_errno(
+            error,
+            "%s: root's job runs as another user, who cannot read %s; make it readable by all, since "
+            "this host cannot remap its owner",
+            step->reason, step->source);
+    }
+    return 0;
+}

@@ -1,0 +1,92 @@
+/* PID 1 of the sandbox, from the clone until the job starts. It trusts the plan, which the supervisor has
+ * checked, and decides nothing. */
+#include "core/internal.h"
+
+#include "util/fd.h"
+#include "util/signals.h"
+
+#include <linux/netlink.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+static void set_names(void)
+{
+    must(sethostname(SANDBOX_NAME, strlen(SANDBOX_NAME)), "set the host name");
+    must(setdomainname("(none)", strlen("(none)")), "set the domain name");
+}
+
+static size_t open_monitors(int *monitors)
+{
+    monitors[MONITOR_PROC] = must(open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open /proc");
+    monitors[MONITOR_SOCKETS] = must(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG),
+                                     "open the meter of socket buffers");
+    monitors[MONITOR_SEGMENTS] = open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC);
+    if (monitors[MONITOR_SEGMENTS] >= 0)
+        return MONITOR_FDS;
+    must(errno == ENOENT ? 0 : -1, "open /proc/sysvipc/shm");
+    return MONITOR_SEGMENTS;
+}
+
+static void connect_streams(struct setup *setup)
+{
+    /* The supervisor keeps 0 to 2 filled. Any other place may hold something that is still needed. */
+    size_t count = CHANNEL_FD;
+    for (; count < MAX_JOB_FDS && setup->streams[count] >= 0; count++)
+        setup->streams[count] = must(fcntl(setup->streams[count], F_DUPFD, MAX_JOB_FDS), "move a descriptor");
+    if (count > CHANNEL_FD)
+        move_control(setup, MAX_JOB_FDS);
+    int kept[MAX_JOB_FDS + 1] = {setup->control};
+    for (int fd = 0; fd < (int)count; fd++)
+        kept[fd + 1] = must(dup2(setup->streams[fd], fd), "connect the job's streams");
+    must(close_all_but(kept, count + 1), "close inherited descriptors");
+}
+
+void init_main(struct setup *setup)
+{
+    const struct spec *spec = setup->spec;
+    int monitors[MONITOR_FDS] = {0};
+    struct root root;
+    struct network network;
+    leave_caller(setup);
+
+    network_begin(&network, !spec->request->has_busy_neighbours);
+    set_names();
+    setup_wait(COMMAND_IDS_MAPPED);
+
+    begin_root(setup, &root);
+    setup_report(&(struct init_report){.event = INIT_HAS_STORAGE},
+                 (int[]){[STORAGE_STORE] = root.store, [STORAGE_SCRATCH] = root.scratch}, STORAGE_FDS);
+    root_fill(setup, &root);
+    setup_wait(COMMAND_FILES_READY);
+    root_add_inputs(setup, &root);
+    monitors[MONITOR_RESOLVER] = network_enter(&network);
+    if (!spec->has_cgroup)
+        network_bound_buffers(root.folder);
+    if (spec->network.rules.count) {
+        scoped_fd listener = must(proxy_port_listen(), "listen on the proxy's port");
+        setup_report(&(struct init_report){.event = INIT_LISTENS}, &listener, 1);
+    }
+    /* runsc writes its own uid maps. */
+    if (spec->guest.isolation != ISOLATION_GVISOR)
+        root_seal_proc(&root);
+    root_enter(&root);
+    must(chdir(JOB_FOLDER), "enter " JOB_FOLDER);
+
+    size_t monitor_count = open_monitors(monitors);
+    must(sched_setaffinity(0, sizeof spec->cpus, &spec->cpus), "apply limits.cpus");
+    forget_caller("init");
+    /* Huge pages fill several times faster than the watchdog samples. */
+    if (!spec->has_cgroup)
+        must(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "turn off transparent huge pages");
+    must(signals_reset(), "reset signals");
+    privileges_drop();
+    monitors[MONITOR_LISTENER] = privileges_load_filter(spec);
+    setup_report(&(struct init_report){.event = INIT_READY}, monitors, monitor_count);
+
+    connect_streams(setup);
+    pid_t job = job_start(setup);
+    mark_job_started();
+    must(close_all_but(&setup->control, 1), "close the job's streams");
+    job_wait(setup, job);
+}

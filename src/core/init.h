@@ -1,0 +1,95 @@
+/* What the supervisor and the sandbox's PID 1 say to each other, over a socket that the job never holds. */
+#pragma once
+
+#include "core/spec.h"
+
+#include <sys/resource.h>
+
+/* The folder of the store that holds the copies of the job file and the inputs. */
+#define STORE_INPUTS "in"
+/* Within a session's: a step's copies are made in the first, and join the second once they are all there. */
+#define INPUTS_NEW "new"
+#define INPUTS_KEPT "kept"
+
+/* One byte each. */
+enum init_command {
+    COMMAND_IDS_MAPPED = 1, /* the uid and gid maps are written */
+    COMMAND_FILES_READY,    /* the inputs are in place: start the job */
+    COMMAND_INTERRUPT,
+    COMMAND_PAUSE,
+    COMMAND_RESUME,
+    COMMAND_KILL,
+    COMMAND_BEGIN,        /* a job that starts later has started */
+    COMMAND_CLONE_MOUNTS, /* to a session's holder: get the next step's mounts ready */
+};
+
+enum init_event {
+    INIT_FAILED,      /* a wall could not be put up; nothing ran */
+    INIT_WANTS_MAPS,  /* only from the proxy */
+    INIT_HAS_STORAGE, /* with enum storage_fd */
+    INIT_LISTENS,     /* with the socket for the proxy, if there is one */
+    INIT_READY,       /* with enum window_fd; the job starts now */
+    INIT_EXEC_FAILED,
+    INIT_JOB_ENDED, /* every process of the job is dead and reaped */
+};
+
+enum storage_fd { STORAGE_STORE, STORAGE_SCRATCH, STORAGE_FDS };
+
+/* The supervisor's windows on the sandbox. The last is missing where the kernel has no System V memory. */
+enum monitor_fd {
+    MONITOR_LISTENER,
+    MONITOR_PROC,
+    MONITOR_RESOLVER,
+    MONITOR_SOCKETS,
+    MONITOR_SEGMENTS,
+    MONITOR_FDS
+};
+
+/* With no cgroup, the most that one socket can hold. */
+enum { SOCKET_BUFFER_BOUND = 512 * 1024 };
+
+/* The tee in `exec > >(tee log)` outlives the script by a moment. */
+#define STRAGGLER_GRACE (100 * MILLISECOND)
+
+struct init_report {
+    enum init_event event;
+    bool job_has_started; /* with a failure: so the run must not be made again */
+    int error_number;
+    char step[512];
+    int wait_status;
+    unsigned last_processes; /* how many there were when the main one ended */
+    bool outlived_deadline;  /* PID 1 had to keep the deadline itself */
+    struct rusage usage;
+    uint64_t inherited_peak; /* what `ru_maxrss` holds of PID 1's memory, which the job had until its exec */
+};
+
+/* The descriptors that the job's process starts with. Only one that starts later has a channel. */
+enum { CHANNEL_FD = 3, MAX_JOB_FDS = 6 };
+
+struct setup {
+    const struct spec *spec;
+    int control;
+    int supervisor; /* a pidfd */
+    int streams[MAX_JOB_FDS];
+    int *trees; /* for each step of the view, a detached mount that the supervisor made, or -1 */
+};
+
+/* Runs as PID 1, straight after the clone. */
+_Noreturn void init_main(struct setup *setup);
+
+/* The same for a session: it makes the file systems, lends them to each step, and never runs a job. */
+_Noreturn void session_mounts_main(struct setup *setup);
+
+/* Runs in the proxy: confines it to the plan's view, and returns the socket that it is to listen on. */
+int confine_proxy(struct setup *setup);
+
+int jail_filter_variant(const struct spec *spec);
+
+/* Also for the jail within gVisor. These return -1 with errno set. */
+int capabilities_drop(void);
+int resource_cap(int resource, rlim_t most);
+int proxy_port_listen(void);
+int proxy_port_connect(void);
+
+/* Tells PID 1 which bytes to wipe, because /proc/1/cmdline would show them to the job. */
+void remember_command_line(int argc, char **argv);

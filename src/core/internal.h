@@ -1,0 +1,65 @@
+/* The steps of a process that confines itself. Private to jail/. None returns an error: a step that fails
+ * ends the sandbox. */
+#pragma once
+
+#include "core/init.h"
+
+#include <pthread.h>
+
+_Noreturn void setup_abort(enum init_event event, const char *step, const char *subject);
+void setup_report(const struct init_report *report, const int *fds, size_t count);
+void setup_wait(enum init_command command);
+
+static inline int must_for(long outcome, const char *step, const char *subject)
+{
+    if (outcome < 0)
+        setup_abort(INIT_FAILED, step, subject);
+    return (int)outcome;
+}
+
+static inline int must(long outcome, const char *step)
+{
+    return must_for(outcome, step, "");
+}
+
+struct root {
+    int store;   /* holds the root folder and the inputs */
+    int scratch; /* all that the job can write */
+    int folder;
+};
+
+void leave_caller(const struct setup *setup);
+void move_control(struct setup *setup, int lowest);
+void begin_root(struct setup *setup, struct root *root);
+void forget_caller(const char *name);
+
+void root_open_sources(struct setup *setup);
+void root_create(const struct setup *setup, struct root *root);
+void root_fill(const struct setup *setup, const struct root *root);
+void root_add_inputs(const struct setup *setup, const struct root *root);
+void root_seal_proc(const struct root *root);
+void root_enter(const struct root *root);
+void root_hold(const struct setup *setup, const struct root *root);
+void root_lend(const struct root *root);
+
+struct network {
+    bool has_helper;
+    _Atomic bool is_made;
+    pthread_t helper;
+    pid_t helper_id;
+    int resolver;
+};
+
+void network_begin(struct network *network, bool wants_helper);
+/* Returns the socket that name look-ups arrive on. */
+int network_enter(struct network *network);
+void network_bound_buffers(int root);
+
+void privileges_become_job_user(const struct identity *identity);
+void privileges_drop(void);
+/* Returns the listener that hears of attempts. */
+int privileges_load_filter(const struct spec *spec);
+
+void mark_job_started(void);
+pid_t job_start(const struct setup *setup);
+_Noreturn void job_wait(const struct setup *setup, pid_t job);

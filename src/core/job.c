@@ -1,0 +1,170 @@
+/* Run by PID 1: starts the job, then only reaps, forwards and reports. It distrusts the job, which can signal
+ * it but not read or trace it. */
+#include "core/internal.h"
+
+#include "util/clock.h"
+#include "util/fd.h"
+#include "util/signals.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+enum { STACK_BYTES = 65536, QUEUED_SIGNALS = 1024, MESSAGE_QUEUE_BYTES = 819200 };
+
+/* The supervisor keeps the deadline. This is for when someone has stopped the supervisor. */
+#define LAST_RESORT_DELAY SECOND
+
+int resource_cap(int resource, rlim_t most)
+{
+    struct rlimit limit;
+    if (getrlimit((unsigned)resource, &limit) < 0)
+        return -1;
+    limit.rlim_cur = limit.rlim_max = MIN(most, limit.rlim_max);
+    return setrlimit((unsigned)resource, &limit);
+}
+
+static void cap(int resource, rlim_t most)
+{
+    must(resource_cap(resource, most), "set a resource limit");
+}
+
+static int become_job(void *context)
+{
+    const struct spec *spec = context;
+    must(setpgid(0, 0), "give the job a process group");
+    /* One for PID 1, and one by which the supervisor can see that the job went over. */
+    cap(RLIMIT_NPROC, spec->limits->processes.value + 2);
+    cap(RLIMIT_NOFILE, spec->limits->open_files.value);
+    /* Too small for a core file, and it stops a piped core handler on the host, unless the job lowers it. */
+    cap(RLIMIT_CORE, 1);
+    cap(RLIMIT_SIGPENDING, QUEUED_SIGNALS);
+    cap(RLIMIT_MSGQUEUE, MESSAGE_QUEUE_BYTES);
+    cap(RLIMIT_NICE, 0);
+    cap(RLIMIT_RTPRIO, 0);
+    if (spec->guest.drive) {
+        mark_job_started();
+        _exit(spec->guest.drive(spec));
+    }
+    execve(spec->argv.items[0], (char *const *)spec->argv.items, (char *const *)spec->environment.items);
+    setup_abort(INIT_EXEC_FAILED, "run", spec->argv.items[0]);
+}
+
+pid_t job_start(const struct setup *setup)
+{
+    if (setup->spec->guest.drive) {
+        pid_t shim = must(fork(), "start the engine's driver");
+        return shim ? shim : become_job((void *)setup->spec);
+    }
+    /* As in posix_spawn, the child borrows our memory until its exec, which saves copying it. */
+    char *stack =
+        mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    must(stack == MAP_FAILED ? -1 : 0, "allocate a stack");
+    return must(clone(become_job, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK | SIGCHLD, (void *)setup->spec),
+                "start the job's process");
+}
+
+struct reaper {
+    const struct spec *spec;
+    int control, children;
+    nanoseconds deadline;
+    bool was_told_to_kill;
+};
+
+static void begin(struct reaper *reaper)
+{
+    reaper->deadline = clock_now() + (nanoseconds)reaper->spec->limits->timeout_ms.value * MILLISECOND;
+}
+
+static void obey(struct reaper *reaper)
+{
+    static const int signal_for[] = {[COMMAND_INTERRUPT] = SIGINT,
+                                     [COMMAND_PAUSE] = SIGSTOP,
+                                     [COMMAND_RESUME] = SIGCONT,
+                                     [COMMAND_KILL] = SIGKILL,
+                                     [COMMAND_BEGIN] = 0};
+    unsigned char command;
+    if (read(reaper->control, &command, 1) != 1 || command >= LENGTH(signal_for))
+        _exit(EXIT_OWN_FAILURE);
+    if (command == COMMAND_BEGIN)
+        begin(reaper);
+    kill(-1, signal_for[command]);
+    reaper->was_told_to_kill |= command == COMMAND_KILL;
+}
+
+/* Returns false once the moment has come. */
+static bool wait_for_news(struct reaper *reaper, nanoseconds until)
+{
+    struct pollfd either[] = {{.fd = reaper->control, .events = POLLIN},
+                              {.fd = reaper->children, .events = POLLIN}};
+    struct timespec left = time_until(until);
+    int ready = ppoll(either, LENGTH(either), until == NEVER ? NULL : &left, NULL);
+    must(ready < 0 && errno == EINTR ? 0 : ready, "wait for the job");
+    if (either[0].revents)
+        obey(reaper);
+    signals_next(reaper->children);
+    return clock_now() < until;
+}
+
+/* With a `job` of 0, until no process is left. */
+static bool reap_until(pid_t job, int *wait_status)
+{
+    pid_t reaped;
+    while ((reaped = waitpid(-1, wait_status, WNOHANG | __WALL)) > 0 && reaped != job)
+        continue;
+    return reaped != 0;
+}
+
+static unsigned count_other_processes(void)
+{
+    siginfo_t ignored;
+    if (waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+        return 0;
+    unsigned count = 0;
+    scoped_dir processes = open_listing(AT_FDCWD, "/proc");
+    for (struct dirent *entry; processes && (entry = next_entry(processes));)
+        count += strtol(entry->d_name, NULL, 10) > 1;
+    return count;
+}
+
+void job_wait(const struct setup *setup, pid_t job)
+{
+    struct init_report report = {.event = INIT_JOB_ENDED};
+    struct rusage own = {0};
+    getrusage(RUSAGE_SELF, &own);
+    report.inherited_peak = (uint64_t)own.ru_maxrss * 1024;
+    sigset_t child_only;
+    sigemptyset(&child_only);
+    sigaddset(&child_only, SIGCHLD);
+    must(sigprocmask(SIG_SETMASK, &child_only, NULL), "block SIGCHLD");
+    struct reaper reaper = {.spec = setup->spec,
+                            .control = setup->control,
+                            .children = must(signalfd(-1, &child_only, SFD_NONBLOCK), "watch for SIGCHLD"),
+                            .deadline = NEVER - LAST_RESORT_DELAY};
+    if (!setup->spec->starts_later)
+        begin(&reaper);
+
+    while (!reap_until(job, &report.wait_status))
+        if (!wait_for_news(&reaper, report.outlived_deadline ? NEVER : reaper.deadline + LAST_RESORT_DELAY)) {
+            report.outlived_deadline = true;
+            kill(-1, SIGKILL);
+        }
+    report.last_processes = 1 + count_other_processes();
+
+    nanoseconds grace_ends = MIN(clock_now() + STRAGGLER_GRACE, reaper.deadline - STRAGGLER_GRACE);
+    while (!reaper.was_told_to_kill && !reap_until(0, NULL) && wait_for_news(&reaper, grace_ends))
+        continue;
+
+    /* Reaped here and not by the kernel at our exit, so that what they used is counted. */
+    must(kill(-1, SIGKILL) < 0 && errno != ESRCH ? -1 : 0, "kill what the job left running");
+    while (TEMP_FAILURE_RETRY(waitpid(-1, NULL, __WALL)) > 0)
+        continue;
+    must(errno == ECHILD ? 0 : -1, "reap what the job left running");
+    getrusage(RUSAGE_CHILDREN, &report.usage);
+    setup_report(&report, NULL, 0);
+    _exit(0);
+}

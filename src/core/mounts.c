@@ -1,0 +1,295 @@
+/* Run by PID 1: builds the job's file system from the plan's list, by descriptor and through no link.
+ *
+ * Two file systems in memory carry it. The store holds the root folder and the inputs, and the job sees it
+ * only read-only. The scratch holds every writable folder, so that they share one budget. */
+#include "core/internal.h"
+
+#include "util/fd.h"
+#include "util/mount.h"
+#include "util/path.h"
+#include "util/units.h"
+
+#include <string.h>
+#include <sys/param.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+enum { MOUNT_DEVICE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY };
+enum { MAX_COPIED_BYTES = 16 << 20 };
+
+static int create_file_system(const char *type, const char *const *options, unsigned attributes)
+{
+    return must_for(mount_create(type, options, attributes), "mount a new", type);
+}
+
+static int clone_tree(int folder, const char *path, unsigned attributes, const char *shown)
+{
+    int tree = must_for(mount_clone(folder, path), "bind", shown);
+    must_for(mount_restrict(tree, attributes, -1), "set the mount flags of", shown);
+    return tree;
+}
+
+static void attach(int tree, int folder, const char *name, const char *shown)
+{
+    must_for(mount_attach(tree, folder, name), "mount", shown);
+}
+
+/* Entries come in order, so most have the folder of the one before. A mount is never made over that folder
+ * meanwhile, since a folder comes before what it holds. */
+struct cursor {
+    int top, folder;
+    const char *path;
+    size_t folder_length;
+};
+
+static int open_folder_of(struct cursor *cursor, const char *path)
+{
+    size_t length = (size_t)(path_name(path) - path);
+    if (!length)
+        return cursor->top;
+    if (length != cursor->folder_length || strncmp(path, cursor->path, length) != 0) {
+        close_fd(&cursor->folder);
+        *cursor = (struct cursor){
+            cursor->top, must_for(open_parent_beneath(cursor->top, path, 0755), "make the folder for", path),
+            path, length};
+    }
+    return cursor->folder;
+}
+
+/* Returns the folder that holds it. */
+static int make_mount_point(struct cursor *cursor, const char *path, bool is_folder, bool replaces_link)
+{
+    int parent = open_folder_of(cursor, path);
+    const char *name = path_name(path);
+    /* A work tree may have a link of that name. It is our copy, and the mount would hide it anyway. */
+    if (replaces_link && readlinkat(parent, name, &(char){0}, 1) >= 0)
+        must_for(unlinkat(parent, name, 0), "replace the link", path);
+    if ((is_folder ? mkdirat(parent, name, 0755) : mknodat(parent, name, S_IFREG | 0444, 0)) < 0) {
+        must_for(errno == EEXIST ? 0 : -1, "make a mount point for", path);
+        close(must_for(open_beneath(parent, name, O_PATH, 0), "use the mount point for", path));
+    }
+    return parent;
+}
+
+/* The kernel will not mount a file that has been deleted or replaced since it was opened, so a copy stands
+ * in. Anything else fails with ESTALE, on which the supervisor tries again. */
+static int copy_deleted_file(const struct root *root, int tree, size_t index, const struct view_entry *step)
+{
+    const char *name = arena_format("copy%zu", index);
+    struct stat status;
+    scoped_fd source = open(arena_format("/proc/self/fd/%d", tree), O_RDONLY | O_CLOEXEC);
+    bool is_copyable =
+        fstat(source, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= MAX_COPIED_BYTES;
+    scoped_fd copy = is_copyable ? open_beneath(root->store, name, O_WRONLY | O_CREAT | O_EXCL,
+                                                (status.st_mode & 0555) | S_IRUSR)
+                                 : -1;
+    bool is_copied = copy >= 0 && sendfile(copy, source, NULL, MAX_COPIED_BYTES) == status.st_size;
+    errno = ESTALE;
+    must_for(is_copied ? 0 : -1, "mount what was deleted after it was checked:", step->source);
+    return clone_tree(root->store, name, MOUNT_READ_ONLY, step->target);
+}
+
+static void write_file(int folder, const char *name, const struct view_entry *step)
+{
+    scoped_fd file =
+        must_for(open_beneath(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0644), "create", step->target);
+    must_for(write_all(file, step->source, strlen(step->source)), "write", step->target);
+}
+
+/* Editors and resolvers replace a file by rename, so a new file is checked again here. A new folder would
+ * have to be searched for sockets. */
+static bool is_as_checked(const struct spec *spec, const struct view_entry *step, const struct stat *mounted)
+{
+    if (mounted->st_dev != step->device)
+        return false;
+    FOR_EACH (exclusion, spec->exclusions)
+        if (exclusion->credential && exclusion->device == mounted->st_dev &&
+            exclusion->inode == mounted->st_ino)
+            return false;
+    return step->is_folder ? S_ISDIR(mounted->st_mode) && mounted->st_ino == step->inode
+                           : S_ISREG(mounted->st_mode);
+}
+
+void root_open_sources(struct setup *setup)
+{
+    must(mount_make_private("/"), "make the mounts private");
+    for (size_t i = 0; i < setup->spec->view.count; i++) {
+        const struct view_entry *step = &setup->spec->view.items[i];
+        if (step->kind == VIEW_DEVICE)
+            setup->trees[i] = clone_tree(AT_FDCWD, step->source, MOUNT_DEVICE, step->source);
+        if (step->kind != VIEW_BIND || step->is_lent)
+            continue;
+        if (setup->trees[i] < 0)
+            setup->trees[i] = clone_tree(AT_FDCWD, step->source, MOUNT_READ_ONLY, step->source);
+        struct stat mounted;
+        must_for(fstat(setup->trees[i], &mounted), "examine", step->source);
+        errno = ESTALE;
+        must_for(is_as_checked(setup->spec, step, &mounted) ? 0 : -1,
+                 "mount what was replaced after it was checked:", step->source);
+    }
+}
+
+void root_create(const struct setup *setup, struct root *root)
+{
+    /* Until the job starts only the supervisor writes here, and it counts. Small files round up to a page. */
+    const struct limit_settings *limits = setup->spec->limits;
+    uint64_t inodes =
+        MAX_STAGED_ENTRIES + 8 * MAX_MOUNTS + limits->open_files.value * limits->processes.value;
+    uint64_t bytes = limits->input.value + limits->memory.value + inodes * (uint64_t)getpagesize();
+    const char *const options[] = {"size",      arena_string(format_count(bytes).text),
+                                   "nr_inodes", arena_string(format_count(inodes).text),
+                                   "mode",      "755",
+                                   NULL};
+    const struct lent_mounts *lent = &setup->spec->lent;
+    root->store = create_file_system("tmpfs", options, MOUNT_WRITABLE);
+    root->scratch = lent->scratch ? lent->scratch : create_file_system("tmpfs", options, MOUNT_WRITABLE);
+
+    /* Only an attached mount can be cloned. Any folder would do, now that the sources are open. */
+    attach(root->store, AT_FDCWD, "/dev", "the store");
+    must(mkdirat(root->store, STORE_INPUTS, 0755), "make the folder for inputs");
+    must(mkdirat(root->store, "scratch", 0755), "make the scratch folder");
+    must(mkdirat(root->store, "root", 0755), "make the root folder");
+    attach(root->scratch, root->store, "scratch", "the scratch space");
+    if (lent->copies)
+        attach(lent->copies, root->store, STORE_INPUTS, "the inputs");
+    FOR_EACH (step, setup->spec->view)
+        if (step->kind == VIEW_SCRATCH && !lent->scratch)
+            must_for(mkdirat(root->scratch, step->source, 0755) < 0 && errno != EEXIST ? -1 : 0, "make",
+                     step->target);
+    root->folder = lent->root ? lent->root : must(mount_clone(root->store, "root"), "bind the root folder");
+    attach(root->folder, root->store, "root", "the root folder");
+}
+
+static int make_tree(const struct spec *spec, const struct root *root, size_t index)
+{
+    const struct view_entry *step = &spec->view.items[index];
+    switch (step->kind) {
+    case VIEW_SCRATCH:
+        return must_for(mount_clone(root->scratch, step->source), "bind", step->target);
+    case VIEW_PROC:
+        return create_file_system("proc", (const char *const[]){NULL}, MOUNT_WRITABLE | MOUNT_ATTR_NOEXEC);
+    case VIEW_TERMINALS:
+        return create_file_system("devpts", (const char *const[]){"ptmxmode", "666", "max", "32", NULL},
+                                  MOUNT_DEVICE);
+    case VIEW_ENGINE_STATE:
+        return create_file_system("tmpfs", (const char *const[]){"size", "1m", "nr_inodes", "64", NULL},
+                                  MOUNT_WRITABLE);
+    default: {
+        const char *name = arena_format("cover%zu", index);
+        if (step->is_folder)
+            must_for(mkdirat(root->store, name, 0755), "cover", step->target);
+        else
+            write_file(root->store, name, step);
+        return clone_tree(root->store, name, MOUNT_READ_ONLY, step->target);
+    }
+    }
+}
+
+/* What lies within /job, by either of its paths, has to wait for the work tree. */
+static void apply_steps(const struct setup *setup, const struct root *root, bool within_job)
+{
+    const char *job_path = JOB_FOLDER;
+    struct cursor cursor = {.top = root->folder, .folder = -1};
+    for (size_t i = 0; i < setup->spec->view.count; i++) {
+        const struct view_entry *step = &setup->spec->view.items[i];
+        const char *path = step->target + 1;
+        if (step->kind == VIEW_SCRATCH && same(step->source, SCRATCH_JOB))
+            job_path = step->target;
+        if (step->is_lent ||
+            (path_within(step->target, job_path) && !same(step->target, job_path)) != within_job)
+            continue;
+        if (step->kind != VIEW_LINK && step->kind != VIEW_FILE) {
+            scoped_fd tree = setup->trees[i] >= 0 ? setup->trees[i] : make_tree(setup->spec, root, i);
+            int parent = make_mount_point(&cursor, path, step->is_folder, false);
+            if (mount_attach(tree, parent, path_name(path)) == 0)
+                continue;
+            must_for(errno == ENOENT && step->kind == VIEW_BIND ? 0 : -1, "mount", path);
+            scoped_fd copy = copy_deleted_file(root, tree, i, step);
+            attach(copy, parent, path_name(path), path);
+            continue;
+        }
+        int parent = open_folder_of(&cursor, path);
+        if (step->kind == VIEW_FILE)
+            write_file(parent, path_name(path), step);
+        else
+            must_for(symlinkat(step->source, parent, path_name(path)), "make the link", step->target);
+    }
+    close_fd(&cursor.folder);
+}
+
+void root_fill(const struct setup *setup, const struct root *root)
+{
+    apply_steps(setup, root, false);
+}
+
+/* The budget comes on top of what is there now. One page and one inode more tell "over" from "exactly full".
+ */
+static void set_disk_budget(const struct limit_settings *limits, int scratch)
+{
+    struct statfs now;
+    must(fstatfs(scratch, &now), "measure the scratch space");
+    uint64_t bytes = (now.f_blocks - now.f_bfree + 1) * (uint64_t)now.f_bsize + limits->disk.value;
+    uint64_t inodes = now.f_files - now.f_ffree + 1 + disk_inode_budget(limits);
+    const char *const options[] = {"size", arena_string(format_count(bytes).text), "nr_inodes",
+                                   arena_string(format_count(inodes).text), NULL};
+    must(mount_reconfigure(scratch, options), "apply limits.disk");
+}
+
+static void attach_inputs(const input_list *inputs, int copies, int job)
+{
+    struct cursor cursor = {.top = job, .folder = -1};
+    FOR_EACH (input, *inputs) {
+        scoped_fd tree = clone_tree(copies, input->target, MOUNT_READ_ONLY, input->target);
+        attach(tree, make_mount_point(&cursor, input->target, input->is_folder, true),
+               path_name(input->target), input->target);
+    }
+    close_fd(&cursor.folder);
+}
+
+void root_add_inputs(const struct setup *setup, const struct root *root)
+{
+    const struct spec *spec = setup->spec;
+    bool is_step = spec->request->session;
+    scoped_fd copies =
+        must(open_beneath(root->store, is_step ? STORE_INPUTS "/" INPUTS_KEPT : STORE_INPUTS, O_PATH, 0),
+             "open the inputs");
+    scoped_fd job = must(open_beneath(root->folder, &JOB_FOLDER[1], O_PATH, 0), "open " JOB_FOLDER);
+    apply_steps(setup, root, true);
+    attach_inputs(&spec->earlier_inputs, copies, job);
+    attach_inputs(&spec->inputs, copies, job);
+    if (spec->links_out && symlinkat(OUT_FOLDER, job, "out") < 0)
+        must(errno == EEXIST || errno == ENOSPC ? 0 : -1, "link " JOB_FOLDER "/out");
+    if (!is_step)
+        set_disk_budget(spec->limits, root->scratch);
+}
+
+void root_seal_proc(const struct root *root)
+{
+    /* All of /proc, which covers sys, sysrq-trigger and the job's own oom_score_adj. */
+    scoped_fd proc = must(open_beneath(root->folder, "proc", O_PATH, 0), "open /proc");
+    must(mount_restrict_top(proc, MOUNT_READ_ONLY), "make /proc read-only");
+}
+
+void root_enter(const struct root *root)
+{
+    must(mount_restrict_top(root->folder, MOUNT_READ_ONLY), "make the root folder read-only");
+    must(fchdir(root->folder), "enter the root folder");
+    must(mount_pivot_here(), "change the root");
+}
+
+void root_hold(const struct setup *setup, const struct root *root)
+{
+    set_disk_budget(setup->spec->limits, root->scratch);
+    /* A copy of the host's mounts would keep their devices busy for as long as the session lasts. */
+    must(fchdir(root->store), "enter the store");
+    must(mount_pivot_here(), "change the root");
+}
+
+void root_lend(const struct root *root)
+{
+    scoped_fd copies = must(mount_clone(root->store, STORE_INPUTS), "bind the session's inputs");
+    scoped_fd scratch = must(mount_clone(root->scratch, "."), "bind the session's files");
+    setup_report(&(struct init_report){.event = INIT_HAS_STORAGE},
+                 (int[]){[STORAGE_STORE] = copies, [STORAGE_SCRATCH] = scratch}, STORAGE_FDS);
+}

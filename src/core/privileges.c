@@ -1,0 +1,63 @@
+/* Run by PID 1, which gives up everything before the job exists and so passes nothing on. */
+#include "core/internal.h"
+
+#include "core/filter.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+void privileges_become_job_user(const struct identity *identity)
+{
+    /* Capabilities survive this, because the namespace has no uid 0 to change from. The calls are raw so that
+     * they leave the network's helper thread alone. */
+    if (identity->switched) {
+        must(syscall(SYS_setresgid, SANDBOX_ID, SANDBOX_ID, SANDBOX_ID), "leave root's group");
+        must(syscall(SYS_setresuid, SANDBOX_ID, SANDBOX_ID, SANDBOX_ID), "leave root's uid");
+    }
+}
+
+int capabilities_drop(void)
+{
+    unsigned long capability = 0;
+    while (prctl(PR_CAPBSET_DROP, capability) == 0)
+        capability++;
+    /* The end of the list is known by asking, so that a drop which failed cannot pass for it. */
+    if (errno != EINVAL || capability <= CAP_AUDIT_READ || prctl(PR_CAPBSET_READ, capability) >= 0)
+        return -1;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    return (int)syscall(SYS_capset, &header, none);
+}
+
+void privileges_drop(void)
+{
+    /* The job has our uid. This keeps it out of our memory, our descriptors and our binary. */
+    must(prctl(PR_SET_DUMPABLE, 0), "protect PID 1 from the job");
+    must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+
+    must(capabilities_drop(), "drop all capabilities");
+}
+
+int jail_filter_variant(const struct spec *spec)
+{
+    bool reports_paths = spec->request->profile.log.paths.value;
+    if (has_engine(spec))
+        return spec->guest.isolation == ISOLATION_GVISOR ? FILTER_RUNSC : FILTER_SILENT;
+    return (spec->has_cgroup ? 0 : FILTER_WATCHDOG) | (reports_paths ? FILTER_PATHS : 0);
+}
+
+int privileges_load_filter(const struct spec *spec)
+{
+    int listener = filter_load(jail_filter_variant(spec), true);
+    must(listener, "load the system call filter");
+
+    /* One answer of each program. Unfiltered, both calls fail with EBADF. */
+    bool is_filtered =
+        fcntl(-1, F_SETLEASE, 0) < 0 && errno == EINVAL && vmsplice(-1, NULL, 0, 0) < 0 && errno == ENOSYS;
+    must(is_filtered ? 0 : -1, "confirm that the system call filter is in force");
+    return listener;
+}

@@ -1,0 +1,183 @@
+/* The supervisor's side of a namespace sandbox. */
+#include "core/control.h"
+
+#include "backend/namespace/diagnose.h"
+#include "util/fd.h"
+
+#include <linux/sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+/* PID 1 adds the network namespace itself. */
+enum {
+    NAMESPACES = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP
+};
+
+/* The job's uid owns the pipe, so that it can open /dev/stdout. Only our end is non-blocking. */
+static int make_pipe(const struct identity *job, int *read_end, int *write_end, bool job_reads)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    *read_end = ends[0];
+    *write_end = ends[1];
+    if (job->switched && fchown(ends[0], job->uid, job->gid) < 0)
+        return -1;
+    return fcntl(ends[job_reads], F_SETFL, O_NONBLOCK);
+}
+
+/* With 2>&1 one pipe keeps the two streams in order, at the price of their separate counts. */
+bool streams_can_share(const struct request *request)
+{
+    struct stat out, err;
+    return !request->capture && !request->wants_result && fstat(STDOUT_FILENO, &out) == 0 &&
+           fstat(STDERR_FILENO, &err) == 0 && out.st_dev == err.st_dev && out.st_ino == err.st_ino;
+}
+
+static int make_channels(struct sandbox *sandbox, struct setup *setup)
+{
+    const struct identity *job = &sandbox->spec->identity;
+    if (make_socket_pair(SOCK_SEQPACKET, &sandbox->control, &setup->control) < 0)
+        return -1;
+    setup->supervisor = open_pidfd(getpid());
+    if (setup->supervisor < 0 || make_pipe(job, &sandbox->stdin_pipe[0], &sandbox->stdin_pipe[1], true) < 0 ||
+        make_pipe(job, &sandbox->stdout_pipe, &setup->streams[1], false) < 0)
+        return -1;
+    setup->streams[0] = sandbox->stdin_pipe[0];
+    for (size_t i = 0; i < LENGTH(sandbox->spec->guest.files) && sandbox->spec->guest.files[i]; i++)
+        setup->streams[CHANNEL_FD + 1 + i] = sandbox->spec->guest.files[i];
+    if (sandbox->spec->starts_later &&
+        make_socket_pair(has_engine(sandbox->spec) ? SOCK_SEQPACKET : SOCK_STREAM, &sandbox->channel,
+                         &setup->streams[CHANNEL_FD]) < 0)
+        return -1;
+    if (streams_can_share(sandbox->spec->request))
+        return setup->streams[2] = fcntl(setup->streams[1], F_DUPFD_CLOEXEC, 0);
+    return make_pipe(job, &sandbox->stderr_pipe, &setup->streams[2], false);
+}
+
+/* Container filters refuse clone3, so it is used only for what clone cannot do. */
+static pid_t clone_init(struct sandbox *sandbox)
+{
+    if (!sandbox->spec->has_cgroup)
+        return (pid_t)syscall(SYS_clone, NAMESPACES | CLONE_PIDFD | SIGCHLD, NULL, &sandbox->pidfd, NULL,
+                              NULL);
+    struct clone_args args = {.flags = NAMESPACES | CLONE_PIDFD | CLONE_INTO_CGROUP,
+                              .pidfd = (uintptr_t)&sandbox->pidfd,
+                              .exit_signal = SIGCHLD,
+                              .cgroup = (unsigned)sandbox->cgroup->folder};
+    return (pid_t)syscall(SYS_clone3, &args, sizeof args);
+}
+
+static int start_init(struct sandbox *sandbox, struct setup *setup, struct error *error)
+{
+    const struct spec *spec = sandbox->spec;
+    if (identity_drop_groups(&spec->identity, error) < 0 ||
+        identity_open_trees(spec, setup->trees, error) < 0)
+        return -1;
+    if (make_channels(sandbox, setup) < 0)
+        return fail_errno(error, "cannot make the job's pipes");
+    pid_t pid = clone_init(sandbox);
+    if (pid == 0 && spec->request->kind == JOB_NONE)
+        session_mounts_main(setup);
+    if (pid == 0)
+        init_main(setup);
+    if (pid > 0) {
+        sandbox->pid = pid;
+        return 0;
+    }
+    int number = errno;
+    if (spec->has_cgroup && (number == EACCES || number == ENOENT))
+        return fail_errno(
+            error, "cannot start a process in the cgroup %s; run sbxrun from within its delegated subtree",
+            sandbox->cgroup->path);
+    (void)fail_errno(error, "cannot create the sandbox's namespaces");
+    return diagnose(STAGE_NAMESPACES, number, error);
+}
+
+static int map_user(struct sandbox *sandbox, struct error *error)
+{
+    if (identity_write_maps(sandbox->pid, &sandbox->spec->identity, error) == 0)
+        return control_send(sandbox->control, COMMAND_IDS_MAPPED, error);
+    int number = errno;
+    /* If PID 1 failed first, that is the cause. */
+    char anything;
+    if (recv(sandbox->control, &anything, 1, MSG_PEEK | MSG_DONTWAIT) == 1)
+        return control_receive(sandbox->control, INIT_JOB_ENDED, NULL, 0, error);
+    return diagnose(STAGE_INSIDE, number, error);
+}
+
+int sandbox_create(struct sandbox *sandbox, const struct spec *spec, struct cgroup *cgroup,
+                   struct error *error)
+{
+    memset(sandbox, -1, sizeof *sandbox); /* every descriptor */
+    sandbox->spec = spec;
+    sandbox->cgroup = cgroup;
+    sandbox->pid = 0;
+    sandbox->lost_output = false;
+    int trees[MAX_MOUNTS];
+    memset(trees, -1, sizeof trees);
+    struct setup setup = {.spec = spec, .control = -1, .supervisor = -1, .trees = trees};
+    memset(setup.streams, -1, sizeof setup.streams);
+    int outcome = cgroup_create(cgroup, error) < 0 ? -1 : start_init(sandbox, &setup, error);
+    close_fd(&setup.control);
+    close_fd(&setup.supervisor);
+    close_fd(&setup.streams[1]);
+    close_fd(&setup.streams[2]);
+    close_fd(&setup.streams[CHANNEL_FD]);
+    for (size_t i = 0; i < spec->view.count; i++)
+        close_fd(&trees[i]);
+    if (outcome < 0 || map_user(sandbox, error) < 0 ||
+        control_receive(sandbox->control, INIT_HAS_STORAGE, sandbox->storage, STORAGE_FDS, error) < 0)
+        return -1;
+    return stage_inputs(sandbox, error);
+}
+
+int sandbox_launch(struct sandbox *sandbox, const struct proxy_process *egress, struct error *error)
+{
+    if (control_send(sandbox->control, COMMAND_FILES_READY, error) < 0)
+        return -1;
+    int listener;
+    if (egress->pid && (control_receive(sandbox->control, INIT_LISTENS, &listener, 1, error) < 0 ||
+                        proxy_hand_over(egress, &listener, error) < 0))
+        return -1;
+    return control_receive(sandbox->control, INIT_READY, sandbox->monitors, MONITOR_FDS, error);
+}
+
+int sandbox_hold(const struct sandbox *holder, struct error *error)
+{
+    return control_send(holder->control, COMMAND_FILES_READY, error);
+}
+
+int sandbox_borrow(const struct sandbox *holder, int mounts[STORAGE_FDS], struct error *error)
+{
+    return control_receive(holder->control, INIT_HAS_STORAGE, mounts, STORAGE_FDS, error);
+}
+
+int sandbox_restock(const struct sandbox *holder, struct error *error)
+{
+    return control_send(holder->control, COMMAND_CLONE_MOUNTS, error);
+}
+
+void sandbox_destroy(struct sandbox *sandbox)
+{
+    /* Until it is reaped, the pid cannot be anyone else's. */
+    if (sandbox->pid)
+        kill(sandbox->pid, SIGKILL);
+    int *singles[] = {&sandbox->pidfd,         &sandbox->control,     &sandbox->stdin_pipe[0],
+                      &sandbox->stdin_pipe[1], &sandbox->stdout_pipe, &sandbox->stderr_pipe,
+                      &sandbox->channel};
+    for (size_t i = 0; i < LENGTH(singles); i++)
+        close_fd(singles[i]);
+    for (size_t i = 0; i < MONITOR_FDS; i++)
+        close_fd(&sandbox->monitors[i]);
+    for (size_t i = 0; i < STORAGE_FDS; i++)
+        close_fd(&sandbox->storage[i]);
+    /* Last, so that our share of the teardown and PID 1's overlap. */
+    if (sandbox->pid)
+        TEMP_FAILURE_RETRY(waitpid(sandbox->pid, NULL, 0));
+    sandbox->pid = 0;
+}

@@ -1,0 +1,21 @@
+/* The process that holds a session's file systems. No code of a job's ever runs in its namespaces. */
+#include "core/internal.h"
+
+#include "util/fd.h"
+
+void session_mounts_main(struct setup *setup)
+{
+    struct root root;
+    leave_caller(setup);
+    setup_wait(COMMAND_IDS_MAPPED);
+    begin_root(setup, &root);
+    setup_report(&(struct init_report){.event = INIT_HAS_STORAGE},
+                 (int[]){[STORAGE_STORE] = root.store, [STORAGE_SCRATCH] = root.scratch}, STORAGE_FDS);
+    setup_wait(COMMAND_FILES_READY);
+    root_hold(setup, &root);
+    must(close_all_but((int[]){setup->control, setup->supervisor, root.store, root.scratch}, 4),
+         "close descriptors");
+    forget_caller("sbxrun session");
+    for (;; setup_wait(COMMAND_CLONE_MOUNTS))
+        root_lend(&root);
+}

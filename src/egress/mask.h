@@ -1,7 +1,0 @@
-/* Overwrites secrets in a stream with '*', so that its length stays the same. No I/O. */
-#pragma once
-
-#include "base/memory.h"
-
-/* Returns how many of the bytes can be sent. The rest may be the start of a secret, and must come again. */
-size_t mask_secrets(const string_list *secrets, char *bytes, size_t length);

@@ -1,0 +1,134 @@
+/* --explain and --list-profiles: they run nothing. */
+#include "frontend/modes.h"
+
+#include "backend/vm/host/vm.h"
+#include "frontend/cli/messages.h"
+#include "limits/cgroup.h"
+#include "policy/profile/keys.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static void print_row(const char *what, const char *origin)
+{
+    printf("  %-58s ; %s\n", shown(what), shown(origin));
+}
+
+static void print_settings(const struct profile *profile)
+{
+    puts("Settings");
+    for (const struct key *key = keys; key < keys + key_count; key++) {
+        if (key->type == KEY_VARIABLE)
+            continue;
+        list_setting values = key_values(key, profile);
+        FOR_EACH (value, values)
+            print_row(arena_format("%s%s%s.%s = %s", key->section, value->label ? " " : "",
+                                   value->label ? value->label : "", key->name, value->value),
+                      value->origin.place);
+    }
+}
+
+static const char *describe_step(const struct view_entry *step)
+{
+    switch (step->kind) {
+    case VIEW_LINK:
+        return arena_format("link to %s", step->source);
+    case VIEW_BIND:
+        return same(step->source, step->target) ? "read-only"
+                                                : arena_format("read-only, from %s", step->source);
+    case VIEW_DEVICE:
+        return "device";
+    case VIEW_SCRATCH:
+        return "writable, thrown away";
+    case VIEW_FILE:
+    case VIEW_COVER:
+        return "generated";
+    default:
+        return "the sandbox's own";
+    }
+}
+
+static void print_spec(const struct spec *spec, const struct cgroup *cgroup)
+{
+    puts("\nMounts");
+    FOR_EACH (step, spec->view)
+        print_row(arena_format("%s: %s", step->target, describe_step(step)), step->reason);
+    if (has_work_tree(spec->request))
+        print_row(JOB_FOLDER ": starts as a copy, less mounts.hide",
+                  spec->request->staged ? "the git index" : spec->request->workdir);
+    FOR_EACH (input, spec->inputs)
+        print_row(arena_format(JOB_FOLDER "/%s: read-only copy", input->target),
+                  input->source ? input->source : "the code");
+    puts("\nVariables");
+    FOR_EACH (variable, spec->variables)
+        print_row(arena_format("%s=%s", variable->label, variable->value), variable->origin.place);
+    printf("\nCommand\n ");
+    FOR_EACH (word, spec->argv)
+        printf(" %s", *word ? shown(*word) : "");
+    printf("\n\nHost\n");
+    enum isolation isolation = (enum isolation)spec->request->profile.isolation.value;
+    const char *engine;
+    struct error error;
+    if (isolation != ISOLATION_NAMESPACE)
+        print_row(guest_describe(&spec->request->profile, isolation, &engine, &error) < 0
+                      ? error.text
+                      : arena_format("the job runs within %s", engine),
+                  "run.isolation");
+    if (spec->identity.switched)
+        print_row("the job runs as a spare uid", "the caller is root");
+    else
+        print_row(arena_format("the job runs as uid %u", spec->identity.uid), "the caller");
+    if (isolation == ISOLATION_NAMESPACE)
+        print_row(spec->has_cgroup ? "memory is kept by a cgroup" : "memory is kept by the watchdog",
+                  spec->has_cgroup ? cgroup->path : cgroup->why_none);
+}
+
+int mode_explain(const struct options *options)
+{
+    static struct request request;
+    static struct spec spec;
+    struct cgroup cgroup;
+    struct error error;
+    const char *code_source;
+    if (options_make_request(options, &request, &code_source, &error) < 0 ||
+        options_complete_request(options, &request, &error) < 0)
+        return say_error(&error);
+    if (!options->code && !request.name) {
+        request.kind = request.profile.interpreter.value ? JOB_CODE : JOB_COMMAND;
+        request.name = request.kind == JOB_COMMAND ? "./COMMAND" : NULL;
+    }
+    limits_fit_to_caller(&request.profile.limits);
+    if (cgroup_open(&cgroup, &request.profile.limits, &error) < 0)
+        return say_error(&error);
+    bool has_cgroup = cgroup.parent >= 0;
+    if (cgroup_close(&cgroup, &error) < 0 || spec_make(&spec, &request, has_cgroup, &error) < 0)
+        return say_error(&error);
+    printf("Profile\n  %s\n\n", shown(request.profile.source));
+    print_settings(&request.profile);
+    print_spec(&spec, &cgroup);
+    return 0;
+}
+
+int mode_list_profiles(const struct options *options)
+{
+    (void)options;
+    string_list names = profile_names();
+    int status = 0;
+    SORT(names, compare_strings);
+    FOR_EACH (name, names) {
+        struct profile profile;
+        struct error error;
+        if (profile_load(&profile, *name, &error) < 0) {
+            status = say_error(&error);
+            continue;
+        }
+        const char *suffixes = "";
+        FOR_EACH (suffix, profile.suffixes)
+            suffixes = arena_format("%s%s ", suffixes, suffix->value);
+        printf("%-10s %-15s %s (%s)\n", shown(*name), shown(suffixes),
+               shown(profile.description.value ? profile.description.value : ""),
+               starts_with(profile.source, "built-in ") ? "built in" : shown(profile.source));
+    }
+    free(names.items);
+    return status;
+}

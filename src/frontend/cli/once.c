@@ -1,0 +1,125 @@
+#include "frontend/modes.h"
+
+#include "frontend/cli/messages.h"
+#include "result/json.h"
+#include "run/run.h"
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/signals.h"
+#include "util/units.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Before the signals are taken over, so that Ctrl-C still ends a wait for the code. */
+static int read_code(struct request *request, const char *source, uint64_t limit, struct error *error)
+{
+    static struct buffer code;
+    code.limit = limit;
+    bool is_stdin = same(source, "-") || same(source, "/dev/stdin");
+    scoped_fd opened = is_stdin ? -1 : open(source, O_RDONLY | O_CLOEXEC);
+    if ((!is_stdin && opened < 0) || buffer_read(&code, is_stdin ? STDIN_FILENO : opened) < 0)
+        return errno == EFBIG
+                   ? fail(error, "the code is larger than %s (limits.input)", format_size(code.limit).text)
+                   : fail_errno(error, "cannot read the code from %s", source);
+    request->code = (struct bytes){code.data, code.length};
+    if (is_stdin)
+        request->stdin_fd = -1;
+    return 0;
+}
+
+/* As when --result is taken for a flag, and gets the job file as its value. */
+static bool is_needed_by_job(const struct options *options, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size)
+        return false;
+    bool is_needed = profile_for_suffix(path_suffix(path));
+    FOR_EACH (input, options->inputs)
+        is_needed |= path_is_file(*input, &status);
+    FOR_EACH (profile, options->profiles)
+        is_needed |= strpbrk(*profile, "/.") && path_is_file(*profile, &status);
+    FOR_EACH (operand, options->operands)
+        if (options->input_args ||
+            (operand == options->operands.items && !options->code && !options->is_command))
+            is_needed |= path_is_file(*operand, &status);
+    return is_needed;
+}
+
+/* Opened first, so that a bad path costs no run and an old result is never taken for this one. */
+static int open_result_file(const struct options *options, int *fd, struct error *error)
+{
+    const char *path = options->result_path;
+    if (!path)
+        return 0;
+    struct stat stream;
+    for (int own = STDOUT_FILENO; own <= STDERR_FILENO; own++)
+        if (fstat(own, &stream) == 0 && path_is_file(path, &stream)) {
+            *fd = own;
+            return 0;
+        }
+    if (is_needed_by_job(options, path))
+        return fail(error,
+                    "--result would overwrite %s, which is a program, an input or a profile; give it a file "
+                    "of its own",
+                    path);
+    *fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+    return *fd < 0 ? fail_errno(error, "--result: cannot write %s", path) : 0;
+}
+
+static int prepare(const struct options *options, struct request *request, struct error *error)
+{
+    const char *code_source;
+    /* A step reads its code first, so that a slow writer does not hold up the session. */
+    if (options_check_hook(options, error) < 0 ||
+        options_make_request(options, request, &code_source, error) < 0 ||
+        (code_source && options->session && read_code(request, code_source, GIB, error) < 0) ||
+        options_complete_request(options, request, error) < 0 ||
+        (code_source && !options->session &&
+         read_code(request, code_source, request->profile.limits.input.value, error) < 0))
+        return -1;
+    request->signal_fd = signals_take_over();
+    return request->signal_fd < 0 ? fail_errno(error, "cannot take over signals") : 0;
+}
+
+static int report(const struct options *options, const struct result *result, int result_file)
+{
+    say_result(result, options->json ? SAY_FAILURES : options->quiet ? SAY_LOSSES : SAY_ALL);
+    if (!options->json && result_file < 0)
+        return result->exit_status;
+    scoped_json json = result_to_json(result);
+    if ((result_file >= 0 && json_write_line(result_file, json) < 0) ||
+        (options->json && json_write_line(STDOUT_FILENO, json) < 0)) {
+        if (errno == EPIPE)
+            signals_die_of(SIGPIPE);
+        say("cannot write the result: %s", strerror(errno));
+        return EXIT_OWN_FAILURE;
+    }
+    return result->exit_status;
+}
+
+int mode_once(const struct options *options, const struct error *usage_error)
+{
+    static struct request request;
+    static struct result result;
+    struct error error;
+    int result_file = -1;
+    result_init(&result);
+    bool can_report = open_result_file(options, &result_file, &error) == 0;
+    if (usage_error)
+        result_set_error(&result, usage_error);
+    else if (!can_report || prepare(options, &request, &error) < 0)
+        result_set_error(&result, &error);
+    else
+        run(&request, &result);
+
+    /* From here a signal may simply end us, even while a reader keeps the result waiting. */
+    int cancel_signal = result.cancel_signal ? result.cancel_signal : signals_pending_cancel();
+    if (!cancel_signal)
+        signals_give_back();
+    int status = report(options, &result, result_file);
+    if (cancel_signal)
+        signals_die_of(cancel_signal);
+    return status;
+}

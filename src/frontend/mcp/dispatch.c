@@ -1,0 +1,171 @@
+#include "frontend/mcp/dispatch.h"
+
+#include "backend/vm/host/vm.h"
+#include "frontend/service/fields.h"
+#include "output/output.h"
+#include "run/session/session.h"
+#include "util/fd.h"
+#include "util/path.h"
+
+#include <string.h>
+
+/* The plan is made so that a mistake stops the server as it starts, and not each call. */
+static int add_offer(struct dispatch *dispatch, const struct options *options, const char *reference,
+                     struct error *error)
+{
+    struct service *service = &dispatch->services[dispatch->count];
+    struct request *request = arena_alloc(sizeof *request);
+    struct spec *spec = arena_alloc(sizeof *spec);
+    const char *name = path_name(reference);
+    name = arena_bytes(name, strlen(name) - (ends_with(name, ".ini") ? strlen(".ini") : 0));
+    scoped_fd output = -1;
+    if (service_open(service, options, reference, error) < 0)
+        return -1;
+    if (!service->profile.interpreter.value)
+        return fail(error, "the profile %s has no run.interpreter, so it cannot run code; choose another",
+                    reference);
+    for (size_t i = 0; i < dispatch->count; i++)
+        if (same(dispatch->offers[i].name, name))
+            return fail(error, "two profiles are named %s; rename one", name);
+    service->wants_content = true;
+    if (work_order_make_request(service, &(struct work_order){.kind = ORDER_OPEN_SESSION}, request, error) <
+        0)
+        return -1;
+    dispatch->offers[dispatch->count++] = (struct offer){name, spec};
+    enum isolation isolation = (enum isolation)service->profile.isolation.value;
+    if (isolation != ISOLATION_NAMESPACE &&
+        guest_describe(&service->profile, isolation, &(const char *){NULL}, error) < 0)
+        return -1;
+    return spec_make(spec, request, false, error) < 0
+               ? -1
+               : output_open_destination(&service->profile.output, &output, error);
+}
+
+int dispatch_open(struct dispatch *dispatch, const struct options *options, struct error *error)
+{
+    static const char *fallback[] = {"python"};
+    string_list references = options->profiles.count ? options->profiles : (string_list){fallback, 1};
+    *dispatch = (struct dispatch){.services = arena_alloc(references.count * sizeof *dispatch->services),
+                                  .offers = arena_alloc(references.count * sizeof *dispatch->offers)};
+    FOR_EACH (reference, references)
+        if (add_offer(dispatch, options, *reference, error) < 0)
+            return -1;
+    for (size_t i = 0; i < dispatch->count; i++)
+        for (size_t other = 0; other < dispatch->count; other++) {
+            PUSH(dispatch->services[i].others_data, dispatch->services[other].profile.output.dir.value);
+            PUSH(dispatch->services[i].others_data, dispatch->services[other].profile.log.dir.value);
+        }
+    return 0;
+}
+
+/* All at once, so that the waits for keepers that do not answer do not add up. */
+void dispatch_close(struct dispatch *dispatch)
+{
+    struct worker closers[MAX_CLIENT_SESSIONS];
+    size_t count = 0;
+    for (struct client_session *place = dispatch->sessions; place < dispatch->sessions + MAX_CLIENT_SESSIONS;
+         place++)
+        if (place->service)
+            service_start(place->service, &closers[count++],
+                          &(struct work_order){.kind = ORDER_CLOSE_SESSION, .session = place->id});
+    while (count)
+        json_decref(worker_wait(&closers[--count]));
+}
+
+/* Leaves `*service` as it is if no profile is named. */
+static int find_service(const struct dispatch *dispatch, const json_t *arguments, struct service **service,
+                        struct error *error)
+{
+    const char *name = NULL;
+    scoped_buffer all = {0};
+    if (field_text(arguments, "profile", &name, error) < 0)
+        return -1;
+    for (size_t i = 0; name && i < dispatch->count; i++) {
+        if (same(dispatch->offers[i].name, name)) {
+            *service = &dispatch->services[i];
+            return 0;
+        }
+        buffer_format(&all, "%s%s", i ? ", " : "", dispatch->offers[i].name);
+    }
+    return name ? fail(error, "there is no profile \"%.100s\"; choose from %s", name, buffer_text(&all)) : 0;
+}
+
+static struct client_session *find_session(struct dispatch *dispatch, const char *id, struct error *error)
+{
+    for (size_t i = 0; i < MAX_CLIENT_SESSIONS; i++)
+        if (dispatch->sessions[i].service && *id && same(dispatch->sessions[i].id, id))
+            return &dispatch->sessions[i];
+    (void)fail(error, "there is no session \"%.64s\"; get one from " TOOL_OPEN, id);
+    return NULL;
+}
+
+int dispatch_check_run(struct dispatch *dispatch, json_t *arguments, struct tool_call *tool_call,
+                       struct error *error)
+{
+    struct bytes code = {0}, input;
+    const char *id = "";
+    const struct client_session *session = NULL;
+    if (fields_check(arguments, (const char *const[]){"code", "profile", "stdin", "session", NULL}, error) <
+            0 ||
+        field_bytes(arguments, "code", &code, error) < 0 ||
+        field_bytes(arguments, "stdin", &input, error) < 0 ||
+        field_text(arguments, "session", &id, error) < 0 ||
+        (*id && !(session = find_session(dispatch, id, error))))
+        return -1;
+    if (!code.data)
+        return fail(error, "give the program in \"code\"");
+    *tool_call = (struct tool_call){.service = session ? session->service : dispatch->services};
+    if (find_service(dispatch, arguments, &tool_call->service, error) < 0)
+        return -1;
+    /* A profile of the operator's own may have rules that the session's lacks. */
+    if (session && tool_call->service != session->service &&
+        !starts_with(tool_call->service->profile.source, "built-in "))
+        return fail(error, "the session was opened with another profile; open one with this");
+    if (session)
+        memcpy(tool_call->session, session->id, sizeof tool_call->session);
+    tool_call->output_parent = (session ? session->service : tool_call->service)->profile.output.dir.value;
+    tool_call->fields = json_pack("{sO sO*}", "code", json_object_get(arguments, "code"), "stdin",
+                                  json_object_get(arguments, "stdin"));
+    return 0;
+}
+
+static struct client_session *find_free_place(struct dispatch *dispatch, struct error *error)
+{
+    for (struct client_session *place = dispatch->sessions; place < dispatch->sessions + MAX_CLIENT_SESSIONS;
+         place++)
+        if (!place->service)
+            return place;
+    for (struct client_session *place = dispatch->sessions; place < dispatch->sessions + MAX_CLIENT_SESSIONS;
+         place++)
+        if (*place->id && session_is_gone(place->id))
+            return place;
+    (void)fail(error, "%d sessions are open; end one with " TOOL_CLOSE, MAX_CLIENT_SESSIONS);
+    return NULL;
+}
+
+int dispatch_check_open(struct dispatch *dispatch, json_t *arguments, struct tool_call *tool_call,
+                        struct error *error)
+{
+    struct service *service = dispatch->services;
+    struct client_session *place;
+    if (fields_check(arguments, (const char *const[]){"profile", NULL}, error) < 0 ||
+        find_service(dispatch, arguments, &service, error) < 0 || !(place = find_free_place(dispatch, error)))
+        return -1;
+    *place = (struct client_session){.service = service};
+    *tool_call = (struct tool_call){.kind = ORDER_OPEN_SESSION, .place = place, .service = service};
+    return 0;
+}
+
+int dispatch_check_close(struct dispatch *dispatch, json_t *arguments, struct tool_call *tool_call,
+                         struct error *error)
+{
+    const char *id = "";
+    struct client_session *session;
+    if (fields_check(arguments, (const char *const[]){"session", NULL}, error) < 0 ||
+        field_text(arguments, "session", &id, error) < 0 || !(session = find_session(dispatch, id, error)))
+        return -1;
+    *tool_call = (struct tool_call){.kind = ORDER_CLOSE_SESSION, .service = session->service};
+    session->service = NULL;
+    memcpy(tool_call->session, session->id, sizeof tool_call->session);
+    return 0;
+}

@@ -1,0 +1,194 @@
+#include "frontend/mcp/rpc.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#define META "io.modelcontextprotocol/"
+#define STATELESS_VERSION "2026-07-28"
+
+/* The tools never change while the server runs. */
+enum { CACHE_MS = 3600000 };
+enum { ESCAPE_BYTES = 6 };
+
+static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
+
+/* 1 for the escape of a surrogate pair's first half, 2 for its second, else 0. */
+static int surrogate_half(const char *at)
+{
+    if (strncasecmp(at, "\\ud", 3) != 0 || !at[3] || !strchr("89abcdefABCDEF", at[3]) ||
+        !isxdigit((unsigned char)at[4]) || !isxdigit((unsigned char)at[5]))
+        return 0;
+    return strchr("89abAB", at[3]) ? 1 : 2;
+}
+
+/* JavaScript writes half a pair for an emoji that was cut in two. Refused, its call would never get an
+ * answer. */
+json_t *rpc_parse(struct bytes line, json_error_t *fault)
+{
+    scoped_buffer text = {0};
+    buffer_add(&text, line.data, line.length);
+    for (char *at = text.data; at && (at = strchr(at, '\\')) && at[1]; at += 2)
+        if (surrogate_half(at) == 1 && surrogate_half(at + ESCAPE_BYTES) == 2)
+            at += ESCAPE_BYTES;
+        else if (surrogate_half(at))
+            memcpy(at + 2, (char[]){'F', 'F', 'F', 'D'}, 4);
+    return json_loadb(buffer_text(&text), text.length,
+                      JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, fault);
+}
+
+static json_t *usable_id(json_t *id)
+{
+    return json_is_string(id) || json_is_integer(id) ? id : NULL;
+}
+
+json_t *rpc_failure(json_t *id, enum rpc_error code, const char *format, ...)
+{
+    char text[512];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    return json_pack("{ss sO* s{si so}}", "jsonrpc", "2.0", "id", usable_id(id), "error", "code", code,
+                     "message", json_text(text));
+}
+
+static json_t *server_info(void)
+{
+    return json_pack("{ss ss}", "name", "sbxrun", "version", SBXRUN_VERSION);
+}
+
+json_t *rpc_result(json_t *id, bool is_stateless, json_t *result)
+{
+    if (is_stateless)
+        json_object_update_new(result, json_pack("{ss s{so}}", "resultType", "complete", "_meta",
+                                                 META "serverInfo", server_info()));
+    return json_pack("{ss sO so}", "jsonrpc", "2.0", "id", id, "result", result);
+}
+
+static json_t *all_versions(void)
+{
+    json_t *versions = json_pack("[s]", STATELESS_VERSION);
+    for (size_t i = 0; i < LENGTH(handshake_versions); i++)
+        json_array_append_new(versions, json_string(handshake_versions[i]));
+    return versions;
+}
+
+static bool is_text(const json_t *value, const char *text)
+{
+    return json_is_string(value) && json_string_length(value) == strlen(text) &&
+           same(json_string_value(value), text);
+}
+
+static json_t *shake_hands(struct rpc_peer *peer, json_t *id, const json_t *params)
+{
+    const json_t *wanted = json_object_get(params, "protocolVersion");
+    const char *version = handshake_versions[0];
+    if (!json_is_string(wanted))
+        return rpc_failure(id, RPC_INVALID_PARAMS, "initialize needs a protocolVersion");
+    for (size_t i = 0; i < LENGTH(handshake_versions); i++)
+        version = is_text(wanted, handshake_versions[i]) ? handshake_versions[i] : version;
+    peer->shook_hands = true;
+    peer->wants_null_id = version != handshake_versions[0];
+    return rpc_result(id, false,
+                      json_pack("{ss s{s{}} so}", "protocolVersion", version, "capabilities", "tools",
+                                "serverInfo", server_info()));
+}
+
+/* Returns the refusal, or NULL. */
+static json_t *check_version(const struct rpc_peer *peer, const json_t *params, struct rpc_request *request)
+{
+    const json_t *meta = json_object_get(params, "_meta");
+    json_t *version = json_object_get(meta, META "protocolVersion");
+    request->is_stateless = is_text(version, STATELESS_VERSION);
+    bool is_old = !version;
+    for (size_t i = 0; i < LENGTH(handshake_versions); i++)
+        is_old |= is_text(version, handshake_versions[i]);
+    if (is_old && peer->shook_hands)
+        return NULL;
+    if (json_is_string(version) && !request->is_stateless) {
+        json_t *refusal = rpc_failure(request->id, RPC_UNSUPPORTED_VERSION, "%s",
+                                      is_old ? "this protocol version begins with initialize"
+                                             : "unsupported protocol version");
+        /* A client tries again with one from this list, so it must not hold the one just refused. */
+        json_t *supported = is_old ? json_pack("[s]", STATELESS_VERSION) : all_versions();
+        json_object_set_new(json_object_get(refusal, "error"), "data",
+                            json_pack("{so sO}", "supported", supported, "requested", version));
+        return refusal;
+    }
+    if (request->is_stateless && json_is_object(json_object_get(meta, META "clientCapabilities")))
+        return NULL;
+    return rpc_failure(request->id, RPC_INVALID_PARAMS,
+                       "params._meta needs " META "protocolVersion and " META
+                       "clientCapabilities, unless the client begins with initialize");
+}
+
+static json_t *cacheable(const struct rpc_request *request, json_t *result)
+{
+    if (request->is_stateless)
+        json_object_update_new(result, json_pack("{si ss}", "ttlMs", CACHE_MS, "cacheScope", "private"));
+    return rpc_result(request->id, request->is_stateless, result);
+}
+
+static json_t *read_call(const struct rpc_peer *peer, const json_t *params, struct rpc_request *request)
+{
+    size_t index;
+    json_t *tool, *arguments = json_object_get(params, "arguments");
+    json_array_foreach (peer->tools, index, tool)
+        if (is_text(json_object_get(params, "name"), json_field_text(tool, "name")))
+            request->tool = json_field_text(tool, "name");
+    if (!request->tool)
+        return rpc_failure(request->id, RPC_INVALID_PARAMS, "unknown tool '%.100s'; see tools/list",
+                           json_field_text(params, "name"));
+    if (arguments && !json_is_null(arguments) && !json_is_object(arguments))
+        return rpc_failure(request->id, RPC_INVALID_PARAMS, "arguments must be an object");
+    request->kind = RPC_CALL;
+    request->arguments = json_is_object(arguments) ? arguments : NULL;
+    return NULL;
+}
+
+static json_t *read_request(struct rpc_peer *peer, const json_t *method, const json_t *params,
+                            struct rpc_request *request)
+{
+    if (is_text(method, "initialize"))
+        return shake_hands(peer, request->id, params);
+    if (is_text(method, "ping") && !json_object_get(json_object_get(params, "_meta"), META "protocolVersion"))
+        return rpc_result(request->id, false, json_object());
+    json_t *refusal = check_version(peer, params, request);
+    if (refusal)
+        return refusal;
+    if (is_text(method, "server/discover") && request->is_stateless)
+        return cacheable(
+            request, json_pack("{so s{s{}}}", "supportedVersions", all_versions(), "capabilities", "tools"));
+    if (is_text(method, "tools/list") && json_is_string(json_object_get(params, "cursor")))
+        return rpc_failure(request->id, RPC_INVALID_PARAMS, "the list has one page; send no cursor");
+    if (is_text(method, "tools/list"))
+        return cacheable(request, json_pack("{sO}", "tools", peer->tools));
+    if (is_text(method, "tools/call"))
+        return read_call(peer, params, request);
+    return rpc_failure(request->id, RPC_METHOD_NOT_FOUND, "no method '%.100s'; this server has only tools",
+                       json_string_value(method));
+}
+
+json_t *rpc_read(struct rpc_peer *peer, json_t *message, struct rpc_request *request)
+{
+    json_t *id = json_object_get(message, "id");
+    const json_t *method = json_object_get(message, "method"), *params = json_object_get(message, "params");
+    *request = (struct rpc_request){.id = usable_id(id)};
+    /* We ask nothing, and answering an answer could go on for ever. */
+    if (!method && (json_object_get(message, "result") || json_object_get(message, "error")))
+        return NULL;
+    if (!is_text(json_object_get(message, "jsonrpc"), "2.0") || !json_is_string(method) || id != request->id)
+        return rpc_failure(request->id, RPC_INVALID_REQUEST,
+                           "a request is an object with \"jsonrpc\": \"2.0\", a method, and an id that is a "
+                           "string or an integer");
+    if (!id) {
+        request->id = usable_id(json_object_get(params, "requestId"));
+        request->kind = request->id && is_text(method, "notifications/cancelled") ? RPC_CANCEL : RPC_NOTHING;
+        return NULL;
+    }
+    if (params && !json_is_object(params))
+        return rpc_failure(id, RPC_INVALID_PARAMS, "params must be an object");
+    return read_request(peer, method, params, request);
+}

@@ -1,0 +1,127 @@
+#include "frontend/mcp/tools.h"
+
+#include "util/units.h"
+
+#include <inttypes.h>
+
+enum { MAX_LISTED = 40 };
+
+static void add_values(struct buffer *text, const char *lead, const list_setting *values)
+{
+    for (size_t i = 0; i < values->count && i < MAX_LISTED; i++)
+        buffer_format(text, "%s%s", i ? ", " : lead, values->items[i].value);
+    if (values->count)
+        buffer_add_string(text, values->count > MAX_LISTED ? " and more." : ".");
+}
+
+static void add_network(struct buffer *text, const struct network_settings *network)
+{
+    if (!network->allow.count && !network->allow_internal.count) {
+        buffer_add_string(text, " No network, so no package can be installed.");
+        return;
+    }
+    buffer_format(
+        text, " Network only through the HTTP proxy that is already set, for %" PRIu64 " requests and %s.",
+        network->max_requests.value, format_size(network->max_bytes.value).text);
+    add_values(text, " Allowed hosts: ", &network->allow);
+    add_values(text, " Allowed internal hosts: ", &network->allow_internal);
+}
+
+static void add_offer(struct buffer *text, const struct offer *offer, bool is_default)
+{
+    const struct request *request = offer->spec->request;
+    const struct profile *profile = &request->profile;
+    const struct limit_settings *limits = &profile->limits;
+    const char *language = profile->description.value;
+    buffer_format(text,
+                  "\n- %s%s: %s%sruns a %s file. Limits: %s, %s of memory, %" PRIu64
+                  " processes and threads, %s CPUs, %s of disk. "
+                  "Kept of the output: %" PRIu64 " bytes of stdout, %" PRIu64 " of stderr, and %" PRIu64
+                  " files of %s in all.",
+                  offer->name, is_default ? " (the default)" : "", language ? language : "",
+                  language ? "; " : "", profile->suffixes.count ? profile->suffixes.items[0].value : "script",
+                  format_duration(limits->timeout_ms.value).text, format_size(limits->memory.value).text,
+                  limits->processes.value, format_thousandths(limits->millicpus.value).text,
+                  format_size(limits->disk.value).text, limits->kept_stdout.value, limits->kept_stderr.value,
+                  profile->output.max_files.value, format_size(profile->output.max_size.value).text);
+    if (!profile->output.dir.value)
+        buffer_add_string(text, " Files in " OUT_FOLDER " are not saved for the user.");
+    add_values(text, " Only these may be written to " OUT_FOLDER ": ", &profile->output.allow);
+    add_values(text, " These must be: ", &profile->output.require);
+    add_values(text, " Quick to import: ", &profile->preload);
+    add_values(text, " Requests get their credentials added for: ", &profile->credentials.host);
+    add_network(text, &profile->network);
+}
+
+static void add_files(struct buffer *text, const struct spec *spec)
+{
+    if (has_work_tree(spec->request))
+        buffer_add_string(text, " " JOB_FOLDER " starts as a throwaway copy of the user's project.");
+    for (size_t i = 0; i < spec->inputs.count && i < MAX_LISTED; i++)
+        buffer_format(text, "%s%s%s", i ? ", " : " Read-only inputs in " JOB_FOLDER ": ",
+                      spec->inputs.items[i].target, spec->inputs.items[i].is_folder ? "/" : "");
+    if (spec->inputs.count)
+        buffer_add_string(text, spec->inputs.count > MAX_LISTED ? " and more." : ".");
+}
+
+static json_t *text_property(const char *description)
+{
+    return json_pack("{ss ss}", "type", "string", "description", description);
+}
+
+/* Takes `properties`. */
+static json_t *tool(const char *name, const struct buffer *description, json_t *properties,
+                    const char *required, bool reaches_out)
+{
+    return json_pack("{ss so s{ss so so* sb} s{sb sb}}", "name", name, "description",
+                     json_text(description->data), "inputSchema", "type", "object", "properties", properties,
+                     "required", required ? json_pack("[s]", required) : NULL, "additionalProperties", false,
+                     "annotations", "destructiveHint", reaches_out || same(name, TOOL_CLOSE), "openWorldHint",
+                     reaches_out);
+}
+
+json_t *tools_describe(const struct offer *offers, size_t count)
+{
+    scoped_buffer run = {0};
+    scoped_buffer open = {0};
+    scoped_buffer close = {0};
+    scoped_json profile = text_property("Which language and limits. In a session, only the language.");
+    json_t *names = json_array();
+    bool reaches_out = false;
+    buffer_add_string(
+        &run,
+        "Runs a program in a fresh sandbox, and returns its exit status, stdout and stderr. Print what you "
+        "want to see. "
+        "The working folder is " JOB_FOLDER ". Write files that you want back to " OUT_FOLDER
+        ": PNG and JPEG files return as "
+        "images, and small text files as text. Nothing else outlasts the call, unless you pass a session.");
+    add_files(&run, offers[0].spec);
+    buffer_add_string(&run, " A program that passes a limit is stopped. Profiles:");
+    buffer_add_string(&open, "Opens a sandbox whose files in " JOB_FOLDER " and /tmp last from one " TOOL_RUN
+                             " call to the next. Variables and "
+                             "processes do not. Returns the session to pass to " TOOL_RUN ".");
+    for (size_t i = 0; i < count; i++) {
+        const struct session_settings *session = &offers[i].spec->request->profile.session;
+        json_array_append_new(names, json_text(offers[i].name));
+        add_offer(&run, &offers[i], i == 0);
+        if (offers[i].spec->request->profile.isolation.value == ISOLATION_MICROVM)
+            buffer_format(&open, " Not offered with %s.", offers[i].name);
+        else
+            buffer_format(
+                &open, " With %s it allows %" PRIu64 " calls, and ends after %s unused or %s in all.",
+                offers[i].name, session->max_steps.value, format_duration(session->idle_ms.value).text,
+                format_duration(session->lifetime_ms.value).text);
+        reaches_out |= offers[i].spec->network.rules.count > 0;
+    }
+    json_object_set_new(profile, "enum", names);
+    buffer_add_string(&close, "Destroys a session and its files.");
+    const char *session = "What " TOOL_OPEN " returned.";
+    return json_pack(
+        "[o o o]",
+        tool(TOOL_RUN, &run,
+             json_pack("{so sO so so}", "code", text_property("The whole program."), "profile", profile,
+                       "stdin", text_property("Its standard input."), "session", text_property(session)),
+             "code", reaches_out),
+        tool(TOOL_OPEN, &open, json_pack("{sO}", "profile", profile), NULL, false),
+        tool(TOOL_CLOSE, &close, json_pack("{so}", "session", text_property(session)), "session", false));
+}

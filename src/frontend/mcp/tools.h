@@ -1,0 +1,26 @@
+/* What a model reads: the tools' descriptions, and their answers. */
+#pragma once
+
+#include "core/spec.h"
+#include "result/json.h"
+
+#define TOOL_RUN "run_code"
+#define TOOL_OPEN "open_session"
+#define TOOL_CLOSE "close_session"
+
+/* A profile that the operator offers. */
+struct offer {
+    const char *name;
+    const struct spec *spec;
+};
+
+json_t *tools_describe(const struct offer *offers, size_t count);
+
+/* The official TypeScript client takes no message over 10 MiB. */
+enum { MAX_REPLY_BYTES = 8 << 20 };
+
+/* Of the value as it is sent. */
+size_t line_length(const json_t *value);
+/* Takes what it must out of the run's result, so that the answer fits in `room` bytes, and says what. */
+json_t *answer_from_result(json_t *result, size_t room);
+json_t *answer_with_text(const char *text, bool is_error);

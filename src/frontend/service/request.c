@@ -1,0 +1,127 @@
+#include "frontend/service/work_order.h"
+
+#include "frontend/service/fields.h"
+#include "run/session/session.h"
+#include "util/base64.h"
+#include "util/units.h"
+
+#include <sys/param.h>
+
+json_t *batch_request_parse(struct bytes line, struct error *error)
+{
+    json_error_t fault;
+    json_t *fields =
+        json_loadb(line.data, line.length, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
+    if (json_is_object(fields))
+        return fields;
+    if (fields)
+        (void)fail(error, "a request must be an object, as in {\"id\": 1, \"code\": \"...\"}");
+    else if (starts_with(fault.text, "invalid Unicode"))
+        (void)fail(error,
+                   "a string has half a surrogate pair, as when it is cut within an emoji, at byte %d: %s",
+                   fault.position, fault.text);
+    else
+        (void)fail(error, "not one JSON object in UTF-8, at byte %d: %s", fault.position, fault.text);
+    json_decref(fields);
+    return NULL;
+}
+
+/* The session has had the command line's files since it was opened. */
+static int join_session(const struct service *service, const char *id, struct request *request,
+                        struct error *error)
+{
+    request->input_paths = (string_list){0};
+    request->workdir = NULL;
+    request->staged = false;
+    if (session_join(id, request, error) < 0)
+        return -1;
+    profile_take_language(&request->profile, &service->profile);
+    return 0;
+}
+
+static int read_job(const struct service *service, const json_t *fields, struct request *request,
+                    struct error *error)
+{
+    if (field_bytes(fields, "code", &request->code, error) < 0 ||
+        field_text(fields, "file", &request->name, error) < 0)
+        return -1;
+    if (!request->code.data == !request->name)
+        return fail(error, "give either \"code\" or \"file\"");
+    request->kind = request->name ? JOB_FILE : JOB_CODE;
+    const char *by_suffix = NULL;
+    if ((request->name || !service->profile.interpreter.value) &&
+        options_choose_profile(service->options, request, &by_suffix, error) < 0)
+        return -1;
+    return by_suffix ? options_load_profile(service->options, by_suffix, &request->profile, error) : 0;
+}
+
+static int read_files(json_t *files, input_list *inputs, struct error *error)
+{
+    const char *name;
+    json_t *encoded;
+    if (files && !json_is_null(files) && !json_is_object(files))
+        return fail(error, "\"files\" must be an object of names and base64");
+    json_object_foreach (files, name, encoded) {
+        struct buffer *content = arena_alloc(sizeof *content);
+        if (!json_is_string(encoded) ||
+            !base64_decode(content, json_string_value(encoded), json_string_length(encoded)))
+            return fail(error, "\"files\": the content of %.200s is not base64", name);
+        PUSH(*inputs, (struct input){.target = name, .bytes = {content->data, content->length}});
+        json_string_set(encoded, ""); /* the sandbox's first process would hold both forms */
+    }
+    return 0;
+}
+
+static int read_timeout(const json_t *timeout, struct number_setting *limit, struct error *error)
+{
+    if (!timeout || json_is_null(timeout))
+        return 0;
+    uint64_t milliseconds = 0;
+    if (json_is_string(timeout) && parse_duration(json_string_value(timeout), &milliseconds, error) < 0)
+        return fail_within(error, "\"timeout\"");
+    if (json_number_value(timeout) > 0)
+        milliseconds = (uint64_t)MIN(json_number_value(timeout) * 1000 + 0.5, (double)limit->value);
+    if (!milliseconds)
+        return fail(error,
+                    "\"timeout\" must be a number of seconds, or a time like \"500ms\", of at least 1 ms");
+    limit->value = MIN(limit->value, milliseconds);
+    return 0;
+}
+
+static int read_fields(const struct service *service, json_t *fields, struct request *request,
+                       struct error *error)
+{
+    static const char *const known[] = {"id",     "code",  "file",    "args", "stdin",
+                                        "inputs", "files", "timeout", NULL};
+    if (fields_check(fields, known, error) < 0 || read_job(service, fields, request, error) < 0 ||
+        field_texts(fields, "args", &request->args, error) < 0 ||
+        field_texts(fields, "inputs", &request->input_paths, error) < 0 ||
+        field_bytes(fields, "stdin", &request->stdin_bytes, error) < 0 ||
+        read_files(json_object_get(fields, "files"), &request->inline_files, error) < 0)
+        return -1;
+    return read_timeout(json_object_get(fields, "timeout"), &request->profile.limits.timeout_ms, error);
+}
+
+int work_order_make_request(const struct service *service, const struct work_order *order,
+                            struct request *request, struct error *error)
+{
+    const char *session = order->session, *output_folder = order->output_folder;
+    *request = options_common_request(service->options);
+    request->kind = order->kind == ORDER_OPEN_SESSION ? JOB_NONE : JOB_CODE;
+    request->profile = service->profile;
+    request->others_data = service->others_data;
+    request->wants_content = service->wants_content;
+    request->has_busy_neighbours = order->has_busy_neighbours;
+    request->may_retry = order->may_retry;
+    request->stdin_bytes = order->stdin_bytes;
+    if (!order->fields)
+        return 0;
+    if ((session && join_session(service, session, request, error) < 0) ||
+        read_fields(service, order->fields, request, error) < 0)
+        return -1;
+    if (request->profile.output.dir.value && !output_folder && !session)
+        return fail(error, "the profile %s has output.dir, so name it with -p, or give -o",
+                    request->profile.name);
+    request->profile.output.dir.value = output_folder;
+    return 0;
+}

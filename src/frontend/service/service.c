@@ -1,0 +1,57 @@
+/* Runs the requests of one profile, for --batch and --mcp. */
+#include "frontend/service/work_order.h"
+
+#include "core/spec.h"
+#include "frontend/cli/messages.h"
+#include "run/standby.h"
+
+int service_open(struct service *service, const struct options *options, const char *name,
+                 struct error *error)
+{
+    *service = (struct service){.options = options};
+    if (options_load_profile(options, name, &service->profile, error) < 0 ||
+        standby_check(&service->profile, error) < 0)
+        return -1;
+    mounts_settle(&service->profile);
+    PUSH(service->others_data, "/dev/stdin");
+    PUSH(service->others_data, "/dev/stdout");
+    PUSH(service->others_data, "/dev/stderr");
+    PUSH(service->others_data, service->profile.output.dir.value);
+    /* With these two, each request has files of its own. */
+    service->preloads = service->profile.preload.count && !options->staged && !options->input_args;
+    return 0;
+}
+
+static bool is_plain(const json_t *fields)
+{
+    return json_is_string(json_object_get(fields, "code")) &&
+           !json_array_size(json_object_get(fields, "inputs")) &&
+           !json_object_size(json_object_get(fields, "files"));
+}
+
+void service_start(struct service *service, struct worker *worker, const struct work_order *order)
+{
+    scoped_buffer packed = {0};
+    work_order_pack(service, order, &packed);
+    pool_start(&service->pool, worker, &packed, !order->session && is_plain(order->fields));
+}
+
+void service_fill_standbys(struct service *service, size_t free_places)
+{
+    scoped_buffer packed = {0};
+    if (!service->preloads)
+        return;
+    work_order_pack(service, &(struct work_order){.kind = ORDER_STAND_BY}, &packed);
+    pool_fill(&service->pool, free_places, &packed);
+}
+
+json_t *service_finish(struct service *service, struct worker *worker)
+{
+    json_t *result = worker_finish(worker);
+    const char *warning = json_string_value(json_array_get(json_object_get(result, "warnings"), 0));
+    if (warning && starts_with(warning, PRELOAD_WARNING) && !service->has_said_preload_failed) {
+        say("%s", warning);
+        service->has_said_preload_failed = true;
+    }
+    return result;
+}

@@ -1,0 +1,98 @@
+/* Run by a worker, from its exec: reads its one order, carries it out, and writes the result. */
+#include "frontend/modes.h"
+
+#include "frontend/doctor/probe_run.h"
+#include "frontend/service/work_order.h"
+#include "run/run.h"
+#include "run/session/session.h"
+#include "run/standby.h"
+#include "util/fd.h"
+#include "util/signals.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+
+struct work {
+    struct service service;
+    struct work_order order;
+    struct request request;
+    int reply_pipe, orders, signal_fd;
+};
+
+/* Takes the file. */
+static int read_order(struct work *work, int *file, struct error *error)
+{
+    scoped_fd taken = take_fd(file);
+    struct request *request = &work->request;
+    if (work_order_unpack(taken, &work->service, &work->order, error) < 0)
+        return -1;
+    if (work->order.kind == ORDER_PROBE)
+        probe_make_request(&work->service.profile, work->order.fields, request);
+    else if (work_order_make_request(&work->service, &work->order, request, error) < 0)
+        return -1;
+    request->capture = request->wants_result = true;
+    request->signal_fd = work->signal_fd;
+    request->hangup_fd = work->reply_pipe;
+    malloc_trim(0); /* the sandbox's first process starts as a copy of this one */
+    return 0;
+}
+
+static int stand_by(struct work *work, struct result *result, struct error *error)
+{
+    int file = -1;
+    struct standby *standby = standby_await(&work->request, work->orders);
+    bool has_order =
+        becomes_readable(work->orders, 0) && receive_with_fds(work->orders, &(char){0}, 1, &file, 1) == 1;
+    int outcome = has_order ? read_order(work, &file, error) : fail(error, "cancelled");
+    standby_run(standby, outcome < 0 ? NULL : &work->request, result);
+    return outcome;
+}
+
+static int carry_out(struct work *work, struct result *result, struct error *error)
+{
+    switch (work->order.kind) {
+    case ORDER_STAND_BY:
+        return stand_by(work, result, error);
+    case ORDER_OPEN_SESSION:
+        /* As in the audit log, the result has the session's id as its own. */
+        return session_open(&work->request, getppid(), result->id, error);
+    case ORDER_CLOSE_SESSION:
+        return session_close(work->order.session, error);
+    default:
+        run(&work->request, result);
+        return 0;
+    }
+}
+
+void worker_main(char **descriptors)
+{
+    static struct work work;
+    static struct result result;
+    struct error error;
+    int file = (int)strtol(descriptors[0], NULL, 10);
+    work.reply_pipe = (int)strtol(descriptors[1], NULL, 10);
+    work.orders = (int)strtol(descriptors[2], NULL, 10);
+    result_init(&result);
+    prctl(PR_SET_NAME, "sbxrun"); /* the exec made it "exe" */
+    if (close_all_but((int[]){0, 1, 2, file, work.reply_pipe, work.orders}, 6) < 0 ||
+                fcntl(work.reply_pipe, F_SETFD, FD_CLOEXEC) < 0 ||
+                (work.orders >= 0 && fcntl(work.orders, F_SETFD, FD_CLOEXEC) < 0) ||
+                (work.signal_fd = signals_take_over()) < 0
+            ? fail_errno(&error, "cannot prepare a process for the run") < 0
+            : read_order(&work, &file, &error) < 0 || carry_out(&work, &result, &error) < 0) {
+        result_set_error(&result, &error);
+        result.met_shortage = is_shortage(error.number);
+    }
+
+    /* A slow client can keep us waiting to write, so only the line is held meanwhile. */
+    struct buffer line = {0};
+    json_t *reply = result_to_json(&result);
+    json_add_line(&line, reply);
+    json_decref(reply);
+    malloc_trim(0);
+    /* If the parent has gone, the session may be tied to whoever adopted us. */
+    if (write_all(work.reply_pipe, line.data, line.length) < 0 && work.order.kind == ORDER_OPEN_SESSION)
+        session_close(result.id, &error);
+    _exit(result.met_shortage ? WORKER_MET_SHORTAGE : 0);
+}

@@ -1,0 +1,37 @@
+#include "limits/cgroup_cleaner.h"
+
+#include "util/fd.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+int cleaner_start(struct cleaner *cleaner, void (*clean)(void *), void *context, int fd)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    scoped_fd listening = ends[0];
+    scoped_fd lifeline = ends[1];
+    pid_t pid = fork();
+    if (pid == 0) {
+        char nothing;
+        if (close_all_but((int[]){listening, fd}, 2) == 0 && read_some(listening, &nothing, 1) == 0)
+            clean(context);
+        _exit(0);
+    }
+    if (pid < 0)
+        return -1;
+    *cleaner = (struct cleaner){pid, take_fd(&lifeline)};
+    /* A group of its own, so that a kill aimed at ours misses it. */
+    return setpgid(pid, pid);
+}
+
+void cleaner_dismiss(struct cleaner *cleaner)
+{
+    if (!cleaner->pid)
+        return;
+    kill(cleaner->pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(cleaner->pid, NULL, 0));
+    close_fd(&cleaner->lifeline);
+    cleaner->pid = 0;
+}

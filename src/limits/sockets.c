@@ -1,0 +1,128 @@
+#include "limits/sockets.h"
+
+#include "core/init.h"
+
+#include <arpa/inet.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <linux/unix_diag.h>
+#include <netinet/tcp.h>
+#include <stdalign.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+
+enum { SOCKET_OVERHEAD = 2048 };
+
+struct query {
+    struct nlmsghdr header;
+    union {
+        struct inet_diag_req_v2 inet;
+        struct unix_diag_req local;
+    };
+};
+
+static bool find_attribute(const char *attributes, size_t length, int type, void *value, size_t size)
+{
+    struct nlattr attribute;
+    for (size_t at = 0; at + sizeof attribute + size <= length; at += (attribute.nla_len + 3U) & ~3U) {
+        memcpy(&attribute, attributes + at, sizeof attribute);
+        if (attribute.nla_len < sizeof attribute)
+            break;
+        if (attribute.nla_type == type)
+            return memcpy(value, attributes + at + sizeof attribute, size);
+    }
+    return false;
+}
+
+static void count_socket(const char *attributes, size_t length, int memory_attribute,
+                         struct socket_census *census)
+{
+    uint32_t memory[SK_MEMINFO_OPTMEM + 1];
+    if (!find_attribute(attributes, length, memory_attribute, memory, sizeof memory))
+        return;
+    census->count++;
+    census->bytes += (uint64_t)SOCKET_OVERHEAD + memory[SK_MEMINFO_RMEM_ALLOC] +
+                     memory[SK_MEMINFO_WMEM_ALLOC] + memory[SK_MEMINFO_WMEM_QUEUED] +
+                     memory[SK_MEMINFO_OPTMEM];
+}
+
+/* A closed end is in no list, but holds only what this end has still to read, at worst a byte to a packet. */
+static void count_closed_peer(const char *attributes, size_t length, struct socket_census *census)
+{
+    uint32_t peer, unread;
+    if (find_attribute(attributes, length, UNIX_DIAG_PEER, &peer, sizeof peer) && peer == 0 &&
+        find_attribute(attributes, length, UNIX_DIAG_RQLEN, &unread, sizeof unread)) {
+        census->count++;
+        census->bytes += MIN((uint64_t)SOCKET_OVERHEAD * (1 + (uint64_t)unread), SOCKET_BUFFER_BOUND);
+    }
+}
+
+static int ask(int diag, struct query query, struct socket_census *census)
+{
+    static alignas(struct nlmsghdr) char reply[32768];
+    bool is_local = query.local.sdiag_family == AF_UNIX;
+    size_t fixed = NLMSG_SPACE(is_local ? sizeof(struct unix_diag_msg) : sizeof(struct inet_diag_msg));
+    query.header = (struct nlmsghdr){.nlmsg_len = sizeof query,
+                                     .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+                                     .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP};
+    if (send(diag, &query, sizeof query, 0) < 0)
+        return -1;
+    for (ssize_t got; (got = recv(diag, reply, sizeof reply, MSG_DONTWAIT)) > 0;) {
+        struct nlmsghdr header;
+        for (size_t at = 0; at + sizeof header <= (size_t)got; at += NLMSG_ALIGN(header.nlmsg_len)) {
+            memcpy(&header, reply + at, sizeof header);
+            if (header.nlmsg_type != SOCK_DIAG_BY_FAMILY || header.nlmsg_len < fixed) {
+                int failure;
+                memcpy(&failure, reply + at + sizeof header, sizeof failure);
+                return header.nlmsg_type == NLMSG_DONE && !failure ? 0 : -1;
+            }
+            count_socket(reply + at + fixed, header.nlmsg_len - fixed,
+                         is_local ? UNIX_DIAG_MEMINFO : INET_DIAG_SKMEMINFO, census);
+            if (is_local &&
+                reply[at + sizeof header + offsetof(struct unix_diag_msg, udiag_type)] == SOCK_STREAM)
+                count_closed_peer(reply + at + fixed, header.nlmsg_len - fixed, census);
+        }
+    }
+    return -1;
+}
+
+static int ask_both_families(int diag, uint8_t protocol, uint32_t states, uint16_t port,
+                             struct socket_census *census)
+{
+    struct query query = {.inet = {.sdiag_family = AF_INET,
+                                   .sdiag_protocol = protocol,
+                                   .idiag_ext = 1 << (INET_DIAG_SKMEMINFO - 1),
+                                   .idiag_states = states,
+                                   .id.idiag_sport = htons(port)}};
+    int outcome = ask(diag, query, census);
+    query.inet.sdiag_family = AF_INET6;
+    ask(diag, query, census);
+    return outcome;
+}
+
+struct socket_census sockets_measure_local(int diag)
+{
+    struct socket_census census = {0};
+    ask(diag,
+        (struct query){.local = {.sdiag_family = AF_UNIX,
+                                 .udiag_states = ~0U,
+                                 .udiag_show = UDIAG_SHOW_MEMINFO | UDIAG_SHOW_PEER | UDIAG_SHOW_RQLEN}},
+        &census);
+    return census;
+}
+
+struct socket_census sockets_measure_internet(int diag)
+{
+    struct socket_census census = {0};
+    ask_both_families(diag, IPPROTO_TCP, ~(1U << TCP_TIME_WAIT), 0, &census);
+    ask_both_families(diag, IPPROTO_UDP, ~0U, 0, &census);
+    return census;
+}
+
+int sockets_has_listener(int diag, uint16_t port)
+{
+    struct socket_census census = {0};
+    return ask_both_families(diag, IPPROTO_TCP, 1U << TCP_LISTEN, port, &census) < 0 ? -1 : census.count > 0;
+}

@@ -1,0 +1,258 @@
+/* Run by the supervisor. A job chooses its processes' names, so nothing is parsed before the last ')' of a
+ * stat line, and labels count only at the start of a line. */
+#include "limits/tasks.h"
+
+#include "util/process_tree.h"
+#include "util/units.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum { MAX_KEPT_FDS = 256, TICKS_PER_SECOND = 100, NOT_YET_EXECUTED = 0x40 /* PF_FORKNOEXEC */ };
+enum {
+    PARENT = 4,
+    FLAGS = 9,
+    MINOR_FAULTS = 10,
+    REAPED_FAULTS = 11,
+    MAJOR_FAULTS = 12,
+    REAPED_USER = 16,
+    REAPED_SYSTEM = 17,
+    USER = 14,
+    SYSTEM = 15,
+    THREADS = 20,
+    RESIDENT = 24
+};
+
+/* A process that has just gone is no failure. Anything else would leave the watchdog blind, and is. */
+static int gone_or_failed(void)
+{
+    return errno == ENOENT || errno == ESRCH ? 0 : -1;
+}
+
+static ssize_t read_task_file(const struct tasks *tasks, const struct task *task, const char *name,
+                              char *text, size_t size)
+{
+    char path[64];
+    snprintf(path, sizeof path, "%s/%s", task->folder, name);
+    return read_text_at(tasks->proc, path, text, size);
+}
+
+/* Returns 1, or 0 if the process has gone, or -1. */
+static int read_stat(struct tasks *tasks, struct task *task)
+{
+    char text[1024], path[32];
+    if (task->stat_fd < 0 || reread_text(task->stat_fd, text, sizeof text) <= 0) {
+        close_fd(&task->stat_fd);
+        snprintf(path, sizeof path, "%d/stat", task->pid);
+        task->stat_fd = openat(tasks->proc, path, O_RDONLY | O_CLOEXEC);
+        if (task->stat_fd < 0 || reread_text(task->stat_fd, text, sizeof text) < 0)
+            return gone_or_failed();
+    }
+    char *at = strrchr(text, ')');
+    if (!at || strlen(at) < 4)
+        return 0;
+    task->state = at[2];
+    at += 3;
+    uint64_t fields[RESIDENT + 1];
+    for (int field = PARENT; field <= RESIDENT; field++)
+        fields[field] = strtoull(at, &at, 10);
+    task->parent = (int)fields[PARENT];
+    task->threads = fields[THREADS];
+    tasks->has_executed |= task->pid > 1 && !(fields[FLAGS] & NOT_YET_EXECUTED);
+    task->faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS];
+    task->cpu_ticks = fields[USER] + fields[SYSTEM];
+    task->reaped_ticks = fields[REAPED_USER] + fields[REAPED_SYSTEM];
+    task->reaped_faults = fields[REAPED_FAULTS];
+    task->resident = fields[RESIDENT] * (uint64_t)getpagesize();
+    return 1;
+}
+
+/* Once the first thread has ended, the process's own entry shows no memory. */
+static void find_live_thread(const struct tasks *tasks, struct task *task)
+{
+    char path[32];
+    snprintf(path, sizeof path, "%d/task", task->pid);
+    scoped_dir threads = open_listing(tasks->proc, path);
+    for (struct dirent *entry; threads && (entry = next_entry(threads));) {
+        int thread = (int)strtol(entry->d_name, NULL, 10);
+        if (thread != task->pid) {
+            snprintf(task->folder, sizeof task->folder, "%d/task/%d", task->pid, thread);
+            return;
+        }
+    }
+}
+
+static int read_status(const struct tasks *tasks, struct task *task)
+{
+    /* The caller's groups come before the memory figures, and can be many. */
+    static char text[65536];
+    if (read_task_file(tasks, task, "status", text, sizeof text) < 0)
+        return gone_or_failed();
+    task->own = (labelled_number(text, "RssAnon:") + labelled_number(text, "VmSwap:")) * KIB;
+    task->page_tables = labelled_number(text, "VmPTE:") * KIB;
+    task->shared = labelled_number(text, "RssShmem:") * KIB;
+    task->file_backed = labelled_number(text, "RssFile:") * KIB;
+    task->descriptor_slots = labelled_number(text, "FDSize:");
+    return 1;
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+static struct task *find_task(const task_list *list, int pid)
+{
+    return list->count ? bsearch(&pid, list->items, list->count, sizeof *list->items, compare_pids) : NULL;
+}
+
+static int update(struct tasks *tasks, struct task *task, const struct task *before)
+{
+    snprintf(task->folder, sizeof task->folder, "%d", task->pid);
+    int found = read_stat(tasks, task);
+    bool is_zombie = task->state == 'Z';
+    if (found > 0 && is_zombie && task->threads > 1)
+        find_live_thread(tasks, task);
+    /* Until the first exec, the only process runs in PID 1's memory, which is not the job's. */
+    if (found > 0 && tasks->has_executed &&
+        (!before || is_zombie || task->faults != before->faults || task->resident != before->resident))
+        found = read_status(tasks, task);
+    if (found <= 0)
+        return found;
+
+    task->inherited = before ? MIN(before->inherited, task->own) : task->own;
+
+    /* A newcomer starts with its parent's pages. A copy on write shows as a fault and in nothing else. */
+    const struct task *origin = before ? before : find_task(&tasks->list, task->parent);
+    uint64_t faulted = excess(task->faults, before ? before->faults : 0) * (uint64_t)getpagesize();
+    tasks->growth += MAX(faulted, excess(task->own, origin ? origin->own : 0));
+    tasks->cpu_used +=
+        (nanoseconds)excess(task->cpu_ticks, before ? before->cpu_ticks : 0) * SECOND / TICKS_PER_SECOND;
+    tasks->threads += task->threads;
+    return 1;
+}
+
+/* The next pid in the listing; 0 at its end. */
+static int next_pid(struct tasks *tasks)
+{
+    for (struct dirent *entry; (entry = next_entry(tasks->listing));) {
+        int pid = (int)strtol(entry->d_name, NULL, 10);
+        if (pid > 1)
+            return pid;
+        if (pid == 0)
+            tasks->first_process = telldir(tasks->listing);
+    }
+    return errno ? -1 : 0;
+}
+
+static int rewind_listing(struct tasks *tasks)
+{
+    if (tasks->listing)
+        seekdir(tasks->listing, tasks->first_process);
+    else
+        tasks->listing = open_listing(tasks->proc, ".");
+    return tasks->listing ? 0 : -1;
+}
+
+/* Brief processes show only in what their parents have reaped. */
+static void count_reaped(struct tasks *tasks, const struct task *init, const task_list *fresh)
+{
+    uint64_t ticks = init->reaped_ticks, faults = init->reaped_faults;
+    FOR_EACH (task, *fresh) {
+        ticks += task->cpu_ticks + task->reaped_ticks;
+        faults += task->reaped_faults;
+    }
+    bool some_left = false;
+    FOR_EACH (task, tasks->list)
+        some_left |= !find_task(fresh, task->pid);
+    tasks->lost_figures = some_left && faults == tasks->reaped_faults;
+    tasks->cpu_used =
+        MAX(tasks->cpu_used, (nanoseconds)excess(ticks, tasks->ticks) * SECOND / TICKS_PER_SECOND);
+    tasks->ticks = MAX(ticks, tasks->ticks);
+    tasks->reaped_faults = faults;
+}
+
+int tasks_refresh(struct tasks *tasks)
+{
+    task_list fresh = {0};
+    tasks->threads = tasks->growth = 0;
+    tasks->cpu_used = 0;
+    /* First, or a process that it reaps meanwhile would be counted twice. */
+    struct task init = {.pid = 1, .stat_fd = -1};
+    if (tasks->counts_cpu)
+        read_stat(tasks, &init);
+    close_fd(&init.stat_fd);
+    int outcome = rewind_listing(tasks);
+    while (outcome >= 0 && (outcome = next_pid(tasks)) > 0) {
+        struct task *before = find_task(&tasks->list, outcome);
+        struct task task = before ? *before : (struct task){.pid = outcome, .stat_fd = -1};
+        if (before)
+            before->stat_fd = -1;
+        outcome = update(tasks, &task, before);
+        if (outcome <= 0 || fresh.count >= MAX_KEPT_FDS)
+            close_fd(&task.stat_fd);
+        if (outcome > 0)
+            PUSH(fresh, task);
+    }
+    if (tasks->counts_cpu)
+        count_reaped(tasks, &init, &fresh);
+    FOR_EACH (task, tasks->list)
+        close_fd(&task->stat_fd);
+    free(tasks->list.items);
+    tasks->list = fresh;
+    return outcome;
+}
+
+uint64_t tasks_cpu_ms(const struct tasks *tasks)
+{
+    uint64_t ticks = 0;
+    FOR_EACH (task, tasks->list)
+        ticks += task->cpu_ticks + task->reaped_ticks;
+    return ticks * 1000 / TICKS_PER_SECOND;
+}
+
+void tasks_kill(struct tasks *tasks)
+{
+    if (rewind_listing(tasks) < 0)
+        return;
+    char name[16];
+    for (int pid; (pid = next_pid(tasks)) > 0;) {
+        snprintf(name, sizeof name, "%d", pid);
+        scoped_fd process = openat(tasks->proc, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        kill_pidfd(process);
+    }
+}
+
+uint64_t tasks_measure_exactly(struct tasks *tasks, pid_t init)
+{
+    pid_list borrowers = process_tree_find_borrowers(init);
+    SORT(borrowers, compare_pids);
+    scoped uint64_t *shares = resize(NULL, tasks->list.count * sizeof *shares);
+    char text[2048];
+    for (size_t i = 0; i < tasks->list.count; i++) {
+        const struct task *task = &tasks->list.items[i];
+        if (borrowers.count &&
+            bsearch(&task->pid, borrowers.items, borrowers.count, sizeof(int), compare_pids))
+            shares[i] = 0;
+        else if (read_task_file(tasks, task, "smaps_rollup", text, sizeof text) > 0)
+            shares[i] = (labelled_number(text, "Pss_Anon:") + labelled_number(text, "SwapPss:")) * KIB +
+                        task->page_tables;
+        else
+            shares[i] = gone_or_failed() == 0 ? 0 : task->own + task->page_tables;
+    }
+    free(borrowers.items);
+
+    /* A process that let go of its pages meanwhile made the shares of those read after it larger. */
+    uint64_t total = 0, self_made = 0;
+    for (size_t i = 0; i < tasks->list.count; i++) {
+        struct task now = tasks->list.items[i];
+        if (!shares[i] || read_status(tasks, &now) == 0)
+            continue;
+        total += MIN(shares[i], now.own + now.page_tables);
+        self_made += excess(now.own, now.inherited) + now.page_tables;
+    }
+    /* Children too brief to be listed make every share smaller. But no page was made by two processes. */
+    return MAX(total, self_made);
+}

@@ -1,9 +1,0 @@
-/* Runs one of our own probes under a profile, in a process of its own. */
-#pragma once
-
-#include "report/json.h"
-
-/* Returns the result, which the caller releases. */
-json_t *trial_run(const struct profile *profile, const char *probe, const char *argument);
-/* In that process. */
-void trial_make_request(const struct profile *profile, const json_t *fields, struct request *request);

@@ -1,0 +1,264 @@
+/* Decides what appears in /job: the job file and the inputs. */
+#include "policy/internal.h"
+
+#include "util/fd.h"
+#include "util/path.h"
+#include "workspace/exclusions.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* A work tree, a session or the inputs may well have a main.py of their own. */
+static const char *generated_job_name(const struct spec *spec)
+{
+    const struct request *request = spec->request;
+    const list_setting *suffixes = &request->profile.suffixes;
+    const char *name = arena_format("main%s", suffixes->count ? suffixes->items[0].value : "");
+    bool is_taken = has_work_tree(request) || request->session;
+    FOR_EACH (input, spec->inputs)
+        is_taken |= path_within(input->target, name);
+    return is_taken ? arena_format("sbxrun-%s", name) : name;
+}
+
+const char *below(const char *path, const char *folder)
+{
+    if (!path || !folder || !path_within(path, folder) || same(path, folder))
+        return NULL;
+    return path + strlen(folder) + !same(folder, "/");
+}
+
+static const char *work_tree_top(const struct request *request)
+{
+    if (!has_work_tree(request))
+        return request->session ? request->session->work_tree : NULL;
+    const char *named = request->workdir ? request->workdir : getenv("GIT_WORK_TREE");
+    const char *top = path_real(named ? named : ".");
+    while (!named && top && !same(top, "/") && access(path_join(top, ".git"), F_OK) < 0)
+        top = path_parent(top);
+    return top;
+}
+
+/* A job file that is part of the work tree keeps its place there. */
+static const char *job_file_name(const struct request *request, const char *top)
+{
+    const char *folder = top ? path_real(path_parent(request->name)) : NULL;
+    const char *placed = folder ? below(path_join(folder, path_name(request->name)), top) : NULL;
+    return placed ? placed : arena_string(path_name(request->name));
+}
+
+/* The tree may be hostile, and an interpreter's error message would quote the file that a link leads to. */
+static int check_link_in_tree(const struct spec *spec, const char *name, struct error *error)
+{
+    const char *folder = spec->work_tree ? path_real(path_parent(name)) : NULL, *real = path_real(name);
+    if (!folder || !real || !path_within(folder, spec->work_tree) ||
+        same(real, path_join(folder, path_name(name))))
+        return 0;
+    const char *placed = below(real, spec->work_tree);
+    int is_excluded = placed ? tree_path_is_excluded(spec, placed, error)
+                             : is_within_hidden(&spec->request->profile.hide, real + 1);
+    return is_excluded > 0
+               ? fail(error, "%s is a link to %s, which is hidden from the job (mounts.hide)", name, real)
+               : is_excluded;
+}
+
+static int add_job_file(struct spec *spec, struct error *error)
+{
+    const struct request *request = spec->request;
+    struct input job = {.bytes = request->code, .target = generated_job_name(spec)};
+    spec->job_file = request->kind == JOB_FILE ? session_tree_path(spec, request->name) : NULL;
+    spec->runs_session_file = spec->job_file;
+    if (spec->runs_session_file)
+        return 0;
+    if (request->kind == JOB_FILE) {
+        struct stat status;
+        if (stat(request->name, &status) < 0)
+            return fail_errno(error, "cannot read the job file %s", request->name);
+        if (!S_ISREG(status.st_mode))
+            return fail(error, "the job file %s is not a regular file", request->name);
+        if (check_link_in_tree(spec, request->name, error) < 0)
+            return -1;
+        job = (struct input){.target = job_file_name(request, spec->work_tree), .source = request->name};
+    }
+    spec->job_file = job.target;
+    PUSH(spec->inputs, job);
+    return 0;
+}
+
+/* The absolute path of a regular file, with its last part as it was given; or NULL. */
+static const char *locate_file(const char *here, const char *arg)
+{
+    struct stat status;
+    if (!here || stat(arg, &status) < 0 || !S_ISREG(status.st_mode))
+        return NULL;
+    /* $PWD may lead here through a link, and ".." may lead back through one. */
+    const char *folder = arg[0] == '/' || strstr(arg, "../") ? path_real(path_parent(arg)) : NULL;
+    return path_tidy(folder ? path_join(folder, path_name(arg)) : path_join(here, arg));
+}
+
+static const char *as_argument(const char *arg, const char *target)
+{
+    return same(path_tidy(arg), target) && !strstr(arg, "../")
+               ? arg
+               : arena_format("%s%s", target[0] == '-' ? "./" : "", target);
+}
+
+/* A hook's arguments come from the commit, so a link among them may lead neither out of the tree nor to a
+ * secret in it. Returns the argument as the job needs it. */
+static const char *add_if_local_file(struct spec *spec, const char *here, const char *arg)
+{
+    const char *target = below(locate_file(here, arg), here),
+               *source = target ? below(path_real(arg), here) : NULL;
+    struct error reported_later;
+    if (!source || (!same(source, target) && is_within_hidden(&spec->request->profile.hide, source)) ||
+        path_is_excluded(spec, here, source, &reported_later) > 0)
+        return arg;
+    PUSH(spec->inputs, (struct input){.target = target, .source = source, .through_no_link = true});
+    return as_argument(arg, target);
+}
+
+/* A work tree has its own copy, which is writable, and with --staged is the one that will be committed. */
+static const char *add_argument(struct spec *spec, const char *here, const char *arg)
+{
+    const char *placed = has_work_tree(spec->request) ? below(locate_file(here, arg), spec->work_tree)
+                         : here                       ? session_tree_path(spec, arg)
+                                                      : NULL;
+    return placed ? as_argument(arg, placed) : add_if_local_file(spec, here, arg);
+}
+
+/* "-i ." cannot be /job itself, which is writable, so each entry becomes an input. */
+static int add_current_folder(struct spec *spec, struct error *error)
+{
+    scoped_dir listing = open_listing(AT_FDCWD, ".");
+    if (!listing)
+        return fail_errno(error, "cannot list the input folder .");
+    for (struct dirent *entry; (entry = next_entry(listing));)
+        if (entry->d_type == DT_LNK) {
+            add_if_local_file(spec, path_real("."), entry->d_name);
+        } else if ((entry->d_type == DT_REG || entry->d_type == DT_DIR) &&
+                   entry_is_excluded(spec, AT_FDCWD, entry->d_name, error) <= 0) {
+            const char *name = arena_string(entry->d_name);
+            PUSH(spec->inputs, (struct input){.target = name,
+                                              .source = name,
+                                              .is_folder = entry->d_type == DT_DIR,
+                                              .was_listed = true});
+        }
+    return 0;
+}
+
+static int add_path(struct spec *spec, const char *path, struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return fail_errno(error, "cannot read the input %s", path);
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+        return fail(error, "the input %s is not a regular file or a folder; send a stream to standard input",
+                    path);
+    const char *target = path_tidy(path);
+    if (!*target)
+        return add_current_folder(spec, error);
+    if (!path_stays_below(target)) {
+        const char *real = same(path_name(target), "..") ? path_real(path) : target;
+        target = real ? path_name(real) : "";
+    }
+    if (!*target)
+        return fail(error, "the input %s has no name to appear under; name what is in it", path);
+    PUSH(spec->inputs,
+         (struct input){.target = target, .source = path, .is_folder = S_ISDIR(status.st_mode)});
+    return 0;
+}
+
+static void add_arguments(struct spec *spec)
+{
+    const struct request *request = spec->request;
+    const char *here = request->input_args ? path_real(".") : NULL;
+    spec->command = request->name;
+    if (here && request->kind == JOB_COMMAND && request->name[0] != '/' && strchr(request->name, '/')) {
+        const char *placed = add_argument(spec, here, request->name);
+        spec->command = strchr(placed, '/') ? placed : arena_format("./%s", placed);
+    }
+    FOR_EACH (arg, request->args)
+        PUSH(spec->args, add_argument(spec, here, *arg));
+}
+
+static int compare_inputs(const void *a, const void *b)
+{
+    return path_compare(((const struct input *)a)->target, ((const struct input *)b)->target);
+}
+
+/* Whether `inner`, whose target lies within that of `outer`, would be there anyway. */
+static bool is_part_of(const struct input *inner, const struct input *outer)
+{
+    struct stat own;
+    return inner->source && outer->source && stat(inner->source, &own) == 0 &&
+           path_is_file(arena_format("%s%s", outer->source, inner->target + strlen(outer->target)), &own);
+}
+
+static const char *describe(const struct input *input)
+{
+    return input->source ? input->source : arena_format("the given content of %s", input->target);
+}
+
+static int merge_overlaps(input_list *inputs, struct error *error)
+{
+    SORT(*inputs, compare_inputs);
+    size_t kept = 0;
+    FOR_EACH (input, *inputs) {
+        const struct input *outer = kept ? &inputs->items[kept - 1] : NULL;
+        if (!outer || !path_within(input->target, outer->target))
+            inputs->items[kept++] = *input;
+        else if (!is_part_of(input, outer))
+            return fail(error,
+                        "%s and %s would both appear at " JOB_FOLDER
+                        "/%s; rename one, or give the folder that holds both with -C",
+                        describe(outer), describe(input), outer->target);
+    }
+    inputs->count = kept;
+    if (kept > MAX_INPUTS)
+        return fail(error, "more than %d inputs; give their folder instead", MAX_INPUTS);
+    return 0;
+}
+
+/* Equal means that the new input is the old one, holds it, or needs a folder where it is a file. */
+static int compare_for_replacement(const void *earlier, const void *new)
+{
+    const struct input *was = earlier, *is = new;
+    if (path_within(was->target, is->target) || (!was->is_folder && path_within(is->target, was->target)))
+        return 0;
+    return compare_inputs(earlier, new);
+}
+
+static int add_earlier_inputs(struct spec *spec, struct error *error)
+{
+    const input_list *new = &spec->inputs;
+    FOR_EACH (input, spec->request->session->inputs)
+        if (!new->count || !bsearch(input, new->items, new->count, sizeof *input, compare_for_replacement))
+            PUSH(spec->earlier_inputs, *input);
+    if (spec->earlier_inputs.count + new->count > MAX_INPUTS)
+        return fail(error, "the session would have more than %d inputs; give their folder instead",
+                    MAX_INPUTS);
+    return 0;
+}
+
+int inputs_spec(struct spec *spec, struct error *error)
+{
+    const struct request *request = spec->request;
+    spec->work_tree = work_tree_top(request);
+    spec->links_out = !spec->work_tree;
+    exclusions_find(spec);
+    FOR_EACH (path, request->input_paths)
+        if (add_path(spec, *path, error) < 0)
+            return -1;
+    add_arguments(spec);
+    FOR_EACH (file, request->inline_files) {
+        if (!path_stays_below(file->target))
+            return fail(error, "the file name '%.200s' must be a relative path with no '.' or '..'",
+                        file->target);
+        PUSH(spec->inputs, *file);
+    }
+    if ((request->kind == JOB_FILE || request->kind == JOB_CODE) && add_job_file(spec, error) < 0)
+        return -1;
+    if (merge_overlaps(&spec->inputs, error) < 0)
+        return -1;
+    return request->session ? add_earlier_inputs(spec, error) : 0;
+}

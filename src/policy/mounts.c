@@ -1,0 +1,141 @@
+/* The profile's [mounts]. */
+#include "policy/internal.h"
+
+#include "policy/profile/values.h"
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/walk.h"
+#include "workspace/exclusions.h"
+
+#include <fnmatch.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { MAX_SEARCHED_ENTRIES = 2000000 };
+
+struct cover_search {
+    struct spec *spec;
+    const char *target, *reason;
+    const list_setting *hidden; /* or NULL */
+    size_t seen;
+};
+
+/* A read-only mount does not stop a connection to a socket or a write to a FIFO, so each one is covered. */
+static int cover_entry(const struct walk_entry *entry, void *context, struct error *error)
+{
+    struct cover_search *search = context;
+    if (++search->seen > MAX_SEARCHED_ENTRIES)
+        return fail(error, "it holds more than %d entries; mount narrower paths", MAX_SEARCHED_ENTRIES);
+    scoped_buffer target = {0};
+    buffer_format(&target, "%s/%s", search->target, entry->path);
+    /* A link shows only what is in the view anyway. */
+    if (entry->type == DT_SOCK || entry->type == DT_FIFO ||
+        (search->hidden && entry->type != DT_LNK && is_hidden(search->hidden, target.data))) {
+        view_cover(search->spec, arena_string(target.data), entry->type == DT_DIR, search->reason);
+        return WALK_SKIP;
+    }
+    /* What we cannot enter, the job cannot either. */
+    return entry->type == DT_DIR && faccessat(entry->folder, entry->name, X_OK, AT_EACCESS) == 0 ? WALK_ENTER
+                                                                                                 : WALK_SKIP;
+}
+
+static int search_folder(const char *source, struct cover_search search, struct error *error)
+{
+    scoped_fd folder = open(source, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (walk_folder(folder, &(struct walk){.visit = cover_entry, .context = &search}, error) < 0)
+        return fail_within(error, "%s: cannot search %s for sockets", search.reason, source);
+    return 0;
+}
+
+int view_cover_hidden(struct spec *spec, const char *folder, struct error *error)
+{
+    return search_folder(
+        folder, (struct cover_search){spec, folder, "mounts.hide", &spec->request->profile.hide, 0}, error);
+}
+
+static int check_paths(struct mount_rule rule, const char *place, struct error *error)
+{
+    static const char *const whole[] = {"/", "/tmp", "/home", "/dev", "/dev/shm", HOME_FOLDER, JOB_FOLDER};
+    bool taken = path_within(rule.target, "/proc") || path_within(rule.target, OUT_FOLDER);
+    for (size_t i = 0; i < LENGTH(whole); i++)
+        taken |= same(rule.target, whole[i]);
+    if (taken)
+        return fail(error, "%s: %s is the sandbox's own; choose another place with 'PATH -> /OTHER'", place,
+                    rule.target);
+    const char *real = path_real(rule.source);
+    if (real && (same(real, "/") || path_within(real, "/proc")))
+        return fail(error, "%s: mounting %s would show the host's processes; mount narrower paths", place,
+                    real);
+    return 0;
+}
+
+static int add_mount(struct spec *spec, struct mount_rule rule, const struct origin *origin,
+                     struct error *error)
+{
+    if (!origin->built_in && check_paths(rule, origin->place, error) < 0)
+        return -1;
+    if (view_bind(spec, rule.source, rule.target, origin->place, error) < 0)
+        return -1;
+    struct view_entry *step = &spec->view.items[spec->view.count - 1];
+    step->is_system = origin->built_in;
+    step->is_asked_for = !origin->built_in;
+    if (step->is_system || !step->is_folder)
+        return 0;
+    return search_folder(rule.source, (struct cover_search){spec, rule.target, origin->place, NULL, 0},
+                         error);
+}
+
+static int add_if_present(struct spec *spec, struct mount_rule rule, const struct origin *origin,
+                          struct error *error)
+{
+    struct stat status;
+    bool present = stat(rule.source, &status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
+    return present ? add_mount(spec, rule, origin, error) : 0;
+}
+
+static int add_optional(struct spec *spec, const struct text_setting *setting, struct error *error)
+{
+    struct mount_rule rule = mount_rule_parse(setting);
+    if (!strpbrk(setting->value, "*?["))
+        return add_if_present(spec, rule, &setting->origin, error);
+    glob_t found = {0};
+    int outcome = 0;
+    if (glob(rule.source, 0, NULL, &found) == 0)
+        for (size_t i = 0; outcome == 0 && i < found.gl_pathc; i++) {
+            const char *path = arena_string(found.gl_pathv[i]);
+            outcome =
+                add_if_present(spec, (struct mount_rule){path, path_tidy(path)}, &setting->origin, error);
+        }
+    globfree(&found);
+    return outcome;
+}
+
+int view_add_profile_mounts(struct spec *spec, struct error *error)
+{
+    const struct profile *profile = &spec->request->profile;
+    FOR_EACH (setting, profile->optional)
+        if (add_optional(spec, setting, error) < 0)
+            return -1;
+    FOR_EACH (setting, profile->read_only)
+        if (add_mount(spec, mount_rule_parse(setting), &setting->origin, error) < 0)
+            return -1;
+    return 0;
+}
+
+void mounts_settle(struct profile *profile)
+{
+    list_setting settled = {0};
+    FOR_EACH (pattern, profile->optional) {
+        glob_t found = {0};
+        if (!pattern->origin.built_in)
+            PUSH(settled, *pattern);
+        else if (glob(pattern->value, 0, NULL, &found) == 0)
+            for (size_t i = 0; i < found.gl_pathc; i++)
+                PUSH(settled, (struct text_setting){.value = arena_string(found.gl_pathv[i]),
+                                                    .origin = pattern->origin});
+        globfree(&found);
+    }
+    profile->optional = settled;
+}

@@ -1,0 +1,166 @@
+/* The egress rules, and what the job needs in order to find and trust the proxy. */
+#include "policy/internal.h"
+
+#include "policy/profile/values.h"
+#include "util/buffer.h"
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/units.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const system_bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
+                                             "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
+                                             "/etc/ssl/cert.pem"};
+
+/* The profile has checked it. */
+static struct endpoint endpoint_of(const char *text)
+{
+    struct endpoint endpoint;
+    struct error ignored;
+    endpoint_parse(text, strlen(text), 0, &endpoint, &ignored);
+    return endpoint;
+}
+
+const struct network_rule *network_rule_for(const struct network_spec *network, const struct endpoint *target)
+{
+    FOR_EACH (rule, network->rules)
+        if (endpoint_matches(&rule->endpoint, target))
+            return rule;
+    return NULL;
+}
+
+static const struct text_setting *labelled(const list_setting *list, const char *label)
+{
+    FOR_EACH (setting, *list)
+        if (same(setting->label, label) && *setting->value)
+            return setting;
+    return NULL;
+}
+
+static int add_credential(struct spec *spec, const char *name, struct error *error)
+{
+    const struct credential_settings *all = &spec->request->profile.credentials;
+    const struct text_setting *host = labelled(&all->host, name), *header = labelled(&all->header, name);
+    const struct text_setting *prefix = labelled(&all->prefix, name), *scheme = labelled(&all->scheme, name);
+    const struct text_setting *variable = labelled(&all->from_env, name),
+                              *file = labelled(&all->from_file, name);
+    if (!host || !header)
+        return fail(error, "it needs a %s",
+                    host ? "header, such as Authorization" : "host, such as example.com:443");
+    if (!variable == !file)
+        return fail(error, "it needs exactly one of from_env and from_file");
+    struct credential credential = {.name = name,
+                                    .host = endpoint_of(host->value),
+                                    .header = header->value,
+                                    .prefix = prefix ? arena_format("%s ", prefix->value) : "",
+                                    .variable = variable ? variable->value : NULL,
+                                    .file = file ? origin_path(&file->origin, file->value) : NULL,
+                                    .uses_tls = !scheme || same(scheme->value, "https")};
+    const struct network_rule *rule = network_rule_for(&spec->network, &credential.host);
+    if (!rule)
+        return fail(error, "no rule allows its host; add 'allow = %s' under [network]", host->value);
+    if (!credential.uses_tls && !rule->is_internal)
+        return fail(error,
+                    "scheme = http would send the secret in the clear, so it needs an allow_internal host");
+    FOR_EACH (other, spec->network.credentials)
+        if (same(other->host.text, host->value) &&
+            (other->uses_tls != credential.uses_tls || strcasecmp(other->header, header->value) == 0))
+            return fail(error, "it clashes with [credential %s] over %s; keep one", other->name, host->value);
+    PUSH(spec->network.credentials, credential);
+    spec->network.opens_tls |= credential.uses_tls;
+    return 0;
+}
+
+static int add_credentials(struct spec *spec, struct error *error)
+{
+    const struct credential_settings *all = &spec->request->profile.credentials;
+    const list_setting *lists[] = {&all->host,     &all->header,    &all->prefix,
+                                   &all->from_env, &all->from_file, &all->scheme};
+    string_list done = {0};
+    int outcome = 0;
+    for (size_t i = 0; i < LENGTH(lists); i++)
+        FOR_EACH (setting, *lists[i]) {
+            if (outcome < 0 || list_has(&done, setting->label))
+                continue;
+            PUSH(done, setting->label);
+            if (add_credential(spec, setting->label, error) < 0)
+                outcome = fail_within(error, "%s: [credential %s]", setting->origin.place, setting->label);
+        }
+    free(done.items);
+    return outcome;
+}
+
+static int add_authorities(struct spec *spec, struct error *error)
+{
+    const list_setting *extra = &spec->request->profile.network.ca_files;
+    if (!extra->count && !spec->network.opens_tls)
+        return 0;
+    scoped_buffer bundle = {.limit = 16 * MIB};
+    for (size_t i = 0; i < LENGTH(system_bundles) && !bundle.length; i++)
+        buffer_read_file(&bundle, AT_FDCWD, system_bundles[i]);
+    FOR_EACH (setting, *extra) {
+        const char *path = origin_path(&setting->origin, setting->value);
+        buffer_add(&bundle, "\n", 1);
+        size_t start = bundle.length;
+        if (buffer_read_file(&bundle, AT_FDCWD, path) < 0)
+            return fail_errno(error, "%s: network.ca_file: cannot read %s", setting->origin.place, path);
+        if (!strstr(bundle.data + start, "-BEGIN CERTIFICATE-") ||
+            strstr(bundle.data + start, "PRIVATE KEY-"))
+            return fail(error,
+                        "%s: network.ca_file: the job sees %s, so it must hold PEM certificates and no key",
+                        setting->origin.place, path);
+    }
+    spec->network.authorities = arena_string(buffer_text(&bundle));
+    view_add(spec, VIEW_FILE, CA_BUNDLE, spec->network.authorities, "network");
+    return 0;
+}
+
+static const char *own_loopback_names(const struct network_spec *network)
+{
+    static const char *const names[] = {"localhost", "127.0.0.1", "::1", SANDBOX_NAME};
+    scoped_buffer list = {0};
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        bool is_hosts = false;
+        FOR_EACH (rule, network->rules)
+            is_hosts |= same(rule->endpoint.host, names[i]);
+        if (!is_hosts)
+            buffer_format(&list, "%s%s", list.length ? "," : "", names[i]);
+    }
+    return arena_string(buffer_text(&list));
+}
+
+static void add_variables(struct spec *spec)
+{
+    static const char *const proxies[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
+    static const char *const bundles[] = {"SSL_CERT_FILE",    "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
+                                          "GIT_SSL_CAINFO",   "PIP_CERT",       "NODE_EXTRA_CA_CERTS",
+                                          "npm_config_cafile"};
+    for (size_t i = 0; i < LENGTH(proxies); i++)
+        variable_set(spec, proxies[i], arena_format("http://127.0.0.1:%d", PROXY_PORT), "network");
+    variable_set(spec, "no_proxy", own_loopback_names(&spec->network), "network");
+    variable_set(spec, "NO_PROXY", own_loopback_names(&spec->network), "network");
+    variable_set(spec, "NODE_USE_ENV_PROXY", "1", "network");
+    for (size_t i = 0; spec->network.authorities && i < LENGTH(bundles); i++)
+        variable_set(spec, bundles[i], CA_BUNDLE, "network");
+}
+
+int network_spec_make(struct spec *spec, struct error *error)
+{
+    const struct network_settings *settings = &spec->request->profile.network;
+    FOR_EACH (setting, settings->allow_internal)
+        PUSH(spec->network.rules, (struct network_rule){endpoint_of(setting->value), true});
+    FOR_EACH (setting, settings->allow)
+        PUSH(spec->network.rules, (struct network_rule){endpoint_of(setting->value), false});
+    if (add_credentials(spec, error) < 0)
+        return -1;
+    if (!spec->network.rules.count)
+        return 0;
+    if (settings->upstream.value)
+        spec->network.upstream = endpoint_of(settings->upstream.value);
+    if (add_authorities(spec, error) < 0)
+        return -1;
+    add_variables(spec);
+    return 0;
+}

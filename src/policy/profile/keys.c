@@ -1,0 +1,269 @@
+#include "policy/profile/keys.h"
+
+#include "policy/profile/values.h"
+#include "util/text.h"
+#include "util/units.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define KEY(section_name, key_name, key_type, field) \
+    .section = (section_name), .name = (key_name), .type = (key_type), \
+    .offset = offsetof(struct profile, field)
+#define DAYS(count) (UINT64_C(86400000) * (count))
+
+enum { MAX_LIST_ITEMS = 10000 };
+
+/* The defaults are in profiles/base.ini. */
+const struct key keys[] = {
+    {KEY("profile", "extends", KEY_TEXT, extends)},
+    {KEY("profile", "description", KEY_TEXT, description)},
+    {KEY("run", "interpreter", KEY_COMMAND, interpreter), .check = check_command},
+    {KEY("run", "suffix", KEY_LIST, suffixes), .check = check_suffix},
+    {KEY("run", "isolation", KEY_CHOICE, isolation), .choices = {"namespace", "gvisor", "microvm"}},
+    {KEY("run", "kernel", KEY_PATH, kernel)},
+    {KEY("run", "preload", KEY_LIST, preload), .check = check_plain},
+    {KEY("run", "loader", KEY_TEXT, loader), .check = check_loader},
+    {KEY("limits", "timeout", KEY_TIME, limits.timeout_ms), .in_step = STEP_LOWERS, .least = 1,
+     .most = DAYS(30)},
+    {KEY("limits", "memory", KEY_SIZE, limits.memory), .in_step = STEP_LOWERS, .least = 4 * MIB,
+     .most = 16 * TIB},
+    {KEY("limits", "processes", KEY_COUNT, limits.processes), .in_step = STEP_LOWERS, .least = 1,
+     .most = 32768},
+    {KEY("limits", "cpus", KEY_FRACTION, limits.millicpus), .in_step = STEP_LOWERS, .least = 10,
+     .most = 1024000},
+    {KEY("limits", "disk", KEY_SIZE, limits.disk), .least = 4 * KIB, .most = 16 * TIB},
+    {KEY("limits", "input", KEY_SIZE, limits.input), .in_step = STEP_LOWERS, .least = 1, .most = 16 * TIB},
+    {KEY("limits", "stream", KEY_SIZE, limits.stream), .in_step = STEP_LOWERS, .most = 1024 * TIB},
+    {KEY("limits", "open_files", KEY_COUNT, limits.open_files), .in_step = STEP_LOWERS, .least = 16,
+     .most = 1048576},
+    {KEY("limits", "stdout", KEY_BYTES, limits.kept_stdout), .in_step = STEP_SETS, .most = 256 * MIB},
+    {KEY("limits", "stderr", KEY_BYTES, limits.kept_stderr), .in_step = STEP_SETS, .most = 256 * MIB},
+    {KEY("limits", "enforce", KEY_CHOICE, limits.enforce), .choices = {"best", "kernel"}},
+    {KEY("limits", "cgroup", KEY_TEXT, limits.cgroup), .check = check_cgroup},
+    {KEY("mounts", "read_only", KEY_LIST, read_only), .check = check_mount},
+    {KEY("mounts", "optional", KEY_LIST, optional), .check = check_mount_pattern},
+    {KEY("mounts", "hide", KEY_LIST, hide), .check = check_hidden_pattern},
+    {KEY("env", "NAME", KEY_VARIABLE, env), .in_step = STEP_SETS, .check = check_variable},
+    {KEY("file", "line", KEY_LIST, file_lines), .check = check_file_line},
+    {KEY("output", "dir", KEY_PATH, output.dir), .in_step = STEP_SETS},
+    {KEY("output", "max_size", KEY_SIZE, output.max_size), .in_step = STEP_LOWERS, .most = 16 * TIB},
+    {KEY("output", "max_files", KEY_COUNT, output.max_files), .in_step = STEP_LOWERS, .most = 1000000},
+    {KEY("output", "allow", KEY_LIST, output.allow), .check = check_relative_pattern},
+    {KEY("output", "require", KEY_LIST, output.require), .check = check_relative_pattern},
+    {KEY("network", "allow", KEY_LIST, network.allow), .check = check_allow},
+    {KEY("network", "allow_internal", KEY_LIST, network.allow_internal), .check = check_exact_host},
+    {KEY("network", "max_bytes", KEY_SIZE, network.max_bytes), .in_step = STEP_LOWERS, .most = 1024 * TIB},
+    {KEY("network", "max_requests", KEY_COUNT, network.max_requests), .in_step = STEP_LOWERS,
+     .most = 1000000000},
+    {KEY("network", "ca_file", KEY_LIST, network.ca_files)},
+    {KEY("network", "upstream", KEY_TEXT, network.upstream), .check = check_upstream},
+    {KEY("credential", "host", KEY_LABELLED, credentials.host), .check = check_exact_host},
+    {KEY("credential", "header", KEY_LABELLED, credentials.header), .check = check_header},
+    {KEY("credential", "prefix", KEY_LABELLED, credentials.prefix), .check = check_plain},
+    {KEY("credential", "from_env", KEY_LABELLED, credentials.from_env)},
+    {KEY("credential", "from_file", KEY_LABELLED, credentials.from_file)},
+    {KEY("credential", "scheme", KEY_LABELLED, credentials.scheme), .check = check_scheme},
+    {KEY("session", "idle", KEY_TIME, session.idle_ms), .least = 1, .most = DAYS(30)},
+    {KEY("session", "lifetime", KEY_TIME, session.lifetime_ms), .least = 1, .most = DAYS(30)},
+    {KEY("session", "max_steps", KEY_COUNT, session.max_steps), .least = 1, .most = 1000000000},
+    {KEY("log", "dir", KEY_PATH, log.dir)},
+    {KEY("log", "content", KEY_CHOICE, log.content), .choices = {"full", "hashes"}},
+    {KEY("log", "retain", KEY_TIME, log.retain_ms), .least = DAYS(1), .most = DAYS(36500)},
+    {KEY("log", "paths", KEY_CHOICE, log.paths), .choices = {"off", "on"}},
+};
+const size_t key_count = LENGTH(keys);
+
+/* Sections whose header carries a label, with an example of one. */
+static const struct section labelled_sections[] = {{"file", "/etc/example.conf"}, {"credential", "github"}};
+
+static const char *example_label(const char *section)
+{
+    for (size_t i = 0; i < LENGTH(labelled_sections); i++)
+        if (same(section, labelled_sections[i].name))
+            return labelled_sections[i].label;
+    return NULL;
+}
+
+/* The keys of a section or, for NULL, the sections: the nearest one, else all of them. */
+static const char *alternatives(const char *misspelt, const char *section)
+{
+    string_list names = {0};
+    scoped_buffer all = {0};
+    for (const struct key *key = keys; key < keys + key_count; key++) {
+        const char *name = section ? key->name : key->section;
+        if ((!section || same(section, key->section)) && !list_has(&names, name)) {
+            buffer_format(&all, "%s%s", names.count ? ", " : "; choose from ", name);
+            PUSH(names, name);
+        }
+    }
+    const char *nearest = suggestion(misspelt, &names);
+    free(names.items);
+    return *nearest ? nearest : arena_string(buffer_text(&all));
+}
+
+int section_parse(const char *header, struct section *section, struct error *error)
+{
+    char *rest = trim(arena_string(header));
+    const char *name = strsep(&rest, " \t");
+    const struct key *key = keys;
+    while (key < keys + key_count && strcasecmp(key->section, name) != 0)
+        key++;
+    if (key == keys + key_count)
+        return fail(error, "unknown section [%s]%s", name, alternatives(name, NULL));
+    *section = (struct section){key->section, rest ? unquote(trim(rest)) : NULL};
+    const char *example = example_label(section->name);
+    if (example && !section->label)
+        return fail(error, "[%s] needs a name, as in [%s %s]", name, key->section, example);
+    if (!example && section->label)
+        return fail(error, "[%s] takes no name; remove '%s'", name, section->label);
+    return 0;
+}
+
+const struct key *key_find(const struct section *section, const char *name, struct error *error)
+{
+    const struct key *elsewhere = NULL;
+    for (const struct key *key = keys; key < keys + key_count; key++) {
+        bool named = key->type != KEY_VARIABLE && strcasecmp(key->name, name) == 0;
+        if (section->name && same(key->section, section->name) && (named || key->type == KEY_VARIABLE))
+            return key;
+        elsewhere = named && !elsewhere ? key : elsewhere;
+    }
+    if (!section->name)
+        (void)fail(error, "'%s' stands before any section; put it under [%s]", name,
+                   elsewhere ? elsewhere->section : "SECTION");
+    else if (elsewhere)
+        (void)fail(error, "unknown key '%s' in [%s]; it belongs in [%s]", name, section->name,
+                   elsewhere->section);
+    else
+        (void)fail(error, "unknown key '%s' in [%s]%s", name, section->name,
+                   alternatives(name, section->name));
+    return NULL;
+}
+
+static int parse_choice(const struct key *key, const char *text, uint64_t *value, struct error *error)
+{
+    scoped_buffer all = {0};
+    for (*value = 0; *value < LENGTH(key->choices) && key->choices[*value]; ++*value) {
+        if (strcasecmp(text, key->choices[*value]) == 0)
+            return 0;
+        buffer_format(&all, "%s%s", *value ? " or " : "", key->choices[*value]);
+    }
+    return fail(error, "'%s' is not offered; write %s", text, buffer_text(&all));
+}
+
+static int parse_number(const struct key *key, const char *text, uint64_t *value, struct error *error)
+{
+    switch (key->type) {
+    case KEY_TIME:
+        return parse_duration(text, value, error);
+    case KEY_COUNT:
+        return parse_count(text, value, error);
+    case KEY_FRACTION:
+        return parse_thousandths(text, value, error);
+    case KEY_CHOICE:
+        return parse_choice(key, text, value, error);
+    default:
+        return parse_size(text, key->type == KEY_SIZE, value, error);
+    }
+}
+
+static const char *show_number(const struct key *key, uint64_t value)
+{
+    switch (key->type) {
+    case KEY_TIME:
+        return arena_string(format_duration(value).text);
+    case KEY_COUNT:
+    case KEY_BYTES:
+        return arena_string(format_count(value).text);
+    case KEY_FRACTION:
+        return arena_string(format_thousandths(value).text);
+    case KEY_CHOICE:
+        return key->choices[value];
+    default:
+        return arena_string(format_size(value).text);
+    }
+}
+
+static int assign_number(const struct key *key, struct number_setting *field,
+                         const struct text_setting *setting, struct error *error)
+{
+    /* No number holds '#' or ';', so here a comment needs no space before it. */
+    const char *text = unquote(trim(arena_bytes(setting->value, strcspn(setting->value, "#;"))));
+    uint64_t value;
+    if (parse_number(key, text, &value, error) < 0)
+        return -1;
+    if (key->type != KEY_CHOICE && (value < key->least || value > key->most))
+        return fail(error, "%s is out of range; it must be from %s to %s", text, show_number(key, key->least),
+                    show_number(key, key->most));
+    *field = (struct number_setting){value, setting->origin};
+    return 0;
+}
+
+static int add_to_list(const struct key *key, list_setting *list, struct text_setting setting,
+                       struct error *error)
+{
+    /* Variables can be thousands, so their repeats are left for the plan to take out. */
+    if (key->type == KEY_LABELLED)
+        FOR_EACH (variable, *list)
+            if (same(variable->label, setting.label)) {
+                *variable = setting;
+                return 0;
+            }
+    if (list->count == MAX_LIST_ITEMS)
+        return fail(error, "more than %d values", MAX_LIST_ITEMS);
+    PUSH(*list, setting);
+    return 0;
+}
+
+bool key_is_literal(const struct key *key, const char *place)
+{
+    return (key->type == KEY_VARIABLE || key->type == KEY_PATH) && place[0] == '-';
+}
+
+int key_assign(const struct key *key, struct profile *profile, struct text_setting setting,
+               struct error *error)
+{
+    void *field = (char *)profile + key->offset;
+    if (key->type <= KEY_CHOICE)
+        return assign_number(key, field, &setting, error);
+    if (key->type == KEY_LIST && !setting.label && !*unquote(setting.value)) {
+        ((list_setting *)field)->count = 0;
+        return 0;
+    }
+    if (key->type != KEY_COMMAND && !key_is_literal(key, setting.origin.place))
+        setting.value = unquote(setting.value);
+    if (key->check && key->check(&setting, error) < 0)
+        return -1;
+    if (key->type >= KEY_LIST)
+        return add_to_list(key, field, setting, error);
+    if (key->type == KEY_PATH)
+        setting.value = *setting.value ? origin_path(&setting.origin, setting.value) : NULL;
+    *(struct text_setting *)field = setting;
+    return 0;
+}
+
+list_setting key_values(const struct key *key, const struct profile *profile)
+{
+    const void *field = (const char *)profile + key->offset;
+    list_setting values = {0};
+    if (key->type >= KEY_LIST)
+        return *(const list_setting *)field;
+    if (key->type <= KEY_CHOICE) {
+        const struct number_setting *number = field;
+        PUSH(values,
+             (struct text_setting){.value = show_number(key, number->value), .origin = number->origin});
+    } else if (((const struct text_setting *)field)->value) {
+        PUSH(values, *(const struct text_setting *)field);
+    }
+    return values;
+}
+
+const char *isolation_name(uint64_t isolation)
+{
+    const struct key *key = keys;
+    while (key->offset != offsetof(struct profile, isolation))
+        key++;
+    return key->choices[isolation];
+}

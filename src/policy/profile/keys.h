@@ -1,0 +1,52 @@
+/* The one table of profile keys. */
+#pragma once
+
+#include "policy/profile/profile.h"
+#include "util/buffer.h"
+
+enum key_type {
+    KEY_SIZE,  /* needs a unit */
+    KEY_BYTES, /* a size that may be a bare number */
+    KEY_TIME,
+    KEY_COUNT,
+    KEY_FRACTION,
+    KEY_CHOICE,
+    KEY_TEXT,
+    KEY_COMMAND,
+    KEY_PATH,
+    KEY_LIST,
+    KEY_LABELLED, /* one value for each label of its section */
+    KEY_VARIABLE, /* any name is a key */
+};
+
+/* What a session's step may do with a key. */
+enum step_right { STEP_KEEPS, STEP_LOWERS, STEP_SETS };
+
+struct key {
+    const char *section, *name;
+    enum key_type type;
+    size_t offset;
+    enum step_right in_step;
+    uint64_t least, most;
+    const char *choices[4];
+    /* Checks a text value, and may put it in its usual form. */
+    int (*check)(struct text_setting *setting, struct error *error);
+};
+
+extern const struct key keys[];
+extern const size_t key_count;
+
+struct section {
+    const char *name;
+    const char *label; /* "/etc/x" in [file /etc/x], else NULL */
+};
+
+int section_parse(const char *header, struct section *section, struct error *error);
+const struct key *key_find(const struct section *section, const char *name, struct error *error);
+/* A variable or a path from the command line has been through a shell, and is taken as it is. */
+bool key_is_literal(const struct key *key, const char *place);
+/* `setting->value` is as written, quotes and all. */
+int key_assign(const struct key *key, struct profile *profile, struct text_setting setting,
+               struct error *error);
+/* A key's current values, as they would be written. */
+list_setting key_values(const struct key *key, const struct profile *profile);

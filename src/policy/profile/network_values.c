@@ -1,0 +1,87 @@
+/* The values of [network] and [credential]. */
+#include "policy/profile/values.h"
+
+#include "util/endpoint.h"
+#include "util/text.h"
+
+#include <string.h>
+#include <strings.h>
+
+static int normalise(struct text_setting *setting, struct endpoint *endpoint, struct error *error)
+{
+    if (endpoint_parse(setting->value, strlen(setting->value), 0, endpoint, error) < 0)
+        return fail_within(error, "'%s'", setting->value);
+    setting->value = arena_string(endpoint->text);
+    return 0;
+}
+
+/* Such as "com" or "co.uk". Without the list of public suffixes, only the common forms can be known. */
+static bool is_registry(const char *domain)
+{
+    const char *dot = strchr(domain, '.');
+    return !dot || (strlen(dot) == 3 && strstr(" ac. co. com. edu. gov. net. org. ",
+                                               arena_format(" %.*s. ", (int)(dot - domain), domain)));
+}
+
+static int refuse_forbidden(const struct endpoint *endpoint, struct error *error)
+{
+    if (endpoint->is_address && address_classify(&endpoint->address) == ADDRESS_FORBIDDEN)
+        return fail(error, "%s is a link-local, metadata, multicast or reserved address, which nothing opens",
+                    endpoint->host);
+    return 0;
+}
+
+int check_allow(struct text_setting *setting, struct error *error)
+{
+    struct endpoint rule;
+    if (normalise(setting, &rule, error) < 0 || refuse_forbidden(&rule, error) < 0)
+        return -1;
+    if (rule.is_wildcard && is_registry(rule.host))
+        return fail(error, "%s would match anyone's host; name a domain, as in *.example.com", rule.text);
+    if (same(rule.host, "localhost") ||
+        (rule.is_address && address_classify(&rule.address) != ADDRESS_PUBLIC))
+        return fail(error, "%s is private or loopback; use allow_internal for it", rule.host);
+    return 0;
+}
+
+int check_exact_host(struct text_setting *setting, struct error *error)
+{
+    struct endpoint rule;
+    if (normalise(setting, &rule, error) < 0 || refuse_forbidden(&rule, error) < 0)
+        return -1;
+    return rule.is_wildcard ? fail(error, "'%s' must be one exact host", rule.text) : 0;
+}
+
+int check_upstream(struct text_setting *setting, struct error *error)
+{
+    if (strchr(setting->value, '@'))
+        return fail(error, "an upstream proxy that needs a login is not supported");
+    const char *bare = setting->value + (starts_with(setting->value, "http://") ? strlen("http://") : 0);
+    setting->value = *bare ? arena_bytes(bare, strlen(bare) - ends_with(bare, "/")) : NULL;
+    return setting->value ? check_exact_host(setting, error) : 0;
+}
+
+int check_header(struct text_setting *setting, struct error *error)
+{
+    static const char *const framing[] = {"host", "connection", "content-length", "transfer-encoding"};
+    if (!is_http_token(setting->value, strlen(setting->value)))
+        return fail(error, "'%s' is not a header's name; write one like Authorization", setting->value);
+    for (size_t i = 0; i < LENGTH(framing); i++)
+        if (strcasecmp(setting->value, framing[i]) == 0)
+            return fail(error, "the proxy writes %s itself", setting->value);
+    return 0;
+}
+
+int check_plain(struct text_setting *setting, struct error *error)
+{
+    return is_plain_text(setting->value) ? 0 : fail(error, "it holds a control character");
+}
+
+int check_scheme(struct text_setting *setting, struct error *error)
+{
+    bool is_plain = strcasecmp(setting->value, "http") == 0;
+    if (!is_plain && strcasecmp(setting->value, "https") != 0)
+        return fail(error, "'%s' is not offered; write https or http", setting->value);
+    setting->value = is_plain ? "http" : "https";
+    return 0;
+}

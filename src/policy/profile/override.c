@@ -1,0 +1,119 @@
+/* Changes to a profile once it is read. */
+#include "policy/profile/reader.h"
+#include "policy/profile/values.h"
+#include "util/path.h"
+
+#include <string.h>
+#include <strings.h>
+
+int assignment_apply(const struct assignment *assignment, struct profile *profile, struct error *error)
+{
+    const struct key *key = assignment->key;
+    if (key_assign(key, profile, assignment->setting, error) == 0)
+        return 0;
+    return fail_within(error, "%s: %s.%s", assignment->setting.origin.place, key->section,
+                       key->type == KEY_VARIABLE ? assignment->setting.label : key->name);
+}
+
+static int parse_override(const char *text, const char *place, struct assignment *assignment,
+                          struct error *error)
+{
+    char *name = arena_string(text), *equals = strchr(name, '=');
+    char *dot = !equals                     ? NULL
+                : starts_with(name, "env.") ? strchr(name, '.')
+                                            : memrchr(name, '.', (size_t)(equals - name));
+    if (!dot)
+        return fail(error, "%s: '%s' is not SECTION.KEY=VALUE, as in limits.memory=1G", place, text);
+    *dot = *equals = '\0';
+    struct section section;
+    if (section_parse(name, &section, error) < 0 ||
+        !(assignment->key = key_find(&section, trim(dot + 1), error)))
+        return fail_within(error, "%s", place);
+    if (assignment->key->offset == offsetof(struct profile, extends))
+        return fail(error, "%s: profile.extends can only be set in a file; use --profile", place);
+    bool is_variable = assignment->key->type == KEY_VARIABLE;
+    const char *folder = is_variable ? NULL : path_real(".");
+    assignment->setting =
+        (struct text_setting){.value = key_is_literal(assignment->key, place) ? equals + 1 : trim(equals + 1),
+                              .label = is_variable ? trim(dot + 1) : section.label,
+                              .origin = {place, folder ? folder : "", false}};
+    return 0;
+}
+
+int profile_override(struct profile *profile, const char *text, const char *place, struct error *error)
+{
+    struct assignment assignment;
+    if (parse_override(text, place, &assignment, error) < 0)
+        return -1;
+    return assignment_apply(&assignment, profile, error);
+}
+
+static uint64_t number_of(const struct key *key, const struct profile *profile)
+{
+    return ((const struct number_setting *)((const char *)profile + key->offset))->value;
+}
+
+static bool keeps_log(const struct profile *before, const struct profile *after)
+{
+    const char *was = before->log.dir.value, *is = after->log.dir.value;
+    return !was || (is && same(path_tidy(was), path_tidy(is)));
+}
+
+int profile_narrow(struct profile *profile, const char *text, const char *place, struct error *error)
+{
+    const struct profile before = *profile;
+    struct assignment assignment;
+    if (parse_override(text, place, &assignment, error) < 0 ||
+        assignment_apply(&assignment, profile, error) < 0)
+        return -1;
+    const struct key *key = assignment.key;
+    bool is_number = key->type <= KEY_CHOICE;
+    if (key->in_step == STEP_SETS || (is_number && number_of(key, profile) == number_of(key, &before)) ||
+        (key->offset == offsetof(struct profile, log.dir) && keeps_log(&before, profile)))
+        return 0;
+    if (key->in_step == STEP_KEEPS)
+        return fail(error, "%s: %s.%s is the whole session's; set it with --open", place, key->section,
+                    key->name);
+    if (number_of(key, profile) < number_of(key, &before))
+        return 0;
+    list_setting most = key_values(key, &before);
+    (void)fail(error, "%s: a step can only lower %s.%s, which is %s; raise it with --open", place,
+               key->section, key->name, most.items[0].value);
+    free_pointer(&most.items);
+    return -1;
+}
+
+static bool has_label(const list_setting *list, size_t count, const char *label)
+{
+    for (size_t i = 0; i < count; i++)
+        if (same(list->items[i].label, label))
+            return true;
+    return false;
+}
+
+static void add_missing_labels(list_setting *list, const list_setting *more)
+{
+    size_t own = list->count;
+    FOR_EACH (setting, *more)
+        if (!has_label(list, own, setting->label))
+            PUSH(*list, *setting);
+}
+
+void profile_take_language(struct profile *profile, const struct profile *other)
+{
+    profile->interpreter = other->interpreter;
+    profile->suffixes = other->suffixes;
+    add_missing_labels(&profile->env, &other->env);
+    add_missing_labels(&profile->file_lines, &other->file_lines);
+    FOR_EACH (mount, other->optional)
+        if (mount->origin.built_in && !strstr(mount->origin.place, "base.ini"))
+            PUSH(profile->optional, *mount);
+}
+
+bool profile_has_suffix(const struct profile *profile, const char *suffix)
+{
+    FOR_EACH (own, profile->suffixes)
+        if (strcasecmp(own->value, suffix) == 0)
+            return true;
+    return false;
+}

@@ -1,0 +1,94 @@
+/* A checked profile: every value is in range, and remembers where it came from. */
+#pragma once
+
+#include "util/pack.h"
+
+#include <stdint.h>
+
+/* Where a value was written. */
+struct origin {
+    const char *place;  /* "file:line", or the option */
+    const char *folder; /* what its relative paths start from */
+    bool built_in;
+};
+
+struct number_setting {
+    uint64_t value;
+    struct origin origin;
+};
+
+struct text_setting {
+    const char *value; /* NULL when unset */
+    const char *label; /* a variable's name, or what follows the section's name in its header */
+    struct origin origin;
+};
+
+typedef ARRAY(struct text_setting) list_setting;
+
+enum isolation { ISOLATION_NAMESPACE, ISOLATION_GVISOR, ISOLATION_MICROVM, ISOLATIONS };
+enum { ENFORCE_BEST, ENFORCE_KERNEL };
+enum { LOG_FULL, LOG_HASHES };
+
+struct limit_settings {
+    struct number_setting timeout_ms, memory, processes, millicpus, disk, input, stream, open_files;
+    struct number_setting kept_stdout, kept_stderr, enforce;
+    struct text_setting cgroup;
+};
+
+struct output_settings {
+    struct text_setting dir;
+    struct number_setting max_size, max_files;
+    list_setting allow, require;
+};
+
+struct network_settings {
+    list_setting allow, allow_internal, ca_files;
+    struct number_setting max_bytes, max_requests;
+    struct text_setting upstream;
+};
+
+/* Each list has at most one value for each credential, which is its label. */
+struct credential_settings {
+    list_setting host, header, prefix, from_env, from_file, scheme;
+};
+
+struct log_settings {
+    struct text_setting dir;
+    struct number_setting content, retain_ms, paths;
+};
+
+struct session_settings {
+    struct number_setting idle_ms, lifetime_ms, max_steps;
+};
+
+struct profile {
+    const char *name, *source;
+    struct text_setting extends, description, interpreter, loader, kernel;
+    struct number_setting isolation;
+    list_setting suffixes, preload;
+    struct limit_settings limits;
+    list_setting read_only, optional, hide, env, file_lines;
+    struct output_settings output;
+    struct network_settings network;
+    struct credential_settings credentials;
+    struct session_settings session;
+    struct log_settings log;
+};
+
+/* `reference` is a name or a path, as given to --profile. */
+int profile_load(struct profile *profile, const char *reference, struct error *error);
+/* The name of the profile that runs files with this suffix, or NULL. */
+const char *profile_for_suffix(const char *suffix);
+string_list profile_names(void);
+
+/* Applies "SECTION.KEY=VALUE" on top of a loaded profile. `place` says who asked. */
+int profile_override(struct profile *profile, const char *assignment, const char *place, struct error *error);
+/* The same for a session's step, which can set only some keys, and can only lower a ceiling. */
+int profile_narrow(struct profile *profile, const char *assignment, const char *place, struct error *error);
+/* Makes the profile run the other one's language, with its own limits, mounts and network. */
+void profile_take_language(struct profile *profile, const struct profile *other);
+const char *isolation_name(uint64_t isolation);
+bool profile_has_suffix(const struct profile *profile, const char *suffix);
+
+void profile_pack(const struct profile *profile, struct buffer *out);
+void profile_unpack(struct profile *profile, struct unpacker *in);

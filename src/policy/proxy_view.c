@@ -1,0 +1,17 @@
+/* The files that the proxy keeps: the system's libraries, and what its resolver reads. */
+#include "policy/internal.h"
+
+#include <unistd.h>
+
+int spec_make_for_proxy(struct spec *proxy, const struct spec *job, struct error *error)
+{
+    static const char *const resolver_files[] = {"/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf",
+                                                 "/etc/gai.conf", "/etc/ld.so.cache"};
+    *proxy = (struct spec){.request = job->request, .limits = job->limits, .identity = job->identity};
+    for (size_t i = 0; i < LENGTH(resolver_files); i++)
+        if (access(resolver_files[i], R_OK) == 0 &&
+            view_bind(proxy, resolver_files[i], resolver_files[i], "proxy", error) < 0)
+            return -1;
+    /* For the resolver's modules. */
+    return view_add_system_folders(proxy, error);
+}

@@ -1,0 +1,171 @@
+/* Run by a thread of the proxy: decides what becomes of a connection. All that it reads is the job's. */
+#include "proxy/connection.h"
+
+#include "util/clock.h"
+#include "util/text.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#define LONGEST_DRAIN (5 * SECOND)
+
+int connection_refuse(struct connection *connection, const char *rule, const char *why)
+{
+    stats_refuse(connection->proxy->stats, connection->target.text, rule);
+    return connection_fail(connection, FORBIDDEN, "%s %s (%s)", connection->target.text, why, rule);
+}
+
+int connection_refuse_for_bytes(struct connection *connection)
+{
+    return connection_refuse(connection, "network.max_bytes", "would take this run past its bytes");
+}
+
+int connection_check_server_name(struct connection *connection, const char *name)
+{
+    struct endpoint named;
+    const struct endpoint *target = &connection->target;
+    if (*name ? !strchr(name, ':') &&
+                    endpoint_parse(name, strlen(name), target->port, &named, &connection->error) == 0 &&
+                    endpoint_matches(target, &named)
+              : target->is_address)
+        return 0;
+    scoped_buffer detail = {0};
+    buffer_format(&detail, "%.120s, in a tunnel to %.140s", *name ? name : "no name", target->text);
+    stats_refuse(connection->proxy->stats, detail.data, "TLS server name");
+    return -1;
+}
+
+bool connection_is_abandoned(const struct connection *connection)
+{
+    return proxy_is_full() && poll(&(struct pollfd){connection->job.fd, POLLRDHUP, 0}, 1, 0) > 0;
+}
+
+static int read_request(struct connection *connection, const struct endpoint *tunnel, struct buffer *text,
+                        struct http_request *request)
+{
+    channel_set_timeout(&connection->job, HEAD_TIMEOUT_SECONDS);
+    if (channel_read_head(&connection->job, text) < 0)
+        return text->overflowed
+                   ? connection_fail(connection, HEAD_TOO_LARGE, "the head is over %d bytes", MAX_HEAD_BYTES)
+                   : connection_fail(connection, BAD_REQUEST, "the head did not come whole");
+    channel_set_timeout(&connection->job, IDLE_TIMEOUT_SECONDS);
+    if (http_parse_request(text->data, text->length, tunnel, request, &connection->error) == 0)
+        return 0;
+    connection->status = BAD_REQUEST;
+    return -1;
+}
+
+/* Before any look-up, so that a denied name never leaves the host. */
+static int admit(struct connection *connection)
+{
+    struct proxy_stats *stats = connection->proxy->stats;
+    if (!(connection->rule = network_rule_for(connection->proxy->network, &connection->target)))
+        return connection_refuse(connection, "network.allow", "is not an allowed host and port");
+    if (!stats_bytes_left(stats))
+        return connection_refuse_for_bytes(connection);
+    if (!stats_take_request(stats))
+        return connection_refuse(connection, "network.max_requests", "would take this run past its requests");
+    connection->tally = stats_host(stats, &connection->target);
+    connection->tally->count++;
+    connection->through_upstream =
+        connection->proxy->network->upstream.port && !connection->rule->is_internal;
+    return 0;
+}
+
+static const struct credential *credential_for(const struct connection *connection)
+{
+    FOR_EACH (credential, connection->proxy->network->credentials)
+        if (endpoint_matches(&credential->host, &connection->target))
+            return credential;
+    return NULL;
+}
+
+/* The tunnel ends here, so that the header can be added. */
+static int intercept(struct connection *connection, const struct credential *credential)
+{
+    scoped_buffer text = {0};
+    struct http_request request;
+    if (credential->uses_tls) {
+        size_t index = (size_t)(credential - connection->proxy->network->credentials.items);
+        if (connection->job.ahead.length || !(connection->job.tls = tls_accept(connection->job.fd, index)))
+            return -1;
+        const char *name = tls_server_name(connection->job.tls);
+        if (name && connection_check_server_name(connection, name) < 0)
+            return -1;
+    }
+    if (read_request(connection, &connection->target, &text, &request) < 0)
+        return -1;
+    if (credential->uses_tls && !(connection->server.tls = tls_connect(
+                                      connection->server.fd, &connection->target, &connection->error))) {
+        connection->status = BAD_GATEWAY;
+        return -1;
+    }
+    connection->through_upstream = false; /* it only carries the tunnel */
+    connection->adds_credentials = true;
+    return forward(connection, &request);
+}
+
+static int handle(struct connection *connection)
+{
+    scoped_buffer text = {0};
+    struct http_request request;
+    if (read_request(connection, NULL, &text, &request) < 0)
+        return -1;
+    connection->target = request.target;
+    if (admit(connection) < 0 || dial(connection, !request.path) < 0)
+        return -1;
+    const struct credential *credential = credential_for(connection);
+    if (request.path) {
+        connection->adds_credentials = credential && !credential->uses_tls;
+        return forward(connection, &request);
+    }
+    if (channel_write_text(&connection->job, "HTTP/1.1 200 Connection established\r\n\r\n") < 0)
+        return -1;
+    if (credential)
+        return intercept(connection, credential);
+    tunnel(connection);
+    return 0;
+}
+
+/* Clients show only the first line of a refused CONNECT, so the reason stands there too. */
+static void answer(struct connection *connection)
+{
+    scoped_buffer reason = {0};
+    scoped_buffer response = {0};
+    buffer_add_string(&reason, "sbxrun: ");
+    add_escaped(&reason, connection->error.text);
+    buffer_format(
+        &response,
+        "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\nConnection: close\r\n\r\n%s\n",
+        connection->status, reason.data, reason.length + 1, reason.data);
+    channel_write(&connection->job, response.data, response.length);
+}
+
+/* Closing with the job's bytes unread would reset the connection, and it could miss the answer. */
+static void linger(struct connection *connection)
+{
+    char unread[16384];
+    tls_end(connection->job.tls, !connection->was_cut);
+    connection->job.tls = NULL;
+    if (connection->was_cut) {
+        setsockopt(connection->job.fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+                   sizeof(struct linger));
+        return;
+    }
+    shutdown(connection->job.fd, SHUT_WR);
+    channel_set_timeout(&connection->job, 1);
+    for (nanoseconds end = clock_now() + LONGEST_DRAIN;
+         clock_now() < end && channel_read(&connection->job, unread, sizeof unread) > 0;)
+        continue;
+}
+
+void connection_serve(const struct proxy *proxy, int fd)
+{
+    struct connection connection = {.proxy = proxy, .job.fd = fd, .server.fd = -1};
+    if (handle(&connection) < 0 && connection.status && !connection.was_cut)
+        answer(&connection);
+    channel_close(&connection.server, false);
+    linger(&connection);
+    channel_close(&connection.job, false);
+}

@@ -1,0 +1,47 @@
+/* The heads of HTTP/1 messages. Whatever two parsers could read differently is refused. No I/O. */
+#pragma once
+
+#include "util/buffer.h"
+#include "util/endpoint.h"
+
+enum { MAX_HEAD_BYTES = 32768, MAX_HEADERS = 128 };
+enum framing { BODY_NONE, BODY_LENGTH, BODY_CHUNKED, BODY_TO_THE_END };
+
+/* Its strings point into the text that was parsed. */
+struct http_head {
+    struct http_header {
+        const char *name, *value;
+    } headers[MAX_HEADERS];
+    size_t count;
+    enum framing framing;
+    uint64_t length;
+};
+
+struct http_request {
+    struct http_head head;
+    const char *method, *version;
+    const char *path; /* for CONNECT, NULL; it may lack its first '/' */
+    struct endpoint target;
+};
+
+struct http_response {
+    struct http_head head;
+    const char *status_line;
+    int status;
+};
+
+/* `text` ends with the empty line and a NUL, and is cut up in place. `tunnel` is where the request already
+ * is, or NULL for one that is made to the proxy. */
+int http_parse_request(char *text, size_t length, const struct endpoint *tunnel, struct http_request *request,
+                       struct error *error);
+int http_parse_response(char *text, size_t length, const char *method, struct http_response *response,
+                        struct error *error);
+/* `line` has no line end. */
+bool http_parse_chunk_size(const char *line, size_t length, uint64_t *size);
+
+/* Servers that turn headers into variables take '_' for '-', so this does too. */
+bool http_same_name(const char *a, const char *b);
+const char *http_header(const struct http_head *head, const char *name);
+/* Whether the header belongs to one connection, or frames the body, and so is not passed on. */
+bool http_is_hop_header(const char *name);
+void http_add_framing(struct buffer *out, const struct http_head *head, bool as_chunks);

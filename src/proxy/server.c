@@ -1,0 +1,93 @@
+/* Run by the proxy, which alone reads the secrets. It distrusts the job and the servers alike. */
+#include "proxy/connection.h"
+
+#include "util/fd.h"
+#include "util/text.h"
+
+#include <ifaddrs.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+enum { MAX_SECRET_BYTES = 16384, STACK_BYTES = 524288 };
+
+static int read_secret(struct proxy *proxy, const struct credential *credential, struct error *error)
+{
+    scoped_buffer secret = {.limit = MAX_SECRET_BYTES};
+    const char *value = credential->variable ? getenv(credential->variable) : NULL;
+    if (value)
+        buffer_add_string(&secret, value);
+    if (credential->file && buffer_read_file(&secret, AT_FDCWD, credential->file) < 0)
+        return fail_errno(error, "cannot read %s", credential->file);
+    while (secret.length && !secret.overflowed && strchr(" \t\r\n", secret.data[secret.length - 1]))
+        buffer_truncate(&secret, secret.length - 1);
+    const char *source = credential->file ? credential->file : credential->variable;
+    if (!secret.length)
+        return fail(error, "%s is %s; put the secret in it", source,
+                    credential->file ? "empty" : "not set, or is empty");
+    if (secret.overflowed || strlen(secret.data) != secret.length || !is_plain_text(secret.data))
+        return fail(error, "%s must be one line of text, of at most 16K", source);
+    PUSH(proxy->secrets, arena_string(secret.data + (starts_with(secret.data, "\xEF\xBB\xBF") ? 3 : 0)));
+    return 0;
+}
+
+int proxy_prepare(struct proxy *proxy, struct buffer *authority, struct error *error)
+{
+    FOR_EACH (credential, proxy->network->credentials)
+        if (read_secret(proxy, credential, error) < 0)
+            return fail_within(error, "[credential %s]", credential->name);
+
+    struct ifaddrs *interfaces;
+    struct in6_addr address;
+    if (getifaddrs(&interfaces) < 0)
+        return fail_errno(error, "cannot list this host's own addresses");
+    for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next)
+        if (address_of_socket(interface->ifa_addr, &address))
+            PUSH(proxy->own_addresses, address);
+    freeifaddrs(interfaces);
+    return proxy->network->opens_tls ? tls_start(proxy->network, authority, error) : 0;
+}
+
+/* Threads are made as they are needed, and one is always waiting until there are MAX_CONNECTIONS. */
+static struct {
+    const struct proxy *proxy;
+    int listener;
+    pthread_attr_t attributes;
+    atomic_int made, waiting;
+} pool;
+
+bool proxy_is_full(void)
+{
+    return pool.waiting == 0 && pool.made >= MAX_CONNECTIONS;
+}
+
+static void *take_connections(void *unused)
+{
+    for (;;) {
+        pool.waiting++;
+        int fd = accept4(pool.listener, NULL, NULL, SOCK_CLOEXEC);
+        if (fd < 0 && errno != ECONNABORTED && errno != EINTR)
+            _exit(EXIT_OWN_FAILURE);
+        pthread_t another;
+        if (--pool.waiting == 0 && pool.made < MAX_CONNECTIONS && pool.made++ < MAX_CONNECTIONS &&
+            pthread_create(&another, &pool.attributes, take_connections, NULL) != 0)
+            pool.made--;
+        if (fd >= 0)
+            connection_serve(pool.proxy, fd);
+    }
+    return unused;
+}
+
+void proxy_serve(const struct proxy *proxy, int listener)
+{
+    pool.proxy = proxy;
+    pool.listener = listener;
+    pool.made = 1;
+    mallopt(M_ARENA_MAX, 1);
+    if (pthread_attr_init(&pool.attributes) == 0 &&
+        pthread_attr_setstacksize(&pool.attributes, STACK_BYTES) == 0)
+        take_connections(NULL);
+    _exit(EXIT_OWN_FAILURE);
+}

@@ -1,0 +1,21 @@
+/* The egress proxy: a process in the host's network that listens in the sandbox's. */
+#pragma once
+
+#include "core/spec.h"
+#include "proxy/stats.h"
+#include "util/buffer.h"
+
+enum { MAX_CONNECTIONS = 64 };
+
+struct proxy {
+    const struct network_spec *network;
+    struct proxy_stats *stats;
+    string_list secrets; /* one for each credential */
+    ARRAY(struct in6_addr) own_addresses;
+};
+
+/* All that needs the caller's rights, before the proxy is confined. */
+int proxy_prepare(struct proxy *proxy, struct buffer *authority, struct error *error);
+/* Whether a new connection would have to wait. */
+bool proxy_is_full(void);
+_Noreturn void proxy_serve(const struct proxy *proxy, int listener);

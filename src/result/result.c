@@ -1,0 +1,75 @@
+#include "result/result.h"
+
+#include "util/text.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+/* For the first three, the exit status is the job's. */
+static const struct {
+    const char *name;
+    int exit_status;
+} statuses[] = {
+    [STATUS_OK] = {"ok", 0},
+    [STATUS_FAILED] = {"failed", 0},
+    [STATUS_SIGNALED] = {"signaled", 0},
+    [STATUS_TIMEOUT] = {"timeout", EXIT_TIMEOUT},
+    [STATUS_MEMORY] = {"memory", EXIT_CEILING},
+    [STATUS_PROCESSES] = {"processes", EXIT_CEILING},
+    [STATUS_CPUS] = {"cpus", EXIT_CEILING},
+    [STATUS_DISK] = {"disk", EXIT_CEILING},
+    [STATUS_STREAM] = {"stream", EXIT_CEILING},
+    [STATUS_OUTPUT_REJECTED] = {"output_rejected", EXIT_OUTPUT_REJECTED},
+    [STATUS_CANCELLED] = {"cancelled", EXIT_OWN_FAILURE},
+    [STATUS_ERROR] = {"error", EXIT_OWN_FAILURE},
+};
+
+void random_id(char id[2 * ID_BYTES + 1])
+{
+    unsigned char bytes[ID_BYTES];
+    if (TEMP_FAILURE_RETRY(getrandom(bytes, sizeof bytes, 0)) != sizeof bytes) {
+        perror("sbxrun: cannot get random bytes from the kernel");
+        _exit(EXIT_OWN_FAILURE);
+    }
+    add_hex(id, bytes, sizeof bytes);
+}
+
+void result_init(struct result *result)
+{
+    *result = (struct result){.exit_code = -1};
+    random_id(result->id);
+}
+
+void result_set(struct result *result, enum run_status status, const char *message)
+{
+    result->status = status;
+    result->message = message;
+    result->exit_status = statuses[status].exit_status;
+}
+
+void result_set_error(struct result *result, const struct error *error)
+{
+    result_set(result, STATUS_ERROR, arena_string(error->text));
+    result->exit_status = error->exit_status;
+}
+
+void result_set_cancelled(struct result *result, int signal)
+{
+    result_set(result, STATUS_CANCELLED, arena_format("cancelled by %s", signal_name(signal)));
+    result->cancel_signal = signal;
+    result->exit_status = EXIT_SIGNAL_BASE + signal;
+}
+
+const char *status_name(enum run_status status)
+{
+    return statuses[status].name;
+}
+
+const char *signal_name(int signal)
+{
+    const char *name = sigabbrev_np(signal);
+    return name ? arena_format("SIG%s", name) : arena_format("signal %d", signal);
+}

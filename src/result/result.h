@@ -1,0 +1,67 @@
+/* What a caller gets back. */
+#pragma once
+
+#include "policy/request.h"
+#include "result/blocked.h"
+#include "util/capture.h"
+#include "util/sha256.h"
+
+enum run_status {
+    STATUS_OK,
+    STATUS_FAILED,
+    STATUS_SIGNALED,
+    STATUS_TIMEOUT,
+    STATUS_MEMORY,
+    STATUS_PROCESSES,
+    STATUS_CPUS,
+    STATUS_DISK,
+    STATUS_STREAM,
+    STATUS_OUTPUT_REJECTED,
+    STATUS_CANCELLED,
+    STATUS_ERROR,
+};
+
+struct output_file {
+    const char *path; /* within /out */
+    uint64_t size;
+    const char *type;
+    char sha256[SHA256_HEX + 1];
+    const char *base64, *text; /* one of them, if the request wants content and this is small enough */
+};
+
+struct host_use {
+    const char *host;
+    uint64_t requests, sent, received;
+};
+
+struct result {
+    char id[2 * ID_BYTES + 1];
+    enum run_status status;
+    const char *message;  /* NULL when all is well */
+    string_list warnings; /* for the caller, whatever the status */
+    int exit_code;        /* -1 unless the job exited by itself */
+    int signal;           /* that ended the job, or 0 */
+    int exit_status;      /* our own */
+    int cancel_signal;
+    bool reader_stalled;
+    bool lost_files;   /* some that the caller asked for were not delivered */
+    bool met_shortage; /* the job never started, for want of something that other jobs may hold */
+    struct capture out, err;
+    uint64_t wall_ms, cpu_ms, peak_memory;
+    ARRAY(struct output_file) files;
+    ARRAY(struct host_use) network;
+    struct blocked blocked;
+    const char *log_failure;
+
+    const struct limit_settings *limits; /* NULL if no profile was loaded */
+    /* NULL until the walls are up. */
+    const char *isolation, *accelerator, *memory_by, *processes_by, *cpus_by, *disk_by;
+};
+
+void result_init(struct result *result);
+void result_set(struct result *result, enum run_status status, const char *message);
+void result_set_error(struct result *result, const struct error *error);
+void result_set_cancelled(struct result *result, int signal);
+const char *status_name(enum run_status status);
+const char *signal_name(int signal);
+void random_id(char id[2 * ID_BYTES + 1]);

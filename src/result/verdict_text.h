@@ -1,0 +1,8 @@
+/* The words and figures of a verdict that a guest's agent also has to give. */
+#pragma once
+
+#include "core/init.h"
+
+void explain_failed_start(const struct init_report *report, struct error *error);
+const char *too_many_processes(const struct limit_settings *limits, uint64_t reached);
+uint64_t cpu_ms_of(const struct rusage *usage);

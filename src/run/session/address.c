@@ -1,0 +1,40 @@
+#include "run/session/internal.h"
+
+#include "util/sha256.h"
+
+#include <stdio.h>
+#include <string.h>
+
+const char *server_name_prefix(void)
+{
+    return arena_format("sbxrun/session/%u/", geteuid());
+}
+
+const char *server_name(const char *id)
+{
+    struct sha256 hash;
+    char hex[SHA256_HEX + 1];
+    sha256_start(&hash);
+    sha256_add(&hash, id, strlen(id));
+    sha256_end(&hash, hex);
+    return arena_format("%s%s", server_name_prefix(), hex);
+}
+
+socklen_t server_address(const char *name, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "%s", name);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
+}
+
+struct ucred peer_of(int socket)
+{
+    struct ucred peer = {.uid = (uid_t)-1};
+    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
+}
+
+bool peer_is_caller(int socket)
+{
+    return peer_of(socket).uid == geteuid();
+}

@@ -1,0 +1,115 @@
+/* Run by a step's supervisor, while no process of the session is alive. Names, modes and links in the scratch
+ * space are an earlier job's work. PID 1 follows no link either; this is so that it does not have to refuse.
+ */
+#include "run/session/internal.h"
+
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/remove.h"
+
+#include <string.h>
+#include <sys/statfs.h>
+#include <sys/xattr.h>
+
+enum { RESERVED_INODES = 32 };
+
+/* A default ACL would decide the mode of what is made in the folder. */
+static int reopen_folder(int folder, const char *name, mode_t mode)
+{
+    if ((mode & S_IRWXU) != S_IRWXU && fchmodat(folder, name, 0755, 0) < 0)
+        return -1;
+    scoped_fd opened = open_beneath(folder, name, O_RDONLY | O_DIRECTORY, 0);
+    return fremovexattr(opened, "system.posix_acl_default") == 0 || errno == ENODATA || errno == ENOTSUP ? 1
+                                                                                                         : -1;
+}
+
+/* Returns 1 if what is wanted is there, 0 if nothing is, or -1. */
+static int clear_entry(int folder, const char *name, enum wanted_entry wanted)
+{
+    struct stat status;
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT ? 0 : -1;
+    if (wanted == WANTS_FOLDER && S_ISDIR(status.st_mode))
+        return reopen_folder(folder, name, status.st_mode);
+    return wanted == WANTS_FILE && S_ISREG(status.st_mode) ? 1 : remove_entry(folder, name);
+}
+
+int clear_way(int top, const char *path, enum wanted_entry wanted)
+{
+    scoped_fd here = -1;
+    for (char *rest = arena_string(path);;) {
+        const char *name = strsep(&rest, "/");
+        int found = clear_entry(here < 0 ? top : here, name, rest ? WANTS_FOLDER : wanted);
+        if (found <= 0 || !rest)
+            return found;
+        scoped_fd above = here;
+        if ((here = open_beneath(above < 0 ? top : above, name, O_PATH | O_DIRECTORY, 0)) < 0)
+            return -1;
+    }
+}
+
+static int clear_for_inputs(int scratch, const input_list *inputs)
+{
+    FOR_EACH (input, *inputs)
+        if (clear_way(scratch, path_join(SCRATCH_JOB, input->target),
+                      input->is_folder ? WANTS_FOLDER : WANTS_FILE) < 0)
+            return -1;
+    return 0;
+}
+
+/* The view is in order, so what lies within a writable folder comes straight after it. */
+static int clear_for_view(int scratch, const view *steps)
+{
+    const struct view_entry *around = NULL;
+    FOR_EACH (step, *steps) {
+        around = step->kind == VIEW_SCRATCH ? step : around;
+        if (!around || !path_within(step->target, around->target))
+            continue;
+        bool is_made = step->kind == VIEW_LINK || step->kind == VIEW_FILE;
+        if (clear_way(scratch, arena_format("%s%s", around->source, step->target + strlen(around->target)),
+                      is_made           ? WANTS_NOTHING
+                      : step->is_folder ? WANTS_FOLDER
+                                        : WANTS_FILE) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int session_clean_up(const struct spec *spec, struct error *error)
+{
+    struct statfs disk;
+    struct session *session = spec->request->session;
+    scoped_fd out = -1;
+    if (clear_for_view(session->scratch, &spec->view) < 0 ||
+        clear_for_inputs(session->scratch, &spec->earlier_inputs) < 0 ||
+        (out = open_beneath(session->scratch, SCRATCH_OUT, O_PATH | O_DIRECTORY, 0)) < 0 ||
+        empty_folder(out) < 0 || remove_entry(session->copies, INPUTS_NEW) < 0)
+        return fail_errno(error, "cannot clear up after the session's last step");
+    session->is_full = fstatfs(session->scratch, &disk) == 0 && (disk.f_bfree == 0 || disk.f_ffree == 0);
+    return spec->runs_session_file ? job_file_find(spec, error) : 0;
+}
+
+int reserve_inodes(int scratch)
+{
+    for (int i = 0; i < RESERVED_INODES; i++)
+        if (mknodat(scratch, arena_format("reserve%d", i), S_IFREG, 0) < 0)
+            return -1;
+    return 0;
+}
+
+int clear_for_new_inputs(const struct spec *spec, struct error *error)
+{
+    int scratch = spec->request->session->scratch;
+    uint64_t needed = 0;
+    FOR_EACH (input, spec->inputs) {
+        if (clear_way(scratch, path_join(SCRATCH_JOB, input->target), WANTS_NOTHING) < 0)
+            return fail_errno(error, "cannot make way for the input %s", input->target);
+        for (const char *name = input->target; name; name = strchr(name + 1, '/'))
+            needed++;
+    }
+    struct statfs disk;
+    for (int i = 0; needed && i < RESERVED_INODES && fstatfs(scratch, &disk) == 0 && disk.f_ffree < needed;
+         i++)
+        unlinkat(scratch, arena_format("reserve%d", i), 0);
+    return 0;
+}

@@ -1,0 +1,239 @@
+/* The caller's side of a session. Anyone can bind an abstract name, so only a keeper of our own uid is
+ * believed. */
+#include "run/session/internal.h"
+
+#include "util/fd.h"
+#include "util/signals.h"
+#include "util/units.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define HOW_TO_COLLECT "sbxrun --close %s -o DIR"
+
+enum { STEPS_WARNED = 5 };
+/* A keeper that is only slow gets the longer time to answer. */
+enum { TIMEOUT_MS = 5000, STOPPED_TIMEOUT_MS = 250, PING_INTERVAL_MS = 1000 };
+
+static int send_call(int server, struct server_call call, const int *fd)
+{
+    call.protocol = SESSION_PROTOCOL;
+    return send_with_fds(server, &call, sizeof call, fd, fd != NULL);
+}
+
+static int call_server(const char *name, enum call_kind kind)
+{
+    struct sockaddr_un address;
+    socklen_t length = server_address(name, &address);
+    struct timeval timeout = {.tv_sec = TIMEOUT_MS / 1000};
+    scoped_fd server = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (server < 0 || setsockopt(server, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) < 0 ||
+        connect(server, (struct sockaddr *)&address, length) < 0)
+        return -1;
+    errno = ECONNREFUSED;
+    if (!peer_is_caller(server) || send_call(server, (struct server_call){.kind = kind}, NULL) < 0)
+        return -1;
+    return take_fd(&server);
+}
+
+/* If there is no such session, the error's number is ECONNREFUSED. */
+static int refuse_unreachable(const char *id, struct error *error)
+{
+    if (errno != ECONNREFUSED && errno != ECONNRESET && errno != EPIPE)
+        return fail_errno(error, "cannot reach the session %.64s", id);
+    (void)fail(error,
+               "you have no session %.64s: it was never opened, was closed, expired (session.idle, "
+               "session.lifetime) or crashed; open a new one",
+               id);
+    error->number = ECONNREFUSED;
+    return -1;
+}
+
+/* `mounts` may be NULL. */
+static int hear_server(int server, const char *id, struct server_answer *answer, int *mounts,
+                       struct error *error)
+{
+    ssize_t got = receive_with_fds(server, answer, sizeof *answer, mounts, mounts ? STORAGE_FDS : 0);
+    if (got == 0)
+        errno = ECONNRESET;
+    if (got <= 0 && errno != EMSGSIZE)
+        return refuse_unreachable(id, error);
+    if (got != sizeof *answer || answer->protocol != SESSION_PROTOCOL)
+        return fail(error, "the session %.64s was opened by another version of sbxrun; use that one", id);
+    answer->facts.id[sizeof answer->facts.id - 1] = answer->facts.profile[sizeof answer->facts.profile - 1] =
+        '\0';
+    return 0;
+}
+
+static bool is_stopped(pid_t pid)
+{
+    char path[40], status[512];
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    return read_text_at(AT_FDCWD, path, status, sizeof status) > 0 && strstr(status, "\nState:\tT");
+}
+
+/* A keeper answers at once unless it is asked for a turn. If it does not, the error's number is ETIMEDOUT. */
+static int hear_promptly(int server, const char *id, struct server_answer *answer, struct error *error)
+{
+    for (int waited = STOPPED_TIMEOUT_MS; !becomes_readable(server, STOPPED_TIMEOUT_MS);
+         waited += STOPPED_TIMEOUT_MS) {
+        pid_t pid = peer_of(server).pid;
+        bool was_stopped = is_stopped(pid);
+        if (!was_stopped && waited < TIMEOUT_MS)
+            continue;
+        (void)fail(error, "the session %.64s does not answer: its keeper, process %d, %s", id, pid,
+                   was_stopped ? "is stopped; continue it with SIGCONT, or close the session"
+                               : "may be frozen or traced");
+        error->number = ETIMEDOUT;
+        return -1;
+    }
+    return hear_server(server, id, answer, NULL, error);
+}
+
+static int describe(const char *name, const char *id, struct server_answer *answer, struct error *error)
+{
+    scoped_fd server = call_server(name, CALL_DESCRIBE);
+    return server < 0 ? refuse_unreachable(id, error) : hear_promptly(server, id, answer, error);
+}
+
+/* A keeper that does not answer is killed, which ends its holder and a running step too. */
+static int await_closing(int server, const char *id, struct error *error)
+{
+    if (hear_promptly(server, id, &(struct server_answer){0}, error) == 0)
+        return 0;
+    if (error->number != ETIMEDOUT)
+        return -1;
+    scoped_fd process = open_pidfd(peer_of(server).pid);
+    /* While the connection is open, the pid is still the keeper's. */
+    if (becomes_readable(server, 0))
+        return 0;
+    kill_pidfd(process);
+    return process >= 0 && becomes_readable(process, TIMEOUT_MS) ? 0 : -1;
+}
+
+int session_close(const char *id, struct error *error)
+{
+    scoped_fd server = call_server(server_name(id), CALL_CLOSE);
+    return server < 0 ? refuse_unreachable(id, error) : await_closing(server, id, error);
+}
+
+static int compare_ages(const void *a, const void *b)
+{
+    uint64_t first = ((const struct session_facts *)a)->age_ms,
+             second = ((const struct session_facts *)b)->age_ms;
+    return (first < second) - (first > second);
+}
+
+int sessions_list(session_list *sessions, string_list *problems, struct error *error)
+{
+    scoped_buffer table = {.limit = GIB};
+    if (buffer_read_file(&table, AT_FDCWD, "/proc/net/unix") < 0)
+        return fail_errno(error, "cannot list the sessions");
+    const char *marker = arena_format(" @%s", server_name_prefix());
+    string_list asked = {0};
+    for (const char *at = buffer_text(&table); (at = strstr(at, marker)); at++) {
+        const char *name = arena_bytes(at + 2, strcspn(at + 2, "\n"));
+        struct server_answer answer;
+        if (list_has(&asked, name))
+            continue;
+        PUSH(asked, name);
+        if (describe(name, "(id unknown)", &answer, error) == 0)
+            PUSH(*sessions, answer.facts);
+        else if (error->number != ECONNREFUSED)
+            PUSH(*problems, arena_string(error->text));
+    }
+    free(asked.items);
+    SORT(*sessions, compare_ages);
+    return 0;
+}
+
+/* The wait behind other steps has no limit, so the keeper is asked meanwhile whether it still runs. */
+static int await_turn(int server, const char *id, struct error *error)
+{
+    const char *name = server_name(id);
+    while (!readable_unless_cancelled(server, clock_now() + PING_INTERVAL_MS * MILLISECOND)) {
+        if (signals_pending_cancel())
+            return fail(error, "cancelled");
+        if (describe(name, id, &(struct server_answer){0}, error) < 0 && !becomes_readable(server, 0) &&
+            (error->number == ETIMEDOUT || error->number == EAGAIN))
+            return -1;
+    }
+    return 0;
+}
+
+int session_join(const char *id, struct request *request, struct error *error)
+{
+    struct server_answer answer;
+    int mounts[STORAGE_FDS],
+        server = call_server(server_name(id), request->kind == JOB_NONE ? CALL_COLLECT : CALL_JOIN);
+    if (server < 0)
+        return refuse_unreachable(id, error);
+    if (await_turn(server, id, error) < 0 || hear_server(server, id, &answer, mounts, error) < 0)
+        return -1;
+    if (mounts[STORAGE_SCRATCH] < 0)
+        return fail(
+            error,
+            "the session has had its %" PRIu64 " steps (session.max_steps); close it and open another. "
+            "Within %s, " HOW_TO_COLLECT " closes it and keeps the files in " JOB_FOLDER,
+            answer.facts.max_steps, format_duration(answer.facts.expires_in_ms / 1000 * 1000).text, id);
+    struct session *session = request->session = arena_alloc(sizeof *session);
+    *session = (struct session){.step = answer.facts.steps + 1,
+                                .server = server,
+                                .scratch = mounts[STORAGE_SCRATCH],
+                                .copies = mounts[STORAGE_STORE],
+                                .identity = answer.identity,
+                                .network_bytes = answer.network_bytes,
+                                .network_requests = answer.network_requests};
+    memcpy(session->id, answer.facts.id, sizeof session->id);
+    return records_read(request, error);
+}
+
+static void warn_of_last_steps(const struct request *request, struct result *result)
+{
+    uint64_t most = request->profile.session.max_steps.value, left = excess(most, request->session->step);
+    const char *collect = arena_format(HOW_TO_COLLECT, request->session->id);
+    if (!left)
+        PUSH(result->warnings, arena_format("this was the session's last step (session.max_steps); only %s "
+                                            "can now take out the files in " JOB_FOLDER,
+                                            collect));
+    else if (left <= MIN(STEPS_WARNED, most / 2))
+        PUSH(result->warnings,
+             arena_format("the session has %" PRIu64
+                          " step%s left (session.max_steps); use one to copy what you need to " OUT_FOLDER,
+                          left, left > 1 ? "s" : ""));
+}
+
+int session_begin_step(const struct sandbox *sandbox, struct result *result, struct error *error)
+{
+    const struct session *session = sandbox->spec->request->session;
+    if (records_add_inputs(sandbox, error) < 0 || clear_for_new_inputs(sandbox->spec, error) < 0)
+        return -1;
+    if (send_call(session->server, (struct server_call){.kind = CALL_BEGIN}, &sandbox->pidfd) < 0)
+        return refuse_unreachable(session->id, error);
+    warn_of_last_steps(sandbox->spec->request, result);
+    return 0;
+}
+
+int session_close_joined(const struct session *session, struct error *error)
+{
+    if (send_call(session->server, (struct server_call){.kind = CALL_CLOSE}, NULL) < 0)
+        return errno == EPIPE || errno == ECONNRESET ? 0 : refuse_unreachable(session->id, error);
+    return await_closing(session->server, session->id, error);
+}
+
+void session_uncount_step(const struct session *session)
+{
+    send_call(session->server, (struct server_call){.kind = CALL_UNCOUNT}, NULL);
+}
+
+void session_end_step(struct session *session, uint64_t network_bytes, uint64_t network_requests)
+{
+    send_call(session->server,
+              (struct server_call){
+                  .kind = CALL_END, .network_bytes = network_bytes, .network_requests = network_requests},
+              NULL);
+    close_fd(&session->server);
+}

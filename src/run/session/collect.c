@@ -1,0 +1,40 @@
+/* Takes a session's /job out without running any code, for --close with -o. */
+#include "run/session/internal.h"
+
+#include "output/output.h"
+#include "run/audit.h"
+#include "util/fd.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* What sbxrun itself put in /job. A mount point is an empty file there, and must not pass for the input. */
+static int list_own_entries(const struct session *session, string_list *paths, struct error *error)
+{
+    char target[sizeof OUT_FOLDER + 1] = "";
+    scoped_fd job = open_beneath(session->scratch, SCRATCH_JOB, O_PATH, 0);
+    if (readlinkat(job, "out", target, sizeof target - 1) > 0 && same(target, OUT_FOLDER))
+        PUSH(*paths, "out");
+    int outcome = records_list_mount_points(session, paths, error);
+    SORT(*paths, compare_strings);
+    return outcome;
+}
+
+void session_collect(const struct request *request, struct result *result)
+{
+    struct error error;
+    struct audit_file audit_file = {.folder = -1};
+    string_list skipped = {0};
+    scoped_fd destination = -1;
+    result->limits = &request->profile.limits;
+    if (audit_file_open(&audit_file, &request->profile.log, &error) < 0 ||
+        list_own_entries(request->session, &skipped, &error) < 0 ||
+        output_open_destination(&request->profile.output, &destination, &error) < 0)
+        result_set_error(result, &error);
+    else
+        output_collect_job(request, &skipped, destination, result);
+    if (audit_file.folder >= 0 && audit_end(&audit_file, request, result, &error) < 0)
+        result->log_failure = arena_format("THIS DELIVERY IS NOT LOGGED: %s", error.text);
+    close_fd(&audit_file.folder);
+    free(skipped.items);
+}

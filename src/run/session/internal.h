@@ -1,0 +1,63 @@
+/* Private to session/. */
+#pragma once
+
+#include "run/session/session.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+/* Raise it when a message, a record, or the packed form of a profile, changes. */
+enum { SESSION_PROTOCOL = 2 };
+
+enum call_kind {
+    CALL_DESCRIBE,
+    CALL_JOIN,
+    CALL_BEGIN /* with PID 1's pidfd */,
+    CALL_END,
+    CALL_CLOSE,
+    CALL_COLLECT, /* a turn that is no step */
+    CALL_UNCOUNT
+};
+
+struct server_call {
+    uint32_t protocol, kind;
+    uint64_t network_bytes, network_requests;
+};
+
+/* A step that may go ahead also gets the two mounts. */
+struct server_answer {
+    uint32_t protocol;
+    struct session_facts facts;
+    struct identity identity;
+    uint64_t network_bytes, network_requests;
+};
+
+/* An abstract socket, so nothing stale can remain. Anyone can see its name, which is therefore a hash. */
+const char *server_name(const char *id);
+const char *server_name_prefix(void);
+socklen_t server_address(const char *name, struct sockaddr_un *address);
+struct ucred peer_of(int socket);
+bool peer_is_caller(int socket);
+
+/* Answers until the session ends, and then destroys it. `owner` is a pidfd, or -1. */
+void server_serve(struct sandbox *holder, const char *id, int listener, int owner, int signal_fd);
+
+/* The records stand beside the inputs, where no job can see them. */
+int records_create(const struct sandbox *holder, struct error *error);
+int records_add_inputs(const struct sandbox *sandbox, struct error *error);
+int records_read(struct request *request, struct error *error);
+/* The paths within /job at which a step sees an input, or something of the profile's. */
+int records_list_mount_points(const struct session *session, string_list *paths, struct error *error);
+void manifest_unpack(struct session *session, struct unpacker *in);
+
+/* Checks a job file that is the session's own, and sets the session's `job_file`. */
+int job_file_find(const struct spec *spec, struct error *error);
+
+enum wanted_entry { WANTS_NOTHING, WANTS_FILE, WANTS_FOLDER };
+
+/* Before the disk budget is set: some inodes for mount points, for when the job has used up its own. */
+int reserve_inodes(int scratch);
+/* Once the step's inputs are safely copied: takes away what has their names. */
+int clear_for_new_inputs(const struct spec *spec, struct error *error);
+/* Leaves only open folders on the way to the path, and at it only what is wanted. */
+int clear_way(int top, const char *path, enum wanted_entry wanted);

@@ -1,0 +1,69 @@
+/* Run by a step's supervisor: finds the file that will run when FILE is the session's own, so that the audit
+ * log can hash it. Its type, its size and the links on the way to it are an earlier job's work. */
+#include "run/session/internal.h"
+
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/units.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum { MAX_LINKS = 40 };
+
+/* Whether the job will see at this path what the scratch space has there. */
+static bool is_in_scratch(const struct spec *spec, const char *path)
+{
+    if (!starts_with(path, JOB_FOLDER "/"))
+        return path_within(JOB_FOLDER, path);
+    FOR_EACH (step, spec->view)
+        if (starts_with(step->target, JOB_FOLDER "/") && path_within(path, step->target))
+            return false;
+    path += sizeof JOB_FOLDER;
+    return !is_within_input(&spec->inputs, path) && !is_within_input(&spec->earlier_inputs, path);
+}
+
+/* Follows links as the job would. NULL if they leave the session's own files, or never end. */
+static const char *resolve(const struct spec *spec)
+{
+    const char *done = JOB_FOLDER;
+    unsigned links = 0;
+    for (char *rest = arena_string(spec->job_file); rest;) {
+        char target[PATH_MAX] = "";
+        const char *next = path_tidy(path_join(done, strsep(&rest, "/")));
+        if (links > MAX_LINKS || strlen(next) >= PATH_MAX || !is_in_scratch(spec, next))
+            return NULL;
+        if (readlinkat(spec->request->session->scratch, next + 1, target, sizeof target - 1) < 0) {
+            done = next;
+            continue;
+        }
+        links++;
+        done = target[0] == '/' ? "/" : done;
+        rest = arena_format("%s%s%s", target, rest ? "/" : "", rest ? rest : "");
+    }
+    return done;
+}
+
+int job_file_find(const struct spec *spec, struct error *error)
+{
+    struct session *session = spec->request->session;
+    struct stat status;
+    const char *name = spec->job_file, *path = resolve(spec);
+    if (!path)
+        return fail(error,
+                    "the job file " JOB_FOLDER
+                    "/%s leads to no file of the session's work tree; run it with -x",
+                    name);
+    session->job_file = path + 1;
+    scoped_fd file = open_beneath(session->scratch, session->job_file, O_RDONLY | O_NONBLOCK, 0);
+    if (file < 0 || fstat(file, &status) < 0)
+        return fail_errno(
+            error, "cannot read the job file " JOB_FOLDER "/%s in the session (-i brings in the host's)",
+            name);
+    if (!S_ISREG(status.st_mode))
+        return fail(error, "the job file " JOB_FOLDER "/%s is not a regular file in the session", name);
+    if ((uint64_t)status.st_size > spec->limits->input.value)
+        return fail(error, "the job file is larger than %s (limits.input)",
+                    format_size(spec->limits->input.value).text);
+    return 0;
+}

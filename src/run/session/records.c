@@ -1,0 +1,185 @@
+/* What a session remembers besides the job's own files: its profile, its inputs, and lists of them and of the
+ * work tree's files. */
+#include "run/session/internal.h"
+
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/units.h"
+#include "util/walk.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define PROFILE_RECORD "profile"
+#define MANIFEST_RECORD "manifest"
+#define TREE_RECORD "tree"
+#define MOUNTS_RECORD "mounts"
+
+/* A step that is killed meanwhile leaves the old record whole. */
+static int replace_record(int folder, const char *name, const struct buffer *content)
+{
+    scoped_fd draft = open_beneath(folder, "draft", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    if (draft < 0 || write_all(draft, content->data, content->length) < 0)
+        return -1;
+    return renameat(folder, "draft", folder, name);
+}
+
+static void pack_inputs(struct buffer *out, const input_list *inputs)
+{
+    FOR_EACH (input, *inputs) {
+        pack_text(out, input->target);
+        pack_number(out, input->size);
+        pack_number(out, input->is_folder);
+    }
+}
+
+static int write_manifest(int folder, const struct sandbox *sandbox, const input_list *added)
+{
+    const struct spec *spec = sandbox->spec;
+    const struct session *session = spec->request->session;
+    scoped_buffer manifest = {0};
+    pack_text(&manifest, spec->work_tree);
+    pack_number(&manifest, session ? session->is_staged : spec->request->staged);
+    pack_number(&manifest, session ? session->work_tree_bytes : sandbox->work_tree_bytes);
+    pack_number(&manifest, spec->earlier_inputs.count + added->count);
+    pack_inputs(&manifest, &spec->earlier_inputs);
+    pack_inputs(&manifest, added);
+    return replace_record(folder, MANIFEST_RECORD, &manifest);
+}
+
+void manifest_unpack(struct session *session, struct unpacker *in)
+{
+    session->work_tree = unpack_optional_text(in);
+    session->is_staged = unpack_number(in);
+    session->work_tree_bytes = unpack_number(in);
+    for (size_t left = unpack_count(in); left; left--) {
+        struct input input = {.target = unpack_text(in)};
+        input.size = unpack_number(in);
+        input.is_folder = unpack_number(in);
+        in->failed |= !path_stays_below(input.target);
+        PUSH(session->inputs, input);
+    }
+}
+
+static int keep_input(int folder, const struct input *input)
+{
+    const char *kept = path_join(INPUTS_KEPT, input->target);
+    scoped_fd parent =
+        clear_way(folder, kept, WANTS_NOTHING) < 0 ? -1 : open_parent_beneath(folder, kept, 0755);
+    return parent < 0 ? -1 : renameat(folder, path_join(INPUTS_NEW, input->target), parent, path_name(kept));
+}
+
+/* The list never names what is not there: a step that is killed half-way loses only what it was replacing. */
+static int keep_inputs(int folder, const struct sandbox *sandbox)
+{
+    const struct spec *spec = sandbox->spec;
+    const struct session *session = spec->request->session;
+    if (session && session->inputs.count > spec->earlier_inputs.count &&
+        write_manifest(folder, sandbox, &(input_list){0}) < 0)
+        return -1;
+    FOR_EACH (input, spec->inputs)
+        if (keep_input(folder, input) < 0)
+            return -1;
+    return write_manifest(folder, sandbox, &spec->inputs);
+}
+
+static int list_tree_file(const struct walk_entry *entry, void *paths, struct error *error)
+{
+    (void)error;
+    if (entry->type != DT_DIR)
+        buffer_add(paths, entry->path, strlen(entry->path) + 1);
+    return WALK_ENTER;
+}
+
+/* So that a file which a step deleted can be told from one that is new on the host. */
+static int write_tree_record(int folder, const struct sandbox *holder)
+{
+    struct error error;
+    scoped_buffer paths = {0};
+    scoped_fd job = open_beneath(holder->storage[STORAGE_SCRATCH], SCRATCH_JOB, O_PATH, 0);
+    buffer_add(&paths, "", 1);
+    if (walk_folder(job, &(struct walk){.visit = list_tree_file, .context = &paths}, &error) == 0)
+        return replace_record(folder, TREE_RECORD, &paths);
+    errno = error.number ? error.number : ENAMETOOLONG;
+    return -1;
+}
+
+static int write_mounts_record(int folder, const struct spec *spec)
+{
+    scoped_buffer paths = {0};
+    FOR_EACH (step, spec->view)
+        if (starts_with(step->target, JOB_FOLDER "/"))
+            pack_text(&paths, step->target + sizeof JOB_FOLDER);
+    pack_text(&paths, "");
+    return replace_record(folder, MOUNTS_RECORD, &paths);
+}
+
+static int write_first_records(int folder, const struct sandbox *holder)
+{
+    scoped_buffer profile = {0};
+    struct profile settled = holder->spec->request->profile;
+    mounts_settle(&settled);
+    profile_pack(&settled, &profile);
+    if (reserve_inodes(holder->storage[STORAGE_SCRATCH]) < 0 || mkdirat(folder, INPUTS_KEPT, 0755) < 0 ||
+        replace_record(folder, PROFILE_RECORD, &profile) < 0 || write_tree_record(folder, holder) < 0 ||
+        write_mounts_record(folder, holder->spec) < 0)
+        return -1;
+    return keep_inputs(folder, holder);
+}
+
+static int write_as_job(int (*write)(int, const struct sandbox *), const struct sandbox *sandbox,
+                        struct error *error)
+{
+    scoped_fd folder = open_beneath(sandbox->storage[STORAGE_STORE], STORE_INPUTS, O_PATH, 0);
+    mode_t callers_mask = umask(022);
+    create_as_job(&sandbox->spec->identity);
+    int outcome = folder < 0 ? -1 : write(folder, sandbox);
+    create_as_caller(&sandbox->spec->identity);
+    umask(callers_mask);
+    return outcome < 0 ? fail_errno(error, "cannot keep the session's inputs") : 0;
+}
+
+int records_create(const struct sandbox *holder, struct error *error)
+{
+    return write_as_job(write_first_records, holder, error);
+}
+
+int records_add_inputs(const struct sandbox *sandbox, struct error *error)
+{
+    return sandbox->spec->inputs.count ? write_as_job(keep_inputs, sandbox, error) : 0;
+}
+
+static struct unpacker read_record(int folder, const char *name)
+{
+    struct buffer *content = arena_alloc(sizeof *content);
+    content->limit = GIB;
+    bool failed = buffer_read_file(content, folder, name) < 0;
+    return (struct unpacker){content->data, content->length, failed};
+}
+
+int records_read(struct request *request, struct error *error)
+{
+    struct session *session = request->session;
+    struct unpacker settings = read_record(session->copies, PROFILE_RECORD);
+    struct unpacker manifest = read_record(session->copies, MANIFEST_RECORD);
+    struct unpacker tree = {0};
+    if (request->kind == JOB_FILE || request->input_args)
+        tree = read_record(session->copies, TREE_RECORD);
+    session->tree_files = (struct bytes){tree.next, tree.left};
+    profile_unpack(&request->profile, &settings);
+    manifest_unpack(session, &manifest);
+    if (!unpacked_whole(&settings) || !unpacked_whole(&manifest) || tree.failed)
+        return fail(
+            error, "cannot read the session's records; if another version of sbxrun opened it, use that one");
+    return 0;
+}
+
+int records_list_mount_points(const struct session *session, string_list *paths, struct error *error)
+{
+    struct unpacker mounts = read_record(session->copies, MOUNTS_RECORD);
+    for (const char *path; *(path = unpack_text(&mounts));)
+        PUSH(*paths, path);
+    FOR_EACH (input, session->inputs)
+        PUSH(*paths, input->target);
+    return unpacked_whole(&mounts) ? 0 : fail(error, "cannot read the session's records");
+}

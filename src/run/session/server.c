@@ -1,0 +1,206 @@
+/* Run by a session's keeper: lends the files to one step at a time, and ends the session. It hears only from
+ * its own uid. */
+#include "run/session/internal.h"
+
+#include "backend/backend.h"
+#include "util/clock.h"
+#include "util/fd.h"
+#include "util/signals.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* A waiting step also connects to see that we are alive, so the queue must not fill. */
+enum { MAX_CLIENTS = 4096, STEP_TIMEOUT_MS = 500, HOLDER_TIMEOUT_MS = 100 };
+enum { HOLDER, OWNER, SIGNALS, LISTENER, STEP_END, FIRST_CLIENT };
+
+struct client {
+    int fd;
+    bool waits, is_step;
+};
+
+struct server {
+    const struct sandbox *holder;
+    const struct session_settings *settings;
+    struct server_answer state;
+    nanoseconds opened, last_used;
+    struct client clients[MAX_CLIENTS]; /* in the order that they came */
+    size_t client_count;
+    int borrower;
+    int step; /* a pidfd, until every process of the step is dead, even if its supervisor died first */
+    int closer;
+    bool is_over;
+};
+
+static bool is_busy(const struct server *server)
+{
+    return server->borrower >= 0 || server->step >= 0;
+}
+
+static nanoseconds expiry(const struct server *server)
+{
+    nanoseconds too_old = server->opened + (nanoseconds)server->settings->lifetime_ms.value * MILLISECOND;
+    nanoseconds forgotten = server->last_used + (nanoseconds)server->settings->idle_ms.value * MILLISECOND;
+    return is_busy(server) ? too_old : MIN(too_old, forgotten);
+}
+
+static void answer(struct server *server, int client, const int *mounts)
+{
+    struct session_facts *facts = &server->state.facts;
+    nanoseconds now = clock_now();
+    facts->age_ms = (uint64_t)((now - server->opened) / MILLISECOND);
+    facts->expires_in_ms = (uint64_t)(MAX(expiry(server) - now, 0) / MILLISECOND);
+    facts->is_busy = is_busy(server);
+    send_with_fds(client, &server->state, sizeof server->state, mounts, mounts ? STORAGE_FDS : 0);
+}
+
+static void dismiss(struct server *server, struct client *client)
+{
+    if (client->fd == server->borrower) {
+        struct error ignored;
+        server->is_over |= sandbox_restock(server->holder, &ignored) < 0;
+        server->borrower = -1;
+        server->last_used = clock_now();
+    }
+    close_fd(&client->fd);
+}
+
+static void hear(struct server *server, struct client *client)
+{
+    struct server_call call = {0};
+    scoped_fd passed = -1;
+    bool is_whole = receive_with_fds(client->fd, &call, sizeof call, &passed, 1) == sizeof call &&
+                    call.protocol == SESSION_PROTOCOL;
+    bool borrows = is_whole && client->fd == server->borrower;
+    if (is_whole && (call.kind == CALL_JOIN || call.kind == CALL_COLLECT) && !borrows) {
+        client->is_step = call.kind == CALL_JOIN;
+        client->waits = true;
+    } else if (borrows && call.kind == CALL_BEGIN && server->step < 0) {
+        server->step = take_fd(&passed);
+        server->state.facts.steps++;
+    } else if (borrows && call.kind == CALL_UNCOUNT) {
+        server->state.facts.steps--;
+    } else if (is_whole && call.kind == CALL_CLOSE) {
+        server->closer = take_fd(&client->fd);
+        server->is_over = true;
+    } else if (borrows && call.kind == CALL_END) {
+        server->state.network_bytes = MAX(server->state.network_bytes, call.network_bytes);
+        server->state.network_requests = MAX(server->state.network_requests, call.network_requests);
+        dismiss(server, client);
+    } else {
+        answer(server, client->fd, NULL);
+        dismiss(server, client);
+    }
+}
+
+/* Our child has its next mounts ready at once, unless someone has stopped it. */
+static int borrow(const struct sandbox *holder, int mounts[STORAGE_FDS])
+{
+    struct error ignored;
+    while (!becomes_readable(holder->control, HOLDER_TIMEOUT_MS) && !signals_pending_cancel())
+        kill(holder->pid, SIGCONT);
+    return sandbox_borrow(holder, mounts, &ignored);
+}
+
+static void lend(struct server *server, struct client *client)
+{
+    int mounts[STORAGE_FDS] = {-1, -1};
+    client->waits = false;
+    if (client->is_step && server->state.facts.steps >= server->state.facts.max_steps) {
+        answer(server, client->fd, NULL);
+        dismiss(server, client);
+    } else if (borrow(server->holder, mounts) < 0) {
+        server->is_over = true;
+    } else {
+        server->borrower = client->fd;
+        answer(server, client->fd, mounts);
+    }
+    for (size_t i = 0; i < STORAGE_FDS; i++)
+        close_fd(&mounts[i]);
+}
+
+static void serve_queue(struct server *server)
+{
+    size_t kept = 0;
+    for (struct client *client = server->clients; client < server->clients + server->client_count; client++) {
+        if (client->fd >= 0 && client->waits && !is_busy(server) && !server->is_over)
+            lend(server, client);
+        if (client->fd >= 0)
+            server->clients[kept++] = *client;
+    }
+    server->client_count = kept;
+}
+
+static void admit(struct server *server, int listener)
+{
+    scoped_fd client = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (client >= 0 && peer_is_caller(client))
+        server->clients[server->client_count++] = (struct client){.fd = take_fd(&client)};
+}
+
+static void wait_for_events(struct server *server, struct pollfd *fds, int listener)
+{
+    size_t count = server->client_count;
+    fds[LISTENER] = (struct pollfd){count < MAX_CLIENTS ? listener : -1, POLLIN, 0};
+    fds[STEP_END] = (struct pollfd){server->step, POLLIN, 0};
+    for (size_t i = 0; i < count; i++)
+        fds[FIRST_CLIENT + i] = (struct pollfd){server->clients[i].fd, POLLIN, 0};
+    struct timespec left = time_until(expiry(server));
+    server->is_over = (ppoll(fds, FIRST_CLIENT + count, &left, NULL) < 0 && errno != EINTR) ||
+                      fds[HOLDER].revents || fds[OWNER].revents || fds[SIGNALS].revents ||
+                      clock_now() >= expiry(server);
+    if (server->is_over)
+        return;
+    if (fds[STEP_END].revents)
+        close_fd(&server->step);
+    for (size_t i = 0; i < count; i++)
+        if (fds[FIRST_CLIENT + i].revents)
+            hear(server, &server->clients[i]);
+    if (fds[LISTENER].revents)
+        admit(server, listener);
+}
+
+/* The step's supervisor stops it on losing us. It may itself have been stopped, so it is not relied on. */
+static void end_step(struct server *server)
+{
+    for (size_t i = 0; i < server->client_count; i++)
+        close_fd(&server->clients[i].fd);
+    if (server->step >= 0 && !becomes_readable(server->step, STEP_TIMEOUT_MS)) {
+        kill_pidfd(server->step);
+        becomes_readable(server->step, -1);
+    }
+}
+
+void server_serve(struct sandbox *holder, const char *id, int listener, int owner, int signal_fd)
+{
+    static struct server server;
+    static struct pollfd fds[FIRST_CLIENT + MAX_CLIENTS];
+    const struct profile *profile = &holder->spec->request->profile;
+    server = (struct server){.holder = holder,
+                             .settings = &profile->session,
+                             .state = {.protocol = SESSION_PROTOCOL,
+                                       .facts.max_steps = profile->session.max_steps.value,
+                                       .identity = holder->spec->identity},
+                             .opened = clock_now(),
+                             .last_used = clock_now(),
+                             .borrower = -1,
+                             .step = -1,
+                             .closer = -1};
+    memcpy(server.state.facts.id, id, sizeof server.state.facts.id);
+    snprintf(server.state.facts.profile, sizeof server.state.facts.profile, "%s", profile->name);
+    fds[HOLDER] = (struct pollfd){holder->pidfd, POLLIN, 0};
+    fds[OWNER] = (struct pollfd){owner, POLLIN, 0};
+    fds[SIGNALS] = (struct pollfd){signal_fd, POLLIN, 0};
+    while (!server.is_over) {
+        wait_for_events(&server, fds, listener);
+        serve_queue(&server);
+    }
+    close(listener);
+    end_step(&server);
+    sandbox_destroy(holder);
+    if (server.closer >= 0)
+        answer(&server, server.closer, NULL);
+}

@@ -1,0 +1,40 @@
+/* Several steps in one sandbox. A keeper process holds the files between steps. Each step is an ordinary run,
+ * in the caller's own process, that borrows them. */
+#pragma once
+
+#include "core/sandbox.h"
+#include "result/result.h"
+
+struct session_facts {
+    char id[2 * ID_BYTES + 1];
+    char profile[256];
+    uint64_t steps, max_steps, age_ms, expires_in_ms;
+    bool is_busy;
+};
+
+typedef ARRAY(struct session_facts) session_list;
+
+/* Returns once the request's files are in. The session ends with the process `tied_to`, unless that is 0. */
+int session_open(const struct request *request, pid_t tied_to, char id[2 * ID_BYTES + 1],
+                 struct error *error);
+/* Returns once the session is gone. */
+int session_close(const char *id, struct error *error);
+/* `problems` gets a message for each session that exists and cannot be described. */
+int sessions_list(session_list *sessions, string_list *problems, struct error *error);
+bool session_is_gone(const char *id);
+
+/* Waits for the session's turn, and gives the request its session and its profile. With JOB_NONE the turn is
+ * no step, and can be had after the last one. */
+int session_join(const char *id, struct request *request, struct error *error);
+/* Before the sandbox is made: empties /out, and takes away whatever stands where something must go. */
+int session_clean_up(const struct spec *spec, struct error *error);
+/* Before the launch: keeps the new inputs, counts the step, and warns if few are left. */
+int session_begin_step(const struct sandbox *sandbox, struct result *result, struct error *error);
+/* In place of a step: delivers the session's /job to the request's output folder. */
+void session_collect(const struct request *request, struct result *result);
+/* Closes the session without giving up the turn, so that no step comes between. */
+int session_close_joined(const struct session *session, struct error *error);
+/* For a step whose job did not start, and will be tried again. */
+void session_uncount_step(const struct session *session);
+/* Once every process is dead. The figures are the whole session's. */
+void session_end_step(struct session *session, uint64_t network_bytes, uint64_t network_requests);

@@ -1,0 +1,235 @@
+/* A call that waits for the supervisor fails with EINTR if a handler without SA_RESTART runs meanwhile, even
+ * a call that never blocks outside. So a helper process traces the job's processes that have such a handler.
+ * When a signal interrupts an observed call, it blocks signals, lets the call start again, and unblocks them
+ * when the call has returned or has really blocked. Other processes are not traced, because a traced process
+ * is also woken by the signals that it ignores.
+ *
+ * The helper has the caller's rights. It reads only the job's registers, and decides no wall. */
+#include "supervise/call_restart.h"
+
+#include "core/filter.h"
+#include "util/fd.h"
+#include "util/process_tree.h"
+#include "util/signals.h"
+
+#include <elf.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+
+enum {
+    TRACE_OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD,
+    SYSCALL_STOP = SIGTRAP | 0x80,
+    BLOCKED_CHECK_MS = 1,
+    ANSWER_TIMEOUT_MS = 500,
+    MAX_TURNS = 64
+};
+
+/* A thread whose call is being made again. Once that has returned, signals pass until its next call. */
+struct replay {
+    pid_t thread;
+    uint64_t mask;
+    bool has_returned;
+};
+
+static ARRAY(struct replay) replays;
+
+/* Whether the thread is stopped for a signal with a call that the kernel would start again. */
+static bool read_interrupted_call(pid_t thread, int *number, uint64_t args[6])
+{
+    struct user_regs_struct regs;
+    if (ptrace(PTRACE_GETREGSET, thread, (long)NT_PRSTATUS, &(struct iovec){&regs, sizeof regs}) < 0)
+        return false;
+#ifdef __x86_64__
+    enum { ERESTARTSYS = 512 };
+    *number = (int)regs.orig_rax;
+    memcpy(args, (uint64_t[]){regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9}, 6 * sizeof *args);
+    return (long)regs.rax == -ERESTARTSYS;
+#else
+    /* arm64 has already moved the program counter back to the instruction, which is `svc 0`. */
+    *number = (int)regs.regs[8];
+    memcpy(args, regs.regs, 6 * sizeof *args);
+    return (uint32_t)ptrace(PTRACE_PEEKTEXT, thread, regs.pc, 0L) == 0xD4000001;
+#endif
+}
+
+static struct replay *find_replay(pid_t thread)
+{
+    FOR_EACH (replay, replays)
+        if (replay->thread == thread)
+            return replay;
+    return NULL;
+}
+
+static void restore_mask(struct replay *replay, pid_t thread)
+{
+    if (replay && !replay->has_returned)
+        replay->has_returned = ptrace(PTRACE_SETSIGMASK, thread, sizeof replay->mask, &replay->mask) == 0;
+}
+
+static void end_replay(struct replay *replay)
+{
+    if (replay)
+        *replay = replays.items[--replays.count];
+}
+
+/* A signal that is blocked when its thread resumes is queued again, with its details. */
+static void begin_replay(const struct restarter *restarter, pid_t thread)
+{
+    struct replay replay = {.thread = thread};
+    uint64_t args[6], all = UINT64_MAX;
+    int number;
+    const struct reported_call *rule = read_interrupted_call(thread, &number, args)
+                                           ? filter_find_rule(restarter->filter, number, args)
+                                           : NULL;
+    /* A new thread would inherit the mask. */
+    if (rule && rule->meaning != CALL_THREAD &&
+        ptrace(PTRACE_GETSIGMASK, thread, sizeof all, &replay.mask) == 0 &&
+        ptrace(PTRACE_SETSIGMASK, thread, sizeof all, &all) == 0)
+        PUSH(replays, replay);
+}
+
+static void on_call_stop(pid_t thread)
+{
+    struct __ptrace_syscall_info call = {0};
+    struct replay *replay = find_replay(thread);
+    ptrace(PTRACE_GET_SYSCALL_INFO, thread, sizeof call, &call);
+    if (call.op == PTRACE_SYSCALL_INFO_EXIT)
+        restore_mask(replay, thread);
+    else if (replay && replay->has_returned)
+        end_replay(replay);
+}
+
+/* The new program has no handlers. The thread that made the call has taken the first thread's id. */
+static void on_exec(pid_t thread)
+{
+    unsigned long former = 0;
+    ptrace(PTRACE_GETEVENTMSG, thread, 0L, &former);
+    restore_mask(find_replay((pid_t)former), thread);
+    end_replay(find_replay((pid_t)former));
+    end_replay(find_replay(thread));
+    ptrace(PTRACE_DETACH, thread, 0L, 0L);
+}
+
+static void on_stop(const struct restarter *restarter, pid_t thread, int status)
+{
+    int event = status >> 16, signal = WSTOPSIG(status);
+    if (event == PTRACE_EVENT_EXEC) {
+        on_exec(thread);
+    } else if (event == PTRACE_EVENT_STOP && signal != SIGTRAP) {
+        ptrace(PTRACE_LISTEN, thread, 0L, 0L);
+    } else {
+        bool is_signal = !event && signal != SYSCALL_STOP;
+        if (signal == SYSCALL_STOP)
+            on_call_stop(thread);
+        else if (is_signal && !find_replay(thread))
+            begin_replay(restarter, thread);
+        ptrace(find_replay(thread) ? PTRACE_SYSCALL : PTRACE_CONT, thread, 0L, is_signal ? (long)signal : 0L);
+    }
+}
+
+static bool is_asleep(pid_t thread)
+{
+    char path[32], text[512];
+    snprintf(path, sizeof path, "/proc/%d/stat", thread);
+    const char *end = read_text_at(AT_FDCWD, path, text, sizeof text) > 0 ? strrchr(text, ')') : NULL;
+    return end && starts_with(end, ") S");
+}
+
+/* A call that sleeps while nothing waits for the supervisor would sleep outside too, and the signal must end
+ * that. Returns whether any call has yet to return. */
+static bool interrupt_blocked_calls(const struct restarter *restarter)
+{
+    bool some_run = false;
+    FOR_EACH (replay, replays) {
+        some_run |= !replay->has_returned;
+        if (!replay->has_returned && is_asleep(replay->thread) &&
+            poll(&(struct pollfd){restarter->listener, POLLIN | POLLOUT, 0}, 1, 0) == 0 &&
+            is_asleep(replay->thread))
+            ptrace(PTRACE_INTERRUPT, replay->thread, 0L, 0L);
+    }
+    return some_run;
+}
+
+/* Again until none is new, since a thread may have made another meanwhile. */
+static bool trace_process(pid_t member)
+{
+    for (bool found_new = true; found_new;) {
+        scoped_dir threads = list_threads(member);
+        found_new = false;
+        for (struct dirent *entry; threads && (entry = next_entry(threads));) {
+            pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+            if (ptrace(PTRACE_SEIZE, thread, 0L, (long)TRACE_OPTIONS) == 0)
+                found_new = true;
+            /* A thread that has ended has no memory, and cannot be traced. */
+            else if (errno != ESRCH &&
+                     process_status_field(thread, "\nTracerPid:", 10) != (uint64_t)getpid() &&
+                     process_status_field(thread, "\nVmSize:", 10))
+                return false;
+        }
+    }
+    return true;
+}
+
+static _Noreturn void serve(const struct restarter *restarter, int socket)
+{
+    sigset_t child_only;
+    sigemptyset(&child_only);
+    sigaddset(&child_only, SIGCHLD);
+    if (close_all_but((int[]){socket, restarter->listener}, 2) < 0 ||
+        sigprocmask(SIG_BLOCK, &child_only, NULL) < 0)
+        _exit(1);
+    struct pollfd fds[] = {{socket, POLLIN, 0}, {signalfd(-1, &child_only, SFD_NONBLOCK), POLLIN, 0}};
+    while (fds[1].fd >= 0) {
+        poll(fds, LENGTH(fds), interrupt_blocked_calls(restarter) ? BLOCKED_CHECK_MS : -1);
+        pid_t thread;
+        if (fds[0].revents && (read_exactly(socket, &thread, sizeof thread) < 0 ||
+                               write_all(socket, &(bool){trace_process(thread)}, sizeof(bool)) < 0))
+            break;
+        signals_next(fds[1].fd);
+        /* Bounded, so that a flood of signals cannot keep the supervisor waiting. */
+        int status;
+        for (int turns = 0; (thread = waitpid(-1, &status, WNOHANG | __WALL)) > 0; turns++) {
+            if (WIFSTOPPED(status))
+                on_stop(restarter, thread, status);
+            else
+                end_replay(find_replay(thread));
+            if (turns == MAX_TURNS && raise(SIGCHLD) == 0)
+                break;
+        }
+    }
+    _exit(0);
+}
+
+void restarter_follow(struct restarter *restarter, pid_t thread)
+{
+    scoped_fd theirs = -1;
+    bool is_traced = false;
+    if (!restarter->pid) {
+        restarter->pid = make_socket_pair(SOCK_SEQPACKET, &restarter->socket, &theirs) < 0 ? -1 : fork();
+        if (restarter->pid == 0)
+            serve(restarter, theirs);
+    }
+    if (restarter->pid > 0 && send_with_fds(restarter->socket, &thread, sizeof thread, NULL, 0) == 0 &&
+        becomes_readable(restarter->socket, ANSWER_TIMEOUT_MS))
+        read_exactly(restarter->socket, &is_traced, sizeof is_traced);
+    restarter->has_failed |= !is_traced;
+}
+
+void restarter_stop(struct restarter *restarter)
+{
+    if (restarter->pid <= 0)
+        return;
+    kill(restarter->pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(restarter->pid, NULL, 0));
+    close_fd(&restarter->socket);
+    restarter->pid = 0;
+}

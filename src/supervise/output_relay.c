@@ -1,0 +1,85 @@
+#include "supervise/output_relay.h"
+
+#include "util/fd.h"
+#include "util/signals.h"
+
+#include <sys/stat.h>
+
+enum { CHUNK_BYTES = 65536 };
+
+void output_relay_start(struct relay *relay, int from, int to, struct capture *capture)
+{
+    struct stat status = {0};
+    if (from >= 0 && to >= 0)
+        fstat(to, &status);
+    *relay = (struct relay){.from = from,
+                            .to = to,
+                            .capture = capture,
+                            .to_file = S_ISREG(status.st_mode),
+                            .to_terminal = S_ISCHR(status.st_mode) && isatty(to)};
+}
+
+struct pollfd output_relay_wants(const struct relay *relay)
+{
+    if (relay->pending.length)
+        return (struct pollfd){.fd = relay->to, .events = POLLOUT};
+    return (struct pollfd){.fd = relay->from, .events = POLLIN};
+}
+
+void output_relay_abandon_reader(struct relay *relay)
+{
+    relay->to = -1;
+    relay->to_terminal = false;
+    buffer_free(&relay->pending);
+}
+
+/* Returns how many of the bytes need no further care. */
+static size_t write_some(struct relay *relay, const char *bytes, size_t length)
+{
+    ssize_t wrote =
+        relay->to_file ? write(relay->to, bytes, length) : write_briefly(relay->to, bytes, length);
+    if (wrote >= 0)
+        return (size_t)wrote;
+    /* The job learns that the reader has gone as any command does, from SIGPIPE. */
+    relay->failure = errno == EPIPE || errno == ECONNRESET ? 0 : errno;
+    output_relay_abandon_reader(relay);
+    close_fd(&relay->from);
+    return length;
+}
+
+static void pass_on(struct relay *relay, const char *bytes, size_t length)
+{
+    capture_add(relay->capture, bytes, length);
+    if (relay->to_terminal) {
+        terminal_filter_add(&relay->filter, bytes, length, &relay->pending);
+    } else if (relay->to >= 0 && length) {
+        size_t done = write_some(relay, bytes, length);
+        buffer_add(&relay->pending, bytes + done, length - done);
+    }
+}
+
+bool output_relay_move(struct relay *relay, uint64_t *allowance, bool job_is_dead)
+{
+    static char chunk[CHUNK_BYTES];
+    if (relay->pending.length) {
+        buffer_drop_front(&relay->pending, write_some(relay, relay->pending.data, relay->pending.length));
+        return true;
+    }
+    ssize_t got = read(relay->from, chunk, sizeof chunk);
+    /* With the job dead, an empty pipe is the end, even if its other end is still in flight in some socket.
+     */
+    if (got < 0 && (errno == EINTR || (errno == EAGAIN && !job_is_dead)))
+        return true;
+    if (got <= 0) {
+        relay->failure = got < 0 && errno != EAGAIN ? errno : relay->failure;
+        close_fd(&relay->from);
+        if (relay->to_terminal)
+            terminal_filter_end(&relay->filter, &relay->pending);
+        return true;
+    }
+    bool fits = (uint64_t)got <= *allowance;
+    size_t length = fits ? (size_t)got : (size_t)*allowance;
+    *allowance -= length;
+    pass_on(relay, chunk, length);
+    return fits;
+}

@@ -1,0 +1,25 @@
+/* Carries one of the job's output streams to the caller, without ever holding up the loop. */
+#pragma once
+
+#include "supervise/terminal_filter.h"
+#include "util/capture.h"
+
+#include <poll.h>
+
+struct relay {
+    int from; /* -1 at the end of the stream */
+    int to;   /* -1 when the stream is only captured */
+    bool to_file, to_terminal;
+    struct capture *capture;
+    struct terminal_filter filter;
+    struct buffer pending;
+    int failure; /* an errno */
+};
+
+void output_relay_start(struct relay *relay, int from, int to, struct capture *capture);
+/* The descriptor is -1 once the relay is done. */
+struct pollfd output_relay_wants(const struct relay *relay);
+/* Takes at most `*allowance` bytes from the job, and returns false if there were more. */
+bool output_relay_move(struct relay *relay, uint64_t *allowance, bool job_is_dead);
+/* Stops writing. What is left is still captured. */
+void output_relay_abandon_reader(struct relay *relay);

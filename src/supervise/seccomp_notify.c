@@ -1,0 +1,254 @@
+/* Run by the supervisor. What it reads from the job's memory can change before the kernel uses it, so it is
+ * only ever reported: no wall depends on it. */
+#include "supervise/seccomp_notify.h"
+
+#include "core/filter.h"
+#include "limits/sockets.h"
+#include "util/path.h"
+#include "util/process_tree.h"
+
+#include <arpa/inet.h>
+#include <limits.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/uio.h>
+#include <sys/un.h>
+#include <sys/xattr.h>
+
+/* A stand-in cannot be sealed. EINVAL for the other flags is what callers expect of an older kernel. */
+enum { ALLOWED_MEMFD_FLAGS = MFD_CLOEXEC | 0x10 /* MFD_EXEC */ };
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+    struct sockaddr_un local;
+};
+
+/* Reads up to the first page that is not mapped. */
+static size_t read_job(const struct seccomp_notif *call, uint64_t address, void *out, size_t size)
+{
+    size_t first = MIN(size, 4096 - address % 4096);
+    struct iovec here = {out, size};
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): addresses in another process. */
+    struct iovec there[] = {{(void *)address, first}, {(void *)(address + first), size - first}};
+    ssize_t got = process_vm_readv((pid_t)call->pid, &here, 1, there, 2, 0);
+    return got > 0 ? (size_t)got : 0;
+}
+
+static void note_path(struct seccomp_notify *attempts, const struct seccomp_notif *call, int folder,
+                      const char *path, bool expects_it)
+{
+    char start[PATH_MAX] = "", whole[2 * PATH_MAX], link[64];
+    if (path[0] != '/') {
+        snprintf(link, sizeof link, folder == AT_FDCWD ? "/proc/%u/cwd" : "/proc/%u/fd/%d", call->pid,
+                 folder);
+        if (!path[0] || readlink(link, start, sizeof start - 1) <= 0 || start[0] != '/')
+            return;
+    }
+    snprintf(whole, sizeof whole, "%s/%s", start, path);
+    path_tidy_into(whole, whole);
+    if (path_is_outside_view(attempts->sandbox->spec, whole) ||
+        (expects_it && path_is_hosts_temporary(attempts->sandbox, whole)))
+        blocked_add(attempts->blocked, BLOCKED_PATH, whole);
+}
+
+static void hear_path(struct seccomp_notify *attempts, const struct seccomp_notif *call, int folder,
+                      uint64_t address, bool expects_it)
+{
+    char path[PATH_MAX];
+    path[read_job(call, address, path, sizeof path - 1)] = '\0';
+    note_path(attempts, call, folder, path, expects_it);
+}
+
+static bool is_loopback(const union address *address)
+{
+    const struct in6_addr *v6 = &address->v6.sin6_addr;
+    if (address->any.sa_family == AF_INET6 && !IN6_IS_ADDR_V4MAPPED(v6))
+        return IN6_IS_ADDR_LOOPBACK(v6) || IN6_IS_ADDR_UNSPECIFIED(v6);
+    uint32_t v4 = ntohl(address->any.sa_family == AF_INET ? address->v4.sin_addr.s_addr : v6->s6_addr32[3]);
+    return v4 >> 24 == IN_LOOPBACKNET || v4 == INADDR_ANY;
+}
+
+static bool is_tcp(const struct seccomp_notif *call)
+{
+    char path[64], protocol[16] = "";
+    snprintf(path, sizeof path, "/proc/%u/fd/%d", call->pid, (int)call->data.args[0]);
+    return getxattr(path, "system.sockprotoname", protocol, sizeof protocol - 1) > 0 &&
+           starts_with(protocol, "TCP");
+}
+
+/* With nothing listening inside, the job was after a service of the host's. */
+static void note_loopback(struct seccomp_notify *attempts, uint16_t port, const char *detail)
+{
+    int listening = sockets_has_listener(attempts->sandbox->monitors[MONITOR_SOCKETS], port);
+    if (listening)
+        attempts->last_own_port = port;
+    for (size_t i = 0; i < attempts->unanswered_count; i++) {
+        struct unanswered *known = &attempts->unanswered[i];
+        if (known->port == port && listening) {
+            known->count = 0;
+        } else if (same(known->detail, detail)) {
+            known->count++;
+            return;
+        }
+    }
+    if (!listening && attempts->unanswered_count < MAX_UNANSWERED_PORTS) {
+        struct unanswered *new = &attempts->unanswered[attempts->unanswered_count++];
+        *new = (struct unanswered){.port = port, .count = 1};
+        snprintf(new->detail, sizeof new->detail, "%s", detail);
+    } else if (!listening) {
+        blocked_add(attempts->blocked, BLOCKED_NETWORK, detail);
+    }
+}
+
+static void hear_address(struct seccomp_notify *attempts, const struct seccomp_notif *call, uint64_t at,
+                         uint64_t length)
+{
+    union address address = {.local = {0}};
+    read_job(call, at, &address, MIN((uint32_t)length, sizeof address.local - 1));
+    int family = address.any.sa_family;
+    if (family == AF_UNIX && attempts->sandbox->spec->request->profile.log.paths.value)
+        note_path(attempts, call, AT_FDCWD, address.local.sun_path, true);
+    if (family != AF_INET && family != AF_INET6)
+        return;
+
+    char host[INET6_ADDRSTRLEN], detail[sizeof attempts->unanswered->detail];
+    uint16_t port = ntohs(address.v4.sin_port);
+    inet_ntop(family, family == AF_INET ? (void *)&address.v4.sin_addr : &address.v6.sin6_addr, host,
+              sizeof host);
+    snprintf(detail, sizeof detail, family == AF_INET ? "%s:%u" : "[%s]:%u", host, port);
+    if (!is_loopback(&address))
+        blocked_add(attempts->blocked, BLOCKED_NETWORK, detail);
+    else if (port && port != attempts->last_own_port && is_tcp(call))
+        note_loopback(attempts, port, detail);
+}
+
+static void hear_message(struct seccomp_notify *attempts, const struct seccomp_notif *call)
+{
+    struct msghdr message = {0};
+    if (read_job(call, call->data.args[1], &message, sizeof message) == sizeof message && message.msg_name)
+        hear_address(attempts, call, (uintptr_t)message.msg_name, message.msg_namelen);
+}
+
+/* Returns an errno for the job, or 0 if the call has been answered with a descriptor. */
+static int give_memfd(struct seccomp_notify *attempts, const struct seccomp_notif *call)
+{
+    unsigned flags = (unsigned)call->data.args[1];
+    if (flags & ~(unsigned)ALLOWED_MEMFD_FLAGS)
+        return EINVAL;
+    scoped_fd file = kernel_memory_create_memfd(&attempts->meter->held);
+    struct seccomp_notif_addfd gift = {.id = call->id,
+                                       .flags = SECCOMP_ADDFD_FLAG_SEND,
+                                       .srcfd = (unsigned)file,
+                                       .newfd_flags = flags & MFD_CLOEXEC ? O_CLOEXEC : 0};
+    if (file < 0 ||
+        ioctl(attempts->sandbox->monitors[MONITOR_LISTENER], SECCOMP_IOCTL_NOTIF_ADDFD, &gift) < 0)
+        return errno;
+    return 0;
+}
+
+enum { PROCEED = -1 };
+
+static void hear_handler(struct seccomp_notify *attempts, const struct seccomp_notif *call)
+{
+    struct {
+        uintptr_t handler;
+        unsigned long flags;
+    } action = {0};
+    read_job(call, call->data.args[1], &action, sizeof action);
+    if (action.handler > (uintptr_t)SIG_IGN && !(action.flags & SA_RESTART))
+        restarter_follow(&attempts->restarter, (pid_t)call->pid);
+}
+
+/* Whom the signal is for is in the sandbox's own numbers, so all that handle it are followed. */
+static void hear_signal(struct seccomp_notify *attempts, const struct seccomp_notif *call, int signal)
+{
+    pid_t init = attempts->sandbox->pid;
+    pid_list handlers = (pid_t)call->pid == init ? (pid_list){0} : process_tree_find_handlers(init, signal);
+    FOR_EACH (pid, handlers)
+        restarter_follow(&attempts->restarter, *pid);
+    free(handlers.items);
+}
+
+/* Returns PROCEED, an errno for the job, or 0 if the call has been answered. */
+static int consider(struct seccomp_notify *attempts, const struct seccomp_notif *call)
+{
+    uint64_t args[6];
+    memcpy(args, call->data.args, sizeof args);
+    const struct reported_call *known = filter_find_rule(attempts->restarter.filter, call->data.nr, args);
+    if (!known)
+        return ENOSYS;
+    if (known->meaning == CALL_REFUSED) {
+        blocked_add(attempts->blocked, BLOCKED_SYSCALL, known->name);
+        return EPERM;
+    }
+    switch (known->meaning) {
+    case CALL_CONNECT:
+        hear_address(attempts, call, args[1], args[2]);
+        break;
+    case CALL_SENDTO:
+        hear_address(attempts, call, args[4], args[5]);
+        break;
+    case CALL_SENDMSG:
+        hear_message(attempts, call);
+        break;
+    case CALL_THREAD:
+        meter_note_thread(attempts->meter);
+        return attempts->meter->breach == STATUS_PROCESSES ? EAGAIN : PROCEED;
+    case CALL_SHARED_MAPPING:
+        meter_note_mapping(attempts->meter, args[1]);
+        break;
+    case CALL_SET_HANDLER:
+        hear_handler(attempts, call);
+        break;
+    case CALL_SET_TIMER:
+        restarter_follow(&attempts->restarter, (pid_t)call->pid);
+        break;
+    case CALL_SEND_SIGNAL:
+    case CALL_SEND_SIGNAL_TO_THREAD:
+        hear_signal(attempts, call, (int)args[known->meaning == CALL_SEND_SIGNAL ? 1 : 2]);
+        break;
+    case CALL_MEMFD:
+        return give_memfd(attempts, call);
+    case CALL_PATH:
+    case CALL_OPEN:
+        hear_path(attempts, call, AT_FDCWD, args[0], known->meaning == CALL_OPEN && !(args[1] & O_CREAT));
+        break;
+    default:
+        hear_path(attempts, call, (int)args[0], args[1],
+                  known->meaning == CALL_OPEN_AT && !(args[2] & O_CREAT));
+    }
+    return PROCEED;
+}
+
+void notify_handle_call(struct seccomp_notify *attempts)
+{
+    int listener = attempts->sandbox->monitors[MONITOR_LISTENER];
+    struct seccomp_notif call = {0};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+        return;
+    int answer = consider(attempts, &call);
+    struct seccomp_notif_resp response = {.id = call.id};
+    if (answer == PROCEED)
+        response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    else
+        response.error = -answer;
+    if (answer)
+        ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+void notify_finish(struct seccomp_notify *attempts)
+{
+    restarter_stop(&attempts->restarter);
+    for (size_t i = 0; i < attempts->unanswered_count; i++)
+        if (attempts->unanswered[i].count)
+            blocked_add_many(attempts->blocked, BLOCKED_NETWORK, attempts->unanswered[i].detail,
+                             attempts->unanswered[i].count);
+}

@@ -1,0 +1,34 @@
+/* Hears of the calls that the filter announces, and records those that the walls will refuse. */
+#pragma once
+
+#include "limits/limiter.h"
+#include "supervise/call_restart.h"
+
+enum { MAX_UNANSWERED_PORTS = 32 };
+
+struct seccomp_notify {
+    const struct sandbox *sandbox;
+    struct meter *meter;
+    struct blocked *blocked;
+    struct restarter restarter;
+    /* Connections to the loopback where nothing listened. They are dropped if the job later listens there. */
+    struct unanswered {
+        uint16_t port;
+        uint64_t count;
+        char detail[64];
+    } unanswered[MAX_UNANSWERED_PORTS];
+    size_t unanswered_count;
+    uint16_t last_own_port;
+};
+
+/* Each handles one event, so that a flood cannot hold up the loop. */
+void notify_handle_call(struct seccomp_notify *attempts);
+void notify_handle_dns_query(struct seccomp_notify *attempts);
+void notify_finish(struct seccomp_notify *attempts);
+
+/* Whether to report this absolute, tidy path. It never looks at the host. */
+bool path_is_outside_view(const struct spec *spec, const char *path);
+/* Whether the path is under /tmp and starts with a name that the job's own /tmp does not have. */
+bool path_is_hosts_temporary(const struct sandbox *sandbox, const char *path);
+/* The name that a DNS query asks about, and the length of the query up to the end of its question; or 0. */
+size_t dns_question(const unsigned char *packet, size_t length, char name[256]);

@@ -1,0 +1,83 @@
+#include "supervise/terminal_filter.h"
+
+#include "util/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { ESCAPE = 0x1B, MAX_SEQUENCE = 64, NEEDS_MORE = -1, CONCEAL = 8 };
+
+static bool conceals(const char *parameters)
+{
+    for (char *at = (char *)parameters; *at != 'm';) {
+        long code = strtol(at, &at, 10);
+        if (code == CONCEAL)
+            return true;
+        /* An extended colour's own numbers follow it: 5;N or 2;R;G;B. */
+        if ((code == 38 || code == 48 || code == 58) && *at == ';') {
+            long kind = strtol(at + 1, &at, 10);
+            for (int left = kind == 5 ? 1 : kind == 2 ? 3 : 0; left && *at == ';'; left--)
+                (void)strtol(at + 1, &at, 10);
+        }
+        at += strcspn(at, ";m");
+        at += *at == ';';
+    }
+    return false;
+}
+
+/* The length of the colour sequence at `bytes`, which are NUL-terminated; else 0 or NEEDS_MORE. */
+static int colour_length(const char *bytes, size_t length)
+{
+    if (length == 1)
+        return NEEDS_MORE;
+    size_t end = bytes[1] == '[' ? 2 + strspn(bytes + 2, "0123456789;:") : MAX_SEQUENCE;
+    if (end >= MAX_SEQUENCE)
+        return 0;
+    if (end == length)
+        return NEEDS_MORE;
+    return bytes[end] == 'm' && !conceals(bytes + 2) ? (int)end + 1 : 0;
+}
+
+static int passing_length(const char *bytes, size_t length)
+{
+    if (*bytes == ESCAPE)
+        return colour_length(bytes, length);
+    uint32_t point;
+    int size = utf8_decode(bytes, length, &point);
+    if (size == UTF8_INCOMPLETE)
+        return NEEDS_MORE;
+    return is_unsafe_to_show(point) && point != '\n' && point != '\t' && point != '\r' ? 0 : size;
+}
+
+static void drain(struct terminal_filter *filter, bool at_end, struct buffer *out)
+{
+    size_t at = 0;
+    while (at < filter->held.length) {
+        const char *bytes = filter->held.data + at;
+        int size = passing_length(bytes, filter->held.length - at);
+        if (size == NEEDS_MORE && !at_end)
+            break;
+        if (size > 0)
+            buffer_add(out, bytes, (size_t)size);
+        else
+            buffer_format(out, "\\x%02x", (unsigned char)*bytes);
+        filter->coloured |= size > 0 && *bytes == ESCAPE;
+        at += size > 0 ? (size_t)size : 1;
+    }
+    buffer_drop_front(&filter->held, at);
+}
+
+void terminal_filter_add(struct terminal_filter *filter, const char *bytes, size_t length, struct buffer *out)
+{
+    buffer_add(&filter->held, bytes, length);
+    drain(filter, false, out);
+}
+
+void terminal_filter_end(struct terminal_filter *filter, struct buffer *out)
+{
+    drain(filter, true, out);
+    if (filter->coloured)
+        buffer_add_string(out, "\x1B[0m");
+    filter->coloured = false;
+    buffer_free(&filter->held);
+}

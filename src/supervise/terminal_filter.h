@@ -1,0 +1,14 @@
+/* Makes a job's bytes safe for a terminal: colour passes, and any other control sequence is shown as text. */
+#pragma once
+
+#include "util/buffer.h"
+
+struct terminal_filter {
+    struct buffer held; /* the start of a sequence or character whose end has not come yet */
+    bool coloured;
+};
+
+void terminal_filter_add(struct terminal_filter *filter, const char *bytes, size_t length,
+                         struct buffer *out);
+/* Shows what is still held, and resets the colour. */
+void terminal_filter_end(struct terminal_filter *filter, struct buffer *out);

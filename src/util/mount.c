@@ -1,0 +1,65 @@
+#include "util/mount.h"
+
+#include "util/fd.h"
+
+#include <sys/syscall.h>
+
+enum { DETACH = 2 /* MNT_DETACH, whose header clashes with linux/mount.h */ };
+
+static int configure(int context, const char *const *options, int command)
+{
+    for (; context >= 0 && *options; options += 2)
+        if (syscall(SYS_fsconfig, context, FSCONFIG_SET_STRING, options[0], options[1], 0) < 0)
+            return -1;
+    return context < 0 ? -1 : (int)syscall(SYS_fsconfig, context, command, NULL, NULL, 0);
+}
+
+int mount_create(const char *type, const char *const *options, unsigned attributes)
+{
+    scoped_fd context = (int)syscall(SYS_fsopen, type, FSOPEN_CLOEXEC);
+    if (configure(context, options, FSCONFIG_CMD_CREATE) < 0)
+        return -1;
+    return (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, attributes);
+}
+
+int mount_reconfigure(int mount, const char *const *options)
+{
+    scoped_fd context = (int)syscall(SYS_fspick, mount, "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH);
+    return configure(context, options, FSCONFIG_CMD_RECONFIGURE);
+}
+
+int mount_clone(int folder, const char *path)
+{
+    return (int)syscall(SYS_open_tree, folder, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+}
+
+int mount_restrict(int tree, unsigned attributes, int id_map)
+{
+    struct mount_attr change = {.attr_set = attributes, .propagation = MS_PRIVATE};
+    if (id_map >= 0) {
+        change.attr_set |= MOUNT_ATTR_IDMAP;
+        change.userns_fd = (unsigned)id_map;
+    }
+    return (int)syscall(SYS_mount_setattr, tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change);
+}
+
+int mount_restrict_top(int mount, unsigned attributes)
+{
+    struct mount_attr change = {.attr_set = attributes};
+    return (int)syscall(SYS_mount_setattr, mount, "", AT_EMPTY_PATH, &change, sizeof change);
+}
+
+int mount_make_private(const char *path)
+{
+    return (int)syscall(SYS_mount, NULL, path, NULL, MS_REC | MS_PRIVATE, NULL);
+}
+
+int mount_attach(int tree, int folder, const char *name)
+{
+    return (int)syscall(SYS_move_mount, tree, "", folder, name, MOVE_MOUNT_F_EMPTY_PATH);
+}
+
+int mount_pivot_here(void)
+{
+    return syscall(SYS_pivot_root, ".", ".") < 0 ? -1 : (int)syscall(SYS_umount2, ".", DETACH);
+}

@@ -1,0 +1,118 @@
+#include "util/process_tree.h"
+
+#include "util/buffer.h"
+#include "util/fd.h"
+#include "util/units.h"
+
+#include <linux/kcmp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+enum { MAX_PROCESS_TREE = 65536 };
+
+struct member {
+    pid_t pid, parent;
+};
+
+typedef ARRAY(struct member) process_tree;
+
+DIR *list_threads(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    return open_listing(AT_FDCWD, path);
+}
+
+static void add_children(pid_t parent, process_tree *members)
+{
+    char path[NAME_MAX + 32];
+    scoped_dir threads = list_threads(parent);
+    for (struct dirent *thread; threads && (thread = next_entry(threads));) {
+        scoped_buffer children = {.limit = MIB};
+        snprintf(path, sizeof path, "%s/children", thread->d_name);
+        buffer_read_file(&children, dirfd(threads), path);
+        char *at = children.data;
+        for (int child; at && members->count < MAX_PROCESS_TREE && (child = (int)strtol(at, &at, 10)) > 0;)
+            PUSH(*members, (struct member){child, parent});
+    }
+}
+
+static process_tree list_descendants(pid_t init)
+{
+    process_tree members = {0};
+    add_children(init, &members);
+    for (size_t i = 0; i < members.count; i++)
+        add_children(members.items[i].pid, &members);
+    return members;
+}
+
+uint64_t process_status_field(pid_t pid, const char *label, int base)
+{
+    char path[32];
+    scoped_buffer status = {.limit = MIB};
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    buffer_read_file(&status, AT_FDCWD, path);
+    const char *line = strstr(buffer_text(&status), label);
+    const char *last = line ? memrchr(line + 1, '\t', strcspn(line + 1, "\n")) : NULL;
+    return last ? strtoull(last, NULL, base) : 0;
+}
+
+pid_list process_tree_find_handlers(pid_t init, int signal)
+{
+    process_tree members = list_descendants(init);
+    pid_list handlers = {0};
+    FOR_EACH (member, members)
+        if (process_status_field(member->pid, "\nSigCgt:", 16) >> (signal - 1) & 1)
+            PUSH(handlers, member->pid);
+    free(members.items);
+    return handlers;
+}
+
+pid_list process_tree_find_borrowers(pid_t init)
+{
+    process_tree members = list_descendants(init);
+    pid_list borrowers = {0};
+    FOR_EACH (member, members)
+        if (syscall(SYS_kcmp, member->parent, member->pid, KCMP_VM, 0, 0) == 0)
+            PUSH(borrowers, (int)process_status_field(member->pid, "\nNSpid:", 10));
+    free(members.items);
+    return borrowers;
+}
+
+static bool is_named(pid_t pid, const char *name)
+{
+    char path[32], first_word[64];
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    return read_text_at(AT_FDCWD, path, first_word, sizeof first_word) > 0 && same(first_word, name);
+}
+
+/* Returns whether any had to be moved, or -1. */
+static int move_threads(pid_t pid, const cpu_set_t *cores)
+{
+    int moved = 0;
+    scoped_dir threads = list_threads(pid);
+    for (struct dirent *entry; threads && (entry = next_entry(threads));) {
+        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+        cpu_set_t now;
+        if (sched_getaffinity(thread, sizeof now, &now) == 0 && CPU_EQUAL(&now, cores))
+            continue;
+        if (sched_setaffinity(thread, sizeof *cores, cores) < 0 && errno != ESRCH)
+            return -1;
+        moved = 1;
+    }
+    return threads || errno == ENOENT ? moved : -1;
+}
+
+int process_tree_move(pid_t init, const char *name, const cpu_set_t *cores)
+{
+    process_tree members = list_descendants(init);
+    int count = 0;
+    FOR_EACH (member, members) {
+        int moved = name && !is_named(member->pid, name) ? 0 : move_threads(member->pid, cores);
+        count = moved < 0 || count < 0 ? -1 : count + moved;
+    }
+    free(members.items);
+    return count;
+}

@@ -1,8 +1,0 @@
-/* The words and figures of a verdict that a guest's agent also has to give. */
-#pragma once
-
-#include "jail/jail.h"
-
-void explain_failed_start(const struct jail_report *report, struct error *error);
-const char *too_many_processes(const struct limits *limits, uint64_t reached);
-uint64_t cpu_ms_of(const struct rusage *usage);

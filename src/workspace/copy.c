@@ -1,0 +1,177 @@
+#include "workspace/copy.h"
+
+#include "util/buffer.h"
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/signals.h"
+#include "util/units.h"
+#include "util/walk.h"
+#include "workspace/exclusions.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/sendfile.h>
+
+enum { STRIDE = 16 << 20 };
+
+static int charge(struct copier *copier, uint64_t bytes, struct error *error)
+{
+    uint64_t limit = copier->spec->limits->input.value;
+    if (bytes > excess(limit, copier->bytes))
+        return fail(error, "the job's files come to more than %s (limits.input)", format_size(limit).text);
+    copier->bytes += bytes;
+    return 0;
+}
+
+/* Opens the parent of a new entry. From here until end_entry, what we create belongs to the job. */
+static int begin_entry(struct copier *copier, const char *path, uint64_t size, struct error *error)
+{
+    if (++copier->entries > MAX_STAGED_ENTRIES)
+        return fail(error, "the job's files number more than %d; give it fewer", MAX_STAGED_ENTRIES);
+    if (charge(copier, size, error) < 0)
+        return -1;
+    if (signals_pending_cancel())
+        return fail(error, "cancelled");
+    create_as_job(&copier->spec->identity);
+    int parent = open_parent_beneath(copier->top, path, 0755);
+    if (parent >= 0)
+        return parent;
+    create_as_caller(&copier->spec->identity);
+    return fail_errno(error, "cannot make the folder for %s in the sandbox", path);
+}
+
+static int end_entry(const struct copier *copier, const char *path, int outcome, struct error *error)
+{
+    create_as_caller(&copier->spec->identity);
+    return outcome < 0 ? fail_errno(error, "cannot create %s in the sandbox", path) : outcome;
+}
+
+int copy_begin_file(struct copier *copier, const char *path, uint64_t size, mode_t mode, struct error *error)
+{
+    scoped_fd parent = begin_entry(copier, path, size, error);
+    if (parent < 0)
+        return -1;
+    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    return end_entry(copier, path, openat(parent, path_name(path), flags, (mode & 0777) | S_IRUSR), error);
+}
+
+int copy_link(struct copier *copier, const char *path, const char *target, struct error *error)
+{
+    scoped_fd parent = begin_entry(copier, path, 0, error);
+    return parent < 0 ? -1 : end_entry(copier, path, symlinkat(target, parent, path_name(path)), error);
+}
+
+int copy_empty_folder(struct copier *copier, const char *path, struct error *error)
+{
+    scoped_fd parent = begin_entry(copier, path, 0, error);
+    return parent < 0 ? -1 : end_entry(copier, path, mkdirat(parent, path_name(path), 0755), error);
+}
+
+int copy_bytes(struct copier *copier, const char *path, struct bytes bytes, struct error *error)
+{
+    scoped_fd copy = copy_begin_file(copier, path, bytes.length, 0644, error);
+    if (copy < 0)
+        return -1;
+    return write_all(copy, bytes.data, bytes.length) < 0 ? fail_errno(error, "cannot write %s", path) : 0;
+}
+
+/* For files whose size is not to be trusted, such as those in /proc. */
+static ssize_t copy_by_reading(int copy, int source)
+{
+    char chunk[16384];
+    ssize_t got = read_some(source, chunk, sizeof chunk);
+    return got > 0 && write_all(copy, chunk, (size_t)got) < 0 ? -1 : got;
+}
+
+int copy_file(struct copier *copier, const char *path, int source, struct error *error)
+{
+    struct stat status;
+    if (fstat(source, &status) < 0 || !S_ISREG(status.st_mode))
+        return fail(error, "%s is not a regular file", path);
+    uint64_t paid = (uint64_t)status.st_size;
+    scoped_fd copy = copy_begin_file(copier, path, paid, status.st_mode, error);
+    if (copy < 0)
+        return -1;
+    for (;;) {
+        ssize_t moved =
+            paid ? sendfile(copy, source, NULL, MIN(paid, STRIDE)) : copy_by_reading(copy, source);
+        if (moved < 0 && errno == EINVAL)
+            moved = copy_by_reading(copy, source);
+        if (moved < 0)
+            return fail_errno(error, "cannot copy %s", path);
+        if (moved == 0)
+            break;
+        if (charge(copier, excess((uint64_t)moved, paid), error) < 0)
+            return -1;
+        paid = excess(paid, (uint64_t)moved);
+        if (paid && signals_pending_cancel())
+            return fail(error, "cancelled");
+    }
+    /* make, and Python's cache, go by the time. */
+    futimens(copy, (struct timespec[]){status.st_atim, status.st_mtim});
+    return 0;
+}
+
+struct folder_copy {
+    struct copier *copier;
+    const char *prefix;
+    const list_setting *hidden;
+};
+
+/* These two skip an entry that has gone, or has changed its type, since it was listed. */
+static int copy_listed_link(struct copier *copier, const char *path, const struct walk_entry *entry,
+                            struct error *error)
+{
+    char target[PATH_MAX] = "";
+    if (readlinkat(entry->folder, entry->name, target, sizeof target - 1) < 0)
+        return errno == ENOENT || errno == EINVAL ? 0
+                                                  : fail_errno(error, "cannot read the link %s", entry->path);
+    return copy_link(copier, path, target, error);
+}
+
+static int copy_listed_file(struct copier *copier, const char *path, const struct walk_entry *entry,
+                            struct error *error)
+{
+    struct stat status;
+    scoped_fd source =
+        openat(entry->folder, entry->name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    if (source < 0 || fstat(source, &status) < 0)
+        return errno == ENOENT || errno == ELOOP || errno == ENXIO
+                   ? 0
+                   : fail_errno(error, "cannot read %s", entry->path);
+    return S_ISREG(status.st_mode) ? copy_file(copier, path, source, error) : 0;
+}
+
+static int copy_entry(const struct walk_entry *entry, void *context, struct error *error)
+{
+    const struct folder_copy *copy = context;
+    struct copier *copier = copy->copier;
+    int is_excluded = copy->hidden && is_hidden(copy->hidden, entry->path)
+                          ? 1
+                          : entry_is_excluded(copier->spec, entry->folder, entry->name, error);
+    if (is_excluded)
+        return is_excluded < 0 ? -1 : WALK_SKIP;
+    scoped_buffer path = {0};
+    buffer_format(&path, "%s%s%s", copy->prefix, *copy->prefix ? "/" : "", entry->path);
+    int outcome = entry->type == DT_DIR   ? copy_empty_folder(copier, path.data, error)
+                  : entry->type == DT_LNK ? copy_listed_link(copier, path.data, entry, error)
+                  : entry->type == DT_REG ? copy_listed_file(copier, path.data, entry, error)
+                                          : 0;
+    /* A name that is made again while its folder is being listed can be listed twice. */
+    if (outcome < 0)
+        return error->number == EEXIST ? WALK_SKIP : -1;
+    return WALK_ENTER;
+}
+
+int copy_folder(struct copier *copier, const char *path, int source, const list_setting *hidden,
+                struct error *error)
+{
+    struct folder_copy copy = {copier, path, hidden};
+    if (entry_is_excluded(copier->spec, source, ".", error))
+        return fail(error, "it is also the folder for the log or a batch's output, which other runs must not "
+                           "see; use a subfolder for that");
+    if (*path && copy_empty_folder(copier, path, error) < 0)
+        return -1;
+    return walk_folder(source, &(struct walk){.visit = copy_entry, .context = &copy}, error);
+}

@@ -1,0 +1,27 @@
+/* Copies the caller's files into a sandbox's file system, within limits.input.
+ *
+ * They are copied and not mounted so that what is hashed is what runs, so that no socket or lock is shared
+ * with the host, and so that root's private files can be read by the job's uid. */
+#pragma once
+
+#include "core/spec.h"
+
+#include <sys/stat.h>
+
+struct copier {
+    const struct spec *spec;
+    int top; /* where the copies go */
+    uint64_t bytes, entries;
+};
+
+/* Each `path` is relative to `top`. Missing parents are made. */
+int copy_bytes(struct copier *copier, const char *path, struct bytes bytes, struct error *error);
+int copy_file(struct copier *copier, const char *path, int source, struct error *error);
+/* Links are copied as links. Sockets, pipes, devices and whatever matches `hidden` are left out. */
+int copy_folder(struct copier *copier, const char *path, int source, const list_setting *hidden,
+                struct error *error);
+
+int copy_link(struct copier *copier, const char *path, const char *target, struct error *error);
+int copy_empty_folder(struct copier *copier, const char *path, struct error *error);
+/* Returns a descriptor to write `size` bytes to. */
+int copy_begin_file(struct copier *copier, const char *path, uint64_t size, mode_t mode, struct error *error);

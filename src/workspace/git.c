@@ -1,0 +1,108 @@
+#include "workspace/git.h"
+
+#include "core/spec.h"
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/signals.h"
+#include "util/units.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+enum { MAX_ARGUMENTS = 16 };
+
+static _Noreturn void become_git(const char *program, const char *const *words, const int streams[3])
+{
+    const char *argv[MAX_ARGUMENTS] = {"git", "--no-replace-objects", "-c", "core.fsmonitor="};
+    for (size_t count = 4; *words; words++)
+        argv[count++] = *words;
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (dup2(streams[fd], fd) < 0)
+            _exit(EXIT_CANNOT_RUN);
+    /* A partial clone would otherwise fetch what it lacks. */
+    if (setenv("GIT_ALLOW_PROTOCOL", "", 1) == 0 && signals_reset() == 0)
+        execv(program, (char *const *)argv);
+    _exit(EXIT_CANNOT_RUN);
+}
+
+int git_start(struct git *git, const char *const *words, const struct buffer *input, struct error *error)
+{
+    const char *program;
+    int ends[2];
+    if (program_find("git", &program, error) < 0)
+        return fail(error, "git was not found on PATH; install it");
+    scoped_fd fed = memfd_create("input", MFD_CLOEXEC);
+    scoped_fd complaints = memfd_create("complaints", MFD_CLOEXEC);
+    if (fed < 0 || complaints < 0 || write_all(fed, input->data, input->length) < 0 ||
+        lseek(fed, 0, SEEK_SET) < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno(error, "cannot prepare to run git");
+    scoped_fd reading = ends[0];
+    scoped_fd writing = ends[1];
+    if ((git->pid = fork()) == 0)
+        become_git(program, words, (int[]){fed, writing, complaints});
+    if (git->pid < 0 || !(git->output = fdopen(reading, "r")))
+        return fail_errno(error, "cannot run git");
+    take_fd(&reading);
+    git->complaints = take_fd(&complaints);
+    return 0;
+}
+
+int git_finish(struct git *git, int outcome, struct error *error)
+{
+    char complaint[512];
+    int status = -1;
+    fclose(git->output);
+    TEMP_FAILURE_RETRY(waitpid(git->pid, &status, 0));
+    reread_text(git->complaints, complaint, sizeof complaint);
+    close_fd(&git->complaints);
+    if (status == 0 || (outcome < 0 && !*complaint))
+        return outcome;
+    return fail(error, "git failed: %.*s", (int)strcspn(complaint, "\n"), complaint);
+}
+
+static int git_capture(const char *const *words, struct buffer *output, struct error *error)
+{
+    struct git git;
+    if (git_start(&git, words, &(struct buffer){0}, error) < 0)
+        return -1;
+    int outcome =
+        buffer_read(output, fileno(git.output)) < 0 ? fail_errno(error, "cannot read the index") : 0;
+    return git_finish(&git, outcome, error);
+}
+
+/* Against the empty tree, which needs no commit. Unlike ls-files, this leaves out what `git add -N` only
+ * names. */
+static int list_index(struct buffer *listing, struct error *error)
+{
+    scoped_buffer tree = {.limit = 256};
+    if (git_capture((const char *const[]){"hash-object", "-t", "tree", "--stdin", NULL}, &tree, error) < 0)
+        return -1;
+    buffer_truncate(&tree, strcspn(buffer_text(&tree), "\n"));
+    return git_capture((const char *const[]){"diff-index", "--cached", "--raw", "-z", "--no-abbrev",
+                                             "--no-renames", "--ignore-submodules=none",
+                                             "--ita-invisible-in-index", buffer_text(&tree), "--", NULL},
+                       listing, error);
+}
+
+/* Each entry is ":MODE MODE ID ID STATUS" and a path, with a NUL after each. */
+int git_read_index(git_index *entries, struct error *error)
+{
+    scoped_buffer listing = {.limit = GIB};
+    if (list_index(&listing, error) < 0)
+        return -1;
+    const char *end = buffer_text(&listing) + listing.length;
+    for (const char *at = buffer_text(&listing), *path; at < end; at = path + strlen(path) + 1) {
+        char mode[8], id[65], status;
+        path = at + strlen(at) + 1;
+        if (path >= end || sscanf(at, ":%*s %7s %*s %64s %c", mode, id, &status) != 3 ||
+            !path_stays_below(path))
+            return fail(error, "the index has an entry that cannot be used: %.200s", path < end ? path : at);
+        if (status == 'U')
+            return fail(error, "%s has a merge conflict; resolve it and git add it", path);
+        PUSH(*entries,
+             (struct index_entry){arena_string(path), arena_string(id), (mode_t)strtoul(mode, NULL, 8)});
+    }
+    return 0;
+}
