@@ -1,6 +1,6 @@
 /* sbxrun: runs code that nobody reviewed, so that it can do no harm. src/README.md is the map. */
 #include "backend/vm/guest/guest.h"
-#include "backend/vm/protocol/job_spec.h"
+#include "backend/vm/protocol/guest_message.h"
 #include "core/init.h"
 #include "frontend/cli/messages.h"
 #include "frontend/doctor/probes.h"
@@ -50,7 +50,7 @@ int main(int argc, char **argv)
         return probe_main(argv[1], argv[2]);
     if (fill_standard_fds() < 0)
         return EXIT_OWN_FAILURE;
-    if (argc == 2 && same(path_name(argv[0]), AGENT_PROGRAM))
+    if (argc == 2 && same(path_name(argv[0]), GUEST_PROGRAM))
         return guest_main(argv[1]);
     if (getauxval(AT_SECURE)) {
         say("this binary is set-id or has file capabilities; it needs neither, so remove them");

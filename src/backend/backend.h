@@ -1,24 +1,76 @@
-/* Builds and destroys a sandbox. */
+/* The backend seam: what a job runs in. Each backend is one `struct backend_ops`. */
 #pragma once
 
 #include "core/sandbox.h"
-#include "proxy/process.h"
-#include "result/result.h"
+#include "limits/limiter.h"
+#include "util/caller.h"
 
-/* Up to the point where the inputs are copied in and nothing has run. Always follow with sandbox_destroy. */
-int sandbox_create(struct sandbox *sandbox, const struct spec *spec, struct cgroup *cgroup,
-                   struct error *error);
-/* Puts up the last walls and starts the job. */
-int sandbox_launch(struct sandbox *sandbox, const struct proxy_process *egress, struct error *error);
-/* In place of sandbox_launch, when there is no job: keeps the files for a session. */
-int sandbox_hold(const struct sandbox *holder, struct error *error);
-/* The mounts for one step. The first is only the store's folder for inputs. */
-int sandbox_borrow(const struct sandbox *holder, int mounts[STORAGE_FDS], struct error *error);
-/* After each borrowing: has the holder get the next ready. */
-int sandbox_restock(const struct sandbox *holder, struct error *error);
-/* The folder into which this run's job file and inputs were copied. */
-int sandbox_open_copies(const struct sandbox *sandbox);
-/* Whether the job's stdout and stderr are one pipe. */
-bool streams_can_share(const struct request *request);
-/* On return no process of the sandbox is left. */
-void sandbox_destroy(struct sandbox *sandbox);
+enum event_kind {
+    EVENT_NONE,
+    EVENT_READY,        /* an engine has started, and the job can begin */
+    EVENT_START_FAILED, /* the job's program never ran; EVENT_GONE follows */
+    EVENT_BROKEN,       /* the sandbox cannot go on, and has to be killed */
+    EVENT_JOB_ENDED,    /* the job is dead, but its output has yet to leave the engine */
+    EVENT_OUTPUT_READY, /* now it has */
+    EVENT_GONE,         /* no process of the sandbox is left */
+};
+
+struct event {
+    enum event_kind kind;
+    enum run_status status; /* STATUS_OK unless the event is also a verdict */
+    const char *message;
+    int exit_status; /* ours, if it is not the verdict's usual one */
+    bool met_shortage;
+    struct init_report last; /* with EVENT_GONE */
+};
+
+/* One run's use of a backend. */
+struct backend {
+    const struct backend_ops *ops;
+    const struct spec *job;
+    const struct caller *caller;
+    struct result *result;
+    struct resources resources;
+
+    /* Set by `prepare`. */
+    const struct spec *host;   /* of the sandbox on this host: the job's own, or one round an engine */
+    nanoseconds start_timeout; /* for EVENT_READY; 0 if the job starts with `spawn` */
+    nanoseconds delivery_time; /* from EVENT_JOB_ENDED to EVENT_OUTPUT_READY */
+    bool kill_loses_output;
+    void *state; /* the backend's own */
+
+    struct sandbox sandbox;
+
+    /* `next_event` is due when `sandbox.control` or `event_fd` can be read, and at `wake_at`. */
+    int event_fd;
+    nanoseconds wake_at;
+    bool lost_output; /* /out did not come out whole */
+};
+
+struct backend_ops {
+    /* Says what the engine would be, or fails with what the host lacks. It starts nothing. May be NULL. */
+    int (*probe)(const struct engine_spec *engine, const char **description, struct error *error);
+    int (*prepare)(struct backend *backend, struct error *error);
+    /* Returns once the workspace can be filled. Always follow it with `destroy`. */
+    int (*create)(struct backend *backend, struct error *error);
+    /* Puts up the last walls and starts the main process. `proxy` is the proxy's control socket. */
+    int (*spawn)(struct backend *backend, int proxy, struct error *error);
+    /* Lets a job that starts later begin. */
+    void (*begin)(struct backend *backend, struct limiter *limiter);
+    /* Never waits. */
+    struct event (*next_event)(struct backend *backend);
+    /* Interrupts, pauses, resumes or kills the job. */
+    void (*signal)(struct backend *backend, enum init_command command);
+    /* Corrects the result with what only the backend knows. May be NULL. */
+    void (*finish)(struct backend *backend);
+    void (*destroy)(struct backend *backend);
+};
+
+const struct backend_ops *backend_ops_of(enum isolation isolation);
+
+/* Calls `prepare`. The backend's `resources` are kept. */
+int backend_prepare(struct backend *backend, const struct spec *job, const struct caller *caller,
+                    struct result *result, struct error *error);
+
+/* Kills a sandbox that has not reported its end, and waits for it. */
+struct event backend_abandon(struct backend *backend);

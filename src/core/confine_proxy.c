@@ -10,7 +10,7 @@ int confine_proxy(struct setup *setup)
     leave_caller(setup);
     must(close_all_but((int[]){setup->control, setup->supervisor}, 2), "close inherited descriptors");
     must(fill_standard_fds(), "open /dev/null");
-    must(unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWIPC), "create namespaces");
+    must_at(STAGE_UNSHARE, unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWIPC), "create namespaces");
     setup_report(&(struct init_report){.event = INIT_WANTS_MAPS}, NULL, 0);
     setup_wait(COMMAND_IDS_MAPPED);
 

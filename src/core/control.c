@@ -1,11 +1,8 @@
-/* The supervisor's end of the conversation with a process that is being confined. */
+/* The supervisor's end of the control socket, whose other end is PID 1's or the proxy's. */
 #include "core/control.h"
 
-#include "backend/namespace/diagnose.h"
 #include "util/fd.h"
 #include "util/signals.h"
-
-#include <string.h>
 
 int control_receive(int control, enum init_event expected, int *fds, size_t count, struct error *error)
 {
@@ -23,12 +20,11 @@ int control_receive(int control, enum init_event expected, int *fds, size_t coun
     if (report.event == expected)
         return 0;
     error_set(error, EXIT_OWN_FAILURE, report.error_number, "cannot %s", report.step);
-    if (report.error_number == ENOSPC && !strstr(report.step, "namespace"))
-        return -1;
-    return diagnose(strstr(report.step, "new proc") ? STAGE_PROC : STAGE_INSIDE, report.error_number, error);
+    error->detail = (int)report.stage;
+    return -1;
 }
 
-/* If PID 1 is gone, the next control_hear says why. */
+/* If PID 1 is gone, the next control_receive says why. */
 int control_send(int control, enum init_command command, struct error *error)
 {
     if (send_with_fds(control, &(unsigned char){(unsigned char)command}, 1, NULL, 0) == 0 || errno == EPIPE ||

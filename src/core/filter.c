@@ -1,3 +1,4 @@
+/* Loads a system call filter, and finds the rule by which a call was reported. */
 #include "core/filter.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* Maps the job's user onto the host's. */
+/* Run by the supervisor: maps the job's user onto the host's. */
 #include "core/control.h"
 
 #include "util/fd.h"
@@ -38,35 +38,35 @@ int identity_write_maps(pid_t pid, const struct identity *identity, struct error
 }
 
 /* A user namespace in which the source's owner is the job. It takes a process to make one. */
-static int open_id_map(const struct view_entry *step, const struct identity *job)
+static int open_id_map(const struct view_entry *entry, const struct identity *job)
 {
     pid_t parent = getpid(),
-          holder = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, NULL, NULL, NULL, NULL);
-    if (holder == 0) {
+          child = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, NULL, NULL, NULL, NULL);
+    if (child == 0) {
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent)
             pause();
         _exit(0);
     }
-    if (holder < 0)
+    if (child < 0)
         return -1;
-    int map = write_maps(holder, step->owner, step->group, job) < 0
+    int map = write_maps(child, entry->owner, entry->group, job) < 0
                   ? -1
-                  : open(arena_format("/proc/%d/ns/user", holder), O_RDONLY | O_CLOEXEC);
+                  : open(arena_format("/proc/%d/ns/user", child), O_RDONLY | O_CLOEXEC);
     int saved = errno;
-    kill(holder, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(holder, NULL, 0));
+    kill(child, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
     errno = saved;
     return map;
 }
 
-static int open_tree_for_job(const struct view_entry *step, const struct identity *job, int *tree)
+static int open_tree_for_job(const struct view_entry *entry, const struct identity *job, int *tree)
 {
-    *tree = mount_clone(AT_FDCWD, step->source);
+    *tree = mount_clone(AT_FDCWD, entry->source);
     /* Root in a container may not be allowed to. PID 1 then reaches what root owns, and no more. */
     if (*tree < 0)
-        return errno == EPERM && !step->is_private ? 0 : -1;
-    scoped_fd id_map = step->is_private ? open_id_map(step, job) : -1;
-    if (step->is_private && id_map < 0)
+        return errno == EPERM && !entry->is_private ? 0 : -1;
+    scoped_fd id_map = entry->is_private ? open_id_map(entry, job) : -1;
+    if (entry->is_private && id_map < 0)
         return -1;
     return mount_restrict(*tree, MOUNT_READ_ONLY, id_map);
 }
@@ -74,18 +74,18 @@ static int open_tree_for_job(const struct view_entry *step, const struct identit
 int identity_open_trees(const struct spec *spec, int *trees, struct error *error)
 {
     for (size_t i = 0; i < spec->view.count; i++) {
-        const struct view_entry *step = &spec->view.items[i];
+        const struct view_entry *entry = &spec->view.items[i];
         trees[i] = -1;
-        if (!spec->identity.switched || step->kind != VIEW_BIND || step->is_system || step->is_lent ||
-            open_tree_for_job(step, &spec->identity, &trees[i]) == 0)
+        if (!spec->identity.switched || entry->kind != VIEW_BIND || entry->is_system || entry->is_lent ||
+            open_tree_for_job(entry, &spec->identity, &trees[i]) == 0)
             continue;
-        if (!step->is_private)
-            return fail_errno(error, "%s: cannot mount %s", step->reason, step->source);
+        if (!entry->is_private)
+            return fail_errno(error, "%s: cannot mount %s", entry->reason, entry->source);
         return fail_errno(
             error,
             "%s: root's job runs as another user, who cannot read %s; make it readable by all, since "
             "this host cannot remap its owner",
-            step->reason, step->source);
+            entry->reason, entry->source);
     }
     return 0;
 }

@@ -1,4 +1,4 @@
-/* PID 1 of the sandbox, from the clone until the job starts. It trusts the plan, which the supervisor has
+/* PID 1 of the sandbox, from the clone until the job starts. It trusts the spec, which the policy has
  * checked, and decides nothing. */
 #include "core/internal.h"
 
@@ -47,10 +47,10 @@ void init_main(struct setup *setup)
     const struct spec *spec = setup->spec;
     int monitors[MONITOR_FDS] = {0};
     struct root root;
-    struct network network;
+    struct network_setup network;
     leave_caller(setup);
 
-    network_begin(&network, !spec->request->has_busy_neighbours);
+    network_begin(&network, !spec->has_busy_neighbours);
     set_names();
     setup_wait(COMMAND_IDS_MAPPED);
 
@@ -61,14 +61,13 @@ void init_main(struct setup *setup)
     setup_wait(COMMAND_FILES_READY);
     root_add_inputs(setup, &root);
     monitors[MONITOR_RESOLVER] = network_enter(&network);
-    if (!spec->has_cgroup)
+    if (spec->bounds_kernel_memory)
         network_bound_buffers(root.folder);
-    if (spec->network.rules.count) {
+    if (spec->network.has_proxy) {
         scoped_fd listener = must(proxy_port_listen(), "listen on the proxy's port");
         setup_report(&(struct init_report){.event = INIT_LISTENS}, &listener, 1);
     }
-    /* runsc writes its own uid maps. */
-    if (spec->guest.isolation != ISOLATION_GVISOR)
+    if (!spec->has_writable_proc)
         root_seal_proc(&root);
     root_enter(&root);
     must(chdir(JOB_FOLDER), "enter " JOB_FOLDER);
@@ -77,7 +76,7 @@ void init_main(struct setup *setup)
     must(sched_setaffinity(0, sizeof spec->cpus, &spec->cpus), "apply limits.cpus");
     forget_caller("init");
     /* Huge pages fill several times faster than the watchdog samples. */
-    if (!spec->has_cgroup)
+    if (spec->bounds_kernel_memory)
         must(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "turn off transparent huge pages");
     must(signals_reset(), "reset signals");
     privileges_drop();

@@ -5,12 +5,6 @@
 
 #include <sys/resource.h>
 
-/* The folder of the store that holds the copies of the job file and the inputs. */
-#define STORE_INPUTS "in"
-/* Within a session's: a step's copies are made in the first, and join the second once they are all there. */
-#define INPUTS_NEW "new"
-#define INPUTS_KEPT "kept"
-
 /* One byte each. */
 enum init_command {
     COMMAND_IDS_MAPPED = 1, /* the uid and gid maps are written */
@@ -20,7 +14,7 @@ enum init_command {
     COMMAND_RESUME,
     COMMAND_KILL,
     COMMAND_BEGIN,        /* a job that starts later has started */
-    COMMAND_CLONE_MOUNTS, /* to a session's holder: get the next step's mounts ready */
+    COMMAND_CLONE_MOUNTS, /* to the process that holds a session's mounts: send the next step's */
 };
 
 enum init_event {
@@ -28,14 +22,15 @@ enum init_event {
     INIT_WANTS_MAPS,  /* only from the proxy */
     INIT_HAS_STORAGE, /* with enum storage_fd */
     INIT_LISTENS,     /* with the socket for the proxy, if there is one */
-    INIT_READY,       /* with enum window_fd; the job starts now */
+    INIT_READY,       /* with enum monitor_fd; the job starts now */
     INIT_EXEC_FAILED,
     INIT_JOB_ENDED, /* every process of the job is dead and reaped */
 };
 
 enum storage_fd { STORAGE_STORE, STORAGE_SCRATCH, STORAGE_FDS };
 
-/* The supervisor's windows on the sandbox. The last is missing where the kernel has no System V memory. */
+/* What the supervisor watches the sandbox through. The last is missing where the kernel has no System V
+ * memory. */
 enum monitor_fd {
     MONITOR_LISTENER,
     MONITOR_PROC,
@@ -48,11 +43,15 @@ enum monitor_fd {
 /* With no cgroup, the most that one socket can hold. */
 enum { SOCKET_BUFFER_BOUND = 512 * 1024 };
 
-/* The tee in `exec > >(tee log)` outlives the script by a moment. */
+/* How long other processes may outlive the main one, as the tee in `exec > >(tee log)` does. */
 #define STRAGGLER_GRACE (100 * MILLISECOND)
+
+/* Where set-up failed. Hosts refuse each of these for different reasons. */
+enum setup_stage { STAGE_UNKNOWN, STAGE_CLONE, STAGE_UNSHARE, STAGE_PROC, STAGE_INSIDE };
 
 struct init_report {
     enum init_event event;
+    enum setup_stage stage;
     bool job_has_started; /* with a failure: so the run must not be made again */
     int error_number;
     char step[512];
@@ -66,12 +65,25 @@ struct init_report {
 /* The descriptors that the job's process starts with. Only one that starts later has a channel. */
 enum { CHANNEL_FD = 3, MAX_JOB_FDS = 6 };
 
+/* What a sandbox is built with besides its spec. Each is 0 if there is none. */
+struct resources {
+    int cgroup;                              /* the folder of the cgroup that it starts in */
+    int root, scratch, copies;               /* detached mounts that are lent in place of the sandbox's own */
+    const char *authority;                   /* the proxy's certificate, for the top of CA_BUNDLE */
+    int channel_type;                        /* of the socket that is the job's CHANNEL_FD */
+    int files[MAX_JOB_FDS - CHANNEL_FD - 1]; /* the descriptors after that one */
+    bool holds_session_mounts;               /* PID 1 runs no job */
+    int (*main)(const struct spec *spec, void *context); /* runs as the job, in place of argv */
+    void *context;
+};
+
 struct setup {
     const struct spec *spec;
+    const struct resources *resources;
     int control;
     int supervisor; /* a pidfd */
     int streams[MAX_JOB_FDS];
-    int *trees; /* for each step of the view, a detached mount that the supervisor made, or -1 */
+    int *trees; /* for each entry of the view, a detached mount that the supervisor made, or -1 */
 };
 
 /* Runs as PID 1, straight after the clone. */
@@ -80,12 +92,10 @@ _Noreturn void init_main(struct setup *setup);
 /* The same for a session: it makes the file systems, lends them to each step, and never runs a job. */
 _Noreturn void session_mounts_main(struct setup *setup);
 
-/* Runs in the proxy: confines it to the plan's view, and returns the socket that it is to listen on. */
+/* Runs in the proxy: confines it to the spec's view, and returns the socket that it is to listen on. */
 int confine_proxy(struct setup *setup);
 
-int jail_filter_variant(const struct spec *spec);
-
-/* Also for the jail within gVisor. These return -1 with errno set. */
+/* Also for confining the job within gVisor. These return -1 with errno set. */
 int capabilities_drop(void);
 int resource_cap(int resource, rlim_t most);
 int proxy_port_listen(void);

@@ -1,5 +1,4 @@
-/* The steps of a process that confines itself. Private to jail/. None returns an error: a step that fails
- * ends the sandbox. */
+/* The steps by which a process confines itself. None returns an error: a step that fails ends the sandbox. */
 #pragma once
 
 #include "core/init.h"
@@ -22,6 +21,9 @@ static inline int must(long outcome, const char *step)
     return must_for(outcome, step, "");
 }
 
+/* The same, for a step that a host may refuse for a reason of its own. */
+int must_at(enum setup_stage stage, long outcome, const char *step);
+
 struct root {
     int store;   /* holds the root folder and the inputs */
     int scratch; /* all that the job can write */
@@ -42,7 +44,7 @@ void root_enter(const struct root *root);
 void root_hold(const struct setup *setup, const struct root *root);
 void root_lend(const struct root *root);
 
-struct network {
+struct network_setup {
     bool has_helper;
     _Atomic bool is_made;
     pthread_t helper;
@@ -50,14 +52,14 @@ struct network {
     int resolver;
 };
 
-void network_begin(struct network *network, bool wants_helper);
+void network_begin(struct network_setup *network, bool wants_helper);
 /* Returns the socket that name look-ups arrive on. */
-int network_enter(struct network *network);
+int network_enter(struct network_setup *network);
 void network_bound_buffers(int root);
 
 void privileges_become_job_user(const struct identity *identity);
 void privileges_drop(void);
-/* Returns the listener that hears of attempts. */
+/* Returns the descriptor on which the filter notifies the supervisor. */
 int privileges_load_filter(const struct spec *spec);
 
 void mark_job_started(void);

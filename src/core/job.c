@@ -17,7 +17,7 @@
 enum { STACK_BYTES = 65536, QUEUED_SIGNALS = 1024, MESSAGE_QUEUE_BYTES = 819200 };
 
 /* The supervisor keeps the deadline. This is for when someone has stopped the supervisor. */
-#define LAST_RESORT_DELAY SECOND
+#define BACKUP_DEADLINE_DELAY SECOND
 
 int resource_cap(int resource, rlim_t most)
 {
@@ -35,20 +35,21 @@ static void cap(int resource, rlim_t most)
 
 static int become_job(void *context)
 {
-    const struct spec *spec = context;
+    const struct setup *setup = context;
+    const struct spec *spec = setup->spec;
     must(setpgid(0, 0), "give the job a process group");
     /* One for PID 1, and one by which the supervisor can see that the job went over. */
-    cap(RLIMIT_NPROC, spec->limits->processes.value + 2);
-    cap(RLIMIT_NOFILE, spec->limits->open_files.value);
+    cap(RLIMIT_NPROC, spec->limits.processes + 2);
+    cap(RLIMIT_NOFILE, spec->limits.open_files);
     /* Too small for a core file, and it stops a piped core handler on the host, unless the job lowers it. */
     cap(RLIMIT_CORE, 1);
     cap(RLIMIT_SIGPENDING, QUEUED_SIGNALS);
     cap(RLIMIT_MSGQUEUE, MESSAGE_QUEUE_BYTES);
     cap(RLIMIT_NICE, 0);
     cap(RLIMIT_RTPRIO, 0);
-    if (spec->guest.drive) {
+    if (setup->resources->main) {
         mark_job_started();
-        _exit(spec->guest.drive(spec));
+        _exit(setup->resources->main(spec, setup->resources->context));
     }
     execve(spec->argv.items[0], (char *const *)spec->argv.items, (char *const *)spec->environment.items);
     setup_abort(INIT_EXEC_FAILED, "run", spec->argv.items[0]);
@@ -56,15 +57,15 @@ static int become_job(void *context)
 
 pid_t job_start(const struct setup *setup)
 {
-    if (setup->spec->guest.drive) {
-        pid_t shim = must(fork(), "start the engine's driver");
-        return shim ? shim : become_job((void *)setup->spec);
+    if (setup->resources->main) {
+        pid_t shim = must(fork(), "start the engine's shim");
+        return shim ? shim : become_job((void *)setup);
     }
     /* As in posix_spawn, the child borrows our memory until its exec, which saves copying it. */
     char *stack =
         mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     must(stack == MAP_FAILED ? -1 : 0, "allocate a stack");
-    return must(clone(become_job, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK | SIGCHLD, (void *)setup->spec),
+    return must(clone(become_job, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK | SIGCHLD, (void *)setup),
                 "start the job's process");
 }
 
@@ -75,12 +76,12 @@ struct reaper {
     bool was_told_to_kill;
 };
 
-static void begin(struct reaper *reaper)
+static void start_deadline(struct reaper *reaper)
 {
-    reaper->deadline = clock_now() + (nanoseconds)reaper->spec->limits->timeout_ms.value * MILLISECOND;
+    reaper->deadline = clock_now() + (nanoseconds)reaper->spec->limits.timeout_ms * MILLISECOND;
 }
 
-static void obey(struct reaper *reaper)
+static void handle_command(struct reaper *reaper)
 {
     static const int signal_for[] = {[COMMAND_INTERRUPT] = SIGINT,
                                      [COMMAND_PAUSE] = SIGSTOP,
@@ -91,13 +92,13 @@ static void obey(struct reaper *reaper)
     if (read(reaper->control, &command, 1) != 1 || command >= LENGTH(signal_for))
         _exit(EXIT_OWN_FAILURE);
     if (command == COMMAND_BEGIN)
-        begin(reaper);
+        start_deadline(reaper);
     kill(-1, signal_for[command]);
     reaper->was_told_to_kill |= command == COMMAND_KILL;
 }
 
-/* Returns false once the moment has come. */
-static bool wait_for_news(struct reaper *reaper, nanoseconds until)
+/* Returns false once `until` has passed. */
+static bool wait_for_event(struct reaper *reaper, nanoseconds until)
 {
     struct pollfd either[] = {{.fd = reaper->control, .events = POLLIN},
                               {.fd = reaper->children, .events = POLLIN}};
@@ -105,7 +106,7 @@ static bool wait_for_news(struct reaper *reaper, nanoseconds until)
     int ready = ppoll(either, LENGTH(either), until == NEVER ? NULL : &left, NULL);
     must(ready < 0 && errno == EINTR ? 0 : ready, "wait for the job");
     if (either[0].revents)
-        obey(reaper);
+        handle_command(reaper);
     signals_next(reaper->children);
     return clock_now() < until;
 }
@@ -144,19 +145,20 @@ void job_wait(const struct setup *setup, pid_t job)
     struct reaper reaper = {.spec = setup->spec,
                             .control = setup->control,
                             .children = must(signalfd(-1, &child_only, SFD_NONBLOCK), "watch for SIGCHLD"),
-                            .deadline = NEVER - LAST_RESORT_DELAY};
+                            .deadline = NEVER - BACKUP_DEADLINE_DELAY};
     if (!setup->spec->starts_later)
-        begin(&reaper);
+        start_deadline(&reaper);
 
     while (!reap_until(job, &report.wait_status))
-        if (!wait_for_news(&reaper, report.outlived_deadline ? NEVER : reaper.deadline + LAST_RESORT_DELAY)) {
+        if (!wait_for_event(&reaper,
+                            report.outlived_deadline ? NEVER : reaper.deadline + BACKUP_DEADLINE_DELAY)) {
             report.outlived_deadline = true;
             kill(-1, SIGKILL);
         }
     report.last_processes = 1 + count_other_processes();
 
     nanoseconds grace_ends = MIN(clock_now() + STRAGGLER_GRACE, reaper.deadline - STRAGGLER_GRACE);
-    while (!reaper.was_told_to_kill && !reap_until(0, NULL) && wait_for_news(&reaper, grace_ends))
+    while (!reaper.was_told_to_kill && !reap_until(0, NULL) && wait_for_event(&reaper, grace_ends))
         continue;
 
     /* Reaped here and not by the kernel at our exit, so that what they used is counted. */

@@ -1,7 +1,5 @@
-/* Run by PID 1: builds the job's file system from the plan's list, by descriptor and through no link.
- *
- * Two file systems in memory carry it. The store holds the root folder and the inputs, and the job sees it
- * only read-only. The scratch holds every writable folder, so that they share one budget. */
+/* Run by PID 1: builds the job's file system from the spec's view. It works by descriptor and follows no
+ * link, because a work tree or a session's earlier step may have put links on the way. */
 #include "core/internal.h"
 
 #include "util/fd.h"
@@ -74,7 +72,7 @@ static int make_mount_point(struct cursor *cursor, const char *path, bool is_fol
 
 /* The kernel will not mount a file that has been deleted or replaced since it was opened, so a copy stands
  * in. Anything else fails with ESTALE, on which the supervisor tries again. */
-static int copy_deleted_file(const struct root *root, int tree, size_t index, const struct view_entry *step)
+static int copy_deleted_file(const struct root *root, int tree, size_t index, const struct view_entry *entry)
 {
     const char *name = arena_format("copy%zu", index);
     struct stat status;
@@ -86,62 +84,64 @@ static int copy_deleted_file(const struct root *root, int tree, size_t index, co
                                  : -1;
     bool is_copied = copy >= 0 && sendfile(copy, source, NULL, MAX_COPIED_BYTES) == status.st_size;
     errno = ESTALE;
-    must_for(is_copied ? 0 : -1, "mount what was deleted after it was checked:", step->source);
-    return clone_tree(root->store, name, MOUNT_READ_ONLY, step->target);
+    must_for(is_copied ? 0 : -1, "mount what was deleted after it was checked:", entry->source);
+    return clone_tree(root->store, name, MOUNT_READ_ONLY, entry->target);
 }
 
-static void write_file(int folder, const char *name, const struct view_entry *step)
+static void write_file(const struct setup *setup, int folder, const char *name,
+                       const struct view_entry *entry)
 {
+    const char *authority = same(entry->target, CA_BUNDLE) ? setup->resources->authority : NULL;
+    const char *text = authority ? arena_format("%s%s", authority, entry->source) : entry->source;
     scoped_fd file =
-        must_for(open_beneath(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0644), "create", step->target);
-    must_for(write_all(file, step->source, strlen(step->source)), "write", step->target);
+        must_for(open_beneath(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0644), "create", entry->target);
+    must_for(write_all(file, text, strlen(text)), "write", entry->target);
 }
 
 /* Editors and resolvers replace a file by rename, so a new file is checked again here. A new folder would
  * have to be searched for sockets. */
-static bool is_as_checked(const struct spec *spec, const struct view_entry *step, const struct stat *mounted)
+static bool is_as_checked(const struct spec *spec, const struct view_entry *entry, const struct stat *mounted)
 {
-    if (mounted->st_dev != step->device)
+    if (mounted->st_dev != entry->device)
         return false;
-    FOR_EACH (exclusion, spec->exclusions)
+    FOR_EACH (exclusion, spec->workspace.exclusions)
         if (exclusion->credential && exclusion->device == mounted->st_dev &&
             exclusion->inode == mounted->st_ino)
             return false;
-    return step->is_folder ? S_ISDIR(mounted->st_mode) && mounted->st_ino == step->inode
-                           : S_ISREG(mounted->st_mode);
+    return entry->is_folder ? S_ISDIR(mounted->st_mode) && mounted->st_ino == entry->inode
+                            : S_ISREG(mounted->st_mode);
 }
 
 void root_open_sources(struct setup *setup)
 {
     must(mount_make_private("/"), "make the mounts private");
     for (size_t i = 0; i < setup->spec->view.count; i++) {
-        const struct view_entry *step = &setup->spec->view.items[i];
-        if (step->kind == VIEW_DEVICE)
-            setup->trees[i] = clone_tree(AT_FDCWD, step->source, MOUNT_DEVICE, step->source);
-        if (step->kind != VIEW_BIND || step->is_lent)
+        const struct view_entry *entry = &setup->spec->view.items[i];
+        if (entry->kind == VIEW_DEVICE)
+            setup->trees[i] = clone_tree(AT_FDCWD, entry->source, MOUNT_DEVICE, entry->source);
+        if (entry->kind != VIEW_BIND || entry->is_lent)
             continue;
         if (setup->trees[i] < 0)
-            setup->trees[i] = clone_tree(AT_FDCWD, step->source, MOUNT_READ_ONLY, step->source);
+            setup->trees[i] = clone_tree(AT_FDCWD, entry->source, MOUNT_READ_ONLY, entry->source);
         struct stat mounted;
-        must_for(fstat(setup->trees[i], &mounted), "examine", step->source);
+        must_for(fstat(setup->trees[i], &mounted), "examine", entry->source);
         errno = ESTALE;
-        must_for(is_as_checked(setup->spec, step, &mounted) ? 0 : -1,
-                 "mount what was replaced after it was checked:", step->source);
+        must_for(is_as_checked(setup->spec, entry, &mounted) ? 0 : -1,
+                 "mount what was replaced after it was checked:", entry->source);
     }
 }
 
 void root_create(const struct setup *setup, struct root *root)
 {
     /* Until the job starts only the supervisor writes here, and it counts. Small files round up to a page. */
-    const struct limit_settings *limits = setup->spec->limits;
-    uint64_t inodes =
-        MAX_STAGED_ENTRIES + 8 * MAX_MOUNTS + limits->open_files.value * limits->processes.value;
-    uint64_t bytes = limits->input.value + limits->memory.value + inodes * (uint64_t)getpagesize();
+    const struct limits *limits = &setup->spec->limits;
+    uint64_t inodes = MAX_STAGED_ENTRIES + 8 * MAX_MOUNTS + limits->open_files * limits->processes;
+    uint64_t bytes = limits->input + limits->memory + inodes * (uint64_t)getpagesize();
     const char *const options[] = {"size",      arena_string(format_count(bytes).text),
                                    "nr_inodes", arena_string(format_count(inodes).text),
                                    "mode",      "755",
                                    NULL};
-    const struct lent_mounts *lent = &setup->spec->lent;
+    const struct resources *lent = setup->resources;
     root->store = create_file_system("tmpfs", options, MOUNT_WRITABLE);
     root->scratch = lent->scratch ? lent->scratch : create_file_system("tmpfs", options, MOUNT_WRITABLE);
 
@@ -153,22 +153,24 @@ void root_create(const struct setup *setup, struct root *root)
     attach(root->scratch, root->store, "scratch", "the scratch space");
     if (lent->copies)
         attach(lent->copies, root->store, STORE_INPUTS, "the inputs");
-    FOR_EACH (step, setup->spec->view)
-        if (step->kind == VIEW_SCRATCH && !lent->scratch)
-            must_for(mkdirat(root->scratch, step->source, 0755) < 0 && errno != EEXIST ? -1 : 0, "make",
-                     step->target);
+    FOR_EACH (entry, setup->spec->view)
+        if (entry->kind == VIEW_SCRATCH && !lent->scratch)
+            must_for(mkdirat(root->scratch, entry->source, 0755) < 0 && errno != EEXIST ? -1 : 0, "make",
+                     entry->target);
     root->folder = lent->root ? lent->root : must(mount_clone(root->store, "root"), "bind the root folder");
     attach(root->folder, root->store, "root", "the root folder");
 }
 
-static int make_tree(const struct spec *spec, const struct root *root, size_t index)
+static int make_tree(const struct setup *setup, const struct root *root, size_t index)
 {
-    const struct view_entry *step = &spec->view.items[index];
-    switch (step->kind) {
+    const struct view_entry *entry = &setup->spec->view.items[index];
+    switch (entry->kind) {
     case VIEW_SCRATCH:
-        return must_for(mount_clone(root->scratch, step->source), "bind", step->target);
+        return must_for(mount_clone(root->scratch, entry->source), "bind", entry->target);
     case VIEW_PROC:
-        return create_file_system("proc", (const char *const[]){NULL}, MOUNT_WRITABLE | MOUNT_ATTR_NOEXEC);
+        return must_at(STAGE_PROC,
+                       mount_create("proc", (const char *const[]){NULL}, MOUNT_WRITABLE | MOUNT_ATTR_NOEXEC),
+                       "mount a new proc");
     case VIEW_TERMINALS:
         return create_file_system("devpts", (const char *const[]){"ptmxmode", "666", "max", "32", NULL},
                                   MOUNT_DEVICE);
@@ -177,59 +179,59 @@ static int make_tree(const struct spec *spec, const struct root *root, size_t in
                                   MOUNT_WRITABLE);
     default: {
         const char *name = arena_format("cover%zu", index);
-        if (step->is_folder)
-            must_for(mkdirat(root->store, name, 0755), "cover", step->target);
+        if (entry->is_folder)
+            must_for(mkdirat(root->store, name, 0755), "cover", entry->target);
         else
-            write_file(root->store, name, step);
-        return clone_tree(root->store, name, MOUNT_READ_ONLY, step->target);
+            write_file(setup, root->store, name, entry);
+        return clone_tree(root->store, name, MOUNT_READ_ONLY, entry->target);
     }
     }
 }
 
 /* What lies within /job, by either of its paths, has to wait for the work tree. */
-static void apply_steps(const struct setup *setup, const struct root *root, bool within_job)
+static void apply_view(const struct setup *setup, const struct root *root, bool within_job)
 {
     const char *job_path = JOB_FOLDER;
     struct cursor cursor = {.top = root->folder, .folder = -1};
     for (size_t i = 0; i < setup->spec->view.count; i++) {
-        const struct view_entry *step = &setup->spec->view.items[i];
-        const char *path = step->target + 1;
-        if (step->kind == VIEW_SCRATCH && same(step->source, SCRATCH_JOB))
-            job_path = step->target;
-        if (step->is_lent ||
-            (path_within(step->target, job_path) && !same(step->target, job_path)) != within_job)
+        const struct view_entry *entry = &setup->spec->view.items[i];
+        const char *path = entry->target + 1;
+        if (entry->kind == VIEW_SCRATCH && same(entry->source, SCRATCH_JOB))
+            job_path = entry->target;
+        if (entry->is_lent ||
+            (path_within(entry->target, job_path) && !same(entry->target, job_path)) != within_job)
             continue;
-        if (step->kind != VIEW_LINK && step->kind != VIEW_FILE) {
-            scoped_fd tree = setup->trees[i] >= 0 ? setup->trees[i] : make_tree(setup->spec, root, i);
-            int parent = make_mount_point(&cursor, path, step->is_folder, false);
+        if (entry->kind != VIEW_LINK && entry->kind != VIEW_FILE) {
+            scoped_fd tree = setup->trees[i] >= 0 ? setup->trees[i] : make_tree(setup, root, i);
+            int parent = make_mount_point(&cursor, path, entry->is_folder, false);
             if (mount_attach(tree, parent, path_name(path)) == 0)
                 continue;
-            must_for(errno == ENOENT && step->kind == VIEW_BIND ? 0 : -1, "mount", path);
-            scoped_fd copy = copy_deleted_file(root, tree, i, step);
+            must_for(errno == ENOENT && entry->kind == VIEW_BIND ? 0 : -1, "mount", path);
+            scoped_fd copy = copy_deleted_file(root, tree, i, entry);
             attach(copy, parent, path_name(path), path);
             continue;
         }
         int parent = open_folder_of(&cursor, path);
-        if (step->kind == VIEW_FILE)
-            write_file(parent, path_name(path), step);
+        if (entry->kind == VIEW_FILE)
+            write_file(setup, parent, path_name(path), entry);
         else
-            must_for(symlinkat(step->source, parent, path_name(path)), "make the link", step->target);
+            must_for(symlinkat(entry->source, parent, path_name(path)), "make the link", entry->target);
     }
     close_fd(&cursor.folder);
 }
 
 void root_fill(const struct setup *setup, const struct root *root)
 {
-    apply_steps(setup, root, false);
+    apply_view(setup, root, false);
 }
 
 /* The budget comes on top of what is there now. One page and one inode more tell "over" from "exactly full".
  */
-static void set_disk_budget(const struct limit_settings *limits, int scratch)
+static void set_disk_budget(const struct limits *limits, int scratch)
 {
     struct statfs now;
     must(fstatfs(scratch, &now), "measure the scratch space");
-    uint64_t bytes = (now.f_blocks - now.f_bfree + 1) * (uint64_t)now.f_bsize + limits->disk.value;
+    uint64_t bytes = (now.f_blocks - now.f_bfree + 1) * (uint64_t)now.f_bsize + limits->disk;
     uint64_t inodes = now.f_files - now.f_ffree + 1 + disk_inode_budget(limits);
     const char *const options[] = {"size", arena_string(format_count(bytes).text), "nr_inodes",
                                    arena_string(format_count(inodes).text), NULL};
@@ -250,18 +252,16 @@ static void attach_inputs(const input_list *inputs, int copies, int job)
 void root_add_inputs(const struct setup *setup, const struct root *root)
 {
     const struct spec *spec = setup->spec;
-    bool is_step = spec->request->session;
     scoped_fd copies =
-        must(open_beneath(root->store, is_step ? STORE_INPUTS "/" INPUTS_KEPT : STORE_INPUTS, O_PATH, 0),
-             "open the inputs");
+        must(open_beneath(root->store, spec->workspace.mounted_inputs, O_PATH, 0), "open the inputs");
     scoped_fd job = must(open_beneath(root->folder, &JOB_FOLDER[1], O_PATH, 0), "open " JOB_FOLDER);
-    apply_steps(setup, root, true);
+    apply_view(setup, root, true);
     attach_inputs(&spec->earlier_inputs, copies, job);
     attach_inputs(&spec->inputs, copies, job);
     if (spec->links_out && symlinkat(OUT_FOLDER, job, "out") < 0)
         must(errno == EEXIST || errno == ENOSPC ? 0 : -1, "link " JOB_FOLDER "/out");
-    if (!is_step)
-        set_disk_budget(spec->limits, root->scratch);
+    if (!setup->resources->scratch)
+        set_disk_budget(&spec->limits, root->scratch);
 }
 
 void root_seal_proc(const struct root *root)
@@ -280,7 +280,7 @@ void root_enter(const struct root *root)
 
 void root_hold(const struct setup *setup, const struct root *root)
 {
-    set_disk_budget(setup->spec->limits, root->scratch);
+    set_disk_budget(&setup->spec->limits, root->scratch);
     /* A copy of the host's mounts would keep their devices busy for as long as the session lasts. */
     must(fchdir(root->store), "enter the store");
     must(mount_pivot_here(), "change the root");

@@ -29,20 +29,20 @@ static int create_network(void)
     return take_fd(&resolver);
 }
 
-static void *help(void *context)
+static void *run_helper(void *context)
 {
-    struct network *network = context;
+    struct network_setup *network = context;
     network->helper_id = gettid();
     network->resolver = create_network();
     network->is_made = true;
     return NULL;
 }
 
-void network_begin(struct network *network, bool wants_helper)
+void network_begin(struct network_setup *network, bool wants_helper)
 {
     cpu_set_t elsewhere;
     pthread_attr_t attributes;
-    *network = (struct network){.resolver = -1};
+    *network = (struct network_setup){.resolver = -1};
     int here = sched_getcpu();
     if (!wants_helper || here < 0 || sched_getaffinity(0, sizeof elsewhere, &elsewhere) < 0 ||
         CPU_COUNT(&elsewhere) < 2)
@@ -51,10 +51,10 @@ void network_begin(struct network *network, bool wants_helper)
     network->has_helper = pthread_attr_init(&attributes) == 0 &&
                           pthread_attr_setstacksize(&attributes, HELPER_STACK_BYTES) == 0 &&
                           pthread_attr_setaffinity_np(&attributes, sizeof elsewhere, &elsewhere) == 0 &&
-                          pthread_create(&network->helper, &attributes, help, network) == 0;
+                          pthread_create(&network->helper, &attributes, run_helper, network) == 0;
 }
 
-int network_enter(struct network *network)
+int network_enter(struct network_setup *network)
 {
     cpu_set_t here;
     if (network->has_helper) {
@@ -69,7 +69,8 @@ int network_enter(struct network *network)
             sched_yield();
     }
     if (network->resolver < 0)
-        return must(create_network(), "create a network namespace with a loopback interface");
+        return must_at(STAGE_UNSHARE, create_network(),
+                       "create a network namespace with a loopback interface");
     scoped_fd made = must(ioctl(network->resolver, SIOCGSKNS), "open the network namespace");
     must(setns(made, CLONE_NEWNET), "enter the network namespace");
     return network->resolver;

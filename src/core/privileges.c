@@ -42,20 +42,12 @@ void privileges_drop(void)
     must(capabilities_drop(), "drop all capabilities");
 }
 
-int jail_filter_variant(const struct spec *spec)
-{
-    bool reports_paths = spec->request->profile.log.paths.value;
-    if (has_engine(spec))
-        return spec->guest.isolation == ISOLATION_GVISOR ? FILTER_RUNSC : FILTER_SILENT;
-    return (spec->has_cgroup ? 0 : FILTER_WATCHDOG) | (reports_paths ? FILTER_PATHS : 0);
-}
-
 int privileges_load_filter(const struct spec *spec)
 {
-    int listener = filter_load(jail_filter_variant(spec), true);
+    int listener = filter_load(spec->filter, true);
     must(listener, "load the system call filter");
 
-    /* One answer of each program. Unfiltered, both calls fail with EBADF. */
+    /* One call for each of the filter's two programs. Unfiltered, both fail with EBADF. */
     bool is_filtered =
         fcntl(-1, F_SETLEASE, 0) < 0 && errno == EINVAL && vmsplice(-1, NULL, 0, 0) < 0 && errno == ENOSYS;
     must(is_filtered ? 0 : -1, "confirm that the system call filter is in force");

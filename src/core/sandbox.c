@@ -1,8 +1,10 @@
-/* The supervisor's side of a namespace sandbox. */
-#include "core/control.h"
+/* Run by the supervisor: clones PID 1 into new namespaces, leads it through set-up, and destroys the sandbox.
+ */
+#include "core/sandbox.h"
 
-#include "backend/namespace/diagnose.h"
+#include "core/control.h"
 #include "util/fd.h"
+#include "util/path.h"
 
 #include <linux/sched.h>
 #include <signal.h>
@@ -30,14 +32,6 @@ static int make_pipe(const struct identity *job, int *read_end, int *write_end, 
     return fcntl(ends[job_reads], F_SETFL, O_NONBLOCK);
 }
 
-/* With 2>&1 one pipe keeps the two streams in order, at the price of their separate counts. */
-bool streams_can_share(const struct request *request)
-{
-    struct stat out, err;
-    return !request->capture && !request->wants_result && fstat(STDOUT_FILENO, &out) == 0 &&
-           fstat(STDERR_FILENO, &err) == 0 && out.st_dev == err.st_dev && out.st_ino == err.st_ino;
-}
-
 static int make_channels(struct sandbox *sandbox, struct setup *setup)
 {
     const struct identity *job = &sandbox->spec->identity;
@@ -48,27 +42,26 @@ static int make_channels(struct sandbox *sandbox, struct setup *setup)
         make_pipe(job, &sandbox->stdout_pipe, &setup->streams[1], false) < 0)
         return -1;
     setup->streams[0] = sandbox->stdin_pipe[0];
-    for (size_t i = 0; i < LENGTH(sandbox->spec->guest.files) && sandbox->spec->guest.files[i]; i++)
-        setup->streams[CHANNEL_FD + 1 + i] = sandbox->spec->guest.files[i];
-    if (sandbox->spec->starts_later &&
-        make_socket_pair(has_engine(sandbox->spec) ? SOCK_SEQPACKET : SOCK_STREAM, &sandbox->channel,
-                         &setup->streams[CHANNEL_FD]) < 0)
+    for (size_t i = 0; i < LENGTH(setup->resources->files) && setup->resources->files[i]; i++)
+        setup->streams[CHANNEL_FD + 1 + i] = setup->resources->files[i];
+    if (setup->resources->channel_type &&
+        make_socket_pair(setup->resources->channel_type, &sandbox->channel, &setup->streams[CHANNEL_FD]) < 0)
         return -1;
-    if (streams_can_share(sandbox->spec->request))
+    if (sandbox->spec->shares_streams)
         return setup->streams[2] = fcntl(setup->streams[1], F_DUPFD_CLOEXEC, 0);
     return make_pipe(job, &sandbox->stderr_pipe, &setup->streams[2], false);
 }
 
 /* Container filters refuse clone3, so it is used only for what clone cannot do. */
-static pid_t clone_init(struct sandbox *sandbox)
+static pid_t clone_init(struct sandbox *sandbox, int cgroup)
 {
-    if (!sandbox->spec->has_cgroup)
+    if (!cgroup)
         return (pid_t)syscall(SYS_clone, NAMESPACES | CLONE_PIDFD | SIGCHLD, NULL, &sandbox->pidfd, NULL,
                               NULL);
     struct clone_args args = {.flags = NAMESPACES | CLONE_PIDFD | CLONE_INTO_CGROUP,
                               .pidfd = (uintptr_t)&sandbox->pidfd,
                               .exit_signal = SIGCHLD,
-                              .cgroup = (unsigned)sandbox->cgroup->folder};
+                              .cgroup = (unsigned)cgroup};
     return (pid_t)syscall(SYS_clone3, &args, sizeof args);
 }
 
@@ -80,8 +73,8 @@ static int start_init(struct sandbox *sandbox, struct setup *setup, struct error
         return -1;
     if (make_channels(sandbox, setup) < 0)
         return fail_errno(error, "cannot make the job's pipes");
-    pid_t pid = clone_init(sandbox);
-    if (pid == 0 && spec->request->kind == JOB_NONE)
+    pid_t pid = clone_init(sandbox, setup->resources->cgroup);
+    if (pid == 0 && setup->resources->holds_session_mounts)
         session_mounts_main(setup);
     if (pid == 0)
         init_main(setup);
@@ -89,40 +82,39 @@ static int start_init(struct sandbox *sandbox, struct setup *setup, struct error
         sandbox->pid = pid;
         return 0;
     }
-    int number = errno;
-    if (spec->has_cgroup && (number == EACCES || number == ENOENT))
+    if (setup->resources->cgroup && (errno == EACCES || errno == ENOENT))
         return fail_errno(
             error, "cannot start a process in the cgroup %s; run sbxrun from within its delegated subtree",
-            sandbox->cgroup->path);
+            path_real(arena_format("/proc/self/fd/%d/..", setup->resources->cgroup)));
     (void)fail_errno(error, "cannot create the sandbox's namespaces");
-    return diagnose(STAGE_NAMESPACES, number, error);
+    error->detail = STAGE_CLONE;
+    return -1;
 }
 
 static int map_user(struct sandbox *sandbox, struct error *error)
 {
     if (identity_write_maps(sandbox->pid, &sandbox->spec->identity, error) == 0)
         return control_send(sandbox->control, COMMAND_IDS_MAPPED, error);
-    int number = errno;
     /* If PID 1 failed first, that is the cause. */
     char anything;
     if (recv(sandbox->control, &anything, 1, MSG_PEEK | MSG_DONTWAIT) == 1)
         return control_receive(sandbox->control, INIT_JOB_ENDED, NULL, 0, error);
-    return diagnose(STAGE_INSIDE, number, error);
+    error->detail = STAGE_INSIDE;
+    return -1;
 }
 
-int sandbox_create(struct sandbox *sandbox, const struct spec *spec, struct cgroup *cgroup,
+int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struct resources *resources,
                    struct error *error)
 {
     memset(sandbox, -1, sizeof *sandbox); /* every descriptor */
     sandbox->spec = spec;
-    sandbox->cgroup = cgroup;
     sandbox->pid = 0;
-    sandbox->lost_output = false;
     int trees[MAX_MOUNTS];
     memset(trees, -1, sizeof trees);
-    struct setup setup = {.spec = spec, .control = -1, .supervisor = -1, .trees = trees};
+    struct setup setup = {
+        .spec = spec, .resources = resources, .control = -1, .supervisor = -1, .trees = trees};
     memset(setup.streams, -1, sizeof setup.streams);
-    int outcome = cgroup_create(cgroup, error) < 0 ? -1 : start_init(sandbox, &setup, error);
+    int outcome = start_init(sandbox, &setup, error);
     close_fd(&setup.control);
     close_fd(&setup.supervisor);
     close_fd(&setup.streams[1]);
@@ -130,36 +122,26 @@ int sandbox_create(struct sandbox *sandbox, const struct spec *spec, struct cgro
     close_fd(&setup.streams[CHANNEL_FD]);
     for (size_t i = 0; i < spec->view.count; i++)
         close_fd(&trees[i]);
-    if (outcome < 0 || map_user(sandbox, error) < 0 ||
-        control_receive(sandbox->control, INIT_HAS_STORAGE, sandbox->storage, STORAGE_FDS, error) < 0)
+    if (outcome < 0 || map_user(sandbox, error) < 0)
         return -1;
-    return stage_inputs(sandbox, error);
+    return control_receive(sandbox->control, INIT_HAS_STORAGE, sandbox->storage, STORAGE_FDS, error);
 }
 
-int sandbox_launch(struct sandbox *sandbox, const struct proxy_process *egress, struct error *error)
+/* We keep no copy of the listener, so that the port closes if the proxy dies. */
+static int pass_listener(const struct sandbox *sandbox, int proxy, struct error *error)
 {
-    if (control_send(sandbox->control, COMMAND_FILES_READY, error) < 0)
+    scoped_fd listener = -1;
+    if (control_receive(sandbox->control, INIT_LISTENS, &listener, 1, error) < 0)
         return -1;
-    int listener;
-    if (egress->pid && (control_receive(sandbox->control, INIT_LISTENS, &listener, 1, error) < 0 ||
-                        proxy_hand_over(egress, &listener, error) < 0))
+    return send_with_fds(proxy, "", 1, &listener, 1) < 0 ? fail_errno(error, "cannot reach the proxy") : 0;
+}
+
+int sandbox_launch(struct sandbox *sandbox, int proxy, struct error *error)
+{
+    if (control_send(sandbox->control, COMMAND_FILES_READY, error) < 0 ||
+        (sandbox->spec->network.has_proxy && pass_listener(sandbox, proxy, error) < 0))
         return -1;
     return control_receive(sandbox->control, INIT_READY, sandbox->monitors, MONITOR_FDS, error);
-}
-
-int sandbox_hold(const struct sandbox *holder, struct error *error)
-{
-    return control_send(holder->control, COMMAND_FILES_READY, error);
-}
-
-int sandbox_borrow(const struct sandbox *holder, int mounts[STORAGE_FDS], struct error *error)
-{
-    return control_receive(holder->control, INIT_HAS_STORAGE, mounts, STORAGE_FDS, error);
-}
-
-int sandbox_restock(const struct sandbox *holder, struct error *error)
-{
-    return control_send(holder->control, COMMAND_CLONE_MOUNTS, error);
 }
 
 void sandbox_destroy(struct sandbox *sandbox)

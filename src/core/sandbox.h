@@ -1,12 +1,10 @@
-/* The supervisor's handles on a sandbox. An engine fills them in. */
+/* The supervisor's handles on a namespace sandbox, and the calls that build and destroy one. */
 #pragma once
 
 #include "core/init.h"
-#include "limits/cgroup.h"
 
 struct sandbox {
     const struct spec *spec;
-    struct cgroup *cgroup;
     pid_t pid; /* of PID 1; 0 once it is reaped */
     int pidfd;
     int control;
@@ -14,7 +12,15 @@ struct sandbox {
     int monitors[MONITOR_FDS];
     int stdin_pipe[2];
     int stdout_pipe, stderr_pipe; /* stderr_pipe is -1 when the two streams share one */
-    int channel;                  /* to a job that starts later */
-    uint64_t staged_bytes, work_tree_bytes;
-    bool lost_output; /* /out never came out of the guest whole */
+    int channel;                  /* to the job's CHANNEL_FD, if it has one */
 };
+
+/* Returns once `storage` can be filled. Always follow it with sandbox_destroy. */
+int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struct resources *resources,
+                   struct error *error);
+
+/* Puts up the last walls and starts the job. `proxy` is sent the socket that it is to listen on. */
+int sandbox_launch(struct sandbox *sandbox, int proxy, struct error *error);
+
+/* On return no process of the sandbox is left. */
+void sandbox_destroy(struct sandbox *sandbox);

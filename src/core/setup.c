@@ -1,4 +1,5 @@
-/* What PID 1, a session's holder and the proxy share: leaving the caller, and talking to the supervisor. */
+/* Steps that PID 1, the proxy and the process that holds a session's mounts have in common: leaving the
+ * caller, and talking to the supervisor. */
 #include "core/internal.h"
 
 #include "util/fd.h"
@@ -11,6 +12,7 @@
 
 static int control = -1, supervisor = -1;
 static bool job_has_started;
+static enum setup_stage failed_stage = STAGE_INSIDE;
 static char *command_line;
 static size_t command_line_length;
 
@@ -29,10 +31,18 @@ void mark_job_started(void)
 
 void setup_abort(enum init_event event, const char *step, const char *subject)
 {
-    struct init_report report = {.event = event, .job_has_started = job_has_started, .error_number = errno};
+    struct init_report report = {
+        .event = event, .stage = failed_stage, .job_has_started = job_has_started, .error_number = errno};
     snprintf(report.step, sizeof report.step, "%s%s%s", step, *subject ? " " : "", subject);
     send_with_fds(control, &report, sizeof report, NULL, 0);
     _exit(EXIT_OWN_FAILURE);
+}
+
+int must_at(enum setup_stage stage, long outcome, const char *step)
+{
+    if (outcome < 0)
+        failed_stage = stage;
+    return must(outcome, step);
 }
 
 void setup_report(const struct init_report *report, const int *fds, size_t count)
@@ -65,7 +75,7 @@ void begin_root(struct setup *setup, struct root *root)
     /* Before the change of uid, after which a root caller's paths are out of reach. */
     root_open_sources(setup);
     privileges_become_job_user(&setup->spec->identity);
-    /* After the change of uid, which would clear it. The next jail_await sees a supervisor that died sooner.
+    /* After the change of uid, which would clear it. The next setup_wait sees a supervisor that died sooner.
      */
     must(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the sandbox to the supervisor");
 

@@ -1,14 +1,17 @@
-/* Everything about a run, decided before the clone. */
+/* The spec: all that is decided about a run before its sandbox exists.
+ *
+ * The policy makes it, and nothing changes it afterwards. It holds only numbers, texts and lists of them, so
+ * it can be sent to another process (backend/spec_codec.c). */
 #pragma once
 
 #include "core/identity.h"
-#include "policy/request.h"
+#include "util/buffer.h"
 #include "util/clock.h"
 #include "util/endpoint.h"
+#include "util/memory.h"
 
 #include <sched.h>
 #include <sys/stat.h>
-#include <sys/types.h>
 
 #define JOB_FOLDER "/job"
 #define OUT_FOLDER "/out"
@@ -17,12 +20,27 @@
 #define CA_BUNDLE "/etc/sbxrun/ca.pem"
 #define RESOLVER_ADDRESS "127.0.0.53"
 
-/* Folders of the scratch file system that the supervisor uses. */
+/* A sandbox has two file systems in memory. The scratch holds every writable folder, so that they share one
+ * budget. The store holds the root folder and the inputs, and the job sees it only read-only. */
 #define SCRATCH_JOB "job"
 #define SCRATCH_OUT "out"
 #define SCRATCH_TMP "tmp"
+#define STORE_INPUTS "in"
 
 enum { SANDBOX_ID = 1000, MAX_MOUNTS = 900, MAX_INPUTS = 50000, MAX_STAGED_ENTRIES = 2000000 };
+
+/* Below 1024, so the job could not have bound it anyway. */
+enum { PROXY_PORT = 888 };
+
+/* Which implementation of each seam the run uses. */
+enum isolation { ISOLATION_NAMESPACE, ISOLATION_GVISOR, ISOLATION_MICROVM, ISOLATIONS };
+enum workspace_kind { WORKSPACE_EMPTY, WORKSPACE_FOLDER, WORKSPACE_GIT_INDEX };
+enum limiter_kind { LIMITER_WATCHDOG, LIMITER_CGROUP, LIMITER_ENGINE_WATCHDOG, LIMITER_ENGINE_CGROUP };
+
+struct limits {
+    uint64_t timeout_ms, memory, processes, millicpus, disk, input, stream, open_files;
+    uint64_t kept_stdout, kept_stderr;
+};
 
 enum view_kind {
     VIEW_LINK,    /* source: what it points to */
@@ -30,7 +48,7 @@ enum view_kind {
     VIEW_COVER,   /* source: the text of a file mounted over an existing one; or an empty folder */
     VIEW_BIND,    /* source: a host path, read-only */
     VIEW_DEVICE,  /* source: a host device */
-    VIEW_SCRATCH, /* source: a folder of the writable file system */
+    VIEW_SCRATCH, /* source: a folder of the scratch */
     VIEW_PROC,
     VIEW_TERMINALS,
     VIEW_ENGINE_STATE, /* a small writable folder that the job never sees */
@@ -39,10 +57,11 @@ enum view_kind {
 struct view_entry {
     enum view_kind kind;
     const char *target, *source;
-    const char *reason;
+    const char *reason; /* for messages */
     bool is_folder;
     bool is_lent; /* the lent root has it already */
-    /* For STEP_BIND: the source as it was checked. */
+
+    /* For VIEW_BIND: the source as it was when the policy checked it. */
     dev_t device;
     ino_t inode;
     uid_t owner;
@@ -52,10 +71,44 @@ struct view_entry {
     bool is_asked_for; /* a profile of the user's names it */
 };
 
+/* The job's file system. A folder comes before what it holds. */
 typedef ARRAY(struct view_entry) view;
 
-/* A port that the job could not have bound anyway. */
-enum { PROXY_PORT = 888 };
+/* A file or folder of which the job gets a read-only copy. */
+struct input {
+    const char *target; /* relative to /job */
+    const char *source; /* on the host, or NULL if the content is in `bytes` */
+    struct bytes bytes;
+    uint64_t size; /* only for an input of a session's earlier step */
+    bool is_folder;
+    bool was_listed;      /* found in a folder, and not named by the caller */
+    bool through_no_link; /* the source was chosen from what may be the job's own tree */
+};
+
+typedef ARRAY(struct input) input_list;
+
+/* A file or folder of the caller's that no job gets, whatever its name. */
+struct exclusion {
+    const char *path;       /* the real one; NULL if it has been deleted */
+    const char *credential; /* the name of the one whose secret it holds, or NULL */
+    dev_t device;
+    ino_t inode;
+    bool is_folder;
+};
+
+/* What /job starts with. */
+struct workspace_spec {
+    enum workspace_kind kind;
+    const char *folder; /* as the caller named it */
+    const char *top;    /* the real path of the work tree, a session's too; or NULL */
+    const char *git;    /* the caller's git, if it is needed */
+    string_list hidden; /* mounts.hide */
+    ARRAY(struct exclusion) exclusions;
+    uint64_t earlier_bytes; /* what a session has already used of limits.input */
+
+    /* Folders of the store. They differ in a session, where new inputs join the earlier ones. */
+    const char *new_inputs, *mounted_inputs;
+};
 
 struct network_rule {
     struct endpoint endpoint;
@@ -71,95 +124,81 @@ struct credential {
 };
 
 struct network_spec {
-    ARRAY(struct network_rule) rules; /* with none, there is no proxy */
+    bool has_proxy;
+    ARRAY(struct network_rule) rules;
     ARRAY(struct credential) credentials;
     struct endpoint upstream; /* its port is 0 if there is none */
     const char *authorities;  /* PEM; NULL if the system's need no addition */
     bool opens_tls;
+    uint64_t max_bytes, max_requests;
+    uint64_t used_bytes, used_requests; /* by a session's earlier steps */
+    view proxy_view;
 };
 
-/* Detached mounts that take the place of the sandbox's own; each is 0 if there is none. */
-struct lent_mounts {
-    int root, scratch, copies;
+/* The output contract, and what the caller wants of the files. */
+struct output_spec {
+    const char *folder, *folder_origin; /* NULL if the files are not kept */
+    uint64_t max_size, max_files;
+    string_list allow, require;
+    bool overwrite;
+    bool wants_result;                    /* someone will read the result's fields */
+    bool wants_content;                   /* of the images and small texts */
+    bool expects_link;                    /* the job was told that ./out leads to /out */
+    const char *result_path, *log_folder; /* sbxrun's own files, which the output must not replace */
 };
 
-/* A file or folder of the caller's that no job gets, whatever its name. */
-struct exclusion {
-    const char *path;       /* the real one; NULL if it has been deleted */
-    const char *credential; /* the name of the one whose secret it holds, or NULL */
-    dev_t device;
-    ino_t inode;
-    bool is_folder;
-};
-
-struct spec;
-
-/* For a sandbox that holds an engine, within which the job runs. */
-struct guest_spec {
-    enum isolation isolation; /* ISOLATION_NAMESPACE if there is no engine */
-    /* The sandbox's main process, in place of argv. It starts argv, and speaks for the job. */
-    int (*drive)(const struct spec *spec);
-    struct buffer
-        order;    /* the job, packed for the agent; empty if the guest is only to be booted and saved */
-    int files[2]; /* a microVM's memory and device state, or 0 */
-    nanoseconds delivery_time; /* from the job's end until its files are out of the guest */
-    const char *accelerator;
+/* For a backend that runs the job within runsc or QEMU. */
+struct engine_spec {
+    const char *program;
+    view view;                          /* the job's, and what the program needs */
+    const char *kernel, *kernel_origin; /* run.kernel, or NULL */
 };
 
 struct spec {
-    struct guest_spec guest;
-    struct network_spec network;
-    const struct request *request;
-    const struct limit_settings *limits;
+    enum isolation isolation;
+    enum limiter_kind limiter;
     struct identity identity;
-    view view;
-    struct lent_mounts lent;
-    input_list inputs;
-    input_list earlier_inputs; /* a session's, less those that `inputs` replace */
-    ARRAY(struct exclusion) exclusions;
-    bool runs_from_tree;   /* a program is the work tree's own copy */
-    const char *job_file;  /* relative to /job; NULL for a command */
-    const char *work_tree; /* the real path that /job is a copy of, or NULL */
-    string_list args;
-    string_list argv; /* ends with NULL */
-    list_setting variables;
-    string_list environment; /* ends with NULL */
+    struct limits limits;
     cpu_set_t cpus;
     unsigned cpu_count;
-    nanoseconds grace; /* between the interrupt and the kill */
-    bool has_cgroup;
-    bool runs_session_file; /* `job_file` is in the session already, and is no input */
-    bool starts_later;      /* the deadline waits for JAIL_BEGIN */
-    const char *command;    /* of -x, as the job finds it */
-    bool links_out;         /* /job/out leads to /out, unless the name is taken */
+    int filter; /* see core/filter.h */
+
+    view view;
+    input_list inputs;
+    input_list earlier_inputs;     /* a session's, less those that `inputs` replace */
+    const char *job_file;          /* relative to /job; NULL for a command */
+    bool job_file_is_in_tree;      /* a work tree's own version of it comes first */
+    bool links_out;                /* /job/out leads to /out, unless the name is taken */
+    string_list argv, environment; /* each ends with NULL */
+
+    bool starts_later;         /* the deadline waits for COMMAND_BEGIN */
+    nanoseconds grace;         /* between the interrupt and the kill */
+    bool shares_streams;       /* stdout and stderr are one pipe */
+    bool reports_paths;        /* log.paths */
+    bool bounds_kernel_memory; /* no cgroup counts socket buffers and huge pages */
+    bool has_writable_proc;    /* only for runsc, which writes its own uid maps */
+    bool has_busy_neighbours;  /* other runs keep the other cores in use */
+
+    struct workspace_spec workspace;
+    struct network_spec network;
+    struct output_spec output;
+    struct engine_spec engine;
 };
 
 /* An inode costs the kernel about 1K, so this keeps their memory to a sixteenth of `disk`. */
-static inline uint64_t disk_inode_budget(const struct limit_settings *limits)
+static inline uint64_t disk_inode_budget(const struct limits *limits)
 {
-    return limits->disk.value / 16384 > 256 ? limits->disk.value / 16384 : 256;
+    return limits->disk / 16384 > 256 ? limits->disk / 16384 : 256;
 }
 
-static inline bool has_engine(const struct spec *spec)
+static inline const struct network_rule *network_rule_for(const struct network_spec *network,
+                                                          const struct endpoint *target)
 {
-    return spec->guest.isolation != ISOLATION_NAMESPACE;
+    FOR_EACH (rule, network->rules)
+        if (endpoint_matches(&rule->endpoint, target))
+            return rule;
+    return NULL;
 }
 
-/* For a profile that will serve many runs: the shipped patterns become the paths that they find now. */
-void mounts_settle(struct profile *profile);
-void limits_fit_to_caller(struct limit_settings *limits);
-/* `path` is relative to /job. */
-bool is_within_input(const input_list *inputs, const char *path);
-int identity_choose(struct identity *identity, struct error *error);
-/* The program of that name on the caller's PATH. */
-int program_find(const char *name, const char **found, struct error *error);
-int spec_make(struct spec *spec, const struct request *request, bool has_cgroup, struct error *error);
-/* A plan for the sandbox round an engine: the job's view, and the engine's program and `extras`. */
-int spec_make_for_engine(struct spec *outer, const struct spec *job, const char *program, const view *extras,
-                         struct error *error);
-/* Whether the profile's isolation can do all that the request asks. */
-int isolation_check(const struct request *request, struct error *error);
-/* The view that the proxy is confined to. */
-int spec_make_for_proxy(struct spec *proxy, const struct spec *job, struct error *error);
-const struct network_rule *network_rule_for(const struct network_spec *network,
-                                            const struct endpoint *target);
+/* Adds a VIEW_BIND, with what identifies its source now. */
+int view_bind(view *entries, const char *source, const char *target, const char *reason, struct error *error);

@@ -1,8 +1,9 @@
+/* Makes, measures and removes a run's cgroup. */
 #include "limits/cgroup_delegation.h"
 
-#include "result/result.h"
 #include "util/clock.h"
 #include "util/fd.h"
+#include "util/random_id.h"
 #include "util/units.h"
 
 #include <inttypes.h>
@@ -81,8 +82,7 @@ static int enable_controllers(const struct cgroup *cgroup, struct error *error)
 
 static int check_enforcement(const struct cgroup *cgroup, struct error *error)
 {
-    const struct limit_settings *limits = cgroup->limits;
-    if (limits->enforce.value != ENFORCE_KERNEL)
+    if (!cgroup->is_required)
         return 0;
     if (cgroup->parent < 0)
         return fail(
@@ -90,7 +90,7 @@ static int check_enforcement(const struct cgroup *cgroup, struct error *error)
             "limits.enforce is kernel, but the memory limit would rest on the watchdog: %s; --doctor shows "
             "how to get a delegated cgroup",
             cgroup->why_none);
-    if (!cgroup->has_cpu && limits->millicpus.value % 1000)
+    if (!cgroup->has_cpu && cgroup->needs_quota)
         return fail(
             error,
             "limits.enforce is kernel, but the cgroup %s has no cpu controller to keep a fraction; make "
@@ -99,11 +99,11 @@ static int check_enforcement(const struct cgroup *cgroup, struct error *error)
     return 0;
 }
 
-int cgroup_open(struct cgroup *cgroup, const struct limit_settings *limits, struct error *error)
+int cgroup_open(struct cgroup *cgroup, struct error *error)
 {
     char id[2 * ID_BYTES + 1];
     random_id(id);
-    *cgroup = (struct cgroup){.parent = -1, .folder = -1, .limits = limits};
+    cgroup->parent = cgroup->folder = -1;
     snprintf(cgroup->name, sizeof cgroup->name, "sbxrun-%s", id);
     bool is_own = false;
     if (cgroup_find_place(cgroup, &is_own, error) < 0 || (is_own && move_aside(cgroup, error) < 0) ||
@@ -111,8 +111,8 @@ int cgroup_open(struct cgroup *cgroup, const struct limit_settings *limits, stru
         struct error ignored;
         cgroup_close(cgroup, &ignored);
         cgroup->why_none = arena_string(error->text);
-        if (!same(limits->cgroup.value, "auto") && !same(limits->cgroup.value, "off"))
-            return fail_within(error, "%s: limits.cgroup", limits->cgroup.origin.place);
+        if (!same(cgroup->setting, "auto") && !same(cgroup->setting, "off"))
+            return fail_within(error, "%s: limits.cgroup", cgroup->origin);
     }
     return check_enforcement(cgroup, error);
 }
@@ -121,7 +121,7 @@ int cgroup_open(struct cgroup *cgroup, const struct limit_settings *limits, stru
  * it. memory.max, a margin above, is where the kernel kills. */
 static int write_memory_limits(const struct cgroup *cgroup, uint64_t allowance)
 {
-    uint64_t limit = cgroup->limits->memory.value;
+    uint64_t limit = cgroup->limits->memory;
     if (write_text_at(cgroup->folder, "memory.max",
                       format_count(limit + allowance + limit / MARGIN_PARTS).text) < 0)
         return -1;
@@ -136,20 +136,20 @@ static int forbid_swap(const struct cgroup *cgroup)
     return errno == ENOENT && sysinfo(&host) == 0 && host.totalswap == 0 ? 0 : -1;
 }
 
-int cgroup_create(struct cgroup *cgroup, struct error *error)
+int cgroup_create(struct cgroup *cgroup, const struct limits *limits, struct error *error)
 {
-    if (cgroup->parent < 0 || cgroup->folder >= 0)
+    cgroup->limits = limits;
+    if (cgroup->folder >= 0)
         return 0;
-    const struct limit_settings *limits = cgroup->limits;
     const char *quota =
-        arena_format("%" PRIu64 " %d", limits->millicpus.value * (CPU_PERIOD_US / 1000), CPU_PERIOD_US);
+        arena_format("%" PRIu64 " %d", limits->millicpus * (CPU_PERIOD_US / 1000), CPU_PERIOD_US);
     if ((!cgroup->cleaner.pid &&
          cleaner_start(&cgroup->cleaner, clean_after_kill, cgroup, cgroup->parent) < 0) ||
         mkdirat(cgroup->parent, cgroup->name, 0755) < 0 ||
         (cgroup->folder = openat(cgroup->parent, cgroup->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
         write_memory_limits(cgroup, 0) < 0 || forbid_swap(cgroup) < 0 ||
         write_text_at(cgroup->folder, "memory.oom.group", "1") < 0 ||
-        write_text_at(cgroup->folder, "pids.max", format_count(limits->processes.value + 1).text) < 0 ||
+        write_text_at(cgroup->folder, "pids.max", format_count(limits->processes + 1).text) < 0 ||
         (cgroup->has_cpu && write_text_at(cgroup->folder, "cpu.max", quota) < 0))
         return fail_errno(error, "cannot set up a cgroup in %s (limits.cgroup = off does without)",
                           cgroup->path);
@@ -199,7 +199,7 @@ int cgroup_allow_for_disk(struct cgroup *cgroup, uint64_t charge, uint64_t pinne
     /* Lowering the limit under what is still charged would kill the job for a file that it has just deleted.
      */
     if (charge == cgroup->disk_allowance ||
-        (charge < cgroup->disk_allowance && pinned > cgroup->limits->memory.value + charge))
+        (charge < cgroup->disk_allowance && pinned > cgroup->limits->memory + charge))
         return 0;
     cgroup->disk_allowance = charge;
     return write_memory_limits(cgroup, charge);

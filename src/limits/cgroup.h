@@ -1,21 +1,26 @@
 /* A cgroup v2 for one run, made only within a subtree that was delegated to the caller. */
 #pragma once
 
+#include "core/spec.h"
 #include "limits/cgroup_cleaner.h"
-#include "policy/profile/profile.h"
 
 struct cgroup {
+    /* Set before cgroup_open. */
+    const char *setting, *origin;  /* limits.cgroup */
+    bool is_required, needs_quota; /* by limits.enforce */
+
+    /* The rest is cgroup_open's. */
     int parent; /* the delegated folder, or -1 if there is none */
     const char *path;
     const char *why_none;
     bool has_cpu;
-    bool
-        moved_aside; /* we left the folder for a leaf, because a cgroup with children cannot hold processes */
+    /* We moved into a leaf, because a cgroup with children cannot hold processes. */
+    bool moved_aside;
     struct cleaner cleaner;
 
     char name[48];
     int folder; /* the run's own, or -1 */
-    const struct limit_settings *limits;
+    const struct limits *limits;
     uint64_t disk_allowance;
 };
 
@@ -27,10 +32,10 @@ struct cgroup_use {
 };
 
 /* Finds and prepares the delegated folder. Having none is an error only if the limits insist on one. */
-int cgroup_open(struct cgroup *cgroup, const struct limit_settings *limits, struct error *error);
-int cgroup_create(struct cgroup *cgroup, struct error *error);
+int cgroup_open(struct cgroup *cgroup, struct error *error);
+int cgroup_create(struct cgroup *cgroup, const struct limits *limits, struct error *error);
 void cgroup_kill(const struct cgroup *cgroup);
-/* Undoes both of the first two. */
+/* Undoes cgroup_open and cgroup_create. */
 int cgroup_close(struct cgroup *cgroup, struct error *error);
 
 int cgroup_measure(const struct cgroup *cgroup, struct cgroup_use *use);

@@ -89,7 +89,7 @@ static int find_automatically(struct cgroup *cgroup, struct error *error)
 
 int cgroup_find_place(struct cgroup *cgroup, bool *is_own, struct error *error)
 {
-    const char *setting = cgroup->limits->cgroup.value;
+    const char *setting = cgroup->setting;
     if (same(setting, "off"))
         return fail(error, "limits.cgroup is off");
     if (same(setting, "auto")) {

@@ -1,3 +1,5 @@
+/* Run by the watchdog: counts the memory that a job holds in shared segments, pipes, sockets and other kernel
+ * objects. */
 #include "limits/kernel_memory.h"
 
 #include "limits/sockets.h"
@@ -28,10 +30,12 @@ enum {
 /* Most jobs are over by then. One with enough descriptors to matter is scanned at once. */
 #define FIRST_SCAN_DELAY (50 * MILLISECOND)
 
-void kernel_memory_start(struct kernel_memory *held, const struct sandbox *sandbox)
+void kernel_memory_start(struct kernel_memory *held, const struct sandbox *sandbox, uint64_t copied_bytes)
 {
-    *held = (struct kernel_memory){
-        .sandbox = sandbox, .socket_count_fd = -1, .next_descriptor_scan = clock_now() + FIRST_SCAN_DELAY};
+    *held = (struct kernel_memory){.sandbox = sandbox,
+                                   .copied_bytes = copied_bytes,
+                                   .socket_count_fd = -1,
+                                   .next_descriptor_scan = clock_now() + FIRST_SCAN_DELAY};
 }
 
 static int measure_store(const struct kernel_memory *held, uint64_t *bytes)
@@ -95,7 +99,7 @@ static int read_shared(const struct kernel_memory *held, struct shared_reading *
     uint64_t host_total = host_shared_memory();
     if (measure_known_shared(held, &after) < 0)
         return -1;
-    *now = (struct shared_reading){host_total, MAX(before, after), held->sandbox->staged_bytes};
+    *now = (struct shared_reading){host_total, MAX(before, after), held->copied_bytes};
     return 0;
 }
 
@@ -220,13 +224,13 @@ static int measure_sockets(struct kernel_memory *held, uint64_t room, uint64_t *
     return 0;
 }
 
-static int measure_all(struct kernel_memory *held, const struct tasks *tasks, uint64_t room, uint64_t *bytes)
+static int measure_all(struct kernel_memory *held, const struct tasks *tasks, enum held_memory kinds,
+                       uint64_t room, uint64_t *bytes)
 {
     uint64_t in_sockets;
     if (measure_named_shared(held, bytes) < 0)
         return -1;
-    /* A guest's pipes and sockets are in the engine's own memory. */
-    if (has_engine(held->sandbox->spec))
+    if (kinds == HELD_IN_NAMED_SEGMENTS)
         return 0;
     if (held->mappings.announced) {
         struct shared_reading now;
@@ -241,11 +245,11 @@ static int measure_all(struct kernel_memory *held, const struct tasks *tasks, ui
     return 0;
 }
 
-int kernel_memory_measure(struct kernel_memory *held, const struct tasks *tasks, uint64_t room,
-                          uint64_t *bytes)
+int kernel_memory_measure(struct kernel_memory *held, const struct tasks *tasks, enum held_memory kinds,
+                          uint64_t room, uint64_t *bytes)
 {
-    if (measure_all(held, tasks, room, bytes) < 0)
+    if (measure_all(held, tasks, kinds, room, bytes) < 0)
         return -1;
     /* Each kind was estimated roughly if it fitted by itself. A job is not stopped on a sum of those. */
-    return room && *bytes > room ? measure_all(held, tasks, 0, bytes) : 0;
+    return room && *bytes > room ? measure_all(held, tasks, kinds, 0, bytes) : 0;
 }

@@ -1,6 +1,7 @@
-/* Measures the job against its ceilings. With no cgroup, this is the watchdog. */
+/* The limiter seam: measures a job against its ceilings. It can stop a job, and never grants it anything. */
 #pragma once
 
+#include "limits/cgroup.h"
 #include "limits/idle_check.h"
 #include "limits/kernel_memory.h"
 #include "result/result.h"
@@ -10,40 +11,84 @@ struct disk_use {
     bool out_of_bytes, out_of_inodes;
 };
 
-struct meter {
+struct limiter {
+    const struct limiter_ops *ops;
+    struct cgroup *cgroup;
     const struct sandbox *sandbox;
-    const struct limit_settings *limits;
+    const struct limits *limits; /* the sandbox's, which are higher than the job's if it holds an engine */
+    const struct limits *job_limits;
+
+    /* The run sets these before limiter_start. */
+    uint64_t copied_bytes;  /* of the work tree and the inputs */
+    bool has_earlier_files; /* in the scratch, charged to the cgroups of a session's earlier steps */
+    bool starts_full;       /* a step must be able to clear up after the one that filled the disk */
+
+    nanoseconds next_sample, last_sample, interval;
     struct tasks tasks;
+    struct disk_use disk;
+    uint64_t engine_memory; /* what gVisor held before the job started */
+    uint64_t memory_limit;  /* includes that */
+    uint64_t last_memory, peak_memory, peak_file_backed, peak_threads, peak_disk;
+    bool throttles, wants_pause;
+    nanoseconds cpu_debt;
+    bool init_is_pinned;
+
+    /* The watchdog's. */
     struct kernel_memory held;
     struct idle_check idle_check;
-    nanoseconds next_sample, last_sample, interval;
-
-    struct disk_use disk;
-    bool starts_full;       /* a session's step must be able to clear up after the one that filled the disk */
-    uint64_t engine_memory; /* what gVisor held before the job started */
-    uint64_t memory_limit;  /* with that */
-    uint64_t last_memory, peak_memory, peak_file_backed, peak_threads;
     uint64_t own_estimate; /* the last exact measure, plus all that can have been added since */
     nanoseconds next_exact_measure;
 
-    bool throttles, wants_pause;
-    nanoseconds cpu_debt;
-    bool init_is_pinned, may_spread;
-
     enum run_status breach; /* STATUS_OK until a ceiling is hit, or measuring fails */
     int failure;
-    bool was_starved;
+    bool was_starved;         /* killed for want of memory outside its own cgroup */
     bool was_late;            /* a sample came too late to keep the memory limit */
     bool passed_limit_unseen; /* by the high-water mark, which may be of mapped files */
-    uint64_t peak_disk;
 };
 
-void meter_start(struct meter *meter, const struct sandbox *sandbox, struct result *result);
-/* When a job that starts later does. Returns the milliseconds of CPU used until then. */
-uint64_t meter_restart(struct meter *meter);
-void meter_sample(struct meter *meter);
-void meter_note_thread(struct meter *meter);
-void meter_note_mapping(struct meter *meter, uint64_t length);
-/* Looks once more, after the job has ended. */
-void meter_finish(struct meter *meter, const struct init_report *last);
-const char *meter_explain_breach(const struct meter *meter);
+struct limiter_ops {
+    const char *memory_by, *processes_by; /* for the result's enforced_by */
+    /* Before the sandbox is created. May be NULL. */
+    int (*attach)(struct limiter *limiter, struct resources *resources, struct error *error);
+    /* Whether a sample can be left out. May be NULL. */
+    bool (*is_idle)(struct limiter *limiter);
+    /* Checks memory and processes, and returns the most memory that can be in use. It may shorten `interval`.
+     */
+    uint64_t (*sample)(struct limiter *limiter, nanoseconds now, nanoseconds *interval);
+    /* The last look, once the job has ended. May be NULL. */
+    void (*finish)(struct limiter *limiter, const struct init_report *last);
+    bool needs_tasks; /* `sample` reads `tasks` */
+};
+
+extern const struct limiter_ops watchdog_limiter, engine_watchdog_limiter, cgroup_limiter,
+    engine_cgroup_limiter;
+
+int limiter_attach(struct limiter *limiter, const struct spec *spec, struct cgroup *cgroup,
+                   struct resources *resources, struct error *error);
+void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const struct limits *job_limits,
+                   struct result *result);
+
+/* When a job that starts later begins. Returns the milliseconds of CPU used until then. */
+uint64_t limiter_restart(struct limiter *limiter);
+
+/* The memory that is in use now is the engine's, and does not count against the job. */
+void limiter_discount_engine(struct limiter *limiter);
+
+void limiter_sample(struct limiter *limiter);
+
+/* The job is about to make a thread, or a shared mapping. */
+void limiter_on_thread(struct limiter *limiter);
+void limiter_on_mapping(struct limiter *limiter, uint64_t length);
+
+void limiter_finish(struct limiter *limiter, const struct init_report *last);
+const char *limiter_explain_breach(const struct limiter *limiter);
+
+/* For the implementations. The first breach stands. */
+void limiter_set_breach(struct limiter *limiter, enum run_status status);
+void limiter_check_disk(struct limiter *limiter);
+void limiter_check_memory(struct limiter *limiter, uint64_t bytes);
+void limiter_check_threads(struct limiter *limiter, uint64_t threads);
+uint64_t limiter_high_water(const struct limiter *limiter, const struct init_report *last);
+
+enum { TOLERANCE_PARTS = 12 }; /* a job may get this fraction past a limit between two samples */
+#define SHORTEST_INTERVAL MILLISECOND

@@ -17,21 +17,21 @@
 #include <sys/stat.h>
 
 struct scan {
-    const struct request *request;
-    const struct output_settings *contract;
+    const struct caller *caller;
+    const struct output_spec *contract;
     struct result *result;
     string_list skipped; /* sorted */
-    bool is_partial, rejected;
+    bool is_whole_job, is_partial, rejected;
     ARRAY(struct output_file) files;
     uint64_t bytes;
 };
 
-int output_open_destination(const struct output_settings *contract, int *folder, struct error *error)
+int output_open_destination(const struct output_spec *contract, int *folder, struct error *error)
 {
-    const char *path = contract->dir.value;
+    const char *path = contract->folder;
     if (path &&
         ((*folder = open_or_make_folder(path, 0777)) < 0 || faccessat(*folder, ".", W_OK, AT_EACCESS) < 0))
-        return fail_errno(error, "%s: cannot use %s as the output folder", contract->dir.origin.place, path);
+        return fail_errno(error, "%s: cannot use %s as the output folder", contract->folder_origin, path);
     return 0;
 }
 
@@ -52,37 +52,36 @@ static int breach(struct scan *scan, const char *path, const char *why, struct e
 }
 
 /* A pattern with no '/' matches a name in any folder. */
-bool output_allows(const struct output_settings *contract, const struct walk_entry *entry)
+bool output_allows(const struct output_spec *contract, const struct walk_entry *entry)
 {
     FOR_EACH (pattern, contract->allow)
-        if (fnmatch(pattern->value, strchr(pattern->value, '/') ? entry->path : entry->name, FNM_PATHNAME) ==
-            0)
+        if (fnmatch(*pattern, strchr(*pattern, '/') ? entry->path : entry->name, FNM_PATHNAME) == 0)
             return true;
     FOR_EACH (pattern, contract->require)
-        if (fnmatch(pattern->value, entry->path, FNM_PATHNAME) == 0)
+        if (fnmatch(*pattern, entry->path, FNM_PATHNAME) == 0)
             return true;
     return !contract->allow.count;
 }
 
-const char *output_why_too_many(const struct output_settings *contract)
+const char *output_why_too_many(const struct output_spec *contract)
 {
     static char why[80];
     snprintf(why, sizeof why, "takes the output past %" PRIu64 " files (output.max_files)",
-             contract->max_files.value);
+             contract->max_files);
     return why;
 }
 
 static int add_file(struct scan *scan, const struct walk_entry *entry, uint64_t size, struct error *error)
 {
-    const struct output_settings *contract = scan->contract;
+    const struct output_spec *contract = scan->contract;
     if (!output_allows(contract, entry))
         return breach(scan, entry->path, "is not an allowed name (output.allow)", error);
-    if (size > contract->max_size.value - scan->bytes) {
-        const char *why = arena_format("takes the output past %s (output.max_size)",
-                                       format_size(contract->max_size.value).text);
+    if (size > contract->max_size - scan->bytes) {
+        const char *why =
+            arena_format("takes the output past %s (output.max_size)", format_size(contract->max_size).text);
         return breach(scan, entry->path, why, error);
     }
-    if (scan->files.count == contract->max_files.value)
+    if (scan->files.count == contract->max_files)
         return breach(scan, entry->path, output_why_too_many(contract), error);
     scan->bytes += size;
     PUSH(scan->files, (struct output_file){.path = arena_string(entry->path), .size = size});
@@ -113,7 +112,7 @@ const char *output_why_left_behind(const struct walk_entry *entry)
 static int visit(const struct walk_entry *entry, void *context, struct error *error)
 {
     struct scan *scan = context;
-    if (await_cancel(scan->request, -1, scan->result))
+    if (await_cancel(scan->caller, -1, scan->result))
         return fail(error, "cancelled");
     if (scan->skipped.count &&
         bsearch(&entry->path, scan->skipped.items, scan->skipped.count, sizeof entry->path, compare_strings))
@@ -137,9 +136,9 @@ static int check_required(struct scan *scan, struct error *error)
     FOR_EACH (pattern, scan->contract->require) {
         bool found = false;
         FOR_EACH (file, scan->files)
-            found = found || fnmatch(pattern->value, file->path, FNM_PATHNAME) == 0;
+            found = found || fnmatch(*pattern, file->path, FNM_PATHNAME) == 0;
         if (!found && !scan->is_partial)
-            return breach(scan, pattern->value, "is missing from " OUT_FOLDER " (output.require)", error);
+            return breach(scan, *pattern, "is missing from " OUT_FOLDER " (output.require)", error);
     }
     return 0;
 }
@@ -151,12 +150,13 @@ int compare_files(const void *a, const void *b)
 
 static int deliver(struct scan *scan, int out, int destination, struct error *error)
 {
-    const struct request *request = scan->request;
+    const struct output_spec *contract = scan->contract;
     size_t size = sizeof(struct delivery) + scan->files.count * sizeof(struct candidate);
     struct delivery *delivery = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (delivery == MAP_FAILED)
         return fail_errno(error, "cannot list the output");
-    *delivery = (struct delivery){.request = request,
+    *delivery = (struct delivery){.contract = contract,
+                                  .caller = scan->caller,
                                   .staging_name = arena_format(".sbxrun-%s", scan->result->id),
                                   .out = out,
                                   .destination = destination,
@@ -170,7 +170,7 @@ static int deliver(struct scan *scan, int out, int destination, struct error *er
          one++)
         if (*one->problem)
             leave_behind(scan, one->file.path, one->problem);
-        else if (one->is_left || (outcome == 0 && (destination >= 0 || request->wants_content)))
+        else if (one->is_left || (outcome == 0 && (destination >= 0 || contract->wants_content)))
             PUSH(scan->result->files, one->file);
     if (delivery->staging_is_left)
         PUSH(scan->result->warnings,
@@ -237,42 +237,40 @@ static void collect(struct scan *scan, int top, int destination)
     struct result *result = scan->result;
     struct error error;
     bool delivered = walk_folder(top, &(struct walk){.visit = visit, .context = scan}, &error) == 0 &&
-                     (scan->request->kind == JOB_NONE || check_required(scan, &error) == 0) &&
+                     (scan->is_whole_job || check_required(scan, &error) == 0) &&
                      (!scan->files.count || deliver(scan, top, destination, &error) == 0);
     free(scan->files.items);
-    if (delivered && scan->request->wants_content)
+    if (delivered && scan->contract->wants_content)
         attach_content(top, result);
     if (!delivered)
         report_failure(scan, &error);
-    result->lost_files |= (destination >= 0 || scan->request->wants_content) &&
+    result->lost_files |= (destination >= 0 || scan->contract->wants_content) &&
                           (!delivered || result->blocked.of_kind[BLOCKED_OUTPUT]);
 }
 
-void output_collect(const struct request *request, int scratch, int destination, struct result *result)
+void output_collect(const struct output_spec *contract, const struct caller *caller, int scratch,
+                    int destination, struct result *result)
 {
     scoped_fd out = open_top(scratch, SCRATCH_OUT);
-    const struct output_settings *contract = &request->profile.output;
-    bool is_wanted = destination >= 0 || request->wants_content;
+    bool is_wanted = destination >= 0 || contract->wants_content;
     if (!is_wanted && holds_anything(out))
         PUSH(result->warnings,
              "the job left files in " OUT_FOLDER ", which are thrown away; keep them with -o DIR");
-    if (is_wanted && !has_work_tree(request) && !holds_anything(out))
+    if (is_wanted && contract->expects_link && !holds_anything(out))
         warn_of_lost_link(scratch, result);
     if (!is_wanted && !contract->allow.count && !contract->require.count)
         return;
 
-    struct scan scan = {.request = request,
-                        .contract = contract,
-                        .result = result,
-                        .is_partial = result->status != STATUS_OK};
+    struct scan scan = {
+        .caller = caller, .contract = contract, .result = result, .is_partial = result->status != STATUS_OK};
     collect(&scan, out, destination);
 }
 
-void output_collect_job(const struct request *request, const string_list *skipped, int destination,
-                        struct result *result)
+void output_collect_job(const struct output_spec *contract, const struct caller *caller, int scratch,
+                        const string_list *skipped, int destination, struct result *result)
 {
-    scoped_fd job = open_top(request->session->scratch, SCRATCH_JOB);
+    scoped_fd job = open_top(scratch, SCRATCH_JOB);
     struct scan scan = {
-        .request = request, .contract = &request->profile.output, .result = result, .skipped = *skipped};
+        .caller = caller, .contract = contract, .is_whole_job = true, .result = result, .skipped = *skipped};
     collect(&scan, job, destination);
 }

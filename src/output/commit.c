@@ -1,4 +1,4 @@
-/* Run by the courier: gives staged files their final names, or takes them back. The destination may hold
+/* Run by the writer: gives staged files their final names, or takes them back. The destination may hold
  * links that an earlier job or another user put there, so none is followed. */
 #include "output/internal.h"
 
@@ -29,9 +29,9 @@ static int refuse(struct delivery *delivery, const char *path, const char *why)
     return fail(&delivery->error, "%s %s", path, why);
 }
 
-bool is_log_file(const struct request *request, int destination, const char *path)
+bool is_log_file(const struct output_spec *contract, int destination, const char *path)
 {
-    const char *log = request->profile.log.dir.value;
+    const char *log = contract->log_folder;
     if (!log || fnmatch("sbxrun-*.jsonl", path_name(path), 0) != 0)
         return false;
     struct stat status;
@@ -39,16 +39,16 @@ bool is_log_file(const struct request *request, int destination, const char *pat
     return fstat(folder, &status) == 0 && path_is_file(log, &status);
 }
 
-bool takes_our_report(const struct request *request, const struct stat *file)
+bool takes_our_report(const struct output_spec *contract, const struct stat *file)
 {
-    return path_is_file(request->result_path, file) || path_is_file("/dev/stdout", file) ||
+    return path_is_file(contract->result_path, file) || path_is_file("/dev/stdout", file) ||
            path_is_file("/dev/stderr", file);
 }
 
 static int check_place(struct delivery *delivery, const char *path)
 {
     struct stat status;
-    if (is_log_file(delivery->request, delivery->destination, path))
+    if (is_log_file(delivery->contract, delivery->destination, path))
         return refuse(delivery, path,
                       "would be taken for the audit log; keep the log outside the output folder");
     scoped_fd existing = open_beneath(delivery->destination, path, O_PATH | O_NOFOLLOW, 0);
@@ -61,10 +61,10 @@ static int check_place(struct delivery *delivery, const char *path)
         return fail_errno(&delivery->error, "cannot look for %s in the output folder", path);
     if (S_ISDIR(status.st_mode))
         return refuse(delivery, path, "is a folder in the output folder; remove that first");
-    if (takes_our_report(delivery->request, &status))
+    if (takes_our_report(delivery->contract, &status))
         return refuse(delivery, path,
                       "is where sbxrun writes the result or a stream; keep that outside the output folder");
-    return delivery->request->overwrite
+    return delivery->contract->overwrite
                ? 0
                : refuse(delivery, path, "is already in the output folder (--overwrite)");
 }
@@ -104,7 +104,7 @@ static int place(struct delivery *delivery, int staging, size_t index)
         return -1;
     if (rename_without_replacing(staging, format_count(index).text, parent, name) == 0)
         return 0;
-    if (errno != EEXIST || !delivery->request->overwrite)
+    if (errno != EEXIST || !delivery->contract->overwrite)
         return -1;
     candidate->replaces = true;
     /* A second link keeps the old file for an undo, while its name never stands empty. */

@@ -1,4 +1,4 @@
-/* Private to output/. */
+/* The state of one delivery, shared by the files of output/. */
 #pragma once
 
 #include "output/output.h"
@@ -12,9 +12,10 @@ struct candidate {
     bool is_left; /* the undo failed, so it is in the output folder */
 };
 
-/* In memory that the courier shares with the supervisor. */
+/* In memory that the writer shares with the supervisor. */
 struct delivery {
-    const struct request *request;
+    const struct output_spec *contract;
+    const struct caller *caller;
     const char *staging_name;
     int out, destination;
     bool is_partial; /* the job failed, so a bad file is left behind and spoils nothing */
@@ -29,7 +30,7 @@ struct delivery {
 };
 
 /* Whether the run is cancelled. Waits for that or for `awaited`, unless that is -1. */
-bool await_cancel(const struct request *request, int awaited, struct result *result);
+bool await_cancel(const struct caller *caller, int awaited, struct result *result);
 /* Checks the candidates' content and delivers all that pass, or none. A cancellation stops it. */
 int writer_run(struct delivery *delivery, struct result *result);
 
@@ -39,8 +40,8 @@ int commit_all(struct delivery *delivery, int staging);
 void commit_undo(struct delivery *delivery, int staging);
 
 /* sbxrun's own files, which may be in the output folder too. */
-bool is_log_file(const struct request *request, int destination, const char *path);
-bool takes_our_report(const struct request *request, const struct stat *file);
+bool is_log_file(const struct output_spec *contract, int destination, const char *path);
+bool takes_our_report(const struct output_spec *contract, const struct stat *file);
 /* By path, which is the order of a result's files. */
 int compare_files(const void *a, const void *b);
 

@@ -58,7 +58,7 @@ static int judge(struct writer *writer, struct candidate *candidate)
     if (checker_end(&writer->checker, &findings) < 0)
         return fail_errno(&delivery->error, "the check of %s did not finish", candidate->file.path);
     candidate->file.type = detected_type(candidate->file.path, &findings);
-    if (delivery->request->profile.output.allow.count)
+    if (delivery->contract->allow.count)
         describe_mismatch(candidate->file.path, &findings, candidate->problem, sizeof candidate->problem);
     delivery->rejected = *candidate->problem && !delivery->is_partial;
     if (delivery->rejected)
@@ -166,27 +166,27 @@ static void settle_for_writer(struct delivery *delivery)
         settle(delivery);
 }
 
-bool await_cancel(const struct request *request, int awaited, struct result *result)
+bool await_cancel(const struct caller *caller, int awaited, struct result *result)
 {
     while (!result->cancel_signal) {
         struct pollfd fds[] = {
-            {request->signal_fd, POLLIN, 0}, {request->hangup_fd, 0, 0}, {awaited, POLLIN, 0}};
+            {caller->signal_fd, POLLIN, 0}, {caller->hangup_fd, 0, 0}, {awaited, POLLIN, 0}};
         if (TEMP_FAILURE_RETRY(poll(fds, LENGTH(fds), awaited < 0 ? 0 : -1)) <= 0 ||
             (!fds[0].revents && !fds[1].revents))
             return false;
-        result->cancel_signal = fds[1].revents ? SIGHUP : signals_next_cancel(request->signal_fd);
+        result->cancel_signal = fds[1].revents ? SIGHUP : signals_next_cancel(caller->signal_fd);
     }
     return true;
 }
 
 int writer_run(struct delivery *delivery, struct result *result)
 {
-    const struct request *request = delivery->request;
+    const struct output_spec *contract = delivery->contract;
     struct writer writer = {.delivery = delivery,
                             .supervisor = getpid(),
                             .staging = -1,
-                            .examines = request->wants_result || request->profile.output.allow.count,
-                            .hashes = request->wants_result};
+                            .examines = contract->wants_result || contract->allow.count,
+                            .hashes = contract->wants_result};
     (void)fail(&delivery->error, "the process that delivers the output died");
     pid_t pid = fork();
     if (pid == 0) {
@@ -197,7 +197,7 @@ int writer_run(struct delivery *delivery, struct result *result)
     if (pid < 0)
         return fail_errno(&delivery->error, "cannot start the process that delivers the output");
     scoped_fd end = open_pidfd(pid);
-    if (await_cancel(request, end, result))
+    if (await_cancel(delivery->caller, end, result))
         kill(pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     if (!delivery->is_settled)

@@ -29,28 +29,29 @@ static bool claim(int *spare_socket, size_t core, unsigned seat)
     return true;
 }
 
-int cpus_choose(struct spec *spec, struct error *error)
+int cpus_choose(struct policy *policy, struct error *error)
 {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) < 0)
         return fail_errno(error, "cannot find which CPUs may be used");
-    unsigned wanted = (unsigned)((spec->limits->millicpus.value + 999) / 1000);
-    if (wanted >= (unsigned)CPU_COUNT(&allowed) || spec->request->kind == JOB_NONE) {
-        spec->cpus = allowed;
-        spec->cpu_count = (unsigned)CPU_COUNT(&allowed);
+    unsigned wanted = (unsigned)((policy->spec.limits.millicpus + 999) / 1000);
+    if (wanted >= (unsigned)CPU_COUNT(&allowed) || policy->request->kind == JOB_NONE) {
+        policy->spec.cpus = allowed;
+        policy->spec.cpu_count = (unsigned)CPU_COUNT(&allowed);
         return 0;
     }
 
     scoped_fd spare_socket = -1;
     size_t first = (size_t)sched_getcpu();
-    for (unsigned seat = 0; spec->cpu_count < wanted; seat++)
-        for (size_t i = 0; i < CPU_SETSIZE && spec->cpu_count < wanted; i++) {
+    for (unsigned seat = 0; policy->spec.cpu_count < wanted; seat++)
+        for (size_t i = 0; i < CPU_SETSIZE && policy->spec.cpu_count < wanted; i++) {
             size_t core = (first + i) % CPU_SETSIZE;
-            if (!CPU_ISSET(core, &allowed) || CPU_ISSET(core, &spec->cpus))
+            if (!CPU_ISSET(core, &allowed) || CPU_ISSET(core, &policy->spec.cpus))
                 continue;
-            if (seat >= SEATS_PER_CORE || spec->cpu_count >= MAX_CLAIMS || claim(&spare_socket, core, seat)) {
-                CPU_SET(core, &spec->cpus);
-                spec->cpu_count++;
+            if (seat >= SEATS_PER_CORE || policy->spec.cpu_count >= MAX_CLAIMS ||
+                claim(&spare_socket, core, seat)) {
+                CPU_SET(core, &policy->spec.cpus);
+                policy->spec.cpu_count++;
             }
         }
     return 0;

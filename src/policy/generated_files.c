@@ -20,32 +20,32 @@ static const struct {
 };
 
 /* Runtimes size their pools from these, whatever the affinity says. */
-static void add_cpu_files(struct spec *spec)
+static void add_cpu_files(struct policy *policy)
 {
     scoped_buffer online = {0};
     scoped_buffer times = {0};
     size_t highest = 0;
     buffer_add_string(&times, "cpu  0 0 0 0 0 0 0 0 0 0\n");
-    for (size_t core = 0, listed = 0; listed < spec->cpu_count; core++)
-        if (CPU_ISSET(core, &spec->cpus)) {
-            buffer_format(&online, "%zu%s", core, ++listed < spec->cpu_count ? "," : "\n");
+    for (size_t core = 0, listed = 0; listed < policy->spec.cpu_count; core++)
+        if (CPU_ISSET(core, &policy->spec.cpus)) {
+            buffer_format(&online, "%zu%s", core, ++listed < policy->spec.cpu_count ? "," : "\n");
             buffer_format(&times, "cpu%zu 0 0 0 0 0 0 0 0 0 0\n", core);
             highest = core;
         }
     buffer_format(&times,
                   "intr 0\nctxt 0\nbtime %lld\nprocesses 0\nprocs_running 1\nprocs_blocked 0\nsoftirq 0\n",
                   (long long)((read_clock(CLOCK_REALTIME) - read_clock(CLOCK_BOOTTIME)) / SECOND));
-    view_add(spec, VIEW_FILE, "/sys/devices/system/cpu/online", arena_string(buffer_text(&online)),
+    view_add(policy, VIEW_FILE, "/sys/devices/system/cpu/online", arena_string(buffer_text(&online)),
              "limits.cpus");
     /* Allocators index by core number, so this one has to reach the highest. */
-    view_add(spec, VIEW_FILE, "/sys/devices/system/cpu/possible", arena_format("0-%zu\n", highest),
+    view_add(policy, VIEW_FILE, "/sys/devices/system/cpu/possible", arena_format("0-%zu\n", highest),
              "limits.cpus");
-    view_add(spec, VIEW_COVER, "/proc/stat", arena_string(buffer_text(&times)), "limits.cpus");
+    view_add(policy, VIEW_COVER, "/proc/stat", arena_string(buffer_text(&times)), "limits.cpus");
 }
 
-static void add_profile_files(struct spec *spec)
+static void add_profile_files(struct policy *policy)
 {
-    const list_setting *lines = &spec->request->profile.file_lines;
+    const list_setting *lines = &policy->request->profile.file_lines;
     string_list done = {0};
     FOR_EACH (first, *lines) {
         if (list_has(&done, first->label))
@@ -55,18 +55,19 @@ static void add_profile_files(struct spec *spec)
         FOR_EACH (line, *lines)
             if (same(line->label, first->label))
                 buffer_format(&text, "%s\n", line->value);
-        view_add(spec, VIEW_FILE, first->label, arena_string(buffer_text(&text)), first->origin.place);
+        view_add(policy, VIEW_FILE, first->label, arena_string(buffer_text(&text)), first->origin.place);
     }
     free_pointer(&done.items);
 }
 
-void generated_files_add(struct spec *spec)
+void generated_files_add(struct policy *policy)
 {
     for (size_t i = 0; i < LENGTH(fixed_files); i++)
-        view_add(spec, VIEW_FILE, fixed_files[i].path, fixed_files[i].text, "system");
+        view_add(policy, VIEW_FILE, fixed_files[i].path, fixed_files[i].text, "system");
     /* It lists the names of the caller's keys. */
     if (access("/proc/keys", F_OK) == 0 || errno != ENOENT)
-        view_add(spec, VIEW_COVER, "/proc/keys", "", "system");
-    add_cpu_files(spec);
-    add_profile_files(spec);
+        view_add(policy, VIEW_COVER, "/proc/keys", "", "system");
+    policy->fixed_entries = policy->spec.view.count;
+    add_cpu_files(policy);
+    add_profile_files(policy);
 }

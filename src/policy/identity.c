@@ -1,6 +1,6 @@
 /* The job runs as the caller, unless the caller is root: uid 0 owns root's files and ignores RLIMIT_NPROC
  * whatever capabilities it has lost. */
-#include "core/spec.h"
+#include "policy/internal.h"
 
 #include "util/fd.h"
 

@@ -10,13 +10,13 @@
 #include <sys/stat.h>
 
 /* A work tree, a session or the inputs may well have a main.py of their own. */
-static const char *generated_job_name(const struct spec *spec)
+static const char *generated_job_name(const struct policy *policy)
 {
-    const struct request *request = spec->request;
+    const struct request *request = policy->request;
     const list_setting *suffixes = &request->profile.suffixes;
     const char *name = arena_format("main%s", suffixes->count ? suffixes->items[0].value : "");
     bool is_taken = has_work_tree(request) || request->session;
-    FOR_EACH (input, spec->inputs)
+    FOR_EACH (input, policy->spec.inputs)
         is_taken |= path_within(input->target, name);
     return is_taken ? arena_format("sbxrun-%s", name) : name;
 }
@@ -48,27 +48,28 @@ static const char *job_file_name(const struct request *request, const char *top)
 }
 
 /* The tree may be hostile, and an interpreter's error message would quote the file that a link leads to. */
-static int check_link_in_tree(const struct spec *spec, const char *name, struct error *error)
+static int check_link_in_tree(const struct policy *policy, const char *name, struct error *error)
 {
-    const char *folder = spec->work_tree ? path_real(path_parent(name)) : NULL, *real = path_real(name);
-    if (!folder || !real || !path_within(folder, spec->work_tree) ||
+    const char *folder = policy->spec.workspace.top ? path_real(path_parent(name)) : NULL,
+               *real = path_real(name);
+    if (!folder || !real || !path_within(folder, policy->spec.workspace.top) ||
         same(real, path_join(folder, path_name(name))))
         return 0;
-    const char *placed = below(real, spec->work_tree);
-    int is_excluded = placed ? tree_path_is_excluded(spec, placed, error)
-                             : is_within_hidden(&spec->request->profile.hide, real + 1);
+    const char *placed = below(real, policy->spec.workspace.top);
+    int is_excluded = placed ? tree_path_is_excluded(&policy->spec, placed, error)
+                             : is_within_hidden(&policy->spec.workspace.hidden, real + 1);
     return is_excluded > 0
                ? fail(error, "%s is a link to %s, which is hidden from the job (mounts.hide)", name, real)
                : is_excluded;
 }
 
-static int add_job_file(struct spec *spec, struct error *error)
+static int add_job_file(struct policy *policy, struct error *error)
 {
-    const struct request *request = spec->request;
-    struct input job = {.bytes = request->code, .target = generated_job_name(spec)};
-    spec->job_file = request->kind == JOB_FILE ? session_tree_path(spec, request->name) : NULL;
-    spec->runs_session_file = spec->job_file;
-    if (spec->runs_session_file)
+    const struct request *request = policy->request;
+    struct input job = {.bytes = request->code, .target = generated_job_name(policy)};
+    policy->spec.job_file = request->kind == JOB_FILE ? session_tree_path(policy, request->name) : NULL;
+    policy->runs_session_file = policy->spec.job_file;
+    if (policy->runs_session_file)
         return 0;
     if (request->kind == JOB_FILE) {
         struct stat status;
@@ -76,12 +77,14 @@ static int add_job_file(struct spec *spec, struct error *error)
             return fail_errno(error, "cannot read the job file %s", request->name);
         if (!S_ISREG(status.st_mode))
             return fail(error, "the job file %s is not a regular file", request->name);
-        if (check_link_in_tree(spec, request->name, error) < 0)
+        if (check_link_in_tree(policy, request->name, error) < 0)
             return -1;
-        job = (struct input){.target = job_file_name(request, spec->work_tree), .source = request->name};
+        policy->spec.job_file_is_in_tree = true;
+        job = (struct input){.target = job_file_name(request, policy->spec.workspace.top),
+                             .source = request->name};
     }
-    spec->job_file = job.target;
-    PUSH(spec->inputs, job);
+    policy->spec.job_file = job.target;
+    PUSH(policy->spec.inputs, job);
     return 0;
 }
 
@@ -105,48 +108,49 @@ static const char *as_argument(const char *arg, const char *target)
 
 /* A hook's arguments come from the commit, so a link among them may lead neither out of the tree nor to a
  * secret in it. Returns the argument as the job needs it. */
-static const char *add_if_local_file(struct spec *spec, const char *here, const char *arg)
+static const char *add_if_local_file(struct policy *policy, const char *here, const char *arg)
 {
     const char *target = below(locate_file(here, arg), here),
                *source = target ? below(path_real(arg), here) : NULL;
     struct error reported_later;
-    if (!source || (!same(source, target) && is_within_hidden(&spec->request->profile.hide, source)) ||
-        path_is_excluded(spec, here, source, &reported_later) > 0)
+    if (!source || (!same(source, target) && is_within_hidden(&policy->spec.workspace.hidden, source)) ||
+        path_is_excluded(&policy->spec, here, source, &reported_later) > 0)
         return arg;
-    PUSH(spec->inputs, (struct input){.target = target, .source = source, .through_no_link = true});
+    PUSH(policy->spec.inputs, (struct input){.target = target, .source = source, .through_no_link = true});
     return as_argument(arg, target);
 }
 
 /* A work tree has its own copy, which is writable, and with --staged is the one that will be committed. */
-static const char *add_argument(struct spec *spec, const char *here, const char *arg)
+static const char *add_argument(struct policy *policy, const char *here, const char *arg)
 {
-    const char *placed = has_work_tree(spec->request) ? below(locate_file(here, arg), spec->work_tree)
-                         : here                       ? session_tree_path(spec, arg)
-                                                      : NULL;
-    return placed ? as_argument(arg, placed) : add_if_local_file(spec, here, arg);
+    const char *placed = has_work_tree(policy->request)
+                             ? below(locate_file(here, arg), policy->spec.workspace.top)
+                         : here ? session_tree_path(policy, arg)
+                                : NULL;
+    return placed ? as_argument(arg, placed) : add_if_local_file(policy, here, arg);
 }
 
 /* "-i ." cannot be /job itself, which is writable, so each entry becomes an input. */
-static int add_current_folder(struct spec *spec, struct error *error)
+static int add_current_folder(struct policy *policy, struct error *error)
 {
     scoped_dir listing = open_listing(AT_FDCWD, ".");
     if (!listing)
         return fail_errno(error, "cannot list the input folder .");
     for (struct dirent *entry; (entry = next_entry(listing));)
         if (entry->d_type == DT_LNK) {
-            add_if_local_file(spec, path_real("."), entry->d_name);
+            add_if_local_file(policy, path_real("."), entry->d_name);
         } else if ((entry->d_type == DT_REG || entry->d_type == DT_DIR) &&
-                   entry_is_excluded(spec, AT_FDCWD, entry->d_name, error) <= 0) {
+                   entry_is_excluded(&policy->spec, AT_FDCWD, entry->d_name, error) <= 0) {
             const char *name = arena_string(entry->d_name);
-            PUSH(spec->inputs, (struct input){.target = name,
-                                              .source = name,
-                                              .is_folder = entry->d_type == DT_DIR,
-                                              .was_listed = true});
+            PUSH(policy->spec.inputs, (struct input){.target = name,
+                                                     .source = name,
+                                                     .is_folder = entry->d_type == DT_DIR,
+                                                     .was_listed = true});
         }
     return 0;
 }
 
-static int add_path(struct spec *spec, const char *path, struct error *error)
+static int add_path(struct policy *policy, const char *path, struct error *error)
 {
     struct stat status;
     if (stat(path, &status) < 0)
@@ -156,29 +160,29 @@ static int add_path(struct spec *spec, const char *path, struct error *error)
                     path);
     const char *target = path_tidy(path);
     if (!*target)
-        return add_current_folder(spec, error);
+        return add_current_folder(policy, error);
     if (!path_stays_below(target)) {
         const char *real = same(path_name(target), "..") ? path_real(path) : target;
         target = real ? path_name(real) : "";
     }
     if (!*target)
         return fail(error, "the input %s has no name to appear under; name what is in it", path);
-    PUSH(spec->inputs,
+    PUSH(policy->spec.inputs,
          (struct input){.target = target, .source = path, .is_folder = S_ISDIR(status.st_mode)});
     return 0;
 }
 
-static void add_arguments(struct spec *spec)
+static void add_arguments(struct policy *policy)
 {
-    const struct request *request = spec->request;
+    const struct request *request = policy->request;
     const char *here = request->input_args ? path_real(".") : NULL;
-    spec->command = request->name;
+    policy->command = request->name;
     if (here && request->kind == JOB_COMMAND && request->name[0] != '/' && strchr(request->name, '/')) {
-        const char *placed = add_argument(spec, here, request->name);
-        spec->command = strchr(placed, '/') ? placed : arena_format("./%s", placed);
+        const char *placed = add_argument(policy, here, request->name);
+        policy->command = strchr(placed, '/') ? placed : arena_format("./%s", placed);
     }
     FOR_EACH (arg, request->args)
-        PUSH(spec->args, add_argument(spec, here, *arg));
+        PUSH(policy->args, add_argument(policy, here, *arg));
 }
 
 static int compare_inputs(const void *a, const void *b)
@@ -228,37 +232,57 @@ static int compare_for_replacement(const void *earlier, const void *new)
     return compare_inputs(earlier, new);
 }
 
-static int add_earlier_inputs(struct spec *spec, struct error *error)
+static int add_earlier_inputs(struct policy *policy, struct error *error)
 {
-    const input_list *new = &spec->inputs;
-    FOR_EACH (input, spec->request->session->inputs)
+    const input_list *new = &policy->spec.inputs;
+    FOR_EACH (input, policy->request->session->inputs)
         if (!new->count || !bsearch(input, new->items, new->count, sizeof *input, compare_for_replacement))
-            PUSH(spec->earlier_inputs, *input);
-    if (spec->earlier_inputs.count + new->count > MAX_INPUTS)
+            PUSH(policy->spec.earlier_inputs, *input);
+    policy->spec.workspace.earlier_bytes = policy->request->session->work_tree_bytes;
+    FOR_EACH (input, policy->spec.earlier_inputs)
+        policy->spec.workspace.earlier_bytes += input->size;
+    if (policy->spec.earlier_inputs.count + new->count > MAX_INPUTS)
         return fail(error, "the session would have more than %d inputs; give their folder instead",
                     MAX_INPUTS);
     return 0;
 }
 
-int inputs_spec(struct spec *spec, struct error *error)
+static void choose_workspace(struct policy *policy)
 {
-    const struct request *request = spec->request;
-    spec->work_tree = work_tree_top(request);
-    spec->links_out = !spec->work_tree;
-    exclusions_find(spec);
+    const struct request *request = policy->request;
+    struct workspace_spec *workspace = &policy->spec.workspace;
+    struct error reported_when_used;
+    bool is_sessions = request->session || request->kind == JOB_NONE;
+    workspace->kind = request->staged    ? WORKSPACE_GIT_INDEX
+                      : request->workdir ? WORKSPACE_FOLDER
+                                         : WORKSPACE_EMPTY;
+    workspace->folder = request->workdir;
+    workspace->top = work_tree_top(request);
+    workspace->new_inputs = is_sessions ? STORE_INPUTS "/" INPUTS_NEW : STORE_INPUTS;
+    workspace->mounted_inputs = is_sessions ? STORE_INPUTS "/" INPUTS_KEPT : STORE_INPUTS;
+    if (request->staged && program_find("git", &workspace->git, &reported_when_used) < 0)
+        workspace->git = NULL;
+    policy->spec.links_out = !workspace->top;
+    exclusions_find(policy);
+}
+
+int inputs_choose(struct policy *policy, struct error *error)
+{
+    const struct request *request = policy->request;
+    choose_workspace(policy);
     FOR_EACH (path, request->input_paths)
-        if (add_path(spec, *path, error) < 0)
+        if (add_path(policy, *path, error) < 0)
             return -1;
-    add_arguments(spec);
+    add_arguments(policy);
     FOR_EACH (file, request->inline_files) {
         if (!path_stays_below(file->target))
             return fail(error, "the file name '%.200s' must be a relative path with no '.' or '..'",
                         file->target);
-        PUSH(spec->inputs, *file);
+        PUSH(policy->spec.inputs, *file);
     }
-    if ((request->kind == JOB_FILE || request->kind == JOB_CODE) && add_job_file(spec, error) < 0)
+    if ((request->kind == JOB_FILE || request->kind == JOB_CODE) && add_job_file(policy, error) < 0)
         return -1;
-    if (merge_overlaps(&spec->inputs, error) < 0)
+    if (merge_overlaps(&policy->spec.inputs, error) < 0)
         return -1;
-    return request->session ? add_earlier_inputs(spec, error) : 0;
+    return request->session ? add_earlier_inputs(policy, error) : 0;
 }

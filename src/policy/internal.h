@@ -1,39 +1,49 @@
-/* The steps of plan_make. Private to plan/. */
+/* The steps of policy_make. Each adds its part to the policy's spec. */
 #pragma once
 
-#include "core/spec.h"
+#include "policy/policy.h"
 
-int cpus_choose(struct spec *spec, struct error *error);
+/* Sets all that follows from the isolation and the limiter. */
+int isolation_choose(struct policy *policy, bool has_cgroup, struct error *error);
+
+int identity_choose(struct identity *identity, struct error *error);
+int cpus_choose(struct policy *policy, struct error *error);
 /* The path relative to the folder, or NULL if it is not under it. Both are absolute and tidy. */
 const char *below(const char *path, const char *folder);
 /* The path relative to /job, if this host path names a file of the session's work tree; else NULL. */
-const char *session_tree_path(const struct spec *spec, const char *path);
-int inputs_spec(struct spec *spec, struct error *error);
-int network_spec_make(struct spec *spec, struct error *error);
-void variable_set(struct spec *spec, const char *name, const char *value, const char *place);
+const char *session_tree_path(const struct policy *policy, const char *path);
+int inputs_choose(struct policy *policy, struct error *error);
+int network_choose(struct policy *policy, struct error *error);
+void variable_set(struct policy *policy, const char *name, const char *value, const char *place);
 
-void view_add(struct spec *spec, enum view_kind kind, const char *target, const char *source,
+void view_add(struct policy *policy, enum view_kind kind, const char *target, const char *source,
               const char *reason);
-int view_bind(struct spec *spec, const char *source, const char *target, const char *reason,
-              struct error *error);
+/* Covers what the view's mounts would show of the exclusions. A credential's file within reach is an error.
+ */
+int exclusions_apply_to_view(struct policy *policy, struct error *error);
+int proxy_view_make(view *entries, struct error *error);
+string_list values_of(const list_setting *settings);
 /* Puts an empty file or folder over one that a mount would show. */
-void view_cover(struct spec *spec, const char *target, bool is_folder, const char *reason);
+void view_cover(struct policy *policy, const char *target, bool is_folder, const char *reason);
 /* Covers the names in mounts.hide within a folder that is mounted at its own path. */
-int view_cover_hidden(struct spec *spec, const char *folder, struct error *error);
+int view_cover_hidden(struct policy *policy, const char *folder, struct error *error);
 /* Whether the work tree's copy takes the place of this path of the mount. */
-bool view_shows_copy_at(const struct spec *spec, const struct view_entry *mount, const char *path);
+bool view_shows_copy_at(const struct policy *policy, const struct view_entry *mount, const char *path);
 /* Makes the work tree's host path lead to the copy, where a program needs that or a mount shows the tree. */
-void view_add_tree_path(struct spec *spec);
+void view_add_tree_path(struct policy *policy);
 bool view_is_system_path(const char *path);
-int view_add_system_folders(struct spec *spec, struct error *error);
-int view_add_system(struct spec *spec, struct error *error);
-int view_add_profile_mounts(struct spec *spec, struct error *error);
-/* Orders the steps, and drops those that another already covers. */
-int view_finish(struct spec *spec, struct error *error);
-void generated_files_add(struct spec *spec);
+int view_add_system_folders(struct policy *policy, struct error *error);
+int view_add_system(struct policy *policy, struct error *error);
+int view_add_profile_mounts(struct policy *policy, struct error *error);
+/* Orders the entries, and drops those that another already covers. */
+int view_finish(struct policy *policy, struct error *error);
+void generated_files_add(struct policy *policy);
+
+/* The program of that name on the caller's PATH. */
+int program_find(const char *name, const char **found, struct error *error);
 
 /* Finds a program as the caller's shell would, adds what it needs to the view, and gives its path inside. */
-int program_expose(struct spec *spec, const char *name, const char **path, struct error *error);
+int program_expose(struct policy *policy, const char *name, const char **path, struct error *error);
 /* If `path` is a version manager's shim, replaces it with the program that the shim would start, or with NULL
  * if the shim defers to the rest of PATH. */
 int shim_resolve(const char **path, struct error *error);

@@ -1,7 +1,17 @@
-/* What changes when the job runs within an engine. */
+/* Picks the backend and the limiter, and finds the engine that a backend needs. */
 #include "policy/internal.h"
 
-#include "util/path.h"
+#include "backend/backend.h"
+#include "core/filter.h"
+
+#include <sys/utsname.h>
+
+static const struct {
+    const char *program, *package, *machine;
+} engines[ISOLATIONS] = {
+    [ISOLATION_GVISOR] = {"runsc", "runsc"},
+    [ISOLATION_MICROVM] = {"qemu-system-x86_64", "qemu-system-x86", "x86_64"},
+};
 
 int isolation_check(const struct request *request, struct error *error)
 {
@@ -22,28 +32,65 @@ int isolation_check(const struct request *request, struct error *error)
                 profile->isolation.origin.place, isolation_name(isolation), lacking);
 }
 
-int spec_make_for_engine(struct spec *outer, const struct spec *job, const char *program, const view *extras,
-                         struct error *error)
+int isolation_choose(struct policy *policy, bool has_cgroup, struct error *error)
 {
-    *outer = *job;
-    outer->view = (view){0};
-    outer->argv = outer->environment = (string_list){0};
-    outer->guest.isolation = (enum isolation)job->request->profile.isolation.value;
-    outer->starts_later = true;
-    outer->work_tree = NULL; /* the engine must never be a program of the job's */
-    /* The guest has a /proc of its own, and runsc cannot mount one beside a /proc that is partly covered. */
-    FOR_EACH (step, job->view)
-        if (step->kind != VIEW_COVER || !path_within(step->target, "/proc"))
-            PUSH(outer->view, *step);
-    FOR_EACH (step, *extras)
-        if (step->kind != VIEW_BIND)
-            PUSH(outer->view, *step);
-        else if (view_bind(outer, step->source, step->target, step->reason, error) < 0)
-            return -1;
-    PUSH(outer->argv, program);
-    PUSH(outer->environment, NULL);
-    if (program_expose(outer, program, &outer->argv.items[0], error) < 0)
+    struct spec *spec = &policy->spec;
+    const struct profile *profile = &policy->request->profile;
+    /* A session's files are held in a namespace sandbox, whatever its steps run in. */
+    spec->isolation =
+        policy->request->keeps_files ? ISOLATION_NAMESPACE : (enum isolation)profile->isolation.value;
+    if (engines[spec->isolation].program)
+        spec->limiter = has_cgroup ? LIMITER_ENGINE_CGROUP : LIMITER_ENGINE_WATCHDOG;
+    else
+        spec->limiter = has_cgroup ? LIMITER_CGROUP : LIMITER_WATCHDOG;
+    spec->bounds_kernel_memory = !has_cgroup;
+    spec->reports_paths = profile->log.paths.value;
+    spec->filter = (has_cgroup ? 0 : FILTER_WATCHDOG) | (spec->reports_paths ? FILTER_PATHS : 0);
+    return isolation_check(policy->request, error);
+}
+
+static int find_engine(const struct profile *profile, enum isolation isolation, struct engine_spec *engine,
+                       struct error *error)
+{
+    const char *name = engines[isolation].program, *machine = engines[isolation].machine;
+    struct utsname host;
+    *engine =
+        (struct engine_spec){.kernel = profile->kernel.value, .kernel_origin = profile->kernel.origin.place};
+    if (machine && (uname(&host) < 0 || !same(host.machine, machine)))
+        return fail(error, "run.isolation = %s is only offered on x86-64; choose gvisor",
+                    isolation_name(isolation));
+    if (name && program_find(name, &engine->program, error) < 0)
+        return fail(error, "run.isolation = %s needs %s, which is not on PATH; install the package %s",
+                    isolation_name(isolation), name, engines[isolation].package);
+    return 0;
+}
+
+int policy_add_engine(struct policy *policy, struct error *error)
+{
+    struct engine_spec *engine = &policy->spec.engine;
+    if (find_engine(&policy->request->profile, policy->spec.isolation, engine, error) < 0)
         return -1;
-    outer->work_tree = job->work_tree;
-    return view_finish(outer, error);
+    if (!engine->program)
+        return 0;
+    struct policy outer = *policy;
+    outer.spec.view = (view){0};
+    outer.spec.workspace.top = NULL; /* the engine must never be a program of the job's */
+    FOR_EACH (entry, policy->spec.view)
+        PUSH(outer.spec.view, *entry);
+    if (program_expose(&outer, engine->program, &engine->program, error) < 0 ||
+        view_finish(&outer, error) < 0)
+        return -1;
+    engine->view = outer.spec.view;
+    return 0;
+}
+
+int isolation_describe(const struct profile *profile, enum isolation isolation, const char **engine,
+                       struct error *error)
+{
+    const struct backend_ops *backend = backend_ops_of(isolation);
+    struct engine_spec found;
+    if (find_engine(profile, isolation, &found, error) < 0)
+        return -1;
+    *engine = found.program;
+    return backend->probe ? backend->probe(&found, engine, error) : 0;
 }

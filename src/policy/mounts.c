@@ -16,9 +16,9 @@
 enum { MAX_SEARCHED_ENTRIES = 2000000 };
 
 struct cover_search {
-    struct spec *spec;
+    struct policy *policy;
     const char *target, *reason;
-    const list_setting *hidden; /* or NULL */
+    const string_list *hidden; /* or NULL */
     size_t seen;
 };
 
@@ -33,7 +33,7 @@ static int cover_entry(const struct walk_entry *entry, void *context, struct err
     /* A link shows only what is in the view anyway. */
     if (entry->type == DT_SOCK || entry->type == DT_FIFO ||
         (search->hidden && entry->type != DT_LNK && is_hidden(search->hidden, target.data))) {
-        view_cover(search->spec, arena_string(target.data), entry->type == DT_DIR, search->reason);
+        view_cover(search->policy, arena_string(target.data), entry->type == DT_DIR, search->reason);
         return WALK_SKIP;
     }
     /* What we cannot enter, the job cannot either. */
@@ -49,10 +49,11 @@ static int search_folder(const char *source, struct cover_search search, struct 
     return 0;
 }
 
-int view_cover_hidden(struct spec *spec, const char *folder, struct error *error)
+int view_cover_hidden(struct policy *policy, const char *folder, struct error *error)
 {
     return search_folder(
-        folder, (struct cover_search){spec, folder, "mounts.hide", &spec->request->profile.hide, 0}, error);
+        folder, (struct cover_search){policy, folder, "mounts.hide", &policy->spec.workspace.hidden, 0},
+        error);
 }
 
 static int check_paths(struct mount_rule rule, const char *place, struct error *error)
@@ -71,55 +72,55 @@ static int check_paths(struct mount_rule rule, const char *place, struct error *
     return 0;
 }
 
-static int add_mount(struct spec *spec, struct mount_rule rule, const struct origin *origin,
+static int add_mount(struct policy *policy, struct mount_rule rule, const struct origin *origin,
                      struct error *error)
 {
     if (!origin->built_in && check_paths(rule, origin->place, error) < 0)
         return -1;
-    if (view_bind(spec, rule.source, rule.target, origin->place, error) < 0)
+    if (view_bind(&policy->spec.view, rule.source, rule.target, origin->place, error) < 0)
         return -1;
-    struct view_entry *step = &spec->view.items[spec->view.count - 1];
-    step->is_system = origin->built_in;
-    step->is_asked_for = !origin->built_in;
-    if (step->is_system || !step->is_folder)
+    struct view_entry *entry = &policy->spec.view.items[policy->spec.view.count - 1];
+    entry->is_system = origin->built_in;
+    entry->is_asked_for = !origin->built_in;
+    if (entry->is_system || !entry->is_folder)
         return 0;
-    return search_folder(rule.source, (struct cover_search){spec, rule.target, origin->place, NULL, 0},
+    return search_folder(rule.source, (struct cover_search){policy, rule.target, origin->place, NULL, 0},
                          error);
 }
 
-static int add_if_present(struct spec *spec, struct mount_rule rule, const struct origin *origin,
+static int add_if_present(struct policy *policy, struct mount_rule rule, const struct origin *origin,
                           struct error *error)
 {
     struct stat status;
     bool present = stat(rule.source, &status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
-    return present ? add_mount(spec, rule, origin, error) : 0;
+    return present ? add_mount(policy, rule, origin, error) : 0;
 }
 
-static int add_optional(struct spec *spec, const struct text_setting *setting, struct error *error)
+static int add_optional(struct policy *policy, const struct text_setting *setting, struct error *error)
 {
     struct mount_rule rule = mount_rule_parse(setting);
     if (!strpbrk(setting->value, "*?["))
-        return add_if_present(spec, rule, &setting->origin, error);
+        return add_if_present(policy, rule, &setting->origin, error);
     glob_t found = {0};
     int outcome = 0;
     if (glob(rule.source, 0, NULL, &found) == 0)
         for (size_t i = 0; outcome == 0 && i < found.gl_pathc; i++) {
             const char *path = arena_string(found.gl_pathv[i]);
             outcome =
-                add_if_present(spec, (struct mount_rule){path, path_tidy(path)}, &setting->origin, error);
+                add_if_present(policy, (struct mount_rule){path, path_tidy(path)}, &setting->origin, error);
         }
     globfree(&found);
     return outcome;
 }
 
-int view_add_profile_mounts(struct spec *spec, struct error *error)
+int view_add_profile_mounts(struct policy *policy, struct error *error)
 {
-    const struct profile *profile = &spec->request->profile;
+    const struct profile *profile = &policy->request->profile;
     FOR_EACH (setting, profile->optional)
-        if (add_optional(spec, setting, error) < 0)
+        if (add_optional(policy, setting, error) < 0)
             return -1;
     FOR_EACH (setting, profile->read_only)
-        if (add_mount(spec, mount_rule_parse(setting), &setting->origin, error) < 0)
+        if (add_mount(policy, mount_rule_parse(setting), &setting->origin, error) < 0)
             return -1;
     return 0;
 }

@@ -1,4 +1,4 @@
-/* The egress rules, and what the job needs in order to find and trust the proxy. */
+/* The proxy's rules, and what the job needs in order to find and trust the proxy. */
 #include "policy/internal.h"
 
 #include "policy/profile/values.h"
@@ -23,14 +23,6 @@ static struct endpoint endpoint_of(const char *text)
     return endpoint;
 }
 
-const struct network_rule *network_rule_for(const struct network_spec *network, const struct endpoint *target)
-{
-    FOR_EACH (rule, network->rules)
-        if (endpoint_matches(&rule->endpoint, target))
-            return rule;
-    return NULL;
-}
-
 static const struct text_setting *labelled(const list_setting *list, const char *label)
 {
     FOR_EACH (setting, *list)
@@ -39,9 +31,9 @@ static const struct text_setting *labelled(const list_setting *list, const char 
     return NULL;
 }
 
-static int add_credential(struct spec *spec, const char *name, struct error *error)
+static int add_credential(struct policy *policy, const char *name, struct error *error)
 {
-    const struct credential_settings *all = &spec->request->profile.credentials;
+    const struct credential_settings *all = &policy->request->profile.credentials;
     const struct text_setting *host = labelled(&all->host, name), *header = labelled(&all->header, name);
     const struct text_setting *prefix = labelled(&all->prefix, name), *scheme = labelled(&all->scheme, name);
     const struct text_setting *variable = labelled(&all->from_env, name),
@@ -58,24 +50,24 @@ static int add_credential(struct spec *spec, const char *name, struct error *err
                                     .variable = variable ? variable->value : NULL,
                                     .file = file ? origin_path(&file->origin, file->value) : NULL,
                                     .uses_tls = !scheme || same(scheme->value, "https")};
-    const struct network_rule *rule = network_rule_for(&spec->network, &credential.host);
+    const struct network_rule *rule = network_rule_for(&policy->spec.network, &credential.host);
     if (!rule)
         return fail(error, "no rule allows its host; add 'allow = %s' under [network]", host->value);
     if (!credential.uses_tls && !rule->is_internal)
         return fail(error,
                     "scheme = http would send the secret in the clear, so it needs an allow_internal host");
-    FOR_EACH (other, spec->network.credentials)
+    FOR_EACH (other, policy->spec.network.credentials)
         if (same(other->host.text, host->value) &&
             (other->uses_tls != credential.uses_tls || strcasecmp(other->header, header->value) == 0))
             return fail(error, "it clashes with [credential %s] over %s; keep one", other->name, host->value);
-    PUSH(spec->network.credentials, credential);
-    spec->network.opens_tls |= credential.uses_tls;
+    PUSH(policy->spec.network.credentials, credential);
+    policy->spec.network.opens_tls |= credential.uses_tls;
     return 0;
 }
 
-static int add_credentials(struct spec *spec, struct error *error)
+static int add_credentials(struct policy *policy, struct error *error)
 {
-    const struct credential_settings *all = &spec->request->profile.credentials;
+    const struct credential_settings *all = &policy->request->profile.credentials;
     const list_setting *lists[] = {&all->host,     &all->header,    &all->prefix,
                                    &all->from_env, &all->from_file, &all->scheme};
     string_list done = {0};
@@ -85,17 +77,17 @@ static int add_credentials(struct spec *spec, struct error *error)
             if (outcome < 0 || list_has(&done, setting->label))
                 continue;
             PUSH(done, setting->label);
-            if (add_credential(spec, setting->label, error) < 0)
+            if (add_credential(policy, setting->label, error) < 0)
                 outcome = fail_within(error, "%s: [credential %s]", setting->origin.place, setting->label);
         }
     free(done.items);
     return outcome;
 }
 
-static int add_authorities(struct spec *spec, struct error *error)
+static int add_authorities(struct policy *policy, struct error *error)
 {
-    const list_setting *extra = &spec->request->profile.network.ca_files;
-    if (!extra->count && !spec->network.opens_tls)
+    const list_setting *extra = &policy->request->profile.network.ca_files;
+    if (!extra->count && !policy->spec.network.opens_tls)
         return 0;
     scoped_buffer bundle = {.limit = 16 * MIB};
     for (size_t i = 0; i < LENGTH(system_bundles) && !bundle.length; i++)
@@ -112,8 +104,8 @@ static int add_authorities(struct spec *spec, struct error *error)
                         "%s: network.ca_file: the job sees %s, so it must hold PEM certificates and no key",
                         setting->origin.place, path);
     }
-    spec->network.authorities = arena_string(buffer_text(&bundle));
-    view_add(spec, VIEW_FILE, CA_BUNDLE, spec->network.authorities, "network");
+    policy->spec.network.authorities = arena_string(buffer_text(&bundle));
+    view_add(policy, VIEW_FILE, CA_BUNDLE, policy->spec.network.authorities, "network");
     return 0;
 }
 
@@ -131,36 +123,42 @@ static const char *own_loopback_names(const struct network_spec *network)
     return arena_string(buffer_text(&list));
 }
 
-static void add_variables(struct spec *spec)
+static void add_variables(struct policy *policy)
 {
     static const char *const proxies[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
     static const char *const bundles[] = {"SSL_CERT_FILE",    "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
                                           "GIT_SSL_CAINFO",   "PIP_CERT",       "NODE_EXTRA_CA_CERTS",
                                           "npm_config_cafile"};
     for (size_t i = 0; i < LENGTH(proxies); i++)
-        variable_set(spec, proxies[i], arena_format("http://127.0.0.1:%d", PROXY_PORT), "network");
-    variable_set(spec, "no_proxy", own_loopback_names(&spec->network), "network");
-    variable_set(spec, "NO_PROXY", own_loopback_names(&spec->network), "network");
-    variable_set(spec, "NODE_USE_ENV_PROXY", "1", "network");
-    for (size_t i = 0; spec->network.authorities && i < LENGTH(bundles); i++)
-        variable_set(spec, bundles[i], CA_BUNDLE, "network");
+        variable_set(policy, proxies[i], arena_format("http://127.0.0.1:%d", PROXY_PORT), "network");
+    variable_set(policy, "no_proxy", own_loopback_names(&policy->spec.network), "network");
+    variable_set(policy, "NO_PROXY", own_loopback_names(&policy->spec.network), "network");
+    variable_set(policy, "NODE_USE_ENV_PROXY", "1", "network");
+    for (size_t i = 0; policy->spec.network.authorities && i < LENGTH(bundles); i++)
+        variable_set(policy, bundles[i], CA_BUNDLE, "network");
 }
 
-int network_spec_make(struct spec *spec, struct error *error)
+int network_choose(struct policy *policy, struct error *error)
 {
-    const struct network_settings *settings = &spec->request->profile.network;
+    const struct network_settings *settings = &policy->request->profile.network;
     FOR_EACH (setting, settings->allow_internal)
-        PUSH(spec->network.rules, (struct network_rule){endpoint_of(setting->value), true});
+        PUSH(policy->spec.network.rules, (struct network_rule){endpoint_of(setting->value), true});
     FOR_EACH (setting, settings->allow)
-        PUSH(spec->network.rules, (struct network_rule){endpoint_of(setting->value), false});
-    if (add_credentials(spec, error) < 0)
+        PUSH(policy->spec.network.rules, (struct network_rule){endpoint_of(setting->value), false});
+    if (add_credentials(policy, error) < 0)
         return -1;
-    if (!spec->network.rules.count)
+    if (!policy->spec.network.rules.count)
         return 0;
+    const struct session *session = policy->request->session;
+    policy->spec.network.has_proxy = true;
+    policy->spec.network.max_bytes = settings->max_bytes.value;
+    policy->spec.network.max_requests = settings->max_requests.value;
+    policy->spec.network.used_bytes = session ? session->network_bytes : 0;
+    policy->spec.network.used_requests = session ? session->network_requests : 0;
     if (settings->upstream.value)
-        spec->network.upstream = endpoint_of(settings->upstream.value);
-    if (add_authorities(spec, error) < 0)
+        policy->spec.network.upstream = endpoint_of(settings->upstream.value);
+    if (add_authorities(policy, error) < 0)
         return -1;
-    add_variables(spec);
-    return 0;
+    add_variables(policy);
+    return proxy_view_make(&policy->spec.network.proxy_view, error);
 }

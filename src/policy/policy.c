@@ -1,3 +1,4 @@
+/* Makes the spec, step by step. The command and the environment are chosen here. */
 #include "policy/internal.h"
 
 #include "policy/profile/values.h"
@@ -14,14 +15,14 @@
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* Lets a profile tell a runtime what the limits are. */
-static const char *expand_limits(const struct spec *spec, const char *text)
+static const char *expand_limits(const struct policy *policy, const char *text)
 {
-    uint64_t memory_mib = spec->limits->memory.value / MIB;
+    uint64_t memory_mib = policy->spec.limits.memory / MIB;
     const struct {
         const char *name;
         uint64_t value;
     } limits[] = {
-        {"{memory_mib}", memory_mib}, {"{heap_mib}", memory_mib * 3 / 4}, {"{cpus}", spec->cpu_count}};
+        {"{memory_mib}", memory_mib}, {"{heap_mib}", memory_mib * 3 / 4}, {"{cpus}", policy->spec.cpu_count}};
     scoped_buffer out = {0};
     while (*text) {
         size_t i = 0, plain = 1 + strcspn(text + 1, "{");
@@ -37,15 +38,15 @@ static const char *expand_limits(const struct spec *spec, const char *text)
 }
 
 /* Its words, the first being the program's path inside the sandbox. */
-static int find_interpreter(struct spec *spec, string_list *words, struct error *error)
+static int find_interpreter(struct policy *policy, string_list *words, struct error *error)
 {
-    const struct text_setting *interpreter = &spec->request->profile.interpreter;
-    if (split_words(expand_limits(spec, interpreter->value), words, error) < 0)
+    const struct text_setting *interpreter = &policy->request->profile.interpreter;
+    if (split_words(expand_limits(policy, interpreter->value), words, error) < 0)
         return -1;
     const char *name = words->items[0];
     if (strchr(name, '/'))
         name = origin_path(&interpreter->origin, name);
-    if (program_expose(spec, name, &words->items[0], error) < 0)
+    if (program_expose(policy, name, &words->items[0], error) < 0)
         return fail_within(error, "%s: run.interpreter", interpreter->origin.place);
     return 0;
 }
@@ -58,41 +59,41 @@ static void add_search_folder(struct buffer *search, const char *program)
         buffer_format(search, "%s:", folder);
 }
 
-static int spec_command(struct spec *spec, struct buffer *search, struct error *error)
+static int choose_command(struct policy *policy, struct buffer *search, struct error *error)
 {
-    const struct request *request = spec->request;
+    const struct request *request = policy->request;
     if (request->kind == JOB_NONE)
-        return request->profile.interpreter.value ? find_interpreter(spec, &spec->argv, error) : 0;
+        return request->profile.interpreter.value ? find_interpreter(policy, &policy->spec.argv, error) : 0;
     if (request->kind == JOB_COMMAND) {
         /* The command may well start the profile's interpreter, but can do without it. */
         string_list words = {0};
         struct error ignored;
-        if (request->profile.interpreter.value && find_interpreter(spec, &words, &ignored) == 0)
+        if (request->profile.interpreter.value && find_interpreter(policy, &words, &ignored) == 0)
             add_search_folder(search, words.items[0]);
         free(words.items);
         const char *path;
-        if (program_expose(spec, spec->command, &path, error) < 0)
+        if (program_expose(policy, policy->command, &path, error) < 0)
             return -1;
-        PUSH(spec->argv, arena_string(path));
+        PUSH(policy->spec.argv, arena_string(path));
     } else {
         if (!request->profile.interpreter.value)
             return fail(error, "the profile %s has no run.interpreter; choose another with -p, or use -x",
                         request->profile.name);
-        if (find_interpreter(spec, &spec->argv, error) < 0)
+        if (find_interpreter(policy, &policy->spec.argv, error) < 0)
             return -1;
         /* Absolute, so that no name can be taken for an option. */
-        PUSH(spec->argv, path_join(JOB_FOLDER, spec->job_file));
+        PUSH(policy->spec.argv, path_join(JOB_FOLDER, policy->spec.job_file));
     }
-    add_search_folder(search, spec->argv.items[0]);
-    FOR_EACH (arg, spec->args)
-        PUSH(spec->argv, arena_string(*arg));
-    PUSH(spec->argv, NULL);
+    add_search_folder(search, policy->spec.argv.items[0]);
+    FOR_EACH (arg, policy->args)
+        PUSH(policy->spec.argv, arena_string(*arg));
+    PUSH(policy->spec.argv, NULL);
     return 0;
 }
 
-void variable_set(struct spec *spec, const char *name, const char *value, const char *place)
+void variable_set(struct policy *policy, const char *name, const char *value, const char *place)
 {
-    PUSH(spec->variables, (struct text_setting){value, name, {.place = place}});
+    PUSH(policy->variables, (struct text_setting){value, name, {.place = place}});
 }
 
 static int compare_labels(const void *a, const void *b)
@@ -124,16 +125,16 @@ static void merge_repeats(list_setting *variables)
 }
 
 /* The loader's text goes before the variable's own value, and the loader takes it away again. */
-static void add_loader(struct spec *spec, const struct text_setting *loader)
+static void add_loader(struct policy *policy, const struct text_setting *loader)
 {
     const char *name = arena_bytes(loader->value, strcspn(loader->value, "=")), *own = "";
-    FOR_EACH (variable, spec->variables)
+    FOR_EACH (variable, policy->variables)
         own = same(variable->label, name) ? variable->value : own;
-    variable_set(spec, name, arena_format("%s%s", loader->value + strlen(name) + 1, own),
+    variable_set(policy, name, arena_format("%s%s", loader->value + strlen(name) + 1, own),
                  loader->origin.place);
 }
 
-static void spec_environment(struct spec *spec, const char *search)
+static void choose_environment(struct policy *policy, const char *search)
 {
     const char *const own[][2] = {{"PATH", arena_format("%s" SYSTEM_PATH, search)},
                                   {"HOME", HOME_FOLDER},
@@ -141,42 +142,77 @@ static void spec_environment(struct spec *spec, const char *search)
                                   {"LOGNAME", SANDBOX_NAME},
                                   {"SBXRUN_OUT", OUT_FOLDER}};
     for (size_t i = 0; i < LENGTH(own); i++)
-        variable_set(spec, own[i][0], own[i][1], "system");
-    FOR_EACH (variable, spec->request->profile.env) {
+        variable_set(policy, own[i][0], own[i][1], "system");
+    FOR_EACH (variable, policy->request->profile.env) {
         const char *place = variable->origin.place;
-        variable_set(spec, variable->label,
-                     place[0] == '-' ? variable->value : expand_limits(spec, variable->value), place);
+        variable_set(policy, variable->label,
+                     place[0] == '-' ? variable->value : expand_limits(policy, variable->value), place);
     }
-    if (spec->request->stands_by)
-        add_loader(spec, &spec->request->profile.loader);
-    merge_repeats(&spec->variables);
-    FOR_EACH (variable, spec->variables)
-        PUSH(spec->environment, arena_format("%s=%s", variable->label, variable->value));
-    PUSH(spec->environment, NULL);
+    if (policy->request->stands_by)
+        add_loader(policy, &policy->request->profile.loader);
+    merge_repeats(&policy->variables);
+    FOR_EACH (variable, policy->variables)
+        PUSH(policy->spec.environment, arena_format("%s=%s", variable->label, variable->value));
+    PUSH(policy->spec.environment, NULL);
 }
 
-int spec_make(struct spec *spec, const struct request *request, bool has_cgroup, struct error *error)
+string_list values_of(const list_setting *settings)
 {
-    *spec = (struct spec){.request = request, .limits = &request->profile.limits, .has_cgroup = has_cgroup};
-    spec->grace = INTERRUPT_GRACE;
-    spec->starts_later = request->stands_by;
-    if (request->session) {
-        spec->identity = request->session->identity;
-        spec->lent =
-            (struct lent_mounts){.scratch = request->session->scratch, .copies = request->session->copies};
-    }
+    string_list values = {0};
+    FOR_EACH (setting, *settings)
+        PUSH(values, setting->value);
+    return values;
+}
+
+struct output_spec output_spec_of(const struct request *request)
+{
+    const struct output_settings *settings = &request->profile.output;
+    return (struct output_spec){.folder = settings->dir.value,
+                                .folder_origin = settings->dir.origin.place,
+                                .max_size = settings->max_size.value,
+                                .max_files = settings->max_files.value,
+                                .allow = values_of(&settings->allow),
+                                .require = values_of(&settings->require),
+                                .overwrite = request->overwrite,
+                                .wants_result = request->wants_result,
+                                .wants_content = request->wants_content,
+                                .expects_link = !has_work_tree(request),
+                                .result_path = request->result_path,
+                                .log_folder = request->profile.log.dir.value};
+}
+
+/* With 2>&1 one pipe keeps the two streams in order, at the price of their separate counts. */
+static bool streams_can_share(const struct request *request)
+{
+    struct stat out, err;
+    return !request->caller.captures && !request->wants_result && fstat(STDOUT_FILENO, &out) == 0 &&
+           fstat(STDERR_FILENO, &err) == 0 && out.st_dev == err.st_dev && out.st_ino == err.st_ino;
+}
+
+int policy_make(struct policy *policy, const struct request *request, bool has_cgroup, struct error *error)
+{
+    *policy = (struct policy){.request = request,
+                              .spec = {.limits = limits_of(&request->profile),
+                                       .output = output_spec_of(request),
+                                       .grace = INTERRUPT_GRACE,
+                                       .starts_later = request->stands_by,
+                                       .shares_streams = streams_can_share(request),
+                                       .has_busy_neighbours = request->has_busy_neighbours}};
+    if (request->session)
+        policy->spec.identity = request->session->identity;
     scoped_buffer search = {0};
-    if (isolation_check(request, error) < 0 ||
-        (!request->session && identity_choose(&spec->identity, error) < 0) || cpus_choose(spec, error) < 0 ||
-        inputs_spec(spec, error) < 0 || view_add_system(spec, error) < 0)
+    if (isolation_choose(policy, has_cgroup, error) < 0 ||
+        (!request->session && identity_choose(&policy->spec.identity, error) < 0) ||
+        cpus_choose(policy, error) < 0 || inputs_choose(policy, error) < 0 ||
+        view_add_system(policy, error) < 0)
         return -1;
-    generated_files_add(spec);
-    if (network_spec_make(spec, error) < 0 || view_add_profile_mounts(spec, error) < 0 ||
-        spec_command(spec, &search, error) < 0)
+    generated_files_add(policy);
+    if (network_choose(policy, error) < 0 || view_add_profile_mounts(policy, error) < 0 ||
+        choose_command(policy, &search, error) < 0)
         return -1;
-    spec_environment(spec, buffer_text(&search));
-    if (exclusions_apply_to_view(spec, error) < 0)
+    choose_environment(policy, buffer_text(&search));
+    if (exclusions_apply_to_view(policy, error) < 0)
         return -1;
-    view_add_tree_path(spec);
-    return view_finish(spec, error);
+    view_add_tree_path(policy);
+    return view_finish(policy, error);
 }

@@ -21,7 +21,7 @@ static const char *const installation_parts[] = {"bin", "lib",       "lib64", "l
                                                  "ssl", "etc/fonts", "conf",  "release", "pyvenv.cfg"};
 
 struct exposure {
-    struct spec *spec;
+    struct policy *policy;
     const char *reason;
     string_list programs; /* the one asked for, then those that it needs */
     string_list prefixes;
@@ -68,9 +68,9 @@ static bool has(const char *folder, const char *name)
 }
 
 /* The path from the top of the work tree, or NULL if it is not in one. Its folder part has no link. */
-static const char *in_tree(const struct spec *spec, const char *path)
+static const char *in_tree(const struct policy *policy, const char *path)
 {
-    const char *tree = spec->work_tree;
+    const char *tree = policy->spec.workspace.top;
     if (!tree || path_within("/usr", tree) || !path_within(path, tree) || same(path, tree))
         return NULL;
     return path + strlen(tree) + 1;
@@ -80,8 +80,8 @@ static const char *in_tree(const struct spec *spec, const char *path)
  * copy of the index does not answer for what git does not track, such as a venv. */
 static bool is_in_copy(const struct exposure *exposure, const char *path)
 {
-    const struct request *request = exposure->spec->request;
-    const char *placed = in_tree(exposure->spec, path);
+    const struct request *request = exposure->policy->request;
+    const char *placed = in_tree(exposure->policy, path);
     if (!placed || request->workdir || (request->session && !request->session->is_staged))
         return placed;
     FOR_EACH (entry, exposure->index)
@@ -96,24 +96,25 @@ static bool is_in_copy(const struct exposure *exposure, const char *path)
 /* Whether the path is there with no step of its own. */
 static bool is_provided(const struct exposure *exposure, const char *path)
 {
-    return in_tree(exposure->spec, path) ? is_in_copy(exposure, path) : view_is_system_path(path);
+    return in_tree(exposure->policy, path) ? is_in_copy(exposure, path) : view_is_system_path(path);
 }
 
 static int admit_from_tree(struct exposure *exposure, const char *path)
 {
-    struct spec *spec = exposure->spec;
-    const char *placed = in_tree(spec, path);
-    int is_excluded = placed ? tree_path_is_excluded(spec, placed, exposure->error) : 0;
+    struct policy *policy = exposure->policy;
+    const char *placed = in_tree(policy, path);
+    int is_excluded = placed ? tree_path_is_excluded(&policy->spec, placed, exposure->error) : 0;
     if (is_excluded > 0)
         return fail_with(
             exposure->error, EXIT_CANNOT_RUN,
             "cannot run %s: it is in the work tree, and hidden from the job (mounts.hide); move it, or "
             "change that list",
             path);
-    if (is_excluded < 0 || (placed && spec->request->staged && !exposure->index.count &&
-                            git_read_index(&exposure->index, exposure->error) < 0))
+    if (is_excluded < 0 ||
+        (placed && policy->request->staged && !exposure->index.count &&
+         git_read_index(policy->spec.workspace.git, &exposure->index, exposure->error) < 0))
         return -1;
-    spec->runs_from_tree |= is_in_copy(exposure, path);
+    policy->runs_from_tree |= is_in_copy(exposure, path);
     return 0;
 }
 
@@ -123,23 +124,23 @@ static bool is_environment(const char *prefix)
 }
 
 /* A project can look like an installation, and has its secrets among those folders. */
-static bool is_project(const struct spec *spec, const char *prefix)
+static bool is_project(const struct policy *policy, const char *prefix)
 {
     const char *here = path_real(".");
-    return in_tree(spec, path_join(prefix, "bin")) ||
+    return in_tree(policy, path_join(prefix, "bin")) ||
            (!is_environment(prefix) && (has(prefix, ".git") || (here && path_within(here, prefix))));
 }
 
 static int expose_part(struct exposure *exposure, const char *prefix, const char *part)
 {
-    struct spec *spec = exposure->spec;
-    bool hides = is_project(spec, prefix);
-    if (is_in_copy(exposure, part) || (hides && is_hidden(&spec->request->profile.hide, part)))
+    struct policy *policy = exposure->policy;
+    bool hides = is_project(policy, prefix);
+    if (is_in_copy(exposure, part) || (hides && is_hidden(&policy->spec.workspace.hidden, part)))
         return 0;
-    if (view_bind(spec, part, part, exposure->reason, exposure->error) < 0)
+    if (view_bind(&policy->spec.view, part, part, exposure->reason, exposure->error) < 0)
         return -1;
-    return hides && spec->view.items[spec->view.count - 1].is_folder
-               ? view_cover_hidden(spec, part, exposure->error)
+    return hides && policy->spec.view.items[policy->spec.view.count - 1].is_folder
+               ? view_cover_hidden(policy, part, exposure->error)
                : 0;
 }
 
@@ -174,7 +175,7 @@ static int expose_installation(struct exposure *exposure, const char *prefix)
             continue;
         /* A part that is a link stays one, so that it cannot lead the mount somewhere else. */
         if (!same(real, part))
-            view_add(exposure->spec, VIEW_LINK, part, real, exposure->reason);
+            view_add(exposure->policy, VIEW_LINK, part, real, exposure->reason);
         else if (expose_part(exposure, prefix, part) < 0)
             return -1;
     }
@@ -203,7 +204,7 @@ static int expose_own_libraries(struct exposure *exposure, const char *prefix, c
 static int expose_surroundings(struct exposure *exposure, const char *path, bool is_link)
 {
     const char *folder = path_parent(path), *prefix = path_parent(folder);
-    const char *tree = exposure->spec->work_tree;
+    const char *tree = exposure->policy->spec.workspace.top;
     if (is_in_copy(exposure, path) && has(prefix, "pyvenv.cfg"))
         need_venv_base(exposure, prefix);
     if (is_provided(exposure, path))
@@ -216,13 +217,14 @@ static int expose_surroundings(struct exposure *exposure, const char *path, bool
     } else if (in_bin && !is_link && expose_own_libraries(exposure, prefix, path_name(path)) < 0) {
         return -1;
     }
-    return is_link ? 0 : view_bind(exposure->spec, path, path, exposure->reason, exposure->error);
+    return is_link ? 0
+                   : view_bind(&exposure->policy->spec.view, path, path, exposure->reason, exposure->error);
 }
 
 static int need_script_interpreter(struct exposure *exposure, const char *path)
 {
     char line[256], *rest = line + 2;
-    if ((view_is_system_path(path) && !in_tree(exposure->spec, path)) ||
+    if ((view_is_system_path(path) && !in_tree(exposure->policy, path)) ||
         read_text_at(AT_FDCWD, path, line, sizeof line) < 3 || !starts_with(line, "#!"))
         return 0;
     rest[strcspn(rest, "\r\n")] = '\0';
@@ -257,7 +259,7 @@ static int expose_chain(struct exposure *exposure, const char *path)
         if (admit_from_tree(exposure, next) < 0)
             return -1;
         if (!is_provided(exposure, next))
-            view_add(exposure->spec, VIEW_LINK, next, target, exposure->reason);
+            view_add(exposure->policy, VIEW_LINK, next, target, exposure->reason);
         if (!rest && expose_surroundings(exposure, next, true) < 0)
             return -1;
         done = target[0] == '/' ? "/" : done;
@@ -268,21 +270,22 @@ static int expose_chain(struct exposure *exposure, const char *path)
     return need_script_interpreter(exposure, done);
 }
 
-static bool is_in_view(const struct spec *spec, const char *path)
+static bool is_in_view(const struct policy *policy, const char *path)
 {
-    FOR_EACH (step, spec->view)
-        if (step->kind == VIEW_BIND && !same(step->source, step->target) && path_within(path, step->target))
+    FOR_EACH (entry, policy->spec.view)
+        if (entry->kind == VIEW_BIND && !same(entry->source, entry->target) &&
+            path_within(path, entry->target))
             return true;
     return path_within(path, JOB_FOLDER);
 }
 
-int program_expose(struct spec *spec, const char *name, const char **path, struct error *error)
+int program_expose(struct policy *policy, const char *name, const char **path, struct error *error)
 {
     *path = name;
     if (!strchr(name, '/')) {
         if (program_find(name, path, error) < 0)
             return -1;
-    } else if (name[0] != '/' || is_in_view(spec, name)) {
+    } else if (name[0] != '/' || is_in_view(policy, name)) {
         return 0;
     } else if (access(name, F_OK) < 0) {
         return fail_with(error, errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %s", name,
@@ -294,15 +297,16 @@ int program_expose(struct spec *spec, const char *name, const char **path, struc
     }
     *path = path_tidy(*path);
 
-    struct exposure exposure = {.spec = spec, .reason = arena_format("needed by %s", name), .error = error};
+    struct exposure exposure = {
+        .policy = policy, .reason = arena_format("needed by %s", name), .error = error};
     PUSH(exposure.programs, *path);
     int outcome = 0;
     for (size_t i = 0; outcome == 0 && i < exposure.programs.count; i++)
         outcome = expose_chain(&exposure, exposure.programs.items[i]);
-    const char *folder = spec->runs_from_tree ? path_real(path_parent(*path)) : NULL;
+    const char *folder = policy->runs_from_tree ? path_real(path_parent(*path)) : NULL;
     const char *named = folder ? path_join(folder, path_name(*path)) : NULL;
     if (named && is_in_copy(&exposure, named))
-        *path = path_join(JOB_FOLDER, in_tree(spec, named));
+        *path = path_join(JOB_FOLDER, in_tree(policy, named));
     free(exposure.index.items);
     free(exposure.programs.items);
     free(exposure.prefixes.items);

@@ -49,15 +49,15 @@ static bool is_sessions_own(const struct session *session, const char *path, con
     return !S_ISDIR(status.st_mode) || was_in_tree(session, path);
 }
 
-const char *session_tree_path(const struct spec *spec, const char *path)
+const char *session_tree_path(const struct policy *policy, const char *path)
 {
-    const struct session *session = spec->request->session;
+    const struct session *session = policy->request->session;
     if (!session || !session->work_tree || strlen(path) >= PATH_MAX)
         return NULL;
     const char *placed = below(locate(path), session->work_tree);
     /* No step can have changed an input, so that is copied afresh. */
     return placed && is_sessions_own(session, placed, path) && !is_within_input(&session->inputs, placed) &&
-                   !is_within_input(&spec->inputs, placed)
+                   !is_within_input(&policy->spec.inputs, placed)
                ? placed
                : NULL;
 }

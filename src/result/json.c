@@ -67,17 +67,17 @@ int json_write_line(int fd, const json_t *value)
     return write_all(fd, line.data, line.length);
 }
 
-json_t *limits_to_json(const struct limit_settings *limits)
+json_t *limits_to_json(const struct limits *limits)
 {
     if (!limits)
         return json_null();
-    uint64_t millicpus = limits->millicpus.value;
+    uint64_t millicpus = limits->millicpus;
     json_t *cpus =
         millicpus % 1000 ? json_real((double)millicpus / 1000) : json_integer((json_int_t)millicpus / 1000);
-    return json_pack("{sI sI sI so sI sI sI sI}", "timeout_ms", limits->timeout_ms.value, "memory_bytes",
-                     limits->memory.value, "processes", limits->processes.value, "cpus", cpus, "disk_bytes",
-                     limits->disk.value, "input_bytes", limits->input.value, "stream_bytes",
-                     limits->stream.value, "open_files", limits->open_files.value);
+    return json_pack("{sI sI sI so sI sI sI sI}", "timeout_ms", limits->timeout_ms, "memory_bytes",
+                     limits->memory, "processes", limits->processes, "cpus", cpus, "disk_bytes", limits->disk,
+                     "input_bytes", limits->input, "stream_bytes", limits->stream, "open_files",
+                     limits->open_files);
 }
 
 static void add_stream(json_t *object, const char *name, const struct capture *capture)

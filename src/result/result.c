@@ -1,12 +1,7 @@
+/* Sets a result's status, with its message and exit status. */
 #include "result/result.h"
 
-#include "util/text.h"
-
-#include <errno.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
-#include <unistd.h>
 
 /* For the first three, the exit status is the job's. */
 static const struct {
@@ -26,16 +21,6 @@ static const struct {
     [STATUS_CANCELLED] = {"cancelled", EXIT_OWN_FAILURE},
     [STATUS_ERROR] = {"error", EXIT_OWN_FAILURE},
 };
-
-void random_id(char id[2 * ID_BYTES + 1])
-{
-    unsigned char bytes[ID_BYTES];
-    if (TEMP_FAILURE_RETRY(getrandom(bytes, sizeof bytes, 0)) != sizeof bytes) {
-        perror("sbxrun: cannot get random bytes from the kernel");
-        _exit(EXIT_OWN_FAILURE);
-    }
-    add_hex(id, bytes, sizeof bytes);
-}
 
 void result_init(struct result *result)
 {

@@ -1,9 +1,10 @@
 /* What a caller gets back. */
 #pragma once
 
-#include "policy/request.h"
+#include "core/spec.h"
 #include "result/blocked.h"
 #include "util/capture.h"
+#include "util/random_id.h"
 #include "util/sha256.h"
 
 enum run_status {
@@ -43,7 +44,7 @@ struct result {
     int signal;           /* that ended the job, or 0 */
     int exit_status;      /* our own */
     int cancel_signal;
-    bool reader_stalled;
+    bool reader_stalled, preload_failed;
     bool lost_files;   /* some that the caller asked for were not delivered */
     bool met_shortage; /* the job never started, for want of something that other jobs may hold */
     struct capture out, err;
@@ -53,7 +54,7 @@ struct result {
     struct blocked blocked;
     const char *log_failure;
 
-    const struct limit_settings *limits; /* NULL if no profile was loaded */
+    const struct limits *limits; /* NULL if no profile was loaded */
     /* NULL until the walls are up. */
     const char *isolation, *accelerator, *memory_by, *processes_by, *cpus_by, *disk_by;
 };
@@ -64,4 +65,3 @@ void result_set_error(struct result *result, const struct error *error);
 void result_set_cancelled(struct result *result, int signal);
 const char *status_name(enum run_status status);
 const char *signal_name(int signal);
-void random_id(char id[2 * ID_BYTES + 1]);

@@ -19,11 +19,11 @@ void explain_failed_start(const struct init_report *report, struct error *error)
                   report->step, strerror(ENOENT));
 }
 
-const char *too_many_processes(const struct limit_settings *limits, uint64_t reached)
+const char *too_many_processes(const struct limits *limits, uint64_t reached)
 {
     return arena_format("stopped at the limit of %" PRIu64 " processes and threads, on reaching %" PRIu64
                         " (limits.processes)",
-                        limits->processes.value, reached);
+                        limits->processes, reached);
 }
 
 uint64_t cpu_ms_of(const struct rusage *usage)

@@ -4,5 +4,5 @@
 #include "core/init.h"
 
 void explain_failed_start(const struct init_report *report, struct error *error);
-const char *too_many_processes(const struct limit_settings *limits, uint64_t reached);
+const char *too_many_processes(const struct limits *limits, uint64_t reached);
 uint64_t cpu_ms_of(const struct rusage *usage);

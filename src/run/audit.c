@@ -1,3 +1,4 @@
+/* Makes the audit log's two records of a run: one before the job starts, and one with its result. */
 #include "run/audit.h"
 
 #include "util/base64.h"
@@ -68,17 +69,18 @@ static int list_input(const struct walk_entry *entry, void *context, struct erro
     return WALK_SKIP;
 }
 
-static int add_code(json_t *record, const struct spec *spec, int copies, struct error *error)
+static int add_code(json_t *record, const struct policy *policy, int copies, struct error *error)
 {
     scoped_buffer code = {.limit = MAX_LOGGED_CODE};
-    const struct session *session = spec->request->session;
+    const struct session *session = policy->request->session;
     json_t *job = session && session->job_file
-                      ? describe_file(session->scratch, session->job_file, spec->job_file, &code)
-                  : spec->job_file ? describe_file(copies, spec->job_file, spec->job_file, &code)
-                                   : json_null();
+                      ? describe_file(session->scratch, session->job_file, policy->spec.job_file, &code)
+                  : policy->spec.job_file
+                      ? describe_file(copies, policy->spec.job_file, policy->spec.job_file, &code)
+                      : json_null();
     if (json_object_set_new(record, "job", job) < 0)
         return fail_errno(error, "cannot hash the job file");
-    if (!spec->job_file || spec->request->profile.log.content.value == LOG_HASHES)
+    if (!policy->spec.job_file || policy->request->profile.log.content.value == LOG_HASHES)
         return 0;
     json_object_set_new(job, "code", json_bytes(buffer_text(&code), code.length));
     json_object_set_new(job, "code_clipped", json_boolean(code.overflowed));
@@ -90,31 +92,32 @@ static int add_code(json_t *record, const struct spec *spec, int copies, struct 
     return 0;
 }
 
-static void add_arguments(json_t *record, const struct spec *spec)
+static void add_arguments(json_t *record, const struct policy *policy)
 {
     scoped_json args = json_array();
     json_t *variables = json_array();
     struct sha256 hash;
     sha256_start(&hash);
-    FOR_EACH (arg, spec->request->args) {
+    FOR_EACH (arg, policy->request->args) {
         json_array_append_new(args, json_text(*arg));
         sha256_add(&hash, *arg, strlen(*arg) + 1);
     }
-    FOR_EACH (variable, spec->variables)
+    FOR_EACH (variable, policy->variables)
         json_array_append_new(variables, json_text(variable->label));
-    json_object_set_new(record, "program", json_text(spec->argv.count ? spec->argv.items[0] : NULL));
-    if (spec->request->profile.log.content.value == LOG_FULL)
+    json_object_set_new(record, "program",
+                        json_text(policy->spec.argv.count ? policy->spec.argv.items[0] : NULL));
+    if (policy->request->profile.log.content.value == LOG_FULL)
         json_object_set(record, "args", args);
     json_object_set_new(record, "args_sha256", finish_hash(&hash));
     json_object_set_new(record, "variables", variables);
 }
 
-int audit_start(const struct audit_file *audit_file, const struct spec *spec, int copies,
+int audit_start(const struct audit_file *audit_file, const struct policy *policy, int copies,
                 const struct result *result, struct error *error)
 {
-    const struct profile *profile = &spec->request->profile;
-    scoped_json record = new_record(spec->request->kind == JOB_NONE ? "open" : "start", result);
-    const struct session *session = spec->request->session;
+    const struct profile *profile = &policy->request->profile;
+    scoped_json record = new_record(policy->request->kind == JOB_NONE ? "open" : "start", result);
+    const struct session *session = policy->request->session;
     if (session)
         json_object_set_new(record, "session",
                             json_pack("{ss sI}", "id", session->id, "step", session->step));
@@ -125,13 +128,13 @@ int audit_start(const struct audit_file *audit_file, const struct spec *spec, in
     json_object_set_new(
         record, "profile",
         json_pack("{so so}", "name", json_text(profile->name), "source", json_text(profile->source)));
-    json_object_set_new(record, "limits", limits_to_json(spec->limits));
-    json_object_set_new(record, "workdir", json_text(spec->request->workdir));
-    json_object_set_new(record, "staged", json_boolean(spec->request->staged));
-    add_arguments(record, spec);
-    struct input_listing listing = {json_array(), spec->job_file};
+    json_object_set_new(record, "limits", limits_to_json(&policy->spec.limits));
+    json_object_set_new(record, "workdir", json_text(policy->request->workdir));
+    json_object_set_new(record, "staged", json_boolean(policy->request->staged));
+    add_arguments(record, policy);
+    struct input_listing listing = {json_array(), policy->spec.job_file};
     json_object_set_new(record, "inputs", listing.inputs);
-    if (add_code(record, spec, copies, error) < 0 ||
+    if (add_code(record, policy, copies, error) < 0 ||
         walk_folder(copies, &(struct walk){.visit = list_input, .context = &listing}, error) < 0 ||
         audit_file_append(audit_file, record, error) < 0)
         return fail_within(error, "the job is not run");

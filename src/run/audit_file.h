@@ -1,6 +1,7 @@
 /* A folder of JSON Lines files, one for each UTC day, that many processes append to. */
 #pragma once
 
+#include "policy/profile/profile.h"
 #include "result/json.h"
 
 struct audit_file {

@@ -1,5 +1,7 @@
+/* Runs one request. */
 #pragma once
 
+#include "policy/request.h"
 #include "result/result.h"
 
 /* One run, from request to result. Whatever happens, the result says so and nothing of the sandbox is left.

@@ -1,9 +1,8 @@
 /* A sandbox whose interpreter has started and has imported run.preload, before there is a job for it. */
 #pragma once
 
+#include "policy/request.h"
 #include "result/result.h"
-
-#define PRELOAD_WARNING "run.preload failed, so the job started without it: "
 
 struct standby;
 

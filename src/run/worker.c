@@ -119,8 +119,9 @@ json_t *worker_finish(struct worker *worker)
     worker->pid = 0;
     /* Only the dynamic loader exits so, when it cannot open or map libc. */
     bool was_not_loaded = status == W_EXITCODE(EXIT_NOT_FOUND, 0);
-    worker->met_shortage =
-        is_shortage(worker->start_error) || was_not_loaded || status == W_EXITCODE(WORKER_MET_SHORTAGE, 0);
+    int flags = WIFEXITED(status) && (WEXITSTATUS(status) & ~3) == WORKER_FLAGS ? WEXITSTATUS(status) : 0;
+    worker->met_shortage = is_shortage(worker->start_error) || was_not_loaded || flags & WORKER_MET_SHORTAGE;
+    worker->preload_failed = flags & WORKER_PRELOAD_FAILED;
     json_t *result = json_loadb(buffer_text(&worker->reply), worker->reply.length, JSON_ALLOW_NUL, NULL);
     buffer_free(&worker->reply);
     if (result)

@@ -10,8 +10,9 @@
 /* Its arguments are three descriptors: the order's file, the reply's pipe, and a standby's socket or -1. */
 #define WORKER_PROGRAM "sbxrun-worker"
 
-/* The exit status of a worker whose job did not start, for want of something that other jobs may hold. */
-enum { WORKER_MET_SHORTAGE = 75 };
+/* A worker's exit status has these bits. With the first, its job did not start, for want of something that
+ * other jobs may hold. */
+enum { WORKER_MET_SHORTAGE = 1, WORKER_PRELOAD_FAILED = 2, WORKER_FLAGS = 72 };
 
 struct worker {
     pid_t pid;
@@ -19,7 +20,7 @@ struct worker {
     int orders;     /* -1 unless it stands by */
     struct buffer reply;
     int start_error;
-    bool met_shortage; /* set by worker_finish */
+    bool met_shortage, preload_failed; /* set by worker_finish */
 };
 
 void worker_start(struct worker *worker, const struct buffer *order);

@@ -27,9 +27,9 @@ size_t dns_question(const unsigned char *packet, size_t length, char name[256])
     return at + TYPE_AND_CLASS_BYTES <= length ? at + TYPE_AND_CLASS_BYTES : 0;
 }
 
-void notify_handle_dns_query(struct seccomp_notify *attempts)
+void notify_handle_dns_query(struct seccomp_notify *notify)
 {
-    int resolver = attempts->sandbox->monitors[MONITOR_RESOLVER];
+    int resolver = notify->sandbox->monitors[MONITOR_RESOLVER];
     unsigned char packet[512];
     char name[MAX_NAME + 1];
     struct sockaddr_in asker;
@@ -41,7 +41,7 @@ void notify_handle_dns_query(struct seccomp_notify *attempts)
     /* Servers ask for the name of their own address when they start. */
     if (!ends_with(name, ".127.in-addr.arpa") && !ends_with(name, "0.0.0.0.in-addr.arpa") &&
         !ends_with(name, ".0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.ip6.arpa"))
-        blocked_add(attempts->blocked, BLOCKED_NETWORK, name);
+        blocked_add(notify->blocked, BLOCKED_NETWORK, name);
 
     static const unsigned char one_question_only[] = {0, 1, 0, 0, 0, 0, 0, 0};
     packet[2] = IS_RESPONSE | (packet[2] & RECURSION_DESIRED);

@@ -1,138 +1,93 @@
-/* What PID 1 and a guest report, and the result that follows from it. */
+/* Acts on the backend's events, and makes the result once the sandbox is gone. */
 #include "supervise/internal.h"
 
 #include "result/verdict_text.h"
 #include "util/units.h"
 
-#include <signal.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
-static void on_exec_failure(struct supervisor *supervisor, const struct init_report *report)
+static void take_verdict(struct supervisor *supervisor, const struct event *event)
 {
-    struct error error;
-    explain_failed_start(report, &error);
-    if (!supervisor->stopped) {
-        result_set_error(supervisor->result, &error);
-        supervisor->result->met_shortage = !report->job_has_started && is_shortage(report->error_number);
-    }
-    supervisor->stopped = true;
-}
-
-/* Returns false when there is no more to hear for now. */
-bool hear_guest(struct supervisor *supervisor)
-{
-    struct guest_state *news = &supervisor->guest;
-    struct guest_message note;
-    ssize_t got = supervisor->guest_is_silent
-                      ? 0
-                      : recv(supervisor->sandbox->channel, &note, sizeof note, MSG_DONTWAIT);
-    if (got < 0 && errno == ECONNRESET)
-        return true; /* it left a note of ours unread */
-    if (got != sizeof note) {
-        supervisor->guest_is_silent = got >= 0 || errno != EAGAIN;
-        return false;
-    }
-    if (!guest_take_note(news, &note, &supervisor->result->blocked)) {
-        supervisor->guest_is_silent = true;
-        stop_job(supervisor, STATUS_ERROR,
-                 arena_format("the %s engine failed: %s",
-                              isolation_name(supervisor->sandbox->spec->guest.isolation), news->message));
-        return false;
-    }
-    if (note.kind == GUEST_ENDED) {
-        supervisor->result->wall_ms = (uint64_t)((clock_now() - supervisor->started) / MILLISECOND);
-        bool is_first = !supervisor->stopped;
-        if (news->status == STATUS_TIMEOUT)
-            time_out(supervisor);
-        else if (news->status != STATUS_OK)
-            set_verdict(supervisor, news->status, news->message);
-        if (is_first && news->exit_status)
-            supervisor->result->exit_status = news->exit_status;
-    }
-    if (note.kind == GUEST_ENDED || note.kind == GUEST_DONE)
-        await_delivery(supervisor);
-    return true;
-}
-
-/* The sandbox's own exit status and figures are the engine's. */
-static void take_guests_word(struct supervisor *supervisor)
-{
-    const struct guest_state *news = &supervisor->guest;
-    const struct guest_spec *guest = &supervisor->sandbox->spec->guest;
-    if (!news->is_done)
-        set_verdict(
-            supervisor, STATUS_ERROR,
-            arena_format("the %s engine ended before it had finished", isolation_name(guest->isolation)));
-    supervisor->last.wait_status = news->has_ended ? news->wait_status : SIGKILL;
-    if (guest->isolation == ISOLATION_MICROVM)
-        supervisor->meter.peak_memory = news->peak_memory;
-    supervisor->sandbox->lost_output = guest->isolation == ISOLATION_MICROVM && !news->is_done;
-}
-
-void on_death(struct supervisor *supervisor, bool reported)
-{
-    /* Without a report, only the end of PID 1 shows that the rest have ended. */
-    if (!reported) {
-        kill_pidfd(supervisor->sandbox->pidfd);
-        TEMP_FAILURE_RETRY(wait4(supervisor->sandbox->pid, NULL, 0, &supervisor->last.usage));
-        supervisor->sandbox->pid = 0;
-        supervisor->last.wait_status = SIGKILL;
-    }
-    bool has_guest = has_engine(supervisor->sandbox->spec);
-    supervisor->phase = DEAD;
-    while (has_guest && hear_guest(supervisor))
-        continue;
-    if (!supervisor->guest.has_ended)
-        supervisor->result->wall_ms = (uint64_t)((clock_now() - supervisor->started) / MILLISECOND);
-    if (supervisor->last.outlived_deadline)
+    if (event->status == STATUS_TIMEOUT) {
         time_out(supervisor);
-    meter_finish(&supervisor->meter, &supervisor->last);
-    apply_meter(supervisor);
-    if (!reported)
-        set_verdict(supervisor, STATUS_ERROR, "the sandbox's first process was killed from outside");
-    if (has_guest)
-        take_guests_word(supervisor);
-    set_phase(supervisor, DEAD, supervisor->stopped ? READER_TIMEOUT : NEVER);
+    } else if (event->status != STATUS_OK && !supervisor->has_verdict) {
+        set_verdict(supervisor, event->status, event->message);
+        supervisor->result->met_shortage = event->met_shortage;
+        if (event->exit_status)
+            supervisor->result->exit_status = event->exit_status;
+    }
+}
+
+static void stop_clock(struct supervisor *supervisor)
+{
+    if (!supervisor->job_has_ended)
+        supervisor->result->wall_ms = (uint64_t)((clock_now() - supervisor->started) / MILLISECOND);
+    supervisor->job_has_ended = true;
+}
+
+static void on_gone(struct supervisor *supervisor, const struct event *event)
+{
+    supervisor->phase = DEAD;
+    supervisor->last = event->last;
+    stop_clock(supervisor);
+    if (event->last.outlived_deadline)
+        time_out(supervisor);
+    limiter_finish(supervisor->limiter, &event->last);
+    obey_limiter(supervisor);
+    take_verdict(supervisor, event);
+    set_phase(supervisor, DEAD, supervisor->has_verdict ? READER_TIMEOUT : NEVER);
     stdin_relay_finish(&supervisor->stdin_relay);
 }
 
-void on_report(struct supervisor *supervisor)
+void on_event(struct supervisor *supervisor, struct event event)
 {
-    struct init_report report;
-    ssize_t got = receive_with_fds(supervisor->sandbox->control, &report, sizeof report, NULL, 0);
-    if (got < 0 && errno == ECONNRESET)
-        return; /* it left a command of ours unread; its reports are still to come */
-    if (got == sizeof report && report.event != INIT_JOB_ENDED) {
-        on_exec_failure(supervisor, &report);
-        return;
+    switch (event.kind) {
+    case EVENT_NONE:
+        break;
+    case EVENT_READY:
+        supervisor->is_ready = true;
+        break;
+    case EVENT_START_FAILED:
+        take_verdict(supervisor, &event);
+        break;
+    case EVENT_BROKEN:
+        stop_job(supervisor, event.status, event.message);
+        break;
+    case EVENT_JOB_ENDED:
+        stop_clock(supervisor);
+        take_verdict(supervisor, &event);
+        await_delivery(supervisor);
+        break;
+    case EVENT_OUTPUT_READY:
+        supervisor->output_is_ready = true;
+        await_delivery(supervisor);
+        break;
+    case EVENT_GONE:
+        on_gone(supervisor, &event);
     }
-    if (got == sizeof report)
-        supervisor->last = report;
-    on_death(supervisor, got == sizeof report);
 }
 
 void conclude_job(struct supervisor *supervisor)
 {
     struct result *result = supervisor->result;
     int status = supervisor->last.wait_status;
-    result->cpu_ms = supervisor->guest.has_ended
-                         ? supervisor->guest.cpu_ms
-                         : excess(cpu_ms_of(&supervisor->last.usage), supervisor->prelude_cpu_ms);
-    result->peak_memory = supervisor->meter.peak_memory;
+    result->cpu_ms = excess(cpu_ms_of(&supervisor->last.usage), supervisor->cpu_ms_before_job);
+    result->peak_memory = supervisor->limiter->peak_memory;
     result->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    notify_finish(&supervisor->attempts);
-    if (supervisor->attempts.restarter.has_failed && status)
+    if (supervisor->backend->ops->finish)
+        supervisor->backend->ops->finish(supervisor->backend);
+    notify_finish(&supervisor->notify);
+    if (supervisor->notify.restarter.has_failed && status)
         PUSH(result->warnings,
              "sbxrun could not trace a process that handles signals, so a signal may have made "
              "one of its system calls fail with EINTR; see sbxrun-security(7)");
-    if (supervisor->meter.passed_limit_unseen && !supervisor->stopped)
+    if (supervisor->limiter->passed_limit_unseen && !supervisor->has_verdict)
         PUSH(result->warnings,
              arena_format("the kernel's high-water mark for the job is %s, above limits.memory; "
                           "the job is not failed, since the mark also counts mapped files",
                           format_size(result->peak_memory).text));
     /* A job that was stopped has no exit code, even if it answered the interrupt with exit(0). */
-    if (supervisor->stopped)
+    if (supervisor->has_verdict)
         return;
     if (result->signal) {
         result_set(result, STATUS_SIGNALED, arena_format("killed by %s", signal_name(result->signal)));

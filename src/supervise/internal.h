@@ -1,7 +1,6 @@
-/* The state of the supervisor's loop. Private to watch.c, stop.c and news.c. */
+/* The state of the supervisor's loop, shared by supervisor.c, stop.c and events.c. */
 #pragma once
 
-#include "backend/vm/host/guest_state.h"
 #include "supervise/output_relay.h"
 #include "supervise/seccomp_notify.h"
 #include "supervise/stdin_relay.h"
@@ -13,29 +12,31 @@
 enum phase { RUNNING, INTERRUPTED, KILLED, DEAD };
 
 struct supervisor {
-    struct sandbox *sandbox;
-    const struct request *request;
+    struct backend *backend;
+    struct limiter *limiter;
+    const struct limits *limits;
+    const struct caller *caller;
     struct result *result;
+
     enum phase phase;
     nanoseconds started, phase_ends;
-    bool has_begun;
-    uint64_t prelude_cpu_ms;
-    bool stopped; /* by us, and the result already says why */
-    bool paused, hung_up, lost_session, listener_closed, looked_on_complaint;
+    const char *if_late; /* the message for a timeout, until the job begins; then NULL */
+    uint64_t cpu_ms_before_job;
+    bool has_verdict; /* the job was stopped, and the result says why */
+    bool is_ready, job_has_ended, output_is_ready;
+    bool paused, hung_up, listener_closed, sampled_at_stderr;
+    int session;
     struct init_report last;
-    struct guest_state guest;
-    bool guest_is_silent;
+
     uint64_t stream_allowance;
     struct relay relays[2];
     struct stdin_relay stdin_relay;
-    struct meter meter;
-    struct seccomp_notify attempts;
+    struct seccomp_notify notify;
 };
 
 /* stop.c */
-void send_to_init(const struct supervisor *supervisor, enum init_command what);
+void signal_job(const struct supervisor *supervisor, enum init_command command);
 void set_phase(struct supervisor *supervisor, enum phase phase, nanoseconds duration);
-/* Once a guest has said that its job has ended. */
 void await_delivery(struct supervisor *supervisor);
 void set_verdict(struct supervisor *supervisor, enum run_status status, const char *message);
 void stop_job(struct supervisor *supervisor, enum run_status status, const char *message);
@@ -43,10 +44,8 @@ void time_out(struct supervisor *supervisor);
 void cancel_job(struct supervisor *supervisor, int signal);
 void on_signal(struct supervisor *supervisor, int signal);
 void on_phase_end(struct supervisor *supervisor);
-void apply_meter(struct supervisor *supervisor);
+void obey_limiter(struct supervisor *supervisor);
 
-/* news.c */
-bool hear_guest(struct supervisor *supervisor);
-void on_death(struct supervisor *supervisor, bool reported);
-void on_report(struct supervisor *supervisor);
+/* events.c */
+void on_event(struct supervisor *supervisor, struct event event);
 void conclude_job(struct supervisor *supervisor);

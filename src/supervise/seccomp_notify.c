@@ -42,8 +42,8 @@ static size_t read_job(const struct seccomp_notif *call, uint64_t address, void 
     return got > 0 ? (size_t)got : 0;
 }
 
-static void note_path(struct seccomp_notify *attempts, const struct seccomp_notif *call, int folder,
-                      const char *path, bool expects_it)
+static void record_path(struct seccomp_notify *notify, const struct seccomp_notif *call, int folder,
+                        const char *path, bool expects_it)
 {
     char start[PATH_MAX] = "", whole[2 * PATH_MAX], link[64];
     if (path[0] != '/') {
@@ -54,17 +54,17 @@ static void note_path(struct seccomp_notify *attempts, const struct seccomp_noti
     }
     snprintf(whole, sizeof whole, "%s/%s", start, path);
     path_tidy_into(whole, whole);
-    if (path_is_outside_view(attempts->sandbox->spec, whole) ||
-        (expects_it && path_is_hosts_temporary(attempts->sandbox, whole)))
-        blocked_add(attempts->blocked, BLOCKED_PATH, whole);
+    if (path_is_outside_view(notify->sandbox->spec, whole) ||
+        (expects_it && path_is_hosts_temporary(notify->sandbox, whole)))
+        blocked_add(notify->blocked, BLOCKED_PATH, whole);
 }
 
-static void hear_path(struct seccomp_notify *attempts, const struct seccomp_notif *call, int folder,
-                      uint64_t address, bool expects_it)
+static void on_path(struct seccomp_notify *notify, const struct seccomp_notif *call, int folder,
+                    uint64_t address, bool expects_it)
 {
     char path[PATH_MAX];
     path[read_job(call, address, path, sizeof path - 1)] = '\0';
-    note_path(attempts, call, folder, path, expects_it);
+    record_path(notify, call, folder, path, expects_it);
 }
 
 static bool is_loopback(const union address *address)
@@ -85,13 +85,13 @@ static bool is_tcp(const struct seccomp_notif *call)
 }
 
 /* With nothing listening inside, the job was after a service of the host's. */
-static void note_loopback(struct seccomp_notify *attempts, uint16_t port, const char *detail)
+static void record_loopback(struct seccomp_notify *notify, uint16_t port, const char *detail)
 {
-    int listening = sockets_has_listener(attempts->sandbox->monitors[MONITOR_SOCKETS], port);
+    int listening = sockets_has_listener(notify->sandbox->monitors[MONITOR_SOCKETS], port);
     if (listening)
-        attempts->last_own_port = port;
-    for (size_t i = 0; i < attempts->unanswered_count; i++) {
-        struct unanswered *known = &attempts->unanswered[i];
+        notify->last_own_port = port;
+    for (size_t i = 0; i < notify->unanswered_count; i++) {
+        struct unanswered *known = &notify->unanswered[i];
         if (known->port == port && listening) {
             known->count = 0;
         } else if (same(known->detail, detail)) {
@@ -99,64 +99,63 @@ static void note_loopback(struct seccomp_notify *attempts, uint16_t port, const 
             return;
         }
     }
-    if (!listening && attempts->unanswered_count < MAX_UNANSWERED_PORTS) {
-        struct unanswered *new = &attempts->unanswered[attempts->unanswered_count++];
+    if (!listening && notify->unanswered_count < MAX_UNANSWERED_PORTS) {
+        struct unanswered *new = &notify->unanswered[notify->unanswered_count++];
         *new = (struct unanswered){.port = port, .count = 1};
         snprintf(new->detail, sizeof new->detail, "%s", detail);
     } else if (!listening) {
-        blocked_add(attempts->blocked, BLOCKED_NETWORK, detail);
+        blocked_add(notify->blocked, BLOCKED_NETWORK, detail);
     }
 }
 
-static void hear_address(struct seccomp_notify *attempts, const struct seccomp_notif *call, uint64_t at,
-                         uint64_t length)
+static void on_address(struct seccomp_notify *notify, const struct seccomp_notif *call, uint64_t at,
+                       uint64_t length)
 {
     union address address = {.local = {0}};
     read_job(call, at, &address, MIN((uint32_t)length, sizeof address.local - 1));
     int family = address.any.sa_family;
-    if (family == AF_UNIX && attempts->sandbox->spec->request->profile.log.paths.value)
-        note_path(attempts, call, AT_FDCWD, address.local.sun_path, true);
+    if (family == AF_UNIX && notify->sandbox->spec->reports_paths)
+        record_path(notify, call, AT_FDCWD, address.local.sun_path, true);
     if (family != AF_INET && family != AF_INET6)
         return;
 
-    char host[INET6_ADDRSTRLEN], detail[sizeof attempts->unanswered->detail];
+    char host[INET6_ADDRSTRLEN], detail[sizeof notify->unanswered->detail];
     uint16_t port = ntohs(address.v4.sin_port);
     inet_ntop(family, family == AF_INET ? (void *)&address.v4.sin_addr : &address.v6.sin6_addr, host,
               sizeof host);
     snprintf(detail, sizeof detail, family == AF_INET ? "%s:%u" : "[%s]:%u", host, port);
     if (!is_loopback(&address))
-        blocked_add(attempts->blocked, BLOCKED_NETWORK, detail);
-    else if (port && port != attempts->last_own_port && is_tcp(call))
-        note_loopback(attempts, port, detail);
+        blocked_add(notify->blocked, BLOCKED_NETWORK, detail);
+    else if (port && port != notify->last_own_port && is_tcp(call))
+        record_loopback(notify, port, detail);
 }
 
-static void hear_message(struct seccomp_notify *attempts, const struct seccomp_notif *call)
+static void on_message(struct seccomp_notify *notify, const struct seccomp_notif *call)
 {
     struct msghdr message = {0};
     if (read_job(call, call->data.args[1], &message, sizeof message) == sizeof message && message.msg_name)
-        hear_address(attempts, call, (uintptr_t)message.msg_name, message.msg_namelen);
+        on_address(notify, call, (uintptr_t)message.msg_name, message.msg_namelen);
 }
 
 /* Returns an errno for the job, or 0 if the call has been answered with a descriptor. */
-static int give_memfd(struct seccomp_notify *attempts, const struct seccomp_notif *call)
+static int give_memfd(struct seccomp_notify *notify, const struct seccomp_notif *call)
 {
     unsigned flags = (unsigned)call->data.args[1];
     if (flags & ~(unsigned)ALLOWED_MEMFD_FLAGS)
         return EINVAL;
-    scoped_fd file = kernel_memory_create_memfd(&attempts->meter->held);
+    scoped_fd file = kernel_memory_create_memfd(&notify->limiter->held);
     struct seccomp_notif_addfd gift = {.id = call->id,
                                        .flags = SECCOMP_ADDFD_FLAG_SEND,
                                        .srcfd = (unsigned)file,
                                        .newfd_flags = flags & MFD_CLOEXEC ? O_CLOEXEC : 0};
-    if (file < 0 ||
-        ioctl(attempts->sandbox->monitors[MONITOR_LISTENER], SECCOMP_IOCTL_NOTIF_ADDFD, &gift) < 0)
+    if (file < 0 || ioctl(notify->sandbox->monitors[MONITOR_LISTENER], SECCOMP_IOCTL_NOTIF_ADDFD, &gift) < 0)
         return errno;
     return 0;
 }
 
 enum { PROCEED = -1 };
 
-static void hear_handler(struct seccomp_notify *attempts, const struct seccomp_notif *call)
+static void on_handler(struct seccomp_notify *notify, const struct seccomp_notif *call)
 {
     struct {
         uintptr_t handler;
@@ -164,77 +163,76 @@ static void hear_handler(struct seccomp_notify *attempts, const struct seccomp_n
     } action = {0};
     read_job(call, call->data.args[1], &action, sizeof action);
     if (action.handler > (uintptr_t)SIG_IGN && !(action.flags & SA_RESTART))
-        restarter_follow(&attempts->restarter, (pid_t)call->pid);
+        restarter_follow(&notify->restarter, (pid_t)call->pid);
 }
 
 /* Whom the signal is for is in the sandbox's own numbers, so all that handle it are followed. */
-static void hear_signal(struct seccomp_notify *attempts, const struct seccomp_notif *call, int signal)
+static void on_signal(struct seccomp_notify *notify, const struct seccomp_notif *call, int signal)
 {
-    pid_t init = attempts->sandbox->pid;
+    pid_t init = notify->sandbox->pid;
     pid_list handlers = (pid_t)call->pid == init ? (pid_list){0} : process_tree_find_handlers(init, signal);
     FOR_EACH (pid, handlers)
-        restarter_follow(&attempts->restarter, *pid);
+        restarter_follow(&notify->restarter, *pid);
     free(handlers.items);
 }
 
 /* Returns PROCEED, an errno for the job, or 0 if the call has been answered. */
-static int consider(struct seccomp_notify *attempts, const struct seccomp_notif *call)
+static int consider(struct seccomp_notify *notify, const struct seccomp_notif *call)
 {
     uint64_t args[6];
     memcpy(args, call->data.args, sizeof args);
-    const struct reported_call *known = filter_find_rule(attempts->restarter.filter, call->data.nr, args);
+    const struct reported_call *known = filter_find_rule(notify->restarter.filter, call->data.nr, args);
     if (!known)
         return ENOSYS;
     if (known->meaning == CALL_REFUSED) {
-        blocked_add(attempts->blocked, BLOCKED_SYSCALL, known->name);
+        blocked_add(notify->blocked, BLOCKED_SYSCALL, known->name);
         return EPERM;
     }
     switch (known->meaning) {
     case CALL_CONNECT:
-        hear_address(attempts, call, args[1], args[2]);
+        on_address(notify, call, args[1], args[2]);
         break;
     case CALL_SENDTO:
-        hear_address(attempts, call, args[4], args[5]);
+        on_address(notify, call, args[4], args[5]);
         break;
     case CALL_SENDMSG:
-        hear_message(attempts, call);
+        on_message(notify, call);
         break;
     case CALL_THREAD:
-        meter_note_thread(attempts->meter);
-        return attempts->meter->breach == STATUS_PROCESSES ? EAGAIN : PROCEED;
+        limiter_on_thread(notify->limiter);
+        return notify->limiter->breach == STATUS_PROCESSES ? EAGAIN : PROCEED;
     case CALL_SHARED_MAPPING:
-        meter_note_mapping(attempts->meter, args[1]);
+        limiter_on_mapping(notify->limiter, args[1]);
         break;
     case CALL_SET_HANDLER:
-        hear_handler(attempts, call);
+        on_handler(notify, call);
         break;
     case CALL_SET_TIMER:
-        restarter_follow(&attempts->restarter, (pid_t)call->pid);
+        restarter_follow(&notify->restarter, (pid_t)call->pid);
         break;
     case CALL_SEND_SIGNAL:
     case CALL_SEND_SIGNAL_TO_THREAD:
-        hear_signal(attempts, call, (int)args[known->meaning == CALL_SEND_SIGNAL ? 1 : 2]);
+        on_signal(notify, call, (int)args[known->meaning == CALL_SEND_SIGNAL ? 1 : 2]);
         break;
     case CALL_MEMFD:
-        return give_memfd(attempts, call);
+        return give_memfd(notify, call);
     case CALL_PATH:
     case CALL_OPEN:
-        hear_path(attempts, call, AT_FDCWD, args[0], known->meaning == CALL_OPEN && !(args[1] & O_CREAT));
+        on_path(notify, call, AT_FDCWD, args[0], known->meaning == CALL_OPEN && !(args[1] & O_CREAT));
         break;
     default:
-        hear_path(attempts, call, (int)args[0], args[1],
-                  known->meaning == CALL_OPEN_AT && !(args[2] & O_CREAT));
+        on_path(notify, call, (int)args[0], args[1], known->meaning == CALL_OPEN_AT && !(args[2] & O_CREAT));
     }
     return PROCEED;
 }
 
-void notify_handle_call(struct seccomp_notify *attempts)
+void notify_handle_call(struct seccomp_notify *notify)
 {
-    int listener = attempts->sandbox->monitors[MONITOR_LISTENER];
+    int listener = notify->sandbox->monitors[MONITOR_LISTENER];
     struct seccomp_notif call = {0};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return;
-    int answer = consider(attempts, &call);
+    int answer = consider(notify, &call);
     struct seccomp_notif_resp response = {.id = call.id};
     if (answer == PROCEED)
         response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
@@ -244,11 +242,11 @@ void notify_handle_call(struct seccomp_notify *attempts)
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
-void notify_finish(struct seccomp_notify *attempts)
+void notify_finish(struct seccomp_notify *notify)
 {
-    restarter_stop(&attempts->restarter);
-    for (size_t i = 0; i < attempts->unanswered_count; i++)
-        if (attempts->unanswered[i].count)
-            blocked_add_many(attempts->blocked, BLOCKED_NETWORK, attempts->unanswered[i].detail,
-                             attempts->unanswered[i].count);
+    restarter_stop(&notify->restarter);
+    for (size_t i = 0; i < notify->unanswered_count; i++)
+        if (notify->unanswered[i].count)
+            blocked_add_many(notify->blocked, BLOCKED_NETWORK, notify->unanswered[i].detail,
+                             notify->unanswered[i].count);
 }

@@ -8,7 +8,7 @@ enum { MAX_UNANSWERED_PORTS = 32 };
 
 struct seccomp_notify {
     const struct sandbox *sandbox;
-    struct meter *meter;
+    struct limiter *limiter;
     struct blocked *blocked;
     struct restarter restarter;
     /* Connections to the loopback where nothing listened. They are dropped if the job later listens there. */
@@ -22,9 +22,9 @@ struct seccomp_notify {
 };
 
 /* Each handles one event, so that a flood cannot hold up the loop. */
-void notify_handle_call(struct seccomp_notify *attempts);
-void notify_handle_dns_query(struct seccomp_notify *attempts);
-void notify_finish(struct seccomp_notify *attempts);
+void notify_handle_call(struct seccomp_notify *notify);
+void notify_handle_dns_query(struct seccomp_notify *notify);
+void notify_finish(struct seccomp_notify *notify);
 
 /* Whether to report this absolute, tidy path. It never looks at the host. */
 bool path_is_outside_view(const struct spec *spec, const char *path);

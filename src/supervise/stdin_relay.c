@@ -28,11 +28,11 @@ static bool is_stream(const struct stdin_relay *stdin_relay)
     return stdin_relay->source == STDIN_RELAY_PIPE || stdin_relay->source == STDIN_RELAY_SOCKET;
 }
 
-void stdin_relay_start(struct stdin_relay *stdin_relay, const struct request *request, const int job_pipe[2])
+void stdin_relay_start(struct stdin_relay *stdin_relay, const struct caller *caller, const int job_pipe[2])
 {
-    *stdin_relay = (struct stdin_relay){.from = request->stdin_fd,
+    *stdin_relay = (struct stdin_relay){.from = caller->stdin_fd,
                                         .pipe = {job_pipe[0], job_pipe[1]},
-                                        .bytes = request->stdin_bytes,
+                                        .bytes = caller->stdin_bytes,
                                         .changes = -1,
                                         .spare = {-1, -1},
                                         .discard = -1,

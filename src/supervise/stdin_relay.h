@@ -1,8 +1,9 @@
 /* Carries the caller's standard input to the job, and takes from the caller only what the job has read. */
 #pragma once
 
-#include "policy/request.h"
+#include "util/caller.h"
 #include "util/clock.h"
+#include "util/memory.h"
 
 #include <poll.h>
 
@@ -29,7 +30,7 @@ struct stdin_relay {
     int read_error;
 };
 
-void stdin_relay_start(struct stdin_relay *stdin_relay, const struct request *request, const int job_pipe[2]);
+void stdin_relay_start(struct stdin_relay *stdin_relay, const struct caller *caller, const int job_pipe[2]);
 struct pollfd stdin_relay_wants(const struct stdin_relay *stdin_relay);
 /* When that descriptor is ready, or at `retry_at`. */
 void stdin_relay_move(struct stdin_relay *stdin_relay);

@@ -1,17 +1,16 @@
-/* Stopping a job: why, and in what steps. */
+/* Stops a job in steps: an interrupt, a kill by PID 1, and last a kill of PID 1 itself. */
 #include "supervise/internal.h"
 
 #include "util/units.h"
 
 #include <signal.h>
-#include <sys/socket.h>
 
 /* PID 1 is asked first because it can report what the job used. It is not relied on. */
 #define INIT_TIMEOUT (500 * MILLISECOND)
 
-void send_to_init(const struct supervisor *supervisor, enum init_command what)
+void signal_job(const struct supervisor *supervisor, enum init_command command)
 {
-    send(supervisor->sandbox->control, &(unsigned char){(unsigned char)what}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    supervisor->backend->ops->signal(supervisor->backend, command);
 }
 
 void set_phase(struct supervisor *supervisor, enum phase phase, nanoseconds duration)
@@ -24,59 +23,54 @@ static void kill_job(struct supervisor *supervisor)
 {
     if (supervisor->phase >= KILLED)
         return;
-    tasks_kill(&supervisor->meter.tasks);
-    send_to_init(supervisor, COMMAND_KILL);
+    tasks_kill(&supervisor->limiter->tasks);
+    signal_job(supervisor, COMMAND_KILL);
     set_phase(supervisor, KILLED, INIT_TIMEOUT);
 }
 
-/* What is left is to stop, and to hand over the output, which a pause would only delay. */
+/* The job has only to stop and hand over its output, and a pause would delay that. */
 static void wind_down(struct supervisor *supervisor, nanoseconds duration)
 {
     if (supervisor->paused)
-        send_to_init(supervisor, COMMAND_RESUME);
-    supervisor->paused = supervisor->meter.throttles = supervisor->meter.wants_pause = false;
+        signal_job(supervisor, COMMAND_RESUME);
+    supervisor->paused = supervisor->limiter->throttles = supervisor->limiter->wants_pause = false;
     set_phase(supervisor, INTERRUPTED, duration);
 }
 
 void await_delivery(struct supervisor *supervisor)
 {
-    bool is_wanted = supervisor->guest.is_done || supervisor->result->status != STATUS_CANCELLED;
+    bool is_wanted = supervisor->output_is_ready || supervisor->result->status != STATUS_CANCELLED;
     if (!is_wanted)
         kill_job(supervisor);
     else if (supervisor->phase < KILLED)
-        wind_down(supervisor, supervisor->guest.is_done ? READER_TIMEOUT
-                                                        : supervisor->sandbox->spec->guest.delivery_time);
+        wind_down(supervisor,
+                  supervisor->output_is_ready ? READER_TIMEOUT : supervisor->backend->delivery_time);
 }
 
 static void interrupt_job(struct supervisor *supervisor)
 {
     if (supervisor->phase != RUNNING)
         return;
-    const struct spec *spec = supervisor->sandbox->spec;
-    if (has_engine(spec) && !supervisor->has_begun) {
+    if (supervisor->if_late) {
         kill_job(supervisor);
         return;
     }
-    if (has_engine(spec))
-        send_to_guest(supervisor->sandbox->channel, GUEST_INTERRUPT);
-    else
-        send_to_init(supervisor, COMMAND_INTERRUPT);
-    wind_down(supervisor, spec->grace);
+    signal_job(supervisor, COMMAND_INTERRUPT);
+    wind_down(supervisor, supervisor->backend->host->grace);
 }
 
 /* The first reason stands. */
 void set_verdict(struct supervisor *supervisor, enum run_status status, const char *message)
 {
-    if (!supervisor->stopped)
+    if (!supervisor->has_verdict)
         result_set(supervisor->result, status, message);
-    supervisor->stopped = true;
+    supervisor->has_verdict = true;
 }
 
 void stop_job(struct supervisor *supervisor, enum run_status status, const char *message)
 {
     set_verdict(supervisor, status, message);
-    /* A microVM's files would die with it. */
-    if (status == STATUS_STREAM && supervisor->sandbox->spec->guest.isolation == ISOLATION_MICROVM)
+    if (status == STATUS_STREAM && supervisor->backend->kill_loses_output)
         interrupt_job(supervisor);
     else
         kill_job(supervisor);
@@ -84,12 +78,9 @@ void stop_job(struct supervisor *supervisor, enum run_status status, const char 
 
 void time_out(struct supervisor *supervisor)
 {
-    const char *timeout =
-        arena_string(format_duration(supervisor->request->profile.limits.timeout_ms.value).text);
-    if (!supervisor->has_begun) {
-        stop_job(supervisor, STATUS_ERROR,
-                 has_engine(supervisor->sandbox->spec) ? "the engine did not start in time"
-                                                       : "it took too long");
+    const char *timeout = arena_string(format_duration(supervisor->limits->timeout_ms).text);
+    if (supervisor->if_late) {
+        stop_job(supervisor, STATUS_ERROR, supervisor->if_late);
         return;
     }
     set_verdict(supervisor, STATUS_TIMEOUT, arena_format("stopped after %s (limits.timeout)", timeout));
@@ -111,13 +102,13 @@ static void abandon_readers(struct supervisor *supervisor)
 
 void cancel_job(struct supervisor *supervisor, int signal)
 {
-    if (!supervisor->stopped)
+    if (!supervisor->has_verdict)
         result_set_cancelled(supervisor->result, signal);
     supervisor->result->cancel_signal = signal;
-    supervisor->stopped = true;
+    supervisor->has_verdict = true;
     if (supervisor->phase == DEAD)
         abandon_readers(supervisor);
-    if (supervisor->guest.has_ended)
+    if (supervisor->job_has_ended)
         kill_job(supervisor);
     interrupt_job(supervisor);
 }
@@ -126,9 +117,9 @@ void on_signal(struct supervisor *supervisor, int signal)
 {
     if (signal == SIGTSTP) {
         /* Ctrl-Z: the job must not run on with nobody watching. */
-        send_to_init(supervisor, COMMAND_PAUSE);
+        signal_job(supervisor, COMMAND_PAUSE);
         raise(SIGSTOP);
-        send_to_init(supervisor, COMMAND_RESUME);
+        signal_job(supervisor, COMMAND_RESUME);
     } else if (signal) {
         cancel_job(supervisor, signal);
     }
@@ -139,27 +130,27 @@ void on_phase_end(struct supervisor *supervisor)
     if (supervisor->phase == RUNNING) {
         time_out(supervisor);
     } else if (supervisor->phase == INTERRUPTED) {
-        if (supervisor->guest.is_done)
+        if (supervisor->output_is_ready)
             abandon_readers(supervisor);
         kill_job(supervisor);
     } else if (supervisor->phase == KILLED) {
-        kill_pidfd(supervisor->sandbox->pidfd);
-        cgroup_kill(supervisor->sandbox->cgroup);
+        kill_pidfd(supervisor->backend->sandbox.pidfd);
+        cgroup_kill(supervisor->limiter->cgroup);
         supervisor->phase_ends = NEVER;
     } else {
         abandon_readers(supervisor);
     }
 }
 
-void apply_meter(struct supervisor *supervisor)
+void obey_limiter(struct supervisor *supervisor)
 {
-    if (supervisor->meter.breach != STATUS_OK && supervisor->phase != KILLED) {
+    if (supervisor->limiter->breach != STATUS_OK && supervisor->phase != KILLED) {
         kill_job(supervisor);
-        set_verdict(supervisor, supervisor->meter.breach, meter_explain_breach(&supervisor->meter));
+        set_verdict(supervisor, supervisor->limiter->breach, limiter_explain_breach(supervisor->limiter));
     }
     /* A pause is repeated, because the job can wake itself with a timer. */
-    if (supervisor->phase == RUNNING && (supervisor->meter.wants_pause || supervisor->paused)) {
-        supervisor->paused = supervisor->meter.wants_pause;
-        send_to_init(supervisor, supervisor->paused ? COMMAND_PAUSE : COMMAND_RESUME);
+    if (supervisor->phase == RUNNING && (supervisor->limiter->wants_pause || supervisor->paused)) {
+        supervisor->paused = supervisor->limiter->wants_pause;
+        signal_job(supervisor, supervisor->paused ? COMMAND_PAUSE : COMMAND_RESUME);
     }
 }

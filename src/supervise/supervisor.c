@@ -12,9 +12,9 @@
 enum slot {
     SIGNALS,
     HANGUP,
-    SERVER,
+    SESSION,
     AWAITED,
-    GUEST,
+    BACKEND,
     CONTROL,
     CALLS,
     LOOKUPS,
@@ -26,21 +26,22 @@ enum slot {
 static void on_relay(struct supervisor *supervisor, struct relay *relay)
 {
     if (!output_relay_move(relay, &supervisor->stream_allowance, supervisor->phase == DEAD) &&
-        !supervisor->stopped)
+        !supervisor->has_verdict)
         stop_job(supervisor, STATUS_STREAM,
                  arena_format("stopped after printing more than %s (limits.stream)",
-                              format_size(supervisor->meter.limits->stream.value).text));
-    if (relay->failure && !supervisor->stopped)
+                              format_size(supervisor->limits->stream).text));
+    if (relay->failure && !supervisor->has_verdict)
         stop_job(supervisor, STATUS_ERROR,
                  arena_format("cannot write the job's output: %s", strerror(relay->failure)));
-    /* A complaint may be of a fork that was refused, and the proof is about to exit. */
-    if (relay == &supervisor->relays[1] && !supervisor->looked_on_complaint) {
-        supervisor->looked_on_complaint = true;
-        supervisor->meter.next_sample = MIN(supervisor->meter.next_sample, clock_now());
+    /* Sample at the first output on stderr: it may report a failed fork, and the processes will soon be gone.
+     */
+    if (relay == &supervisor->relays[1] && !supervisor->sampled_at_stderr) {
+        supervisor->sampled_at_stderr = true;
+        supervisor->limiter->next_sample = MIN(supervisor->limiter->next_sample, clock_now());
     }
-    if (supervisor->phase == DEAD && supervisor->stopped)
+    if (supervisor->phase == DEAD && supervisor->has_verdict)
         set_phase(supervisor, DEAD, READER_TIMEOUT);
-    else if (supervisor->guest.is_done && supervisor->stream_allowance)
+    else if (supervisor->output_is_ready && supervisor->stream_allowance)
         await_delivery(supervisor);
 }
 
@@ -56,20 +57,14 @@ static void on_input(struct supervisor *supervisor)
 /* Returns when to wake if nothing happens. */
 static nanoseconds prepare(struct supervisor *supervisor, struct pollfd *slots)
 {
-    const int *monitors = supervisor->sandbox->monitors;
-    const struct session *session = supervisor->request->session;
+    const int *monitors = supervisor->backend->sandbox.monitors;
     bool alive = supervisor->phase != DEAD;
-    nanoseconds wake = supervisor->phase_ends;
-    slots[SIGNALS] = (struct pollfd){supervisor->request->signal_fd, POLLIN, 0};
-    slots[HANGUP] = (struct pollfd){supervisor->hung_up ? -1 : supervisor->request->hangup_fd, 0, 0};
-    slots[SERVER] =
-        (struct pollfd){session && alive && !supervisor->lost_session ? session->server : -1, POLLIN, 0};
-    slots[GUEST] =
-        (struct pollfd){alive && has_engine(supervisor->sandbox->spec) && !supervisor->guest_is_silent
-                            ? supervisor->sandbox->channel
-                            : -1,
-                        POLLIN, 0};
-    slots[CONTROL] = (struct pollfd){alive ? supervisor->sandbox->control : -1, POLLIN, 0};
+    nanoseconds wake = MIN(supervisor->phase_ends, alive ? supervisor->backend->wake_at : NEVER);
+    slots[SIGNALS] = (struct pollfd){supervisor->caller->signal_fd, POLLIN, 0};
+    slots[HANGUP] = (struct pollfd){supervisor->hung_up ? -1 : supervisor->caller->hangup_fd, 0, 0};
+    slots[SESSION] = (struct pollfd){alive ? supervisor->session : -1, POLLIN, 0};
+    slots[BACKEND] = (struct pollfd){alive ? supervisor->backend->event_fd : -1, POLLIN, 0};
+    slots[CONTROL] = (struct pollfd){alive ? supervisor->backend->sandbox.control : -1, POLLIN, 0};
     slots[CALLS] =
         (struct pollfd){alive && !supervisor->listener_closed ? monitors[MONITOR_LISTENER] : -1, POLLIN, 0};
     slots[LOOKUPS] = (struct pollfd){alive ? monitors[MONITOR_RESOLVER] : -1, POLLIN, 0};
@@ -80,7 +75,7 @@ static nanoseconds prepare(struct supervisor *supervisor, struct pollfd *slots)
             wake = 0;
     }
     return supervisor->phase < KILLED
-               ? MIN(wake, MIN(supervisor->meter.next_sample, supervisor->stdin_relay.retry_at))
+               ? MIN(wake, MIN(supervisor->limiter->next_sample, supervisor->stdin_relay.retry_at))
                : wake;
 }
 
@@ -92,26 +87,26 @@ static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
         supervisor->hung_up = true;
         cancel_job(supervisor, SIGHUP);
     }
-    if (slots[SERVER].revents) {
-        supervisor->lost_session = true;
+    if (slots[SESSION].revents) {
+        supervisor->session = -1;
         stop_job(supervisor, STATUS_CANCELLED,
                  "the session ended: it was closed, reached session.lifetime, or lost its keeper");
     }
     if (slots[CALLS].revents & POLLIN) {
-        notify_handle_call(&supervisor->attempts);
-        if (supervisor->meter.breach != STATUS_OK)
-            apply_meter(supervisor);
+        notify_handle_call(&supervisor->notify);
+        if (supervisor->limiter->breach != STATUS_OK)
+            obey_limiter(supervisor);
     } else if (slots[CALLS].revents) {
         supervisor->listener_closed = true;
     }
     if (slots[LOOKUPS].revents)
-        notify_handle_dns_query(&supervisor->attempts);
+        notify_handle_dns_query(&supervisor->notify);
     if (slots[INPUT].revents || clock_now() >= supervisor->stdin_relay.retry_at)
         on_input(supervisor);
-    if (slots[GUEST].revents)
-        hear_guest(supervisor);
-    if (slots[CONTROL].revents)
-        on_report(supervisor);
+    struct backend *backend = supervisor->backend;
+    if (supervisor->phase != DEAD &&
+        (slots[BACKEND].revents || slots[CONTROL].revents || clock_now() >= backend->wake_at))
+        on_event(supervisor, backend->ops->next_event(backend));
     for (size_t i = 0; i < LENGTH(supervisor->relays); i++) {
         struct relay *relay = &supervisor->relays[i];
         if (slots[FIRST_RELAY + i].revents ||
@@ -119,39 +114,43 @@ static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
             on_relay(supervisor, relay);
     }
     nanoseconds now = clock_now();
-    if (supervisor->phase < KILLED && now >= supervisor->meter.next_sample) {
-        meter_sample(&supervisor->meter);
-        apply_meter(supervisor);
+    if (supervisor->phase < KILLED && now >= supervisor->limiter->next_sample) {
+        limiter_sample(supervisor->limiter);
+        obey_limiter(supervisor);
     }
     if (now >= supervisor->phase_ends)
         on_phase_end(supervisor);
 }
 
-struct supervisor *supervisor_begin(struct sandbox *sandbox, struct result *result)
+struct supervisor *supervisor_new(struct backend *backend, struct limiter *limiter, int session)
 {
     struct supervisor *supervisor = arena_alloc(sizeof *supervisor);
-    const struct request *request = sandbox->spec->request;
-    *supervisor = (struct supervisor){.sandbox = sandbox,
-                                      .request = request,
+    struct sandbox *sandbox = &backend->sandbox;
+    struct result *result = backend->result;
+    const struct limits *limits = &backend->job->limits;
+    *supervisor = (struct supervisor){.backend = backend,
+                                      .limiter = limiter,
+                                      .limits = limits,
+                                      .caller = backend->caller,
                                       .result = result,
+                                      .session = session,
                                       .started = clock_now(),
-                                      .stream_allowance = request->profile.limits.stream.value,
+                                      .stream_allowance = limits->stream,
                                       .stdin_relay = {.pipe = {-1, -1}, .retry_at = NEVER}};
-    if (request->wants_result) {
-        result->out.keep = request->profile.limits.kept_stdout.value;
-        result->err.keep = request->profile.limits.kept_stderr.value;
+    if (backend->job->output.wants_result) {
+        result->out.keep = limits->kept_stdout;
+        result->err.keep = limits->kept_stderr;
     }
     output_relay_start(&supervisor->relays[0], take_fd(&sandbox->stdout_pipe),
-                       request->capture ? -1 : STDOUT_FILENO, &result->out);
+                       backend->caller->captures ? -1 : STDOUT_FILENO, &result->out);
     output_relay_start(&supervisor->relays[1], take_fd(&sandbox->stderr_pipe),
-                       request->capture ? -1 : STDERR_FILENO, &result->err);
-    meter_start(&supervisor->meter, sandbox, result);
-    supervisor->attempts =
-        (struct seccomp_notify){.sandbox = sandbox,
-                                .meter = &supervisor->meter,
-                                .blocked = &result->blocked,
-                                .restarter = {.filter = jail_filter_variant(sandbox->spec),
-                                              .listener = sandbox->monitors[MONITOR_LISTENER]}};
+                       backend->caller->captures ? -1 : STDERR_FILENO, &result->err);
+    limiter_start(limiter, sandbox, limits, result);
+    supervisor->notify = (struct seccomp_notify){
+        .sandbox = sandbox,
+        .limiter = supervisor->limiter,
+        .blocked = &result->blocked,
+        .restarter = {.filter = sandbox->spec->filter, .listener = sandbox->monitors[MONITOR_LISTENER]}};
     return supervisor;
 }
 
@@ -166,11 +165,11 @@ static bool loop(struct supervisor *supervisor, int awaited)
         if (ppoll(slots, SLOTS, wake == NEVER ? NULL : &left, NULL) < 0 && errno != EINTR) {
             set_verdict(supervisor, STATUS_ERROR, arena_format("cannot watch the job: %s", strerror(errno)));
             if (supervisor->phase != DEAD)
-                on_death(supervisor, false);
+                on_event(supervisor, backend_abandon(supervisor->backend));
             break;
         }
         dispatch(supervisor, slots);
-        if ((slots[AWAITED].revents || (supervisor->guest.is_ready && !supervisor->has_begun)) &&
+        if ((slots[AWAITED].revents || (supervisor->is_ready && supervisor->if_late)) &&
             supervisor->phase == RUNNING)
             return true;
     }
@@ -178,47 +177,47 @@ static bool loop(struct supervisor *supervisor, int awaited)
     return false;
 }
 
-bool supervisor_prelude(struct supervisor *supervisor, int fd, nanoseconds timeout)
+bool supervisor_wait(struct supervisor *supervisor, int fd, nanoseconds timeout, const char *if_late)
 {
+    supervisor->if_late = if_late;
     set_phase(supervisor, RUNNING, timeout);
     return loop(supervisor, fd);
 }
 
-bool supervisor_rest(struct supervisor *supervisor, int fd)
+bool supervisor_wait_paused(struct supervisor *supervisor, int fd)
 {
-    send_to_init(supervisor, COMMAND_PAUSE);
-    supervisor->meter.wants_pause = supervisor->paused = true;
-    supervisor->meter.next_sample = NEVER;
-    return supervisor_prelude(supervisor, fd, NEVER);
+    signal_job(supervisor, COMMAND_PAUSE);
+    supervisor->limiter->wants_pause = supervisor->paused = true;
+    supervisor->limiter->next_sample = NEVER;
+    return supervisor_wait(supervisor, fd, NEVER, supervisor->if_late);
 }
 
 /* What was printed and used so far was not the job's doing. */
-static void end_prelude(struct supervisor *supervisor)
+static void begin_job(struct supervisor *supervisor)
 {
     capture_restart(&supervisor->result->out);
     capture_restart(&supervisor->result->err);
     supervisor->result->blocked = (struct blocked){0};
-    supervisor->attempts.unanswered_count = 0;
-    supervisor->stream_allowance = supervisor->request->profile.limits.stream.value;
-    supervisor->prelude_cpu_ms = meter_restart(&supervisor->meter);
-    send_to_init(supervisor, COMMAND_BEGIN);
+    supervisor->notify.unanswered_count = 0;
+    supervisor->stream_allowance = supervisor->limits->stream;
+    supervisor->cpu_ms_before_job = limiter_restart(supervisor->limiter);
+    supervisor->backend->ops->begin(supervisor->backend, supervisor->limiter);
     if (supervisor->paused)
-        send_to_init(supervisor, COMMAND_RESUME);
+        signal_job(supervisor, COMMAND_RESUME);
     supervisor->paused = false;
-    if (has_engine(supervisor->sandbox->spec) && supervisor->meter.breach == STATUS_OK)
-        send_to_guest(supervisor->sandbox->channel, GUEST_GO);
 }
 
-void supervisor_job(struct supervisor *supervisor)
+void supervisor_run_job(struct supervisor *supervisor, const struct spec *job, const struct caller *caller)
 {
-    struct sandbox *sandbox = supervisor->sandbox;
+    struct sandbox *sandbox = &supervisor->backend->sandbox;
+    supervisor->limits = &job->limits;
+    supervisor->caller = caller;
     if (sandbox->spec->starts_later)
-        end_prelude(supervisor);
-    supervisor->has_begun = true;
+        begin_job(supervisor);
+    supervisor->if_late = NULL;
     supervisor->started = clock_now();
-    set_phase(supervisor, RUNNING,
-              (nanoseconds)supervisor->request->profile.limits.timeout_ms.value * MILLISECOND);
-    stdin_relay_start(&supervisor->stdin_relay, supervisor->request,
+    set_phase(supervisor, RUNNING, (nanoseconds)supervisor->limits->timeout_ms * MILLISECOND);
+    stdin_relay_start(&supervisor->stdin_relay, caller,
                       (int[]){take_fd(&sandbox->stdin_pipe[0]), take_fd(&sandbox->stdin_pipe[1])});
     loop(supervisor, -1);
 }

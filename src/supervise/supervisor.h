@@ -1,18 +1,19 @@
+/* The supervisor: the loop that watches one sandbox from outside, and gives the verdict. */
 #pragma once
 
-#include "core/sandbox.h"
-#include "result/result.h"
-#include "util/clock.h"
+#include "backend/backend.h"
 
 struct supervisor;
 
-/* Takes the three streams of a launched sandbox. The ceilings hold from here. */
-struct supervisor *supervisor_begin(struct sandbox *sandbox, struct result *result);
-/* For a job that starts later. Each returns once `fd` can be read or the guest is ready, or false once the
- * sandbox has ended and the result says why. While it rests, the sandbox is stopped and nothing is sampled.
- */
-bool supervisor_prelude(struct supervisor *supervisor, int fd, nanoseconds timeout);
-bool supervisor_rest(struct supervisor *supervisor, int fd);
-/* Starts the deadline and the input, watches until all processes are dead and the output is delivered, and
- * gives the verdict. */
-void supervisor_job(struct supervisor *supervisor);
+/* Takes the streams of a spawned sandbox. The ceilings hold from here. The job is stopped if `session`, a
+ * socket or -1, closes. */
+struct supervisor *supervisor_new(struct backend *backend, struct limiter *limiter, int session);
+
+/* For a job that starts later. Each returns true once `fd` can be read or the backend is ready, and false
+ * once the sandbox has ended and the result says why. The second pauses the sandbox, and samples nothing. */
+bool supervisor_wait(struct supervisor *supervisor, int fd, nanoseconds timeout, const char *if_late);
+bool supervisor_wait_paused(struct supervisor *supervisor, int fd);
+
+/* Starts the deadline and the input, and watches until every process is dead and the output is relayed. A
+ * standby gets its job's spec and caller only now. */
+void supervisor_run_job(struct supervisor *supervisor, const struct spec *job, const struct caller *caller);

@@ -13,6 +13,12 @@ struct buffer {
     bool overflowed; /* something was cut off at the limit */
 };
 
+/* Bytes that someone else owns. */
+struct bytes {
+    const char *data;
+    size_t length;
+};
+
 #define scoped_buffer __attribute__((cleanup(buffer_free))) struct buffer
 
 void buffer_add(struct buffer *buffer, const void *bytes, size_t length);

@@ -21,6 +21,7 @@ void error_set(struct error *error, int exit_status, int number, const char *for
         append_cause(error, strerror(number));
     error->exit_status = exit_status;
     error->number = number;
+    error->detail = 0;
 }
 
 void error_prefix(struct error *error, const char *format, ...)

@@ -21,6 +21,7 @@ struct error {
     char text[2048];
     int exit_status;
     int number; /* the errno behind it, or 0 */
+    int detail; /* a code by which a caller tells failures apart, or 0 */
 };
 
 void error_set(struct error *error, int exit_status, int number, const char *format, ...) PRINTF_LIKE(4, 5);

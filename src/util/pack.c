@@ -1,3 +1,4 @@
+/* Writes and reads numbers and texts in a row. The reader checks every length. */
 #include "util/pack.h"
 
 #include <string.h>
@@ -14,7 +15,7 @@ void pack_text(struct buffer *out, const char *text)
     buffer_add(out, text, size);
 }
 
-static const char *take(struct unpacker *in, uint64_t size)
+const char *unpack_bytes(struct unpacker *in, uint64_t size)
 {
     in->failed |= size > in->left;
     if (in->failed || !size)
@@ -26,7 +27,7 @@ static const char *take(struct unpacker *in, uint64_t size)
 uint64_t unpack_number(struct unpacker *in)
 {
     uint64_t number = 0;
-    const char *bytes = take(in, sizeof number);
+    const char *bytes = unpack_bytes(in, sizeof number);
     if (bytes)
         memcpy(&number, bytes, sizeof number);
     return number;
@@ -42,7 +43,7 @@ size_t unpack_count(struct unpacker *in)
 const char *unpack_optional_text(struct unpacker *in)
 {
     uint64_t size = unpack_number(in);
-    const char *text = take(in, size);
+    const char *text = unpack_bytes(in, size);
     in->failed |= text && text[size - 1];
     return in->failed ? NULL : text;
 }

@@ -21,7 +21,8 @@ struct unpacker {
 uint64_t unpack_number(struct unpacker *in);
 /* A number of items that are still to come, so never more than the bytes could hold. */
 size_t unpack_count(struct unpacker *in);
-/* These point into the bytes. The second never gives NULL. */
+/* These point into the bytes. unpack_text never gives NULL. */
+const char *unpack_bytes(struct unpacker *in, uint64_t size);
 const char *unpack_optional_text(struct unpacker *in);
 const char *unpack_text(struct unpacker *in);
 string_list unpack_texts(struct unpacker *in);

@@ -1,3 +1,5 @@
+/* Run by the supervisor. The caller's files may change while they are read, and a work tree may be hostile.
+ */
 #include "workspace/copy.h"
 
 #include "util/buffer.h"
@@ -15,9 +17,9 @@
 
 enum { STRIDE = 16 << 20 };
 
-static int charge(struct copier *copier, uint64_t bytes, struct error *error)
+static int count_bytes(struct copier *copier, uint64_t bytes, struct error *error)
 {
-    uint64_t limit = copier->spec->limits->input.value;
+    uint64_t limit = copier->spec->limits.input;
     if (bytes > excess(limit, copier->bytes))
         return fail(error, "the job's files come to more than %s (limits.input)", format_size(limit).text);
     copier->bytes += bytes;
@@ -29,7 +31,7 @@ static int begin_entry(struct copier *copier, const char *path, uint64_t size, s
 {
     if (++copier->entries > MAX_STAGED_ENTRIES)
         return fail(error, "the job's files number more than %d; give it fewer", MAX_STAGED_ENTRIES);
-    if (charge(copier, size, error) < 0)
+    if (count_bytes(copier, size, error) < 0)
         return -1;
     if (signals_pending_cancel())
         return fail(error, "cancelled");
@@ -102,7 +104,7 @@ int copy_file(struct copier *copier, const char *path, int source, struct error 
             return fail_errno(error, "cannot copy %s", path);
         if (moved == 0)
             break;
-        if (charge(copier, excess((uint64_t)moved, paid), error) < 0)
+        if (count_bytes(copier, excess((uint64_t)moved, paid), error) < 0)
             return -1;
         paid = excess(paid, (uint64_t)moved);
         if (paid && signals_pending_cancel())
@@ -116,7 +118,7 @@ int copy_file(struct copier *copier, const char *path, int source, struct error 
 struct folder_copy {
     struct copier *copier;
     const char *prefix;
-    const list_setting *hidden;
+    const string_list *hidden;
 };
 
 /* These two skip an entry that has gone, or has changed its type, since it was listed. */
@@ -164,7 +166,7 @@ static int copy_entry(const struct walk_entry *entry, void *context, struct erro
     return WALK_ENTER;
 }
 
-int copy_folder(struct copier *copier, const char *path, int source, const list_setting *hidden,
+int copy_folder(struct copier *copier, const char *path, int source, const string_list *hidden,
                 struct error *error)
 {
     struct folder_copy copy = {copier, path, hidden};

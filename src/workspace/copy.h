@@ -18,7 +18,7 @@ struct copier {
 int copy_bytes(struct copier *copier, const char *path, struct bytes bytes, struct error *error);
 int copy_file(struct copier *copier, const char *path, int source, struct error *error);
 /* Links are copied as links. Sockets, pipes, devices and whatever matches `hidden` are left out. */
-int copy_folder(struct copier *copier, const char *path, int source, const list_setting *hidden,
+int copy_folder(struct copier *copier, const char *path, int source, const string_list *hidden,
                 struct error *error);
 
 int copy_link(struct copier *copier, const char *path, const char *target, struct error *error);

@@ -5,12 +5,10 @@
 #include "core/spec.h"
 
 /* mounts.hide. A pattern matches the end of a path, in whole names. */
-bool is_hidden(const list_setting *hidden, const char *path);
+bool is_hidden(const string_list *hidden, const char *path);
 /* The same for the path and each folder above it. */
-bool is_within_hidden(const list_setting *hidden, const char *path);
+bool is_within_hidden(const string_list *hidden, const char *path);
 
-/* Finds the audit log, other runs' data and the credentials' files. */
-void exclusions_find(struct spec *spec);
 /* Returns 1 if the entry is the audit log or other runs' data, and else 0. A credential's file is an error.
  */
 int entry_is_excluded(const struct spec *spec, int folder, const char *name, struct error *error);
@@ -18,5 +16,4 @@ int entry_is_excluded(const struct spec *spec, int folder, const char *name, str
 int path_is_excluded(const struct spec *spec, const char *top, const char *path, struct error *error);
 /* The same for a path in the work tree, where mounts.hide applies too. */
 int tree_path_is_excluded(const struct spec *spec, const char *path, struct error *error);
-/* Covers what the view's mounts would show of those. A credential's file within reach is an error. */
-int exclusions_apply_to_view(struct spec *spec, struct error *error);
+int refuse_credential(const struct exclusion *file, struct error *error);

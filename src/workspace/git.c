@@ -1,6 +1,6 @@
+/* Runs the caller's git, with nothing that would make it run a program of the repository's or fetch. */
 #include "workspace/git.h"
 
-#include "core/spec.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/signals.h"
@@ -27,45 +27,46 @@ static _Noreturn void become_git(const char *program, const char *const *words, 
     _exit(EXIT_CANNOT_RUN);
 }
 
-int git_start(struct git *git, const char *const *words, const struct buffer *input, struct error *error)
+int git_start(struct git *git, const char *program, const char *const *words, const struct buffer *input,
+              struct error *error)
 {
-    const char *program;
     int ends[2];
-    if (program_find("git", &program, error) < 0)
+    if (!program)
         return fail(error, "git was not found on PATH; install it");
     scoped_fd fed = memfd_create("input", MFD_CLOEXEC);
-    scoped_fd complaints = memfd_create("complaints", MFD_CLOEXEC);
-    if (fed < 0 || complaints < 0 || write_all(fed, input->data, input->length) < 0 ||
+    scoped_fd errors = memfd_create("errors", MFD_CLOEXEC);
+    if (fed < 0 || errors < 0 || write_all(fed, input->data, input->length) < 0 ||
         lseek(fed, 0, SEEK_SET) < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(error, "cannot prepare to run git");
     scoped_fd reading = ends[0];
     scoped_fd writing = ends[1];
     if ((git->pid = fork()) == 0)
-        become_git(program, words, (int[]){fed, writing, complaints});
+        become_git(program, words, (int[]){fed, writing, errors});
     if (git->pid < 0 || !(git->output = fdopen(reading, "r")))
         return fail_errno(error, "cannot run git");
     take_fd(&reading);
-    git->complaints = take_fd(&complaints);
+    git->errors = take_fd(&errors);
     return 0;
 }
 
 int git_finish(struct git *git, int outcome, struct error *error)
 {
-    char complaint[512];
+    char message[512];
     int status = -1;
     fclose(git->output);
     TEMP_FAILURE_RETRY(waitpid(git->pid, &status, 0));
-    reread_text(git->complaints, complaint, sizeof complaint);
-    close_fd(&git->complaints);
-    if (status == 0 || (outcome < 0 && !*complaint))
+    reread_text(git->errors, message, sizeof message);
+    close_fd(&git->errors);
+    if (status == 0 || (outcome < 0 && !*message))
         return outcome;
-    return fail(error, "git failed: %.*s", (int)strcspn(complaint, "\n"), complaint);
+    return fail(error, "git failed: %.*s", (int)strcspn(message, "\n"), message);
 }
 
-static int git_capture(const char *const *words, struct buffer *output, struct error *error)
+static int git_capture(const char *program, const char *const *words, struct buffer *output,
+                       struct error *error)
 {
     struct git git;
-    if (git_start(&git, words, &(struct buffer){0}, error) < 0)
+    if (git_start(&git, program, words, &(struct buffer){0}, error) < 0)
         return -1;
     int outcome =
         buffer_read(output, fileno(git.output)) < 0 ? fail_errno(error, "cannot read the index") : 0;
@@ -74,23 +75,25 @@ static int git_capture(const char *const *words, struct buffer *output, struct e
 
 /* Against the empty tree, which needs no commit. Unlike ls-files, this leaves out what `git add -N` only
  * names. */
-static int list_index(struct buffer *listing, struct error *error)
+static int list_index(const char *program, struct buffer *listing, struct error *error)
 {
     scoped_buffer tree = {.limit = 256};
-    if (git_capture((const char *const[]){"hash-object", "-t", "tree", "--stdin", NULL}, &tree, error) < 0)
+    if (git_capture(program, (const char *const[]){"hash-object", "-t", "tree", "--stdin", NULL}, &tree,
+                    error) < 0)
         return -1;
     buffer_truncate(&tree, strcspn(buffer_text(&tree), "\n"));
-    return git_capture((const char *const[]){"diff-index", "--cached", "--raw", "-z", "--no-abbrev",
+    return git_capture(program,
+                       (const char *const[]){"diff-index", "--cached", "--raw", "-z", "--no-abbrev",
                                              "--no-renames", "--ignore-submodules=none",
                                              "--ita-invisible-in-index", buffer_text(&tree), "--", NULL},
                        listing, error);
 }
 
 /* Each entry is ":MODE MODE ID ID STATUS" and a path, with a NUL after each. */
-int git_read_index(git_index *entries, struct error *error)
+int git_read_index(const char *program, git_index *entries, struct error *error)
 {
     scoped_buffer listing = {.limit = GIB};
-    if (list_index(&listing, error) < 0)
+    if (list_index(program, &listing, error) < 0)
         return -1;
     const char *end = buffer_text(&listing) + listing.length;
     for (const char *at = buffer_text(&listing), *path; at < end; at = path + strlen(path) + 1) {

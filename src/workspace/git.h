@@ -17,14 +17,15 @@ struct index_entry {
 
 typedef ARRAY(struct index_entry) git_index;
 
-int git_read_index(git_index *entries, struct error *error);
+int git_read_index(const char *program, git_index *entries, struct error *error);
 
 struct git {
     pid_t pid;
     FILE *output;
-    int complaints;
+    int errors;
 };
 
-int git_start(struct git *git, const char *const *words, const struct buffer *input, struct error *error);
+int git_start(struct git *git, const char *program, const char *const *words, const struct buffer *input,
+              struct error *error);
 /* `outcome` is how reading went. git's own message explains a failure better than ours. */
 int git_finish(struct git *git, int outcome, struct error *error);

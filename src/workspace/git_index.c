@@ -1,6 +1,7 @@
-/* Copies the git index into /job. git is asked for raw blobs: a checkout would run the repository's filters.
+/* The workspace of --staged: /job is a copy of the git index. git is asked for raw blobs: a checkout would
+ * run the repository's filters.
  */
-#include "core/control.h"
+#include "workspace/workspace.h"
 
 #include "util/fd.h"
 #include "workspace/exclusions.h"
@@ -51,19 +52,32 @@ static int copy_blob(struct copier *copier, const struct index_entry *entry, FIL
     return getc(blobs) == '\n' ? 0 : fail(error, "cannot copy %s", entry->path);
 }
 
-int stage_git_index(struct copier *copier, struct error *error)
+static int fill(struct copier *copier, struct error *error)
 {
     scoped_buffer ids = {0};
     git_index blobs = {0};
     struct git git;
+    const char *program = copier->spec->workspace.git;
     int outcome = -1;
-    if (git_read_index(&blobs, error) == 0 && select_blobs(copier, &blobs, &ids, error) == 0 &&
-        git_start(&git, (const char *const[]){"cat-file", "--batch", "--buffer", NULL}, &ids, error) == 0) {
+    if (git_read_index(program, &blobs, error) == 0 && select_blobs(copier, &blobs, &ids, error) == 0 &&
+        git_start(&git, program, (const char *const[]){"cat-file", "--batch", "--buffer", NULL}, &ids,
+                  error) == 0) {
         outcome = 0;
         FOR_EACH (entry, blobs)
             outcome = outcome < 0 ? -1 : copy_blob(copier, entry, git.output, error);
         outcome = git_finish(&git, outcome, error);
     }
     free(blobs.items);
-    return outcome;
+    return outcome < 0 ? fail_within(error, "--staged") : 0;
 }
+
+/* What runs is what will be committed. A job file that is not in the index comes from the host. */
+static int open_job_file(int job, const char *path, int *file, struct error *error)
+{
+    scoped_fd entry = open_beneath(job, path, O_PATH | O_NOFOLLOW, 0);
+    if (entry >= 0 && (*file = open_within(job, path, O_RDONLY)) < 0)
+        return fail(error, "--staged: %s leads to no file in the index; git add what it links to", path);
+    return 0;
+}
+
+const struct workspace_ops git_index_workspace = {fill, open_job_file};

@@ -184,7 +184,7 @@ static void fuzz_notes(char *text, size_t length)
     bool is_heard = true;
     for (struct guest_message note; is_heard && length >= size; text += size, length -= size) {
         memcpy(memset(&note, 'x', sizeof note), text, size);
-        is_heard = guest_take_note(&news, &note, &blocked);
+        is_heard = guest_take_message(&news, &note, &blocked);
     }
     assert(news.status != STATUS_CANCELLED && news.status != STATUS_OUTPUT_REJECTED &&
            news.status <= STATUS_ERROR);

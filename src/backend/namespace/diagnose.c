@@ -1,5 +1,7 @@
+/* Finds why a host refuses to build a sandbox, from its sysctls, mounts and kernel version. */
 #include "backend/namespace/diagnose.h"
 
+#include "core/init.h"
 #include "util/buffer.h"
 #include "util/fd.h"
 #include "util/memory.h"
@@ -88,24 +90,28 @@ static const char *masked_proc(void)
 static const char *refusal(enum setup_stage stage)
 {
     const char *cause = stage == STAGE_PROC ? masked_proc() : NULL;
-    if (!cause && stage == STAGE_NAMESPACES && sysctl_is("kernel/unprivileged_userns_clone", "0"))
+    if (!cause && stage == STAGE_CLONE && sysctl_is("kernel/unprivileged_userns_clone", "0"))
         cause = "The sysctl kernel.unprivileged_userns_clone is 0. As root, run: sysctl -w "
                 "kernel.unprivileged_userns_clone=1";
-    cause = cause || stage != STAGE_NAMESPACES ? cause : outer_filter();
+    cause = cause || stage != STAGE_CLONE ? cause : outer_filter();
     cause = cause ? cause : apparmor();
-    if (!cause && stage == STAGE_NAMESPACES)
+    if (!cause && stage == STAGE_CLONE)
         cause = "The kernel also refuses user namespaces inside a chroot; run sbxrun outside it.";
     return cause;
 }
 
-int diagnose(enum setup_stage stage, int error_number, struct error *error)
+int diagnose(struct error *error)
 {
+    enum setup_stage stage = (enum setup_stage)error->detail;
+    int error_number = error->number;
+    if (stage == STAGE_UNKNOWN || (error_number == ENOSPC && stage != STAGE_CLONE && stage != STAGE_UNSHARE))
+        return -1;
     const char *cause = old_kernel();
     if (!cause && error_number == ENOSPC)
         cause = namespace_quota();
     if (!cause && (error_number == EPERM || error_number == EACCES))
         cause = refusal(stage);
-    if (!cause && stage == STAGE_NAMESPACES && error_number == EINVAL)
+    if (!cause && stage == STAGE_CLONE && error_number == EINVAL)
         cause = "This kernel was built without one of the namespaces; it needs CONFIG_USER_NS and the rest.";
     size_t used = strlen(error->text);
     if (cause)

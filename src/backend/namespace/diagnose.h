@@ -3,9 +3,5 @@
 
 #include "util/error.h"
 
-#include <stdbool.h>
-
-enum setup_stage { STAGE_NAMESPACES, STAGE_PROC, STAGE_INSIDE };
-
-/* Adds the likely cause and its narrowest fix to the error, if one is found. Returns -1. */
-int diagnose(enum setup_stage stage, int error_number, struct error *error);
+/* If the error is from a sandbox's set-up, adds the likely cause and its narrowest fix. Returns -1. */
+int diagnose(struct error *error);

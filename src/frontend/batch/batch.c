@@ -4,7 +4,7 @@
 #include "frontend/cli/messages.h"
 #include "frontend/service/lines.h"
 #include "frontend/service/scheduler.h"
-#include "limits/cgroup.h"
+#include "policy/policy.h"
 #include "util/fd.h"
 #include "util/signals.h"
 
@@ -244,7 +244,7 @@ int mode_batch(const struct options *options)
     /* Opened here so that, if we are alone in a delegated cgroup, the workers find it ready. */
     if (batch.signal_fd < 0 || service_open(&batch.service, options, NULL, &error) < 0 ||
         subfolders_open(&batch.subfolders, &batch.service.profile.output, &error) < 0 ||
-        cgroup_open(&cgroup, &batch.service.profile.limits, &error) < 0)
+        cgroup_open_for(&cgroup, &batch.service.profile.limits, &error) < 0)
         return say_error(&error);
     scheduler_init(&batch.scheduler, options_job_count(options), &batch.service, 1);
     batch.ring_size = batch.scheduler.most * WAITING_PER_JOB;

@@ -17,7 +17,9 @@ int subfolders_open(struct subfolders *subfolders, const struct output_settings 
                     struct error *error)
 {
     *subfolders = (struct subfolders){.parent = -1, .path = contract->dir.value};
-    if (output_open_destination(contract, &subfolders->parent, error) < 0)
+    if (output_open_destination(
+            &(struct output_spec){.folder = contract->dir.value, .folder_origin = contract->dir.origin.place},
+            &subfolders->parent, error) < 0)
         return -1;
     /* A repeated id is known by its folder's change time, so that no list of ids has to grow. Files are
      * stamped from the coarse clock, which must first pass all that an earlier batch did. */

@@ -1,9 +1,8 @@
 /* --explain and --list-profiles: they run nothing. */
 #include "frontend/modes.h"
 
-#include "backend/vm/host/vm.h"
 #include "frontend/cli/messages.h"
-#include "limits/cgroup.h"
+#include "policy/policy.h"
 #include "policy/profile/keys.h"
 
 #include <stdio.h>
@@ -28,14 +27,14 @@ static void print_settings(const struct profile *profile)
     }
 }
 
-static const char *describe_step(const struct view_entry *step)
+static const char *describe_entry(const struct view_entry *entry)
 {
-    switch (step->kind) {
+    switch (entry->kind) {
     case VIEW_LINK:
-        return arena_format("link to %s", step->source);
+        return arena_format("link to %s", entry->source);
     case VIEW_BIND:
-        return same(step->source, step->target) ? "read-only"
-                                                : arena_format("read-only, from %s", step->source);
+        return same(entry->source, entry->target) ? "read-only"
+                                                  : arena_format("read-only, from %s", entry->source);
     case VIEW_DEVICE:
         return "device";
     case VIEW_SCRATCH:
@@ -48,45 +47,44 @@ static const char *describe_step(const struct view_entry *step)
     }
 }
 
-static void print_spec(const struct spec *spec, const struct cgroup *cgroup)
+static void print_spec(const struct policy *policy, const struct cgroup *cgroup, bool has_cgroup)
 {
+    const struct spec *spec = &policy->spec;
     puts("\nMounts");
-    FOR_EACH (step, spec->view)
-        print_row(arena_format("%s: %s", step->target, describe_step(step)), step->reason);
-    if (has_work_tree(spec->request))
+    FOR_EACH (entry, spec->view)
+        print_row(arena_format("%s: %s", entry->target, describe_entry(entry)), entry->reason);
+    if (has_work_tree(policy->request))
         print_row(JOB_FOLDER ": starts as a copy, less mounts.hide",
-                  spec->request->staged ? "the git index" : spec->request->workdir);
+                  policy->request->staged ? "the git index" : policy->request->workdir);
     FOR_EACH (input, spec->inputs)
         print_row(arena_format(JOB_FOLDER "/%s: read-only copy", input->target),
                   input->source ? input->source : "the code");
     puts("\nVariables");
-    FOR_EACH (variable, spec->variables)
+    FOR_EACH (variable, policy->variables)
         print_row(arena_format("%s=%s", variable->label, variable->value), variable->origin.place);
     printf("\nCommand\n ");
     FOR_EACH (word, spec->argv)
         printf(" %s", *word ? shown(*word) : "");
     printf("\n\nHost\n");
-    enum isolation isolation = (enum isolation)spec->request->profile.isolation.value;
     const char *engine;
     struct error error;
-    if (isolation != ISOLATION_NAMESPACE)
-        print_row(guest_describe(&spec->request->profile, isolation, &engine, &error) < 0
-                      ? error.text
-                      : arena_format("the job runs within %s", engine),
-                  "run.isolation");
+    if (isolation_describe(&policy->request->profile, spec->isolation, &engine, &error) < 0)
+        print_row(engine = error.text, "run.isolation");
+    else if (engine)
+        print_row(arena_format("the job runs within %s", engine), "run.isolation");
     if (spec->identity.switched)
         print_row("the job runs as a spare uid", "the caller is root");
     else
         print_row(arena_format("the job runs as uid %u", spec->identity.uid), "the caller");
-    if (isolation == ISOLATION_NAMESPACE)
-        print_row(spec->has_cgroup ? "memory is kept by a cgroup" : "memory is kept by the watchdog",
-                  spec->has_cgroup ? cgroup->path : cgroup->why_none);
+    if (!engine)
+        print_row(has_cgroup ? "memory is kept by a cgroup" : "memory is kept by the watchdog",
+                  has_cgroup ? cgroup->path : cgroup->why_none);
 }
 
 int mode_explain(const struct options *options)
 {
     static struct request request;
-    static struct spec spec;
+    static struct policy policy;
     struct cgroup cgroup;
     struct error error;
     const char *code_source;
@@ -98,14 +96,14 @@ int mode_explain(const struct options *options)
         request.name = request.kind == JOB_COMMAND ? "./COMMAND" : NULL;
     }
     limits_fit_to_caller(&request.profile.limits);
-    if (cgroup_open(&cgroup, &request.profile.limits, &error) < 0)
+    if (cgroup_open_for(&cgroup, &request.profile.limits, &error) < 0)
         return say_error(&error);
     bool has_cgroup = cgroup.parent >= 0;
-    if (cgroup_close(&cgroup, &error) < 0 || spec_make(&spec, &request, has_cgroup, &error) < 0)
+    if (cgroup_close(&cgroup, &error) < 0 || policy_make(&policy, &request, has_cgroup, &error) < 0)
         return say_error(&error);
     printf("Profile\n  %s\n\n", shown(request.profile.source));
     print_settings(&request.profile);
-    print_spec(&spec, &cgroup);
+    print_spec(&policy, &cgroup, has_cgroup);
     return 0;
 }
 

@@ -25,7 +25,7 @@ static int read_code(struct request *request, const char *source, uint64_t limit
                    : fail_errno(error, "cannot read the code from %s", source);
     request->code = (struct bytes){code.data, code.length};
     if (is_stdin)
-        request->stdin_fd = -1;
+        request->caller.stdin_fd = -1;
     return 0;
 }
 
@@ -79,8 +79,8 @@ static int prepare(const struct options *options, struct request *request, struc
         (code_source && !options->session &&
          read_code(request, code_source, request->profile.limits.input.value, error) < 0))
         return -1;
-    request->signal_fd = signals_take_over();
-    return request->signal_fd < 0 ? fail_errno(error, "cannot take over signals") : 0;
+    request->caller.signal_fd = signals_take_over();
+    return request->caller.signal_fd < 0 ? fail_errno(error, "cannot take over signals") : 0;
 }
 
 static int report(const struct options *options, const struct result *result, int result_file)

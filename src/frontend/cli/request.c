@@ -87,10 +87,11 @@ struct request options_common_request(const struct options *options)
                             .staged = options->staged,
                             .overwrite = options->overwrite,
                             .result_path = options->result_path,
-                            .tell = options->quiet || (options->json && !isatty(STDERR_FILENO)) ? NULL : say,
-                            .stdin_fd = -1,
-                            .signal_fd = -1,
-                            .hangup_fd = -1};
+                            .caller.say =
+                                options->quiet || (options->json && !isatty(STDERR_FILENO)) ? NULL : say,
+                            .caller.stdin_fd = -1,
+                            .caller.signal_fd = -1,
+                            .caller.hangup_fd = -1};
 }
 
 static int choose_language(const struct options *options, struct request *request, struct error *error)
@@ -127,9 +128,9 @@ int options_make_request(const struct options *options, struct request *request,
                          struct error *error)
 {
     *request = options_common_request(options);
-    request->capture = options->json;
+    request->caller.captures = options->json;
     request->args = options->operands;
-    request->stdin_fd = STDIN_FILENO;
+    request->caller.stdin_fd = STDIN_FILENO;
     *code_source = NULL;
     if (options->code) {
         request->kind = JOB_CODE;

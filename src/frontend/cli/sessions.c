@@ -44,7 +44,7 @@ static int collect_and_close(const struct options *options)
     result_init(&result);
     if (!request.profile.output.dir.value)
         result_set(&result, STATUS_ERROR, "output.dir is empty; name a folder with -o");
-    else if ((request.signal_fd = signals_take_over()) < 0)
+    else if ((request.caller.signal_fd = signals_take_over()) < 0)
         result_set(&result, STATUS_ERROR, "cannot take over signals");
     else
         session_collect(&request, &result);

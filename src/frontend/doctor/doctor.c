@@ -1,11 +1,9 @@
 /* --doctor: builds a real sandbox, and says what this host offers. */
 #include "frontend/modes.h"
 
-#include "backend/vm/host/vm.h"
-#include "core/spec.h"
 #include "frontend/cli/messages.h"
 #include "frontend/doctor/probe_run.h"
-#include "limits/cgroup.h"
+#include "policy/policy.h"
 #include "util/fd.h"
 #include "util/signals.h"
 
@@ -45,7 +43,7 @@ static void print_engines(const struct profile *profile, const json_t *result)
         const char *name = isolation_name(isolation), *text,
                    *accelerator = json_field_text(result, "accelerator");
         struct error error;
-        if (guest_describe(profile, isolation, &text, &error) < 0)
+        if (isolation_describe(profile, isolation, &text, &error) < 0)
             print_row(name, arena_format("not available: %s", error.text));
         else if (isolation == profile->isolation.value)
             print_row(name, arena_format("works%s%s: %s", *accelerator ? ", by " : "", accelerator, text));
@@ -68,14 +66,14 @@ static void print_interpreters(void)
     string_list names = profile_names();
     FOR_EACH (name, names) {
         struct request *request = arena_alloc(sizeof *request);
-        struct spec *spec = arena_alloc(sizeof *spec);
+        struct policy *policy = arena_alloc(sizeof *policy);
         struct error error;
         request->kind = JOB_CODE;
         bool loaded = profile_load(&request->profile, *name, &error) == 0;
         if (loaded && !request->profile.interpreter.value)
             continue;
-        bool usable = loaded && spec_make(spec, request, false, &error) == 0;
-        print_row("profile", arena_format("%s: %s", *name, usable ? spec->argv.items[0] : error.text));
+        bool usable = loaded && policy_make(policy, request, false, &error) == 0;
+        print_row("profile", arena_format("%s: %s", *name, usable ? policy->spec.argv.items[0] : error.text));
     }
     free(names.items);
 }
@@ -88,7 +86,7 @@ int mode_doctor(const struct options *options)
     struct utsname system;
     scoped_fd signals = signals_take_over();
     if (options_load_profile(options, NULL, &profile, &error) < 0 ||
-        cgroup_open(&cgroup, &profile.limits, &error) < 0)
+        cgroup_open_for(&cgroup, &profile.limits, &error) < 0)
         return say_error(&error);
     scoped_json result = probe_run(&profile, "start", "");
     bool has_cgroup = cgroup.parent >= 0;

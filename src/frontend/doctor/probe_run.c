@@ -13,8 +13,8 @@ void probe_make_request(const struct profile *profile, const json_t *fields, str
     *request = (struct request){.profile = *profile,
                                 .kind = JOB_COMMAND,
                                 .name = "./" PROBE_PROGRAM,
-                                .stdin_fd = -1,
-                                .tell = isatty(STDERR_FILENO) ? say : NULL};
+                                .caller.stdin_fd = -1,
+                                .caller.say = isatty(STDERR_FILENO) ? say : NULL};
     request->profile.output = (struct output_settings){0};
     PUSH(request->inline_files, (struct input){.target = PROBE_PROGRAM, .source = "/proc/self/exe"});
     PUSH(request->args, json_field_text(fields, "probe"));

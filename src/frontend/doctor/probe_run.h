@@ -1,6 +1,7 @@
 /* Runs one of our own probes under a profile, in a process of its own. */
 #pragma once
 
+#include "policy/request.h"
 #include "result/json.h"
 
 /* Returns the result, which the caller releases. */

@@ -1,7 +1,6 @@
 #include "frontend/doctor/probes.h"
 
 #include "core/spec.h"
-#include "util/clock.h"
 #include "util/fd.h"
 #include "util/memory.h"
 #include "util/units.h"

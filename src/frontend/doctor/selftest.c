@@ -4,7 +4,7 @@
 #include "frontend/cli/messages.h"
 #include "frontend/doctor/probe_run.h"
 #include "frontend/doctor/probes.h"
-#include "limits/cgroup.h"
+#include "policy/policy.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/signals.h"
@@ -80,8 +80,10 @@ static void try_ceilings(struct selftest *test)
     struct limit_settings *limits = &test->profile.limits;
     try_ceiling(test, "loop", "timeout", "an endless loop", lower(&limits->timeout_ms, MOST_MS));
     /* A short deadline or a slow core must not get in the way of the other probes. */
-    limits->timeout_ms.value =
-        test->profile.isolation.value == ISOLATION_NAMESPACE ? TIMEOUT_MS : GUEST_TIMEOUT_MS;
+    const char *engine = NULL;
+    isolation_describe(&test->profile, (enum isolation)test->profile.isolation.value, &engine,
+                       &(struct error){0});
+    limits->timeout_ms.value = engine ? GUEST_TIMEOUT_MS : TIMEOUT_MS;
     limits->millicpus.value = roundup(limits->millicpus.value, 1000);
     try_ceiling(test, "memory", "memory", "runaway allocation", lower(&limits->memory, MOST_BYTES));
     try_ceiling(test, "processes", "processes", "a fork bomb", lower(&limits->processes, MOST_PROCESSES));
@@ -153,7 +155,7 @@ int mode_selftest(const struct options *options)
     test = (struct selftest){.checks = json_array(), .all_held = true};
     scoped_fd signals = signals_take_over();
     if (options_load_profile(options, NULL, &test.profile, &error) < 0 ||
-        cgroup_open(&cgroup, &test.profile.limits, &error) < 0)
+        cgroup_open_for(&cgroup, &test.profile.limits, &error) < 0)
         return say_error(&error);
     int outcome = try_all(&test, &error);
     struct error ignored;

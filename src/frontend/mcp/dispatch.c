@@ -1,6 +1,5 @@
 #include "frontend/mcp/dispatch.h"
 
-#include "backend/vm/host/vm.h"
 #include "frontend/service/fields.h"
 #include "output/output.h"
 #include "run/session/session.h"
@@ -15,7 +14,7 @@ static int add_offer(struct dispatch *dispatch, const struct options *options, c
 {
     struct service *service = &dispatch->services[dispatch->count];
     struct request *request = arena_alloc(sizeof *request);
-    struct spec *spec = arena_alloc(sizeof *spec);
+    struct policy *policy = arena_alloc(sizeof *policy);
     const char *name = path_name(reference);
     name = arena_bytes(name, strlen(name) - (ends_with(name, ".ini") ? strlen(".ini") : 0));
     scoped_fd output = -1;
@@ -31,14 +30,13 @@ static int add_offer(struct dispatch *dispatch, const struct options *options, c
     if (work_order_make_request(service, &(struct work_order){.kind = ORDER_OPEN_SESSION}, request, error) <
         0)
         return -1;
-    dispatch->offers[dispatch->count++] = (struct offer){name, spec};
+    dispatch->offers[dispatch->count++] = (struct offer){name, policy};
     enum isolation isolation = (enum isolation)service->profile.isolation.value;
-    if (isolation != ISOLATION_NAMESPACE &&
-        guest_describe(&service->profile, isolation, &(const char *){NULL}, error) < 0)
+    if (isolation_describe(&service->profile, isolation, &(const char *){NULL}, error) < 0)
         return -1;
-    return spec_make(spec, request, false, error) < 0
+    return policy_make(policy, request, false, error) < 0
                ? -1
-               : output_open_destination(&service->profile.output, &output, error);
+               : output_open_destination(&policy->spec.output, &output, error);
 }
 
 int dispatch_open(struct dispatch *dispatch, const struct options *options, struct error *error)

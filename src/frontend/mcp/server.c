@@ -6,7 +6,7 @@
 #include "frontend/mcp/rpc.h"
 #include "frontend/service/lines.h"
 #include "frontend/service/scheduler.h"
-#include "limits/cgroup.h"
+#include "policy/policy.h"
 #include "run/session/session.h"
 #include "util/fd.h"
 #include "util/signals.h"
@@ -389,7 +389,7 @@ int mode_mcp(const struct options *options)
     if (server.signal_fd < 0)
         (void)fail_errno(&error, "cannot take over signals");
     if (server.signal_fd < 0 || dispatch_open(&server.dispatch, options, &error) < 0 ||
-        cgroup_open(&cgroup, &server.dispatch.services->profile.limits, &error) < 0)
+        cgroup_open_for(&cgroup, &server.dispatch.services->profile.limits, &error) < 0)
         return say_error(&error);
     server.peer.tools = tools_describe(server.dispatch.offers, server.dispatch.count);
     scheduler_init(&server.scheduler, options_job_count(options), server.dispatch.services,

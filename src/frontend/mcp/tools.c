@@ -29,7 +29,7 @@ static void add_network(struct buffer *text, const struct network_settings *netw
 
 static void add_offer(struct buffer *text, const struct offer *offer, bool is_default)
 {
-    const struct request *request = offer->spec->request;
+    const struct request *request = offer->policy->request;
     const struct profile *profile = &request->profile;
     const struct limit_settings *limits = &profile->limits;
     const char *language = profile->description.value;
@@ -53,15 +53,15 @@ static void add_offer(struct buffer *text, const struct offer *offer, bool is_de
     add_network(text, &profile->network);
 }
 
-static void add_files(struct buffer *text, const struct spec *spec)
+static void add_files(struct buffer *text, const struct policy *policy)
 {
-    if (has_work_tree(spec->request))
+    if (has_work_tree(policy->request))
         buffer_add_string(text, " " JOB_FOLDER " starts as a throwaway copy of the user's project.");
-    for (size_t i = 0; i < spec->inputs.count && i < MAX_LISTED; i++)
+    for (size_t i = 0; i < policy->spec.inputs.count && i < MAX_LISTED; i++)
         buffer_format(text, "%s%s%s", i ? ", " : " Read-only inputs in " JOB_FOLDER ": ",
-                      spec->inputs.items[i].target, spec->inputs.items[i].is_folder ? "/" : "");
-    if (spec->inputs.count)
-        buffer_add_string(text, spec->inputs.count > MAX_LISTED ? " and more." : ".");
+                      policy->spec.inputs.items[i].target, policy->spec.inputs.items[i].is_folder ? "/" : "");
+    if (policy->spec.inputs.count)
+        buffer_add_string(text, policy->spec.inputs.count > MAX_LISTED ? " and more." : ".");
 }
 
 static json_t *text_property(const char *description)
@@ -95,23 +95,25 @@ json_t *tools_describe(const struct offer *offers, size_t count)
         "The working folder is " JOB_FOLDER ". Write files that you want back to " OUT_FOLDER
         ": PNG and JPEG files return as "
         "images, and small text files as text. Nothing else outlasts the call, unless you pass a session.");
-    add_files(&run, offers[0].spec);
+    add_files(&run, offers[0].policy);
     buffer_add_string(&run, " A program that passes a limit is stopped. Profiles:");
     buffer_add_string(&open, "Opens a sandbox whose files in " JOB_FOLDER " and /tmp last from one " TOOL_RUN
                              " call to the next. Variables and "
                              "processes do not. Returns the session to pass to " TOOL_RUN ".");
     for (size_t i = 0; i < count; i++) {
-        const struct session_settings *session = &offers[i].spec->request->profile.session;
+        const struct session_settings *session = &offers[i].policy->request->profile.session;
         json_array_append_new(names, json_text(offers[i].name));
         add_offer(&run, &offers[i], i == 0);
-        if (offers[i].spec->request->profile.isolation.value == ISOLATION_MICROVM)
+        if (isolation_check(
+                &(struct request){.profile = offers[i].policy->request->profile, .keeps_files = true},
+                &(struct error){0}) < 0)
             buffer_format(&open, " Not offered with %s.", offers[i].name);
         else
             buffer_format(
                 &open, " With %s it allows %" PRIu64 " calls, and ends after %s unused or %s in all.",
                 offers[i].name, session->max_steps.value, format_duration(session->idle_ms.value).text,
                 format_duration(session->lifetime_ms.value).text);
-        reaches_out |= offers[i].spec->network.rules.count > 0;
+        reaches_out |= offers[i].policy->spec.network.rules.count > 0;
     }
     json_object_set_new(profile, "enum", names);
     buffer_add_string(&close, "Destroys a session and its files.");

@@ -1,7 +1,7 @@
 /* What a model reads: the tools' descriptions, and their answers. */
 #pragma once
 
-#include "core/spec.h"
+#include "policy/policy.h"
 #include "result/json.h"
 
 #define TOOL_RUN "run_code"
@@ -11,7 +11,7 @@
 /* A profile that the operator offers. */
 struct offer {
     const char *name;
-    const struct spec *spec;
+    const struct policy *policy;
 };
 
 json_t *tools_describe(const struct offer *offers, size_t count);

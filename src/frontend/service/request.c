@@ -96,7 +96,7 @@ static int read_fields(const struct service *service, json_t *fields, struct req
     if (fields_check(fields, known, error) < 0 || read_job(service, fields, request, error) < 0 ||
         field_texts(fields, "args", &request->args, error) < 0 ||
         field_texts(fields, "inputs", &request->input_paths, error) < 0 ||
-        field_bytes(fields, "stdin", &request->stdin_bytes, error) < 0 ||
+        field_bytes(fields, "stdin", &request->caller.stdin_bytes, error) < 0 ||
         read_files(json_object_get(fields, "files"), &request->inline_files, error) < 0)
         return -1;
     return read_timeout(json_object_get(fields, "timeout"), &request->profile.limits.timeout_ms, error);
@@ -113,7 +113,7 @@ int work_order_make_request(const struct service *service, const struct work_ord
     request->wants_content = service->wants_content;
     request->has_busy_neighbours = order->has_busy_neighbours;
     request->may_retry = order->may_retry;
-    request->stdin_bytes = order->stdin_bytes;
+    request->caller.stdin_bytes = order->stdin_bytes;
     if (!order->fields)
         return 0;
     if ((session && join_session(service, session, request, error) < 0) ||

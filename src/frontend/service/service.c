@@ -1,8 +1,8 @@
 /* Runs the requests of one profile, for --batch and --mcp. */
 #include "frontend/service/work_order.h"
 
-#include "core/spec.h"
 #include "frontend/cli/messages.h"
+#include "policy/policy.h"
 #include "run/standby.h"
 
 int service_open(struct service *service, const struct options *options, const char *name,
@@ -49,7 +49,7 @@ json_t *service_finish(struct service *service, struct worker *worker)
 {
     json_t *result = worker_finish(worker);
     const char *warning = json_string_value(json_array_get(json_object_get(result, "warnings"), 0));
-    if (warning && starts_with(warning, PRELOAD_WARNING) && !service->has_said_preload_failed) {
+    if (warning && worker->preload_failed && !service->has_said_preload_failed) {
         say("%s", warning);
         service->has_said_preload_failed = true;
     }

@@ -31,9 +31,9 @@ static int read_order(struct work *work, int *file, struct error *error)
         probe_make_request(&work->service.profile, work->order.fields, request);
     else if (work_order_make_request(&work->service, &work->order, request, error) < 0)
         return -1;
-    request->capture = request->wants_result = true;
-    request->signal_fd = work->signal_fd;
-    request->hangup_fd = work->reply_pipe;
+    request->caller.captures = request->wants_result = true;
+    request->caller.signal_fd = work->signal_fd;
+    request->caller.hangup_fd = work->reply_pipe;
     malloc_trim(0); /* the sandbox's first process starts as a copy of this one */
     return 0;
 }
@@ -94,5 +94,7 @@ void worker_main(char **descriptors)
     /* If the parent has gone, the session may be tied to whoever adopted us. */
     if (write_all(work.reply_pipe, line.data, line.length) < 0 && work.order.kind == ORDER_OPEN_SESSION)
         session_close(result.id, &error);
-    _exit(result.met_shortage ? WORKER_MET_SHORTAGE : 0);
+    int flags =
+        (result.met_shortage ? WORKER_MET_SHORTAGE : 0) | (result.preload_failed ? WORKER_PRELOAD_FAILED : 0);
+    _exit(flags ? WORKER_FLAGS | flags : 0);
 }

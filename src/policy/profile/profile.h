@@ -1,6 +1,7 @@
 /* A checked profile: every value is in range, and remembers where it came from. */
 #pragma once
 
+#include "core/spec.h"
 #include "util/pack.h"
 
 #include <stdint.h>
@@ -25,7 +26,6 @@ struct text_setting {
 
 typedef ARRAY(struct text_setting) list_setting;
 
-enum isolation { ISOLATION_NAMESPACE, ISOLATION_GVISOR, ISOLATION_MICROVM, ISOLATIONS };
 enum { ENFORCE_BEST, ENFORCE_KERNEL };
 enum { LOG_FULL, LOG_HASHES };
 

@@ -75,18 +75,16 @@ static int clear_for_view(int scratch, const view *steps)
     return 0;
 }
 
-int session_clean_up(const struct spec *spec, struct error *error)
+int session_clean_up(const struct policy *policy, struct error *error)
 {
-    struct statfs disk;
-    struct session *session = spec->request->session;
+    const struct session *session = policy->request->session;
     scoped_fd out = -1;
-    if (clear_for_view(session->scratch, &spec->view) < 0 ||
-        clear_for_inputs(session->scratch, &spec->earlier_inputs) < 0 ||
+    if (clear_for_view(session->scratch, &policy->spec.view) < 0 ||
+        clear_for_inputs(session->scratch, &policy->spec.earlier_inputs) < 0 ||
         (out = open_beneath(session->scratch, SCRATCH_OUT, O_PATH | O_DIRECTORY, 0)) < 0 ||
         empty_folder(out) < 0 || remove_entry(session->copies, INPUTS_NEW) < 0)
         return fail_errno(error, "cannot clear up after the session's last step");
-    session->is_full = fstatfs(session->scratch, &disk) == 0 && (disk.f_bfree == 0 || disk.f_ffree == 0);
-    return spec->runs_session_file ? job_file_find(spec, error) : 0;
+    return 0;
 }
 
 int reserve_inodes(int scratch)
@@ -97,11 +95,11 @@ int reserve_inodes(int scratch)
     return 0;
 }
 
-int clear_for_new_inputs(const struct spec *spec, struct error *error)
+int clear_for_new_inputs(const struct policy *policy, struct error *error)
 {
-    int scratch = spec->request->session->scratch;
+    int scratch = policy->request->session->scratch;
     uint64_t needed = 0;
-    FOR_EACH (input, spec->inputs) {
+    FOR_EACH (input, policy->spec.inputs) {
         if (clear_way(scratch, path_join(SCRATCH_JOB, input->target), WANTS_NOTHING) < 0)
             return fail_errno(error, "cannot make way for the input %s", input->target);
         for (const char *name = input->target; name; name = strchr(name + 1, '/'))

@@ -12,9 +12,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define HOW_TO_COLLECT "sbxrun --close %s -o DIR"
-
-enum { STEPS_WARNED = 5 };
 /* A keeper that is only slow gets the longer time to answer. */
 enum { TIMEOUT_MS = 5000, STOPPED_TIMEOUT_MS = 250, PING_INTERVAL_MS = 1000 };
 
@@ -191,30 +188,11 @@ int session_join(const char *id, struct request *request, struct error *error)
     return records_read(request, error);
 }
 
-static void warn_of_last_steps(const struct request *request, struct result *result)
+int session_count_step(const struct session *session, int init, struct error *error)
 {
-    uint64_t most = request->profile.session.max_steps.value, left = excess(most, request->session->step);
-    const char *collect = arena_format(HOW_TO_COLLECT, request->session->id);
-    if (!left)
-        PUSH(result->warnings, arena_format("this was the session's last step (session.max_steps); only %s "
-                                            "can now take out the files in " JOB_FOLDER,
-                                            collect));
-    else if (left <= MIN(STEPS_WARNED, most / 2))
-        PUSH(result->warnings,
-             arena_format("the session has %" PRIu64
-                          " step%s left (session.max_steps); use one to copy what you need to " OUT_FOLDER,
-                          left, left > 1 ? "s" : ""));
-}
-
-int session_begin_step(const struct sandbox *sandbox, struct result *result, struct error *error)
-{
-    const struct session *session = sandbox->spec->request->session;
-    if (records_add_inputs(sandbox, error) < 0 || clear_for_new_inputs(sandbox->spec, error) < 0)
-        return -1;
-    if (send_call(session->server, (struct server_call){.kind = CALL_BEGIN}, &sandbox->pidfd) < 0)
-        return refuse_unreachable(session->id, error);
-    warn_of_last_steps(sandbox->spec->request, result);
-    return 0;
+    return send_call(session->server, (struct server_call){.kind = CALL_BEGIN}, &init) < 0
+               ? refuse_unreachable(session->id, error)
+               : 0;
 }
 
 int session_close_joined(const struct session *session, struct error *error)

@@ -1,13 +1,16 @@
-/* Private to session/. */
+/* What the files of a session share: the server's protocol, the records, and the stages of a step. */
 #pragma once
 
+#include "run/lifetime.h"
 #include "run/session/session.h"
 
 #include <sys/socket.h>
 #include <sys/un.h>
 
 /* Raise it when a message, a record, or the packed form of a profile, changes. */
-enum { SESSION_PROTOCOL = 2 };
+enum { SESSION_PROTOCOL = 3 };
+
+#define HOW_TO_COLLECT "sbxrun --close %s -o DIR"
 
 enum call_kind {
     CALL_DESCRIBE,
@@ -40,24 +43,35 @@ struct ucred peer_of(int socket);
 bool peer_is_caller(int socket);
 
 /* Answers until the session ends, and then destroys it. `owner` is a pidfd, or -1. */
-void server_serve(struct sandbox *holder, const char *id, int listener, int owner, int signal_fd);
+void server_serve(struct sandbox *holder, const struct profile *profile, const char *id, int listener,
+                  int owner, int signal_fd);
+
+/* `init` is a pidfd of the step's PID 1. */
+int session_count_step(const struct session *session, int init, struct error *error);
+/* For a step whose job did not start, and will be tried again. */
+void session_uncount_step(const struct session *session);
+/* Once every process is dead. The figures are the whole session's. */
+void session_end_step(struct session *session, uint64_t network_bytes, uint64_t network_requests);
+
+/* Before a step's sandbox is made: empties /out, and removes whatever stands where a mount must go. */
+int session_clean_up(const struct policy *policy, struct error *error);
 
 /* The records stand beside the inputs, where no job can see them. */
-int records_create(const struct sandbox *holder, struct error *error);
-int records_add_inputs(const struct sandbox *sandbox, struct error *error);
+int records_create(struct run *run);
+int records_add_inputs(struct run *run);
 int records_read(struct request *request, struct error *error);
 /* The paths within /job at which a step sees an input, or something of the profile's. */
 int records_list_mount_points(const struct session *session, string_list *paths, struct error *error);
 void manifest_unpack(struct session *session, struct unpacker *in);
 
 /* Checks a job file that is the session's own, and sets the session's `job_file`. */
-int job_file_find(const struct spec *spec, struct error *error);
+int job_file_find(const struct policy *policy, struct error *error);
 
 enum wanted_entry { WANTS_NOTHING, WANTS_FILE, WANTS_FOLDER };
 
 /* Before the disk budget is set: some inodes for mount points, for when the job has used up its own. */
 int reserve_inodes(int scratch);
 /* Once the step's inputs are safely copied: takes away what has their names. */
-int clear_for_new_inputs(const struct spec *spec, struct error *error);
+int clear_for_new_inputs(const struct policy *policy, struct error *error);
 /* Leaves only open folders on the way to the path, and at it only what is wanted. */
 int clear_way(int top, const char *path, enum wanted_entry wanted);

@@ -12,28 +12,29 @@
 enum { MAX_LINKS = 40 };
 
 /* Whether the job will see at this path what the scratch space has there. */
-static bool is_in_scratch(const struct spec *spec, const char *path)
+static bool is_in_scratch(const struct policy *policy, const char *path)
 {
     if (!starts_with(path, JOB_FOLDER "/"))
         return path_within(JOB_FOLDER, path);
-    FOR_EACH (step, spec->view)
+    FOR_EACH (step, policy->spec.view)
         if (starts_with(step->target, JOB_FOLDER "/") && path_within(path, step->target))
             return false;
     path += sizeof JOB_FOLDER;
-    return !is_within_input(&spec->inputs, path) && !is_within_input(&spec->earlier_inputs, path);
+    return !is_within_input(&policy->spec.inputs, path) &&
+           !is_within_input(&policy->spec.earlier_inputs, path);
 }
 
 /* Follows links as the job would. NULL if they leave the session's own files, or never end. */
-static const char *resolve(const struct spec *spec)
+static const char *resolve(const struct policy *policy)
 {
     const char *done = JOB_FOLDER;
     unsigned links = 0;
-    for (char *rest = arena_string(spec->job_file); rest;) {
+    for (char *rest = arena_string(policy->spec.job_file); rest;) {
         char target[PATH_MAX] = "";
         const char *next = path_tidy(path_join(done, strsep(&rest, "/")));
-        if (links > MAX_LINKS || strlen(next) >= PATH_MAX || !is_in_scratch(spec, next))
+        if (links > MAX_LINKS || strlen(next) >= PATH_MAX || !is_in_scratch(policy, next))
             return NULL;
-        if (readlinkat(spec->request->session->scratch, next + 1, target, sizeof target - 1) < 0) {
+        if (readlinkat(policy->request->session->scratch, next + 1, target, sizeof target - 1) < 0) {
             done = next;
             continue;
         }
@@ -44,11 +45,11 @@ static const char *resolve(const struct spec *spec)
     return done;
 }
 
-int job_file_find(const struct spec *spec, struct error *error)
+int job_file_find(const struct policy *policy, struct error *error)
 {
-    struct session *session = spec->request->session;
+    struct session *session = policy->request->session;
     struct stat status;
-    const char *name = spec->job_file, *path = resolve(spec);
+    const char *name = policy->spec.job_file, *path = resolve(policy);
     if (!path)
         return fail(error,
                     "the job file " JOB_FOLDER
@@ -62,8 +63,8 @@ int job_file_find(const struct spec *spec, struct error *error)
             name);
     if (!S_ISREG(status.st_mode))
         return fail(error, "the job file " JOB_FOLDER "/%s is not a regular file in the session", name);
-    if ((uint64_t)status.st_size > spec->limits->input.value)
+    if ((uint64_t)status.st_size > policy->spec.limits.input)
         return fail(error, "the job file is larger than %s (limits.input)",
-                    format_size(spec->limits->input.value).text);
+                    format_size(policy->spec.limits.input).text);
     return 0;
 }

@@ -1,7 +1,7 @@
 /* Starts a session's keeper, as a process that holds nothing of the caller's: no terminal, pipe or folder. */
 #include "run/session/internal.h"
 
-#include "backend/backend.h"
+#include "core/control.h"
 #include "run/audit.h"
 #include "util/fd.h"
 #include "util/signals.h"
@@ -10,16 +10,28 @@
 #include <string.h>
 #include <sys/wait.h>
 
-static int log_opening(const struct sandbox *holder, const char *id, struct error *error)
+static int log_opening(struct run *run)
 {
-    struct audit_file audit_file;
-    struct result opening = {0};
-    memcpy(opening.id, id, sizeof opening.id);
-    if (audit_file_open(&audit_file, &holder->spec->request->profile.log, error) < 0)
+    if (run_open_log(run) < 0)
         return -1;
-    scoped_fd folder = audit_file.folder;
-    scoped_fd copies = sandbox_open_copies(holder);
-    return folder < 0 ? 0 : audit_start(&audit_file, holder->spec, copies, &opening, error);
+    scoped_fd folder = run->audit_file.folder;
+    scoped_fd copies = workspace_open_inputs(&run->backend.sandbox);
+    return folder < 0 ? 0 : audit_start(&run->audit_file, &run->policy, copies, run->result, &run->error);
+}
+
+/* A sandbox with the session's files and no job. */
+static int hold_files(struct run *run)
+{
+    struct backend *backend = &run->backend;
+    struct error *error = &run->error;
+    backend->resources.holds_session_mounts = true;
+    if (policy_make(&run->policy, run->request, false, error) < 0 ||
+        backend_prepare(backend, &run->policy.spec, &run->request->caller, run->result, error) < 0 ||
+        backend->ops->create(backend, error) < 0 ||
+        workspace_fill(&run->workspace, &backend->sandbox, error) < 0 || log_opening(run) < 0 ||
+        records_create(run) < 0)
+        return -1;
+    return control_send(backend->sandbox.control, COMMAND_FILES_READY, error);
 }
 
 static int listen_for_steps(const char *id, struct error *error)
@@ -33,29 +45,27 @@ static int listen_for_steps(const char *id, struct error *error)
     return take_fd(&listener);
 }
 
-static _Noreturn void keep(struct request request, const char *id, int opener, int owner)
+static _Noreturn void become_server(struct request request, const char *id, int opener, int owner)
 {
-    static struct spec spec;
-    static struct sandbox holder;
-    static struct error error;
-    struct cgroup none = {.parent = -1};
+    static struct result opening;
+    static struct run run;
     int signal_fd = -1, listener = -1;
+    run = (struct run){.request = &request, .result = &opening};
     request.keeps_files = true;
+    memcpy(opening.id, id, sizeof opening.id);
     raise_descriptor_limit();
     signal(SIGTERM, SIG_DFL);
     if (close_all_but((int[]){opener, owner}, 2) < 0 || fill_standard_fds() < 0 ||
         (signal_fd = signals_take_over()) < 0)
-        (void)fail_errno(&error, "cannot start the session's keeper");
-    else if (spec_make(&spec, &request, false, &error) == 0 &&
-             sandbox_create(&holder, &spec, &none, &error) == 0 && log_opening(&holder, id, &error) == 0 &&
-             records_create(&holder, &error) == 0 && sandbox_hold(&holder, &error) == 0 &&
-             (listener = listen_for_steps(id, &error)) >= 0)
-        error = (struct error){0};
+        (void)fail_errno(&run.error, "cannot start the session's keeper");
+    else if (hold_files(&run) == 0 && (listener = listen_for_steps(id, &run.error)) >= 0)
+        run.error = (struct error){0};
     /* If the opener has gone, nobody knows the id. */
-    if (send_with_fds(opener, &error, sizeof error, NULL, 0) == 0 && close(opener) == 0 && listener >= 0)
-        server_serve(&holder, id, listener, owner, signal_fd);
-    if (holder.spec)
-        sandbox_destroy(&holder);
+    if (send_with_fds(opener, &run.error, sizeof run.error, NULL, 0) == 0 && close(opener) == 0 &&
+        listener >= 0)
+        server_serve(&run.backend.sandbox, &request.profile, id, listener, owner, signal_fd);
+    if (run.backend.ops)
+        run.backend.ops->destroy(&run.backend);
     _exit(0);
 }
 
@@ -70,7 +80,7 @@ int session_open(const struct request *request, pid_t tied_to, char id[2 * ID_BY
     if (between == 0) {
         pid_t server = setsid() < 0 ? -1 : fork();
         if (server == 0)
-            keep(*request, id, theirs, owner);
+            become_server(*request, id, theirs, owner);
         if (server < 0) {
             (void)fail_errno(error, "cannot start the session's keeper");
             send_with_fds(theirs, error, sizeof *error, NULL, 0);

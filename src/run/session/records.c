@@ -24,26 +24,27 @@ static int replace_record(int folder, const char *name, const struct buffer *con
     return renameat(folder, "draft", folder, name);
 }
 
-static void pack_inputs(struct buffer *out, const input_list *inputs)
+static void pack_input(struct buffer *out, const struct input *input, uint64_t size)
 {
-    FOR_EACH (input, *inputs) {
-        pack_text(out, input->target);
-        pack_number(out, input->size);
-        pack_number(out, input->is_folder);
-    }
+    pack_text(out, input->target);
+    pack_number(out, size);
+    pack_number(out, input->is_folder);
 }
 
-static int write_manifest(int folder, const struct sandbox *sandbox, const input_list *added)
+/* With the first `added` of the run's own inputs. */
+static int write_manifest(int folder, const struct run *run, size_t added)
 {
-    const struct spec *spec = sandbox->spec;
-    const struct session *session = spec->request->session;
+    const struct spec *spec = &run->policy.spec;
+    const struct session *session = run->request->session;
     scoped_buffer manifest = {0};
-    pack_text(&manifest, spec->work_tree);
-    pack_number(&manifest, session ? session->is_staged : spec->request->staged);
-    pack_number(&manifest, session ? session->work_tree_bytes : sandbox->work_tree_bytes);
-    pack_number(&manifest, spec->earlier_inputs.count + added->count);
-    pack_inputs(&manifest, &spec->earlier_inputs);
-    pack_inputs(&manifest, added);
+    pack_text(&manifest, spec->workspace.top);
+    pack_number(&manifest, session ? session->is_staged : run->request->staged);
+    pack_number(&manifest, session ? session->work_tree_bytes : run->workspace.tree_bytes);
+    pack_number(&manifest, spec->earlier_inputs.count + added);
+    FOR_EACH (input, spec->earlier_inputs)
+        pack_input(&manifest, input, input->size);
+    for (size_t i = 0; i < added; i++)
+        pack_input(&manifest, &spec->inputs.items[i], run->workspace.input_bytes[i]);
     return replace_record(folder, MANIFEST_RECORD, &manifest);
 }
 
@@ -70,17 +71,16 @@ static int keep_input(int folder, const struct input *input)
 }
 
 /* The list never names what is not there: a step that is killed half-way loses only what it was replacing. */
-static int keep_inputs(int folder, const struct sandbox *sandbox)
+static int keep_inputs(int folder, const struct run *run)
 {
-    const struct spec *spec = sandbox->spec;
-    const struct session *session = spec->request->session;
-    if (session && session->inputs.count > spec->earlier_inputs.count &&
-        write_manifest(folder, sandbox, &(input_list){0}) < 0)
+    const struct spec *spec = &run->policy.spec;
+    const struct session *session = run->request->session;
+    if (session && session->inputs.count > spec->earlier_inputs.count && write_manifest(folder, run, 0) < 0)
         return -1;
     FOR_EACH (input, spec->inputs)
         if (keep_input(folder, input) < 0)
             return -1;
-    return write_manifest(folder, sandbox, &spec->inputs);
+    return write_manifest(folder, run, spec->inputs.count);
 }
 
 static int list_tree_file(const struct walk_entry *entry, void *paths, struct error *error)
@@ -92,11 +92,11 @@ static int list_tree_file(const struct walk_entry *entry, void *paths, struct er
 }
 
 /* So that a file which a step deleted can be told from one that is new on the host. */
-static int write_tree_record(int folder, const struct sandbox *holder)
+static int write_tree_record(int folder, const struct run *run)
 {
     struct error error;
     scoped_buffer paths = {0};
-    scoped_fd job = open_beneath(holder->storage[STORAGE_SCRATCH], SCRATCH_JOB, O_PATH, 0);
+    scoped_fd job = open_beneath(run->backend.sandbox.storage[STORAGE_SCRATCH], SCRATCH_JOB, O_PATH, 0);
     buffer_add(&paths, "", 1);
     if (walk_folder(job, &(struct walk){.visit = list_tree_file, .context = &paths}, &error) == 0)
         return replace_record(folder, TREE_RECORD, &paths);
@@ -114,39 +114,38 @@ static int write_mounts_record(int folder, const struct spec *spec)
     return replace_record(folder, MOUNTS_RECORD, &paths);
 }
 
-static int write_first_records(int folder, const struct sandbox *holder)
+static int write_first_records(int folder, const struct run *run)
 {
     scoped_buffer profile = {0};
-    struct profile settled = holder->spec->request->profile;
+    struct profile settled = run->request->profile;
     mounts_settle(&settled);
     profile_pack(&settled, &profile);
-    if (reserve_inodes(holder->storage[STORAGE_SCRATCH]) < 0 || mkdirat(folder, INPUTS_KEPT, 0755) < 0 ||
-        replace_record(folder, PROFILE_RECORD, &profile) < 0 || write_tree_record(folder, holder) < 0 ||
-        write_mounts_record(folder, holder->spec) < 0)
+    if (reserve_inodes(run->backend.sandbox.storage[STORAGE_SCRATCH]) < 0 ||
+        mkdirat(folder, INPUTS_KEPT, 0755) < 0 || replace_record(folder, PROFILE_RECORD, &profile) < 0 ||
+        write_tree_record(folder, run) < 0 || write_mounts_record(folder, &run->policy.spec) < 0)
         return -1;
-    return keep_inputs(folder, holder);
+    return keep_inputs(folder, run);
 }
 
-static int write_as_job(int (*write)(int, const struct sandbox *), const struct sandbox *sandbox,
-                        struct error *error)
+static int write_as_job(int (*write)(int, const struct run *), const struct run *run, struct error *error)
 {
-    scoped_fd folder = open_beneath(sandbox->storage[STORAGE_STORE], STORE_INPUTS, O_PATH, 0);
+    scoped_fd folder = open_beneath(run->backend.sandbox.storage[STORAGE_STORE], STORE_INPUTS, O_PATH, 0);
     mode_t callers_mask = umask(022);
-    create_as_job(&sandbox->spec->identity);
-    int outcome = folder < 0 ? -1 : write(folder, sandbox);
-    create_as_caller(&sandbox->spec->identity);
+    create_as_job(&run->policy.spec.identity);
+    int outcome = folder < 0 ? -1 : write(folder, run);
+    create_as_caller(&run->policy.spec.identity);
     umask(callers_mask);
     return outcome < 0 ? fail_errno(error, "cannot keep the session's inputs") : 0;
 }
 
-int records_create(const struct sandbox *holder, struct error *error)
+int records_create(struct run *run)
 {
-    return write_as_job(write_first_records, holder, error);
+    return write_as_job(write_first_records, run, &run->error);
 }
 
-int records_add_inputs(const struct sandbox *sandbox, struct error *error)
+int records_add_inputs(struct run *run)
 {
-    return sandbox->spec->inputs.count ? write_as_job(keep_inputs, sandbox, error) : 0;
+    return run->policy.spec.inputs.count ? write_as_job(keep_inputs, run, &run->error) : 0;
 }
 
 static struct unpacker read_record(int folder, const char *name)

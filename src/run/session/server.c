@@ -2,7 +2,7 @@
  * its own uid. */
 #include "run/session/internal.h"
 
-#include "backend/backend.h"
+#include "core/control.h"
 #include "util/clock.h"
 #include "util/fd.h"
 #include "util/signals.h"
@@ -61,7 +61,7 @@ static void dismiss(struct server *server, struct client *client)
 {
     if (client->fd == server->borrower) {
         struct error ignored;
-        server->is_over |= sandbox_restock(server->holder, &ignored) < 0;
+        server->is_over |= control_send(server->holder->control, COMMAND_CLONE_MOUNTS, &ignored) < 0;
         server->borrower = -1;
         server->last_used = clock_now();
     }
@@ -102,7 +102,7 @@ static int borrow(const struct sandbox *holder, int mounts[STORAGE_FDS])
     struct error ignored;
     while (!becomes_readable(holder->control, HOLDER_TIMEOUT_MS) && !signals_pending_cancel())
         kill(holder->pid, SIGCONT);
-    return sandbox_borrow(holder, mounts, &ignored);
+    return control_receive(holder->control, INIT_HAS_STORAGE, mounts, STORAGE_FDS, &ignored);
 }
 
 static void lend(struct server *server, struct client *client)
@@ -174,11 +174,11 @@ static void end_step(struct server *server)
     }
 }
 
-void server_serve(struct sandbox *holder, const char *id, int listener, int owner, int signal_fd)
+void server_serve(struct sandbox *holder, const struct profile *profile, const char *id, int listener,
+                  int owner, int signal_fd)
 {
     static struct server server;
     static struct pollfd fds[FIRST_CLIENT + MAX_CLIENTS];
-    const struct profile *profile = &holder->spec->request->profile;
     server = (struct server){.holder = holder,
                              .settings = &profile->session,
                              .state = {.protocol = SESSION_PROTOCOL,

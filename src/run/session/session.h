@@ -2,7 +2,7 @@
  * in the caller's own process, that borrows them. */
 #pragma once
 
-#include "core/sandbox.h"
+#include "policy/request.h"
 #include "result/result.h"
 
 struct session_facts {
@@ -26,15 +26,8 @@ bool session_is_gone(const char *id);
 /* Waits for the session's turn, and gives the request its session and its profile. With JOB_NONE the turn is
  * no step, and can be had after the last one. */
 int session_join(const char *id, struct request *request, struct error *error);
-/* Before the sandbox is made: empties /out, and takes away whatever stands where something must go. */
-int session_clean_up(const struct spec *spec, struct error *error);
-/* Before the launch: keeps the new inputs, counts the step, and warns if few are left. */
-int session_begin_step(const struct sandbox *sandbox, struct result *result, struct error *error);
+
 /* In place of a step: delivers the session's /job to the request's output folder. */
 void session_collect(const struct request *request, struct result *result);
 /* Closes the session without giving up the turn, so that no step comes between. */
 int session_close_joined(const struct session *session, struct error *error);
-/* For a step whose job did not start, and will be tried again. */
-void session_uncount_step(const struct session *session);
-/* Once every process is dead. The figures are the whole session's. */
-void session_end_step(struct session *session, uint64_t network_bytes, uint64_t network_requests);

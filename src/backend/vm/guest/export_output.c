@@ -15,7 +15,7 @@ enum { MAX_REFUSED = BLOCKED_PER_KIND + 8 };
 struct export
 {
     const struct guest *guest;
-    const struct output_settings *contract;
+    const struct output_spec *contract;
     int top;
     uint64_t bytes, files, breaches, left_behind;
     uint64_t unlisted; /* neither copied nor named, and so counted here */
@@ -43,25 +43,25 @@ static int copy_content(const struct walk_entry *entry, int copy)
 
 static int export_file(struct export *export, const struct walk_entry *entry, bool is_too_deep)
 {
-    const struct output_settings *contract = export->contract;
+    const struct output_spec *contract = export->contract;
     struct stat status;
     if (fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return -1;
     uint64_t size = (uint64_t)status.st_size;
     bool breaks_rule =
-        is_too_deep || !output_allows(contract, entry) || size > contract->max_size.value - export->bytes;
+        is_too_deep || !output_allows(contract, entry) || size > contract->max_size - export->bytes;
     if (breaks_rule && export->breaches++ >= MAX_REFUSED) {
         export->unlisted++;
         return 0;
     }
-    if (!breaks_rule && export->files++ > contract->max_files.value)
+    if (!breaks_rule && export->files++ > contract->max_files)
         return leave_behind(export, entry->path, output_why_too_many(contract));
     scoped_fd parent = open_parent_beneath(export->top, entry->path, 0700);
     scoped_fd copy = parent < 0 ? -1 : openat(parent, entry->name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (copy < 0)
         return -1;
     export->bytes += breaks_rule ? 0 : size;
-    return breaks_rule ? ftruncate(copy, (off_t)contract->max_size.value + 1) : copy_content(entry, copy);
+    return breaks_rule ? ftruncate(copy, (off_t)contract->max_size + 1) : copy_content(entry, copy);
 }
 
 static int export_entry(const struct walk_entry *entry, void *context, struct error *error)
@@ -80,6 +80,8 @@ static int export_entry(const struct walk_entry *entry, void *context, struct er
 
 int export_output(const struct guest *guest, int scratch, struct error *error)
 {
+    const struct output_spec *contract = &guest->spec.output;
+    bool wants_output = contract->folder || contract->allow.count || contract->require.count;
     scoped_dir listing = open_listing(scratch, SCRATCH_OUT);
     if (listing && !next_entry(listing))
         return 0;
@@ -87,10 +89,10 @@ int export_output(const struct guest *guest, int scratch, struct error *error)
         return -1;
     scoped_fd top = open(OUT_FOLDER, O_PATH | O_DIRECTORY | O_CLOEXEC);
     /* With nobody to want the files, only their being there is reported. */
-    if (!listing || top < 0 || (!guest->order.wants_output && mkdirat(top, "something", 0700) < 0))
+    if (!listing || top < 0 || (!wants_output && mkdirat(top, "something", 0700) < 0))
         return fail_errno(error, "cannot open " OUT_FOLDER);
-    struct export export = {.guest = guest, .contract = &guest->order.request.profile.output, .top = top};
-    if (!guest->order.wants_output)
+    struct export export = {.guest = guest, .contract = contract, .top = top};
+    if (!wants_output)
         return 0;
     int outcome =
         walk_folder(dirfd(listing), &(struct walk){.visit = export_entry, .context = &export}, error);

@@ -1,5 +1,7 @@
+/* A guest's first process: reads the job's spec, starts the relay, and runs the job. */
 #include "backend/vm/guest/internal.h"
 
+#include "backend/spec_codec.h"
 #include "util/fd.h"
 
 #include <stdio.h>
@@ -28,10 +30,10 @@ int guest_main(const char *engine)
     int mux = getpid() != 1 ? fail(&error, "it only runs as a guest's first process")
               : is_gvisor   ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
                             : machine_boot(&error);
-    if (mux < 0 || ((order_read(mux, &guest.order) < 0 ||
+    if (mux < 0 || ((spec_read(mux, &guest.spec) < 0 ||
                      relay_fork(&guest, mux, is_gvisor ? gvisor_become_relay : NULL) < 0) &&
                     fail_errno(&error, "cannot take the job") < 0)) {
-        fprintf(stderr, AGENT_PROGRAM ": %s\n", error.text);
+        fprintf(stderr, GUEST_PROGRAM ": %s\n", error.text);
         return EXIT_OWN_FAILURE;
     }
     if ((is_gvisor ? gvisor_run : microvm_run)(&guest, &error) < 0) {

@@ -51,10 +51,9 @@ static _Noreturn void become_job(const struct spec *spec, int complaints, bool h
     struct init_report report = {.event = INIT_FAILED, .step = "confine the job"};
     /* One process more than the limit, by which we can see that the job went over. */
     if (read_some(complaints, &(char){0}, 1) == 1 &&
-        resource_cap(RLIMIT_NPROC, spec->limits->processes.value + 1) == 0 &&
-        resource_cap(RLIMIT_NOFILE, spec->limits->open_files.value) == 0 &&
-        resource_cap(RLIMIT_CORE, 0) == 0 && setresuid(0, 0, 0) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0 &&
-        unshare(CLONE_NEWUSER) == 0 &&
+        resource_cap(RLIMIT_NPROC, spec->limits.processes + 1) == 0 &&
+        resource_cap(RLIMIT_NOFILE, spec->limits.open_files) == 0 && resource_cap(RLIMIT_CORE, 0) == 0 &&
+        setresuid(0, 0, 0) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0 && unshare(CLONE_NEWUSER) == 0 &&
         (write_text_at(AT_FDCWD, "/proc/self/setgroups", "deny") == 0 || errno == ENOENT) &&
         write_text_at(AT_FDCWD, "/proc/self/uid_map", map) == 0 &&
         write_text_at(AT_FDCWD, "/proc/self/gid_map", map) == 0 && capabilities_drop() == 0 &&
@@ -102,10 +101,10 @@ static void reap(struct reaper *reaper)
 static void see_to_the_end(struct reaper *reaper)
 {
     for (uint64_t threads; (threads = count_threads()) || reaper->job; reap(reaper)) {
-        if (threads > reaper->spec->limits->processes.value && reaper->end.status == STATUS_OK) {
+        if (threads > reaper->spec->limits.processes && reaper->end.status == STATUS_OK) {
             reaper->end.status = STATUS_PROCESSES;
             snprintf(reaper->end.text, sizeof reaper->end.text, "%s",
-                     too_many_processes(reaper->spec->limits, threads));
+                     too_many_processes(&reaper->spec->limits, threads));
             reaper->kill_at = 0;
         }
         if (clock_now() >= reaper->kill_at)
@@ -122,7 +121,7 @@ static void see_to_the_end(struct reaper *reaper)
 
 int gvisor_run(struct guest *guest, struct error *error)
 {
-    struct reaper reaper = {.spec = &guest->order.spec,
+    struct reaper reaper = {.spec = &guest->spec,
                             .fds[1] = {guest->interrupt, POLLIN, 0},
                             .kill_at = NEVER,
                             .end.kind = GUEST_ENDED};
@@ -134,7 +133,7 @@ int gvisor_run(struct guest *guest, struct error *error)
     sigaddset(&child_only, SIGCHLD);
     reaper.fds[0] = (struct pollfd){signalfd(-1, &child_only, SFD_CLOEXEC | SFD_NONBLOCK), POLLIN, 0};
     if (reaper.fds[0].fd < 0 || sigprocmask(SIG_BLOCK, &child_only, NULL) < 0 ||
-        (guest->order.has_proxy && offer_proxy(guest) < 0) || close_devices() < 0 ||
+        (guest->spec.network.has_proxy && offer_proxy(guest) < 0) || close_devices() < 0 ||
         setresuid(AGENT_UID, 0, AGENT_UID) < 0 ||
         make_socket_pair(SOCK_SEQPACKET, &complaints[0], &complaints[1]) < 0)
         return fail_errno(error, "cannot prepare for the job");

@@ -1,13 +1,13 @@
-/* Private to agent/. The first process runs the job; a second, the relay, does all the talking. */
+/* What runs inside a guest. Its first process runs the job; a second, the relay, talks to the host. */
 #pragma once
 
 #include "backend/vm/guest/guest.h"
 #include "backend/vm/protocol/guest_message.h"
-#include "backend/vm/protocol/job_spec.h"
+#include "core/spec.h"
 
 /* The first process's ends. The job's streams are its own 0, 1 and 2. */
 struct guest {
-    struct order order;
+    struct spec spec;
     int notes;
     int listeners; /* for the socket that the job takes for the proxy's */
     int interrupt; /* the relay closes the other end */

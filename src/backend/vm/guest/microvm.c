@@ -1,13 +1,14 @@
-/* Runs the job within a microVM: in an ordinary namespace sandbox, under a cgroup of the guest's. So the
- * walls and the verdicts are those of the lowest rung. */
+/* Run by a microVM's first process: runs the job in an ordinary namespace sandbox, under a cgroup of the
+ * guest's. So the walls and the verdicts are those of the namespace backend. */
 #include "backend/vm/guest/internal.h"
 
-#include "backend/backend.h"
+#include "core/filter.h"
 #include "supervise/supervisor.h"
 #include "util/fd.h"
 #include "util/mount.h"
 #include "util/path.h"
 #include "util/signals.h"
+#include "workspace/workspace.h"
 
 #include <stdio.h>
 
@@ -44,30 +45,26 @@ static int lend(const char *path, int *tree)
     return *tree < 0 ? -1 : mount_restrict(*tree, MOUNT_READ_ONLY, -1);
 }
 
-static int complete_order(struct guest *guest, struct error *error)
+/* Adds what only the guest knows to the spec that it was sent. */
+static int complete_spec(struct spec *spec, struct error *error)
 {
-    struct request *request = &guest->order.request;
-    struct spec *spec = &guest->order.spec;
-    struct limit_settings *limits = &request->profile.limits;
-    request->kind = JOB_COMMAND;
-    request->workdir = guest->order.has_work_tree ? OUTER JOB_FOLDER : NULL;
-    request->stdin_fd = STDIN_FILENO;
-    request->signal_fd = signals_take_over();
-    request->hangup_fd = guest->interrupt;
-    if (request->signal_fd < 0 || sched_getaffinity(0, sizeof spec->cpus, &spec->cpus) < 0 ||
-        lend(OUTER, &spec->lent.root) < 0 || lend(OUTER JOB_FOLDER, &spec->lent.copies) < 0)
+    if (sched_getaffinity(0, sizeof spec->cpus, &spec->cpus) < 0)
         return fail_errno(error, "cannot prepare for the job");
     spec->identity = (struct identity){SANDBOX_ID, SANDBOX_ID, true};
     spec->cpu_count = (unsigned)CPU_COUNT(&spec->cpus);
-    spec->has_cgroup = true;
-    if (guest->order.has_proxy)
-        PUSH(spec->network.rules, (struct network_rule){0});
+    spec->limiter = LIMITER_CGROUP;
+    spec->filter &= ~FILTER_WATCHDOG;
+    /* The outer sandbox has the work tree, wherever that came from. */
+    spec->workspace =
+        (struct workspace_spec){.kind = spec->workspace.kind ? WORKSPACE_FOLDER : WORKSPACE_EMPTY,
+                                .folder = OUTER JOB_FOLDER,
+                                .new_inputs = STORE_INPUTS,
+                                .mounted_inputs = STORE_INPUTS};
     /* These are kept outside. */
-    limits->timeout_ms.value += LAST_RESORT_MS;
-    limits->millicpus.value = 1000 * (uint64_t)spec->cpu_count;
-    limits->stream.value = UINT64_MAX;
-    limits->input.value *= 2;
-    limits->cgroup = (struct text_setting){.value = "/cgroup", .origin.place = "the guest"};
+    spec->limits.timeout_ms += LAST_RESORT_MS;
+    spec->limits.millicpus = 1000 * (uint64_t)spec->cpu_count;
+    spec->limits.stream = UINT64_MAX;
+    spec->limits.input *= 2;
     return adapt_view(&spec->view, error);
 }
 
@@ -93,23 +90,33 @@ static void report(const struct guest *guest, const struct result *result)
 
 int microvm_run(struct guest *guest, struct error *error)
 {
-    static struct sandbox sandbox;
+    static struct backend backend;
+    static struct limiter limiter;
+    static struct workspace workspace;
     static struct result result = {.exit_code = -1};
-    static struct cgroup cgroup;
-    const struct spec *spec = &guest->order.spec;
-    /* To the sandbox, the relay is the proxy. */
-    struct proxy_process relay = {.pid = guest->order.has_proxy, .control = guest->listeners};
+    static struct cgroup cgroup = {.setting = "/cgroup", .origin = "the guest"};
+    struct spec *spec = &guest->spec;
+    struct caller caller = {
+        .stdin_fd = STDIN_FILENO, .signal_fd = signals_take_over(), .hangup_fd = guest->interrupt};
     /* The guest's kernel starts with lower ones than a profile may ask for. */
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){MOST_OPEN_FILES, MOST_OPEN_FILES}) < 0 ||
         setrlimit(RLIMIT_NPROC, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
         return fail_errno(error, "cannot raise the guest's own limits");
-    if (machine_mount_share(SHARE_ROOT, OUTER, error) < 0 || complete_order(guest, error) < 0 ||
-        cgroup_open(&cgroup, spec->limits, error) < 0 || sandbox_create(&sandbox, spec, &cgroup, error) < 0)
+    if (machine_mount_share(SHARE_ROOT, OUTER, error) < 0 || complete_spec(spec, error) < 0)
+        return -1;
+    if (caller.signal_fd < 0 || lend(OUTER, &backend.resources.root) < 0 ||
+        lend(OUTER JOB_FOLDER, &backend.resources.copies) < 0)
+        return fail_errno(error, "cannot prepare for the job");
+    if (cgroup_open(&cgroup, error) < 0 || backend_prepare(&backend, spec, &caller, &result, error) < 0 ||
+        limiter_attach(&limiter, spec, &cgroup, &backend.resources, error) < 0 ||
+        backend.ops->create(&backend, error) < 0 || workspace_fill(&workspace, &backend.sandbox, error) < 0)
         return -1;
     struct guest_message go = guest_wait_for_go(guest);
-    if (machine_renew(&go, error) < 0 || sandbox_launch(&sandbox, &relay, error) < 0)
+    /* To the sandbox, the relay is the proxy. */
+    if (machine_renew(&go, error) < 0 || backend.ops->spawn(&backend, guest->listeners, error) < 0)
         return -1;
-    supervisor_job(supervisor_begin(&sandbox, &result));
+    limiter.copied_bytes = workspace.bytes;
+    supervisor_run_job(supervisor_new(&backend, &limiter, -1), spec, &caller);
     report(guest, &result);
-    return export_output(guest, sandbox.storage[STORAGE_SCRATCH], error);
+    return export_output(guest, backend.sandbox.storage[STORAGE_SCRATCH], error);
 }

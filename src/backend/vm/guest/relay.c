@@ -85,7 +85,7 @@ int relay_fork(struct guest *guest, int mux, int (*become_relay)(void))
         serve(mux, &ends);
     }
     if (pid < 0 || dup2(ends.input[0], STDIN_FILENO) < 0 || dup2(out[1], STDOUT_FILENO) < 0 ||
-        dup2(guest->order.shares_streams ? out[1] : err[1], STDERR_FILENO) < 0)
+        dup2(guest->spec.shares_streams ? out[1] : err[1], STDERR_FILENO) < 0)
         return -1;
     int relays[] = {mux,           ends.notes, ends.listeners, ends.interrupt, ends.input[0],
                     ends.input[1], out[0],     out[1],         err[0],         err[1]};

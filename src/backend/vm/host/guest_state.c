@@ -54,7 +54,7 @@ static bool take(struct guest_state *news, const struct guest_message *note, str
     }
 }
 
-bool guest_take_note(struct guest_state *news, struct guest_message *note, struct blocked *blocked)
+bool guest_take_message(struct guest_state *news, struct guest_message *note, struct blocked *blocked)
 {
     note->text[sizeof note->text - 1] = '\0';
     if (++news->notes <= MAX_NOTES && take(news, note, blocked))

@@ -16,5 +16,5 @@ struct guest_state {
 };
 
 /* Returns false if the note has no place here, with the reason as the news. */
-bool guest_take_note(struct guest_state *news, struct guest_message *note, struct blocked *blocked);
+bool guest_take_message(struct guest_state *news, struct guest_message *note, struct blocked *blocked);
 void send_to_guest(int channel, enum message_kind kind);

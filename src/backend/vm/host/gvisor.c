@@ -1,17 +1,19 @@
-/* The guest's root is the outer sandbox's, and its writable folders are the outer ones, so limits.disk, the
- * output and sessions work as they do with no engine. */
+/* The gVisor backend, on the host. The guest's root and writable folders are the outer sandbox's, so
+ * limits.disk, the output and sessions work as they do with no engine. */
 #include "backend/vm/host/internal.h"
 
-#include "backend/backend.h"
-#include "backend/vm/protocol/job_spec.h"
 #include "result/json.h"
 #include "util/path.h"
+#include "util/process_tree.h"
 #include "util/units.h"
 
 #include <sys/param.h>
 
-#define AGENT_PATH "/etc/sbxrun/" AGENT_PROGRAM
+#define AGENT_PATH "/etc/sbxrun/" GUEST_PROGRAM
 #define JOB_GRACE (200 * MILLISECOND)
+#define SPREAD_INTERVAL (4 * MILLISECOND)
+
+enum { PIN_TRIES = 16 };
 
 /* Each of the guest's processes is one on the host, with a thread for each of runsc's that has run it. */
 enum {
@@ -47,8 +49,7 @@ static const char *describe_bundle(const struct spec *job)
     return arena_string(text.data);
 }
 
-int gvisor_spec(struct spec *outer, const struct spec *job, const char *program,
-                struct limit_settings *limits, struct error *error)
+static int prepare(struct backend *backend, struct error *error)
 {
     static const char *const words[] = {"--root=" ENGINE_FOLDER "/state",
                                         "--rootless",
@@ -64,21 +65,69 @@ int gvisor_spec(struct spec *outer, const struct spec *job, const char *program,
         return fail(
             error,
             "sbxrun's own file has been replaced or deleted, and the guest needs it; start sbxrun again");
-    struct view_entry extras[] = {
-        {.kind = VIEW_BIND, .target = AGENT_PATH, .source = self, .reason = "the guest's agent"},
-        {.kind = VIEW_FILE, .target = ENGINE_FOLDER "/config.json", .source = describe_bundle(job)},
-        {.kind = VIEW_ENGINE_STATE, .target = ENGINE_FOLDER "/state", .is_folder = true},
-    };
-    if (spec_make_for_engine(outer, job, program, &(view){extras, LENGTH(extras)}, error) < 0)
+    struct spec *outer = &vm_prepare(backend, "gvisor", FILTER_RUNSC)->outer;
+    if (view_bind(&outer->view, self, AGENT_PATH, "the guest's first process", error) < 0)
         return -1;
+    PUSH(outer->view, (struct view_entry){.kind = VIEW_FILE,
+                                          .target = ENGINE_FOLDER "/config.json",
+                                          .source = describe_bundle(backend->job)});
+    PUSH(outer->view,
+         (struct view_entry){.kind = VIEW_ENGINE_STATE, .target = ENGINE_FOLDER "/state", .is_folder = true});
     for (size_t i = 0; i < LENGTH(words); i++)
         PUSH(outer->argv, words[i]);
-    order_pack(job, JOB_GRACE, streams_can_share(job->request), &outer->guest.order);
-    outer->guest.drive = vm_shim_main;
-    outer->guest.delivery_time = SECOND;
-    outer->grace = 3 * JOB_GRACE;
-    limits->memory.value += OWN_MEMORY_MIB * MIB;
-    limits->processes.value = MIN(OWN_THREADS + THREADS_PER_PROCESS * limits->processes.value, MOST_THREADS);
-    limits->open_files.value = OWN_OPEN_FILES;
+    outer->has_writable_proc = true;
+    outer->limits.memory += OWN_MEMORY_MIB * MIB;
+    outer->limits.processes = MIN(OWN_THREADS + THREADS_PER_PROCESS * outer->limits.processes, MOST_THREADS);
+    outer->limits.open_files = OWN_OPEN_FILES;
+    backend->delivery_time = SECOND;
+    backend->wake_at = clock_now() + SPREAD_INTERVAL;
+    vm_set_job(backend, JOB_GRACE, 2 * JOB_GRACE);
     return 0;
 }
+
+/* runsc starts as two programs, and takes a fifth longer if they share a core. So the one that does not count
+ * the guest's cores is moved to other cores until the job begins. Returns false if it has yet to appear. */
+static bool spread_over_cores(const struct sandbox *sandbox)
+{
+    cpu_set_t ours, others;
+    if (sched_getaffinity(0, sizeof ours, &ours) < 0 || sandbox->spec->cpu_count > 1 || CPU_COUNT(&ours) == 1)
+        return true;
+    CPU_XOR(&others, &ours, &sandbox->spec->cpus);
+    return process_tree_move(sandbox->pid, "runsc-gofer", &others) != 0;
+}
+
+static struct event next_event(struct backend *backend)
+{
+    if (backend->wake_at && clock_now() >= backend->wake_at)
+        backend->wake_at = spread_over_cores(&backend->sandbox) ? NEVER : clock_now() + SPREAD_INTERVAL;
+    return vm_next_event(backend);
+}
+
+static void begin(struct backend *backend, struct limiter *limiter)
+{
+    /* Repeated until no thread has to be moved, since one may have made another meanwhile. */
+    int moved = 1;
+    for (int tries = 0; moved > 0 && tries < PIN_TRIES; tries++)
+        moved = process_tree_move(backend->sandbox.pid, NULL, &backend->job->cpus);
+    if (moved)
+        limiter_set_breach(limiter, STATUS_ERROR);
+    backend->wake_at = backend->wake_at ? NEVER : 0;
+    limiter_discount_engine(limiter);
+    vm_begin(backend, limiter);
+}
+
+static void finish(struct backend *backend)
+{
+    backend->result->memory_by = "watchdog";
+    backend->result->processes_by = "guest-rlimit";
+    vm_finish(backend);
+}
+
+const struct backend_ops gvisor_backend = {.prepare = prepare,
+                                           .create = namespace_create,
+                                           .spawn = vm_spawn,
+                                           .begin = begin,
+                                           .next_event = next_event,
+                                           .signal = vm_signal,
+                                           .finish = finish,
+                                           .destroy = namespace_destroy};

@@ -2,7 +2,6 @@
  */
 #include "backend/vm/host/internal.h"
 
-#include "backend/vm/protocol/job_spec.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/units.h"
@@ -49,7 +48,7 @@ int initramfs_make(const struct kernel *kernel, struct buffer *archive, struct e
 {
     string_list libraries = {0};
     dl_iterate_phdr(note_library, &libraries);
-    int outcome = add_file(archive, AGENT_PROGRAM, "/proc/self/exe", error);
+    int outcome = add_file(archive, GUEST_PROGRAM, "/proc/self/exe", error);
     FOR_EACH (path, libraries)
         outcome = outcome < 0 ? -1 : add_file(archive, *path + 1, *path, error);
     /* The agent loads them in the order of their names. */

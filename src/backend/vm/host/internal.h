@@ -1,32 +1,42 @@
-/* Private to guest/. */
+/* What the files of the gVisor and microVM backends share on the host. */
 #pragma once
 
+#include "backend/namespace/namespace.h"
+#include "backend/vm/host/guest_state.h"
 #include "backend/vm/host/vm.h"
-#include "core/init.h"
+#include "core/filter.h"
 #include "util/sha256.h"
 
-/* The driver's descriptors, and then the engine's. */
+/* The shim's descriptors, and then the engine's. */
 enum { MEMORY_FD = CHANNEL_FD + 1, STATE_FD };
 enum { ENGINE_MUX_FD = CHANNEL_FD, ENGINE_MEMORY_FD = MEMORY_FD, ENGINE_MONITOR_FD };
 
 /* Under the guest's own /sys, so that the job never sees it. */
 #define ENGINE_FOLDER "/sys/sbxrun"
 
-struct engine {
-    const char *program, *package;
-    /* Fills in the rest of the outer plan, and raises `limits` by what the engine needs. */
-    int (*spec)(struct spec *outer, const struct spec *job, const char *program,
-                struct limit_settings *limits, struct error *error);
+/* The state of either backend. */
+struct vm {
+    const char *name;
+    struct spec outer;        /* of the sandbox round the engine */
+    struct buffer packed_job; /* empty if the guest is only to be booted and saved */
+    bool is_qemu;
+    const char *accelerator;
+    struct guest_state guest;
+    struct event end;
 };
 
-int gvisor_spec(struct spec *outer, const struct spec *job, const char *program,
-                struct limit_settings *limits, struct error *error);
-int microvm_spec(struct spec *outer, const struct spec *job, const char *program,
-                 struct limit_settings *limits, struct error *error);
+/* Starts the outer spec as a copy of the job's. The caller adds arguments, and raises the limits. */
+struct vm *vm_prepare(struct backend *backend, const char *name, int filter);
+/* The engine gets `engine_grace` more than the job to stop. */
+void vm_set_job(struct backend *backend, nanoseconds job_grace, nanoseconds engine_grace);
+int vm_spawn(struct backend *backend, int proxy, struct error *error);
+void vm_begin(struct backend *backend, struct limiter *limiter);
+struct event vm_next_event(struct backend *backend);
+void vm_signal(struct backend *backend, enum init_command command);
+void vm_finish(struct backend *backend);
+int vm_shim_main(const struct spec *spec, void *vm);
 
-int vm_shim_main(const struct spec *spec);
-
-/* Run by the driver, on QEMU's monitor. */
+/* Run by the shim, on QEMU's monitor. */
 int monitor_restore(int monitor, int state, struct error *error);
 int monitor_save(int socket, int state, struct error *error);
 
@@ -35,7 +45,7 @@ struct kernel {
     string_list modules; /* in the order that they load */
 };
 
-int kernel_find(const struct profile *profile, struct kernel *kernel, struct error *error);
+int kernel_find(const struct engine_spec *engine, struct kernel *kernel, struct error *error);
 int initramfs_make(const struct kernel *kernel, struct buffer *archive, struct error *error);
 
 /* A booted guest: its memory and its devices' state, as two files in memory. */

@@ -70,11 +70,11 @@ static bool has_9p(const struct kernel *kernel)
     return false;
 }
 
-int kernel_find(const struct profile *profile, struct kernel *kernel, struct error *error)
+int kernel_find(const struct engine_spec *engine, struct kernel *kernel, struct error *error)
 {
-    if (profile->kernel.value)
-        return examine(profile->kernel.value, kernel, error) < 0
-                   ? fail_within(error, "%s: run.kernel", profile->kernel.origin.place)
+    if (engine->kernel)
+        return examine(engine->kernel, kernel, error) < 0
+                   ? fail_within(error, "%s: run.kernel", engine->kernel_origin)
                    : 0;
     struct utsname host = {0};
     uname(&host);

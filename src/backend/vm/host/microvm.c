@@ -1,13 +1,13 @@
-/* QEMU's microvm machine. The guest gets the outer sandbox's root, read-only, and its /out, over 9p; it has
- * no network device. It is booted once and saved before it has mounted either or heard of any job. */
+/* The microVM backend, on the host, with QEMU's microvm machine. The guest gets the outer sandbox's root,
+ * read-only, and its /out, over 9p; it has no network device. It is booted once and saved before it has
+ * mounted either or heard of any job. */
 #include "backend/vm/host/internal.h"
 
-#include "backend/backend.h"
 #include "backend/vm/protocol/guest_message.h"
-#include "backend/vm/protocol/job_spec.h"
 #include "util/fd.h"
 #include "util/signals.h"
 #include "util/units.h"
+#include "workspace/workspace.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -24,7 +24,7 @@ enum { QEMU_OPEN_FILES = 8192, SLOWEST_COPY_MIB_A_SECOND = 4, SLOWEST_FILES_A_SE
 
 struct machine {
     const struct spec *job;
-    const char *qemu;
+    const struct caller *caller;
     struct kernel kernel;
     unsigned cpus;
     bool has_kvm, kvm_just_failed;
@@ -63,20 +63,19 @@ static void add_devices(string_list *argv, const struct machine *machine)
               ",security_model=none -device virtio-9p-device,fsdev=out,mount_tag=" SHARE_OUT);
 }
 
-static int spec_qemu(struct spec *outer, const struct spec *job, const struct machine *machine, view *extras,
-                     struct error *error)
+static struct spec *prepare_qemu(struct backend *backend, const struct machine *machine)
 {
+    struct vm *vm = vm_prepare(backend, "microvm", FILTER_SILENT);
     if (machine->has_kvm)
-        PUSH(*extras, (struct view_entry){.kind = VIEW_DEVICE, .target = "/dev/kvm", .source = "/dev/kvm"});
-    int outcome = spec_make_for_engine(outer, job, machine->qemu, extras, error);
-    free_pointer(&extras->items);
-    if (outcome < 0)
-        return -1;
-    add_devices(&outer->argv, machine);
-    outer->guest.drive = vm_shim_main;
-    outer->guest.accelerator = machine->has_kvm ? "kvm" : "emulation";
-    memcpy(outer->guest.files, machine->files, sizeof machine->files);
-    return 0;
+        PUSH(vm->outer.view,
+             (struct view_entry){.kind = VIEW_DEVICE, .target = "/dev/kvm", .source = "/dev/kvm"});
+    add_devices(&vm->outer.argv, machine);
+    vm->outer.limits.processes = QEMU_THREADS;
+    vm->outer.limits.open_files = QEMU_OPEN_FILES;
+    vm->is_qemu = true;
+    vm->accelerator = machine->has_kvm ? "kvm" : "emulation";
+    memcpy(backend->resources.files, machine->files, sizeof machine->files);
+    return &vm->outer;
 }
 
 /* Emulated, the guest reads the host's counter, and often hangs if it has to work out the rate. */
@@ -94,33 +93,22 @@ static const char *clock_arguments(void)
 #endif
 }
 
-static int spec_boot(struct spec *outer, const struct machine *machine, const struct buffer *initramfs,
-                     struct error *error)
+static int prepare_boot(struct backend *backend, const struct machine *machine,
+                        const struct buffer *initramfs, struct error *error)
 {
-    struct request *request = arena_alloc(sizeof *request);
-    struct spec bare = *machine->job;
-    view extras = {0};
-    *request =
-        (struct request){.profile = machine->job->request->profile, .kind = JOB_COMMAND, .capture = true};
-    request->profile.limits.input.value = initramfs->length;
-    bare.request = request;
-    bare.limits = &request->profile.limits;
-    bare.network = (struct network_spec){0};
-    bare.has_cgroup = false;
-    bare.inputs = (input_list){0};
-    PUSH(bare.inputs, (struct input){.target = ".initramfs", .bytes = {initramfs->data, initramfs->length}});
-    PUSH(extras, (struct view_entry){.kind = VIEW_BIND,
-                                     .target = KERNEL_PATH,
-                                     .source = machine->kernel.image,
-                                     .reason = "the guest's kernel"});
-    request->profile.limits.processes.value = QEMU_THREADS;
-    request->profile.limits.open_files.value = QEMU_OPEN_FILES;
-    if (spec_qemu(outer, &bare, machine, &extras, error) < 0)
+    struct spec *outer = prepare_qemu(backend, machine);
+    outer->workspace = (struct workspace_spec){.new_inputs = STORE_INPUTS, .mounted_inputs = STORE_INPUTS};
+    outer->network = (struct network_spec){0};
+    outer->limits.input = initramfs->length;
+    outer->inputs = (input_list){0};
+    PUSH(outer->inputs,
+         (struct input){.target = ".initramfs", .bytes = {initramfs->data, initramfs->length}});
+    if (view_bind(&outer->view, machine->kernel.image, KERNEL_PATH, "the guest's kernel", error) < 0)
         return -1;
     add_words(&outer->argv, "-kernel " KERNEL_PATH " -initrd " JOB_FOLDER "/.initramfs -append");
     /* The guest holds nothing but the job, so it has nothing to keep from it by side channels. */
     PUSH(outer->argv, arena_format("console=ttyS0 loglevel=1 panic=-1 reboot=t mitigations=off "
-                                   "cryptomgr.notests %s rdinit=/" AGENT_PROGRAM " -- microvm",
+                                   "cryptomgr.notests %s rdinit=/" GUEST_PROGRAM " -- microvm",
                                    machine->has_kvm ? "" : clock_arguments()));
     PUSH(outer->argv, NULL);
     return 0;
@@ -135,22 +123,21 @@ static int await_boot(const struct sandbox *sandbox, nanoseconds timeout, struct
     if (read(sandbox->channel, &note, sizeof note) == sizeof note && note.kind == GUEST_DONE)
         return 0;
     return fail(error, "cannot boot the microVM: %.*s", (int)sizeof note.text - 1,
-                *note.text ? note.text : "its driver died");
+                *note.text ? note.text : "its shim died");
 }
 
 /* No code of any job's runs in this sandbox. */
 static int boot(const struct machine *machine, struct error *error)
 {
-    struct spec spec;
-    struct sandbox sandbox;
+    struct backend backend = {.job = machine->job};
     scoped_buffer initramfs = {0};
-    if (initramfs_make(&machine->kernel, &initramfs, error) < 0 ||
-        spec_boot(&spec, machine, &initramfs, error) < 0)
-        return -1;
-    bool is_up = sandbox_create(&sandbox, &spec, &(struct cgroup){.parent = -1}, error) == 0 &&
-                 sandbox_launch(&sandbox, &(struct proxy_process){0}, error) == 0 &&
-                 await_boot(&sandbox, machine->has_kvm ? KVM_TIMEOUT : BOOT_TIMEOUT, error) == 0;
-    sandbox_destroy(&sandbox);
+    bool is_up = initramfs_make(&machine->kernel, &initramfs, error) == 0 &&
+                 prepare_boot(&backend, machine, &initramfs, error) == 0 &&
+                 namespace_create(&backend, error) == 0 &&
+                 workspace_fill(&(struct workspace){0}, &backend.sandbox, error) == 0 &&
+                 namespace_spawn(&backend, -1, error) == 0 &&
+                 await_boot(&backend.sandbox, machine->has_kvm ? KVM_TIMEOUT : BOOT_TIMEOUT, error) == 0;
+    namespace_destroy(&backend);
     return is_up ? 0 : -1;
 }
 
@@ -189,7 +176,7 @@ static const char *hash_origins(const struct machine *machine, bool with_files)
         sha256_add(&hash, &host, sizeof host);
         hash_processor(&hash);
         hash_file_facts(&hash, "/proc/self/exe");
-        hash_file_facts(&hash, machine->qemu);
+        hash_file_facts(&hash, machine->job->engine.program);
         hash_file_facts(&hash, machine->kernel.image);
         FOR_EACH (module, machine->kernel.modules)
             hash_file_facts(&hash, *module);
@@ -250,17 +237,17 @@ static void remember_kvm_failed(const struct machine *machine)
 
 static int make_snapshot(struct machine *machine, struct error *error)
 {
-    void (*tell)(const char *, ...) = machine->job->request->tell;
+    void (*say)(const char *, ...) = machine->caller->say;
     scoped_fd lock = cache_lock(machine->snapshot.folder, error);
     /* Another run may have made it while we waited. */
     while (lock >= 0 && !load(machine)) {
         nanoseconds started = clock_now();
-        if (tell)
-            tell("booting the microVM %s, once, to make its snapshot...",
-                 machine->has_kvm ? "with KVM" : "under emulation");
+        if (say)
+            say("booting the microVM %s, once, to make its snapshot...",
+                machine->has_kvm ? "with KVM" : "under emulation");
         if (boot(machine, error) == 0) {
-            if (tell)
-                tell("booted in %.1fs", (double)(clock_now() - started) / SECOND);
+            if (say)
+                say("booted in %.1fs", (double)(clock_now() - started) / SECOND);
             return snapshot_store(&machine->snapshot, machine->files, error);
         }
         if (!machine->has_kvm || signals_pending_cancel() || forgo_kvm(machine, error) < 0)
@@ -272,21 +259,20 @@ static int make_snapshot(struct machine *machine, struct error *error)
 /* The guest holds the job's writable folders in its own memory, and a work tree with them. */
 static uint64_t memory_for(const struct spec *job)
 {
-    const struct limit_settings *limits = job->limits;
-    uint64_t bytes =
-        limits->memory.value + limits->disk.value + (has_work_tree(job->request) ? limits->input.value : 0);
+    const struct limits *limits = &job->limits;
+    uint64_t bytes = limits->memory + limits->disk + (job->workspace.top ? limits->input : 0);
     return roundup(bytes + bytes / 12 + GUEST_OWN_MIB * MIB, MEMORY_STEP_MIB * MIB);
 }
 
-int microvm_spec(struct spec *outer, const struct spec *job, const char *program,
-                 struct limit_settings *limits, struct error *error)
+static int prepare(struct backend *backend, struct error *error)
 {
+    const struct spec *job = backend->job;
     struct machine machine = {.job = job,
-                              .qemu = program,
+                              .caller = backend->caller,
                               .cpus = MIN(job->cpu_count, MOST_CPUS),
                               .snapshot.memory_bytes = memory_for(job)};
-    const struct output_settings *output = &job->request->profile.output;
-    if (kernel_find(&job->request->profile, &machine.kernel, error) < 0)
+    const struct output_spec *output = &job->output;
+    if (kernel_find(&job->engine, &machine.kernel, error) < 0)
         return -1;
     scoped_fd cache = machine.snapshot.folder = cache_open(error);
     if (cache < 0)
@@ -294,24 +280,52 @@ int microvm_spec(struct spec *outer, const struct spec *job, const char *program
     if (image_create(machine.snapshot.memory_bytes, machine.files) < 0)
         return fail_errno(error, "cannot make the guest's memory");
     memcpy(machine.snapshot.maker, hash_origins(&machine, true), SHA256_HEX);
-    if ((!load(&machine) && make_snapshot(&machine, error) < 0) ||
-        spec_qemu(outer, job, &machine, &(view){0}, error) < 0)
+    if (!load(&machine) && make_snapshot(&machine, error) < 0)
         return -1;
+    struct spec *outer = prepare_qemu(backend, &machine);
+    struct limits *limits = &outer->limits;
     if (machine.kvm_just_failed)
         remember_kvm_failed(&machine);
     add_words(&outer->argv, "-incoming defer");
     PUSH(outer->argv, NULL);
 
-    nanoseconds grace = machine.has_kvm ? job->grace : SECOND;
-    order_pack(job, grace, streams_can_share(job->request), &outer->guest.order);
-    outer->grace = grace + 3 * SECOND;
-    outer->guest.delivery_time =
-        SECOND *
-        (nanoseconds)(5 + MIN(output->max_size.value, limits->disk.value) / MIB / SLOWEST_COPY_MIB_A_SECOND +
-                      MIN(output->max_files.value, disk_inode_budget(limits)) / SLOWEST_FILES_A_SECOND);
-    limits->memory.value = machine.snapshot.memory_bytes + QEMU_OWN_MIB * MIB;
-    limits->disk.value += output->max_size.value;
-    limits->processes.value = QEMU_THREADS;
-    limits->open_files.value = QEMU_OPEN_FILES;
+    backend->kill_loses_output = true;
+    backend->delivery_time =
+        SECOND * (nanoseconds)(5 + MIN(output->max_size, limits->disk) / MIB / SLOWEST_COPY_MIB_A_SECOND +
+                               MIN(output->max_files, disk_inode_budget(limits)) / SLOWEST_FILES_A_SECOND);
+    limits->memory = machine.snapshot.memory_bytes + QEMU_OWN_MIB * MIB;
+    limits->disk += output->max_size;
+    vm_set_job(backend, machine.has_kvm ? job->grace : SECOND, 3 * SECOND);
     return 0;
 }
+
+static int probe(const struct engine_spec *engine, const char **description, struct error *error)
+{
+    struct kernel kernel;
+    if (kernel_find(engine, &kernel, error) < 0)
+        return -1;
+    *description = arena_format("%s, with the kernel %s", engine->program, kernel.image);
+    return 0;
+}
+
+static void finish(struct backend *backend)
+{
+    const struct vm *vm = backend->state;
+    struct result *result = backend->result;
+    result->memory_by = result->processes_by = "guest-cgroup";
+    result->disk_by = "guest-tmpfs";
+    result->accelerator = vm->guest.is_ready ? vm->accelerator : NULL;
+    result->peak_memory = vm->guest.peak_memory;
+    backend->lost_output = !vm->guest.is_done;
+    vm_finish(backend);
+}
+
+const struct backend_ops microvm_backend = {.probe = probe,
+                                            .prepare = prepare,
+                                            .create = namespace_create,
+                                            .spawn = vm_spawn,
+                                            .begin = vm_begin,
+                                            .next_event = vm_next_event,
+                                            .signal = vm_signal,
+                                            .finish = finish,
+                                            .destroy = namespace_destroy};

@@ -1,46 +1,154 @@
+/* Run by the supervisor: what the gVisor and microVM backends share. It distrusts the guest's messages. */
 #include "backend/vm/host/internal.h"
 
-#include <sys/utsname.h>
+#include "backend/spec_codec.h"
+#include "util/path.h"
 
-static const struct engine engines[ISOLATIONS] = {
-    [ISOLATION_GVISOR] = {"runsc", "runsc", gvisor_spec},
-    [ISOLATION_MICROVM] = {"qemu-system-x86_64", "qemu-system-x86", microvm_spec},
-};
+#include <signal.h>
+#include <sys/socket.h>
 
-static int find_engine(enum isolation isolation, const char **program, struct error *error)
+/* To start an engine and, in a microVM, to copy a work tree in. */
+#define START_TIMEOUT (300 * SECOND)
+
+struct vm *vm_prepare(struct backend *backend, const char *name, int filter)
 {
-    const struct engine *engine = &engines[isolation];
-    struct utsname host;
-    if (isolation == ISOLATION_MICROVM && (uname(&host) < 0 || !same(host.machine, "x86_64")))
-        return fail(error, "run.isolation = microvm is only offered on x86-64; choose gvisor");
-    if (program_find(engine->program, program, error) < 0)
-        return fail(error, "run.isolation = %s needs %s, which is not on PATH; install the package %s",
-                    isolation_name(isolation), engine->program, engine->package);
-    return 0;
+    struct vm *vm = backend->state = arena_alloc(sizeof *vm);
+    const struct spec *job = backend->job;
+    struct spec *outer = &vm->outer;
+    vm->name = name;
+    *outer = *job;
+    outer->view = (view){0};
+    outer->argv = outer->environment = (string_list){0};
+    outer->filter = filter;
+    outer->starts_later = true;
+    /* The guest has a /proc of its own, and runsc cannot mount one beside a /proc that is partly covered. */
+    FOR_EACH (entry, job->engine.view)
+        if (entry->kind != VIEW_COVER || !path_within(entry->target, "/proc"))
+            PUSH(outer->view, *entry);
+    PUSH(outer->argv, job->engine.program);
+    PUSH(outer->environment, NULL);
+    backend->host = outer;
+    backend->start_timeout = START_TIMEOUT;
+    backend->resources.channel_type = SOCK_SEQPACKET;
+    backend->resources.main = vm_shim_main;
+    backend->resources.context = vm;
+    return vm;
 }
 
-int guest_spec_make(struct spec *outer, const struct spec *job, struct error *error)
+/* The guest is told no path of the host's but those that the job sees. */
+static void pack_job(const struct spec *job, nanoseconds grace, struct buffer *out)
 {
-    enum isolation isolation = (enum isolation)job->request->profile.isolation.value;
-    struct limit_settings *limits = arena_alloc(sizeof *limits);
-    const char *program;
-    *limits = *job->limits;
-    if (find_engine(isolation, &program, error) < 0 ||
-        engines[isolation].spec(outer, job, program, limits, error) < 0)
-        return -1;
-    limits->timeout_ms.value += (uint64_t)((outer->grace + outer->guest.delivery_time) / MILLISECOND);
-    outer->limits = limits;
-    return 0;
+    struct spec told = {
+        .limits = job->limits,
+        .filter = job->filter,
+        .links_out = job->links_out,
+        .argv = job->argv,
+        .environment = job->environment,
+        .grace = grace,
+        .shares_streams = job->shares_streams,
+        .reports_paths = job->reports_paths,
+        .workspace.kind = job->workspace.kind,
+        .network.has_proxy = job->network.has_proxy,
+        .output = {.folder = job->output.folder || job->output.wants_content ? OUT_FOLDER : NULL,
+                   .max_size = job->output.max_size,
+                   .max_files = job->output.max_files,
+                   .allow = job->output.allow,
+                   .require = job->output.require}};
+    FOR_EACH (entry, job->view)
+        PUSH(told.view, (struct view_entry){.kind = entry->kind,
+                                            .target = entry->target,
+                                            .source = entry->kind == VIEW_BIND ? NULL : entry->source,
+                                            .reason = "the guest",
+                                            .is_folder = entry->is_folder});
+    FOR_EACH (input, job->inputs)
+        PUSH(told.earlier_inputs, (struct input){.target = input->target, .is_folder = input->is_folder});
+    spec_pack(&told, out);
+    free_pointer(&told.view.items);
+    free_pointer(&told.earlier_inputs.items);
 }
 
-int guest_describe(const struct profile *profile, enum isolation isolation, const char **text,
-                   struct error *error)
+void vm_set_job(struct backend *backend, nanoseconds job_grace, nanoseconds engine_grace)
 {
-    struct kernel kernel;
-    if (find_engine(isolation, text, error) < 0 ||
-        (isolation == ISOLATION_MICROVM && kernel_find(profile, &kernel, error) < 0))
-        return -1;
-    if (isolation == ISOLATION_MICROVM)
-        *text = arena_format("%s, with the kernel %s", *text, kernel.image);
-    return 0;
+    struct vm *vm = backend->state;
+    pack_job(backend->job, job_grace, &vm->packed_job);
+    vm->outer.grace = job_grace + engine_grace;
+    vm->outer.limits.timeout_ms += (uint64_t)((vm->outer.grace + backend->delivery_time) / MILLISECOND);
+}
+
+int vm_spawn(struct backend *backend, int proxy, struct error *error)
+{
+    backend->event_fd = backend->sandbox.channel;
+    return namespace_spawn(backend, proxy, error);
+}
+
+void vm_begin(struct backend *backend, struct limiter *limiter)
+{
+    namespace_signal(backend, COMMAND_BEGIN);
+    if (limiter->breach == STATUS_OK)
+        send_to_guest(backend->sandbox.channel, GUEST_GO);
+}
+
+void vm_signal(struct backend *backend, enum init_command command)
+{
+    if (command == COMMAND_INTERRUPT)
+        send_to_guest(backend->sandbox.channel, GUEST_INTERRUPT);
+    else
+        namespace_signal(backend, command);
+}
+
+/* EVENT_NONE once no message is waiting. The number of messages is bounded, so this loop is too. */
+static struct event next_guest_event(struct backend *backend)
+{
+    static const enum event_kind kinds[] = {
+        [GUEST_READY] = EVENT_READY, [GUEST_ENDED] = EVENT_JOB_ENDED, [GUEST_DONE] = EVENT_OUTPUT_READY};
+    struct vm *vm = backend->state;
+    struct guest_message message;
+    while (backend->event_fd >= 0) {
+        ssize_t got = recv(backend->event_fd, &message, sizeof message, MSG_DONTWAIT);
+        if (got < 0 && errno == EAGAIN)
+            break;
+        if (got < 0 && errno == ECONNRESET) /* it left a message of ours unread */
+            continue;
+        if (got != sizeof message) {
+            backend->event_fd = -1;
+        } else if (!guest_take_message(&vm->guest, &message, &backend->result->blocked)) {
+            backend->event_fd = -1;
+            return (struct event){EVENT_BROKEN, STATUS_ERROR,
+                                  .message =
+                                      arena_format("the %s engine failed: %s", vm->name, vm->guest.message)};
+        } else if (message.kind != GUEST_BLOCKED) {
+            return (struct event){kinds[message.kind], vm->guest.status, vm->guest.message,
+                                  .exit_status = vm->guest.exit_status};
+        }
+    }
+    return (struct event){0};
+}
+
+/* The end of the outer sandbox is held back until the guest's last messages have been read. */
+struct event vm_next_event(struct backend *backend)
+{
+    struct vm *vm = backend->state;
+    struct event event = vm->end.kind ? vm->end : namespace_next_event(backend);
+    if (event.kind == EVENT_START_FAILED)
+        return event;
+    vm->end = event;
+    if (vm->end.kind)
+        backend->wake_at = 0;
+    event = next_guest_event(backend);
+    if (event.kind || !vm->end.kind)
+        return event;
+    event = vm->end;
+    event.last.wait_status = vm->guest.has_ended ? vm->guest.wait_status : SIGKILL;
+    if (!vm->guest.is_done && event.status == STATUS_OK) {
+        event.status = STATUS_ERROR;
+        event.message = arena_format("the %s engine ended before it had finished", vm->name);
+    }
+    return event;
+}
+
+void vm_finish(struct backend *backend)
+{
+    const struct vm *vm = backend->state;
+    if (vm->guest.has_ended)
+        backend->result->cpu_ms = vm->guest.cpu_ms;
 }

@@ -1,11 +1,7 @@
-/* The upper rungs. The engine runs in an ordinary namespace sandbox that has the job's view; this makes its
- * plan. */
+/* The backends that run the job within an engine: runsc or QEMU. The engine itself runs in a namespace
+ * sandbox that has the job's view. */
 #pragma once
 
-#include "core/spec.h"
+#include "backend/backend.h"
 
-/* For a microVM this can take seconds, the first time. */
-int guest_spec_make(struct spec *outer, const struct spec *job, struct error *error);
-/* Says what the isolation would run on, or fails with what it lacks. It starts nothing. */
-int guest_describe(const struct profile *profile, enum isolation isolation, const char **text,
-                   struct error *error);
+extern const struct backend_ops gvisor_backend, microvm_backend;

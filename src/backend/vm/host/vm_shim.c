@@ -17,6 +17,7 @@ enum { SUPERVISOR, COMPLAINTS, OWN_FDS };
 
 struct shim {
     const struct spec *spec;
+    const struct vm *vm;
     struct mux mux;
     int monitor, complaints;
     struct buffer last_words;
@@ -68,10 +69,10 @@ static int become_root_of_own_namespace(void)
     return write_text_at(AT_FDCWD, "/proc/self/gid_map", map);
 }
 
-static _Noreturn void become_engine(const struct spec *spec, int mux, int monitor, int complaints)
+static _Noreturn void become_engine(const struct spec *spec, bool is_qemu, int mux, int monitor,
+                                    int complaints)
 {
     /* runsc passes on only the three standard descriptors. */
-    bool is_qemu = spec->guest.isolation == ISOLATION_MICROVM;
     int wanted[] = {is_qemu ? open("/dev/null", O_RDONLY) : mux,
                     complaints,
                     complaints,
@@ -102,7 +103,7 @@ static void start_engine(struct shim *shim)
         (pid = fork()) < 0)
         give_up(shim, arena_format("cannot start it: %s", strerror(errno)));
     if (pid == 0)
-        become_engine(shim->spec, mux, monitor, complaints[1]);
+        become_engine(shim->spec, shim->vm->is_qemu, mux, monitor, complaints[1]);
     shim->complaints = complaints[0];
     close(complaints[1]);
     signal(SIGPIPE, SIG_IGN);
@@ -150,8 +151,7 @@ static void hear_supervisor(struct shim *shim)
 static _Noreturn void relay(struct shim *shim)
 {
     struct mux *mux = &shim->mux;
-    const struct buffer *order = &shim->spec->guest.order;
-    buffer_add(&mux->out, order->data, order->length);
+    buffer_add(&mux->out, shim->vm->packed_job.data, shim->vm->packed_job.length);
     fcntl(mux->fd, F_SETFL, O_NONBLOCK);
     mux_open_lane(mux, LANE_STDIN, STDIN_FILENO, -1);
     mux_open_lane(mux, LANE_STDOUT, -1, STDOUT_FILENO);
@@ -186,22 +186,23 @@ static _Noreturn void boot_and_save(struct shim *shim)
     finish(0);
 }
 
-int vm_shim_main(const struct spec *spec)
+int vm_shim_main(const struct spec *spec, void *vm)
 {
     static struct shim shim;
     struct error error;
     shim = (struct shim){.spec = spec,
+                         .vm = vm,
                          .complaints = -1,
                          .mux = {.hear = hear_guest,
-                                 .connect = spec->network.rules.count ? proxy_port_connect : NULL,
+                                 .connect = spec->network.has_proxy ? proxy_port_connect : NULL,
                                  .context = &shim}};
     int kept[] = {0, 1, 2, CHANNEL_FD, MEMORY_FD, STATE_FD};
-    if (close_all_but(kept, spec->guest.files[0] ? LENGTH(kept) : CHANNEL_FD + 1) < 0)
+    if (close_all_but(kept, shim.vm->is_qemu ? LENGTH(kept) : CHANNEL_FD + 1) < 0)
         return EXIT_OWN_FAILURE;
     start_engine(&shim);
-    if (!spec->guest.order.length)
+    if (!shim.vm->packed_job.length)
         boot_and_save(&shim);
-    if (spec->guest.files[0] && monitor_restore(shim.monitor, STATE_FD, &error) < 0)
+    if (shim.vm->is_qemu && monitor_restore(shim.monitor, STATE_FD, &error) < 0)
         give_up(&shim, error.text);
     relay(&shim);
 }

@@ -1,7 +1,14 @@
-/* What the supervisor and a guest's agent say to each other, by way of the driver and the relay. */
+/* What the supervisor and a guest's first process say to each other, by way of the shim and the relay. */
 #pragma once
 
 #include <stdint.h>
+
+/* The name under which this binary runs as a guest's first process. */
+#define GUEST_PROGRAM "sbxrun-agent"
+
+/* The 9p shares of a microVM: the outer sandbox's root, and its /out. */
+#define SHARE_ROOT "root"
+#define SHARE_OUT "out"
 
 enum message_kind {
     /* From the guest, and so untrusted. */
@@ -9,7 +16,7 @@ enum message_kind {
     GUEST_BLOCKED, /* `status` is the kind, `count` and `text` the rest */
     GUEST_ENDED,   /* every process of the job is dead */
     GUEST_DONE,    /* its files are in the outer sandbox */
-    GUEST_FAILED,  /* the agent or the engine did; `text` says how */
+    GUEST_FAILED,  /* the guest or the engine did; `text` says how */
     /* From the supervisor. */
     GUEST_GO, /* `count` is the time of day in nanoseconds, and `text` is random */
     GUEST_INTERRUPT,

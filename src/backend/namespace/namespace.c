@@ -1,0 +1,86 @@
+/* Run by the supervisor: drives the sandbox that core/ builds, and turns PID 1's reports into events. */
+#include "backend/namespace/namespace.h"
+
+#include "backend/namespace/diagnose.h"
+#include "result/verdict_text.h"
+#include "util/fd.h"
+
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+static int prepare(struct backend *backend, struct error *error)
+{
+    (void)error;
+    backend->resources.channel_type = backend->job->starts_later ? SOCK_STREAM : 0;
+    return 0;
+}
+
+int namespace_create(struct backend *backend, struct error *error)
+{
+    return sandbox_create(&backend->sandbox, backend->host, &backend->resources, error) < 0 ? diagnose(error)
+                                                                                            : 0;
+}
+
+int namespace_spawn(struct backend *backend, int proxy, struct error *error)
+{
+    return sandbox_launch(&backend->sandbox, proxy, error) < 0 ? diagnose(error) : 0;
+}
+
+void namespace_signal(struct backend *backend, enum init_command command)
+{
+    send(backend->sandbox.control, &(unsigned char){(unsigned char)command}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static void begin(struct backend *backend, struct limiter *limiter)
+{
+    (void)limiter;
+    namespace_signal(backend, COMMAND_BEGIN);
+}
+
+/* Without a report, only the end of PID 1 shows that the other processes have ended. */
+struct event backend_abandon(struct backend *backend)
+{
+    struct event event = {.kind = EVENT_GONE,
+                          .status = STATUS_ERROR,
+                          .message = "the sandbox's first process was killed from outside",
+                          .last.wait_status = SIGKILL};
+    kill_pidfd(backend->sandbox.pidfd);
+    TEMP_FAILURE_RETRY(wait4(backend->sandbox.pid, NULL, 0, &event.last.usage));
+    backend->sandbox.pid = 0;
+    return event;
+}
+
+struct event namespace_next_event(struct backend *backend)
+{
+    struct init_report report;
+    struct error error;
+    ssize_t got = recv(backend->sandbox.control, &report, sizeof report, MSG_DONTWAIT);
+    /* ECONNRESET means that PID 1 left a command of ours unread. Its reports are still to come. */
+    if (got < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNRESET))
+        return (struct event){0};
+    if (got != sizeof report)
+        return backend_abandon(backend);
+    if (report.event == INIT_JOB_ENDED)
+        return (struct event){.kind = EVENT_GONE, .last = report};
+    explain_failed_start(&report, &error);
+    return (struct event){.kind = EVENT_START_FAILED,
+                          .status = STATUS_ERROR,
+                          .message = arena_string(error.text),
+                          .exit_status = error.exit_status,
+                          .met_shortage = !report.job_has_started && is_shortage(report.error_number)};
+}
+
+void namespace_destroy(struct backend *backend)
+{
+    if (backend->sandbox.spec)
+        sandbox_destroy(&backend->sandbox);
+}
+
+const struct backend_ops namespace_backend = {.prepare = prepare,
+                                              .create = namespace_create,
+                                              .spawn = namespace_spawn,
+                                              .begin = begin,
+                                              .next_event = namespace_next_event,
+                                              .signal = namespace_signal,
+                                              .destroy = namespace_destroy};

@@ -1,0 +1,67 @@
+/* Finds the caller's files that no job gets (the audit log, other runs' data and credentials), and keeps them
+ * out of the view. */
+#include "policy/internal.h"
+
+#include "policy/profile/values.h"
+#include "util/path.h"
+#include "workspace/exclusions.h"
+
+#include <string.h>
+
+static void exclude(struct policy *policy, const char *path, const char *credential)
+{
+    struct stat status;
+    if (path && stat(path, &status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
+        PUSH(policy->spec.workspace.exclusions, (struct exclusion){.path = path_real(path),
+                                                                   .credential = credential,
+                                                                   .device = status.st_dev,
+                                                                   .inode = status.st_ino,
+                                                                   .is_folder = S_ISDIR(status.st_mode)});
+}
+
+void exclusions_find(struct policy *policy)
+{
+    const struct profile *profile = &policy->request->profile;
+    policy->spec.workspace.hidden = values_of(&profile->hide);
+    FOR_EACH (file, profile->credentials.from_file)
+        exclude(policy, *file->value ? origin_path(&file->origin, file->value) : NULL, file->label);
+    exclude(policy, profile->log.dir.value, NULL);
+    FOR_EACH (path, policy->request->others_data)
+        exclude(policy, *path, NULL);
+}
+
+/* What is left of `path` after the source: "" for the source itself, or NULL if it does not hold the path. */
+static const char *place_within(const char *source, const char *path)
+{
+    const char *real = source ? path_real(source) : NULL;
+    return real && path_within(path, real) ? path + strlen(real) : NULL;
+}
+
+static bool is_copied(const struct policy *policy, const char *path)
+{
+    const char *rest = place_within(policy->request->workdir, path);
+    bool is_copied = rest && !is_within_hidden(&policy->spec.workspace.hidden, rest + 1);
+    FOR_EACH (input, policy->spec.inputs)
+        is_copied |= place_within(input->source, path) != NULL;
+    return is_copied;
+}
+
+int exclusions_apply_to_view(struct policy *policy, struct error *error)
+{
+    size_t entries = policy->spec.view.count;
+    FOR_EACH (exclusion, policy->spec.workspace.exclusions) {
+        if (exclusion->credential && exclusion->path && is_copied(policy, exclusion->path))
+            return refuse_credential(exclusion, error);
+        for (size_t i = 0; exclusion->path && i < entries; i++) {
+            const struct view_entry *entry = &policy->spec.view.items[i];
+            const char *rest = entry->kind == VIEW_BIND ? place_within(entry->source, exclusion->path) : NULL;
+            if (rest && exclusion->credential)
+                return refuse_credential(exclusion, error);
+            /* A profile that mounts the folder itself has asked for it. */
+            if (rest && *rest && !view_shows_copy_at(policy, entry, exclusion->path))
+                view_cover(policy, arena_format("%s%s", entry->target, rest), exclusion->is_folder,
+                           "other runs' data");
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,48 @@
+/* The limits that are really in force. A job cannot have more than the caller could give it. */
+#include "policy/policy.h"
+
+#include <sys/resource.h>
+
+static void lower(struct number_setting *limit, uint64_t most, const char *reason)
+{
+    if (most < limit->value)
+        *limit = (struct number_setting){MAX(most, 1), {.place = reason}};
+}
+
+void limits_fit_to_caller(struct limit_settings *limits)
+{
+    struct rlimit own;
+    cpu_set_t cores;
+    if (getrlimit(RLIMIT_NOFILE, &own) == 0)
+        lower(&limits->open_files, own.rlim_max, "the caller's ulimit -Hn");
+    /* A user namespace keeps its maker's soft limit, which does not bind root. Two places are sbxrun's. */
+    if (getrlimit(RLIMIT_NPROC, &own) == 0)
+        lower(&limits->processes, MAX(geteuid() ? own.rlim_cur : own.rlim_max, 2) - 2,
+              "the caller's ulimit -u");
+    if (sched_getaffinity(0, sizeof cores, &cores) == 0)
+        lower(&limits->millicpus, 1000 * (uint64_t)CPU_COUNT(&cores), "the caller's cores");
+}
+
+struct limits limits_of(const struct profile *profile)
+{
+    const struct limit_settings *from = &profile->limits;
+    return (struct limits){.timeout_ms = from->timeout_ms.value,
+                           .memory = from->memory.value,
+                           .processes = from->processes.value,
+                           .millicpus = from->millicpus.value,
+                           .disk = from->disk.value,
+                           .input = from->input.value,
+                           .stream = from->stream.value,
+                           .open_files = from->open_files.value,
+                           .kept_stdout = from->kept_stdout.value,
+                           .kept_stderr = from->kept_stderr.value};
+}
+
+int cgroup_open_for(struct cgroup *cgroup, const struct limit_settings *limits, struct error *error)
+{
+    *cgroup = (struct cgroup){.setting = limits->cgroup.value,
+                              .origin = limits->cgroup.origin.place,
+                              .is_required = limits->enforce.value == ENFORCE_KERNEL,
+                              .needs_quota = limits->millicpus.value % 1000};
+    return cgroup_open(cgroup, error);
+}

@@ -1,0 +1,49 @@
+/* The policy: makes the spec from a request, its profile and the facts of this host. */
+#pragma once
+
+#include "limits/cgroup.h"
+#include "policy/request.h"
+
+/* The spec, and what is known about it only here and above. */
+struct policy {
+    struct spec spec;
+    const struct request *request;
+    list_setting variables; /* the environment, with the origin of each */
+    bool runs_session_file; /* the job file is in the session already, and is no input */
+
+    /* Used while the spec is made. */
+    size_t fixed_entries; /* how many of the view's first entries every sandbox has */
+    bool runs_from_tree;  /* a program is the work tree's own copy */
+    const char *command;  /* of -x, as the job finds it */
+    string_list args;
+};
+
+int policy_make(struct policy *policy, const struct request *request, bool has_cgroup, struct error *error);
+
+/* The last part of the spec. It is apart because --explain works on a host that lacks the engine. */
+int policy_add_engine(struct policy *policy, struct error *error);
+
+/* Parts of the spec that are also needed by themselves. */
+struct limits limits_of(const struct profile *profile);
+struct output_spec output_spec_of(const struct request *request);
+void exclusions_find(struct policy *policy);
+
+/* Lowers the limits to what the caller could give a job. */
+void limits_fit_to_caller(struct limit_settings *limits);
+
+/* Finds the delegated cgroup that the profile asks for. Follow it with cgroup_close. */
+int cgroup_open_for(struct cgroup *cgroup, const struct limit_settings *limits, struct error *error);
+
+/* For a profile that will serve many runs: replaces the built-in patterns with the paths that they find now.
+ */
+void mounts_settle(struct profile *profile);
+
+/* Whether the profile's isolation can do all that the request asks. */
+int isolation_check(const struct request *request, struct error *error);
+
+/* Says which engine the isolation would run on, or NULL if it has none; or fails with what the host lacks. */
+int isolation_describe(const struct profile *profile, enum isolation isolation, const char **engine,
+                       struct error *error);
+
+/* `path` is relative to /job. */
+bool is_within_input(const input_list *inputs, const char *path);

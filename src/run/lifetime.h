@@ -1,0 +1,57 @@
+/* The lifetime seam: how a run relates to what came before it. A lifetime is made of the stages below. */
+#pragma once
+
+#include "policy/policy.h"
+#include "proxy/process.h"
+#include "run/audit_file.h"
+#include "supervise/supervisor.h"
+#include "workspace/workspace.h"
+
+struct run {
+    const struct lifetime *lifetime;
+    const struct request *request;
+    struct result *result;
+    struct error error;
+
+    struct policy policy;
+    struct cgroup cgroup;
+    struct proxy_process proxy;
+    struct backend backend;
+    struct limiter limiter;
+    struct workspace workspace;
+    struct supervisor *supervisor;
+
+    struct audit_file audit_file;
+    int destination; /* the output folder, or -1 */
+    int session;     /* the job is stopped if this socket closes; or -1 */
+    bool has_start_record, is_counted;
+};
+
+struct lifetime {
+    /* Once the spec is made, before the sandbox is. May be NULL. */
+    int (*prepare)(struct run *run);
+    /* Takes a sandbox that has its files to the point where the job can begin. It calls run_spawn. */
+    int (*start)(struct run *run);
+    /* Once no process of the sandbox is left. May be NULL. */
+    void (*finish)(struct run *run);
+};
+
+extern const struct lifetime session_step;
+
+struct run *run_new(const struct lifetime *lifetime, struct request *request, struct result *result);
+int run_open_log(struct run *run);
+
+/* Makes the spec and the sandbox, copies the files in, and calls the lifetime's `start`. */
+int run_start(struct run *run);
+
+/* Opens the output folder, and logs the start. */
+int run_record_start(struct run *run);
+
+/* Starts the sandbox's main process, and its supervisor. */
+int run_spawn(struct run *run);
+
+/* Watches the job to its end, and collects its output. */
+void run_job(struct run *run);
+
+/* Leaves nothing of the sandbox. With an `outcome` of -1, the error becomes the result. */
+void run_close(struct run *run, int outcome);

@@ -1,0 +1,61 @@
+/* The lifetime of a session's step: an ordinary run whose scratch and inputs are borrowed from the session.
+ */
+#include "run/session/internal.h"
+
+#include "util/units.h"
+
+#include <inttypes.h>
+#include <sys/statfs.h>
+
+enum { STEPS_WARNED = 5 };
+
+static int prepare(struct run *run)
+{
+    const struct session *session = run->request->session;
+    struct statfs disk;
+    if (session_clean_up(&run->policy, &run->error) < 0)
+        return -1;
+    run->session = session->server;
+    run->backend.resources.scratch = session->scratch;
+    run->backend.resources.copies = session->copies;
+    run->limiter.has_earlier_files = true;
+    run->limiter.starts_full =
+        fstatfs(session->scratch, &disk) == 0 && (disk.f_bfree == 0 || disk.f_ffree == 0);
+    return run->policy.runs_session_file ? job_file_find(&run->policy, &run->error) : 0;
+}
+
+static void warn_of_last_steps(const struct request *request, struct result *result)
+{
+    uint64_t most = request->profile.session.max_steps.value, left = excess(most, request->session->step);
+    const char *collect = arena_format(HOW_TO_COLLECT, request->session->id);
+    if (!left)
+        PUSH(result->warnings, arena_format("this was the session's last step (session.max_steps); only %s "
+                                            "can now take out the files in " JOB_FOLDER,
+                                            collect));
+    else if (left <= MIN(STEPS_WARNED, most / 2))
+        PUSH(result->warnings,
+             arena_format("the session has %" PRIu64
+                          " step%s left (session.max_steps); use one to copy what you need to " OUT_FOLDER,
+                          left, left > 1 ? "s" : ""));
+}
+
+static int start(struct run *run)
+{
+    if (run_record_start(run) < 0 || records_add_inputs(run) < 0 ||
+        clear_for_new_inputs(&run->policy, &run->error) < 0 ||
+        session_count_step(run->request->session, run->backend.sandbox.pidfd, &run->error) < 0)
+        return -1;
+    run->is_counted = true;
+    warn_of_last_steps(run->request, run->result);
+    return run_spawn(run);
+}
+
+static void finish(struct run *run)
+{
+    const struct proxy_stats *stats = run->proxy.stats;
+    if (run->is_counted && run->result->met_shortage && run->request->may_retry)
+        session_uncount_step(run->request->session);
+    session_end_step(run->request->session, stats ? stats->bytes : 0, stats ? stats->requests : 0);
+}
+
+const struct lifetime session_step = {prepare, start, finish};
