@@ -39,13 +39,15 @@ static void print_enforcement(const json_t *result, const struct cgroup *cgroup,
 /* Only the profile's own has been started: a first microVM takes seconds, and leaves a snapshot. */
 static void print_engines(const struct profile *profile, const json_t *result)
 {
-    for (enum isolation isolation = ISOLATION_GVISOR; isolation < ISOLATIONS; isolation++) {
+    for (enum isolation isolation = 0; isolation < ISOLATIONS; isolation++) {
         const char *name = isolation_name(isolation), *text,
                    *accelerator = json_field_text(result, "accelerator");
         struct error error;
         if (isolation_describe(profile, isolation, &text, &error) < 0)
             print_row(name, arena_format("not available: %s", error.text));
-        else if (isolation == profile->isolation.value)
+        else if (!text)
+    continue;
+else if (isolation == profile->isolation.value)
             print_row(name, arena_format("works%s%s: %s", *accelerator ? ", by " : "", accelerator, text));
         else
             print_row(name, arena_format("found: %s\nTo try it, add: -s run.isolation=%s", text, name));

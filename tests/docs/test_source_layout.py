@@ -1,0 +1,34 @@
+"""The source keeps the shape that src/README.md describes."""
+import pathlib
+import re
+
+SOURCE = pathlib.Path(__file__).resolve().parents[2] / "src"
+FILES = {path.relative_to(SOURCE).as_posix(): path.read_text() for path in SOURCE.rglob("*.[ch]")}
+FOLDERS = re.findall(r"^\| `([a-z/]+/)` \|", (SOURCE / "README.md").read_text().split("## Seams")[0], re.M)
+
+
+def folder_of(name):
+    return max((folder for folder in FOLDERS if name.startswith(folder)), key=len)
+
+
+def includes(name):
+    return [other for other in re.findall(r'^#include "(.+)"', FILES[name], re.M) if other in FILES]
+
+
+def test_a_folder_includes_only_those_below_it():
+    upward = [(name, other) for name in FILES for other in includes(name)
+              if FOLDERS.index(folder_of(other)) < FOLDERS.index(folder_of(name))]
+    assert FOLDERS[-2:] == ["core/", "util/"]
+    assert upward == []
+
+
+def test_only_its_own_folder_and_the_policy_name_an_implementation():
+    owners = {"ISOLATION_": "backend/", "LIMITER_": "limits/", "WORKSPACE_": "workspace/"}
+    # A microVM's guest builds a sandbox of its own, and is the policy for it.
+    choosers = ("policy/", "core/spec.h", "backend/vm/guest/microvm.c")
+    assert [(name, word) for name, text in FILES.items() for word, owner in owners.items()
+            if re.search(rf"\b{word}[A-Z]", text) and not name.startswith((owner, *choosers))] == []
+
+
+def test_each_file_opens_by_saying_what_it_is_for():
+    assert [name for name, text in FILES.items() if not text.startswith("/* ")] == []
