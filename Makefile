@@ -21,7 +21,7 @@ LINK = $(CC) $(CFLAGS) $(LINK_MODE) -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS
 
 # Linked in where an archive exists: a lone copy of the binary then needs only libc, and starts sooner.
 archive_or_shared = $(or $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a)),-l$(1))
-LIBRARIES := inih jansson md
+LIBRARIES := inih jansson nettle
 LDLIBS ?= $(foreach library,$(LIBRARIES),$(call archive_or_shared,$(library)))
 
 SOURCES := sbxrun.c $(filter-out src/core/filter/%,$(sort $(shell find src -name "*.c")))

@@ -3,7 +3,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-packages="gcc libc6-dev make libseccomp-dev libinih-dev libjansson-dev libmd-dev libssl-dev scdoc python3"
+packages="gcc libc6-dev make libseccomp-dev libinih-dev libjansson-dev nettle-dev libssl-dev scdoc python3"
 if [ "$1" = all ]; then
     packages="$packages libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis python3-venv
         python3-pandas python3-matplotlib python3-openpyxl nodejs ruby perl default-jdk-headless tzdata

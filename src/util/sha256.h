@@ -1,18 +1,29 @@
-/* SHA-256, from libmd. */
+/* SHA-256 from nettle, with the digest as hexadecimal text. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "util/text.h"
 
-#include <sha2.h>
+#include <nettle/sha2.h>
 
-enum { SHA256_HEX = 2 * SHA256_DIGEST_LENGTH };
+enum { SHA256_HEX = 2 * SHA256_DIGEST_SIZE };
 
 struct sha256 {
-    SHA2_CTX context;
+    struct sha256_ctx context;
 };
 
-void sha256_start(struct sha256 *hash);
-void sha256_add(struct sha256 *hash, const void *bytes, size_t length);
-void sha256_end(struct sha256 *hash, char hex[SHA256_HEX + 1]);
+static inline void sha256_start(struct sha256 *hash)
+{
+    sha256_init(&hash->context);
+}
+
+static inline void sha256_add(struct sha256 *hash, const void *bytes, size_t length)
+{
+    sha256_update(&hash->context, length, bytes);
+}
+
+static inline void sha256_end(struct sha256 *hash, char hex[SHA256_HEX + 1])
+{
+    uint8_t digest[SHA256_DIGEST_SIZE];
+    sha256_digest(&hash->context, sizeof digest, digest);
+    add_hex(hex, digest, sizeof digest);
+}

@@ -1,8 +1,8 @@
 #include "util/text.h"
 
 #include <ctype.h>
+#include <nettle/base16.h>
 #include <string.h>
-#include <sys/param.h>
 
 enum { MAX_COMPARED = 48 };
 
@@ -138,10 +138,6 @@ const char *suggestion(const char *misspelt, const string_list *names)
 
 void add_hex(char *out, const void *bytes, size_t length)
 {
-    static const char digits[] = "0123456789abcdef";
-    for (const unsigned char *byte = bytes; length--; byte++) {
-        *out++ = digits[*byte >> 4];
-        *out++ = digits[*byte & 15];
-    }
-    *out = '\0';
+    base16_encode_update(out, length, bytes);
+    out[BASE16_ENCODE_LENGTH(length)] = '\0';
 }

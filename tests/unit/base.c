@@ -77,6 +77,9 @@ static void base64_goes_both_ways(void **state)
         assert_true(base64_decode(&decoded, cases[i][1], strlen(cases[i][1])));
         assert_string_equal(buffer_text(&decoded), cases[i][0]);
     }
+    scoped_buffer unpadded = {0};
+    assert_true(base64_decode(&unpadded, "Zm9v\r\nZg", 8));
+    assert_string_equal(unpadded.data, "foof");
     const char *const wrong[] = {"Z", "Zg===", "Zg==Zg", "a b", "===="};
     for (size_t i = 0; i < LENGTH(wrong); i++) {
         scoped_buffer decoded = {0};
