@@ -74,13 +74,13 @@ static int check_paths(struct mount_rule rule, const char *place, struct error *
 static int add_mount(struct spec *spec, struct mount_rule rule, const struct origin *origin,
                      struct error *error)
 {
-    if (!origin->built_in && check_paths(rule, origin->place, error) < 0)
+    if (!is_built_in(origin->kind) && check_paths(rule, origin->place, error) < 0)
         return -1;
     if (view_bind(spec, rule.source, rule.target, origin->place, error) < 0)
         return -1;
     struct view_entry *step = &spec->view.items[spec->view.count - 1];
-    step->is_system = origin->built_in;
-    step->is_asked_for = !origin->built_in;
+    step->is_system = is_built_in(origin->kind);
+    step->is_asked_for = !is_built_in(origin->kind);
     if (step->is_system || !step->is_folder)
         return 0;
     return search_folder(rule.source, (struct cover_search){spec, rule.target, origin->place, NULL, 0},
@@ -129,7 +129,7 @@ void mounts_settle(struct profile *profile)
     list_setting settled = {0};
     FOR_EACH (pattern, profile->optional) {
         glob_t found = {0};
-        if (!pattern->origin.built_in)
+        if (!is_built_in(pattern->origin.kind))
             PUSH(settled, *pattern);
         else if (glob(pattern->value, 0, NULL, &found) == 0)
             for (size_t i = 0; i < found.gl_pathc; i++)

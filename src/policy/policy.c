@@ -145,7 +145,9 @@ static void spec_environment(struct spec *spec, const char *search)
     FOR_EACH (variable, spec->request->profile.env) {
         const char *place = variable->origin.place;
         variable_set(spec, variable->label,
-                     place[0] == '-' ? variable->value : expand_limits(spec, variable->value), place);
+                     variable->origin.kind == ORIGIN_OPTION ? variable->value
+                                                            : expand_limits(spec, variable->value),
+                     place);
     }
     if (spec->request->stands_by)
         add_loader(spec, &spec->request->profile.loader);

@@ -66,7 +66,8 @@ static void fuzz_profile(char *text, size_t length)
 {
     assignment_list assignments = {0};
     struct profile profile = {0};
-    profile_read(&(struct profile_text){"p.ini", "/nonexistent", false, text, length}, &assignments, &error);
+    profile_read(&(struct profile_text){"p.ini", "/nonexistent", ORIGIN_FILE, text, length}, &assignments,
+                 &error);
     FOR_EACH (assignment, assignments)
         key_assign(assignment->key, &profile, assignment->setting, &error);
     for (const struct key *key = keys; key < keys + key_count; key++)

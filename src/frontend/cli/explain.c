@@ -127,7 +127,7 @@ int mode_list_profiles(const struct options *options)
             suffixes = arena_format("%s%s ", suffixes, suffix->value);
         printf("%-10s %-15s %s (%s)\n", shown(*name), shown(suffixes),
                shown(profile.description.value ? profile.description.value : ""),
-               starts_with(profile.source, "built-in ") ? "built in" : shown(profile.source));
+               is_built_in(profile.source_kind) ? "built in" : shown(profile.source));
     }
     free(names.items);
     return status;

@@ -11,18 +11,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static int apply_log_variable(struct profile *profile, struct error *error)
-{
-    const char *log = getenv("SBXRUN_LOG");
-    return log && *log ? profile_override(profile, arena_format("log.dir=%s", log), "SBXRUN_LOG", error) : 0;
-}
-
 int options_load_profile(const struct options *options, const char *name, struct profile *profile,
                          struct error *error)
 {
     if (!name)
         name = options->profiles.count ? options->profiles.items[options->profiles.count - 1] : "base";
-    if (profile_load(profile, name, error) < 0 || apply_log_variable(profile, error) < 0)
+    if (profile_load(profile, name, error) < 0 || profile_apply_log_variable(profile, error) < 0)
         return -1;
     FOR_EACH (override, options->overrides)
         if (profile_override(profile, override->assignment, override->option, error) < 0)
@@ -111,7 +105,7 @@ static int load_step(const struct options *options, struct request *request, str
 {
     struct profile *profile = &request->profile;
     if (session_join(options->session, request, error) < 0 || choose_language(options, request, error) < 0 ||
-        (!profile->log.dir.value && apply_log_variable(profile, error) < 0))
+        (!profile->log.dir.value && profile_apply_log_variable(profile, error) < 0))
         return -1;
     FOR_EACH (override, options->overrides) {
         /* The contract was chosen for /out, and a whole /job may not fit it. */

@@ -119,7 +119,7 @@ int dispatch_check_run(struct dispatch *dispatch, json_t *arguments, struct tool
         return -1;
     /* A profile of the operator's own may have rules that the session's lacks. */
     if (session && tool_call->service != session->service &&
-        !starts_with(tool_call->service->profile.source, "built-in "))
+        !is_built_in(tool_call->service->profile.source_kind))
         return fail(error, "the session was opened with another profile; open one with this");
     if (session)
         memcpy(tool_call->session, session->id, sizeof tool_call->session);

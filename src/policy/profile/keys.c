@@ -217,9 +217,9 @@ static int add_to_list(const struct key *key, list_setting *list, struct text_se
     return 0;
 }
 
-bool key_is_literal(const struct key *key, const char *place)
+bool key_is_literal(const struct key *key, enum origin_kind kind)
 {
-    return (key->type == KEY_VARIABLE || key->type == KEY_PATH) && place[0] == '-';
+    return (key->type == KEY_VARIABLE || key->type == KEY_PATH) && kind == ORIGIN_OPTION;
 }
 
 int key_assign(const struct key *key, struct profile *profile, struct text_setting setting,
@@ -232,7 +232,7 @@ int key_assign(const struct key *key, struct profile *profile, struct text_setti
         ((list_setting *)field)->count = 0;
         return 0;
     }
-    if (key->type != KEY_COMMAND && !key_is_literal(key, setting.origin.place))
+    if (key->type != KEY_COMMAND && !key_is_literal(key, setting.origin.kind))
         setting.value = unquote(setting.value);
     if (key->check && key->check(&setting, error) < 0)
         return -1;

@@ -44,7 +44,7 @@ struct section {
 int section_parse(const char *header, struct section *section, struct error *error);
 const struct key *key_find(const struct section *section, const char *name, struct error *error);
 /* A variable or a path from the command line has been through a shell, and is taken as it is. */
-bool key_is_literal(const struct key *key, const char *place);
+bool key_is_literal(const struct key *key, enum origin_kind kind);
 /* `setting->value` is as written, quotes and all. */
 int key_assign(const struct key *key, struct profile *profile, struct text_setting setting,
                struct error *error);

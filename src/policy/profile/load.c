@@ -51,8 +51,8 @@ static int read_file(struct layer *layer, const char *path, struct error *error)
     const char *folder = path_real(S_ISFIFO(status.st_mode) ? "." : path_parent(path));
     if (!folder)
         return fail_errno(error, "cannot find the folder of %s", path);
-    layer->text =
-        (struct profile_text){path, folder, false, arena_bytes(content.data, content.length), content.length};
+    layer->text = (struct profile_text){path, folder, ORIGIN_FILE, arena_bytes(content.data, content.length),
+                                        content.length};
     layer->identity = arena_format("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
     return 0;
 }
@@ -70,8 +70,9 @@ static int find_by_name(struct layer *layer, const char *name, enum search_place
     for (size_t i = 0; layer->search_place == SEARCH_PLACE_BUILT_IN && i < builtin_profile_count; i++)
         if (same(builtin_profiles[i].name, name)) {
             layer->identity = arena_format("built-in %s.ini", name);
+            enum origin_kind kind = same(name, "base") ? ORIGIN_BUILT_IN_BASE : ORIGIN_BUILT_IN;
             layer->text =
-                (struct profile_text){layer->identity, "/", true, (const char *)builtin_profiles[i].bytes,
+                (struct profile_text){layer->identity, "/", kind, (const char *)builtin_profiles[i].bytes,
                                       builtin_profiles[i].length};
             return 0;
         }
@@ -117,7 +118,7 @@ static int read_chain(struct layer *chain, struct error *error)
         struct layer *child = &chain[length - 1];
         if (profile_read(&child->text, &child->assignments, error) < 0)
             return -1;
-        if (child->search_place == SEARCH_PLACE_BUILT_IN && same(child->bare_name, "base"))
+        if (child->text.kind == ORIGIN_BUILT_IN_BASE)
             return length;
         const struct text_setting *parent = declared_parent(child);
         const char *place = parent ? parent->origin.place : child->text.name;
@@ -138,7 +139,8 @@ int profile_load(struct profile *profile, const char *reference, struct error *e
     struct layer chain[MAX_CHAIN] = {0};
     int length = find(chain, reference, NULL, error) < 0 ? -1 : read_chain(chain, error);
     int outcome = length < 0 ? -1 : 0;
-    *profile = (struct profile){.name = reference, .source = chain[0].text.name};
+    *profile =
+        (struct profile){.name = reference, .source = chain[0].text.name, .source_kind = chain[0].text.kind};
     for (int i = length - 1; i >= 0; i--) {
         profile->description.value = NULL;
         FOR_EACH (assignment, chain[i].assignments)

@@ -3,6 +3,7 @@
 #include "policy/profile/values.h"
 #include "util/path.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -15,8 +16,8 @@ int assignment_apply(const struct assignment *assignment, struct profile *profil
                        key->type == KEY_VARIABLE ? assignment->setting.label : key->name);
 }
 
-static int parse_override(const char *text, const char *place, struct assignment *assignment,
-                          struct error *error)
+static int apply_override(struct profile *profile, const char *text, const char *place, enum origin_kind kind,
+                          struct assignment *assignment, struct error *error)
 {
     char *name = arena_string(text), *equals = strchr(name, '=');
     char *dot = !equals                     ? NULL
@@ -34,18 +35,24 @@ static int parse_override(const char *text, const char *place, struct assignment
     bool is_variable = assignment->key->type == KEY_VARIABLE;
     const char *folder = is_variable ? NULL : path_real(".");
     assignment->setting =
-        (struct text_setting){.value = key_is_literal(assignment->key, place) ? equals + 1 : trim(equals + 1),
+        (struct text_setting){.value = key_is_literal(assignment->key, kind) ? equals + 1 : trim(equals + 1),
                               .label = is_variable ? trim(dot + 1) : section.label,
-                              .origin = {place, folder ? folder : "", false}};
-    return 0;
+                              .origin = {place, folder ? folder : "", kind}};
+    return assignment_apply(assignment, profile, error);
 }
 
-int profile_override(struct profile *profile, const char *text, const char *place, struct error *error)
+int profile_override(struct profile *profile, const char *text, const char *option, struct error *error)
 {
-    struct assignment assignment;
-    if (parse_override(text, place, &assignment, error) < 0)
-        return -1;
-    return assignment_apply(&assignment, profile, error);
+    return apply_override(profile, text, option, ORIGIN_OPTION, &(struct assignment){0}, error);
+}
+
+int profile_apply_log_variable(struct profile *profile, struct error *error)
+{
+    const char *folder = getenv("SBXRUN_LOG");
+    if (!folder || !*folder)
+        return 0;
+    return apply_override(profile, arena_format("log.dir=%s", folder), "SBXRUN_LOG", ORIGIN_VARIABLE,
+                          &(struct assignment){0}, error);
 }
 
 static uint64_t number_of(const struct key *key, const struct profile *profile)
@@ -59,12 +66,11 @@ static bool keeps_log(const struct profile *before, const struct profile *after)
     return !was || (is && same(path_tidy(was), path_tidy(is)));
 }
 
-int profile_narrow(struct profile *profile, const char *text, const char *place, struct error *error)
+int profile_narrow(struct profile *profile, const char *text, const char *option, struct error *error)
 {
     const struct profile before = *profile;
     struct assignment assignment;
-    if (parse_override(text, place, &assignment, error) < 0 ||
-        assignment_apply(&assignment, profile, error) < 0)
+    if (apply_override(profile, text, option, ORIGIN_OPTION, &assignment, error) < 0)
         return -1;
     const struct key *key = assignment.key;
     bool is_number = key->type <= KEY_CHOICE;
@@ -72,12 +78,12 @@ int profile_narrow(struct profile *profile, const char *text, const char *place,
         (key->offset == offsetof(struct profile, log.dir) && keeps_log(&before, profile)))
         return 0;
     if (key->in_step == STEP_KEEPS)
-        return fail(error, "%s: %s.%s is the whole session's; set it with --open", place, key->section,
+        return fail(error, "%s: %s.%s is the whole session's; set it with --open", option, key->section,
                     key->name);
     if (number_of(key, profile) < number_of(key, &before))
         return 0;
     list_setting most = key_values(key, &before);
-    (void)fail(error, "%s: a step can only lower %s.%s, which is %s; raise it with --open", place,
+    (void)fail(error, "%s: a step can only lower %s.%s, which is %s; raise it with --open", option,
                key->section, key->name, most.items[0].value);
     free_pointer(&most.items);
     return -1;
@@ -106,7 +112,7 @@ void profile_take_language(struct profile *profile, const struct profile *other)
     add_missing_labels(&profile->env, &other->env);
     add_missing_labels(&profile->file_lines, &other->file_lines);
     FOR_EACH (mount, other->optional)
-        if (mount->origin.built_in && !strstr(mount->origin.place, "base.ini"))
+        if (mount->origin.kind == ORIGIN_BUILT_IN)
             PUSH(profile->optional, *mount);
 }
 

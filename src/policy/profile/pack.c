@@ -6,14 +6,14 @@ static void pack_origin(struct buffer *out, const struct origin *origin)
 {
     pack_text(out, origin->place);
     pack_text(out, origin->folder);
-    pack_number(out, origin->built_in);
+    pack_number(out, origin->kind);
 }
 
 static struct origin unpack_origin(struct unpacker *in)
 {
     struct origin origin = {.place = unpack_optional_text(in)};
     origin.folder = unpack_optional_text(in);
-    origin.built_in = unpack_number(in);
+    origin.kind = (enum origin_kind)unpack_number(in);
     return origin;
 }
 
@@ -36,6 +36,7 @@ void profile_pack(const struct profile *profile, struct buffer *out)
 {
     pack_text(out, profile->name);
     pack_text(out, profile->source);
+    pack_number(out, profile->source_kind);
     for (const struct key *key = keys; key < keys + key_count; key++) {
         const void *field = (const char *)profile + key->offset;
         if (key->type <= KEY_CHOICE) {
@@ -57,6 +58,7 @@ void profile_unpack(struct profile *profile, struct unpacker *in)
 {
     *profile = (struct profile){.name = unpack_text(in)};
     profile->source = unpack_text(in);
+    profile->source_kind = (enum origin_kind)unpack_number(in);
     for (const struct key *key = keys; key < keys + key_count; key++) {
         void *field = (char *)profile + key->offset;
         if (key->type <= KEY_CHOICE) {

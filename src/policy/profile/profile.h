@@ -5,12 +5,19 @@
 
 #include <stdint.h>
 
+enum origin_kind { ORIGIN_FILE, ORIGIN_BUILT_IN, ORIGIN_BUILT_IN_BASE, ORIGIN_OPTION, ORIGIN_VARIABLE };
+
 /* Where a value was written. */
 struct origin {
-    const char *place;  /* "file:line", or the option */
-    const char *folder; /* what its relative paths start from */
-    bool built_in;
+    const char *place;  /* only for display: "file:line", or the name of the option or variable */
+    const char *folder; /* relative paths in the value start here */
+    enum origin_kind kind;
 };
+
+static inline bool is_built_in(enum origin_kind kind)
+{
+    return kind == ORIGIN_BUILT_IN || kind == ORIGIN_BUILT_IN_BASE;
+}
 
 struct number_setting {
     uint64_t value;
@@ -63,6 +70,7 @@ struct session_settings {
 
 struct profile {
     const char *name, *source;
+    enum origin_kind source_kind;
     struct text_setting extends, description, interpreter, loader, kernel;
     struct number_setting isolation;
     list_setting suffixes, preload;
@@ -81,10 +89,12 @@ int profile_load(struct profile *profile, const char *reference, struct error *e
 const char *profile_for_suffix(const char *suffix);
 string_list profile_names(void);
 
-/* Applies "SECTION.KEY=VALUE" on top of a loaded profile. `place` says who asked. */
-int profile_override(struct profile *profile, const char *assignment, const char *place, struct error *error);
+/* Applies "SECTION.KEY=VALUE", from a command-line option, on top of a loaded profile. */
+int profile_override(struct profile *profile, const char *text, const char *option, struct error *error);
 /* The same for a session's step, which can set only some keys, and can only lower a ceiling. */
-int profile_narrow(struct profile *profile, const char *assignment, const char *place, struct error *error);
+int profile_narrow(struct profile *profile, const char *text, const char *option, struct error *error);
+/* Sets log.dir from $SBXRUN_LOG, unless that is unset or empty. */
+int profile_apply_log_variable(struct profile *profile, struct error *error);
 /* Makes the profile run the other one's language, with its own limits, mounts and network. */
 void profile_take_language(struct profile *profile, const struct profile *other);
 const char *isolation_name(uint64_t isolation);

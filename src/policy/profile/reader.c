@@ -124,7 +124,7 @@ static int record(struct reader *reader, const char *name)
         key,
         {.value = arena_string(trim(reader->value)),
          .label = key->type == KEY_VARIABLE ? arena_string(name) : reader->section.label,
-         .origin = {arena_format("%s:%d", text->name, reader->line_number), text->folder, text->built_in}}};
+         .origin = {arena_format("%s:%d", text->name, reader->line_number), text->folder, text->kind}}};
     if (refuse_repeat(reader, &assignment, name) < 0)
         return -1;
     PUSH(*reader->assignments, assignment);

@@ -8,7 +8,7 @@ enum { PROFILE_MAX_BYTES = 1024 * 1024, PROFILE_MAX_LINE = 4096 };
 struct profile_text {
     const char *name; /* for messages */
     const char *folder;
-    bool built_in;
+    enum origin_kind kind;
     const char *bytes;
     size_t length;
 };
