@@ -54,7 +54,7 @@ $(BUILD)/filters.c: $(BUILD)/filter_compiler
 
 $(BUILD)/profiles.c: src/policy/profile/embed.sh $(PROFILES) profiles
 	@mkdir -p $(@D)
-	sh $< $(PROFILES) >$@
+	sh $< builtin_profiles $(PROFILES) >$@
 
 man: $(PAGES)
 

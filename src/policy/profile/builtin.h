@@ -1,13 +1,9 @@
-/* The copies of profiles/ that embed.sh builds into the binary. */
+/* The files of profiles/ and profiles/loaders/, which embed.sh builds into the binary. */
 #pragma once
 
-#include <stddef.h>
-
-struct builtin_profile {
-    const char *name;
-    const unsigned char *bytes;
-    size_t length;
+struct builtin_file {
+    const char *name, *text;
 };
 
-extern const struct builtin_profile builtin_profiles[];
-extern const size_t builtin_profile_count;
+/* Each table ends with a NULL name. A profile's name has no ".ini". */
+extern const struct builtin_file builtin_profiles[], builtin_loaders[];

@@ -1,12 +1,12 @@
 #!/bin/sh
-# Prints the C source that holds the profiles named as arguments.
+# Prints the C source of a table that holds text files: embed.sh TABLE FILE...
 set -eu
 echo '#include "policy/profile/builtin.h"'
-echo 'const struct builtin_profile builtin_profiles[] = {'
+echo "const struct builtin_file $1[] = {"
+shift
 for file; do
-    echo "{\"$(basename "$file" .ini)\", (const unsigned char[]){"
-    od -An -v -tu1 "$file" | sed 's/[0-9][0-9]*/&,/g'
-    echo "}, $(wc -c <"$file")},"
+    echo "{\"$(basename "$file" .ini)\","
+    od -An -v -to1 "$file" | sed 's/ /\\/g; s/.*/"&"/'
+    echo '},'
 done
-echo '};'
-echo "const size_t builtin_profile_count = $#;"
+echo '{0}};'

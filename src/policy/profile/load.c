@@ -67,13 +67,11 @@ static int find_by_name(struct layer *layer, const char *name, enum search_place
         if (path && lstat(path, &status) == 0)
             return read_file(layer, path, error);
     }
-    for (size_t i = 0; layer->search_place == SEARCH_PLACE_BUILT_IN && i < builtin_profile_count; i++)
-        if (same(builtin_profiles[i].name, name)) {
+    for (const struct builtin_file *file = builtin_profiles; file->name; file++)
+        if (layer->search_place == SEARCH_PLACE_BUILT_IN && same(file->name, name)) {
             layer->identity = arena_format("built-in %s.ini", name);
             enum origin_kind kind = same(name, "base") ? ORIGIN_BUILT_IN_BASE : ORIGIN_BUILT_IN;
-            layer->text =
-                (struct profile_text){layer->identity, "/", kind, (const char *)builtin_profiles[i].bytes,
-                                      builtin_profiles[i].length};
+            layer->text = (struct profile_text){layer->identity, "/", kind, file->text, strlen(file->text)};
             return 0;
         }
     string_list names = profile_names();
@@ -172,9 +170,9 @@ string_list profile_names(void)
     string_list names = {0};
     add_search_place_names(&names, SEARCH_PLACE_USER);
     add_search_place_names(&names, SEARCH_PLACE_SYSTEM);
-    for (size_t i = 0; i < builtin_profile_count; i++)
-        if (!list_has(&names, builtin_profiles[i].name))
-            PUSH(names, builtin_profiles[i].name);
+    for (const struct builtin_file *file = builtin_profiles; file->name; file++)
+        if (!list_has(&names, file->name))
+            PUSH(names, file->name);
     return names;
 }
 
@@ -205,9 +203,9 @@ const char *profile_for_suffix(const char *suffix)
     FOR_EACH (name, names)
         if (!found && declares_suffix(*name, SEARCH_PLACE_USER, suffix))
             found = *name;
-    for (size_t i = 0; !found && i < builtin_profile_count; i++)
-        if (declares_suffix(builtin_profiles[i].name, SEARCH_PLACE_BUILT_IN, suffix))
-            found = builtin_profiles[i].name;
+    for (const struct builtin_file *file = builtin_profiles; !found && file->name; file++)
+        if (declares_suffix(file->name, SEARCH_PLACE_BUILT_IN, suffix))
+            found = file->name;
     free(names.items);
     return found;
 }

@@ -9,7 +9,7 @@ struct profile_text {
     const char *name; /* for messages */
     const char *folder;
     enum origin_kind kind;
-    const char *bytes;
+    const char *bytes; /* followed by a NUL */
     size_t length;
 };
 
