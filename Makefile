@@ -28,6 +28,7 @@ SOURCES := sbxrun.c $(filter-out src/core/filter/%,$(sort $(shell find src -name
 GENERATED := $(BUILD)/filters.o $(BUILD)/profiles.o
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED)
 PROFILES := $(sort $(wildcard profiles/*.ini))
+LOADERS := $(sort $(wildcard profiles/loaders/*.*))
 PAGES := $(patsubst man/%.scd,$(BUILD)/man/%,$(wildcard man/*.scd))
 
 .PHONY: all man install uninstall clean setup demo
@@ -52,9 +53,10 @@ $(BUILD)/filter_compiler: $(wildcard src/core/filter/*) src/core/filter.h | $(fi
 $(BUILD)/filters.c: $(BUILD)/filter_compiler
 	$< $(ARCH) >$@
 
-$(BUILD)/profiles.c: src/policy/profile/embed.sh $(PROFILES) profiles
+$(BUILD)/profiles.c: src/policy/profile/embed.sh $(PROFILES) $(LOADERS) profiles profiles/loaders
 	@mkdir -p $(@D)
 	sh $< builtin_profiles $(PROFILES) >$@
+	sh $< builtin_loaders $(LOADERS) >>$@
 
 man: $(PAGES)
 
@@ -69,6 +71,7 @@ install: $(BINARY) $(PAGES)
 	install -D -m 755 $(BINARY) "$(DESTDIR)$(PREFIX)/bin/sbxrun"
 	$(foreach page,$(PAGES),install -D -m 644 $(page) "$(call installed_page,$(page))" &&) true
 	install -D -m 644 -t "$(SHARE)/sbxrun/profiles" $(PROFILES)
+	install -D -m 644 -t "$(SHARE)/sbxrun/profiles/loaders" $(LOADERS)
 	install -D -m 644 completions/sbxrun.bash "$(SHARE)/bash-completion/completions/sbxrun"
 	install -D -m 644 completions/sbxrun.zsh "$(SHARE)/zsh/$(ZSH_FUNCTIONS)/_sbxrun"
 	install -D -m 644 completions/sbxrun.fish "$(SHARE)/fish/vendor_completions.d/sbxrun.fish"

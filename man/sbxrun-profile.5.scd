@@ -147,6 +147,10 @@ _NAME_ = _VALUE_
 	A list: the lines of a read-only file that is made for the job. The shipped profiles use it to turn off their
 	runtimes' buffering.
 
+*builtin*
+	The name of a loader that is built into the binary: _python.py_, _node.js_ or _node\_unbuffered.js_. Its text is added
+	to *line*.
+
 ## [output]
 
 *dir*

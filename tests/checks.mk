@@ -42,6 +42,7 @@ lint: | $(AFTER_SETUP)
 	shellcheck $(SHELL_FILES)
 	shellcheck --shell=bash tests/jobs/*.sh
 	$(PYTHON) -m flake8
+	printf '%s\n' $(filter %.js,$(LOADERS)) | xargs -n 1 node --check
 	$(MAKE) -s -j$(CORES) BUILD=$(BUILD)/strict BINARY=$(BUILD)/strict/sbxrun WARNINGS='$(WARNINGS) -Werror' all tidy
 
 tidy: $(patsubst %,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))

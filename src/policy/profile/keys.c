@@ -1,5 +1,6 @@
 #include "policy/profile/keys.h"
 
+#include "policy/profile/builtin.h"
 #include "policy/profile/values.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -47,6 +48,7 @@ const struct key keys[] = {
     {KEY("mounts", "hide", KEY_LIST, hide), .check = check_hidden_pattern},
     {KEY("env", "NAME", KEY_VARIABLE, env), .in_step = STEP_SETS, .check = check_variable},
     {KEY("file", "line", KEY_LIST, file_lines), .check = check_file_line},
+    {KEY("file", "builtin", KEY_LOADER, file_lines), .check = check_file_line},
     {KEY("output", "dir", KEY_PATH, output.dir), .in_step = STEP_SETS},
     {KEY("output", "max_size", KEY_SIZE, output.max_size), .in_step = STEP_LOWERS, .most = 16 * TIB},
     {KEY("output", "max_files", KEY_COUNT, output.max_files), .in_step = STEP_LOWERS, .most = 1000000},
@@ -86,21 +88,28 @@ static const char *example_label(const char *section)
     return NULL;
 }
 
-/* The keys of a section or, for NULL, the sections: the nearest one, else all of them. */
+/* The end of an error message: suggests the nearest name, or else lists them all. */
+static const char *nearest_or_all(const char *misspelt, const string_list *names)
+{
+    const char *hint = suggestion(misspelt, names);
+    if (!*hint)
+        FOR_EACH (name, *names)
+            hint = arena_format("%s%s", *hint ? arena_format("%s, ", hint) : "; choose from ", *name);
+    return hint;
+}
+
+/* Suggests a key of the section or, if `section` is NULL, a section. */
 static const char *alternatives(const char *misspelt, const char *section)
 {
     string_list names = {0};
-    scoped_buffer all = {0};
     for (const struct key *key = keys; key < keys + key_count; key++) {
         const char *name = section ? key->name : key->section;
-        if ((!section || same(section, key->section)) && !list_has(&names, name)) {
-            buffer_format(&all, "%s%s", names.count ? ", " : "; choose from ", name);
+        if ((!section || same(section, key->section)) && !list_has(&names, name))
             PUSH(names, name);
-        }
     }
-    const char *nearest = suggestion(misspelt, &names);
+    const char *hint = nearest_or_all(misspelt, &names);
     free(names.items);
-    return *nearest ? nearest : arena_string(buffer_text(&all));
+    return hint;
 }
 
 int section_parse(const char *header, struct section *section, struct error *error)
@@ -217,6 +226,24 @@ static int add_to_list(const struct key *key, list_setting *list, struct text_se
     return 0;
 }
 
+static int add_loader_lines(const struct key *key, list_setting *lines, struct text_setting setting,
+                            struct error *error)
+{
+    const struct builtin_file *loader = builtin_loaders;
+    string_list names = {0};
+    for (; loader->name && !same(loader->name, setting.value); loader++)
+        PUSH(names, loader->name);
+    int outcome = loader->name ? 0
+                               : fail(error, "no loader is named '%s'%s", setting.value,
+                                      nearest_or_all(setting.value, &names));
+    free(names.items);
+    for (char *rest = outcome < 0 ? NULL : arena_string(loader->text); outcome == 0 && rest && *rest;) {
+        setting.value = strsep(&rest, "\n");
+        outcome = add_to_list(key, lines, setting, error);
+    }
+    return outcome;
+}
+
 bool key_is_literal(const struct key *key, enum origin_kind kind)
 {
     return (key->type == KEY_VARIABLE || key->type == KEY_PATH) && kind == ORIGIN_OPTION;
@@ -236,6 +263,8 @@ int key_assign(const struct key *key, struct profile *profile, struct text_setti
         setting.value = unquote(setting.value);
     if (key->check && key->check(&setting, error) < 0)
         return -1;
+    if (key->type == KEY_LOADER)
+        return add_loader_lines(key, field, setting, error);
     if (key->type >= KEY_LIST)
         return add_to_list(key, field, setting, error);
     if (key->type == KEY_PATH)
@@ -254,7 +283,7 @@ list_setting key_values(const struct key *key, const struct profile *profile)
         const struct number_setting *number = field;
         PUSH(values,
              (struct text_setting){.value = show_number(key, number->value), .origin = number->origin});
-    } else if (((const struct text_setting *)field)->value) {
+    } else if (key->type != KEY_LOADER && ((const struct text_setting *)field)->value) {
         PUSH(values, *(const struct text_setting *)field);
     }
     return values;

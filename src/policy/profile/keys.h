@@ -14,6 +14,7 @@ enum key_type {
     KEY_TEXT,
     KEY_COMMAND,
     KEY_PATH,
+    KEY_LOADER, /* stores nothing of its own: adds the lines of a built-in loader to [file] */
     KEY_LIST,
     KEY_LABELLED, /* one value for each label of its section */
     KEY_VARIABLE, /* any name is a key */

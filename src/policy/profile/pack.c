@@ -43,9 +43,9 @@ void profile_pack(const struct profile *profile, struct buffer *out)
             const struct number_setting *number = field;
             pack_number(out, number->value);
             pack_origin(out, &number->origin);
-        } else if (key->type < KEY_LIST) {
+        } else if (key->type <= KEY_PATH) {
             pack_setting(out, field);
-        } else {
+        } else if (key->type >= KEY_LIST) {
             const list_setting *list = field;
             pack_number(out, list->count);
             FOR_EACH (setting, *list)
@@ -65,9 +65,9 @@ void profile_unpack(struct profile *profile, struct unpacker *in)
             struct number_setting *number = field;
             number->value = unpack_number(in);
             number->origin = unpack_origin(in);
-        } else if (key->type < KEY_LIST) {
+        } else if (key->type <= KEY_PATH) {
             *(struct text_setting *)field = unpack_setting(in);
-        } else {
+        } else if (key->type >= KEY_LIST) {
             for (size_t left = unpack_count(in); left; left--)
                 PUSH(*(list_setting *)field, unpack_setting(in));
         }

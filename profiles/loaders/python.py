@@ -1,0 +1,48 @@
+"""The loader for run.preload. The sandbox's Python imports it as sitecustomize, before it opens the job file.
+
+It imports the modules, waits for the job, and removes its own traces. sbxrun-agents(7) describes descriptor 3.
+"""
+import gc
+import os
+import sys
+
+
+def restore_search_path():
+    loader_folder, _, original = os.environ.pop('PYTHONPATH').partition(':')
+    sys.path.remove(loader_folder)
+    if original:
+        os.environ['PYTHONPATH'] = original
+    else:
+        sys.path.remove(os.getcwd())  # added by the empty entry after the colon
+
+
+def import_real_sitecustomize():
+    del sys.modules[__name__]
+    try:
+        __import__(__name__)
+    except ImportError:
+        pass
+
+
+def preload(names):
+    sys.path.insert(0, os.getcwd())
+    for name in names:
+        try:
+            __import__(os.fsdecode(name))
+        except BaseException as error:
+            os.write(3, b'%s: %a\n' % (name, error))
+            os._exit(1)
+    sys.path.remove(os.getcwd())
+    gc.freeze()  # later collections, including the one at exit, skip these modules
+
+
+restore_search_path()
+import_real_sitecustomize()
+with open(3, 'rb') as channel:
+    preload([line.strip() for line in iter(channel.readline, b'\n')])
+    os.write(3, b'\n')
+    args = [os.fsdecode(arg) for arg in channel.read().split(b'\0')[:-1]]
+sys.argv += args
+getattr(sys, 'orig_argv', []).extend(args)
+if __name__ not in sys.modules:
+    raise ImportError(name=__name__)  # site.py takes this to mean that there is no sitecustomize
