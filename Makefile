@@ -1,10 +1,11 @@
+# Builds and installs sbxrun. Packages are in src/packaging/packages.mk, and tests and linters in tests/checks.mk.
 VERSION := 0.1.0
 PREFIX ?= /usr/local
 BUILD ?= build
 BINARY ?= sbxrun
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
-# The filter compiler runs on the build machine, so a cross build sets CC and leaves this.
+# The filter compiler runs on the build machine, so a cross build sets CC but not BUILD_CC.
 BUILD_CC ?= cc
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
@@ -19,7 +20,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS)
 LINK_MODE ?= -pie
 LINK = $(CC) $(CFLAGS) $(LINK_MODE) -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
 
-# Linked in where an archive exists: a lone copy of the binary then needs only libc, and starts sooner.
+# Libraries are linked statically where an archive exists, so that the binary needs only libc and starts sooner.
 archive_or_shared = $(or $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a)),-l$(1))
 LIBRARIES := inih jansson nettle
 LDLIBS ?= $(foreach library,$(LIBRARIES),$(call archive_or_shared,$(library)))
@@ -86,7 +87,7 @@ uninstall:
 clean:
 	rm -rf $(BUILD) $(BINARY)
 
-# For `make setup demo`, only what the build needs.
+# `make setup demo` installs only what the build needs.
 setup:
 	sh tests/setup.sh $(if $(filter-out setup demo all install,$(MAKECMDGOALS)),all,$(if $(filter-out setup,$(MAKECMDGOALS)),build,all))
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the Debian or Ubuntu packages that are missing. "build" is enough for the demo; "all" adds the tests'.
+# Installs the Debian or Ubuntu packages that are missing. "build" is enough for the demo; "all" is for the tests.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -34,7 +34,7 @@ install_missing() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends $missing
 }
 
-# A kernel for the microVM and the tests' guest. It is unpacked, not installed: that would touch this machine's boot.
+# A kernel for the microVM and the tests' guest. It is unpacked, not installed: installing would change how this machine boots.
 fetch_guest_kernel() {
     home=/usr/local/share/sbxrun/kernel
     [ ! -e "$home/boot/vmlinuz" ] && [ "$(uname -m)" = x86_64 ] || return 0

@@ -12,7 +12,7 @@ install -D -m 644 README.md "$tree/usr/share/doc/sbxrun/README.md"
 install -D -m 755 "$here/postinst.sh" "$tree/DEBIAN/postinst"
 install -D -m 755 "$here/prerm.sh" "$tree/DEBIAN/prerm"
 
-# dpkg-shlibdeps insists on a source package's control file.
+# dpkg-shlibdeps needs a debian/control file, even an empty one.
 mkdir "$tree/debian"
 : >"$tree/debian/control"
 depends=$(cd "$tree" && dpkg-shlibdeps -O usr/bin/sbxrun 2>/dev/null)

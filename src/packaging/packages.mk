@@ -1,4 +1,4 @@
-# Included by the Makefile. Each package lands in $(BUILD).
+# Builds the source tarball, the static binary and the Debian package, in $(BUILD). Included by the Makefile.
 
 SHIPPED := Makefile README.md sbxrun.c src profiles tests completions man .ci .clang-format .clang-tidy .flake8 \
 	.gitignore .pre-commit-hooks.yaml

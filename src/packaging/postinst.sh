@@ -1,5 +1,6 @@
 #!/bin/sh
-# An AppArmor older than 4.0 cannot parse the profile, and would then fail at each boot if it were in its folder.
+# Run by dpkg after installing: enables sbxrun's AppArmor profile, but only if AppArmor can parse it.
+# Versions before 4.0 cannot, and would fail at each boot if the profile were in /etc/apparmor.d.
 set -eu
 profile=/usr/share/sbxrun/apparmor
 link=${DPKG_ROOT:-}/etc/apparmor.d/sbxrun

@@ -1,4 +1,5 @@
 #!/bin/sh
+# Run by dpkg before removing the package: disables the AppArmor profile that postinst.sh enabled.
 set -eu
 link=${DPKG_ROOT:-}/etc/apparmor.d/sbxrun
 if [ "$1" = remove ] && [ "$(readlink "$link")" = /usr/share/sbxrun/apparmor ]; then

@@ -4,7 +4,6 @@
 
 #include <netinet/tcp.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 
 void channel_set_timeout(const struct channel *channel, int seconds)

@@ -31,7 +31,7 @@ static enum address_class class_of(const struct proxy *proxy, const struct addri
     if (!address_of_socket(candidate->ai_addr, &address))
         return ADDRESS_FORBIDDEN;
     enum address_class class = address_classify(&address);
-    address = address_reached(&address);
+    address = address_without_nat64(&address);
     FOR_EACH (own, proxy->own_addresses)
         if (class == ADDRESS_PUBLIC && memcmp(own, &address, sizeof address) == 0)
             return ADDRESS_INTERNAL;

@@ -6,7 +6,6 @@
 
 #include <string.h>
 #include <strings.h>
-#include <sys/param.h>
 
 enum { CHUNK_BYTES = 32768, MAX_INTERIM_RESPONSES = 8 };
 

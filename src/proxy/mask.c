@@ -1,7 +1,6 @@
 #include "proxy/mask.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 /* A shorter one would match ordinary text. */
 enum { SHORTEST_MASKED = 8 };

@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 
 static struct tally *find_or_add(struct tally *tallies, size_t room, const char *name)
 {

@@ -1,3 +1,5 @@
+/* Classifies IP addresses. The proxy relies on this to keep a job away from private and metadata addresses.
+ */
 #include "util/address.h"
 
 #include "util/memory.h"
@@ -13,10 +15,10 @@ struct block {
 
 /* The first match decides. */
 static const struct block blocks[] = {
-    {"169.254.0.0", 16, ADDRESS_FORBIDDEN},     /* link-local, with most clouds' metadata */
+    {"169.254.0.0", 16, ADDRESS_FORBIDDEN},     /* link-local, including most clouds' metadata */
     {"100.100.100.200", 32, ADDRESS_FORBIDDEN}, /* Alibaba's metadata */
     {"168.63.129.16", 32, ADDRESS_FORBIDDEN},   /* Azure's platform address */
-    {"192.0.0.0", 24, ADDRESS_FORBIDDEN},       /* protocol assignments, with Oracle's old metadata */
+    {"192.0.0.0", 24, ADDRESS_FORBIDDEN},       /* protocol assignments, including Oracle's old metadata */
     {"192.88.99.0", 24, ADDRESS_FORBIDDEN},     /* 6to4 relays */
     {"0.0.0.0", 8, ADDRESS_FORBIDDEN},
     {"224.0.0.0", 3, ADDRESS_FORBIDDEN}, /* multicast, reserved and broadcast */
@@ -34,24 +36,24 @@ static const struct block blocks[] = {
     {"fd00:c1::", 32, ADDRESS_FORBIDDEN},  /* Oracle's */
     {"fc00::", 7, ADDRESS_INTERNAL},
     {"fec0::", 10, ADDRESS_INTERNAL},
-    {"2001::", 23, ADDRESS_FORBIDDEN}, /* protocol assignments, with Teredo */
+    {"2001::", 23, ADDRESS_FORBIDDEN}, /* protocol assignments, including Teredo */
     {"2002::", 16, ADDRESS_FORBIDDEN}, /* 6to4 */
     {"2000::", 3, ADDRESS_PUBLIC},
 };
 
-static struct in6_addr mapped(const void *four_bytes)
+static struct in6_addr map_ipv4(const void *ipv4)
 {
     struct in6_addr address = {.s6_addr = {[10] = 0xFF, [11] = 0xFF}};
-    memcpy(address.s6_addr + 12, four_bytes, 4);
+    memcpy(address.s6_addr + 12, ipv4, 4);
     return address;
 }
 
 bool address_parse(const char *text, struct in6_addr *address)
 {
-    struct in_addr four;
-    if (inet_pton(AF_INET, text, &four) != 1)
+    struct in_addr ipv4;
+    if (inet_pton(AF_INET, text, &ipv4) != 1)
         return inet_pton(AF_INET6, text, address) == 1;
-    *address = mapped(&four);
+    *address = map_ipv4(&ipv4);
     return true;
 }
 
@@ -59,7 +61,7 @@ bool address_of_socket(const struct sockaddr *socket_address, struct in6_addr *a
 {
     int family = socket_address ? socket_address->sa_family : AF_UNSPEC;
     if (family == AF_INET)
-        *address = mapped(&((const struct sockaddr_in *)socket_address)->sin_addr);
+        *address = map_ipv4(&((const struct sockaddr_in *)socket_address)->sin_addr);
     if (family == AF_INET6)
         *address = ((const struct sockaddr_in6 *)socket_address)->sin6_addr;
     return family == AF_INET || family == AF_INET6;
@@ -82,17 +84,17 @@ static enum address_class look_up(const struct in6_addr *address)
     return ADDRESS_FORBIDDEN;
 }
 
-struct in6_addr address_reached(const struct in6_addr *address)
+struct in6_addr address_without_nat64(const struct in6_addr *address)
 {
-    /* On a network with only IPv6, NAT64 is how every IPv4 host is reached. */
-    return is_within(address, "64:ff9b::", 96) ? mapped(address->s6_addr + 12) : *address;
+    /* On a network with only IPv6, NAT64 is how every IPv4 host is target. */
+    return is_within(address, "64:ff9b::", 96) ? map_ipv4(address->s6_addr + 12) : *address;
 }
 
 enum address_class address_classify(const struct in6_addr *address)
 {
-    struct in6_addr reached = address_reached(address);
-    if (memcmp(&reached, address, sizeof reached) != 0)
-        return look_up(&reached) == ADDRESS_PUBLIC ? ADDRESS_PUBLIC : ADDRESS_FORBIDDEN;
+    struct in6_addr target = address_without_nat64(address);
+    if (memcmp(&target, address, sizeof target) != 0)
+        return look_up(&target) == ADDRESS_PUBLIC ? ADDRESS_PUBLIC : ADDRESS_FORBIDDEN;
     bool is_isatap = (address->s6_addr[8] & ~2) == 0 && memcmp(address->s6_addr + 9, "\0\x5E\xFE", 3) == 0;
     return is_isatap ? ADDRESS_FORBIDDEN : look_up(address);
 }

@@ -1,4 +1,4 @@
-/* Where an IP address leads. No I/O. */
+/* Classifies IP addresses as public, internal or forbidden. It does no I/O. */
 #pragma once
 
 #include <netinet/in.h>
@@ -6,14 +6,14 @@
 
 enum address_class {
     ADDRESS_PUBLIC,
-    ADDRESS_INTERNAL,  /* loopback or private: network.allow_internal can open it */
-    ADDRESS_FORBIDDEN, /* nothing opens it */
+    ADDRESS_INTERNAL,  /* loopback or private: needs network.allow_internal */
+    ADDRESS_FORBIDDEN, /* no rule can allow it */
 };
 
 /* IPv4 is held in its mapped form, ::ffff:a.b.c.d. */
 enum address_class address_classify(const struct in6_addr *address);
-/* The IPv4 address that a NAT64 one stands for; any other as it is. */
-struct in6_addr address_reached(const struct in6_addr *address);
+/* Returns the IPv4 address inside a NAT64 address. Other addresses are unchanged. */
+struct in6_addr address_without_nat64(const struct in6_addr *address);
 bool address_of_socket(const struct sockaddr *socket_address, struct in6_addr *address);
-/* Only the standard spellings: four decimal parts, or IPv6 with no brackets or zone. */
+/* Accepts only the standard spellings: four decimal parts, or IPv6 with no brackets or zone. */
 bool address_parse(const char *text, struct in6_addr *address);

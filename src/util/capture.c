@@ -1,9 +1,9 @@
+/* Keeps the head and tail of a job's output for the result. The bytes are untrusted, and may not be UTF-8. */
 #include "util/capture.h"
 
 #include "util/text.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
 static size_t head_room(const struct capture *capture)
 {
@@ -27,7 +27,7 @@ bool capture_is_clipped(const struct capture *capture)
     return capture->total > capture->keep;
 }
 
-static size_t without_split_end(const char *bytes, size_t length)
+static size_t length_without_partial_character(const char *bytes, size_t length)
 {
     uint32_t ignored;
     for (size_t back = 1; back < UTF8_MAX_BYTES && back <= length; back++)
@@ -50,7 +50,7 @@ void capture_render(const struct capture *capture, struct buffer *out)
     }
     if (!capture->keep)
         return;
-    size_t kept_head = without_split_end(head, capture->head.length);
+    size_t kept_head = length_without_partial_character(head, capture->head.length);
     for (int skipped = 1; skipped < UTF8_MAX_BYTES && tail && (*(tail_end - tail) & 0xC0) == 0x80; skipped++)
         tail--;
     add_as_utf8(out, head, kept_head);

@@ -1,4 +1,4 @@
-/* The head and tail of a stream, in memory that does not depend on the stream's length. */
+/* Keeps the head and tail of a stream, in a fixed amount of memory. */
 #pragma once
 
 #include "util/buffer.h"
@@ -13,8 +13,7 @@ struct capture {
 
 void capture_add(struct capture *capture, const char *bytes, size_t length);
 bool capture_is_clipped(const struct capture *capture);
-/* Adds valid UTF-8. A clipped stream is cut between characters, with a line that says how much is left out.
- */
+/* Appends valid UTF-8. A clipped stream is cut between characters, with a line that counts the rest. */
 void capture_render(const struct capture *capture, struct buffer *out);
-/* Frees what it holds, and leaves it as new. */
+/* Frees the kept bytes, so that the capture can be used again. */
 void capture_restart(struct capture *capture);

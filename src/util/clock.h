@@ -1,3 +1,4 @@
+/* Clocks and times, in nanoseconds. */
 #pragma once
 
 #include <stdint.h>

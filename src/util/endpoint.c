@@ -1,3 +1,5 @@
+/* Parses and matches HOST:PORT. The proxy calls this on text from the job, so only unambiguous spellings
+ * pass. */
 #include "util/endpoint.h"
 
 #include "util/memory.h"
@@ -38,7 +40,7 @@ static int parse_name(char *name, struct endpoint *endpoint, struct error *error
         if (!label[length])
             break;
     }
-    /* Resolvers take 2130706433, 0x7f.1 and 0177.0.0.1 for addresses. */
+    /* Resolvers treat 2130706433, 0x7f.1 and 0177.0.0.1 as addresses. */
     endpoint->is_address = !label[strspn(label, "0123456789")] || starts_with(label, "0x");
     if (endpoint->is_address && (endpoint->is_wildcard || !address_parse(name, &endpoint->address)))
         return fail(error, "an IPv4 address must be four decimal numbers");

@@ -1,4 +1,4 @@
-/* HOST:PORT. Rules and requests go through this one parser, so they cannot disagree on a spelling. No I/O. */
+/* Parses and matches HOST:PORT. Rules and requests use the same parser, so they agree on every spelling. */
 #pragma once
 
 #include "util/address.h"
@@ -14,7 +14,7 @@ struct endpoint {
     uint16_t port;
     bool is_wildcard, is_address;
     struct in6_addr address;
-    char text[ENDPOINT_TEXT]; /* all of it, in its one spelling */
+    char text[ENDPOINT_TEXT]; /* the normalized HOST:PORT */
 };
 
 /* With a `default_port` of 0, the port must be given. */

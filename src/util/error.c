@@ -1,3 +1,4 @@
+/* Formats error messages, and adds context to them. */
 #include "util/error.h"
 
 #include <errno.h>

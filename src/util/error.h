@@ -1,4 +1,4 @@
-/* One error object that gains context on the way up. Only the top prints it. */
+/* The error object. Callers add context as they return it, and only the front end prints it. */
 #pragma once
 
 #include "util/minmax.h"
@@ -20,7 +20,7 @@ enum exit_status {
 struct error {
     char text[2048];
     int exit_status;
-    int number; /* the errno behind it, or 0 */
+    int number; /* the errno that caused it, or 0 */
 };
 
 void error_set(struct error *error, int exit_status, int number, const char *format, ...) PRINTF_LIKE(4, 5);
@@ -28,7 +28,7 @@ void error_prefix(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3
 /* Whether the errno says that the host has run out of processes, descriptors, namespaces or memory. */
 bool is_shortage(int number);
 
-/* Each is an expression worth -1, so that a caller can write `return fail(...)`. */
+/* Each evaluates to -1, so that a caller can write `return fail(...)`. */
 #define fail(error, ...) (error_set(error, EXIT_OWN_FAILURE, 0, __VA_ARGS__), -1)
 #define fail_errno(error, ...) (error_set(error, EXIT_OWN_FAILURE, errno, __VA_ARGS__), -1)
 #define fail_with(error, status, ...) (error_set(error, status, 0, __VA_ARGS__), -1)

@@ -1,3 +1,4 @@
+/* Wrappers for the system calls that open, read, write and pass file descriptors. */
 #include "util/fd.h"
 
 #include "util/memory.h"
@@ -38,8 +39,8 @@ int take_fd(int *fd)
     return taken;
 }
 
-/* An output is opened for reading, so that a write still fails with EBADF. It is /dev/full if there is one,
- * so that it is not taken for the same file as a stream that the caller sent to /dev/null. */
+/* An output's placeholder is read-only, so that a write still fails with EBADF. It is /dev/full where that
+ * exists, so that it differs from a stream that the caller redirected to /dev/null. */
 int fill_standard_fds(void)
 {
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
@@ -64,7 +65,7 @@ int close_all_but(const int *kept, size_t count)
     }
 }
 
-static bool worth_retrying(int fd, short event)
+static bool wait_to_retry(int fd, short event)
 {
     if (errno != EAGAIN)
         return errno == EINTR;
@@ -77,7 +78,7 @@ ssize_t read_some(int fd, void *bytes, size_t size)
     ssize_t got;
     do
         got = read(fd, bytes, size);
-    while (got < 0 && worth_retrying(fd, POLLIN));
+    while (got < 0 && wait_to_retry(fd, POLLIN));
     return got;
 }
 
@@ -100,7 +101,7 @@ int write_all(int fd, const void *bytes, size_t length)
         ssize_t wrote = write(fd, (const char *)bytes + done, length - done);
         if (wrote >= 0)
             done += (size_t)wrote;
-        else if (!worth_retrying(fd, POLLOUT))
+        else if (!wait_to_retry(fd, POLLOUT))
             return -1;
     }
     return 0;
@@ -146,7 +147,7 @@ int open_within(int folder, const char *path, int flags)
     struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC,
                            .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
     long fd;
-    /* The kernel asks for another try if anything was mounted or renamed during a "..". */
+    /* openat2 fails with EAGAIN if anything is mounted or renamed while it resolves "..". */
     for (int tries = 0;
          (fd = syscall(SYS_openat2, folder, path, &how, sizeof how)) < 0 && errno == EAGAIN && tries < 100;
          tries++)
@@ -246,7 +247,7 @@ int send_with_fds(int socket, const void *bytes, size_t length, const int *fds, 
         control.header.cmsg_type = SCM_RIGHTS;
         memcpy(control.space + CMSG_LEN(0), fds, count * sizeof(int));
     }
-    /* The filter lets MSG_EOR by without asking the supervisor, who may not have the listener yet. */
+    /* The seccomp filter allows MSG_EOR without notifying the supervisor, which may not be listening yet. */
     return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL | MSG_EOR)) == (ssize_t)length ? 0 : -1;
 }
 

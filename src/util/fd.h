@@ -1,4 +1,5 @@
-/* Descriptors. These return -1 with errno set, and all that they open is close-on-exec. */
+/* File descriptors: reading, writing, safe opening and passing. On failure these return -1 and set errno. All
+ * new descriptors are close-on-exec. */
 #pragma once
 
 #include <dirent.h>
@@ -16,31 +17,32 @@ enum { MAX_PASSED_FDS = 8 };
 
 void close_fd(int *fd);
 void close_dir(DIR **dir);
+/* Returns the descriptor and sets `*fd` to -1, to move it out of a scoped_fd. */
 int take_fd(int *fd);
-/* Takes the number of each closed standard stream. Such an input is empty, and such an output fails. */
+/* Opens a placeholder for each closed standard stream. Reading it gives end of file, and writing fails. */
 int fill_standard_fds(void);
-/* Each mount, watched process and worker costs us a descriptor. */
+/* Raises the soft limit to the hard one: each mount, watched process and worker needs a descriptor. */
 void raise_descriptor_limit(void);
 /* Closes every descriptor but these. Negative entries are ignored. */
 int close_all_but(const int *kept, size_t count);
 
-/* These wait, even on a descriptor that the caller's parent left non-blocking. */
+/* These block, even on a descriptor that was inherited as non-blocking. */
 ssize_t read_some(int fd, void *bytes, size_t size);
 int read_exactly(int fd, void *bytes, size_t size);
 int write_all(int fd, const void *bytes, size_t length);
 
-/* For the kernel's small files. The text comes back NUL-terminated. */
+/* For small files in /proc and /sys. The text that is read is NUL-terminated. */
 ssize_t reread_text(int fd, char *text, size_t size);
 ssize_t read_text_at(int folder, const char *path, char *text, size_t size);
 int write_text_at(int folder, const char *path, const char *text);
 /* The number after `label`, which must start a line; 0 if there is none. */
 unsigned long long labelled_number(const char *text, const char *label);
 
-/* Opens `path` under `folder`, through no symbolic link. */
+/* Opens `path` under `folder`, and refuses every symbolic link. */
 int open_beneath(int folder, const char *path, int flags, mode_t mode);
 /* The same, but a link is followed if it stays under `folder`. */
 int open_within(int folder, const char *path, int flags);
-/* Opens (O_PATH) the folder that holds `path`, as open_beneath does, and makes those that are missing. */
+/* Opens (O_PATH) the folder that holds `path`, as open_beneath does, and creates missing folders. */
 int open_parent_beneath(int folder, const char *path, mode_t mode);
 DIR *open_listing(int folder, const char *path);
 /* The next entry that is not "." or "..", with d_type filled in. At the end errno is 0. */
@@ -48,7 +50,7 @@ struct dirent *next_entry(DIR *listing);
 
 int open_pidfd(pid_t pid);
 void kill_pidfd(int pidfd);
-/* The end of a stream counts, as does that of a pidfd's process. */
+/* Also true at the end of a stream, and for a pidfd whose process has exited. */
 bool becomes_readable(int fd, int milliseconds);
 
 int make_socket_pair(int type, int *ours, int *theirs);

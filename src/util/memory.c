@@ -1,3 +1,4 @@
+/* The arena allocator, array growth, and string comparisons. */
 #include "util/memory.h"
 
 #include <stdalign.h>

@@ -1,7 +1,7 @@
-/* Allocation that cannot fail, growable arrays, and strings.
+/* Allocation that exits on failure, growable arrays, and string comparisons.
  *
- * A run has a process to itself, so what it plans is made with the keep_* functions and never freed. Code
- * that loops for long uses `scoped` pointers and buffers. */
+ * Each run has its own process, so its data is allocated with the arena_* functions and never freed.
+ * Long-running loops use `scoped` pointers and buffers instead. */
 #pragma once
 
 #include "util/error.h"
@@ -37,7 +37,7 @@ void *arena_alloc(size_t size) __attribute__((returns_nonnull));
 char *arena_bytes(const char *bytes, size_t length) __attribute__((returns_nonnull));
 char *arena_string(const char *text) __attribute__((returns_nonnull));
 char *arena_format(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
-/* Frees all of those, for the fuzzer. */
+/* Frees the whole arena. Only the fuzzer needs this. */
 void arena_reset(void);
 
 bool same(const char *a, const char *b);
@@ -47,5 +47,5 @@ bool list_has(const string_list *list, const char *text);
 int compare_strings(const void *a, const void *b);
 
 typedef ARRAY(uint64_t) inode_list;
-/* Frees the list. */
+/* Also frees the list. */
 uint64_t count_distinct(inode_list *inodes);

@@ -1,5 +1,5 @@
-/* MIN and MAX that evaluate each argument once. Those of <sys/param.h> evaluate one twice, and so can return
- * a value that they never compared. */
+/* MIN and MAX that evaluate each argument once. Those of <sys/param.h> evaluate one twice, which is wrong if
+ * its value changes, as a clock does. */
 #pragma once
 
 #include <sys/param.h>

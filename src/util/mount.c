@@ -1,3 +1,4 @@
+/* Calls the kernel's descriptor-based mount API directly, since older C libraries have no wrappers for it. */
 #include "util/mount.h"
 
 #include "util/fd.h"

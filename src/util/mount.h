@@ -1,4 +1,4 @@
-/* The kernel's descriptor-based mount calls, which libc only wraps in recent versions. */
+/* The kernel's descriptor-based mount API. On failure these return -1 and set errno. */
 #pragma once
 
 #include <linux/mount.h>
@@ -15,6 +15,7 @@ int mount_reconfigure(int mount, const char *const *options);
 int mount_clone(int folder, const char *path);
 /* Adds MOUNT_ATTR_* to every mount of a tree, and makes it private. `id_map` is a user namespace, or -1. */
 int mount_restrict(int tree, unsigned attributes, int id_map);
+/* Adds MOUNT_ATTR_* to one mount only. */
 int mount_restrict_top(int mount, unsigned attributes);
 int mount_make_private(const char *path);
 int mount_attach(int tree, int folder, const char *name);

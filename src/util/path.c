@@ -1,3 +1,4 @@
+/* Operations on paths. Only the last three functions touch the file system. */
 #include "util/path.h"
 
 #include "util/fd.h"
@@ -73,7 +74,7 @@ bool path_stays_below(const char *path)
     return path[0] && path[0] != '/' && same(path, path_tidy(path)) && !path_within(path, "..");
 }
 
-static int rank(char letter)
+static int sort_key(char letter)
 {
     return letter == '/' ? 1 : letter ? (unsigned char)letter + 1 : 0;
 }
@@ -82,7 +83,7 @@ int path_compare(const char *a, const char *b)
 {
     while (*a && *a == *b)
         a++, b++;
-    return rank(*a) - rank(*b);
+    return sort_key(*a) - sort_key(*b);
 }
 
 const char *path_real(const char *path)

@@ -1,3 +1,5 @@
+/* Lists a sandbox's processes from outside it. The job controls how many there are, so every list is bounded.
+ */
 #include "util/process_tree.h"
 
 #include "util/buffer.h"
@@ -12,11 +14,11 @@
 
 enum { MAX_PROCESS_TREE = 65536 };
 
-struct member {
+struct process {
     pid_t pid, parent;
 };
 
-typedef ARRAY(struct member) process_tree;
+typedef ARRAY(struct process) process_tree;
 
 DIR *list_threads(pid_t pid)
 {
@@ -25,7 +27,7 @@ DIR *list_threads(pid_t pid)
     return open_listing(AT_FDCWD, path);
 }
 
-static void add_children(pid_t parent, process_tree *members)
+static void add_children(pid_t parent, process_tree *processes)
 {
     char path[NAME_MAX + 32];
     scoped_dir threads = list_threads(parent);
@@ -34,18 +36,18 @@ static void add_children(pid_t parent, process_tree *members)
         snprintf(path, sizeof path, "%s/children", thread->d_name);
         buffer_read_file(&children, dirfd(threads), path);
         char *at = children.data;
-        for (int child; at && members->count < MAX_PROCESS_TREE && (child = (int)strtol(at, &at, 10)) > 0;)
-            PUSH(*members, (struct member){child, parent});
+        for (int child; at && processes->count < MAX_PROCESS_TREE && (child = (int)strtol(at, &at, 10)) > 0;)
+            PUSH(*processes, (struct process){child, parent});
     }
 }
 
 static process_tree list_descendants(pid_t init)
 {
-    process_tree members = {0};
-    add_children(init, &members);
-    for (size_t i = 0; i < members.count; i++)
-        add_children(members.items[i].pid, &members);
-    return members;
+    process_tree processes = {0};
+    add_children(init, &processes);
+    for (size_t i = 0; i < processes.count; i++)
+        add_children(processes.items[i].pid, &processes);
+    return processes;
 }
 
 uint64_t process_status_field(pid_t pid, const char *label, int base)
@@ -61,24 +63,24 @@ uint64_t process_status_field(pid_t pid, const char *label, int base)
 
 pid_list process_tree_find_handlers(pid_t init, int signal)
 {
-    process_tree members = list_descendants(init);
+    process_tree processes = list_descendants(init);
     pid_list handlers = {0};
-    FOR_EACH (member, members)
-        if (process_status_field(member->pid, "\nSigCgt:", 16) >> (signal - 1) & 1)
-            PUSH(handlers, member->pid);
-    free(members.items);
+    FOR_EACH (process, processes)
+        if (process_status_field(process->pid, "\nSigCgt:", 16) >> (signal - 1) & 1)
+            PUSH(handlers, process->pid);
+    free(processes.items);
     return handlers;
 }
 
 pid_list process_tree_find_borrowers(pid_t init)
 {
-    process_tree members = list_descendants(init);
-    pid_list borrowers = {0};
-    FOR_EACH (member, members)
-        if (syscall(SYS_kcmp, member->parent, member->pid, KCMP_VM, 0, 0) == 0)
-            PUSH(borrowers, (int)process_status_field(member->pid, "\nNSpid:", 10));
-    free(members.items);
-    return borrowers;
+    process_tree processes = list_descendants(init);
+    pid_list children = {0};
+    FOR_EACH (process, processes)
+        if (syscall(SYS_kcmp, process->parent, process->pid, KCMP_VM, 0, 0) == 0)
+            PUSH(children, (int)process_status_field(process->pid, "\nNSpid:", 10));
+    free(processes.items);
+    return children;
 }
 
 static bool is_named(pid_t pid, const char *name)
@@ -88,7 +90,7 @@ static bool is_named(pid_t pid, const char *name)
     return read_text_at(AT_FDCWD, path, first_word, sizeof first_word) > 0 && same(first_word, name);
 }
 
-/* Returns whether any had to be moved, or -1. */
+/* Returns 1 if any thread was moved, 0 if none was, or -1. */
 static int move_threads(pid_t pid, const cpu_set_t *cores)
 {
     int moved = 0;
@@ -107,12 +109,12 @@ static int move_threads(pid_t pid, const cpu_set_t *cores)
 
 int process_tree_move(pid_t init, const char *name, const cpu_set_t *cores)
 {
-    process_tree members = list_descendants(init);
+    process_tree processes = list_descendants(init);
     int count = 0;
-    FOR_EACH (member, members) {
-        int moved = name && !is_named(member->pid, name) ? 0 : move_threads(member->pid, cores);
+    FOR_EACH (process, processes) {
+        int moved = name && !is_named(process->pid, name) ? 0 : move_threads(process->pid, cores);
         count = moved < 0 || count < 0 ? -1 : count + moved;
     }
-    free(members.items);
+    free(processes.items);
     return count;
 }

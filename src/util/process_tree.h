@@ -1,4 +1,4 @@
-/* The sandbox's processes by the host's numbers, which some calls need. `init` is PID 1 as we number it. */
+/* Finds a sandbox's processes in the host's /proc. `init` is the host's process ID of the sandbox's PID 1. */
 #pragma once
 
 #include "util/memory.h"
@@ -10,13 +10,13 @@
 typedef ARRAY(int) pid_list;
 
 DIR *list_threads(pid_t pid);
-/* The last number on a line of its status, or 0. `label` starts with the newline before it. */
+/* The last number on a line of /proc/PID/status, or 0. `label` must start with a newline. */
 uint64_t process_status_field(pid_t pid, const char *label, int base);
 /* Between vfork and exec a child runs in its parent's memory, and /proc shows all of it under both. Returns
- * such children, as the sandbox numbers them. */
+ * the IDs that such children have inside the sandbox. */
 pid_list process_tree_find_borrowers(pid_t init);
-/* Those that have a handler for the signal, by our numbers. */
+/* The host's IDs of the processes that have a handler for the signal. */
 pid_list process_tree_find_handlers(pid_t init, int signal);
-/* Moves every thread but PID 1's to these cores, or only those of programs of that name. Returns how many
- * processes there were to move, or -1. */
+/* Moves all processes except PID 1 to these cores or, with a `name`, only those with that argv[0]. Returns
+ * how many were moved, or -1. */
 int process_tree_move(pid_t init, const char *name, const cpu_set_t *cores);

@@ -1,7 +1,7 @@
-/* Removing what nobody else is changing, whatever its depth and modes. No link is followed. These return -1
- * with errno set. */
+/* Removes folders of any depth and mode, and follows no link. Nothing else may change them meanwhile. On
+ * failure these return -1 and set errno. */
 #pragma once
 
 int empty_folder(int folder);
-/* It is no failure if there is nothing of that name. */
+/* Succeeds if the entry does not exist. */
 int remove_entry(int folder, const char *name);

@@ -1,3 +1,4 @@
+/* Blocks, reads and resets signals, and uses SIGALRM to put a time limit on a read or a write. */
 #include "util/signals.h"
 
 #include "util/fd.h"
@@ -22,14 +23,14 @@ int signals_take_over(void)
     sigset_t taken, alarm_only;
     sigemptyset(&taken);
     for (size_t i = 0; i < LENGTH(cancelling); i++) {
-        /* What the caller ignores, as under nohup, stays ignored. */
+        /* A signal that the caller ignores, as under nohup, stays ignored. */
         struct sigaction inherited;
         if (sigaction(cancelling[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
             sigaddset(&taken, cancelling[i]);
     }
     sigaddset(&taken, SIGTSTP);
 
-    /* These would stop or end the supervisor in the middle of a run. Blocked, they become errors. */
+    /* These would stop or end the supervisor in the middle of a run. If blocked, the call fails instead. */
     sigset_t blocked = taken;
     sigaddset(&blocked, SIGTTIN);
     sigaddset(&blocked, SIGTTOU);
@@ -82,7 +83,7 @@ void signals_die_of(int number)
     sigset_t only;
     sigemptyset(&only);
     sigaddset(&only, number);
-    if (number != SIGQUIT) { /* it would dump core */
+    if (number != SIGQUIT) { /* SIGQUIT would dump core */
         signal(number, SIG_DFL);
         sigprocmask(SIG_UNBLOCK, &only, NULL);
         raise(number);
@@ -103,7 +104,7 @@ int signals_reset(void)
     return sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-/* It repeats, in case the first alarm comes before the call has begun. */
+/* The timer repeats, in case the first alarm comes before the call has begun. */
 static int start_alarms(void)
 {
     return setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);

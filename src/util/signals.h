@@ -1,4 +1,5 @@
-/* Signals are read from a descriptor, never handled, so no code runs at a surprising moment. */
+/* Signal handling. Signals are read from a signalfd, so that no handler does work in the middle of other
+ * code. */
 #pragma once
 
 #include "util/clock.h"
@@ -15,16 +16,16 @@ void signals_give_back(void);
 int signals_next(int fd);
 /* The next cancelling signal, or 0. On Ctrl-Z it stops this process. */
 int signals_next_cancel(int fd);
-/* A cancelling signal that waits to be read, or 0. */
+/* A cancelling signal that is pending, or 0. */
 int signals_pending_cancel(void);
-/* Waits for the descriptor, until a moment that may be NEVER. */
+/* Waits until `fd` is readable. False after a cancelling signal, or at `until`, which may be NEVER. */
 bool readable_unless_cancelled(int fd, nanoseconds until);
-/* Dies of the signal, so that a calling shell stops its loop. */
+/* Ends this process with the signal, so that a calling shell stops its loop. */
 _Noreturn void signals_die_of(int number);
-/* For a new program: nothing blocked, nothing ignored. */
+/* Unblocks all signals and restores their default actions, before an exec. */
 int signals_reset(void);
 
-/* These give up after about a millisecond, without changing a descriptor that others share. A read then fails
- * with EINTR, and a write returns 0. */
+/* These give up after about a millisecond, without setting O_NONBLOCK on a shared descriptor. A read then
+ * fails with EINTR, and a write returns 0. */
 ssize_t read_briefly(int fd, void *bytes, size_t size);
 ssize_t write_briefly(int fd, const void *bytes, size_t length);

@@ -1,3 +1,4 @@
+/* UTF-8 decoding, escaping for display, and spelling suggestions. The input may come from a job. */
 #include "util/text.h"
 
 #include <ctype.h>
@@ -102,8 +103,8 @@ bool is_http_token(const char *text, size_t length)
     return length > 0;
 }
 
-/* Edits from one to the other, where swapping two neighbours is one edit. */
-static size_t distance(const char *a, const char *b)
+/* Swapping two adjacent letters counts as one edit. */
+static size_t edit_distance(const char *a, const char *b)
 {
     size_t rows = strnlen(a, MAX_COMPARED), columns = strnlen(b, MAX_COMPARED);
     size_t cost[MAX_COMPARED + 1][MAX_COMPARED + 1];
@@ -126,7 +127,7 @@ const char *suggestion(const char *misspelt, const string_list *names)
     size_t least = strlen(misspelt) / 3 + 2;
     FOR_EACH (name, *names) {
         bool overlaps = strlen(misspelt) >= 3 && (strcasestr(*name, misspelt) || strcasestr(misspelt, *name));
-        size_t edits = distance(misspelt, *name);
+        size_t edits = edit_distance(misspelt, *name);
         edits = overlaps ? MIN(edits, 2) : edits;
         if (edits < least) {
             least = edits;

@@ -1,4 +1,4 @@
-/* Making text of untrusted bytes. */
+/* Validates and escapes untrusted bytes as text, and suggests names for misspellings. */
 #pragma once
 
 #include "util/buffer.h"
@@ -14,13 +14,13 @@ bool utf8_is_valid(const char *bytes, size_t length);
 /* Adds the bytes, with U+FFFD for each one that is not UTF-8. */
 void add_as_utf8(struct buffer *out, const char *bytes, size_t length);
 
-/* C0, DEL and C1. */
+/* Whether it is a control character: C0, DEL or C1. */
 bool is_control(uint32_t code_point);
-/* Those, line separators, and changes of writing direction. */
+/* Whether it is a control character, a line separator, or a change of writing direction. */
 bool is_unsafe_to_show(uint32_t code_point);
-/* None of those, and no invalid byte. */
+/* Whether the text is valid UTF-8, with every character safe to show. */
 bool is_plain_text(const char *text);
-/* Adds the text, with \xNN for each byte that is_plain_text objects to. */
+/* Adds the text, with \xNN for each byte that is_plain_text rejects. */
 void add_escaped(struct buffer *out, const char *text);
 
 bool is_http_token(const char *text, size_t length);
@@ -28,4 +28,5 @@ bool is_http_token(const char *text, size_t length);
 /* "; did you mean 'NAME'?" for the nearest name, or "" when none is near. */
 const char *suggestion(const char *misspelt, const string_list *names);
 
+/* Writes 2 * length digits and a NUL. */
 void add_hex(char *out, const void *bytes, size_t length);

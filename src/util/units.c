@@ -1,3 +1,4 @@
+/* Parses and formats sizes, times and counts, such as 1.5G and 500ms. */
 #include "util/units.h"
 
 #include "util/memory.h"
@@ -12,7 +13,7 @@ enum { MAX_DECIMALS = 6, MINUTE_MS = 60000, HOUR_MS = 60 * MINUTE_MS, DAY_MS = 2
 
 /* Spellings are matched without regard to case. The first is the one that is printed. */
 struct unit {
-    uint64_t worth;
+    uint64_t factor;
     const char *spellings[6];
 };
 
@@ -31,12 +32,12 @@ static const struct unit time_units[] = {
 static const struct unit whole_units[] = {{1, {""}}, {0, {NULL}}};
 static const struct unit thousandth_units[] = {{1000, {""}}, {0, {NULL}}};
 
-static uint64_t unit_worth(const struct unit *units, const char *spelling)
+static uint64_t unit_factor(const struct unit *units, const char *spelling)
 {
-    for (; units->worth; units++)
+    for (; units->factor; units++)
         for (size_t i = 0; i < LENGTH(units->spellings) && units->spellings[i]; i++)
             if (strcasecmp(spelling, units->spellings[i]) == 0)
-                return units->worth;
+                return units->factor;
     return 0;
 }
 
@@ -55,11 +56,11 @@ static bool parse_quantity(const char *text, const struct unit *units, uint64_t 
                 fraction = fraction * 10 + (uint64_t)(*at - '0');
                 scale *= 10;
             }
-    uint64_t worth = at == text ? 0 : unit_worth(units, at + strspn(at, " \t"));
-    if (!worth || (worth == 1 && scale > 1))
+    uint64_t factor = at == text ? 0 : unit_factor(units, at + strspn(at, " \t"));
+    if (!factor || (factor == 1 && scale > 1))
         return false;
-    if (overflow || __builtin_mul_overflow(whole, worth, value) ||
-        __builtin_add_overflow(*value, fraction * worth / scale, value))
+    if (overflow || __builtin_mul_overflow(whole, factor, value) ||
+        __builtin_add_overflow(*value, fraction * factor / scale, value))
         *value = UINT64_MAX;
     return true;
 }
@@ -92,10 +93,10 @@ int parse_thousandths(const char *text, uint64_t *thousandths, struct error *err
     return 0;
 }
 
-static struct quantity_text format_in(uint64_t value, uint64_t worth, int decimals, const char *unit)
+static struct quantity_text format_in(uint64_t value, uint64_t factor, int decimals, const char *unit)
 {
     struct quantity_text out;
-    int length = snprintf(out.text, sizeof out.text, "%.*f", decimals, (double)value / (double)worth);
+    int length = snprintf(out.text, sizeof out.text, "%.*f", decimals, (double)value / (double)factor);
     while (out.text[length - 1] == '0')
         length--;
     length -= out.text[length - 1] == '.';
@@ -106,18 +107,18 @@ static struct quantity_text format_in(uint64_t value, uint64_t worth, int decima
 struct quantity_text format_size(uint64_t bytes)
 {
     const struct unit *unit = size_units;
-    while (unit->worth > 1 && bytes < unit->worth)
+    while (unit->factor > 1 && bytes < unit->factor)
         unit++;
-    return format_in(bytes, unit->worth, 1, unit->spellings[0]);
+    return format_in(bytes, unit->factor, 1, unit->spellings[0]);
 }
 
 struct quantity_text format_duration(uint64_t milliseconds)
 {
     const struct unit *unit = time_units;
-    while (unit->worth > 1 &&
-           (milliseconds < unit->worth || (unit->worth > 1000 && milliseconds % unit->worth)))
+    while (unit->factor > 1 &&
+           (milliseconds < unit->factor || (unit->factor > 1000 && milliseconds % unit->factor)))
         unit++;
-    return format_in(milliseconds, unit->worth, 3, unit->spellings[0]);
+    return format_in(milliseconds, unit->factor, 3, unit->spellings[0]);
 }
 
 struct quantity_text format_count(uint64_t count)

@@ -1,4 +1,4 @@
-/* Sizes, times and counts as people write them. Parsing is strict: the whole text or nothing. */
+/* Parses and formats sizes, times and counts. A parser fails unless it understands the whole text. */
 #pragma once
 
 #include "util/error.h"
@@ -25,6 +25,7 @@ struct quantity_text format_duration(uint64_t milliseconds);
 struct quantity_text format_count(uint64_t count);
 struct quantity_text format_thousandths(uint64_t thousandths);
 
+/* Subtracts, and stops at 0. */
 static inline uint64_t excess(uint64_t amount, uint64_t over)
 {
     return amount > over ? amount - over : 0;

@@ -1,3 +1,4 @@
+/* Walks a folder tree that a job may have made. The depth is bounded, and entries may vanish meanwhile. */
 #include "util/walk.h"
 
 #include "util/buffer.h"
@@ -13,7 +14,7 @@ static int walk_below(int folder, const char *name, struct buffer *path, unsigne
     scoped_dir listing = fd < 0 ? NULL : fdopendir(fd);
     if (!listing) {
         close_fd(&fd);
-        /* It has gone, or is no longer a folder, since it was listed. */
+        /* The folder was removed or replaced after it was listed. */
         if (depth > 1 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
             return 0;
         return fail_errno(error, "cannot read the folder %s", path->length ? path->data : ".");

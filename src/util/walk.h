@@ -1,4 +1,4 @@
-/* A walk over a folder, by descriptor, that follows no link. */
+/* Walks a folder tree by descriptor, and follows no link. */
 #pragma once
 
 #include "util/error.h"

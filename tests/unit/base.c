@@ -1,3 +1,4 @@
+/* Unit tests of src/util/. */
 #include "unit.h"
 
 #include "util/base64.h"
@@ -66,7 +67,7 @@ static void capture_is_the_same_however_the_stream_is_cut(void **state)
     }
 }
 
-static void base64_goes_both_ways(void **state)
+static void base64_round_trips(void **state)
 {
     const char *const cases[][2] = {{"", ""}, {"f", "Zg=="}, {"fo", "Zm8="}, {"foo\xFF", "Zm9v/w=="}};
     for (size_t i = 0; i < LENGTH(cases); i++) {
@@ -95,7 +96,7 @@ int test_base(void)
         cmocka_unit_test(paths_are_tidied),
         cmocka_unit_test(only_well_formed_utf8_is_valid),
         cmocka_unit_test(capture_is_the_same_however_the_stream_is_cut),
-        cmocka_unit_test(base64_goes_both_ways),
+        cmocka_unit_test(base64_round_trips),
     };
     return cmocka_run_group_tests_name("base", tests, NULL, NULL);
 }

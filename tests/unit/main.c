@@ -1,3 +1,4 @@
+/* Runs all unit tests. `make unit-test` builds them with sanitizers. */
 #include "unit.h"
 
 int main(void)

@@ -1,4 +1,4 @@
-/* The address rules are tested here alone: no socket is ever made. */
+/* Unit tests of the address rules and the proxy's parsers. The rules are tested only here, with no socket. */
 #include "unit.h"
 
 #include "proxy/mask.h"
@@ -117,7 +117,7 @@ static void nat64_address_stands_for_its_ipv4_one(void **state)
     struct in6_addr translated, plain;
     (void)state;
     assert_true(address_parse("64:ff9b::1.0.0.1", &translated) && address_parse("1.0.0.1", &plain));
-    translated = address_reached(&translated);
+    translated = address_without_nat64(&translated);
     assert_memory_equal(&translated, &plain, sizeof plain);
 }
 

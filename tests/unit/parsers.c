@@ -1,3 +1,4 @@
+/* Unit tests of small parsers: command words, terminal escapes, file formats and DNS queries. */
 #include "unit.h"
 
 #include "output/formats.h"

@@ -1,3 +1,4 @@
+/* Includes cmocka, and declares the groups of unit tests. */
 #pragma once
 
 #include <setjmp.h>
@@ -7,7 +8,7 @@
 
 #include <cmocka.h>
 
-/* cmocka's own is not used, and ours has the same name. */
+/* cmocka's fail() would clash with the one in util/error.h. */
 #undef fail
 
 int test_base(void);

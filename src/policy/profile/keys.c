@@ -1,3 +1,5 @@
+/* The table of profile keys, and the code that parses, stores and shows each type of key. A new key is a row
+ * here and a field in struct profile. */
 #include "policy/profile/keys.h"
 
 #include "policy/profile/builtin.h"
@@ -26,21 +28,20 @@ const struct key keys[] = {
     {KEY("run", "kernel", KEY_PATH, kernel)},
     {KEY("run", "preload", KEY_LIST, preload), .check = check_plain},
     {KEY("run", "loader", KEY_TEXT, loader), .check = check_loader},
-    {KEY("limits", "timeout", KEY_TIME, limits.timeout_ms), .in_step = STEP_LOWERS, .least = 1,
-     .most = DAYS(30)},
-    {KEY("limits", "memory", KEY_SIZE, limits.memory), .in_step = STEP_LOWERS, .least = 4 * MIB,
-     .most = 16 * TIB},
-    {KEY("limits", "processes", KEY_COUNT, limits.processes), .in_step = STEP_LOWERS, .least = 1,
-     .most = 32768},
-    {KEY("limits", "cpus", KEY_FRACTION, limits.millicpus), .in_step = STEP_LOWERS, .least = 10,
-     .most = 1024000},
-    {KEY("limits", "disk", KEY_SIZE, limits.disk), .least = 4 * KIB, .most = 16 * TIB},
-    {KEY("limits", "input", KEY_SIZE, limits.input), .in_step = STEP_LOWERS, .least = 1, .most = 16 * TIB},
-    {KEY("limits", "stream", KEY_SIZE, limits.stream), .in_step = STEP_LOWERS, .most = 1024 * TIB},
-    {KEY("limits", "open_files", KEY_COUNT, limits.open_files), .in_step = STEP_LOWERS, .least = 16,
-     .most = 1048576},
-    {KEY("limits", "stdout", KEY_BYTES, limits.kept_stdout), .in_step = STEP_SETS, .most = 256 * MIB},
-    {KEY("limits", "stderr", KEY_BYTES, limits.kept_stderr), .in_step = STEP_SETS, .most = 256 * MIB},
+    {KEY("limits", "timeout", KEY_TIME, limits.timeout_ms), .in_step = STEP_LOWERS, .min = 1,
+     .max = DAYS(30)},
+    {KEY("limits", "memory", KEY_SIZE, limits.memory), .in_step = STEP_LOWERS, .min = 4 * MIB,
+     .max = 16 * TIB},
+    {KEY("limits", "processes", KEY_COUNT, limits.processes), .in_step = STEP_LOWERS, .min = 1, .max = 32768},
+    {KEY("limits", "cpus", KEY_FRACTION, limits.millicpus), .in_step = STEP_LOWERS, .min = 10,
+     .max = 1024000},
+    {KEY("limits", "disk", KEY_SIZE, limits.disk), .min = 4 * KIB, .max = 16 * TIB},
+    {KEY("limits", "input", KEY_SIZE, limits.input), .in_step = STEP_LOWERS, .min = 1, .max = 16 * TIB},
+    {KEY("limits", "stream", KEY_SIZE, limits.stream), .in_step = STEP_LOWERS, .max = 1024 * TIB},
+    {KEY("limits", "open_files", KEY_COUNT, limits.open_files), .in_step = STEP_LOWERS, .min = 16,
+     .max = 1048576},
+    {KEY("limits", "stdout", KEY_BYTES, limits.kept_stdout), .in_step = STEP_SETS, .max = 256 * MIB},
+    {KEY("limits", "stderr", KEY_BYTES, limits.kept_stderr), .in_step = STEP_SETS, .max = 256 * MIB},
     {KEY("limits", "enforce", KEY_CHOICE, limits.enforce), .choices = {"best", "kernel"}},
     {KEY("limits", "cgroup", KEY_TEXT, limits.cgroup), .check = check_cgroup},
     {KEY("mounts", "read_only", KEY_LIST, read_only), .check = check_mount},
@@ -50,15 +51,15 @@ const struct key keys[] = {
     {KEY("file", "line", KEY_LIST, file_lines), .check = check_file_line},
     {KEY("file", "builtin", KEY_LOADER, file_lines), .check = check_file_line},
     {KEY("output", "dir", KEY_PATH, output.dir), .in_step = STEP_SETS},
-    {KEY("output", "max_size", KEY_SIZE, output.max_size), .in_step = STEP_LOWERS, .most = 16 * TIB},
-    {KEY("output", "max_files", KEY_COUNT, output.max_files), .in_step = STEP_LOWERS, .most = 1000000},
+    {KEY("output", "max_size", KEY_SIZE, output.max_size), .in_step = STEP_LOWERS, .max = 16 * TIB},
+    {KEY("output", "max_files", KEY_COUNT, output.max_files), .in_step = STEP_LOWERS, .max = 1000000},
     {KEY("output", "allow", KEY_LIST, output.allow), .check = check_relative_pattern},
     {KEY("output", "require", KEY_LIST, output.require), .check = check_relative_pattern},
     {KEY("network", "allow", KEY_LIST, network.allow), .check = check_allow},
     {KEY("network", "allow_internal", KEY_LIST, network.allow_internal), .check = check_exact_host},
-    {KEY("network", "max_bytes", KEY_SIZE, network.max_bytes), .in_step = STEP_LOWERS, .most = 1024 * TIB},
+    {KEY("network", "max_bytes", KEY_SIZE, network.max_bytes), .in_step = STEP_LOWERS, .max = 1024 * TIB},
     {KEY("network", "max_requests", KEY_COUNT, network.max_requests), .in_step = STEP_LOWERS,
-     .most = 1000000000},
+     .max = 1000000000},
     {KEY("network", "ca_file", KEY_LIST, network.ca_files)},
     {KEY("network", "upstream", KEY_TEXT, network.upstream), .check = check_upstream},
     {KEY("credential", "host", KEY_LABELLED, credentials.host), .check = check_exact_host},
@@ -67,12 +68,12 @@ const struct key keys[] = {
     {KEY("credential", "from_env", KEY_LABELLED, credentials.from_env)},
     {KEY("credential", "from_file", KEY_LABELLED, credentials.from_file)},
     {KEY("credential", "scheme", KEY_LABELLED, credentials.scheme), .check = check_scheme},
-    {KEY("session", "idle", KEY_TIME, session.idle_ms), .least = 1, .most = DAYS(30)},
-    {KEY("session", "lifetime", KEY_TIME, session.lifetime_ms), .least = 1, .most = DAYS(30)},
-    {KEY("session", "max_steps", KEY_COUNT, session.max_steps), .least = 1, .most = 1000000000},
+    {KEY("session", "idle", KEY_TIME, session.idle_ms), .min = 1, .max = DAYS(30)},
+    {KEY("session", "lifetime", KEY_TIME, session.lifetime_ms), .min = 1, .max = DAYS(30)},
+    {KEY("session", "max_steps", KEY_COUNT, session.max_steps), .min = 1, .max = 1000000000},
     {KEY("log", "dir", KEY_PATH, log.dir)},
     {KEY("log", "content", KEY_CHOICE, log.content), .choices = {"full", "hashes"}},
-    {KEY("log", "retain", KEY_TIME, log.retain_ms), .least = DAYS(1), .most = DAYS(36500)},
+    {KEY("log", "retain", KEY_TIME, log.retain_ms), .min = DAYS(1), .max = DAYS(36500)},
     {KEY("log", "paths", KEY_CHOICE, log.paths), .choices = {"off", "on"}},
 };
 const size_t key_count = LENGTH(keys);
@@ -198,14 +199,14 @@ static const char *show_number(const struct key *key, uint64_t value)
 static int assign_number(const struct key *key, struct number_setting *field,
                          const struct text_setting *setting, struct error *error)
 {
-    /* No number holds '#' or ';', so here a comment needs no space before it. */
+    /* A number never contains '#' or ';', so a comment after one needs no space before it. */
     const char *text = unquote(trim(arena_bytes(setting->value, strcspn(setting->value, "#;"))));
     uint64_t value;
     if (parse_number(key, text, &value, error) < 0)
         return -1;
-    if (key->type != KEY_CHOICE && (value < key->least || value > key->most))
-        return fail(error, "%s is out of range; it must be from %s to %s", text, show_number(key, key->least),
-                    show_number(key, key->most));
+    if (key->type != KEY_CHOICE && (value < key->min || value > key->max))
+        return fail(error, "%s is out of range; it must be from %s to %s", text, show_number(key, key->min),
+                    show_number(key, key->max));
     *field = (struct number_setting){value, setting->origin};
     return 0;
 }
@@ -213,11 +214,11 @@ static int assign_number(const struct key *key, struct number_setting *field,
 static int add_to_list(const struct key *key, list_setting *list, struct text_setting setting,
                        struct error *error)
 {
-    /* Variables can be thousands, so their repeats are left for the plan to take out. */
+    /* Repeated variables are removed later, by the policy: searching thousands here would be slow. */
     if (key->type == KEY_LABELLED)
-        FOR_EACH (variable, *list)
-            if (same(variable->label, setting.label)) {
-                *variable = setting;
+        FOR_EACH (earlier, *list)
+            if (same(earlier->label, setting.label)) {
+                *earlier = setting;
                 return 0;
             }
     if (list->count == MAX_LIST_ITEMS)

@@ -1,9 +1,10 @@
-/* The one table of profile keys. */
+/* The table of profile keys, and how to find, set and show a key. */
 #pragma once
 
 #include "policy/profile/profile.h"
 #include "util/buffer.h"
 
+/* The order matters: numbers, then single texts, then lists. */
 enum key_type {
     KEY_SIZE,  /* needs a unit */
     KEY_BYTES, /* a size that may be a bare number */
@@ -21,16 +22,16 @@ enum key_type {
 };
 
 /* What a session's step may do with a key. */
-enum step_right { STEP_KEEPS, STEP_LOWERS, STEP_SETS };
+enum step_access { STEP_CANNOT_CHANGE, STEP_LOWERS, STEP_SETS };
 
 struct key {
     const char *section, *name;
     enum key_type type;
     size_t offset;
-    enum step_right in_step;
-    uint64_t least, most;
+    enum step_access in_step;
+    uint64_t min, max;
     const char *choices[4];
-    /* Checks a text value, and may put it in its usual form. */
+    /* Checks a text value, and may normalize it. */
     int (*check)(struct text_setting *setting, struct error *error);
 };
 
@@ -44,9 +45,9 @@ struct section {
 
 int section_parse(const char *header, struct section *section, struct error *error);
 const struct key *key_find(const struct section *section, const char *name, struct error *error);
-/* A variable or a path from the command line has been through a shell, and is taken as it is. */
+/* Whether quotes and spaces are kept: the shell has already parsed a variable or a path in an option. */
 bool key_is_literal(const struct key *key, enum origin_kind kind);
-/* `setting->value` is as written, quotes and all. */
+/* `setting->value` still has its quotes. */
 int key_assign(const struct key *key, struct profile *profile, struct text_setting setting,
                struct error *error);
 /* A key's current values, as they would be written. */

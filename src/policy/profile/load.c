@@ -1,4 +1,4 @@
-/* Finds a profile, and applies the chain that it extends. */
+/* Finds a profile by name, path or suffix, and loads it on top of the profiles that it extends. */
 #include "policy/profile/builtin.h"
 #include "policy/profile/reader.h"
 #include "policy/profile/values.h"
@@ -14,19 +14,20 @@
 enum { MAX_CHAIN = 32 };
 
 /* Where a bare name is looked up, in order. */
-enum search_place { SEARCH_PLACE_USER, SEARCH_PLACE_SYSTEM, SEARCH_PLACE_BUILT_IN, SEARCH_PLACE_NONE };
+enum search_place { SEARCH_USER, SEARCH_SYSTEM, SEARCH_BUILT_IN, SEARCH_NONE };
 
+/* One profile in a chain of "extends". */
 struct layer {
     struct profile_text text;
-    const char *identity; /* the same for one file, however it was reached */
+    const char *identity; /* equal for all paths to one file, to detect loops */
     const char *bare_name;
-    enum search_place search_place;
+    enum search_place found_in;
     assignment_list assignments;
 };
 
-static const char *search_place_folder(enum search_place search_place)
+static const char *search_folder(enum search_place place)
 {
-    if (search_place == SEARCH_PLACE_SYSTEM)
+    if (place == SEARCH_SYSTEM)
         return "/etc/sbxrun/profiles";
     const char *config = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
     if (config && config[0] == '/')
@@ -41,7 +42,7 @@ static int read_file(struct layer *layer, const char *path, struct error *error)
         return fail_errno(error, "cannot read the profile %s", path);
     if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode))
         return fail(error, "the profile %s is not a file", path);
-    /* A pipe is a profile too, as in -p <(...), but one with no writer must not hang the open. */
+    /* Pipes are allowed for -p <(...). buffer_read_file does not hang on one that has no writer. */
     scoped_buffer content = {.limit = PROFILE_MAX_BYTES};
     if (buffer_read_file(&content, AT_FDCWD, path) < 0)
         return errno == EFBIG ? fail(error, "%s:1: the profile is larger than 1 MiB; shorten it", path)
@@ -60,15 +61,15 @@ static int read_file(struct layer *layer, const char *path, struct error *error)
 static int find_by_name(struct layer *layer, const char *name, enum search_place first, struct error *error)
 {
     layer->bare_name = name;
-    for (layer->search_place = first; layer->search_place < SEARCH_PLACE_BUILT_IN; layer->search_place++) {
-        const char *folder = search_place_folder(layer->search_place);
+    for (layer->found_in = first; layer->found_in < SEARCH_BUILT_IN; layer->found_in++) {
+        const char *folder = search_folder(layer->found_in);
         const char *path = folder ? arena_format("%s/%s.ini", folder, name) : NULL;
         struct stat status;
         if (path && lstat(path, &status) == 0)
             return read_file(layer, path, error);
     }
     for (const struct builtin_file *file = builtin_profiles; file->name; file++)
-        if (layer->search_place == SEARCH_PLACE_BUILT_IN && same(file->name, name)) {
+        if (layer->found_in == SEARCH_BUILT_IN && same(file->name, name)) {
             layer->identity = arena_format("built-in %s.ini", name);
             enum origin_kind kind = same(name, "base") ? ORIGIN_BUILT_IN_BASE : ORIGIN_BUILT_IN;
             layer->text = (struct profile_text){layer->identity, "/", kind, file->text, strlen(file->text)};
@@ -85,7 +86,7 @@ static int find(struct layer *layer, const char *reference, const struct layer *
 {
     const struct origin origin = {.folder = child ? child->text.folder : ""};
     const char *path = origin_path(&origin, reference);
-    layer->search_place = SEARCH_PLACE_NONE;
+    layer->found_in = SEARCH_NONE;
     if (strchr(reference, '/'))
         return read_file(layer, path, error);
     if (ends_with(reference, ".ini")) {
@@ -95,9 +96,9 @@ static int find(struct layer *layer, const char *reference, const struct layer *
             return read_file(layer, path, error);
         reference = arena_bytes(reference, strlen(reference) - strlen(".ini"));
     }
-    /* A user's own "python" may extend "python": that is the next one along. */
+    /* A user's own "python" may extend "python". The search then continues at the next place. */
     bool shadows = child && child->bare_name && same(child->bare_name, reference);
-    return find_by_name(layer, reference, shadows ? child->search_place + 1 : SEARCH_PLACE_USER, error);
+    return find_by_name(layer, reference, shadows ? child->found_in + 1 : SEARCH_USER, error);
 }
 
 static const struct text_setting *declared_parent(const struct layer *layer)
@@ -149,41 +150,44 @@ int profile_load(struct profile *profile, const char *reference, struct error *e
     return outcome;
 }
 
-static void add_search_place_names(string_list *names, enum search_place search_place)
+/* The user's profiles and then the system's, each in order of name. */
+static string_list installed_names(void)
 {
-    const char *folder = search_place_folder(search_place);
-    scoped_dir listing = folder ? open_listing(AT_FDCWD, folder) : NULL;
-    size_t first = names->count;
-    for (struct dirent *entry; listing && (entry = next_entry(listing));) {
-        if (entry->d_name[0] == '.' || !ends_with(entry->d_name, ".ini"))
-            continue;
-        const char *name = arena_bytes(entry->d_name, strlen(entry->d_name) - strlen(".ini"));
-        if (!list_has(names, name))
-            PUSH(*names, name);
+    string_list names = {0};
+    for (enum search_place place = SEARCH_USER; place < SEARCH_BUILT_IN; place++) {
+        const char *folder = search_folder(place);
+        scoped_dir listing = folder ? open_listing(AT_FDCWD, folder) : NULL;
+        size_t first = names.count;
+        for (struct dirent *entry; listing && (entry = next_entry(listing));) {
+            if (entry->d_name[0] == '.' || !ends_with(entry->d_name, ".ini"))
+                continue;
+            const char *name = arena_bytes(entry->d_name, strlen(entry->d_name) - strlen(".ini"));
+            if (!list_has(&names, name))
+                PUSH(names, name);
+        }
+        if (names.count > first)
+            qsort(names.items + first, names.count - first, sizeof *names.items, compare_strings);
     }
-    if (names->count > first)
-        qsort(names->items + first, names->count - first, sizeof *names->items, compare_strings);
+    return names;
 }
 
 string_list profile_names(void)
 {
-    string_list names = {0};
-    add_search_place_names(&names, SEARCH_PLACE_USER);
-    add_search_place_names(&names, SEARCH_PLACE_SYSTEM);
+    string_list names = installed_names();
     for (const struct builtin_file *file = builtin_profiles; file->name; file++)
         if (!list_has(&names, file->name))
             PUSH(names, file->name);
     return names;
 }
 
-/* An inherited suffix does not count, or each profile that extends python would claim .py. A fault in the
- * file is left for profile_load to report, if this turns out to be the profile. */
-static bool declares_suffix(const char *name, enum search_place search_place, const char *suffix)
+/* An inherited suffix does not count, or each profile that extends python would claim .py. Errors are ignored
+ * here: profile_load reports them if this profile is chosen. */
+static bool declares_suffix(const char *name, enum search_place first, const char *suffix)
 {
     struct layer layer = {0};
     struct error ignored;
     bool declared = false;
-    if (find_by_name(&layer, name, search_place, &ignored) == 0)
+    if (find_by_name(&layer, name, first, &ignored) == 0)
         profile_read(&layer.text, &layer.assignments, &ignored);
     FOR_EACH (assignment, layer.assignments) {
         struct text_setting setting = {.value = unquote(assignment->setting.value)};
@@ -196,15 +200,13 @@ static bool declares_suffix(const char *name, enum search_place search_place, co
 
 const char *profile_for_suffix(const char *suffix)
 {
-    string_list names = {0};
+    string_list names = installed_names();
     const char *found = NULL;
-    add_search_place_names(&names, SEARCH_PLACE_USER);
-    add_search_place_names(&names, SEARCH_PLACE_SYSTEM);
     FOR_EACH (name, names)
-        if (!found && declares_suffix(*name, SEARCH_PLACE_USER, suffix))
+        if (!found && declares_suffix(*name, SEARCH_USER, suffix))
             found = *name;
     for (const struct builtin_file *file = builtin_profiles; !found && file->name; file++)
-        if (declares_suffix(file->name, SEARCH_PLACE_BUILT_IN, suffix))
+        if (declares_suffix(file->name, SEARCH_BUILT_IN, suffix))
             found = file->name;
     free(names.items);
     return found;

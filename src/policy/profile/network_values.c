@@ -1,4 +1,4 @@
-/* The values of [network] and [credential]. */
+/* Checks the values of [network] and [credential], so that a bad rule is refused when the profile loads. */
 #include "policy/profile/values.h"
 
 #include "util/endpoint.h"
@@ -7,36 +7,32 @@
 #include <string.h>
 #include <strings.h>
 
-static int normalise(struct text_setting *setting, struct endpoint *endpoint, struct error *error)
+/* Also normalizes the setting's text. */
+static int parse_rule(struct text_setting *setting, struct endpoint *endpoint, struct error *error)
 {
     if (endpoint_parse(setting->value, strlen(setting->value), 0, endpoint, error) < 0)
         return fail_within(error, "'%s'", setting->value);
+    if (endpoint->is_address && address_classify(&endpoint->address) == ADDRESS_FORBIDDEN)
+        return fail(error, "%s is a link-local, metadata, multicast or reserved address, which nothing opens",
+                    endpoint->host);
     setting->value = arena_string(endpoint->text);
     return 0;
 }
 
-/* Such as "com" or "co.uk". Without the list of public suffixes, only the common forms can be known. */
-static bool is_registry(const char *domain)
+/* Such as "com" or "co.uk". sbxrun has no list of public suffixes, so it knows only the common forms. */
+static bool is_public_suffix(const char *domain)
 {
     const char *dot = strchr(domain, '.');
     return !dot || (strlen(dot) == 3 && strstr(" ac. co. com. edu. gov. net. org. ",
                                                arena_format(" %.*s. ", (int)(dot - domain), domain)));
 }
 
-static int refuse_forbidden(const struct endpoint *endpoint, struct error *error)
-{
-    if (endpoint->is_address && address_classify(&endpoint->address) == ADDRESS_FORBIDDEN)
-        return fail(error, "%s is a link-local, metadata, multicast or reserved address, which nothing opens",
-                    endpoint->host);
-    return 0;
-}
-
 int check_allow(struct text_setting *setting, struct error *error)
 {
     struct endpoint rule;
-    if (normalise(setting, &rule, error) < 0 || refuse_forbidden(&rule, error) < 0)
+    if (parse_rule(setting, &rule, error) < 0)
         return -1;
-    if (rule.is_wildcard && is_registry(rule.host))
+    if (rule.is_wildcard && is_public_suffix(rule.host))
         return fail(error, "%s would match anyone's host; name a domain, as in *.example.com", rule.text);
     if (same(rule.host, "localhost") ||
         (rule.is_address && address_classify(&rule.address) != ADDRESS_PUBLIC))
@@ -47,7 +43,7 @@ int check_allow(struct text_setting *setting, struct error *error)
 int check_exact_host(struct text_setting *setting, struct error *error)
 {
     struct endpoint rule;
-    if (normalise(setting, &rule, error) < 0 || refuse_forbidden(&rule, error) < 0)
+    if (parse_rule(setting, &rule, error) < 0)
         return -1;
     return rule.is_wildcard ? fail(error, "'%s' must be one exact host", rule.text) : 0;
 }
@@ -79,9 +75,9 @@ int check_plain(struct text_setting *setting, struct error *error)
 
 int check_scheme(struct text_setting *setting, struct error *error)
 {
-    bool is_plain = strcasecmp(setting->value, "http") == 0;
-    if (!is_plain && strcasecmp(setting->value, "https") != 0)
+    bool is_http = strcasecmp(setting->value, "http") == 0;
+    if (!is_http && strcasecmp(setting->value, "https") != 0)
         return fail(error, "'%s' is not offered; write https or http", setting->value);
-    setting->value = is_plain ? "http" : "https";
+    setting->value = is_http ? "http" : "https";
     return 0;
 }

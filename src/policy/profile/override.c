@@ -1,4 +1,5 @@
-/* Changes to a profile once it is read. */
+/* Changes a loaded profile: options such as --set, the settings of a session's step, and a step's language.
+ */
 #include "policy/profile/reader.h"
 #include "policy/profile/values.h"
 #include "util/path.h"
@@ -60,10 +61,10 @@ static uint64_t number_of(const struct key *key, const struct profile *profile)
     return ((const struct number_setting *)((const char *)profile + key->offset))->value;
 }
 
-static bool keeps_log(const struct profile *before, const struct profile *after)
+static bool keeps_log_folder(const struct profile *before, const struct profile *after)
 {
-    const char *was = before->log.dir.value, *is = after->log.dir.value;
-    return !was || (is && same(path_tidy(was), path_tidy(is)));
+    const char *old = before->log.dir.value, *new = after->log.dir.value;
+    return !old || (new &&same(path_tidy(old), path_tidy(new)));
 }
 
 int profile_narrow(struct profile *profile, const char *text, const char *option, struct error *error)
@@ -75,17 +76,17 @@ int profile_narrow(struct profile *profile, const char *text, const char *option
     const struct key *key = assignment.key;
     bool is_number = key->type <= KEY_CHOICE;
     if (key->in_step == STEP_SETS || (is_number && number_of(key, profile) == number_of(key, &before)) ||
-        (key->offset == offsetof(struct profile, log.dir) && keeps_log(&before, profile)))
+        (key->offset == offsetof(struct profile, log.dir) && keeps_log_folder(&before, profile)))
         return 0;
-    if (key->in_step == STEP_KEEPS)
+    if (key->in_step == STEP_CANNOT_CHANGE)
         return fail(error, "%s: %s.%s is the whole session's; set it with --open", option, key->section,
                     key->name);
     if (number_of(key, profile) < number_of(key, &before))
         return 0;
-    list_setting most = key_values(key, &before);
+    list_setting max = key_values(key, &before);
     (void)fail(error, "%s: a step can only lower %s.%s, which is %s; raise it with --open", option,
-               key->section, key->name, most.items[0].value);
-    free_pointer(&most.items);
+               key->section, key->name, max.items[0].value);
+    free_pointer(&max.items);
     return -1;
 }
 

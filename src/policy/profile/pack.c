@@ -1,5 +1,5 @@
-/* A checked profile as bytes, so that a session keeps the one it was opened with whatever becomes of the
- * files. */
+/* Serializes a loaded profile, for workers and sessions. A session then keeps its profile even if the files
+ * change. */
 #include "policy/profile/keys.h"
 
 static void pack_origin(struct buffer *out, const struct origin *origin)

@@ -1,4 +1,4 @@
-/* A checked profile: every value is in range, and remembers where it came from. */
+/* A loaded profile. Every value has been checked, and records where it was written. */
 #pragma once
 
 #include "util/pack.h"
@@ -26,7 +26,7 @@ struct number_setting {
 
 struct text_setting {
     const char *value; /* NULL when unset */
-    const char *label; /* a variable's name, or what follows the section's name in its header */
+    const char *label; /* a variable's name, or NAME in [section NAME] */
     struct origin origin;
 };
 
@@ -54,7 +54,7 @@ struct network_settings {
     struct text_setting upstream;
 };
 
-/* Each list has at most one value for each credential, which is its label. */
+/* Each list has at most one value for each credential. The value's label is the credential's name. */
 struct credential_settings {
     list_setting host, header, prefix, from_env, from_file, scheme;
 };
@@ -91,11 +91,11 @@ string_list profile_names(void);
 
 /* Applies "SECTION.KEY=VALUE", from a command-line option, on top of a loaded profile. */
 int profile_override(struct profile *profile, const char *text, const char *option, struct error *error);
-/* The same for a session's step, which can set only some keys, and can only lower a ceiling. */
+/* The same for a session's step, which may set only some keys, and may only lower a limit. */
 int profile_narrow(struct profile *profile, const char *text, const char *option, struct error *error);
 /* Sets log.dir from $SBXRUN_LOG, unless that is unset or empty. */
 int profile_apply_log_variable(struct profile *profile, struct error *error);
-/* Makes the profile run the other one's language, with its own limits, mounts and network. */
+/* Copies the interpreter, and what it needs, from `other`. The limits and the network rules do not change. */
 void profile_take_language(struct profile *profile, const struct profile *other);
 const char *isolation_name(uint64_t isolation);
 bool profile_has_suffix(const struct profile *profile, const char *suffix);

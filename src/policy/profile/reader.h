@@ -1,4 +1,4 @@
-/* INI text to a list of assignments, with known sections and keys. Values are not yet checked. */
+/* Turns the text of a profile into assignments. Sections and keys are checked here, and values later. */
 #pragma once
 
 #include "policy/profile/keys.h"
@@ -21,5 +21,5 @@ struct assignment {
 typedef ARRAY(struct assignment) assignment_list;
 
 int profile_read(const struct profile_text *text, assignment_list *assignments, struct error *error);
-/* The error names the place and the key. */
+/* Checks and stores the value. An error names the place and the key. */
 int assignment_apply(const struct assignment *assignment, struct profile *profile, struct error *error);

@@ -1,3 +1,4 @@
+/* The syntax inside a value, and the checks of all keys except those of [network] and [credential]. */
 #include "policy/profile/values.h"
 
 #include "util/path.h"
@@ -30,7 +31,7 @@ static const char *closing_quote(const char *opening)
 void cut_comment(char *value)
 {
     for (char *at = value; *at; at++) {
-        /* The apostrophe in "Ann's" opens nothing. */
+        /* The apostrophe in "Ann's" is not a quote. */
         const char *closing = at == value || !isalnum((unsigned char)at[-1]) ? closing_quote(at) : NULL;
         if (closing) {
             at += closing - at;
@@ -41,7 +42,7 @@ void cut_comment(char *value)
     }
 }
 
-/* Text pasted from a web page brings no-break spaces with it. */
+/* Also trims no-break spaces, which are common in text pasted from a web page. */
 char *trim(char *text)
 {
     while (is_blank(*text) || starts_with(text, no_break_space))
@@ -136,7 +137,7 @@ int check_relative_pattern(struct text_setting *setting, struct error *error)
     return 0;
 }
 
-/* A pattern holds at any depth and for all within, so .gitignore's way to say that can go. */
+/* A pattern already matches at any depth and hides a folder's contents, so ** at either end is dropped. */
 int check_hidden_pattern(struct text_setting *setting, struct error *error)
 {
     if (check_relative_pattern(setting, error) < 0)
@@ -167,7 +168,7 @@ int check_cgroup(struct text_setting *setting, struct error *error)
     return 0;
 }
 
-/* Quotes round all of it are the INI habit ("python3 -u"), unless they hold one path with a space in it. */
+/* Quotes around the whole command ("python3 -u") are removed, unless they enclose an existing path. */
 int check_command(struct text_setting *setting, struct error *error)
 {
     const char *inner = unquote(setting->value);

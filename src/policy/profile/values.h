@@ -1,16 +1,17 @@
-/* The syntax inside a value: quotes, words, paths. */
+/* The syntax inside a value (comments, quotes, words and paths), and the checks that the table of keys uses.
+ */
 #pragma once
 
 #include "policy/profile/profile.h"
 
-/* Cuts the line at a comment that follows white space and stands outside quotes. */
+/* Ends the value at a '#' or ';' that follows white space and is outside quotes. */
 void cut_comment(char *value);
 char *trim(char *text);
-/* Without the quotes, if one pair encloses all of it. */
+/* Removes the quotes, if one pair encloses the whole value. */
 const char *unquote(const char *value);
 /* Splits as a shell does, with no expansion. */
 int split_words(const char *command, string_list *words, struct error *error);
-/* With "~/" expanded, and a relative path joined to the origin's folder. */
+/* Expands "~/", and joins a relative path to the origin's folder. */
 const char *origin_path(const struct origin *origin, const char *path);
 
 struct mount_rule {
