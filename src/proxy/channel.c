@@ -1,3 +1,5 @@
+/* Run by the proxy: reads from and writes to the job or a server. It trusts neither, so lines, heads and
+ * waits are all bounded. */
 #include "proxy/channel.h"
 
 #include "util/fd.h"
@@ -14,18 +16,18 @@ void channel_set_timeout(const struct channel *channel, int seconds)
     setsockopt(channel->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
 
-void channel_ask_when_silent(struct channel *channel, bool (*is_worth_waiting)(void *, bool), void *context)
+void channel_set_idle_check(struct channel *channel, bool (*should_keep_waiting)(void *, bool), void *context)
 {
-    channel->is_worth_waiting = is_worth_waiting;
+    channel->should_keep_waiting = should_keep_waiting;
     channel->context = context;
     channel_set_timeout(channel, 1);
 }
 
-/* After a call has failed. */
-static bool tries_again(const struct channel *channel, int *silent_seconds, bool is_writing)
+/* Whether to repeat a read or a write that has just failed. */
+static bool should_retry(const struct channel *channel, int *idle_seconds, bool is_writing)
 {
-    return errno == EAGAIN && channel->is_worth_waiting && ++*silent_seconds < IDLE_TIMEOUT_SECONDS &&
-           channel->is_worth_waiting(channel->context, is_writing);
+    return errno == EAGAIN && channel->should_keep_waiting && ++*idle_seconds < IDLE_TIMEOUT_SECONDS &&
+           channel->should_keep_waiting(channel->context, is_writing);
 }
 
 static ssize_t read_once(struct channel *channel, void *bytes, size_t size)
@@ -37,38 +39,39 @@ static ssize_t read_once(struct channel *channel, void *bytes, size_t size)
 static ssize_t read_more(struct channel *channel, void *bytes, size_t size)
 {
     ssize_t got;
-    for (int silent = 0; (got = read_once(channel, bytes, size)) < 0 && tries_again(channel, &silent, false);)
+    for (int idle_seconds = 0;
+         (got = read_once(channel, bytes, size)) < 0 && should_retry(channel, &idle_seconds, false);)
         continue;
     return got;
 }
 
-void channel_look_ahead(struct channel *channel)
+void channel_read_available(struct channel *channel)
 {
     char chunk[4096];
-    ssize_t got = channel->ahead.length < MAX_HEAD_BYTES && becomes_readable(channel->fd, 0)
+    ssize_t got = channel->unread.length < MAX_HEAD_BYTES && becomes_readable(channel->fd, 0)
                       ? read_once(channel, chunk, sizeof chunk)
                       : 0;
     if (got > 0)
-        buffer_add(&channel->ahead, chunk, (size_t)got);
+        buffer_add(&channel->unread, chunk, (size_t)got);
 }
 
 ssize_t channel_read(struct channel *channel, void *bytes, size_t size)
 {
-    if (!channel->ahead.length)
+    if (!channel->unread.length)
         return read_more(channel, bytes, size);
-    size = MIN(size, channel->ahead.length);
-    memcpy(bytes, channel->ahead.data, size);
-    buffer_drop_front(&channel->ahead, size);
+    size = MIN(size, channel->unread.length);
+    memcpy(bytes, channel->unread.data, size);
+    buffer_drop_front(&channel->unread, size);
     return (ssize_t)size;
 }
 
 int channel_write(struct channel *channel, const void *bytes, size_t length)
 {
-    int silent = 0;
+    int idle_seconds = 0;
     for (const char *at = bytes, *end = at + length; at < end;) {
         ssize_t wrote = channel->tls ? tls_write(channel->tls, at, (size_t)(end - at))
                                      : TEMP_FAILURE_RETRY(write(channel->fd, at, (size_t)(end - at)));
-        if (wrote < 0 && !tries_again(channel, &silent, true))
+        if (wrote < 0 && !should_retry(channel, &idle_seconds, true))
             return -1;
         at += MAX(wrote, 0);
     }
@@ -85,16 +88,17 @@ static ssize_t add_line(struct channel *channel, struct buffer *out)
 {
     char chunk[4096];
     for (size_t start = out->length; !out->overflowed;) {
-        const char *ahead = buffer_text(&channel->ahead), *end = memchr(ahead, '\n', channel->ahead.length);
-        size_t length = end ? (size_t)(end + 1 - ahead) : channel->ahead.length;
-        buffer_add(out, ahead, length);
-        buffer_drop_front(&channel->ahead, length);
+        const char *unread = buffer_text(&channel->unread),
+                   *end = memchr(unread, '\n', channel->unread.length);
+        size_t length = end ? (size_t)(end + 1 - unread) : channel->unread.length;
+        buffer_add(out, unread, length);
+        buffer_drop_front(&channel->unread, length);
         if (end || out->overflowed)
             return out->overflowed ? -1 : (ssize_t)(out->length - start);
         ssize_t got = read_more(channel, chunk, sizeof chunk);
         if (got <= 0)
             break;
-        buffer_add(&channel->ahead, chunk, (size_t)got);
+        buffer_add(&channel->unread, chunk, (size_t)got);
     }
     return -1;
 }
@@ -114,10 +118,10 @@ int channel_read_head(struct channel *channel, struct buffer *out)
     return length < 0 ? -1 : 0;
 }
 
-void channel_close(struct channel *channel, bool is_whole)
+void channel_close(struct channel *channel, bool is_complete)
 {
-    tls_end(channel->tls, is_whole);
+    tls_end(channel->tls, is_complete);
     channel->tls = NULL;
     close_fd(&channel->fd);
-    buffer_free(&channel->ahead);
+    buffer_free(&channel->unread);
 }

@@ -1,4 +1,5 @@
-/* Run by a thread of the proxy: decides what becomes of a connection. All that it reads is the job's. */
+/* Run by a thread of the proxy: reads a request, checks it against the rules, and forwards, tunnels or
+ * refuses it. Everything that it reads comes from the job and is distrusted. */
 #include "proxy/connection.h"
 
 #include "util/clock.h"
@@ -8,11 +9,11 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#define LONGEST_DRAIN (5 * SECOND)
+#define DRAIN_TIMEOUT (5 * SECOND)
 
 int connection_refuse(struct connection *connection, const char *rule, const char *why)
 {
-    stats_refuse(connection->proxy->stats, connection->target.text, rule);
+    stats_add_refusal(connection->proxy->stats, connection->target.text, rule);
     return connection_fail(connection, FORBIDDEN, "%s %s (%s)", connection->target.text, why, rule);
 }
 
@@ -32,7 +33,7 @@ int connection_check_server_name(struct connection *connection, const char *name
         return 0;
     scoped_buffer detail = {0};
     buffer_format(&detail, "%.120s, in a tunnel to %.140s", *name ? name : "no name", target->text);
-    stats_refuse(connection->proxy->stats, detail.data, "TLS server name");
+    stats_add_refusal(connection->proxy->stats, detail.data, "TLS server name");
     return -1;
 }
 
@@ -56,8 +57,8 @@ static int read_request(struct connection *connection, const struct endpoint *tu
     return -1;
 }
 
-/* Before any look-up, so that a denied name never leaves the host. */
-static int admit(struct connection *connection)
+/* Called before the DNS lookup, so that a denied name never leaves the host. */
+static int check_rules(struct connection *connection)
 {
     struct proxy_stats *stats = connection->proxy->stats;
     if (!(connection->rule = network_rule_for(connection->proxy->network, &connection->target)))
@@ -66,8 +67,8 @@ static int admit(struct connection *connection)
         return connection_refuse_for_bytes(connection);
     if (!stats_take_request(stats))
         return connection_refuse(connection, "network.max_requests", "would take this run past its requests");
-    connection->tally = stats_host(stats, &connection->target);
-    connection->tally->count++;
+    connection->host_stats = stats_host(stats, &connection->target);
+    connection->host_stats->count++;
     connection->through_upstream =
         connection->proxy->network->upstream.port && !connection->rule->is_internal;
     return 0;
@@ -81,14 +82,14 @@ static const struct credential *credential_for(const struct connection *connecti
     return NULL;
 }
 
-/* The tunnel ends here, so that the header can be added. */
+/* The proxy acts as the server at the end of the tunnel, so that it can add the credential's header. */
 static int intercept(struct connection *connection, const struct credential *credential)
 {
     scoped_buffer text = {0};
     struct http_request request;
     if (credential->uses_tls) {
         size_t index = (size_t)(credential - connection->proxy->network->credentials.items);
-        if (connection->job.ahead.length || !(connection->job.tls = tls_accept(connection->job.fd, index)))
+        if (connection->job.unread.length || !(connection->job.tls = tls_accept(connection->job.fd, index)))
             return -1;
         const char *name = tls_server_name(connection->job.tls);
         if (name && connection_check_server_name(connection, name) < 0)
@@ -101,35 +102,35 @@ static int intercept(struct connection *connection, const struct credential *cre
         connection->status = BAD_GATEWAY;
         return -1;
     }
-    connection->through_upstream = false; /* it only carries the tunnel */
+    connection->through_upstream = false; /* the upstream proxy only carries the tunnel */
     connection->adds_credentials = true;
-    return forward(connection, &request);
+    return forward_request(connection, &request);
 }
 
-static int handle(struct connection *connection)
+static int serve_request(struct connection *connection)
 {
     scoped_buffer text = {0};
     struct http_request request;
     if (read_request(connection, NULL, &text, &request) < 0)
         return -1;
     connection->target = request.target;
-    if (admit(connection) < 0 || dial(connection, !request.path) < 0)
+    if (check_rules(connection) < 0 || connect_to_server(connection, !request.path) < 0)
         return -1;
     const struct credential *credential = credential_for(connection);
     if (request.path) {
         connection->adds_credentials = credential && !credential->uses_tls;
-        return forward(connection, &request);
+        return forward_request(connection, &request);
     }
     if (channel_write_text(&connection->job, "HTTP/1.1 200 Connection established\r\n\r\n") < 0)
         return -1;
     if (credential)
         return intercept(connection, credential);
-    tunnel(connection);
+    relay_tunnel(connection);
     return 0;
 }
 
-/* Clients show only the first line of a refused CONNECT, so the reason stands there too. */
-static void answer(struct connection *connection)
+/* Clients show only the first line of a refused CONNECT, so the reason goes there too. */
+static void send_error(struct connection *connection)
 {
     scoped_buffer reason = {0};
     scoped_buffer response = {0};
@@ -142,30 +143,31 @@ static void answer(struct connection *connection)
     channel_write(&connection->job, response.data, response.length);
 }
 
-/* Closing with the job's bytes unread would reset the connection, and it could miss the answer. */
-static void linger(struct connection *connection)
+/* Drains the job's input: closing with unread bytes resets the connection, and the job could miss the
+ * response. A truncated response is reset on purpose, so that the job notices. */
+static void finish_sending(struct connection *connection)
 {
-    char unread[16384];
-    tls_end(connection->job.tls, !connection->was_cut);
+    char discarded[16384];
+    tls_end(connection->job.tls, !connection->was_truncated);
     connection->job.tls = NULL;
-    if (connection->was_cut) {
+    if (connection->was_truncated) {
         setsockopt(connection->job.fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                    sizeof(struct linger));
         return;
     }
     shutdown(connection->job.fd, SHUT_WR);
     channel_set_timeout(&connection->job, 1);
-    for (nanoseconds end = clock_now() + LONGEST_DRAIN;
-         clock_now() < end && channel_read(&connection->job, unread, sizeof unread) > 0;)
+    for (nanoseconds end = clock_now() + DRAIN_TIMEOUT;
+         clock_now() < end && channel_read(&connection->job, discarded, sizeof discarded) > 0;)
         continue;
 }
 
 void connection_serve(const struct proxy *proxy, int fd)
 {
     struct connection connection = {.proxy = proxy, .job.fd = fd, .server.fd = -1};
-    if (handle(&connection) < 0 && connection.status && !connection.was_cut)
-        answer(&connection);
+    if (serve_request(&connection) < 0 && connection.status && !connection.was_truncated)
+        send_error(&connection);
     channel_close(&connection.server, false);
-    linger(&connection);
+    finish_sending(&connection);
     channel_close(&connection.job, false);
 }

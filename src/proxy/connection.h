@@ -1,4 +1,4 @@
-/* One connection from the job, which carries one request or one tunnel. Private to egress/. */
+/* One connection from the job, which carries one request or one tunnel. Private to proxy/. */
 #pragma once
 
 #include "proxy/channel.h"
@@ -12,30 +12,30 @@ struct connection {
     struct channel job, server;
     struct endpoint target;
     const struct network_rule *rule;
-    struct tally *tally;
+    struct stats_row *host_stats;
     bool through_upstream;
     bool adds_credentials;
-    bool was_cut; /* the response is not whole */
+    bool was_truncated; /* the job got only part of the response */
 
-    /* Set with the error, if the job can still be answered. */
+    /* The HTTP status to send with `error`, or 0 if the job can no longer be answered. */
     int status;
     struct error error;
 };
 
-/* Each returns -1. A refusal is also recorded. */
+/* These set the error and return -1. A refusal is also counted in the stats. */
 int connection_refuse(struct connection *connection, const char *rule, const char *why);
 int connection_refuse_for_bytes(struct connection *connection);
 #define connection_fail(connection, code, ...) \
     ((connection)->status = (code), fail(&(connection)->error, __VA_ARGS__))
 
-/* Checks that the name in a TLS handshake is the target's. It is "" if there is none. */
+/* Checks that the name in a TLS handshake is the target's. `name` is "" if there is none. */
 int connection_check_server_name(struct connection *connection, const char *name);
-/* A job that has given up looks like one that has only finished sending, so this holds only if the place is
- * needed. */
+/* Whether the job has closed its side while the proxy is full. A half-close looks the same as a close, so
+ * such a connection is dropped only when its thread is needed. */
 bool connection_is_abandoned(const struct connection *connection);
 void connection_serve(const struct proxy *proxy, int fd);
 
 /* Connects `server`. With `as_tunnel`, an upstream proxy is asked to CONNECT. */
-int dial(struct connection *connection, bool as_tunnel);
-int forward(struct connection *connection, const struct http_request *request);
-void tunnel(struct connection *connection);
+int connect_to_server(struct connection *connection, bool as_tunnel);
+int forward_request(struct connection *connection, const struct http_request *request);
+void relay_tunnel(struct connection *connection);

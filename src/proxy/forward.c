@@ -1,5 +1,5 @@
-/* Run by a thread of the proxy: passes on one request and its response. Both are written afresh from what was
- * parsed, and the connections then close, so no second request can ride on the first. */
+/* Run by a thread of the proxy: forwards one request and its response, and distrusts both. Each is rebuilt
+ * from what was parsed, and the connections then close, so that a second request cannot be smuggled in. */
 #include "proxy/connection.h"
 
 #include "proxy/mask.h"
@@ -9,17 +9,17 @@
 
 enum { CHUNK_BYTES = 32768, MAX_INTERIM_RESPONSES = 8 };
 
-/* One direction. */
+/* One direction of the exchange: the request or the response. */
 struct flow {
     struct connection *connection;
     struct channel *from, *to;
     _Atomic uint64_t *counter;
     const string_list *secrets; /* to mask, or NULL */
     bool is_chunked, write_failed;
-    struct buffer held;
+    struct buffer pending;
 };
 
-static int charge(struct flow *flow, size_t length)
+static int count_bytes(struct flow *flow, size_t length)
 {
     struct proxy_stats *stats = flow->connection->proxy->stats;
     if (length > stats_bytes_left(stats) || stats_take_bytes(stats, flow->counter, length) < length)
@@ -27,18 +27,18 @@ static int charge(struct flow *flow, size_t length)
     return 0;
 }
 
-static int send_held(struct flow *flow, bool is_last)
+static int send_pending(struct flow *flow, bool is_last)
 {
-    size_t ready =
-        flow->secrets ? mask_secrets(flow->secrets, flow->held.data, flow->held.length) : flow->held.length;
-    ready = is_last ? flow->held.length : ready;
+    size_t ready = flow->secrets ? mask_secrets(flow->secrets, flow->pending.data, flow->pending.length)
+                                 : flow->pending.length;
+    ready = is_last ? flow->pending.length : ready;
     scoped_buffer out = {0};
     if (flow->is_chunked && ready)
         buffer_format(&out, "%zx\r\n", ready);
-    buffer_add(&out, flow->held.data, ready);
+    buffer_add(&out, flow->pending.data, ready);
     if (flow->is_chunked)
         buffer_format(&out, "%s%s", ready ? "\r\n" : "", is_last ? "0\r\n\r\n" : "");
-    buffer_drop_front(&flow->held, ready);
+    buffer_drop_front(&flow->pending, ready);
     flow->write_failed = channel_write(flow->to, out.data, out.length) < 0;
     return flow->write_failed ? -1 : 0;
 }
@@ -50,8 +50,8 @@ static int copy_bytes(struct flow *flow, uint64_t length, bool to_the_end)
         ssize_t got = channel_read(flow->from, chunk, to_the_end ? sizeof chunk : MIN(length, sizeof chunk));
         if (got <= 0)
             return got == 0 && to_the_end ? 0 : -1;
-        buffer_add(&flow->held, chunk, (size_t)got);
-        if (charge(flow, (size_t)got) < 0 || send_held(flow, false) < 0)
+        buffer_add(&flow->pending, chunk, (size_t)got);
+        if (count_bytes(flow, (size_t)got) < 0 || send_pending(flow, false) < 0)
             return -1;
         length -= to_the_end ? 0 : (uint64_t)got;
     }
@@ -74,19 +74,19 @@ static int copy_chunks(struct flow *flow)
     }
 }
 
-/* The head is in `held`. */
+/* Sends the head, which must be in `pending`, and then the body. */
 static int send_message(struct flow *flow, const struct http_head *head, bool as_chunks)
 {
-    int outcome = send_held(flow, true);
+    int outcome = send_pending(flow, true);
     flow->is_chunked = as_chunks;
     if (outcome == 0 && head->framing != BODY_NONE)
         outcome = head->framing == BODY_CHUNKED
                       ? copy_chunks(flow)
                       : copy_bytes(flow, head->length, head->framing == BODY_TO_THE_END);
-    return outcome < 0 ? -1 : send_held(flow, true);
+    return outcome < 0 ? -1 : send_pending(flow, true);
 }
 
-static bool is_for(const struct connection *connection, const struct credential *credential)
+static bool credential_applies(const struct connection *connection, const struct credential *credential)
 {
     return connection->adds_credentials && endpoint_matches(&credential->host, &connection->target);
 }
@@ -94,7 +94,7 @@ static bool is_for(const struct connection *connection, const struct credential 
 static bool is_replaced(const struct connection *connection, const char *name)
 {
     FOR_EACH (credential, connection->proxy->network->credentials)
-        if (is_for(connection, credential) && http_same_name(name, credential->header))
+        if (credential_applies(connection, credential) && http_same_name(name, credential->header))
             return true;
     return connection->adds_credentials && http_same_name(name, "accept-encoding");
 }
@@ -121,7 +121,7 @@ static void add_credentials(struct buffer *out, const struct connection *connect
     const struct proxy *proxy = connection->proxy;
     for (size_t i = 0; i < proxy->network->credentials.count; i++) {
         const struct credential *credential = &proxy->network->credentials.items[i];
-        if (is_for(connection, credential))
+        if (credential_applies(connection, credential))
             buffer_format(out, "%s: %s%s\r\n", credential->header, credential->prefix,
                           proxy->secrets.items[i]);
     }
@@ -136,18 +136,18 @@ static int send_request(struct flow *flow, const struct http_request *request)
     if (connection->adds_credentials &&
         (strcasecmp(request->method, "TRACE") == 0 || strcasecmp(request->method, "TRACK") == 0))
         return connection_refuse(connection, "credential", "has a credential, which TRACE would send back");
-    add_request_head(&flow->held, connection, request);
-    if (charge(flow, flow->held.length) < 0)
+    add_request_head(&flow->pending, connection, request);
+    if (count_bytes(flow, flow->pending.length) < 0)
         return -1;
     if (request->head.length > stats_bytes_left(connection->proxy->stats))
         return connection_refuse_for_bytes(connection);
-    add_credentials(&flow->held, connection);
+    add_credentials(&flow->pending, connection);
     bool as_chunks = request->head.framing == BODY_CHUNKED;
-    http_add_framing(&flow->held, &request->head, as_chunks);
+    http_add_framing(&flow->pending, &request->head, as_chunks);
     const char *expectation = http_header(&request->head, "expect");
     if (expectation && strcasecmp(expectation, "100-continue") == 0)
         channel_write_text(&connection->job, "HTTP/1.1 100 Continue\r\n\r\n");
-    /* A server that stops reading has usually answered. */
+    /* A server that stops reading has usually sent a response, so a failed write is not an error. */
     if (send_message(flow, &request->head, as_chunks) == 0 || flow->write_failed)
         return 0;
     return connection->status
@@ -169,54 +169,55 @@ static int send_response(struct flow *flow, const struct http_request *request)
             return fail_within(&connection->error, "%s gave no valid HTTP/1 response",
                                connection->target.text);
         }
-        if (charge(flow, text.length) < 0)
+        if (count_bytes(flow, text.length) < 0)
             return -1;
     }
     if (response.head.framing == BODY_LENGTH &&
         response.head.length > stats_bytes_left(connection->proxy->stats))
         return connection_refuse_for_bytes(connection);
-    /* Over TLS, many clients take a cut for the end. They do notice a missing last chunk. */
+    /* Many TLS clients mistake a truncated stream for a complete one, but they notice a missing last chunk.
+     */
     bool as_chunks = response.head.framing == BODY_CHUNKED ||
                      (response.head.framing == BODY_TO_THE_END && same(request->version, "HTTP/1.1"));
-    buffer_format(&flow->held, "HTTP/1.1%s\r\n", response.status_line + strlen("HTTP/1.1"));
+    buffer_format(&flow->pending, "HTTP/1.1%s\r\n", response.status_line + strlen("HTTP/1.1"));
     for (const struct http_header *header = response.head.headers;
          header < response.head.headers + response.head.count; header++)
         if (!http_is_hop_header(header->name))
-            buffer_format(&flow->held, "%s: %s\r\n", header->name, header->value);
-    http_add_framing(&flow->held, &response.head, as_chunks);
-    connection->was_cut = send_message(flow, &response.head, as_chunks) < 0;
-    return connection->was_cut ? -1 : 0;
+            buffer_format(&flow->pending, "%s: %s\r\n", header->name, header->value);
+    http_add_framing(&flow->pending, &response.head, as_chunks);
+    connection->was_truncated = send_message(flow, &response.head, as_chunks) < 0;
+    return connection->was_truncated ? -1 : 0;
 }
 
-/* A server that refuses an upload may neither read the rest nor hang up. */
-static bool has_refused_already(struct channel *server)
+/* A server that refuses an upload may neither read the rest nor close the connection. */
+static bool has_sent_refusal(struct channel *server)
 {
-    channel_look_ahead(server);
-    const char *start = buffer_text(&server->ahead);
+    channel_read_available(server);
+    const char *start = buffer_text(&server->unread);
     size_t status_at = strlen("HTTP/1.1 ");
-    return server->ahead.length > status_at && starts_with(start, "HTTP/1.") && start[status_at] >= '3';
+    return server->unread.length > status_at && starts_with(start, "HTTP/1.") && start[status_at] >= '3';
 }
 
-static bool is_worth_waiting(void *context, bool is_writing)
+static bool should_keep_waiting(void *context, bool is_writing)
 {
     struct connection *connection = context;
-    return !connection_is_abandoned(connection) && !(is_writing && has_refused_already(&connection->server));
+    return !connection_is_abandoned(connection) && !(is_writing && has_sent_refusal(&connection->server));
 }
 
-int forward(struct connection *connection, const struct http_request *request)
+int forward_request(struct connection *connection, const struct http_request *request)
 {
-    struct flow up = {.connection = connection,
-                      .from = &connection->job,
-                      .to = &connection->server,
-                      .counter = &connection->tally->sent};
-    struct flow down = {.connection = connection,
-                        .from = &connection->server,
-                        .to = &connection->job,
-                        .counter = &connection->tally->received,
-                        .secrets = connection->adds_credentials ? &connection->proxy->secrets : NULL};
-    channel_ask_when_silent(&connection->server, is_worth_waiting, connection);
-    int outcome = send_request(&up, request) < 0 ? -1 : send_response(&down, request);
-    buffer_free(&up.held);
-    buffer_free(&down.held);
+    struct flow upload = {.connection = connection,
+                          .from = &connection->job,
+                          .to = &connection->server,
+                          .counter = &connection->host_stats->sent};
+    struct flow download = {.connection = connection,
+                            .from = &connection->server,
+                            .to = &connection->job,
+                            .counter = &connection->host_stats->received,
+                            .secrets = connection->adds_credentials ? &connection->proxy->secrets : NULL};
+    channel_set_idle_check(&connection->server, should_keep_waiting, connection);
+    int outcome = send_request(&upload, request) < 0 ? -1 : send_response(&download, request);
+    buffer_free(&upload.pending);
+    buffer_free(&download.pending);
     return outcome;
 }

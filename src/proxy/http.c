@@ -1,3 +1,5 @@
+/* Run by the proxy: parses HTTP/1 heads from the job and from servers, and trusts neither. It refuses
+ * anything that two parsers could read differently. */
 #include "proxy/http.h"
 
 #include "util/text.h"
@@ -10,14 +12,14 @@
 
 enum { HTTP_PORT = 80, MAX_LENGTH_DIGITS = 18, MAX_CHUNK_DIGITS = 15 };
 
-static int folded(char letter)
+static int fold_letter(char letter)
 {
     return letter == '_' ? '-' : tolower((unsigned char)letter);
 }
 
 bool http_same_name(const char *a, const char *b)
 {
-    while (*a && folded(*a) == folded(*b))
+    while (*a && fold_letter(*a) == fold_letter(*b))
         a++, b++;
     return !*a && !*b;
 }
@@ -70,7 +72,7 @@ static char *next_line(char **rest)
     return line;
 }
 
-static bool is_repeat_of_single(const struct http_head *head, const char *name)
+static bool is_forbidden_repeat(const struct http_head *head, const char *name)
 {
     bool is_single = strcasecmp(name, "host") == 0 || strcasecmp(name, "content-length") == 0 ||
                      strcasecmp(name, "transfer-encoding") == 0;
@@ -86,7 +88,7 @@ static int parse_headers(char *rest, struct http_head *head, struct error *error
             return fail(error, "a header line is not NAME: VALUE");
         if (head->count == MAX_HEADERS)
             return fail(error, "more than %d headers", MAX_HEADERS);
-        if (is_repeat_of_single(head, name))
+        if (is_forbidden_repeat(head, name))
             return fail(error, "%s is repeated", name);
         value += strspn(value, " \t");
         for (size_t end = strlen(value); end && strchr(" \t", value[end - 1]);)

@@ -1,4 +1,4 @@
-/* The heads of HTTP/1 messages. Whatever two parsers could read differently is refused. No I/O. */
+/* Parses the heads of HTTP/1 messages. It does no I/O. */
 #pragma once
 
 #include "util/buffer.h"
@@ -7,7 +7,7 @@
 enum { MAX_HEAD_BYTES = 32768, MAX_HEADERS = 128 };
 enum framing { BODY_NONE, BODY_LENGTH, BODY_CHUNKED, BODY_TO_THE_END };
 
-/* Its strings point into the text that was parsed. */
+/* The strings point into the text that was parsed. */
 struct http_head {
     struct http_header {
         const char *name, *value;
@@ -20,7 +20,7 @@ struct http_head {
 struct http_request {
     struct http_head head;
     const char *method, *version;
-    const char *path; /* for CONNECT, NULL; it may lack its first '/' */
+    const char *path; /* NULL for CONNECT; may lack its first '/' */
     struct endpoint target;
 };
 
@@ -30,8 +30,8 @@ struct http_response {
     int status;
 };
 
-/* `text` ends with the empty line and a NUL, and is cut up in place. `tunnel` is where the request already
- * is, or NULL for one that is made to the proxy. */
+/* `text` ends with the empty line and a NUL, and is modified. `tunnel` is the target of the CONNECT tunnel
+ * that the request came through, or NULL. */
 int http_parse_request(char *text, size_t length, const struct endpoint *tunnel, struct http_request *request,
                        struct error *error);
 int http_parse_response(char *text, size_t length, const char *method, struct http_response *response,
@@ -39,7 +39,7 @@ int http_parse_response(char *text, size_t length, const char *method, struct ht
 /* `line` has no line end. */
 bool http_parse_chunk_size(const char *line, size_t length, uint64_t *size);
 
-/* Servers that turn headers into variables take '_' for '-', so this does too. */
+/* Servers that turn headers into variables treat '_' as '-', so this comparison does too. */
 bool http_same_name(const char *a, const char *b);
 const char *http_header(const struct http_head *head, const char *name);
 /* Whether the header belongs to one connection, or frames the body, and so is not passed on. */

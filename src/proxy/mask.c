@@ -1,8 +1,9 @@
+/* Run by the proxy: masks secrets in a response, because a server may echo a credential back to the job. */
 #include "proxy/mask.h"
 
 #include <string.h>
 
-/* A shorter one would match ordinary text. */
+/* A shorter secret would match ordinary text. */
 enum { SHORTEST_MASKED = 8 };
 
 size_t mask_secrets(const string_list *secrets, char *bytes, size_t length)

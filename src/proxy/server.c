@@ -1,4 +1,5 @@
-/* Run by the proxy, which alone reads the secrets. It distrusts the job and the servers alike. */
+/* Run by the proxy: reads the secrets, which no other process does, and accepts the job's connections. It
+ * distrusts both the job and the servers. */
 #include "proxy/connection.h"
 
 #include "util/fd.h"
@@ -50,20 +51,20 @@ int proxy_prepare(struct proxy *proxy, struct buffer *authority, struct error *e
     return proxy->network->opens_tls ? tls_start(proxy->network, authority, error) : 0;
 }
 
-/* Threads are made as they are needed, and one is always waiting until there are MAX_CONNECTIONS. */
+/* Threads start on demand, up to MAX_CONNECTIONS. Below that limit, one always waits in accept. */
 static struct {
     const struct proxy *proxy;
     int listener;
     pthread_attr_t attributes;
-    atomic_int made, waiting;
+    atomic_int started, waiting;
 } pool;
 
 bool proxy_is_full(void)
 {
-    return pool.waiting == 0 && pool.made >= MAX_CONNECTIONS;
+    return pool.waiting == 0 && pool.started >= MAX_CONNECTIONS;
 }
 
-static void *take_connections(void *unused)
+static void *accept_connections(void *unused)
 {
     for (;;) {
         pool.waiting++;
@@ -71,9 +72,9 @@ static void *take_connections(void *unused)
         if (fd < 0 && errno != ECONNABORTED && errno != EINTR)
             _exit(EXIT_OWN_FAILURE);
         pthread_t another;
-        if (--pool.waiting == 0 && pool.made < MAX_CONNECTIONS && pool.made++ < MAX_CONNECTIONS &&
-            pthread_create(&another, &pool.attributes, take_connections, NULL) != 0)
-            pool.made--;
+        if (--pool.waiting == 0 && pool.started < MAX_CONNECTIONS && pool.started++ < MAX_CONNECTIONS &&
+            pthread_create(&another, &pool.attributes, accept_connections, NULL) != 0)
+            pool.started--;
         if (fd >= 0)
             connection_serve(pool.proxy, fd);
     }
@@ -84,10 +85,10 @@ void proxy_serve(const struct proxy *proxy, int listener)
 {
     pool.proxy = proxy;
     pool.listener = listener;
-    pool.made = 1;
+    pool.started = 1;
     mallopt(M_ARENA_MAX, 1);
     if (pthread_attr_init(&pool.attributes) == 0 &&
         pthread_attr_setstacksize(&pool.attributes, STACK_BYTES) == 0)
-        take_connections(NULL);
+        accept_connections(NULL);
     _exit(EXIT_OWN_FAILURE);
 }

@@ -1,4 +1,4 @@
-/* The egress proxy: a process in the host's network that listens in the sandbox's. */
+/* The network proxy: a process in the host's network namespace that listens on a socket in the sandbox's. */
 #pragma once
 
 #include "core/spec.h"
@@ -14,7 +14,7 @@ struct proxy {
     ARRAY(struct in6_addr) own_addresses;
 };
 
-/* All that needs the caller's rights, before the proxy is confined. */
+/* Does everything that needs the caller's rights. Called before the proxy is confined. */
 int proxy_prepare(struct proxy *proxy, struct buffer *authority, struct error *error);
 /* Whether a new connection would have to wait. */
 bool proxy_is_full(void);

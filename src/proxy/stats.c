@@ -1,3 +1,5 @@
+/* The proxy's threads update the counts here, and enforce the limits on bytes and requests. The supervisor
+ * reads the counts, and distrusts them because the proxy faces the job. */
 #include "proxy/stats.h"
 
 #include "util/units.h"
@@ -6,32 +8,32 @@
 #include <stdio.h>
 #include <string.h>
 
-static struct tally *find_or_add(struct tally *tallies, size_t room, const char *name)
+static struct stats_row *find_or_add(struct stats_row *rows, size_t room, const char *name)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
     size_t i = 0;
-    while (i < room && *tallies[i].name && !same(tallies[i].name, name))
+    while (i < room && *rows[i].name && !same(rows[i].name, name))
         i++;
-    if (!*tallies[i].name)
-        snprintf(tallies[i].name, sizeof tallies[i].name, "%s", i < room ? name : BLOCKED_OVERFLOW);
+    if (!*rows[i].name)
+        snprintf(rows[i].name, sizeof rows[i].name, "%s", i < room ? name : BLOCKED_OVERFLOW);
     pthread_mutex_unlock(&lock);
-    return &tallies[i];
+    return &rows[i];
 }
 
-struct tally *stats_host(struct proxy_stats *stats, const struct endpoint *host)
+struct stats_row *stats_host(struct proxy_stats *stats, const struct endpoint *host)
 {
-    return find_or_add(stats->hosts, MAX_TALLIED_HOSTS, host->text);
+    return find_or_add(stats->hosts, MAX_HOST_ROWS, host->text);
 }
 
-void stats_refuse(struct proxy_stats *stats, const char *detail, const char *rule)
+void stats_add_refusal(struct proxy_stats *stats, const char *detail, const char *rule)
 {
     char name[BLOCKED_DETAIL_BYTES];
     snprintf(name, sizeof name, "%s (%s)", detail, rule);
     find_or_add(stats->refusals, BLOCKED_PER_KIND, name)->count++;
 }
 
-static uint64_t take(_Atomic uint64_t *used, uint64_t limit, uint64_t wanted)
+static uint64_t reserve(_Atomic uint64_t *used, uint64_t limit, uint64_t wanted)
 {
     uint64_t before = *used, granted;
     do
@@ -42,7 +44,7 @@ static uint64_t take(_Atomic uint64_t *used, uint64_t limit, uint64_t wanted)
 
 bool stats_take_request(struct proxy_stats *stats)
 {
-    return take(&stats->requests, stats->max_requests, 1);
+    return reserve(&stats->requests, stats->max_requests, 1);
 }
 
 uint64_t stats_bytes_left(const struct proxy_stats *stats)
@@ -52,19 +54,19 @@ uint64_t stats_bytes_left(const struct proxy_stats *stats)
 
 size_t stats_take_bytes(struct proxy_stats *stats, _Atomic uint64_t *counter, size_t wanted)
 {
-    size_t granted = take(&stats->bytes, stats->max_bytes, wanted);
+    size_t granted = reserve(&stats->bytes, stats->max_bytes, wanted);
     *counter += granted;
     return granted;
 }
 
-static const char *name_of(const struct tally *tally)
+static const char *name_of(const struct stats_row *row)
 {
-    return arena_bytes(tally->name, strnlen(tally->name, sizeof tally->name));
+    return arena_bytes(row->name, strnlen(row->name, sizeof row->name));
 }
 
 void stats_report(const struct proxy_stats *stats, struct result *result)
 {
-    for (const struct tally *host = stats->hosts; host < stats->hosts + LENGTH(stats->hosts); host++)
+    for (const struct stats_row *host = stats->hosts; host < stats->hosts + LENGTH(stats->hosts); host++)
         if (host->count)
             PUSH(result->network, (struct host_use){name_of(host), host->count, host->sent, host->received});
     for (size_t i = 0; i < LENGTH(stats->refusals); i++)

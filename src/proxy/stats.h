@@ -1,5 +1,5 @@
-/* What the proxy has let through and refused. It is shared memory, so the supervisor still has it after
- * killing the proxy. */
+/* Counts what the proxy has allowed and refused. The counts are in shared memory, so the supervisor can read
+ * them after it kills the proxy. */
 #pragma once
 
 #include "result/result.h"
@@ -7,9 +7,9 @@
 
 #include <stdatomic.h>
 
-enum { MAX_TALLIED_HOSTS = 64 };
+enum { MAX_HOST_ROWS = 64 };
 
-struct tally {
+struct stats_row {
     char name[BLOCKED_DETAIL_BYTES];
     _Atomic uint64_t count, sent, received;
 };
@@ -17,17 +17,17 @@ struct tally {
 struct proxy_stats {
     uint64_t max_bytes, max_requests;
     _Atomic uint64_t bytes, requests;
-    /* The last of each takes all that find no room. */
-    struct tally hosts[MAX_TALLIED_HOSTS + 1], refusals[BLOCKED_PER_KIND + 1];
+    /* The last row of each table counts everything that did not fit. */
+    struct stats_row hosts[MAX_HOST_ROWS + 1], refusals[BLOCKED_PER_KIND + 1];
 };
 
 /* For the proxy's threads. */
-struct tally *stats_host(struct proxy_stats *stats, const struct endpoint *host);
-void stats_refuse(struct proxy_stats *stats, const char *detail, const char *rule);
+struct stats_row *stats_host(struct proxy_stats *stats, const struct endpoint *host);
+void stats_add_refusal(struct proxy_stats *stats, const char *detail, const char *rule);
 bool stats_take_request(struct proxy_stats *stats);
 uint64_t stats_bytes_left(const struct proxy_stats *stats);
-/* Returns how many of them may pass, and adds those to the counter. */
+/* Returns how many of the wanted bytes are within the limit, and adds that number to the counter. */
 size_t stats_take_bytes(struct proxy_stats *stats, _Atomic uint64_t *counter, size_t wanted);
 
-/* For the supervisor, once the proxy is dead. It trusts nothing in the ledger. */
+/* For the supervisor, after the proxy has exited. */
 void stats_report(const struct proxy_stats *stats, struct result *result);

@@ -1,3 +1,5 @@
+/* Run by the proxy: accepts the job's TLS with a certificate made for this run, and opens its own TLS
+ * connection to the server. It trusts a server only after verifying its certificate. */
 #include "proxy/tls.h"
 
 #include "result/result.h"
@@ -31,7 +33,7 @@ static struct {
 
 enum { HOUR = 3600, VALID_HOURS = 31 * 24 };
 
-static SSL_CTX *as_client, **as_server;
+static SSL_CTX *client_context, **server_contexts;
 
 #ifdef SBXRUN_STATIC
 static int load_library(struct error *error)
@@ -62,7 +64,7 @@ struct signer {
     EVP_PKEY *key;
 };
 
-static bool extend(X509 *certificate, X509 *issuer, int kind, const char *value)
+static bool add_extension(X509 *certificate, X509 *issuer, int kind, const char *value)
 {
     X509V3_CTX context = {0};
     ssl.X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
@@ -70,8 +72,9 @@ static bool extend(X509 *certificate, X509 *issuer, int kind, const char *value)
     return extension && ssl.X509_add_ext(certificate, extension, -1);
 }
 
-/* With no host it is the authority's own. The extensions are those that strict clients insist on. */
-static struct signer issue(const struct signer *authority, const struct endpoint *host)
+/* Makes a key and certificate for `host` or, if it is NULL, for the authority. Strict clients require all of
+ * these extensions. */
+static struct signer make_certificate(const struct signer *authority, const struct endpoint *host)
 {
     static long serial;
     char id[2 * ID_BYTES + 1];
@@ -80,25 +83,26 @@ static struct signer issue(const struct signer *authority, const struct endpoint
     X509 *own = made.certificate, *issuer = host ? authority->certificate : own;
     const unsigned char *name =
         (const unsigned char *)arena_format("sbxrun %s %s", host ? "proxy" : "run", id);
-    bool done =
+    bool ok =
         own && made.key && ssl.X509_set_version(own, X509_VERSION_3) &&
         ssl.ASN1_INTEGER_set(ssl.X509_get_serialNumber(own), ++serial) &&
         ssl.X509_gmtime_adj(ssl.X509_getm_notBefore(own), -HOUR) &&
         ssl.X509_gmtime_adj(ssl.X509_getm_notAfter(own), VALID_HOURS * HOUR) &&
         ssl.X509_NAME_add_entry_by_txt(ssl.X509_get_subject_name(own), "CN", MBSTRING_ASC, name, -1, -1, 0) &&
         ssl.X509_set_issuer_name(own, ssl.X509_get_subject_name(issuer)) &&
-        ssl.X509_set_pubkey(own, made.key) && extend(own, issuer, NID_subject_key_identifier, "hash") &&
-        extend(own, issuer, NID_basic_constraints,
-               host ? "critical,CA:FALSE" : "critical,CA:TRUE,pathlen:0") &&
-        extend(own, issuer, NID_key_usage, host ? "critical,digitalSignature" : "critical,keyCertSign");
-    if (done && host)
-        done = extend(own, issuer, NID_authority_key_identifier, "keyid") &&
-               extend(own, issuer, NID_ext_key_usage, "serverAuth") &&
-               extend(own, issuer, NID_subject_alt_name,
-                      arena_format("%s:%s", host->is_address ? "IP" : "DNS", host->host));
-    return done && ssl.X509_sign(own, host ? authority->key : made.key, ssl.EVP_sha256())
-               ? made
-               : (struct signer){0};
+        ssl.X509_set_pubkey(own, made.key) &&
+        add_extension(own, issuer, NID_subject_key_identifier, "hash") &&
+        add_extension(own, issuer, NID_basic_constraints,
+                      host ? "critical,CA:FALSE" : "critical,CA:TRUE,pathlen:0") &&
+        add_extension(own, issuer, NID_key_usage,
+                      host ? "critical,digitalSignature" : "critical,keyCertSign");
+    if (ok && host)
+        ok = add_extension(own, issuer, NID_authority_key_identifier, "keyid") &&
+             add_extension(own, issuer, NID_ext_key_usage, "serverAuth") &&
+             add_extension(own, issuer, NID_subject_alt_name,
+                           arena_format("%s:%s", host->is_address ? "IP" : "DNS", host->host));
+    return ok && ssl.X509_sign(own, host ? authority->key : made.key, ssl.EVP_sha256()) ? made
+                                                                                        : (struct signer){0};
 }
 
 static SSL_CTX *new_context(const SSL_METHOD *method)
@@ -113,21 +117,22 @@ static SSL_CTX *new_context(const SSL_METHOD *method)
     return context;
 }
 
-static bool trust(const char *authorities)
+static bool make_client_context(const char *authorities)
 {
     BIO *text = ssl.BIO_new_mem_buf(authorities, -1);
-    if (!text || !(as_client = new_context(ssl.TLS_client_method())))
+    if (!text || !(client_context = new_context(ssl.TLS_client_method())))
         return false;
-    ssl.SSL_CTX_set_verify(as_client, SSL_VERIFY_PEER, NULL);
+    ssl.SSL_CTX_set_verify(client_context, SSL_VERIFY_PEER, NULL);
     for (X509 *certificate; (certificate = ssl.PEM_read_bio_X509(text, NULL, NULL, NULL));)
-        ssl.X509_STORE_add_cert(ssl.SSL_CTX_get_cert_store(as_client), certificate);
+        ssl.X509_STORE_add_cert(ssl.SSL_CTX_get_cert_store(client_context), certificate);
     ssl.ERR_clear_error();
     return true;
 }
 
-static bool impersonate(const struct signer *authority, const struct endpoint *host, SSL_CTX **context)
+static bool make_server_context(const struct signer *authority, const struct endpoint *host,
+                                SSL_CTX **context)
 {
-    struct signer leaf = issue(authority, host);
+    struct signer leaf = make_certificate(authority, host);
     return leaf.certificate && (*context = new_context(ssl.TLS_server_method())) &&
            ssl.SSL_CTX_use_certificate(*context, leaf.certificate) &&
            ssl.SSL_CTX_use_PrivateKey(*context, leaf.key);
@@ -139,14 +144,14 @@ int tls_start(const struct network_spec *network, struct buffer *authority, stru
         return -1;
     struct signer own = {0};
     BIO *text = NULL;
-    bool done = ssl.OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL) && trust(network->authorities) &&
-                (own = issue(NULL, NULL)).certificate && (text = ssl.BIO_new(ssl.BIO_s_mem())) &&
-                ssl.PEM_write_bio_X509(text, own.certificate);
-    as_server = arena_alloc(network->credentials.count * sizeof(void *));
-    for (size_t i = 0; done && i < network->credentials.count; i++)
-        done = impersonate(&own, &network->credentials.items[i].host, &as_server[i]);
+    bool ok = ssl.OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL) &&
+              make_client_context(network->authorities) && (own = make_certificate(NULL, NULL)).certificate &&
+              (text = ssl.BIO_new(ssl.BIO_s_mem())) && ssl.PEM_write_bio_X509(text, own.certificate);
+    server_contexts = arena_alloc(network->credentials.count * sizeof(void *));
+    for (size_t i = 0; ok && i < network->credentials.count; i++)
+        ok = make_server_context(&own, &network->credentials.items[i].host, &server_contexts[i]);
     ssl.EVP_PKEY_free(own.key);
-    if (!done)
+    if (!ok)
         return fail(error, "OpenSSL could not make this run's certificates");
     char *bytes;
     long length = ssl.BIO_ctrl(text, BIO_CTRL_INFO, 0, &bytes);
@@ -156,7 +161,7 @@ int tls_start(const struct network_spec *network, struct buffer *authority, stru
 
 SSL *tls_accept(int fd, size_t credential)
 {
-    SSL *tls = ssl.SSL_new(as_server[credential]);
+    SSL *tls = ssl.SSL_new(server_contexts[credential]);
     if (tls && ssl.SSL_set_fd(tls, fd) && ssl.SSL_accept(tls) == 1)
         return tls;
     tls_end(tls, false);
@@ -165,7 +170,7 @@ SSL *tls_accept(int fd, size_t credential)
 
 SSL *tls_connect(int fd, const struct endpoint *host, struct error *error)
 {
-    SSL *tls = ssl.SSL_new(as_client);
+    SSL *tls = ssl.SSL_new(client_context);
     bool named =
         tls && (host->is_address ? ssl.X509_VERIFY_PARAM_set1_ip_asc(ssl.SSL_get0_param(tls), host->host)
                                  : ssl.SSL_set1_host(tls, host->host) &&
@@ -188,8 +193,8 @@ const char *tls_server_name(const SSL *tls)
     return ssl.SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name);
 }
 
-/* As on a plain socket, EAGAIN means that the patience ran out, and that the call can be made again. */
-static int failure(SSL *tls, int outcome)
+/* As on a plain socket, EAGAIN means that the timeout expired, and that the call can be made again. */
+static int fail_with_errno(SSL *tls, int outcome)
 {
     int cause = ssl.SSL_get_error(tls, outcome);
     errno = cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE ? EAGAIN : EIO;
@@ -200,19 +205,21 @@ ssize_t tls_read(SSL *tls, void *bytes, size_t size)
 {
     ssl.ERR_clear_error();
     int got = ssl.SSL_read(tls, bytes, (int)size);
-    return got > 0 ? got : ssl.SSL_get_error(tls, got) == SSL_ERROR_ZERO_RETURN ? 0 : failure(tls, got);
+    return got > 0                                                ? got
+           : ssl.SSL_get_error(tls, got) == SSL_ERROR_ZERO_RETURN ? 0
+                                                                  : fail_with_errno(tls, got);
 }
 
 ssize_t tls_write(SSL *tls, const void *bytes, size_t length)
 {
     ssl.ERR_clear_error();
     int wrote = ssl.SSL_write(tls, bytes, (int)length);
-    return wrote > 0 ? wrote : failure(tls, wrote);
+    return wrote > 0 ? wrote : fail_with_errno(tls, wrote);
 }
 
-void tls_end(SSL *tls, bool is_whole)
+void tls_end(SSL *tls, bool is_complete)
 {
-    if (tls && is_whole)
+    if (tls && is_complete)
         ssl.SSL_shutdown(tls);
     if (tls)
         ssl.SSL_free(tls);

@@ -1,3 +1,4 @@
+/* Run by the proxy: parses the job's TLS ClientHello, and trusts none of its lengths. */
 #include "proxy/tls_hello.h"
 
 #include <string.h>
@@ -5,22 +6,22 @@
 enum { FIRST_RECORD_TYPE = 20, HANDSHAKE = 22, LAST_RECORD_TYPE = 24, SSL2_BIT = 0x80 };
 enum { CLIENT_HELLO = 1, VERSION_AND_RANDOM = 34, SERVER_NAME = 0 };
 
-/* Reading past the end spoils it for good, so one check at the end does for all. */
+/* A read past the end sets `*failed`, which stays set, so one check after the last read is enough. */
 struct cursor {
     const unsigned char *at;
     size_t left;
-    bool *spoilt;
+    bool *failed;
 };
 
 static struct cursor take(struct cursor *from, size_t length)
 {
     if (length > from->left) {
-        *from->spoilt = true;
+        *from->failed = true;
         length = from->left;
     }
     from->at += length;
     from->left -= length;
-    return (struct cursor){from->at - length, length, from->spoilt};
+    return (struct cursor){from->at - length, length, from->failed};
 }
 
 static size_t take_number(struct cursor *from, size_t bytes)
@@ -36,7 +37,7 @@ static struct cursor take_vector(struct cursor *from, size_t length_bytes)
     return take(from, take_number(from, length_bytes));
 }
 
-/* Two names could be read differently by us and by the server. */
+/* A second name is refused, because the server might use that one. */
 static void read_name(struct cursor extension, char name[MAX_HOST + 1])
 {
     struct cursor names = take_vector(&extension, 2);
@@ -44,7 +45,7 @@ static void read_name(struct cursor extension, char name[MAX_HOST + 1])
     struct cursor host = take_vector(&names, 2);
     if (*name || kind || extension.left || names.left || !host.left || host.left > MAX_HOST ||
         memchr(host.at, 0, host.left)) {
-        *extension.spoilt = true;
+        *extension.failed = true;
         return;
     }
     memcpy(name, host.at, host.left);
@@ -53,11 +54,11 @@ static void read_name(struct cursor extension, char name[MAX_HOST + 1])
 
 static enum hello read_message(const unsigned char *message, size_t length, char name[MAX_HOST + 1])
 {
-    bool spoilt = false;
-    struct cursor whole = {message, length, &spoilt};
+    bool failed = false;
+    struct cursor whole = {message, length, &failed};
     size_t type = take_number(&whole, 1);
     struct cursor body = take_vector(&whole, 3);
-    if (spoilt)
+    if (failed)
         return HELLO_INCOMPLETE;
     take(&body, VERSION_AND_RANDOM);
     take_vector(&body, 1); /* the session */
@@ -70,7 +71,7 @@ static enum hello read_message(const unsigned char *message, size_t length, char
         if (kind == SERVER_NAME)
             read_name(extension, name);
     }
-    return spoilt || type != CLIENT_HELLO || body.left || whole.left ? HELLO_MALFORMED : HELLO_WHOLE;
+    return failed || type != CLIENT_HELLO || body.left || whole.left ? HELLO_MALFORMED : HELLO_WHOLE;
 }
 
 enum hello hello_server_name(const unsigned char *bytes, size_t length, char name[MAX_HOST + 1])
@@ -79,7 +80,7 @@ enum hello hello_server_name(const unsigned char *bytes, size_t length, char nam
     if (length && (bytes[0] < FIRST_RECORD_TYPE || bytes[0] > LAST_RECORD_TYPE) && !(bytes[0] & SSL2_BIT))
         return HELLO_NOT_TLS;
 
-    /* The message may be cut into any number of records. */
+    /* The message may be split into any number of records. */
     unsigned char message[MAX_HELLO_BYTES];
     size_t gathered = 0;
     bool cut_short = false;

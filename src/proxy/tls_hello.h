@@ -1,4 +1,4 @@
-/* Finds the server name in the first bytes of a tunnel. No I/O. */
+/* Finds the TLS server name in the first bytes of a tunnel. It does no I/O. */
 #pragma once
 
 #include "util/endpoint.h"

@@ -1,5 +1,5 @@
-/* Run by a thread of the proxy: carries a CONNECT tunnel's bytes. None of the job's go out until they are
- * known either not to be TLS, or to name the host that was allowed. */
+/* Run by a thread of the proxy: relays the bytes of a CONNECT tunnel. It distrusts the job's first bytes, and
+ * sends them only if they are not TLS, or are a TLS hello that names the allowed host. */
 #include "proxy/connection.h"
 
 #include "proxy/tls_hello.h"
@@ -8,125 +8,126 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-enum { STRIDE = 262144 };
+enum { SPLICE_BYTES = 262144 };
 
-/* One direction. The bytes go through a pipe, so that they are never copied to us. */
-struct lane {
+/* One direction of the tunnel. The bytes are spliced through a pipe, and never copied into this process. */
+struct flow {
     struct channel *from, *to;
     _Atomic uint64_t *counter;
     int pipe[2];
-    size_t waiting; /* in the pipe, and paid for */
+    size_t pending; /* bytes in the pipe, already counted against the limit */
     bool is_checked, ended, over_budget;
 };
 
-static int pay(struct connection *connection, struct lane *lane, size_t length)
+static int count_bytes(struct connection *connection, struct flow *flow, size_t length)
 {
-    lane->waiting = stats_take_bytes(connection->proxy->stats, lane->counter, length);
-    lane->over_budget = lane->waiting < length;
-    if (lane->over_budget)
+    flow->pending = stats_take_bytes(connection->proxy->stats, flow->counter, length);
+    flow->over_budget = flow->pending < length;
+    if (flow->over_budget)
         connection_refuse_for_bytes(connection);
-    return lane->over_budget && !lane->waiting ? -1 : 0;
+    return flow->over_budget && !flow->pending ? -1 : 0;
 }
 
-/* What was read along with a head, or to check the handshake. */
-static int send_ahead(struct connection *connection, struct lane *lane)
+/* Sends the bytes that were read along with a head, or to check the TLS hello. */
+static int send_unread(struct connection *connection, struct flow *flow)
 {
-    struct buffer *ahead = &lane->from->ahead;
-    lane->is_checked = true;
-    int outcome =
-        pay(connection, lane, ahead->length) < 0 ? -1 : channel_write(lane->to, ahead->data, lane->waiting);
-    lane->waiting = 0;
-    buffer_free(ahead);
-    return lane->over_budget ? -1 : outcome;
+    struct buffer *unread = &flow->from->unread;
+    flow->is_checked = true;
+    int outcome = count_bytes(connection, flow, unread->length) < 0
+                      ? -1
+                      : channel_write(flow->to, unread->data, flow->pending);
+    flow->pending = 0;
+    buffer_free(unread);
+    return flow->over_budget ? -1 : outcome;
 }
 
-static int check_start(struct connection *connection, struct lane *lane)
+static int check_hello(struct connection *connection, struct flow *flow)
 {
     char name[MAX_HOST + 1];
-    const struct buffer *start = &lane->from->ahead;
+    const struct buffer *start = &flow->from->unread;
     enum hello found = hello_server_name((const unsigned char *)buffer_text(start), start->length, name);
     if (found == HELLO_INCOMPLETE)
         return 0;
     if (found == HELLO_MALFORMED) {
-        stats_refuse(connection->proxy->stats, connection->target.text, "malformed TLS hello");
+        stats_add_refusal(connection->proxy->stats, connection->target.text, "malformed TLS hello");
         return -1;
     }
     return found == HELLO_WHOLE && connection_check_server_name(connection, name) < 0
                ? -1
-               : send_ahead(connection, lane);
+               : send_unread(connection, flow);
 }
 
-static int take_in(struct connection *connection, struct lane *lane)
+static int receive(struct connection *connection, struct flow *flow)
 {
     char chunk[4096];
-    ssize_t got = lane->is_checked
-                      ? splice(lane->from->fd, NULL, lane->pipe[1], NULL, STRIDE, SPLICE_F_NONBLOCK)
-                      : read(lane->from->fd, chunk, sizeof chunk);
+    ssize_t got = flow->is_checked
+                      ? splice(flow->from->fd, NULL, flow->pipe[1], NULL, SPLICE_BYTES, SPLICE_F_NONBLOCK)
+                      : read(flow->from->fd, chunk, sizeof chunk);
     if (got < 0)
         return errno == EAGAIN ? 0 : -1;
     if (got == 0) {
-        lane->ended = true;
-        shutdown(lane->to->fd, SHUT_WR);
+        flow->ended = true;
+        shutdown(flow->to->fd, SHUT_WR);
         return 0;
     }
-    if (lane->is_checked)
-        return pay(connection, lane, (size_t)got);
-    buffer_add(&lane->from->ahead, chunk, (size_t)got);
-    return check_start(connection, lane);
+    if (flow->is_checked)
+        return count_bytes(connection, flow, (size_t)got);
+    buffer_add(&flow->from->unread, chunk, (size_t)got);
+    return check_hello(connection, flow);
 }
 
-static int advance(struct connection *connection, struct lane *lane)
+static int advance(struct connection *connection, struct flow *flow)
 {
-    if (!lane->waiting && take_in(connection, lane) < 0)
+    if (!flow->pending && receive(connection, flow) < 0)
         return -1;
-    if (!lane->waiting)
+    if (!flow->pending)
         return 0;
-    /* Only for this call, since what was read ahead is sent with a wait. */
-    fcntl(lane->to->fd, F_SETFL, O_NONBLOCK);
-    ssize_t moved = splice(lane->pipe[0], NULL, lane->to->fd, NULL, lane->waiting, SPLICE_F_NONBLOCK);
+    /* Non-blocking only for this splice, because send_unread needs a blocking socket. */
+    fcntl(flow->to->fd, F_SETFL, O_NONBLOCK);
+    ssize_t moved = splice(flow->pipe[0], NULL, flow->to->fd, NULL, flow->pending, SPLICE_F_NONBLOCK);
     if (moved < 0 && errno != EAGAIN)
         return -1;
-    fcntl(lane->to->fd, F_SETFL, 0);
-    lane->waiting -= moved > 0 ? (size_t)moved : 0;
-    return lane->over_budget && !lane->waiting ? -1 : 0;
+    fcntl(flow->to->fd, F_SETFL, 0);
+    flow->pending -= moved > 0 ? (size_t)moved : 0;
+    return flow->over_budget && !flow->pending ? -1 : 0;
 }
 
-static int carry(struct connection *connection, struct lane lanes[2])
+static int relay(struct connection *connection, struct flow flows[2])
 {
     for (size_t i = 0; i < 2; i++)
-        if (pipe2(lanes[i].pipe, O_CLOEXEC) < 0)
+        if (pipe2(flows[i].pipe, O_CLOEXEC) < 0)
             return -1;
-    fcntl(lanes[1].pipe[0], F_SETPIPE_SZ, STRIDE); /* only for speed */
-    if (check_start(connection, &lanes[0]) < 0 || send_ahead(connection, &lanes[1]) < 0)
+    fcntl(flows[1].pipe[0], F_SETPIPE_SZ, SPLICE_BYTES); /* only for speed */
+    if (check_hello(connection, &flows[0]) < 0 || send_unread(connection, &flows[1]) < 0)
         return -1;
-    for (int silent_seconds = 0; !lanes[0].ended || !lanes[1].ended;) {
+    for (int idle_seconds = 0; !flows[0].ended || !flows[1].ended;) {
         struct pollfd ready[2];
         for (size_t i = 0; i < 2; i++)
-            ready[i] = lanes[i].waiting ? (struct pollfd){lanes[i].to->fd, POLLOUT, 0}
-                                        : (struct pollfd){lanes[i].ended ? -1 : lanes[i].from->fd, POLLIN, 0};
-        silent_seconds = TEMP_FAILURE_RETRY(poll(ready, 2, 1000)) > 0 ? 0 : silent_seconds + 1;
-        if (silent_seconds == IDLE_TIMEOUT_SECONDS || (silent_seconds && connection_is_abandoned(connection)))
+            ready[i] = flows[i].pending ? (struct pollfd){flows[i].to->fd, POLLOUT, 0}
+                                        : (struct pollfd){flows[i].ended ? -1 : flows[i].from->fd, POLLIN, 0};
+        idle_seconds = TEMP_FAILURE_RETRY(poll(ready, 2, 1000)) > 0 ? 0 : idle_seconds + 1;
+        if (idle_seconds == IDLE_TIMEOUT_SECONDS || (idle_seconds && connection_is_abandoned(connection)))
             return -1;
         for (size_t i = 0; i < 2; i++)
-            if (ready[i].revents && advance(connection, &lanes[i]) < 0)
+            if (ready[i].revents && advance(connection, &flows[i]) < 0)
                 return -1;
     }
     return 0;
 }
 
-void tunnel(struct connection *connection)
+void relay_tunnel(struct connection *connection)
 {
-    struct lane lanes[] = {
+    struct flow flows[] = {
         {.from = &connection->job,
          .to = &connection->server,
-         .counter = &connection->tally->sent,
+         .counter = &connection->host_stats->sent,
          .pipe = {-1, -1}},
         {.from = &connection->server,
          .to = &connection->job,
-         .counter = &connection->tally->received,
+         .counter = &connection->host_stats->received,
          .pipe = {-1, -1}},
     };
-    connection->was_cut = carry(connection, lanes) < 0;
+    connection->was_truncated = relay(connection, flows) < 0;
     for (size_t i = 0; i < 4; i++)
-        close_fd(&lanes[i / 2].pipe[i % 2]);
+        close_fd(&flows[i / 2].pipe[i % 2]);
 }

@@ -1,4 +1,5 @@
-/* Run by a thread of the proxy: resolves a name once, and connects only to an address that it has checked. */
+/* Run by a thread of the proxy: connects to the server. It distrusts DNS, so it resolves a name once and
+ * connects only to an address that it has checked. */
 #include "proxy/connection.h"
 
 #include "util/fd.h"
@@ -39,15 +40,15 @@ static enum address_class class_of(const struct proxy *proxy, const struct addri
 }
 
 static int check_addresses(struct connection *connection, const struct addrinfo *found,
-                           enum address_class furthest)
+                           enum address_class worst_allowed)
 {
-    enum address_class nearest = ADDRESS_FORBIDDEN;
+    enum address_class best = ADDRESS_FORBIDDEN;
     for (; found; found = found->ai_next)
-        if (class_of(connection->proxy, found) < nearest)
-            nearest = class_of(connection->proxy, found);
-    if (nearest <= furthest)
+        if (class_of(connection->proxy, found) < best)
+            best = class_of(connection->proxy, found);
+    if (best <= worst_allowed)
         return 0;
-    if (nearest == ADDRESS_INTERNAL)
+    if (best == ADDRESS_INTERNAL)
         return connection_refuse(connection, "network.allow_internal",
                                  "has a private or loopback address, or this host's");
     return connection_refuse(connection, "forbidden address",
@@ -55,12 +56,12 @@ static int check_addresses(struct connection *connection, const struct addrinfo 
 }
 
 static int connect_to_one(struct connection *connection, const struct addrinfo *found,
-                          enum address_class furthest, const struct endpoint *shown)
+                          enum address_class worst_allowed, const struct endpoint *shown)
 {
     struct channel *server = &connection->server;
     int cause = EHOSTUNREACH;
     for (; found; found = found->ai_next) {
-        if (class_of(connection->proxy, found) > furthest)
+        if (class_of(connection->proxy, found) > worst_allowed)
             continue;
         server->fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
         channel_set_timeout(server, CONNECT_TIMEOUT_SECONDS);
@@ -92,31 +93,31 @@ static int ask_upstream_for_tunnel(struct connection *connection)
     return 0;
 }
 
-static int dial_upstream(struct connection *connection, bool as_tunnel)
+static int connect_to_upstream(struct connection *connection, bool as_tunnel)
 {
     const struct endpoint *upstream = &connection->proxy->network->upstream;
     scoped_addresses found = NULL;
-    int fault = resolve(upstream, &found);
-    if (fault)
+    int lookup_error = resolve(upstream, &found);
+    if (lookup_error)
         return connection_fail(connection, BAD_GATEWAY, "cannot find %s (network.upstream): %s",
-                               upstream->host, gai_strerror(fault));
+                               upstream->host, gai_strerror(lookup_error));
     if (connect_to_one(connection, found, ADDRESS_INTERNAL, upstream) < 0)
         return -1;
     return as_tunnel ? ask_upstream_for_tunnel(connection) : 0;
 }
 
-int dial(struct connection *connection, bool as_tunnel)
+int connect_to_server(struct connection *connection, bool as_tunnel)
 {
-    enum address_class furthest = connection->rule->is_internal ? ADDRESS_INTERNAL : ADDRESS_PUBLIC;
+    enum address_class worst_allowed = connection->rule->is_internal ? ADDRESS_INTERNAL : ADDRESS_PUBLIC;
     scoped_addresses found = NULL;
-    int fault = resolve(&connection->target, &found);
-    if (!fault && check_addresses(connection, found, furthest) < 0)
+    int lookup_error = resolve(&connection->target, &found);
+    if (!lookup_error && check_addresses(connection, found, worst_allowed) < 0)
         return -1;
-    /* Behind a proxy, outside names often do not resolve at all. */
+    /* Behind a proxy, external names often do not resolve at all. */
     if (connection->through_upstream)
-        return dial_upstream(connection, as_tunnel);
-    if (fault)
+        return connect_to_upstream(connection, as_tunnel);
+    if (lookup_error)
         return connection_fail(connection, BAD_GATEWAY, "cannot find %s: %s", connection->target.host,
-                               gai_strerror(fault));
-    return connect_to_one(connection, found, furthest, &connection->target);
+                               gai_strerror(lookup_error));
+    return connect_to_one(connection, found, worst_allowed, &connection->target);
 }
