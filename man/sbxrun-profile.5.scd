@@ -21,23 +21,23 @@ require = summary.json
 
 # FINDING A PROFILE
 
-A value with a */* is a path. _python.ini_ is that file if the current folder has one, else the same as _python_. A
-bare name is looked up in _$XDG_CONFIG_HOME/sbxrun/profiles_, then _/etc/sbxrun/profiles_, then among those built
-into the binary; never in the current folder. *--list-profiles* shows them.
+A value with a */* is a path. _python.ini_ means that file if the current folder has it, and otherwise _python_. A bare
+name is looked up in _$XDG_CONFIG_HOME/sbxrun/profiles_, then _/etc/sbxrun/profiles_, then among those built into the
+binary; never in the current folder. *--list-profiles* shows them.
 
-Every profile starts from *base*, so a _base.ini_ of your own changes every default. A profile that extends its own
-name gets the next one in that order.
+Every profile starts from *base*, so a _base.ini_ of your own changes every default. If a profile extends its own
+name, the search continues at the next place in that order.
 
-A profile can mount any file that its user can read. Treat one as you would a script.
+A profile can mount any file that its user can read. Trust a profile only as far as you would trust a script.
 
 # SYNTAX
 
 Lines are *[*_section_*]* or _key_ *=* _value_. Letter case of sections and keys, indentation, line endings and a
-byte-order mark make no difference. Quotes round a whole value are removed. *#* or *;* starts a comment at the start of
-a line or after white space; quote a value that needs one there.
+byte-order mark make no difference. Quotes around a whole value are removed. *#* or *;* starts a comment at the start of
+a line or after white space; quote a value that contains one after white space.
 
 A list is a repeated key, and adds to the list of the profile that it extends. An empty value clears it. Any other key
-may stand once in a file. Relative paths are relative to the profile, and *~/* is the caller's home.
+may appear only once in a file. Relative paths are relative to the profile, and *~/* is the caller's home.
 
 Sizes are binary and need a unit: *256M*, *256MB*, *256 MiB*, *1.5G*. Times are *500ms*, *2.5s*, *1m*, *2h*, *30d* or
 bare seconds.
@@ -81,60 +81,62 @@ of it, and *{cpus}* for the number of cores.
 
 ## [limits]
 
-A job that goes over one is stopped. *sbxrun-security*(7) says how each is kept.
+A job that exceeds a limit is stopped. *sbxrun-security*(7) says how each limit is enforced.
 
 *timeout* = 5s
 	Wall-clock time, from the start of the job. At most 30d.
 
 *memory* = 256M
-	In use by the whole job, not address space. At least 4M.
+	Memory that the whole job uses, not its address space. At least 4M.
 
 *processes* = 32
-	Threads count.
+	Each thread counts as a process.
 
 *cpus* = 1
 	May be a fraction, from 0.01. The job sees that many cores, rounded up.
 
 *disk* = 512M
 	All writable folders together, with one file or folder for each 16K (at least 256). They are held in the host's
-	memory, but apart from *memory*.
+	memory, but do not count towards *memory*.
 
 *input* = 256M
-	The job file, the inputs and the work tree together. Past it the job does not start.
+	The job file, the inputs and the work tree together. If they are larger, the job does not start.
 
 *stream* = 64M
 	stdout and stderr together.
 
 *open_files* = 1024
-	For each process. Past it, opening fails and the job goes on.
+	For each process. At the limit, opening a file fails and the job continues.
 
 *stdout* = 4000
-	Bytes kept in the result: head and tail.
+	How many bytes of stdout the result keeps, from its start and its end.
 
 *stderr* = 2000
 	The same for stderr.
 
 *enforce* = best
-	*kernel* refuses to run where a ceiling would rest on the watchdog.
+	*kernel* refuses to run if a limit would be enforced by the watchdog instead of the kernel.
 
 *cgroup* = auto
-	*auto*, *off*, or the path of a delegated cgroup v2. *auto* uses the caller's own if it is delegated and sbxrun
-	is alone in it, as under *systemd-run --user --scope -p Delegate=yes*. It also uses the parent of the caller's, if
-	that is delegated, is not a systemd slice, and the caller's own has no limit that the job would escape. Delegated
-	means owned by the caller or, for root, marked as such by systemd.
+	*auto*, *off*, or the path of a delegated cgroup v2. *auto* uses the caller's cgroup if it is delegated and sbxrun
+	is alone in it, as under *systemd-run --user --scope -p Delegate=yes*. It also uses that cgroup's parent, if the
+	parent is delegated and is not a systemd slice, and the caller's cgroup has no limit that the job would escape.
+	Delegated means owned by the caller or, for root, marked as such by systemd.
 
 ## [mounts]
 
 *read_only*
-	A list of _PATH_, or _PATH_ *->* _/TARGET_. Each must exist. Sockets and FIFOs in a folder are covered, which
-	takes a search of it at each start, of at most 2,000,000 entries.
+	A list of _PATH_, or _PATH_ *->* _/TARGET_. Each must exist. Sockets and FIFOs in a folder are masked. To find
+	them, sbxrun searches the folder at each start, through at most 2,000,000 entries.
 
 *optional*
-	The same, but a glob, and skipped when absent. *base* lists the parts of _/etc_ that programs need.
+	Like *read_only*, but each path is a glob and is skipped if absent. *base* lists the parts of _/etc_ that programs
+	need.
 
 *hide*
 	A list of globs for names, or for the last parts of paths, that are left out of *--workdir* and *--staged* at any
-	depth. _\*\*_ may start or end one. *base* lists _.git_, _.env\*_ and the usual key and credential files; see *--explain*.
+	depth. _\*\*_ may start or end a glob. *base* lists _.git_, _.env\*_ and the usual key and credential files; see
+	*--explain*.
 
 ## [env]
 
@@ -148,64 +150,67 @@ _NAME_ = _VALUE_
 	runtimes' buffering.
 
 *builtin*
-	The name of a loader that is built into the binary: _python.py_, _node.js_ or _node\_unbuffered.js_. Its text is added
-	to *line*.
+	The name of a loader that is built into the binary: _python.py_, _node.js_ or _node\_unbuffered.js_. Its text is
+	added to *line*.
 
 ## [output]
 
 *dir*
-	The same as *-o*. With *allow* or *require* and no folder, the contract is still checked.
+	The same as *-o*. With *allow* or *require* and no folder, the output is still checked.
 
 *max_size* = 64M
 	All files together, at their apparent size.
 
 *max_files* = 256
-	Also, a path may have 16 levels and 1,024 bytes.
+	The number of files. Each path may also have at most 16 levels and 1,024 bytes.
 
 *allow*
-	A list of globs; with none, any name. One with no */* matches in any folder. With any, content must match its
-	name: _.png_, _.jpg_, _.jpeg_, _.gif_, _.pdf_, _.zip_ and _.xlsx_ by signature; _.json_ by parsing, to 512 levels;
-	_.csv_, _.tsv_, _.txt_, _.md_, _.log_, _.html_, _.svg_, _.xml_ and _.jsonl_ as UTF-8 with no control characters
-	but tab, form feed and line ends. Other suffixes promise nothing.
+	A list of globs. If it is empty, any name is allowed. A glob with no */* matches in any folder. If the list is not
+	empty, each file's content must also match its suffix: _.png_, _.jpg_, _.jpeg_, _.gif_, _.pdf_, _.zip_ and _.xlsx_
+	by signature; _.json_ by parsing, to 512 levels; _.csv_, _.tsv_, _.txt_, _.md_, _.log_, _.html_, _.svg_, _.xml_ and
+	_.jsonl_ as UTF-8 with no control characters but tab, form feed and line ends. Files with other suffixes are not
+	checked.
 
 *require*
-	A list of paths or globs within _/out_ that must be there. They are allowed too.
+	A list of paths or globs within _/out_ that must exist. They count as allowed too.
 
 ## [network]
 
-With no rule there is no network and no proxy. With one, the job's only way out is sbxrun's proxy, which carries HTTP
+With no rule there is no network and no proxy. With a rule, the job's only way out is sbxrun's proxy, which carries HTTP
 requests and CONNECT tunnels. The usual proxy variables are set, so curl, urllib, requests, pip, git and npm work
-unchanged. Node's *fetch* needs a Node that knows *NODE_USE_ENV_PROXY*, such as 26. A refusal is a 403 that names the rule, and is
-listed in *blocked*.
+unchanged. Node's *fetch* needs a Node that knows *NODE_USE_ENV_PROXY*, such as 26. A refusal is a 403 that names the
+rule, and is listed in *blocked*.
 
 *allow*
-	A list of _HOST_:_PORT_ or \*._DOMAIN_:_PORT_. A wildcard matches names under the domain, not the domain itself. One
-	for a registry, such as \*._com_ or \*._co.uk_, is refused, but only the common forms are known: under a hosting
-	service's domain, too, anyone can have a name. Write an IPv6 address in brackets. Only public addresses are reached,
-	whatever the name resolves to.
+	A list of _HOST_:_PORT_ or \*._DOMAIN_:_PORT_. A wildcard matches names under the domain, not the domain itself. A
+	wildcard for a public suffix, such as \*._com_ or \*._co.uk_, is refused, but sbxrun knows only the common forms.
+	Beware that anyone can also get a name under a hosting service's domain. Write an IPv6 address in brackets. Only
+	public addresses are reached, whatever the name resolves to.
 
 *allow_internal*
-	A list of exact _HOST_:_PORT_ that may be private, loopback or this host's own. Nothing opens link-local or
+	A list of exact _HOST_:_PORT_ that may be private, loopback or this host's own. No rule can allow link-local or
 	metadata addresses. _localhost_ is the sandbox's own loopback unless it is named here: then clients that use the
-	proxy reach the host's, on that port only.
+	proxy reach the host's loopback, on that port only.
 
 *max_bytes* = 64M
-	Sent and received together. Past it, transfers are cut and requests refused; the job goes on. Within a tunnel, a
-	client may not notice the cut of a response that states no length; *blocked* lists it.
+	Bytes sent and received together. At the limit, transfers are truncated and requests refused; the job continues.
+	Within a tunnel, a client may not notice that a response with no stated length was truncated; *blocked* lists it.
 
 *max_requests* = 100
-	A tunnel counts as one. Also, 64 connections are served at once and more wait; a head may have 32K and 128
-	headers; and a connection ends after 30s with no request, or 5m of silence. When all 64 are taken, one that the job has closed
-	or half closed ends after 1s of silence. Outside a tunnel, a response comes only once the whole request is sent, unless it
-	refuses the request.
+	A tunnel counts as one request. The proxy also has fixed limits. It serves 64 connections at once, and more wait.
+	A message's head may have 32K and 128 headers. A connection ends after 30s with no request, or after 5m idle.
+	While all 64 are in use, one that the job has closed or half closed ends after 1s idle. Outside a tunnel, the job
+	gets a response only after it has sent the whole request, unless the response is a refusal.
 
 *ca_file*
 	A list of PEM files with more certificate authorities, for the proxy and for the job. A client that ignores
-	*SSL_CERT_FILE*, as Debian's wget does, must be given that file, for a credential's host too.
+	*SSL_CERT_FILE*, as Debian's wget does, must be given the file that this variable names. The same is true
+	for a credential's host.
 
 *upstream*
 	_HOST_:_PORT_ of an HTTP proxy that this host sits behind, and that needs no login. *allow* hosts go through it, by
-	name. An address is then checked only if the name resolves here too, and the upstream picks the one it connects to.
+	name. An address is then checked only if the name resolves here too, and the upstream proxy chooses which
+	address it connects to.
 
 ## [credential NAME]
 
@@ -227,7 +232,7 @@ from_env = GITHUB_TOKEN
 	_HOST_:_PORT_, which a rule must allow.
 
 *header*
-	Its name.
+	The header's name.
 
 *prefix*
 	Optional. A space joins it to the secret.
@@ -236,11 +241,13 @@ from_env = GITHUB_TOKEN
 	The caller's variable that holds the secret.
 
 *from_file*
-	Or a file of one line, outside all that the job is given.
+	Instead of *from_env*: a file that holds the secret on one line. It must be outside everything that the job is
+	given.
 
 *scheme* = https
-	With *https*, which needs OpenSSL 3, the proxy ends the job's TLS and verifies the server itself. The job trusts it
-	through an authority made for that run, in _/etc/sbxrun/ca.pem_, which *SSL_CERT_FILE* and its like name. Such a
+	With *https*, which needs OpenSSL 3, the proxy terminates the job's TLS and verifies the server itself. The job
+	trusts the proxy through a certificate authority made for that run. Its certificate is in _/etc/sbxrun/ca.pem_,
+	which *SSL_CERT_FILE* and similar variables name. Such a
 	connection carries one HTTP/1.1 request, with no upgrade. *http* is only for an *allow_internal* host.
 
 ## [session]
@@ -249,10 +256,10 @@ from_env = GITHUB_TOKEN
 	A session is destroyed after this long with no step.
 
 *lifetime* = 1h
-	And this long after it was opened, even during a step.
+	A session is also destroyed this long after it was opened, even during a step.
 
 *max_steps* = 50
-	Steps that fail before their sandbox is built do not count.
+	The number of steps in a session. Steps that fail before their sandbox is built do not count.
 
 ## [log]
 
@@ -263,24 +270,25 @@ from_env = GITHUB_TOKEN
 	*hashes* keeps code, arguments and output out of the log.
 
 *retain* = 30d
-	Older days' files are deleted after a run: only regular files of this user's, with sbxrun's own form of name.
+	After a run, log files older than this are deleted. Only regular files that this user owns, and that are named
+	as sbxrun names them, are deleted.
 
 *paths* = off
 	*on* also reports, in *blocked*, paths that the job asks for outside its view, and files that it tries to read
-	under a name in _/tmp_ that it has not made. What runtimes look for by themselves is left out. It slows each call
-	that names a path.
+	under a name in _/tmp_ that it has not created. Paths that runtimes probe by themselves are left out. This slows
+	each call that names a path.
 
 # INTERPRETERS
 
-A bare name means the program on the caller's PATH; relative entries of PATH are ignored. sbxrun follows its links
-and mounts, read-only, the parts of each installation on the way: _bin_, _lib_, _lib64_, _libexec_, _include_, _share_,
-_ssl_, _conf_, _etc/fonts_, _release_ and _pyvenv.cfg_. That covers a venv with its base, uv, conda and nvm. A program in
-_~/bin_ or _~/.local/bin_ brings only itself and libraries of its own name.
+A bare name means the program on the caller's PATH; relative entries of PATH are ignored. sbxrun follows its links and
+mounts, read-only, the parts of each installation that they lead through: _bin_, _lib_, _lib64_, _libexec_, _include_,
+_share_, _ssl_, _conf_, _etc/fonts_, _release_ and _pyvenv.cfg_. That covers a venv with its base, uv, conda and nvm. A
+program in _~/bin_ or _~/.local/bin_ is mounted with only the libraries that have its name.
 
-A program within the work tree of *-C* or *--staged* is the sandbox's own copy, and the tree's host path leads to that
-copy too. One that git does not track, such as a venv's, is mounted for *--staged*. Such a mount, and one from a folder
-that is itself a repository or holds the current folder, has the names in *mounts.hide* covered by empty files. A
-program under a hidden name is refused.
+A program within the work tree of *-C* or *--staged* runs from the sandbox's copy of the tree, and the tree's host path
+leads to that copy too. With *--staged*, a program that git does not track, such as a venv's, is mounted instead. In
+such a mount, the names in *mounts.hide* are masked by empty files. The same is true of a mount from a folder that is
+itself a repository or contains the current folder. A program under a hidden name is refused.
 
 The shims of pyenv, rbenv, nodenv, plenv, jenv, goenv, asdf and mise are never run. sbxrun reads their version
 variables and files to find the program, and understands a version or a prefix of one. For anything else (an alias, a
