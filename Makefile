@@ -1,10 +1,11 @@
+# Builds and installs sbxrun. Packages are in src/packaging/packages.mk, and tests and linters in tests/checks.mk.
 VERSION := 0.1.0
 PREFIX ?= /usr/local
 BUILD ?= build
 BINARY ?= sbxrun
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
-# The filter compiler runs on the build machine, so a cross build sets CC and leaves this.
+# The filter compiler runs on the build machine, so a cross build sets CC but not BUILD_CC.
 BUILD_CC ?= cc
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
@@ -19,15 +20,16 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS)
 LINK_MODE ?= -pie
 LINK = $(CC) $(CFLAGS) $(LINK_MODE) -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
 
-# Linked in where an archive exists: a lone copy of the binary then needs only libc, and starts sooner.
+# Libraries are linked statically where an archive exists, so that the binary needs only libc and starts sooner.
 archive_or_shared = $(or $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a)),-l$(1))
-LIBRARIES := inih jansson md
+LIBRARIES := inih jansson nettle
 LDLIBS ?= $(foreach library,$(LIBRARIES),$(call archive_or_shared,$(library)))
 
 SOURCES := sbxrun.c $(filter-out src/core/filter/%,$(sort $(shell find src -name "*.c")))
 GENERATED := $(BUILD)/filters.o $(BUILD)/profiles.o
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED)
 PROFILES := $(sort $(wildcard profiles/*.ini))
+LOADERS := $(sort $(wildcard profiles/loaders/*.*))
 PAGES := $(patsubst man/%.scd,$(BUILD)/man/%,$(wildcard man/*.scd))
 
 .PHONY: all man install uninstall clean setup demo
@@ -52,9 +54,10 @@ $(BUILD)/filter_compiler: $(wildcard src/core/filter/*) src/core/filter.h | $(fi
 $(BUILD)/filters.c: $(BUILD)/filter_compiler
 	$< $(ARCH) >$@
 
-$(BUILD)/profiles.c: src/policy/profile/embed.sh $(PROFILES) profiles
+$(BUILD)/profiles.c: src/policy/profile/embed.sh $(PROFILES) $(LOADERS) profiles profiles/loaders
 	@mkdir -p $(@D)
-	sh $< $(PROFILES) >$@
+	sh $< builtin_profiles $(PROFILES) >$@
+	sh $< builtin_loaders $(LOADERS) >>$@
 
 man: $(PAGES)
 
@@ -69,6 +72,7 @@ install: $(BINARY) $(PAGES)
 	install -D -m 755 $(BINARY) "$(DESTDIR)$(PREFIX)/bin/sbxrun"
 	$(foreach page,$(PAGES),install -D -m 644 $(page) "$(call installed_page,$(page))" &&) true
 	install -D -m 644 -t "$(SHARE)/sbxrun/profiles" $(PROFILES)
+	install -D -m 644 -t "$(SHARE)/sbxrun/profiles/loaders" $(LOADERS)
 	install -D -m 644 completions/sbxrun.bash "$(SHARE)/bash-completion/completions/sbxrun"
 	install -D -m 644 completions/sbxrun.zsh "$(SHARE)/zsh/$(ZSH_FUNCTIONS)/_sbxrun"
 	install -D -m 644 completions/sbxrun.fish "$(SHARE)/fish/vendor_completions.d/sbxrun.fish"
@@ -83,7 +87,7 @@ uninstall:
 clean:
 	rm -rf $(BUILD) $(BINARY)
 
-# For `make setup demo`, only what the build needs.
+# `make setup demo` installs only what the build needs.
 setup:
 	sh tests/setup.sh $(if $(filter-out setup demo all install,$(MAKECMDGOALS)),all,$(if $(filter-out setup,$(MAKECMDGOALS)),build,all))
 

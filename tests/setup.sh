@@ -1,9 +1,9 @@
 #!/bin/sh
-# Installs the Debian or Ubuntu packages that are missing. "build" is enough for the demo; "all" adds the tests'.
+# Installs the Debian or Ubuntu packages that are missing. "build" is enough for the demo; "all" is for the tests.
 set -eu
 cd "$(dirname "$0")/.."
 
-packages="gcc libc6-dev make libseccomp-dev libinih-dev libjansson-dev libmd-dev libssl-dev scdoc python3"
+packages="gcc libc6-dev make libseccomp-dev libinih-dev libjansson-dev nettle-dev libssl-dev scdoc python3"
 if [ "$1" = all ]; then
     packages="$packages libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis python3-venv
         python3-pandas python3-matplotlib python3-openpyxl nodejs ruby perl default-jdk-headless tzdata
@@ -34,7 +34,7 @@ install_missing() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends $missing
 }
 
-# A kernel for the microVM and the tests' guest. It is unpacked, not installed: that would touch this machine's boot.
+# A kernel for the microVM and the tests' guest. It is unpacked, not installed: installing would change how this machine boots.
 fetch_guest_kernel() {
     home=/usr/local/share/sbxrun/kernel
     [ ! -e "$home/boot/vmlinuz" ] && [ "$(uname -m)" = x86_64 ] || return 0

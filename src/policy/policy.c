@@ -146,7 +146,7 @@ static void choose_environment(struct policy *policy, const char *search)
     FOR_EACH (variable, policy->request->profile.env) {
         const char *place = variable->origin.place;
         variable_set(policy, variable->label,
-                     place[0] == '-' ? variable->value : expand_limits(policy, variable->value), place);
+                     variable->origin.kind == ORIGIN_OPTION ? variable->value : expand_limits(policy, variable->value), place);
     }
     if (policy->request->stands_by)
         add_loader(policy, &policy->request->profile.loader);

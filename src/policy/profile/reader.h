@@ -1,4 +1,4 @@
-/* INI text to a list of assignments, with known sections and keys. Values are not yet checked. */
+/* Turns the text of a profile into assignments. Sections and keys are checked here, and values later. */
 #pragma once
 
 #include "policy/profile/keys.h"
@@ -8,8 +8,8 @@ enum { PROFILE_MAX_BYTES = 1024 * 1024, PROFILE_MAX_LINE = 4096 };
 struct profile_text {
     const char *name; /* for messages */
     const char *folder;
-    bool built_in;
-    const char *bytes;
+    enum origin_kind kind;
+    const char *bytes; /* followed by a NUL */
     size_t length;
 };
 
@@ -21,5 +21,5 @@ struct assignment {
 typedef ARRAY(struct assignment) assignment_list;
 
 int profile_read(const struct profile_text *text, assignment_list *assignments, struct error *error);
-/* The error names the place and the key. */
+/* Checks and stores the value. An error names the place and the key. */
 int assignment_apply(const struct assignment *assignment, struct profile *profile, struct error *error);
