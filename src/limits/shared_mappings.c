@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/sysinfo.h>
 
 /* A look fails when a process ends just then. A job that makes them all fail is charged for all it announced.

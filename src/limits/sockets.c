@@ -10,7 +10,6 @@
 #include <netinet/tcp.h>
 #include <stdalign.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 
 enum { SOCKET_OVERHEAD = 2048 };

@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 enum { MAX_KEPT_FDS = 256, TICKS_PER_SECOND = 100, NOT_YET_EXECUTED = 0x40 /* PF_FORKNOEXEC */ };
 enum {

@@ -7,7 +7,6 @@
 #include "util/units.h"
 
 #include <signal.h>
-#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>

@@ -1,4 +1,4 @@
-/* A subfolder of the output folder for each request of a batch, named after its id. */
+/* Gives each request of a batch its own subfolder of the output folder, named after the request's id. */
 #include "frontend/service/request.h"
 
 #include "output/output.h"
@@ -13,21 +13,21 @@
 
 enum { MAX_NAME = 200 };
 
-int subfolders_open(struct subfolders *subfolders, const struct output_settings *contract,
+int subfolders_open(struct subfolders *subfolders, const struct output_settings *settings,
                     struct error *error)
 {
-    *subfolders = (struct subfolders){.parent = -1, .path = contract->dir.value};
-    if (output_open_destination(contract, &subfolders->parent, error) < 0)
+    *subfolders = (struct subfolders){.parent = -1, .path = settings->dir.value};
+    if (output_open_destination(settings, &subfolders->parent, error) < 0)
         return -1;
-    /* A repeated id is known by its folder's change time, so that no list of ids has to grow. Files are
-     * stamped from the coarse clock, which must first pass all that an earlier batch did. */
+    /* A folder that changed after the batch started marks a repeated id, so no list of ids is needed. Change
+     * times come from the coarse clock, so wait until that clock has passed the start. */
     subfolders->started = read_clock(CLOCK_REALTIME);
     while (subfolders->path && read_clock(CLOCK_REALTIME_COARSE) <= subfolders->started)
         nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
     return 0;
 }
 
-static void add_encoded(struct buffer *name, const json_t *id)
+static void add_percent_encoded(struct buffer *name, const json_t *id)
 {
     scoped char *dumped = json_is_string(id) ? NULL : json_dumps(id, JSON_ENCODE_ANY | JSON_COMPACT);
     const char *text = dumped ? dumped : json_string_value(id);
@@ -40,7 +40,8 @@ static void add_encoded(struct buffer *name, const json_t *id)
             buffer_format(name, "%%%02X", (unsigned char)text[i]);
 }
 
-static int claim(const struct subfolders *subfolders, const char *name)
+/* Makes the folder, or reuses one from before this batch. Fails if this batch has already claimed it. */
+static int claim_folder(const struct subfolders *subfolders, const char *name)
 {
     struct stat status;
     if (mkdirat(subfolders->parent, name, 0777) == 0)
@@ -59,10 +60,10 @@ int subfolders_claim(const struct subfolders *subfolders, const json_t *id, uint
 {
     scoped_buffer name = {0};
     if (id && !json_is_null(id))
-        add_encoded(&name, id);
-    if (!name.length || claim(subfolders, name.data) < 0) {
+        add_percent_encoded(&name, id);
+    if (!name.length || claim_folder(subfolders, name.data) < 0) {
         buffer_format(&name, "@%" PRIu64, line);
-        if (claim(subfolders, name.data) < 0)
+        if (claim_folder(subfolders, name.data) < 0)
             return fail_errno(error, "cannot make the folder %s/%s", subfolders->path, name.data);
     }
     buffer_format(path, "%s/%s", subfolders->path, name.data);

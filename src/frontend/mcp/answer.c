@@ -1,21 +1,19 @@
-/* A run's result as the answer of a tool, within a given size. */
+/* Turns a run's result into a tool's answer of bounded size. Runs in the MCP server. The streams, file names
+ * and file contents in the result come from the job, and are untrusted. */
 #include "frontend/mcp/tools.h"
 
 #include "util/units.h"
 
-#include <sys/param.h>
+enum { BYTES_PER_LIST_ITEM = 128, MAX_NAMED_IMAGES = 32 };
 
-enum { BYTES_FOR_AN_ITEM = 128, MAX_NAMED = 32 };
-
-static json_t *text_block(const struct buffer *text)
+static json_t *text_block(json_t *text)
 {
-    return json_pack("{ss so}", "type", "text", "text", json_bytes(buffer_text(text), text->length));
+    return json_pack("{ss so}", "type", "text", "text", text);
 }
 
 json_t *answer_with_text(const char *text, bool is_error)
 {
-    return json_pack("{s[{ss so}] sb}", "content", "type", "text", "text", json_text(text), "isError",
-                     is_error);
+    return json_pack("{s[o] sb}", "content", text_block(json_text(text)), "isError", is_error);
 }
 
 static void add_stream(struct buffer *text, const json_t *result, const char *name)
@@ -32,7 +30,7 @@ static bool is_shown(const json_t *file)
     return json_object_get(file, "text") || json_object_get(file, "base64");
 }
 
-/* The verdict comes first, where nothing that the job printed can pass for it. */
+/* The status comes first, so that nothing the job printed can be mistaken for it. */
 static json_t *summary(const json_t *result)
 {
     scoped_buffer text = {0};
@@ -55,7 +53,7 @@ static json_t *summary(const json_t *result)
                                                               : ", not shown and not kept");
     add_stream(&text, result, "stdout");
     add_stream(&text, result, "stderr");
-    return text_block(&text);
+    return text_block(json_bytes(text.data, text.length));
 }
 
 static json_t *file_block(const json_t *file)
@@ -66,21 +64,21 @@ static json_t *file_block(const json_t *file)
         return json_pack("{ss sO ss+}", "type", "image", "data", image, "mimeType", "image/",
                          json_field_text(file, "type"));
     buffer_format(&text, "%s:\n%s", json_field_text(file, "path"), json_field_text(file, "text"));
-    return json_object_get(file, "text") ? text_block(&text) : NULL;
+    return json_object_get(file, "text") ? text_block(json_bytes(text.data, text.length)) : NULL;
 }
 
-static void warn_of_images(json_t *warnings, const json_t *files)
+static void warn_of_omitted_images(json_t *warnings, const json_t *files)
 {
     scoped_buffer names = {0};
     size_t index, count = 0;
     const json_t *file;
     json_array_foreach (files, index, file) {
         const char *type = json_field_text(file, "type");
-        if ((same(type, "png") || same(type, "jpeg")) && !is_shown(file) && ++count <= MAX_NAMED)
+        if ((same(type, "png") || same(type, "jpeg")) && !is_shown(file) && ++count <= MAX_NAMED_IMAGES)
             buffer_format(&names, "%s%s", count > 1 ? ", " : "", json_field_text(file, "path"));
     }
-    if (count > MAX_NAMED)
-        buffer_format(&names, " and %zu more", count - MAX_NAMED);
+    if (count > MAX_NAMED_IMAGES)
+        buffer_format(&names, " and %zu more", count - MAX_NAMED_IMAGES);
     if (count)
         json_array_append_new(
             warnings, json_sprintf("a reply holds 8 images of 3M each at most, and 8 MiB in all, so these "
@@ -95,23 +93,19 @@ static json_t *build_answer(json_t *original, bool was_shortened)
     json_t *warnings = json_copy(json_object_get(original, "warnings"));
     json_object_set_new(result, "warnings", warnings);
     if (was_shortened)
-        json_array_append_new(
-            warnings,
-            json_string(
-                "the streams or the lists of this result were shortened, to keep the reply under 8 MiB"));
-    warn_of_images(warnings, files);
+        json_array_append_new(warnings, json_string("the streams or the lists of this result were shortened, "
+                                                    "to keep the reply under 8 MiB"));
+    warn_of_omitted_images(warnings, files);
     if (json_array_size(files) && !json_object_get(result, "output_dir"))
-        json_array_append_new(warnings,
-                              json_string("the files in " OUT_FOLDER
-                                          " were not kept, and the user has only what is shown here; to keep "
-                                          "them, the operator must start sbxrun --mcp with -o DIR"));
+        json_array_append_new(warnings, json_string("the files in " OUT_FOLDER " were not kept, and the "
+                                                    "user has only what is shown here; to keep them, the "
+                                                    "operator must start sbxrun --mcp with -o DIR"));
 
     json_t *content = json_pack("[o]", summary(result)), *listed = json_array();
     json_array_foreach (files, index, file) {
         if ((block = file_block(file)))
             json_array_append_new(content, block);
-        /* The text stays, since some clients show the model the structured form in place of the text blocks.
-         */
+        /* Keep a file's text here: some clients show the model only the structured content. */
         json_t *copy = json_copy(file);
         json_object_del(copy, "base64");
         json_array_append_new(listed, copy);
@@ -121,7 +115,7 @@ static json_t *build_answer(json_t *original, bool was_shortened)
     return json_pack("{so so sb}", "content", content, "structuredContent", result, "isError", is_error);
 }
 
-/* The last ones first. Returns whether there were any. */
+/* Drops images, last first, until `bytes` are saved. Returns whether it dropped any. */
 static bool drop_images(const json_t *files, size_t bytes)
 {
     size_t dropped = 0;
@@ -132,6 +126,7 @@ static bool drop_images(const json_t *files, size_t bytes)
     return dropped > 0;
 }
 
+/* `names` are the result's fields for the stream's text, its total length and its clipped flag. */
 static bool clip_stream(json_t *result, const char *const names[3], size_t keep)
 {
     const json_t *stream = json_object_get(result, names[0]);
@@ -148,7 +143,7 @@ static bool clip_stream(json_t *result, const char *const names[3], size_t keep)
     return true;
 }
 
-/* Leaves each stream, text and list about `keep` bytes. Returns whether any had more. */
+/* Cuts each stream, file text and list down to about `keep` bytes. Returns whether anything was cut. */
 static bool shorten(json_t *result, size_t keep)
 {
     static const char *const lists[] = {"files", "blocked", "network", "warnings"};
@@ -157,7 +152,7 @@ static bool shorten(json_t *result, size_t keep)
     has_cut |= clip_stream(result, (const char *const[]){"stderr", "stderr_bytes", "stderr_clipped"}, keep);
     for (size_t i = 0; i < LENGTH(lists); i++)
         for (json_t *list = json_object_get(result, lists[i]);
-             json_array_size(list) > keep / BYTES_FOR_AN_ITEM; has_cut = true)
+             json_array_size(list) > keep / BYTES_PER_LIST_ITEM; has_cut = true)
             json_array_remove(list, json_array_size(list) - 1);
     size_t index;
     json_t *file;
@@ -167,7 +162,7 @@ static bool shorten(json_t *result, size_t keep)
     return has_cut;
 }
 
-size_t line_length(const json_t *value)
+size_t json_line_length(const json_t *value)
 {
     scoped_buffer line = {0};
     json_add_line(&line, value);
@@ -176,11 +171,11 @@ size_t line_length(const json_t *value)
 
 json_t *answer_from_result(json_t *result, size_t room)
 {
-    /* Whatever a stream keeps is sent twice: as text, and in the structured form. */
+    /* Each stream is sent twice: as text, and in the structured content. */
     size_t keep = room / 2;
     for (bool was_shortened = shorten(result, keep);;) {
         json_t *answer = build_answer(result, was_shortened);
-        size_t over = excess(line_length(answer), room);
+        size_t over = excess(json_line_length(answer), room);
         if (!over || !keep)
             return answer;
         json_decref(answer);

@@ -1,3 +1,4 @@
+/* Loads the profiles that the MCP server offers, and checks the arguments of each tool call. */
 #include "frontend/mcp/dispatch.h"
 
 #include "backend/vm/host/vm.h"
@@ -9,9 +10,10 @@
 
 #include <string.h>
 
-/* The plan is made so that a mistake stops the server as it starts, and not each call. */
-static int add_offer(struct dispatch *dispatch, const struct options *options, const char *reference,
-                     struct error *error)
+/* Makes a spec now, so that a mistake in the profile stops the server at start-up instead of failing each
+ * call. */
+static int add_profile(struct dispatch *dispatch, const struct options *options, const char *reference,
+                       struct error *error)
 {
     struct service *service = &dispatch->services[dispatch->count];
     struct request *request = arena_alloc(sizeof *request);
@@ -48,7 +50,7 @@ int dispatch_open(struct dispatch *dispatch, const struct options *options, stru
     *dispatch = (struct dispatch){.services = arena_alloc(references.count * sizeof *dispatch->services),
                                   .offers = arena_alloc(references.count * sizeof *dispatch->offers)};
     FOR_EACH (reference, references)
-        if (add_offer(dispatch, options, *reference, error) < 0)
+        if (add_profile(dispatch, options, *reference, error) < 0)
             return -1;
     for (size_t i = 0; i < dispatch->count; i++)
         for (size_t other = 0; other < dispatch->count; other++) {
@@ -58,16 +60,16 @@ int dispatch_open(struct dispatch *dispatch, const struct options *options, stru
     return 0;
 }
 
-/* All at once, so that the waits for keepers that do not answer do not add up. */
+/* Closes the sessions in parallel, so that the waits for unresponsive session servers do not add up. */
 void dispatch_close(struct dispatch *dispatch)
 {
     struct worker closers[MAX_CLIENT_SESSIONS];
     size_t count = 0;
-    for (struct client_session *place = dispatch->sessions; place < dispatch->sessions + MAX_CLIENT_SESSIONS;
-         place++)
-        if (place->service)
-            service_start(place->service, &closers[count++],
-                          &(struct work_order){.kind = ORDER_CLOSE_SESSION, .session = place->id});
+    for (size_t i = 0; i < MAX_CLIENT_SESSIONS; i++) {
+        struct work_order order = {.kind = ORDER_CLOSE_SESSION, .session = dispatch->sessions[i].id};
+        if (dispatch->sessions[i].service)
+            service_start(dispatch->sessions[i].service, &closers[count++], &order);
+    }
     while (count)
         json_decref(worker_wait(&closers[--count]));
 }
@@ -99,64 +101,61 @@ static struct client_session *find_session(struct dispatch *dispatch, const char
     return NULL;
 }
 
-int dispatch_check_run(struct dispatch *dispatch, json_t *arguments, struct tool_call *tool_call,
+int dispatch_check_run(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
                        struct error *error)
 {
+    static const char *const known[] = {"code", "profile", "stdin", "session", NULL};
     struct bytes code = {0}, input;
     const char *id = "";
     const struct client_session *session = NULL;
-    if (fields_check(arguments, (const char *const[]){"code", "profile", "stdin", "session", NULL}, error) <
-            0 ||
-        field_bytes(arguments, "code", &code, error) < 0 ||
+    if (fields_check(arguments, known, error) < 0 || field_bytes(arguments, "code", &code, error) < 0 ||
         field_bytes(arguments, "stdin", &input, error) < 0 ||
         field_text(arguments, "session", &id, error) < 0 ||
         (*id && !(session = find_session(dispatch, id, error))))
         return -1;
     if (!code.data)
         return fail(error, "give the program in \"code\"");
-    *tool_call = (struct tool_call){.service = session ? session->service : dispatch->services};
-    if (find_service(dispatch, arguments, &tool_call->service, error) < 0)
+    *call = (struct tool_call){.service = session ? session->service : dispatch->services};
+    if (find_service(dispatch, arguments, &call->service, error) < 0)
         return -1;
-    /* A profile of the operator's own may have rules that the session's lacks. */
-    if (session && tool_call->service != session->service &&
-        !starts_with(tool_call->service->profile.source, "built-in "))
+    /* An operator's own profile may have restrictions that the session's profile lacks. */
+    if (session && call->service != session->service &&
+        !starts_with(call->service->profile.source, "built-in "))
         return fail(error, "the session was opened with another profile; open one with this");
     if (session)
-        memcpy(tool_call->session, session->id, sizeof tool_call->session);
-    tool_call->output_parent = (session ? session->service : tool_call->service)->profile.output.dir.value;
-    tool_call->fields = json_pack("{sO sO*}", "code", json_object_get(arguments, "code"), "stdin",
-                                  json_object_get(arguments, "stdin"));
+        memcpy(call->session, session->id, sizeof call->session);
+    call->output_parent = (session ? session->service : call->service)->profile.output.dir.value;
+    call->fields = json_pack("{sO sO*}", "code", json_object_get(arguments, "code"), "stdin",
+                             json_object_get(arguments, "stdin"));
     return 0;
 }
 
-static struct client_session *find_free_place(struct dispatch *dispatch, struct error *error)
+static struct client_session *find_free_entry(struct dispatch *dispatch, struct error *error)
 {
-    for (struct client_session *place = dispatch->sessions; place < dispatch->sessions + MAX_CLIENT_SESSIONS;
-         place++)
-        if (!place->service)
-            return place;
-    for (struct client_session *place = dispatch->sessions; place < dispatch->sessions + MAX_CLIENT_SESSIONS;
-         place++)
-        if (*place->id && session_is_gone(place->id))
-            return place;
+    for (size_t i = 0; i < MAX_CLIENT_SESSIONS; i++)
+        if (!dispatch->sessions[i].service)
+            return &dispatch->sessions[i];
+    for (size_t i = 0; i < MAX_CLIENT_SESSIONS; i++)
+        if (*dispatch->sessions[i].id && session_is_gone(dispatch->sessions[i].id))
+            return &dispatch->sessions[i];
     (void)fail(error, "%d sessions are open; end one with " TOOL_CLOSE, MAX_CLIENT_SESSIONS);
     return NULL;
 }
 
-int dispatch_check_open(struct dispatch *dispatch, json_t *arguments, struct tool_call *tool_call,
+int dispatch_check_open(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
                         struct error *error)
 {
     struct service *service = dispatch->services;
-    struct client_session *place;
+    struct client_session *entry;
     if (fields_check(arguments, (const char *const[]){"profile", NULL}, error) < 0 ||
-        find_service(dispatch, arguments, &service, error) < 0 || !(place = find_free_place(dispatch, error)))
+        find_service(dispatch, arguments, &service, error) < 0 || !(entry = find_free_entry(dispatch, error)))
         return -1;
-    *place = (struct client_session){.service = service};
-    *tool_call = (struct tool_call){.kind = ORDER_OPEN_SESSION, .place = place, .service = service};
+    *entry = (struct client_session){.service = service};
+    *call = (struct tool_call){.kind = ORDER_OPEN_SESSION, .new_session = entry, .service = service};
     return 0;
 }
 
-int dispatch_check_close(struct dispatch *dispatch, json_t *arguments, struct tool_call *tool_call,
+int dispatch_check_close(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
                          struct error *error)
 {
     const char *id = "";
@@ -164,8 +163,8 @@ int dispatch_check_close(struct dispatch *dispatch, json_t *arguments, struct to
     if (fields_check(arguments, (const char *const[]){"session", NULL}, error) < 0 ||
         field_text(arguments, "session", &id, error) < 0 || !(session = find_session(dispatch, id, error)))
         return -1;
-    *tool_call = (struct tool_call){.kind = ORDER_CLOSE_SESSION, .service = session->service};
+    *call = (struct tool_call){.kind = ORDER_CLOSE_SESSION, .service = session->service};
     session->service = NULL;
-    memcpy(tool_call->session, session->id, sizeof tool_call->session);
+    memcpy(call->session, session->id, sizeof call->session);
     return 0;
 }

@@ -1,5 +1,6 @@
-/* What the operator of --mcp offers, and the sessions that its client has opened. A client's words reach a
- * run only through here, and only as code, input, and a choice among these. */
+/* The profiles that the MCP server offers, and the sessions that its client has opened. The client is
+ * untrusted: its arguments reach a run only through here, as code, stdin, and a choice of profile and
+ * session. */
 #pragma once
 
 #include "frontend/mcp/tools.h"
@@ -13,14 +14,14 @@ struct dispatch {
     struct offer *offers;
     struct client_session {
         char id[2 * ID_BYTES + 1]; /* "" while it is being opened */
-        struct service *service;   /* NULL for a free place */
+        struct service *service;   /* NULL if this entry is free */
     } sessions[MAX_CLIENT_SESSIONS];
 };
 
 /* A checked call of a tool. */
 struct tool_call {
     enum order_kind kind;
-    struct client_session *place; /* that is held for a session to be opened */
+    struct client_session *new_session; /* the entry reserved for open_session */
     struct service *service;
     json_t *fields;
     char session[2 * ID_BYTES + 1]; /* or "" */
@@ -30,9 +31,7 @@ struct tool_call {
 int dispatch_open(struct dispatch *dispatch, const struct options *options, struct error *error);
 void dispatch_close(struct dispatch *dispatch);
 
-int dispatch_check_run(struct dispatch *dispatch, json_t *arguments, struct tool_call *tool_call,
-                       struct error *error);
-int dispatch_check_open(struct dispatch *dispatch, json_t *arguments, struct tool_call *tool_call,
-                        struct error *error);
-int dispatch_check_close(struct dispatch *dispatch, json_t *arguments, struct tool_call *tool_call,
-                         struct error *error);
+/* Each checks the arguments of one tool, and fills `call`. */
+typedef int dispatch_check(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
+                           struct error *error);
+dispatch_check dispatch_check_run, dispatch_check_open, dispatch_check_close;

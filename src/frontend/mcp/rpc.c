@@ -1,3 +1,4 @@
+/* Parses the client's untrusted JSON-RPC messages, and answers all but tool calls. Runs in the MCP server. */
 #include "frontend/mcp/rpc.h"
 
 #include <ctype.h>
@@ -23,8 +24,8 @@ static int surrogate_half(const char *at)
     return strchr("89abAB", at[3]) ? 1 : 2;
 }
 
-/* JavaScript writes half a pair for an emoji that was cut in two. Refused, its call would never get an
- * answer. */
+/* Replaces each lone surrogate with U+FFFD before parsing. JavaScript writes one for an emoji that was cut in
+ * two, and if the parse failed, that call would never get an answer. */
 json_t *rpc_parse(struct bytes line, json_error_t *fault)
 {
     scoped_buffer text = {0};
@@ -38,7 +39,7 @@ json_t *rpc_parse(struct bytes line, json_error_t *fault)
                       JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, fault);
 }
 
-static json_t *usable_id(json_t *id)
+static json_t *valid_id(json_t *id)
 {
     return json_is_string(id) || json_is_integer(id) ? id : NULL;
 }
@@ -50,7 +51,7 @@ json_t *rpc_failure(json_t *id, enum rpc_error code, const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    return json_pack("{ss sO* s{si so}}", "jsonrpc", "2.0", "id", usable_id(id), "error", "code", code,
+    return json_pack("{ss sO* s{si so}}", "jsonrpc", "2.0", "id", valid_id(id), "error", "code", code,
                      "message", json_text(text));
 }
 
@@ -75,44 +76,48 @@ static json_t *all_versions(void)
     return versions;
 }
 
-static bool is_text(const json_t *value, const char *text)
+static bool string_equals(const json_t *value, const char *text)
 {
     return json_is_string(value) && json_string_length(value) == strlen(text) &&
            same(json_string_value(value), text);
 }
 
-static json_t *shake_hands(struct rpc_peer *peer, json_t *id, const json_t *params)
+static bool is_handshake_version(const json_t *version)
+{
+    for (size_t i = 0; i < LENGTH(handshake_versions); i++)
+        if (string_equals(version, handshake_versions[i]))
+            return true;
+    return false;
+}
+
+static json_t *answer_initialize(struct rpc_peer *peer, json_t *id, const json_t *params)
 {
     const json_t *wanted = json_object_get(params, "protocolVersion");
-    const char *version = handshake_versions[0];
+    const char *version = is_handshake_version(wanted) ? json_string_value(wanted) : handshake_versions[0];
     if (!json_is_string(wanted))
         return rpc_failure(id, RPC_INVALID_PARAMS, "initialize needs a protocolVersion");
-    for (size_t i = 0; i < LENGTH(handshake_versions); i++)
-        version = is_text(wanted, handshake_versions[i]) ? handshake_versions[i] : version;
     peer->shook_hands = true;
-    peer->wants_null_id = version != handshake_versions[0];
+    peer->wants_null_id = !same(version, handshake_versions[0]);
     return rpc_result(id, false,
                       json_pack("{ss s{s{}} so}", "protocolVersion", version, "capabilities", "tools",
                                 "serverInfo", server_info()));
 }
 
-/* Returns the refusal, or NULL. */
+/* Returns an error reply, or NULL if the request's version is acceptable. */
 static json_t *check_version(const struct rpc_peer *peer, const json_t *params, struct rpc_request *request)
 {
     const json_t *meta = json_object_get(params, "_meta");
     json_t *version = json_object_get(meta, META "protocolVersion");
-    request->is_stateless = is_text(version, STATELESS_VERSION);
-    bool is_old = !version;
-    for (size_t i = 0; i < LENGTH(handshake_versions); i++)
-        is_old |= is_text(version, handshake_versions[i]);
-    if (is_old && peer->shook_hands)
+    request->is_stateless = string_equals(version, STATELESS_VERSION);
+    bool needs_handshake = !version || is_handshake_version(version);
+    if (needs_handshake && peer->shook_hands)
         return NULL;
     if (json_is_string(version) && !request->is_stateless) {
         json_t *refusal = rpc_failure(request->id, RPC_UNSUPPORTED_VERSION, "%s",
-                                      is_old ? "this protocol version begins with initialize"
-                                             : "unsupported protocol version");
-        /* A client tries again with one from this list, so it must not hold the one just refused. */
-        json_t *supported = is_old ? json_pack("[s]", STATELESS_VERSION) : all_versions();
+                                      needs_handshake ? "this protocol version begins with initialize"
+                                                      : "unsupported protocol version");
+        /* A client retries with a version from this list, so the list must not hold the one just refused. */
+        json_t *supported = needs_handshake ? json_pack("[s]", STATELESS_VERSION) : all_versions();
         json_object_set_new(json_object_get(refusal, "error"), "data",
                             json_pack("{so sO}", "supported", supported, "requested", version));
         return refusal;
@@ -124,19 +129,19 @@ static json_t *check_version(const struct rpc_peer *peer, const json_t *params, 
                        "clientCapabilities, unless the client begins with initialize");
 }
 
-static json_t *cacheable(const struct rpc_request *request, json_t *result)
+static json_t *cacheable_reply(const struct rpc_request *request, json_t *result)
 {
     if (request->is_stateless)
         json_object_update_new(result, json_pack("{si ss}", "ttlMs", CACHE_MS, "cacheScope", "private"));
     return rpc_result(request->id, request->is_stateless, result);
 }
 
-static json_t *read_call(const struct rpc_peer *peer, const json_t *params, struct rpc_request *request)
+static json_t *read_tool_call(const struct rpc_peer *peer, const json_t *params, struct rpc_request *request)
 {
     size_t index;
     json_t *tool, *arguments = json_object_get(params, "arguments");
     json_array_foreach (peer->tools, index, tool)
-        if (is_text(json_object_get(params, "name"), json_field_text(tool, "name")))
+        if (string_equals(json_object_get(params, "name"), json_field_text(tool, "name")))
             request->tool = json_field_text(tool, "name");
     if (!request->tool)
         return rpc_failure(request->id, RPC_INVALID_PARAMS, "unknown tool '%.100s'; see tools/list",
@@ -151,22 +156,23 @@ static json_t *read_call(const struct rpc_peer *peer, const json_t *params, stru
 static json_t *read_request(struct rpc_peer *peer, const json_t *method, const json_t *params,
                             struct rpc_request *request)
 {
-    if (is_text(method, "initialize"))
-        return shake_hands(peer, request->id, params);
-    if (is_text(method, "ping") && !json_object_get(json_object_get(params, "_meta"), META "protocolVersion"))
+    if (string_equals(method, "initialize"))
+        return answer_initialize(peer, request->id, params);
+    if (string_equals(method, "ping") &&
+        !json_object_get(json_object_get(params, "_meta"), META "protocolVersion"))
         return rpc_result(request->id, false, json_object());
     json_t *refusal = check_version(peer, params, request);
     if (refusal)
         return refusal;
-    if (is_text(method, "server/discover") && request->is_stateless)
-        return cacheable(
+    if (string_equals(method, "server/discover") && request->is_stateless)
+        return cacheable_reply(
             request, json_pack("{so s{s{}}}", "supportedVersions", all_versions(), "capabilities", "tools"));
-    if (is_text(method, "tools/list") && json_is_string(json_object_get(params, "cursor")))
+    if (string_equals(method, "tools/list") && json_is_string(json_object_get(params, "cursor")))
         return rpc_failure(request->id, RPC_INVALID_PARAMS, "the list has one page; send no cursor");
-    if (is_text(method, "tools/list"))
-        return cacheable(request, json_pack("{sO}", "tools", peer->tools));
-    if (is_text(method, "tools/call"))
-        return read_call(peer, params, request);
+    if (string_equals(method, "tools/list"))
+        return cacheable_reply(request, json_pack("{sO}", "tools", peer->tools));
+    if (string_equals(method, "tools/call"))
+        return read_tool_call(peer, params, request);
     return rpc_failure(request->id, RPC_METHOD_NOT_FOUND, "no method '%.100s'; this server has only tools",
                        json_string_value(method));
 }
@@ -175,17 +181,19 @@ json_t *rpc_read(struct rpc_peer *peer, json_t *message, struct rpc_request *req
 {
     json_t *id = json_object_get(message, "id");
     const json_t *method = json_object_get(message, "method"), *params = json_object_get(message, "params");
-    *request = (struct rpc_request){.id = usable_id(id)};
-    /* We ask nothing, and answering an answer could go on for ever. */
+    *request = (struct rpc_request){.id = valid_id(id)};
+    /* Ignore a response. The server sends no requests, and replying to a response could loop for ever. */
     if (!method && (json_object_get(message, "result") || json_object_get(message, "error")))
         return NULL;
-    if (!is_text(json_object_get(message, "jsonrpc"), "2.0") || !json_is_string(method) || id != request->id)
+    if (!string_equals(json_object_get(message, "jsonrpc"), "2.0") || !json_is_string(method) ||
+        id != request->id)
         return rpc_failure(request->id, RPC_INVALID_REQUEST,
                            "a request is an object with \"jsonrpc\": \"2.0\", a method, and an id that is a "
                            "string or an integer");
     if (!id) {
-        request->id = usable_id(json_object_get(params, "requestId"));
-        request->kind = request->id && is_text(method, "notifications/cancelled") ? RPC_CANCEL : RPC_NOTHING;
+        request->id = valid_id(json_object_get(params, "requestId"));
+        request->kind =
+            request->id && string_equals(method, "notifications/cancelled") ? RPC_CANCEL : RPC_NOTHING;
         return NULL;
     }
     if (params && !json_is_object(params))

@@ -1,5 +1,5 @@
-/* The messages of the Model Context Protocol, in both its forms: with a version on each request, and with a
- * handshake. No I/O. */
+/* The messages of the Model Context Protocol, in both forms: stateless, where each request carries its
+ * version, and the older form that begins with an `initialize` handshake. No I/O. */
 #pragma once
 
 #include "result/json.h"
@@ -28,8 +28,9 @@ struct rpc_request {
 };
 
 json_t *rpc_parse(struct bytes line, json_error_t *fault);
-/* Returns the reply, if there is one at once. What is left to do is in `request`. */
+/* Returns the reply if it can be given at once, else NULL. `request` says what is left for the server to
+ * do. */
 json_t *rpc_read(struct rpc_peer *peer, json_t *message, struct rpc_request *request);
-/* Takes `result`. */
+/* Takes ownership of `result`. */
 json_t *rpc_result(json_t *id, bool is_stateless, json_t *result);
 json_t *rpc_failure(json_t *id, enum rpc_error code, const char *format, ...) PRINTF_LIKE(3, 4);

@@ -1,4 +1,5 @@
-/* --mcp: the server's loop. It keeps reading while jobs run, so that it hears a cancellation. */
+/* --mcp: the server's event loop. It keeps reading while jobs run, so that it notices a cancellation. The
+ * client is untrusted, so every queue and buffer here has a limit. */
 #include "frontend/modes.h"
 
 #include "frontend/cli/messages.h"
@@ -16,24 +17,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
-enum { MAX_WAITING = 256, MAX_WAITING_BYTES = 64 << 20, MAX_UNSENT_BYTES = 16 << 20, MAX_IN_BATCH = 256 };
-/* For the replies in arrays that are not yet whole. Each call is sure of the least room, whatever came first.
- */
-enum { MAX_HELD_BYTES = 32 << 20, LEAST_ROOM = 16 << 10, ENVELOPE_BYTES = 256 };
+enum { MAX_WAITING = 256, MAX_WAITING_BYTES = 64 << 20, MAX_UNSENT_BYTES = 16 << 20, MAX_IN_ARRAY = 256 };
+/* MAX_HELD_BYTES bounds the replies in unfinished arrays. Even so, each call gets MIN_ANSWER_BYTES. */
+enum { MAX_HELD_BYTES = 32 << 20, MIN_ANSWER_BYTES = 16 << 10, ENVELOPE_BYTES = 256 };
 enum { LARGE_BYTES = 128 << 10 };
-enum { SIGNALS, INPUT, OUTPUT, FIRST_WORKER };
 
 /* The replies to an array of messages, which go out as one line. */
 struct reply_array {
     struct buffer text; /* with no closing bracket */
-    size_t holders;
+    size_t references;
 };
 
 struct call {
     json_t *id;
-    struct reply_array *batch; /* if it came in an array */
+    struct reply_array *array; /* if it came in an array */
     bool is_stateless, is_cancelled, is_watched;
     struct tool_call tool_call;
     size_t size;
@@ -46,55 +44,54 @@ struct server {
     struct scheduler scheduler;
     struct rpc_peer peer;
     struct lines lines;
-    int signal_fd, cancel_signal;
-    struct call *calls; /* in the order that they came */
+    struct call *calls; /* in order of arrival */
     size_t count, capacity, waiting_bytes, held_bytes;
 };
 
-/* Takes the reply, which may be NULL. */
-static void reply(struct server *server, struct reply_array *batch, json_t *message)
+/* Takes ownership of `message`, which may be NULL. */
+static void reply(struct server *server, struct reply_array *array, json_t *message)
 {
     if (message && server->peer.wants_null_id && !json_object_get(message, "id"))
         json_object_set_new(message, "id", json_null());
-    if (message && batch) {
-        size_t before = batch->text.length;
-        buffer_add_string(&batch->text, before ? "," : "[");
-        json_add_line(&batch->text, message);
-        buffer_truncate(&batch->text, batch->text.length - 1);
-        server->held_bytes += batch->text.length - before;
+    if (message && array) {
+        size_t before = array->text.length;
+        buffer_add_string(&array->text, before ? "," : "[");
+        json_add_line(&array->text, message);
+        buffer_truncate(&array->text, array->text.length - 1);
+        server->held_bytes += array->text.length - before;
     } else if (message) {
         lines_add(&server->lines, message);
     }
     json_decref(message);
 }
 
-/* The last holder sends the replies. */
-static void release_batch(struct server *server, struct reply_array *batch)
+/* Dropping the last reference sends the replies. */
+static void release_array(struct server *server, struct reply_array *array)
 {
-    if (!batch || --batch->holders)
+    if (!array || --array->references)
         return;
-    server->held_bytes -= batch->text.length;
-    if (batch->text.length)
-        buffer_add_string(&batch->text, "]\n");
-    lines_add_text(&server->lines, &batch->text);
-    buffer_free(&batch->text);
-    free(batch);
+    server->held_bytes -= array->text.length;
+    if (array->text.length)
+        buffer_add_string(&array->text, "]\n");
+    lines_add_text(&server->lines, &array->text);
+    buffer_free(&array->text);
+    free(array);
 }
 
 /* How many bytes the call's answer may take. */
 static size_t room_for_answer(const struct server *server, const struct call *call)
 {
     scoped_json empty = rpc_result(call->id, call->is_stateless, json_object());
-    size_t used = line_length(empty) + strlen("[,]"), most = MAX_REPLY_BYTES;
-    for (const struct call *other = server->calls; call->batch && other < server->calls + server->count;
+    size_t used = json_line_length(empty) + strlen("[,]"), most = MAX_REPLY_BYTES;
+    for (const struct call *other = server->calls; call->array && other < server->calls + server->count;
          other++)
-        if (other != call && other->batch == call->batch)
-            used += LEAST_ROOM + line_length(other->id) + ENVELOPE_BYTES;
-    if (call->batch) {
-        used += call->batch->text.length;
+        if (other != call && other->array == call->array)
+            used += MIN_ANSWER_BYTES + json_line_length(other->id) + ENVELOPE_BYTES;
+    if (call->array) {
+        used += call->array->text.length;
         most = excess(MAX_HELD_BYTES, server->held_bytes);
     }
-    return MAX(LEAST_ROOM, MIN(most, excess(MAX_REPLY_BYTES, used)));
+    return MAX(MIN_ANSWER_BYTES, MIN(most, excess(MAX_REPLY_BYTES, used)));
 }
 
 static void end_call(struct server *server, struct call *call, json_t *answer)
@@ -102,10 +99,10 @@ static void end_call(struct server *server, struct call *call, json_t *answer)
     if (call->is_cancelled)
         json_decref(answer);
     else
-        reply(server, call->batch, rpc_result(call->id, call->is_stateless, answer));
-    release_batch(server, call->batch);
-    if (call->tool_call.place && !*call->tool_call.place->id)
-        call->tool_call.place->service = NULL;
+        reply(server, call->array, rpc_result(call->id, call->is_stateless, answer));
+    release_array(server, call->array);
+    if (call->tool_call.new_session && !*call->tool_call.new_session->id)
+        call->tool_call.new_session->service = NULL;
     if (call->folder.data)
         rmdir(call->folder.data); /* if it is empty */
     json_decref(call->id);
@@ -120,21 +117,21 @@ static bool finish_opening(struct server *server, struct call *call, const char 
 {
     struct tool_call *tool_call = &call->tool_call;
     if (call->is_cancelled) {
-        /* The client will never know the id. */
-        tool_call->place->service = NULL;
+        /* The client will never learn the id, so turn this call into one that closes the session. */
+        tool_call->new_session->service = NULL;
         *tool_call = (struct tool_call){.kind = ORDER_CLOSE_SESSION, .service = tool_call->service};
         snprintf(tool_call->session, sizeof tool_call->session, "%s", id);
         return false;
     }
-    snprintf(tool_call->place->id, sizeof tool_call->place->id, "%s", id);
+    snprintf(tool_call->new_session->id, sizeof tool_call->new_session->id, "%s", id);
     json_t *answer = answer_with_text(id, false);
     json_object_set_new(answer, "structuredContent", json_pack("{ss}", "session", id));
     end_call(server, call, answer);
     return true;
 }
 
-/* With no worker, which is for when none can be had: closing is how processes are freed. */
-static json_t *close_session_here(const struct call *call)
+/* For when no worker can be started. Closing must work even then, because it is what frees processes. */
+static json_t *close_without_worker(const struct call *call)
 {
     struct error error;
     bool has_failed = session_close(call->tool_call.session, &error) < 0;
@@ -151,7 +148,7 @@ static bool finish_call(struct server *server, struct call *call)
         return finish_opening(server, call, json_field_text(result, "id"));
     json_t *answer = NULL;
     if (kind == ORDER_CLOSE_SESSION && call->task.worker.met_shortage) {
-        answer = close_session_here(call);
+        answer = close_without_worker(call);
     } else if (!result && !call->is_cancelled) {
         return false;
     } else if (kind != ORDER_RUN) {
@@ -165,7 +162,7 @@ static bool finish_call(struct server *server, struct call *call)
     return true;
 }
 
-static void name_folder(struct buffer *folder, const char *parent)
+static void name_output_folder(struct buffer *folder, const char *parent)
 {
     char moment[32], id[2 * ID_BYTES + 1];
     struct tm parts;
@@ -188,11 +185,12 @@ static void start_calls(struct server *server)
     for (size_t i = 0; i < server->count; i++) {
         struct call *call = &server->calls[i];
         struct tool_call *tool_call = &call->tool_call;
-        if (call->task.is_running || (call->task.takes_place && !scheduler_has_place(&server->scheduler)) ||
+        if (call->task.is_running ||
+            (call->task.needs_slot && !scheduler_has_free_slot(&server->scheduler)) ||
             waits_for_session(server, call))
             continue;
         if (tool_call->output_parent && !call->folder.data)
-            name_folder(&call->folder, tool_call->output_parent);
+            name_output_folder(&call->folder, tool_call->output_parent);
         call->task.order = (struct work_order){.kind = tool_call->kind,
                                                .fields = tool_call->fields,
                                                .output_folder = call->folder.data,
@@ -212,7 +210,7 @@ static struct call *find_call(const struct server *server, const json_t *id)
     return NULL;
 }
 
-/* A session is still closed, and one that is being opened is closed afterwards. */
+/* A cancelled close_session still closes. A running open_session finishes, and its session is then closed. */
 static void cancel_call(struct server *server, struct call *call)
 {
     call->is_cancelled = true;
@@ -222,7 +220,7 @@ static void cancel_call(struct server *server, struct call *call)
         end_call(server, call, NULL);
 }
 
-static int queue_call(struct server *server, const struct rpc_request *request, struct reply_array *batch,
+static int queue_call(struct server *server, const struct rpc_request *request, struct reply_array *array,
                       struct error *error)
 {
     struct call call = {.is_stateless = request->is_stateless};
@@ -230,16 +228,16 @@ static int queue_call(struct server *server, const struct rpc_request *request, 
         return fail(error,
                     "too many calls are waiting (%d, or 64 MiB of them); try again when some have ended",
                     MAX_WAITING);
-    if ((same(request->tool, TOOL_RUN) ? dispatch_check_run
-         : same(request->tool, TOOL_OPEN)
-             ? dispatch_check_open
-             : dispatch_check_close)(&server->dispatch, request->arguments, &call.tool_call, error) < 0)
+    dispatch_check *check = same(request->tool, TOOL_RUN)    ? dispatch_check_run
+                            : same(request->tool, TOOL_OPEN) ? dispatch_check_open
+                                                             : dispatch_check_close;
+    if (check(&server->dispatch, request->arguments, &call.tool_call, error) < 0)
         return -1;
     call.id = json_incref(request->id);
     call.task =
-        (struct task){.service = call.tool_call.service, .takes_place = call.tool_call.kind == ORDER_RUN};
-    if ((call.batch = batch))
-        batch->holders++;
+        (struct task){.service = call.tool_call.service, .needs_slot = call.tool_call.kind == ORDER_RUN};
+    if ((call.array = array))
+        array->references++;
     call.size = json_string_length(json_object_get(call.tool_call.fields, "code")) +
                 json_string_length(json_object_get(call.tool_call.fields, "stdin")) +
                 json_string_length(call.id);
@@ -248,82 +246,77 @@ static int queue_call(struct server *server, const struct rpc_request *request, 
     return 0;
 }
 
-/* Returns the reply, if there is one at once. A bad argument is the tool's error, so that the model sees it.
- */
-static json_t *take_call(struct server *server, const struct rpc_request *request, struct reply_array *batch)
+/* Returns NULL if the call was queued, else the reply. A bad argument is a tool error, which the model
+ * sees. */
+static json_t *handle_call(struct server *server, const struct rpc_request *request,
+                           struct reply_array *array)
 {
     struct error error;
     if (find_call(server, request->id))
         return rpc_failure(request->id, RPC_INVALID_REQUEST,
                            "a request with this id has not been answered yet");
-    if (queue_call(server, request, batch, &error) == 0)
+    if (queue_call(server, request, array, &error) == 0)
         return NULL;
     return rpc_result(request->id, request->is_stateless, answer_with_text(error.text, true));
 }
 
-static void take_message(struct server *server, json_t *message, struct reply_array *batch)
+static void handle_message(struct server *server, json_t *message, struct reply_array *array)
 {
     struct rpc_request request;
     struct call *call;
-    reply(server, batch, rpc_read(&server->peer, message, &request));
+    reply(server, array, rpc_read(&server->peer, message, &request));
     if (request.kind == RPC_CALL)
-        reply(server, batch, take_call(server, &request, batch));
+        reply(server, array, handle_call(server, &request, array));
     else if (request.kind == RPC_CANCEL && (call = find_call(server, request.id)))
         cancel_call(server, call);
 }
 
-static void take_line(struct server *server, struct bytes line)
+static void handle_line(struct server *server, enum line_kind kind, struct bytes line)
 {
     json_error_t fault;
-    scoped_json message = rpc_parse(line, &fault);
-    if (!message) {
-        scoped_json id = lines_find_id(&server->lines, line);
+    scoped_json message = kind == LINE_TOO_LONG ? NULL : rpc_parse(line, &fault);
+    scoped_json id = message ? NULL : lines_find_id(&server->lines, line);
+    if (kind == LINE_TOO_LONG) {
+        reply(server, NULL, rpc_failure(id, RPC_INVALID_REQUEST, "the message is longer than 16 MiB"));
+    } else if (!message) {
         reply(server, NULL,
               rpc_failure(id, RPC_PARSE_ERROR, "not JSON, at byte %d: %s", fault.position, fault.text));
-    } else if (server->peer.shook_hands && json_array_size(message) > MAX_IN_BATCH) {
+    } else if (server->peer.shook_hands && json_array_size(message) > MAX_IN_ARRAY) {
         reply(
             server, NULL,
-            rpc_failure(NULL, RPC_INVALID_REQUEST, "an array may hold %d messages; split it", MAX_IN_BATCH));
+            rpc_failure(NULL, RPC_INVALID_REQUEST, "an array may hold %d messages; split it", MAX_IN_ARRAY));
     } else if (server->peer.shook_hands && json_array_size(message)) {
         /* Revision 2025-03-26 allows an array of messages. */
-        struct reply_array *batch = resize(NULL, sizeof *batch);
-        *batch = (struct reply_array){.holders = 1};
+        struct reply_array *array = resize(NULL, sizeof *array);
+        *array = (struct reply_array){.references = 1};
         for (size_t i = 0; i < json_array_size(message); i++)
-            take_message(server, json_array_get(message, i), batch);
-        release_batch(server, batch);
+            handle_message(server, json_array_get(message, i), array);
+        release_array(server, array);
     } else {
-        take_message(server, message, NULL);
+        handle_message(server, message, NULL);
     }
 }
 
-static bool can_take_more(const struct server *server)
+static bool client_keeps_up(const struct server *server)
 {
     return server->lines.out.length < MAX_UNSENT_BYTES;
 }
 
-static void refuse_long_line(struct server *server, struct bytes line)
-{
-    scoped_json id = lines_find_id(&server->lines, line);
-    reply(server, NULL, rpc_failure(id, RPC_INVALID_REQUEST, "the message is longer than 16 MiB"));
-}
-
-static void take_lines(struct server *server)
+static void handle_lines(struct server *server)
 {
     struct bytes line;
     for (enum line_kind kind;
-         can_take_more(server) && (kind = lines_next(&server->lines, &line)) != LINE_NONE;)
-        if (kind == LINE_TOO_LONG)
-            refuse_long_line(server, line);
-        else
-            take_line(server, line);
+         client_keeps_up(server) && (kind = lines_next(&server->lines, &line)) != LINE_NONE;)
+        handle_line(server, kind, line);
 }
 
-/* A result stays with its worker while the client is behind, and large ones are read one at a time. */
-static size_t supervisor_workers(struct server *server, struct pollfd *fds)
+/* Fills `fds`. While the client is behind, results stay with their workers. Large results are read one at a
+ * time. */
+static size_t poll_workers(struct server *server, struct pollfd *fds)
 {
     size_t watched = 0, large = 0;
     for (struct call *call = server->calls; call < server->calls + server->count; call++) {
-        call->is_watched = call->task.is_running && can_take_more(server) &&
+        call->is_watched = call->task.is_running && client_keeps_up(server) &&
                            (call->task.worker.reply.length < LARGE_BYTES || !large++);
         if (call->is_watched)
             fds[watched++] = (struct pollfd){call->task.worker.reply_pipe, POLLIN, 0};
@@ -333,32 +326,25 @@ static size_t supervisor_workers(struct server *server, struct pollfd *fds)
 
 static void wait_for_events(struct server *server, struct pollfd *fds)
 {
-    size_t watched = supervisor_workers(server, fds + FIRST_WORKER);
-    fds[SIGNALS] = (struct pollfd){server->cancel_signal ? -1 : server->signal_fd, POLLIN, 0};
-    fds[INPUT] = lines_wants_input(&server->lines);
-    fds[INPUT].events = can_take_more(server) ? POLLIN : POLLRDHUP;
-    fds[OUTPUT] = lines_wants_output(&server->lines);
-    if (poll(fds, FIRST_WORKER + watched, scheduler_timeout(&server->scheduler)) < 0)
+    size_t watched = poll_workers(server, fds + POLL_WORKERS);
+    short input_events = client_keeps_up(server) ? POLLIN : POLLRDHUP;
+    if (lines_wait(&server->lines, input_events, fds, watched, scheduler_timeout(&server->scheduler)) < 0)
         return;
-
-    if (fds[SIGNALS].revents)
-        server->cancel_signal = signals_next_cancel(server->signal_fd);
-    if (fds[INPUT].revents)
-        lines_read(&server->lines);
     for (size_t i = server->count; i-- > 0;)
-        if (server->calls[i].is_watched && fds[FIRST_WORKER + --watched].revents &&
+        if (server->calls[i].is_watched && fds[POLL_WORKERS + --watched].revents &&
             worker_read(&server->calls[i].task.worker))
             finish_call(server, &server->calls[i]);
-    if (fds[OUTPUT].revents || server->lines.out.length)
+    if (fds[POLL_OUTPUT].revents || server->lines.out.length)
         lines_write(&server->lines);
 }
 
 static void serve(struct server *server)
 {
-    struct pollfd *fds = arena_alloc((FIRST_WORKER + server->capacity) * sizeof *fds);
-    for (take_lines(server); !server->lines.at_end && !server->lines.write_error && !server->cancel_signal;
-         take_lines(server)) {
-        if (can_take_more(server))
+    struct pollfd *fds = arena_alloc((POLL_WORKERS + server->capacity) * sizeof *fds);
+    for (handle_lines(server);
+         !server->lines.at_end && !server->lines.write_error && !server->lines.cancel_signal;
+         handle_lines(server)) {
+        if (client_keeps_up(server))
             start_calls(server);
         wait_for_events(server, fds);
     }
@@ -367,7 +353,7 @@ static void serve(struct server *server)
     while (server->count) {
         struct call *call = server->calls;
         if (!call->task.is_running) {
-            end_call(server, call, close_session_here(call));
+            end_call(server, call, close_without_worker(call));
             continue;
         }
         while (!worker_read(&call->task.worker))
@@ -382,13 +368,10 @@ int mode_mcp(const struct options *options)
     static struct server server;
     struct cgroup cgroup;
     struct error error;
-    server = (struct server){.signal_fd = signals_take_over()};
-    /* Else malloc learns to keep blocks of the size of a reply, and does not give them back. */
+    /* With a fixed threshold, malloc returns large reply buffers to the kernel instead of keeping them. */
     mallopt(M_MMAP_THRESHOLD, LARGE_BYTES);
     raise_descriptor_limit();
-    if (server.signal_fd < 0)
-        (void)fail_errno(&error, "cannot take over signals");
-    if (server.signal_fd < 0 || dispatch_open(&server.dispatch, options, &error) < 0 ||
+    if (lines_open(&server.lines, &error) < 0 || dispatch_open(&server.dispatch, options, &error) < 0 ||
         cgroup_open(&cgroup, &server.dispatch.services->profile.limits, &error) < 0)
         return say_error(&error);
     server.peer.tools = tools_describe(server.dispatch.offers, server.dispatch.count);
@@ -400,12 +383,12 @@ int mode_mcp(const struct options *options)
     dispatch_close(&server.dispatch);
     if (cgroup_close(&cgroup, &error) < 0)
         say_error(&error);
-    lines_flush_briefly(&server.lines);
-    if (server.cancel_signal)
-        signals_die_of(server.cancel_signal);
+    lines_flush(&server.lines);
+    if (server.lines.cancel_signal)
+        signals_die_of(server.lines.cancel_signal);
     if (server.lines.write_error && server.lines.write_error != EPIPE) {
         say("cannot write the replies: %s", strerror(server.lines.write_error));
         return EXIT_OWN_FAILURE;
     }
-    return lines_report_failed_input(&server.lines) ? EXIT_OWN_FAILURE : 0;
+    return lines_report_read_error(&server.lines) ? EXIT_OWN_FAILURE : 0;
 }

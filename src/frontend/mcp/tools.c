@@ -1,3 +1,5 @@
+/* Builds the reply to tools/list. The descriptions tell the model each profile's language, limits and
+ * hosts. */
 #include "frontend/mcp/tools.h"
 
 #include "util/units.h"
@@ -6,10 +8,10 @@
 
 enum { MAX_LISTED = 40 };
 
-static void add_values(struct buffer *text, const char *lead, const list_setting *values)
+static void add_values(struct buffer *text, const char *prefix, const list_setting *values)
 {
     for (size_t i = 0; i < values->count && i < MAX_LISTED; i++)
-        buffer_format(text, "%s%s", i ? ", " : lead, values->items[i].value);
+        buffer_format(text, "%s%s", i ? ", " : prefix, values->items[i].value);
     if (values->count)
         buffer_add_string(text, values->count > MAX_LISTED ? " and more." : ".");
 }
@@ -27,10 +29,9 @@ static void add_network(struct buffer *text, const struct network_settings *netw
     add_values(text, " Allowed internal hosts: ", &network->allow_internal);
 }
 
-static void add_offer(struct buffer *text, const struct offer *offer, bool is_default)
+static void add_profile(struct buffer *text, const struct offer *offer, bool is_default)
 {
-    const struct request *request = offer->spec->request;
-    const struct profile *profile = &request->profile;
+    const struct profile *profile = &offer->spec->request->profile;
     const struct limit_settings *limits = &profile->limits;
     const char *language = profile->description.value;
     buffer_format(text,
@@ -69,32 +70,29 @@ static json_t *text_property(const char *description)
     return json_pack("{ss ss}", "type", "string", "description", description);
 }
 
-/* Takes `properties`. */
-static json_t *tool(const char *name, const struct buffer *description, json_t *properties,
-                    const char *required, bool reaches_out)
+/* Takes ownership of `properties`. */
+static json_t *make_tool(const char *name, const char *description, json_t *properties, const char *required,
+                         bool has_network)
 {
-    return json_pack("{ss so s{ss so so* sb} s{sb sb}}", "name", name, "description",
-                     json_text(description->data), "inputSchema", "type", "object", "properties", properties,
-                     "required", required ? json_pack("[s]", required) : NULL, "additionalProperties", false,
-                     "annotations", "destructiveHint", reaches_out || same(name, TOOL_CLOSE), "openWorldHint",
-                     reaches_out);
+    return json_pack("{ss so s{ss so so* sb} s{sb sb}}", "name", name, "description", json_text(description),
+                     "inputSchema", "type", "object", "properties", properties, "required",
+                     required ? json_pack("[s]", required) : NULL, "additionalProperties", false,
+                     "annotations", "destructiveHint", has_network || same(name, TOOL_CLOSE), "openWorldHint",
+                     has_network);
 }
 
 json_t *tools_describe(const struct offer *offers, size_t count)
 {
     scoped_buffer run = {0};
     scoped_buffer open = {0};
-    scoped_buffer close = {0};
     scoped_json profile = text_property("Which language and limits. In a session, only the language.");
     json_t *names = json_array();
-    bool reaches_out = false;
-    buffer_add_string(
-        &run,
-        "Runs a program in a fresh sandbox, and returns its exit status, stdout and stderr. Print what you "
-        "want to see. "
-        "The working folder is " JOB_FOLDER ". Write files that you want back to " OUT_FOLDER
-        ": PNG and JPEG files return as "
-        "images, and small text files as text. Nothing else outlasts the call, unless you pass a session.");
+    bool has_network = false;
+    buffer_add_string(&run, "Runs a program in a fresh sandbox, and returns its exit status, stdout and "
+                            "stderr. Print what you want to see. The working folder is " JOB_FOLDER ". "
+                            "Write files that you want back to " OUT_FOLDER ": PNG and JPEG files return as "
+                            "images, and small text files as text. Nothing else outlasts the call, unless "
+                            "you pass a session.");
     add_files(&run, offers[0].spec);
     buffer_add_string(&run, " A program that passes a limit is stopped. Profiles:");
     buffer_add_string(&open, "Opens a sandbox whose files in " JOB_FOLDER " and /tmp last from one " TOOL_RUN
@@ -103,7 +101,7 @@ json_t *tools_describe(const struct offer *offers, size_t count)
     for (size_t i = 0; i < count; i++) {
         const struct session_settings *session = &offers[i].spec->request->profile.session;
         json_array_append_new(names, json_text(offers[i].name));
-        add_offer(&run, &offers[i], i == 0);
+        add_profile(&run, &offers[i], i == 0);
         if (offers[i].spec->request->profile.isolation.value == ISOLATION_MICROVM)
             buffer_format(&open, " Not offered with %s.", offers[i].name);
         else
@@ -111,17 +109,17 @@ json_t *tools_describe(const struct offer *offers, size_t count)
                 &open, " With %s it allows %" PRIu64 " calls, and ends after %s unused or %s in all.",
                 offers[i].name, session->max_steps.value, format_duration(session->idle_ms.value).text,
                 format_duration(session->lifetime_ms.value).text);
-        reaches_out |= offers[i].spec->network.rules.count > 0;
+        has_network |= offers[i].spec->network.rules.count > 0;
     }
     json_object_set_new(profile, "enum", names);
-    buffer_add_string(&close, "Destroys a session and its files.");
     const char *session = "What " TOOL_OPEN " returned.";
     return json_pack(
         "[o o o]",
-        tool(TOOL_RUN, &run,
-             json_pack("{so sO so so}", "code", text_property("The whole program."), "profile", profile,
-                       "stdin", text_property("Its standard input."), "session", text_property(session)),
-             "code", reaches_out),
-        tool(TOOL_OPEN, &open, json_pack("{sO}", "profile", profile), NULL, false),
-        tool(TOOL_CLOSE, &close, json_pack("{so}", "session", text_property(session)), "session", false));
+        make_tool(TOOL_RUN, run.data,
+                  json_pack("{so sO so so}", "code", text_property("The whole program."), "profile", profile,
+                            "stdin", text_property("Its standard input."), "session", text_property(session)),
+                  "code", has_network),
+        make_tool(TOOL_OPEN, open.data, json_pack("{sO}", "profile", profile), NULL, false),
+        make_tool(TOOL_CLOSE, "Destroys a session and its files.",
+                  json_pack("{so}", "session", text_property(session)), "session", false));
 }

@@ -1,4 +1,4 @@
-/* What a model reads: the tools' descriptions, and their answers. */
+/* The text that a model reads from the MCP server: the tools' descriptions, and their answers. */
 #pragma once
 
 #include "core/spec.h"
@@ -8,7 +8,7 @@
 #define TOOL_OPEN "open_session"
 #define TOOL_CLOSE "close_session"
 
-/* A profile that the operator offers. */
+/* A profile that the operator named with -p. */
 struct offer {
     const char *name;
     const struct spec *spec;
@@ -16,11 +16,11 @@ struct offer {
 
 json_t *tools_describe(const struct offer *offers, size_t count);
 
-/* The official TypeScript client takes no message over 10 MiB. */
+/* The official TypeScript client accepts no message over 10 MiB. */
 enum { MAX_REPLY_BYTES = 8 << 20 };
 
-/* Of the value as it is sent. */
-size_t line_length(const json_t *value);
-/* Takes what it must out of the run's result, so that the answer fits in `room` bytes, and says what. */
+/* The size of the value as it is sent. */
+size_t json_line_length(const json_t *value);
+/* Shortens `result` in place until the answer fits in `room` bytes. A warning says what was left out. */
 json_t *answer_from_result(json_t *result, size_t room);
 json_t *answer_with_text(const char *text, bool is_error);

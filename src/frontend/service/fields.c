@@ -1,3 +1,4 @@
+/* Checks the names and types of the fields in a --batch line or an MCP tool call. */
 #include "frontend/service/fields.h"
 
 #include "util/text.h"
@@ -20,7 +21,7 @@ int fields_check(json_t *object, const char *const *known, struct error *error)
     return outcome;
 }
 
-static const json_t *given(const json_t *object, const char *name)
+static const json_t *non_null_field(const json_t *object, const char *name)
 {
     const json_t *value = json_object_get(object, name);
     return json_is_null(value) ? NULL : value;
@@ -28,7 +29,7 @@ static const json_t *given(const json_t *object, const char *name)
 
 int field_bytes(const json_t *object, const char *name, struct bytes *bytes, struct error *error)
 {
-    const json_t *value = given(object, name);
+    const json_t *value = non_null_field(object, name);
     if (value && !json_is_string(value))
         return fail(error, "\"%s\" must be a string", name);
     if (value)
@@ -36,15 +37,15 @@ int field_bytes(const json_t *object, const char *name, struct bytes *bytes, str
     return 0;
 }
 
-static bool is_text(const json_t *value)
+static bool is_string_without_nul(const json_t *value)
 {
     return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
 }
 
 int field_text(const json_t *object, const char *name, const char **text, struct error *error)
 {
-    const json_t *value = given(object, name);
-    if (value && !is_text(value))
+    const json_t *value = non_null_field(object, name);
+    if (value && !is_string_without_nul(value))
         return fail(error, "\"%s\" must be a string with no NUL", name);
     if (value)
         *text = json_string_value(value);
@@ -53,11 +54,11 @@ int field_text(const json_t *object, const char *name, const char **text, struct
 
 int field_texts(const json_t *object, const char *name, string_list *texts, struct error *error)
 {
-    const json_t *list = given(object, name), *item;
+    const json_t *list = non_null_field(object, name), *item;
     size_t index;
-    bool fits = !list || json_is_array(list);
+    bool is_valid = !list || json_is_array(list);
     json_array_foreach (list, index, item)
-        if ((fits = fits && is_text(item)))
+        if ((is_valid = is_valid && is_string_without_nul(item)))
             PUSH(*texts, json_string_value(item));
-    return fits ? 0 : fail(error, "\"%s\" must be a list of strings with no NUL", name);
+    return is_valid ? 0 : fail(error, "\"%s\" must be a list of strings with no NUL", name);
 }

@@ -1,4 +1,4 @@
-/* Reading the fields of a JSON request. A field that is absent or null leaves the result as it was. */
+/* Reads the fields of a JSON request. A field that is absent or null leaves the output argument unchanged. */
 #pragma once
 
 #include "result/json.h"
@@ -6,6 +6,6 @@
 /* Refuses a field that is not in the NULL-terminated list. */
 int fields_check(json_t *object, const char *const *known, struct error *error);
 int field_bytes(const json_t *object, const char *name, struct bytes *bytes, struct error *error);
-/* These refuse a NUL. */
+/* These two refuse a string that contains a NUL. */
 int field_text(const json_t *object, const char *name, const char **text, struct error *error);
 int field_texts(const json_t *object, const char *name, string_list *texts, struct error *error);

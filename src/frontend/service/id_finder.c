@@ -1,3 +1,4 @@
+/* Scans malformed JSON for a top-level "id" member, tracking only strings and nesting depth. */
 #include "frontend/service/id_finder.h"
 
 #include <ctype.h>
@@ -16,7 +17,7 @@ static void end_member(struct id_finder *finder)
 }
 
 /* Returns whether the byte is part of a top-level member. */
-static bool follow(struct id_finder *finder, char byte)
+static bool scan_byte(struct id_finder *finder, char byte)
 {
     if (finder->in_string) {
         finder->in_string = finder->after_backslash || byte != '"';
@@ -36,13 +37,13 @@ static bool follow(struct id_finder *finder, char byte)
 void id_finder_add(struct id_finder *finder, const char *bytes, size_t length)
 {
     for (size_t i = 0; i < length; i++)
-        if (follow(finder, bytes[i]) && finder->length < sizeof finder->member)
+        if (scan_byte(finder, bytes[i]) && finder->length < sizeof finder->member)
             finder->member[finder->length++] = bytes[i];
 }
 
 json_t *id_finder_end(struct id_finder *finder)
 {
-    /* The line may have been cut just after the id. A number might have been cut within it. */
+    /* The line may have been cut off right after the id. Do not trust a number there: it may lack digits. */
     if (finder->length && !isdigit((unsigned char)finder->member[finder->length - 1]))
         end_member(finder);
     json_t *id = *finder->found

@@ -1,5 +1,5 @@
-/* Decides how many workers run at once, for --batch and --mcp. When the host is short of processes,
- * descriptors or namespaces, a task waits for a running one to end and is tried again. */
+/* Decides how many workers run at once, for --batch and --mcp. A running job takes one slot. When the host is
+ * short of processes, descriptors or namespaces, a task waits for a running one to end and is retried. */
 #pragma once
 
 #include "frontend/service/work_order.h"
@@ -7,27 +7,27 @@
 struct scheduler {
     struct service *services;
     size_t service_count;
-    size_t most, running;
-    size_t places;          /* since the last shortage; 0 if there has been none */
-    nanoseconds cut_at;     /* when that was */
-    nanoseconds resumes_at; /* the end of a pause */
-    unsigned pauses;        /* since a job last ran */
+    size_t max_slots, running;
+    size_t reduced_slots; /* the count that the last shortage left; 0 if there has been none */
+    nanoseconds reduced_at;
+    nanoseconds paused_until; /* 0 when not paused */
+    unsigned pauses;          /* how many since a job last ran */
 };
 
 struct task {
     struct service *service;
     struct work_order order;
-    bool takes_place; /* it counts towards -j */
+    bool needs_slot; /* it counts towards -j */
     bool is_running;
     struct worker worker;
 };
 
 void scheduler_init(struct scheduler *scheduler, size_t jobs, struct service *services, size_t count);
-bool scheduler_has_place(const struct scheduler *scheduler);
-/* For poll: the milliseconds until a place may come free with no other event, or -1. It ends a pause that
- * is over. */
+bool scheduler_has_free_slot(const struct scheduler *scheduler);
+/* The timeout for poll: the milliseconds until time alone may free a slot, or -1. Also ends an expired
+ * pause. */
 int scheduler_timeout(struct scheduler *scheduler);
-/* If the worker then has no reply pipe, the task must be finished at once. */
+/* If the worker has no reply pipe afterwards, it did not start: call scheduler_finish at once. */
 void scheduler_start(struct scheduler *scheduler, struct task *task);
 /* Returns the result, or NULL if the job did not start and the task should be started again later. */
 json_t *scheduler_finish(struct scheduler *scheduler, struct task *task);

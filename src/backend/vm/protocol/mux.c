@@ -4,7 +4,6 @@
 
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 
 enum { CHUNK_BYTES = 65536, WINDOW_BYTES = 4 * CHUNK_BYTES, MAX_UNSENT_BYTES = 2 * LANES * WINDOW_BYTES };
