@@ -1,6 +1,7 @@
-/* A build tool: has libseccomp compile rules.h, and prints the result as C, so that sbxrun neither links
- * libseccomp nor compiles at start-up. The one argument is the architecture, as in `uname -m`. */
+/* A build tool: compiles rules.h with libseccomp and prints the filters as C, so that sbxrun neither links
+ * libseccomp nor compiles at start-up. Its one argument is the architecture, as `uname -m` prints it. */
 #include "core/filter/rules.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,30 +9,28 @@
 #include <string.h>
 #include <unistd.h>
 
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
-
 static uint32_t architecture;
-/* The rules of the program that is being made. */
+/* The rules of the BPF program being built. */
 static struct rule rules[1024];
 static size_t rule_count;
 
-static void require(bool holds, const char *what, const char *subject)
+static void require(bool condition, const char *what, const char *subject)
 {
-    if (!holds) {
+    if (!condition) {
         fprintf(stderr, "filter_compiler: cannot %s %s\n", what, subject);
         exit(1);
     }
 }
 
-static int number_of(const struct rule *rule)
+static int syscall_number(const struct rule *rule)
 {
     return seccomp_syscall_resolve_name_arch(architecture, rule->call);
 }
 
 static bool can_both_match(const struct rule *first, const struct rule *second)
 {
-    for (const struct scmp_arg_cmp *a = first->tests; a < first->tests + COUNT(first->tests); a++)
-        for (const struct scmp_arg_cmp *b = second->tests; b < second->tests + COUNT(second->tests); b++)
+    for (const struct scmp_arg_cmp *a = first->tests; a < first->tests + LENGTH(first->tests); a++)
+        for (const struct scmp_arg_cmp *b = second->tests; b < second->tests + LENGTH(second->tests); b++)
             if (a->op == SCMP_CMP_MASKED_EQ && b->op == SCMP_CMP_MASKED_EQ && a->arg == b->arg &&
                 (a->datum_a & b->datum_a & (a->datum_b ^ b->datum_b)))
                 return false;
@@ -40,18 +39,19 @@ static bool can_both_match(const struct rule *first, const struct rule *second)
 
 static void add_rule(struct rule rule, int variant)
 {
-    /* An older libseccomp does not know this one, which then gets ENOSYS. Any other unknown name is a typo.
-     */
-    require(number_of(&rule) != __NR_SCMP_ERROR || strcmp(rule.call, "fchmodat2") == 0, "find", rule.call);
+    /* An older libseccomp lacks fchmodat2, which then gets ENOSYS. Any other unknown name is a typo. */
+    require(syscall_number(&rule) != __NR_SCMP_ERROR || strcmp(rule.call, "fchmodat2") == 0, "find",
+            rule.call);
     if (variant == FILTER_SILENT && rule.action == SCMP_ACT_NOTIFY)
         rule.action = rule.meaning == CALL_REFUSED ? SCMP_ACT_ERRNO(EPERM) : 0;
-    if (number_of(&rule) < 0 || !rule.action || (rule.only_with & ~(variant < FILTER_CHECKER ? variant : 0)))
+    if (syscall_number(&rule) < 0 || !rule.action ||
+        (rule.only_with & ~(variant < FILTER_CHECKER ? variant : 0)))
         return;
-    /* libseccomp would let the wider rule win, in silence. */
+    /* Fail on a conflict, where libseccomp would silently let the wider rule win. */
     for (const struct rule *other = rules; other < rules + rule_count; other++)
         require(other->action == rule.action || !can_both_match(other, &rule), "give two answers to",
                 rule.call);
-    require(rule_count < COUNT(rules), "list", rule.call);
+    require(rule_count < LENGTH(rules), "list", rule.call);
     rules[rule_count++] = rule;
 }
 
@@ -76,14 +76,14 @@ static void print_program(const char *name, int variant, uint32_t default_action
         require(seccomp_arch_add(filter, architecture) == 0 &&
                     seccomp_arch_remove(filter, SCMP_ARCH_NATIVE) == 0,
                 "select", "the architecture");
-    /* The first is for i386 and x32 calls, where the default would kill only the thread. The second makes a
-     * binary tree, which the kernel loads sooner. */
+    /* An i386 or x32 call kills the whole process, not just the thread as by default. Optimization level 2
+     * makes a binary tree, which the kernel loads faster. */
     require(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0 &&
                 seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, rule_count ? 2 : 1) == 0,
             "configure", "a filter");
     for (const struct rule *rule = rules; rule < rules + rule_count; rule++) {
         unsigned tests = 0;
-        while (tests < COUNT(rule->tests) && rule->tests[tests].op)
+        while (tests < LENGTH(rule->tests) && rule->tests[tests].op)
             tests++;
         require(seccomp_rule_add_array(filter, rule->action, seccomp_syscall_resolve_name(rule->call), tests,
                                        rule->tests) == 0,
@@ -105,9 +105,9 @@ static void print_notifying_rules(bool are_refusals)
     for (const struct rule *rule = rules; rule < rules + rule_count; rule++) {
         if (rule->action != SCMP_ACT_NOTIFY || (rule->meaning == CALL_REFUSED) != are_refusals)
             continue;
-        printf("{%d, \"%s\", %u, {", number_of(rule), rule->call, rule->meaning);
-        /* Any other kind of test is left out, so the rule matches more, and no refusal is missed. */
-        for (const struct scmp_arg_cmp *test = rule->tests; test < rule->tests + COUNT(rule->tests); test++)
+        printf("{%d, \"%s\", %u, {", syscall_number(rule), rule->call, rule->meaning);
+        /* Only masked tests are printed. Omitting the others widens the rule, so no refusal is missed. */
+        for (const struct scmp_arg_cmp *test = rule->tests; test < rule->tests + LENGTH(rule->tests); test++)
             if (test->op == SCMP_CMP_MASKED_EQ)
                 printf("[%u] = {%" PRIu64 "U, %" PRIu64 "U}, ", test->arg, test->datum_a, test->datum_b);
         puts(rule->tests[0].op == SCMP_CMP_MASKED_EQ ? "}}," : "{0}}},");
@@ -117,13 +117,13 @@ static void print_notifying_rules(bool are_refusals)
 static void add_exceptions(int variant)
 {
     if (variant == FILTER_RUNSC)
-        add_rules(runsc_exceptions, COUNT(runsc_exceptions), variant);
+        add_rules(runsc_exceptions, LENGTH(runsc_exceptions), variant);
     if (variant >= FILTER_CHECKER && variant != FILTER_SILENT)
         return;
     add_names(refused_calls, (struct rule){REFUSE(NULL)}, variant);
-    add_rules(exceptions, COUNT(exceptions), variant);
+    add_rules(exceptions, LENGTH(exceptions), variant);
     add_names(identity_calls, (struct rule){ANSWER(NULL, EPERM), .tests = {INT_IS(0, NOBODY)}}, variant);
-    add_rules(observations, COUNT(observations), variant);
+    add_rules(observations, LENGTH(observations), variant);
     add_names(path_calls, (struct rule){NOTIFY(NULL, CALL_PATH), .only_with = FILTER_PATHS}, variant);
     add_names(path_at_calls, (struct rule){NOTIFY(NULL, CALL_PATH_AT), .only_with = FILTER_PATHS}, variant);
 }
@@ -133,11 +133,11 @@ static void add_allowlist(int variant)
     const struct rule allow = {ALLOW(NULL)};
     if (variant == FILTER_CHECKER || variant == FILTER_PROXY) {
         add_names(variant == FILTER_PROXY ? proxy_calls : checker_calls, allow, variant);
-        add_rules(proxy_rules, variant == FILTER_PROXY ? COUNT(proxy_rules) : 0, variant);
+        add_rules(proxy_rules, variant == FILTER_PROXY ? LENGTH(proxy_rules) : 0, variant);
         return;
     }
     add_names(allowed_calls, allow, variant);
-    add_rules(narrow_rules, COUNT(narrow_rules), variant);
+    add_rules(narrow_rules, LENGTH(narrow_rules), variant);
     if (variant == FILTER_RUNSC)
         add_names(runsc_calls, allow, variant);
 }
@@ -152,8 +152,8 @@ static void print_filter(int variant)
     print_notifying_rules(false);
     puts("{0}};");
 
-    /* The kernel takes the stricter answer, and ENOSYS is stricter than a notification. So the allowlist
-     * passes exactly what the exceptions refuse. */
+    /* Of the two programs' answers the kernel takes the stricter, and ENOSYS is stricter than a notification.
+     * So the allowlist must allow what the exceptions refuse, for their answer to apply. */
     size_t kept = 0;
     for (struct rule *rule = rules; rule < rules + rule_count; rule++)
         if (rule->action != SCMP_ACT_NOTIFY || rule->meaning == CALL_REFUSED) {
