@@ -1,3 +1,4 @@
+/* The cleaner process waits on a pipe. End of file means that its parent died without dismissing it. */
 #include "limits/cgroup_cleaner.h"
 
 #include "util/fd.h"
@@ -10,19 +11,19 @@ int cleaner_start(struct cleaner *cleaner, void (*clean)(void *), void *context,
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
-    scoped_fd listening = ends[0];
-    scoped_fd lifeline = ends[1];
+    scoped_fd read_end = ends[0];
+    scoped_fd write_end = ends[1];
     pid_t pid = fork();
     if (pid == 0) {
         char nothing;
-        if (close_all_but((int[]){listening, fd}, 2) == 0 && read_some(listening, &nothing, 1) == 0)
+        if (close_all_but((int[]){read_end, fd}, 2) == 0 && read_some(read_end, &nothing, 1) == 0)
             clean(context);
         _exit(0);
     }
     if (pid < 0)
         return -1;
-    *cleaner = (struct cleaner){pid, take_fd(&lifeline)};
-    /* A group of its own, so that a kill aimed at ours misses it. */
+    *cleaner = (struct cleaner){pid, take_fd(&write_end)};
+    /* Give the cleaner its own process group, so that it survives a kill of the parent's group. */
     return setpgid(pid, pid);
 }
 
@@ -32,6 +33,6 @@ void cleaner_dismiss(struct cleaner *cleaner)
         return;
     kill(cleaner->pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(cleaner->pid, NULL, 0));
-    close_fd(&cleaner->lifeline);
+    close_fd(&cleaner->write_end);
     cleaner->pid = 0;
 }

@@ -1,4 +1,4 @@
-/* A process that cleans up if, and only if, its parent is killed first. */
+/* A process that removes the run's cgroup if sbxrun is killed before it can do so itself. */
 #pragma once
 
 #include <stddef.h>
@@ -6,9 +6,9 @@
 
 struct cleaner {
     pid_t pid; /* 0 when there is none */
-    int lifeline;
+    int write_end;
 };
 
-/* `clean` runs in the janitor, which keeps only `fd` open. */
+/* `clean` runs in the cleaner process, where `fd` is the only inherited descriptor. */
 int cleaner_start(struct cleaner *cleaner, void (*clean)(void *), void *context, int fd);
 void cleaner_dismiss(struct cleaner *cleaner);

@@ -1,4 +1,4 @@
-/* Decides whether the caller has a delegated cgroup. It changes nothing. */
+/* Finds the cgroup that was delegated to the caller, if there is one. It only reads. */
 #include "limits/cgroup_delegation.h"
 
 #include "util/fd.h"
@@ -29,7 +29,7 @@ static bool is_cgroup2(const char *path)
     return statfs(path, &system) == 0 && system.f_type == CGROUP2_SUPER_MAGIC;
 }
 
-/* Root can write everywhere, so for root only systemd's mark counts. */
+/* Root can write to any cgroup, so for root only systemd's delegation attribute counts. */
 static bool is_delegated(const char *path)
 {
     char mark;
@@ -37,7 +37,7 @@ static bool is_delegated(const char *path)
     if (geteuid() == 0)
         return getxattr(path, "trusted.delegate", &mark, 1) == 1 ||
                getxattr(path, "user.delegate", &mark, 1) == 1;
-    /* A user's slices are hers by ownership, but her systemd manages them. */
+    /* A user owns their slices, but their systemd instance manages them. */
     return !ends_with(path, ".slice") && stat(path, &status) == 0 && status.st_uid == geteuid();
 }
 
@@ -48,7 +48,7 @@ static bool holds_only_us(const char *path)
     return same(members, arena_format("%d\n", getpid()));
 }
 
-/* A job beside this cgroup would be free of the limits that someone put on it. */
+/* If the caller's cgroup has limits, a job in a sibling cgroup would escape them. */
 static bool has_limits(const char *path)
 {
     static const char *const files[] = {"memory.max", "memory.high", "pids.max", "cpu.max"};
@@ -75,9 +75,9 @@ static int find_automatically(struct cgroup *cgroup, struct error *error)
     const char *own = is_cgroup2(CGROUP_ROOT) ? own_cgroup() : NULL;
     if (!own)
         return fail(error, CGROUP_ROOT " is not a cgroup v2 hierarchy");
-    const char *above = path_parent(own);
-    if (!same(own, CGROUP_ROOT) && is_delegated(above) && !has_limits(own))
-        cgroup->path = above;
+    const char *parent = path_parent(own);
+    if (!same(own, CGROUP_ROOT) && is_delegated(parent) && !has_limits(own))
+        cgroup->path = parent;
     else if (!is_delegated(own))
         return fail(error, "the caller's cgroup, %s, is not delegated", own);
     else if (!holds_only_us(own))

@@ -1,3 +1,5 @@
+/* Estimates the memory in the job's shared anonymous mappings. Runs in the supervisor. The job may try to
+ * hide a mapping from a scan, so any doubt is charged to the job. */
 #include "limits/shared_mappings.h"
 
 #include "util/buffer.h"
@@ -8,9 +10,8 @@
 #include <string.h>
 #include <sys/sysinfo.h>
 
-/* A look fails when a process ends just then. A job that makes them all fail is charged for all it announced.
- */
-enum { MAX_UNCLEAR_LOOKS = 6 };
+/* A scan fails if a process exits during it. After this many failures in a row, charge all mappings. */
+enum { MAX_FAILED_SCANS = 6 };
 
 uint64_t host_shared_memory(void)
 {
@@ -21,7 +22,7 @@ uint64_t host_shared_memory(void)
 
 void mappings_start(struct mappings *mappings, struct shared_reading now)
 {
-    *mappings = (struct mappings){.share = now.known, .host_total = now.host_total};
+    *mappings = (struct mappings){.job_share = now.known, .host_total = now.host_total};
 }
 
 void mappings_announce(struct mappings *mappings, uint64_t length)
@@ -32,7 +33,7 @@ void mappings_announce(struct mappings *mappings, uint64_t length)
     mappings->longest = MAX(mappings->longest, length);
 }
 
-/* Returns whether the process's list could be read. */
+/* Adds the inode of each shared anonymous mapping. Returns false if the process's maps cannot be read. */
 static bool find_mappings(const struct tasks *tasks, const struct task *task, inode_list *inodes)
 {
     char path[64];
@@ -51,33 +52,32 @@ static bool find_mappings(const struct tasks *tasks, const struct task *task, in
     return true;
 }
 
-/* A look can miss a mapping that is being made or moved, so each one starts again from all that was
- * announced. */
-static void look_at_maps(struct mappings *mappings, const struct tasks *tasks)
+/* A scan can miss a mapping that is being made or moved, so no scan builds on an earlier one's result. */
+static void scan_maps(struct mappings *mappings, const struct tasks *tasks)
 {
     inode_list inodes = {0};
-    bool is_clear = true;
+    bool is_complete = true;
     FOR_EACH (task, tasks->list)
-        is_clear &= find_mappings(tasks, task, &inodes) || (!task->own && !task->page_tables);
+        is_complete &= find_mappings(tasks, task, &inodes) || (!task->own && !task->page_tables);
     uint64_t alive = count_distinct(&inodes);
-    mappings->unclear_looks = is_clear ? 0 : MIN(mappings->unclear_looks + 1, MAX_UNCLEAR_LOOKS);
-    if (is_clear && alive < mappings->announced / mappings->longest)
+    mappings->failed_scans = is_complete ? 0 : MIN(mappings->failed_scans + 1, MAX_FAILED_SCANS);
+    if (is_complete && alive < mappings->announced / mappings->longest)
         mappings->still_mapped = alive * mappings->longest;
-    else if (is_clear || mappings->unclear_looks == MAX_UNCLEAR_LOOKS)
+    else if (is_complete || mappings->failed_scans == MAX_FAILED_SCANS)
         mappings->still_mapped = mappings->announced;
 }
 
 uint64_t mappings_measure(struct mappings *mappings, const struct tasks *tasks, struct shared_reading now,
                           uint64_t room)
 {
-    mappings->share =
-        MIN(excess(mappings->share + now.host_total, mappings->host_total), now.known + mappings->announced);
+    mappings->job_share = MIN(excess(mappings->job_share + now.host_total, mappings->host_total),
+                              now.known + mappings->announced);
     mappings->host_total = now.host_total;
-    uint64_t bytes = excess(mappings->share, now.known);
+    uint64_t bytes = excess(mappings->job_share, now.known);
     FOR_EACH (task, tasks->list)
         bytes = MAX(bytes, MIN(excess(task->shared, now.known + now.inputs), mappings->announced));
     if (bytes <= room)
         return bytes;
-    look_at_maps(mappings, tasks);
+    scan_maps(mappings, tasks);
     return MIN(bytes, mappings->still_mapped);
 }

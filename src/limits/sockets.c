@@ -1,3 +1,4 @@
+/* Lists the job's sockets with netlink sock_diag, and adds up the memory in their buffers. */
 #include "limits/sockets.h"
 
 #include "core/init.h"
@@ -36,33 +37,33 @@ static bool find_attribute(const char *attributes, size_t length, int type, void
 }
 
 static void count_socket(const char *attributes, size_t length, int memory_attribute,
-                         struct socket_census *census)
+                         struct socket_census *totals)
 {
     uint32_t memory[SK_MEMINFO_OPTMEM + 1];
     if (!find_attribute(attributes, length, memory_attribute, memory, sizeof memory))
         return;
-    census->count++;
-    census->bytes += (uint64_t)SOCKET_OVERHEAD + memory[SK_MEMINFO_RMEM_ALLOC] +
+    totals->count++;
+    totals->bytes += (uint64_t)SOCKET_OVERHEAD + memory[SK_MEMINFO_RMEM_ALLOC] +
                      memory[SK_MEMINFO_WMEM_ALLOC] + memory[SK_MEMINFO_WMEM_QUEUED] +
                      memory[SK_MEMINFO_OPTMEM];
 }
 
-/* A closed end is in no list, but holds only what this end has still to read, at worst a byte to a packet. */
-static void count_closed_peer(const char *attributes, size_t length, struct socket_census *census)
+/* A closed peer is not listed. It holds only what this end has yet to read, at worst a byte per packet. */
+static void count_closed_peer(const char *attributes, size_t length, struct socket_census *totals)
 {
     uint32_t peer, unread;
     if (find_attribute(attributes, length, UNIX_DIAG_PEER, &peer, sizeof peer) && peer == 0 &&
         find_attribute(attributes, length, UNIX_DIAG_RQLEN, &unread, sizeof unread)) {
-        census->count++;
-        census->bytes += MIN((uint64_t)SOCKET_OVERHEAD * (1 + (uint64_t)unread), SOCKET_BUFFER_BOUND);
+        totals->count++;
+        totals->bytes += MIN((uint64_t)SOCKET_OVERHEAD * (1 + (uint64_t)unread), SOCKET_BUFFER_BOUND);
     }
 }
 
-static int ask(int diag, struct query query, struct socket_census *census)
+static int run_query(int diag, struct query query, struct socket_census *totals)
 {
     static alignas(struct nlmsghdr) char reply[32768];
-    bool is_local = query.local.sdiag_family == AF_UNIX;
-    size_t fixed = NLMSG_SPACE(is_local ? sizeof(struct unix_diag_msg) : sizeof(struct inet_diag_msg));
+    bool is_unix = query.local.sdiag_family == AF_UNIX;
+    size_t header_bytes = NLMSG_SPACE(is_unix ? sizeof(struct unix_diag_msg) : sizeof(struct inet_diag_msg));
     query.header = (struct nlmsghdr){.nlmsg_len = sizeof query,
                                      .nlmsg_type = SOCK_DIAG_BY_FAMILY,
                                      .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP};
@@ -72,56 +73,58 @@ static int ask(int diag, struct query query, struct socket_census *census)
         struct nlmsghdr header;
         for (size_t at = 0; at + sizeof header <= (size_t)got; at += NLMSG_ALIGN(header.nlmsg_len)) {
             memcpy(&header, reply + at, sizeof header);
-            if (header.nlmsg_type != SOCK_DIAG_BY_FAMILY || header.nlmsg_len < fixed) {
+            if (header.nlmsg_type != SOCK_DIAG_BY_FAMILY || header.nlmsg_len < header_bytes) {
                 int failure;
                 memcpy(&failure, reply + at + sizeof header, sizeof failure);
                 return header.nlmsg_type == NLMSG_DONE && !failure ? 0 : -1;
             }
-            count_socket(reply + at + fixed, header.nlmsg_len - fixed,
-                         is_local ? UNIX_DIAG_MEMINFO : INET_DIAG_SKMEMINFO, census);
-            if (is_local &&
+            count_socket(reply + at + header_bytes, header.nlmsg_len - header_bytes,
+                         is_unix ? UNIX_DIAG_MEMINFO : INET_DIAG_SKMEMINFO, totals);
+            if (is_unix &&
                 reply[at + sizeof header + offsetof(struct unix_diag_msg, udiag_type)] == SOCK_STREAM)
-                count_closed_peer(reply + at + fixed, header.nlmsg_len - fixed, census);
+                count_closed_peer(reply + at + header_bytes, header.nlmsg_len - header_bytes, totals);
         }
     }
     return -1;
 }
 
-static int ask_both_families(int diag, uint8_t protocol, uint32_t states, uint16_t port,
-                             struct socket_census *census)
+static int query_ipv4_and_ipv6(int diag, uint8_t protocol, uint32_t states, uint16_t port,
+                               struct socket_census *totals)
 {
     struct query query = {.inet = {.sdiag_family = AF_INET,
                                    .sdiag_protocol = protocol,
                                    .idiag_ext = 1 << (INET_DIAG_SKMEMINFO - 1),
                                    .idiag_states = states,
                                    .id.idiag_sport = htons(port)}};
-    int outcome = ask(diag, query, census);
+    int outcome = run_query(diag, query, totals);
     query.inet.sdiag_family = AF_INET6;
-    ask(diag, query, census);
+    run_query(diag, query, totals);
     return outcome;
 }
 
 struct socket_census sockets_measure_local(int diag)
 {
-    struct socket_census census = {0};
-    ask(diag,
+    struct socket_census totals = {0};
+    run_query(
+        diag,
         (struct query){.local = {.sdiag_family = AF_UNIX,
                                  .udiag_states = ~0U,
                                  .udiag_show = UDIAG_SHOW_MEMINFO | UDIAG_SHOW_PEER | UDIAG_SHOW_RQLEN}},
-        &census);
-    return census;
+        &totals);
+    return totals;
 }
 
 struct socket_census sockets_measure_internet(int diag)
 {
-    struct socket_census census = {0};
-    ask_both_families(diag, IPPROTO_TCP, ~(1U << TCP_TIME_WAIT), 0, &census);
-    ask_both_families(diag, IPPROTO_UDP, ~0U, 0, &census);
-    return census;
+    struct socket_census totals = {0};
+    query_ipv4_and_ipv6(diag, IPPROTO_TCP, ~(1U << TCP_TIME_WAIT), 0, &totals);
+    query_ipv4_and_ipv6(diag, IPPROTO_UDP, ~0U, 0, &totals);
+    return totals;
 }
 
 int sockets_has_listener(int diag, uint16_t port)
 {
-    struct socket_census census = {0};
-    return ask_both_families(diag, IPPROTO_TCP, 1U << TCP_LISTEN, port, &census) < 0 ? -1 : census.count > 0;
+    struct socket_census totals = {0};
+    return query_ipv4_and_ipv6(diag, IPPROTO_TCP, 1U << TCP_LISTEN, port, &totals) < 0 ? -1
+                                                                                       : totals.count > 0;
 }

@@ -1,4 +1,4 @@
-/* Questions about the sandbox's sockets, put to the kernel through a sock_diag socket made inside it. */
+/* Lets the supervisor query the job's sockets. `diag` is a sock_diag socket made inside the sandbox. */
 #pragma once
 
 #include <stdint.h>
@@ -7,7 +7,7 @@ struct socket_census {
     uint64_t count, bytes;
 };
 
-/* Those that the kernel can list. One that it cannot, for want of a module, is left out. */
+/* Unix sockets, and TCP and UDP ones. A kind whose sock_diag module is not loaded is left out. */
 struct socket_census sockets_measure_local(int diag);
 struct socket_census sockets_measure_internet(int diag);
 /* 1 if some TCP socket listens on the port, 0 if none does, -1 if the kernel cannot say. */

@@ -1,5 +1,5 @@
-/* Run by the supervisor. A job chooses its processes' names, so nothing is parsed before the last ')' of a
- * stat line, and labels count only at the start of a line. */
+/* Samples the job's processes for the watchdog. Runs in the supervisor. The job chooses its processes' names,
+ * so a stat line is parsed only after its last ')', and a label counts only at the start of a line. */
 #include "limits/tasks.h"
 
 #include "util/process_tree.h"
@@ -9,23 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_KEPT_FDS = 256, TICKS_PER_SECOND = 100, NOT_YET_EXECUTED = 0x40 /* PF_FORKNOEXEC */ };
-enum {
-    PARENT = 4,
-    FLAGS = 9,
-    MINOR_FAULTS = 10,
-    REAPED_FAULTS = 11,
-    MAJOR_FAULTS = 12,
-    REAPED_USER = 16,
-    REAPED_SYSTEM = 17,
-    USER = 14,
-    SYSTEM = 15,
-    THREADS = 20,
-    RESIDENT = 24
-};
+enum { MAX_KEPT_FDS = 256, TICKS_PER_SECOND = 100, PF_FORKNOEXEC = 0x40 };
+/* Field numbers in /proc/PID/stat. */
+enum { PARENT = 4, FLAGS = 9, MINOR_FAULTS, REAPED_FAULTS, MAJOR_FAULTS };
+enum { USER = 14, SYSTEM, REAPED_USER, REAPED_SYSTEM, THREADS = 20, RESIDENT = 24 };
 
-/* A process that has just gone is no failure. Anything else would leave the watchdog blind, and is. */
-static int gone_or_failed(void)
+/* A process that has just exited is not an error. Any other failure is: the watchdog would miss memory. */
+static int fail_unless_gone(void)
 {
     return errno == ENOENT || errno == ESRCH ? 0 : -1;
 }
@@ -47,7 +37,7 @@ static int read_stat(struct tasks *tasks, struct task *task)
         snprintf(path, sizeof path, "%d/stat", task->pid);
         task->stat_fd = openat(tasks->proc, path, O_RDONLY | O_CLOEXEC);
         if (task->stat_fd < 0 || reread_text(task->stat_fd, text, sizeof text) < 0)
-            return gone_or_failed();
+            return fail_unless_gone();
     }
     char *at = strrchr(text, ')');
     if (!at || strlen(at) < 4)
@@ -59,7 +49,7 @@ static int read_stat(struct tasks *tasks, struct task *task)
         fields[field] = strtoull(at, &at, 10);
     task->parent = (int)fields[PARENT];
     task->threads = fields[THREADS];
-    tasks->has_executed |= task->pid > 1 && !(fields[FLAGS] & NOT_YET_EXECUTED);
+    tasks->job_has_execed |= task->pid > 1 && !(fields[FLAGS] & PF_FORKNOEXEC);
     task->faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS];
     task->cpu_ticks = fields[USER] + fields[SYSTEM];
     task->reaped_ticks = fields[REAPED_USER] + fields[REAPED_SYSTEM];
@@ -68,7 +58,7 @@ static int read_stat(struct tasks *tasks, struct task *task)
     return 1;
 }
 
-/* Once the first thread has ended, the process's own entry shows no memory. */
+/* After the main thread has exited, /proc/PID shows no memory, so use another thread's folder. */
 static void find_live_thread(const struct tasks *tasks, struct task *task)
 {
     char path[32];
@@ -85,10 +75,10 @@ static void find_live_thread(const struct tasks *tasks, struct task *task)
 
 static int read_status(const struct tasks *tasks, struct task *task)
 {
-    /* The caller's groups come before the memory figures, and can be many. */
+    /* Large, because the list of the caller's groups comes before the memory figures. */
     static char text[65536];
     if (read_task_file(tasks, task, "status", text, sizeof text) < 0)
-        return gone_or_failed();
+        return fail_unless_gone();
     task->own = (labelled_number(text, "RssAnon:") + labelled_number(text, "VmSwap:")) * KIB;
     task->page_tables = labelled_number(text, "VmPTE:") * KIB;
     task->shared = labelled_number(text, "RssShmem:") * KIB;
@@ -107,7 +97,7 @@ static struct task *find_task(const task_list *list, int pid)
     return list->count ? bsearch(&pid, list->items, list->count, sizeof *list->items, compare_pids) : NULL;
 }
 
-static int update(struct tasks *tasks, struct task *task, const struct task *before)
+static int update_task(struct tasks *tasks, struct task *task, const struct task *before)
 {
     snprintf(task->folder, sizeof task->folder, "%d", task->pid);
     int found = read_stat(tasks, task);
@@ -115,7 +105,7 @@ static int update(struct tasks *tasks, struct task *task, const struct task *bef
     if (found > 0 && is_zombie && task->threads > 1)
         find_live_thread(tasks, task);
     /* Until the first exec, the only process runs in PID 1's memory, which is not the job's. */
-    if (found > 0 && tasks->has_executed &&
+    if (found > 0 && tasks->job_has_execed &&
         (!before || is_zombie || task->faults != before->faults || task->resident != before->resident))
         found = read_status(tasks, task);
     if (found <= 0)
@@ -123,7 +113,7 @@ static int update(struct tasks *tasks, struct task *task, const struct task *bef
 
     task->inherited = before ? MIN(before->inherited, task->own) : task->own;
 
-    /* A newcomer starts with its parent's pages. A copy on write shows as a fault and in nothing else. */
+    /* A new process starts with its parent's pages. A copy-on-write shows only as a page fault. */
     const struct task *origin = before ? before : find_task(&tasks->list, task->parent);
     uint64_t faulted = excess(task->faults, before ? before->faults : 0) * (uint64_t)getpagesize();
     tasks->growth += MAX(faulted, excess(task->own, origin ? origin->own : 0));
@@ -141,7 +131,7 @@ static int next_pid(struct tasks *tasks)
         if (pid > 1)
             return pid;
         if (pid == 0)
-            tasks->first_process = telldir(tasks->listing);
+            tasks->first_pid_offset = telldir(tasks->listing);
     }
     return errno ? -1 : 0;
 }
@@ -149,13 +139,13 @@ static int next_pid(struct tasks *tasks)
 static int rewind_listing(struct tasks *tasks)
 {
     if (tasks->listing)
-        seekdir(tasks->listing, tasks->first_process);
+        seekdir(tasks->listing, tasks->first_pid_offset);
     else
         tasks->listing = open_listing(tasks->proc, ".");
     return tasks->listing ? 0 : -1;
 }
 
-/* Brief processes show only in what their parents have reaped. */
+/* A process that lived between two samples shows only in its parent's totals for reaped children. */
 static void count_reaped(struct tasks *tasks, const struct task *init, const task_list *fresh)
 {
     uint64_t ticks = init->reaped_ticks, faults = init->reaped_faults;
@@ -163,10 +153,10 @@ static void count_reaped(struct tasks *tasks, const struct task *init, const tas
         ticks += task->cpu_ticks + task->reaped_ticks;
         faults += task->reaped_faults;
     }
-    bool some_left = false;
+    bool some_exited = false;
     FOR_EACH (task, tasks->list)
-        some_left |= !find_task(fresh, task->pid);
-    tasks->lost_figures = some_left && faults == tasks->reaped_faults;
+        some_exited |= !find_task(fresh, task->pid);
+    tasks->lost_figures = some_exited && faults == tasks->reaped_faults;
     tasks->cpu_used =
         MAX(tasks->cpu_used, (nanoseconds)excess(ticks, tasks->ticks) * SECOND / TICKS_PER_SECOND);
     tasks->ticks = MAX(ticks, tasks->ticks);
@@ -178,7 +168,7 @@ int tasks_refresh(struct tasks *tasks)
     task_list fresh = {0};
     tasks->threads = tasks->growth = 0;
     tasks->cpu_used = 0;
-    /* First, or a process that it reaps meanwhile would be counted twice. */
+    /* Read PID 1 first, or a process that it reaps during the scan would be counted twice. */
     struct task init = {.pid = 1, .stat_fd = -1};
     if (tasks->counts_cpu)
         read_stat(tasks, &init);
@@ -189,7 +179,7 @@ int tasks_refresh(struct tasks *tasks)
         struct task task = before ? *before : (struct task){.pid = outcome, .stat_fd = -1};
         if (before)
             before->stat_fd = -1;
-        outcome = update(tasks, &task, before);
+        outcome = update_task(tasks, &task, before);
         if (outcome <= 0 || fresh.count >= MAX_KEPT_FDS)
             close_fd(&task.stat_fd);
         if (outcome > 0)
@@ -226,32 +216,34 @@ void tasks_kill(struct tasks *tasks)
 
 uint64_t tasks_measure_exactly(struct tasks *tasks, pid_t init)
 {
-    pid_list borrowers = process_tree_find_borrowers(init);
-    SORT(borrowers, compare_pids);
+    pid_list vfork_children = process_tree_find_borrowers(init);
+    SORT(vfork_children, compare_pids);
     scoped uint64_t *shares = resize(NULL, tasks->list.count * sizeof *shares);
     char text[2048];
     for (size_t i = 0; i < tasks->list.count; i++) {
         const struct task *task = &tasks->list.items[i];
-        if (borrowers.count &&
-            bsearch(&task->pid, borrowers.items, borrowers.count, sizeof(int), compare_pids))
+        if (vfork_children.count &&
+            bsearch(&task->pid, vfork_children.items, vfork_children.count, sizeof(int), compare_pids))
             shares[i] = 0;
         else if (read_task_file(tasks, task, "smaps_rollup", text, sizeof text) > 0)
             shares[i] = (labelled_number(text, "Pss_Anon:") + labelled_number(text, "SwapPss:")) * KIB +
                         task->page_tables;
         else
-            shares[i] = gone_or_failed() == 0 ? 0 : task->own + task->page_tables;
+            shares[i] = fail_unless_gone() == 0 ? 0 : task->own + task->page_tables;
     }
-    free(borrowers.items);
+    free(vfork_children.items);
 
-    /* A process that let go of its pages meanwhile made the shares of those read after it larger. */
-    uint64_t total = 0, self_made = 0;
+    /* Cap each share at the process's current size. If one process freed shared pages during the scan, the
+     * shares of those read after it grew, and the pages would count twice. */
+    uint64_t total = 0, self_allocated = 0;
     for (size_t i = 0; i < tasks->list.count; i++) {
         struct task now = tasks->list.items[i];
         if (!shares[i] || read_status(tasks, &now) == 0)
             continue;
         total += MIN(shares[i], now.own + now.page_tables);
-        self_made += excess(now.own, now.inherited) + now.page_tables;
+        self_allocated += excess(now.own, now.inherited) + now.page_tables;
     }
-    /* Children too brief to be listed make every share smaller. But no page was made by two processes. */
-    return MAX(total, self_made);
+    /* Children too short-lived to be listed make every share smaller. The pages that each process allocated
+     * itself still add up to a lower bound. */
+    return MAX(total, self_allocated);
 }

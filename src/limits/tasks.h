@@ -6,14 +6,14 @@
 #include "util/memory.h"
 
 struct task {
-    int pid, parent; /* as the sandbox numbers them */
+    int pid, parent; /* in the sandbox's PID namespace */
     int stat_fd;
     char state;
-    char folder[40]; /* in /proc: its own, or a live thread's if the first thread has ended */
+    char folder[40]; /* under /proc: the process's, or a live thread's if the main thread has exited */
     uint64_t threads, faults, resident, cpu_ticks;
     uint64_t reaped_ticks, reaped_faults; /* of the children that it has waited for */
-    uint64_t own;                         /* anonymous and swapped, shared with a parent or not */
-    uint64_t inherited;                   /* the most of that which can have come from a parent */
+    uint64_t own;                         /* anonymous and swapped pages, shared or not */
+    uint64_t inherited;                   /* upper bound on the part of `own` from a parent */
     uint64_t page_tables;
     uint64_t shared, file_backed, descriptor_slots;
 };
@@ -23,19 +23,19 @@ typedef ARRAY(struct task) task_list;
 struct tasks {
     int proc;
     DIR *listing;
-    long first_process; /* in the listing; what comes before costs more to list than the processes do */
-    task_list list;     /* by pid, without PID 1 */
+    long first_pid_offset; /* skips /proc's other entries, which cost more to list than the pids */
+    task_list list;        /* sorted by pid, without PID 1 */
     uint64_t threads;
-    bool counts_cpu, has_executed;
+    bool counts_cpu, job_has_execed;
     uint64_t ticks, reaped_faults; /* of the whole job so far */
     /* Since the previous refresh: */
-    uint64_t growth; /* the most memory that they can have taken */
+    uint64_t growth; /* upper bound on the memory that the processes gained */
     nanoseconds cpu_used;
-    bool lost_figures;
+    bool lost_figures; /* a process exited unreaped, so its CPU time is unknown */
 };
 
 int tasks_refresh(struct tasks *tasks);
 uint64_t tasks_cpu_ms(const struct tasks *tasks);
 void tasks_kill(struct tasks *tasks);
-/* Their own pages, each counted once. Slow: it walks the page tables. `init` is PID 1 as we number it. */
+/* All `own` memory, each page counted once. Slow: it walks the page tables. `init` is PID 1's host pid. */
 uint64_t tasks_measure_exactly(struct tasks *tasks, pid_t init);
