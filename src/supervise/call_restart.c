@@ -1,10 +1,12 @@
-/* A call that waits for the supervisor fails with EINTR if a handler without SA_RESTART runs meanwhile, even
- * a call that never blocks outside. So a helper process traces the job's processes that have such a handler.
- * When a signal interrupts an observed call, it blocks signals, lets the call start again, and unblocks them
- * when the call has returned or has really blocked. Other processes are not traced, because a traced process
- * is also woken by the signals that it ignores.
+/* Restarts system calls that a signal interrupted while they waited for the supervisor.
  *
- * The helper has the caller's rights. It reads only the job's registers, and decides no wall. */
+ * Such a call fails with EINTR if the handler lacks SA_RESTART, even a call that never blocks outside a
+ * sandbox. So a helper process traces the job's processes that have such a handler. When a signal interrupts
+ * an observed call, the helper blocks signals, lets the call restart, and unblocks them once the call has
+ * returned or really sleeps. Other processes are not traced, because a traced process is also woken by
+ * signals that it ignores.
+ *
+ * The helper has the caller's rights. It reads only the job's registers, and no confinement depends on it. */
 #include "supervise/call_restart.h"
 
 #include "core/filter.h"
@@ -26,14 +28,11 @@
 #include <sys/wait.h>
 
 enum {
-    TRACE_OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD,
-    SYSCALL_STOP = SIGTRAP | 0x80,
-    BLOCKED_CHECK_MS = 1,
-    ANSWER_TIMEOUT_MS = 500,
-    MAX_TURNS = 64
+    TRACE_OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD
 };
+enum { SYSCALL_STOP = SIGTRAP | 0x80, BLOCKED_CHECK_MS = 1, ANSWER_TIMEOUT_MS = 500, MAX_STOPS = 64 };
 
-/* A thread whose call is being made again. Once that has returned, signals pass until its next call. */
+/* A thread whose call is being restarted. After the call returns, it gets signals until its next call. */
 struct replay {
     pid_t thread;
     uint64_t mask;
@@ -42,7 +41,7 @@ struct replay {
 
 static ARRAY(struct replay) replays;
 
-/* Whether the thread is stopped for a signal with a call that the kernel would start again. */
+/* Whether the signal that stopped the thread interrupted a restartable call. If so, reads that call. */
 static bool read_interrupted_call(pid_t thread, int *number, uint64_t args[6])
 {
     struct user_regs_struct regs;
@@ -81,7 +80,7 @@ static void end_replay(struct replay *replay)
         *replay = replays.items[--replays.count];
 }
 
-/* A signal that is blocked when its thread resumes is queued again, with its details. */
+/* Blocks all signals. When the thread resumes, the kernel requeues the blocked signal with its siginfo. */
 static void begin_replay(const struct restarter *restarter, pid_t thread)
 {
     struct replay replay = {.thread = thread};
@@ -90,7 +89,7 @@ static void begin_replay(const struct restarter *restarter, pid_t thread)
     const struct reported_call *rule = read_interrupted_call(thread, &number, args)
                                            ? filter_find_rule(restarter->filter, number, args)
                                            : NULL;
-    /* A new thread would inherit the mask. */
+    /* Not for clone: the new thread would inherit the blocked mask. */
     if (rule && rule->meaning != CALL_THREAD &&
         ptrace(PTRACE_GETSIGMASK, thread, sizeof all, &replay.mask) == 0 &&
         ptrace(PTRACE_SETSIGMASK, thread, sizeof all, &all) == 0)
@@ -108,13 +107,13 @@ static void on_call_stop(pid_t thread)
         end_replay(replay);
 }
 
-/* The new program has no handlers. The thread that made the call has taken the first thread's id. */
+/* Detach, since the new program has no handlers. The thread that called exec now has the main thread's id. */
 static void on_exec(pid_t thread)
 {
-    unsigned long former = 0;
-    ptrace(PTRACE_GETEVENTMSG, thread, 0L, &former);
-    restore_mask(find_replay((pid_t)former), thread);
-    end_replay(find_replay((pid_t)former));
+    unsigned long former_id = 0;
+    ptrace(PTRACE_GETEVENTMSG, thread, 0L, &former_id);
+    restore_mask(find_replay((pid_t)former_id), thread);
+    end_replay(find_replay((pid_t)former_id));
     end_replay(find_replay(thread));
     ptrace(PTRACE_DETACH, thread, 0L, 0L);
 }
@@ -144,32 +143,32 @@ static bool is_asleep(pid_t thread)
     return end && starts_with(end, ") S");
 }
 
-/* A call that sleeps while nothing waits for the supervisor would sleep outside too, and the signal must end
- * that. Returns whether any call has yet to return. */
+/* If a call sleeps and no notification is pending, it would block outside a sandbox too, so let the signal
+ * interrupt it. Returns whether any restarted call has yet to return. */
 static bool interrupt_blocked_calls(const struct restarter *restarter)
 {
-    bool some_run = false;
+    bool some_pending = false;
     FOR_EACH (replay, replays) {
-        some_run |= !replay->has_returned;
+        some_pending |= !replay->has_returned;
         if (!replay->has_returned && is_asleep(replay->thread) &&
             poll(&(struct pollfd){restarter->listener, POLLIN | POLLOUT, 0}, 1, 0) == 0 &&
             is_asleep(replay->thread))
             ptrace(PTRACE_INTERRUPT, replay->thread, 0L, 0L);
     }
-    return some_run;
+    return some_pending;
 }
 
-/* Again until none is new, since a thread may have made another meanwhile. */
-static bool trace_process(pid_t member)
+/* Repeats until it finds no new thread, since a thread may start another during the scan. */
+static bool trace_process(pid_t pid)
 {
     for (bool found_new = true; found_new;) {
-        scoped_dir threads = list_threads(member);
+        scoped_dir threads = list_threads(pid);
         found_new = false;
         for (struct dirent *entry; threads && (entry = next_entry(threads));) {
             pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
             if (ptrace(PTRACE_SEIZE, thread, 0L, (long)TRACE_OPTIONS) == 0)
                 found_new = true;
-            /* A thread that has ended has no memory, and cannot be traced. */
+            /* EPERM is harmless for a thread that is traced already, or has exited (it has no VmSize). */
             else if (errno != ESRCH &&
                      process_status_field(thread, "\nTracerPid:", 10) != (uint64_t)getpid() &&
                      process_status_field(thread, "\nVmSize:", 10))
@@ -197,12 +196,12 @@ static _Noreturn void serve(const struct restarter *restarter, int socket)
         signals_next(fds[1].fd);
         /* Bounded, so that a flood of signals cannot keep the supervisor waiting. */
         int status;
-        for (int turns = 0; (thread = waitpid(-1, &status, WNOHANG | __WALL)) > 0; turns++) {
+        for (int stops = 0; (thread = waitpid(-1, &status, WNOHANG | __WALL)) > 0; stops++) {
             if (WIFSTOPPED(status))
                 on_stop(restarter, thread, status);
             else
                 end_replay(find_replay(thread));
-            if (turns == MAX_TURNS && raise(SIGCHLD) == 0)
+            if (stops == MAX_STOPS && raise(SIGCHLD) == 0)
                 break;
         }
     }

@@ -1,3 +1,5 @@
+/* Relays the job's stdout or stderr. Runs in the supervisor. The bytes are untrusted: their amount is capped,
+ * and they are filtered before they reach a terminal. */
 #include "supervise/output_relay.h"
 
 #include "util/fd.h"
@@ -33,21 +35,21 @@ void output_relay_abandon_reader(struct relay *relay)
     buffer_free(&relay->pending);
 }
 
-/* Returns how many of the bytes need no further care. */
+/* Returns how many bytes were written, or `length` if the write failed and the rest is dropped. */
 static size_t write_some(struct relay *relay, const char *bytes, size_t length)
 {
     ssize_t wrote =
         relay->to_file ? write(relay->to, bytes, length) : write_briefly(relay->to, bytes, length);
     if (wrote >= 0)
         return (size_t)wrote;
-    /* The job learns that the reader has gone as any command does, from SIGPIPE. */
+    /* Close the job's pipe, so that it gets SIGPIPE as any command does when its reader has gone. */
     relay->failure = errno == EPIPE || errno == ECONNRESET ? 0 : errno;
     output_relay_abandon_reader(relay);
     close_fd(&relay->from);
     return length;
 }
 
-static void pass_on(struct relay *relay, const char *bytes, size_t length)
+static void forward(struct relay *relay, const char *bytes, size_t length)
 {
     capture_add(relay->capture, bytes, length);
     if (relay->to_terminal) {
@@ -66,8 +68,7 @@ bool output_relay_move(struct relay *relay, uint64_t *allowance, bool job_is_dea
         return true;
     }
     ssize_t got = read(relay->from, chunk, sizeof chunk);
-    /* With the job dead, an empty pipe is the end, even if its other end is still in flight in some socket.
-     */
+    /* Once the job is dead an empty pipe is the end, even if the write end is still queued in a socket. */
     if (got < 0 && (errno == EINTR || (errno == EAGAIN && !job_is_dead)))
         return true;
     if (got <= 0) {
@@ -80,6 +81,6 @@ bool output_relay_move(struct relay *relay, uint64_t *allowance, bool job_is_dea
     bool fits = (uint64_t)got <= *allowance;
     size_t length = fits ? (size_t)got : (size_t)*allowance;
     *allowance -= length;
-    pass_on(relay, chunk, length);
+    forward(relay, chunk, length);
     return fits;
 }

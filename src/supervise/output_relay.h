@@ -1,4 +1,4 @@
-/* Carries one of the job's output streams to the caller, without ever holding up the loop. */
+/* Relays one of the job's output streams to the caller, without blocking the supervisor's loop. */
 #pragma once
 
 #include "supervise/terminal_filter.h"
@@ -21,5 +21,5 @@ void output_relay_start(struct relay *relay, int from, int to, struct capture *c
 struct pollfd output_relay_wants(const struct relay *relay);
 /* Takes at most `*allowance` bytes from the job, and returns false if there were more. */
 bool output_relay_move(struct relay *relay, uint64_t *allowance, bool job_is_dead);
-/* Stops writing. What is left is still captured. */
+/* Stops writing to the caller. The rest of the stream is still captured. */
 void output_relay_abandon_reader(struct relay *relay);

@@ -1,4 +1,4 @@
-/* Carries the caller's standard input to the job, and takes from the caller only what the job has read. */
+/* Relays the caller's standard input to the job, and consumes only what the job has read. */
 #pragma once
 
 #include "policy/request.h"
@@ -6,31 +6,25 @@
 
 #include <poll.h>
 
-enum stdin_relay_source {
-    STDIN_RELAY_BYTES,
-    STDIN_RELAY_FILE,
-    STDIN_RELAY_PIPE,
-    STDIN_RELAY_SOCKET,
-    STDIN_RELAY_DEVICE
-};
+enum stdin_relay_source { FROM_BYTES, FROM_FILE, FROM_PIPE, FROM_SOCKET, FROM_DEVICE };
 
 struct stdin_relay {
     enum stdin_relay_source source;
     int from;
-    int pipe[2]; /* the job's; we keep the read end to see how much is left in it */
+    int pipe[2]; /* the job's stdin; the read end is kept to see how much is unread */
     struct bytes bytes;
     int64_t offset; /* how far the source has been copied */
-    size_t lent;    /* in the job's pipe or read by the job, but not yet taken from the caller */
+    size_t copied;  /* bytes put in the job's pipe, but not yet consumed from the source */
     /* For a pipe or a socket: */
-    int changes;  /* an epoll that wakes when data comes, or when the job's pipe stops being full */
-    int spare[2]; /* a pipe to skip what is lent already */
-    int discard;  /* /dev/null */
-    nanoseconds retry_at, retry_delay; /* NEVER unless there is something that no event would show */
+    int epoll;        /* wakes when data arrives, or when the job's pipe stops being full */
+    int skip_pipe[2]; /* for dropping the bytes that the job already has */
+    int dev_null;
+    nanoseconds retry_at, retry_delay; /* retry_at is NEVER unless progress needs polling */
     int read_error;
 };
 
-void stdin_relay_start(struct stdin_relay *stdin_relay, const struct request *request, const int job_pipe[2]);
-struct pollfd stdin_relay_wants(const struct stdin_relay *stdin_relay);
-/* When that descriptor is ready, or at `retry_at`. */
-void stdin_relay_move(struct stdin_relay *stdin_relay);
-void stdin_relay_finish(struct stdin_relay *stdin_relay);
+void stdin_relay_start(struct stdin_relay *relay, const struct request *request, const int job_pipe[2]);
+struct pollfd stdin_relay_wants(const struct stdin_relay *relay);
+/* Call when the descriptor from stdin_relay_wants is ready, or at `retry_at`. */
+void stdin_relay_move(struct stdin_relay *relay);
+void stdin_relay_finish(struct stdin_relay *relay);

@@ -1,3 +1,4 @@
+/* Escapes control characters in the job's untrusted output. Runs in the supervisor. */
 #include "supervise/terminal_filter.h"
 
 #include "util/text.h"
@@ -7,13 +8,14 @@
 
 enum { ESCAPE = 0x1B, MAX_SEQUENCE = 64, NEEDS_MORE = -1, CONCEAL = 8 };
 
+/* Whether the parameters of a colour sequence include "conceal", which would hide later text. */
 static bool conceals(const char *parameters)
 {
     for (char *at = (char *)parameters; *at != 'm';) {
         long code = strtol(at, &at, 10);
         if (code == CONCEAL)
             return true;
-        /* An extended colour's own numbers follow it: 5;N or 2;R;G;B. */
+        /* Skip an extended colour's arguments (5;N or 2;R;G;B), where 8 is only a number. */
         if ((code == 38 || code == 48 || code == 58) && *at == ';') {
             long kind = strtol(at + 1, &at, 10);
             for (int left = kind == 5 ? 1 : kind == 2 ? 3 : 0; left && *at == ';'; left--)
@@ -25,7 +27,7 @@ static bool conceals(const char *parameters)
     return false;
 }
 
-/* The length of the colour sequence at `bytes`, which are NUL-terminated; else 0 or NEEDS_MORE. */
+/* The length of the allowed colour sequence at `bytes` (NUL-terminated); else 0 or NEEDS_MORE. */
 static int colour_length(const char *bytes, size_t length)
 {
     if (length == 1)
@@ -38,7 +40,8 @@ static int colour_length(const char *bytes, size_t length)
     return bytes[end] == 'm' && !conceals(bytes + 2) ? (int)end + 1 : 0;
 }
 
-static int passing_length(const char *bytes, size_t length)
+/* How many bytes at `bytes` can pass as one unit; 0 if the first must be escaped; or NEEDS_MORE. */
+static int safe_length(const char *bytes, size_t length)
 {
     if (*bytes == ESCAPE)
         return colour_length(bytes, length);
@@ -52,32 +55,32 @@ static int passing_length(const char *bytes, size_t length)
 static void drain(struct terminal_filter *filter, bool at_end, struct buffer *out)
 {
     size_t at = 0;
-    while (at < filter->held.length) {
-        const char *bytes = filter->held.data + at;
-        int size = passing_length(bytes, filter->held.length - at);
+    while (at < filter->partial.length) {
+        const char *bytes = filter->partial.data + at;
+        int size = safe_length(bytes, filter->partial.length - at);
         if (size == NEEDS_MORE && !at_end)
             break;
         if (size > 0)
             buffer_add(out, bytes, (size_t)size);
         else
             buffer_format(out, "\\x%02x", (unsigned char)*bytes);
-        filter->coloured |= size > 0 && *bytes == ESCAPE;
+        filter->has_set_colour |= size > 0 && *bytes == ESCAPE;
         at += size > 0 ? (size_t)size : 1;
     }
-    buffer_drop_front(&filter->held, at);
+    buffer_drop_front(&filter->partial, at);
 }
 
 void terminal_filter_add(struct terminal_filter *filter, const char *bytes, size_t length, struct buffer *out)
 {
-    buffer_add(&filter->held, bytes, length);
+    buffer_add(&filter->partial, bytes, length);
     drain(filter, false, out);
 }
 
 void terminal_filter_end(struct terminal_filter *filter, struct buffer *out)
 {
     drain(filter, true, out);
-    if (filter->coloured)
+    if (filter->has_set_colour)
         buffer_add_string(out, "\x1B[0m");
-    filter->coloured = false;
-    buffer_free(&filter->held);
+    filter->has_set_colour = false;
+    buffer_free(&filter->partial);
 }

@@ -4,11 +4,11 @@
 #include "util/buffer.h"
 
 struct terminal_filter {
-    struct buffer held; /* the start of a sequence or character whose end has not come yet */
-    bool coloured;
+    struct buffer partial; /* the start of a sequence or character whose end has not come yet */
+    bool has_set_colour;
 };
 
 void terminal_filter_add(struct terminal_filter *filter, const char *bytes, size_t length,
                          struct buffer *out);
-/* Shows what is still held, and resets the colour. */
+/* Flushes any partial sequence as text, and resets the colour. */
 void terminal_filter_end(struct terminal_filter *filter, struct buffer *out);
