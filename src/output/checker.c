@@ -1,5 +1,5 @@
-/* The child here distrusts its input. The parent takes from it only five numbers, and any value of them is
- * safe. */
+/* The checker process, which parses the job's untrusted files under a filter, and its parent's side. The
+ * parent reads back only the numbers in `struct findings`, and is safe with any values. */
 #include "output/checker.h"
 
 #include "core/filter.h"
@@ -11,12 +11,12 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-enum { BASE_SECONDS = 10, SLOWEST_MIB_A_SECOND = 4, PIPE_BYTES = 1 << 20 };
+enum { BASE_SECONDS = 10, SLOWEST_MIB_PER_SECOND = 4, PIPE_BYTES = 1 << 20 };
 
 static _Noreturn void serve(int from, int to, uint64_t total_bytes)
 {
     static char chunk[65536];
-    rlim_t seconds = BASE_SECONDS + total_bytes / MIB / SLOWEST_MIB_A_SECOND;
+    rlim_t seconds = BASE_SECONDS + total_bytes / MIB / SLOWEST_MIB_PER_SECOND;
     struct rlimit cpu;
     if (getrlimit(RLIMIT_CPU, &cpu) < 0)
         _exit(1);
@@ -45,13 +45,13 @@ static _Noreturn void serve(int from, int to, uint64_t total_bytes)
 
 int checker_start(struct checker *checker, uint64_t total_bytes)
 {
-    int down[2] = {-1, -1}, up[2] = {-1, -1};
-    pid_t pid = pipe2(down, O_CLOEXEC) < 0 || pipe2(up, O_CLOEXEC) < 0 ? -1 : fork();
+    int to_child[2] = {-1, -1}, from_child[2] = {-1, -1};
+    pid_t pid = pipe2(to_child, O_CLOEXEC) < 0 || pipe2(from_child, O_CLOEXEC) < 0 ? -1 : fork();
     if (pid == 0)
-        serve(down[0], up[1], total_bytes);
-    *checker = (struct checker){pid, down[1], up[0]};
-    close_fd(&down[0]);
-    close_fd(&up[1]);
+        serve(to_child[0], from_child[1], total_bytes);
+    *checker = (struct checker){pid, to_child[1], from_child[0]};
+    close_fd(&to_child[0]);
+    close_fd(&from_child[1]);
     if (pid > 0 && total_bytes > PIPE_BYTES)
         fcntl(checker->to, F_SETPIPE_SZ, PIPE_BYTES); /* only for speed */
     return pid < 0 ? -1 : 0;

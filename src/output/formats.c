@@ -1,3 +1,5 @@
+/* Detects the type of an output file, and compares it with the file's suffix. The examination_* functions
+ * parse the job's untrusted bytes, so they run in the checker process. */
 #include "output/formats.h"
 
 #include "util/path.h"
@@ -9,32 +11,29 @@
 #include <strings.h>
 
 static const struct {
-    enum signature signature;
-    const char *start;
-} magic[] = {
-    {SIGNATURE_PNG, "\x89PNG\r\n\x1A\n"},
-    {SIGNATURE_JPEG, "\xFF\xD8\xFF"},
-    {SIGNATURE_GIF, "GIF87a"},
-    {SIGNATURE_GIF, "GIF89a"},
-    {SIGNATURE_PDF, "%PDF-"},
-    {SIGNATURE_ZIP, "PK\x03\x04"},
-    {SIGNATURE_ZIP, "PK\x05\x06"},
+    const char *type, *start;
+} signatures[] = {
+    {"png", "\x89PNG\r\n\x1A\n"},
+    {"jpeg", "\xFF\xD8\xFF"},
+    {"gif", "GIF87a"},
+    {"gif", "GIF89a"},
+    {"pdf", "%PDF-"},
+    {"zip", "PK\x03\x04"},
+    {"zip", "PK\x05\x06"},
 };
 
-static const char *const signature_names[] = {NULL, "png", "jpeg", "gif", "pdf", "zip", "xlsx"};
-
-/* What a suffix promises. */
+/* The type that a file with each suffix must have. */
 static const struct {
     const char *suffix, *type;
-} promises[] = {
+} suffix_types[] = {
     {".png", "png"},  {".jpg", "jpeg"},   {".jpeg", "jpeg"}, {".gif", "gif"},   {".pdf", "pdf"},
     {".zip", "zip"},  {".xlsx", "xlsx"},  {".json", "json"}, {".csv", "csv"},   {".tsv", "text"},
     {".txt", "text"}, {".md", "text"},    {".log", "text"},  {".html", "text"}, {".svg", "text"},
     {".xml", "text"}, {".jsonl", "text"},
 };
 
-/* An archive names its members in the clear. */
-static const char workbook[] = "xl/workbook.";
+/* A zip archive stores its members' names uncompressed. This member makes it an xlsx file. */
+static const char workbook_member[] = "xl/workbook.";
 
 void examination_start(struct examination *examination)
 {
@@ -63,10 +62,11 @@ static void check_text(struct examination *examination, const char *bytes, size_
 
 static void look_for_workbook(struct examination *examination, const char *bytes, size_t length)
 {
-    for (size_t i = 0; i < length && !examination->has_workbook; i++) {
+    for (size_t i = 0; i < length && !examination->findings.has_workbook; i++) {
         size_t matched = examination->workbook_matched;
-        examination->workbook_matched = bytes[i] == workbook[matched] ? matched + 1 : bytes[i] == workbook[0];
-        examination->has_workbook = !workbook[examination->workbook_matched];
+        examination->workbook_matched =
+            bytes[i] == workbook_member[matched] ? matched + 1 : bytes[i] == workbook_member[0];
+        examination->findings.has_workbook = !workbook_member[examination->workbook_matched];
     }
 }
 
@@ -90,11 +90,11 @@ static enum encoding detect_encoding(const struct examination *examination)
 {
     const char *start = examination->start;
     if (memcmp(start, "\xEF\xBB\xBF", 3) == 0)
-        return ENCODING_MARKED_UTF8;
+        return ENCODING_UTF8_BOM;
     if (examination->offset >= 4 &&
         (memcmp(start, "\xFF\xFE\0\0", 4) == 0 || memcmp(start, "\0\0\xFE\xFF", 4) == 0))
         return ENCODING_UTF32;
-    /* With no mark, ASCII characters show as a NUL in every other byte. */
+    /* Without a byte-order mark, ASCII text in UTF-16 has a NUL in every other byte. */
     bool alternates = examination->offset >= 4;
     for (size_t i = 1; i < examination->offset && i < sizeof examination->start; i++)
         alternates &= !start[i] != !start[i - 1];
@@ -112,44 +112,44 @@ struct findings examination_end(struct examination *examination)
         findings.json_fault = examination->offset;
     findings.encoding = detect_encoding(examination);
     findings.is_json_container = examination->json.has_container;
-    for (size_t i = 0; i < LENGTH(magic); i++)
-        if (memcmp(examination->start, magic[i].start, strlen(magic[i].start)) == 0)
-            findings.signature = magic[i].signature;
-    if (findings.signature == SIGNATURE_ZIP && examination->has_workbook)
-        findings.signature = SIGNATURE_XLSX;
+    for (size_t i = 0; i < LENGTH(signatures); i++)
+        if (memcmp(examination->start, signatures[i].start, strlen(signatures[i].start)) == 0)
+            findings.signature = i + 1;
     return findings;
 }
 
-static const char *promised_type(const char *name)
+static const char *expected_type(const char *name)
 {
-    for (size_t i = 0; i < LENGTH(promises); i++)
-        if (strcasecmp(path_suffix(name), promises[i].suffix) == 0)
-            return promises[i].type;
+    for (size_t i = 0; i < LENGTH(suffix_types); i++)
+        if (strcasecmp(path_suffix(name), suffix_types[i].suffix) == 0)
+            return suffix_types[i].type;
     return "";
 }
 
 const char *detected_type(const char *name, const struct findings *findings)
 {
-    if (findings->signature > SIGNATURE_NONE && findings->signature < LENGTH(signature_names))
-        return signature_names[findings->signature];
+    if (findings->signature > 0 && findings->signature <= LENGTH(signatures)) {
+        const char *type = signatures[findings->signature - 1].type;
+        return same(type, "zip") && findings->has_workbook ? "xlsx" : type;
+    }
     if (findings->json_fault == NO_FAULT &&
-        (findings->is_json_container || same(promised_type(name), "json")))
+        (findings->is_json_container || same(expected_type(name), "json")))
         return "json";
     if (findings->text_fault != NO_FAULT)
         return "binary";
-    return same(promised_type(name), "csv") ? "csv" : "text";
+    return same(expected_type(name), "csv") ? "csv" : "text";
 }
 
 void describe_mismatch(const char *name, const struct findings *findings, char *out, size_t size)
 {
-    const char *promised = promised_type(name), *detected = detected_type(name, findings);
+    const char *expected = expected_type(name), *detected = detected_type(name, findings);
     out[0] = '\0';
-    bool is_text = same(promised, "text") || same(promised, "csv"), is_json = same(promised, "json");
+    bool is_text = same(expected, "text") || same(expected, "csv"), is_json = same(expected, "json");
     if ((is_text || is_json) &&
         (findings->encoding == ENCODING_UTF16 || findings->encoding == ENCODING_UTF32)) {
         snprintf(out, size, "is encoded as UTF-%d; write it as UTF-8",
                  findings->encoding == ENCODING_UTF16 ? 16 : 32);
-    } else if (is_json && findings->encoding == ENCODING_MARKED_UTF8) {
+    } else if (is_json && findings->encoding == ENCODING_UTF8_BOM) {
         snprintf(
             out, size,
             "starts with a byte-order mark (BOM), which JSON does not allow; write it as UTF-8 without one");
@@ -161,7 +161,7 @@ void describe_mismatch(const char *name, const struct findings *findings, char *
         if (findings->json_fault != NO_FAULT)
             snprintf(out, size, "is not valid JSON (no NaN; at most %d levels), at byte %" PRIu64,
                      JSON_MAX_DEPTH, findings->json_fault);
-    } else if (*promised && !same(promised, detected) && !(same(promised, "zip") && same(detected, "xlsx"))) {
-        snprintf(out, size, "is named as %s, but its content is %s", promised, detected);
+    } else if (*expected && !same(expected, detected) && !(same(expected, "zip") && same(detected, "xlsx"))) {
+        snprintf(out, size, "is named as %s, but its content is %s", expected, detected);
     }
 }

@@ -1,26 +1,16 @@
-/* Finds out what a file is, in one pass and constant memory. It makes no system call. */
+/* Detects a file's type in one pass and constant memory, with no system calls. */
 #pragma once
 
 #include "output/json_syntax.h"
 
-enum signature {
-    SIGNATURE_NONE,
-    SIGNATURE_PNG,
-    SIGNATURE_JPEG,
-    SIGNATURE_GIF,
-    SIGNATURE_PDF,
-    SIGNATURE_ZIP,
-    SIGNATURE_XLSX
-};
+/* The encodings that people write by mistake in place of plain UTF-8. */
+enum encoding { ENCODING_OTHER, ENCODING_UTF8_BOM, ENCODING_UTF16, ENCODING_UTF32 };
 
-/* Those that are mistaken for plain UTF-8. */
-enum encoding { ENCODING_OTHER, ENCODING_MARKED_UTF8, ENCODING_UTF16, ENCODING_UTF32 };
-
-/* Each offset is that of the first byte that does not fit, or NO_FAULT. */
+/* What the checker process reports about a file. */
 struct findings {
-    uint64_t signature, encoding;
-    uint64_t text_fault, json_fault;
-    uint64_t is_json_container;
+    uint64_t signature;              /* 1 + an index in the table of signatures, or 0 */
+    uint64_t text_fault, json_fault; /* the offset of the first invalid byte, or NO_FAULT */
+    uint64_t encoding, is_json_container, has_workbook;
 };
 
 struct examination {
@@ -29,7 +19,6 @@ struct examination {
     char start[8];
     char split_character[4];
     size_t split_length, workbook_matched;
-    bool has_workbook;
     struct json_syntax json;
 };
 
@@ -38,5 +27,5 @@ void examination_add(struct examination *examination, const char *bytes, size_t 
 struct findings examination_end(struct examination *examination);
 
 const char *detected_type(const char *name, const struct findings *findings);
-/* Writes why the content does not match the name, or "" if it does or the name promises nothing. */
+/* Writes why the content does not match the name's suffix, or "" if it does or the suffix is unknown. */
 void describe_mismatch(const char *name, const struct findings *findings, char *out, size_t size);

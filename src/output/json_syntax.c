@@ -1,3 +1,4 @@
+/* A state machine that validates JSON. Runs in the checker process, on the job's untrusted files. */
 #include "output/json_syntax.h"
 
 #include "util/text.h"

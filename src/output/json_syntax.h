@@ -1,4 +1,4 @@
-/* Checks RFC 8259 syntax as a stream. jansson would build the whole value, at many times the file's size. */
+/* Checks RFC 8259 syntax in constant memory. jansson would build the value, at many times the file's size. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,7 @@
 
 enum { JSON_MAX_DEPTH = 512 };
 
-/* All zeros is the start. */
+/* Zero-initialize it to start. */
 struct json_syntax {
     int state;
     bool in_key, has_container;
@@ -20,6 +20,6 @@ struct json_syntax {
     char closers[JSON_MAX_DEPTH];
 };
 
-/* Returns how many of the bytes fit. */
+/* Returns how many of the bytes are valid, which is `length` unless there is a syntax error. */
 size_t json_syntax_add(struct json_syntax *syntax, const char *bytes, size_t length);
 bool json_syntax_is_complete(const struct json_syntax *syntax);
