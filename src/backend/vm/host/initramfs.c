@@ -1,5 +1,4 @@
-/* The guest's first root, as a cpio archive: this binary, the libraries that it has loaded, and the modules.
- */
+/* Builds the microVM's initramfs: a cpio archive of this binary, its shared libraries and kernel modules. */
 #include "backend/vm/host/internal.h"
 
 #include "backend/vm/protocol/job_spec.h"
@@ -15,7 +14,7 @@ static void pad(struct buffer *archive)
     buffer_add(archive, "\0\0\0", -archive->length % 4);
 }
 
-/* The "newc" form: thirteen fields of eight hex digits, the name, and the content. */
+/* cpio's "newc" format: thirteen fields of eight hex digits, then the name and the content. */
 static void add_entry(struct buffer *archive, const char *name, unsigned mode, const struct buffer *content)
 {
     buffer_format(archive, "070701%08X%08X%016d%08X%08d%08zX%032d%08zX%08d", 0U, mode, 0, 1U, 0,
@@ -37,7 +36,7 @@ static int add_file(struct buffer *archive, const char *name, const char *source
     return 0;
 }
 
-static int note_library(struct dl_phdr_info *library, size_t size, void *paths)
+static int collect_library(struct dl_phdr_info *library, size_t size, void *paths)
 {
     (void)size;
     if (library->dlpi_name[0] == '/')
@@ -48,11 +47,11 @@ static int note_library(struct dl_phdr_info *library, size_t size, void *paths)
 int initramfs_make(const struct kernel *kernel, struct buffer *archive, struct error *error)
 {
     string_list libraries = {0};
-    dl_iterate_phdr(note_library, &libraries);
+    dl_iterate_phdr(collect_library, &libraries);
     int outcome = add_file(archive, AGENT_PROGRAM, "/proc/self/exe", error);
     FOR_EACH (path, libraries)
         outcome = outcome < 0 ? -1 : add_file(archive, *path + 1, *path, error);
-    /* The agent loads them in the order of their names. */
+    /* The number keeps the order: the guest loads the modules sorted by name. */
     for (size_t i = 0; outcome == 0 && i < kernel->modules.count; i++)
         outcome = add_file(archive, arena_format("modules/%02zu-%s", i, path_name(kernel->modules.items[i])),
                            kernel->modules.items[i], error);

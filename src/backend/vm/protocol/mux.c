@@ -1,3 +1,5 @@
+/* The stream multiplexer. Both ends run it: the VM shim on the host, and the relay in the guest. The shim
+ * distrusts every frame, since the job may have taken over the guest. */
 #include "backend/vm/protocol/mux.h"
 
 #include "util/fd.h"
@@ -8,46 +10,46 @@
 
 enum { CHUNK_BYTES = 65536, WINDOW_BYTES = 4 * CHUNK_BYTES, MAX_UNSENT_BYTES = 2 * LANES * WINDOW_BYTES };
 
-#define FIRST_LOOK MILLISECOND
-#define SLOWEST_LOOK (50 * MILLISECOND)
+#define FIRST_RECHECK MILLISECOND
+#define SLOWEST_RECHECK (50 * MILLISECOND)
 
 static char chunk[CHUNK_BYTES];
 
-static void send_frame(struct mux *mux, enum frame_kind kind, const struct lane *lane, const void *bytes,
+static void send_frame(struct mux *mux, enum frame_kind kind, const struct lane *stream, const void *bytes,
                        size_t length)
 {
-    struct frame frame = {(uint16_t)kind, lane ? (uint16_t)(lane - mux->lanes) : 0, (uint32_t)length};
+    struct frame frame = {(uint16_t)kind, stream ? (uint16_t)(stream - mux->lanes) : 0, (uint32_t)length};
     buffer_add(&mux->out, &frame, sizeof frame);
     buffer_add(&mux->out, bytes, bytes ? length : 0);
 }
 
-void mux_tell(struct mux *mux, const struct guest_message *note)
+void mux_tell(struct mux *mux, const struct guest_message *message)
 {
-    send_frame(mux, FRAME_NOTE, NULL, note, sizeof *note);
+    send_frame(mux, FRAME_MESSAGE, NULL, message, sizeof *message);
 }
 
-static bool is_input(const struct mux *mux, const struct lane *lane)
+static bool is_stdin(const struct mux *mux, const struct lane *stream)
 {
-    return lane == &mux->lanes[LANE_STDIN];
+    return stream == &mux->lanes[LANE_STDIN];
 }
 
 void mux_open_lane(struct mux *mux, size_t index, int source, int sink)
 {
-    struct lane *lane = &mux->lanes[index];
-    *lane = (struct lane){.is_open = true, .source = source, .sink = sink, .loan = {-1, -1}};
+    struct lane *stream = &mux->lanes[index];
+    *stream = (struct lane){.is_open = true, .source = source, .sink = sink, .loan = {-1, -1}};
     if (source >= 0)
         fcntl(source, F_SETFL, O_NONBLOCK);
     if (sink >= 0)
         fcntl(sink, F_SETFL, O_NONBLOCK);
-    if (index == LANE_STDIN && source >= 0 && pipe2(lane->loan, O_CLOEXEC | O_NONBLOCK) < 0)
+    if (index == LANE_STDIN && source >= 0 && pipe2(stream->loan, O_CLOEXEC | O_NONBLOCK) < 0)
         mux->is_broken = true;
     if (index >= FIRST_CONNECTION && source < 0) {
-        send_frame(mux, FRAME_GONE, lane, NULL, 0);
-        send_frame(mux, FRAME_END, lane, NULL, 0);
+        send_frame(mux, FRAME_NO_READER, stream, NULL, 0);
+        send_frame(mux, FRAME_END, stream, NULL, 0);
     }
 }
 
-static size_t free_lane(const struct mux *mux)
+static size_t find_free_stream(const struct mux *mux)
 {
     size_t index = FIRST_CONNECTION;
     while (index < LANES && mux->lanes[index].is_open)
@@ -57,7 +59,7 @@ static size_t free_lane(const struct mux *mux)
 
 bool mux_has_free_lane(const struct mux *mux)
 {
-    return free_lane(mux) < LANES;
+    return find_free_stream(mux) < LANES;
 }
 
 static void open_connection(struct mux *mux, size_t index, int connection)
@@ -67,122 +69,122 @@ static void open_connection(struct mux *mux, size_t index, int connection)
 
 void mux_add_connection(struct mux *mux, int connection)
 {
-    size_t index = free_lane(mux);
+    size_t index = find_free_stream(mux);
     send_frame(mux, FRAME_OPEN, &mux->lanes[index], NULL, 0);
     open_connection(mux, index, connection);
 }
 
-static void end_source(struct mux *mux, struct lane *lane)
+static void end_source(struct mux *mux, struct lane *stream)
 {
-    if (lane->source >= 0)
-        send_frame(mux, FRAME_END, lane, NULL, 0);
-    close_fd(&lane->source);
+    if (stream->source >= 0)
+        send_frame(mux, FRAME_END, stream, NULL, 0);
+    close_fd(&stream->source);
 }
 
-static void read_source(struct mux *mux, struct lane *lane)
+static void read_source(struct mux *mux, struct lane *stream)
 {
-    size_t room = MIN(sizeof chunk, WINDOW_BYTES - lane->in_flight);
-    ssize_t got = is_input(mux, lane) ? tee(lane->source, lane->loan[1], room, SPLICE_F_NONBLOCK)
-                                      : read(lane->source, chunk, room);
-    if (got > 0 && is_input(mux, lane))
-        got = read(lane->loan[0], chunk, (size_t)got);
+    size_t room = MIN(sizeof chunk, WINDOW_BYTES - stream->in_flight);
+    ssize_t got = is_stdin(mux, stream) ? tee(stream->source, stream->loan[1], room, SPLICE_F_NONBLOCK)
+                                        : read(stream->source, chunk, room);
+    if (got > 0 && is_stdin(mux, stream))
+        got = read(stream->loan[0], chunk, (size_t)got);
     if (got > 0) {
-        lane->in_flight += (uint32_t)got;
-        send_frame(mux, FRAME_DATA, lane, chunk, (size_t)got);
+        stream->in_flight += (uint32_t)got;
+        send_frame(mux, FRAME_DATA, stream, chunk, (size_t)got);
     } else if (got == 0 || (errno != EAGAIN && errno != EINTR) || mux->sources_are_dry) {
-        end_source(mux, lane);
+        end_source(mux, stream);
     }
 }
 
-static void write_sink(struct mux *mux, struct lane *lane)
+static void write_sink(struct mux *mux, struct lane *stream)
 {
-    ssize_t wrote = write(lane->sink, lane->pending.data, lane->pending.length);
+    ssize_t wrote = write(stream->sink, stream->pending.data, stream->pending.length);
     if (wrote > 0) {
-        buffer_drop_front(&lane->pending, (size_t)wrote);
-        lane->look_after = FIRST_LOOK;
-        if (is_input(mux, lane))
-            lane->lent += (uint32_t)wrote;
+        buffer_drop_front(&stream->pending, (size_t)wrote);
+        stream->recheck_delay = FIRST_RECHECK;
+        if (is_stdin(mux, stream))
+            stream->in_job_pipe += (uint32_t)wrote;
         else
-            send_frame(mux, FRAME_TAKEN, lane, NULL, (size_t)wrote);
+            send_frame(mux, FRAME_ACK, stream, NULL, (size_t)wrote);
     } else if (errno != EAGAIN && errno != EINTR) {
-        buffer_free(&lane->pending);
-        close_fd(&lane->sink);
-        send_frame(mux, FRAME_GONE, lane, NULL, 0);
+        buffer_free(&stream->pending);
+        close_fd(&stream->sink);
+        send_frame(mux, FRAME_NO_READER, stream, NULL, 0);
     }
 }
 
 void mux_settle_input(struct mux *mux)
 {
-    struct lane *lane = &mux->lanes[LANE_STDIN];
+    struct lane *stream = &mux->lanes[LANE_STDIN];
     int unread;
-    if (!lane->lent || ioctl(lane->loan[0], FIONREAD, &unread) < 0)
+    if (!stream->in_job_pipe || ioctl(stream->loan[0], FIONREAD, &unread) < 0)
         return;
-    bool has_moved = (uint32_t)unread < lane->lent;
-    lane->look_after = has_moved ? FIRST_LOOK : MIN(2 * lane->look_after, SLOWEST_LOOK);
-    if (has_moved) {
-        send_frame(mux, FRAME_TAKEN, lane, NULL, lane->lent - (uint32_t)unread);
-        lane->lent = (uint32_t)unread;
+    bool job_has_read = (uint32_t)unread < stream->in_job_pipe;
+    stream->recheck_delay = job_has_read ? FIRST_RECHECK : MIN(2 * stream->recheck_delay, SLOWEST_RECHECK);
+    if (job_has_read) {
+        send_frame(mux, FRAME_ACK, stream, NULL, stream->in_job_pipe - (uint32_t)unread);
+        stream->in_job_pipe = (uint32_t)unread;
     }
 }
 
-static void close_what_is_done(struct mux *mux, struct lane *lane)
+static void close_if_done(struct mux *mux, struct lane *stream)
 {
-    if (lane->has_ended && !lane->pending.length && lane->sink >= 0) {
-        shutdown(lane->sink, SHUT_WR);
-        close_fd(&lane->sink);
+    if (stream->has_ended && !stream->pending.length && stream->sink >= 0) {
+        shutdown(stream->sink, SHUT_WR);
+        close_fd(&stream->sink);
     }
-    bool is_done =
-        lane >= mux->lanes + FIRST_CONNECTION && lane->has_ended && lane->source < 0 && lane->sink < 0;
-    if (!lane->is_open || !is_done || (mux->is_guests && !lane->is_freed))
+    bool is_done = stream >= mux->lanes + FIRST_CONNECTION && stream->has_ended && stream->source < 0 &&
+                   stream->sink < 0;
+    if (!stream->is_open || !is_done || (mux->is_guests && !stream->is_freed))
         return;
     if (!mux->is_guests)
-        send_frame(mux, FRAME_FREE, lane, NULL, 0);
-    buffer_free(&lane->pending);
-    lane->is_open = false;
+        send_frame(mux, FRAME_FREE, stream, NULL, 0);
+    buffer_free(&stream->pending);
+    stream->is_open = false;
 }
 
-/* Returns false if the frame breaks the rules. */
-static bool act_on_lane(struct mux *mux, struct lane *lane, struct frame frame, const char *bytes)
+/* Returns false if the frame violates the protocol. */
+static bool handle_stream_frame(struct mux *mux, struct lane *stream, struct frame frame, const char *bytes)
 {
     switch (frame.kind) {
     case FRAME_DATA:
-        if (lane->has_ended || lane->pending.length + frame.length > WINDOW_BYTES)
+        if (stream->has_ended || stream->pending.length + frame.length > WINDOW_BYTES)
             return false;
-        buffer_add(&lane->pending, bytes, lane->sink >= 0 ? frame.length : 0);
+        buffer_add(&stream->pending, bytes, stream->sink >= 0 ? frame.length : 0);
         return true;
-    case FRAME_TAKEN:
-        if (frame.length > lane->in_flight)
+    case FRAME_ACK:
+        if (frame.length > stream->in_flight)
             return false;
-        lane->in_flight -= frame.length;
-        return !is_input(mux, lane) || lane->source < 0 ||
-               read(lane->source, chunk, frame.length) == frame.length;
+        stream->in_flight -= frame.length;
+        return !is_stdin(mux, stream) || stream->source < 0 ||
+               read(stream->source, chunk, frame.length) == frame.length;
     case FRAME_END:
-        return lane->has_ended = true;
-    case FRAME_GONE:
-        end_source(mux, lane);
+        return stream->has_ended = true;
+    case FRAME_NO_READER:
+        end_source(mux, stream);
         return true;
     case FRAME_FREE:
-        return lane->is_freed = mux->is_guests;
+        return stream->is_freed = mux->is_guests;
     default:
         return false;
     }
 }
 
-static bool act(struct mux *mux, struct frame frame, const char *bytes)
+static bool handle_frame(struct mux *mux, struct frame frame, const char *bytes)
 {
-    struct lane *lane = &mux->lanes[frame.lane];
-    if (frame.kind == FRAME_NOTE && frame.length == sizeof(struct guest_message)) {
-        struct guest_message note;
-        mux->hear(mux->context, memcpy(&note, bytes, sizeof note));
+    struct lane *stream = &mux->lanes[frame.stream];
+    if (frame.kind == FRAME_MESSAGE && frame.length == sizeof(struct guest_message)) {
+        struct guest_message message;
+        mux->hear(mux->context, memcpy(&message, bytes, sizeof message));
         return true;
     }
-    if (frame.kind == FRAME_OPEN && mux->connect && frame.lane >= FIRST_CONNECTION && !lane->is_open) {
-        open_connection(mux, frame.lane, mux->connect());
+    if (frame.kind == FRAME_OPEN && mux->connect && frame.stream >= FIRST_CONNECTION && !stream->is_open) {
+        open_connection(mux, frame.stream, mux->connect());
         return true;
     }
-    /* These two can cross with the lane's end. */
-    return lane->is_open ? act_on_lane(mux, lane, frame, bytes)
-                         : frame.kind == FRAME_TAKEN || frame.kind == FRAME_GONE;
+    /* The peer may have sent these two before it learned that the stream was closed. */
+    return stream->is_open ? handle_stream_frame(mux, stream, frame, bytes)
+                           : frame.kind == FRAME_ACK || frame.kind == FRAME_NO_READER;
 }
 
 void mux_receive(struct mux *mux, const char *bytes, size_t length)
@@ -191,11 +193,11 @@ void mux_receive(struct mux *mux, const char *bytes, size_t length)
     buffer_add(&mux->in, bytes, length);
     for (struct frame frame; !mux->is_broken && mux->in.length - done >= sizeof frame;) {
         memcpy(&frame, mux->in.data + done, sizeof frame);
-        size_t size = frame.kind == FRAME_NOTE || frame.kind == FRAME_DATA ? frame.length : 0;
-        mux->is_broken = size > CHUNK_BYTES || frame.lane >= LANES;
+        size_t size = frame.kind == FRAME_MESSAGE || frame.kind == FRAME_DATA ? frame.length : 0;
+        mux->is_broken = size > CHUNK_BYTES || frame.stream >= LANES;
         if (mux->is_broken || mux->in.length - done - sizeof frame < size)
             break;
-        mux->is_broken = !act(mux, frame, mux->in.data + done + sizeof frame);
+        mux->is_broken = !handle_frame(mux, frame, mux->in.data + done + sizeof frame);
         done += sizeof frame + size;
     }
     buffer_drop_front(&mux->in, done);
@@ -206,9 +208,9 @@ bool mux_output_is_through(const struct mux *mux)
     return mux->lanes[LANE_STDOUT].sink < 0 && mux->lanes[LANE_STDERR].sink < 0;
 }
 
-static bool wants_source(const struct mux *mux, const struct lane *lane)
+static bool wants_source(const struct mux *mux, const struct lane *stream)
 {
-    return lane->source >= 0 && lane->in_flight < (is_input(mux, lane) ? 1 : WINDOW_BYTES);
+    return stream->source >= 0 && stream->in_flight < (is_stdin(mux, stream) ? 1 : WINDOW_BYTES);
 }
 
 static void flush(struct mux *mux)
@@ -233,21 +235,21 @@ void mux_turn(struct mux *mux, struct pollfd *extras, size_t count)
     struct pollfd fds[MAX_EXTRA_FDS + 1 + 2 * LANES];
     struct lane *sources[LANES];
     size_t source_count = 0, used = count;
-    nanoseconds wait = mux->lanes[LANE_STDIN].lent ? mux->lanes[LANE_STDIN].look_after : NEVER;
+    nanoseconds wait = mux->lanes[LANE_STDIN].in_job_pipe ? mux->lanes[LANE_STDIN].recheck_delay : NEVER;
     flush(mux);
     memcpy(fds, extras, count * sizeof *fds);
     fds[used++] = (struct pollfd){
         mux->fd, (short)((mux->out.length < MAX_UNSENT_BYTES ? POLLIN : 0) | (mux->out.length ? POLLOUT : 0)),
         0};
-    for (struct lane *lane = mux->lanes; lane < mux->lanes + LANES; lane++)
-        if (lane->is_open && wants_source(mux, lane)) {
-            sources[source_count++] = lane;
-            fds[used++] = (struct pollfd){lane->source, POLLIN, 0};
+    for (struct lane *stream = mux->lanes; stream < mux->lanes + LANES; stream++)
+        if (stream->is_open && wants_source(mux, stream)) {
+            sources[source_count++] = stream;
+            fds[used++] = (struct pollfd){stream->source, POLLIN, 0};
             wait = mux->sources_are_dry ? 0 : wait;
         }
-    for (const struct lane *lane = mux->lanes; lane < mux->lanes + LANES; lane++)
-        if (lane->pending.length)
-            fds[used++] = (struct pollfd){lane->sink, POLLOUT, 0};
+    for (const struct lane *stream = mux->lanes; stream < mux->lanes + LANES; stream++)
+        if (stream->pending.length)
+            fds[used++] = (struct pollfd){stream->sink, POLLOUT, 0};
     if (poll(fds, used, wait == NEVER ? -1 : (int)(wait / MILLISECOND)) < 0 && errno != EINTR)
         mux->is_broken = true;
 
@@ -258,9 +260,9 @@ void mux_turn(struct mux *mux, struct pollfd *extras, size_t count)
     if (fds[count].revents & ~POLLOUT)
         read_peer(mux);
     mux_settle_input(mux);
-    for (struct lane *lane = mux->lanes; lane < mux->lanes + LANES; lane++) {
-        if (lane->pending.length)
-            write_sink(mux, lane);
-        close_what_is_done(mux, lane);
+    for (struct lane *stream = mux->lanes; stream < mux->lanes + LANES; stream++) {
+        if (stream->pending.length)
+            write_sink(mux, stream);
+        close_if_done(mux, stream);
     }
 }

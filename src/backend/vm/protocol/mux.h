@@ -1,5 +1,6 @@
-/* Many streams over the one connection between a guest and its driver. Each stream has a window, so a reader
- * that stalls holds up only its own, and no peer can make the other hold more than the windows. */
+/* Carries many streams over the one connection between a guest and the VM shim. Each stream has a
+ * flow-control window, so a stalled reader holds up only its own stream, and neither peer can make the other
+ * buffer more than the windows. */
 #pragma once
 
 #include "backend/vm/protocol/guest_message.h"
@@ -11,57 +12,57 @@
 enum { LANE_STDIN, LANE_STDOUT, LANE_STDERR, FIRST_CONNECTION, LANES = FIRST_CONNECTION + 64 };
 
 enum frame_kind {
-    FRAME_NOTE,
-    FRAME_OPEN, /* a connection to the proxy */
+    FRAME_MESSAGE,
+    FRAME_OPEN, /* the job made a connection to the proxy */
     FRAME_DATA,
-    FRAME_TAKEN, /* `length` bytes have been read, and no bytes follow */
-    FRAME_END,   /* no more data */
-    FRAME_GONE,  /* nobody reads any more */
-    FRAME_FREE,  /* the driver is done with the lane, which can be opened again */
+    FRAME_ACK,       /* the reader has consumed `length` bytes; this frame has no payload */
+    FRAME_END,       /* no more data */
+    FRAME_NO_READER, /* the reader has closed its end */
+    FRAME_FREE,      /* the shim is done with the stream, so the guest may reuse it */
 };
 
 struct frame {
-    uint16_t kind, lane;
+    uint16_t kind, stream;
     uint32_t length;
 };
 
 struct lane {
     bool is_open;
-    int source, sink; /* each -1 once it is closed */
-    uint32_t in_flight;
-    struct buffer pending;
+    int source, sink;      /* each -1 once it is closed */
+    uint32_t in_flight;    /* sent, and not yet acknowledged */
+    struct buffer pending; /* received, and not yet written to the sink */
     bool has_ended, is_freed;
-    /* Standard input is only lent, as in watch/feed.c: the sender takes it once the job has. */
-    int loan[2]; /* for the sender, a pipe to copy into; for the receiver, the read end of the job's */
-    uint32_t lent;
-    nanoseconds look_after;
+    /* Standard input is copied, and consumed only once the job has read it, as in stdin_relay.c. */
+    int loan[2];          /* sender: a pipe to tee into; receiver: [0] is the read end of the job's pipe */
+    uint32_t in_job_pipe; /* written there, and not yet seen to be read */
+    nanoseconds recheck_delay;
 };
 
 struct mux {
     int fd;
     bool is_guests;
-    bool is_broken;       /* the peer has gone, or has broken the rules */
-    bool sources_are_dry; /* the job is dead, so an empty pipe is the end */
+    bool is_broken;       /* the peer has gone, or has violated the protocol */
+    bool sources_are_dry; /* the job is dead, so an empty pipe means end of file */
     struct buffer in, out;
     struct lane lanes[LANES];
-    void (*hear)(void *context, const struct guest_message *note);
-    int (*connect)(void); /* the driver's */
+    void (*hear)(void *context, const struct guest_message *message);
+    int (*connect)(void); /* only in the shim: connects to the proxy */
     void *context;
 };
 
-/* Takes the descriptors. Either may be -1. */
+/* Takes ownership of the descriptors. Either may be -1. */
 void mux_open_lane(struct mux *mux, size_t index, int source, int sink);
 bool mux_has_free_lane(const struct mux *mux);
-/* The guest's: takes a connection that the job made. */
+/* Only in the guest: takes ownership of a connection that the job made. */
 void mux_add_connection(struct mux *mux, int connection);
-void mux_tell(struct mux *mux, const struct guest_message *note);
+void mux_tell(struct mux *mux, const struct guest_message *message);
 /* Tells the sender how much of standard input the job has read. */
 void mux_settle_input(struct mux *mux);
 bool mux_output_is_through(const struct mux *mux);
 
 enum { MAX_EXTRA_FDS = 4 };
 
-/* Waits for the wire or for one of `extras`, and moves what it can. */
+/* One turn of the event loop: waits for the peer, a stream or one of `extras`, and moves what it can. */
 void mux_turn(struct mux *mux, struct pollfd *extras, size_t count);
-/* Acts on bytes from the peer. */
+/* Handles bytes received from the peer. */
 void mux_receive(struct mux *mux, const char *bytes, size_t length);
