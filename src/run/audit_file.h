@@ -1,4 +1,4 @@
-/* A folder of JSON Lines files, one for each UTC day, that many processes append to. */
+/* The audit log on disk: a folder with one JSON Lines file for each UTC day, shared by many processes. */
 #pragma once
 
 #include "result/json.h"
@@ -9,7 +9,7 @@ struct audit_file {
     uint64_t retain_ms;
 };
 
-int audit_file_open(struct audit_file *audit_file, const struct log_settings *settings, struct error *error);
-int audit_file_append(const struct audit_file *audit_file, const json_t *record, struct error *error);
-/* Deletes our own files that are older than `retain`. */
-void audit_file_expire(const struct audit_file *audit_file);
+int audit_file_open(struct audit_file *audit, const struct log_settings *settings, struct error *error);
+int audit_file_append(const struct audit_file *audit, const json_t *record, struct error *error);
+/* Deletes this user's log files that are older than log.retain. */
+void audit_file_expire(const struct audit_file *audit);

@@ -1,5 +1,7 @@
+/* The address of a session server's abstract socket, and checks of who is at the other end of it. */
 #include "run/session/internal.h"
 
+#include "util/fd.h"
 #include "util/sha256.h"
 
 #include <stdio.h>
@@ -37,4 +39,15 @@ struct ucred peer_of(int socket)
 bool peer_is_caller(int socket)
 {
     return peer_of(socket).uid == geteuid();
+}
+
+/* Only connects, and sends no request, so a stopped session server cannot delay the caller. */
+bool session_is_gone(const char *id)
+{
+    struct sockaddr_un address;
+    socklen_t length = server_address(server_name(id), &address);
+    scoped_fd server = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (server < 0 || connect(server, (struct sockaddr *)&address, length) < 0)
+        return errno == ECONNREFUSED;
+    return !peer_is_caller(server);
 }

@@ -1,6 +1,6 @@
-/* Run by a step's supervisor, while no process of the session is alive. Names, modes and links in the scratch
- * space are an earlier job's work. PID 1 follows no link either; this is so that it does not have to refuse.
- */
+/* Prepares a session's files for the next step, by removing whatever is in the way of a mount point or an
+ * input. Runs in the step's supervisor, while no process of the session is alive. It distrusts every name,
+ * mode and link, since an earlier job made them. PID 1 follows no link either, but it would fail the step. */
 #include "run/session/internal.h"
 
 #include "util/fd.h"
@@ -13,8 +13,8 @@
 
 enum { RESERVED_INODES = 32 };
 
-/* A default ACL would decide the mode of what is made in the folder. */
-static int reopen_folder(int folder, const char *name, mode_t mode)
+/* Also removes a default ACL, which would override the mode of what is created in the folder. */
+static int restore_folder_access(int folder, const char *name, mode_t mode)
 {
     if ((mode & S_IRWXU) != S_IRWXU && fchmodat(folder, name, 0755, 0) < 0)
         return -1;
@@ -23,14 +23,14 @@ static int reopen_folder(int folder, const char *name, mode_t mode)
                                                                                                          : -1;
 }
 
-/* Returns 1 if what is wanted is there, 0 if nothing is, or -1. */
+/* Removes the entry unless it is of the wanted kind. Returns 1 if it stays, 0 if none is left, or -1. */
 static int clear_entry(int folder, const char *name, enum wanted_entry wanted)
 {
     struct stat status;
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : -1;
     if (wanted == WANTS_FOLDER && S_ISDIR(status.st_mode))
-        return reopen_folder(folder, name, status.st_mode);
+        return restore_folder_access(folder, name, status.st_mode);
     return wanted == WANTS_FILE && S_ISREG(status.st_mode) ? 1 : remove_entry(folder, name);
 }
 
@@ -57,19 +57,20 @@ static int clear_for_inputs(int scratch, const input_list *inputs)
     return 0;
 }
 
-/* The view is in order, so what lies within a writable folder comes straight after it. */
-static int clear_for_view(int scratch, const view *steps)
+/* The view is sorted, so the entries within a writable folder come straight after that folder. */
+static int clear_for_view(int scratch, const view *entries)
 {
-    const struct view_entry *around = NULL;
-    FOR_EACH (step, *steps) {
-        around = step->kind == VIEW_SCRATCH ? step : around;
-        if (!around || !path_within(step->target, around->target))
+    const struct view_entry *writable = NULL;
+    FOR_EACH (entry, *entries) {
+        writable = entry->kind == VIEW_SCRATCH ? entry : writable;
+        if (!writable || !path_within(entry->target, writable->target))
             continue;
-        bool is_made = step->kind == VIEW_LINK || step->kind == VIEW_FILE;
-        if (clear_way(scratch, arena_format("%s%s", around->source, step->target + strlen(around->target)),
-                      is_made           ? WANTS_NOTHING
-                      : step->is_folder ? WANTS_FOLDER
-                                        : WANTS_FILE) < 0)
+        bool is_created = entry->kind == VIEW_LINK || entry->kind == VIEW_FILE;
+        if (clear_way(scratch,
+                      arena_format("%s%s", writable->source, entry->target + strlen(writable->target)),
+                      is_created         ? WANTS_NOTHING
+                      : entry->is_folder ? WANTS_FOLDER
+                                         : WANTS_FILE) < 0)
             return -1;
     }
     return 0;
