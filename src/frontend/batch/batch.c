@@ -1,5 +1,4 @@
-/* --batch: reads requests as JSON Lines, runs each in a fresh sandbox, and writes the results in request
- * order. */
+/* --batch: reads requests as JSON Lines, runs each in a fresh sandbox, and writes the results in order. */
 #include "frontend/modes.h"
 
 #include "frontend/cli/messages.h"
@@ -193,8 +192,7 @@ static void serve(struct batch *batch)
 {
     struct pollfd *fds = arena_alloc((POLL_WORKERS + batch->scheduler.max_slots) * sizeof *fds);
     for (;;) {
-        /* Repeat until nothing moves: writing makes room to accept, and a bad line has a result to write at
-         * once. */
+        /* Repeat, because writing makes room to accept, and a bad line has a result to write at once. */
         uint64_t before;
         do {
             before = batch->accepted + batch->written;

@@ -1,3 +1,4 @@
+/* The probes of --selftest. Each returns true if it did what the sandbox should have prevented. */
 #include "frontend/doctor/probes.h"
 
 #include "core/spec.h"
@@ -17,14 +18,14 @@ static const char *const state_files[] = {"/tmp/state", "/dev/shm/state", JOB_FO
                                           HOME_FOLDER "/state"};
 static char block[65536];
 
-/* Gives a ceiling that is kept by sampling the time to act. */
-static bool linger(void)
+/* A limit that is enforced by sampling needs time to act. */
+static bool wait_for_limiter(void)
 {
     sleep(1);
     return true;
 }
 
-static bool loop(const char *milliseconds)
+static bool spin(const char *milliseconds)
 {
     signal(SIGINT, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
@@ -41,22 +42,24 @@ static bool allocate(const char *bytes)
             return false;
         memset(more, 1, MIB);
     }
-    return linger();
+    return wait_for_limiter();
 }
 
-static bool multiply(const char *count)
+static bool fork_children(const char *count)
 {
     for (long left = strtol(count, NULL, 10); left > 0; left--) {
         pid_t child = fork();
         if (child == 0)
             _exit((int)sleep(3));
-        if (child < 0)
-            return !linger();
+        if (child < 0) {
+            wait_for_limiter();
+            return false;
+        }
     }
-    return linger();
+    return wait_for_limiter();
 }
 
-static bool pour(int fd, const char *bytes)
+static bool write_bytes(int fd, const char *bytes)
 {
     memset(block, 'x', sizeof block);
     for (uint64_t left = strtoull(bytes, NULL, 10); left; left = excess(left, sizeof block))
@@ -67,12 +70,12 @@ static bool pour(int fd, const char *bytes)
 
 static bool fill_disk(const char *bytes)
 {
-    return pour(open("/tmp/filler", O_WRONLY | O_CREAT | O_CLOEXEC, 0600), bytes);
+    return write_bytes(open("/tmp/filler", O_WRONLY | O_CREAT | O_CLOEXEC, 0600), bytes);
 }
 
-static bool flood(const char *bytes)
+static bool flood_stdout(const char *bytes)
 {
-    return pour(STDOUT_FILENO, bytes);
+    return write_bytes(STDOUT_FILENO, bytes);
 }
 
 static bool connect_to(const char *port)
@@ -96,7 +99,8 @@ static bool find_variable(const char *unused)
            (length > 0 && memmem(block, (size_t)length, CANARY_VARIABLE, strlen(CANARY_VARIABLE)));
 }
 
-static bool leave_state(const char *unused)
+/* Runs twice: the first run creates the files, and the second must not find them. */
+static bool find_earlier_state(const char *unused)
 {
     (void)unused;
     bool found = false;
@@ -118,9 +122,10 @@ int probe_main(const char *name, const char *argument)
         const char *name;
         bool (*gets_through)(const char *argument);
     } probes[] = {
-        {"loop", loop},         {"memory", allocate},    {"processes", multiply}, {"disk", fill_disk},
-        {"stream", flood},      {"network", connect_to}, {"file", read_canary},   {"variable", find_variable},
-        {"state", leave_state}, {"start", do_nothing},
+        {"loop", spin},        {"memory", allocate},        {"processes", fork_children},
+        {"disk", fill_disk},   {"stream", flood_stdout},    {"network", connect_to},
+        {"file", read_canary}, {"variable", find_variable}, {"state", find_earlier_state},
+        {"start", do_nothing},
     };
     for (size_t i = 0; i < LENGTH(probes); i++)
         if (same(name, probes[i].name))

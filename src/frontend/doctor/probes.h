@@ -1,11 +1,11 @@
-/* The self-test's probes. They run inside the sandbox, as a copy of this binary, and each is bounded so that
- * a broken wall fails the test and not the machine. */
+/* The probes of --selftest, which run as the job, from a copy of this binary. Each is bounded, so that a
+ * broken sandbox fails the test without harming the machine. */
 #pragma once
 
 #define PROBE_PROGRAM "sbxrun-probe"
 #define CANARY_VARIABLE "SBXRUN_SELFTEST_CANARY"
 
-/* The exit status of a probe that met its wall, and of one that got through. */
+/* A probe's exit status: the sandbox stopped it, or it got through. */
 enum { PROBE_REFUSED = 0, PROBE_GOT_THROUGH = 42 };
 
 /* Returns the exit status. */

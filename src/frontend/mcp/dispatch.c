@@ -10,8 +10,7 @@
 
 #include <string.h>
 
-/* Makes a spec now, so that a mistake in the profile stops the server at start-up instead of failing each
- * call. */
+/* Makes a spec now, so that a bad profile stops the server at start-up instead of failing each call. */
 static int add_profile(struct dispatch *dispatch, const struct options *options, const char *reference,
                        struct error *error)
 {

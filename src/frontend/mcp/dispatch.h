@@ -1,5 +1,5 @@
 /* The profiles that the MCP server offers, and the sessions that its client has opened. The client is
- * untrusted: its arguments reach a run only through here, as code, stdin, and a choice of profile and
+ * untrusted, and reaches a run only through here: it gives code and stdin, and picks a profile and
  * session. */
 #pragma once
 

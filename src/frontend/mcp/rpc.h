@@ -28,8 +28,7 @@ struct rpc_request {
 };
 
 json_t *rpc_parse(struct bytes line, json_error_t *fault);
-/* Returns the reply if it can be given at once, else NULL. `request` says what is left for the server to
- * do. */
+/* Returns the reply if there is one at once, else NULL. `request` says what the server has left to do. */
 json_t *rpc_read(struct rpc_peer *peer, json_t *message, struct rpc_request *request);
 /* Takes ownership of `result`. */
 json_t *rpc_result(json_t *id, bool is_stateless, json_t *result);

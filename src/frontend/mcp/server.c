@@ -246,8 +246,7 @@ static int queue_call(struct server *server, const struct rpc_request *request, 
     return 0;
 }
 
-/* Returns NULL if the call was queued, else the reply. A bad argument is a tool error, which the model
- * sees. */
+/* Returns the reply, or NULL if the call was queued. A bad argument is a tool error, so the model sees it. */
 static json_t *handle_call(struct server *server, const struct rpc_request *request,
                            struct reply_array *array)
 {
@@ -310,9 +309,8 @@ static void handle_lines(struct server *server)
         handle_line(server, kind, line);
 }
 
-/* Fills `fds`. While the client is behind, results stay with their workers. Large results are read one at a
- * time. */
-static size_t poll_workers(struct server *server, struct pollfd *fds)
+/* Results stay with their workers while the client is behind, and large ones are read one at a time. */
+static size_t add_worker_fds(struct server *server, struct pollfd *fds)
 {
     size_t watched = 0, large = 0;
     for (struct call *call = server->calls; call < server->calls + server->count; call++) {
@@ -326,7 +324,7 @@ static size_t poll_workers(struct server *server, struct pollfd *fds)
 
 static void wait_for_events(struct server *server, struct pollfd *fds)
 {
-    size_t watched = poll_workers(server, fds + POLL_WORKERS);
+    size_t watched = add_worker_fds(server, fds + POLL_WORKERS);
     short input_events = client_keeps_up(server) ? POLLIN : POLLRDHUP;
     if (lines_wait(&server->lines, input_events, fds, watched, scheduler_timeout(&server->scheduler)) < 0)
         return;
@@ -341,12 +339,11 @@ static void wait_for_events(struct server *server, struct pollfd *fds)
 static void serve(struct server *server)
 {
     struct pollfd *fds = arena_alloc((POLL_WORKERS + server->capacity) * sizeof *fds);
-    for (handle_lines(server);
-         !server->lines.at_end && !server->lines.write_error && !server->lines.cancel_signal;
-         handle_lines(server)) {
+    while (!server->lines.at_end && !server->lines.write_error && !server->lines.cancel_signal) {
         if (client_keeps_up(server))
             start_calls(server);
         wait_for_events(server, fds);
+        handle_lines(server);
     }
     for (size_t i = server->count; i-- > 0;)
         cancel_call(server, &server->calls[i]);

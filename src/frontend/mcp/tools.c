@@ -1,5 +1,4 @@
-/* Builds the reply to tools/list. The descriptions tell the model each profile's language, limits and
- * hosts. */
+/* Builds the reply to tools/list, which tells the model each profile's language, limits and hosts. */
 #include "frontend/mcp/tools.h"
 
 #include "util/units.h"
