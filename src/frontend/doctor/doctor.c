@@ -46,8 +46,8 @@ static void print_engines(const struct profile *profile, const json_t *result)
         if (isolation_describe(profile, isolation, &text, &error) < 0)
             print_row(name, arena_format("not available: %s", error.text));
         else if (!text)
-    continue;
-else if (isolation == profile->isolation.value)
+            continue;
+        else if (isolation == profile->isolation.value)
             print_row(name, arena_format("works%s%s: %s", *accelerator ? ", by " : "", accelerator, text));
         else
             print_row(name, arena_format("found: %s\nTo try it, add: -s run.isolation=%s", text, name));
