@@ -15,7 +15,7 @@ test: $(BINARY) $(BUILD)/hog unit-test fuzz
 	$(PYTHON) -m pytest -c tests/pytest.ini -n 2 --dist loadgroup tests $(PYTEST_FLAGS)
 
 # The job that the ceilings are tried with. Static, so that it also runs in the guest.
-$(BUILD)/hog: tests/tools/hog.c | $(AFTER_SETUP)
+$(BUILD)/hog: tests/support/hog.c | $(AFTER_SETUP)
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) -O2 -static -pthread -o $@ $<
 
@@ -60,5 +60,5 @@ bench: $(BINARY) $(BUILD)/hog
 	$(PYTHON) tests/bench/bench.py $(BENCH_FLAGS)
 
 soak: $(BINARY) $(BUILD)/hog
-	SOAK=whole $(PYTHON) -m pytest -c tests/pytest.ini -s tests/test_soak.py tests/test_piped_input.py $(PYTEST_FLAGS)
+	SOAK=whole $(PYTHON) -m pytest -c tests/pytest.ini -s tests/product/test_soak.py tests/supervise/test_piped_input.py $(PYTEST_FLAGS)
 	$(PYTHON) tests/bench/bench.py scaling

@@ -1,14 +1,14 @@
 import os
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from guest import KERNEL, Guest
-from harness import ORDINARY_UID, REPO, Caller
+from cgroup_guest import KERNEL, Guest
+from harness import ORDINARY_UID, REPO, Caller, CallerOnRung, remove
+from session import Session
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None,
                           suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
@@ -22,11 +22,6 @@ def pytest_collection_modifyitems(items):
         return ["rungs", "guest", "packages", None].index(group and group.args[0])
 
     items.sort(key=rank)
-
-
-def remove(folder):
-    subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True)
-    shutil.rmtree(folder)
 
 
 @pytest.fixture(scope="session")
@@ -81,3 +76,34 @@ def guest(binary, tmp_path_factory):
     running = Guest(tmp_path_factory.mktemp("guest"), [binary, binary.with_name("hog")])
     yield running
     running.stop()
+
+
+@pytest.fixture(scope="module")
+def cache():
+    folder = tempfile.mkdtemp(prefix="sbxrun-cache-")
+    os.chmod(folder, 0o1777)
+    yield folder
+    remove(folder)
+
+
+@pytest.fixture
+def on(user, cache):
+    def make(rung, caller=user):
+        if rung == "microvm" and os.uname().machine != "x86_64":
+            pytest.skip("the microVM is x86-64")
+        return CallerOnRung(caller, rung, cache)
+
+    return make
+
+
+@pytest.fixture
+def open_session():
+    opened = []
+
+    def make(caller, *flags):
+        opened.append(Session(caller, "-t", "30", *flags))
+        return opened[-1]
+
+    yield make
+    for session in opened:
+        session.caller.run("--close", session.id)

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import blocked, processes_in, tree, wait_until
+from harness import blocked, make, processes_in, tree, wait_until
 
 SAMPLES = {
     "a.png": (b"\x89PNG\r\n\x1a\n....", "png"), "a.JPG": (b"\xff\xd8\xff\xe0", "jpeg"), "a.gif": (b"GIF89a", "gif"),
@@ -16,14 +16,6 @@ SAMPLES = {
     "a.xlsx": (b"PK\x03\x04..xl/workbook.xml", "xlsx"), "a.json": (b' {"a": [1e999, "\\u0000"]}\n', "json"),
     "a.csv": ("\ufeffa,ação\r\n".encode(), "csv"), "a.txt": (b"", "text"), "a.bin": (b"\0\1", "binary"),
 }
-
-
-def make(caller, files, *flags, then=""):
-    code = ("import os\nos.chdir('/out')\n"
-            f"for name, data in {files!r}.items():\n"
-            "    os.makedirs(os.path.dirname(name) or '.', exist_ok=True)\n"
-            "    open(name, 'wb').write(data)\n")
-    return caller.python(code + then, "-o", "results", *flags)
 
 
 def delivered(caller):

@@ -6,40 +6,10 @@ import subprocess
 
 import pytest
 
-from harness import REPO, Server, code_blocks, descendants, is_alive, manual_page, tree, wait_until
+from harness import REPO, code_blocks, descendants, is_alive, manual_page, tree, wait_until
+from mcp_protocol import META, call, cancel, mcp, request, sleepers, text_of
 
-META = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
-
-
-def request(id, method, **params):
-    return {"jsonrpc": "2.0", "id": id, "method": method, "params": {"_meta": META, **params}}
-
-
-def call(id, tool="run_code", **arguments):
-    return request(id, "tools/call", name=tool, arguments=arguments)
-
-
-def cancel(id):
-    return {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}}
-
-
-def text_of(reply):
-    return reply["result"]["content"][0]["text"]
-
-
-def mcp(caller, *flags):
-    return Server(caller, "--mcp", "-t", "30", *flags)
-
-
-def sleepers(server):
-    found = []
-    for pid in descendants(server.process.pid):
-        try:
-            found += [pid] * (open(f"/proc/{pid}/comm").read() == "sleep\n")
-        except OSError:
-            pass
-    return found
 
 
 @pytest.mark.parametrize("revision", ["auto", "2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"])
@@ -50,7 +20,7 @@ def test_official_client(binary, tmp_path, revision):
              ("run_code", {"code": "1 / 0"}), ("open_session", {}), ("run_code", {"code": "open('a', 'w').write('kept')", "session": True}),
              ("run_code", {"code": "console.log(require('fs').readFileSync('a', 'utf8'))", "profile": "node", "session": True}),
              ("close_session", {"session": True}), ("run_code", {"code": "", "session": True})]
-    done = subprocess.run([shutil.which("node"), REPO / "tests/tools/mcp_client.mjs", REPO / "build/mcp", revision, binary, *configured,
+    done = subprocess.run([shutil.which("node"), REPO / "tests/support/mcp_client.mjs", REPO / "build/mcp", revision, binary, *configured,
                            "-t", "30"],
                           input=json.dumps(calls), text=True, capture_output=True, cwd=tmp_path, env={"PATH": "/usr/bin:/bin"}, timeout=100)
     assert done.returncode == 0, done.stderr

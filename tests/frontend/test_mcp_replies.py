@@ -3,7 +3,7 @@ import json
 import re
 
 from harness import descendants, status_field, wait_until
-from test_mcp import call, mcp, text_of
+from mcp_protocol import call, mcp, text_of
 
 MOST = 8 << 20
 

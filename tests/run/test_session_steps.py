@@ -8,8 +8,8 @@ import time
 import pytest
 
 from harness import Server, is_alive, output_of, tree, wait_until
-from test_mcp import call
-from test_sessions import is_gone, open_session  # noqa: F401 (a fixture)
+from mcp_protocol import call
+from session import is_gone
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from guest import AS_USER, IN_DELEGATED, GuestCaller
+from cgroup_guest import AS_USER, IN_DELEGATED, GuestCaller
 from harness import ORDINARY_UID
 
 pytestmark = pytest.mark.xdist_group("guest")

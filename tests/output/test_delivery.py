@@ -8,9 +8,7 @@ import time
 
 import pytest
 
-from harness import descendants, is_alive, parse_result, tree, wait_until
-from test_output import make
-from test_rungs import cache, on  # noqa: F401 (fixtures)
+from harness import descendants, is_alive, make, parse_result, tree, wait_until
 
 MANY = ["-t", "60", "-s", "output.max_files=5000", "-s", "limits.disk=1G"]
 PING = '{"jsonrpc": "2.0", "id": 1, "method": "ping"}'

@@ -3,11 +3,12 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import time
 from pathlib import Path
 
-REPO = Path(__file__).resolve().parent.parent
+REPO = Path(__file__).resolve().parents[2]
 ORDINARY_UID = 4242
 PYTHON = "/usr/bin/python3"
 
@@ -192,3 +193,42 @@ class Server:
             except OSError:
                 pass
         return found
+
+
+def as_line(request):
+    return request if isinstance(request, bytes) else json.dumps(request).encode() + b"\n"
+
+
+def batch(caller, requests, *flags):
+    done = caller.run("--batch", "-t", "30", *(flags or ["-p", "sh"]), input=b"".join(map(as_line, requests)))
+    assert done.stderr == b""
+    return [json.loads(line) for line in done.stdout.splitlines()], done.returncode
+
+
+def make(caller, files, *flags, then=""):
+    code = ("import os\nos.chdir('/out')\n"
+            f"for name, data in {files!r}.items():\n"
+            "    os.makedirs(os.path.dirname(name) or '.', exist_ok=True)\n"
+            "    open(name, 'wb').write(data)\n")
+    return caller.python(code + then, "-o", "results", *flags)
+
+
+def remove(folder):
+    subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True)
+    shutil.rmtree(folder)
+
+
+class CallerOnRung(Caller):
+    def __init__(self, caller, rung, cache):
+        super().__init__(caller.uid, caller.binary, caller.folder)
+        self.rung, self.flags = rung, ["-s", f"run.isolation={rung}"]
+        self.env["XDG_CACHE_HOME"] = f"{cache}/{self.uid}"
+
+    def run(self, *args, **options):
+        return super().run(*self.flags, *args, **options)
+
+    def start(self, *args, **options):
+        return super().start(*self.flags, *args, **options)
+
+    def dash(self, code, *flags, **options):
+        return self.result("-t", "60", *flags, "-x", "sh", "-c", code, **options)

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from guest import AS_USER, IN_DELEGATED, GuestCaller
+from cgroup_guest import AS_USER, IN_DELEGATED, GuestCaller
 from harness import output_of, parse_result
 
 IN_GUEST = pytest.mark.xdist_group("guest")
@@ -18,7 +18,7 @@ EACH_KIND_OF_KEEPER = pytest.mark.parametrize("keeper", KEEPERS, indirect=True)
 
 @pytest.fixture(params=[*KEEPERS, pytest.param("root-cgroup", marks=IN_GUEST)])
 def keeper(request, make_caller):
-    """Runs tests/tools/hog.c, and checks that the result names what kept the memory ceiling."""
+    """Runs tests/support/hog.c, and checks that the result names what kept the memory ceiling."""
     prefix = {"root-cgroup": "sbxrun -s limits.cgroup=/sys/fs/cgroup/admin",
               "user-cgroup": f"{IN_DELEGATED} {AS_USER} sbxrun", "user-guest": f"{AS_USER} sbxrun"}.get(request.param)
     who = GuestCaller(request.getfixturevalue("guest"), prefix) if prefix else make_caller(request.param)

@@ -73,7 +73,8 @@ def test_only_a_process_with_such_a_handler_is_traced(caller):
     assert running.returncode == 0
 
 
-@pytest.mark.parametrize("rule, outcome", [('{TELL("prlimit64", CALL_CONNECT)},', "refused"), ('{TELL("fcntl", CALL_CONNECT)},', "no build")])
+@pytest.mark.parametrize("rule, outcome", [('{NOTIFY("prlimit64", CALL_CONNECT)},', "refused"),
+                                           ('{NOTIFY("fcntl", CALL_CONNECT)},', "no build")])
 def test_rule_that_observes_a_call_does_not_lift_its_refusal(user, rule, outcome):
     top = user.folder / "source"
     shutil.copytree(REPO / "src", top / "src")

@@ -48,7 +48,7 @@ def test_manual_has_each_field_of_the_result(user):
 
 def test_security_page_names_real_tests():
     named = set(re.findall(r"\*(test_\w+)\*", manual_page("sbxrun-security")))
-    defined = {name for path in (REPO / "tests").glob("test_*.py") for name in re.findall(r"def (\w+)", path.read_text())}
+    defined = {name for path in (REPO / "tests").rglob("test_*.py") for name in re.findall(r"def (\w+)", path.read_text())}
     assert named and named <= defined
 
 

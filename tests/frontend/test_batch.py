@@ -7,17 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import descendants, is_alive, output_of, status_field, tree, wait_until
-
-
-def as_line(request):
-    return request if isinstance(request, bytes) else json.dumps(request).encode() + b"\n"
-
-
-def batch(caller, requests, *flags):
-    done = caller.run("--batch", "-t", "30", *(flags or ["-p", "sh"]), input=b"".join(map(as_line, requests)))
-    assert done.stderr == b""
-    return [json.loads(line) for line in done.stdout.splitlines()], done.returncode
+from harness import as_line, batch, descendants, is_alive, output_of, status_field, tree, wait_until
 
 
 def test_results_come_in_order_and_jobs_run_at_once(caller):

@@ -6,57 +6,21 @@ import shutil
 import signal
 import socket
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
-from conftest import remove
-from harness import PYTHON, REPO, Caller, Server, blocked, descendants, is_alive, output_of, status_field, tree, wait_until
-from servers import Server as WebServer
-from servers import make_certificates
-from test_mcp import call
+from harness import PYTHON, REPO, Server, blocked, descendants, is_alive, output_of, status_field, tree, wait_until
+from web_server import Server as WebServer
+from web_server import make_certificates
+from mcp_protocol import call
 
 RUNGS = ["namespace", "gvisor", "microvm"]
 PROGRAMS = {"gvisor": "runsc", "microvm": "qemu-system-x86_64"}
 JOBS = REPO / "tests/jobs"
 # One worker takes them all, so that the microVM is booted once.
 pytestmark = pytest.mark.xdist_group("rungs")
-
-
-class CallerOnRung(Caller):
-    def __init__(self, caller, rung, cache):
-        super().__init__(caller.uid, caller.binary, caller.folder)
-        self.rung, self.flags = rung, ["-s", f"run.isolation={rung}"]
-        self.env["XDG_CACHE_HOME"] = f"{cache}/{self.uid}"
-
-    def run(self, *args, **options):
-        return super().run(*self.flags, *args, **options)
-
-    def start(self, *args, **options):
-        return super().start(*self.flags, *args, **options)
-
-    def dash(self, code, *flags, **options):
-        return self.result("-t", "60", *flags, "-x", "sh", "-c", code, **options)
-
-
-@pytest.fixture(scope="module")
-def cache():
-    folder = tempfile.mkdtemp(prefix="sbxrun-cache-")
-    os.chmod(folder, 0o1777)
-    yield folder
-    remove(folder)
-
-
-@pytest.fixture
-def on(user, cache):
-    def make(rung, caller=user):
-        if rung == "microvm" and os.uname().machine != "x86_64":
-            pytest.skip("the microVM is x86-64")
-        return CallerOnRung(caller, rung, cache)
-
-    return make
 
 
 @pytest.fixture(params=RUNGS)

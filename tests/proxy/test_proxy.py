@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import PYTHON, REPO, blocked, descendants, is_alive, output_of, parse_result, status_field, wait_until
-from servers import Server, make_certificates
+from web_server import Server, make_certificates
 
 SECRET = Server.token.split()[1]
 RAW = """
@@ -378,11 +378,11 @@ def test_no_rule_means_no_proxy_and_no_tls_library(user, secure):
 
 @pytest.fixture
 def world(user, certificates):
-    for path in REPO / "tests/tools/world.py", REPO / "tests/servers.py", *certificates.iterdir():
+    for path in REPO / "tests/support/private_network.py", REPO / "tests/support/web_server.py", *certificates.iterdir():
         user.write(path.name, path.read_bytes())
 
     def run(script, *settings, flags=()):
-        done = user.outside("unshare", "-rnm", PYTHON, "world.py", user.binary, "--json", "-p", "sh", "-t", "30",
+        done = user.outside("unshare", "-rnm", PYTHON, "private_network.py", user.binary, "--json", "-p", "sh", "-t", "30",
                             *(f"-snetwork.{setting}" for setting in ("ca_file=ca.pem", *settings)), *flags, "-c", script)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 
-from servers import Server
+from web_server import Server
 
 HERE, THERE = "198.51.100.1", "198.51.100.2"
 NAMES = {"api.test": [THERE], "files.example.test": [THERE], "rebinds.test": [THERE, "127.0.0.1"],

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import Caller, Server, descendants, is_alive, processes_in, status_field, wait_until
-from test_batch import as_line, batch
-from test_mcp import call, cancel, mcp, request, sleepers, text_of
+from harness import Caller, Server, as_line, batch, descendants, is_alive, processes_in, status_field, wait_until
+from mcp_protocol import call, cancel, mcp, request, sleepers, text_of
 
 
 def memory_of(pid):

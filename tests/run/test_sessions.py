@@ -1,7 +1,6 @@
 """Several steps in one sandbox."""
 import json
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -11,59 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import PYTHON, code_blocks, descendants, is_alive, manual_page, output_of, parse_result, tree, wait_until
-from servers import Server
-
-
-class Session:
-    def __init__(self, caller, *flags):
-        done = caller.run("--open", *flags)
-        assert re.fullmatch("[0-9a-f]{32}\n", done.stdout), done.stderr
-        self.caller, self.id = caller, done.stdout.strip()
-
-    def step(self, *args, **options):
-        return self.caller.result("--session", self.id, *args, **options)
-
-    def sh(self, code, *flags):
-        return self.step(*flags, "-x", "bash", "-c", code)
-
-    def start(self, code, **options):
-        """Returns once the step runs."""
-        step = self.caller.start("--session", self.id, "--result", "result", "-x", "bash", "-c", f"echo; {code}", **options)
-        assert step.stdout.readline() == b"\n"
-        return step
-
-    def facts(self):
-        rows = map(json.loads, self.caller.run("--list-sessions", "--json").stdout.splitlines())
-        return next((row for row in rows if row["id"] == self.id), None)
-
-    def processes(self):
-        """The keeper, then the holder of the files."""
-        mark = f"HOME={self.caller.folder}\0".encode()
-        for entry in Path("/proc").glob("[0-9]*"):
-            try:
-                if b"--open" in (entry / "cmdline").read_bytes() and mark in (entry / "environ").read_bytes():
-                    return [int(entry.name), *descendants(entry.name)]
-            except OSError:
-                pass
-        return []
-
-
-@pytest.fixture
-def open_session():
-    opened = []
-
-    def make(caller, *flags):
-        opened.append(Session(caller, "-t", "30", *flags))
-        return opened[-1]
-
-    yield make
-    for session in opened:
-        session.caller.run("--close", session.id)
-
-
-def is_gone(session):
-    result = session.sh("true")
-    return (result["status"], result["exit"]) == ("error", 125) and "you have no session" in result["message"]
+from session import is_gone
+from web_server import Server
 
 
 def test_manuals_example(caller):
