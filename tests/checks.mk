@@ -60,5 +60,5 @@ bench: $(BINARY) $(BUILD)/hog
 	$(PYTHON) tests/bench/bench.py $(BENCH_FLAGS)
 
 soak: $(BINARY) $(BUILD)/hog
-	SOAK=whole $(PYTHON) -m pytest -c tests/pytest.ini -s tests/product/test_soak.py tests/supervise/test_piped_input.py $(PYTEST_FLAGS)
+	SOAK=whole $(PYTHON) -m pytest -c tests/pytest.ini -s tests/run/test_soak.py tests/supervise/test_piped_input.py $(PYTEST_FLAGS)
 	$(PYTHON) tests/bench/bench.py scaling
