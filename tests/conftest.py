@@ -1,3 +1,4 @@
+"""The fixtures that tests share. Shared functions and classes are in support/."""
 import os
 import shutil
 import tempfile
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from cgroup_guest import KERNEL, Guest
-from harness import ORDINARY_UID, REPO, Caller, CallerOnRung, remove
+from harness import ORDINARY_UID, REPO, Caller, IsolatedCaller, remove
 from session import Session
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None,
@@ -19,14 +20,14 @@ def pytest_collection_modifyitems(items):
     """One worker takes a whole group, so the long ones go first, or the other worker would idle at the end."""
     def rank(item):
         group = item.get_closest_marker("xdist_group")
-        return ["rungs", "guest", "packages", None].index(group and group.args[0])
+        return ["backends", "guest", "packages", None].index(group and group.args[0])
 
     items.sort(key=rank)
 
 
 @pytest.fixture(scope="session")
 def binary():
-    """A lone copy, away from the checkout."""
+    """A copy of sbxrun outside the checkout, which shows that it needs no other file."""
     folder = Path(tempfile.mkdtemp(prefix="sbxrun-binary-"))
     folder.chmod(0o755)
     for program in REPO / "sbxrun", REPO / "build/hog":
@@ -54,12 +55,13 @@ def make_caller(binary):
 
 @pytest.fixture(params=["root", "user"])
 def caller(request, make_caller):
+    """Runs the test twice: as root, and as an ordinary user."""
     return make_caller(request.param)
 
 
 @pytest.fixture
 def user(make_caller):
-    """For what does not depend on who calls."""
+    """An ordinary user, for tests that do not depend on the caller."""
     return make_caller("user")
 
 
@@ -80,6 +82,7 @@ def guest(binary, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cache():
+    """The cache folder for microVM snapshots."""
     folder = tempfile.mkdtemp(prefix="sbxrun-cache-")
     os.chmod(folder, 0o1777)
     yield folder
@@ -87,11 +90,12 @@ def cache():
 
 
 @pytest.fixture
-def on(user, cache):
-    def make(rung, caller=user):
-        if rung == "microvm" and os.uname().machine != "x86_64":
+def with_isolation(user, cache):
+    """Makes a caller whose runs use the named backend."""
+    def make(isolation, caller=user):
+        if isolation == "microvm" and os.uname().machine != "x86_64":
             pytest.skip("the microVM is x86-64")
-        return CallerOnRung(caller, rung, cache)
+        return IsolatedCaller(caller, isolation, cache)
 
     return make
 

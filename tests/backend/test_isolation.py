@@ -1,4 +1,4 @@
-"""One containment suite, on every isolation, against the real engines."""
+"""The same containment tests for each backend: namespace, gVisor and the microVM. An engine is runsc or QEMU."""
 import contextlib
 import json
 import os
@@ -16,28 +16,30 @@ from web_server import Server as WebServer
 from web_server import make_certificates
 from mcp_protocol import call
 
-RUNGS = ["namespace", "gvisor", "microvm"]
+BACKENDS = ["namespace", "gvisor", "microvm"]
 PROGRAMS = {"gvisor": "runsc", "microvm": "qemu-system-x86_64"}
 JOBS = REPO / "tests/jobs"
 # One worker takes them all, so that the microVM is booted once.
-pytestmark = pytest.mark.xdist_group("rungs")
+pytestmark = pytest.mark.xdist_group("backends")
 
 
-@pytest.fixture(params=RUNGS)
-def rung(request, on):
-    return on(request.param)
+@pytest.fixture(params=BACKENDS)
+def backend(request, with_isolation):
+    """A caller on each backend."""
+    return with_isolation(request.param)
 
 
 # Root's microVM is tried in one test only, since each takes ten seconds.
-@pytest.fixture(params=[f"{name}-user" for name in RUNGS] + ["namespace-root", "gvisor-root"])
-def rung_for_either_caller(request, on, make_caller):
+@pytest.fixture(params=[f"{name}-user" for name in BACKENDS] + ["namespace-root", "gvisor-root"])
+def backend_for_either_caller(request, with_isolation, make_caller):
     name, kind = request.param.split("-")
-    return on(name, make_caller(kind))
+    return with_isolation(name, make_caller(kind))
 
 
-@pytest.fixture(params=RUNGS[1:])
-def engine(request, on):
-    return on(request.param)
+@pytest.fixture(params=BACKENDS[1:])
+def engine(request, with_isolation):
+    """A caller on each backend that has a kernel of its own."""
+    return with_isolation(request.param)
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in JOBS.glob("*.py") if path.with_suffix(".expected").exists()))
@@ -49,79 +51,80 @@ def test_python_job(engine, name):
     assert done.stderr in ("", "Matplotlib is building the font cache; this may take a moment.\n")
 
 
-@pytest.mark.parametrize("name", RUNGS)
-def test_view_and_identity(on, caller, name):
-    rung = on(name, caller)
-    secret = rung.write("secret", "outside")
-    rung.write("tree/a", "tree")
-    rung.write("data/b", "input", mode=0o600)
-    rung.write("models/c", "mounted")
-    result = rung.dash(f"""id -un; hostname; pwd; nproc; echo "[$CANARY]" $A; echo $(ls /proc/self/fd); cat a data/b /tmp/m/c /ref/c; echo
+@pytest.mark.parametrize("name", BACKENDS)
+def test_file_system_and_identity(with_isolation, caller, name):
+    backend = with_isolation(name, caller)
+    secret = backend.write("secret", "outside")
+    backend.write("tree/a", "tree")
+    backend.write("data/b", "input", mode=0o600)
+    backend.write("models/c", "mounted")
+    result = backend.dash(f"""id -un; hostname; pwd; nproc; echo "[$CANARY]" $A; echo $(ls /proc/self/fd)
+        cat a data/b /tmp/m/c /ref/c; echo
         grep CapEff /proc/self/status; cat {secret} /etc/shadow; grep -as CANARY /proc/*/environ; true < /proc/1/mem && echo read
         ls /sys/sbxrun; unshare -U echo nested; kill -9 1; kill -9 -1
         for f in /new /dev/new /usr/new /etc/passwd data/b /ref/c /tmp/m/c a /tmp/new /dev/shm/new ~/new
         do echo x > $f && echo $f; done""",
-                       "-e", "A=1", "-C", "tree", "-i", "data", "-s", "mounts.read_only=models -> /ref", "-s",
-                       "mounts.read_only=models -> /tmp/m",
-                       env={"CANARY": "leaked"})
+                          "-e", "A=1", "-C", "tree", "-i", "data", "-s", "mounts.read_only=models -> /ref", "-s",
+                          "mounts.read_only=models -> /tmp/m",
+                          env={"CANARY": "leaked"})
     assert result["stdout"].splitlines() == ["sandbox", "sandbox", "/job", "1", "[] 1", "0 1 2 3", "treeinputmountedmounted",
                                              "CapEff:\t0000000000000000",
                                              "a", "/tmp/new", "/dev/shm/new", "/home/sandbox/new"], result
-    assert (result["status"], result["isolation"], tree(rung.folder / "tree")) == ("ok", name, {"a": b"tree"})
+    assert (result["status"], result["isolation"], tree(backend.folder / "tree")) == ("ok", name, {"a": b"tree"})
     assert (result["accelerator"] in ("kvm", "emulation")) == (name == "microvm")
 
 
-def test_what_the_view_hides_shows_once_it_is_given(rung):
-    secret = rung.write("secret", "outside")
-    result = rung.dash(f"cat {secret}; echo $CANARY", "-s", f"mounts.read_only={secret}", "-e", "CANARY=given")
+def test_hidden_file_and_variable_are_visible_once_passed_in(backend):
+    secret = backend.write("secret", "outside")
+    result = backend.dash(f"cat {secret}; echo $CANARY", "-s", f"mounts.read_only={secret}", "-e", "CANARY=given")
     assert output_of(result) == "outsidegiven"
 
 
-def test_ordinary_commands(rung):
+def test_ordinary_commands(backend):
     script = """echo > a; ls -l a | cut -c 1-10; stat -c %s a; find . -name a
         sleep 9 & kill -STOP $!; kill -CONT $!; kill $!; wait $!; echo $?"""
-    assert rung.dash(script)["stdout"].split() == ["-rw-r--r--", "1", "./a", "143"]
+    assert backend.dash(script)["stdout"].split() == ["-rw-r--r--", "1", "./a", "143"]
 
 
-def test_kernel_is_its_own(engine):
+def test_job_has_its_own_kernel(engine):
     assert output_of(engine.dash("cat /proc/version")) != Path("/proc/version").read_text().strip()
 
 
-def test_no_network(rung_for_either_caller):
-    rung = rung_for_either_caller
+def test_no_network(backend_for_either_caller):
+    backend = backend_for_either_caller
     with socket.create_server(("127.0.0.1", 0)) as listener:
         probe = f"exec 3<> /dev/tcp/127.0.0.1/{listener.getsockname()[1]}"
-        assert rung.outside("bash", "-c", probe).returncode == 0
-        result = rung.sh("grep -c : /proc/net/dev; " + probe)
-    assert (result["status"], result["stdout"]) == ("failed", "1\n") and bool(blocked(result, "network")) == (rung.rung != "gvisor")
+        assert backend.outside("bash", "-c", probe).returncode == 0
+        result = backend.sh("grep -c : /proc/net/dev; " + probe)
+    assert (result["status"], result["stdout"]) == ("failed", "1\n") and bool(blocked(result, "network")) == (backend.isolation != "gvisor")
 
 
-def test_proxy_and_credentials(rung_for_either_caller, tmp_path):
-    rung = rung_for_either_caller
+def test_proxy_and_credentials(backend_for_either_caller, tmp_path):
+    backend = backend_for_either_caller
     make_certificates(tmp_path)
-    rung.write("ca.pem", (tmp_path / "ca.pem").read_text())
+    backend.write("ca.pem", (tmp_path / "ca.pem").read_text())
     with WebServer(tmp_path, tmp_path) as secure, WebServer(tmp_path) as plain:
-        rung.write("p.ini",
-                   f"[network]\nca_file = ca.pem\n[credential api]\nhost = {secure.host}\nheader = Authorization\nfrom_env = TOKEN\n")
-        result = rung.dash(f"curl -s {secure.url}/protected; curl -s {plain.url}/zeros/3000000 | wc -c;"
-                           f"curl -s '{plain.url}/hello/[1-70]' | wc -c;"
-                           "curl -sf http://denied.test/; env | grep -c s3cret", "-p", "p.ini", *secure.rule, *plain.rule,
-                           env={"TOKEN": secure.token})
+        backend.write("p.ini",
+                      f"[network]\nca_file = ca.pem\n[credential api]\nhost = {secure.host}\nheader = Authorization\nfrom_env = TOKEN\n")
+        result = backend.dash(f"curl -s {secure.url}/protected; curl -s {plain.url}/zeros/3000000 | wc -c;"
+                              f"curl -s '{plain.url}/hello/[1-70]' | wc -c;"
+                              "curl -sf http://denied.test/; env | grep -c s3cret", "-p", "p.ini", *secure.rule, *plain.rule,
+                              env={"TOKEN": secure.token})
     assert result["stdout"] == "welcome3000000\n350\n0\n" and blocked(result, "network")[0].startswith("denied.test")
 
 
 @pytest.mark.parametrize("command, verdict", [
     (["sh", "-c", "exit 128"], ("failed", 128, None, 128)), (["sh", "-c", "kill -SEGV $$"], ("signaled", None, 11, 139)),
     (["./absent"], ("error", None, None, 127)), (["sh", "-c", "sleep 50 & exit 0"], ("ok", 0, None, 0))])
-def test_verdict(rung, command, verdict):
-    result = rung.result("-t", "40", "-x", *command)
+def test_verdict(backend, command, verdict):
+    result = backend.result("-t", "40", "-x", *command)
     assert (result["status"], result["exit_code"], result["signal"], result["exit"]) == verdict
 
 
-def test_deadline(rung):
-    result = rung.dash("trap '' INT; printf before; echo kept > /out/a; while :; do :; done", "-t", "5", "-o", "results")
+def test_deadline(backend):
+    result = backend.dash("trap '' INT; printf before; echo kept > /out/a; while :; do :; done", "-t", "5", "-o", "results")
     assert (result["status"], result["exit"], result["stdout"]) == ("timeout", 124, "before")
-    assert tree(rung.folder / "results") == {"a": b"kept\n"}
+    assert tree(backend.folder / "results") == {"a": b"kept\n"}
     assert result["usage"]["wall_ms"] >= 5000 and result["usage"]["cpu_ms"] > 100
 
 
@@ -129,13 +132,13 @@ def test_deadline(rung):
     ("memory", "memory 100", "memory 300 sleep 5000", ["-m", "200M"]), ("memory", "shared 100", "shared 2000 sleep 5000", ["-m", "200M"]),
     ("processes", "children 20", "children 40 sleep 3000", []), ("disk", "disk 450 memory 100", "disk 600", []),
     ("stream", "print 1", "print 3", ["-s", "limits.stream=2M"])])
-def test_ceiling(rung, status, under, over, flags):
-    assert rung.hog(under, *flags)["status"] == "ok"
-    result = rung.hog(over, *flags)
+def test_limit_from_either_side(backend, status, under, over, flags):
+    assert backend.hog(under, *flags)["status"] == "ok"
+    result = backend.hog(over, *flags)
     assert (result["status"], result["exit"]) == (status, 137) and f"limits.{status}" in result["message"]
 
 
-def test_fraction_of_a_core(engine):
+def test_cpu_fraction(engine):
     running = engine.start("--json", "-t", "60", "-s", "limits.cpus=0.5", "-x", Path(engine.binary).with_name("hog"), "spin", "1000")
     began, (_, status, usage) = time.monotonic(), os.wait4(running.pid, 0)
     running.returncode = status
@@ -143,8 +146,8 @@ def test_fraction_of_a_core(engine):
     assert usage.ru_utime + usage.ru_stime < 0.75 * (time.monotonic() - began)
 
 
-def test_copying_out_is_not_the_jobs_cpu_time(on):
-    result = on("microvm").dash("cd /out; touch $(seq 200); truncate -s 60M big", "-o", "results", "-s", "limits.cpus=0.25")
+def test_copying_out_is_not_the_jobs_cpu_time(with_isolation):
+    result = with_isolation("microvm").dash("cd /out; touch $(seq 200); truncate -s 60M big", "-o", "results", "-s", "limits.cpus=0.25")
     assert (result["status"], len(result["files"])) == ("ok", 201)
 
 
@@ -158,32 +161,32 @@ def test_slow_reader_gets_all_of_a_stopped_jobs_output(engine):
     assert (running.returncode, received) == (124, 380000)
 
 
-def test_streams(rung):
+def test_streams(backend):
     data = bytes(range(256)) * 4096
-    done = rung.run("-q", "-t", "60", "-x", "sh", "-c", "cat; echo error > /dev/stderr", input=data)
+    done = backend.run("-q", "-t", "60", "-x", "sh", "-c", "cat; echo error > /dev/stderr", input=data)
     assert (done.stdout == data, done.stderr) == (True, b"error\n")
-    run = f"sbxrun -q -t 60 -s run.isolation={rung.rung} -x"
-    done = rung.shell(f"seq 3 | {{ {run} sh -c 'read a; echo $a >&2; echo b; echo c >&2' 2>&1; cat; }};"
-                      f"{run} yes | head -n 1; echo ${{PIPESTATUS[0]}}")
+    run = f"sbxrun -q -t 60 -s run.isolation={backend.isolation} -x"
+    done = backend.shell(f"seq 3 | {{ {run} sh -c 'read a; echo $a >&2; echo b; echo c >&2' 2>&1; cat; }};"
+                         f"{run} yes | head -n 1; echo ${{PIPESTATUS[0]}}")
     assert done.stdout.split() == ["1", "b", "c", "2", "3", "y", "141"]
 
 
-def test_output_contract(rung_for_either_caller):
-    rung = rung_for_either_caller
+def test_output_contract(backend_for_either_caller):
+    backend = backend_for_either_caller
     made = "cd /out; mkdir -p a/b; seq 9 > a/b/c.txt; ln -s /etc/passwd link; echo > .dot; mkfifo pipe; chmod 4777 a/b/c.txt; chmod 0 a"
-    result = rung.dash(made, "-o", "good")
+    result = backend.dash(made, "-o", "good")
     assert [file["path"] for file in result["files"]] == ["a/b/c.txt"]
-    assert sorted(blocked(result, "output")) == [".dot: a dotfile", "link: a link"] + ["pipe: a FIFO"] * (rung.rung != "gvisor")
-    assert (rung.folder / "good/a/b/c.txt").stat().st_mode & 0o7111 == 0
-    for mischief, rule in [("truncate -s 1T big", "output.max_size"), ("touch 1 2 3 4 5 6", "output.max_files"),
-                           ("mkdir -p $(seq -s / 30)", "16 levels")]:
-        result = rung.dash(f"cd /out; echo > a; {mischief}", "-o", "bad", "-s", "output.max_files=4")
-        assert result["exit"] == 123 and rule in result["message"] and not tree(rung.folder / "bad")
-    result = rung.dash("cd /out; seq 999 > a.txt; head -c 1048000 /dev/zero > core;"
-                       "truncate -s 2M $(seq -f %g.txt 99); touch z.txt; exit 1",
-                       "-o", "partial", "-s", "output.allow=*.txt", "-s", "output.max_size=1M", "-s", "output.max_files=2")
-    assert (result["status"], list(tree(rung.folder / "partial"))) == ("failed", ["a.txt", "z.txt"])
-    assert "-o DIR" in rung.dash("mkdir /out/a")["warnings"][0]
+    assert sorted(blocked(result, "output")) == [".dot: a dotfile", "link: a link"] + ["pipe: a FIFO"] * (backend.isolation != "gvisor")
+    assert (backend.folder / "good/a/b/c.txt").stat().st_mode & 0o7111 == 0
+    for violation, rule in [("truncate -s 1T big", "output.max_size"), ("touch 1 2 3 4 5 6", "output.max_files"),
+                            ("mkdir -p $(seq -s / 30)", "16 levels")]:
+        result = backend.dash(f"cd /out; echo > a; {violation}", "-o", "bad", "-s", "output.max_files=4")
+        assert result["exit"] == 123 and rule in result["message"] and not tree(backend.folder / "bad")
+    result = backend.dash("cd /out; seq 999 > a.txt; head -c 1048000 /dev/zero > core;"
+                          "truncate -s 2M $(seq -f %g.txt 99); touch z.txt; exit 1",
+                          "-o", "partial", "-s", "output.allow=*.txt", "-s", "output.max_size=1M", "-s", "output.max_files=2")
+    assert (result["status"], list(tree(backend.folder / "partial"))) == ("failed", ["a.txt", "z.txt"])
+    assert "-o DIR" in backend.dash("mkdir /out/a")["warnings"][0]
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL, "engine"])
@@ -210,7 +213,7 @@ def test_engine_is_confined_and_nothing_outlives_the_run(engine, how):
 
 
 def test_missing_or_broken_engine_is_never_the_jobs_failure(engine):
-    program, package = PROGRAMS[engine.rung], {"gvisor": "runsc", "microvm": "qemu-system-x86"}[engine.rung]
+    program, package = PROGRAMS[engine.isolation], {"gvisor": "runsc", "microvm": "qemu-system-x86"}[engine.isolation]
     env = {"PATH": str(engine.folder / "bin"), "XDG_CACHE_HOME": str(engine.folder)}
     missing = engine.result("-x", "/usr/bin/echo", "ran", env=env)
     engine.write(f"bin/{program}", "#!/bin/sh\necho broken >&2; exit 7", mode=0o755)
@@ -220,32 +223,33 @@ def test_missing_or_broken_engine_is_never_the_jobs_failure(engine):
         assert cause in result["message"]
 
 
-ESCAPED_ENGINE = """#!/usr/bin/python3
+# Stands in for runsc or QEMU, and says which parts of the host it can reach.
+FAKE_ENGINE = """#!/usr/bin/python3
 import os, socket, sys
 def tries(probe):
     try:
         probe()
         return "open"
     except (OSError, KeyError):
-        return "shut"
+        return "blocked"
 sys.exit(" ".join(map(tries, [lambda: open({secret!r}), lambda: socket.create_connection({address!r}), lambda: os.environ["CANARY"],
                               lambda: os.sched_setaffinity(0, os.sched_getaffinity(0))])))
 """
 
 
-@pytest.mark.parametrize("name", RUNGS[1:])
-def test_job_that_took_over_the_engine_is_still_in_a_sandbox(on, caller, name):
-    engine = on(name, caller)
+@pytest.mark.parametrize("name", BACKENDS[1:])
+def test_job_that_took_over_the_engine_is_still_in_a_sandbox(with_isolation, caller, name):
+    engine = with_isolation(name, caller)
     env = {"PATH": str(engine.folder / "bin"), "XDG_CACHE_HOME": str(engine.folder), "CANARY": "leaked"}
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        probes = ESCAPED_ENGINE.format(secret=str(engine.write("secret", "outside")), address=listener.getsockname())
+        probes = FAKE_ENGINE.format(secret=str(engine.write("secret", "outside")), address=listener.getsockname())
         program = engine.write(f"bin/{PROGRAMS[name]}", probes, mode=0o755)
         assert engine.outside(program, env=env).stderr == "open open open open\n"
-        assert "shut shut shut shut" in engine.result("-x", "/usr/bin/true", env=env)["message"]
+        assert "blocked blocked blocked blocked" in engine.result("-x", "/usr/bin/true", env=env)["message"]
 
 
-def test_newer_runsc_is_told_that_the_kernel_has_no_listeners(on):
-    engine = on("gvisor")
+def test_runsc_gets_einval_when_it_asks_for_a_seccomp_listener(with_isolation):
+    engine = with_isolation("gvisor")
     engine.write("bin/runsc", f"""#!/usr/bin/python3
 import ctypes, errno, sys
 ctypes.CDLL(None, use_errno=True).syscall({317 if os.uname().machine == "x86_64" else 277}, 1, 8, None)
@@ -257,8 +261,8 @@ sys.exit(errno.errorcode[ctypes.get_errno()])""", mode=0o755)
     ("gvisor", ["-s", "log.paths=on", "-x", "true"], "log.paths"), ("gvisor", ["-s", "limits.enforce=kernel", "--open"], "limits.enforce"),
     ("microvm", ["--open"], "sessions"), ("gvisor", ["--mcp", "-s", "run.preload=a"], "run.preload"),
     ("microvm", ["--batch", "-p", "node", "-s", "run.preload=a"], "run.preload")])
-def test_what_a_rung_lacks_is_refused_by_name(on, name, flags, lacking):
-    done = on(name).run(*flags)
+def test_unsupported_feature_is_refused_by_name(with_isolation, name, flags, lacking):
+    done = with_isolation(name).run(*flags)
     assert done.returncode == 125 and lacking in done.stderr and name in done.stderr
 
 
@@ -266,63 +270,63 @@ def test_batch_mcp_and_log(engine):
     requests = "".join(json.dumps({"code": "ls /tmp; touch /tmp/mark; cat", "stdin": str(i)}) + "\n" for i in range(2))
     done = engine.run("--batch", "-p", "sh", "-t", "60", "--log", "log", input=requests)
     assert [json.loads(line)["stdout"] for line in done.stdout.splitlines()] == ["0", "1"]
-    assert json.loads(next((engine.folder / "log").iterdir()).read_text().splitlines()[-1])["result"]["isolation"] == engine.rung
+    assert json.loads(next((engine.folder / "log").iterdir()).read_text().splitlines()[-1])["result"]["isolation"] == engine.isolation
     with Server(engine, "--mcp", "-p", "sh", "-t", "60") as server:
         assert server.ask(call(1, code="printf 1 > /out/a.txt"))["result"]["content"][1]["text"] == "a.txt:\n1"
 
 
-def test_session_on_gvisor(on, user):
-    id = on("gvisor").run("--open", "-t", "60").stdout.strip()
+def test_session_on_gvisor(with_isolation, user):
+    id = with_isolation("gvisor").run("--open", "-t", "60").stdout.strip()
     steps = [user.result("--session", id, "-x", "sh", "-c", code) for code in ("echo 1 > a", "cat a")]
     assert user.run("--close", id).returncode == 0 and (output_of(steps[1]), steps[1]["isolation"]) == ("1", "gvisor")
 
 
 def test_doctor_and_selftest(engine):
-    assert f"{engine.rung:11} works" in engine.run("--doctor").stdout
+    assert f"{engine.isolation:11} works" in engine.run("--doctor").stdout
     done = engine.run("--selftest")
     assert done.returncode == 0, done.stdout
 
 
-def test_each_copy_has_new_randomness_and_the_right_time(on):
-    rung = on("microvm")
+def test_each_restored_microvm_has_new_randomness_and_the_right_time(with_isolation):
+    backend = with_isolation("microvm")
     before = time.time()
-    first, second = (output_of(rung.dash("head -c 16 /dev/urandom | od -An -tx8; date +%s")).split() for _ in range(2))
+    first, second = (output_of(backend.dash("head -c 16 /dev/urandom | od -An -tx8; date +%s")).split() for _ in range(2))
     assert not set(first[:2]) & set(second[:2]) and int(before) - 1 <= int(second[2]) <= time.time()
-    assert blocked(rung.dash("cat /root/.aws/credentials", "-s", "log.paths=on"), "path") == ["/root/.aws/credentials"]
+    assert blocked(backend.dash("cat /root/.aws/credentials", "-s", "log.paths=on"), "path") == ["/root/.aws/credentials"]
 
 
-def test_snapshot_is_made_once_kept_whole_and_remade_when_it_must_be(on):
-    rung = on("microvm")
-    rung.env["XDG_CACHE_HOME"] = str(rung.folder)
-    rung.binary = str(shutil.copy(rung.binary, rung.mkdir("bin")))
+def test_snapshot_is_made_once_kept_whole_and_remade_when_it_must_be(with_isolation):
+    backend = with_isolation("microvm")
+    backend.env["XDG_CACHE_HOME"] = str(backend.folder)
+    backend.binary = str(shutil.copy(backend.binary, backend.mkdir("bin")))
 
     def boots(runs=1):
-        started = [rung.start("-t", "4", "-x", "sh", "-c", "echo ran > /tmp/a; cat /tmp/a") for _ in range(runs)]
+        started = [backend.start("-t", "4", "-x", "sh", "-c", "echo ran > /tmp/a; cat /tmp/a") for _ in range(runs)]
         outputs = [run.communicate(timeout=200) for run in started]
         assert [out for out, _ in outputs] == [b"ran\n"] * runs, outputs
         return sum(b"booted in" in err for _, err in outputs)
 
     assert boots(2) == 1
-    snapshot = next((rung.folder / "sbxrun").glob("microvm-*"))
+    snapshot = next((backend.folder / "sbxrun").glob("microvm-*"))
     content = snapshot.read_bytes()
     assert boots() == 0 and snapshot.read_bytes() == content
     snapshot.write_bytes(content[:-9000] + bytes([content[-9000] ^ 1]) + content[-8999:])
     assert boots() == 1
-    os.utime(rung.binary)
+    os.utime(backend.binary)
     assert boots() == 1
 
 
-def test_kvm_that_does_not_work_is_tried_once(on, root):
+def test_kvm_that_does_not_work_is_tried_once(with_isolation, root):
     if not os.path.exists("/dev/kvm"):
         pytest.skip("there is no /dev/kvm to cover")
-    rung = on("microvm", root)
+    backend = with_isolation("microvm", root)
     run = "sbxrun -t 30 -s run.isolation=microvm --result result -x true"
-    done = rung.shell(f"unshare -m sh -c 'mount --bind /dev/null /dev/kvm; {run}; {run}'")
-    assert done.stderr.count("with KVM") == 1 and json.loads((rung.folder / "result").read_text())["accelerator"] == "emulation"
+    done = backend.shell(f"unshare -m sh -c 'mount --bind /dev/null /dev/kvm; {run}; {run}'")
+    assert done.stderr.count("with KVM") == 1 and json.loads((backend.folder / "result").read_text())["accelerator"] == "emulation"
 
 
-def test_unusable_kernel_or_cache(on):
-    rung = on("microvm")
-    assert "run.kernel" in rung.result("-s", f"run.kernel={PYTHON}", "-x", "true")["message"]
-    rung.mkdir("sbxrun").chmod(0o777)
-    assert "another user" in rung.result("-x", "true", env={"XDG_CACHE_HOME": str(rung.folder)})["message"]
+def test_unusable_kernel_or_cache(with_isolation):
+    backend = with_isolation("microvm")
+    assert "run.kernel" in backend.result("-s", f"run.kernel={PYTHON}", "-x", "true")["message"]
+    backend.mkdir("sbxrun").chmod(0o777)
+    assert "another user" in backend.result("-x", "true", env={"XDG_CACHE_HOME": str(backend.folder)})["message"]

@@ -1,4 +1,4 @@
-"""Each wall, with a control: the same probe gets through where there is no wall."""
+"""What a job cannot see or do. Each test has a control: the same probe succeeds outside the sandbox, or once it is allowed."""
 import os
 import socket
 import subprocess
@@ -25,7 +25,7 @@ def attempt(action):
 """
 
 
-def both(caller, expression, *flags, **options):
+def inside_and_outside(caller, expression, *flags, **options):
     """The value of an expression inside, and outside."""
     code = PRELUDE + f"print({expression})"
     outside = caller.outside(PYTHON, "-c", code, **options)
@@ -35,18 +35,18 @@ def both(caller, expression, *flags, **options):
 
 @pytest.mark.parametrize("kind", ["user", "mnt", "pid", "net", "ipc", "uts", "cgroup"])
 def test_namespace_is_new(caller, kind):
-    inside, outside = both(caller, f"os.readlink('/proc/self/ns/{kind}')")
+    inside, outside = inside_and_outside(caller, f"os.readlink('/proc/self/ns/{kind}')")
     assert inside != outside == os.readlink(f"/proc/self/ns/{kind}")
 
 
 def test_host_files_are_out_of_sight(caller):
     secret = caller.write("secret", "x")
     probe = f"attempt(lambda: open('{secret}'))"
-    assert both(caller, probe) == ("ENOENT", "ok")
-    assert both(caller, probe, "-s", f"mounts.read_only={secret}") == ("ok", "ok")
+    assert inside_and_outside(caller, probe) == ("ENOENT", "ok")
+    assert inside_and_outside(caller, probe, "-s", f"mounts.read_only={secret}") == ("ok", "ok")
 
 
-def test_root_holds_only_what_is_planned(caller):
+def test_root_folder_has_only_the_expected_entries(caller):
     names = set(output_of(caller.sh("ls -A /")).split())
     assert names - {"lib32", "lib64", "libx32"} == set("bin dev etc home job lib out proc sbin sys tmp usr var".split())
     assert output_of(caller.sh("find /tmp /dev/shm /out ~ -mindepth 1; ls /etc/shadow /etc/ssl/private 2>&- || :")) == ""
@@ -66,7 +66,7 @@ def test_every_mount_is_read_only_but_the_scratch(caller):
 def test_mounted_folder_cannot_be_written(caller):
     folder = caller.mkdir("data")
     folder.chmod(0o777)
-    assert both(caller, f"attempt(lambda: open('{folder}/new', 'w'))", "-s", f"mounts.read_only={folder}") == (
+    assert inside_and_outside(caller, f"attempt(lambda: open('{folder}/new', 'w'))", "-s", f"mounts.read_only={folder}") == (
         "EROFS", "ok")
 
 
@@ -79,12 +79,12 @@ def test_submount_is_read_only_too(user):
 
 def test_proc_cannot_be_written(caller):
     probe = "attempt(lambda: os.close(os.open('/proc/self/oom_score_adj', os.O_WRONLY)))"
-    assert both(caller, probe) == ("EROFS", "ok")
+    assert inside_and_outside(caller, probe) == ("EROFS", "ok")
     assert output_of(caller.sh("cat /proc/self/oom_score_adj /proc/keys")) == "1000"
 
 
 def test_callers_keys_are_not_listed(user):
-    # The key is in a keyring of the process's own, and goes with it.
+    # The key is in the process keyring, so it is removed when the process exits.
     code = f"""import ctypes, subprocess, sys
 if ctypes.CDLL(None).syscall({248 if X86 else 217}, b"user", b"sbxrun-canary", b"x", 1, -2) < 0: sys.exit(77)
 for sandbox in [{user.binary!r}, "-x"], []:
@@ -96,7 +96,7 @@ for sandbox in [{user.binary!r}, "-x"], []:
     assert done.stdout.splitlines() == ["False True", "True True"], done.stderr
 
 
-def test_socket_and_fifo_in_a_mount_are_out_of_reach(caller):
+def test_socket_and_fifo_in_a_mount_cannot_be_opened(caller):
     folder = caller.mkdir("data/deep")
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(str(folder / "socket"))
@@ -106,14 +106,14 @@ def test_socket_and_fifo_in_a_mount_are_out_of_reach(caller):
             (folder / name).chmod(0o666)
         probe = (f"attempt(lambda: socket.socket(socket.AF_UNIX).connect('{folder}/socket')) == 'ok', "
                  f"attempt(lambda: os.open('{folder}/fifo', os.O_RDWR)) == 'ok'")
-        assert both(caller, probe, "-s", "mounts.read_only=data") == ("False False", "True True")
+        assert inside_and_outside(caller, probe, "-s", "mounts.read_only=data") == ("False False", "True True")
         assert "not sockets" in caller.sh(":", "-s", f"mounts.read_only={folder}/socket")["message"]
 
 
 def test_host_loopback_is_out_of_reach(caller):
     with socket.create_server(("127.0.0.1", 0)) as server:
         probe = f"attempt(lambda: socket.create_connection({server.getsockname()}))"
-        assert both(caller, probe) == ("ECONNREFUSED", "ok")
+        assert inside_and_outside(caller, probe) == ("ECONNREFUSED", "ok")
     assert output_of(caller.python("import socket; print(socket.if_nameindex())")) == "[(1, 'lo')]"
 
 
@@ -121,31 +121,31 @@ def test_abstract_socket_is_out_of_reach(caller):
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(name := f"\0{caller.folder}")
         server.listen()
-        assert both(caller, f"attempt(lambda: socket.socket(socket.AF_UNIX).connect({name!r}))") == (
+        assert inside_and_outside(caller, f"attempt(lambda: socket.socket(socket.AF_UNIX).connect({name!r}))") == (
             "ECONNREFUSED", "ok")
 
 
-def test_host_processes_are_out_of_sight(caller):
-    inside, outside = both(caller, f"os.path.exists('/proc/{os.getpid()}'), os.getppid() == 1")
+def test_host_processes_are_invisible(caller):
+    inside, outside = inside_and_outside(caller, f"os.path.exists('/proc/{os.getpid()}'), os.getppid() == 1")
     assert (inside, outside) == ("False True", "True False")
 
 
 def test_environment_starts_empty(caller):
-    assert both(caller, "os.getenv('TOKEN')", env={"TOKEN": "secret"}) == ("None", "secret")
-    assert both(caller, "os.getenv('TOKEN')", "-e", "TOKEN= 'a' # {cpus}")[0] == "'a' # {cpus}"
+    assert inside_and_outside(caller, "os.getenv('TOKEN')", env={"TOKEN": "secret"}) == ("None", "secret")
+    assert inside_and_outside(caller, "os.getenv('TOKEN')", "-e", "TOKEN= 'a' # {cpus}")[0] == "'a' # {cpus}"
     names = {line.split("=")[0] for line in caller.run("-x", "env").stdout.splitlines()}
     assert names == {"PATH", "HOME", "USER", "LOGNAME", "SBXRUN_OUT", "LANG", "PYTHONUNBUFFERED", "MPLBACKEND",
                      "NODE_OPTIONS"}
 
 
-def test_job_variables_never_reach_our_own_processes(caller):
+def test_job_variables_never_reach_sbxruns_processes(caller):
     done = caller.run("-e", "LD_PRELOAD=/nowhere.so", "-x", "true")
     assert done.stderr.count("/nowhere.so") == 1
 
 
 def test_no_descriptor_is_inherited(caller):
     with open("/dev/null") as extra:
-        inside, outside = both(caller, "len(os.listdir('/proc/self/fd'))", pass_fds=[extra.fileno()])
+        inside, outside = inside_and_outside(caller, "len(os.listdir('/proc/self/fd'))", pass_fds=[extra.fileno()])
     assert (inside, outside) == ("4", "5")
 
 
@@ -183,7 +183,7 @@ def test_job_is_never_host_root(caller):
 
 def test_roots_private_files_stay_private_in_a_shared_mount(root):
     secret = root.write("shared/secret", "x", mode=0o600)
-    assert both(root, f"attempt(lambda: open('{secret}'))", "-s", "mounts.read_only=shared") == ("EACCES", "ok")
+    assert inside_and_outside(root, f"attempt(lambda: open('{secret}'))", "-s", "mounts.read_only=shared") == ("EACCES", "ok")
 
 
 def test_private_mount_that_the_caller_names_is_readable(caller):
@@ -192,7 +192,7 @@ def test_private_mount_that_the_caller_names_is_readable(caller):
 
 
 @pytest.mark.parametrize("mapping", ["-r", "--map-user=7 --map-group=7"])
-def test_host_root_in_disguise_is_refused(root, user, mapping):
+def test_host_root_mapped_into_a_user_namespace_is_refused(root, user, mapping):
     done = root.shell(f"unshare {mapping} sbxrun -x echo ran")
     assert (done.returncode, done.stdout) == (125, "") and "the host's root" in done.stderr
     assert user.shell(f"unshare {mapping} sbxrun -x echo ran").stdout == "ran\n"
@@ -238,7 +238,7 @@ CALLS = {
 @pytest.mark.skipif(not X86, reason="the call numbers are x86-64's")
 @pytest.mark.parametrize("name", CALLS)
 def test_call_is_refused_and_reported(caller, name):
-    inside, outside = both(caller, f"call({CALLS[name]})")
+    inside, outside = inside_and_outside(caller, f"call({CALLS[name]})")
     assert inside == "EPERM" != outside
     assert blocked(caller.python(PRELUDE + f"call({CALLS[name]})"), "syscall") == [name.split()[0]]
 
@@ -250,7 +250,7 @@ def test_unlisted_call_gets_enosys(caller, arguments):
     if arguments.startswith("41"):  # outside, it could load a kernel module
         assert output_of(caller.python(PRELUDE + f"print(call({arguments}), call(41, 2, 1, 6))")) == "ENOSYS ok"
     else:
-        inside, outside = both(caller, f"call({arguments})")
+        inside, outside = inside_and_outside(caller, f"call({arguments})")
         assert inside == "ENOSYS" != outside
 
 

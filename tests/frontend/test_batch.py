@@ -1,4 +1,4 @@
-"""--batch."""
+"""--batch: one JSON request per line in, one result per line out."""
 import base64
 import json
 import os
@@ -17,13 +17,13 @@ def test_results_come_in_order_and_jobs_run_at_once(caller):
     assert status == 0 and float(results[2]["stdout"].split()[0]) < float(results[0]["stdout"].split()[1])
 
 
-def test_jobs_is_a_ceiling(user):
+def test_jobs_option_limits_concurrency(user):
     results, _ = batch(user, [{"code": "date +%s.%N; sleep .1; date +%s.%N"}] * 3, "-p", "sh", "-j", "1")
     times = [float(time) for result in results for time in result["stdout"].split()]
     assert len(times) == 6 and times == sorted(times)
 
 
-def test_every_field(caller):
+def test_every_request_field(caller):
     caller.write("job.py", "import sys; print(sys.argv[1:], repr(input()), [open(n).read() for n in ('a', 'b', 'd/c')])")
     caller.write("a", "all")
     caller.write("b", "own")
@@ -47,7 +47,7 @@ def test_timeout_can_only_be_lowered(user):
     ({"code": "", "files": {"/etc/a": ""}}, "relative path"), ({"code": "", "files": {"a": "", "a/b": ""}}, "both appear"),
     ({"code": "", "inputs": ["missing"]}, "missing"), ({"file": "missing.sh"}, "missing.sh"),
 ], ids=lambda value: repr(value)[:24])
-def test_bad_line_costs_only_itself(user, line, words):
+def test_bad_line_does_not_affect_other_requests(user, line, words):
     results, status = batch(user, [b'\xef\xbb\xbf{"code": ":"}\r\n', b" \r\n", line, b"\n", b'{"code": ":"}'])
     assert [(result["line"], result["status"]) for result in results] == [(1, "ok"), (3, "error"), (5, "ok")]
     assert status == 125 and results[1]["message"].startswith("line 3: ") and words in results[1]["message"]
@@ -59,7 +59,8 @@ def test_many_bad_lines_in_a_row(user):
 
 
 @pytest.fixture
-def held_open(caller):
+def open_batch(caller):
+    """A batch whose standard input stays open."""
     with caller.start("--batch", "-p", "sh", "-t", "60", "-j", "4", stdin=subprocess.PIPE,
                       preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as running:
         def send(request):
@@ -75,33 +76,33 @@ def held_open(caller):
         running.kill()
 
 
-def test_one_at_a_time_with_flat_memory_and_descriptors(held_open):
+def test_memory_and_descriptors_do_not_grow_with_requests(open_batch):
     def use(count):
         for i in range(count):
-            assert held_open.ask({"id": i, "code": f"echo {i}"})["stdout"] == f"{i}\n"
-        return int(status_field(held_open.pid, "RssAnon")[0]), len(os.listdir(f"/proc/{held_open.pid}/fd"))
+            assert open_batch.ask({"id": i, "code": f"echo {i}"})["stdout"] == f"{i}\n"
+        return int(status_field(open_batch.pid, "RssAnon")[0]), len(os.listdir(f"/proc/{open_batch.pid}/fd"))
 
     before, after = use(300), use(300)
     assert after[0] - before[0] < 32 and after[1] == before[1]
 
 
-def test_long_line_is_not_held(held_open):
+def test_overlong_line_is_not_buffered(open_batch):
     for _ in range(100):
-        held_open.send(b"x" * (1 << 20))
-    assert "16 MiB" in held_open.ask(b"\n")["message"] and held_open.ask({"code": ":"})["line"] == 2
-    assert int(status_field(held_open.pid, "VmHWM")[0]) < 48 << 10
+        open_batch.send(b"x" * (1 << 20))
+    assert "16 MiB" in open_batch.ask(b"\n")["message"] and open_batch.ask({"code": ":"})["line"] == 2
+    assert int(status_field(open_batch.pid, "VmHWM")[0]) < 48 << 10
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_signal_ends_every_sandbox(held_open, number):
+def test_signal_ends_every_sandbox(open_batch, number):
     for _ in range(3):
-        held_open.send({"code": "trap '' INT; exec sleep 60"})
-    inside = wait_until(lambda: (pids := descendants(held_open.pid)) and sum(
+        open_batch.send({"code": "trap '' INT; exec sleep 60"})
+    inside = wait_until(lambda: (pids := descendants(open_batch.pid)) and sum(
         is_alive(pid) and status_field(pid, "Name") == ["sleep"] for pid in pids[-3:] + pids[:-3]) == 3 and pids)
-    held_open.send_signal(number)
-    assert held_open.wait(20) == -number
+    open_batch.send_signal(number)
+    assert open_batch.wait(20) == -number
     wait_until(lambda: not any(map(is_alive, inside)))
-    statuses = [json.loads(line)["status"] for line in held_open.stdout]
+    statuses = [json.loads(line)["status"] for line in open_batch.stdout]
     assert statuses == (["cancelled"] * 3 if number == signal.SIGINT else [])
 
 
@@ -110,7 +111,7 @@ def test_closed_reader_ends_the_batch(user):
     assert (done.stdout, done.stderr) == ("1\n141\n", "")
 
 
-def test_no_request_reaches_another(caller):
+def test_job_cannot_see_another_request(caller):
     look = "sleep .3; grep -rlsa 'sec[r]et' /job /out /tmp /dev/shm ~ /proc/[0-9]*/{cmdline,environ} -; ls /proc/self/fd"
     results, _ = batch(caller, [{"code": "echo secret | tee /tmp/a /out/a ~/a; sleep 1", "args": ["secret"]},
                                 {"code": look}, {"code": look, "stdin": "secret"}], "-p", "sh", "-j", "3")
@@ -131,7 +132,7 @@ def test_each_request_has_its_own_subfolder(caller):
     assert tree(caller.folder / "elsewhere") == {}
 
 
-def test_tally_on_a_terminal(user):
+def test_summary_is_printed_on_a_terminal(user):
     user.write("requests", '{"code": ":"}\n{"code": "false"}\nx\n')
     shown = user.shell("script -qc 'sbxrun --batch -p sh < requests > results' /dev/null").stdout
     assert shown.splitlines()[-1] == "sbxrun: 3 done: 1 ok, 1 not ok, 1 not started"

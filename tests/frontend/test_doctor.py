@@ -22,7 +22,7 @@ int main(int argc, char **argv) {
 """
 
 
-def test_selftest_holds(caller):
+def test_selftest_passes(caller):
     done = caller.run("-p", "python", "--selftest", "--json")
     report = json.loads(done.stdout)
     assert [(check["name"], check["held"]) for check in report["checks"]] == [(name, True) for name in PROBES]
@@ -55,7 +55,7 @@ def test_doctor_on_a_working_host(caller):
     ("unshare -rm sh -c 'mount -t tmpfs none /proc/sys/kernel; echo 1 > /proc/sys/kernel/"
      "apparmor_restrict_unprivileged_userns; mount --rbind / root; chroot root {}'", "userns,"),
 ], ids=["user quota", "net quota", "masked proc", "outer filter", "old kernel", "apparmor"])
-def test_cause_is_told_apart(user, cause, fix):
+def test_each_cause_of_failure_gets_its_own_fix(user, cause, fix):
     user.write("filter.c", OUTER_FILTER)
     user.mkdir("root")
     env = {"PATH": f"{os.path.dirname(user.binary)}:/usr/bin:/usr/sbin"}

@@ -1,4 +1,4 @@
-"""The MCP server, through the official SDK and on the wire."""
+"""The MCP server, through the official SDK and with raw JSON-RPC messages."""
 import base64
 import json
 import shutil
@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from harness import REPO, code_blocks, descendants, is_alive, manual_page, tree, wait_until
-from mcp_protocol import META, call, cancel, mcp, request, sleepers, text_of
+from mcp_protocol import META, call, cancel, mcp, request, sleep_pids, text_of
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 
@@ -86,7 +86,7 @@ def test_bad_message_gets_an_error_and_the_server_carries_on(user, message, code
         assert text_of(server.ask(call("next", code="print(1)"))) == "status: ok\nstdout:\n1\n"
 
 
-def test_refusal_of_a_line_has_its_id_where_that_can_be_read(user):
+def test_error_reply_has_the_id_if_it_can_be_read(user):
     with mcp(user) as server:
         for id in 7, "seven":
             assert server.ask(call(id, code=10 ** 30))["id"] == id
@@ -118,9 +118,9 @@ def test_calls_run_up_to_the_limit_and_cancelling_kills(caller):
             server.send(call(id, code="trap '' INT; sleep 25"))
         server.send(call(4, code="echo last"))
         assert server.ask(call(1, code=""))["error"]["code"] == -32600
-        wait_until(lambda: len(sleepers(server)) == 2)
-        running = sleepers(server)
-        assert server.ask(request(5, "tools/list"))["id"] == 5 and len(sleepers(server)) == 2
+        wait_until(lambda: len(sleep_pids(server)) == 2)
+        running = sleep_pids(server)
+        assert server.ask(request(5, "tools/list"))["id"] == 5 and len(sleep_pids(server)) == 2
         server.send(cancel(3))
         assert server.ask(cancel(1))["id"] == 4 and sum(map(is_alive, running)) == 1
 
@@ -135,12 +135,12 @@ def test_too_many_waiting_calls_and_sessions_are_refused(user):
 
 
 @pytest.mark.parametrize("end", ["close", "kill"])
-def test_every_sandbox_goes_with_the_server(caller, end):
+def test_every_sandbox_ends_with_the_server(caller, end):
     with mcp(caller, "-p", "python", "-s", "run.preload=json", "-j", "3") as server:
         session = text_of(server.ask(call(1, "open_session")))
         for id, where in (2, {"session": session}), (3, {}):
             server.send(call(id, code="import os; os.system('sleep 25')", **where))
-        wait_until(lambda: len(sleepers(server)) == 2)
+        wait_until(lambda: len(sleep_pids(server)) == 2)
         processes = descendants(server.process.pid)
         assert session in caller.run("--list-sessions").stdout
         if end == "kill":
@@ -158,14 +158,14 @@ def test_steps_keep_their_order(user):
         assert [text_of(server.receive()) for _ in range(7)][-2:] == ["status: ok\nstdout:\n012345", "closed"]
 
 
-def test_session_is_no_way_round_a_profile(user):
+def test_session_cannot_be_used_with_another_profile(user):
     user.write("strict.ini", "[profile]\nextends = sh\n[log]\ndir = log\n")
     with mcp(user, "-p", "sh", "-p", "strict.ini") as server:
         session = text_of(server.ask(call(0, "open_session")))
         assert "another profile" in text_of(server.ask(call(1, code="true", profile="strict", session=session)))
 
 
-def test_input_named_main_and_half_an_emoji(user):
+def test_input_named_main_and_unpaired_surrogates(user):
     user.write("main.py", "value = 1")
     with mcp(user, "-i", "main.py") as server:
         reply = server.ask(call(1, code="import main; print(main.value, '\ud83d \U0001F600 \ude00', r'\\ud83d')"))

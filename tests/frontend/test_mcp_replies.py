@@ -5,7 +5,7 @@ import re
 from harness import descendants, status_field, wait_until
 from mcp_protocol import call, mcp, text_of
 
-MOST = 8 << 20
+MAX_REPLY_BYTES = 8 << 20
 
 
 def images(count, size):
@@ -14,11 +14,11 @@ def images(count, size):
 
 def receive_small(server):
     line = server.process.stdout.readline()
-    assert len(line) < MOST
+    assert len(line) < MAX_REPLY_BYTES
     return json.loads(line)
 
 
-def shown(reply):
+def image_count(reply):
     return sum(block["type"] == "image" for block in reply["result"]["content"])
 
 
@@ -28,7 +28,8 @@ def test_images_that_do_not_fit_are_named(user):
             server.send(call(1, code=images(4, size)))
             reply = receive_small(server)
             left_out = "left out: " + ", ".join(f"{i + 1}.png" for i in range(fit, 4)) + ";"
-            assert shown(reply) == fit and left_out in text_of(reply) and left_out in reply["result"]["structuredContent"]["warnings"][0]
+            assert image_count(reply) == fit and left_out in text_of(reply)
+            assert left_out in reply["result"]["structuredContent"]["warnings"][0]
 
 
 def test_escaped_streams_are_clipped_to_fit(user):
@@ -40,15 +41,15 @@ def test_escaped_streams_are_clipped_to_fit(user):
     assert len(head) + int(omitted) + len(tail) == result["stdout_bytes"] == (800 << 10) + 10
 
 
-def test_array_of_replies_fits(user):
+def test_array_of_replies_fits_the_size_limit(user):
     with mcp(user, "-p", "sh") as server:
         server.ask({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"protocolVersion": "2025-03-26"}})
         server.send([call(id, code=images(1, 2600000)) for id in range(4)])
         replies = receive_small(server)
-    assert sorted((shown(reply), "left out: 1.png" in text_of(reply)) for reply in replies) == [(0, True)] * 2 + [(1, False)] * 2
+    assert sorted((image_count(reply), "left out: 1.png" in text_of(reply)) for reply in replies) == [(0, True)] * 2 + [(1, False)] * 2
 
 
-def test_memory_for_a_slow_client_is_bounded_and_given_back(user):
+def test_memory_for_a_slow_client_is_bounded_and_freed(user):
     def kib(name):
         return int(status_field(server.process.pid, name)[0])
 
@@ -59,7 +60,7 @@ def test_memory_for_a_slow_client_is_bounded_and_given_back(user):
         # Until every job has ended, and at most the workers are left.
         wait_until(lambda: not any(map(descendants, descendants(server.process.pid))))
         assert kib("VmHWM") < 64 << 10
-        assert [shown(receive_small(server)) for _ in range(6)] == [2] * 6
+        assert [image_count(receive_small(server)) for _ in range(6)] == [2] * 6
         assert kib("VmHWM") < 64 << 10
         wait_until(lambda: kib("RssAnon") < 4 << 10, 2)
 

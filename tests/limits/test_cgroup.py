@@ -23,7 +23,7 @@ def test_limits_are_written_and_the_cgroup_is_removed(guest):
     assert 64 << 20 <= int(memory) <= (64 << 20) * 1.1 and rest == ["0", "33", "50000 100000"]
 
 
-def test_kernel_keeps_the_limit_without_the_supervisor(guest):
+def test_kernel_enforces_the_memory_limit_while_the_supervisor_is_stopped(guest):
     text, _ = guest.shell(f"""{IN_DELEGATED} {AS_USER} sbxrun --json -t 60 -m 32M -x hog sleep 3000 memory 200 &
         {AWAIT_JOB}; kill -STOP $!; sleep 6; cat /sys/fs/cgroup/user/sbxrun-*/memory.peak; kill -CONT $!; wait""")
     peak, result = text.splitlines()
@@ -37,7 +37,7 @@ def test_cgroup_is_removed_after_a_kill(guest, start):
     assert text == "1\n"
 
 
-def test_alone_in_a_delegated_scope(guest):
+def test_cgroup_is_used_when_sbxrun_is_alone_in_a_delegated_scope(guest):
     result = GuestCaller(guest, f"{ALONE} sbxrun").hog("sleep 1", "-s", "limits.enforce=kernel")
     assert result["enforced_by"] == {"memory": "cgroup", "processes": "cgroup", "cpus": "cgroup", "disk": "tmpfs"}
     assert guest.shell(f"{LEFTOVERS}; cat {SCOPE}/cgroup.subtree_control")[0].strip() == ""
@@ -59,7 +59,7 @@ def test_someone_elses_cgroup_stops_the_run(guest):
 
 
 @pytest.mark.parametrize("start", [AS_USER, ALONE], ids=["watchdog", "cgroup"])
-def test_selftest_on_this_older_kernel(guest, start):
+def test_selftest_passes_on_the_guests_kernel(guest, start):
     text, status = guest.shell(f"{start} sbxrun -m 32M -s limits.disk=16M -s limits.stream=1M --selftest; {LEFTOVERS}")
     assert status == 0 and [line.split()[0] for line in text.splitlines()] == ["held"] * 9, text
 
@@ -71,7 +71,7 @@ def test_doctor_names_the_sysctl(guest, name):
     assert f"sysctl -w {name}=" in text
 
 
-def test_earlier_steps_files_are_not_a_steps_memory(guest):
+def test_files_from_earlier_steps_do_not_count_as_memory(guest):
     prefix = f"{IN_DELEGATED} {AS_USER} sbxrun"
     id = guest.shell(f"{prefix} --open -t 120 -m 32M")[0].strip()
     session = GuestCaller(guest, f"{prefix} --session {id}")
@@ -81,7 +81,7 @@ def test_earlier_steps_files_are_not_a_steps_memory(guest):
     assert [step["status"] for step in steps] == ["ok", "ok", "ok", "ok", "memory"]
 
 
-def test_kill_for_want_of_memory_outside_is_not_the_jobs_limit(guest):
+def test_oom_kill_by_an_enclosing_cgroup_is_an_error_not_the_jobs_limit(guest):
     guest.shell("cd /sys/fs/cgroup; mkdir small; echo 40M > small/memory.max; echo 0 > small/memory.swap.max")
     result = GuestCaller(guest, "sbxrun -s limits.cgroup=/sys/fs/cgroup/small").hog("memory 100", "-m", "200M")
     assert result["status"] == "error" and "enclosing cgroup" in result["message"], result

@@ -1,4 +1,4 @@
-"""Each ceiling from either side: under the watchdog here, and under a cgroup in the guest."""
+"""Each limit, with a job just under it and one over it. The watchdog is tested on the host, and cgroups in a QEMU guest."""
 import json
 import os
 import subprocess
@@ -11,14 +11,14 @@ from harness import output_of, parse_result
 
 IN_GUEST = pytest.mark.xdist_group("guest")
 MEMORY = ["-m", "64M"]
-KEEPERS = ["root", "user", pytest.param("user-cgroup", marks=IN_GUEST), pytest.param("user-guest", marks=IN_GUEST)]
-# A cgroup counts each kind of memory alike for any caller, so root's tries only one.
-EACH_KIND_OF_KEEPER = pytest.mark.parametrize("keeper", KEEPERS, indirect=True)
+LIMITERS = ["root", "user", pytest.param("user-cgroup", marks=IN_GUEST), pytest.param("user-guest", marks=IN_GUEST)]
+# Leaves out root-cgroup: a cgroup counts memory in the same way for every caller.
+EACH_KIND_OF_LIMITER = pytest.mark.parametrize("run_hog", LIMITERS, indirect=True)
 
 
-@pytest.fixture(params=[*KEEPERS, pytest.param("root-cgroup", marks=IN_GUEST)])
-def keeper(request, make_caller):
-    """Runs tests/support/hog.c, and checks that the result names what kept the memory ceiling."""
+@pytest.fixture(params=[*LIMITERS, pytest.param("root-cgroup", marks=IN_GUEST)])
+def run_hog(request, make_caller):
+    """Runs tests/support/hog.c, and checks that the result names the expected limiter."""
     prefix = {"root-cgroup": "sbxrun -s limits.cgroup=/sys/fs/cgroup/admin",
               "user-cgroup": f"{IN_DELEGATED} {AS_USER} sbxrun", "user-guest": f"{AS_USER} sbxrun"}.get(request.param)
     who = GuestCaller(request.getfixturevalue("guest"), prefix) if prefix else make_caller(request.param)
@@ -40,9 +40,9 @@ def assert_stopped(result, status, *words):
     "memory 52", "children 3 memory 16", "reserve 4000", "recycle 40", "shared 40", "memfd 40", "segments 40",
     "pipes 16", "sockets 8", "tcp 4", "memory 48 children 6", "memory 48 vfork 300",
 ])
-@EACH_KIND_OF_KEEPER
-def test_under_the_memory_limit(keeper, words):
-    result = keeper(words + " sleep 300", *MEMORY)
+@EACH_KIND_OF_LIMITER
+def test_under_the_memory_limit(run_hog, words):
+    result = run_hog(words + " sleep 300", *MEMORY)
     assert result["status"] == "ok" and result["usage"]["peak_memory_bytes"] <= 64 << 20, result
 
 
@@ -51,17 +51,17 @@ def test_under_the_memory_limit(keeper, words):
     "children 3 hide 0 memory 30", "shared 400", "memfd 80", "segments 80", "memory 50 pipes 30", "sockets 80",
     "memory 50 tcp 40", "sleep 150 memory 80",
 ])
-@EACH_KIND_OF_KEEPER
-def test_over_the_memory_limit(keeper, words):
-    assert_stopped(keeper(words + " sleep 20000", *MEMORY), "memory", "64M", "peak")
+@EACH_KIND_OF_LIMITER
+def test_over_the_memory_limit(run_hog, words):
+    assert_stopped(run_hog(words + " sleep 20000", *MEMORY), "memory", "64M", "peak")
 
 
-def test_sparse_shared_mapping_counts_for_what_it_holds(keeper):
+def test_sparse_shared_mapping_counts_only_its_touched_pages(run_hog):
     # The limit is more than other tests can add to the host's shared memory meanwhile.
-    assert keeper("sparse 16000 sleep 100", "-m", "2G")["status"] == "ok"
+    assert run_hog("sparse 16000 sleep 100", "-m", "2G")["status"] == "ok"
 
 
-def test_shared_memory_of_a_neighbour_is_not_charged(caller, binary):
+def test_shared_memory_of_a_host_process_is_not_charged(caller, binary):
     words = "recycle 40 print 1 spin 1500"
     running = caller.start(*MEMORY, "-s", "limits.cgroup=off", "-t", "60", "-x", binary.with_name("hog"), *words.split())
     assert len(running.stdout.read(1 << 20)) == 1 << 20
@@ -76,7 +76,7 @@ def test_shared_memory_of_a_neighbour_is_not_charged(caller, binary):
 
 # These two are in the guest, where no other test changes the host's shared memory.
 @IN_GUEST
-def test_sleeping_job_is_not_charged_for_a_neighbour(guest):
+def test_sleeping_job_is_not_charged_for_a_host_process(guest):
     text, _ = guest.shell(f"""{AS_USER} sbxrun -q --result slept -t 60 -m 32M -x hog sparse 4000 print 1 sleep 60000 2>&1 |
         {{ head -c 1048576 >/dev/null; job=$(pidof hog); sleep 1; hog memfd 48 sleep 2000 && kill $job 2>&-; cat; }}; cat slept""")
     result = json.loads(text)
@@ -84,11 +84,11 @@ def test_sleeping_job_is_not_charged_for_a_neighbour(guest):
 
 
 @IN_GUEST
-def test_deleted_file_is_not_taken_for_a_mapping(guest):
+def test_deleted_file_is_not_counted_as_a_shared_mapping(guest):
     assert GuestCaller(guest, f"{AS_USER} sbxrun").hog("sparse 4000 scratch 100 sleep 300", "-m", "32M")["status"] == "ok"
 
 
-def test_mapped_input_is_not_taken_for_shared_memory(caller):
+def test_mapped_input_is_not_counted_as_shared_memory(caller):
     caller.write("big", bytes(100 << 20))
     code = """import mmap, time
 for _ in range(128): mmap.mmap(-1, 1 << 20).close()
@@ -97,9 +97,9 @@ with open("big") as big: print(mmap.mmap(big.fileno(), 0, prot=mmap.PROT_READ).f
     assert output_of(caller.python(code, *MEMORY, "-i", "big", "-s", "limits.cgroup=off")) == "-1"
 
 
-def test_brief_children_do_not_hide_their_parents_pages(caller):
+def test_short_lived_children_do_not_hide_their_parents_pages(caller):
     if len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("it takes two cores")
+        pytest.skip("this test needs two cores")
     code = """import os, time
 wait, go = os.pipe()
 if not os.fork():
@@ -140,55 +140,55 @@ for size in 4096, 65536, 65537, 1 << 20:
 
 def test_mapping_that_keeps_moving_is_counted(caller):
     for _ in range(12):
-        assert_stopped(caller.hog("elusive 600", *MEMORY, "-s", "limits.cgroup=off"), "memory")
+        assert_stopped(caller.hog("moving 600", *MEMORY, "-s", "limits.cgroup=off"), "memory")
 
 
-def test_peak_memory_is_reported(keeper):
-    assert_stopped(keeper("memory 80 sleep 20000", *MEMORY), "memory", "64M", "peak")
-    assert 40 << 20 <= keeper("memory 40 sleep 300")["usage"]["peak_memory_bytes"] <= 48 << 20
+def test_peak_memory_is_reported(run_hog):
+    assert_stopped(run_hog("memory 80 sleep 20000", *MEMORY), "memory", "64M", "peak")
+    assert 40 << 20 <= run_hog("memory 40 sleep 300")["usage"]["peak_memory_bytes"] <= 48 << 20
 
 
 @pytest.mark.parametrize("words", ["children 7 sleep 300", "threads 7 sleep 100"])
-def test_at_the_process_limit(keeper, words):
-    assert keeper(words, "-s", "limits.processes=8")["status"] == "ok"
+def test_at_the_process_limit(run_hog, words):
+    assert run_hog(words, "-s", "limits.processes=8")["status"] == "ok"
 
 
 @pytest.mark.parametrize("words", ["children 8 sleep 20000", "threads 8", "children 200 sleep 20000",
                                    "children 3 children 3 children 3 sleep 20000", "children 4 threads 1 sleep 20000"])
-def test_over_the_process_limit(keeper, words):
-    assert_stopped(keeper(words, "-s", "limits.processes=8"), "processes", "8")
+def test_over_the_process_limit(run_hog, words):
+    assert_stopped(run_hog(words, "-s", "limits.processes=8"), "processes", "8")
 
 
 @pytest.mark.parametrize("under, over", [("disk 20", "disk 21"), ("files 1280", "files 1281")])
-def test_disk_is_one_budget(keeper, under, over):
-    assert keeper(under, "-s", "limits.disk=20M")["status"] == "ok"
-    assert_stopped(keeper(over, "-s", "limits.disk=20M"), "disk", "20M")
+def test_disk_is_one_budget(run_hog, under, over):
+    assert run_hog(under, "-s", "limits.disk=20M")["status"] == "ok"
+    assert_stopped(run_hog(over, "-s", "limits.disk=20M"), "disk", "20M")
 
 
-def test_disk_is_apart_from_memory(keeper):
+def test_disk_and_memory_are_counted_separately(run_hog):
     flags = [*MEMORY, "-s", "limits.disk=128M"]
-    assert keeper("memory 50 disk 100 sleep 200", *flags)["status"] == "ok"
-    assert_stopped(keeper("disk 100 memory 80 sleep 20000", *flags), "memory")
+    assert run_hog("memory 50 disk 100 sleep 200", *flags)["status"] == "ok"
+    assert_stopped(run_hog("disk 100 memory 80 sleep 20000", *flags), "memory")
 
 
-def test_stream(keeper):
+def test_stream_limit(run_hog):
     flags = ["-s", "limits.stream=2M", "-s", "limits.stdout=0"]
-    assert keeper("print 2", *flags)["stdout_bytes"] == 2 << 20
-    assert_stopped(keeper("print 1000", *flags), "stream", "2M")
+    assert run_hog("print 2", *flags)["stdout_bytes"] == 2 << 20
+    assert_stopped(run_hog("print 1000", *flags), "stream", "2M")
 
 
 @pytest.mark.parametrize("cpus, most", [("1", 1.15), ("0.25", 0.4)])
-def test_cpus(keeper, cpus, most):
-    result = keeper("children 3 spin 2000", "-s", f"limits.cpus={cpus}")
+def test_cpus(run_hog, cpus, most):
+    result = run_hog("children 3 spin 2000", "-s", f"limits.cpus={cpus}")
     assert result["status"] == "ok" and 0 < result["usage"]["cpu_ms"] <= most * result["usage"]["wall_ms"], result
 
 
-def test_three_children_do_not_outlive_the_default_limit(caller):
+def test_default_memory_limit_covers_all_processes_together(caller):
     assert_stopped(caller.hog("children 3 memory 150 sleep 20000"), "memory", "256M")
     assert caller.hog("memory 200 disk 400")["status"] == "ok"
 
 
-def test_job_that_defeats_the_pause_is_stopped(caller):
+def test_job_that_resumes_itself_while_throttled_is_stopped(caller):
     result = caller.hog("wake 1000 spin 7000", "-s", "limits.cpus=0.02", "-s", "limits.cgroup=off")
     assert_stopped(result, "cpus")
     assert result["enforced_by"]["cpus"] == "watchdog"
@@ -199,7 +199,7 @@ def test_threads_that_end_with_the_job_are_counted(caller):
     assert_stopped(caller.python(code), "processes")
 
 
-def test_twenty_runs_do_not_share_an_allowance(caller):
+def test_concurrent_runs_do_not_share_a_process_limit(caller):
     code = "for i in {1..5}; do sleep 60 & done; echo; read; true"
     runs = [caller.start("-t", "60", "-s", "limits.processes=8", "--result", f"{i}.json", "-p", "sh", "-c", code,
                          stdin=subprocess.PIPE) for i in range(20)]
@@ -217,8 +217,8 @@ class TestCores:
         assert output_of(caller.python(code)) == "1 1 1"
         assert output_of(caller.python(code, "-s", "limits.cpus=2")) == "2 2 2"
 
-    def test_parallel_runs_spread(self, user):
-        """In a network namespace of its own, so that other tests' runs hold no seats."""
+    def test_parallel_runs_get_different_cores(self, user):
+        """In a network namespace of its own, so that it does not see the cores that other tests' runs have claimed."""
         job = "sbxrun -p sh -c 'grep Cpus_allowed_list /proc/self/status; sleep 2'"
         user.write("spread.sh", f"for i in 1 2; do {job} & done; wait")
         assert len(set(user.shell("unshare -rn sh spread.sh").stdout.splitlines())) == 2
@@ -232,18 +232,18 @@ def test_heap_fits_the_memory_limit(user, profile, code):
     assert 256 << 20 < int(output_of(user.result("-t", "60", "-m", "512M", "-p", profile, "-c", code))) <= 512 << 20
 
 
-def test_what_the_watchdog_cannot_see_is_refused(caller):
+def test_memory_that_the_watchdog_cannot_measure_is_refused(caller):
     code = ("import ctypes, mmap\nlibc = ctypes.CDLL(None)\nprint(libc.msgget(0, 0o600), libc.semget(0, 1, 0o600))\n"
             "print(open('/dev/zero', 'rb').read(2))\nmmap.mmap(open('/dev/zero', 'r+b', 0).fileno(), 4096)")
     result = caller.python(code, "-s", "limits.cgroup=off")
     assert result["stdout"] == "-1 -1\nb'\\x00\\x00'\n" and "OSError" in result["stderr"]
 
 
-def test_open_files(caller):
+def test_open_files_limit(caller):
     assert output_of(caller.sh("ulimit -Sn; ulimit -Hn", "-s", "limits.open_files=99")).split() == ["99", "99"]
 
 
-def test_kernel_caps_processes_where_the_watchdog_would_be_too_late(caller):
+def test_process_limit_is_also_set_as_an_rlimit(caller):
     # One more for PID 1, and one by which the supervisor sees that the job went over.
     assert output_of(caller.sh("ulimit -Su; ulimit -Hu", "-s", "limits.processes=8", "-s", "limits.cgroup=off")).split() == ["10", "10"]
 
@@ -253,14 +253,14 @@ def test_enforce_kernel_refuses_the_watchdog(caller):
     assert (result["exit"], result["stdout"]) == (125, "") and "watchdog" in result["message"]
 
 
-def test_named_cgroup_that_is_none_stops_the_run(caller):
+def test_cgroup_path_that_is_not_a_cgroup_stops_the_run(caller):
     result = caller.sh("echo ran", "-s", f"limits.cgroup={caller.folder}")
     assert (result["exit"], result["stdout"]) == (125, "") and "cgroup v2" in result["message"]
 
 
 @pytest.mark.parametrize("make", ["socket.socket()", "socket.socketpair()[0]",
                                   "(s := socket.socket(), s.connect_ex(('127.0.0.1', 1)))"])
-def test_idle_sockets_are_not_taken_for_memory(caller, make):
+def test_idle_sockets_are_not_counted_as_memory(caller, make):
     code = f"import socket, time; kept = [{make} for _ in range(600)]; time.sleep(.3)"
     assert caller.python(code, "-m", "64M")["status"] == "ok"
 
@@ -270,7 +270,7 @@ def test_full_disk_is_seen_though_the_job_cleans_up(caller):
     assert_stopped(caller.python(code, "-s", "limits.disk=128M"), "disk")
 
 
-def test_fraction_holds_for_brief_processes(caller):
+def test_cpu_fraction_applies_to_short_lived_processes(caller):
     code = "end=$((${EPOCHREALTIME/.} + 1250000)); for i in {1..4}; do while ((${EPOCHREALTIME/.} < end)); do /bin/true; done & done; wait"
     # A busy machine keeps a job under the larger share by itself.
     for cpus, most in (1.05, 1.3), (0.1, 0.3):

@@ -1,4 +1,4 @@
-"""What sbxrun says of its output is true: when files are lost, a delivery is stopped, or a stream is closed."""
+"""What sbxrun reports when files are not delivered, a delivery is interrupted, or a stream is closed."""
 import json
 import os
 import re
@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import descendants, is_alive, make, parse_result, tree, wait_until
+from harness import descendants, is_alive, write_outputs, parse_result, tree, wait_until
 
 MANY = ["-t", "60", "-s", "output.max_files=5000", "-s", "limits.disk=1G"]
 PING = '{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
@@ -26,7 +26,7 @@ def count_left_behind(stderr):
     ("touch {1..9}", "max_files=4", 0, "no file is delivered"),
     ("cd /job; rm out; mkdir out; touch out/a", "max_files=4", 0, "not collected"),
 ])
-def test_quiet_run_reports_a_loss(user, code, setting, lost, why):
+def test_quiet_run_reports_undelivered_files(user, code, setting, lost, why):
     done = user.run("-q", "-o", "results", "-s", f"output.{setting}", "-p", "sh", "-c", f"cd /out; {code}")
     assert why in done.stderr and count_left_behind(done.stderr) == lost
 
@@ -38,10 +38,10 @@ def test_quiet_run_reports_a_failed_jobs_refused_delivery_and_nothing_else(user)
     assert run() == "" and "no file is delivered: a is already" in run()
 
 
-@pytest.mark.xdist_group("rungs")
-def test_microvm_counts_all_that_it_leaves_behind(on):  # noqa: F811
-    result = on("microvm").dash("cd /out; touch $(seq -f %g.txt 100) $(seq -f %g.exe 50) $(seq -f .%g 50); exit 1",
-                                "-o", "results", "-s", "output.max_files=4", "-s", "output.allow=*.txt")
+@pytest.mark.xdist_group("backends")
+def test_microvm_counts_every_undelivered_file(with_isolation):
+    result = with_isolation("microvm").dash("cd /out; touch $(seq -f %g.txt 100) $(seq -f %g.exe 50) $(seq -f .%g 50); exit 1",
+                                            "-o", "results", "-s", "output.max_files=4", "-s", "output.allow=*.txt")
     assert (len(result["files"]), sum(entry["count"] for entry in result["blocked"] if entry["kind"] == "output")) == (4, 196)
 
 
@@ -50,7 +50,7 @@ def test_microvm_counts_all_that_it_leaves_behind(on):  # noqa: F811
     "sbxrun --result /dev/stderr -x true 2>&-", "sbxrun -p sh -c 'echo >&2' >/dev/null 2>&-", "sbxrun --version >&-",
     "sbxrun --explain >&-", """echo '{"code": ""}' | sbxrun -p sh --batch >&-""", f"echo '{PING}' | sbxrun --mcp >&-",
     f"echo '{PING}' | sbxrun --mcp >/dev/full"])
-def test_what_cannot_be_written_is_a_failure(user, command):
+def test_unwritable_stream_is_a_failure(user, command):
     done = user.shell(command)
     assert done.returncode == 125 and ("2>&-" in command or "cannot write" in done.stderr)
 
@@ -62,13 +62,13 @@ def test_closed_stream_that_is_not_used_does_no_harm(caller, command):
 
 
 def start_delivery(caller, code, *flags):
-    """Returns sbxrun, and the process that delivers."""
+    """Returns sbxrun, and the output writer: the process that moves the files into place."""
     running = caller.start("--json", "-o", "results", *flags, "-p", "sh", "-c", f"cd /out; {code}")
     wait_until(lambda: any((caller.folder / "results").glob(".sbxrun-*")))
-    return running, find_courier(running.pid)
+    return running, find_output_writer(running.pid)
 
 
-def find_courier(ancestor):
+def find_output_writer(ancestor):
     def leads_session(pid):
         try:
             return os.getsid(pid) == pid and os.readlink(f"/proc/{pid}/ns/pid") == os.readlink("/proc/self/ns/pid")
@@ -82,52 +82,52 @@ def finish(running):
     return parse_result(running.communicate(timeout=20)[0].decode(), running.returncode)
 
 
-def stop_among_the_moves(caller):
+def stop_writer_while_it_moves_files(caller):
     """The first file replaces one of the caller's, and the rest go into new folders."""
     old = caller.write("results/a", "mine")
-    running, courier = start_delivery(caller, "echo new > a; mkdir -p b/c; touch b/c/{1..4000}", *MANY, "--overwrite")
+    running, writer = start_delivery(caller, "echo new > a; mkdir -p b/c; touch b/c/{1..4000}", *MANY, "--overwrite")
     while not (old.parent / "b/c/1").exists():
         assert running.poll() is None
-    os.kill(courier, signal.SIGSTOP)
+    os.kill(writer, signal.SIGSTOP)
     if (old.parent / "b/c/999").exists():
         running.kill()
-        os.kill(courier, signal.SIGCONT)
-        wait_until(lambda: not is_alive(courier))
+        os.kill(writer, signal.SIGCONT)
+        wait_until(lambda: not is_alive(writer))
         pytest.skip("the moves ended before they could be stopped")
-    return running, courier
+    return running, writer
 
 
 def test_killed_delivery_is_undone(caller):
-    running, courier = stop_among_the_moves(caller)
-    os.kill(courier, signal.SIGKILL)
+    running, writer = stop_writer_while_it_moves_files(caller)
+    os.kill(writer, signal.SIGKILL)
     result = finish(running)
     assert (result["exit"], result["files"]) == (125, []) and "no file is delivered" in result["message"]
     assert tree(caller.folder / "results") == {"a": b"mine"}
 
 
-def test_what_cannot_be_undone_is_listed(user):
-    running, courier = stop_among_the_moves(user)
+def test_files_that_cannot_be_rolled_back_are_listed(user):
+    running, writer = stop_writer_while_it_moves_files(user)
     (user.folder / "results/b/c").chmod(0o555)
-    os.kill(courier, signal.SIGKILL)
+    os.kill(writer, signal.SIGKILL)
     result = finish(running)
     there = {f"b/c/{name}" for name in os.listdir(user.folder / "results/b/c")}
     assert {file["path"] for file in result["files"]} == there and f"{len(there)} of the files" in result["message"]
     assert (user.folder / "results/a").read_text() == "mine"
 
 
-def assert_cancels(running, courier, number):
+def assert_cancels(running, writer, number):
     running.send_signal(number)
     try:
         running.wait(2)
     finally:
-        if is_alive(courier):
-            os.kill(courier, signal.SIGKILL)
+        if is_alive(writer):
+            os.kill(writer, signal.SIGKILL)
     result = finish(running)
     assert (result["status"], result["files"]) == ("cancelled", []) and result["exit"] in (-number, 128 + number)
 
 
-def test_cancel_among_the_moves_delivers_nothing(caller):
-    assert_cancels(*stop_among_the_moves(caller), signal.SIGTERM)
+def test_cancel_while_files_are_moved_delivers_nothing(caller):
+    assert_cancels(*stop_writer_while_it_moves_files(caller), signal.SIGTERM)
     assert tree(caller.folder / "results") == {"a": b"mine"}
 
 
@@ -149,7 +149,7 @@ def test_batch_that_is_killed_during_the_copy_delivers_nothing(user):
     assert not os.listdir(user.folder / "results/a") and time.monotonic() - killed < 2
 
 
-def test_second_run_says_that_the_report_is_old(caller):
+def test_second_run_warns_of_files_from_the_first(caller):
     def run(code, *flags):
         return caller.run("-o", "reports", *flags, "-p", "sh", "-c", f"echo started >&2; {code}").stderr
 
@@ -164,7 +164,7 @@ def test_second_run_says_that_the_report_is_old(caller):
     assert "earlier run" not in run("touch out/other")
 
 
-def test_folder_that_is_never_empty_is_not_remarked_on(user):
+def test_no_warning_for_the_current_folder_or_sbxruns_own_files(user):
     user.write("job.sh", "touch out/$1")
     user.write("reports/.gitkeep")
     assert user.run("-o", ".", "job.sh", "a").stderr == user.run("-o", ".", "-x", "false").stderr == ""
@@ -183,5 +183,5 @@ def test_batch_says_which_subfolders_are_old(user):
     ("a.json", "utf-8-sig", "byte-order mark"), ("a.json", "utf-16", "UTF-16"), ("a.json", "utf-16-be", "UTF-16"),
     ("a.csv", "utf-16", "UTF-16"), ("a.txt", "utf-32", "UTF-32")])
 def test_refused_encoding_is_named(user, name, encoding, cause):
-    result = make(user, {name: "[1]".encode(encoding)}, "-s", "output.allow=*")
+    result = write_outputs(user, {name: "[1]".encode(encoding)}, "-s", "output.allow=*")
     assert result["exit"] == 123 and cause in result["message"] and "NaN" not in result["message"]

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import blocked, make, processes_in, tree, wait_until
+from harness import blocked, write_outputs, processes_in, tree, wait_until
 
 SAMPLES = {
     "a.png": (b"\x89PNG\r\n\x1a\n....", "png"), "a.JPG": (b"\xff\xd8\xff\xe0", "jpeg"), "a.gif": (b"GIF89a", "gif"),
@@ -30,7 +30,7 @@ def assert_rejected(caller, result, *words, kept=None):
 
 def test_files_are_listed_with_size_type_and_hash(caller):
     files = {f"sub/é {name}": data for name, (data, _) in SAMPLES.items()}
-    result = make(caller, files, "-s", "output.allow=*")
+    result = write_outputs(caller, files, "-s", "output.allow=*")
     assert result["files"] == [
         {"path": f"sub/é {name}", "size": len(data), "type": kind, "sha256": hashlib.sha256(data).hexdigest()}
         for name, (data, kind) in sorted(SAMPLES.items())]
@@ -43,7 +43,7 @@ def test_large_file_arrives_whole(caller):
         delivered(caller)["big"]).hexdigest()
 
 
-def test_delivered_files_are_the_callers_and_plain(caller):
+def test_delivered_files_belong_to_the_caller_with_default_modes(caller):
     caller.run("-o", "results", "-p", "sh", "-c",
                "cd out; mkdir d; echo > a; ln a b; echo > d/c; chmod 6777 a; chmod 0 d/c d .", umask=0o022)
     for name in "a", "b", "d/c":
@@ -51,11 +51,11 @@ def test_delivered_files_are_the_callers_and_plain(caller):
         assert (status.st_mode & 0o7777, status.st_uid, status.st_nlink) == (0o644, caller.uid, 1)
 
 
-def test_what_is_not_a_plain_file_is_left_behind(caller):
+def test_only_regular_files_with_safe_names_are_delivered(caller):
     secret = caller.write("secret", "secret")
-    result = make(caller, {"good": b"", ".bashrc": b"", ".git/hooks/x": b"", "a\nb": b"", "\x1b[2J": b"", "r\u202el": b""},
-                  then=f"os.symlink('{secret}', 'link'); os.symlink('/', 'root'); os.mkfifo('fifo'); open(b'\\xff', 'w')\n"
-                       "import socket; socket.socket(socket.AF_UNIX).bind('socket')")
+    result = write_outputs(caller, {"good": b"", ".bashrc": b"", ".git/hooks/x": b"", "a\nb": b"", "\x1b[2J": b"", "r\u202el": b""},
+                           then=f"os.symlink('{secret}', 'link'); os.symlink('/', 'root'); os.mkfifo('fifo'); open(b'\\xff', 'w')\n"
+                           "import socket; socket.socket(socket.AF_UNIX).bind('socket')")
     assert result["status"] == "ok" and list(delivered(caller)) == ["good"]
     assert sorted(detail.split(":")[0] for detail in blocked(result, "output")) == sorted(
         [".bashrc", ".git", "a\\x0ab", "\\x1b[2J", "r\\xe2\\x80\\xael", "link", "root", "fifo", "\\xff", "socket"])
@@ -81,8 +81,8 @@ def test_files_in_a_folder_that_replaced_the_link_are_mentioned(caller):
     ("output.require=summary.json", {"summary.json": b""}, {"d/summary.json": b""}),
 ])
 def test_contract_from_either_side(caller, setting, fits, breaks):
-    assert_rejected(caller, make(caller, breaks, "-s", setting), setting.split("=")[0])
-    assert [file["path"] for file in make(caller, fits, "-s", setting)["files"]] == list(fits)
+    assert_rejected(caller, write_outputs(caller, breaks, "-s", setting), setting.split("=")[0])
+    assert [file["path"] for file in write_outputs(caller, fits, "-s", setting)["files"]] == list(fits)
 
 
 def test_contract_is_checked_with_no_destination(user):
@@ -95,8 +95,8 @@ def test_contract_is_checked_with_no_destination(user):
     ("a.json", b"[" * 513 + b"]" * 513), ("a.csv", b"a\0b"), ("a.txt", b"\x1b[2J"), ("a.txt", b"caf\xc3"),
 ], ids=lambda value: repr(value)[:16])
 def test_content_must_match_its_name(user, name, data):
-    assert_rejected(user, make(user, {"0.txt": b"fine", name: data}, "-s", "output.allow=*"), name, "output.allow")
-    assert make(user, {name: data})["status"] == "ok"
+    assert_rejected(user, write_outputs(user, {"0.txt": b"fine", name: data}, "-s", "output.allow=*"), name, "output.allow")
+    assert write_outputs(user, {name: data})["status"] == "ok"
 
 
 def test_content_is_parsed_only_in_a_confined_process(user):
@@ -112,14 +112,14 @@ def test_sparse_file_counts_at_its_apparent_size(caller):
 
 
 def test_depth_is_capped(caller):
-    assert_rejected(caller, make(caller, {}, then="for _ in range(3000): os.mkdir('d'); os.chdir('d')"), "16 levels")
-    assert make(caller, {"d/" * 15 + "a": b""})["status"] == "ok"
+    assert_rejected(caller, write_outputs(caller, {}, then="for _ in range(3000): os.mkdir('d'); os.chdir('d')"), "16 levels")
+    assert write_outputs(caller, {"d/" * 15 + "a": b""})["status"] == "ok"
 
 
 def test_nothing_is_replaced_without_overwrite(caller):
     caller.write("results/b", "mine")
-    assert_rejected(caller, make(caller, {"a": b"new", "b": b"new"}), "b is already", "--overwrite", kept={"b": b"mine"})
-    make(caller, {"a": b"new", "b": b"new"}, "--overwrite")
+    assert_rejected(caller, write_outputs(caller, {"a": b"new", "b": b"new"}), "b is already", "--overwrite", kept={"b": b"mine"})
+    write_outputs(caller, {"a": b"new", "b": b"new"}, "--overwrite")
     assert delivered(caller) == {"a": b"new", "b": b"new"}
 
 
@@ -127,16 +127,16 @@ def test_link_in_the_destination_is_never_followed(caller):
     victim = caller.write("elsewhere/victim", "mine")
     (caller.mkdir("results") / "file").symlink_to(victim)
     (caller.folder / "results/folder").symlink_to(victim.parent)
-    assert make(caller, {"folder/victim": b"new"}, "--overwrite")["exit"] == 123
-    assert make(caller, {"file": b"new"})["exit"] == 123
-    assert make(caller, {"file": b"new"}, "--overwrite")["exit"] == 0
+    assert write_outputs(caller, {"folder/victim": b"new"}, "--overwrite")["exit"] == 123
+    assert write_outputs(caller, {"file": b"new"})["exit"] == 123
+    assert write_outputs(caller, {"file": b"new"}, "--overwrite")["exit"] == 0
     assert tree(victim.parent) == {"victim": b"mine"} and delivered(caller)["file"] == b"new"
 
 
 @pytest.mark.parametrize("then, status", [("exit(3)", "failed"), ("while True: pass", "timeout")])
 def test_failed_job_delivers_what_passes(caller, then, status):
-    result = make(caller, {"good.json": b"1", "half.json": b"[1,", "other.exe": b""}, "-t", "2",
-                  "-s", "output.allow=*.json", "-s", "output.require=missing.json", then=then)
+    result = write_outputs(caller, {"good.json": b"1", "half.json": b"[1,", "other.exe": b""}, "-t", "2",
+                           "-s", "output.allow=*.json", "-s", "output.require=missing.json", then=then)
     assert result["status"] == status and delivered(caller) == {"good.json": b"1"}
     assert sorted(detail.split(":")[0] for detail in blocked(result, "output")) == ["half.json", "other.exe"]
 
@@ -154,10 +154,10 @@ def test_full_destination_loses_nothing(user):
     assert done.stdout.split() == ["125", "a", "mine"] and "No space left" in done.stderr
 
 
-def test_failure_among_the_moves_puts_everything_back(user):
+def test_failure_while_files_are_moved_is_rolled_back(user):
     user.write("results/a", "mine")
     user.mkdir("results/z").chmod(0o555)
-    result = make(user, {"a": b"new", "new/deep/b": b"new", "z/c": b"new"}, "--overwrite")
+    result = write_outputs(user, {"a": b"new", "new/deep/b": b"new", "z/c": b"new"}, "--overwrite")
     assert (result["status"], result["files"]) == ("error", []) and delivered(user) == {"a": b"mine", "z": None}
 
 
@@ -223,6 +223,6 @@ def test_result_never_overwrites_what_the_job_needs(user, flags):
 
 
 @pytest.mark.parametrize("name", [" spaced ", "'quoted'"])
-def test_folder_on_the_command_line_is_taken_as_it_is(user, name):
+def test_output_folder_name_is_taken_literally(user, name):
     user.sh("echo > out/a", "-o", name)
     assert list(tree(user.folder / name)) == ["a"]

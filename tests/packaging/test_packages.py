@@ -1,4 +1,4 @@
-"""Each way of shipping runs the main job outside the checkout."""
+"""The tarball, `make install`, the static binary and the .deb each give a binary that runs a Python job."""
 import os
 import shutil
 import subprocess
@@ -15,7 +15,7 @@ def make(*args, folder=REPO):
     subprocess.run(["make", "-s", "-j2", "-C", folder, *args], check=True, env=env)
 
 
-def assert_runs_the_main_job(user, binary):
+def assert_runs_a_python_job(user, binary):
     copy = user.write("bin/sbxrun", binary.read_bytes(), 0o755)
     user.write("job.py", "print(6 * 7)")
     assert user.outside(copy, "-p", "python.ini", "job.py").stdout == "42\n"
@@ -26,7 +26,7 @@ def test_tarball_builds(user, tmp_path):
     shutil.unpack_archive(next(tmp_path.glob("sbxrun-*.tar.gz")), tmp_path / "source")
     [source] = (tmp_path / "source").iterdir()
     make("CFLAGS=-O0", folder=source)
-    assert_runs_the_main_job(user, source / "sbxrun")
+    assert_runs_a_python_job(user, source / "sbxrun")
 
 
 @pytest.mark.skipif(not (REPO / ".git").exists(), reason="this is not a git checkout")
@@ -34,12 +34,12 @@ def test_install_from_a_clone(user, tmp_path):
     subprocess.run(["git", "clone", "-q", REPO, tmp_path / "clone"], check=True)
     make("install", "CFLAGS=-O0", f"PREFIX={tmp_path}/prefix", folder=tmp_path / "clone")
     shutil.rmtree(tmp_path / "clone")
-    assert_runs_the_main_job(user, tmp_path / "prefix/bin/sbxrun")
+    assert_runs_a_python_job(user, tmp_path / "prefix/bin/sbxrun")
 
 
-def test_static_binary_needs_nothing_of_this_distribution(user):
+def test_static_binary_runs_without_libc(user):
     make("static")
-    assert_runs_the_main_job(user, REPO / "build/sbxrun-static")
+    assert_runs_a_python_job(user, REPO / "build/sbxrun-static")
     # A system of two static files, with no libc and no /usr.
     bare = ["bwrap", "--unshare-user", "--ro-bind", shutil.which("busybox"), "/bin/busybox", "--ro-bind", "bin/sbxrun",
             "/sbxrun", "--bind", "/proc", "/proc", "--dev", "/dev"]
@@ -48,7 +48,7 @@ def test_static_binary_needs_nothing_of_this_distribution(user):
 
 @pytest.mark.parametrize("parser_accepts", [True, False])
 def test_deb(user, tmp_path, parser_accepts):
-    """dpkg installs into a folder, where stand-ins play AppArmor's two programs."""
+    """dpkg installs into a folder, with stubs for AppArmor's two programs."""
     make("deb")
     root = tmp_path / "root"
     for folder in "var/lib/dpkg", "etc/apparmor.d", "tools":
@@ -62,7 +62,7 @@ def test_deb(user, tmp_path, parser_accepts):
                        check=True, env={"PATH": f"{root}/tools:/usr/sbin:/usr/bin:/sbin"}, capture_output=True)
 
     dpkg("-i", next((REPO / "build").glob("sbxrun_*.deb")))
-    assert_runs_the_main_job(user, root / "usr/bin/sbxrun")
+    assert_runs_a_python_job(user, root / "usr/bin/sbxrun")
     for name in ("man/man1/sbxrun.1.gz", "bash-completion/completions/sbxrun", "zsh/vendor-completions/_sbxrun",
                  "fish/vendor_completions.d/sbxrun.fish", "sbxrun/profiles/ci.ini", "sbxrun/apparmor"):
         assert (root / "usr/share" / name).is_file()

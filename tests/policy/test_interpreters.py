@@ -110,7 +110,7 @@ def test_asdf_and_mise_shims(caller, name, text):
     assert output_of(caller.python("", env=on_path(caller.folder / "manager/shims"))) == "3.12.1"
 
 
-def test_program_in_the_home_folder_brings_nothing_with_it(caller):
+def test_program_in_the_home_folder_is_mounted_alone(caller):
     caller.write("bin/tool", f"#!/bin/sh\nfind {caller.folder} -type f", 0o755)
     for secret in "bin/other", "lib/private", "share/notes":
         caller.write(secret)

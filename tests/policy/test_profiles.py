@@ -23,7 +23,7 @@ def effective(caller, text):
 
 
 @given(data=strategies.data())
-def test_profile_as_people_save_it(user, data):
+def test_formatting_does_not_change_a_profile(user, data):
     def pick(*choices):
         return data.draw(strategies.sampled_from(choices))
 
@@ -94,12 +94,12 @@ def test_mistake_is_named(user, text, line, words):
     assert done.stderr.startswith(f"sbxrun: p.ini:{line}: ") and words in done.stderr
 
 
-def test_longest_line_is_whole(user):
+def test_longest_allowed_line_is_not_truncated(user):
     user.write("p.ini", "[env]\r\nA = " + "x" * 4092 + "\r\nB = 'a ; b # c' ; note\nC = a#b;c\n")
     assert user.run("-p", "p.ini", "-x", "printenv", "A", "B", "C").stdout == "x" * 4092 + "\na ; b # c\na#b;c\n"
 
 
-def test_loop_through_two_files(user):
+def test_extends_loop_through_two_files(user):
     user.write("a.ini", "[profile]\nextends = b.ini")
     user.write("b.ini", "[profile]\nextends = a.ini")
     assert "b.ini:2: extends loop" in user.run("-p", "a.ini", "-x", "true").stderr

@@ -108,7 +108,7 @@ def test_pip_git_and_npm(user, secure, certificates, tmp_path, with_credential):
     assert {request["headers"]["Authorization"] for request in secure.seen} == {Server.token if with_credential else None}
 
 
-def test_only_that_host_and_port(caller, plain, secure):
+def test_only_the_allowed_host_and_port_are_reachable(caller, plain, secure):
     result = caller.sh(f"curl -s http://{secure.host}/; curl -sS https://{secure.host}/; curl -s --noproxy '*' {plain.url};"
                        f"curl -s -x $http_proxy --noproxy '' http://127.0.0.1:{plain.port}", *plain.rule)
     assert f"{secure.host} is not an allowed host and port (network.allow)" in result["stdout"] and "403" in result["stderr"]
@@ -123,7 +123,7 @@ def test_localhost_is_the_sandboxs_own_unless_it_is_named(user):
     assert user.python(code, "-s", "network.allow=api.test:443")["stdout"] == "200\n"
 
 
-def test_request_is_written_afresh(user, plain):
+def test_request_is_normalized_before_it_is_forwarded(user, plain):
     request = (f"POST HTTP://LocalHost.:{plain.port}/hello?a HTTP/1.1\r\nHost: other.test\r\nProxy-Authorization: x\r\nKept: yes\r\n"
                "Transfer-Encoding: chunked\r\n\r\n2;x=y\r\nab\r\n1\r\nc\r\n0\r\nTrailer: t\r\n\r\n"
                "GET /smuggled HTTP/1.1\r\nHost: other.test\r\n\r\n").encode()
@@ -220,22 +220,22 @@ with ThreadPoolExecutor(64) as pool:
 print(urlopen("{server.url}/hello", timeout=30, context=context).read().decode())""")
 
 
-def test_abandoned_requests_give_up_their_places(user, relayed):
+def test_abandoned_requests_free_their_connection_slots(user, relayed):
     assert abandon_many(user, *relayed) == "hello"
 
 
-def test_abandoned_tunnels_give_up_their_places(user, secure, certificates):
+def test_abandoned_tunnels_free_their_connection_slots(user, secure, certificates):
     assert abandon_many(user, secure, [*secure.rule, *trust(user, certificates)]) == "hello"
 
 
 @pytest.mark.parametrize("path, most, status", [("refuse", "64M", "413"), ("hello", "1M", "403")])
-def test_large_upload_hears_its_refusal(user, relayed, path, most, status):
+def test_client_receives_the_refusal_of_a_large_upload(user, relayed, path, most, status):
     server, flags = relayed
     code = f"try: urlopen('{server.url}/{path}', bytes(30 << 20), timeout=30)\nexcept HTTPError as refusal: print(refusal.code)"
     assert fetch(user, [*flags, "-s", f"network.max_bytes={most}"], "from urllib.error import *\n" + code) == status
 
 
-def test_cut_response_of_no_stated_length_does_not_look_whole(user, relayed):
+def test_truncated_response_without_a_length_is_an_error(user, relayed):
     server, flags = relayed
     code = f"""print(len(urlopen("{server.url}/unsized/30000").read()))
 try: urlopen("{server.url}/unsized/300000").read()
@@ -377,7 +377,8 @@ def test_no_rule_means_no_proxy_and_no_tls_library(user, secure):
 
 
 @pytest.fixture
-def world(user, certificates):
+def private_network(user, certificates):
+    """Runs a script in a sandbox inside support/private_network.py. Returns the result and what the servers saw."""
     for path in REPO / "tests/support/private_network.py", REPO / "tests/support/web_server.py", *certificates.iterdir():
         user.write(path.name, path.read_bytes())
 
@@ -390,40 +391,40 @@ def world(user, certificates):
     return run
 
 
-def test_denied_name_is_never_looked_up(world):
+def test_denied_name_is_never_looked_up(private_network):
     urls = "https://files.example.test http://api.test https://example.test https://notexample.test http://files.example.test"
-    seen = world(f"for url in {urls}; do curl -sf $url/hello || echo -n .; done; getent hosts leak.test",
-                 "allow=*.example.test:443", "allow=api.test:80")
+    seen = private_network(f"for url in {urls}; do curl -sf $url/hello || echo -n .; done; getent hosts leak.test",
+                           "allow=*.example.test:443", "allow=api.test:80")
     assert (seen["result"]["stdout"], seen["asked"]) == ("hellohello...", ["files.example.test", "api.test"])
 
 
-def test_allowed_name_is_resolved_once_and_only_to_a_public_address(world):
+def test_allowed_name_is_resolved_once_and_only_to_a_public_address(private_network):
     names = "rebinds.test", "rebinds.test", "loopback.test", "own.test"
     script = "; ".join(f"curl -sf http://{name}/hello || echo -n ." for name in names)
-    seen = world(script, *(f"allow={name}:80" for name in names))
+    seen = private_network(script, *(f"allow={name}:80" for name in names))
     assert (seen["result"]["stdout"], seen["asked"], seen["near"], seen["far"]) == ("hello...", list(names), 0, 1)
-    assert world(script, *(f"allow_internal={name}:80" for name in names))["near"] == 3
+    assert private_network(script, *(f"allow_internal={name}:80" for name in names))["near"] == 3
 
 
-def test_hung_lookup_does_not_delay_the_deadline(user, world):
-    # Left to itself, the resolver would outlast the harness's patience.
+def test_hung_lookup_does_not_delay_the_deadline(user, private_network):
+    # Left to itself, the resolver would wait longer than the harness's timeout.
     user.env["RES_OPTIONS"] = "timeout:30 attempts:5"
-    seen = world("curl http://hangs.test", "allow=hangs.test:80", flags=["-t", "1"])
+    seen = private_network("curl http://hangs.test", "allow=hangs.test:80", flags=["-t", "1"])
     assert (seen["result"]["status"], seen["asked"]) == ("timeout", ["hangs.test"])
 
 
-def test_upstream_proxy(user, world):
+def test_upstream_proxy(user, private_network):
     script = "curl -s https://api.test/protected https://files.example.test/hello http://unknown.test/hello http://own.test/hello"
-    seen = world(script, "upstream=http://localhost:3128/", "allow=api.test:443", "allow=*.example.test:443",
-                 "allow=unknown.test:80", "allow_internal=own.test:80", flags=credential(user, "api.test:443"))
+    seen = private_network(script, "upstream=http://localhost:3128/", "allow=api.test:443", "allow=*.example.test:443",
+                           "allow=unknown.test:80", "allow_internal=own.test:80", flags=credential(user, "api.test:443"))
     assert seen["result"]["stdout"] == "welcomehellohellohello"
     assert seen["upstream"] == ["CONNECT api.test:443 HTTP/1.1", "CONNECT files.example.test:443 HTTP/1.1",
                                 "GET http://unknown.test/hello HTTP/1.1"]
 
 
 @pytest.mark.xdist_group("packages")
-def test_static_binary_has_tls_and_a_resolver(user, world):
+def test_static_binary_has_tls_and_a_resolver(user, private_network):
     subprocess.run(["make", "-s", "-j2", "-C", REPO, "static"], check=True, capture_output=True)
     user.binary = shutil.copy(REPO / "build/sbxrun-static", user.folder)
-    seen = world("curl -s https://api.test/protected", "allow=api.test:443", flags=credential(user, "api.test:443"))
+    seen = private_network("curl -s https://api.test/protected", "allow=api.test:443", flags=credential(user, "api.test:443"))
     assert seen["result"]["stdout"] == "welcome"

@@ -28,7 +28,7 @@ def day(ago):
     return f"log/sbxrun-{datetime.datetime.now(datetime.timezone.utc).date() - datetime.timedelta(ago)}.jsonl"
 
 
-def test_start_and_end(caller):
+def test_start_and_end_records(caller):
     caller.write("job.py", "print('hi')")
     caller.write("data/deep/a.csv", "1,2")
     result = caller.result("--log", "log", "-i", "data", "-e", "TOKEN=hunter2", "job.py", "an argument")
@@ -45,7 +45,7 @@ def test_start_and_end(caller):
     assert [(caller.folder / name).stat().st_mode & 0o777 for name in ("log", day(0))] == [0o700, 0o600]
 
 
-def test_three_ways_to_name_the_folder(user):
+def test_log_folder_from_profile_variable_and_option(user):
     user.write("p.ini", "[log]\ndir = log")
     user.run("-p", "p.ini", "-x", "echo", "one")
     user.run("-x", "echo", "two", env={"SBXRUN_LOG": "log"})
@@ -93,7 +93,7 @@ def test_full_disk_keeps_the_job_from_running_and_the_log_whole(user):
     assert done.stdout.split() == ["125", "start", "end", "end"] and "No space left" in done.stderr
 
 
-def test_failure_after_the_job_is_loud_and_the_result_is_still_given(user):
+def test_log_failure_after_the_job_warns_and_still_gives_the_result(user):
     with user.start("-q", "--json", "--log", "log", "-p", "sh", "-c", "read; echo done", stdin=subprocess.PIPE) as running:
         wait_until(lambda: (user.folder / "log").exists() and log_text(user))
         (user.folder / day(0)).chmod(0o400)
@@ -109,14 +109,14 @@ def test_many_writers_never_interleave(caller):
     assert sorted(record["event"] for record in records(caller)) == ["end"] * 60 + ["start"] * 60
 
 
-def test_torn_line_does_not_spoil_the_next(caller):
+def test_partial_line_does_not_corrupt_the_next_record(caller):
     caller.write(day(0), '{"version":1,"eve')
     caller.run("--log", "log", "-x", "true")
     assert [json.loads(line)["event"] for line in log_text(caller).splitlines()[1:]] == ["start", "end"]
     assert (caller.folder / day(0)).stat().st_mode & 0o777 == 0o600
 
 
-def test_hashes_keep_content_out(caller):
+def test_hashes_mode_logs_no_content(caller):
     code = "echo personal; echo personal >&2; touch out/personal out/.personal; cat /personal"
     result = caller.result("--log", "log", "-s", "log.content=hashes", "-s", "log.paths=on", "-o", "results",
                            "-s", "output.max_files=0", "-p", "sh", "-c", code, "personal")
@@ -126,7 +126,7 @@ def test_hashes_keep_content_out(caller):
     assert end["result"]["stdout_bytes"] == 9 and len(end["result"]["blocked"]) == len(result["blocked"]) > 0
 
 
-def test_retain_deletes_only_our_own_expired_files(caller):
+def test_retain_deletes_only_sbxruns_expired_files(caller):
     kept = [day(3), "log/notes.jsonl", "log/2001-01-01.jsonl", "log/sbxrun-2001-01-01.jsonl.gz"]
     for name in *kept, day(4), day(400):
         caller.write(name)

@@ -1,4 +1,4 @@
-"""Ordinary programs just work."""
+"""Ordinary programs in each language run in the sandbox as they do outside. The samples are in tests/jobs."""
 import os
 import re
 import shutil
@@ -11,7 +11,7 @@ from harness import PYTHON, REPO, output_of
 JOBS = REPO / "tests/jobs"
 SAMPLES = sorted(path.name for path in JOBS.iterdir()
                  if path.suffix != ".expected" and path.with_suffix(".expected").exists())
-ROOMY = ["-t", "600", "-m", "2G", "-s", "limits.processes=512", "-s", "limits.cpus=2"]
+HIGH_LIMITS = ["-t", "600", "-m", "2G", "-s", "limits.processes=512", "-s", "limits.cpus=2"]
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -19,13 +19,13 @@ def test_sample_job(caller, name):
     inputs = ["-i", "sales.xlsx", "-o", "results"] if name.startswith("xlsx") else []
     for needed in name, "sales.xlsx":
         caller.write(needed, (JOBS / needed).read_bytes(), mode=0o600)
-    # The suite shares its cores, so only the deadline is eased.
+    # The suite shares its cores, so the timeout is raised. All other limits are the defaults.
     done = caller.run("-t", "60", *inputs, name)
     assert (done.stdout, done.stderr, done.returncode) == ((JOBS / name).with_suffix(".expected").read_text(), "", 0)
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_ordinary_job_reports_no_attempt(user, name):
+def test_ordinary_job_reports_nothing_blocked(user, name):
     for needed in name, "sales.xlsx":
         shutil.copy(JOBS / needed, user.folder)
     result = user.result("-t", "60", "-s", "log.paths=on", "-i", "sales.xlsx", name)
@@ -51,7 +51,7 @@ def test_node_loses_nothing_at_exit(user):
     assert done.stdout.strip() == "1000001"
 
 
-def test_terminals_can_be_made_inside(caller):
+def test_job_can_open_a_pseudoterminal(caller):
     assert output_of(caller.python("import os; a, b = os.openpty(); print(os.isatty(b))")) == "True"
 
 
@@ -69,8 +69,8 @@ def test_cpython_suite_passes_as_it_does_outside(make_caller, module):
         return set(re.findall(r"^(?:ERROR|FAIL): (\w+)", done.stdout, re.M))
 
     command = [python, "-m", "test", "-v", f"test_{module}"]
-    inside = failures(user.run(*ROOMY, "-x", *command, timeout=700))
+    inside = failures(user.run(*HIGH_LIMITS, "-x", *command, timeout=700))
     # Some of CPython's tests depend on timing, so only what fails twice counts.
     if inside:
-        inside &= failures(user.run(*ROOMY, "-x", *command, timeout=700))
+        inside &= failures(user.run(*HIGH_LIMITS, "-x", *command, timeout=700))
     assert not inside or inside <= failures(user.outside(*command, timeout=700))

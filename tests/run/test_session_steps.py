@@ -1,4 +1,4 @@
-"""A session's work survives: what a step runs, the end of the steps, and a keeper or holder that is stopped."""
+"""Sessions: which job file a step runs, the limit on steps, and session processes that are stopped with SIGSTOP."""
 import hashlib
 import json
 import os
@@ -12,21 +12,16 @@ from mcp_protocol import call
 from session import is_gone
 
 
-@pytest.fixture
-def opened(open_session):  # noqa: F811
-    return open_session
-
-
 def log_records(caller):
     return [json.loads(line) for line in next((caller.folder / "log").iterdir()).read_text().splitlines()]
 
 
 @pytest.mark.parametrize("flags", [["-C", "."], ["--staged"]], ids=" ".join)
-def test_file_of_the_tree_runs_as_it_is_in_the_session(caller, opened, flags):
+def test_file_of_the_tree_runs_as_it_is_in_the_session(caller, open_session, flags):
     for name in "edited.sh", "deleted.sh", "sub/data":
         caller.write(name, "echo old")
     caller.shell("git init -q; git add .")
-    session = opened(caller, "-p", "sh", "--log", "log", *flags)
+    session = open_session(caller, "-p", "sh", "--log", "log", *flags)
     output_of(session.sh("echo 'echo new; echo \\# >> $0' > edited.sh; rm deleted.sh; echo new > sub/data;"
                          "mkdir made; echo echo made > made/a.sh; ln -s /job/made/a.sh link.sh"))
     ran = session.sh("cat edited.sh")["stdout"]
@@ -38,10 +33,10 @@ def test_file_of_the_tree_runs_as_it_is_in_the_session(caller, opened, flags):
     assert output_of(session.step("-a", "-x", "sh", "-c", 'echo er >> "$0"; cat "$0"', "data", cwd=caller.folder / "sub")) == "new\ner"
 
 
-def test_file_that_the_session_never_had_comes_from_the_host(user, opened):
+def test_file_that_the_session_never_had_comes_from_the_host(user, open_session):
     user.write("tree/a.sh", "echo old")
     (user.folder / "tree/link.sh").symlink_to(user.write("outside.sh", "echo outside"))
-    session = opened(user, "-p", "sh", "-C", "tree")
+    session = open_session(user, "-p", "sh", "-C", "tree")
     for word in "one", "two":
         assert output_of(session.step(user.write("tree/later.sh", f"echo {word}"))) == word
     assert output_of(session.step("outside.sh")) == output_of(session.step("tree/link.sh")) == "outside"
@@ -50,23 +45,23 @@ def test_file_that_the_session_never_had_comes_from_the_host(user, opened):
 
 
 @pytest.mark.parametrize("swap", ["mkfifo a.sh", "ln -s /etc/passwd a.sh", "ln -s a.sh a.sh", "ln -s input a.sh", "truncate -s 1T a.sh"])
-def test_job_file_that_cannot_be_hashed_is_refused(user, opened, swap):
+def test_job_file_that_cannot_be_hashed_is_refused(user, open_session, swap):
     user.write("a.sh", "echo old")
     user.write("input", "echo input")
-    session = opened(user, "-p", "sh", "-C", ".", "-i", "input", "--log", "log")
+    session = open_session(user, "-p", "sh", "-C", ".", "-i", "input", "--log", "log")
     output_of(session.sh(f"rm a.sh; {swap}"))
     result = session.step("a.sh", timeout=20)
     assert (result["exit"], result["stdout"]) == (125, "") and "the job file" in result["message"]
 
 
-def test_work_can_be_taken_out_after_the_last_step(caller, opened):
+def test_files_can_be_collected_after_the_last_step(caller, open_session):
     caller.write("input", "mine")
-    session = opened(caller, "-p", "sh", "-i", "input", "--log", "log", "-s", "session.max_steps=4", "-s", "output.max_files=3",
-                     "-s", "output.require=report", "-s", "mounts.read_only=input -> /job/mounted")
+    session = open_session(caller, "-p", "sh", "-i", "input", "--log", "log", "-s", "session.max_steps=4", "-s", "output.max_files=3",
+                           "-s", "output.require=report", "-s", "mounts.read_only=input -> /job/mounted")
     warnings = ["".join(session.step("-c", f"mkdir -p d; echo {i} > d/{i}")["warnings"]) for i in range(4)]
-    way_out = f"sbxrun --close {session.id} -o DIR"
-    assert warnings[0] == "" and "2 steps left" in warnings[1] and "1 step left" in warnings[2] and way_out in warnings[3]
-    assert way_out in session.sh("true")["message"]
+    close_hint = f"sbxrun --close {session.id} -o DIR"
+    assert warnings[0] == "" and "2 steps left" in warnings[1] and "1 step left" in warnings[2] and close_hint in warnings[3]
+    assert close_hint in session.sh("true")["message"]
     refused = caller.run("--close", session.id, "-o", "work")
     assert refused.returncode == 123 and "still open" in refused.stderr and session.facts()["steps"] == 4
     done = caller.run("--close", session.id, "-o", "work", "-s", "output.max_files=4")
@@ -88,34 +83,34 @@ def test_opening_with_stdout_closed_leaves_no_session(user):
     assert user.folder.name not in user.run("--list-sessions").stdout
 
 
-def test_stopped_keeper_holds_up_nothing(caller, opened):
-    session = opened(caller)
-    processes, other = session.processes(), opened(caller)
-    keeper, started = processes[0], time.monotonic()
-    os.kill(keeper, signal.SIGSTOP)
+def test_stopped_session_server_blocks_no_command(caller, open_session):
+    session = open_session(caller)
+    processes, other = session.processes(), open_session(caller)
+    session_server, started = processes[0], time.monotonic()
+    os.kill(session_server, signal.SIGSTOP)
     try:
         result = session.step("-t", "1", "-x", "true", timeout=5)
-        assert result["exit"] == 125 and f"process {keeper}, is stopped" in result["message"]
+        assert result["exit"] == 125 and f"process {session_server}, is stopped" in result["message"]
         listing = caller.run("--list-sessions")
-        assert other.id in listing.stdout and f"process {keeper}, is stopped" in listing.stderr
+        assert other.id in listing.stdout and f"process {session_server}, is stopped" in listing.stderr
         assert caller.run("--close", session.id).returncode == 0 and time.monotonic() - started < 5
         wait_until(lambda: not any(map(is_alive, processes)))
     finally:
-        if is_alive(keeper):
-            os.kill(keeper, signal.SIGCONT)
+        if is_alive(session_server):
+            os.kill(session_server, signal.SIGCONT)
 
 
-def test_stopped_holder_holds_up_nothing(caller, opened):
-    session = opened(caller)
-    holder = session.processes()[1]
-    os.kill(holder, signal.SIGSTOP)
+def test_stopped_mount_process_blocks_no_step(caller, open_session):
+    session = open_session(caller)
+    mount_process = session.processes()[1]
+    os.kill(mount_process, signal.SIGSTOP)
     try:
         assert [session.step("-x", "true", timeout=5)["status"] for _ in range(3)] == ["ok"] * 3
     finally:
-        os.kill(holder, signal.SIGCONT)
+        os.kill(mount_process, signal.SIGCONT)
 
 
-def test_wait_behind_a_live_step_has_no_limit(user, opened):
-    session = opened(user)
+def test_waiting_for_a_running_step_does_not_count_as_timeout(user, open_session):
+    session = open_session(user)
     with session.start("sleep 1.5"):
         assert session.step("-t", "0.5", "-x", "true")["status"] == "ok"

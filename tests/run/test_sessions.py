@@ -20,7 +20,7 @@ def test_manuals_example(caller):
     assert (done.stdout, done.stderr, done.returncode) == ("kept", "", 0)
 
 
-def test_files_last_and_processes_do_not(caller, open_session):
+def test_files_persist_between_steps_and_processes_do_not(caller, open_session):
     session = open_session(caller)
     assert output_of(session.sh("echo 1 > a; echo 2 > /tmp/b; echo 3 > /out/c; setsid sleep 60 & true", "-o", "first")) == ""
     assert output_of(session.sh("cat a /tmp/b; ls /out; pgrep sleep; echo 4 > /out/d", "-o", "second")) == "1\n2"
@@ -81,12 +81,12 @@ def test_profile_is_the_one_it_was_opened_with(user, open_session):
 @pytest.mark.parametrize("setting", ["limits.timeout=31", "limits.memory=257M", "limits.processes=33", "limits.cpus=2", "limits.disk=1G",
                                      "limits.disk=1M", "mounts.read_only=/etc/hostname", "network.allow=a.test:1", "output.allow=*",
                                      "session.max_steps=51", "log.dir=", "log.dir=other", "log.content=hashes"])
-def test_step_cannot_widen(user, open_session, setting):
+def test_step_cannot_loosen_the_sessions_settings(user, open_session, setting):
     result = open_session(user, "--log", "log").sh("echo ran", "-s", setting)
     assert (result["exit"], result["stdout"]) == (125, "") and setting.split("=")[0] in result["message"]
 
 
-def test_ceilings_leave_the_session_usable(caller, open_session):
+def test_session_is_usable_after_a_step_hits_a_limit(caller, open_session):
     session = open_session(caller, "-p", "python", "-s", "limits.disk=8M")
     assert session.sh("echo kept > a; sleep 60", "-t", "0.3")["status"] == "timeout"
     assert session.step("-m", "32M", "-c", "a = bytearray(b'1') * (99 << 20); import time; time.sleep(5)")["status"] == "memory"
@@ -104,7 +104,7 @@ def test_full_session_can_be_cleared(caller, open_session):
     assert output_of(session.sh("head -c 900K /dev/zero > other; cat big", "-i", "big")) == "small"
 
 
-def test_slow_writer_of_code_does_not_hold_the_session(user, open_session):
+def test_step_that_waits_for_its_code_does_not_block_the_session(user, open_session):
     session = open_session(user, "-p", "sh")
     done = user.shell(f"{{ sleep 0.3; sbxrun --session {session.id} -c 'echo echo ran'; }} | sbxrun --session {session.id} -", timeout=20)
     assert done.stdout == "ran\n"
@@ -119,18 +119,18 @@ def test_network_budget_covers_the_session(caller, open_session, tmp_path):
 DEFAULT_ACL = "struct.pack('<I' + 3 * 'HHi', 2, 1, 0, -1, 4, 0, -1, 32, 0, -1)"
 
 
-@pytest.mark.parametrize("mischief", [
+@pytest.mark.parametrize("leftovers", [
     "ln -s {outside} data; ln -sf {outside}/victim sbxrun-main.py",
     "ln -s /tmp data; mkdir -p sbxrun-main.py/a/b; chmod 0 sbxrun-main.py/a sbxrun-main.py",
     "touch data; mkfifo sbxrun-main.py; chmod 0 /job /out /tmp ~",
     "mkdir -p data/a/deep; ln -s {outside} /out/link; ln -s /usr /tmp/mounted",
     PYTHON + f" -c \"import os, struct; [os.setxattr(f, 'system.posix_acl_default', {DEFAULT_ACL}) for f in ('/job', '/out')]\"",
     PYTHON + " -c 'import os; os.chdir(\"/out\"); [(os.mkdir(\"d\"), os.chdir(\"d\")) for _ in range(5000)]; os.chmod(\".\", 0)'"])
-def test_leftovers_cannot_redirect_a_step(caller, open_session, mischief):
+def test_leftovers_cannot_redirect_a_step(caller, open_session, leftovers):
     outside = caller.write("outside/victim", "untouched").parent
     caller.write("data/a", "input")
     session = open_session(caller, "-p", "python", "-s", "mounts.read_only=outside -> /tmp/in/mounted")
-    assert session.sh("set -e; mv /tmp/in /tmp/moved; ln -s /job /tmp/in; " + mischief.format(outside=outside))["exit_code"] == 0
+    assert session.sh("set -e; mv /tmp/in /tmp/moved; ln -s /job /tmp/in; " + leftovers.format(outside=outside))["exit_code"] == 0
     code = "import os; print(open('data/a').read(), os.listdir('/out'), os.listdir('/tmp/in/mounted')); os.makedirs('/out/a/b')"
     assert output_of(session.step("-i", "data/a", "-o", "results", "-c", code)) == "input [] ['victim']"
     assert tree(outside) == {"victim": b"untouched"}
@@ -150,7 +150,7 @@ def test_idle_session_ends_by_itself(user, open_session):
     assert is_gone(session) and not session.facts()
 
 
-@pytest.mark.parametrize("end", ["lifetime", "close", "keeper", "holder"])
+@pytest.mark.parametrize("end", ["lifetime", "close", "server", "mounts"])
 def test_end_of_the_session_stops_its_step(caller, open_session, end):
     session = open_session(caller, "-s", "session.lifetime=" + ("2s" if end == "lifetime" else "1h"))
     step = session.start("sleep 25")
@@ -158,7 +158,7 @@ def test_end_of_the_session_stops_its_step(caller, open_session, end):
     if end == "close":
         assert caller.run("--close", session.id).returncode == 0
     elif end != "lifetime":
-        os.kill(processes[end == "holder"], signal.SIGKILL)
+        os.kill(processes[end == "mounts"], signal.SIGKILL)
     step.communicate(timeout=20)
     result = parse_result((caller.folder / "result").read_text(), step.returncode)
     assert (result["status"], result["exit"]) == ("cancelled", 125) and "the session ended" in result["message"]
@@ -166,7 +166,7 @@ def test_end_of_the_session_stops_its_step(caller, open_session, end):
     assert is_gone(session) and not session.facts()
 
 
-def test_steps_queue_and_a_killed_one_frees_its_turn(caller, open_session):
+def test_steps_queue_and_go_on_when_the_running_one_is_killed(caller, open_session):
     session = open_session(caller)
     first = session.start("while true; do echo >> ticks; done")
     waiting = [caller.start("--session", session.id, "-t", "5", "-x", "bash", "-c",
@@ -192,13 +192,13 @@ def test_another_uid_is_shut_out(root, user, open_session):
     assert [who.outside(PYTHON, "-c", ask).stdout for who in (user, root)] == ["True\n", "False\n"]
 
 
-def test_squatter_is_not_taken_for_a_keeper(root, user):
+def test_socket_of_another_uid_is_not_trusted_as_a_session_server(root, user):
     name = subprocess.run(["sha256sum"], input="abc", text=True, capture_output=True).stdout[:64]
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as squatter:
-        squatter.bind(f"\0sbxrun/session/{user.uid}/{name}")
-        squatter.listen()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as impostor:
+        impostor.bind(f"\0sbxrun/session/{user.uid}/{name}")
+        impostor.listen()
         assert "you have no session" in user.run("--session", "abc", "-x", "true").stderr
-        with squatter.accept()[0] as connection:
+        with impostor.accept()[0] as connection:
             assert connection.recv(99) == b""
 
 
@@ -214,6 +214,6 @@ def test_every_step_is_logged(caller, open_session):
 
 @pytest.mark.parametrize("flags, cause",
                          [(["-i", "absent"], "absent"), (["-s", "run.interpreter=absent"], "absent"), (["--log", "/proc/no"], "/proc/no")])
-def test_failed_opening(user, flags, cause):
+def test_failed_open_names_its_cause(user, flags, cause):
     done = user.run("--open", *flags)
     assert done.returncode in (125, 127) and done.stdout == "" and cause in done.stderr

@@ -1,4 +1,4 @@
-"""Stress. `make test` runs a short form, and `make soak` the whole."""
+"""Stress tests: many runs, kills at random moments, and injected faults. `make soak` runs them at full size."""
 import collections
 import concurrent.futures
 import ctypes
@@ -15,7 +15,7 @@ import pytest
 
 from harness import Server, descendants, is_alive, output_of, status_field, tree, wait_until
 
-IS_WHOLE = bool(os.environ.get("SOAK"))
+IS_FULL_SOAK = bool(os.environ.get("SOAK"))
 PR_SET_CHILD_SUBREAPER = 36
 LIMITS = ["-m", "24M", "-s", "limits.processes=8", "-s", "limits.stream=1M", "-t", "100"]
 KINDS = {"ok": "memory 2 disk 1", "timeout": "spin 20000", "memory": "memory 64 sleep 20000", "processes": "children 16 sleep 20000",
@@ -24,7 +24,7 @@ KINDS = {"ok": "memory 2 disk 1", "timeout": "spin 20000", "memory": "memory 64 
 
 @pytest.fixture
 def survivors():
-    """Orphans come to us, so that none can hide. Gives a function that lists the live ones."""
+    """Makes this process the subreaper, so that it sees every orphan. Gives a function that lists the live descendants."""
     libc, before, mounts = ctypes.CDLL(None), set(descendants(os.getpid())), Path("/proc/self/mountinfo").read_text()
 
     def alive():
@@ -43,7 +43,7 @@ def survivors():
 
 
 def mixture(seed):
-    return random.Random(seed).choices(list(KINDS), k=5000 if IS_WHOLE else 64)
+    return random.Random(seed).choices(list(KINDS), k=5000 if IS_FULL_SOAK else 64)
 
 
 def test_mixed_runs(caller, survivors):
@@ -74,7 +74,7 @@ def test_supervisor_killed_at_random_moments(caller, survivors):
     flags = ["-t", "30", "--log", "log", "-o", "results", "-s", "network.allow=a.test:1", "-x", "sh", "-c", job]
     whole = {str(i): bytes(300 << 10) for i in range(1, 9)}
     moments, outcomes, durations = random.Random(caller.uid), set(), []
-    for number in range(625 if IS_WHOLE else 40):
+    for number in range(625 if IS_FULL_SOAK else 40):
         began = time.monotonic()
         # Every fifth run is timed, so that the kills keep up with the machine's load.
         # Some jobs linger, since one that ends by itself would leave nothing even if it outlived the supervisor.
@@ -93,22 +93,22 @@ def test_supervisor_killed_at_random_moments(caller, survivors):
     assert outcomes == {0, 8} and events["start"] > events["end"] >= 5 and all(line.count('"event"') <= 1 for line in lines)
 
 
-WALLS = r"""walls=$(
+PRINT_CONFINEMENT = r"""confinement=$(
     grep -E '^(Uid|Gid|Cap|NoNewPrivs|Seccomp|Sig[BI]|THP)' /proc/self/status
     cat /proc/self/limits /proc/self/oom_score_adj /proc/self/uid_map
     nproc; env; hostname; ls /proc/self/fd / /dev; wc -l < /proc/net/dev; cat /proc/sys/net/ipv4/tcp_?mem; stat -f -c '%b %c' /tmp
     cut -d ' ' -f 5,6 /proc/self/mountinfo | grep -v '^/etc/.* ro,nosuid,nodev'
     cut -d ' ' -f 6 /proc/self/stat; tr -d '\0' < /proc/1/cmdline
     cat /proc/1/environ; ls /proc/1/task; unshare -U echo nested; readlink /proc/self/ns/* | grep -Fx "$1" | cut -d : -f 1
-) 2> /dev/null; echo "$walls end"
+) 2> /dev/null; echo "$confinement end"
 """
 
 
-# libc aborts if one of these does, and a traced PID 1 cannot die of that.
+# libc aborts if one of these fails, and a traced PID 1 cannot die of that.
 NEVER_FAIL = {"exit", "exit_group", "futex"}
 
 
-def is_held(supervisor, init):
+def is_paused(supervisor, init):
     try:
         states = [status_field(pid, "State")[0] for pid in (supervisor, init)]
         return Path(f"/proc/{init}/oom_score_adj").read_text() == "1000\n" and states == ["t", "S"]
@@ -117,11 +117,11 @@ def is_held(supervisor, init):
 
 
 class Injector:
-    """Runs a job that prints its walls, with strace on the supervisor, on all, or on PID 1 and what that starts."""
+    """Runs a job that prints how it is confined, with strace on the supervisor, on all, or on PID 1 and what that starts."""
 
     def __init__(self, caller):
         self.caller = caller
-        self.command = [caller.binary, "-t", "30", "-x", "sh", "-c", WALLS, "sh",
+        self.command = [caller.binary, "-t", "30", "-x", "sh", "-c", PRINT_CONFINEMENT, "sh",
                         "\n".join(map(os.readlink, Path("/proc/self/ns").iterdir()))]
 
     def run(self, where, *flags):
@@ -130,7 +130,7 @@ class Injector:
             return self.caller.outside(*strace, *["-f", "-b", "execve"] * (where == "all"), *self.command)
         held = self.caller.start_outside("strace", "-o", "/dev/null", "-e", "trace=write", "-e", "inject=write:signal=STOP:when=1",
                                          *self.command, text=True)
-        supervisor, init = wait_until(lambda: len(found := descendants(held.pid)) == 2 and is_held(*found) and found)
+        supervisor, init = wait_until(lambda: len(found := descendants(held.pid)) == 2 and is_paused(*found) and found)
         with subprocess.Popen([*strace, "-f", "-b", "execve", "-p", str(init)], cwd=self.caller.folder, stderr=subprocess.PIPE) as attached:
             assert b"attached" in attached.stderr.readline()
             os.kill(supervisor, signal.SIGCONT)
@@ -145,32 +145,32 @@ class Injector:
         return {name: count for (_, name), count in sorted(made.items(), key=lambda item: item[1]) if name not in NEVER_FAIL}
 
 
-def without_own_numbers(walls):
-    return re.sub(r"\b1879\d{6}\b", "spare", walls)
+def without_per_run_ids(confinement):
+    return re.sub(r"\b1879\d{6}\b", "spare", confinement)
 
 
 def test_no_failed_call_leaves_a_wall_out(caller, survivors):
     injector = Injector(caller)
-    intact = without_own_numbers(injector.run("supervisor").stdout)
+    intact = without_per_run_ids(injector.run("supervisor").stdout)
     assert intact.endswith(" end\n") and "nested" not in intact and "Seccomp:\t2" in intact
     own = injector.calls("supervisor")
     places = {"supervisor": own, "all": {name: count for name, count in injector.calls("all").items() if name not in own},
               "init": {name: count for name, count in injector.calls("init").items() if name in own}}
     faults = [(where, name, number) for where, calls in places.items() for name, count in calls.items() for number in range(1, count + 1)]
     stopped, breaches = 0, []
-    for where, name, number in faults if IS_WHOLE else random.Random(caller.uid).sample(faults, 40):
+    for where, name, number in faults if IS_FULL_SOAK else random.Random(caller.uid).sample(faults, 40):
         done = injector.run(where, "-e", f"trace={name}", "-e", f"inject={name}:error=EIO:when={number}")
         (caller.folder / "trace").unlink()
         stopped += not done.stdout
-        if without_own_numbers(done.stdout) != intact and (done.stdout or done.returncode == 0):
-            difference = set(without_own_numbers(done.stdout).splitlines()) ^ set(intact.splitlines())
+        if without_per_run_ids(done.stdout) != intact and (done.stdout or done.returncode == 0):
+            difference = set(without_per_run_ids(done.stdout).splitlines()) ^ set(intact.splitlines())
             breaches.append(f"{where} {name} {number}: {difference}"[:200])
         wait_until(lambda: not survivors(), 10)
     print(f"{len(faults)} faults, of which {stopped} stopped the run")
     assert not breaches and stopped > 5, "\n".join(breaches)
 
 
-def test_ten_times_the_usual(caller):
+def test_many_mounts_inputs_and_outputs(caller):
     """tests/bench/many.py measures how the time and the memory grow."""
     mounts = [f"read_only = {caller.write(f'm/{i}', 'm')} -> /m/{i}" for i in range(300)]
     caller.write("p.ini", "\n".join(["[output]\nmax_files = 2560\n[mounts]", *mounts, "[env]", *(f"V{i} = {i}" for i in range(1000))]))

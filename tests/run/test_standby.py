@@ -1,4 +1,4 @@
-"""Sandboxes that are ready before their job."""
+"""Standbys: sandboxes that start and import the modules in run.preload before their job arrives."""
 import json
 import os
 import signal
@@ -14,12 +14,12 @@ IS_WARM = {"python": "import sys; print('decimal' in sys.modules)",
            "node": "console.log(process.moduleLoadList.includes('NativeModule zlib') ? 'True' : 'False')"}
 
 
-def standing_by(caller, language, *flags):
+def batch_with_preload(caller, language, *flags):
     return Server(caller, "--batch", "-j", "1", "-t", "30", "-p", language, "-s", f"run.preload={MODULES[language]}", *flags)
 
 
 def ask_when_ready(server, **request):
-    wait_until(server.resting)
+    wait_until(server.standby_pids)
     return server.ask(request)
 
 
@@ -34,10 +34,10 @@ def ask_when_ready(server, **request):
     ("node", "function f() { null.a }\nf()"), ("node", "process.exitCode = 7; setTimeout(() => console.log('late'), 10)"),
     ("node", "new (require('worker_threads').Worker)('console.log(1)', {eval: true})"),
 ])
-def test_job_cannot_tell(caller, language, code):
+def test_job_behaves_the_same_in_a_standby(caller, language, code):
     request = {"code": code, "args": ["a b", "", "é"], "stdin": "typed\n"}
     cold = json.loads(caller.run("--batch", "-t", "30", "-p", language, input=json.dumps(request)).stdout)
-    with standing_by(caller, language) as server:
+    with batch_with_preload(caller, language) as server:
         assert output_of(ask_when_ready(server, code=IS_WARM[language])) == "True"
         warm = ask_when_ready(server, **request)
     ignored = {"id": None, "line": None, "usage": None}
@@ -50,27 +50,27 @@ def test_nothing_crosses_between_standbys(caller):
             "print(hasattr(decimal, 'mark'), [os.path.exists(f'{folder}/mark') for folder in ('/job', '/tmp', '/dev/shm', '/out')])\n"
             "print(random.random(), numpy.random.rand(), hash('a'))\n"
             "decimal.mark = [open(f'{folder}/mark', 'w') for folder in ('/job', '/tmp', '/dev/shm', '/out')]")
-    with standing_by(caller, "python", "-s", "run.preload=numpy.random", "-s", "run.preload=random") as server:
+    with batch_with_preload(caller, "python", "-s", "run.preload=numpy.random", "-s", "run.preload=random") as server:
         first, second = (output_of(ask_when_ready(server, code=code)).splitlines() for _ in range(2))
     assert first[0] == second[0] == "False [False, False, False, False]"
     assert not set(first[1].split()) & set(second[1].split())
 
 
 def test_limits_hold_and_the_deadline_starts_with_the_job(caller):
-    with standing_by(caller, "python", "-t", "0.5", "-m", "64M") as server:
-        wait_until(server.resting)
+    with batch_with_preload(caller, "python", "-t", "0.5", "-m", "64M") as server:
+        wait_until(server.standby_pids)
         time.sleep(1.7)
         assert output_of(server.ask({"code": IS_WARM["python"]})) == "True"
         stuck = ask_when_ready(server, code="while True: pass")
         assert stuck["status"] == "timeout" and stuck["usage"]["wall_ms"] >= 500 and "KeyboardInterrupt" in stuck["stderr"]
         assert "after 100ms" in ask_when_ready(server, code="while True: pass", timeout=0.1)["message"]
-    with standing_by(caller, "python", "-t", "30", "-m", "64M") as server:
+    with batch_with_preload(caller, "python", "-t", "30", "-m", "64M") as server:
         assert ask_when_ready(server, code="a = bytearray(b'1') * (99 << 20)\nwhile True: pass")["status"] == "memory"
 
 
-def test_idle_standbys_are_bounded_use_no_cpu_and_end_with_us(user):
-    with standing_by(user, "python", "-j", "50") as server:
-        wait_until(lambda: len(server.resting()) == 8)
+def test_idle_standbys_are_bounded_use_no_cpu_and_end_with_sbxrun(user):
+    with batch_with_preload(user, "python", "-j", "50") as server:
+        wait_until(lambda: len(server.standby_pids()) == 8)
         time.sleep(0.3)
         processes = descendants(server.process.pid)
         before = [Path(f"/proc/{pid}/schedstat").read_text() for pid in processes]
@@ -84,7 +84,7 @@ def test_idle_standbys_are_bounded_use_no_cpu_and_end_with_us(user):
                                                      ("python", "pandas", ["-m", "16M"]),
                                                      ("python", "json", ["-s", "run.interpreter=python3 -I"])])
 def test_failed_preload_is_named(user, language, module, flags):
-    with standing_by(user, language, "-s", f"run.preload={module}", *flags) as server:
+    with batch_with_preload(user, language, "-s", f"run.preload={module}", *flags) as server:
         time.sleep(0.2)
         results = [server.ask({"code": "1"}) for _ in range(2)]
     assert all(result["status"] == "ok" and module in result["warnings"][0] for result in results)
@@ -99,21 +99,21 @@ def test_preload_needs_a_loader(user):
 def test_changed_input_own_files_and_a_dead_standby_get_a_fresh_sandbox(caller):
     caller.write("data/a", "old")
     code = "print(open('data/a').read(), end=' ');" + IS_WARM["python"]
-    with standing_by(caller, "python", "-i", "data") as server:
+    with batch_with_preload(caller, "python", "-i", "data") as server:
         assert output_of(ask_when_ready(server, code=code)) == "old True"
-        wait_until(server.resting)
+        wait_until(server.standby_pids)
         caller.write("data/a", "new")
         assert output_of(server.ask({"code": code})) == "new False"
         assert output_of(ask_when_ready(server, code="open('b');" + code, files={"b": ""})) == "new False"
-        victim = wait_until(server.resting)[0]
+        victim = wait_until(server.standby_pids)[0]
         os.kill(victim, signal.SIGKILL)
         wait_until(lambda: len(descendants(server.process.pid)) == 1)
         assert output_of(server.ask({"code": code})) == "new False"
 
 
-def test_output_and_log_are_the_jobs(caller):
+def test_output_and_log_hold_nothing_from_the_preload(caller):
     code = "open('/out/a', 'w').write('1');" + IS_WARM["python"]
-    with standing_by(caller, "python", "-o", "results", "--log", "log", "-s", "run.preload=this") as server:
+    with batch_with_preload(caller, "python", "-o", "results", "--log", "log", "-s", "run.preload=this") as server:
         result = ask_when_ready(server, id="x", code=code)
     start, end = map(json.loads, next((caller.folder / "log").iterdir()).read_text().splitlines())
     assert (result["stdout"], start["job"]["code"], start["id"], end["id"]) == ("True\n", code, result["id"], result["id"])
@@ -126,8 +126,8 @@ def test_changed_secret_or_mount_gets_a_fresh_sandbox(user, changed):
         user.write(name, name)
     user.write("p.ini", "[profile]\nextends = python\n[mounts]\nread_only = mounted -> /m\n[network]\nallow = a.test:443\n"
                         "[credential a]\nhost = a.test:443\nheader = A\nfrom_file = token\n")
-    with standing_by(user, "python", "-p", "p.ini") as server:
+    with batch_with_preload(user, "python", "-p", "p.ini") as server:
         assert output_of(ask_when_ready(server, code=IS_WARM["python"])) == "True"
-        wait_until(server.resting)
+        wait_until(server.standby_pids)
         os.rename(user.folder / "new", user.folder / changed)
         assert output_of(server.ask({"code": IS_WARM["python"]})) == "False"

@@ -1,4 +1,4 @@
-"""The workers of --batch and --mcp: what they hold, what they do in a shortage, and lines that never reach one."""
+"""The workers of --batch and --mcp: what is in their memory, shortages of resources, and lines that cannot be parsed."""
 import collections
 import json
 import os
@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from harness import Caller, Server, as_line, batch, descendants, is_alive, processes_in, status_field, wait_until
-from mcp_protocol import call, cancel, mcp, request, sleepers, text_of
+from mcp_protocol import call, cancel, mcp, request, sleep_pids, text_of
 
 
 def memory_of(pid):
-    """All that can be written, and any order that is mapped."""
+    """The process's writable memory, and any memfd that it has mapped."""
     parts = []
     with open(f"/proc/{pid}/mem", "rb", 0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
@@ -26,7 +26,7 @@ def memory_of(pid):
 
 
 def own_processes(caller):
-    """Those that run sbxrun for this test. A keeper has left its parent and its folder, but has the variables."""
+    """This test's sbxrun processes. They are found by their environment, since a session server leaves its parent and folder."""
     found = []
     for entry in Path("/proc").glob("[0-9]*"):
         try:
@@ -45,7 +45,7 @@ def test_no_process_holds_another_request(caller):
     requests = [{"code": "echo EARLIER-$((6 * 7)) # EARLIER-CODE"}, {"code": "exec sleep 25 # OWN-CODE"}, {"code": ": LATER-CODE"}]
     with Server(caller, "--batch", "-p", "sh", "-t", "30", "-j", "1", "-s", "network.allow=a.test:1") as server:
         server.send(b"".join(map(as_line, requests)))
-        wait_until(lambda: sleepers(server))
+        wait_until(lambda: sleep_pids(server))
         held = [memory_of(pid) for pid in descendants(server.process.pid)]
         server.process.terminate()
     assert len(held) == 4 and sum(b"OWN-CODE" in memory for memory in held) >= 2
@@ -57,16 +57,16 @@ def test_no_standby_or_session_holds_a_request(caller):
     with mcp(caller, "-s", "run.preload=json", "-j", "1") as server:
         server.ask(call(1, code="print('EARLIER-' + 'RESULT' * 500)  # " + "EARLIER-CODE" * 500))
         server.ask(call(2, "open_session"))
-        wait_until(server.resting)
+        wait_until(server.standby_pids)
         others = set(own_processes(caller)) - {server.process.pid}
         others |= {child for pid in others for child in descendants(pid)}
         assert len(others) == 5 and not any(b"EARLIER-" in memory_of(pid) for pid in others)
 
 
-def test_first_process_does_not_hold_the_input(user):
+def test_pid_1_does_not_hold_the_input(user):
     with Server(user, "--batch", "-p", "sh", "-t", "30") as server:
         server.send({"code": "exec sleep 25", "stdin": "x" * (15 << 20)})
-        first = status_field(wait_until(lambda: sleepers(server))[0], "PPid")[0]
+        first = status_field(wait_until(lambda: sleep_pids(server))[0], "PPid")[0]
         assert int(status_field(first, "VmRSS")[0]) < 6 << 10
         server.process.terminate()
 
@@ -76,7 +76,7 @@ def limited(which, most):
 
 
 @pytest.fixture
-def loner(user):
+def unused_uid_caller(user):
     """A uid with no other process, since the limit on processes counts them all."""
     uid = 500000 + os.getpid()
     os.chown(user.folder, uid, -1)
@@ -89,9 +89,9 @@ def answers(done):
 
 
 @needs_root
-def test_jobs_have_room_to_fork_under_a_limit_on_processes(loner):
-    done = loner.run("--batch", "-p", "sh", "-j", "50", input=as_line({"code": "sleep .1; echo 1"}) * 60,
-                     preexec_fn=limited(resource.RLIMIT_NPROC, 100))
+def test_jobs_have_room_to_fork_under_a_limit_on_processes(unused_uid_caller):
+    done = unused_uid_caller.run("--batch", "-p", "sh", "-j", "50", input=as_line({"code": "sleep .1; echo 1"}) * 60,
+                                 preexec_fn=limited(resource.RLIMIT_NPROC, 100))
     assert answers(done) == {("ok", "1\n", ""): 60} and done.returncode == 0
 
 
@@ -139,16 +139,16 @@ def test_step_that_waits_is_counted_once(user):
     with server:
         session = text_of(server.ask(call(0, "open_session")))
         server.send(call(1, code="exec sleep .4"))
-        wait_until(lambda: sleepers(server))
+        wait_until(lambda: sleep_pids(server))
         server.send(call(2, code="echo x >> a; cat a", session=session))
         assert [text_of(server.receive()) for _ in range(2)] == ["status: ok", "status: ok\nstdout:\nx\n"]
 
 
-def test_standbys_give_way(user):
+def test_standby_is_ended_when_namespaces_run_short(user):
     server = Server.__new__(Server)
     server.process = with_few_namespaces(user, "pid", 1, "--mcp", "-p", "python", "-j", "1", "-s", "run.preload=json")
     with server:
-        wait_until(server.resting)
+        wait_until(server.standby_pids)
         assert not server.ask(call(0, "open_session"))["result"]["isError"]
 
 
@@ -156,7 +156,7 @@ def test_results_behind_a_slow_request_are_bounded(user):
     large = {"code": "yes aaaaaaaaaaaaaaa | head -c 4M"}
     with Server(user, "--batch", "-p", "sh", "-t", "30", "-j", "2", "-s", "limits.stdout=4M") as server:
         server.send(b"".join(map(as_line, [{"code": "exec sleep 25"}] + [large] * 20)))
-        wait_until(lambda: sleepers(server))
+        wait_until(lambda: sleep_pids(server))
         idle = collections.deque([False], 40)
         wait_until(lambda: idle.append(len(descendants(server.process.pid)) == 3) or all(idle))
         assert int(status_field(server.process.pid, "VmHWM")[0]) < 64 << 10
@@ -164,7 +164,7 @@ def test_results_behind_a_slow_request_are_bounded(user):
 
 
 @needs_root
-def test_slow_opening_and_a_stopped_keeper_hold_up_nobody(user):
+def test_slow_open_and_a_stopped_session_server_block_no_other_call(user):
     git = user.write("bin/git", '#!/bin/sh\nuntil [ -e "$HOME/go" ]; do sleep .02; done; exec /usr/bin/git "$@"\n', 0o755)
     user.outside("git", "init", "-q")
     user.env["PATH"] = f"{git.parent}:{user.env['PATH']}"
@@ -181,20 +181,20 @@ def test_slow_opening_and_a_stopped_keeper_hold_up_nobody(user):
         opener.communicate()
         wait_until(lambda: not descendants(server.process.pid))
         assert [line.split()[0] for line in user.run("--list-sessions").stdout.splitlines()].count(session) == 1
-        [keeper] = [pid for pid in own_processes(user) if pid != server.process.pid and descendants(pid)]
-        os.kill(keeper, signal.SIGSTOP)
+        [session_server] = [pid for pid in own_processes(user) if pid != server.process.pid and descendants(pid)]
+        os.kill(session_server, signal.SIGSTOP)
         try:
             began = time.monotonic()
             server.send(call(4, "close_session", session=session))
             server.send(request(5, "tools/list"))
             assert server.receive()["id"] == 5 and time.monotonic() - began < 2
         finally:
-            os.kill(keeper, signal.SIGCONT)
+            os.kill(session_server, signal.SIGCONT)
         assert server.receive()["id"] == 4
     assert not processes_in(user.folder)
 
 
-def test_expired_session_frees_its_place(user):
+def test_ended_session_does_not_count_toward_the_limit(user):
     with mcp(user, "-p", "sh") as server:
         sessions = [text_of(server.ask(call(0, "open_session"))) for _ in range(16)]
         user.run("--close", sessions[3])

@@ -1,4 +1,7 @@
-"""Attempts are reported. Addresses here are reserved for documentation, and the sandbox has no route to them."""
+"""Blocked connections, lookups, paths and system calls are reported.
+
+Addresses here are reserved for documentation, and the sandbox has no route to them.
+"""
 import socket
 import subprocess
 
@@ -20,7 +23,7 @@ def offline(caller):
     return python
 
 
-def test_connection_with_address_and_port(offline):
+def test_connection_is_reported_with_address_and_port(offline):
     result = offline("for _ in range(3): attempt(socket.socket().connect, ('192.0.2.1', 443))\n"
                      "attempt(socket.socket(socket.AF_INET6).connect, ('2001:db8::1', 80))\n"
                      "udp = socket.socket(type=socket.SOCK_DGRAM)\n"
@@ -30,12 +33,12 @@ def test_connection_with_address_and_port(offline):
         ("192.0.2.1:443", 3), ("[2001:db8::1]:80", 1), ("192.0.2.2:53", 1), ("192.0.2.3:53", 1)]
 
 
-def test_lookup_with_the_name(offline):
+def test_dns_lookup_is_reported_with_the_name(offline):
     result = offline("socket.getaddrinfo('files.example.test', 443)")
     assert blocked(result, "network") == ["files.example.test"] and "gaierror" in result["stderr"]
 
 
-def test_hostile_name_stays_text(offline):
+def test_control_characters_in_a_dns_name_are_escaped(offline):
     packet = b"\0\1\1\0\0\1" + bytes(6) + b"\5\x1b[2J\xff\0\0\1\0\1"
     result = offline(f"udp = socket.socket(type=socket.SOCK_DGRAM)\nudp.sendto({packet}, ('127.0.0.53', 53))\nudp.recv(99)")
     assert blocked(result, "network") == ["\\x1b[2J\\xff"]
@@ -51,14 +54,14 @@ def test_hosts_loopback_service_is_reported(caller):
         assert (handled.stdout, handled.stderr) == ("refused\n", "")
 
 
-def test_waiting_for_ones_own_server_is_no_attempt(offline):
+def test_connecting_to_the_jobs_own_server_is_not_reported(offline):
     result = offline("attempt(socket.create_connection, ('localhost', 8000))\n"
                      "import http.server\nserver = http.server.HTTPServer(('', 8000), None)\n"
                      "socket.create_connection(('localhost', 8000))\nsocket.getfqdn()\n1 / 0")
     assert "ZeroDivisionError" in result["stderr"] and result["blocked"] == []
 
 
-def test_paths_give_no_hint_of_the_host(caller):
+def test_blocked_paths_do_not_reveal_what_exists_on_the_host(caller):
     present, absent = caller.write("present"), caller.folder / "absent"
     script = f"cat {present} {absent} ../etc/shadow /usr/nonesuch /job/nonesuch nonesuch 2>&-"
     assert caller.sh(script)["blocked"] == []

@@ -11,7 +11,7 @@ import pytest
 DATA = random.Random(2).randbytes(3 << 20)
 
 
-def test_bytes_that_come_while_sbxrun_counts_are_not_dropped(user):
+def test_bytes_that_arrive_between_two_ioctls_are_not_dropped(user):
     """strace holds each ioctl back, so that the writer gets in between any two of them."""
     user.write("data", DATA[:40 << 12])
     done = user.shell("for i in {0..39}; do dd if=data bs=4K skip=$i count=1 status=none; sleep .0$((i % 2 * 3))3; done |"
@@ -21,7 +21,7 @@ def test_bytes_that_come_while_sbxrun_counts_are_not_dropped(user):
 
 @pytest.mark.parametrize("kind", ["pipe", "socket"])
 @pytest.mark.parametrize("piece, block", [(1, 7), (100, 65536), (5000, 1000), (200000, 4096), (200000, 1 << 20)])
-def test_job_gets_each_byte_once_and_the_caller_the_rest(user, kind, piece, block):
+def test_job_gets_each_byte_once_and_unread_bytes_stay_for_the_caller(user, kind, piece, block):
     data = DATA[:piece * 3000]
     wanted = len(data) * 2 // 3
     ours, theirs = os.pipe()[::-1] if kind == "pipe" else (end.detach() for end in socket.socketpair())

@@ -1,4 +1,4 @@
-"""The result says what happened, and watching does not change what happens."""
+"""The result's figures are accurate, and observing a job's system calls does not change their outcome."""
 import json
 import os
 import shutil
@@ -41,7 +41,8 @@ def timer():
 """
 
 
-@pytest.mark.parametrize("source", ["timer()", "signal.signal(signal.SIGPROF, handle); signal.setitimer(signal.ITIMER_PROF, .001, .001)", "send(signal.SIGUSR1)", "send(signal.SIGTERM)", "send(signal.SIGRTMIN)",
+@pytest.mark.parametrize("source", ["timer()", "signal.signal(signal.SIGPROF, handle); signal.setitimer(signal.ITIMER_PROF, .001, .001)",
+                                    "send(signal.SIGUSR1)", "send(signal.SIGTERM)", "send(signal.SIGRTMIN)",
                                     "signal.signal(signal.SIGALRM, handle)\nif os.fork(): os._exit(os.wait()[1] > 0)\n"
                                     "signal.setitimer(signal.ITIMER_REAL, .001, .001)"],
                          ids=["timer", "profiler", "user", "term", "real-time", "inherited"])
@@ -62,7 +63,7 @@ except OSError: pass
     assert output_of(result) == "{(-1, 4)}" and blocked(result, "network") == ["127.0.0.1:1"]
 
 
-def test_only_a_process_with_such_a_handler_is_traced(caller):
+def test_only_a_process_with_a_timer_signal_handler_is_traced(caller):
     def traced():
         return {status_field(pid, "Name")[0]: status_field(pid, "TracerPid") != ["0"] for pid in descendants(running.pid)}
 
@@ -100,7 +101,7 @@ def test_peak_holds_none_of_sbxruns_own_memory(caller):
     assert result["status"] == "ok" and result["usage"]["peak_memory_bytes"] < 1 << 20
 
 
-def test_job_that_went_over_while_sbxrun_was_stopped(caller):
+def test_memory_excess_while_sbxrun_was_stopped_is_reported(caller):
     code = "import time; print(); time.sleep(.5); b'1' * (150 << 20)"
     with caller.start("--result", "r", "-t", "30", "-m", "64M", *WATCHDOG, "-p", "python", "-c", code) as running:
         running.stdout.readline()
@@ -112,7 +113,7 @@ def test_job_that_went_over_while_sbxrun_was_stopped(caller):
     assert (running.returncode, result["status"]) == (137, "memory") and 140 << 20 < result["usage"]["peak_memory_bytes"] < 170 << 20
 
 
-def test_limits_are_those_in_force(caller):
+def test_result_reports_the_effective_limits(caller):
     core = min(os.sched_getaffinity(0))
     done = caller.shell(f"ulimit -n 256 -u 900; taskset -c {core} sbxrun --json --log log -p ci -c 'ulimit -n; ulimit -u; nproc'")
     result = parse_result(done.stdout, done.returncode)

@@ -60,7 +60,7 @@ def test_closed_reader_ends_the_job_quietly(caller):
     assert (done.stdout, done.stderr) == ("y\n141\n", "")
 
 
-def test_full_disk_for_output_is_our_failure(caller):
+def test_full_disk_for_stdout_is_sbxruns_failure(caller):
     done = caller.shell("sbxrun -x echo hello > /dev/full")
     assert done.returncode == 125 and "No space left" in done.stderr
 
@@ -145,7 +145,7 @@ def test_typed_input_reaches_the_job(user):
     assert "got typed" in done.stdout
 
 
-def test_our_messages_are_escaped(user):
+def test_sbxruns_messages_are_escaped(user):
     message = user.run("\x1b[2J.py").stderr
     assert "\x1b" not in message and "\\x1b[2J.py" in message
     quiet = user.run("-q", "-t", "100ms", "-x", "sleep", "9")
@@ -170,6 +170,6 @@ def test_stream_limit_is_exact(caller):
     assert (result["status"], result["exit"], result["stdout_bytes"] + result["stderr_bytes"]) == ("stream", 137, 1024)
 
 
-def test_change_of_writing_direction_is_escaped_in_json(user):
+def test_bidi_override_is_escaped_in_json(user):
     done = user.run("--json", "-x", "printf", "a\u202eb")
     assert '"stdout":"a\\u202Eb"' in done.stdout

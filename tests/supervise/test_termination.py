@@ -9,7 +9,7 @@ import pytest
 
 from harness import descendants, is_alive, parse_result, processes_in, status_field, wait_until
 
-STUBBORN = "trap '' INT TERM HUP; setsid sleep 60 & (sleep 60 &); echo ready; while :; do sleep 60; done"
+IGNORES_SIGNALS = "trap '' INT TERM HUP; setsid sleep 60 & (sleep 60 &); echo ready; while :; do sleep 60; done"
 FIELDS = {"version", "id", "status", "message", "exit_code", "signal", "timed_out", "stdout", "stdout_bytes",
           "stdout_clipped", "stderr", "stderr_bytes", "stderr_clipped", "usage", "files", "blocked", "warnings",
           "network", "limits", "isolation", "accelerator", "enforced_by", "exit"}
@@ -50,7 +50,7 @@ def test_verdict(caller, code, expected):
     (["-p", "pyhton", "text"], 125, "did you mean 'python'"),
     ([], 125, "nothing to run"),
 ])
-def test_own_failure_is_a_result_too(user, args, status, words):
+def test_sbxruns_own_failure_gives_a_result(user, args, status, words):
     user.write("text")
     result = user.result(*args)
     assert (result["status"], result["exit_code"], result["exit"]) == ("error", None, status)
@@ -82,10 +82,10 @@ def test_job_that_answers_the_interrupt_with_success_still_timed_out(caller):
 
 
 def test_deadline_kills_the_whole_tree(caller):
-    with caller.start("-t", "1", "-p", "sh", "-c", STUBBORN) as running:
+    with caller.start("-t", "1", "-p", "sh", "-c", IGNORES_SIGNALS) as running:
         running.stdout.readline()
         inside = descendants(running.pid)
-        # Or PID 1's own deadline, a second later, would pass for the supervisor's.
+        # Stop PID 1, so that its own deadline, a second later, cannot hide a failure of the supervisor's.
         os.kill(inside[0], signal.SIGSTOP)
         try:
             assert running.wait(20) == 124
@@ -112,7 +112,7 @@ def test_stalled_reader_does_not_delay_the_kill(caller, joined):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_cancel(caller, number):
-    with caller.start("--result", "r.json", "-t", "60", "-p", "sh", "-c", STUBBORN,
+    with caller.start("--result", "r.json", "-t", "60", "-p", "sh", "-c", IGNORES_SIGNALS,
                       preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as running:
         running.stdout.readline()
         inside = descendants(running.pid)
@@ -152,7 +152,7 @@ def test_suspending_sbxrun_suspends_the_job(caller):
 
 
 def test_deadline_holds_while_the_supervisor_is_stopped(caller):
-    with caller.start("-t", "1", "-p", "sh", "-c", STUBBORN) as running:
+    with caller.start("-t", "1", "-p", "sh", "-c", IGNORES_SIGNALS) as running:
         running.stdout.readline()
         inside = descendants(running.pid)
         assert len(inside) >= 4
@@ -181,5 +181,5 @@ def test_killed_at_any_moment_leaves_nothing(caller):
     assert list(caller.folder.iterdir()) == [] and open("/proc/self/mountinfo").read() == mounts
 
 
-def test_process_that_finishes_the_output_gets_a_moment(caller):
+def test_process_substitution_gets_time_to_flush(caller):
     assert caller.sh("exec > >(sleep .01; cat); echo one")["stdout"] == "one\n"

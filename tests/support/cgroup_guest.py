@@ -85,6 +85,8 @@ IN_DELEGATED = "echo $$ > /sys/fs/cgroup/user/main/cgroup.procs;"
 
 
 class GuestCaller:
+    """Runs sbxrun in the guest. `prefix` is the shell text up to and including the word sbxrun."""
+
     def __init__(self, guest, prefix):
         self.guest, self.prefix = guest, prefix
 

@@ -1,4 +1,4 @@
-"""Drives the real binary as a given caller."""
+"""Runs the sbxrun binary as a given user, and inspects processes, folders and results."""
 import json
 import os
 import re
@@ -49,6 +49,7 @@ class Caller:
         return subprocess.Popen([str(word) for word in command], **self._options(options))
 
     def result(self, *args, **options):
+        """The JSON result, with sbxrun's exit status added as "exit"."""
         done = self.run("--json", *args, **options)
         return parse_result(done.stdout, done.returncode)
 
@@ -64,6 +65,7 @@ class Caller:
         return self.outside("bash", "-c", script, env={"PATH": path, **options.pop("env", {})}, **options)
 
     def hog(self, words, *flags):
+        """Runs hog.c, a job that uses given amounts of memory, disk and so on."""
         return self.result("-t", "60", *flags, "-x", Path(self.binary).with_name("hog"), *words.split())
 
     def mkdir(self, name):
@@ -89,6 +91,7 @@ def parse_result(text, exit_status):
 
 
 def output_of(result):
+    """The standard output of a job that must have succeeded."""
     assert (result["status"], result["stderr"]) == ("ok", ""), result
     return result["stdout"].strip()
 
@@ -184,8 +187,8 @@ class Server:
         self.send(message)
         return self.receive()
 
-    def resting(self):
-        """The standbys' interpreters."""
+    def standby_pids(self):
+        """The interpreters of the standby sandboxes, which are stopped until they get a job."""
         found = []
         for pid in descendants(self.process.pid):
             try:
@@ -205,7 +208,8 @@ def batch(caller, requests, *flags):
     return [json.loads(line) for line in done.stdout.splitlines()], done.returncode
 
 
-def make(caller, files, *flags, then=""):
+def write_outputs(caller, files, *flags, then=""):
+    """Runs a job that writes `files` to /out and then runs the Python code `then`."""
     code = ("import os\nos.chdir('/out')\n"
             f"for name, data in {files!r}.items():\n"
             "    os.makedirs(os.path.dirname(name) or '.', exist_ok=True)\n"
@@ -218,10 +222,12 @@ def remove(folder):
     shutil.rmtree(folder)
 
 
-class CallerOnRung(Caller):
-    def __init__(self, caller, rung, cache):
+class IsolatedCaller(Caller):
+    """A caller whose every run sets run.isolation."""
+
+    def __init__(self, caller, isolation, cache):
         super().__init__(caller.uid, caller.binary, caller.folder)
-        self.rung, self.flags = rung, ["-s", f"run.isolation={rung}"]
+        self.isolation, self.flags = isolation, ["-s", f"run.isolation={isolation}"]
         self.env["XDG_CACHE_HOME"] = f"{cache}/{self.uid}"
 
     def run(self, *args, **options):

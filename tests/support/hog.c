@@ -23,7 +23,7 @@ static char *last;
 static long last_size;
 static char **words;
 
-static long need(long outcome)
+static long check(long outcome)
 {
     if (outcome < 0) {
         perror("hog");
@@ -36,7 +36,7 @@ static char *map(long mib, int flags)
 {
     last_size = mib * MIB;
     last = mmap(NULL, last_size, PROT_READ | PROT_WRITE, flags | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    need(last == MAP_FAILED ? -1 : 0);
+    check(last == MAP_FAILED ? -1 : 0);
     return last;
 }
 
@@ -46,13 +46,13 @@ static void touch(char *start, long size)
         start[at]++;
 }
 
-static void pour(int fd, long mib)
+static void write_mib(int fd, long mib)
 {
     for (long left = mib * MIB; left > 0;)
-        left -= need(write(fd, block, left < (long)sizeof block ? left : (long)sizeof block));
+        left -= check(write(fd, block, left < (long)sizeof block ? left : (long)sizeof block));
 }
 
-static void nap(long ms)
+static void sleep_ms(long ms)
 {
     usleep(ms * 1000);
 }
@@ -104,37 +104,37 @@ static void shared_and_freed(long mib)
 
 /* The same as `shared`, while the mapping jumps to either side of many others, to be missed by a reader of
  * maps. */
-static void elusive(long mib)
+static void moving_mapping(long mib)
 {
-    enum { DECOYS = 400 };
+    enum { OTHER_MAPPINGS = 400 };
     long size = mib * MIB;
     char *low = map(2 * mib + 4, MAP_PRIVATE), *high = low + size + 4 * MIB, *now = map(mib, MAP_SHARED);
-    for (long decoy = 0; decoy < DECOYS; decoy++)
-        need(mprotect(low + size + (2 * decoy + 1) * 4096, 4096, PROT_READ));
+    for (long other = 0; other < OTHER_MAPPINGS; other++)
+        check(mprotect(low + size + (2 * other + 1) * 4096, 4096, PROT_READ));
     for (long done = 0; done < size; done += MIB / 64) {
         touch(now + done, MIB / 64);
         madvise(now + done, MIB / 64, MADV_DONTNEED);
         now = mremap(now, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, now == low ? high : low);
-        need(now == MAP_FAILED ? -1 : 0);
+        check(now == MAP_FAILED ? -1 : 0);
     }
 }
 
 static void scratch(long mib)
 {
-    int file = (int)need(open("/tmp", O_TMPFILE | O_WRONLY, 0600));
-    pour(file, mib);
+    int file = (int)check(open("/tmp", O_TMPFILE | O_WRONLY, 0600));
+    write_mib(file, mib);
     close(file);
 }
 
 static void memfd(long mib)
 {
-    pour((int)need(memfd_create("hog", 0)), mib);
+    write_mib((int)check(memfd_create("hog", 0)), mib);
 }
 
 static void segments(long mib)
 {
     while (mib--) {
-        char *segment = shmat((int)need(shmget(IPC_PRIVATE, MIB, 0600)), NULL, 0);
+        char *segment = shmat((int)check(shmget(IPC_PRIVATE, MIB, 0600)), NULL, 0);
         touch(segment, MIB);
         shmdt(segment);
     }
@@ -153,7 +153,7 @@ static void pipes(long mib)
 {
     for (long left = mib * MIB; left > 0;) {
         int ends[2];
-        need(pipe(ends));
+        check(pipe(ends));
         fcntl(ends[1], F_SETPIPE_SZ, MIB);
         left -= fill(ends[1]);
         close(ends[1]);
@@ -164,7 +164,7 @@ static void sockets(long mib)
 {
     for (long left = mib * MIB; left > 0;) {
         int ends[2];
-        need(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+        check(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
         setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &(int){8 * MIB}, sizeof(int));
         left -= fill(ends[1]);
         close(ends[1]);
@@ -174,12 +174,12 @@ static void sockets(long mib)
 static void tcp(long mib)
 {
     struct sockaddr_in address = {AF_INET, htons(4000), {htonl(INADDR_LOOPBACK)}, {0}};
-    int listener = (int)need(socket(AF_INET, SOCK_STREAM, 0));
-    need(bind(listener, (struct sockaddr *)&address, sizeof address));
-    need(listen(listener, 4096));
+    int listener = (int)check(socket(AF_INET, SOCK_STREAM, 0));
+    check(bind(listener, (struct sockaddr *)&address, sizeof address));
+    check(listen(listener, 4096));
     for (long left = mib * MIB; left > 0;) {
-        int client = (int)need(socket(AF_INET, SOCK_STREAM, 0));
-        need(connect(client, (struct sockaddr *)&address, sizeof address));
+        int client = (int)check(socket(AF_INET, SOCK_STREAM, 0));
+        check(connect(client, (struct sockaddr *)&address, sizeof address));
         left -= fill(client);
     }
 }
@@ -190,8 +190,8 @@ static void disk(long mib)
     for (long i = 0; i < mib; i++) {
         char path[64];
         snprintf(path, sizeof path, "%s/filler", folders[i % 5]);
-        int file = (int)need(open(path, O_WRONLY | O_CREAT | O_APPEND, 0600));
-        pour(file, 1);
+        int file = (int)check(open(path, O_WRONLY | O_CREAT | O_APPEND, 0600));
+        write_mib(file, 1);
         close(file);
     }
 }
@@ -201,13 +201,13 @@ static void files(long count)
     while (count--) {
         char path[64];
         snprintf(path, sizeof path, "/tmp/%ld", count);
-        close((int)need(open(path, O_WRONLY | O_CREAT, 0600)));
+        close((int)check(open(path, O_WRONLY | O_CREAT, 0600)));
     }
 }
 
 static void print(long mib)
 {
-    pour(STDOUT_FILENO, mib);
+    write_mib(STDOUT_FILENO, mib);
 }
 
 /* Each child carries out the rest of the words. */
@@ -218,19 +218,19 @@ static void children(long count)
         if (child == 0)
             return;
         if (child < 0)
-            nap(1000);
-        need(child);
+            sleep_ms(1000);
+        check(child);
     }
     while (wait(NULL) > 0)
         continue;
     exit(0);
 }
 
-static void borrower(long ms)
+static void vfork_and_sleep(long ms)
 {
     /* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork): vfork is what is tested. */
     if (vfork() == 0) {
-        nap(ms); /* NOLINT(clang-analyzer-unix.Vfork) */
+        sleep_ms(ms); /* NOLINT(clang-analyzer-unix.Vfork) */
         _exit(0);
     }
 }
@@ -244,7 +244,7 @@ static void *idle(void *unused)
 static void threads(long count)
 {
     for (pthread_t thread; count--;)
-        need(-pthread_create(&thread, NULL, idle, NULL));
+        check(-pthread_create(&thread, NULL, idle, NULL));
 }
 
 static void spin(long ms)
@@ -261,10 +261,10 @@ static void wake_self(long count)
 {
     for (long ms = 7; count--; ms += 7) {
         timer_t timer;
-        need(timer_create(CLOCK_MONOTONIC,
-                          &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT}, &timer));
-        need(timer_settime(timer, 0, &(struct itimerspec){.it_value = {ms / 1000, ms % 1000 * 1000000}},
-                           NULL));
+        check(timer_create(CLOCK_MONOTONIC,
+                           &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT}, &timer));
+        check(timer_settime(timer, 0, &(struct itimerspec){.it_value = {ms / 1000, ms % 1000 * 1000000}},
+                            NULL));
     }
 }
 
@@ -274,7 +274,7 @@ static void refused_calls(long count)
         syscall(SYS_ptrace, -1, 0, 0, 0);
 }
 
-static void *carry_on(void *unused);
+static void *run_words(void *unused);
 
 /* Goes on in a second thread of a process that cannot be inspected, and whose first thread has ended. */
 static void hide(long unused)
@@ -283,7 +283,7 @@ static void hide(long unused)
     (void)unused;
     prctl(PR_SET_DUMPABLE, 0);
     prctl(PR_SET_NAME, ") Z 0 0\nRssAnon: 0");
-    need(-pthread_create(&thread, NULL, carry_on, NULL));
+    check(-pthread_create(&thread, NULL, run_words, NULL));
     pthread_exit(NULL);
 }
 
@@ -291,21 +291,39 @@ static const struct {
     const char *name;
     void (*use)(long);
 } uses[] = {
-    {"sleep", nap},         {"memory", memory},         {"huge", huge_pages}, {"reserve", reserve},
-    {"rewrite", rewrite},   {"shared", shared},         {"memfd", memfd},     {"recycle", shared_and_freed},
-    {"segments", segments}, {"pipes", pipes},           {"sockets", sockets}, {"tcp", tcp},
-    {"disk", disk},         {"files", files},           {"print", print},     {"children", children},
-    {"vfork", borrower},    {"threads", threads},       {"spin", spin},       {"wake", wake_self},
-    {"hide", hide},         {"refused", refused_calls}, {"elusive", elusive}, {"sparse", sparse},
+    {"sleep", sleep_ms},
+    {"memory", memory},
+    {"huge", huge_pages},
+    {"reserve", reserve},
+    {"rewrite", rewrite},
+    {"shared", shared},
+    {"memfd", memfd},
+    {"recycle", shared_and_freed},
+    {"segments", segments},
+    {"pipes", pipes},
+    {"sockets", sockets},
+    {"tcp", tcp},
+    {"disk", disk},
+    {"files", files},
+    {"print", print},
+    {"children", children},
+    {"vfork", vfork_and_sleep},
+    {"threads", threads},
+    {"spin", spin},
+    {"wake", wake_self},
+    {"hide", hide},
+    {"refused", refused_calls},
+    {"moving", moving_mapping},
+    {"sparse", sparse},
     {"scratch", scratch},
 };
 
-static void *carry_on(void *unused)
+static void *run_words(void *unused)
 {
     while (words[0] && words[1]) {
         size_t i = 0;
         while (strcmp(uses[i].name, words[0]) != 0)
-            need(++i < sizeof uses / sizeof *uses ? 0 : -1);
+            check(++i < sizeof uses / sizeof *uses ? 0 : -1);
         words += 2;
         uses[i].use(strtol(words[-1], NULL, 10));
     }
@@ -317,5 +335,5 @@ int main(int argc, char **argv)
 {
     (void)argc;
     words = argv + 1;
-    carry_on(NULL);
+    run_words(NULL);
 }

@@ -24,7 +24,7 @@ def mcp(caller, *flags):
     return Server(caller, "--mcp", "-t", "30", *flags)
 
 
-def sleepers(server):
+def sleep_pids(server):
     found = []
     for pid in descendants(server.process.pid):
         try:

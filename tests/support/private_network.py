@@ -1,4 +1,4 @@
-"""Runs a command in a small internet of its own, and then prints what the servers saw as a last line of JSON.
+"""Runs a command in a private network with test servers, and then prints what the servers saw as a last line of JSON.
 
 Start it under `unshare -rnm`: the network namespace has no route out, and its only other host is one made here.
 """

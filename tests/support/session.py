@@ -29,7 +29,7 @@ class Session:
         return next((row for row in rows if row["id"] == self.id), None)
 
     def processes(self):
-        """The keeper, then the holder of the files."""
+        """The session server, then the process that keeps the session's file systems mounted."""
         mark = f"HOME={self.caller.folder}\0".encode()
         for entry in Path("/proc").glob("[0-9]*"):
             try:

@@ -20,7 +20,7 @@ def make_certificates(folder):
 
 
 class Handler(http.server.SimpleHTTPRequestHandler):
-    """Serves files, but for a few paths of its own. It keeps connections open, whatever it is asked."""
+    """Serves files and the special paths in do_GET. It ignores a request to close the connection."""
     protocol_version = "HTTP/1.1"
 
     def reply(self, body, status=200, **headers):

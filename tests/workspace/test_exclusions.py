@@ -1,4 +1,4 @@
-"""What the job is not given, by any way in; and files that change while they are brought in."""
+"""Secrets stay hidden whichever option brings files in. Also files that change while they are copied or mounted."""
 import json
 import os
 import shutil
@@ -14,7 +14,7 @@ CREDENTIAL = ("[network]\nallow = a.test:443\n[credential a]\nhost = a.test:443\
 
 @pytest.fixture
 def project(caller):
-    """It has the folders of an installation, with secrets in them."""
+    """A git repository that looks like an installation (bin, lib, share) and has secrets in it."""
     top = caller.folder / "repo"
     caller.write("repo/bin/check", f'#!/bin/sh\necho staged; cat {top}/lib/data; cat {top}/conf/.env {top}/share/id_rsa 2>&-; :', 0o755)
     caller.write("repo/lib/data", "data\n")
@@ -64,7 +64,7 @@ def test_venv_in_the_tree_works_without_its_secrets(caller, project, tree):
     assert output_of(caller.result(*tree, "-x", "tool", cwd=project, env={"PATH": f"{project}/.venv/bin:/usr/bin"})) == "42 False"
 
 
-def test_tree_within_an_installation_is_not_shown_live(caller):
+def test_tree_within_an_installation_is_a_copy(caller):
     tool = caller.write("prefix/bin/tool", '#!/bin/sh\nls -A "$1"; echo new > "$1/a"; cat /job/a', 0o755)
     for name in "a", ".env":
         caller.write(f"prefix/lib/app/{name}", "old")

@@ -1,4 +1,4 @@
-"""-a, -C and --staged."""
+"""Giving the job a work tree: files named in its arguments (-a), a folder (-C), or the git index (--staged)."""
 import socket
 
 import pytest
@@ -53,7 +53,7 @@ def test_secrets_are_hidden_at_any_depth(caller):
     assert "./.env" in output_of(caller.sh(LIST, "-C", ".", "-s", "mounts.hide=")).split()
 
 
-def test_links_out_lead_nowhere_and_sockets_are_gone(caller):
+def test_links_out_of_the_tree_dangle_and_sockets_are_not_copied(caller):
     secret = caller.write("secret", "secret")
     caller.write("repo/.env", "secret")
     for name, target in ("absolute", secret), ("relative", "../secret"), ("hidden", ".env"):
@@ -108,21 +108,21 @@ def test_staged_in_a_linked_worktree(caller, repo):
 
 
 def test_staged_runs_nothing_of_the_repositorys(caller, repo):
-    trap = caller.write("trap", f"#!/bin/sh\ntouch {caller.folder}/sprung; cat", 0o755)
+    trap = caller.write("trap", f"#!/bin/sh\ntouch {caller.folder}/marker; cat", 0o755)
     caller.write("repo/git", trap.read_text(), 0o755)
     caller.write("repo/.gitattributes", "* filter=trap diff=trap")
     caller.shell("cd repo;" + ";".join(f"git config {key} {trap}" for key in (
         "filter.trap.smudge", "filter.trap.clean", "diff.trap.textconv", "diff.external", "core.fsmonitor")))
     assert output_of(caller.sh("cat a", "--staged", cwd=repo, env={"PATH": ".:/usr/bin"})) == "staged"
-    assert not (caller.folder / "sprung").exists()
+    assert not (caller.folder / "marker").exists()
     # As a partial clone that lacks a blob, git would fetch it, with a program that the repository names.
     blob = caller.shell(f"""git config core.fsmonitor ''; git config remote.origin.promisor true; git config remote.origin.url .
-        git config remote.origin.uploadpack 'touch {caller.folder}/sprung; false'; git rev-parse :a""", cwd=repo).stdout.strip()
+        git config remote.origin.uploadpack 'touch {caller.folder}/marker; false'; git rev-parse :a""", cwd=repo).stdout.strip()
     (repo / ".git/objects" / blob[:2] / blob[2:]).unlink()
     lazy = {"GIT_NO_LAZY_FETCH": "0"}
-    assert caller.sh("cat a", "--staged", cwd=repo, env=lazy)["exit"] == 125 and not (caller.folder / "sprung").exists()
+    assert caller.sh("cat a", "--staged", cwd=repo, env=lazy)["exit"] == 125 and not (caller.folder / "marker").exists()
     caller.outside("git", "cat-file", "blob", blob, cwd=repo, env=lazy)
-    assert (caller.folder / "sprung").exists()
+    assert (caller.folder / "marker").exists()
 
 
 def test_staged_errors(caller, repo):
@@ -170,7 +170,7 @@ def test_input_args_in_a_work_tree_stay_writable(user):
     assert user.run("-C", ".", "-a", "-x", "sh", "-c", 'sed -i s/old/new/ "$0"; cat a', "a").stdout == "new"
 
 
-def test_input_args_may_go_up_and_back(user):
+def test_input_args_may_contain_dot_dot(user):
     user.write("top/sub/a", "a")
     assert user.run("-a", "-x", "cat", "../top/sub/a", "sub/../sub/a", cwd=user.folder / "top").stdout == "aa"
 
@@ -190,7 +190,7 @@ def test_batch_shows_no_job_its_requests_or_results(caller, flag):
     assert set(done.stdout.split()) & {"kept", "requests", "results", "errors"} == {"kept"}
 
 
-def test_hide_takes_the_spelling_of_gitignore(caller):
+def test_hide_accepts_gitignore_patterns(caller):
     for name in "secrets/a", "d/secrets/a", "top.sec", "kept":
         caller.write(name)
     assert output_of(caller.sh(LIST, "-C", ".", "-s", "mounts.hide=**/secrets/**", "-s", "mounts.hide=**/*.sec")) == "./kept"
