@@ -27,7 +27,7 @@ def standby(_):
             cold.append(timed(lambda: subprocess.run(["python3", "job.py"], stdout=subprocess.DEVNULL, check=True)))
             warm.append(timed(ask))
     warm, cold = statistics.median(warm) * 1000, statistics.median(cold) * 1000
-    report("cold python3 / a pandas job over MCP", cold / warm, 10, detail=f"{cold:.0f} ms, {warm:.1f} ms", at_least=True)
+    report("cold python3 / a pandas job over MCP", cold / warm, 10, detail=f"{cold:.0f} ms, {warm:.1f} ms", bound=">=")
 
 
 def session(_):

@@ -1,4 +1,4 @@
-"""Benchmarks of the upper rungs."""
+"""Benchmarks of the gVisor and microVM backends."""
 import json
 import os
 from pathlib import Path
@@ -20,13 +20,13 @@ def gvisor(_):
     bare = f"runsc --root={os.getcwd()}/state --rootless --ignore-cgroups --network=none run --bundle=bundle job"
     ours, bare, pinned = side_by_side([ours, bare, f"taskset -c {min(os.sched_getaffinity(0))} {bare}"], 2, 25)
     report("gVisor / a bare runsc run", ours / bare, 1.2, detail=f"{ours:.0f} ms, {bare:.0f} ms")
-    report("the same, with runsc held to one core as ours is", ours / pinned, detail=f"{pinned:.0f} ms")
+    report("the same, with runsc held to one core as the job is", ours / pinned, detail=f"{pinned:.0f} ms")
 
 
 def microvm(_):
     command = "sbxrun -q -s run.isolation=microvm -x /usr/bin/true"
     cold, restored = side_by_side([f"sh -c 'rm -rf cold; XDG_CACHE_HOME=$PWD/cold exec {command}'", command], 1, 3)
-    report("microVM, a cold boot / restored", cold / restored, 5, detail=f"{cold:.0f} ms, {restored:.0f} ms", at_least=True)
+    report("microVM, a cold boot / restored", cold / restored, 5, detail=f"{cold:.0f} ms, {restored:.0f} ms", bound=">=")
 
 
 BENCHMARKS = [gvisor, microvm]

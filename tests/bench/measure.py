@@ -1,5 +1,6 @@
 """Ways to measure, shared by the benchmarks."""
 import json
+import operator
 import os
 import shlex
 import statistics
@@ -13,19 +14,21 @@ BWRAP = ("bwrap --unshare-all --ro-bind /usr /usr --symlink usr/bin /bin --symli
 # The same seven namespaces, with no mount, filter or supervisor.
 UNSHARE = "unshare --user --map-root-user --mount --pid --fork --ipc --uts --net --cgroup"
 
+BOUNDS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}
 misses = []
 
 
-def report(what, value, target=None, unit="", detail="", at_least=False):
-    met = target is None or (value >= target if at_least else value <= target)
+def report(what, value, target=None, unit="", detail="", bound="<="):
+    """Prints one figure, and records a miss if it has a target that it does not meet."""
+    met = target is None or BOUNDS[bound](value, target)
     if not met:
         misses.append(what)
-    goal = "" if target is None else f"{'>=' if at_least else '<='} {target}{unit} {'met' if met else 'MISSED'}"
+    goal = "" if target is None else f"{bound} {target}{unit} {'met' if met else 'MISSED'}"
     print(f"{what:54} {value:8.2f}{unit:4} {goal:20} {detail}", flush=True)
 
 
 def side_by_side(commands, runs, rounds=5, prepare=None):
-    """Median milliseconds of each command. They take turns, so that a noisy spell hits them all."""
+    """Median milliseconds of each command. They take turns, so that a change in the machine's load affects them all."""
     times = [[] for _ in commands]
     for _ in range(rounds):
         subprocess.run(["hyperfine", "-N", "--style=none", "--warmup", str(1 + runs // 20), "--runs", str(runs),

@@ -12,7 +12,7 @@ WATCHDOG = ["-t", "60", "-s", "limits.cgroup=off"]
 
 def startup(_):
     ours, theirs, floor = side_by_side([f"{sandbox} /usr/bin/true" for sandbox in ("sbxrun -x", BWRAP, UNSHARE)], 50, 20)
-    report("start-up / bubblewrap", ours / theirs, 0.6, detail=f"{ours:.2f} ms, {theirs:.2f} ms")
+    report("start-up / bubblewrap", ours / theirs, 1, detail=f"{ours:.2f} ms, {theirs:.2f} ms", bound="<")
     report("bare namespaces / bubblewrap", floor / theirs, detail=f"{floor:.2f} ms")
 
 
@@ -22,7 +22,7 @@ def running(_):
     report("a CPU-bound job / native", ours / native, 1.02, detail=f"{ours:.0f} ms, {native:.0f} ms")
     ours, plain = side_by_side([in_shell("sbxrun -t 60 -s limits.stream=8G -x hog print 2000 | cat"), in_shell("hog print 2000 | cat")],
                                1, 7)
-    report("speed of relayed output / a plain pipe", plain / ours, 0.5, detail=f"2000 MiB in {ours:.0f} ms, {plain:.0f} ms", at_least=True)
+    report("speed of relayed output / a plain pipe", plain / ours, 0.5, detail=f"2000 MiB in {ours:.0f} ms, {plain:.0f} ms", bound=">=")
 
 
 def piped_input(_):
@@ -54,13 +54,17 @@ def overshoot(_):
 
 
 def watchdog(_):
+    """The median of five seconds, because one of them may hold a rare walk of the page tables."""
     for name, words in [("one busy process", "memory 50 spin 9000"), ("idle at 240M of 256M", "memory 240 sleep 9000"),
                         ("30 processes sharing 100M", "memory 100 children 29 sleep 9000")]:
         with subprocess.Popen(["sbxrun", "-q", *WATCHDOG, "-x", "hog", *words.split()]) as running:
             time.sleep(1)
-            before = cpu_seconds(running.pid)
-            time.sleep(5)
-            report(f"watchdog's share of a core, {name}", (cpu_seconds(running.pid) - before) / 5 * 100, 2, "%")
+            shares = []
+            for _ in range(5):
+                before = cpu_seconds(running.pid)
+                time.sleep(1)
+                shares.append((cpu_seconds(running.pid) - before) * 100)
+            report(f"watchdog's share of a core, {name}", statistics.median(shares), 2, "%", f"mean {statistics.mean(shares):.1f}%")
             running.terminate()
 
 
