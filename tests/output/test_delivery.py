@@ -63,7 +63,12 @@ def test_closed_stream_that_is_not_used_does_no_harm(caller, command):
 
 def start_delivery(caller, code, *flags):
     """Returns sbxrun, and the output writer: the process that moves the files into place."""
-    running = caller.start("--json", "-o", "results", *flags, "-p", "sh", "-c", f"cd /out; {code}")
+    def reset_signals():
+        # These are ignored if the suite runs in the background or under nohup, and sbxrun would inherit that.
+        for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+            signal.signal(number, signal.SIG_DFL)
+
+    running = caller.start("--json", "-o", "results", *flags, "-p", "sh", "-c", f"cd /out; {code}", preexec_fn=reset_signals)
     wait_until(lambda: any((caller.folder / "results").glob(".sbxrun-*")))
     return running, find_output_writer(running.pid)
 

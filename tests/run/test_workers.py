@@ -2,6 +2,7 @@
 import collections
 import json
 import os
+import re
 import resource
 import signal
 import time
@@ -141,7 +142,9 @@ def test_step_that_waits_is_counted_once(user):
         server.send(call(1, code="exec sleep .4"))
         wait_until(lambda: sleep_pids(server))
         server.send(call(2, code="echo x >> a; cat a", session=session))
-        assert [text_of(server.receive()) for _ in range(2)] == ["status: ok", "status: ok\nstdout:\nx\n"]
+        replies = [text_of(server.receive()) for _ in range(2)]
+    last_step = "warning: this was the session's last step.*\n"
+    assert replies[0] == "status: ok" and re.fullmatch(f"status: ok\n{last_step}stdout:\nx\n", replies[1]), replies
 
 
 def test_standby_is_ended_when_namespaces_run_short(user):

@@ -192,7 +192,7 @@ class Server:
         found = []
         for pid in descendants(self.process.pid):
             try:
-                found += [pid] * (status_field(pid, "State")[0] == "T")
+                found += [pid] * (status_field(pid, "State")[0] in "Tt")  # "t" if traced, as Node is
             except OSError:
                 pass
         return found
