@@ -46,7 +46,8 @@ static void view_entry(const struct codec *codec, struct view_entry *entry)
     PLAIN(entry->kind), TEXT(entry->target), TEXT(entry->source), TEXT(entry->reason);
     PLAIN(entry->is_folder), PLAIN(entry->is_lent), PLAIN(entry->device), PLAIN(entry->inode);
     PLAIN(entry->owner), PLAIN(entry->group), PLAIN(entry->is_system), PLAIN(entry->is_private);
-    PLAIN(entry->is_asked_for);
+    PLAIN(entry->is_asked_for), TEXT(entry->original), TEXT(entry->upper);
+    LIST(entry->masked, text);
 }
 
 static void input(const struct codec *codec, struct input *file)
@@ -78,8 +79,15 @@ static void credential(const struct codec *codec, struct credential *one)
 static void workspace(const struct codec *codec, struct workspace_spec *part)
 {
     PLAIN(part->kind), TEXT(part->folder), TEXT(part->top), TEXT(part->git), PLAIN(part->earlier_bytes);
-    TEXT(part->new_inputs), TEXT(part->mounted_inputs);
-    LIST(part->hidden, text);
+    PLAIN(part->is_read_back), TEXT(part->new_inputs), TEXT(part->mounted_inputs);
+    LIST(part->hidden.hide, text);
+    LIST(part->hidden.show, text);
+    LIST(part->hidden.built_in_hide, text);
+    LIST(part->hidden.built_in_show, text);
+    LIST(part->hidden.exempt, text);
+    LIST(part->with, text);
+    LIST(part->submodules, text);
+    LIST(part->repository, input);
     LIST(part->exclusions, exclusion);
 }
 

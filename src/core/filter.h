@@ -7,18 +7,18 @@
 #include <stdint.h>
 
 enum {
-    /* A job's filter is any combination of these two. */
-    FILTER_WATCHDOG =
-        1,            /* there is no cgroup, so memory that the watchdog cannot see is refused or announced */
-    FILTER_PATHS = 2, /* the supervisor hears of each path */
-    FILTER_CHECKER = 4, /* for the process that parses a job's output */
+    /* A job's filter is any combination of these three. */
+    FILTER_WATCHDOG = 1, /* with no cgroup, memory that the watchdog cannot see is refused or reported */
+    FILTER_PATHS = 2,    /* each path is reported */
+    FILTER_LAYERS = 4,   /* renames are reported, and so is the removal of a folder */
+    FILTER_CHECKER = 8,  /* for the process that parses a job's output */
     FILTER_PROXY,
-    FILTER_SILENT, /* a job's, but it tells nobody: for QEMU, and for a job within gVisor */
+    FILTER_SILENT, /* a job's, with no reports: for QEMU, and for a job within gVisor */
     FILTER_RUNSC,
     FILTER_VARIANTS,
 };
 
-/* What the supervisor does when it hears of a call. */
+/* What the supervisor does when a call is reported. */
 enum call_meaning {
     CALL_REFUSED, /* it answers EPERM; were it dead, the kernel would answer ENOSYS */
     CALL_CONNECT,
@@ -31,6 +31,11 @@ enum call_meaning {
     CALL_SEND_SIGNAL,           /* the signal is the second argument */
     CALL_SEND_SIGNAL_TO_THREAD, /* the third */
     CALL_MEMFD,
+    CALL_RENAME,
+    CALL_RENAME_AT,
+    CALL_RENAME_AT_WITH_FLAGS,
+    CALL_RMDIR,
+    CALL_RMDIR_AT,
     CALL_PATH,    /* the path is the first argument */
     CALL_PATH_AT, /* the second */
     CALL_OPEN,    /* as those two, with the flags next */
@@ -57,5 +62,5 @@ extern const struct filter filters[FILTER_VARIANTS];
 
 /* Needs no_new_privs. Returns the listener if one is wanted, else 0; or -1. */
 int filter_load(int variant, bool wants_listener);
-/* The rule by which the supervisor hears of this call, or NULL. */
+/* The rule by which this call is reported, or NULL. */
 const struct reported_call *filter_find_rule(int variant, int number, const uint64_t args[6]);

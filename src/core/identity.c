@@ -76,9 +76,14 @@ int identity_open_trees(const struct spec *spec, int *trees, struct error *error
     for (size_t i = 0; i < spec->view.count; i++) {
         const struct view_entry *entry = &spec->view.items[i];
         trees[i] = -1;
-        if (!spec->identity.switched || entry->kind != VIEW_BIND || entry->is_system || entry->is_lent ||
+        if (!spec->identity.switched || !has_host_source(entry) || entry->is_system || entry->is_lent ||
             open_tree_for_job(entry, &spec->identity, &trees[i]) == 0)
             continue;
+        if (entry->kind == VIEW_LAYER) {
+            (void)fail_errno(error, "%s: cannot remap the owner of %s", entry->reason, entry->source);
+            error->detail = STAGE_LAYER;
+            return -1;
+        }
         if (!entry->is_private)
             return fail_errno(error, "%s: cannot mount %s", entry->reason, entry->source);
         return fail_errno(

@@ -47,7 +47,7 @@ enum { SOCKET_BUFFER_BOUND = 512 * 1024 };
 #define STRAGGLER_GRACE (100 * MILLISECOND)
 
 /* Where set-up failed. Hosts refuse each of these for different reasons. */
-enum setup_stage { STAGE_UNKNOWN, STAGE_CLONE, STAGE_UNSHARE, STAGE_PROC, STAGE_INSIDE };
+enum setup_stage { STAGE_UNKNOWN, STAGE_CLONE, STAGE_UNSHARE, STAGE_PROC, STAGE_LAYER, STAGE_INSIDE };
 
 struct init_report {
     enum init_event event;

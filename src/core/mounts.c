@@ -119,7 +119,7 @@ void root_open_sources(struct setup *setup)
         const struct view_entry *entry = &setup->spec->view.items[i];
         if (entry->kind == VIEW_DEVICE)
             setup->trees[i] = clone_tree(AT_FDCWD, entry->source, MOUNT_DEVICE, entry->source);
-        if (entry->kind != VIEW_BIND || entry->is_lent)
+        if (!has_host_source(entry) || entry->is_lent)
             continue;
         if (setup->trees[i] < 0)
             setup->trees[i] = clone_tree(AT_FDCWD, entry->source, MOUNT_READ_ONLY, entry->source);
@@ -153,12 +153,24 @@ void root_create(const struct setup *setup, struct root *root)
     attach(root->scratch, root->store, "scratch", "the scratch space");
     if (lent->copies)
         attach(lent->copies, root->store, STORE_INPUTS, "the inputs");
-    FOR_EACH (entry, setup->spec->view)
-        if (entry->kind == VIEW_SCRATCH && !lent->scratch)
-            must_for(mkdirat(root->scratch, entry->source, 0755) < 0 && errno != EEXIST ? -1 : 0, "make",
-                     entry->target);
+    FOR_EACH (entry, setup->spec->view) {
+        if (entry->kind == VIEW_LAYER)
+            layer_create(root, entry, &setup->trees[entry - setup->spec->view.items]);
+        if (entry->kind != VIEW_SCRATCH || lent->scratch)
+            continue;
+        int made = entry->is_folder ? mkdirat(root->scratch, entry->source, 0755)
+                                    : mknodat(root->scratch, entry->source, S_IFREG | 0644, 0);
+        must_for(made < 0 && errno != EEXIST ? -1 : 0, "make", entry->target);
+    }
     root->folder = lent->root ? lent->root : must(mount_clone(root->store, "root"), "bind the root folder");
     attach(root->folder, root->store, "root", "the root folder");
+}
+
+/* Whether the entry shows /job, with all that is mounted in it, at the work tree's own path. */
+static bool is_job_alias(const struct view_entry *entry)
+{
+    return entry->kind == VIEW_SCRATCH && same(entry->source, SCRATCH_JOB) &&
+           !same(entry->target, JOB_FOLDER);
 }
 
 static int make_tree(const struct setup *setup, const struct root *root, size_t index)
@@ -166,6 +178,8 @@ static int make_tree(const struct setup *setup, const struct root *root, size_t 
     const struct view_entry *entry = &setup->spec->view.items[index];
     switch (entry->kind) {
     case VIEW_SCRATCH:
+        if (is_job_alias(entry))
+            return must_for(mount_clone(root->folder, &JOB_FOLDER[1]), "bind", entry->target);
         return must_for(mount_clone(root->scratch, entry->source), "bind", entry->target);
     case VIEW_PROC:
         return must_at(STAGE_PROC,
@@ -188,18 +202,21 @@ static int make_tree(const struct setup *setup, const struct root *root, size_t 
     }
 }
 
-/* What lies within /job, by either of its paths, has to wait for the work tree. */
-static void apply_view(const struct setup *setup, const struct root *root, bool within_job)
+/* What lies within /job has to wait for the work tree, and an alias of /job has to wait for that. */
+enum phase { OUTSIDE_JOB, WITHIN_JOB, WITHIN_ALIAS };
+
+static void apply_view(const struct setup *setup, const struct root *root, enum phase phase)
 {
-    const char *job_path = JOB_FOLDER;
+    const char *alias = NULL;
     struct cursor cursor = {.top = root->folder, .folder = -1};
     for (size_t i = 0; i < setup->spec->view.count; i++) {
         const struct view_entry *entry = &setup->spec->view.items[i];
         const char *path = entry->target + 1;
-        if (entry->kind == VIEW_SCRATCH && same(entry->source, SCRATCH_JOB))
-            job_path = entry->target;
-        if (entry->is_lent ||
-            (path_within(entry->target, job_path) && !same(entry->target, job_path)) != within_job)
+        alias = is_job_alias(entry) ? entry->target : alias;
+        enum phase due = alias && path_within(entry->target, alias)   ? WITHIN_ALIAS
+                         : starts_with(entry->target, JOB_FOLDER "/") ? WITHIN_JOB
+                                                                      : OUTSIDE_JOB;
+        if (entry->is_lent || due != phase)
             continue;
         if (entry->kind != VIEW_LINK && entry->kind != VIEW_FILE) {
             scoped_fd tree = setup->trees[i] >= 0 ? setup->trees[i] : make_tree(setup, root, i);
@@ -222,7 +239,7 @@ static void apply_view(const struct setup *setup, const struct root *root, bool 
 
 void root_fill(const struct setup *setup, const struct root *root)
 {
-    apply_view(setup, root, false);
+    apply_view(setup, root, OUTSIDE_JOB);
 }
 
 /* The budget comes on top of what is there now. One page and one inode more tell "over" from "exactly full".
@@ -255,9 +272,10 @@ void root_add_inputs(const struct setup *setup, const struct root *root)
     scoped_fd copies =
         must(open_beneath(root->store, spec->workspace.mounted_inputs, O_PATH, 0), "open the inputs");
     scoped_fd job = must(open_beneath(root->folder, &JOB_FOLDER[1], O_PATH, 0), "open " JOB_FOLDER);
-    apply_view(setup, root, true);
+    apply_view(setup, root, WITHIN_JOB);
     attach_inputs(&spec->earlier_inputs, copies, job);
     attach_inputs(&spec->inputs, copies, job);
+    apply_view(setup, root, WITHIN_ALIAS);
     if (spec->links_out && symlinkat(OUT_FOLDER, job, "out") < 0)
         must(errno == EEXIST || errno == ENOSPC ? 0 : -1, "link " JOB_FOLDER "/out");
     if (!setup->resources->scratch)

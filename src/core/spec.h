@@ -48,7 +48,8 @@ enum view_kind {
     VIEW_COVER,   /* source: the text of a file mounted over an existing one; or an empty folder */
     VIEW_BIND,    /* source: a host path, read-only */
     VIEW_DEVICE,  /* source: a host device */
-    VIEW_SCRATCH, /* source: a folder of the scratch */
+    VIEW_SCRATCH, /* source: a name in the scratch */
+    VIEW_LAYER,   /* source: a host folder, under an overlay that takes the writes */
     VIEW_PROC,
     VIEW_TERMINALS,
     VIEW_ENGINE_STATE, /* a small writable folder that the job never sees */
@@ -59,17 +60,25 @@ struct view_entry {
     const char *target, *source;
     const char *reason; /* for messages */
     bool is_folder;
-    bool is_lent; /* the lent root has it already */
+    bool is_lent;         /* the lent root has it already */
+    const char *original; /* for VIEW_SCRATCH: the host path that it starts as a copy of, or NULL */
+    const char *upper;    /* for VIEW_LAYER: the folder of the scratch that takes the writes */
+    string_list masked;   /* for VIEW_LAYER: the paths within it that are left out */
 
-    /* For VIEW_BIND: the source as it was when the policy checked it. */
+    /* For VIEW_BIND and VIEW_LAYER: the source as it was when the policy checked it. */
     dev_t device;
     ino_t inode;
     uid_t owner;
     gid_t group;
     bool is_system;    /* readable by all, at a path that all can reach */
-    bool is_private;   /* only its owner can read it */
+    bool is_private;   /* only its owner can use it, so root's job is made its owner */
     bool is_asked_for; /* a profile of the user's names it */
 };
+
+static inline bool has_host_source(const struct view_entry *entry)
+{
+    return entry->kind == VIEW_BIND || entry->kind == VIEW_LAYER;
+}
 
 /* The job's file system. A folder comes before what it holds. */
 typedef ARRAY(struct view_entry) view;
@@ -96,13 +105,24 @@ struct exclusion {
     bool is_folder;
 };
 
+/* Which names of a work tree the job does not get. workspace/hiding.h says how the lists combine. */
+struct hiding {
+    string_list hide, show; /* the user's mounts.hide and mounts.show */
+    string_list built_in_hide, built_in_show;
+    string_list exempt; /* sorted paths that built_in_hide leaves alone, such as those that git tracks */
+};
+
 /* What /job starts with. */
 struct workspace_spec {
     enum workspace_kind kind;
     const char *folder; /* as the caller named it */
     const char *top;    /* the real path of the work tree, a session's too; or NULL */
     const char *git;    /* the caller's git, if it is needed */
-    string_list hidden; /* mounts.hide */
+    struct hiding hidden;
+    string_list with;       /* untracked paths that are copied beside the git index */
+    string_list submodules; /* those that are checked out */
+    input_list repository;  /* the files and folders of the .git that the job gets */
+    bool is_read_back;      /* files of /job are wanted once the job has ended */
     ARRAY(struct exclusion) exclusions;
     uint64_t earlier_bytes; /* what a session has already used of limits.input */
 

@@ -22,7 +22,11 @@ static void exclude(struct policy *policy, const char *path, const char *credent
 void exclusions_find(struct policy *policy)
 {
     const struct profile *profile = &policy->request->profile;
-    policy->spec.workspace.hidden = values_of(&profile->hide);
+    struct hiding *hiding = &policy->spec.workspace.hidden;
+    FOR_EACH (pattern, profile->hide)
+        PUSH(*(is_built_in(pattern->origin.kind) ? &hiding->built_in_hide : &hiding->hide), pattern->value);
+    FOR_EACH (pattern, profile->show)
+        PUSH(*(is_built_in(pattern->origin.kind) ? &hiding->built_in_show : &hiding->show), pattern->value);
     FOR_EACH (file, profile->credentials.from_file)
         exclude(policy, *file->value ? origin_path(&file->origin, file->value) : NULL, file->label);
     exclude(policy, profile->log.dir.value, NULL);
@@ -46,6 +50,19 @@ static bool is_copied(const struct policy *policy, const char *path)
     return is_copied;
 }
 
+static void mask(struct view_entry *layer, const char *path)
+{
+    size_t kept = 0;
+    FOR_EACH (masked, layer->masked)
+        if (path_within(path, *masked))
+            return;
+    FOR_EACH (masked, layer->masked)
+        if (!path_within(*masked, path))
+            layer->masked.items[kept++] = *masked;
+    layer->masked.count = kept;
+    PUSH(layer->masked, path);
+}
+
 int exclusions_apply_to_view(struct policy *policy, struct error *error)
 {
     size_t entries = policy->spec.view.count;
@@ -53,12 +70,14 @@ int exclusions_apply_to_view(struct policy *policy, struct error *error)
         if (exclusion->credential && exclusion->path && is_copied(policy, exclusion->path))
             return refuse_credential(exclusion, error);
         for (size_t i = 0; exclusion->path && i < entries; i++) {
-            const struct view_entry *entry = &policy->spec.view.items[i];
-            const char *rest = entry->kind == VIEW_BIND ? place_within(entry->source, exclusion->path) : NULL;
+            struct view_entry *entry = &policy->spec.view.items[i];
+            const char *rest = has_host_source(entry) ? place_within(entry->source, exclusion->path) : NULL;
             if (rest && exclusion->credential)
                 return refuse_credential(exclusion, error);
+            if (rest && *rest && entry->kind == VIEW_LAYER)
+                mask(entry, rest + 1);
             /* A profile that mounts the folder itself has asked for it. */
-            if (rest && *rest && !view_shows_copy_at(policy, entry, exclusion->path))
+            else if (rest && *rest && !view_shows_copy_at(policy, entry, exclusion->path))
                 view_cover(policy, arena_format("%s%s", entry->target, rest), exclusion->is_folder,
                            "other runs' data");
         }

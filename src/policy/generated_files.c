@@ -10,8 +10,9 @@
 static const struct {
     const char *path, *text;
 } fixed_files[] = {
-    {"/etc/passwd", "root:x:0:0:root:/root:/bin/sh\n" SANDBOX_NAME ":x:1000:1000::" HOME_FOLDER ":/bin/sh\n"
-                    "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n"},
+    {"/etc/passwd",
+     "root:x:0:0:root:/root:/bin/sh\n" SANDBOX_NAME ":x:1000:1000:" SANDBOX_NAME ":" HOME_FOLDER ":/bin/sh\n"
+     "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n"},
     {"/etc/group", "root:x:0:\n" SANDBOX_NAME ":x:1000:\nnogroup:x:65534:\n"},
     {"/etc/hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 " SANDBOX_NAME "\n"},
     {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},

@@ -28,17 +28,6 @@ const char *below(const char *path, const char *folder)
     return path + strlen(folder) + !same(folder, "/");
 }
 
-static const char *work_tree_top(const struct request *request)
-{
-    if (!has_work_tree(request))
-        return request->session ? request->session->work_tree : NULL;
-    const char *named = request->workdir ? request->workdir : getenv("GIT_WORK_TREE");
-    const char *top = path_real(named ? named : ".");
-    while (!named && top && !same(top, "/") && access(path_join(top, ".git"), F_OK) < 0)
-        top = path_parent(top);
-    return top;
-}
-
 /* A job file that is part of the work tree keeps its place there. */
 static const char *job_file_name(const struct request *request, const char *top)
 {
@@ -247,29 +236,9 @@ static int add_earlier_inputs(struct policy *policy, struct error *error)
     return 0;
 }
 
-static void choose_workspace(struct policy *policy)
-{
-    const struct request *request = policy->request;
-    struct workspace_spec *workspace = &policy->spec.workspace;
-    struct error reported_when_used;
-    bool is_sessions = request->session || request->kind == JOB_NONE;
-    workspace->kind = request->staged    ? WORKSPACE_GIT_INDEX
-                      : request->workdir ? WORKSPACE_FOLDER
-                                         : WORKSPACE_EMPTY;
-    workspace->folder = request->workdir;
-    workspace->top = work_tree_top(request);
-    workspace->new_inputs = is_sessions ? STORE_INPUTS "/" INPUTS_NEW : STORE_INPUTS;
-    workspace->mounted_inputs = is_sessions ? STORE_INPUTS "/" INPUTS_KEPT : STORE_INPUTS;
-    if (request->staged && program_find("git", &workspace->git, &reported_when_used) < 0)
-        workspace->git = NULL;
-    policy->spec.links_out = !workspace->top;
-    exclusions_find(policy);
-}
-
 int inputs_choose(struct policy *policy, struct error *error)
 {
     const struct request *request = policy->request;
-    choose_workspace(policy);
     FOR_EACH (path, request->input_paths)
         if (add_path(policy, *path, error) < 0)
             return -1;

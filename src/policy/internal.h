@@ -12,6 +12,32 @@ int cpus_choose(struct policy *policy, struct error *error);
 const char *below(const char *path, const char *folder);
 /* The path relative to /job, if this host path names a file of the session's work tree; else NULL. */
 const char *session_tree_path(const struct policy *policy, const char *path);
+/* What /job starts with: the work tree, its hidden names, its layers and its repository. */
+int work_tree_choose(struct policy *policy, struct error *error);
+
+/* What git says of the work tree. The paths are sorted, and start at its top. */
+struct tree_facts {
+    bool is_known;
+    string_list tracked, ignored;
+};
+
+/* Finds the facts and the submodules, and with workdir.git makes the job's own repository. */
+int repository_read(struct policy *policy, struct tree_facts *facts, struct error *error);
+int repository_mount_objects(struct policy *policy, const char *objects, struct error *error);
+
+/* For a cache: a writable layer over the folder, less the paths in `masked`. The folder is not searched.
+ * Where there can be no overlay, it is mounted read-only. */
+int view_add_layer(struct policy *policy, const char *source, const char *target, const char *reason,
+                   string_list masked, struct error *error);
+/* For mounts.layer: an overlay if that gives the same results as a copy, and else a copy. */
+int view_add_layer_or_copy(struct policy *policy, const char *source, const char *target, const char *reason,
+                           struct error *error);
+/* Makes a layer of this folder of the work tree, if it is large and can be one. */
+int view_offer_tree_layer(struct policy *policy, const char *path, struct error *error);
+/* Covers the sockets and FIFOs within a folder that is mounted. */
+int view_cover_sockets(struct policy *policy, const char *source, const char *target, const char *reason,
+                       struct error *error);
+
 int inputs_choose(struct policy *policy, struct error *error);
 int network_choose(struct policy *policy, struct error *error);
 void variable_set(struct policy *policy, const char *name, const char *value, const char *place);
@@ -29,7 +55,7 @@ void view_cover(struct policy *policy, const char *target, bool is_folder, const
 int view_cover_hidden(struct policy *policy, const char *folder, struct error *error);
 /* Whether the work tree's copy takes the place of this path of the mount. */
 bool view_shows_copy_at(const struct policy *policy, const struct view_entry *mount, const char *path);
-/* Makes the work tree's host path lead to the copy, where a program needs that or a mount shows the tree. */
+/* Makes the work tree's host path lead to the copy. */
 void view_add_tree_path(struct policy *policy);
 bool view_is_system_path(const char *path);
 int view_add_system_folders(struct policy *policy, struct error *error);

@@ -18,7 +18,7 @@ enum { MAX_SEARCHED_ENTRIES = 2000000 };
 struct cover_search {
     struct policy *policy;
     const char *target, *reason;
-    const string_list *hidden; /* or NULL */
+    const struct hiding *hidden; /* or NULL */
     size_t seen;
 };
 
@@ -56,6 +56,12 @@ int view_cover_hidden(struct policy *policy, const char *folder, struct error *e
         error);
 }
 
+int view_cover_sockets(struct policy *policy, const char *source, const char *target, const char *reason,
+                       struct error *error)
+{
+    return search_folder(source, (struct cover_search){policy, target, reason, NULL, 0}, error);
+}
+
 static int check_paths(struct mount_rule rule, const char *place, struct error *error)
 {
     static const char *const whole[] = {"/", "/tmp", "/home", "/dev", "/dev/shm", HOME_FOLDER, JOB_FOLDER};
@@ -84,8 +90,7 @@ static int add_mount(struct policy *policy, struct mount_rule rule, const struct
     entry->is_asked_for = !is_built_in(origin->kind);
     if (entry->is_system || !entry->is_folder)
         return 0;
-    return search_folder(rule.source, (struct cover_search){policy, rule.target, origin->place, NULL, 0},
-                         error);
+    return view_cover_sockets(policy, rule.source, rule.target, origin->place, error);
 }
 
 static int add_if_present(struct policy *policy, struct mount_rule rule, const struct origin *origin,
@@ -122,6 +127,12 @@ int view_add_profile_mounts(struct policy *policy, struct error *error)
     FOR_EACH (setting, profile->read_only)
         if (add_mount(policy, mount_rule_parse(setting), &setting->origin, error) < 0)
             return -1;
+    FOR_EACH (setting, profile->layers) {
+        struct mount_rule rule = mount_rule_parse(setting);
+        if (check_paths(rule, setting->origin.place, error) < 0 ||
+            view_add_layer_or_copy(policy, rule.source, rule.target, setting->origin.place, error) < 0)
+            return -1;
+    }
     return 0;
 }
 

@@ -205,11 +205,11 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
     scoped_buffer search = {0};
     if (isolation_choose(policy, has_cgroup, error) < 0 ||
         (!request->session && identity_choose(&policy->spec.identity, error) < 0) ||
-        cpus_choose(policy, error) < 0 || inputs_choose(policy, error) < 0 ||
-        view_add_system(policy, error) < 0)
+        cpus_choose(policy, error) < 0 || view_add_system(policy, error) < 0)
         return -1;
     generated_files_add(policy);
-    if (network_choose(policy, error) < 0 || view_add_profile_mounts(policy, error) < 0 ||
+    if (work_tree_choose(policy, error) < 0 || inputs_choose(policy, error) < 0 ||
+        network_choose(policy, error) < 0 || view_add_profile_mounts(policy, error) < 0 ||
         choose_command(policy, &search, error) < 0)
         return -1;
     choose_environment(policy, buffer_text(&search));

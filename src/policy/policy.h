@@ -8,8 +8,10 @@
 struct policy {
     struct spec spec;
     const struct request *request;
-    list_setting variables; /* the environment, with the origin of each */
-    bool runs_session_file; /* the job file is in the session already, and is no input */
+    list_setting variables;  /* the environment, with the origin of each */
+    bool runs_session_file;  /* the job file is in the session already, and is no input */
+    string_list git_objects; /* the host folders that the job's repositories use */
+    string_list warnings;    /* for the result: what could not be made the same as outside */
 
     /* Used while the spec is made. */
     size_t fixed_entries; /* how many of the view's first entries every sandbox has */

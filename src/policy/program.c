@@ -84,6 +84,9 @@ static bool is_in_copy(const struct exposure *exposure, const char *path)
     const char *placed = in_tree(exposure->policy, path);
     if (!placed || request->workdir || (request->session && !request->session->is_staged))
         return placed;
+    FOR_EACH (with, exposure->policy->spec.workspace.with)
+        if (path_within(placed, *with) || path_within(*with, placed))
+            return true;
     FOR_EACH (entry, exposure->index)
         if (path_within(entry->path, placed))
             return true;
@@ -110,9 +113,9 @@ static int admit_from_tree(struct exposure *exposure, const char *path)
             "cannot run %s: it is in the work tree, and hidden from the job (mounts.hide); move it, or "
             "change that list",
             path);
-    if (is_excluded < 0 ||
-        (placed && policy->request->staged && !exposure->index.count &&
-         git_read_index(policy->spec.workspace.git, &exposure->index, exposure->error) < 0))
+    if (is_excluded < 0 || (placed && policy->request->staged && !exposure->index.count &&
+                            git_read_index(&(struct repository){policy->spec.workspace.git, NULL, true},
+                                           &exposure->index, exposure->error) < 0))
         return -1;
     policy->runs_from_tree |= is_in_copy(exposure, path);
     return 0;

@@ -24,6 +24,9 @@ struct session {
     struct bytes tree_files; /* the tree's paths at the opening, each between two NULs; read only if needed */
     const char *job_file;    /* within `scratch`, with links followed, if it is the session's own */
     input_list inputs;       /* of earlier steps */
+    string_list git_objects; /* the host folders that the tree's repositories use */
+    string_list exempt;      /* from the built-in list of hidden names */
+    string_list warnings;    /* from the opening, for the first step to give */
     uint64_t network_bytes, network_requests;
 };
 
@@ -42,6 +45,7 @@ struct request {
     const char *result_path;  /* which the output must not replace */
     struct session *session;  /* or NULL */
     bool keeps_files;         /* it opens a session */
+    bool lacks_overlay;       /* a first try has shown that this host cannot mount one */
     bool has_busy_neighbours; /* other runs keep the other cores in use */
     bool may_retry;           /* after a shortage, the request is made again */
     bool stands_by;           /* the interpreter starts now, and the code comes later */

@@ -9,7 +9,7 @@
 
 struct run {
     const struct lifetime *lifetime;
-    const struct request *request;
+    struct request *request;
     struct result *result;
     struct error error;
 
@@ -43,6 +43,9 @@ int run_open_log(struct run *run);
 
 /* Makes the spec and the sandbox, copies the files in, and calls the lifetime's `start`. */
 int run_start(struct run *run);
+
+/* Adds to the result what the policy and the workspace could not make the same as outside. */
+void run_add_warnings(struct run *run);
 
 /* Opens the output folder, and logs the start. */
 int run_record_start(struct run *run);

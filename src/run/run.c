@@ -60,13 +60,23 @@ int run_start(struct run *run)
 {
     if (cgroup_open_for(&run->cgroup, &run->request->profile.limits, &run->error) < 0)
         return -1;
-    /* ESTALE means that one of the caller's files was replaced between its check and its use. */
     for (int tries = 1; build(run) < 0; tries++) {
-        if (run->error.number != ESTALE || tries == MAX_BUILD_TRIES)
+        /* ESTALE means that one of the caller's files was replaced between its check and its use. */
+        if ((run->error.number != ESTALE && run->error.detail != STAGE_LAYER) || tries == MAX_BUILD_TRIES)
             return -1;
+        run->request->lacks_overlay |= run->error.detail == STAGE_LAYER;
         destroy(run);
     }
+    run_add_warnings(run);
     return signals_pending_cancel() ? -1 : run->lifetime->start(run);
+}
+
+void run_add_warnings(struct run *run)
+{
+    FOR_EACH (warning, run->policy.warnings)
+        PUSH(run->result->warnings, *warning);
+    if (run->workspace.warning)
+        PUSH(run->result->warnings, run->workspace.warning);
 }
 
 int run_record_start(struct run *run)

@@ -42,7 +42,8 @@ int standby_check(const struct profile *profile, struct error *error)
 
 struct fingerprint {
     const struct spec *spec;
-    const string_list *hidden;
+    const struct hiding *hidden;
+    unsigned hidden_depth;
     struct sha256 hash;
 };
 
@@ -60,7 +61,8 @@ static void fingerprint_entry(struct fingerprint *fingerprint, int folder, const
 static int fingerprint_visit(const struct walk_entry *entry, void *context, struct error *error)
 {
     struct fingerprint *fingerprint = context;
-    if ((fingerprint->hidden && is_hidden(fingerprint->hidden, entry->path)) ||
+    if ((fingerprint->hidden &&
+         hiding_visit(fingerprint->hidden, entry->path, entry, &fingerprint->hidden_depth) == HIDDEN) ||
         entry_is_excluded(fingerprint->spec, entry->folder, entry->name, error) > 0)
         return WALK_SKIP;
     fingerprint_entry(fingerprint, entry->folder, entry->name, AT_SYMLINK_NOFOLLOW);
@@ -90,12 +92,17 @@ static void fingerprint_sources(const struct request *request, char digest[SHA25
     for (size_t i = 0; i < LENGTH(read_once); i++)
         FOR_EACH (file, *read_once[i])
             fingerprint_path(&fingerprint, origin_path(&file->origin, file->value));
-    fingerprint.hidden = &policy.spec.workspace.hidden;
+    /* Whether git tracks a name is not known here, so .git and the built-in list count too. */
+    struct hiding hidden = policy.spec.workspace.hidden;
+    if (request->profile.workdir.git.value || request->profile.workdir.tracked.value == TRACKED_SHOW)
+        hidden.built_in_hide.count = 0;
+    fingerprint.hidden = &hidden;
+    FOR_EACH (layer, request->profile.layers)
+        fingerprint_path(&fingerprint, mount_rule_parse(layer).source);
     if (request->workdir)
         fingerprint_path(&fingerprint, request->workdir);
     sha256_end(&fingerprint.hash, digest);
     free_pointer(&policy.spec.workspace.exclusions.items);
-    free_pointer(&policy.spec.workspace.hidden.items);
 }
 
 /* It never waits: what does not fit in the socket makes the run a fresh one. */
@@ -157,7 +164,7 @@ static bool is_as_good_as_fresh(const struct standby *standby, const struct requ
     fingerprint_sources(request, sources);
     struct stat now;
     FOR_EACH (entry, standby->run->policy.spec.view)
-        if (entry->kind == VIEW_BIND &&
+        if (has_host_source(entry) &&
             (stat(entry->source, &now) < 0 || now.st_dev != entry->device || now.st_ino != entry->inode))
             return false;
     return same(sources, standby->sources) && !signals_pending_cancel() &&

@@ -1,5 +1,5 @@
-/* Run by the supervisor. What it reads from the job's memory can change before the kernel uses it, so it is
- * only ever reported: no wall depends on it. */
+/* Run by the supervisor: answers the system calls that the filter reports. What it reads from the job's
+ * memory can change before the kernel uses it, so no wall depends on that. */
 #include "supervise/seccomp_notify.h"
 
 #include "core/filter.h"
@@ -42,17 +42,28 @@ static size_t read_job(const struct seccomp_notif *call, uint64_t address, void 
     return got > 0 ? (size_t)got : 0;
 }
 
-static void record_path(struct seccomp_notify *notify, const struct seccomp_notif *call, int folder,
-                        const char *path, bool expects_it)
+enum { WHOLE_PATH_BYTES = 2 * PATH_MAX };
+
+static bool make_absolute(const struct seccomp_notif *call, int folder, const char *path,
+                          char whole[WHOLE_PATH_BYTES])
 {
-    char start[PATH_MAX] = "", whole[2 * PATH_MAX], link[64];
+    char start[PATH_MAX] = "", link[64];
     if (path[0] != '/') {
         snprintf(link, sizeof link, folder == AT_FDCWD ? "/proc/%u/cwd" : "/proc/%u/fd/%d", call->pid,
                  folder);
         if (!path[0] || readlink(link, start, sizeof start - 1) <= 0 || start[0] != '/')
-            return;
+            return false;
     }
-    snprintf(whole, sizeof whole, "%s/%s", start, path);
+    snprintf(whole, WHOLE_PATH_BYTES, "%s/%s", start, path);
+    return true;
+}
+
+static void record_path(struct seccomp_notify *notify, const struct seccomp_notif *call, int folder,
+                        const char *path, bool expects_it)
+{
+    char whole[WHOLE_PATH_BYTES];
+    if (!make_absolute(call, folder, path, whole))
+        return;
     path_tidy_into(whole, whole);
     if (path_is_outside_view(notify->sandbox->spec, whole) ||
         (expects_it && path_is_hosts_temporary(notify->sandbox, whole)))
@@ -144,11 +155,12 @@ static int give_memfd(struct seccomp_notify *notify, const struct seccomp_notif 
     if (flags & ~(unsigned)ALLOWED_MEMFD_FLAGS)
         return EINVAL;
     scoped_fd file = kernel_memory_create_memfd(&notify->limiter->held);
-    struct seccomp_notif_addfd gift = {.id = call->id,
-                                       .flags = SECCOMP_ADDFD_FLAG_SEND,
-                                       .srcfd = (unsigned)file,
-                                       .newfd_flags = flags & MFD_CLOEXEC ? O_CLOEXEC : 0};
-    if (file < 0 || ioctl(notify->sandbox->monitors[MONITOR_LISTENER], SECCOMP_IOCTL_NOTIF_ADDFD, &gift) < 0)
+    struct seccomp_notif_addfd descriptor = {.id = call->id,
+                                             .flags = SECCOMP_ADDFD_FLAG_SEND,
+                                             .srcfd = (unsigned)file,
+                                             .newfd_flags = flags & MFD_CLOEXEC ? O_CLOEXEC : 0};
+    if (file < 0 ||
+        ioctl(notify->sandbox->monitors[MONITOR_LISTENER], SECCOMP_IOCTL_NOTIF_ADDFD, &descriptor) < 0)
         return errno;
     return 0;
 }
@@ -176,8 +188,32 @@ static void on_signal(struct seccomp_notify *notify, const struct seccomp_notif 
     free(handlers.items);
 }
 
+/* Reads the path, after its folder if the call has one, and moves `*next` past those arguments. */
+static bool take_path(const struct seccomp_notif *call, bool has_folder, size_t *next,
+                      char whole[WHOLE_PATH_BYTES])
+{
+    char path[PATH_MAX];
+    int folder = has_folder ? (int)call->data.args[(*next)++] : AT_FDCWD;
+    path[read_job(call, call->data.args[(*next)++], path, sizeof path - 1)] = '\0';
+    return make_absolute(call, folder, path, whole);
+}
+
+static int on_rename_or_rmdir(struct seccomp_notify *notify, const struct seccomp_notif *call,
+                              enum call_meaning meaning)
+{
+    char from[WHOLE_PATH_BYTES], to[WHOLE_PATH_BYTES];
+    bool has_folders = meaning != CALL_RENAME && meaning != CALL_RMDIR, is_rename = meaning < CALL_RMDIR;
+    unsigned flags = meaning == CALL_RENAME_AT_WITH_FLAGS ? (unsigned)call->data.args[4] : 0;
+    size_t next = 0;
+    bool is_taken =
+        take_path(call, has_folders, &next, from) &&
+        (!is_rename || take_path(call, has_folders, &next, to)) &&
+        layer_moves_take(&notify->moves, notify->sandbox, call, from, is_rename ? to : NULL, flags);
+    return is_taken ? 0 : PROCEED;
+}
+
 /* Returns PROCEED, an errno for the job, or 0 if the call has been answered. */
-static int consider(struct seccomp_notify *notify, const struct seccomp_notif *call)
+static int decide(struct seccomp_notify *notify, const struct seccomp_notif *call)
 {
     uint64_t args[6];
     memcpy(args, call->data.args, sizeof args);
@@ -216,6 +252,12 @@ static int consider(struct seccomp_notify *notify, const struct seccomp_notif *c
         break;
     case CALL_MEMFD:
         return give_memfd(notify, call);
+    case CALL_RENAME:
+    case CALL_RENAME_AT:
+    case CALL_RENAME_AT_WITH_FLAGS:
+    case CALL_RMDIR:
+    case CALL_RMDIR_AT:
+        return on_rename_or_rmdir(notify, call, known->meaning);
     case CALL_PATH:
     case CALL_OPEN:
         on_path(notify, call, AT_FDCWD, args[0], known->meaning == CALL_OPEN && !(args[1] & O_CREAT));
@@ -232,7 +274,7 @@ void notify_handle_call(struct seccomp_notify *notify)
     struct seccomp_notif call = {0};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return;
-    int answer = consider(notify, &call);
+    int answer = decide(notify, &call);
     struct seccomp_notif_resp response = {.id = call.id};
     if (answer == PROCEED)
         response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
@@ -245,6 +287,7 @@ void notify_handle_call(struct seccomp_notify *notify)
 void notify_finish(struct seccomp_notify *notify)
 {
     restarter_stop(&notify->restarter);
+    layer_moves_stop(&notify->moves);
     for (size_t i = 0; i < notify->unanswered_count; i++)
         if (notify->unanswered[i].count)
             blocked_add_many(notify->blocked, BLOCKED_NETWORK, notify->unanswered[i].detail,

@@ -1,8 +1,9 @@
-/* Hears of the calls that the filter announces, and records those that the walls will refuse. */
+/* Answers the calls that the filter reports, and records those that the walls will refuse. */
 #pragma once
 
 #include "limits/limiter.h"
 #include "supervise/call_restart.h"
+#include "supervise/layer_moves.h"
 
 enum { MAX_UNANSWERED_PORTS = 32 };
 
@@ -11,6 +12,7 @@ struct seccomp_notify {
     struct limiter *limiter;
     struct blocked *blocked;
     struct restarter restarter;
+    struct layer_moves moves;
     /* Connections to the loopback where nothing listened. They are dropped if the job later listens there. */
     struct unanswered {
         uint16_t port;

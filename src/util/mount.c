@@ -10,7 +10,8 @@ enum { DETACH = 2 /* MNT_DETACH, whose header clashes with linux/mount.h */ };
 static int configure(int context, const char *const *options, int command)
 {
     for (; context >= 0 && *options; options += 2)
-        if (syscall(SYS_fsconfig, context, FSCONFIG_SET_STRING, options[0], options[1], 0) < 0)
+        if (syscall(SYS_fsconfig, context, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options[0],
+                    options[1], 0) < 0)
             return -1;
     return context < 0 ? -1 : (int)syscall(SYS_fsconfig, context, command, NULL, NULL, 0);
 }

@@ -8,7 +8,7 @@ enum {
     MOUNT_READ_ONLY = MOUNT_WRITABLE | MOUNT_ATTR_RDONLY
 };
 
-/* `options` are pairs of key and value, ended by NULL. */
+/* `options` are pairs of key and value, ended by NULL. A flag has NULL for its value. */
 int mount_create(const char *type, const char *const *options, unsigned attributes);
 int mount_reconfigure(int mount, const char *const *options);
 /* A detached copy of the path and every mount under it. */

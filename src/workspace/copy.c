@@ -86,15 +86,10 @@ static ssize_t copy_by_reading(int copy, int source)
     return got > 0 && write_all(copy, chunk, (size_t)got) < 0 ? -1 : got;
 }
 
-int copy_file(struct copier *copier, const char *path, int source, struct error *error)
+/* `paid` bytes have been counted already. */
+static int transfer(struct copier *copier, const char *path, int source, int copy, uint64_t paid,
+                    struct error *error)
 {
-    struct stat status;
-    if (fstat(source, &status) < 0 || !S_ISREG(status.st_mode))
-        return fail(error, "%s is not a regular file", path);
-    uint64_t paid = (uint64_t)status.st_size;
-    scoped_fd copy = copy_begin_file(copier, path, paid, status.st_mode, error);
-    if (copy < 0)
-        return -1;
     for (;;) {
         ssize_t moved =
             paid ? sendfile(copy, source, NULL, MIN(paid, STRIDE)) : copy_by_reading(copy, source);
@@ -110,7 +105,23 @@ int copy_file(struct copier *copier, const char *path, int source, struct error 
         if (paid && signals_pending_cancel())
             return fail(error, "cancelled");
     }
-    /* make, and Python's cache, go by the time. */
+    return 0;
+}
+
+int copy_content(struct copier *copier, const char *path, int source, int copy, struct error *error)
+{
+    return transfer(copier, path, source, copy, 0, error);
+}
+
+int copy_file(struct copier *copier, const char *path, int source, struct error *error)
+{
+    struct stat status;
+    if (fstat(source, &status) < 0 || !S_ISREG(status.st_mode))
+        return fail(error, "%s is not a regular file", path);
+    scoped_fd copy = copy_begin_file(copier, path, (uint64_t)status.st_size, status.st_mode, error);
+    if (copy < 0 || transfer(copier, path, source, copy, (uint64_t)status.st_size, error) < 0)
+        return -1;
+    /* make, git and Python's cache go by the time. */
     futimens(copy, (struct timespec[]){status.st_atim, status.st_mtim});
     return 0;
 }
@@ -118,7 +129,8 @@ int copy_file(struct copier *copier, const char *path, int source, struct error 
 struct folder_copy {
     struct copier *copier;
     const char *prefix;
-    const string_list *hidden;
+    bool is_work_tree;
+    unsigned hidden_depth;
 };
 
 /* These two skip an entry that has gone, or has changed its type, since it was listed. */
@@ -129,7 +141,13 @@ static int copy_listed_link(struct copier *copier, const char *path, const struc
     if (readlinkat(entry->folder, entry->name, target, sizeof target - 1) < 0)
         return errno == ENOENT || errno == EINVAL ? 0
                                                   : fail_errno(error, "cannot read the link %s", entry->path);
-    return copy_link(copier, path, target, error);
+    struct stat status;
+    if (copy_link(copier, path, target, error) < 0)
+        return -1;
+    if (fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        utimensat(copier->top, path, (struct timespec[]){status.st_atim, status.st_mtim},
+                  AT_SYMLINK_NOFOLLOW);
+    return 0;
 }
 
 static int copy_listed_file(struct copier *copier, const char *path, const struct walk_entry *entry,
@@ -145,35 +163,78 @@ static int copy_listed_file(struct copier *copier, const char *path, const struc
     return S_ISREG(status.st_mode) ? copy_file(copier, path, source, error) : 0;
 }
 
+static bool is_layer(const struct spec *spec, const char *path)
+{
+    FOR_EACH (entry, spec->view)
+        if (entry->kind == VIEW_LAYER && starts_with(entry->target, JOB_FOLDER "/") &&
+            same(entry->target + sizeof JOB_FOLDER, path))
+            return true;
+    return false;
+}
+
 static int copy_entry(const struct walk_entry *entry, void *context, struct error *error)
 {
-    const struct folder_copy *copy = context;
+    struct folder_copy *copy = context;
     struct copier *copier = copy->copier;
-    int is_excluded = copy->hidden && is_hidden(copy->hidden, entry->path)
-                          ? 1
-                          : entry_is_excluded(copier->spec, entry->folder, entry->name, error);
-    if (is_excluded)
-        return is_excluded < 0 ? -1 : WALK_SKIP;
     scoped_buffer path = {0};
     buffer_format(&path, "%s%s%s", copy->prefix, *copy->prefix ? "/" : "", entry->path);
+    if (copy->is_work_tree &&
+        hiding_visit(&copier->spec->workspace.hidden, path.data, entry, &copy->hidden_depth) == HIDDEN) {
+        PUSH(copier->hidden, arena_string(path.data));
+        return WALK_SKIP;
+    }
+    int is_excluded = entry_is_excluded(copier->spec, entry->folder, entry->name, error);
+    if (is_excluded)
+        return is_excluded < 0 ? -1 : WALK_SKIP;
     int outcome = entry->type == DT_DIR   ? copy_empty_folder(copier, path.data, error)
                   : entry->type == DT_LNK ? copy_listed_link(copier, path.data, entry, error)
                   : entry->type == DT_REG ? copy_listed_file(copier, path.data, entry, error)
                                           : 0;
-    /* A name that is made again while its folder is being listed can be listed twice. */
-    if (outcome < 0)
-        return error->number == EEXIST ? WALK_SKIP : -1;
-    return WALK_ENTER;
+    if (outcome < 0 && error->number != EEXIST)
+        return -1;
+    /* The name came from the git index, or was listed twice because it was made again meanwhile. */
+    scoped_fd existing = outcome < 0 ? open_beneath(copier->top, path.data, O_PATH | O_DIRECTORY, 0) : -1;
+    if (entry->type != DT_DIR || (outcome < 0 && existing < 0))
+        return WALK_SKIP;
+    return copy->is_work_tree && is_layer(copier->spec, path.data) ? WALK_SKIP : WALK_ENTER;
 }
 
-int copy_folder(struct copier *copier, const char *path, int source, const string_list *hidden,
-                struct error *error)
+int copy_folder(struct copier *copier, const char *path, int source, bool is_work_tree, struct error *error)
 {
-    struct folder_copy copy = {copier, path, hidden};
+    struct folder_copy copy = {copier, path, is_work_tree, 0};
     if (entry_is_excluded(copier->spec, source, ".", error))
         return fail(error, "it is also the folder for the log or a batch's output, which other runs must not "
                            "see; use a subfolder for that");
-    if (*path && copy_empty_folder(copier, path, error) < 0)
+    if (*path && copy_empty_folder(copier, path, error) < 0 && error->number != EEXIST)
         return -1;
     return walk_folder(source, &(struct walk){.visit = copy_entry, .context = &copy}, error);
+}
+
+int copy_tree_entry(struct copier *copier, int tree, const char *path, struct error *error)
+{
+    struct stat status;
+    scoped_fd folder = open_beneath(tree, path_parent(path), O_PATH | O_DIRECTORY, 0);
+    if (folder < 0 || fstatat(folder, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return fail_errno(error, "cannot read %s", path);
+    struct walk_entry entry = {folder, path_name(path), path, (unsigned char)IFTODT(status.st_mode), 1};
+    int choice = copy_entry(&entry, &(struct folder_copy){copier, "", true, 0}, error);
+    scoped_fd source = choice == WALK_ENTER ? open_beneath(folder, entry.name, O_PATH | O_DIRECTORY, 0) : -1;
+    return choice == WALK_ENTER ? copy_folder(copier, path, source, true, error) : choice;
+}
+
+int copy_input(struct copier *copier, const struct input *input, struct error *error)
+{
+    if (!input->source)
+        return input->is_folder ? copy_empty_folder(copier, input->target, error)
+                                : copy_bytes(copier, input->target, input->bytes, error);
+    int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+    scoped_fd source =
+        input->through_no_link ? open_beneath(AT_FDCWD, input->source, flags, 0) : open(input->source, flags);
+    if (source < 0 && errno == ENOENT && input->was_listed)
+        errno = ESTALE; /* the next try lists the folder again */
+    if (source < 0)
+        return fail_errno(error, "cannot read %s", input->source);
+    int outcome = input->is_folder ? copy_folder(copier, input->target, source, false, error)
+                                   : copy_file(copier, input->target, source, error);
+    return outcome < 0 ? fail_within(error, "%s", input->source) : 0;
 }

@@ -12,14 +12,21 @@ struct copier {
     const struct spec *spec;
     int top; /* where the copies go */
     uint64_t bytes, entries;
+    string_list hidden; /* what mounts.hide has left out */
 };
 
 /* Each `path` is relative to `top`. Missing parents are made. */
 int copy_bytes(struct copier *copier, const char *path, struct bytes bytes, struct error *error);
 int copy_file(struct copier *copier, const char *path, int source, struct error *error);
-/* Links are copied as links. Sockets, pipes, devices and whatever matches `hidden` are left out. */
-int copy_folder(struct copier *copier, const char *path, int source, const string_list *hidden,
-                struct error *error);
+int copy_input(struct copier *copier, const struct input *input, struct error *error);
+/* Into a file that is there already. */
+int copy_content(struct copier *copier, const char *path, int source, int copy, struct error *error);
+
+/* Links are copied as links. Sockets, pipes and devices are left out, and so is a name that the copy has
+ * already. In the work tree, hidden names are too, and a layer's folder stays empty. */
+int copy_folder(struct copier *copier, const char *path, int source, bool is_work_tree, struct error *error);
+/* The same for one entry of the work tree, of any type. */
+int copy_tree_entry(struct copier *copier, int tree, const char *path, struct error *error);
 
 int copy_link(struct copier *copier, const char *path, const char *target, struct error *error);
 int copy_empty_folder(struct copier *copier, const char *path, struct error *error);

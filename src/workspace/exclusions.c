@@ -1,4 +1,4 @@
-/* Matches paths against mounts.hide, and against the files that no job gets. */
+/* Matches the caller's files, by identity, against those that no job gets. */
 #include "workspace/exclusions.h"
 
 #include "util/buffer.h"
@@ -7,31 +7,6 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
-
-bool is_hidden(const string_list *hidden, const char *path)
-{
-    const char *name = path_name(path);
-    FOR_EACH (pattern, *hidden) {
-        const char *tail = name;
-        for (const char *slash = *pattern; (slash = strchr(slash, '/')) && tail > path; slash++)
-            for (tail--; tail > path && tail[-1] != '/';)
-                tail--;
-        if (fnmatch(*pattern, tail, FNM_PATHNAME) == 0)
-            return true;
-    }
-    return false;
-}
-
-bool is_within_hidden(const string_list *hidden, const char *path)
-{
-    scoped_buffer above = {0};
-    buffer_add_string(&above, path);
-    while (above.length && !is_hidden(hidden, above.data)) {
-        const char *slash = strrchr(above.data, '/');
-        buffer_truncate(&above, slash ? (size_t)(slash - above.data) : 0);
-    }
-    return above.length > 0;
-}
 
 int refuse_credential(const struct exclusion *file, struct error *error)
 {

@@ -2,12 +2,7 @@
  * index, an argument, a program and a mount. */
 #pragma once
 
-#include "core/spec.h"
-
-/* mounts.hide. A pattern matches the end of a path, in whole names. */
-bool is_hidden(const string_list *hidden, const char *path);
-/* The same for the path and each folder above it. */
-bool is_within_hidden(const string_list *hidden, const char *path);
+#include "workspace/hiding.h"
 
 /* Returns 1 if the entry is the audit log or other runs' data, and else 0. A credential's file is an error.
  */

@@ -6,32 +6,46 @@
 #include "util/signals.h"
 #include "util/units.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-enum { MAX_ARGUMENTS = 16 };
+#define GIT_TIMEOUT (300 * SECOND)
 
-static _Noreturn void become_git(const char *program, const char *const *words, const int streams[3])
+enum { MAX_ARGUMENTS = 24 };
+
+static const char *const repository_variables[] = {
+    "GIT_DIR",        "GIT_WORK_TREE",        "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_PREFIX"};
+
+static _Noreturn void become_git(const struct repository *repository, const char *const *words,
+                                 const int streams[3])
 {
-    const char *argv[MAX_ARGUMENTS] = {"git", "--no-replace-objects", "-c", "core.fsmonitor="};
-    for (size_t count = 4; *words; words++)
+    const char *argv[MAX_ARGUMENTS] = {
+        "git", "--no-replace-objects", "-c", "core.fsmonitor=", "-c", "safe.bareRepository=explicit"};
+    for (size_t count = 6; *words; words++)
         argv[count++] = *words;
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (dup2(streams[fd], fd) < 0)
             _exit(EXIT_CANNOT_RUN);
+    for (size_t i = 0; !repository->is_callers && i < LENGTH(repository_variables); i++)
+        unsetenv(repository_variables[i]);
+    if (repository->folder && chdir(repository->folder) < 0)
+        _exit(EXIT_CANNOT_RUN);
     /* A partial clone would otherwise fetch what it lacks. */
     if (setenv("GIT_ALLOW_PROTOCOL", "", 1) == 0 && signals_reset() == 0)
-        execv(program, (char *const *)argv);
+        execv(repository->program, (char *const *)argv);
     _exit(EXIT_CANNOT_RUN);
 }
 
-int git_start(struct git *git, const char *program, const char *const *words, const struct buffer *input,
-              struct error *error)
+int git_start(struct git *git, const struct repository *repository, const char *const *words,
+              const struct buffer *input, struct error *error)
 {
     int ends[2];
-    if (!program)
+    if (!repository->program)
         return fail(error, "git was not found on PATH; install it");
     scoped_fd fed = memfd_create("input", MFD_CLOEXEC);
     scoped_fd errors = memfd_create("errors", MFD_CLOEXEC);
@@ -41,7 +55,7 @@ int git_start(struct git *git, const char *program, const char *const *words, co
     scoped_fd reading = ends[0];
     scoped_fd writing = ends[1];
     if ((git->pid = fork()) == 0)
-        become_git(program, words, (int[]){fed, writing, errors});
+        become_git(repository, words, (int[]){fed, writing, errors});
     if (git->pid < 0 || !(git->output = fdopen(reading, "r")))
         return fail_errno(error, "cannot run git");
     take_fd(&reading);
@@ -62,27 +76,54 @@ int git_finish(struct git *git, int outcome, struct error *error)
     return fail(error, "git failed: %.*s", (int)strcspn(message, "\n"), message);
 }
 
-static int git_capture(const char *program, const char *const *words, struct buffer *output,
-                       struct error *error)
+int git_capture(const struct repository *repository, const char *const *words, struct buffer *output,
+                struct error *error)
 {
     struct git git;
-    if (git_start(&git, program, words, &(struct buffer){0}, error) < 0)
+    if (git_start(&git, repository, words, &(struct buffer){0}, error) < 0)
         return -1;
-    int outcome =
-        buffer_read(output, fileno(git.output)) < 0 ? fail_errno(error, "cannot read the index") : 0;
+    /* A FIFO in a hostile .git would hold git up for ever. */
+    int outcome = readable_unless_cancelled(fileno(git.output), clock_now() + GIT_TIMEOUT)
+                      ? 0
+                      : fail(error, "git did not answer");
+    if (outcome < 0)
+        kill(git.pid, SIGKILL);
+    else if (buffer_read(output, fileno(git.output)) < 0)
+        outcome = fail_errno(error, "cannot read git's answer");
     return git_finish(&git, outcome, error);
+}
+
+int git_list(const struct repository *repository, const char *const *words, const char *prefix,
+             string_list *paths, struct error *error)
+{
+    scoped_buffer listing = {.limit = GIB};
+    if (git_capture(repository, words, &listing, error) < 0)
+        return -1;
+    for (const char *at = buffer_text(&listing), *end = at + listing.length; at < end; at += strlen(at) + 1) {
+        const char *path = arena_format("%s%.*s", prefix, (int)strlen(at) - ends_with(at, "/"), at);
+        if (path_stays_below(path))
+            PUSH(*paths, path);
+    }
+    return 0;
 }
 
 /* Against the empty tree, which needs no commit. Unlike ls-files, this leaves out what `git add -N` only
  * names. */
-static int list_index(const char *program, struct buffer *listing, struct error *error)
+static int list_entries(const struct repository *repository, const char *commit, struct buffer *listing,
+                        struct error *error)
 {
     scoped_buffer tree = {.limit = 256};
-    if (git_capture(program, (const char *const[]){"hash-object", "-t", "tree", "--stdin", NULL}, &tree,
+    if (git_capture(repository, (const char *const[]){"hash-object", "-t", "tree", "--stdin", NULL}, &tree,
                     error) < 0)
         return -1;
     buffer_truncate(&tree, strcspn(buffer_text(&tree), "\n"));
-    return git_capture(program,
+    if (commit)
+        return git_capture(repository,
+                           (const char *const[]){"diff-tree", "-r", "--raw", "-z", "--no-abbrev",
+                                                 "--no-renames", "--ignore-submodules=none",
+                                                 buffer_text(&tree), commit, "--", NULL},
+                           listing, error);
+    return git_capture(repository,
                        (const char *const[]){"diff-index", "--cached", "--raw", "-z", "--no-abbrev",
                                              "--no-renames", "--ignore-submodules=none",
                                              "--ita-invisible-in-index", buffer_text(&tree), "--", NULL},
@@ -90,10 +131,11 @@ static int list_index(const char *program, struct buffer *listing, struct error 
 }
 
 /* Each entry is ":MODE MODE ID ID STATUS" and a path, with a NUL after each. */
-int git_read_index(const char *program, git_index *entries, struct error *error)
+int git_read_commit(const struct repository *repository, const char *commit, git_index *entries,
+                    struct error *error)
 {
     scoped_buffer listing = {.limit = GIB};
-    if (list_index(program, &listing, error) < 0)
+    if (list_entries(repository, commit, &listing, error) < 0)
         return -1;
     const char *end = buffer_text(&listing) + listing.length;
     for (const char *at = buffer_text(&listing), *path; at < end; at = path + strlen(path) + 1) {
@@ -108,4 +150,9 @@ int git_read_index(const char *program, git_index *entries, struct error *error)
              (struct index_entry){arena_string(path), arena_string(id), (mode_t)strtoul(mode, NULL, 8)});
     }
     return 0;
+}
+
+int git_read_index(const struct repository *repository, git_index *entries, struct error *error)
+{
+    return git_read_commit(repository, NULL, entries, error);
 }

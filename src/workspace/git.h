@@ -1,4 +1,4 @@
-/* Asks the caller's git what the index holds. It is the only program that sbxrun runs outside a sandbox. */
+/* Asks the caller's git about a repository. It is the only program that sbxrun runs outside a sandbox. */
 #pragma once
 
 #include "util/buffer.h"
@@ -17,7 +17,21 @@ struct index_entry {
 
 typedef ARRAY(struct index_entry) git_index;
 
-int git_read_index(const char *program, git_index *entries, struct error *error);
+struct repository {
+    const char *program; /* NULL if git was not found */
+    const char *folder;  /* where git is run; NULL for the current folder */
+    bool is_callers;     /* GIT_DIR and its like, as a hook has them, are about this one */
+};
+
+/* `words` end with NULL. */
+int git_capture(const struct repository *repository, const char *const *words, struct buffer *output,
+                struct error *error);
+/* For a command that ends each path with a NUL. Each is added after `prefix`, without a final slash. */
+int git_list(const struct repository *repository, const char *const *words, const char *prefix,
+             string_list *paths, struct error *error);
+int git_read_index(const struct repository *repository, git_index *entries, struct error *error);
+int git_read_commit(const struct repository *repository, const char *id, git_index *entries,
+                    struct error *error);
 
 struct git {
     pid_t pid;
@@ -25,7 +39,7 @@ struct git {
     int errors;
 };
 
-int git_start(struct git *git, const char *program, const char *const *words, const struct buffer *input,
-              struct error *error);
+int git_start(struct git *git, const struct repository *repository, const char *const *words,
+              const struct buffer *input, struct error *error);
 /* `outcome` is how reading went. git's own message explains a failure better than ours. */
 int git_finish(struct git *git, int outcome, struct error *error);

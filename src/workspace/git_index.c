@@ -4,6 +4,7 @@
 #include "workspace/workspace.h"
 
 #include "util/fd.h"
+#include "util/path.h"
 #include "workspace/exclusions.h"
 #include "workspace/git.h"
 
@@ -12,19 +13,23 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Keeps in `entries` only those whose content is needed, and lists their ids. */
-static int select_blobs(struct copier *copier, git_index *entries, struct buffer *ids, struct error *error)
+/* Drops the entries that the job does not get, gives the rest their whole paths, and lists the ids of the
+ * blobs. */
+static int select_entries(struct copier *copier, git_index *entries, const char *prefix, struct buffer *ids,
+                          struct error *error)
 {
     size_t kept = 0;
     FOR_EACH (entry, *entries) {
+        entry->path = *prefix ? path_join(prefix, entry->path) : entry->path;
         int is_excluded = tree_path_is_excluded(copier->spec, entry->path, error);
-        if (is_excluded < 0 || (!is_excluded && entry->mode == GIT_SUBMODULE_MODE &&
-                                copy_empty_folder(copier, entry->path, error) < 0))
+        if (is_excluded < 0)
             return -1;
-        if (!is_excluded && entry->mode != GIT_SUBMODULE_MODE) {
-            buffer_format(ids, "%s\n", entry->id);
+        if (!is_excluded)
             entries->items[kept++] = *entry;
-        }
+        else if (is_within_hidden(&copier->spec->workspace.hidden, entry->path))
+            PUSH(copier->hidden, entry->path);
+        if (!is_excluded && entry->mode != GIT_SUBMODULE_MODE)
+            buffer_format(ids, "%s\n", entry->id);
     }
     entries->count = kept;
     return 0;
@@ -52,23 +57,56 @@ static int copy_blob(struct copier *copier, const struct index_entry *entry, FIL
     return getc(blobs) == '\n' ? 0 : fail(error, "cannot copy %s", entry->path);
 }
 
-static int fill(struct copier *copier, struct error *error)
+/* Copies the index or, for a submodule, its staged commit. Adds the submodules that it finds to `pending`. */
+static int copy_repository(struct copier *copier, struct index_entry submodule, git_index *pending,
+                           struct error *error)
 {
+    const struct workspace_spec *workspace = &copier->spec->workspace;
+    struct repository repository = {
+        workspace->git, submodule.id ? path_join(workspace->top, submodule.path) : NULL, !submodule.id};
     scoped_buffer ids = {0};
-    git_index blobs = {0};
+    git_index entries = {0};
     struct git git;
-    const char *program = copier->spec->workspace.git;
     int outcome = -1;
-    if (git_read_index(program, &blobs, error) == 0 && select_blobs(copier, &blobs, &ids, error) == 0 &&
-        git_start(&git, program, (const char *const[]){"cat-file", "--batch", "--buffer", NULL}, &ids,
+    if (git_read_commit(&repository, submodule.id, &entries, error) == 0 &&
+        select_entries(copier, &entries, submodule.path, &ids, error) == 0 &&
+        git_start(&git, &repository, (const char *const[]){"cat-file", "--batch", "--buffer", NULL}, &ids,
                   error) == 0) {
         outcome = 0;
-        FOR_EACH (entry, blobs)
-            outcome = outcome < 0 ? -1 : copy_blob(copier, entry, git.output, error);
+        for (const struct index_entry *entry = entries.items;
+             outcome == 0 && entry != entries.items + entries.count; entry++) {
+            bool is_submodule = entry->mode == GIT_SUBMODULE_MODE;
+            outcome = is_submodule ? copy_empty_folder(copier, entry->path, error)
+                                   : copy_blob(copier, entry, git.output, error);
+            if (is_submodule && list_has(&workspace->submodules, entry->path))
+                PUSH(*pending, *entry);
+        }
         outcome = git_finish(&git, outcome, error);
     }
-    free(blobs.items);
-    return outcome < 0 ? fail_within(error, "--staged") : 0;
+    free(entries.items);
+    if (outcome < 0 && submodule.id)
+        return fail_within(error,
+                           "cannot copy the submodule %s at its staged commit; try git submodule update",
+                           submodule.path);
+    return outcome;
+}
+
+static int fill(struct copier *copier, struct error *error)
+{
+    const struct workspace_spec *workspace = &copier->spec->workspace;
+    git_index pending = {0};
+    int outcome = copy_repository(copier, (struct index_entry){.path = ""}, &pending, error);
+    for (size_t i = 0; outcome == 0 && i < pending.count; i++)
+        outcome = copy_repository(copier, pending.items[i], &pending, error);
+    free(pending.items);
+    if (outcome < 0)
+        return fail_within(error, "--staged");
+    /* After the index, whose version of a file stands. */
+    scoped_fd tree = open(workspace->top, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    FOR_EACH (path, workspace->with)
+        if (copy_tree_entry(copier, tree, *path, error) < 0)
+            return fail_within(error, "%s (workdir.with)", *path);
+    return 0;
 }
 
 /* What runs is what will be committed. A job file that is not in the index comes from the host. */

@@ -2,21 +2,63 @@
 #include "workspace/workspace.h"
 
 #include "util/fd.h"
+#include "util/path.h"
+#include "workspace/hiding.h"
 
-static int copy_input(struct copier *copier, const struct input *input, struct error *error)
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_NAMED = 8 };
+
+/* The user's own files are nearer the top than those of dependencies. */
+static int compare_lengths(const void *a, const void *b)
 {
-    if (!input->source)
-        return copy_bytes(copier, input->target, input->bytes, error);
-    int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
-    scoped_fd source =
-        input->through_no_link ? open_beneath(AT_FDCWD, input->source, flags, 0) : open(input->source, flags);
-    if (source < 0 && errno == ENOENT && input->was_listed)
-        errno = ESTALE; /* the next try lists the folder again */
-    if (source < 0)
-        return fail_errno(error, "cannot read %s", input->source);
-    int outcome = input->is_folder ? copy_folder(copier, input->target, source, NULL, error)
-                                   : copy_file(copier, input->target, source, error);
-    return outcome < 0 ? fail_within(error, "%s", input->source) : 0;
+    size_t first = strlen(*(const char *const *)a), second = strlen(*(const char *const *)b);
+    return first == second ? compare_strings(a, b) : first < second ? -1 : 1;
+}
+
+/* A job cannot be asked what it looked for: a loop over a pattern that matches nothing succeeds. So all is
+ * named but .git, which workdir.git is for. */
+static const char *name_hidden(struct copier *copier)
+{
+    string_list names = {0};
+    scoped_buffer text = {0};
+    FOR_EACH (entry, copier->spec->view)
+        FOR_EACH (masked, entry->masked) {
+            const char *path = path_join(entry->target, *masked);
+            if (path_within(path, JOB_FOLDER) &&
+                is_within_hidden(&copier->spec->workspace.hidden, path + sizeof JOB_FOLDER))
+                PUSH(copier->hidden, path + sizeof JOB_FOLDER);
+        }
+    FOR_EACH (path, copier->hidden)
+        if (!same(path_name(*path), ".git"))
+            PUSH(names, *path);
+    SORT(names, compare_lengths);
+    for (size_t i = 0; i < MIN(names.count, MAX_NAMED); i++)
+        buffer_format(&text, "%s%.200s", i ? ", " : "", names.items[i]);
+    if (names.count > MAX_NAMED)
+        buffer_format(&text, " and %zu more", names.count - MAX_NAMED);
+    free(names.items);
+    return text.length
+               ? arena_format("hidden from the job: %s (mounts.hide; mounts.show shows a name)", text.data)
+               : NULL;
+}
+
+/* For a layer that cannot be an overlay. PID 1 has made its file or folder. */
+static int copy_original(struct copier *copier, int scratch, const struct view_entry *entry,
+                         struct error *error)
+{
+    struct stat status;
+    scoped_fd source = open(entry->original, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    scoped_fd copy = copier->top =
+        open_beneath(scratch, entry->source, entry->is_folder ? O_PATH : O_WRONLY, 0);
+    if (source < 0 || copy < 0 || fstat(source, &status) < 0 ||
+        (!entry->is_folder && fchmod(copy, (status.st_mode & 0777) | S_IRUSR | S_IWUSR) < 0))
+        return fail_errno(error, "%s: cannot copy %s", entry->reason, entry->original);
+    int outcome = entry->is_folder ? copy_folder(copier, "", source, false, error)
+                                   : copy_content(copier, entry->original, source, copy, error);
+    return outcome < 0 ? fail_within(error, "%s: %s has to be copied here", entry->reason, entry->original)
+                       : 0;
 }
 
 int workspace_open_inputs(const struct sandbox *sandbox)
@@ -41,8 +83,15 @@ static int fill(struct workspace *workspace, const struct sandbox *sandbox, stru
     struct copier copier = {.spec = spec, .top = job, .bytes = spec->workspace.earlier_bytes};
     if (ops->fill && ops->fill(&copier, error) < 0)
         return -1;
-    *workspace =
-        (struct workspace){copier.bytes, copier.bytes, arena_alloc(spec->inputs.count * sizeof(uint64_t))};
+    FOR_EACH (file, spec->workspace.repository)
+        if (copy_input(&copier, file, error) < 0)
+            return fail_within(error, "workdir.git");
+    FOR_EACH (entry, spec->view)
+        if (entry->original && copy_original(&copier, sandbox->storage[STORAGE_SCRATCH], entry, error) < 0)
+            return -1;
+    *workspace = (struct workspace){copier.bytes, copier.bytes,
+                                    arena_alloc(spec->inputs.count * sizeof(uint64_t)), name_hidden(&copier)};
+    free(copier.hidden.items);
     if (!spec->inputs.count)
         return 0;
     scoped_fd copies = copier.top = workspace_open_inputs(sandbox);

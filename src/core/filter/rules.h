@@ -240,6 +240,13 @@ static const struct rule observations[] = {
     {NOTIFY("sendto", CALL_SENDTO), .tests = {HAS(5, 16)}},
     {NOTIFY("sendmsg", CALL_SENDMSG), .tests = {BITS(2, MSG_EOR, 0)}},
 
+    /* The kernel refuses some of these in a layer, so the supervisor does them (supervise/layer_moves.c). */
+    {NOTIFY("rename", CALL_RENAME), .only_with = FILTER_LAYERS},
+    {NOTIFY("renameat", CALL_RENAME_AT), .only_with = FILTER_LAYERS},
+    {NOTIFY("renameat2", CALL_RENAME_AT_WITH_FLAGS), .only_with = FILTER_LAYERS},
+    {NOTIFY("rmdir", CALL_RMDIR), .only_with = FILTER_LAYERS},
+    {NOTIFY("unlinkat", CALL_RMDIR_AT), .only_with = FILTER_LAYERS, .tests = {HAS(2, AT_REMOVEDIR)}},
+
     /* For log.paths. */
     {NOTIFY("open", CALL_OPEN), .only_with = FILTER_PATHS},
     {NOTIFY("openat", CALL_OPEN_AT), .only_with = FILTER_PATHS},

@@ -38,7 +38,12 @@ static const char *describe_entry(const struct view_entry *entry)
     case VIEW_DEVICE:
         return "device";
     case VIEW_SCRATCH:
-        return "writable, thrown away";
+        if (same(entry->source, SCRATCH_JOB) && !same(entry->target, JOB_FOLDER))
+            return "the same as " JOB_FOLDER;
+        return entry->original ? arena_format("a copy of %s, writable, thrown away", entry->original)
+                               : "writable, thrown away";
+    case VIEW_LAYER:
+        return arena_format("a layer over %s, writable, thrown away", entry->source);
     case VIEW_FILE:
     case VIEW_COVER:
         return "generated";
@@ -56,6 +61,10 @@ static void print_spec(const struct policy *policy, const struct cgroup *cgroup,
     if (has_work_tree(policy->request))
         print_row(JOB_FOLDER ": starts as a copy, less mounts.hide",
                   policy->request->staged ? "the git index" : policy->request->workdir);
+    FOR_EACH (path, spec->workspace.with)
+        print_row(arena_format(JOB_FOLDER "/%s: from the work tree", *path), "workdir.with");
+    if (spec->workspace.repository.count)
+        print_row(JOB_FOLDER "/.git: the history and the index, and no settings", "workdir.git");
     FOR_EACH (input, spec->inputs)
         print_row(arena_format(JOB_FOLDER "/%s: read-only copy", input->target),
                   input->source ? input->source : "the code");
@@ -104,6 +113,8 @@ int mode_explain(const struct options *options)
     printf("Profile\n  %s\n\n", shown(request.profile.source));
     print_settings(&request.profile);
     print_spec(&policy, &cgroup, has_cgroup);
+    FOR_EACH (warning, policy.warnings)
+        say("%s", *warning);
     return 0;
 }
 

@@ -45,6 +45,8 @@ static const struct option_entry table[] = {
     {'C', "workdir", "DIR", "start /job as a throwaway, writable copy of DIR", TEXT(workdir),
      .modes = WITH_FILES},
     {0, "staged", NULL, "start /job as a copy of the git index", FLAG(staged), .modes = WITH_FILES},
+    {0, "with", "PATH", "with --staged, also copy this untracked part of the tree", KEY("workdir.with="),
+     .modes = WITH_FILES},
     {'o', "output", "DIR", "collect /out into DIR", KEY("output.dir=")},
     {0, "overwrite", NULL, "let the output replace files in DIR", FLAG(overwrite),
      .modes = RUNS | IN(MODE_CLOSE)},
@@ -184,6 +186,9 @@ static int check_combination(const struct options *options, struct error *error)
         return fail(error, "-c and -x cannot be used together");
     if (options->workdir && options->staged)
         return fail(error, "--workdir and --staged cannot be used together");
+    FOR_EACH (override, options->overrides)
+        if (!options->staged && !options->workdir && starts_with(override->assignment, "workdir.with="))
+            return fail(error, "%s adds to the copy of the git index; give --staged too", override->option);
     if (options->session && (options->workdir || options->staged))
         return fail(error, "a session has one /job; give --workdir or --staged with --open");
     uint64_t jobs;

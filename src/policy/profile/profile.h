@@ -35,11 +35,17 @@ typedef ARRAY(struct text_setting) list_setting;
 
 enum { ENFORCE_BEST, ENFORCE_KERNEL };
 enum { LOG_FULL, LOG_HASHES };
+enum { TRACKED_HIDE, TRACKED_SHOW };
 
 struct limit_settings {
     struct number_setting timeout_ms, memory, processes, millicpus, disk, input, stream, open_files;
     struct number_setting kept_stdout, kept_stderr, enforce;
     struct text_setting cgroup;
+};
+
+struct workdir_settings {
+    struct number_setting git, tracked;
+    list_setting with;
 };
 
 struct output_settings {
@@ -75,7 +81,8 @@ struct profile {
     struct number_setting isolation;
     list_setting suffixes, preload;
     struct limit_settings limits;
-    list_setting read_only, optional, hide, env, file_lines;
+    list_setting read_only, optional, layers, hide, show, env, file_lines;
+    struct workdir_settings workdir;
     struct output_settings output;
     struct network_settings network;
     struct credential_settings credentials;

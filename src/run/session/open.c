@@ -28,8 +28,10 @@ static int hold_files(struct run *run)
     if (policy_make(&run->policy, run->request, false, error) < 0 ||
         backend_prepare(backend, &run->policy.spec, &run->request->caller, run->result, error) < 0 ||
         backend->ops->create(backend, error) < 0 ||
-        workspace_fill(&run->workspace, &backend->sandbox, error) < 0 || log_opening(run) < 0 ||
-        records_create(run) < 0)
+        workspace_fill(&run->workspace, &backend->sandbox, error) < 0)
+        return -1;
+    run_add_warnings(run);
+    if (log_opening(run) < 0 || records_create(run) < 0)
         return -1;
     return control_send(backend->sandbox.control, COMMAND_FILES_READY, error);
 }

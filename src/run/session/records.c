@@ -40,6 +40,10 @@ static int write_manifest(int folder, const struct run *run, size_t added)
     pack_text(&manifest, spec->workspace.top);
     pack_number(&manifest, session ? session->is_staged : run->request->staged);
     pack_number(&manifest, session ? session->work_tree_bytes : run->workspace.tree_bytes);
+    string_list warnings = session ? session->warnings : run->result->warnings;
+    pack_texts(&manifest, &warnings);
+    pack_texts(&manifest, &run->policy.git_objects);
+    pack_texts(&manifest, &spec->workspace.hidden.exempt);
     pack_number(&manifest, spec->earlier_inputs.count + added);
     FOR_EACH (input, spec->earlier_inputs)
         pack_input(&manifest, input, input->size);
@@ -53,6 +57,9 @@ void manifest_unpack(struct session *session, struct unpacker *in)
     session->work_tree = unpack_optional_text(in);
     session->is_staged = unpack_number(in);
     session->work_tree_bytes = unpack_number(in);
+    session->warnings = unpack_texts(in);
+    session->git_objects = unpack_texts(in);
+    session->exempt = unpack_texts(in);
     for (size_t left = unpack_count(in); left; left--) {
         struct input input = {.target = unpack_text(in)};
         input.size = unpack_number(in);

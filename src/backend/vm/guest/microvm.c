@@ -27,6 +27,8 @@ static int adapt_view(view *steps, struct error *error)
         writable = step->kind == VIEW_SCRATCH ? step->target : writable;
         bool is_own = step->kind == VIEW_PROC || step->kind == VIEW_TERMINALS || step->kind == VIEW_DEVICE;
         step->is_lent = !is_own && !(writable && path_within(step->target, writable));
+        if (step->original)
+            step->original = arena_format(OUTER "%s", step->target);
         if (step->kind == VIEW_DEVICE)
             step->source = step->target;
         if (step->kind != VIEW_BIND || step->is_lent)

@@ -260,7 +260,10 @@ static int make_snapshot(struct machine *machine, struct error *error)
 static uint64_t memory_for(const struct spec *job)
 {
     const struct limits *limits = &job->limits;
-    uint64_t bytes = limits->memory + limits->disk + (job->workspace.top ? limits->input : 0);
+    bool has_copies = job->workspace.top;
+    FOR_EACH (entry, job->view)
+        has_copies |= entry->original != NULL;
+    uint64_t bytes = limits->memory + limits->disk + (has_copies ? limits->input : 0);
     return roundup(bytes + bytes / 12 + GUEST_OWN_MIB * MIB, MEMORY_STEP_MIB * MIB);
 }
 

@@ -59,6 +59,7 @@ static void pack_job(const struct spec *job, nanoseconds grace, struct buffer *o
                                             .target = entry->target,
                                             .source = entry->kind == VIEW_BIND ? NULL : entry->source,
                                             .reason = "the guest",
+                                            .original = entry->original ? entry->target : NULL,
                                             .is_folder = entry->is_folder});
     FOR_EACH (input, job->inputs)
         PUSH(told.earlier_inputs, (struct input){.target = input->target, .is_folder = input->is_folder});

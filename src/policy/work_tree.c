@@ -1,0 +1,234 @@
+/* Decides what /job starts with, when that is a work tree: what is hidden, what comes beside the git index,
+ * and which folders are layers. The tree may be hostile. */
+#include "policy/internal.h"
+
+#include "util/fd.h"
+#include "util/path.h"
+#include "workspace/exclusions.h"
+#include "workspace/git.h"
+
+#include <fnmatch.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A tree with fewer entries is copied without asking git what it ignores. */
+enum { SMALL_TREE_ENTRIES = 1000 };
+
+static const char *find_top(const struct request *request)
+{
+    if (!has_work_tree(request))
+        return request->session ? request->session->work_tree : NULL;
+    const char *named = request->workdir ? request->workdir : getenv("GIT_WORK_TREE");
+    const char *top = path_real(named ? named : ".");
+    while (!named && top && !same(top, "/") && access(path_join(top, ".git"), F_OK) < 0)
+        top = path_parent(top);
+    return top;
+}
+
+/* git runs outside the sandbox, so it must not be the tree's own, as from node_modules/.bin on PATH. */
+static const char *find_git(const char *top)
+{
+    const char *git, *real;
+    if (program_find("git", &git, &(struct error){0}) < 0 || !(real = path_real(git)))
+        return NULL;
+    const char *folder = path_real(path_parent(git));
+    if (path_within("/usr", top) || (!path_within(real, top) && folder && !path_within(folder, top)))
+        return git;
+    return access("/usr/bin/git", X_OK) == 0 ? "/usr/bin/git" : NULL;
+}
+
+static bool holds(const char *top, const char *folder, const char *name)
+{
+    return access(arena_format("%s/%s/%s", top, folder, name), F_OK) == 0;
+}
+
+static bool is_environment(const char *top, const char *folder)
+{
+    return holds(top, folder, "pyvenv.cfg") || holds(top, folder, "conda-meta");
+}
+
+static void exempt_tracked(struct policy *policy, const struct tree_facts *facts)
+{
+    struct workspace_spec *workspace = &policy->spec.workspace;
+    FOR_EACH (path, facts->tracked)
+        if (is_on_built_in_list(&workspace->hidden, *path))
+            PUSH(workspace->hidden.exempt, *path);
+    /* A common name for a venv, and not the file of secrets that the list means. */
+    if (is_environment(workspace->top, ".env"))
+        PUSH(workspace->hidden.exempt, ".env");
+    SORT(workspace->hidden.exempt, compare_paths);
+}
+
+/* A profile's pattern is for many trees, so it need not match. One with no slash matches at any depth. */
+static void add_matches(struct workspace_spec *workspace, const string_list *untracked, const char *pattern)
+{
+    FOR_EACH (path, *untracked) {
+        const char *top = workspace->top;
+        bool matches = same(pattern, "auto")
+                           ? is_environment(top, *path) || holds(top, *path, "CMakeCache.txt") ||
+                                 holds(top, *path, "meson-private")
+                           : fnmatch(pattern, path_name(*path), 0) == 0;
+        if (matches)
+            PUSH(workspace->with, *path);
+    }
+}
+
+static int add_path(struct policy *policy, const struct text_setting *setting, struct error *error)
+{
+    struct workspace_spec *workspace = &policy->spec.workspace;
+    bool is_typed = setting->origin.kind == ORIGIN_OPTION;
+    const char *value = setting->value, *place = setting->origin.place;
+    const char *here = is_typed ? path_real(".") : NULL;
+    glob_t found = {0};
+    /* A typed path starts at the current folder if it can. Otherwise it starts at the top. */
+    const char *starts[] = {here ? here : workspace->top, workspace->top};
+    string_list paths = {0};
+    for (size_t i = 0; !paths.count && i < LENGTH(starts); i++) {
+        const char *whole = path_tidy(path_join(starts[i], value));
+        if (faccessat(AT_FDCWD, whole, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+            PUSH(paths, whole);
+        else if (glob(whole, 0, NULL, &found) == 0)
+            for (size_t match = 0; match < found.gl_pathc; match++)
+                PUSH(paths, arena_string(found.gl_pathv[match]));
+        globfree(&found);
+    }
+    int outcome = paths.count || !is_typed ? 0 : fail(error, "%s: the work tree has no %s", place, value);
+    for (size_t i = 0; outcome == 0 && i < paths.count; i++) {
+        const char *folder = path_real(path_parent(paths.items[i]));
+        const char *path =
+            folder ? below(path_join(folder, path_name(paths.items[i])), workspace->top) : NULL;
+        if (!path)
+            outcome = fail(
+                error,
+                "%s: %s is not a part of the work tree; give the job other paths with -i or mounts.layer",
+                place, value);
+        else if (!is_within_hidden(&workspace->hidden, path))
+            PUSH(workspace->with, path);
+        else if (is_typed)
+            outcome =
+                fail(error, "%s: %s is hidden from the job (mounts.hide); to show it, add -s mounts.show=%s",
+                     place, path, path);
+    }
+    free(paths.items);
+    return outcome;
+}
+
+static int choose_with(struct policy *policy, struct error *error)
+{
+    struct workspace_spec *workspace = &policy->spec.workspace;
+    const list_setting *settings = &policy->request->profile.workdir.with;
+    struct repository repository = {workspace->git, workspace->top, true};
+    string_list untracked = {0};
+    int outcome =
+        settings->count
+            ? git_list(&repository, (const char *const[]){"ls-files", "-z", "--others", "--directory", NULL},
+                       "", &untracked, error)
+            : 0;
+    FOR_EACH (setting, *settings) {
+        bool is_auto = same(setting->value, "auto");
+        if (outcome == 0 &&
+            (is_auto || (setting->origin.kind != ORIGIN_OPTION && !strchr(setting->value, '/'))))
+            add_matches(workspace, &untracked, setting->value);
+        if (outcome == 0 && !is_auto && !is_built_in(setting->origin.kind))
+            outcome = add_path(policy, setting, error);
+    }
+    free(untracked.items);
+    size_t kept = 0;
+    SORT(workspace->with, compare_paths);
+    FOR_EACH (path, workspace->with)
+        if (!kept || !path_within(*path, workspace->with.items[kept - 1]))
+            workspace->with.items[kept++] = *path;
+    workspace->with.count = kept;
+    return outcome;
+}
+
+/* The supervisor cannot see into a layer once the job has ended. */
+static bool may_be_read_back(const struct policy *policy, const char *folder, bool is_ignored)
+{
+    (void)folder;
+    return policy->spec.workspace.is_read_back && !is_ignored;
+}
+
+/* Folders that git ignores or --with names. In a tree that is no repository, those at its top. */
+static int choose_layers(struct policy *policy, const struct tree_facts *facts, struct error *error)
+{
+    const struct workspace_spec *workspace = &policy->spec.workspace;
+    string_list top_names = {0};
+    scoped_dir listing = facts->is_known ? NULL : open_listing(AT_FDCWD, workspace->top);
+    for (struct dirent *entry; listing && (entry = next_entry(listing));)
+        if (entry->d_type == DT_DIR)
+            PUSH(top_names, arena_string(entry->d_name));
+    int outcome = 0;
+    const string_list *candidates = policy->request->staged ? &workspace->with
+                                    : facts->is_known       ? &facts->ignored
+                                                            : &top_names;
+    FOR_EACH (path, *candidates) {
+        const char *ignored = first_path_within(&facts->ignored, *path);
+        if (outcome == 0 && !first_path_within(&facts->tracked, *path) &&
+            !may_be_read_back(policy, *path, ignored && same(ignored, *path)))
+            outcome = view_offer_tree_layer(policy, *path, error);
+    }
+    free(top_names.items);
+    return outcome;
+}
+
+static int count_entry(const struct walk_entry *entry, void *count, struct error *error)
+{
+    (void)error;
+    return ++*(size_t *)count > SMALL_TREE_ENTRIES ? -1 : same(entry->name, ".git") ? WALK_SKIP : WALK_ENTER;
+}
+
+static bool is_large(const char *top)
+{
+    size_t count = 0;
+    scoped_fd folder = open(top, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    walk_folder(folder, &(struct walk){.visit = count_entry, .context = &count}, &(struct error){0});
+    return count > SMALL_TREE_ENTRIES;
+}
+
+static int read_tree(struct policy *policy, struct error *error)
+{
+    const struct request *request = policy->request;
+    const struct workdir_settings *settings = &request->profile.workdir;
+    struct tree_facts facts = {0};
+    bool shows_tracked = settings->tracked.value == TRACKED_SHOW;
+    if (!request->staged && !settings->git.value && !shows_tracked && !is_large(policy->spec.workspace.top))
+        return 0;
+    policy->spec.workspace.git = find_git(policy->spec.workspace.top);
+    int outcome = repository_read(policy, &facts, error);
+    if (outcome == 0 && shows_tracked)
+        exempt_tracked(policy, &facts);
+    if (outcome == 0 && request->staged && choose_with(policy, error) < 0)
+        outcome = fail_within(error, "--staged");
+    outcome = outcome < 0 ? -1 : choose_layers(policy, &facts, error);
+    free(facts.tracked.items);
+    free(facts.ignored.items);
+    return outcome;
+}
+
+int work_tree_choose(struct policy *policy, struct error *error)
+{
+    const struct request *request = policy->request;
+    struct workspace_spec *workspace = &policy->spec.workspace;
+    bool is_sessions = request->session || request->kind == JOB_NONE;
+    workspace->kind = request->staged    ? WORKSPACE_GIT_INDEX
+                      : request->workdir ? WORKSPACE_FOLDER
+                                         : WORKSPACE_EMPTY;
+    workspace->folder = request->workdir;
+    workspace->top = find_top(request);
+    workspace->new_inputs = is_sessions ? STORE_INPUTS "/" INPUTS_NEW : STORE_INPUTS;
+    workspace->mounted_inputs = is_sessions ? STORE_INPUTS "/" INPUTS_KEPT : STORE_INPUTS;
+    policy->spec.links_out = !workspace->top;
+    exclusions_find(policy);
+    if (!request->session)
+        return workspace->top ? read_tree(policy, error) : 0;
+    workspace->hidden.exempt = request->session->exempt;
+    if (request->session->step == 1)
+        FOR_EACH (warning, request->session->warnings)
+            PUSH(policy->warnings, *warning);
+    FOR_EACH (objects, request->session->git_objects)
+        if (repository_mount_objects(policy, *objects, error) < 0)
+            return -1;
+    return 0;
+}
