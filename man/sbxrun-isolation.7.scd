@@ -2,7 +2,7 @@ sbxrun-isolation(7)
 
 # NAME
 
-sbxrun-isolation - a kernel of the job's own, with gVisor or a microVM
+sbxrun-isolation - give the job its own kernel, with gVisor or a microVM
 
 # SYNOPSIS
 
@@ -16,16 +16,19 @@ isolation = gvisor
 
 # DESCRIPTION
 
-The profile, the flags, the view, the output contract, the proxy and the log are the same on all three rungs.
-*sbxrun-security*(7) says how to choose one.
+*run.isolation* is *namespace* (the default), *gvisor* or *microvm*. *sbxrun-security*(7) says how to choose.
+Profiles, options, the files that the job sees, the output rules, the proxy and the audit log are the same with all
+three.
 
-The engine runs within an ordinary namespace sandbox. That holds the job's view and the engine's program, has no
-network, and has ceilings raised by what the engine needs. One confined process there parses all that the guest sends.
-The deadline, *stream*, *cpus*, the network budget and the output contract are kept outside the guest.
+With *gvisor* and *microvm*, the job runs in a _guest_, which has its own kernel. The _engine_ is the program that
+runs the guest: runsc or QEMU. The engine itself runs in an ordinary namespace sandbox, which holds only the job's
+files and the engine's program. That sandbox has no network, and its limits are raised by what the engine needs. One
+confined process in it parses everything that the guest sends. The timeout, *limits.stream*, *limits.cpus*, the
+network limits and the output rules are enforced outside the guest.
 
-An engine that is missing or fails gives the status *error* and exit 125; there is no falling back. Under a cgroup of
-the host's, gVisor has been tried and the microVM has not. The timeout starts when the job does. An engine has 5m to
-get that far.
+If the engine is missing or fails, the status is *error* and sbxrun exits 125. It never falls back to a weaker
+isolation. The engine has 5 minutes to start the job, and the timeout counts only from then. gVisor has been tried
+under a cgroup on the host, and the microVM has not.
 
 [[ 
 :[ *namespace*
@@ -35,11 +38,11 @@ get that far.
 :  none
 :  runsc
 :  qemu-system-x86
-|  memory is kept by
+|  memory is limited by
 :  cgroup or watchdog
 :  watchdog
 :  the guest's cgroup
-|  processes are kept by
+|  processes are limited by
 :  cgroup or rlimit
 :  the guest's rlimit
 :  the guest's cgroup
@@ -49,7 +52,7 @@ get that far.
 :  100 ms; 1s if emulated
 |  blocked calls and connections
 :  reported
-:  only the proxy's
+:  only the proxy's denials
 :  reported
 |  log.paths = on
 :  yes
@@ -70,59 +73,67 @@ get that far.
 
 # GVISOR
 
-*runsc* is found on PATH, and started without root for each run, on its default platform. The tests use Debian 12's
-(20221219), and Debian 13's (20240729) has been tried. A runsc that needs files beside it must be under _/usr_. Its
-own limits do nothing without a cgroup, so sbxrun keeps them. *memory* is what the engine has taken since the job
-started, so it includes gVisor's records of the job's pipes, sockets and files. The count of processes is sampled
-every 5 ms; a briefer burst is capped, but may not get the status *processes*.
+sbxrun finds *runsc* on PATH, and starts it for each run, without root, on runsc's default platform. The tests use
+Debian 12's (20221219), and Debian 13's (20240729) has been tried. A runsc that needs other files beside it must be
+installed under _/usr_.
 
-Newer builds open the job's files without their helper process (*directfs*), and can reach only the job's view either way.
-runsc needs *ptrace*, *mount* and user namespaces, so the filter round it allows those. The process that runs the guest also
-has runsc's own filter, which still allows *ptrace*. Within the guest, the job has the usual filter.
+runsc's own limits do nothing without a cgroup, so sbxrun enforces them. *limits.memory* applies to what the engine
+has allocated since the job started, which includes gVisor's records of the job's pipes, sockets and files. Processes
+are counted every 5 ms. A shorter burst is still capped, but may not get the status *processes*.
 
-FIFOs and sockets exist only within gVisor, so one that is left in */out* is not listed. The job's _/proc_ is
-gVisor's, is not read-only, and shows two processes of sbxrun's. runsc's own _/proc_ is writable too. Debian 12's
-runsc cannot *stat* a file as *ls*(1) asks it to, so there one of them traces the job and corrects that call.
+runsc needs *ptrace*, *mount* and user namespaces, so sbxrun's system call filter for runsc allows those. The process
+that runs the guest also has runsc's own filter, which still allows *ptrace*. Within the guest, the job has the usual
+filter. Newer versions of runsc open the job's files directly (*directfs*), not through a helper process. Either way,
+runsc can reach only the job's files.
+
+FIFOs and sockets exist only within gVisor, so one that is left in */out* is not listed in *blocked*. The job's
+_/proc_ is gVisor's. It is not read-only, and shows two processes that belong to sbxrun. runsc's own _/proc_ is
+writable too. Debian 12's runsc fails the kind of *stat* call that *ls*(1) makes, so with that version one of those
+two processes traces the job and corrects the call.
 
 # MICROVM
 
-*qemu-system-x86_64* is found on PATH, and only x86-64 is offered. The tests use Debian 12's QEMU (7.2) and kernel
-(6.1), and Debian 13's (10.0 and 6.12) have been tried. The guest has no network device. It reads the job's view over
-9p, and runs the job in a namespace sandbox of its own, so the walls of *sbxrun-security*(7) stand inside it too.
+sbxrun finds *qemu-system-x86_64* on PATH, and supports only x86-64. The tests use Debian 12's QEMU (7.2) and kernel
+(6.1), and Debian 13's (10.0 and 6.12) have been tried. The guest has no network device, and reads the job's files
+over 9p. Inside the guest the job runs in another namespace sandbox, so the promises of *sbxrun-security*(7) hold
+there too.
 
-The guest's memory is *memory* + *disk* (+ *input*, with a work tree), and a twelfth and 192M more, rounded up to
-512M. Only what is used takes the host's. */out* is copied out when the job has ended, which does not count against
-the timeout. If the guest has to be killed, as when it has not answered 3s after the job's kill, */out* is lost and
-*warnings* says so. *usage* is the guest's own account.
+The guest's memory size is *limits.memory* plus *limits.disk* (plus *limits.input*, with a work tree), plus a twelfth
+of that sum, plus 192M, rounded up to a multiple of 512M. The host allocates only what the guest uses. The figures in
+*usage* come from the guest.
+
+*/out* is copied from the guest after the job has ended, which does not count against the timeout. If sbxrun has to
+kill the guest, as when the guest has not answered 3s after the job was killed, */out* is lost and *warnings* says so.
 
 ## The kernel
 
-*run.kernel* names an image. Without it, sbxrun takes _/boot/vmlinuz-RELEASE_ if that is readable and has the 9p
-modules, and else the one that *make setup* unpacks into _/usr/local/share/sbxrun/kernel_. Modules are looked for in
-_lib/modules_ beside the image's folder, so an unpacked package will do, and then in _/lib/modules_. Debian's
-*linux-image-amd64* works; its cloud kernel has no 9p.
+*run.kernel* names the guest's kernel image. By default sbxrun uses _/boot/vmlinuz-RELEASE_, if that is readable and
+has the 9p modules. Otherwise it uses the kernel that *make setup* unpacks into _/usr/local/share/sbxrun/kernel_. It
+looks for modules in _lib/modules_ beside the image's folder, so an unpacked package works, and then in
+_/lib/modules_. Debian's *linux-image-amd64* works, but its cloud kernel has no 9p.
 
 ## The snapshot
 
-The first run boots the guest, says so on stderr, and saves it before it has seen any job. Every run then starts from
-a private copy, with new randomness and the host's time. All copies share one layout of the kernel's memory. The guest
-holds nothing but the job, so it boots with the mitigations for side channels off.
+The first run boots the guest, says so on stderr, and saves a snapshot before the guest has seen any job. Every run
+then starts from a private copy of the snapshot, with fresh randomness and the host's time. All copies have the same
+kernel memory layout. The guest holds nothing but the job, so it boots with side-channel mitigations off.
 
-Snapshots are in _$XDG_CACHE_HOME/sbxrun_, about 110M for each size of guest and number of cores. One is made again if the kernel,
-QEMU, sbxrun or the host has changed, or a checksum fails. The folder can be deleted at any time.
+Snapshots are in _$XDG_CACHE_HOME/sbxrun_, and take about 110M for each combination of memory size and cores. A
+snapshot is remade if the kernel, QEMU, sbxrun or the host has changed, or if a checksum fails. The folder can be
+deleted at any time.
 
 ## KVM and emulation
 
-If the job's uid can open _/dev/kvm_, the first boot tries it for 5s. A failure is remembered in the cache until the
-host's kernel changes. Root's job runs as a spare uid, so it gets KVM only where the device is open to all.
-*accelerator* in the result says which was used.
+If the job's uid can open _/dev/kvm_, the first boot tries KVM for 5s. Without KVM, the guest is emulated. The cache
+remembers a failed try until the host's kernel changes. When root runs sbxrun, the job has an unprivileged uid, so it
+gets KVM only if all users can open the device. *accelerator* in the result says which was used.
 
-*Running on KVM is untested*; only the falling back from it is.
+*Running on KVM is untested.* Only the fallback from KVM to emulation is tested.
 
-Emulation is about ten to thirty times slower than the host, so raise *timeout*. It gives the job a kernel of its own,
-so a kernel bug yields only the guest. But the emulator is a large program that was not written to contain hostile
-code, and the job can reach it with no bug in the guest. A job that breaks it is left in the namespace sandbox, with
-the same view and filter as on the lowest rung.
+Emulation is about ten to thirty times slower than the host, so raise *limits.timeout*. The job still has its own
+kernel, so a kernel bug gives it only the guest. But the emulator is a large program that was not written to contain
+hostile code, and the job can attack it without any bug in the guest's kernel. A job that takes over the emulator is
+still inside the namespace sandbox, with the same files and filter as with *isolation = namespace*.
 
 # SEE ALSO
 

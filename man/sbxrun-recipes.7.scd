@@ -6,7 +6,7 @@ sbxrun-recipes - sbxrun in hooks, CI, scripts and on several hosts
 
 # A GIT HOOK
 
-As _.git/hooks/pre-commit_, this tests what will be committed, and the tests can write what they like:
+Save this as _.git/hooks/pre-commit_. It tests a copy of what will be committed, so the tests can write any file:
 
 ```
 #!/bin/sh
@@ -15,9 +15,10 @@ exec sbxrun -p ci --staged -x make test
 
 # PRE-COMMIT
 
-In _.pre-commit-config.yaml_, with _URL_ and _REVISION_ naming this repository. The first hook gives a checker only
-the changed files, so add its settings with *-i*. The second runs for every commit, even one that only deletes files.
-Each is refused unless its *args* name something to run: *-x* and a command, *-c* and code, or a script.
+Put this in _.pre-commit-config.yaml_, with _URL_ and _REVISION_ naming sbxrun's repository. The hook *sbxrun* gives
+the checker only the changed files, so add the checker's configuration files with *-i*. The hook *sbxrun-staged* gets
+the whole index, and runs for every commit, even one that only deletes files. sbxrun refuses a hook unless its *args*
+name something to run: *-x* and a command, *-c* and code, or a script.
 
 ```
 repos:
@@ -33,11 +34,14 @@ repos:
 
 # CI
 
-These two have not been run on their services. Install the project's dependencies first, since the job has no network.
-A runner may keep _reports_ from an earlier run. Without *--overwrite*, the new report would be refused and the old one
-would stay. An old file that the job does not write again stays either way, with a warning if the job fails or delivers nothing.
+These two recipes have not been run on GitHub or GitLab. Install the project's dependencies first, since the job has
+no network.
 
-GitHub Actions, with a package from *make deb*, which also brings the AppArmor profile that Ubuntu needs:
+A runner may keep _reports_ from an earlier run. Without *--overwrite*, sbxrun would refuse the new report and the old
+one would stay. Even with it, an old file stays if the job does not write it again. sbxrun warns of old files if the
+job fails or delivers nothing.
+
+GitHub Actions, with a package from *make deb*, which includes the AppArmor profile that Ubuntu needs:
 
 ```
 steps:
@@ -46,8 +50,8 @@ steps:
 - run: sbxrun -p ci -C . -o reports --overwrite -x make test
 ```
 
-GitLab. A Docker runner needs *security_opt = ["seccomp=unconfined", "apparmor=unconfined"]* and an unmasked _/proc_;
-the first line says what is missing.
+GitLab. A Docker runner needs *security_opt = ["seccomp=unconfined", "apparmor=unconfined"]* and an unmasked _/proc_.
+*--doctor* says what is missing.
 
 ```
 test:
@@ -58,8 +62,8 @@ test:
 
 # WRAPPING A TOOL CALL
 
-Each runs code, and gives a model at most three tries to fix it. _revise_ is your call to the model. An *error* is
-not the code's fault, so it is not retried.
+These Python and Node functions run code, and let a model fix it after a failure, for at most three runs in all.
+_revise_ is your call to the model. The status *error* is not the code's fault, so it is not retried.
 
 ```
 import json
@@ -94,12 +98,12 @@ async function runUntilItWorks(code, revise, tries = 3) {
 }
 ```
 
-For many calls, hold one *--batch* open, and write a line and read a line for each.
+For many calls, keep one *sbxrun --batch* running. For each call, write a request line and read a result line.
 
 # SEVERAL HOSTS
 
-GNU parallel deals blocks of requests to hosts over ssh. _hosts_ has one login on each line, each host has sbxrun,
-and each request has its own *id* and carries its code and files inline.
+GNU parallel sends blocks of requests to several hosts over ssh. The file _hosts_ has one login on each line, and each
+host has sbxrun installed. Each request must have a unique *id*, and carry its code and files inline.
 
 ```
 unanswered() {
@@ -119,8 +123,8 @@ done
 ```
 
 Results come in the order in which blocks finish. If a host is lost, its unfinished requests have no result, and the
-next round deals them to the hosts that are left. A request can thus run twice. Afterwards *unanswered* prints any
-that are still left.
+next round sends them to the remaining hosts. A request can therefore run twice. After the last round, *unanswered*
+prints the requests that still have no result.
 
 # SEE ALSO
 

@@ -6,133 +6,152 @@ sbxrun-security - what sbxrun promises, and what it does not
 
 # THREAT MODEL
 
-The job, its inputs and all that it makes are hostile. The caller, the profile, the command line, the interpreter's
+The job, its inputs and all that it produces are untrusted. The caller, the profile, the command line, the interpreter's
 installation and the host's kernel are trusted.
 
-A wall that cannot be put up stops the run with 125. The result names only what was enforced.
+If sbxrun cannot set up a protection, it does not run the job, and exits 125. The result names only what was enforced.
 
-# CHOOSING A RUNG
+# CHOOSING AN ISOLATION
 
-By default *the job shares the host's kernel.* The filter takes most of the kernel out of reach, but one bug in the rest is an
-escape. Choose *run.isolation* by who could have steered the code. *sbxrun-isolation*(7) has the details.
+By default *the job shares the host's kernel.* A system call filter puts most of the kernel out of reach, but one bug
+in the rest can let the job escape. Choose *run.isolation* by who could have influenced the code.
+*sbxrun-isolation*(7) has the details.
 
 *namespace*
-	You, your team, or a model that has read only your prompts and files. The danger is a mistake.
+	You, your team, or a model that has read only your prompts and files. The risk is a mistake, not an attack.
 
 *gvisor*
 	A model that has read web pages, mail or customers' files, or a pull request from outside. An attacker needs a bug in
 	gVisor, and then one in the host's kernel.
 
 *microvm*
-	Strangers who submit code, and can try again and again. With KVM, an attacker needs a bug in the guest's kernel, and
-	then one in KVM, or one each in QEMU and the host's kernel. Under emulation the job's instructions go straight to QEMU, so
-	those last two are enough. Use a machine that holds nothing else.
+	Strangers who submit code, and can try again and again. With KVM, an attacker needs a bug in the guest's
+	kernel, and then either one in KVM, or one each in QEMU and the host's kernel. Under emulation QEMU handles the
+	job's instructions directly, so the bugs in QEMU and the host's kernel are enough. Use a machine that holds
+	nothing else.
 
 # PROMISES
 
-Each names its test, in the source's _tests_ folder.
+Each promise names the tests that check it, which are in the source's _tests_ folder.
 
 No network
-	Its network namespace has only a loopback. Socket families other than Unix, TCP, UDP and routing are refused.
+	The job's network namespace has only a loopback. Sockets other than Unix, TCP, UDP and routing are refused.
 	(*test_host_loopback_is_out_of_reach*, *test_abstract_socket_is_out_of_reach*)
 
-With a rule, only those hosts
-	The sandbox still has no route. A denied name is never looked up. An allowed one is resolved once, and the address
-	that was checked is the one connected to. A TLS tunnel must name the allowed host. The proxy is a process of its
-	own, with no capability, a filter, and a view of only _/usr_ and the resolver's files. (*test_denied_name_is_never_looked_up*,
+With a network rule, only the allowed hosts
+	The sandbox still has no route, and reaches those hosts through a proxy. The proxy never looks up a denied
+	name. It resolves an allowed name once, and connects to the same address that it checked. A TLS tunnel must
+	name the allowed host. The proxy is a separate process that has no capability, runs under a system call filter,
+	and sees only _/usr_ and the resolver's files. (*test_denied_name_is_never_looked_up*,
 	*test_server_name_must_be_the_allowed_host*, *test_proxy_is_confined*)
 
-Credentials stay outside
-	A secret goes only to its host, and is in no process of the sandbox, result or log. If the server echoes one of 8
-	bytes or more, the job gets asterisks in its place. (*test_secret_is_nowhere_in_reach*,
-	*test_secret_does_not_follow_a_redirect*)
+Credentials stay outside the sandbox
+	A credential's secret is sent only to its host. It is never in a process of the sandbox, the result or the log.
+	If the server echoes a secret of 8 bytes or more, the job gets asterisks in its place.
+	(*test_secret_is_nowhere_in_reach*, *test_secret_does_not_follow_a_redirect*)
 
-Only the files it needs
-	The root starts empty and is read-only, as is every mount from the host. Inputs are copies. *--explain* lists it
-	all. (*test_host_files_are_out_of_sight*, *test_every_mount_is_read_only_but_the_scratch*)
+The job sees only the files that it needs
+	The root folder starts empty and is read-only, as is every mount from the host. Inputs are copies. *--explain*
+	lists every mount. (*test_host_files_are_out_of_sight*, *test_every_mount_is_read_only_but_the_scratch*)
 
-Some files come by no way
-	The audit log, and a batch's own requests, results and output folder, are left out of every copied folder, the index,
-	*-a* and every mount that holds them. A credential's file within any of those stops the run.
-	(*test_log_and_output_folder_come_by_no_way*, *test_credential_file_comes_by_no_way*)
+Some files never reach the job
+	The audit log, and a batch's own requests, results and output folder, are left out of every copied folder, of
+	*--staged* and *-a*, and of every mount that contains them. If such a folder, index or mount contains a
+	credential's file, sbxrun refuses to run. (*test_log_and_output_folder_come_by_no_way*,
+	*test_credential_file_comes_by_no_way*)
 
-No secrets
-	No variable, descriptor, terminal or keyring of the caller's. (*test_environment_starts_empty*,
-	*test_no_descriptor_is_inherited*, *test_no_terminal*)
+No secrets are inherited
+	The job gets none of the caller's variables, descriptors, terminals or keyrings.
+	(*test_environment_starts_empty*, *test_no_descriptor_is_inherited*, *test_no_terminal*)
 
 No privilege
-	No capability, no_new_privs, no nested user namespace, no other ABI. System calls are allowlisted, and unknown
-	ones get ENOSYS. PID 1 is confined too, and closed to the job. (*test_no_privileges*,
-	*test_call_is_refused_and_reported*, *test_pid_1_is_closed_to_the_job*)
+	The job has no capability, runs with no_new_privs, and can neither make a user namespace nor use another system
+	call ABI. System calls are allowlisted, and unknown ones get ENOSYS. The sandbox's PID 1 is confined too, and
+	the job cannot access it. (*test_no_privileges*, *test_call_is_refused_and_reported*,
+	*test_pid_1_is_closed_to_the_job*)
 
-Never root
-	A root caller's job runs as a spare uid: 1879048192 plus sbxrun's pid or, in a container that lacks it, 65534. If
-	a mount's top is closed to other users, its owner is mapped to the job; that needs a file system with idmapped
-	mounts. Otherwise the job reads only what anyone can. (*test_job_is_never_host_root*)
+The job is never root
+	When root runs sbxrun, the job runs on the host as an unused uid: 1879048192 plus sbxrun's pid, or 65534 in a
+	container that lacks that uid. The job can then read only what every user can. The exception is a mount whose
+	top folder is closed to other users: its owner is mapped to the job's uid, which needs a file system that
+	supports idmapped mounts. (*test_job_is_never_host_root*)
 
-No failure opens a wall
-	Whichever system call of the set-up fails, the job has every wall or does not run. (*test_no_failed_call_leaves_a_wall_out*)
+No failure weakens the sandbox
+	Whichever system call of the set-up fails, the job either has every protection or does not run.
+	(*test_no_failed_call_leaves_a_wall_out*)
 
-It ends, and leaves nothing
-	The deadline is kept outside. If sbxrun is killed the sandbox dies with it, and if sbxrun is stopped PID 1 ends the
-	job a second late. (*test_deadline_kills_the_whole_tree*, *test_killed_at_any_moment_leaves_nothing*,
-	*test_supervisor_killed_at_random_moments*, *test_mixed_runs*)
+The job ends, and leaves nothing behind
+	The timeout is enforced from outside the sandbox. If sbxrun is killed, the sandbox dies with it. If sbxrun is
+	suspended, PID 1 ends the job one second after the timeout. (*test_deadline_kills_the_whole_tree*,
+	*test_killed_at_any_moment_leaves_nothing*, *test_supervisor_killed_at_random_moments*, *test_mixed_runs*)
 
-Its output stays data
-	Only regular files come out, through no link. Their content is parsed by a process that can only read and write two
-	pipes. Control characters are escaped in JSON, logs and terminals. (*test_link_in_the_destination_is_never_followed*,
-	*test_terminal_gets_colour_and_no_other_control*)
+The job's output is only data
+	Only regular files are delivered, and no link is followed. Their content is parsed by a process that can do
+	nothing but read one pipe and write another. Control characters are escaped in JSON, in logs and on terminals.
+	(*test_link_in_the_destination_is_never_followed*, *test_terminal_gets_colour_and_no_other_control*)
 
 Nothing crosses between runs
-	In *--batch* and *--mcp*, each request's supervisor comes from a fresh exec, so no sandbox holds another request in
-	memory. Nothing crosses between two sessions, or two standbys. A session answers only the uid that opened it; others can see that it
-	exists. What a step leaves cannot redirect the next one's set-up. (*test_nothing_crosses_between_sessions*,
-	*test_nothing_crosses_between_standbys*, *test_another_uid_is_shut_out*, *test_leftovers_cannot_redirect_a_step*)
+	In *--batch* and *--mcp*, each request is run by a freshly executed process, so no sandbox has another request
+	in its memory. Nothing crosses between two sessions, or two standbys. A session answers only the uid that
+	opened it, though other users can see that it exists. The files that a step leaves cannot redirect the next
+	step's set-up. (*test_nothing_crosses_between_sessions*, *test_nothing_crosses_between_standbys*,
+	*test_another_uid_is_shut_out*, *test_leftovers_cannot_redirect_a_step*)
 
-An engine is inside the walls
-	It has the job's view and no network, and its failure is never the job's exit status. No run can alter a snapshot.
-	(*test_job_that_took_over_the_engine_is_still_in_a_sandbox*, *test_engine_is_confined_and_nothing_outlives_the_run*,
+runsc and QEMU are sandboxed too
+	They see only the job's files, and have no network. Their failure is never reported as the job's exit status.
+	No run can alter a microVM's snapshot. (*test_job_that_took_over_the_engine_is_still_in_a_sandbox*,
+	*test_engine_is_confined_and_nothing_outlives_the_run*,
 	*test_missing_or_broken_engine_is_never_the_jobs_failure*,
 	*test_snapshot_is_made_once_kept_whole_and_remade_when_it_must_be*)
 
 An MCP client chooses only the code
-	It can name no host path, mount, rule or limit. (*test_client_cannot_widen_anything*)
+	It cannot name a host path, a mount, a network rule or a limit. (*test_client_cannot_widen_anything*)
 
-Nothing runs outside
-	Not even a version manager's shim. *--staged* runs the caller's git, with no hook, filter or fetch.
-	(*test_nothing_is_executed_outside*, *test_staged_runs_nothing_of_the_repositorys*)
+No other program runs outside the sandbox
+	sbxrun does not even run a version manager's shim to find the interpreter. The one exception is *--staged*,
+	which runs the caller's git, with no hook, filter or fetch. (*test_nothing_is_executed_outside*,
+	*test_staged_runs_nothing_of_the_repositorys*)
 
-# CEILINGS
+# LIMITS
 
-*enforced_by* in the result says which of these was in force. (*test_over_the_memory_limit*,
-*test_over_the_process_limit*, *test_cpus*, *test_disk_is_one_budget*)
+If the caller has a delegated cgroup, the kernel enforces the limits. Otherwise the _supervisor_, the sbxrun process
+outside the sandbox, samples the job and stops it when it goes over. That sampling is the _watchdog_. *enforced_by* in
+the result says which was used. (*test_over_the_memory_limit*, *test_over_the_process_limit*, *test_cpus*,
+*test_disk_is_one_budget*)
 
-The job is always the kernel's first choice if the host runs out of memory. It is pinned to its cores, and runs spread
-over them. Writable folders are one tmpfs, so the host may have to hold *memory* + *disk* + *input*. A job that fills *disk*
-and frees it within a few milliseconds, or makes one *fallocate* past it, gets ENOSPC but not the status *disk*.
+In both cases, the kernel kills the job first if the host runs out of memory. Each job is pinned to its cores, and
+parallel runs are spread over the host's cores.
+
+The writable folders are one tmpfs, so the host may have to hold *memory* + *disk* + *input* in memory. A job gets
+ENOSPC but not the status *disk* if it fills the disk and frees it within a few milliseconds, or if a single
+*fallocate* goes past the limit.
 
 ## With a cgroup
 
-The kernel counts all memory and allows no swap. Files in the writable folders are charged to the cgroup too, so
-sbxrun raises *memory.max* by what they hold. It keeps *memory.max* a sixteenth above the limit and *memory.high* just
-above it, so that a job which writes quickly is stalled until sbxrun has looked, and not killed. *pids.max* and
-*cpu.max* are exact. In a session, shared memory can go uncounted up to the size of the files that earlier steps left.
-The cgroup is removed afterwards, by a helper if sbxrun was killed. cgroup v1 is never used.
+The kernel counts all memory, and allows no swap. *pids.max* and *cpu.max* are exact. sbxrun removes the cgroup
+afterwards, or a helper process does if sbxrun was killed. cgroup v1 is never used.
+
+The kernel also charges files in the writable folders to the cgroup, so sbxrun raises the cgroup's memory limits by
+the size of those files. It sets *memory.high* just above the job's limit, and *memory.max* a sixteenth above. A job
+that writes files quickly is therefore stalled until sbxrun has raised the limits, and not killed. In a session,
+shared memory can go uncounted, up to the size of the files that earlier steps left.
 
 ## With the watchdog
 
-The supervisor samples the job again before it could pass the limit by a twelfth at 8 GB/s for each core, but at most
-every millisecond. While no process has run, it only checks that. Transparent huge pages, which fill faster, are off.
-A host so loaded that the supervisor does not get to run lets the job go further. The job still gets the status
-*memory* afterwards, if the kernel's high-water mark for one of its processes is more than mapped files can explain.
-Use *enforce = kernel* where that is not enough.
+The supervisor assumes that a job can allocate 8 GB/s on each core. It takes the next sample before the job could
+exceed the limit by a twelfth, but at most once a millisecond. While the job is idle, it only checks that no process
+has run. Transparent huge pages are off, because they fill memory faster.
+
+On a host so loaded that the supervisor does not get to run, the job can go further over the limit. It still gets the
+status *memory* afterwards, if the kernel's high-water mark for one of its processes is more than mapped files can
+explain. Where that is not enough, use *limits.enforce = kernel*.
 
 [[ *Memory in*
-:[ *Is*
+:[ *How the watchdog treats it*
 |  own pages, swap, page tables
-:  counted, shared pages once
+:  counted; a shared page counts once
 |  shared anonymous mappings
-:  counted by the change in the host's shared memory, between what is mapped in and the mappings' length
+:  counted as the change in the host's shared memory, but at least the resident pages and at most the mappings' length
 |  memfd
 :  counted; sealing and huge pages get EINVAL
 |  System V shared memory
@@ -140,83 +159,89 @@ Use *enforce = kernel* where that is not enough.
 |  System V queues and semaphores
 :  refused
 |  mappings of /dev/zero
-:  refused: it is the device /dev/full, so writes fail too
+:  refused: the job's /dev/zero is really /dev/full, so writes to it fail too
 |  pipes, epoll, inotify
-:  counted as if full, about once a second; a pipe cannot grow past 64K; inotify is 4M in each process that holds one
+:  counted as if full, about once a second; a pipe cannot grow past 64K; an inotify descriptor counts as 4M in each process that holds it
 |  socket buffers
-:  bounded at 512K a socket, and counted once they could matter; SO_SNDBUF and SO_RCVBUF do nothing
-|  descriptors in flight
+:  bounded at 512K a socket, and counted once they could take the job over its limit; SO_SNDBUF and SO_RCVBUF do nothing
+|  descriptors queued in a socket
 :  bounded by *open_files*
 |  POSIX queues, signals, timers
-:  bounded at 800K and 1,024
+:  queues are bounded at 800K, and signals and timers at 1,024
 |  inodes
 :  bounded by *disk*
 |  the kernel's records of mappings and locks
 :  not counted; only the host's own limits bound them
 
-Another program or run that fills or frees a tmpfs sways the count of a large, sparse shared mapping. That can get its
-owner stopped, or let it hold as much more as was freed. It does not happen while the job sleeps, if that has whole
-cores and no second thread. A job that moves such a mapping about can hide it from a sample, and one that keeps
-forking brief children can do so with pages that a process inherited. Each sample is a new chance to see them, but the
-job may overshoot meanwhile.
+The count of a large, sparse shared mapping is affected when another program or run fills or frees a tmpfs. The job
+that owns the mapping may then be stopped wrongly, or may exceed its limit by as much as was freed. This cannot happen
+while the job sleeps, provided that *limits.cpus* is a whole number and none of its processes has a second thread.
 
-A socket that is closed or not yet connected counts as full, up to twice what has passed over the loopback.
-For an ordinary caller, each descriptor of a process that makes itself undumpable counts as a full pipe.
+A job can hide a shared mapping from a sample by moving it. A job that keeps forking short-lived children can hide the
+pages that a process inherited. Each sample is a new chance to see that memory, but the job may exceed its limit
+meanwhile.
 
-RLIMIT_NPROC allows one process more than the limit, which is how the supervisor sees that the job went over. A burst
-of forks that is over within a few milliseconds is capped, but may not get the status *processes*.
+A socket that is closed or not yet connected counts as full, up to twice the bytes that have passed over the loopback.
+If a process makes itself undumpable, and the caller is not root, each of its descriptors counts as a full pipe.
 
-A fraction of a core is kept by pausing the job with SIGSTOP. One that keeps waking itself is stopped with the status
-*cpus*. Brief processes that nobody waits for can take more than the fraction, but never more than the whole cores.
+RLIMIT_NPROC is set to one process more than the limit, so that the supervisor can see the job go over. A burst of
+forks that ends within a few milliseconds is still capped, but may not get the status *processes*.
+
+For a fraction of a core, the supervisor pauses the job with SIGSTOP. A job that keeps resuming itself is stopped with
+the status *cpus*. Short-lived processes that nobody waits for can use more than the fraction, but never more than the
+whole cores that the job is pinned to.
 
 # WHAT IS NOT PROMISED
 
-- *blocked* is evidence, not a wall. A hostile job can make an attempt that is refused but not seen.
-- Side channels: timing, caches, and the host's figures in _/proc_, such as _meminfo_, _loadavg_ and the paths in
-  _mountinfo_. Two runs can signal each other through locks on a file that both have mounted.
-- A secret within what is mounted, _/usr_ or an interpreter's installation included, can be read.
-- An ordinary caller's supplementary groups stay with the job, since the kernel does not let them be dropped. They count only
-  for files that are mounted.
-- A socket or FIFO in _/usr_ or an installation, or one made in a mounted folder after the start, can be reached.
-- The job can send anything to an allowed host, or to a name of its choice under a wildcard, and can do all that a
-  credential permits. Within a tunnel it can ask a shared front end for another site.
+- *blocked* may be incomplete. A hostile job can make an attempt that is denied but not recorded.
+- Side channels remain: timing, caches, and the host's figures in _/proc_, such as _meminfo_, _loadavg_ and the paths
+  in _mountinfo_. Two runs can signal each other through locks on a file that both have mounted.
+- The job can read a secret in anything that is mounted, including _/usr_ and the interpreter's installation.
+- Unless the caller is root, the job keeps the caller's supplementary groups, since the kernel does not let sbxrun
+  drop them. They matter only for files that are mounted.
+- The job can reach a socket or FIFO that is in _/usr_ or the interpreter's installation, or that is created in a
+  mounted folder after the start.
+- The job can send anything to an allowed host, or to any name that a wildcard allows, and can do all that a
+  credential permits. Within a TLS tunnel it can ask a shared front end, such as a CDN, for another site.
 - A secret that a server echoes encoded, compressed or in parts is not masked.
-- A signature shows what a file starts as, not that it is safe to open. A CSV can hold formulas.
-- Where the host sends core dumps to a handler, a job that crashes can make it run. *--doctor* says so.
+- A file's detected type does not show that it is safe to open. A signature covers only the first bytes, and a CSV
+  file can hold formulas.
+- If the host pipes core dumps to a handler, a job can make that handler run by crashing. *--doctor* says so.
 
 # WHAT PROGRAMS NOTICE
 
-Debuggers and LeakSanitizer need *ptrace*, and browsers' own sandboxes need user namespaces; both are refused, as is
-*sched_setaffinity*. *io_uring*, *clone3* and *vmsplice* get ENOSYS. Only one uid and one gid are mapped. _/proc/stat_ lists
-the job's cores with no times; _/proc/cpuinfo_ is the host's.
+Debuggers and LeakSanitizer need *ptrace*, and browsers' own sandboxes need user namespaces. Both are refused, as is
+*sched_setaffinity*. *io_uring*, *clone3* and *vmsplice* get ENOSYS. Only one uid and one gid are mapped. _/proc/stat_
+lists the job's cores with no times, and _/proc/cpuinfo_ is the host's.
 
 Some calls wait a few microseconds for the supervisor, which reports or counts them: *connect*, *sendto*, *sendmsg*, a
 shared anonymous *mmap*, *memfd_create*, and with *log.paths* each call that names a path. A signal handler without
-SA_RESTART would make such a call fail with EINTR. So sbxrun traces a process that has one, or that starts a profiling
-or POSIX timer, and makes the interrupted call again. A traced process is also woken by signals that it ignores: if a
-child exits just then, *epoll_wait* can return EINTR, and a blocked *write* can be short.
+SA_RESTART would make such a call fail with EINTR. So sbxrun traces a process that has such a handler, or that starts
+a profiling or POSIX timer, and restarts the interrupted call. Tracing has a side effect: the process is also woken by
+signals that it ignores. When a child exits, for example, *epoll_wait* can return EINTR, and a blocked *write* can
+return a short count.
 
-The EINTR remains possible for handlers of SIGWINCH, SIGURG, SIGCONT and signals from a terminal, and where *ptrace* is
-not available, as under *strace -f*. In that last case a job that fails has a warning.
+Those calls can still fail with EINTR for handlers of SIGWINCH, SIGURG, SIGCONT and signals from a terminal. They also
+can where sbxrun cannot use *ptrace*, as under *strace -f*. In that last case, a job that fails gets a warning.
 
 # WHEN THE HOST REFUSES
 
-*--doctor* and the ordinary error tell these apart, and print the fix.
+When the host does not let sbxrun build a sandbox, both *--doctor* and a failed run name the cause and print the fix.
 
 [[ *Cause*
 :[ *Fix*
 :[ *Tested*
 |  user.max_\*_namespaces, kernel.unprivileged_userns_clone
-:  that sysctl
+:  change that sysctl
 :  yes
 |  a container's seccomp filter
-:  a profile that allows namespaces
-:  with a like filter, not in Docker
+:  a seccomp profile that allows namespaces
+:  with a similar filter, but not in Docker
 |  a masked /proc
 :  systempaths=unconfined
 :  yes
 |  AppArmor on Ubuntu 24.04
-:  a profile for this binary
+:  an AppArmor profile for this binary
 :  the message only; the profile is untested
 |  Linux before 5.14
 :  upgrade
