@@ -8,13 +8,25 @@ MAKE_SANITIZED = $(MAKE) -s -j$(CORES) CC=clang BUILD=$(BUILD)/sanitized HARDENI
 	CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
 LIBRARY_OBJECTS = $(filter-out $(BUILD)/sbxrun.o,$(OBJECTS))
 AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
+PYTEST = $(PYTHON) -m pytest -c tests/pytest.ini
+PYTEST_SUITE = $(PYTEST) -n 2 --dist loadgroup tests
 
-.PHONY: test unit-test run-unit-tests fuzz lint format tidy bench soak
+.PHONY: test test-all test-programs unit-test run-unit-tests fuzz soak bench
+.PHONY: lint lint-format lint-shell lint-python tidy format
 
-test: $(BINARY) $(BUILD)/hog unit-test fuzz
-	$(PYTHON) -m pytest -c tests/pytest.ini -n 2 --dist loadgroup tests $(PYTEST_FLAGS)
+test: FUZZ_LIMIT = -runs=5000
+test: test-programs unit-test fuzz
+	$(PYTEST_SUITE) -m 'not slow or smoke' $(PYTEST_FLAGS)
 
-# The job that the ceilings are tried with. Static, so that it also runs in the guest.
+# The soak tests run last and alone, because their load would upset the tests that measure time.
+test-all: test-programs unit-test fuzz
+	$(PYTEST_SUITE) $(PYTEST_FLAGS)
+	$(MAKE) soak
+
+test-programs: | $(AFTER_SETUP)
+	+$(MAKE) -s -j$(CORES) $(BINARY) $(BUILD)/hog
+
+# The job that the limits are tested with. Static, so that it also runs in the guest.
 $(BUILD)/hog: tests/support/hog.c | $(AFTER_SETUP)
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) -O2 -static -pthread -o $@ $<
@@ -28,37 +40,49 @@ run-unit-tests: $(BUILD)/unit
 $(BUILD)/unit: $(wildcard tests/unit/*.c) $(LIBRARY_OBJECTS)
 	$(CC) $(LANGUAGE) $(CFLAGS) -o $@ $^ $(LDLIBS) -lcmocka
 
-FUZZ_SECONDS ?= 1
+FUZZ_SECONDS ?= 5
+FUZZ_LIMIT = -max_total_time=$(FUZZ_SECONDS)
 # After the unit tests if both are asked for, so that two makes never write that build at once.
-fuzz: | $(AFTER_SETUP) $(if $(filter test unit-test,$(MAKECMDGOALS)),unit-test)
+fuzz: | $(AFTER_SETUP) $(if $(filter test test-all unit-test,$(MAKECMDGOALS)),unit-test)
 	+$(MAKE_SANITIZED) $(BUILD)/sanitized/fuzzer
-	bash tests/fuzz/run.sh $(BUILD)/sanitized/fuzzer $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+	bash tests/fuzz/run.sh $(BUILD)/sanitized/fuzzer $(FUZZ_LIMIT) $(FUZZ_TARGETS)
 
 $(BUILD)/fuzzer: tests/fuzz/fuzz.c $(LIBRARY_OBJECTS)
 	$(CC) $(LANGUAGE) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LDLIBS)
 
 lint: | $(AFTER_SETUP)
+	+$(MAKE) -s -j$(CORES) BUILD=$(BUILD)/strict BINARY=$(BUILD)/strict/sbxrun WARNINGS='$(WARNINGS) -Werror' \
+		lint-format lint-shell lint-python all tidy
+
+lint-format:
 	clang-format --dry-run --Werror $(C_FILES)
+
+lint-shell:
 	shellcheck $(SHELL_FILES)
 	shellcheck --shell=bash tests/jobs/*.sh
-	$(PYTHON) -m flake8
-	$(MAKE) -s -j$(CORES) BUILD=$(BUILD)/strict BINARY=$(BUILD)/strict/sbxrun WARNINGS='$(WARNINGS) -Werror' all tidy
 
-tidy: $(patsubst %,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))
+lint-python:
+	$(PYTHON) -m flake8
+
+# A file is checked again only if it, or a header that it includes, has changed.
+TIDY_STAMPS = $(patsubst %,$(BUILD)/%.tidy,$(filter %.c,$(C_FILES)))
+tidy: $(TIDY_STAMPS)
+-include $(TIDY_STAMPS:=.d)
 
 # The analyzer gives up on a function after this many steps. Its default of 225000 takes four times as long.
 TIDY_STEPS ?= 50000
-$(BUILD)/%.tidy: % .clang-tidy $(filter %.h,$(C_FILES))
+$(BUILD)/%.tidy: % .clang-tidy
 	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) -MM -MP -MT $@ -MF $@.d $<
 	clang-tidy --quiet $< -- $(LANGUAGE) -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_STEPS) 2>/dev/null
 	@touch $@
 
 format:
 	clang-format -i $(C_FILES)
 
-bench: $(BINARY) $(BUILD)/hog
+bench: test-programs
 	$(PYTHON) tests/bench/bench.py $(BENCH_FLAGS)
 
-soak: $(BINARY) $(BUILD)/hog
-	SOAK=whole $(PYTHON) -m pytest -c tests/pytest.ini -s tests/run/test_soak.py tests/supervise/test_piped_input.py $(PYTEST_FLAGS)
+soak: test-programs
+	SOAK=full $(PYTEST) -s tests/run/test_soak.py tests/supervise/test_piped_input.py $(PYTEST_FLAGS)
 	$(PYTHON) tests/bench/bench.py scaling

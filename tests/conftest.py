@@ -80,9 +80,9 @@ def guest(binary, tmp_path_factory):
     running.stop()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def cache():
-    """The cache folder for microVM snapshots."""
+    """The cache folder for microVM snapshots. It is shared, so that the microVM boots once for each uid."""
     folder = tempfile.mkdtemp(prefix="sbxrun-cache-")
     os.chmod(folder, 0o1777)
     yield folder

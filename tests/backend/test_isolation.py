@@ -1,5 +1,6 @@
 """The same containment tests for each backend: namespace, gVisor and the microVM. An engine is runsc or QEMU."""
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -16,7 +17,8 @@ from web_server import Server as WebServer
 from web_server import make_certificates
 from mcp_protocol import call
 
-BACKENDS = ["namespace", "gvisor", "microvm"]
+# The tests of what a job can reach are marked smoke, so `make test` runs those on the microVM too.
+BACKENDS = ["namespace", "gvisor", pytest.param("microvm", marks=pytest.mark.slow)]
 PROGRAMS = {"gvisor": "runsc", "microvm": "qemu-system-x86_64"}
 JOBS = REPO / "tests/jobs"
 # One worker takes them all, so that the microVM is booted once.
@@ -29,8 +31,9 @@ def backend(request, with_isolation):
     return with_isolation(request.param)
 
 
-# Root's microVM is tried in one test only, since each takes ten seconds.
-@pytest.fixture(params=[f"{name}-user" for name in BACKENDS] + ["namespace-root", "gvisor-root"])
+# Root's microVM is tried in one test only, since each uid has to boot its own.
+@pytest.fixture(params=["namespace-user", "gvisor-user", pytest.param("microvm-user", marks=pytest.mark.slow),
+                        "namespace-root", "gvisor-root"])
 def backend_for_either_caller(request, with_isolation, make_caller):
     name, kind = request.param.split("-")
     return with_isolation(name, make_caller(kind))
@@ -43,6 +46,7 @@ def engine(request, with_isolation):
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in JOBS.glob("*.py") if path.with_suffix(".expected").exists()))
+@pytest.mark.slow
 def test_python_job(engine, name):
     for needed in name, "sales.xlsx":
         engine.write(needed, (JOBS / needed).read_bytes(), mode=0o600)
@@ -51,7 +55,9 @@ def test_python_job(engine, name):
     assert done.stderr in ("", "Matplotlib is building the font cache; this may take a moment.\n")
 
 
-@pytest.mark.parametrize("name", BACKENDS)
+@pytest.mark.parametrize("caller, name", [
+    *itertools.product(["root", "user"], ["namespace", "gvisor"]), ("user", "microvm"),
+    pytest.param("root", "microvm", marks=pytest.mark.slow)], indirect=["caller"])
 def test_file_system_and_identity(with_isolation, caller, name):
     backend = with_isolation(name, caller)
     secret = backend.write("secret", "outside")
@@ -74,6 +80,7 @@ def test_file_system_and_identity(with_isolation, caller, name):
     assert (result["accelerator"] in ("kvm", "emulation")) == (name == "microvm")
 
 
+@pytest.mark.smoke
 def test_hidden_file_and_variable_are_visible_once_passed_in(backend):
     secret = backend.write("secret", "outside")
     result = backend.dash(f"cat {secret}; echo $CANARY", "-s", f"mounts.read_only={secret}", "-e", "CANARY=given")
@@ -86,10 +93,12 @@ def test_ordinary_commands(backend):
     assert backend.dash(script)["stdout"].split() == ["-rw-r--r--", "1", "./a", "143"]
 
 
+@pytest.mark.smoke
 def test_job_has_its_own_kernel(engine):
     assert output_of(engine.dash("cat /proc/version")) != Path("/proc/version").read_text().strip()
 
 
+@pytest.mark.smoke
 def test_no_network(backend_for_either_caller):
     backend = backend_for_either_caller
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -121,6 +130,7 @@ def test_verdict(backend, command, verdict):
     assert (result["status"], result["exit_code"], result["signal"], result["exit"]) == verdict
 
 
+@pytest.mark.slow
 def test_deadline(backend):
     result = backend.dash("trap '' INT; printf before; echo kept > /out/a; while :; do :; done", "-t", "5", "-o", "results")
     assert (result["status"], result["exit"], result["stdout"]) == ("timeout", 124, "before")
@@ -146,11 +156,13 @@ def test_cpu_fraction(engine):
     assert usage.ru_utime + usage.ru_stime < 0.75 * (time.monotonic() - began)
 
 
+@pytest.mark.slow
 def test_copying_out_is_not_the_jobs_cpu_time(with_isolation):
     result = with_isolation("microvm").dash("cd /out; touch $(seq 200); truncate -s 60M big", "-o", "results", "-s", "limits.cpus=0.25")
     assert (result["status"], len(result["files"])) == ("ok", 201)
 
 
+@pytest.mark.slow
 def test_slow_reader_gets_all_of_a_stopped_jobs_output(engine):
     running = engine.start("--result", "result", "-t", "3", "-x", "sh", "-c", "head -c 380000 /dev/zero; sleep 30")
     received = len(running.stdout.read(1))
@@ -190,6 +202,7 @@ def test_output_contract(backend_for_either_caller):
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL, "engine"])
+@pytest.mark.smoke
 def test_engine_is_confined_and_nothing_outlives_the_run(engine, how):
     running = engine.start("--result", "result", "-t", "60", "-x", "sh", "-c", "echo; sleep 50")
     running.stdout.readline()
@@ -212,6 +225,7 @@ def test_engine_is_confined_and_nothing_outlives_the_run(engine, how):
         assert (result["status"], result["exit_code"], running.returncode) == expected
 
 
+@pytest.mark.smoke
 def test_missing_or_broken_engine_is_never_the_jobs_failure(engine):
     program, package = PROGRAMS[engine.isolation], {"gvisor": "runsc", "microvm": "qemu-system-x86"}[engine.isolation]
     env = {"PATH": str(engine.folder / "bin"), "XDG_CACHE_HOME": str(engine.folder)}
@@ -238,6 +252,7 @@ sys.exit(" ".join(map(tries, [lambda: open({secret!r}), lambda: socket.create_co
 
 
 @pytest.mark.parametrize("name", BACKENDS[1:])
+@pytest.mark.smoke
 def test_job_that_took_over_the_engine_is_still_in_a_sandbox(with_isolation, caller, name):
     engine = with_isolation(name, caller)
     env = {"PATH": str(engine.folder / "bin"), "XDG_CACHE_HOME": str(engine.folder), "CANARY": "leaked"}
@@ -281,12 +296,14 @@ def test_session_on_gvisor(with_isolation, user):
     assert user.run("--close", id).returncode == 0 and (output_of(steps[1]), steps[1]["isolation"]) == ("1", "gvisor")
 
 
+@pytest.mark.slow
 def test_doctor_and_selftest(engine):
     assert f"{engine.isolation:11} works" in engine.run("--doctor").stdout
     done = engine.run("--selftest")
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.slow
 def test_each_restored_microvm_has_new_randomness_and_the_right_time(with_isolation):
     backend = with_isolation("microvm")
     before = time.time()
@@ -295,6 +312,7 @@ def test_each_restored_microvm_has_new_randomness_and_the_right_time(with_isolat
     assert blocked(backend.dash("cat /root/.aws/credentials", "-s", "log.paths=on"), "path") == ["/root/.aws/credentials"]
 
 
+@pytest.mark.slow
 def test_snapshot_is_made_once_kept_whole_and_remade_when_it_must_be(with_isolation):
     backend = with_isolation("microvm")
     backend.env["XDG_CACHE_HOME"] = str(backend.folder)
@@ -316,6 +334,7 @@ def test_snapshot_is_made_once_kept_whole_and_remade_when_it_must_be(with_isolat
     assert boots() == 1
 
 
+@pytest.mark.slow
 def test_kvm_that_does_not_work_is_tried_once(with_isolation, root):
     if not os.path.exists("/dev/kvm"):
         pytest.skip("there is no /dev/kvm to cover")

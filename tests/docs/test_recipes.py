@@ -137,6 +137,7 @@ def stop_host(server):
             pass
 
 
+@pytest.mark.slow
 def test_two_hosts_and_one_is_lost(binary, tmp_path):
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True)
     hosts = [start_sshd(tmp_path, binary) for _ in range(2)]

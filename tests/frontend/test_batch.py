@@ -76,6 +76,7 @@ def open_batch(caller):
         running.kill()
 
 
+@pytest.mark.slow
 def test_memory_and_descriptors_do_not_grow_with_requests(open_batch):
     def use(count):
         for i in range(count):
@@ -156,6 +157,7 @@ def test_request_does_not_get_the_batchs_own_files_with_its_tree(caller):
     assert "use a subfolder" in batch(caller, [{"code": ":"}], "-p", "sh", "-C", ".", "-o", ".")[0][0]["message"]
 
 
+@pytest.mark.slow
 def test_thousands_of_starts_all_succeed(user):
     results, status = batch(user, [{"code": ""}] * 2000, "-s", "run.interpreter=true")
     assert (status, len(results), {result["status"] for result in results}) == (0, 2000, {"ok"})

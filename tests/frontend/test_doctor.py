@@ -5,6 +5,8 @@ import os
 import pytest
 
 PROBES = ["timeout", "memory", "processes", "disk", "stream", "network", "file", "variable", "state"]
+# The self-test fills each limit, so small ones make it quick.
+SMALL_LIMITS = ["-m", "32M", "-s", "limits.disk=16M", "-s", "limits.stream=1M"]
 
 # Runs a command under a filter that refuses user namespaces, as a container's default one does.
 OUTER_FILTER = """
@@ -33,7 +35,7 @@ def test_selftest_passes(caller):
                                            ("env.SBXRUN_SELFTEST_CANARY=x", "variable")])
 def test_selftest_fails_with_a_wall_opened(caller, opening, wall):
     canaries = caller.mkdir("canaries")
-    done = caller.run("-s", opening, "--selftest", env={"TMPDIR": str(canaries)})
+    done = caller.run("-s", opening, *SMALL_LIMITS, "--selftest", env={"TMPDIR": str(canaries)})
     assert [line.split()[2] for line in done.stdout.splitlines() if line.startswith("NOT HELD")] == [wall]
     assert done.returncode == 1 and list(canaries.iterdir()) == []
 

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# run.sh FUZZER SECONDS [TARGET...]: each target starts from one valid input.
+# run.sh FUZZER LIMIT [TARGET...]: fuzzes each target, starting from one valid input.
+# LIMIT is the libFuzzer option that ends each target's run, such as -max_total_time=5 or -runs=2000.
 set -euo pipefail
-fuzzer=$1 seconds=$2
+fuzzer=$1 limit=$2
 shift 2
 
 numbers() {
@@ -29,7 +30,7 @@ for target; do
     corpus=$fuzzer-corpus/$target
     mkdir -p "$corpus"
     printf '%b' "${seeds[$target]}" >"$corpus/seed"
-    FUZZ_TARGET=$target ASAN_OPTIONS=detect_leaks=0 "$fuzzer" -seed=1 -max_total_time="$seconds" -max_len=5000 \
+    FUZZ_TARGET=$target ASAN_OPTIONS=detect_leaks=0 "$fuzzer" -seed=1 "$limit" -max_len=5000 \
         -artifact_prefix="$corpus-" "$corpus" >"$corpus.log" 2>&1 || {
         tail -n 40 "$corpus.log"
         exit 1

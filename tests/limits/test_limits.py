@@ -9,7 +9,7 @@ import pytest
 from cgroup_guest import AS_USER, IN_DELEGATED, GuestCaller
 from harness import output_of, parse_result
 
-IN_GUEST = pytest.mark.xdist_group("guest")
+IN_GUEST = [pytest.mark.slow, pytest.mark.xdist_group("guest")]
 MEMORY = ["-m", "64M"]
 LIMITERS = ["root", "user", pytest.param("user-cgroup", marks=IN_GUEST), pytest.param("user-guest", marks=IN_GUEST)]
 # Leaves out root-cgroup: a cgroup counts memory in the same way for every caller.
@@ -75,7 +75,8 @@ def test_shared_memory_of_a_host_process_is_not_charged(caller, binary):
 
 
 # These two are in the guest, where no other test changes the host's shared memory.
-@IN_GUEST
+@pytest.mark.slow
+@pytest.mark.xdist_group("guest")
 def test_sleeping_job_is_not_charged_for_a_host_process(guest):
     text, _ = guest.shell(f"""{AS_USER} sbxrun -q --result slept -t 60 -m 32M -x hog sparse 4000 print 1 sleep 60000 2>&1 |
         {{ head -c 1048576 >/dev/null; job=$(pidof hog); sleep 1; hog memfd 48 sleep 2000 && kill $job 2>&-; cat; }}; cat slept""")
@@ -83,7 +84,8 @@ def test_sleeping_job_is_not_charged_for_a_host_process(guest):
     assert (result["status"], result["signal"], result["enforced_by"]["memory"]) == ("signaled", 15, "watchdog"), result["message"]
 
 
-@IN_GUEST
+@pytest.mark.slow
+@pytest.mark.xdist_group("guest")
 def test_deleted_file_is_not_counted_as_a_shared_mapping(guest):
     assert GuestCaller(guest, f"{AS_USER} sbxrun").hog("sparse 4000 scratch 100 sleep 300", "-m", "32M")["status"] == "ok"
 

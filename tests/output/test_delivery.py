@@ -39,6 +39,7 @@ def test_quiet_run_reports_a_failed_jobs_refused_delivery_and_nothing_else(user)
 
 
 @pytest.mark.xdist_group("backends")
+@pytest.mark.slow
 def test_microvm_counts_every_undelivered_file(with_isolation):
     result = with_isolation("microvm").dash("cd /out; touch $(seq -f %g.txt 100) $(seq -f %g.exe 50) $(seq -f .%g 50); exit 1",
                                             "-o", "results", "-s", "output.max_files=4", "-s", "output.allow=*.txt")

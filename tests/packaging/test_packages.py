@@ -7,7 +7,7 @@ import pytest
 
 from harness import REPO
 
-pytestmark = pytest.mark.xdist_group("packages")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("packages")]
 
 
 def make(*args, folder=REPO):
@@ -46,7 +46,7 @@ def test_static_binary_runs_without_libc(user):
     assert user.outside(*bare, "/sbxrun", "-x", "busybox", "echo", "ran").stdout == "ran\n"
 
 
-@pytest.mark.parametrize("parser_accepts", [True, False])
+@pytest.mark.parametrize("parser_accepts", [pytest.param(True, marks=pytest.mark.smoke), False])
 def test_deb(user, tmp_path, parser_accepts):
     """dpkg installs into a folder, with stubs for AppArmor's two programs."""
     make("deb")

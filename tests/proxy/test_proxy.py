@@ -82,6 +82,7 @@ def test_token_protected_https_call(caller, secure, certificates, client):
 
 
 @pytest.mark.parametrize("with_credential", [False, True])
+@pytest.mark.slow
 def test_pip_git_and_npm(user, secure, certificates, tmp_path, with_credential):
     (tmp_path / "simple/tiny").mkdir(parents=True)
     with zipfile.ZipFile(tmp_path / "simple/tiny/tiny-1.0-py3-none-any.whl", "w") as wheel:
@@ -423,6 +424,7 @@ def test_upstream_proxy(user, private_network):
 
 
 @pytest.mark.xdist_group("packages")
+@pytest.mark.slow
 def test_static_binary_has_tls_and_a_resolver(user, private_network):
     subprocess.run(["make", "-s", "-j2", "-C", REPO, "static"], check=True, capture_output=True)
     user.binary = shutil.copy(REPO / "build/sbxrun-static", user.folder)

@@ -38,8 +38,9 @@ def test_ordinary_job_reports_nothing_blocked(user, name):
     ("sh", "printf before; while :; do :; done"),
     ("ruby", "print 'before'; loop {}"),
     ("perl", "print 'before'; 1 while 1"),
-    ("c", '#include <stdio.h>\nint main(void) { printf("before"); for (;;); }'),
-    ("java", 'class A { public static void main(String[] a) { System.out.print("before"); for (;;); } }'),
+    pytest.param("c", '#include <stdio.h>\nint main(void) { printf("before"); for (;;); }', marks=pytest.mark.slow),
+    pytest.param("java", 'class A { public static void main(String[] a) { System.out.print("before"); for (;;); } }',
+                 marks=pytest.mark.slow),
 ])
 def test_text_printed_before_a_kill_is_kept(user, profile, code):
     result = user.result("-p", profile, "-t", {"java": "10", "c": "5"}.get(profile, "2"), "-c", code)
@@ -55,7 +56,8 @@ def test_job_can_open_a_pseudoterminal(caller):
     assert output_of(caller.python("import os; a, b = os.openpty(); print(os.isatty(b))")) == "True"
 
 
-@pytest.mark.parametrize("module", ["subprocess", "threading", "tempfile", "sqlite3", "signal"])
+@pytest.mark.parametrize("module", ["tempfile", "sqlite3",
+                                    *(pytest.param(name, marks=pytest.mark.slow) for name in ("subprocess", "threading", "signal"))])
 def test_cpython_suite_passes_as_it_does_outside(make_caller, module):
     # Debian 12's package leaves out test_sqlite3, so another Python on PATH may stand in.
     python = next((python for python in (PYTHON, shutil.which("python3")) if subprocess.run(

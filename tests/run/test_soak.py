@@ -121,15 +121,15 @@ class Injector:
 
     def __init__(self, caller):
         self.caller = caller
-        self.command = [caller.binary, "-t", "30", "-x", "sh", "-c", PRINT_CONFINEMENT, "sh",
-                        "\n".join(map(os.readlink, Path("/proc/self/ns").iterdir()))]
+        self.job = ["sh", "-c", PRINT_CONFINEMENT, "sh", "\n".join(map(os.readlink, Path("/proc/self/ns").iterdir()))]
 
-    def run(self, where, *flags):
+    def run(self, where, *flags, seconds=30):
+        command = [self.caller.binary, "-t", seconds, "-x", *self.job]
         strace = ["strace", "-o", "trace", *flags]
         if where != "init":
-            return self.caller.outside(*strace, *["-f", "-b", "execve"] * (where == "all"), *self.command)
+            return self.caller.outside(*strace, *["-f", "-b", "execve"] * (where == "all"), *command)
         held = self.caller.start_outside("strace", "-o", "/dev/null", "-e", "trace=write", "-e", "inject=write:signal=STOP:when=1",
-                                         *self.command, text=True)
+                                         *command, text=True)
         supervisor, init = wait_until(lambda: len(found := descendants(held.pid)) == 2 and is_paused(*found) and found)
         with subprocess.Popen([*strace, "-f", "-b", "execve", "-p", str(init)], cwd=self.caller.folder, stderr=subprocess.PIPE) as attached:
             assert b"attached" in attached.stderr.readline()
@@ -159,7 +159,8 @@ def test_no_failed_call_leaves_a_wall_out(caller, survivors):
     faults = [(where, name, number) for where, calls in places.items() for name, count in calls.items() for number in range(1, count + 1)]
     stopped, breaches = 0, []
     for where, name, number in faults if IS_FULL_SOAK else random.Random(caller.uid).sample(faults, 40):
-        done = injector.run(where, "-e", f"trace={name}", "-e", f"inject={name}:error=EIO:when={number}")
+        # Some faults leave the job waiting until its deadline.
+        done = injector.run(where, "-e", f"trace={name}", "-e", f"inject={name}:error=EIO:when={number}", seconds=2)
         (caller.folder / "trace").unlink()
         stopped += not done.stdout
         if without_per_run_ids(done.stdout) != intact and (done.stdout or done.returncode == 0):
