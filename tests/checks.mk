@@ -12,7 +12,7 @@ PYTEST = $(PYTHON) -m pytest -c tests/pytest.ini
 PYTEST_SUITE = $(PYTEST) -n 2 --dist loadgroup tests
 
 .PHONY: test test-all test-programs unit-test run-unit-tests fuzz soak bench
-.PHONY: lint lint-format lint-shell lint-python tidy format
+.PHONY: lint lint-format lint-shell lint-python lint-javascript tidy format
 
 test: FUZZ_LIMIT = -runs=5000
 test: test-programs unit-test fuzz
@@ -52,7 +52,7 @@ $(BUILD)/fuzzer: tests/fuzz/fuzz.c $(LIBRARY_OBJECTS)
 
 lint: | $(AFTER_SETUP)
 	+$(MAKE) -s -j$(CORES) BUILD=$(BUILD)/strict BINARY=$(BUILD)/strict/sbxrun WARNINGS='$(WARNINGS) -Werror' \
-		lint-format lint-shell lint-python all tidy
+		lint-format lint-shell lint-python lint-javascript all tidy
 
 lint-format:
 	clang-format --dry-run --Werror $(C_FILES)
@@ -60,6 +60,9 @@ lint-format:
 lint-shell:
 	shellcheck $(SHELL_FILES)
 	shellcheck --shell=bash tests/jobs/*.sh
+
+lint-javascript:
+	printf '%s\n' $(filter %.js,$(LOADERS)) | xargs -n 1 node --check
 
 lint-python:
 	$(PYTHON) -m flake8

@@ -8,6 +8,7 @@
 #include "supervise/layer_moves.h"
 
 #include "util/fd.h"
+#include "util/path.h"
 #include "util/random_id.h"
 #include "util/walk.h"
 
@@ -29,8 +30,9 @@
 struct place {
     int folder;
     const char *name;
-    bool exists, is_folder, is_layer, is_in_layer;
+    bool exists, is_folder, must_be_folder, is_layer, is_in_layer;
     uint64_t mount; /* of the folder */
+    struct statx status;
 };
 
 static int open_resolved(int folder, const char *path, int flags, uint64_t rules)
@@ -58,7 +60,7 @@ static bool find_place(int root, char *path, struct place *place)
 {
     struct statx status;
     size_t length = strlen(path);
-    bool must_be_folder = path[length - 1] == '/';
+    place->must_be_folder = path[length - 1] == '/';
     while (length > 1 && path[length - 1] == '/')
         path[--length] = '\0';
     char *slash = strrchr(path, '/');
@@ -71,13 +73,12 @@ static bool find_place(int root, char *path, struct place *place)
         return false;
     place->mount = status.stx_mnt_id;
     scoped_fd entry = openat(place->folder, place->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (entry < 0 || statx(entry, "", AT_EMPTY_PATH, STATX_TYPE | STATX_MNT_ID, &status) < 0)
+    if (entry < 0 || statx(entry, "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO | STATX_MNT_ID, &status) < 0)
         return errno == ENOENT;
     place->exists = true;
+    place->status = status;
     place->is_folder = S_ISDIR(status.stx_mode);
-    if (status.stx_mnt_id != place->mount)
-        return is_writable(entry, &place->is_layer) && place->is_layer;
-    return place->is_folder || !must_be_folder;
+    return status.stx_mnt_id == place->mount || (is_writable(entry, &place->is_layer) && place->is_layer);
 }
 
 /* A folder is made empty. Within one mount a hard link stands in for a copy, so that an open file stays the
@@ -194,12 +195,46 @@ static int check_layer_is_empty(const struct place *place)
     return -1;
 }
 
+static const char *path_of(const struct place *place)
+{
+    char folder[PATH_MAX] = "";
+    return readlink(arena_format("/proc/self/fd/%d", place->folder), folder, sizeof folder - 1) < 0
+               ? ""
+               : path_join(folder, place->name);
+}
+
+static bool is_same_entry(const struct place *from, const struct place *to)
+{
+    return to->exists && from->status.stx_ino == to->status.stx_ino &&
+           from->status.stx_dev_major == to->status.stx_dev_major &&
+           from->status.stx_dev_minor == to->status.stx_dev_minor;
+}
+
+/* What rename(2) would answer if both places were on one file system, or 0. */
+static int why_not_renamed(const struct place *from, const struct place *to, unsigned flags)
+{
+    if (!from->exists)
+        return ENOENT;
+    if (to->exists && flags & RENAME_NOREPLACE)
+        return EEXIST;
+    if (!from->is_folder && (from->must_be_folder || to->must_be_folder))
+        return ENOTDIR;
+    if (is_same_entry(from, to))
+        return 0;
+    if (path_within(path_of(to), path_of(from)))
+        return EINVAL;
+    return path_within(path_of(from), path_of(to)) ||
+                   (!flags && from->is_folder && check_layer_is_empty(to) < 0)
+               ? ENOTEMPTY
+               : 0;
+}
+
 /* The copy is made under another name, so that a failure leaves both places as they were. */
 static int move(const struct place *from, const struct place *to, unsigned flags, bool keeps_mount)
 {
     char name[2 * ID_BYTES + 1];
-    if (!flags && check_layer_is_empty(to) < 0)
-        return -1;
+    if ((errno = why_not_renamed(from, to, flags)) || is_same_entry(from, to))
+        return errno ? -1 : 0;
     if (keeps_mount && renameat2(from->folder, from->name, to->folder, to->name, flags) == 0)
         return 0;
     if ((keeps_mount && errno != EXDEV) || (flags & ~(unsigned)RENAME_NOREPLACE && (errno = EXDEV)))
@@ -265,7 +300,7 @@ bool layer_moves_take(struct layer_moves *moves, const struct sandbox *sandbox,
     /* While the call is still waiting, the pid cannot have become another process's. */
     bool is_needed =
         ioctl(sandbox->monitors[MONITOR_LISTENER], SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0 &&
-        find_place(root, from, &source) && source.exists && (!to || find_place(root, to, &target)) &&
+        find_place(root, from, &source) && (!to || find_place(root, to, &target)) &&
         kernel_refuses(&source, &target);
     pid_t *mover = is_needed ? free_place(moves) : NULL, pid = mover ? fork() : -1;
     if (pid == 0)

@@ -49,7 +49,7 @@ def test_configured_cmake_folder_builds_the_copy(user, flags):
         printf 'cmake_minimum_required(VERSION 3.10)\\nproject(p NONE)\\n' > CMakeLists.txt
         echo 'add_custom_target(show ALL cat ${CMAKE_SOURCE_DIR}/file)' >> CMakeLists.txt
         echo old > file; echo build > .gitignore; cmake -S . -B build""")
-    assert "\nchanged\n" in inside(user, "echo changed > file; cmake --build build", *flags)
+    assert "changed" in inside(user, "echo changed > file; cmake --build build", *flags).splitlines()
 
 
 @EACH_TREE
