@@ -1,7 +1,7 @@
 set -l keys profile.description run.interpreter run.suffix run.isolation run.kernel run.preload run.loader \
     limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream \
     limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional \
-    mounts.hide output.dir output.max_size output.max_files output.allow output.require network.allow \
+    mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require network.allow \
     network.allow_internal network.max_bytes network.max_requests network.ca_file network.upstream session.idle \
     session.lifetime session.max_steps log.dir log.content log.retain log.paths
 
@@ -16,6 +16,7 @@ complete -c sbxrun -s i -l input -r -d 'give the job a file or folder, read-only
 complete -c sbxrun -s a -l input-args -d 'make an input of each ARG that names a file here'
 complete -c sbxrun -s C -l workdir -x -a '(__fish_complete_directories)' -d 'start /job as a throwaway, writable copy of DIR'
 complete -c sbxrun -l staged -d 'start /job as a copy of the git index'
+complete -c sbxrun -l with -r -d 'with --staged, also copy this untracked part of the tree'
 complete -c sbxrun -s o -l output -x -a '(__fish_complete_directories)' -d 'collect /out into DIR'
 complete -c sbxrun -l overwrite -d 'let the output replace files in DIR'
 complete -c sbxrun -l json -d 'capture both streams, and print the result as JSON'

@@ -13,7 +13,7 @@ _sbxrun_keys() {
     compadd -S = -- profile.description run.interpreter run.suffix run.isolation run.kernel run.preload \
         run.loader limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input \
         limits.stream limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup \
-        mounts.read_only mounts.optional mounts.hide output.dir output.max_size output.max_files output.allow \
+        mounts.read_only mounts.optional mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow \
         output.require network.allow network.allow_internal network.max_bytes network.max_requests \
         network.ca_file network.upstream session.idle session.lifetime session.max_steps log.dir log.content \
         log.retain log.paths
@@ -31,6 +31,7 @@ _arguments -s -S -A '-*' \
     {-a,--input-args}'[make an input of each ARG that names a file here]' \
     {-C+,--workdir=}'[start /job as a throwaway, writable copy of DIR]:dir:_files -/' \
     --staged'[start /job as a copy of the git index]' \
+    '*'--with'[with --staged, also copy this untracked part of the tree]:path:_files' \
     {-o+,--output=}'[collect /out into DIR]:dir:_files -/' \
     --overwrite'[let the output replace files in DIR]' \
     --json'[capture both streams, and print the result as JSON]' \

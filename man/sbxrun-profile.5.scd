@@ -133,10 +133,49 @@ A job that exceeds a limit is stopped. *sbxrun-security*(7) says how each limit 
 	Like *read_only*, but each path is a glob and is skipped if absent. *base* lists the parts of _/etc_ that programs
 	need.
 
+*layer*
+	Like *read_only*, but the job can write there, and its writes are thrown away. A large folder is an overlay (see
+	*Layers* in *sbxrun*(1)). Anything else is copied, within *limits.input*.
+
 *hide*
 	A list of globs for names, or for the last parts of paths, that are left out of *--workdir* and *--staged* at any
 	depth. _\*\*_ may start or end a glob. *base* lists _.git_, _.env\*_ and the usual key and credential files; see
-	*--explain*.
+	*--explain*. A warning names what was left out.
+
+*show*
+	A list of globs, like those of *hide*, for names that are not hidden after all. Showing a folder shows all that the
+	built-in list would hide in it. What your own *hide* names stays hidden, unless *show* names it too.
+
+## [workdir]
+
+*git* = no
+	*yes*, as in *ci*, gives a work tree and each of its submodules a repository with the history, the refs and the
+	index. The job can change it, and the changes are thrown away. It has no remote, hook, reflog or stash, and of the
+	caller's settings only *core.filemode*, *symlinks*, *ignorecase*, *autocrlf* and *eol*, which describe the checkout.
+
+	*The history can hold a secret that is hidden from the tree.* The job can read every object in the repository:
+	deleted files, other branches, and whatever was once staged or stashed.
+
+	The job gets no repository, and a warning says so, if *-C* names only a part of one, or if _.git_ leads to a
+	repository that does not name this tree as its own. Objects that are borrowed from another repository are there
+	only if *mounts.read_only* names their folder.
+
+*tracked* = hide
+	With *show*, as in *ci*, the built-in list of *mounts.hide* does not apply to files that git tracks, such as
+	_tests/server.pem_ or _.env.example_, nor to a venv named _.env_. Your own *mounts.hide* always applies. To keep
+	tracked files with those names from a job of *ci*, set both of these, since the history holds them too:
+
+```
+[workdir]
+tracked = hide
+git = no
+```
+
+*with*
+	A list of untracked parts of the tree that *--staged* also copies, less *mounts.hide*. The index's version of a file
+	always stands. Each is a path or a glob from the top of the repository, and need not match. In a profile, one with
+	no slash also matches in any tracked folder. *auto* means each venv, conda environment, and configured CMake or
+	Meson folder. *ci* lists *auto*, _node\_modules_, _vendor_ and a few more; see *--explain*.
 
 ## [env]
 
@@ -285,8 +324,8 @@ mounts, read-only, the parts of each installation that they lead through: _bin_,
 _share_, _ssl_, _conf_, _etc/fonts_, _release_ and _pyvenv.cfg_. That covers a venv with its base, uv, conda and nvm. A
 program in _~/bin_ or _~/.local/bin_ is mounted with only the libraries that have its name.
 
-A program within the work tree of *-C* or *--staged* runs from the sandbox's copy of the tree, and the tree's host path
-leads to that copy too. With *--staged*, a program that git does not track, such as a venv's, is mounted instead. In
+A program within the work tree of *-C* or *--staged* runs from the sandbox's copy of the tree. With *--staged*, a
+program that neither the index nor *workdir.with* has is mounted instead. In
 such a mount, the names in *mounts.hide* are masked by empty files. The same is true of a mount from a folder that is
 itself a repository or contains the current folder. A program under a hidden name is refused.
 

@@ -60,6 +60,13 @@ Some files never reach the job
 	credential's file, sbxrun refuses to run. (*test_log_and_output_folder_come_by_no_way*,
 	*test_credential_file_comes_by_no_way*)
 
+A work tree brings no untracked secret
+	Hidden names are left out of the copy, of layers and of *--with*. The job's repository has none of the caller's
+	settings, and a hostile _.git_ cannot bring another repository. The history itself can hold secrets; see
+	*workdir.git* in *sbxrun-profile*(5). (*test_tracked_files_are_shown_and_untracked_secrets_are_not*,
+	*test_large_ignored_folder_is_a_layer_with_its_secrets_hidden*,
+	*test_nothing_of_the_callers_comes_in_and_nothing_goes_out*, *test_hostile_tree_cannot_bring_another_repository*)
+
 No secrets are inherited
 	The job gets none of the caller's variables, descriptors, terminals or keyrings.
 	(*test_environment_starts_empty*, *test_no_descriptor_is_inherited*, *test_no_terminal*)
@@ -108,9 +115,10 @@ An MCP client chooses only the code
 	It cannot name a host path, a mount, a network rule or a limit. (*test_client_cannot_widen_anything*)
 
 No other program runs outside the sandbox
-	sbxrun does not even run a version manager's shim to find the interpreter. The one exception is *--staged*,
-	which runs the caller's git, with no hook, filter or fetch. (*test_nothing_is_executed_outside*,
-	*test_staged_runs_nothing_of_the_repositorys*)
+	sbxrun does not even run a version manager's shim to find the interpreter. The one exception is the caller's
+	git, which is asked about a work tree with no hook, filter or fetch, and is never a program of that tree.
+	(*test_nothing_is_executed_outside*, *test_staged_runs_nothing_of_the_repositorys*,
+	*test_hostile_tree_runs_nothing_outside*)
 
 # LIMITS
 

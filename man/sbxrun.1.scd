@@ -70,17 +70,19 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 	a file in the work tree is not copied again, and its _ARG_ becomes its path in */job*.
 
 *-C, --workdir* _DIR_
-	Starts */job* as a writable copy of _DIR_, called the _work tree_, without the names in *mounts.hide*. _DIR_
-	itself never changes. The copy counts towards *limits.input*, and only what the job adds counts towards
-	*limits.disk*.
+	Starts */job* as a writable copy of _DIR_, called the _work tree_. _DIR_ itself never changes. See *WORK TREES*.
 
 	A _FILE_ within _DIR_ runs at its own path in the copy, and is refused if it is a link to a hidden name. A file
 	that is deleted from _DIR_ during the copy is skipped.
 
 *--staged*
 	Like *-C*, but copies the git index of the current repository, with the repository's top folder at */job*.
-	Files are as they will be committed, with no filter applied, so Git LFS files are pointers. A submodule is an
-	empty folder. If _FILE_ is in the index, the staged version runs.
+	Files are as they will be committed, with no filter applied, so Git LFS files are pointers. A submodule that is
+	checked out is there at its staged commit. If _FILE_ is in the index, the staged version runs.
+
+*--with* _PATH_
+	With *--staged*, also copies this untracked file or folder of the work tree. It adds to *workdir.with*. _PATH_
+	starts at the current folder or, if it is not there, at the top of the repository.
 
 *-o, --output* _DIR_
 	Copies the files in */out* to _DIR_, which is created if it is missing. See *OUTPUT*.
@@ -200,6 +202,33 @@ timeout keeps running.
 
 sbxrun normally waits until all output has been read. If it had to stop the job, and the reader takes nothing for a
 second, it drops the rest.
+
+# WORK TREES
+
+With *-C* or *--staged*, the job's current folder, */job*, is a copy of the work tree that it can change at will. The
+tree's own path on the host leads to the same copy, so a venv, an editable install and a configured CMake folder work,
+and use the copy. The copy counts towards *limits.input*. Only what the job adds counts towards *limits.disk*.
+
+The profile *ci* is made for a project's tests. Its keys, in *sbxrun-profile*(5), give the job the caller's toolchains
+(*run.tools*), a git repository (*workdir.git*), every tracked file (*workdir.tracked*) and, with *--staged*, the usual
+dependency folders (*workdir.with*).
+
+A warning names what is not the same as outside, even if the job succeeds: each name that *mounts.hide* left out (but
+for _.git_), a link that leads out of the tree, a Git LFS pointer, and a repository that could not be brought.
+
+## Layers
+
+A large folder that git ignores, such as _node\_modules_, is not copied. It is a _layer_: the job reads the host's folder
+through an overlay, and its writes go to memory and are thrown away. Large means 256 entries or 16M. In a tree that is
+no repository, any large folder at its top is a layer. The job can write, rename and delete in a layer as anywhere else,
+and hidden names are left out at any depth. A layer differs from a copy in these ways:
+
+- It does not count towards *limits.input*. A file that the job changes or moves counts towards *limits.disk*.
+- What changes in the host's folder while the job runs can show in the layer, a new file with a hidden name included.
+- A hard link between a layer and another folder fails with EXDEV, and so does exchanging two of its folders.
+
+The folder is copied instead on Linux before 6.6, wherever else an overlay cannot be mounted, in a session, with gVisor
+or the microVM, and if it holds a mount or a folder of another owner.
 
 # OUTPUT
 

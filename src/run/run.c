@@ -75,8 +75,8 @@ void run_add_warnings(struct run *run)
 {
     FOR_EACH (warning, run->policy.warnings)
         PUSH(run->result->warnings, *warning);
-    if (run->workspace.warning)
-        PUSH(run->result->warnings, run->workspace.warning);
+    FOR_EACH (warning, run->workspace.warnings)
+        PUSH(run->result->warnings, *warning);
 }
 
 int run_record_start(struct run *run)

@@ -64,6 +64,18 @@ int copy_link(struct copier *copier, const char *path, const char *target, struc
     return parent < 0 ? -1 : end_entry(copier, path, symlinkat(target, parent, path_name(path)), error);
 }
 
+void check_tree_link(struct copier *copier, const char *path, const char *target)
+{
+    const char *top = copier->spec->workspace.top;
+    const char *real = top ? path_real(path_join(path_parent(path_join(top, path)), target)) : NULL;
+    if (!real || path_within(real, top) || path_within(real, "/dev") || path_within(real, "/proc"))
+        return;
+    FOR_EACH (entry, copier->spec->view)
+        if (entry->kind != VIEW_SCRATCH && path_within(real, entry->target))
+            return;
+    PUSH(copier->dangling_links, arena_string(path));
+}
+
 int copy_empty_folder(struct copier *copier, const char *path, struct error *error)
 {
     scoped_fd parent = begin_entry(copier, path, 0, error);
@@ -134,13 +146,16 @@ struct folder_copy {
 };
 
 /* These two skip an entry that has gone, or has changed its type, since it was listed. */
-static int copy_listed_link(struct copier *copier, const char *path, const struct walk_entry *entry,
+static int copy_listed_link(const struct folder_copy *copy, const char *path, const struct walk_entry *entry,
                             struct error *error)
 {
     char target[PATH_MAX] = "";
     if (readlinkat(entry->folder, entry->name, target, sizeof target - 1) < 0)
         return errno == ENOENT || errno == EINVAL ? 0
                                                   : fail_errno(error, "cannot read the link %s", entry->path);
+    struct copier *copier = copy->copier;
+    if (copy->is_work_tree)
+        check_tree_link(copier, path, target);
     struct stat status;
     if (copy_link(copier, path, target, error) < 0)
         return -1;
@@ -187,7 +202,7 @@ static int copy_entry(const struct walk_entry *entry, void *context, struct erro
     if (is_excluded)
         return is_excluded < 0 ? -1 : WALK_SKIP;
     int outcome = entry->type == DT_DIR   ? copy_empty_folder(copier, path.data, error)
-                  : entry->type == DT_LNK ? copy_listed_link(copier, path.data, entry, error)
+                  : entry->type == DT_LNK ? copy_listed_link(copy, path.data, entry, error)
                   : entry->type == DT_REG ? copy_listed_file(copier, path.data, entry, error)
                                           : 0;
     if (outcome < 0 && error->number != EEXIST)

@@ -12,7 +12,8 @@ struct copier {
     const struct spec *spec;
     int top; /* where the copies go */
     uint64_t bytes, entries;
-    string_list hidden; /* what mounts.hide has left out */
+    /* What is not the same as in the caller's work tree. */
+    string_list hidden, dangling_links, lfs_pointers;
 };
 
 /* Each `path` is relative to `top`. Missing parents are made. */
@@ -28,6 +29,8 @@ int copy_folder(struct copier *copier, const char *path, int source, bool is_wor
 /* The same for one entry of the work tree, of any type. */
 int copy_tree_entry(struct copier *copier, int tree, const char *path, struct error *error);
 
+/* Records a link of the work tree that leads to something on the host, and to nothing in the sandbox. */
+void check_tree_link(struct copier *copier, const char *path, const char *target);
 int copy_link(struct copier *copier, const char *path, const char *target, struct error *error);
 int copy_empty_folder(struct copier *copier, const char *path, struct error *error);
 /* Returns a descriptor to write `size` bytes to. */

@@ -13,6 +13,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#define LFS_POINTER "version https://git-lfs."
+enum { MAX_LFS_POINTER_BYTES = 1024 };
+
 /* Drops the entries that the job does not get, gives the rest their whole paths, and lists the ids of the
  * blobs. */
 static int select_entries(struct copier *copier, git_index *entries, const char *prefix, struct buffer *ids,
@@ -46,14 +49,18 @@ static int copy_blob(struct copier *copier, const struct index_entry *entry, FIL
         if (left >= PATH_MAX || fread(chunk, 1, left + 1, blobs) != left + 1)
             return fail(error, "cannot read the link %s", entry->path);
         chunk[left] = '\0';
+        check_tree_link(copier, entry->path, chunk);
         return copy_link(copier, entry->path, chunk, error);
     }
+    bool may_be_pointer = left > strlen(LFS_POINTER) && left < MAX_LFS_POINTER_BYTES;
     scoped_fd copy = copy_begin_file(copier, entry->path, left, entry->mode, error);
     if (copy < 0)
         return -1;
     for (size_t got; left; left -= got)
         if (!(got = fread(chunk, 1, MIN(left, sizeof chunk), blobs)) || write_all(copy, chunk, got) < 0)
             return fail(error, "cannot copy %s", entry->path);
+    if (may_be_pointer && starts_with(chunk, LFS_POINTER))
+        PUSH(copier->lfs_pointers, entry->path);
     return getc(blobs) == '\n' ? 0 : fail(error, "cannot copy %s", entry->path);
 }
 

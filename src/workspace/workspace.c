@@ -17,12 +17,25 @@ static int compare_lengths(const void *a, const void *b)
     return first == second ? compare_strings(a, b) : first < second ? -1 : 1;
 }
 
+/* Frees the list. */
+static void warn(struct workspace *workspace, const char *what, string_list paths, const char *advice)
+{
+    scoped_buffer text = {0};
+    SORT(paths, compare_lengths);
+    for (size_t i = 0; i < MIN(paths.count, MAX_NAMED); i++)
+        buffer_format(&text, "%s%.200s", i ? ", " : "", paths.items[i]);
+    if (paths.count > MAX_NAMED)
+        buffer_format(&text, " and %zu more", paths.count - MAX_NAMED);
+    if (paths.count)
+        PUSH(workspace->warnings, arena_format("%s: %s (%s)", what, text.data, advice));
+    free(paths.items);
+}
+
 /* A job cannot be asked what it looked for: a loop over a pattern that matches nothing succeeds. So all is
  * named but .git, which workdir.git is for. */
-static const char *name_hidden(struct copier *copier)
+static void warn_of_differences(struct workspace *workspace, struct copier *copier)
 {
     string_list names = {0};
-    scoped_buffer text = {0};
     FOR_EACH (entry, copier->spec->view)
         FOR_EACH (masked, entry->masked) {
             const char *path = path_join(entry->target, *masked);
@@ -33,15 +46,12 @@ static const char *name_hidden(struct copier *copier)
     FOR_EACH (path, copier->hidden)
         if (!same(path_name(*path), ".git"))
             PUSH(names, *path);
-    SORT(names, compare_lengths);
-    for (size_t i = 0; i < MIN(names.count, MAX_NAMED); i++)
-        buffer_format(&text, "%s%.200s", i ? ", " : "", names.items[i]);
-    if (names.count > MAX_NAMED)
-        buffer_format(&text, " and %zu more", names.count - MAX_NAMED);
-    free(names.items);
-    return text.length
-               ? arena_format("hidden from the job: %s (mounts.hide; mounts.show shows a name)", text.data)
-               : NULL;
+    free(copier->hidden.items);
+    warn(workspace, "hidden from the job", names, "mounts.hide; mounts.show shows a name");
+    warn(workspace, "links that lead out of the work tree", copier->dangling_links,
+         "the job lacks what they lead to; see mounts.read_only");
+    warn(workspace, "the job has only the Git LFS pointers of", copier->lfs_pointers,
+         "-C gives it the files");
 }
 
 /* For a layer that cannot be an overlay. PID 1 has made its file or folder. */
@@ -89,9 +99,10 @@ static int fill(struct workspace *workspace, const struct sandbox *sandbox, stru
     FOR_EACH (entry, spec->view)
         if (entry->original && copy_original(&copier, sandbox->storage[STORAGE_SCRATCH], entry, error) < 0)
             return -1;
-    *workspace = (struct workspace){copier.bytes, copier.bytes,
-                                    arena_alloc(spec->inputs.count * sizeof(uint64_t)), name_hidden(&copier)};
-    free(copier.hidden.items);
+    *workspace = (struct workspace){.bytes = copier.bytes,
+                                    .tree_bytes = copier.bytes,
+                                    .input_bytes = arena_alloc(spec->inputs.count * sizeof(uint64_t))};
+    warn_of_differences(workspace, &copier);
     if (!spec->inputs.count)
         return 0;
     scoped_fd copies = copier.top = workspace_open_inputs(sandbox);

@@ -17,7 +17,7 @@ extern const struct workspace_ops folder_workspace, git_index_workspace;
 struct workspace {
     uint64_t bytes, tree_bytes;
     uint64_t *input_bytes; /* for each of the spec's inputs */
-    const char *warning;   /* names what was hidden; or NULL */
+    string_list warnings;  /* what is not the same as in the caller's work tree */
 };
 
 /* Fills /job, and copies the job file and the inputs into the store. */

@@ -118,3 +118,15 @@ def test_with_is_refused(user, path, cause):
 
 def test_with_needs_staged(user):
     assert "give --staged too" in user.run("--with", "x", "-x", "true").stderr
+
+
+@EACH_TREE
+def test_link_out_of_the_tree_is_named(user, flags):
+    user.write("data/file")
+    make_repository(user, "ln -s ../data data; ln -s /usr/bin/sh shell; ln -s nowhere broken")
+    assert [warning.split(" (")[0] for warning in ci(user, "true", *flags)["warnings"]] == ["links that lead out of the work tree: data"]
+
+
+def test_lfs_pointer_is_named(user):
+    make_repository(user, "printf 'version https://git-lfs.github.com/spec/v1\\noid sha256:%064d\\nsize 9\\n' 0 > big.bin; echo v > small")
+    assert "Git LFS pointers of: big.bin (" in ci(user, "true", "--staged")["warnings"][0]
