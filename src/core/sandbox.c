@@ -110,6 +110,9 @@ int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struc
     sandbox->spec = spec;
     sandbox->pid = 0;
     int trees[MAX_MOUNTS];
+    /* The policy checks this too, but a backend may have added mounts since. */
+    if (spec->view.count > MAX_MOUNTS)
+        return fail(error, "more than %d mounts; mount a folder that holds them instead", MAX_MOUNTS);
     memset(trees, -1, sizeof trees);
     struct setup setup = {
         .spec = spec, .resources = resources, .control = -1, .supervisor = -1, .trees = trees};
