@@ -82,10 +82,13 @@ static int start_init(struct sandbox *sandbox, struct setup *setup, struct error
         sandbox->pid = pid;
         return 0;
     }
-    if (setup->resources->cgroup && (errno == EACCES || errno == ENOENT))
-        return fail_errno(
-            error, "cannot start a process in the cgroup %s; run sbxrun from within its delegated subtree",
-            path_real(arena_format("/proc/self/fd/%d/..", setup->resources->cgroup)));
+    int cause = errno; /* path_real changes it */
+    if (setup->resources->cgroup && (cause == EACCES || cause == ENOENT)) {
+        error_set(error, EXIT_OWN_FAILURE, cause,
+                  "cannot start a process in the cgroup %s; run sbxrun from within its delegated subtree",
+                  path_real(arena_format("/proc/self/fd/%d/..", setup->resources->cgroup)));
+        return -1;
+    }
     (void)fail_errno(error, "cannot create the sandbox's namespaces");
     error->detail = STAGE_CLONE;
     return -1;
