@@ -178,6 +178,7 @@ void limiter_discount_engine(struct limiter *limiter)
 uint64_t limiter_restart(struct limiter *limiter)
 {
     refresh_tasks(limiter);
+    limiter->own_estimate += limiter->tasks.growth; /* the next sample will not see this growth */
     limiter->last_sample = clock_now();
     limiter->next_sample = limiter->last_sample + SHORTEST_INTERVAL;
     limiter->cpu_debt = 0;

@@ -46,7 +46,8 @@ struct event backend_abandon(struct backend *backend)
                           .message = "the sandbox's first process was killed from outside",
                           .last.wait_status = SIGKILL};
     kill_pidfd(backend->sandbox.pidfd);
-    TEMP_FAILURE_RETRY(wait4(backend->sandbox.pid, NULL, 0, &event.last.usage));
+    if (backend->sandbox.pid)
+        TEMP_FAILURE_RETRY(wait4(backend->sandbox.pid, NULL, 0, &event.last.usage));
     backend->sandbox.pid = 0;
     return event;
 }

@@ -99,6 +99,7 @@ static int prepare_boot(struct backend *backend, const struct machine *machine,
     struct spec *outer = prepare_qemu(backend, machine);
     outer->workspace = (struct workspace_spec){.new_inputs = STORE_INPUTS, .mounted_inputs = STORE_INPUTS};
     outer->network = (struct network_spec){0};
+    outer->bounds_kernel_memory = true; /* the boot has no cgroup, even if the job has one */
     outer->limits.input = initramfs->length;
     outer->inputs = (input_list){0};
     PUSH(outer->inputs,
