@@ -19,7 +19,7 @@ struct event {
     enum event_kind kind;
     enum run_status status; /* STATUS_OK unless the event is also a verdict */
     const char *message;
-    int exit_status; /* ours, if it is not the verdict's usual one */
+    int exit_status; /* sbxrun's exit status, or 0 for the status's usual one */
     bool met_shortage;
     struct init_report last; /* with EVENT_GONE */
 };
@@ -33,7 +33,7 @@ struct backend {
     struct resources resources;
 
     /* Set by `prepare`. */
-    const struct spec *host;   /* of the sandbox on this host: the job's own, or one round an engine */
+    const struct spec *host;   /* of the sandbox on this host: the job's own, or one around an engine */
     nanoseconds start_timeout; /* for EVENT_READY; 0 if the job starts with `spawn` */
     nanoseconds delivery_time; /* from EVENT_JOB_ENDED to EVENT_OUTPUT_READY */
     bool kill_loses_output;

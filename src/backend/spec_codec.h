@@ -3,6 +3,6 @@
 
 #include "core/spec.h"
 
-/* Its length comes first, which is all that spec_read needs. */
+/* The packed spec starts with its length, so spec_read reads nothing beyond it. */
 void spec_pack(const struct spec *spec, struct buffer *out);
 int spec_read(int fd, struct spec *spec);

@@ -1,4 +1,4 @@
-/* Run by the proxy, which keeps the host's network and gives up the rest. */
+/* Run by the proxy before it reads any request: keeps the host's network, and drops all other access. */
 #include "core/internal.h"
 
 #include "core/filter.h"

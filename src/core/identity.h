@@ -1,4 +1,4 @@
-/* Making files that belong to the job. */
+/* The job's uid and gid on the host, and how the supervisor creates files that belong to them. */
 #pragma once
 
 #include <stdbool.h>

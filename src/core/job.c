@@ -16,7 +16,7 @@
 
 enum { STACK_BYTES = 65536, QUEUED_SIGNALS = 1024, MESSAGE_QUEUE_BYTES = 819200 };
 
-/* The supervisor keeps the deadline. This is for when someone has stopped the supervisor. */
+/* The supervisor enforces the deadline. PID 1 is a backup, in case the supervisor is stopped. */
 #define BACKUP_DEADLINE_DELAY SECOND
 
 int resource_cap(int resource, rlim_t most)
@@ -73,7 +73,7 @@ struct reaper {
     const struct spec *spec;
     int control, children;
     nanoseconds deadline;
-    bool was_told_to_kill;
+    bool got_kill_command;
 };
 
 static void start_deadline(struct reaper *reaper)
@@ -94,7 +94,7 @@ static void handle_command(struct reaper *reaper)
     if (command == COMMAND_BEGIN)
         start_deadline(reaper);
     kill(-1, signal_for[command]);
-    reaper->was_told_to_kill |= command == COMMAND_KILL;
+    reaper->got_kill_command |= command == COMMAND_KILL;
 }
 
 /* Returns false once `until` has passed. */
@@ -111,7 +111,7 @@ static bool wait_for_event(struct reaper *reaper, nanoseconds until)
     return clock_now() < until;
 }
 
-/* With a `job` of 0, until no process is left. */
+/* Returns true once `job` is reaped or, if it is 0, once no process is left. */
 static bool reap_until(pid_t job, int *wait_status)
 {
     pid_t reaped;
@@ -158,10 +158,10 @@ void job_wait(const struct setup *setup, pid_t job)
     report.last_processes = 1 + count_other_processes();
 
     nanoseconds grace_ends = MIN(clock_now() + STRAGGLER_GRACE, reaper.deadline - STRAGGLER_GRACE);
-    while (!reaper.was_told_to_kill && !reap_until(0, NULL) && wait_for_event(&reaper, grace_ends))
+    while (!reaper.got_kill_command && !reap_until(0, NULL) && wait_for_event(&reaper, grace_ends))
         continue;
 
-    /* Reaped here and not by the kernel at our exit, so that what they used is counted. */
+    /* Reap them here, since the kernel would not count their usage if it did so at PID 1's exit. */
     must(kill(-1, SIGKILL) < 0 && errno != ESRCH ? -1 : 0, "kill what the job left running");
     while (TEMP_FAILURE_RETRY(waitpid(-1, NULL, __WALL)) > 0)
         continue;

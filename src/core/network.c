@@ -1,8 +1,6 @@
-/* Run by PID 1: a network of one loopback interface.
- *
- * Making a network namespace takes as long as building the whole root, so a helper thread does it meanwhile
- * on another core. The helper is only a short cut: if it fails, PID 1 does the same itself and reports the
- * cause. */
+/* Run by PID 1: creates a network namespace with only a loopback interface. That takes as long as building
+ * the root, so a helper thread does it on another core. If the helper fails, PID 1 tries again itself and
+ * reports the cause. */
 #include "core/internal.h"
 
 #include "util/fd.h"
@@ -58,12 +56,12 @@ int network_enter(struct network_setup *network)
 {
     cpu_set_t here;
     if (network->has_helper) {
-        /* If the other cores are busy it is still waiting for one, and ours is about to be free. */
+        /* If the helper is still waiting for a core, give it this one, which is about to be free. */
         CPU_ZERO(&here);
         CPU_SET((size_t)sched_getcpu(), &here);
         if (!network->is_made)
             pthread_setaffinity_np(network->helper, sizeof here, &here);
-        /* It still has the caller's uid and every capability, so it must be gone before the job starts. */
+        /* The helper has the caller's uid and every capability, so it must be gone before the job starts. */
         must((errno = pthread_join(network->helper, NULL)) ? -1 : 0, "wait for the network namespace");
         while (tgkill(getpid(), network->helper_id, 0) == 0)
             sched_yield();
@@ -98,7 +96,7 @@ int proxy_port_connect(void)
     return use_proxy_port(false);
 }
 
-/* These settings are the network namespace's own. Together they make SOCKET_BUFFER_BOUND. */
+/* These settings apply only to this network namespace. They add up to SOCKET_BUFFER_BOUND. */
 void network_bound_buffers(int root)
 {
     must(write_text_at(root, "proc/sys/net/ipv4/tcp_rmem", "4096 131072 262144"),

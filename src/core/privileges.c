@@ -1,4 +1,5 @@
-/* Run by PID 1, which gives up everything before the job exists and so passes nothing on. */
+/* Run by PID 1 and the proxy: drops the caller's uid and all capabilities. PID 1 also loads the system call
+ * filter. All of this happens before the job exists, so the job inherits no privilege. */
 #include "core/internal.h"
 
 #include "core/filter.h"
@@ -25,7 +26,7 @@ int capabilities_drop(void)
     unsigned long capability = 0;
     while (prctl(PR_CAPBSET_DROP, capability) == 0)
         capability++;
-    /* The end of the list is known by asking, so that a drop which failed cannot pass for it. */
+    /* Confirm that the loop reached the last capability, and did not stop at a failed drop. */
     if (errno != EINVAL || capability <= CAP_AUDIT_READ || prctl(PR_CAPBSET_READ, capability) >= 0)
         return -1;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};

@@ -1,5 +1,4 @@
-/* Run by the supervisor: clones PID 1 into new namespaces, leads it through set-up, and destroys the sandbox.
- */
+/* Run by the supervisor: clones PID 1 into new namespaces, leads its set-up, and destroys the sandbox. */
 #include "core/sandbox.h"
 
 #include "core/control.h"
@@ -164,7 +163,7 @@ void sandbox_destroy(struct sandbox *sandbox)
         close_fd(&sandbox->monitors[i]);
     for (size_t i = 0; i < STORAGE_FDS; i++)
         close_fd(&sandbox->storage[i]);
-    /* Last, so that our share of the teardown and PID 1's overlap. */
+    /* Wait last, so that PID 1 exits while the descriptors are being closed. */
     if (sandbox->pid)
         TEMP_FAILURE_RETRY(waitpid(sandbox->pid, NULL, 0));
     sandbox->pid = 0;

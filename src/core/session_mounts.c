@@ -1,4 +1,5 @@
-/* The process that holds a session's file systems. No code of a job's ever runs in its namespaces. */
+/* The session mounts process: holds a session's file systems, and clones them for each step. No job runs in
+ * its namespaces. */
 #include "core/internal.h"
 
 #include "util/fd.h"

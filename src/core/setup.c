@@ -1,5 +1,5 @@
-/* Steps that PID 1, the proxy and the process that holds a session's mounts have in common: leaving the
- * caller, and talking to the supervisor. */
+/* Set-up shared by PID 1, the proxy and the session mounts process: detaching from the caller, and exchanging
+ * messages with the supervisor. */
 #include "core/internal.h"
 
 #include "util/fd.h"
@@ -75,8 +75,7 @@ void begin_root(struct setup *setup, struct root *root)
     /* Before the change of uid, after which a root caller's paths are out of reach. */
     root_open_sources(setup);
     privileges_become_job_user(&setup->spec->identity);
-    /* After the change of uid, which would clear it. The next setup_wait sees a supervisor that died sooner.
-     */
+    /* A change of uid would clear this. If the supervisor is already dead, setup_wait notices. */
     must(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the sandbox to the supervisor");
 
     root_create(setup, root);

@@ -39,9 +39,9 @@ static int remove_run(const struct cgroup *cgroup)
     return remove_when_empty(cgroup->parent, cgroup->name);
 }
 
-static int move_back(const struct cgroup *cgroup)
+static int move_out_of_leaf(const struct cgroup *cgroup)
 {
-    if (!cgroup->moved_aside)
+    if (!cgroup->is_in_leaf)
         return 0;
     write_text_at(cgroup->parent, "cgroup.subtree_control", "-memory -pids -cpu");
     if (write_text_at(cgroup->parent, "cgroup.procs", "0") < 0)
@@ -52,12 +52,12 @@ static int move_back(const struct cgroup *cgroup)
 static void clean_after_kill(void *context)
 {
     remove_run(context);
-    move_back(context);
+    move_out_of_leaf(context);
 }
 
-static int move_aside(struct cgroup *cgroup, struct error *error)
+static int move_into_leaf(struct cgroup *cgroup, struct error *error)
 {
-    cgroup->moved_aside = true;
+    cgroup->is_in_leaf = true;
     if (cleaner_start(&cgroup->cleaner, clean_after_kill, cgroup, cgroup->parent) < 0 ||
         (mkdirat(cgroup->parent, OWN_LEAF, 0755) < 0 && errno != EEXIST) ||
         write_text_at(cgroup->parent, OWN_LEAF "/cgroup.procs",
@@ -106,7 +106,7 @@ int cgroup_open(struct cgroup *cgroup, struct error *error)
     cgroup->parent = cgroup->folder = -1;
     snprintf(cgroup->name, sizeof cgroup->name, "sbxrun-%s", id);
     bool is_own = false;
-    if (cgroup_find_place(cgroup, &is_own, error) < 0 || (is_own && move_aside(cgroup, error) < 0) ||
+    if (cgroup_find_place(cgroup, &is_own, error) < 0 || (is_own && move_into_leaf(cgroup, error) < 0) ||
         enable_controllers(cgroup, error) < 0) {
         struct error ignored;
         cgroup_close(cgroup, &ignored);
@@ -163,7 +163,7 @@ int cgroup_close(struct cgroup *cgroup, struct error *error)
     close_fd(&cgroup->folder);
     int outcome = cgroup->cleaner.pid ? remove_run(cgroup) : 0;
     cleaner_dismiss(&cgroup->cleaner);
-    if (outcome < 0 || move_back(cgroup) < 0)
+    if (outcome < 0 || move_out_of_leaf(cgroup) < 0)
         outcome = fail_errno(error, "cannot remove our cgroups from %s", cgroup->path);
     close_fd(&cgroup->parent);
     return outcome;
@@ -196,8 +196,7 @@ uint64_t cgroup_disk_charge(uint64_t bytes, uint64_t inodes)
 
 int cgroup_allow_for_disk(struct cgroup *cgroup, uint64_t charge, uint64_t pinned)
 {
-    /* Lowering the limit under what is still charged would kill the job for a file that it has just deleted.
-     */
+    /* A limit below what is still charged would kill the job for a file that it just deleted. */
     if (charge == cgroup->disk_allowance ||
         (charge < cgroup->disk_allowance && pinned > cgroup->limits->memory + charge))
         return 0;

@@ -9,13 +9,13 @@ struct cgroup {
     const char *setting, *origin;  /* limits.cgroup */
     bool is_required, needs_quota; /* by limits.enforce */
 
-    /* The rest is cgroup_open's. */
+    /* Set by cgroup_open. */
     int parent; /* the delegated folder, or -1 if there is none */
     const char *path;
     const char *why_none;
     bool has_cpu;
-    /* We moved into a leaf, because a cgroup with children cannot hold processes. */
-    bool moved_aside;
+    /* The supervisor has moved into a leaf, because a cgroup with children cannot hold processes. */
+    bool is_in_leaf;
     struct cleaner cleaner;
 
     char name[48];

@@ -1,5 +1,5 @@
-/* The limiter for a host with a delegated cgroup. The kernel keeps the limits; this reads what it reports,
- * and lets the memory limit follow the files in the scratch. */
+/* The limiter for a host with a delegated cgroup. The kernel enforces the limits. The supervisor reads its
+ * counters, and raises the memory limit by the size of the files in the scratch. */
 #include "limits/limiter.h"
 
 #include "util/units.h"
@@ -33,7 +33,7 @@ static uint64_t measure(struct limiter *limiter)
     uint64_t in_use = excess(use.pinned, MAX(before, after));
     limiter_check_memory(limiter, in_use);
     if (use.killed_for_memory && !use.reached_its_limit) {
-        limiter->was_starved = true;
+        limiter->host_ran_out = true;
         limiter_set_breach(limiter, STATUS_ERROR);
     } else if (use.killed_for_memory) {
         limiter->peak_memory = MAX(limiter->peak_memory, limiter->memory_limit - limiter->engine_memory);
@@ -63,7 +63,7 @@ static void finish_job(struct limiter *limiter, const struct init_report *last)
     uint64_t mark = limiter_high_water(limiter, last);
     measure(limiter);
     limiter_check_threads(limiter, last->last_processes);
-    /* The kernel kept the limit, so a higher mark is of mapped files. */
+    /* The kernel enforced the limit, so a higher mark can only come from mapped files. */
     if (mark <= limiter->memory_limit)
         limiter->peak_memory = MAX(limiter->peak_memory, mark);
 }

@@ -1,5 +1,5 @@
-/* Run by the watchdog: counts the memory that a job holds in shared segments, pipes, sockets and other kernel
- * objects. */
+/* Run by the supervisor, for the watchdog: counts the memory that a job holds in shared segments, pipes,
+ * sockets and other kernel objects. The job may try to hide it, so what cannot be read counts as full. */
 #include "limits/kernel_memory.h"
 
 #include "limits/sockets.h"
@@ -21,53 +21,52 @@ enum {
     PACKET_OVERHEAD = 1024,
     OWN_SOCKETS = 2,
     SEGMENT_RESIDENT_COLUMN = 14,
-    /* Scanning descriptors takes one part in this many of a core, or the larger part to come once a second.
-     */
+    /* Descriptor scans take 1/SCAN_SHARE of a core, or up to 1/LARGEST_SCAN_SHARE to run each second. */
     SCAN_SHARE = 1000,
     LARGEST_SCAN_SHARE = 20,
 };
 
-/* Most jobs are over by then. One with enough descriptors to matter is scanned at once. */
+/* Most jobs end sooner than this. A job with enough descriptors to matter is scanned at once. */
 #define FIRST_SCAN_DELAY (50 * MILLISECOND)
 
-void kernel_memory_start(struct kernel_memory *held, const struct sandbox *sandbox, uint64_t copied_bytes)
+void kernel_memory_start(struct kernel_memory *memory, const struct sandbox *sandbox, uint64_t copied_bytes)
 {
-    *held = (struct kernel_memory){.sandbox = sandbox,
-                                   .copied_bytes = copied_bytes,
-                                   .socket_count_fd = -1,
-                                   .next_descriptor_scan = clock_now() + FIRST_SCAN_DELAY};
+    *memory = (struct kernel_memory){.sandbox = sandbox,
+                                     .copied_bytes = copied_bytes,
+                                     .socket_count_fd = -1,
+                                     .next_descriptor_scan = clock_now() + FIRST_SCAN_DELAY};
 }
 
-static int measure_store(const struct kernel_memory *held, uint64_t *bytes)
+static int measure_store(const struct kernel_memory *memory, uint64_t *bytes)
 {
     struct statfs now;
-    if (fstatfs(held->sandbox->storage[STORAGE_STORE], &now) < 0)
+    if (fstatfs(memory->sandbox->storage[STORAGE_STORE], &now) < 0)
         return -1;
     *bytes = excess((now.f_blocks - now.f_bfree) * (uint64_t)now.f_bsize +
                         (now.f_files - now.f_ffree) * INODE_BYTES,
-                    held->store_at_start);
+                    memory->store_at_start);
     return 0;
 }
 
-int kernel_memory_create_memfd(struct kernel_memory *held)
+int kernel_memory_create_memfd(struct kernel_memory *memory)
 {
-    if (!held->has_memfds && measure_store(held, &held->store_at_start) < 0)
+    if (!memory->has_memfds && measure_store(memory, &memory->store_at_start) < 0)
         return -1;
-    held->has_memfds = true;
-    create_as_job(&held->sandbox->spec->identity);
+    memory->has_memfds = true;
+    create_as_job(&memory->sandbox->spec->identity);
     int fd =
-        openat(held->sandbox->storage[STORAGE_STORE], ".", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0700);
-    create_as_caller(&held->sandbox->spec->identity);
+        openat(memory->sandbox->storage[STORAGE_STORE], ".", O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0700);
+    create_as_caller(&memory->sandbox->spec->identity);
     return fd;
 }
 
 /* System V segments and memfds: shared memory that can be counted exactly. */
-static int measure_named_shared(const struct kernel_memory *held, uint64_t *bytes)
+static int measure_named_shared(const struct kernel_memory *memory, uint64_t *bytes)
 {
     *bytes = 0;
-    if (held->has_memfds && measure_store(held, bytes) < 0)
+    if (memory->has_memfds && measure_store(memory, bytes) < 0)
         return -1;
-    int segments = held->sandbox->monitors[MONITOR_SEGMENTS];
+    int segments = memory->sandbox->monitors[MONITOR_SEGMENTS];
     scoped_buffer table = {.limit = 8 * MIB};
     if (segments >= 0 && (lseek(segments, 0, SEEK_SET) < 0 || buffer_read(&table, segments) < 0))
         return -1;
@@ -81,37 +80,39 @@ static int measure_named_shared(const struct kernel_memory *held, uint64_t *byte
     return 0;
 }
 
-static int measure_known_shared(const struct kernel_memory *held, uint64_t *bytes)
+static int measure_known_shared(const struct kernel_memory *memory, uint64_t *bytes)
 {
     struct statfs disk;
-    if (measure_named_shared(held, bytes) < 0 || fstatfs(held->sandbox->storage[STORAGE_SCRATCH], &disk) < 0)
+    if (measure_named_shared(memory, bytes) < 0 ||
+        fstatfs(memory->sandbox->storage[STORAGE_SCRATCH], &disk) < 0)
         return -1;
     *bytes += (disk.f_blocks - disk.f_bfree) * (uint64_t)disk.f_bsize;
     return 0;
 }
 
-/* Looked at on both sides, so that a file written or deleted meanwhile is not taken for a mapping. */
-static int read_shared(const struct kernel_memory *held, struct shared_reading *now)
+/* Files are measured before and after, so that one written or deleted meanwhile is not taken for a mapping.
+ */
+static int read_shared(const struct kernel_memory *memory, struct shared_reading *now)
 {
     uint64_t before, after;
-    if (measure_known_shared(held, &before) < 0)
+    if (measure_known_shared(memory, &before) < 0)
         return -1;
     uint64_t host_total = host_shared_memory();
-    if (measure_known_shared(held, &after) < 0)
+    if (measure_known_shared(memory, &after) < 0)
         return -1;
-    *now = (struct shared_reading){host_total, MAX(before, after), held->copied_bytes};
+    *now = (struct shared_reading){host_total, MAX(before, after), memory->copied_bytes};
     return 0;
 }
 
-int kernel_memory_add_mapping(struct kernel_memory *held, uint64_t length)
+int kernel_memory_add_mapping(struct kernel_memory *memory, uint64_t length)
 {
     struct shared_reading now;
-    if (!held->mappings.announced) {
-        if (read_shared(held, &now) < 0)
+    if (!memory->mappings.announced) {
+        if (read_shared(memory, &now) < 0)
             return -1;
-        mappings_start(&held->mappings, now);
+        mappings_start(&memory->mappings, now);
     }
-    mappings_announce(&held->mappings, length);
+    mappings_announce(&memory->mappings, length);
     return 0;
 }
 
@@ -139,42 +140,42 @@ static uint64_t scan_descriptors(const struct tasks *tasks, const struct task *t
     return bytes + epolls * count * EPOLL_WATCH_BYTES;
 }
 
-static uint64_t measure_descriptors(struct kernel_memory *held, const struct tasks *tasks, uint64_t room)
+static uint64_t measure_descriptors(struct kernel_memory *memory, const struct tasks *tasks, uint64_t room)
 {
     uint64_t slots = 0;
     FOR_EACH (task, tasks->list)
         slots += task->descriptor_slots;
     nanoseconds started = clock_now();
-    bool could_matter = excess(slots, held->descriptor_slots) * PIPE_BYTES + held->in_descriptors > room;
-    if (started < held->next_descriptor_scan && !could_matter)
-        return held->in_descriptors;
+    bool could_matter = excess(slots, memory->descriptor_slots) * PIPE_BYTES + memory->in_descriptors > room;
+    if (started < memory->next_descriptor_scan && !could_matter)
+        return memory->in_descriptors;
 
     inode_list pipes = {0};
     nanoseconds cpu_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
-    held->in_descriptors = 0;
+    memory->in_descriptors = 0;
     FOR_EACH (task, tasks->list)
-        held->in_descriptors += scan_descriptors(tasks, task, &pipes);
-    held->in_descriptors += count_distinct(&pipes) * PIPE_BYTES;
-    held->descriptor_slots = slots;
+        memory->in_descriptors += scan_descriptors(tasks, task, &pipes);
+    memory->in_descriptors += count_distinct(&pipes) * PIPE_BYTES;
+    memory->descriptor_slots = slots;
     nanoseconds cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
-    held->next_descriptor_scan = started + MIN(cost * SCAN_SHARE, MAX(SECOND, cost * LARGEST_SCAN_SHARE));
-    return held->in_descriptors;
+    memory->next_descriptor_scan = started + MIN(cost * SCAN_SHARE, MAX(SECOND, cost * LARGEST_SCAN_SHARE));
+    return memory->in_descriptors;
 }
 
-static int count_sockets(struct kernel_memory *held, uint64_t *count)
+static int count_sockets(struct kernel_memory *memory, uint64_t *count)
 {
     char text[512];
-    if (held->socket_count_fd < 0)
-        held->socket_count_fd =
-            openat(held->sandbox->monitors[MONITOR_PROC], "1/net/sockstat", O_RDONLY | O_CLOEXEC);
+    if (memory->socket_count_fd < 0)
+        memory->socket_count_fd =
+            openat(memory->sandbox->monitors[MONITOR_PROC], "1/net/sockstat", O_RDONLY | O_CLOEXEC);
     *count = 0;
-    if (held->socket_count_fd < 0 || reread_text(held->socket_count_fd, text, sizeof text) < 0)
+    if (memory->socket_count_fd < 0 || reread_text(memory->socket_count_fd, text, sizeof text) < 0)
         return errno == ENOENT || errno == ESRCH || errno == ENXIO ? 0 : -1;
     *count = excess(labelled_number(text, "sockets: used"), OWN_SOCKETS);
     return 0;
 }
 
-/* Unix and routing sockets, closed or not. If the table cannot be read, that may be all of them. */
+/* Counts Unix and netlink sockets, closed or not. If the table cannot be read, any socket may be one. */
 static uint64_t count_local_sockets(int proc)
 {
     static const char *const rows[] = {"\nUNIX ", "\nUNIX-STREAM ", "\nNETLINK "};
@@ -190,7 +191,7 @@ static uint64_t count_local_sockets(int proc)
     return excess(count, 1); /* our own */
 }
 
-static uint64_t most_ever_on_the_loopback(int proc)
+static uint64_t loopback_traffic_bound(int proc)
 {
     char text[4096],
         *row = read_text_at(proc, "1/net/dev", text, sizeof text) > 0 ? strstr(text, " lo:") : NULL;
@@ -201,21 +202,21 @@ static uint64_t most_ever_on_the_loopback(int proc)
 }
 
 /* A socket that is closed while it holds data is in the count, but in no list. It counts as full. */
-static int measure_sockets(struct kernel_memory *held, uint64_t room, uint64_t *bytes)
+static int measure_sockets(struct kernel_memory *memory, uint64_t room, uint64_t *bytes)
 {
-    const int *monitors = held->sandbox->monitors;
+    const int *monitors = memory->sandbox->monitors;
     uint64_t before, after;
     *bytes = 0;
-    if (count_sockets(held, &before) < 0)
+    if (count_sockets(memory, &before) < 0)
         return -1;
     if (before * SOCKET_BUFFER_BOUND <= room)
         return 0;
     uint64_t local_before = count_local_sockets(monitors[MONITOR_PROC]);
-    struct socket_census local = sockets_measure_local(monitors[MONITOR_SOCKETS]);
-    struct socket_census internet = sockets_measure_internet(monitors[MONITOR_SOCKETS]);
+    struct socket_totals local = sockets_measure_local(monitors[MONITOR_SOCKETS]);
+    struct socket_totals internet = sockets_measure_internet(monitors[MONITOR_SOCKETS]);
     uint64_t local_after = count_local_sockets(monitors[MONITOR_PROC]),
-             carried = most_ever_on_the_loopback(monitors[MONITOR_PROC]);
-    if (count_sockets(held, &after) < 0)
+             carried = loopback_traffic_bound(monitors[MONITOR_PROC]);
+    if (count_sockets(memory, &after) < 0)
         return -1;
     uint64_t unlisted = excess(MIN(before, after), local.count + internet.count);
     uint64_t unlisted_local = MIN(unlisted, excess(MIN(local_before, local_after), local.count));
@@ -224,32 +225,32 @@ static int measure_sockets(struct kernel_memory *held, uint64_t room, uint64_t *
     return 0;
 }
 
-static int measure_all(struct kernel_memory *held, const struct tasks *tasks, enum held_memory kinds,
+static int measure_all(struct kernel_memory *memory, const struct tasks *tasks, enum held_memory kinds,
                        uint64_t room, uint64_t *bytes)
 {
     uint64_t in_sockets;
-    if (measure_named_shared(held, bytes) < 0)
+    if (measure_named_shared(memory, bytes) < 0)
         return -1;
     if (kinds == HELD_IN_NAMED_SEGMENTS)
         return 0;
-    if (held->mappings.announced) {
+    if (memory->mappings.announced) {
         struct shared_reading now;
-        if (read_shared(held, &now) < 0)
+        if (read_shared(memory, &now) < 0)
             return -1;
-        *bytes += mappings_measure(&held->mappings, tasks, now, excess(room, *bytes));
+        *bytes += mappings_measure(&memory->mappings, tasks, now, excess(room, *bytes));
     }
-    *bytes += measure_descriptors(held, tasks, excess(room, *bytes));
-    if (measure_sockets(held, excess(room, *bytes), &in_sockets) < 0)
+    *bytes += measure_descriptors(memory, tasks, excess(room, *bytes));
+    if (measure_sockets(memory, excess(room, *bytes), &in_sockets) < 0)
         return -1;
     *bytes += in_sockets;
     return 0;
 }
 
-int kernel_memory_measure(struct kernel_memory *held, const struct tasks *tasks, enum held_memory kinds,
+int kernel_memory_measure(struct kernel_memory *memory, const struct tasks *tasks, enum held_memory kinds,
                           uint64_t room, uint64_t *bytes)
 {
-    if (measure_all(held, tasks, kinds, room, bytes) < 0)
+    if (measure_all(memory, tasks, kinds, room, bytes) < 0)
         return -1;
-    /* Each kind was estimated roughly if it fitted by itself. A job is not stopped on a sum of those. */
-    return room && *bytes > room ? measure_all(held, tasks, kinds, 0, bytes) : 0;
+    /* A kind that fits in `room` is only estimated. Measure exactly before the sum stops a job. */
+    return room && *bytes > room ? measure_all(memory, tasks, kinds, 0, bytes) : 0;
 }

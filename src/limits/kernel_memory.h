@@ -18,12 +18,12 @@ struct kernel_memory {
     nanoseconds next_descriptor_scan;
 };
 
-void kernel_memory_start(struct kernel_memory *held, const struct sandbox *sandbox, uint64_t copied_bytes);
+void kernel_memory_start(struct kernel_memory *memory, const struct sandbox *sandbox, uint64_t copied_bytes);
 enum held_memory { HELD_IN_NAMED_SEGMENTS /* System V segments and memfds */, HELD_ANYWHERE };
 
-/* `room` is what may be held before it matters how much exactly. */
-int kernel_memory_measure(struct kernel_memory *held, const struct tasks *tasks, enum held_memory kinds,
+/* `room` is the memory left under the limit. An amount below it may be only an estimate. */
+int kernel_memory_measure(struct kernel_memory *memory, const struct tasks *tasks, enum held_memory kinds,
                           uint64_t room, uint64_t *bytes);
-int kernel_memory_add_mapping(struct kernel_memory *held, uint64_t length);
+int kernel_memory_add_mapping(struct kernel_memory *memory, uint64_t length);
 /* A file that stands in for a memfd, on a file system whose use is counted. */
-int kernel_memory_create_memfd(struct kernel_memory *held);
+int kernel_memory_create_memfd(struct kernel_memory *memory);

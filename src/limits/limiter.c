@@ -1,4 +1,5 @@
-/* What every limiter does: it keeps the disk limit and a fraction of a core, and decides when to sample. */
+/* Run by the supervisor: the part that all limiters share. It checks the disk limit, enforces a fraction of a
+ * core, decides when to sample, and words the verdict. */
 #include "limits/limiter.h"
 
 #include "result/verdict_text.h"
@@ -17,7 +18,7 @@ enum { SAMPLE_SHARE = 400 };
 #define FIRST_INTERVAL (4 * MILLISECOND)
 #define USUAL_INTERVAL (10 * MILLISECOND)
 #define LONGEST_INTERVAL (50 * MILLISECOND)
-#define LONGEST_IDLE_SKIP (250 * MILLISECOND) /* some counts are put off, and must still come */
+#define LONGEST_IDLE_SKIP (250 * MILLISECOND) /* deferred scans must still run */
 #define LATE (20 * MILLISECOND)
 #define MARK_ERROR (256 * KIB) /* the kernel's counts of pages are not exact */
 #define CPU_BURST (20 * MILLISECOND)
@@ -108,12 +109,12 @@ void limiter_check_threads(struct limiter *limiter, uint64_t threads)
         limiter_set_breach(limiter, STATUS_PROCESSES);
 }
 
-/* A fraction of a core is kept by pausing the job while it is in debt. */
+/* Enforces a fraction of a core by pausing the job while it has used more than its share. */
 static void sample_cpu(struct limiter *limiter, nanoseconds now)
 {
     nanoseconds elapsed = now - limiter->last_sample, used = limiter->tasks.cpu_used;
-    /* A process that nobody waited for takes its figures with it. */
-    if (limiter->tasks.lost_figures)
+    /* The CPU time of a process that nobody waited for is lost, so assume the most. */
+    if (limiter->tasks.lost_cpu_time)
         used = MAX(used, MIN(elapsed, LONGEST_INTERVAL) * limiter->sandbox->spec->cpu_count);
     nanoseconds earned = elapsed / 1000 * (nanoseconds)limiter->limits->millicpus;
     limiter->cpu_debt = MAX(limiter->cpu_debt + used - earned, -CPU_BURST);
@@ -126,7 +127,7 @@ static void refresh_tasks(struct limiter *limiter)
 {
     if (tasks_refresh(&limiter->tasks) < 0)
         limiter_set_breach(limiter, STATUS_ERROR);
-    /* PID 1 took the job's cores only to pass them on. It answers sooner if it need not queue there. */
+    /* PID 1 was pinned only so that the job inherits its cores. Unpinned, it answers commands sooner. */
     cpu_set_t ours;
     if (limiter->init_is_pinned && limiter->tasks.list.count && sched_getaffinity(0, sizeof ours, &ours) == 0)
         limiter->init_is_pinned = sched_setaffinity(limiter->sandbox->pid, sizeof ours, &ours) < 0;
@@ -230,11 +231,10 @@ const char *limiter_explain_breach(const struct limiter *limiter)
             return arena_format("stopped at the disk limit of %s, with all of it in use (limits.disk)",
                                 format_size(limits->disk).text);
         return arena_format("stopped at the limit of %" PRIu64
-                            " files, one for each 16K of the disk limit of %s "
-                            "(limits.disk)",
+                            " files, one for each 16K of the disk limit of %s (limits.disk)",
                             disk_inode_budget(limits), format_size(limits->disk).text);
     default:
-        if (limiter->was_starved)
+        if (limiter->host_ran_out)
             return "killed within limits.memory, because the host or an enclosing cgroup ran out of memory; "
                    "run fewer jobs at once";
         return arena_format("stopped because its use of resources could not be measured: %s",

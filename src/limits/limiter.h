@@ -33,7 +33,7 @@ struct limiter {
     nanoseconds cpu_debt;
     bool init_is_pinned;
 
-    /* The watchdog's. */
+    /* Only for the watchdog. */
     struct kernel_memory held;
     struct idle_check idle_check;
     uint64_t own_estimate; /* the last exact measure, plus all that can have been added since */
@@ -41,7 +41,7 @@ struct limiter {
 
     enum run_status breach; /* STATUS_OK until a ceiling is hit, or measuring fails */
     int failure;
-    bool was_starved;         /* killed for want of memory outside its own cgroup */
+    bool host_ran_out;        /* killed for want of memory outside its own cgroup */
     bool was_late;            /* a sample came too late to keep the memory limit */
     bool passed_limit_unseen; /* by the high-water mark, which may be of mapped files */
 };
@@ -52,10 +52,9 @@ struct limiter_ops {
     int (*attach)(struct limiter *limiter, struct resources *resources, struct error *error);
     /* Whether a sample can be left out. May be NULL. */
     bool (*is_idle)(struct limiter *limiter);
-    /* Checks memory and processes, and returns the most memory that can be in use. It may shorten `interval`.
-     */
+    /* Checks memory and processes. Returns an upper bound on memory, and may shorten `interval`. */
     uint64_t (*sample)(struct limiter *limiter, nanoseconds now, nanoseconds *interval);
-    /* The last look, once the job has ended. May be NULL. */
+    /* The last check, once the job has ended. May be NULL. */
     void (*finish)(struct limiter *limiter, const struct init_report *last);
     bool needs_tasks; /* `sample` reads `tasks` */
 };
@@ -83,7 +82,7 @@ void limiter_on_mapping(struct limiter *limiter, uint64_t length);
 void limiter_finish(struct limiter *limiter, const struct init_report *last);
 const char *limiter_explain_breach(const struct limiter *limiter);
 
-/* For the implementations. The first breach stands. */
+/* For the implementations. Only the first breach is recorded. */
 void limiter_set_breach(struct limiter *limiter, enum run_status status);
 void limiter_check_disk(struct limiter *limiter);
 void limiter_check_memory(struct limiter *limiter, uint64_t bytes);

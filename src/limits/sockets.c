@@ -37,7 +37,7 @@ static bool find_attribute(const char *attributes, size_t length, int type, void
 }
 
 static void count_socket(const char *attributes, size_t length, int memory_attribute,
-                         struct socket_census *totals)
+                         struct socket_totals *totals)
 {
     uint32_t memory[SK_MEMINFO_OPTMEM + 1];
     if (!find_attribute(attributes, length, memory_attribute, memory, sizeof memory))
@@ -49,7 +49,7 @@ static void count_socket(const char *attributes, size_t length, int memory_attri
 }
 
 /* A closed peer is not listed. It holds only what this end has yet to read, at worst a byte per packet. */
-static void count_closed_peer(const char *attributes, size_t length, struct socket_census *totals)
+static void count_closed_peer(const char *attributes, size_t length, struct socket_totals *totals)
 {
     uint32_t peer, unread;
     if (find_attribute(attributes, length, UNIX_DIAG_PEER, &peer, sizeof peer) && peer == 0 &&
@@ -59,7 +59,7 @@ static void count_closed_peer(const char *attributes, size_t length, struct sock
     }
 }
 
-static int run_query(int diag, struct query query, struct socket_census *totals)
+static int run_query(int diag, struct query query, struct socket_totals *totals)
 {
     static alignas(struct nlmsghdr) char reply[32768];
     bool is_unix = query.local.sdiag_family == AF_UNIX;
@@ -89,7 +89,7 @@ static int run_query(int diag, struct query query, struct socket_census *totals)
 }
 
 static int query_ipv4_and_ipv6(int diag, uint8_t protocol, uint32_t states, uint16_t port,
-                               struct socket_census *totals)
+                               struct socket_totals *totals)
 {
     struct query query = {.inet = {.sdiag_family = AF_INET,
                                    .sdiag_protocol = protocol,
@@ -102,9 +102,9 @@ static int query_ipv4_and_ipv6(int diag, uint8_t protocol, uint32_t states, uint
     return outcome;
 }
 
-struct socket_census sockets_measure_local(int diag)
+struct socket_totals sockets_measure_local(int diag)
 {
-    struct socket_census totals = {0};
+    struct socket_totals totals = {0};
     run_query(
         diag,
         (struct query){.local = {.sdiag_family = AF_UNIX,
@@ -114,9 +114,9 @@ struct socket_census sockets_measure_local(int diag)
     return totals;
 }
 
-struct socket_census sockets_measure_internet(int diag)
+struct socket_totals sockets_measure_internet(int diag)
 {
-    struct socket_census totals = {0};
+    struct socket_totals totals = {0};
     query_ipv4_and_ipv6(diag, IPPROTO_TCP, ~(1U << TCP_TIME_WAIT), 0, &totals);
     query_ipv4_and_ipv6(diag, IPPROTO_UDP, ~0U, 0, &totals);
     return totals;
@@ -124,7 +124,7 @@ struct socket_census sockets_measure_internet(int diag)
 
 int sockets_has_listener(int diag, uint16_t port)
 {
-    struct socket_census totals = {0};
-    return query_ipv4_and_ipv6(diag, IPPROTO_TCP, 1U << TCP_LISTEN, port, &totals) < 0 ? -1
-                                                                                       : totals.count > 0;
+    struct socket_totals totals = {0};
+    int outcome = query_ipv4_and_ipv6(diag, IPPROTO_TCP, 1U << TCP_LISTEN, port, &totals);
+    return outcome < 0 ? -1 : totals.count > 0;
 }

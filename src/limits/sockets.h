@@ -3,12 +3,12 @@
 
 #include <stdint.h>
 
-struct socket_census {
+struct socket_totals {
     uint64_t count, bytes;
 };
 
 /* Unix sockets, and TCP and UDP ones. A kind whose sock_diag module is not loaded is left out. */
-struct socket_census sockets_measure_local(int diag);
-struct socket_census sockets_measure_internet(int diag);
+struct socket_totals sockets_measure_local(int diag);
+struct socket_totals sockets_measure_internet(int diag);
 /* 1 if some TCP socket listens on the port, 0 if none does, -1 if the kernel cannot say. */
 int sockets_has_listener(int diag, uint16_t port);

@@ -156,7 +156,7 @@ static void count_reaped(struct tasks *tasks, const struct task *init, const tas
     bool some_exited = false;
     FOR_EACH (task, tasks->list)
         some_exited |= !find_task(fresh, task->pid);
-    tasks->lost_figures = some_exited && faults == tasks->reaped_faults;
+    tasks->lost_cpu_time = some_exited && faults == tasks->reaped_faults;
     tasks->cpu_used =
         MAX(tasks->cpu_used, (nanoseconds)excess(ticks, tasks->ticks) * SECOND / TICKS_PER_SECOND);
     tasks->ticks = MAX(ticks, tasks->ticks);

@@ -31,7 +31,7 @@ struct tasks {
     /* Since the previous refresh: */
     uint64_t growth; /* upper bound on the memory that the processes gained */
     nanoseconds cpu_used;
-    bool lost_figures; /* a process exited unreaped, so its CPU time is unknown */
+    bool lost_cpu_time; /* a process exited unreaped, so its CPU time is unknown */
 };
 
 int tasks_refresh(struct tasks *tasks);

@@ -6,7 +6,7 @@
 /* An exact measure takes one part in this many of a core. */
 enum { EXACT_MEASURE_SHARE = 1000, DOUBTFUL_MEASURE_SHARE = 100 };
 
-/* Returns the most that can be in use. A job is only ever stopped on the least that must be. */
+/* Returns an upper bound on the memory in use. Only a lower bound can stop the job. */
 static uint64_t sample_memory(struct limiter *limiter, nanoseconds now, enum held_memory kinds)
 {
     uint64_t sum = 0, largest = 0, held, limit = limiter->memory_limit;
@@ -30,8 +30,8 @@ static uint64_t sample_memory(struct limiter *limiter, nanoseconds now, enum hel
         nanoseconds cpu_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
         limiter->own_estimate = tasks_measure_exactly(&limiter->tasks, limiter->sandbox->pid);
         nanoseconds cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
-        /* A brief child can make it too low, so it is repeated sooner where that could matter. A fork shows
-         * as growth. */
+        /* A short-lived child can make the measure too low, so repeat it sooner if the job forks near the
+         * limit. */
         bool is_doubtful = sum + held > limit && limiter->tasks.growth;
         limiter->next_exact_measure =
             now + cost * (is_doubtful ? DOUBTFUL_MEASURE_SHARE : EXACT_MEASURE_SHARE);

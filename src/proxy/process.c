@@ -12,7 +12,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-struct greeting {
+struct startup {
     bool is_ready;
     struct error error;
     char authority[2048];
@@ -21,12 +21,12 @@ struct greeting {
 static _Noreturn void become_proxy(struct setup *setup, const struct spec *job, struct proxy_stats *stats)
 {
     static struct proxy proxy;
-    struct greeting greeting = {0};
-    struct buffer authority = {.limit = sizeof greeting.authority - 1};
+    struct startup startup = {0};
+    struct buffer authority = {.limit = sizeof startup.authority - 1};
     proxy = (struct proxy){.network = &job->network, .stats = stats};
-    greeting.is_ready = proxy_prepare(&proxy, &authority, &greeting.error) == 0;
-    memcpy(greeting.authority, buffer_text(&authority), authority.length);
-    if (send_with_fds(setup->control, &greeting, sizeof greeting, NULL, 0) < 0 || !greeting.is_ready)
+    startup.is_ready = proxy_prepare(&proxy, &authority, &startup.error) == 0;
+    memcpy(startup.authority, buffer_text(&authority), authority.length);
+    if (send_with_fds(setup->control, &startup, sizeof startup, NULL, 0) < 0 || !startup.is_ready)
         _exit(EXIT_OWN_FAILURE);
     proxy_serve(&proxy, confine_proxy(setup));
 }
@@ -58,14 +58,14 @@ static int fork_proxy(struct proxy_process *process, const struct spec *spec, st
 
 static int await_proxy(struct proxy_process *process, const struct spec *spec, struct error *error)
 {
-    struct greeting greeting;
-    if (receive_with_fds(process->control, &greeting, sizeof greeting, NULL, 0) != sizeof greeting)
+    struct startup startup;
+    if (receive_with_fds(process->control, &startup, sizeof startup, NULL, 0) != sizeof startup)
         return fail(error, "the proxy died as it started");
-    if (!greeting.is_ready) {
-        *error = greeting.error;
+    if (!startup.is_ready) {
+        *error = startup.error;
         return -1;
     }
-    process->authority = arena_string(greeting.authority);
+    process->authority = arena_string(startup.authority);
     if (control_receive(process->control, INIT_WANTS_MAPS, NULL, 0, error) < 0 ||
         identity_write_maps(process->pid, &spec->identity, error) < 0 ||
         control_send(process->control, COMMAND_IDS_MAPPED, error) < 0 ||

@@ -8,7 +8,7 @@ struct proxy_process {
     pid_t pid; /* 0 when there is no proxy */
     int control;
     struct proxy_stats *stats;
-    const char *authority; /* the certificate by which it opens TLS, or "" */
+    const char *authority; /* the certificate with which it intercepts TLS, or "" */
 };
 
 /* Does nothing if the spec has no proxy. The sandbox later sends it a listener on `control`. */

@@ -1,3 +1,4 @@
+/* Counts a job's blocked attempts. The job chooses their text, so it is escaped and cut to size. */
 #include "result/blocked.h"
 
 #include "util/text.h"

@@ -1,3 +1,4 @@
+/* Writes a result as JSON, with the job's untrusted bytes made valid UTF-8 and safe to print. */
 #include "result/json.h"
 
 #include "util/fd.h"

@@ -1,4 +1,4 @@
-/* What a caller gets back. */
+/* The result of a run: its status, usage, output and blocked attempts. */
 #pragma once
 
 #include "core/spec.h"

@@ -1,3 +1,4 @@
+/* Words the verdicts for a failed start and for too many processes, and adds up CPU time. */
 #include "result/verdict_text.h"
 
 #include <errno.h>

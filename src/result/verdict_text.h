@@ -1,4 +1,4 @@
-/* The words and figures of a verdict that a guest's agent also has to give. */
+/* The parts of a verdict that both the supervisor and gVisor's first process need. */
 #pragma once
 
 #include "core/init.h"

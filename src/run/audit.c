@@ -31,7 +31,7 @@ static json_t *new_record(const char *event, const struct result *result)
                      json_sprintf("%s.%03dZ", seconds, (int)(now % SECOND / MILLISECOND)), "id", result->id);
 }
 
-/* Name, size and hash. The start of the content goes into `content`, if that is given. */
+/* Returns the name, size and hash. If `content` is given, it gets the start of the file. */
 static json_t *describe_file(int folder, const char *name, const char *shown, struct buffer *content)
 {
     static char chunk[65536];
@@ -151,8 +151,7 @@ static void hash_field(json_t *object, const char *field)
     json_object_del(object, field);
 }
 
-/* A job can put personal data into a file's name as easily as into its output, and our messages quote names.
- */
+/* A job can put personal data in a file's name as well as in its output, and messages quote names. */
 static void remove_content(json_t *whole, const struct result *result)
 {
     size_t index;
@@ -170,7 +169,7 @@ static void remove_content(json_t *whole, const struct result *result)
             hash_field(item, "detail");
 }
 
-/* What an MCP call asks for with each file. */
+/* An MCP result carries the files' content, which is never logged. */
 static void drop_file_content(json_t *result)
 {
     size_t index;

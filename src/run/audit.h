@@ -1,4 +1,4 @@
-/* The two records of a run. */
+/* Writes the start and end records of a run to the audit log. */
 #pragma once
 
 #include "policy/policy.h"

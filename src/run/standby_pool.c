@@ -1,17 +1,18 @@
+/* Keeps a profile's standby workers, and gives an order to the oldest one or to a new worker. */
 #include "run/standby_pool.h"
 
 #include <string.h>
 #include <sys/param.h>
 
-void pool_fill(struct pool *pool, size_t free_places, const struct buffer *blank_order)
+void pool_fill(struct pool *pool, size_t free_slots, const struct buffer *blank_order)
 {
-    while (pool->count < MIN(free_places, MAX_STANDBYS))
+    while (pool->count < MIN(free_slots, MAX_STANDBYS))
         worker_stand_by(&pool->standbys[pool->count++], blank_order);
 }
 
-void pool_start(struct pool *pool, struct worker *worker, const struct buffer *order, bool is_plain)
+void pool_start(struct pool *pool, struct worker *worker, const struct buffer *order, bool fits_standby)
 {
-    while (is_plain && pool->count) {
+    while (fits_standby && pool->count) {
         *worker = pool->standbys[0];
         memmove(pool->standbys, pool->standbys + 1, --pool->count * sizeof *pool->standbys);
         if (worker_give(worker, order))

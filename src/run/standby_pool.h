@@ -10,9 +10,9 @@ struct pool {
     struct worker standbys[MAX_STANDBYS]; /* the oldest first */
 };
 
-/* Until there are as many as there are free places for a job. Called when a job ends and not when it starts,
- * so that the imports do not slow it. */
-void pool_fill(struct pool *pool, size_t free_places, const struct buffer *blank_order);
-/* `is_plain` says that the order has code and adds no file, so that a standby can take it. */
-void pool_start(struct pool *pool, struct worker *worker, const struct buffer *order, bool is_plain);
+/* Starts a standby for each free slot. Call it when a job ends, not when one starts, so that the imports do
+ * not slow that job. */
+void pool_fill(struct pool *pool, size_t free_slots, const struct buffer *blank_order);
+/* An order fits a standby if it has code and adds no file. */
+void pool_start(struct pool *pool, struct worker *worker, const struct buffer *order, bool fits_standby);
 void pool_close(struct pool *pool);

@@ -1,3 +1,4 @@
+/* Run by --batch, --mcp and the doctor: starts a worker, sends it its order, and reads its result. */
 #include "run/worker.h"
 
 #include "util/fd.h"
@@ -35,7 +36,7 @@ static int exec_worker(void *context)
     _exit(EXIT_CANNOT_RUN);
 }
 
-/* In a file, so that giving it never waits for the worker. */
+/* The order goes in a file, so that sending it never waits for the worker. */
 static int write_order(const struct buffer *order)
 {
     scoped_fd file = memfd_create("order", MFD_CLOEXEC);
@@ -117,7 +118,7 @@ json_t *worker_finish(struct worker *worker)
     if (worker->pid > 0)
         TEMP_FAILURE_RETRY(waitpid(worker->pid, &status, 0));
     worker->pid = 0;
-    /* Only the dynamic loader exits so, when it cannot open or map libc. */
+    /* Only the dynamic loader exits with this status, when it cannot open or map libc. */
     bool was_not_loaded = status == W_EXITCODE(EXIT_NOT_FOUND, 0);
     int flags = WIFEXITED(status) && (WEXITSTATUS(status) & ~3) == WORKER_FLAGS ? WEXITSTATUS(status) : 0;
     worker->met_shortage = is_shortage(worker->start_error) || was_not_loaded || flags & WORKER_MET_SHORTAGE;

@@ -10,8 +10,8 @@
 /* Its arguments are three descriptors: the order's file, the reply's pipe, and a standby's socket or -1. */
 #define WORKER_PROGRAM "sbxrun-worker"
 
-/* A worker's exit status has these bits. With the first, its job did not start, for want of something that
- * other jobs may hold. */
+/* Bits of a worker's exit status. The first means that the job did not start, because the host was short of
+ * something that other jobs may hold. */
 enum { WORKER_MET_SHORTAGE = 1, WORKER_PRELOAD_FAILED = 2, WORKER_FLAGS = 72 };
 
 struct worker {

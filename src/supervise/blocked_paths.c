@@ -1,4 +1,5 @@
-/* Which of the paths that a job asks for are worth reporting. */
+/* Run by the supervisor: decides which of the paths that a job asks for are reported as blocked. The paths
+ * are untrusted, and are only compared or looked up. */
 #include "supervise/seccomp_notify.h"
 
 #include "util/path.h"
@@ -48,8 +49,8 @@ static const char *const routine_probes[] = {
 
 bool path_is_outside_view(const struct spec *spec, const char *path)
 {
-    FOR_EACH (step, spec->view)
-        if (path_within(path, step->target) || path_within(step->target, path))
+    FOR_EACH (entry, spec->view)
+        if (path_within(path, entry->target) || path_within(entry->target, path))
             return false;
     for (size_t i = 0; i < LENGTH(routine_probes); i++)
         if (fnmatch(routine_probes[i], path, 0) == 0)

@@ -1,5 +1,5 @@
-/* Run by the supervisor: the sandbox's name server, which notes each name and refuses it. Nothing is
- * forwarded. */
+/* Run by the supervisor: the sandbox's name server. It records each name and refuses it, and forwards
+ * nothing. It distrusts the packets, which the job sends. */
 #include "supervise/seccomp_notify.h"
 
 #include <netinet/in.h>

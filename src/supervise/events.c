@@ -6,7 +6,7 @@
 
 #include <sys/wait.h>
 
-static void take_verdict(struct supervisor *supervisor, const struct event *event)
+static void apply_verdict(struct supervisor *supervisor, const struct event *event)
 {
     if (event->status == STATUS_TIMEOUT) {
         time_out(supervisor);
@@ -33,8 +33,8 @@ static void on_gone(struct supervisor *supervisor, const struct event *event)
     if (event->last.outlived_deadline)
         time_out(supervisor);
     limiter_finish(supervisor->limiter, &event->last);
-    obey_limiter(supervisor);
-    take_verdict(supervisor, event);
+    apply_limiter(supervisor);
+    apply_verdict(supervisor, event);
     set_phase(supervisor, DEAD, supervisor->has_verdict ? READER_TIMEOUT : NEVER);
     stdin_relay_finish(&supervisor->stdin_relay);
 }
@@ -48,14 +48,14 @@ void on_event(struct supervisor *supervisor, struct event event)
         supervisor->is_ready = true;
         break;
     case EVENT_START_FAILED:
-        take_verdict(supervisor, &event);
+        apply_verdict(supervisor, &event);
         break;
     case EVENT_BROKEN:
         stop_job(supervisor, event.status, event.message);
         break;
     case EVENT_JOB_ENDED:
         stop_clock(supervisor);
-        take_verdict(supervisor, &event);
+        apply_verdict(supervisor, &event);
         await_delivery(supervisor);
         break;
     case EVENT_OUTPUT_READY:

@@ -20,7 +20,7 @@ struct supervisor {
 
     enum phase phase;
     nanoseconds started, phase_ends;
-    const char *if_late; /* the message for a timeout, until the job begins; then NULL */
+    const char *start_timeout_message; /* NULL once the job has begun */
     uint64_t cpu_ms_before_job;
     bool has_verdict; /* the job was stopped, and the result says why */
     bool is_ready, job_has_ended, output_is_ready;
@@ -44,7 +44,7 @@ void time_out(struct supervisor *supervisor);
 void cancel_job(struct supervisor *supervisor, int signal);
 void on_signal(struct supervisor *supervisor, int signal);
 void on_phase_end(struct supervisor *supervisor);
-void obey_limiter(struct supervisor *supervisor);
+void apply_limiter(struct supervisor *supervisor);
 
 /* events.c */
 void on_event(struct supervisor *supervisor, struct event event);

@@ -5,7 +5,7 @@
 
 #include <signal.h>
 
-/* PID 1 is asked first because it can report what the job used. It is not relied on. */
+/* PID 1 gets this long to kill the job and report its usage. Then it is killed itself. */
 #define INIT_TIMEOUT (500 * MILLISECOND)
 
 void signal_job(const struct supervisor *supervisor, enum init_command command)
@@ -51,7 +51,7 @@ static void interrupt_job(struct supervisor *supervisor)
 {
     if (supervisor->phase != RUNNING)
         return;
-    if (supervisor->if_late) {
+    if (supervisor->start_timeout_message) {
         kill_job(supervisor);
         return;
     }
@@ -59,7 +59,7 @@ static void interrupt_job(struct supervisor *supervisor)
     wind_down(supervisor, supervisor->backend->host->grace);
 }
 
-/* The first reason stands. */
+/* Only the first verdict is recorded. */
 void set_verdict(struct supervisor *supervisor, enum run_status status, const char *message)
 {
     if (!supervisor->has_verdict)
@@ -78,12 +78,13 @@ void stop_job(struct supervisor *supervisor, enum run_status status, const char 
 
 void time_out(struct supervisor *supervisor)
 {
-    const char *timeout = arena_string(format_duration(supervisor->limits->timeout_ms).text);
-    if (supervisor->if_late) {
-        stop_job(supervisor, STATUS_ERROR, supervisor->if_late);
+    if (supervisor->start_timeout_message) {
+        stop_job(supervisor, STATUS_ERROR, supervisor->start_timeout_message);
         return;
     }
-    set_verdict(supervisor, STATUS_TIMEOUT, arena_format("stopped after %s (limits.timeout)", timeout));
+    set_verdict(supervisor, STATUS_TIMEOUT,
+                arena_format("stopped after %s (limits.timeout)",
+                             format_duration(supervisor->limits->timeout_ms).text));
     interrupt_job(supervisor);
 }
 
@@ -142,7 +143,7 @@ void on_phase_end(struct supervisor *supervisor)
     }
 }
 
-void obey_limiter(struct supervisor *supervisor)
+void apply_limiter(struct supervisor *supervisor)
 {
     if (supervisor->limiter->breach != STATUS_OK && supervisor->phase != KILLED) {
         kill_job(supervisor);

@@ -1,5 +1,5 @@
-/* The supervisor's one loop. Nothing in it waits for the job or for the caller's reader, so nothing that
- * either does can delay the deadline. */
+/* The supervisor's event loop. It distrusts the job, and never blocks on it or on the caller's reader, so
+ * neither can delay the deadline. */
 #include "supervise/internal.h"
 
 #include "util/signals.h"
@@ -33,8 +33,7 @@ static void on_relay(struct supervisor *supervisor, struct relay *relay)
     if (relay->failure && !supervisor->has_verdict)
         stop_job(supervisor, STATUS_ERROR,
                  arena_format("cannot write the job's output: %s", strerror(relay->failure)));
-    /* Sample at the first output on stderr: it may report a failed fork, and the processes will soon be gone.
-     */
+    /* The first output on stderr may report a failed fork. Sample before the processes are gone. */
     if (relay == &supervisor->relays[1] && !supervisor->sampled_at_stderr) {
         supervisor->sampled_at_stderr = true;
         supervisor->limiter->next_sample = MIN(supervisor->limiter->next_sample, clock_now());
@@ -48,10 +47,9 @@ static void on_relay(struct supervisor *supervisor, struct relay *relay)
 static void on_input(struct supervisor *supervisor)
 {
     stdin_relay_move(&supervisor->stdin_relay);
-    if (supervisor->stdin_relay.read_error)
-        stop_job(
-            supervisor, STATUS_ERROR,
-            arena_format("cannot read standard input: %s", strerror(supervisor->stdin_relay.read_error)));
+    int failure = supervisor->stdin_relay.read_error;
+    if (failure)
+        stop_job(supervisor, STATUS_ERROR, arena_format("cannot read standard input: %s", strerror(failure)));
 }
 
 /* Returns when to wake if nothing happens. */
@@ -95,7 +93,7 @@ static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
     if (slots[CALLS].revents & POLLIN) {
         notify_handle_call(&supervisor->notify);
         if (supervisor->limiter->breach != STATUS_OK)
-            obey_limiter(supervisor);
+            apply_limiter(supervisor);
     } else if (slots[CALLS].revents) {
         supervisor->listener_closed = true;
     }
@@ -116,7 +114,7 @@ static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
     nanoseconds now = clock_now();
     if (supervisor->phase < KILLED && now >= supervisor->limiter->next_sample) {
         limiter_sample(supervisor->limiter);
-        obey_limiter(supervisor);
+        apply_limiter(supervisor);
     }
     if (now >= supervisor->phase_ends)
         on_phase_end(supervisor);
@@ -169,7 +167,7 @@ static bool loop(struct supervisor *supervisor, int awaited)
             break;
         }
         dispatch(supervisor, slots);
-        if ((slots[AWAITED].revents || (supervisor->is_ready && supervisor->if_late)) &&
+        if ((slots[AWAITED].revents || (supervisor->is_ready && supervisor->start_timeout_message)) &&
             supervisor->phase == RUNNING)
             return true;
     }
@@ -177,9 +175,10 @@ static bool loop(struct supervisor *supervisor, int awaited)
     return false;
 }
 
-bool supervisor_wait(struct supervisor *supervisor, int fd, nanoseconds timeout, const char *if_late)
+bool supervisor_wait(struct supervisor *supervisor, int fd, nanoseconds timeout,
+                     const char *start_timeout_message)
 {
-    supervisor->if_late = if_late;
+    supervisor->start_timeout_message = start_timeout_message;
     set_phase(supervisor, RUNNING, timeout);
     return loop(supervisor, fd);
 }
@@ -189,10 +188,10 @@ bool supervisor_wait_paused(struct supervisor *supervisor, int fd)
     signal_job(supervisor, COMMAND_PAUSE);
     supervisor->limiter->wants_pause = supervisor->paused = true;
     supervisor->limiter->next_sample = NEVER;
-    return supervisor_wait(supervisor, fd, NEVER, supervisor->if_late);
+    return supervisor_wait(supervisor, fd, NEVER, supervisor->start_timeout_message);
 }
 
-/* What was printed and used so far was not the job's doing. */
+/* Output and usage from before the job began do not count against it. */
 static void begin_job(struct supervisor *supervisor)
 {
     capture_restart(&supervisor->result->out);
@@ -214,7 +213,7 @@ void supervisor_run_job(struct supervisor *supervisor, const struct spec *job, c
     supervisor->caller = caller;
     if (sandbox->spec->starts_later)
         begin_job(supervisor);
-    supervisor->if_late = NULL;
+    supervisor->start_timeout_message = NULL;
     supervisor->started = clock_now();
     set_phase(supervisor, RUNNING, (nanoseconds)supervisor->limits->timeout_ms * MILLISECOND);
     stdin_relay_start(&supervisor->stdin_relay, caller,

@@ -11,7 +11,8 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
 
 /* For a job that starts later. Each returns true once `fd` can be read or the backend is ready, and false
  * once the sandbox has ended and the result says why. The second pauses the sandbox, and samples nothing. */
-bool supervisor_wait(struct supervisor *supervisor, int fd, nanoseconds timeout, const char *if_late);
+bool supervisor_wait(struct supervisor *supervisor, int fd, nanoseconds timeout,
+                     const char *start_timeout_message);
 bool supervisor_wait_paused(struct supervisor *supervisor, int fd);
 
 /* Starts the deadline and the input, and watches until every process is dead and the output is relayed. A

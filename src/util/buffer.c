@@ -1,3 +1,4 @@
+/* A growable byte buffer with an optional limit on its size. */
 #include "util/buffer.h"
 
 #include "util/fd.h"

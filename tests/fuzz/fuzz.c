@@ -176,28 +176,28 @@ static void fuzz_session(char *text, size_t length)
             free(key_values(key, &profile).items);
 }
 
-/* Each note is 40 bytes of fields and 8 of text. */
-static void fuzz_notes(char *text, size_t length)
+/* Each message is 40 bytes of fields and 8 of text. */
+static void fuzz_guest_messages(char *text, size_t length)
 {
-    struct guest_state news = {0};
+    struct guest_state state = {0};
     struct blocked blocked = {0};
     size_t size = offsetof(struct guest_message, text) + 8;
-    bool is_heard = true;
-    for (struct guest_message note; is_heard && length >= size; text += size, length -= size) {
-        memcpy(memset(&note, 'x', sizeof note), text, size);
-        is_heard = guest_take_message(&news, &note, &blocked);
+    bool is_valid = true;
+    for (struct guest_message message; is_valid && length >= size; text += size, length -= size) {
+        memcpy(memset(&message, 'x', sizeof message), text, size);
+        is_valid = guest_take_message(&state, &message, &blocked);
     }
-    assert(news.status != STATUS_CANCELLED && news.status != STATUS_OUTPUT_REJECTED &&
-           news.status <= STATUS_ERROR);
-    assert(!news.is_done || (news.has_ended && news.is_ready));
+    assert(state.status != STATUS_CANCELLED && state.status != STATUS_OUTPUT_REJECTED &&
+           state.status <= STATUS_ERROR);
+    assert(!state.is_done || (state.has_ended && state.is_ready));
     for (size_t i = 0; i < blocked.count; i++)
         assert(is_plain_text(blocked.attempts[i].detail));
 }
 
-static void ignore_note(void *context, const struct guest_message *note)
+static void ignore_message(void *context, const struct guest_message *message)
 {
     (void)context;
-    (void)note;
+    (void)message;
 }
 
 static int open_nothing(void)
@@ -207,7 +207,7 @@ static int open_nothing(void)
 
 static void fuzz_mux(char *text, size_t length)
 {
-    struct mux mux = {.fd = -1, .hear = ignore_note, .connect = open_nothing};
+    struct mux mux = {.fd = -1, .on_message = ignore_message, .connect = open_nothing};
     mux_open_lane(&mux, LANE_STDIN, open_nothing(), -1);
     mux_open_lane(&mux, LANE_STDOUT, -1, open_nothing());
     mux_receive(&mux, text, length / 2);
@@ -231,8 +231,8 @@ static const struct {
     {"request", fuzz_request}, {"response", fuzz_response}, {"host", fuzz_host},
     {"hello", fuzz_hello},     {"profile", fuzz_profile},   {"units", fuzz_units},
     {"streams", fuzz_streams}, {"formats", fuzz_formats},   {"batch", fuzz_batch},
-    {"mcp", fuzz_mcp},         {"session", fuzz_session},   {"notes", fuzz_notes},
-    {"wire", fuzz_mux},
+    {"mcp", fuzz_mcp},         {"session", fuzz_session},   {"guest", fuzz_guest_messages},
+    {"mux", fuzz_mux},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -66,9 +66,8 @@ static const char *outer_filter(void)
     if (syscall(SYS_clone, CLONE_NEWUSER | CLONE_FS, NULL, NULL, NULL, NULL) < 0 && errno == EINVAL)
         return NULL;
     return "A seccomp filter around sbxrun refuses user namespaces, as Docker's default one does. Give the "
-           "container "
-           "a profile that allows namespace and mount calls, or --security-opt seccomp=unconfined; and "
-           "--security-opt systempaths=unconfined for /proc. It does not need --privileged.";
+           "container a profile that allows namespace and mount calls, or --security-opt seccomp=unconfined; "
+           "and --security-opt systempaths=unconfined for /proc. It does not need --privileged.";
 }
 
 static const char *masked_proc(void)

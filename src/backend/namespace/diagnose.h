@@ -1,4 +1,4 @@
-/* Tells apart the reasons why a host refuses to build a sandbox. */
+/* Explains why a host refuses to build a sandbox. */
 #pragma once
 
 #include "util/error.h"

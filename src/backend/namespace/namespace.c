@@ -18,8 +18,8 @@ static int prepare(struct backend *backend, struct error *error)
 
 int namespace_create(struct backend *backend, struct error *error)
 {
-    return sandbox_create(&backend->sandbox, backend->host, &backend->resources, error) < 0 ? diagnose(error)
-                                                                                            : 0;
+    int outcome = sandbox_create(&backend->sandbox, backend->host, &backend->resources, error);
+    return outcome < 0 ? diagnose(error) : 0;
 }
 
 int namespace_spawn(struct backend *backend, int proxy, struct error *error)

@@ -1,5 +1,4 @@
-/* The namespace backend. The backends with an engine run it in one of these sandboxes, and reuse these calls.
- */
+/* The namespace backend. The other backends reuse these calls for the sandbox around their engine. */
 #pragma once
 
 #include "backend/backend.h"

@@ -1,3 +1,4 @@
+/* Prints sbxrun's own messages, and chooses which parts of a result a person sees. */
 #include "frontend/cli/messages.h"
 
 #include "util/fd.h"
@@ -12,7 +13,7 @@
 
 enum { MAX_ATTEMPTS_SAID = 5 };
 
-/* Once a reader has stalled, stderr may be that very pipe. */
+/* Do not block on stderr once a reader has stalled: it may be the same pipe. */
 static bool may_wait = true;
 
 static void say_line(const char *text)
@@ -34,7 +35,7 @@ void say(const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    /* Only an indented line is one of ours, and each still carries the prefix. */
+    /* A line break is kept only before an indented line. Every line gets the prefix. */
     char *line = text;
     for (char *end; (end = strstr(line, "\n  ")); line = end + 1) {
         *end = '\0';
@@ -49,7 +50,7 @@ int say_error(const struct error *error)
     return error->exit_status;
 }
 
-/* Files and other attempts are said apart, so that neither can crowd out the other. */
+/* Files and other attempts are listed separately, so that neither crowds out the other. */
 static void say_blocked(const struct blocked *blocked, bool of_files)
 {
     uint64_t said = 0, more = 0;
@@ -72,7 +73,7 @@ void say_result(const struct result *result, enum verbosity verbosity)
 {
     may_wait = !result->reader_stalled;
     /* As a shell does, say nothing of a job's own exit status or of a closed pipe. */
-    bool is_news =
+    bool is_notable =
         result->status > STATUS_FAILED && !(result->status == STATUS_SIGNALED && result->signal == SIGPIPE);
     bool is_rejected = result->status == STATUS_OUTPUT_REJECTED, says_all = verbosity == SAY_ALL;
     bool says_losses =
@@ -81,7 +82,7 @@ void say_result(const struct result *result, enum verbosity verbosity)
         say_blocked(&result->blocked, false);
     if (says_losses && !is_rejected)
         say_blocked(&result->blocked, true);
-    if (result->status == STATUS_ERROR || (is_rejected ? says_losses : is_news && says_all))
+    if (result->status == STATUS_ERROR || (is_rejected ? says_losses : is_notable && says_all))
         say("%s", result->message);
     if (says_losses)
         FOR_EACH (warning, result->warnings)

@@ -1,4 +1,4 @@
-/* sbxrun's own words, on stderr. They often quote the job's, so all of it is escaped. */
+/* sbxrun's own messages, on stderr. They often quote the job, so all text is escaped. */
 #pragma once
 
 #include "result/result.h"

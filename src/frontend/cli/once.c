@@ -1,3 +1,4 @@
+/* The default mode: runs one job from the command line, and reports its result. */
 #include "frontend/modes.h"
 
 #include "frontend/cli/messages.h"

@@ -1,3 +1,4 @@
+/* The table of command-line options, their parser, and --help. */
 #include "frontend/cli/options.h"
 
 #include "util/text.h"

@@ -36,7 +36,7 @@ static void print_enforcement(const json_t *result, const struct cgroup *cgroup,
                            cgroup->why_none, geteuid() ? "--user " : ""));
 }
 
-/* Only the profile's own has been started: a first microVM takes seconds, and leaves a snapshot. */
+/* Only the profile's own engine has been started: a first microVM takes seconds, and leaves a snapshot. */
 static void print_engines(const struct profile *profile, const json_t *result)
 {
     for (enum isolation isolation = 0; isolation < ISOLATIONS; isolation++) {

@@ -1,3 +1,4 @@
+/* Sends a probe to a worker and, in the worker, makes the request that runs it. */
 #include "frontend/doctor/probe_run.h"
 
 #include "frontend/cli/messages.h"

@@ -6,5 +6,5 @@
 
 /* Returns the result, which the caller releases. */
 json_t *probe_run(const struct profile *profile, const char *probe, const char *argument);
-/* In that process. */
+/* Called in the worker. */
 void probe_make_request(const struct profile *profile, const json_t *fields, struct request *request);

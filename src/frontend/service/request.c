@@ -1,3 +1,4 @@
+/* Parses a --batch line or an MCP call, and turns it into a request. It distrusts every field. */
 #include "frontend/service/work_order.h"
 
 #include "frontend/service/fields.h"

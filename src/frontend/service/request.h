@@ -1,4 +1,4 @@
-/* One line of a batch, which is also the form in which MCP calls are run. */
+/* The requests of --batch and --mcp: what they share, how they start, and their output subfolders. */
 #pragma once
 
 #include "frontend/cli/options.h"
@@ -20,7 +20,7 @@ int service_open(struct service *service, const struct options *options, const c
                  struct error *error);
 struct work_order;
 void service_start(struct service *service, struct worker *worker, const struct work_order *order);
-void service_fill_standbys(struct service *service, size_t free_places);
+void service_fill_standbys(struct service *service, size_t free_slots);
 json_t *service_finish(struct service *service, struct worker *worker);
 
 json_t *batch_request_parse(struct bytes line, struct error *error);

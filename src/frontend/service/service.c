@@ -22,7 +22,7 @@ int service_open(struct service *service, const struct options *options, const c
     return 0;
 }
 
-static bool is_plain(const json_t *fields)
+static bool fits_standby(const json_t *fields)
 {
     return json_is_string(json_object_get(fields, "code")) &&
            !json_array_size(json_object_get(fields, "inputs")) &&
@@ -33,16 +33,16 @@ void service_start(struct service *service, struct worker *worker, const struct 
 {
     scoped_buffer packed = {0};
     work_order_pack(service, order, &packed);
-    pool_start(&service->pool, worker, &packed, !order->session && is_plain(order->fields));
+    pool_start(&service->pool, worker, &packed, !order->session && fits_standby(order->fields));
 }
 
-void service_fill_standbys(struct service *service, size_t free_places)
+void service_fill_standbys(struct service *service, size_t free_slots)
 {
     scoped_buffer packed = {0};
     if (!service->preloads)
         return;
     work_order_pack(service, &(struct work_order){.kind = ORDER_STAND_BY}, &packed);
-    pool_fill(&service->pool, free_places, &packed);
+    pool_fill(&service->pool, free_slots, &packed);
 }
 
 json_t *service_finish(struct service *service, struct worker *worker)

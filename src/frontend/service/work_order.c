@@ -1,4 +1,4 @@
-/* An order as bytes. They pass between two processes of the same binary. */
+/* Packs and unpacks a work order, which passes between two processes of the same binary. */
 #include "frontend/service/work_order.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* All that a worker is told: the command line's settings, and its own request. */
+/* A work order: all that a worker receives, which is the command line's settings and one request. */
 #pragma once
 
 #include "frontend/service/request.h"

@@ -20,7 +20,17 @@ struct work {
     int reply_pipe, orders, signal_fd;
 };
 
-/* Takes the file. */
+static int prepare(struct work *work, int file, struct error *error)
+{
+    if (close_all_but((int[]){0, 1, 2, file, work->reply_pipe, work->orders}, 6) < 0 ||
+        fcntl(work->reply_pipe, F_SETFD, FD_CLOEXEC) < 0 ||
+        (work->orders >= 0 && fcntl(work->orders, F_SETFD, FD_CLOEXEC) < 0) ||
+        (work->signal_fd = signals_take_over()) < 0)
+        return fail_errno(error, "cannot prepare a process for the run");
+    return 0;
+}
+
+/* Closes the file. */
 static int read_order(struct work *work, int *file, struct error *error)
 {
     scoped_fd taken = take_fd(file);
@@ -75,12 +85,8 @@ void worker_main(char **descriptors)
     work.orders = (int)strtol(descriptors[2], NULL, 10);
     result_init(&result);
     prctl(PR_SET_NAME, "sbxrun"); /* the exec made it "exe" */
-    if (close_all_but((int[]){0, 1, 2, file, work.reply_pipe, work.orders}, 6) < 0 ||
-                fcntl(work.reply_pipe, F_SETFD, FD_CLOEXEC) < 0 ||
-                (work.orders >= 0 && fcntl(work.orders, F_SETFD, FD_CLOEXEC) < 0) ||
-                (work.signal_fd = signals_take_over()) < 0
-            ? fail_errno(&error, "cannot prepare a process for the run") < 0
-            : read_order(&work, &file, &error) < 0 || carry_out(&work, &result, &error) < 0) {
+    if (prepare(&work, file, &error) < 0 || read_order(&work, &file, &error) < 0 ||
+        carry_out(&work, &result, &error) < 0) {
         result_set_error(&result, &error);
         result.met_shortage = is_shortage(error.number);
     }

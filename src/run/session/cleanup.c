@@ -19,8 +19,8 @@ static int restore_folder_access(int folder, const char *name, mode_t mode)
     if ((mode & S_IRWXU) != S_IRWXU && fchmodat(folder, name, 0755, 0) < 0)
         return -1;
     scoped_fd opened = open_beneath(folder, name, O_RDONLY | O_DIRECTORY, 0);
-    return fremovexattr(opened, "system.posix_acl_default") == 0 || errno == ENODATA || errno == ENOTSUP ? 1
-                                                                                                         : -1;
+    int outcome = fremovexattr(opened, "system.posix_acl_default");
+    return outcome == 0 || errno == ENODATA || errno == ENOTSUP ? 1 : -1;
 }
 
 /* Removes the entry unless it is of the wanted kind. Returns 1 if it stays, 0 if none is left, or -1. */

@@ -1,5 +1,5 @@
-/* The caller's side of a session. Anyone can bind an abstract name, so only a keeper of our own uid is
- * believed. */
+/* The caller's side of a session: joins, lists and closes sessions. Anyone can bind an abstract socket's
+ * name, so it trusts only a session server with the caller's uid. */
 #include "run/session/internal.h"
 
 #include "util/fd.h"
@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A keeper that is only slow gets the longer time to answer. */
+/* A session server that is slow gets longer to answer than one that is stopped. */
 enum { TIMEOUT_MS = 5000, STOPPED_TIMEOUT_MS = 250, PING_INTERVAL_MS = 1000 };
 
 static int send_call(int server, struct server_call call, const int *fd)
@@ -37,7 +37,7 @@ static int call_server(const char *name, enum call_kind kind)
 }
 
 /* If there is no such session, the error's number is ECONNREFUSED. */
-static int refuse_unreachable(const char *id, struct error *error)
+static int fail_unreachable(const char *id, struct error *error)
 {
     if (errno != ECONNREFUSED && errno != ECONNRESET && errno != EPIPE)
         return fail_errno(error, "cannot reach the session %.64s", id);
@@ -50,14 +50,14 @@ static int refuse_unreachable(const char *id, struct error *error)
 }
 
 /* `mounts` may be NULL. */
-static int hear_server(int server, const char *id, struct server_answer *answer, int *mounts,
-                       struct error *error)
+static int receive_answer(int server, const char *id, struct server_answer *answer, int *mounts,
+                          struct error *error)
 {
     ssize_t got = receive_with_fds(server, answer, sizeof *answer, mounts, mounts ? STORAGE_FDS : 0);
     if (got == 0)
         errno = ECONNRESET;
     if (got <= 0 && errno != EMSGSIZE)
-        return refuse_unreachable(id, error);
+        return fail_unreachable(id, error);
     if (got != sizeof *answer || answer->protocol != SESSION_PROTOCOL)
         return fail(error, "the session %.64s was opened by another version of sbxrun; use that one", id);
     answer->facts.id[sizeof answer->facts.id - 1] = answer->facts.profile[sizeof answer->facts.profile - 1] =
@@ -72,8 +72,9 @@ static bool is_stopped(pid_t pid)
     return read_text_at(AT_FDCWD, path, status, sizeof status) > 0 && strstr(status, "\nState:\tT");
 }
 
-/* A keeper answers at once unless it is asked for a turn. If it does not, the error's number is ETIMEDOUT. */
-static int hear_promptly(int server, const char *id, struct server_answer *answer, struct error *error)
+/* For calls that do not wait for a turn. If no answer comes, the error's number is ETIMEDOUT. */
+static int receive_answer_promptly(int server, const char *id, struct server_answer *answer,
+                                   struct error *error)
 {
     for (int waited = STOPPED_TIMEOUT_MS; !becomes_readable(server, STOPPED_TIMEOUT_MS);
          waited += STOPPED_TIMEOUT_MS) {
@@ -87,24 +88,24 @@ static int hear_promptly(int server, const char *id, struct server_answer *answe
         error->number = ETIMEDOUT;
         return -1;
     }
-    return hear_server(server, id, answer, NULL, error);
+    return receive_answer(server, id, answer, NULL, error);
 }
 
 static int describe(const char *name, const char *id, struct server_answer *answer, struct error *error)
 {
     scoped_fd server = call_server(name, CALL_DESCRIBE);
-    return server < 0 ? refuse_unreachable(id, error) : hear_promptly(server, id, answer, error);
+    return server < 0 ? fail_unreachable(id, error) : receive_answer_promptly(server, id, answer, error);
 }
 
-/* A keeper that does not answer is killed, which ends its holder and a running step too. */
+/* A session server that does not answer is killed, which also ends its mounts and any running step. */
 static int await_closing(int server, const char *id, struct error *error)
 {
-    if (hear_promptly(server, id, &(struct server_answer){0}, error) == 0)
+    if (receive_answer_promptly(server, id, &(struct server_answer){0}, error) == 0)
         return 0;
     if (error->number != ETIMEDOUT)
         return -1;
     scoped_fd process = open_pidfd(peer_of(server).pid);
-    /* While the connection is open, the pid is still the keeper's. */
+    /* While the connection is open, the pid is still the session server's. */
     if (becomes_readable(server, 0))
         return 0;
     kill_pidfd(process);
@@ -114,7 +115,7 @@ static int await_closing(int server, const char *id, struct error *error)
 int session_close(const char *id, struct error *error)
 {
     scoped_fd server = call_server(server_name(id), CALL_CLOSE);
-    return server < 0 ? refuse_unreachable(id, error) : await_closing(server, id, error);
+    return server < 0 ? fail_unreachable(id, error) : await_closing(server, id, error);
 }
 
 static int compare_ages(const void *a, const void *b)
@@ -147,7 +148,7 @@ int sessions_list(session_list *sessions, string_list *problems, struct error *e
     return 0;
 }
 
-/* The wait behind other steps has no limit, so the keeper is asked meanwhile whether it still runs. */
+/* The wait behind other steps has no limit, so check meanwhile that the session server still answers. */
 static int await_turn(int server, const char *id, struct error *error)
 {
     const char *name = server_name(id);
@@ -167,8 +168,8 @@ int session_join(const char *id, struct request *request, struct error *error)
     int mounts[STORAGE_FDS],
         server = call_server(server_name(id), request->kind == JOB_NONE ? CALL_COLLECT : CALL_JOIN);
     if (server < 0)
-        return refuse_unreachable(id, error);
-    if (await_turn(server, id, error) < 0 || hear_server(server, id, &answer, mounts, error) < 0)
+        return fail_unreachable(id, error);
+    if (await_turn(server, id, error) < 0 || receive_answer(server, id, &answer, mounts, error) < 0)
         return -1;
     if (mounts[STORAGE_SCRATCH] < 0)
         return fail(
@@ -191,14 +192,14 @@ int session_join(const char *id, struct request *request, struct error *error)
 int session_count_step(const struct session *session, int init, struct error *error)
 {
     return send_call(session->server, (struct server_call){.kind = CALL_BEGIN}, &init) < 0
-               ? refuse_unreachable(session->id, error)
+               ? fail_unreachable(session->id, error)
                : 0;
 }
 
 int session_close_joined(const struct session *session, struct error *error)
 {
     if (send_call(session->server, (struct server_call){.kind = CALL_CLOSE}, NULL) < 0)
-        return errno == EPIPE || errno == ECONNRESET ? 0 : refuse_unreachable(session->id, error);
+        return errno == EPIPE || errno == ECONNRESET ? 0 : fail_unreachable(session->id, error);
     return await_closing(session->server, session->id, error);
 }
 

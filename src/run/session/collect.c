@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* What sbxrun itself put in /job. A mount point is an empty file there, and must not pass for the input. */
+/* Lists what sbxrun put in /job. An input's mount point is an empty file, which must not be delivered. */
 static int list_own_entries(const struct session *session, string_list *paths, struct error *error)
 {
     char target[sizeof OUT_FOLDER + 1] = "";

@@ -18,7 +18,7 @@ enum call_kind {
     CALL_BEGIN /* with PID 1's pidfd */,
     CALL_END,
     CALL_CLOSE,
-    CALL_COLLECT, /* a turn that is no step */
+    CALL_COLLECT, /* join without counting a step */
     CALL_UNCOUNT
 };
 
@@ -43,7 +43,7 @@ struct ucred peer_of(int socket);
 bool peer_is_caller(int socket);
 
 /* Answers until the session ends, and then destroys it. `owner` is a pidfd, or -1. */
-void server_serve(struct sandbox *holder, const struct profile *profile, const char *id, int listener,
+void server_serve(struct sandbox *session_mounts, const struct profile *profile, const char *id, int listener,
                   int owner, int signal_fd);
 
 /* `init` is a pidfd of the step's PID 1. */
@@ -56,7 +56,7 @@ void session_end_step(struct session *session, uint64_t network_bytes, uint64_t 
 /* Before a step's sandbox is made: empties /out, and removes whatever stands where a mount must go. */
 int session_clean_up(const struct policy *policy, struct error *error);
 
-/* The records stand beside the inputs, where no job can see them. */
+/* The records are stored beside the inputs, where no job can see them. */
 int records_create(struct run *run);
 int records_add_inputs(struct run *run);
 int records_read(struct request *request, struct error *error);
@@ -69,9 +69,9 @@ int job_file_find(const struct policy *policy, struct error *error);
 
 enum wanted_entry { WANTS_NOTHING, WANTS_FILE, WANTS_FOLDER };
 
-/* Before the disk budget is set: some inodes for mount points, for when the job has used up its own. */
+/* Reserves inodes for mount points, in case the job uses up its own. Call before the budget is set. */
 int reserve_inodes(int scratch);
-/* Once the step's inputs are safely copied: takes away what has their names. */
+/* Once the step's inputs are copied: removes the session's files that have the same names. */
 int clear_for_new_inputs(const struct policy *policy, struct error *error);
-/* Leaves only open folders on the way to the path, and at it only what is wanted. */
+/* Makes each parent of the path an accessible folder, and removes what is at it unless it is wanted. */
 int clear_way(int top, const char *path, enum wanted_entry wanted);

@@ -16,8 +16,8 @@ static bool is_in_scratch(const struct policy *policy, const char *path)
 {
     if (!starts_with(path, JOB_FOLDER "/"))
         return path_within(JOB_FOLDER, path);
-    FOR_EACH (step, policy->spec.view)
-        if (starts_with(step->target, JOB_FOLDER "/") && path_within(path, step->target))
+    FOR_EACH (entry, policy->spec.view)
+        if (starts_with(entry->target, JOB_FOLDER "/") && path_within(path, entry->target))
             return false;
     path += sizeof JOB_FOLDER;
     return !is_within_input(&policy->spec.inputs, path) &&

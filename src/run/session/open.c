@@ -1,4 +1,4 @@
-/* Starts a session's keeper, as a process that holds nothing of the caller's: no terminal, pipe or folder. */
+/* Opens a session: starts its server, detached from the caller's terminal, pipes and working folder. */
 #include "run/session/internal.h"
 
 #include "core/control.h"
@@ -77,9 +77,9 @@ int session_open(const struct request *request, pid_t tied_to, char id[2 * ID_BY
     scoped_fd theirs = -1;
     scoped_fd owner = tied_to ? open_pidfd(tied_to) : -1;
     random_id(id);
-    pid_t between =
+    pid_t intermediate =
         (tied_to && owner < 0) || make_socket_pair(SOCK_SEQPACKET, &ours, &theirs) < 0 ? -1 : fork();
-    if (between == 0) {
+    if (intermediate == 0) {
         pid_t server = setsid() < 0 ? -1 : fork();
         if (server == 0)
             become_server(*request, id, theirs, owner);
@@ -89,10 +89,10 @@ int session_open(const struct request *request, pid_t tied_to, char id[2 * ID_BY
         }
         _exit(0);
     }
-    if (between < 0)
+    if (intermediate < 0)
         return fail_errno(error, "cannot start the session's keeper");
     close_fd(&theirs);
-    TEMP_FAILURE_RETRY(waitpid(between, NULL, 0));
+    TEMP_FAILURE_RETRY(waitpid(intermediate, NULL, 0));
     if (receive_with_fds(ours, error, sizeof *error, NULL, 0) != sizeof *error)
         return fail(error, "the session's keeper died as it started");
     return error->exit_status ? -1 : 0;

@@ -1,5 +1,5 @@
-/* Run by a session's keeper: lends the files to one step at a time, and ends the session. It hears only from
- * its own uid. */
+/* The session server: lends the session's mounts to one step at a time, and ends the session when it expires
+ * or is closed. It accepts only clients with its own uid. */
 #include "run/session/internal.h"
 
 #include "core/control.h"
@@ -13,9 +13,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A waiting step also connects to see that we are alive, so the queue must not fill. */
-enum { MAX_CLIENTS = 4096, STEP_TIMEOUT_MS = 500, HOLDER_TIMEOUT_MS = 100 };
-enum { HOLDER, OWNER, SIGNALS, LISTENER, STEP_END, FIRST_CLIENT };
+/* A waiting step also connects to check that the server is alive, so the queue must not fill. */
+enum { MAX_CLIENTS = 4096, STEP_TIMEOUT_MS = 500, MOUNTS_TIMEOUT_MS = 100 };
+enum { SESSION_MOUNTS, OWNER, SIGNALS, LISTENER, STEP_END, FIRST_CLIENT };
 
 struct client {
     int fd;
@@ -23,7 +23,7 @@ struct client {
 };
 
 struct server {
-    const struct sandbox *holder;
+    const struct sandbox *session_mounts;
     const struct session_settings *settings;
     struct server_answer state;
     nanoseconds opened, last_used;
@@ -43,8 +43,8 @@ static bool is_busy(const struct server *server)
 static nanoseconds expiry(const struct server *server)
 {
     nanoseconds too_old = server->opened + (nanoseconds)server->settings->lifetime_ms.value * MILLISECOND;
-    nanoseconds forgotten = server->last_used + (nanoseconds)server->settings->idle_ms.value * MILLISECOND;
-    return is_busy(server) ? too_old : MIN(too_old, forgotten);
+    nanoseconds too_idle = server->last_used + (nanoseconds)server->settings->idle_ms.value * MILLISECOND;
+    return is_busy(server) ? too_old : MIN(too_old, too_idle);
 }
 
 static void answer(struct server *server, int client, const int *mounts)
@@ -57,18 +57,18 @@ static void answer(struct server *server, int client, const int *mounts)
     send_with_fds(client, &server->state, sizeof server->state, mounts, mounts ? STORAGE_FDS : 0);
 }
 
-static void dismiss(struct server *server, struct client *client)
+static void disconnect(struct server *server, struct client *client)
 {
     if (client->fd == server->borrower) {
         struct error ignored;
-        server->is_over |= control_send(server->holder->control, COMMAND_CLONE_MOUNTS, &ignored) < 0;
+        server->is_over |= control_send(server->session_mounts->control, COMMAND_CLONE_MOUNTS, &ignored) < 0;
         server->borrower = -1;
         server->last_used = clock_now();
     }
     close_fd(&client->fd);
 }
 
-static void hear(struct server *server, struct client *client)
+static void on_call(struct server *server, struct client *client)
 {
     struct server_call call = {0};
     scoped_fd passed = -1;
@@ -89,20 +89,20 @@ static void hear(struct server *server, struct client *client)
     } else if (borrows && call.kind == CALL_END) {
         server->state.network_bytes = MAX(server->state.network_bytes, call.network_bytes);
         server->state.network_requests = MAX(server->state.network_requests, call.network_requests);
-        dismiss(server, client);
+        disconnect(server, client);
     } else {
         answer(server, client->fd, NULL);
-        dismiss(server, client);
+        disconnect(server, client);
     }
 }
 
-/* Our child has its next mounts ready at once, unless someone has stopped it. */
-static int borrow(const struct sandbox *holder, int mounts[STORAGE_FDS])
+/* The session mounts process has the next mounts ready, unless someone has stopped it. */
+static int receive_mounts(const struct sandbox *session_mounts, int mounts[STORAGE_FDS])
 {
     struct error ignored;
-    while (!becomes_readable(holder->control, HOLDER_TIMEOUT_MS) && !signals_pending_cancel())
-        kill(holder->pid, SIGCONT);
-    return control_receive(holder->control, INIT_HAS_STORAGE, mounts, STORAGE_FDS, &ignored);
+    while (!becomes_readable(session_mounts->control, MOUNTS_TIMEOUT_MS) && !signals_pending_cancel())
+        kill(session_mounts->pid, SIGCONT);
+    return control_receive(session_mounts->control, INIT_HAS_STORAGE, mounts, STORAGE_FDS, &ignored);
 }
 
 static void lend(struct server *server, struct client *client)
@@ -111,8 +111,8 @@ static void lend(struct server *server, struct client *client)
     client->waits = false;
     if (client->is_step && server->state.facts.steps >= server->state.facts.max_steps) {
         answer(server, client->fd, NULL);
-        dismiss(server, client);
-    } else if (borrow(server->holder, mounts) < 0) {
+        disconnect(server, client);
+    } else if (receive_mounts(server->session_mounts, mounts) < 0) {
         server->is_over = true;
     } else {
         server->borrower = client->fd;
@@ -134,7 +134,7 @@ static void serve_queue(struct server *server)
     server->client_count = kept;
 }
 
-static void admit(struct server *server, int listener)
+static void accept_client(struct server *server, int listener)
 {
     scoped_fd client = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (client >= 0 && peer_is_caller(client))
@@ -150,7 +150,7 @@ static void wait_for_events(struct server *server, struct pollfd *fds, int liste
         fds[FIRST_CLIENT + i] = (struct pollfd){server->clients[i].fd, POLLIN, 0};
     struct timespec left = time_until(expiry(server));
     server->is_over = (ppoll(fds, FIRST_CLIENT + count, &left, NULL) < 0 && errno != EINTR) ||
-                      fds[HOLDER].revents || fds[OWNER].revents || fds[SIGNALS].revents ||
+                      fds[SESSION_MOUNTS].revents || fds[OWNER].revents || fds[SIGNALS].revents ||
                       clock_now() >= expiry(server);
     if (server->is_over)
         return;
@@ -158,12 +158,12 @@ static void wait_for_events(struct server *server, struct pollfd *fds, int liste
         close_fd(&server->step);
     for (size_t i = 0; i < count; i++)
         if (fds[FIRST_CLIENT + i].revents)
-            hear(server, &server->clients[i]);
+            on_call(server, &server->clients[i]);
     if (fds[LISTENER].revents)
-        admit(server, listener);
+        accept_client(server, listener);
 }
 
-/* The step's supervisor stops it on losing us. It may itself have been stopped, so it is not relied on. */
+/* A step's supervisor stops its job when the connection closes. If it does not, kill the step's PID 1. */
 static void end_step(struct server *server)
 {
     for (size_t i = 0; i < server->client_count; i++)
@@ -174,16 +174,16 @@ static void end_step(struct server *server)
     }
 }
 
-void server_serve(struct sandbox *holder, const struct profile *profile, const char *id, int listener,
+void server_serve(struct sandbox *session_mounts, const struct profile *profile, const char *id, int listener,
                   int owner, int signal_fd)
 {
     static struct server server;
     static struct pollfd fds[FIRST_CLIENT + MAX_CLIENTS];
-    server = (struct server){.holder = holder,
+    server = (struct server){.session_mounts = session_mounts,
                              .settings = &profile->session,
                              .state = {.protocol = SESSION_PROTOCOL,
                                        .facts.max_steps = profile->session.max_steps.value,
-                                       .identity = holder->spec->identity},
+                                       .identity = session_mounts->spec->identity},
                              .opened = clock_now(),
                              .last_used = clock_now(),
                              .borrower = -1,
@@ -191,7 +191,7 @@ void server_serve(struct sandbox *holder, const struct profile *profile, const c
                              .closer = -1};
     memcpy(server.state.facts.id, id, sizeof server.state.facts.id);
     snprintf(server.state.facts.profile, sizeof server.state.facts.profile, "%s", profile->name);
-    fds[HOLDER] = (struct pollfd){holder->pidfd, POLLIN, 0};
+    fds[SESSION_MOUNTS] = (struct pollfd){session_mounts->pidfd, POLLIN, 0};
     fds[OWNER] = (struct pollfd){owner, POLLIN, 0};
     fds[SIGNALS] = (struct pollfd){signal_fd, POLLIN, 0};
     while (!server.is_over) {
@@ -200,7 +200,7 @@ void server_serve(struct sandbox *holder, const struct profile *profile, const c
     }
     close(listener);
     end_step(&server);
-    sandbox_destroy(holder);
+    sandbox_destroy(session_mounts);
     if (server.closer >= 0)
         answer(&server, server.closer, NULL);
 }

@@ -1,5 +1,5 @@
-/* Several steps in one sandbox. A keeper process holds the files between steps. Each step is an ordinary run,
- * in the caller's own process, that borrows them. */
+/* Sessions: several steps that share their files. A session server holds the files between steps. Each step
+ * is an ordinary run, in the caller's own process, that borrows them. */
 #pragma once
 
 #include "policy/request.h"
@@ -23,8 +23,8 @@ int session_close(const char *id, struct error *error);
 int sessions_list(session_list *sessions, string_list *problems, struct error *error);
 bool session_is_gone(const char *id);
 
-/* Waits for the session's turn, and gives the request its session and its profile. With JOB_NONE the turn is
- * no step, and can be had after the last one. */
+/* Waits for the session's turn, and gives the request its session and its profile. JOB_NONE does not count as
+ * a step, so it also works after the last one. */
 int session_join(const char *id, struct request *request, struct error *error);
 
 /* In place of a step: delivers the session's /job to the request's output folder. */

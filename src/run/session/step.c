@@ -1,5 +1,4 @@
-/* The lifetime of a session's step: an ordinary run whose scratch and inputs are borrowed from the session.
- */
+/* The lifetime of a session's step: an ordinary run that borrows the session's scratch and inputs. */
 #include "run/session/internal.h"
 
 #include "util/units.h"

@@ -6,19 +6,19 @@
 
 #include <stdio.h>
 
-void guest_report(const struct guest *guest, const struct guest_message *note)
+void guest_report(const struct guest *guest, const struct guest_message *message)
 {
-    if (send_with_fds(guest->notes, note, sizeof *note, NULL, 0) < 0)
+    if (send_with_fds(guest->messages, message, sizeof *message, NULL, 0) < 0)
         _exit(EXIT_OWN_FAILURE);
 }
 
 struct guest_message guest_wait_for_go(const struct guest *guest)
 {
-    struct guest_message note = {.kind = GUEST_READY};
-    guest_report(guest, &note);
-    if (read_some(guest->notes, &note, sizeof note) != sizeof note || note.kind != GUEST_GO)
+    struct guest_message message = {.kind = GUEST_READY};
+    guest_report(guest, &message);
+    if (read_some(guest->messages, &message, sizeof message) != sizeof message || message.kind != GUEST_GO)
         _exit(EXIT_OWN_FAILURE);
-    return note;
+    return message;
 }
 
 int guest_main(const char *engine)
@@ -42,6 +42,6 @@ int guest_main(const char *engine)
     }
     guest_report(&guest, &last);
     /* The guest would end with us, before the relay has sent everything. It is killed from outside. */
-    read_some(guest.notes, &last, sizeof last);
+    read_some(guest.messages, &last, sizeof last);
     return EXIT_OWN_FAILURE;
 }

@@ -1,8 +1,7 @@
-/* Runs the job within gVisor, whose kernel offers too little for our own jail.
- *
- * Only uid 0 can own files there, so the job has that uid, with no capability, and sees it as 1000 through a
- * user namespace. Ours are chosen so that we can signal the job, and neither it nor we can signal the relay.
- */
+/* Run by gVisor's first process: confines, starts and reaps the job, which it distrusts. gVisor's kernel
+ * lacks what core/ needs. Only uid 0 can own files there, so the job has that uid, with no capability, and
+ * sees it as 1000 through a user namespace. The other uids let the first process signal the job, and let
+ * neither signal the relay. */
 #include "backend/vm/guest/internal.h"
 
 #include "core/filter.h"
@@ -23,34 +22,34 @@
 #include <sys/sysinfo.h>
 #include <sys/wait.h>
 
-enum { AGENT_UID = 1, RELAY_UID, OWN_PROCESSES = 2, SAMPLE_MS = 5 };
+enum { FIRST_PROCESS_UID = 1, RELAY_UID, OWN_PROCESSES = 2, SAMPLE_MS = 5 };
 
 int gvisor_become_relay(void)
 {
     return setresuid(RELAY_UID, RELAY_UID, RELAY_UID);
 }
 
-static int offer_proxy(const struct guest *guest)
+static int send_proxy_listener(const struct guest *guest)
 {
     scoped_fd listener = proxy_port_listen();
     return listener < 0 ? -1 : send_with_fds(guest->listeners, "", 1, &listener, 1);
 }
 
 /* gVisor's /dev is writable, outside limits.disk, and has devices that no job needs. */
-static int close_devices(void)
+static int restrict_dev(void)
 {
     if (remove_entry(AT_FDCWD, "/dev/fuse") < 0 || remove_entry(AT_FDCWD, "/dev/net/tun") < 0 ||
         remove_entry(AT_FDCWD, "/dev/net") < 0 || chmod("/dev", 0755) < 0)
         return -1;
-    return chown("/dev", AGENT_UID, 0);
+    return chown("/dev", FIRST_PROCESS_UID, 0);
 }
 
-static _Noreturn void become_job(const struct spec *spec, int complaints, bool has_stat_fixup)
+static _Noreturn void become_job(const struct spec *spec, int errors, bool has_stat_fixup)
 {
     const char *map = arena_format("%d 0 1", SANDBOX_ID);
     struct init_report report = {.event = INIT_FAILED, .step = "confine the job"};
     /* One process more than the limit, by which we can see that the job went over. */
-    if (read_some(complaints, &(char){0}, 1) == 1 &&
+    if (read_some(errors, &(char){0}, 1) == 1 &&
         resource_cap(RLIMIT_NPROC, spec->limits.processes + 1) == 0 &&
         resource_cap(RLIMIT_NOFILE, spec->limits.open_files) == 0 && resource_cap(RLIMIT_CORE, 0) == 0 &&
         setresuid(0, 0, 0) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0 && unshare(CLONE_NEWUSER) == 0 &&
@@ -65,7 +64,7 @@ static _Noreturn void become_job(const struct spec *spec, int complaints, bool h
         execve(spec->argv.items[0], (char *const *)spec->argv.items, (char *const *)spec->environment.items);
     }
     report.error_number = errno;
-    write_all(complaints, &report, sizeof report);
+    write_all(errors, &report, sizeof report);
     _exit(EXIT_OWN_FAILURE);
 }
 
@@ -98,7 +97,7 @@ static void reap(struct reaper *reaper)
         }
 }
 
-static void see_to_the_end(struct reaper *reaper)
+static void wait_for_job(struct reaper *reaper)
 {
     for (uint64_t threads; (threads = count_threads()) || reaper->job; reap(reaper)) {
         if (threads > reaper->spec->limits.processes && reaper->end.status == STATUS_OK) {
@@ -128,24 +127,24 @@ int gvisor_run(struct guest *guest, struct error *error)
     struct init_report report;
     struct rusage usage = {0};
     sigset_t child_only;
-    int complaints[2];
+    int errors[2];
     sigemptyset(&child_only);
     sigaddset(&child_only, SIGCHLD);
     reaper.fds[0] = (struct pollfd){signalfd(-1, &child_only, SFD_CLOEXEC | SFD_NONBLOCK), POLLIN, 0};
     if (reaper.fds[0].fd < 0 || sigprocmask(SIG_BLOCK, &child_only, NULL) < 0 ||
-        (guest->spec.network.has_proxy && offer_proxy(guest) < 0) || close_devices() < 0 ||
-        setresuid(AGENT_UID, 0, AGENT_UID) < 0 ||
-        make_socket_pair(SOCK_SEQPACKET, &complaints[0], &complaints[1]) < 0)
+        (guest->spec.network.has_proxy && send_proxy_listener(guest) < 0) || restrict_dev() < 0 ||
+        setresuid(FIRST_PROCESS_UID, 0, FIRST_PROCESS_UID) < 0 ||
+        make_socket_pair(SOCK_SEQPACKET, &errors[0], &errors[1]) < 0)
         return fail_errno(error, "cannot prepare for the job");
     bool has_stat_fixup = stat_fixup_is_needed();
     guest_wait_for_go(guest);
     if ((reaper.job = fork()) == 0)
-        become_job(reaper.spec, complaints[1], has_stat_fixup);
+        become_job(reaper.spec, errors[1], has_stat_fixup);
     if (reaper.job < 0 || (has_stat_fixup && stat_fixup_attach(reaper.job) < 0) ||
-        write_all(complaints[0], "", 1) < 0 || close(complaints[1]) < 0)
+        write_all(errors[0], "", 1) < 0 || close(errors[1]) < 0)
         return fail_errno(error, "cannot start the job's process");
-    bool did_not_start = read_some(complaints[0], &report, sizeof report) == sizeof report;
-    see_to_the_end(&reaper);
+    bool did_not_start = read_some(errors[0], &report, sizeof report) == sizeof report;
+    wait_for_job(&reaper);
     if (did_not_start) {
         explain_failed_start(&report, error);
         reaper.end = (struct guest_message){

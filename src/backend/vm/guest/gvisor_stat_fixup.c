@@ -1,5 +1,6 @@
-/* gVisor before 2023 refuses to stat with AT_NO_AUTOMOUNT, so `ls -l` fails on every file. Where it does, the
- * agent traces the job, and takes that flag out of just those calls. It is no wall. */
+/* Works around a bug in gVisor before 2023: stat refuses AT_NO_AUTOMOUNT, so `ls -l` fails on every file. The
+ * guest's first process traces the job, and clears that flag in those calls. Containment does not depend on
+ * this. */
 #include "backend/vm/guest/internal.h"
 
 #include <errno.h>
@@ -26,7 +27,7 @@ bool stat_fixup_is_needed(void)
 
 int stat_fixup_load_filter(void)
 {
-    struct sock_filter steps[] = {
+    struct sock_filter program[] = {
         LOAD(nr),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_statx, 0, 2),
         LOAD(args[2]),
@@ -37,7 +38,7 @@ int stat_fixup_load_filter(void)
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
-    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(steps), steps});
+    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(program), program});
 }
 
 int stat_fixup_attach(pid_t job)

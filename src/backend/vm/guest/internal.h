@@ -5,19 +5,19 @@
 #include "backend/vm/protocol/guest_message.h"
 #include "core/spec.h"
 
-/* The first process's ends. The job's streams are its own 0, 1 and 2. */
+/* The first process's state. Its descriptors 0, 1 and 2 are the job's streams. */
 struct guest {
     struct spec spec;
-    int notes;
-    int listeners; /* for the socket that the job takes for the proxy's */
+    int messages;
+    int listeners; /* sends the relay the socket that listens on the proxy's port */
     int interrupt; /* the relay closes the other end */
 };
 
 /* `become_relay` runs in the relay, and may be NULL. */
 int relay_fork(struct guest *guest, int mux, int (*become_relay)(void));
 
-void guest_report(const struct guest *guest, const struct guest_message *note);
-/* Says that the job can start, and returns the answer. */
+void guest_report(const struct guest *guest, const struct guest_message *message);
+/* Sends GUEST_READY, and returns the GUEST_GO that answers it. */
 struct guest_message guest_wait_for_go(const struct guest *guest);
 
 int gvisor_run(struct guest *guest, struct error *error);
@@ -29,7 +29,7 @@ int stat_fixup_load_filter(void);
 int stat_fixup_attach(pid_t job);
 void stat_fixup_resume(pid_t thread, int wait_status);
 
-/* Returns the port to the driver, at the point where the guest is saved. */
+/* Returns the serial port to the shim. The snapshot is taken at this point. */
 int machine_boot(struct error *error);
 int machine_mount_share(const char *tag, const char *path, struct error *error);
 int machine_renew(const struct guest_message *go, struct error *error);

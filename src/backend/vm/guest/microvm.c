@@ -14,34 +14,33 @@
 
 #define OUTER "/outer"
 
-/* The supervisor outside keeps the deadline. This is for when someone has stopped it. */
-enum { LAST_RESORT_MS = 1000, MOST_OPEN_FILES = 1 << 20 };
+/* The supervisor outside enforces the deadline. The one here is a backup, in case that is stopped. */
+enum { BACKUP_DEADLINE_DELAY_MS = 1000, MOST_OPEN_FILES = 1 << 20 };
 
-/* The outer root has all but what is the guest's own, and what a writable folder of the guest's would hide.
- */
-static int adapt_view(view *steps, struct error *error)
+/* The outer root already has every entry, except devices, /proc and those within a writable folder. */
+static int adapt_view(view *entries, struct error *error)
 {
     const char *writable = NULL;
-    FOR_EACH (step, *steps) {
+    FOR_EACH (entry, *entries) {
         struct stat status;
-        writable = step->kind == VIEW_SCRATCH ? step->target : writable;
-        bool is_own = step->kind == VIEW_PROC || step->kind == VIEW_TERMINALS || step->kind == VIEW_DEVICE;
-        step->is_lent = !is_own && !(writable && path_within(step->target, writable));
-        if (step->original)
-            step->original = arena_format(OUTER "%s", step->target);
-        if (step->kind == VIEW_DEVICE)
-            step->source = step->target;
-        if (step->kind != VIEW_BIND || step->is_lent)
+        writable = entry->kind == VIEW_SCRATCH ? entry->target : writable;
+        bool is_own = entry->kind == VIEW_PROC || entry->kind == VIEW_TERMINALS || entry->kind == VIEW_DEVICE;
+        entry->is_lent = !is_own && !(writable && path_within(entry->target, writable));
+        if (entry->original)
+            entry->original = arena_format(OUTER "%s", entry->target);
+        if (entry->kind == VIEW_DEVICE)
+            entry->source = entry->target;
+        if (entry->kind != VIEW_BIND || entry->is_lent)
             continue;
-        if (stat(step->source = arena_format(OUTER "%s", step->target), &status) < 0)
-            return fail_errno(error, "cannot find %s", step->target);
-        step->device = status.st_dev;
-        step->inode = status.st_ino;
+        if (stat(entry->source = arena_format(OUTER "%s", entry->target), &status) < 0)
+            return fail_errno(error, "cannot find %s", entry->target);
+        entry->device = status.st_dev;
+        entry->inode = status.st_ino;
     }
     return 0;
 }
 
-static int lend(const char *path, int *tree)
+static int clone_read_only(const char *path, int *tree)
 {
     *tree = mount_clone(AT_FDCWD, path);
     return *tree < 0 ? -1 : mount_restrict(*tree, MOUNT_READ_ONLY, -1);
@@ -62,8 +61,8 @@ static int complete_spec(struct spec *spec, struct error *error)
                                 .folder = OUTER JOB_FOLDER,
                                 .new_inputs = STORE_INPUTS,
                                 .mounted_inputs = STORE_INPUTS};
-    /* These are kept outside. */
-    spec->limits.timeout_ms += LAST_RESORT_MS;
+    /* The supervisor outside enforces these. */
+    spec->limits.timeout_ms += BACKUP_DEADLINE_DELAY_MS;
     spec->limits.millicpus = 1000 * (uint64_t)spec->cpu_count;
     spec->limits.stream = UINT64_MAX;
     spec->limits.input *= 2;
@@ -74,9 +73,10 @@ static void report(const struct guest *guest, const struct result *result)
 {
     for (size_t i = 0; i < result->blocked.count; i++) {
         const struct blocked_attempt *attempt = &result->blocked.attempts[i];
-        struct guest_message note = {.kind = GUEST_BLOCKED, .status = attempt->kind, .count = attempt->count};
-        snprintf(note.text, sizeof note.text, "%s", attempt->detail);
-        guest_report(guest, &note);
+        struct guest_message message = {
+            .kind = GUEST_BLOCKED, .status = attempt->kind, .count = attempt->count};
+        snprintf(message.text, sizeof message.text, "%s", attempt->detail);
+        guest_report(guest, &message);
     }
     bool is_stopped = result->status > STATUS_SIGNALED && result->status != STATUS_CANCELLED;
     int exit_code = result->status == STATUS_ERROR ? result->exit_status : result->exit_code;
@@ -100,14 +100,14 @@ int microvm_run(struct guest *guest, struct error *error)
     struct spec *spec = &guest->spec;
     struct caller caller = {
         .stdin_fd = STDIN_FILENO, .signal_fd = signals_take_over(), .hangup_fd = guest->interrupt};
-    /* The guest's kernel starts with lower ones than a profile may ask for. */
+    /* The guest kernel's default limits are lower than a profile may ask for. */
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){MOST_OPEN_FILES, MOST_OPEN_FILES}) < 0 ||
         setrlimit(RLIMIT_NPROC, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
         return fail_errno(error, "cannot raise the guest's own limits");
     if (machine_mount_share(SHARE_ROOT, OUTER, error) < 0 || complete_spec(spec, error) < 0)
         return -1;
-    if (caller.signal_fd < 0 || lend(OUTER, &backend.resources.root) < 0 ||
-        lend(OUTER JOB_FOLDER, &backend.resources.copies) < 0)
+    if (caller.signal_fd < 0 || clone_read_only(OUTER, &backend.resources.root) < 0 ||
+        clone_read_only(OUTER JOB_FOLDER, &backend.resources.copies) < 0)
         return fail_errno(error, "cannot prepare for the job");
     if (cgroup_open(&cgroup, error) < 0 || backend_prepare(&backend, spec, &caller, &result, error) < 0 ||
         limiter_attach(&limiter, spec, &cgroup, &backend.resources, error) < 0 ||

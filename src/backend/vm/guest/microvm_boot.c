@@ -1,4 +1,4 @@
-/* The microVM as a machine: what is done to it before it is saved, and to each copy. */
+/* Run by a microVM's first process: sets up the guest before its snapshot, and each restored copy. */
 #include "backend/vm/guest/internal.h"
 
 #include "util/fd.h"
@@ -32,7 +32,7 @@ static int mount_new(const char *source, const char *path, const char *type, con
     return mkdir(path, 0755) < 0 && errno != EEXIST ? -1 : mount(source, path, type, 0, options);
 }
 
-/* The kernel will not pivot away from its first root, as the jail has to. */
+/* A sandbox needs pivot_root, which the kernel refuses on the initramfs. */
 static int make_root(void)
 {
     if (mount_new("root", "/new", "tmpfs", "mode=755") < 0 || chdir("/new") < 0 ||

@@ -1,4 +1,5 @@
-/* The guest's end of the wire. */
+/* The relay: a process in the guest that carries the job's streams and connections, and the first process's
+ * messages, to the shim. It does not interpret the job's bytes. */
 #include "backend/vm/guest/internal.h"
 
 #include "backend/vm/protocol/mux.h"
@@ -7,38 +8,38 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-enum { NOTES, LISTENERS, LISTENER, OWN_FDS };
+enum { MESSAGES, LISTENERS, LISTENER, OWN_FDS };
 
 struct relay_ends {
-    int notes, listeners, interrupt;
+    int messages, listeners, interrupt;
     int input[2], outputs[2];
 };
 
-static void hear_shim(void *context, const struct guest_message *note)
+static void on_shim_message(void *context, const struct guest_message *message)
 {
     struct relay_ends *ends = context;
-    if (note->kind == GUEST_INTERRUPT)
+    if (message->kind == GUEST_INTERRUPT)
         close_fd(&ends->interrupt);
     else
-        send_with_fds(ends->notes, note, sizeof *note, NULL, 0);
+        send_with_fds(ends->messages, message, sizeof *message, NULL, 0);
 }
 
-static void hear_agent(struct mux *mux, int notes)
+static void receive_from_first_process(struct mux *mux, int messages)
 {
-    struct guest_message note;
-    mux->is_broken |= read_some(notes, &note, sizeof note) != sizeof note;
-    if (!mux->is_broken && note.kind == GUEST_ENDED) {
+    struct guest_message message;
+    mux->is_broken |= read_some(messages, &message, sizeof message) != sizeof message;
+    if (!mux->is_broken && message.kind == GUEST_ENDED) {
         mux_settle_input(mux);
-        mux->sources_are_dry = true;
+        mux->job_has_ended = true;
     }
-    mux_tell(mux, &note);
+    mux_send_message(mux, &message);
 }
 
 static _Noreturn void serve(int fd, struct relay_ends *ends)
 {
     static struct mux mux;
     int listener = -1;
-    mux = (struct mux){.fd = fd, .is_guests = true, .hear = hear_shim, .context = ends};
+    mux = (struct mux){.fd = fd, .is_in_guest = true, .on_message = on_shim_message, .context = ends};
     signal(SIGPIPE, SIG_IGN);
     fcntl(fd, F_SETFL, O_NONBLOCK);
     mux_open_lane(&mux, LANE_STDIN, -1, ends->input[1]);
@@ -46,12 +47,12 @@ static _Noreturn void serve(int fd, struct relay_ends *ends)
     mux_open_lane(&mux, LANE_STDERR, ends->outputs[1], -1);
     mux.lanes[LANE_STDIN].loan[0] = ends->input[0];
     while (!mux.is_broken) {
-        struct pollfd own[OWN_FDS] = {[NOTES] = {ends->notes, POLLIN, 0},
+        struct pollfd own[OWN_FDS] = {[MESSAGES] = {ends->messages, POLLIN, 0},
                                       [LISTENERS] = {listener < 0 ? ends->listeners : -1, POLLIN, 0},
                                       [LISTENER] = {mux_has_free_lane(&mux) ? listener : -1, POLLIN, 0}};
         mux_turn(&mux, own, OWN_FDS);
-        if (own[NOTES].revents)
-            hear_agent(&mux, ends->notes);
+        if (own[MESSAGES].revents)
+            receive_from_first_process(&mux, ends->messages);
         if (own[LISTENERS].revents && receive_with_fds(ends->listeners, &(char){0}, 1, &listener, 1) == 1)
             fcntl(listener, F_SETFL, O_NONBLOCK);
         int connection = own[LISTENER].revents ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
@@ -65,7 +66,7 @@ int relay_fork(struct guest *guest, int mux, int (*become_relay)(void))
 {
     struct relay_ends ends;
     int out[2], err[2], interrupt[2];
-    if (make_socket_pair(SOCK_SEQPACKET, &guest->notes, &ends.notes) < 0 ||
+    if (make_socket_pair(SOCK_SEQPACKET, &guest->messages, &ends.messages) < 0 ||
         make_socket_pair(SOCK_SEQPACKET, &guest->listeners, &ends.listeners) < 0 ||
         make_socket_pair(SOCK_SEQPACKET, &interrupt[0], &interrupt[1]) < 0 ||
         pipe2(ends.input, O_CLOEXEC) < 0 || pipe2(out, O_CLOEXEC) < 0 || pipe2(err, O_CLOEXEC) < 0)
@@ -76,8 +77,8 @@ int relay_fork(struct guest *guest, int mux, int (*become_relay)(void))
     ends.outputs[1] = err[0];
     pid_t pid = fork();
     if (pid == 0) {
-        int own[] = {guest->notes, guest->listeners, guest->interrupt, out[1],
-                     err[1],       STDIN_FILENO,     STDOUT_FILENO};
+        int own[] = {guest->messages, guest->listeners, guest->interrupt, out[1],
+                     err[1],          STDIN_FILENO,     STDOUT_FILENO};
         for (size_t i = 0; i < LENGTH(own); i++)
             close(own[i]);
         if (become_relay && become_relay() < 0)
@@ -87,8 +88,8 @@ int relay_fork(struct guest *guest, int mux, int (*become_relay)(void))
     if (pid < 0 || dup2(ends.input[0], STDIN_FILENO) < 0 || dup2(out[1], STDOUT_FILENO) < 0 ||
         dup2(guest->spec.shares_streams ? out[1] : err[1], STDERR_FILENO) < 0)
         return -1;
-    int relays[] = {mux,           ends.notes, ends.listeners, ends.interrupt, ends.input[0],
-                    ends.input[1], out[0],     out[1],         err[0],         err[1]};
+    int relays[] = {mux,           ends.messages, ends.listeners, ends.interrupt, ends.input[0],
+                    ends.input[1], out[0],        out[1],         err[0],         err[1]};
     for (size_t i = 0; i < LENGTH(relays); i++)
         close(relays[i]);
     return 0;

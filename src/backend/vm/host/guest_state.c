@@ -1,3 +1,4 @@
+/* Run by the supervisor: checks the order and range of a guest's messages. It distrusts all of them. */
 #include "backend/vm/host/guest_state.h"
 
 #include "util/clock.h"
@@ -8,7 +9,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-enum { MAX_NOTES = 256 };
+enum { MAX_MESSAGES = 256 };
 
 #define LARGEST_FIGURE (UINT64_C(1) << 48)
 
@@ -18,55 +19,57 @@ static bool may_claim(uint32_t status)
            status == STATUS_PROCESSES || status == STATUS_DISK || status == STATUS_ERROR;
 }
 
-static bool take_end(struct guest_state *news, const struct guest_message *note)
+static bool apply_end(struct guest_state *state, const struct guest_message *message)
 {
-    if (!may_claim(note->status) || note->exit_code > 255 || note->signal >= NSIG)
+    if (!may_claim(message->status) || message->exit_code > 255 || message->signal >= NSIG)
         return false;
-    bool could_not_run = note->status == STATUS_ERROR &&
-                         (note->exit_code == EXIT_CANNOT_RUN || note->exit_code == EXIT_NOT_FOUND);
-    news->has_ended = true;
-    news->status = (enum run_status)note->status;
-    news->exit_status = could_not_run ? (int)note->exit_code : 0;
-    news->wait_status = note->signal ? (int)note->signal : W_EXITCODE((int)note->exit_code, 0);
-    news->cpu_ms = MIN(note->cpu_ms, LARGEST_FIGURE);
-    news->peak_memory = MIN(note->peak_memory, LARGEST_FIGURE);
-    news->message = arena_string(note->text);
+    bool could_not_run = message->status == STATUS_ERROR &&
+                         (message->exit_code == EXIT_CANNOT_RUN || message->exit_code == EXIT_NOT_FOUND);
+    state->has_ended = true;
+    state->status = (enum run_status)message->status;
+    state->exit_status = could_not_run ? (int)message->exit_code : 0;
+    state->wait_status = message->signal ? (int)message->signal : W_EXITCODE((int)message->exit_code, 0);
+    state->cpu_ms = MIN(message->cpu_ms, LARGEST_FIGURE);
+    state->peak_memory = MIN(message->peak_memory, LARGEST_FIGURE);
+    state->message = arena_string(message->text);
     return true;
 }
 
-static bool take(struct guest_state *news, const struct guest_message *note, struct blocked *blocked)
+static bool apply_message(struct guest_state *state, const struct guest_message *message,
+                          struct blocked *blocked)
 {
-    switch (note->kind) {
+    switch (message->kind) {
     case GUEST_READY:
-        return !news->is_ready && (news->is_ready = true);
+        return !state->is_ready && (state->is_ready = true);
     case GUEST_BLOCKED:
-        if (!news->is_ready || note->status >= BLOCKED_KINDS || !note->count)
+        if (!state->is_ready || message->status >= BLOCKED_KINDS || !message->count)
             return false;
-        blocked_add_many(blocked, (enum blocked_kind)note->status, note->text,
-                         MIN(note->count, LARGEST_FIGURE));
+        blocked_add_many(blocked, (enum blocked_kind)message->status, message->text,
+                         MIN(message->count, LARGEST_FIGURE));
         return true;
     case GUEST_ENDED:
-        return news->is_ready && !news->has_ended && take_end(news, note);
+        return state->is_ready && !state->has_ended && apply_end(state, message);
     case GUEST_DONE:
-        return news->has_ended && !news->is_done && (news->is_done = true);
+        return state->has_ended && !state->is_done && (state->is_done = true);
     default:
         return false;
     }
 }
 
-bool guest_take_message(struct guest_state *news, struct guest_message *note, struct blocked *blocked)
+bool guest_take_message(struct guest_state *state, struct guest_message *message, struct blocked *blocked)
 {
-    note->text[sizeof note->text - 1] = '\0';
-    if (++news->notes <= MAX_NOTES && take(news, note, blocked))
+    message->text[sizeof message->text - 1] = '\0';
+    if (++state->message_count <= MAX_MESSAGES && apply_message(state, message, blocked))
         return true;
-    news->status = STATUS_ERROR;
-    news->message = note->kind == GUEST_FAILED ? arena_string(note->text) : "the guest broke the protocol";
+    state->status = STATUS_ERROR;
+    state->message =
+        message->kind == GUEST_FAILED ? arena_string(message->text) : "the guest broke the protocol";
     return false;
 }
 
 void send_to_guest(int channel, enum message_kind kind)
 {
-    struct guest_message note = {.kind = kind, .count = (uint64_t)read_clock(CLOCK_REALTIME)};
-    if (getrandom(note.text, SEED_BYTES, 0) == SEED_BYTES)
-        send(channel, &note, sizeof note, MSG_DONTWAIT | MSG_NOSIGNAL);
+    struct guest_message message = {.kind = kind, .count = (uint64_t)read_clock(CLOCK_REALTIME)};
+    if (getrandom(message.text, SEED_BYTES, 0) == SEED_BYTES)
+        send(channel, &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
 }

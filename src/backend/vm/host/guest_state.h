@@ -1,5 +1,5 @@
-/* What a guest says of its job. The guest may be the job's by now, so this can name only verdicts that a job
- * could earn anyway, and never lifts a ceiling that is kept outside. */
+/* What a guest has reported of its job. The job may have taken over the guest, so a report can give only a
+ * verdict that a job could cause anyway, and never lifts a limit that is enforced outside. */
 #pragma once
 
 #include "backend/vm/protocol/guest_message.h"
@@ -12,9 +12,9 @@ struct guest_state {
     int exit_status, wait_status;
     uint64_t cpu_ms, peak_memory;
     const char *message;
-    unsigned notes;
+    unsigned message_count;
 };
 
-/* Returns false if the note has no place here, with the reason as the news. */
-bool guest_take_message(struct guest_state *news, struct guest_message *note, struct blocked *blocked);
+/* Returns false if the message is invalid or reports a failure. The state's `message` then says why. */
+bool guest_take_message(struct guest_state *state, struct guest_message *message, struct blocked *blocked);
 void send_to_guest(int channel, enum message_kind kind);

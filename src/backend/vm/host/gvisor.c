@@ -9,13 +9,13 @@
 
 #include <sys/param.h>
 
-#define AGENT_PATH "/etc/sbxrun/" GUEST_PROGRAM
+#define GUEST_PATH "/etc/sbxrun/" GUEST_PROGRAM
 #define JOB_GRACE (200 * MILLISECOND)
 #define SPREAD_INTERVAL (4 * MILLISECOND)
 
 enum { PIN_TRIES = 16 };
 
-/* Each of the guest's processes is one on the host, with a thread for each of runsc's that has run it. */
+/* Each guest process is also a host process, with a thread for each runsc thread that has run it. */
 enum {
     OWN_THREADS = 512,
     THREADS_PER_PROCESS = 64,
@@ -27,13 +27,14 @@ enum {
 static const char *describe_bundle(const struct spec *job)
 {
     json_t *mounts = json_array();
-    /* The others come with the root. These two runsc would cover with its own. */
-    FOR_EACH (step, job->view)
-        if (same(step->target, "/tmp") || same(step->target, "/dev/shm"))
-            json_array_append_new(mounts, json_pack("{ss ss ss s[ss]}", "destination", step->target, "source",
-                                                    step->target, "type", "bind", "options", "rbind", "rw"));
-    /* The agent's: to stand apart from the job's uid, to map that, to close /dev to it, to mend its calls,
-     * and to listen for the proxy. */
+    /* The other mounts come with the root. runsc would cover these two with its own. */
+    FOR_EACH (entry, job->view)
+        if (same(entry->target, "/tmp") || same(entry->target, "/dev/shm"))
+            json_array_append_new(mounts,
+                                  json_pack("{ss ss ss s[ss]}", "destination", entry->target, "source",
+                                            entry->target, "type", "bind", "options", "rbind", "rw"));
+    /* The guest's first process needs these to change uid, protect /dev, trace the job, map the job's uid and
+     * listen on the proxy's port. */
     scoped_json rights = json_pack("[sssss]", "CAP_SETUID", "CAP_CHOWN", "CAP_SYS_PTRACE", "CAP_SETFCAP",
                                    "CAP_NET_BIND_SERVICE");
     /* The root is read-only already. If runsc were asked to make it so, it would try to clear flags that are
@@ -41,7 +42,7 @@ static const char *describe_bundle(const struct spec *job)
     scoped_json bundle = json_pack(
         "{ss ss s{ss sb} so s{s[ss] ss s{si si} sb s{sO sO sO}} s{s[{ss} {ss} {ss} {ss}]}}", "ociVersion",
         "1.0.0", "hostname", SANDBOX_NAME, "root", "path", "/", "readonly", false, "mounts", mounts,
-        "process", "args", AGENT_PATH, "gvisor", "cwd", "/", "user", "uid", 0, "gid", 0, "noNewPrivileges",
+        "process", "args", GUEST_PATH, "gvisor", "cwd", "/", "user", "uid", 0, "gid", 0, "noNewPrivileges",
         true, "capabilities", "bounding", rights, "permitted", rights, "effective", rights, "linux",
         "namespaces", "type", "pid", "type", "mount", "type", "ipc", "type", "uts");
     scoped_buffer text = {0};
@@ -66,7 +67,7 @@ static int prepare(struct backend *backend, struct error *error)
             error,
             "sbxrun's own file has been replaced or deleted, and the guest needs it; start sbxrun again");
     struct spec *outer = &vm_prepare(backend, "gvisor", FILTER_RUNSC)->outer;
-    if (view_bind(&outer->view, self, AGENT_PATH, "the guest's first process", error) < 0)
+    if (view_bind(&outer->view, self, GUEST_PATH, "the guest's first process", error) < 0)
         return -1;
     PUSH(outer->view, (struct view_entry){.kind = VIEW_FILE,
                                           .target = ENGINE_FOLDER "/config.json",
@@ -85,8 +86,8 @@ static int prepare(struct backend *backend, struct error *error)
     return 0;
 }
 
-/* runsc starts as two programs, and takes a fifth longer if they share a core. So the one that does not count
- * the guest's cores is moved to other cores until the job begins. Returns false if it has yet to appear. */
+/* runsc starts as two programs, and takes a fifth longer if they share a core. So its file server is moved to
+ * other cores until the job begins. Returns false if that has not started yet. */
 static bool spread_over_cores(const struct sandbox *sandbox)
 {
     cpu_set_t ours, others;

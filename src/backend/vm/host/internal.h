@@ -17,7 +17,7 @@ enum { ENGINE_MUX_FD = CHANNEL_FD, ENGINE_MEMORY_FD = MEMORY_FD, ENGINE_MONITOR_
 /* The state of either backend. */
 struct vm {
     const char *name;
-    struct spec outer;        /* of the sandbox round the engine */
+    struct spec outer;        /* of the sandbox around the engine */
     struct buffer packed_job; /* empty if the guest is only to be booted and saved */
     bool is_qemu;
     const char *accelerator;
@@ -55,14 +55,14 @@ enum { MAX_STATE_BYTES = 64 << 20 };
 struct snapshot {
     int folder;
     const char *name;
-    char maker[SHA256_HEX + 1]; /* changes with all that went into it */
+    char fingerprint[SHA256_HEX + 1]; /* a hash of the host, programs and kernel that made it */
     uint64_t memory_bytes;
 };
 
 int cache_open(struct error *error);
-/* Held until it is closed. It returns -1 if the wait is cancelled. */
+/* Returns a descriptor that holds the lock, or -1 if the wait fails or is cancelled. */
 int cache_lock(int folder, struct error *error);
 int image_create(uint64_t memory_bytes, int files[IMAGE_FILES]);
-/* Returns false, with the files as they were, if it is missing, outdated or damaged. */
+/* Returns false, and leaves the files empty, if the snapshot is missing, outdated or damaged. */
 bool snapshot_load(const struct snapshot *snapshot, const int files[IMAGE_FILES]);
 int snapshot_store(const struct snapshot *snapshot, const int files[IMAGE_FILES], struct error *error);

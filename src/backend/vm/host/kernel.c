@@ -13,7 +13,7 @@
 /* In the x86 boot protocol's header. */
 enum { MAGIC_AT = 0x202, VERSION_POINTER_AT = 0x20E, VERSION_BASE = 0x200 };
 
-/* Each after those it needs. One that is missing may be built in. tests/setup.sh reads this list. */
+/* In dependency order. A missing module may be built in. tests/setup.sh reads this list. */
 static const char *const modules[] = {
     "drivers/virtio/virtio_ring",  "drivers/virtio/virtio", "drivers/virtio/virtio_mmio",
     "drivers/char/virtio_console", "fs/netfs/netfs",        "net/9p/9pnet",
@@ -86,7 +86,7 @@ int kernel_find(const struct engine_spec *engine, struct kernel *kernel, struct 
     return fail(
         error,
         "run.isolation = microvm needs a kernel with the 9p modules, and %s is not readable or lacks them; "
-        "run `make setup` "
-        "in sbxrun's source, or unpack the package linux-image-amd64 and name its image in run.kernel",
+        "run `make setup` in sbxrun's source, or unpack the package linux-image-amd64 and name its image in "
+        "run.kernel",
         images[0]);
 }

@@ -1,6 +1,6 @@
-/* The microVM backend, on the host, with QEMU's microvm machine. The guest gets the outer sandbox's root,
- * read-only, and its /out, over 9p; it has no network device. It is booted once and saved before it has
- * mounted either or heard of any job. */
+/* The microVM backend, run by the supervisor, with QEMU's microvm machine. The guest gets the outer sandbox's
+ * root, read-only, and its /out, over 9p; it has no network device. It is booted once, and saved before it
+ * has mounted either share or received a job. */
 #include "backend/vm/host/internal.h"
 
 #include "backend/vm/protocol/guest_message.h"
@@ -44,8 +44,8 @@ static void add_devices(string_list *argv, const struct machine *machine)
     add_words(
         argv,
         "-M microvm,acpi=on,rtc=on,memory-backend=ram -nodefaults -no-user-config -nic none -display none "
-        "-no-reboot "
-        "-serial stdio -sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
+        "-no-reboot -serial stdio "
+        "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
     /* Nehalem is x86-64-v2, which today's wheels assume. AVX would be emulated more slowly than what it
      * replaces. The job has no use for nested virtualisation, which is much of KVM's code. */
     add_words(argv, machine->has_kvm ? "-accel kvm -cpu host,vmx=off,svm=off"
@@ -78,7 +78,7 @@ static struct spec *prepare_qemu(struct backend *backend, const struct machine *
     return &vm->outer;
 }
 
-/* Emulated, the guest reads the host's counter, and often hangs if it has to work out the rate. */
+/* Under emulation the guest reads the host's time stamp counter, and often hangs while calibrating it. */
 static const char *clock_arguments(void)
 {
 #ifdef __x86_64__
@@ -107,7 +107,7 @@ static int prepare_boot(struct backend *backend, const struct machine *machine,
     if (view_bind(&outer->view, machine->kernel.image, KERNEL_PATH, "the guest's kernel", error) < 0)
         return -1;
     add_words(&outer->argv, "-kernel " KERNEL_PATH " -initrd " JOB_FOLDER "/.initramfs -append");
-    /* The guest holds nothing but the job, so it has nothing to keep from it by side channels. */
+    /* The guest holds nothing but the job, so side channels within it reveal nothing. */
     PUSH(outer->argv, arena_format("console=ttyS0 loglevel=1 panic=-1 reboot=t mitigations=off "
                                    "cryptomgr.notests %s rdinit=/" GUEST_PROGRAM " -- microvm",
                                    machine->has_kvm ? "" : clock_arguments()));
@@ -117,17 +117,17 @@ static int prepare_boot(struct backend *backend, const struct machine *machine,
 
 static int await_boot(const struct sandbox *sandbox, nanoseconds timeout, struct error *error)
 {
-    struct guest_message note = {0};
+    struct guest_message message = {0};
     if (!readable_unless_cancelled(sandbox->channel, clock_now() + timeout))
         return fail(error, "the microVM did not boot within %s",
                     format_duration((uint64_t)(timeout / MILLISECOND)).text);
-    if (read(sandbox->channel, &note, sizeof note) == sizeof note && note.kind == GUEST_DONE)
+    if (read(sandbox->channel, &message, sizeof message) == sizeof message && message.kind == GUEST_DONE)
         return 0;
-    return fail(error, "cannot boot the microVM: %.*s", (int)sizeof note.text - 1,
-                *note.text ? note.text : "its shim died");
+    return fail(error, "cannot boot the microVM: %.*s", (int)sizeof message.text - 1,
+                *message.text ? message.text : "its shim died");
 }
 
-/* No code of any job's runs in this sandbox. */
+/* No job runs in this sandbox. */
 static int boot(const struct machine *machine, struct error *error)
 {
     struct backend backend = {.job = machine->job};
@@ -151,7 +151,7 @@ static void hash_file_facts(struct sha256 *hash, const char *path)
     sha256_add(hash, facts, sizeof facts);
 }
 
-/* Its model and features, which a snapshot made with KVM has taken on. */
+/* A snapshot made with KVM depends on the processor's model and features. */
 static void hash_processor(struct sha256 *hash)
 {
     static const char *const labels[] = {"\nmodel name", "\nstepping", "\nflags"};
@@ -164,8 +164,8 @@ static void hash_processor(struct sha256 *hash)
     }
 }
 
-/* The host is part of it, since a cache may be shared by hosts whose processors differ. */
-static const char *hash_origins(const struct machine *machine, bool with_files)
+/* The host is hashed too, since hosts with different processors may share a cache. */
+static const char *hash_sources(const struct machine *machine, bool with_files)
 {
     char *hex = arena_alloc(SHA256_HEX + 1);
     struct sha256 hash;
@@ -212,12 +212,12 @@ static bool load(struct machine *machine)
     machine->has_kvm =
         can_open && !machine->kvm_just_failed && !kvm_has_failed(snapshot->folder, host_release());
     snapshot->name =
-        arena_format("microvm-%.8s-%" PRIu64 "M-%ucpu-%s", hash_origins(machine, false),
+        arena_format("microvm-%.8s-%" PRIu64 "M-%ucpu-%s", hash_sources(machine, false),
                      snapshot->memory_bytes / MIB, machine->cpus, machine->has_kvm ? "kvm" : "emulated");
     return snapshot_load(snapshot, machine->files);
 }
 
-static int forgo_kvm(struct machine *machine, struct error *error)
+static int give_up_on_kvm(struct machine *machine, struct error *error)
 {
     machine->kvm_just_failed = true;
     for (size_t i = 0; i < IMAGE_FILES; i++)
@@ -227,8 +227,8 @@ static int forgo_kvm(struct machine *machine, struct error *error)
     return 0;
 }
 
-/* Only once emulation has worked, which shows that the fault was KVM's. If this fails, KVM is only tried
- * again. */
+/* Call this only after emulation has worked, which shows that KVM was at fault. If the write fails, KVM is
+ * tried again next time. */
 static void remember_kvm_failed(const struct machine *machine)
 {
     scoped_fd record =
@@ -251,7 +251,7 @@ static int make_snapshot(struct machine *machine, struct error *error)
                 say("booted in %.1fs", (double)(clock_now() - started) / SECOND);
             return snapshot_store(&machine->snapshot, machine->files, error);
         }
-        if (!machine->has_kvm || signals_pending_cancel() || forgo_kvm(machine, error) < 0)
+        if (!machine->has_kvm || signals_pending_cancel() || give_up_on_kvm(machine, error) < 0)
             return -1;
     }
     return lock < 0 ? -1 : 0;
@@ -283,7 +283,7 @@ static int prepare(struct backend *backend, struct error *error)
         return -1;
     if (image_create(machine.snapshot.memory_bytes, machine.files) < 0)
         return fail_errno(error, "cannot make the guest's memory");
-    memcpy(machine.snapshot.maker, hash_origins(&machine, true), SHA256_HEX);
+    memcpy(machine.snapshot.fingerprint, hash_sources(&machine, true), SHA256_HEX);
     if (!load(&machine) && make_snapshot(&machine, error) < 0)
         return -1;
     struct spec *outer = prepare_qemu(backend, &machine);

@@ -15,7 +15,7 @@
 enum { PAGE_BYTES = 4096, PIECE_BYTES = 64 * PAGE_BYTES, LOCK_RETRY_MS = 50 };
 
 struct header {
-    char maker[SHA256_HEX];
+    char fingerprint[SHA256_HEX];
     uint64_t pieces;
 };
 
@@ -23,7 +23,7 @@ struct piece {
     uint64_t file, offset, length, checksum;
 };
 
-static uint64_t words[PIECE_BYTES / sizeof(uint64_t)];
+static uint64_t piece_data[PIECE_BYTES / sizeof(uint64_t)];
 
 int cache_open(struct error *error)
 {
@@ -66,14 +66,14 @@ int image_create(uint64_t memory_bytes, int files[IMAGE_FILES])
     return fcntl(files[IMAGE_MEMORY], F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL);
 }
 
-/* Fletcher's, over `words`. It finds damage, not forgery, and keeps up with the copy. */
+/* Fletcher's checksum of `piece_data`. It detects damage, not forgery, and is as fast as the copy. */
 static uint64_t checksum(const struct piece *piece)
 {
     uint64_t sum = piece->offset + (piece->file << 63) + piece->length, weighted = 0;
-    size_t count = (piece->length + sizeof *words - 1) / sizeof *words;
-    memset((char *)words + piece->length, 0, count * sizeof *words - piece->length);
+    size_t count = (piece->length + sizeof *piece_data - 1) / sizeof *piece_data;
+    memset((char *)piece_data + piece->length, 0, count * sizeof *piece_data - piece->length);
     for (size_t i = 0; i < count; i++)
-        weighted += sum += words[i];
+        weighted += sum += piece_data[i];
     return sum ^ (weighted << 32 | weighted >> 32);
 }
 
@@ -83,8 +83,8 @@ static bool load_piece(int stored, const struct snapshot *snapshot, const int fi
     return read_exactly(stored, &piece, sizeof piece) == 0 && piece.file < IMAGE_FILES &&
            piece.length <= PIECE_BYTES &&
            piece.offset <= (piece.file == IMAGE_MEMORY ? snapshot->memory_bytes : MAX_STATE_BYTES) &&
-           read_exactly(stored, words, piece.length) == 0 && checksum(&piece) == piece.checksum &&
-           pwrite(files[piece.file], words, piece.length, (off_t)piece.offset) == (ssize_t)piece.length;
+           read_exactly(stored, piece_data, piece.length) == 0 && checksum(&piece) == piece.checksum &&
+           pwrite(files[piece.file], piece_data, piece.length, (off_t)piece.offset) == (ssize_t)piece.length;
 }
 
 bool snapshot_load(const struct snapshot *snapshot, const int files[IMAGE_FILES])
@@ -92,12 +92,12 @@ bool snapshot_load(const struct snapshot *snapshot, const int files[IMAGE_FILES]
     struct header header;
     scoped_fd stored = open_beneath(snapshot->folder, snapshot->name, O_RDONLY | O_NONBLOCK, 0);
     if (stored < 0 || read_exactly(stored, &header, sizeof header) < 0 ||
-        memcmp(header.maker, snapshot->maker, SHA256_HEX) != 0)
+        memcmp(header.fingerprint, snapshot->fingerprint, SHA256_HEX) != 0)
         return false;
     uint64_t loaded = 0;
     while (loaded < header.pieces && load_piece(stored, snapshot, files))
         loaded++;
-    if (loaded && loaded == header.pieces && read(stored, words, 1) == 0)
+    if (loaded && loaded == header.pieces && read(stored, piece_data, 1) == 0)
         return true;
     if (fallocate(files[IMAGE_MEMORY], FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
                   (off_t)snapshot->memory_bytes) < 0 ||
@@ -111,14 +111,14 @@ static bool is_zeros(const char *bytes, size_t length)
     return length == PAGE_BYTES && !bytes[0] && memcmp(bytes, bytes + 1, length - 1) == 0;
 }
 
-/* The next run of pages that are not zeros, into `words`. */
+/* Reads the next run of pages that are not all zeros into `piece_data`. */
 static int next_piece(int file, struct piece *piece)
 {
     off_t at = (off_t)(piece->offset + piece->length);
     for (piece->length = 0; piece->length < PIECE_BYTES; at += PAGE_BYTES) {
         if (!piece->length && (at = lseek(file, at, SEEK_DATA)) < 0)
             return errno == ENXIO ? 0 : -1;
-        char *page = (char *)words + piece->length;
+        char *page = (char *)piece_data + piece->length;
         ssize_t got = pread(file, page, PAGE_BYTES, at);
         bool is_blank = got == 0 || (got > 0 && piece->file == IMAGE_MEMORY && is_zeros(page, (size_t)got));
         if (got < 0 || (is_blank && piece->length))
@@ -137,14 +137,15 @@ static int write_pieces(int stored, const struct snapshot *snapshot, const int f
         for (struct piece piece = {.file = file}; (outcome = next_piece(files[file], &piece)) > 0;
              header.pieces++) {
             piece.checksum = checksum(&piece);
-            if (write_all(stored, &piece, sizeof piece) < 0 || write_all(stored, words, piece.length) < 0)
+            if (write_all(stored, &piece, sizeof piece) < 0 ||
+                write_all(stored, piece_data, piece.length) < 0)
                 return -1;
         }
-    memcpy(header.maker, snapshot->maker, SHA256_HEX);
+    memcpy(header.fingerprint, snapshot->fingerprint, SHA256_HEX);
     return outcome == 0 && pwrite(stored, &header, sizeof header, 0) == sizeof header ? 0 : -1;
 }
 
-/* The lock is held, so the draft's name is ours, and what a killed writer left is written over. */
+/* The caller holds the lock, so no other run uses the draft. One left by a killed run is overwritten. */
 int snapshot_store(const struct snapshot *snapshot, const int files[IMAGE_FILES], struct error *error)
 {
     scoped_fd draft = open_beneath(snapshot->folder, "draft", O_WRONLY | O_CREAT | O_TRUNC, 0600);

@@ -35,10 +35,10 @@ struct vm *vm_prepare(struct backend *backend, const char *name, int filter)
     return vm;
 }
 
-/* The guest is told no path of the host's but those that the job sees. */
+/* The guest receives no host path other than those that the job sees. */
 static void pack_job(const struct spec *job, nanoseconds grace, struct buffer *out)
 {
-    struct spec told = {
+    struct spec sent = {
         .limits = job->limits,
         .filter = job->filter,
         .links_out = job->links_out,
@@ -55,17 +55,17 @@ static void pack_job(const struct spec *job, nanoseconds grace, struct buffer *o
                    .allow = job->output.allow,
                    .require = job->output.require}};
     FOR_EACH (entry, job->view)
-        PUSH(told.view, (struct view_entry){.kind = entry->kind,
+        PUSH(sent.view, (struct view_entry){.kind = entry->kind,
                                             .target = entry->target,
                                             .source = entry->kind == VIEW_BIND ? NULL : entry->source,
                                             .reason = "the guest",
                                             .original = entry->original ? entry->target : NULL,
                                             .is_folder = entry->is_folder});
     FOR_EACH (input, job->inputs)
-        PUSH(told.earlier_inputs, (struct input){.target = input->target, .is_folder = input->is_folder});
-    spec_pack(&told, out);
-    free_pointer(&told.view.items);
-    free_pointer(&told.earlier_inputs.items);
+        PUSH(sent.earlier_inputs, (struct input){.target = input->target, .is_folder = input->is_folder});
+    spec_pack(&sent, out);
+    free_pointer(&sent.view.items);
+    free_pointer(&sent.earlier_inputs.items);
 }
 
 void vm_set_job(struct backend *backend, nanoseconds job_grace, nanoseconds engine_grace)

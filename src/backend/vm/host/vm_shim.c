@@ -1,6 +1,6 @@
-/* The main process of a sandbox that holds an engine. It starts the engine, and stands in for the job: the
- * job's streams become its own, and the job's connections become its connections to the proxy. It is the only
- * process that parses what the guest sends, and is confined as the engine is. */
+/* The shim: the main process of a sandbox that holds an engine. It starts the engine, and relays the job's
+ * streams and its connections to the proxy. It distrusts the guest, is the only process that parses the
+ * guest's frames, and is confined like the engine. */
 #include "backend/vm/host/internal.h"
 
 #include "backend/vm/protocol/mux.h"
@@ -12,50 +12,50 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-enum { KEPT_COMPLAINT_BYTES = 700, LAST_WORDS_MS = 300 };
-enum { SUPERVISOR, COMPLAINTS, OWN_FDS };
+enum { KEPT_ERROR_BYTES = 700, ERROR_WAIT_MS = 300 };
+enum { SUPERVISOR, ERRORS, OWN_FDS };
 
 struct shim {
     const struct spec *spec;
     const struct vm *vm;
     struct mux mux;
-    int monitor, complaints;
-    struct buffer last_words;
+    int monitor, errors;
+    struct buffer error_text;
     struct guest_message end;
-    bool has_end, told_end, is_done, told_done, is_interrupted;
+    bool has_end, sent_end, is_done, sent_done, is_interrupted;
 };
 
-static void tell(const struct guest_message *note)
+static void send_to_supervisor(const struct guest_message *message)
 {
-    send_with_fds(CHANNEL_FD, note, sizeof *note, NULL, 0);
+    send_with_fds(CHANNEL_FD, message, sizeof *message, NULL, 0);
 }
 
-/* The engine is not left to shut down, which would only take time. */
+/* Kills the engine, since a clean shutdown would only take time. */
 static _Noreturn void finish(int status)
 {
     kill(-1, SIGKILL);
     _exit(status);
 }
 
-static void read_complaints(struct shim *shim)
+static void read_errors(struct shim *shim)
 {
     char chunk[4096];
-    ssize_t got = read(shim->complaints, chunk, sizeof chunk);
+    ssize_t got = read(shim->errors, chunk, sizeof chunk);
     if (got <= 0)
-        close_fd(&shim->complaints);
-    for (ssize_t i = 0; i < got && shim->last_words.length < KEPT_COMPLAINT_BYTES; i++)
-        buffer_add(&shim->last_words, (unsigned char)chunk[i] < ' ' ? " " : chunk + i, 1);
+        close_fd(&shim->errors);
+    for (ssize_t i = 0; i < got && shim->error_text.length < KEPT_ERROR_BYTES; i++)
+        buffer_add(&shim->error_text, (unsigned char)chunk[i] < ' ' ? " " : chunk + i, 1);
 }
 
-static _Noreturn void give_up(struct shim *shim, const char *what)
+static _Noreturn void report_failure(struct shim *shim, const char *what)
 {
-    struct guest_message note = {.kind = GUEST_FAILED};
-    while (shim->complaints >= 0 && shim->last_words.length < KEPT_COMPLAINT_BYTES &&
-           becomes_readable(shim->complaints, LAST_WORDS_MS))
-        read_complaints(shim);
-    snprintf(note.text, sizeof note.text, "%s%s%s", what, shim->last_words.length ? "; it said: " : "",
-             buffer_text(&shim->last_words));
-    tell(&note);
+    struct guest_message message = {.kind = GUEST_FAILED};
+    while (shim->errors >= 0 && shim->error_text.length < KEPT_ERROR_BYTES &&
+           becomes_readable(shim->errors, ERROR_WAIT_MS))
+        read_errors(shim);
+    snprintf(message.text, sizeof message.text, "%s%s%s", what, shim->error_text.length ? "; it said: " : "",
+             buffer_text(&shim->error_text));
+    send_to_supervisor(&message);
     finish(EXIT_OWN_FAILURE);
 }
 
@@ -69,13 +69,12 @@ static int become_root_of_own_namespace(void)
     return write_text_at(AT_FDCWD, "/proc/self/gid_map", map);
 }
 
-static _Noreturn void become_engine(const struct spec *spec, bool is_qemu, int mux, int monitor,
-                                    int complaints)
+static _Noreturn void become_engine(const struct spec *spec, bool is_qemu, int mux, int monitor, int errors)
 {
     /* runsc passes on only the three standard descriptors. */
     int wanted[] = {is_qemu ? open("/dev/null", O_RDONLY) : mux,
-                    complaints,
-                    complaints,
+                    errors,
+                    errors,
                     [ENGINE_MUX_FD] = mux,
                     [ENGINE_MEMORY_FD] = MEMORY_FD,
                     [ENGINE_MONITOR_FD] = monitor};
@@ -96,56 +95,55 @@ static void start_engine(struct shim *shim)
 {
     scoped_fd mux = -1;
     scoped_fd monitor = -1;
-    int complaints[2];
+    int errors[2];
     pid_t pid = -1;
     if (make_socket_pair(SOCK_STREAM, &shim->mux.fd, &mux) < 0 ||
-        make_socket_pair(SOCK_STREAM, &shim->monitor, &monitor) < 0 || pipe2(complaints, O_CLOEXEC) < 0 ||
+        make_socket_pair(SOCK_STREAM, &shim->monitor, &monitor) < 0 || pipe2(errors, O_CLOEXEC) < 0 ||
         (pid = fork()) < 0)
-        give_up(shim, arena_format("cannot start it: %s", strerror(errno)));
+        report_failure(shim, arena_format("cannot start it: %s", strerror(errno)));
     if (pid == 0)
-        become_engine(shim->spec, shim->vm->is_qemu, mux, monitor, complaints[1]);
-    shim->complaints = complaints[0];
-    close(complaints[1]);
+        become_engine(shim->spec, shim->vm->is_qemu, mux, monitor, errors[1]);
+    shim->errors = errors[0];
+    close(errors[1]);
     signal(SIGPIPE, SIG_IGN);
 }
 
-static void hear_guest(void *context, const struct guest_message *note)
+static void on_guest_message(void *context, const struct guest_message *message)
 {
     struct shim *shim = context;
-    if (note->kind == GUEST_ENDED && !shim->has_end) {
-        shim->end = *note;
+    if (message->kind == GUEST_ENDED && !shim->has_end) {
+        shim->end = *message;
         shim->has_end = true;
-    } else if (note->kind == GUEST_DONE && shim->has_end) {
+    } else if (message->kind == GUEST_DONE && shim->has_end) {
         shim->is_done = true;
     } else {
-        tell(note);
+        send_to_supervisor(message);
     }
 }
 
-/* A job has not ended while its output waits for the caller, any more than one that is held up by a full
- * pipe. */
+/* The end is reported only after the output is relayed, as if the job were blocked on a full pipe. */
 static void report_end(struct shim *shim)
 {
-    bool is_through = mux_output_is_through(&shim->mux);
-    if (shim->has_end && !shim->told_end && (is_through || shim->is_interrupted)) {
-        tell(&shim->end);
-        shim->told_end = true;
+    bool is_relayed = mux_output_is_relayed(&shim->mux);
+    if (shim->has_end && !shim->sent_end && (is_relayed || shim->is_interrupted)) {
+        send_to_supervisor(&shim->end);
+        shim->sent_end = true;
     }
-    if (shim->told_end && shim->is_done && !shim->told_done) {
-        tell(&(struct guest_message){.kind = GUEST_DONE});
-        shim->told_done = true;
+    if (shim->sent_end && shim->is_done && !shim->sent_done) {
+        send_to_supervisor(&(struct guest_message){.kind = GUEST_DONE});
+        shim->sent_done = true;
     }
-    if (shim->told_done && is_through)
+    if (shim->sent_done && is_relayed)
         finish(0);
 }
 
-static void hear_supervisor(struct shim *shim)
+static void receive_from_supervisor(struct shim *shim)
 {
-    struct guest_message note;
-    if (read(CHANNEL_FD, &note, sizeof note) != sizeof note)
+    struct guest_message message;
+    if (read(CHANNEL_FD, &message, sizeof message) != sizeof message)
         finish(EXIT_OWN_FAILURE);
-    shim->is_interrupted |= note.kind == GUEST_INTERRUPT;
-    mux_tell(&shim->mux, &note);
+    shim->is_interrupted |= message.kind == GUEST_INTERRUPT;
+    mux_send_message(&shim->mux, &message);
 }
 
 static _Noreturn void relay(struct shim *shim)
@@ -158,31 +156,31 @@ static _Noreturn void relay(struct shim *shim)
     mux_open_lane(mux, LANE_STDERR, -1, STDERR_FILENO);
     while (!mux->is_broken) {
         struct pollfd own[OWN_FDS] = {
-            [SUPERVISOR] = {CHANNEL_FD, POLLIN, 0}, [COMPLAINTS] = {shim->complaints, POLLIN, 0}};
+            [SUPERVISOR] = {CHANNEL_FD, POLLIN, 0}, [ERRORS] = {shim->errors, POLLIN, 0}};
         mux_turn(mux, own, OWN_FDS);
         if (own[SUPERVISOR].revents)
-            hear_supervisor(shim);
-        if (own[COMPLAINTS].revents)
-            read_complaints(shim);
+            receive_from_supervisor(shim);
+        if (own[ERRORS].revents)
+            read_errors(shim);
         report_end(shim);
     }
-    give_up(shim, "it ended, or its guest broke the protocol");
+    report_failure(shim, "it ended, or its guest broke the protocol");
 }
 
-/* The agent sends one byte when it is ready for an order. */
+/* The guest's first process sends one byte when it is ready for a spec. */
 static _Noreturn void boot_and_save(struct shim *shim)
 {
-    struct pollfd either[] = {{shim->mux.fd, POLLIN, 0}, {shim->complaints, POLLIN, 0}};
+    struct pollfd either[] = {{shim->mux.fd, POLLIN, 0}, {shim->errors, POLLIN, 0}};
     struct error error;
     while (poll(either, LENGTH(either), -1) > 0 && !either[0].revents) {
-        read_complaints(shim);
-        either[1].fd = shim->complaints;
+        read_errors(shim);
+        either[1].fd = shim->errors;
     }
     if (read(shim->mux.fd, &(char){0}, 1) != 1)
-        give_up(shim, "the guest did not boot");
+        report_failure(shim, "the guest did not boot");
     if (monitor_save(shim->monitor, STATE_FD, &error) < 0)
-        give_up(shim, error.text);
-    tell(&(struct guest_message){.kind = GUEST_DONE});
+        report_failure(shim, error.text);
+    send_to_supervisor(&(struct guest_message){.kind = GUEST_DONE});
     finish(0);
 }
 
@@ -192,8 +190,8 @@ int vm_shim_main(const struct spec *spec, void *vm)
     struct error error;
     shim = (struct shim){.spec = spec,
                          .vm = vm,
-                         .complaints = -1,
-                         .mux = {.hear = hear_guest,
+                         .errors = -1,
+                         .mux = {.on_message = on_guest_message,
                                  .connect = spec->network.has_proxy ? proxy_port_connect : NULL,
                                  .context = &shim}};
     int kept[] = {0, 1, 2, CHANNEL_FD, MEMORY_FD, STATE_FD};
@@ -203,6 +201,6 @@ int vm_shim_main(const struct spec *spec, void *vm)
     if (!shim.vm->packed_job.length)
         boot_and_save(&shim);
     if (shim.vm->is_qemu && monitor_restore(shim.monitor, STATE_FD, &error) < 0)
-        give_up(&shim, error.text);
+        report_failure(&shim, error.text);
     relay(&shim);
 }

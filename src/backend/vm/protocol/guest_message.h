@@ -1,4 +1,4 @@
-/* What the supervisor and a guest's first process say to each other, by way of the shim and the relay. */
+/* The messages between the supervisor and a guest's first process. The shim and the relay carry them. */
 #pragma once
 
 #include <stdint.h>
@@ -16,7 +16,7 @@ enum message_kind {
     GUEST_BLOCKED, /* `status` is the kind, `count` and `text` the rest */
     GUEST_ENDED,   /* every process of the job is dead */
     GUEST_DONE,    /* its files are in the outer sandbox */
-    GUEST_FAILED,  /* the guest or the engine did; `text` says how */
+    GUEST_FAILED,  /* the guest or the engine failed; `text` says how */
     /* From the supervisor. */
     GUEST_GO, /* `count` is the time of day in nanoseconds, and `text` is random */
     GUEST_INTERRUPT,

@@ -23,7 +23,7 @@ static void send_frame(struct mux *mux, enum frame_kind kind, const struct lane 
     buffer_add(&mux->out, bytes, bytes ? length : 0);
 }
 
-void mux_tell(struct mux *mux, const struct guest_message *message)
+void mux_send_message(struct mux *mux, const struct guest_message *message)
 {
     send_frame(mux, FRAME_MESSAGE, NULL, message, sizeof *message);
 }
@@ -91,7 +91,7 @@ static void read_source(struct mux *mux, struct lane *stream)
     if (got > 0) {
         stream->in_flight += (uint32_t)got;
         send_frame(mux, FRAME_DATA, stream, chunk, (size_t)got);
-    } else if (got == 0 || (errno != EAGAIN && errno != EINTR) || mux->sources_are_dry) {
+    } else if (got == 0 || (errno != EAGAIN && errno != EINTR) || mux->job_has_ended) {
         end_source(mux, stream);
     }
 }
@@ -135,9 +135,9 @@ static void close_if_done(struct mux *mux, struct lane *stream)
     }
     bool is_done = stream >= mux->lanes + FIRST_CONNECTION && stream->has_ended && stream->source < 0 &&
                    stream->sink < 0;
-    if (!stream->is_open || !is_done || (mux->is_guests && !stream->is_freed))
+    if (!stream->is_open || !is_done || (mux->is_in_guest && !stream->is_freed))
         return;
-    if (!mux->is_guests)
+    if (!mux->is_in_guest)
         send_frame(mux, FRAME_FREE, stream, NULL, 0);
     buffer_free(&stream->pending);
     stream->is_open = false;
@@ -164,7 +164,7 @@ static bool handle_stream_frame(struct mux *mux, struct lane *stream, struct fra
         end_source(mux, stream);
         return true;
     case FRAME_FREE:
-        return stream->is_freed = mux->is_guests;
+        return stream->is_freed = mux->is_in_guest;
     default:
         return false;
     }
@@ -175,7 +175,7 @@ static bool handle_frame(struct mux *mux, struct frame frame, const char *bytes)
     struct lane *stream = &mux->lanes[frame.stream];
     if (frame.kind == FRAME_MESSAGE && frame.length == sizeof(struct guest_message)) {
         struct guest_message message;
-        mux->hear(mux->context, memcpy(&message, bytes, sizeof message));
+        mux->on_message(mux->context, memcpy(&message, bytes, sizeof message));
         return true;
     }
     if (frame.kind == FRAME_OPEN && mux->connect && frame.stream >= FIRST_CONNECTION && !stream->is_open) {
@@ -203,7 +203,7 @@ void mux_receive(struct mux *mux, const char *bytes, size_t length)
     buffer_drop_front(&mux->in, done);
 }
 
-bool mux_output_is_through(const struct mux *mux)
+bool mux_output_is_relayed(const struct mux *mux)
 {
     return mux->lanes[LANE_STDOUT].sink < 0 && mux->lanes[LANE_STDERR].sink < 0;
 }
@@ -245,7 +245,7 @@ void mux_turn(struct mux *mux, struct pollfd *extras, size_t count)
         if (stream->is_open && wants_source(mux, stream)) {
             sources[source_count++] = stream;
             fds[used++] = (struct pollfd){stream->source, POLLIN, 0};
-            wait = mux->sources_are_dry ? 0 : wait;
+            wait = mux->job_has_ended ? 0 : wait;
         }
     for (const struct lane *stream = mux->lanes; stream < mux->lanes + LANES; stream++)
         if (stream->pending.length)
@@ -255,7 +255,7 @@ void mux_turn(struct mux *mux, struct pollfd *extras, size_t count)
 
     memcpy(extras, fds, count * sizeof *fds);
     for (size_t i = 0; i < source_count; i++)
-        if (fds[count + 1 + i].revents || mux->sources_are_dry)
+        if (fds[count + 1 + i].revents || mux->job_has_ended)
             read_source(mux, sources[i]);
     if (fds[count].revents & ~POLLOUT)
         read_peer(mux);

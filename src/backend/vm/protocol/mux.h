@@ -40,12 +40,12 @@ struct lane {
 
 struct mux {
     int fd;
-    bool is_guests;
-    bool is_broken;       /* the peer has gone, or has violated the protocol */
-    bool sources_are_dry; /* the job is dead, so an empty pipe means end of file */
+    bool is_in_guest;
+    bool is_broken;     /* the peer has gone, or has violated the protocol */
+    bool job_has_ended; /* the job is dead, so an empty pipe means end of file */
     struct buffer in, out;
     struct lane lanes[LANES];
-    void (*hear)(void *context, const struct guest_message *message);
+    void (*on_message)(void *context, const struct guest_message *message);
     int (*connect)(void); /* only in the shim: connects to the proxy */
     void *context;
 };
@@ -55,10 +55,10 @@ void mux_open_lane(struct mux *mux, size_t index, int source, int sink);
 bool mux_has_free_lane(const struct mux *mux);
 /* Only in the guest: takes ownership of a connection that the job made. */
 void mux_add_connection(struct mux *mux, int connection);
-void mux_tell(struct mux *mux, const struct guest_message *message);
-/* Tells the sender how much of standard input the job has read. */
+void mux_send_message(struct mux *mux, const struct guest_message *message);
+/* Acknowledges the part of standard input that the job has read. */
 void mux_settle_input(struct mux *mux);
-bool mux_output_is_through(const struct mux *mux);
+bool mux_output_is_relayed(const struct mux *mux);
 
 enum { MAX_EXTRA_FDS = 4 };
 
