@@ -2,7 +2,6 @@
 #include "run/standby_pool.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 void pool_fill(struct pool *pool, size_t free_slots, const struct buffer *blank_order)
 {

@@ -7,7 +7,6 @@
 
 #include <signal.h>
 #include <string.h>
-#include <sys/param.h>
 
 enum slot {
     SIGNALS,

@@ -6,8 +6,6 @@
 #include "util/base64.h"
 #include "util/units.h"
 
-#include <sys/param.h>
-
 json_t *batch_request_parse(struct bytes line, struct error *error)
 {
     json_error_t fault;

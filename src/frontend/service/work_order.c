@@ -2,7 +2,6 @@
 #include "frontend/service/work_order.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 

@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 /* A session server that is slow gets longer to answer than one that is stopped. */
 enum { TIMEOUT_MS = 5000, STOPPED_TIMEOUT_MS = 250, PING_INTERVAL_MS = 1000 };

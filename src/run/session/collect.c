@@ -6,7 +6,6 @@
 #include "util/fd.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* Lists what sbxrun put in /job. An input's mount point is an empty file, which must not be delivered. */
 static int list_own_entries(const struct session *session, string_list *paths, struct error *error)

@@ -11,7 +11,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 
 /* A waiting step also connects to check that the server is alive, so the queue must not fill. */
 enum { MAX_CLIENTS = 4096, STEP_TIMEOUT_MS = 500, MOUNTS_TIMEOUT_MS = 100 };

@@ -4,7 +4,6 @@
 #include "util/clock.h"
 
 #include <signal.h>
-#include <sys/param.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/wait.h>

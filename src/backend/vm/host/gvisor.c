@@ -7,8 +7,6 @@
 #include "util/process_tree.h"
 #include "util/units.h"
 
-#include <sys/param.h>
-
 #define GUEST_PATH "/etc/sbxrun/" GUEST_PROGRAM
 #define JOB_GRACE (200 * MILLISECOND)
 #define SPREAD_INTERVAL (4 * MILLISECOND)

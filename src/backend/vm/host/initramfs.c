@@ -1,7 +1,6 @@
 /* Builds the microVM's initramfs: a cpio archive of this binary, its shared libraries and kernel modules. */
 #include "backend/vm/host/internal.h"
 
-#include "util/fd.h"
 #include "util/path.h"
 #include "util/units.h"
 

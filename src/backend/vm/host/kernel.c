@@ -4,7 +4,6 @@
 #include "util/fd.h"
 #include "util/path.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 
