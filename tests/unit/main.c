@@ -3,5 +3,5 @@
 
 int main(void)
 {
-    return test_base() + test_parsers() + test_network() != 0;
+    return test_base() + test_parsers() + test_network() + test_spec() != 0;
 }

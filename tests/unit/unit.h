@@ -14,3 +14,4 @@
 int test_base(void);
 int test_parsers(void);
 int test_network(void);
+int test_spec(void);
