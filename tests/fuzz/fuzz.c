@@ -169,7 +169,10 @@ static void fuzz_session(char *text, size_t length)
     manifest_unpack(&session, &in);
     FOR_EACH (input, session.inputs)
         assert(in.failed || (input->target[0] != '/' && !starts_with(input->target, "../")));
-    free(session.inputs.items);
+    void *lists[] = {session.inputs.items, session.warnings.items, session.git_objects.items,
+                     session.exempt.items};
+    for (size_t i = 0; i < LENGTH(lists); i++)
+        free(lists[i]);
     profile_unpack(&profile, &(struct unpacker){text, length, false});
     for (const struct key *key = keys; key < keys + key_count; key++)
         if (key->type >= KEY_LIST)

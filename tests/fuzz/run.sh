@@ -20,7 +20,7 @@ declare -A seeds=(
     [formats]='{"a": [1.5e-3, true, null, "\\u00e9\xc3\xa9"]}'
     [batch]='{"id": 1, "code": "a", "args": ["b"], "stdin": "", "inputs": [], "files": {"a": "YQ=="}, "timeout": "1s"}'
     [mcp]='{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "run_code", "arguments": {"code": "", "session": "abc", "profile": "sh"}, "_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}}}'
-    [session]="$(numbers 0 5 1 2)a\\0$(numbers 3 0)"
+    [session]="$(numbers 0 0 5 0 0 0 1 2)a\\0$(numbers 3 0)"
     [guest]="$(numbers 0 0 0 0 0 0 1 0 1 0 0 0 2 0 0 0 0 0 3 0 0 0 0 0)"
     [mux]='\x01\0\x03\0\0\0\0\0\x02\0\x03\0\x01\0\0\0a\x04\0\x01\0\0\0\0\0'
 )
