@@ -110,7 +110,7 @@ static void begin(struct backend *backend, struct limiter *limiter)
         moved = process_tree_move(backend->sandbox.pid, NULL, &backend->job->cpus);
     if (moved)
         limiter_set_breach(limiter, STATUS_ERROR);
-    backend->wake_at = backend->wake_at ? NEVER : 0;
+    backend->wake_at = backend->wake_at ? NEVER : 0; /* 0 means that the sandbox's end is waiting */
     limiter_discount_engine(limiter);
     vm_begin(backend, limiter);
 }
