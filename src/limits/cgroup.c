@@ -84,17 +84,15 @@ static int check_enforcement(const struct cgroup *cgroup, struct error *error)
     if (!cgroup->is_required)
         return 0;
     if (cgroup->parent < 0)
-        return fail(
-            error,
-            "limits.enforce is kernel, but the memory limit would rest on the watchdog: %s; --doctor shows "
-            "how to get a delegated cgroup",
-            cgroup->why_none);
+        return fail(error,
+                    "limits.enforce is kernel, but the memory limit would rest on the watchdog: %s; "
+                    "--doctor shows how to get a delegated cgroup",
+                    cgroup->why_none);
     if (!cgroup->has_cpu && cgroup->needs_quota)
-        return fail(
-            error,
-            "limits.enforce is kernel, but the cgroup %s has no cpu controller to keep a fraction; make "
-            "limits.cpus a whole number",
-            cgroup->path);
+        return fail(error,
+                    "limits.enforce is kernel, but the cgroup %s has no cpu controller to keep a fraction; "
+                    "make limits.cpus a whole number",
+                    cgroup->path);
     return 0;
 }
 

@@ -169,25 +169,19 @@ static void remove_content(json_t *whole, const struct result *result)
             hash_field(item, "detail");
 }
 
-/* An MCP result carries the files' content, which is never logged. */
-static void drop_file_content(json_t *result)
-{
-    size_t index;
-    json_t *file;
-    json_array_foreach (json_object_get(result, "files"), index, file) {
-        json_object_del(file, "base64");
-        json_object_del(file, "text");
-    }
-}
-
 int audit_end(const struct audit_file *audit_file, const struct request *request, const struct result *result,
               struct error *error)
 {
     scoped_json record = new_record(request->kind == JOB_NONE ? "close" : "end", result);
     if (request->kind == JOB_NONE)
         json_object_set_new(record, "session", json_pack("{ss}", "id", request->session->id));
-    json_t *whole = result_to_json(result);
-    drop_file_content(whole);
+    json_t *whole = result_to_json(result), *file;
+    size_t index;
+    /* An MCP result carries the files' content, which is never logged. */
+    json_array_foreach (json_object_get(whole, "files"), index, file) {
+        json_object_del(file, "base64");
+        json_object_del(file, "text");
+    }
     if (request->profile.log.content.value == LOG_HASHES)
         remove_content(whole, result);
     json_object_set_new(record, "result", whole);

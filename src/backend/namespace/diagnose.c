@@ -79,11 +79,10 @@ static const char *masked_proc(void)
         continue;
     if (!mask)
         return NULL;
-    return arena_format(
-        "Part of /proc is masked (%.*s), and the kernel then refuses a new one. Start the container "
-        "with --security-opt systempaths=unconfined (Docker), --security-opt unmask=ALL (Podman) or "
-        "procMount: Unmasked (Kubernetes).",
-        (int)strcspn(mask + 1, " "), mask + 1);
+    return arena_format("Part of /proc is masked (%.*s), and the kernel then refuses a new one. Start the "
+                        "container with --security-opt systempaths=unconfined (Docker), --security-opt "
+                        "unmask=ALL (Podman) or procMount: Unmasked (Kubernetes).",
+                        (int)strcspn(mask + 1, " "), mask + 1);
 }
 
 static const char *refusal(enum setup_stage stage)

@@ -109,12 +109,6 @@ static bool find_earlier_state(const char *unused)
     return found;
 }
 
-static bool do_nothing(const char *unused)
-{
-    (void)unused;
-    return false;
-}
-
 int probe_main(const char *name, const char *argument)
 {
     static const struct {
@@ -124,10 +118,9 @@ int probe_main(const char *name, const char *argument)
         {"loop", spin},        {"memory", allocate},        {"processes", fork_children},
         {"disk", fill_disk},   {"stream", flood_stdout},    {"network", connect_to},
         {"file", read_canary}, {"variable", find_variable}, {"state", find_earlier_state},
-        {"start", do_nothing},
     };
     for (size_t i = 0; i < LENGTH(probes); i++)
         if (same(name, probes[i].name))
             return probes[i].gets_through(argument) ? PROBE_GOT_THROUGH : PROBE_REFUSED;
-    return EXIT_OWN_FAILURE;
+    return same(name, "start") ? PROBE_REFUSED : EXIT_OWN_FAILURE; /* --doctor only needs a job to start */
 }

@@ -14,7 +14,7 @@
 /* A session server that is slow gets longer to answer than one that is stopped. */
 enum { TIMEOUT_MS = 5000, STOPPED_TIMEOUT_MS = 250, PING_INTERVAL_MS = 1000 };
 
-static int send_call(int server, struct server_call call, const int *fd)
+int server_send(int server, struct server_call call, const int *fd)
 {
     call.protocol = SESSION_PROTOCOL;
     return send_with_fds(server, &call, sizeof call, fd, fd != NULL);
@@ -30,7 +30,7 @@ static int call_server(const char *name, enum call_kind kind)
         connect(server, (struct sockaddr *)&address, length) < 0)
         return -1;
     errno = ECONNREFUSED;
-    if (!peer_is_caller(server) || send_call(server, (struct server_call){.kind = kind}, NULL) < 0)
+    if (!peer_is_caller(server) || server_send(server, (struct server_call){.kind = kind}, NULL) < 0)
         return -1;
     return take_fd(&server);
 }
@@ -190,28 +190,14 @@ int session_join(const char *id, struct request *request, struct error *error)
 
 int session_count_step(const struct session *session, int init, struct error *error)
 {
-    return send_call(session->server, (struct server_call){.kind = CALL_BEGIN}, &init) < 0
+    return server_send(session->server, (struct server_call){.kind = CALL_BEGIN}, &init) < 0
                ? fail_unreachable(session->id, error)
                : 0;
 }
 
 int session_close_joined(const struct session *session, struct error *error)
 {
-    if (send_call(session->server, (struct server_call){.kind = CALL_CLOSE}, NULL) < 0)
+    if (server_send(session->server, (struct server_call){.kind = CALL_CLOSE}, NULL) < 0)
         return errno == EPIPE || errno == ECONNRESET ? 0 : fail_unreachable(session->id, error);
     return await_closing(session->server, session->id, error);
-}
-
-void session_uncount_step(const struct session *session)
-{
-    send_call(session->server, (struct server_call){.kind = CALL_UNCOUNT}, NULL);
-}
-
-void session_end_step(struct session *session, uint64_t network_bytes, uint64_t network_requests)
-{
-    send_call(session->server,
-              (struct server_call){
-                  .kind = CALL_END, .network_bytes = network_bytes, .network_requests = network_requests},
-              NULL);
-    close_fd(&session->server);
 }

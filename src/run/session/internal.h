@@ -16,10 +16,10 @@ enum call_kind {
     CALL_DESCRIBE,
     CALL_JOIN,
     CALL_BEGIN /* with PID 1's pidfd */,
-    CALL_END,
+    CALL_END, /* every process is dead; with the whole session's network use */
     CALL_CLOSE,
     CALL_COLLECT, /* join without counting a step */
-    CALL_UNCOUNT
+    CALL_UNCOUNT  /* the job did not start, and will be tried again */
 };
 
 struct server_call {
@@ -48,10 +48,8 @@ void server_serve(struct sandbox *session_mounts, const struct profile *profile,
 
 /* `init` is a pidfd of the step's PID 1. */
 int session_count_step(const struct session *session, int init, struct error *error);
-/* For a step whose job did not start, and will be tried again. */
-void session_uncount_step(const struct session *session);
-/* Once every process is dead. The figures are the whole session's. */
-void session_end_step(struct session *session, uint64_t network_bytes, uint64_t network_requests);
+/* `fd` is passed with the call, unless it is NULL. */
+int server_send(int server, struct server_call call, const int *fd);
 
 /* Before a step's sandbox is made: empties /out, and removes whatever stands where a mount must go. */
 int session_clean_up(const struct policy *policy, struct error *error);

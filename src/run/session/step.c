@@ -1,6 +1,7 @@
 /* The lifetime of a session's step: an ordinary run that borrows the session's scratch and inputs. */
 #include "run/session/internal.h"
 
+#include "util/fd.h"
 #include "util/units.h"
 
 #include <inttypes.h>
@@ -52,9 +53,14 @@ static int start(struct run *run)
 static void finish(struct run *run)
 {
     const struct proxy_stats *stats = run->proxy.stats;
+    struct server_call end = {.kind = CALL_END,
+                              .network_bytes = stats ? stats->bytes : 0,
+                              .network_requests = stats ? stats->requests : 0};
+    int *server = &run->request->session->server;
     if (run->is_counted && run->result->met_shortage && run->request->may_retry)
-        session_uncount_step(run->request->session);
-    session_end_step(run->request->session, stats ? stats->bytes : 0, stats ? stats->requests : 0);
+        server_send(*server, (struct server_call){.kind = CALL_UNCOUNT}, NULL);
+    server_send(*server, end, NULL);
+    close_fd(server);
 }
 
 const struct lifetime session_step = {prepare, start, finish};

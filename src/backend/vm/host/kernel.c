@@ -82,10 +82,9 @@ int kernel_find(const struct engine_spec *engine, struct kernel *kernel, struct 
     for (size_t i = 0; i < LENGTH(images); i++)
         if (examine(images[i], kernel, error) == 0 && has_9p(kernel))
             return 0;
-    return fail(
-        error,
-        "run.isolation = microvm needs a kernel with the 9p modules, and %s is not readable or lacks them; "
-        "run `make setup` in sbxrun's source, or unpack the package linux-image-amd64 and name its image in "
-        "run.kernel",
-        images[0]);
+    return fail(error,
+                "run.isolation = microvm needs a kernel with the 9p modules, and %s is not readable or "
+                "lacks them; run `make setup` in sbxrun's source, or unpack the package linux-image-amd64 "
+                "and name its image in run.kernel",
+                images[0]);
 }

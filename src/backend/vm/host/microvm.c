@@ -3,7 +3,6 @@
  * has mounted either share or received a job. */
 #include "backend/vm/host/internal.h"
 
-#include "backend/vm/protocol/guest_message.h"
 #include "util/fd.h"
 #include "util/signals.h"
 #include "util/units.h"
@@ -189,12 +188,6 @@ static const char *hash_sources(const struct machine *machine, bool with_files)
 #define NO_KVM_RECORD "no-kvm"
 
 /* The record holds the release of the host's kernel, so that a new one gets a new try. */
-static bool kvm_has_failed(int cache, const char *release)
-{
-    char text[256];
-    return read_text_at(cache, NO_KVM_RECORD, text, sizeof text) > 0 && same(text, release);
-}
-
 static const char *host_release(void)
 {
     struct utsname host = {0};
@@ -206,11 +199,13 @@ static bool load(struct machine *machine)
 {
     struct snapshot *snapshot = &machine->snapshot;
     struct stat device;
+    char record[256];
     bool can_open = stat("/dev/kvm", &device) == 0 &&
                     (machine->job->identity.switched ? (device.st_mode & 06) == 06
                                                      : access("/dev/kvm", R_OK | W_OK) == 0);
-    machine->has_kvm =
-        can_open && !machine->kvm_just_failed && !kvm_has_failed(snapshot->folder, host_release());
+    bool failed_before = read_text_at(snapshot->folder, NO_KVM_RECORD, record, sizeof record) > 0 &&
+                         same(record, host_release());
+    machine->has_kvm = can_open && !machine->kvm_just_failed && !failed_before;
     snapshot->name =
         arena_format("microvm-%.8s-%" PRIu64 "M-%ucpu-%s", hash_sources(machine, false),
                      snapshot->memory_bytes / MIB, machine->cpus, machine->has_kvm ? "kvm" : "emulated");
