@@ -103,7 +103,7 @@ int cgroup_open(struct cgroup *cgroup, struct error *error)
     cgroup->parent = cgroup->folder = -1;
     snprintf(cgroup->name, sizeof cgroup->name, "sbxrun-%s", id);
     bool is_own = false;
-    if (cgroup_find_place(cgroup, &is_own, error) < 0 || (is_own && move_into_leaf(cgroup, error) < 0) ||
+    if (cgroup_find_delegated(cgroup, &is_own, error) < 0 || (is_own && move_into_leaf(cgroup, error) < 0) ||
         enable_controllers(cgroup, error) < 0) {
         struct error ignored;
         cgroup_close(cgroup, &ignored);
@@ -159,7 +159,7 @@ int cgroup_close(struct cgroup *cgroup, struct error *error)
         return 0;
     close_fd(&cgroup->folder);
     int outcome = cgroup->cleaner.pid ? remove_run(cgroup) : 0;
-    cleaner_dismiss(&cgroup->cleaner);
+    cleaner_stop(&cgroup->cleaner);
     if (outcome < 0 || move_out_of_leaf(cgroup) < 0)
         outcome = fail_errno(error, "cannot remove our cgroups from %s", cgroup->path);
     close_fd(&cgroup->parent);

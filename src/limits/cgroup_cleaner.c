@@ -27,7 +27,7 @@ int cleaner_start(struct cleaner *cleaner, void (*clean)(void *), void *context,
     return setpgid(pid, pid);
 }
 
-void cleaner_dismiss(struct cleaner *cleaner)
+void cleaner_stop(struct cleaner *cleaner)
 {
     if (!cleaner->pid)
         return;

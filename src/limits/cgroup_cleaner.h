@@ -11,4 +11,4 @@ struct cleaner {
 
 /* `clean` runs in the cleaner process, where `fd` is the only inherited descriptor. */
 int cleaner_start(struct cleaner *cleaner, void (*clean)(void *), void *context, int fd);
-void cleaner_dismiss(struct cleaner *cleaner);
+void cleaner_stop(struct cleaner *cleaner);

@@ -87,7 +87,7 @@ static int find_automatically(struct cgroup *cgroup, struct error *error)
     return 0;
 }
 
-int cgroup_find_place(struct cgroup *cgroup, bool *is_own, struct error *error)
+int cgroup_find_delegated(struct cgroup *cgroup, bool *is_own, struct error *error)
 {
     const char *setting = cgroup->setting;
     if (same(setting, "off"))

@@ -106,12 +106,12 @@ static int read_shared(const struct kernel_memory *memory, struct shared_reading
 int kernel_memory_add_mapping(struct kernel_memory *memory, uint64_t length)
 {
     struct shared_reading now;
-    if (!memory->mappings.announced) {
+    if (!memory->mappings.requested) {
         if (read_shared(memory, &now) < 0)
             return -1;
         mappings_start(&memory->mappings, now);
     }
-    mappings_announce(&memory->mappings, length);
+    mappings_add(&memory->mappings, length);
     return 0;
 }
 
@@ -232,7 +232,7 @@ static int measure_all(struct kernel_memory *memory, const struct tasks *tasks, 
         return -1;
     if (kinds == HELD_IN_NAMED_SEGMENTS)
         return 0;
-    if (memory->mappings.announced) {
+    if (memory->mappings.requested) {
         struct shared_reading now;
         if (read_shared(memory, &now) < 0)
             return -1;

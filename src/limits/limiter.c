@@ -65,7 +65,7 @@ void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const
     limiter->last_sample = clock_now();
     limiter->next_sample =
         limiter->last_sample + MIN(FIRST_INTERVAL, time_to_fill(limiter, 0, limiter->memory_limit));
-    kernel_memory_start(&limiter->held, sandbox, limiter->copied_bytes);
+    kernel_memory_start(&limiter->kernel_memory, sandbox, limiter->copied_bytes);
 
     result->memory_by = limiter->ops->memory_by;
     result->processes_by = limiter->ops->processes_by;
@@ -195,7 +195,7 @@ void limiter_on_thread(struct limiter *limiter)
 
 void limiter_on_mapping(struct limiter *limiter, uint64_t length)
 {
-    if (kernel_memory_add_mapping(&limiter->held, length) < 0)
+    if (kernel_memory_add_mapping(&limiter->kernel_memory, length) < 0)
         limiter_set_breach(limiter, STATUS_ERROR);
 }
 

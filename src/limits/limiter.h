@@ -34,7 +34,7 @@ struct limiter {
     bool init_is_pinned;
 
     /* Only for the watchdog. */
-    struct kernel_memory held;
+    struct kernel_memory kernel_memory;
     struct idle_check idle_check;
     uint64_t own_estimate; /* the last exact measure, plus all that can have been added since */
     nanoseconds next_exact_measure;

@@ -25,11 +25,11 @@ void mappings_start(struct mappings *mappings, struct shared_reading now)
     *mappings = (struct mappings){.job_share = now.known, .host_total = now.host_total};
 }
 
-void mappings_announce(struct mappings *mappings, uint64_t length)
+void mappings_add(struct mappings *mappings, uint64_t length)
 {
     length = MIN(length, TIB) + (uint64_t)getpagesize();
-    mappings->announced = MIN(mappings->announced + length, 1024 * TIB);
-    mappings->still_mapped = MIN(mappings->still_mapped + length, mappings->announced);
+    mappings->requested = MIN(mappings->requested + length, 1024 * TIB);
+    mappings->still_mapped = MIN(mappings->still_mapped + length, mappings->requested);
     mappings->longest = MAX(mappings->longest, length);
 }
 
@@ -61,21 +61,21 @@ static void scan_maps(struct mappings *mappings, const struct tasks *tasks)
         is_complete &= find_mappings(tasks, task, &inodes) || (!task->own && !task->page_tables);
     uint64_t alive = count_distinct(&inodes);
     mappings->failed_scans = is_complete ? 0 : MIN(mappings->failed_scans + 1, MAX_FAILED_SCANS);
-    if (is_complete && alive < mappings->announced / mappings->longest)
+    if (is_complete && alive < mappings->requested / mappings->longest)
         mappings->still_mapped = alive * mappings->longest;
     else if (is_complete || mappings->failed_scans == MAX_FAILED_SCANS)
-        mappings->still_mapped = mappings->announced;
+        mappings->still_mapped = mappings->requested;
 }
 
 uint64_t mappings_measure(struct mappings *mappings, const struct tasks *tasks, struct shared_reading now,
                           uint64_t room)
 {
     mappings->job_share = MIN(excess(mappings->job_share + now.host_total, mappings->host_total),
-                              now.known + mappings->announced);
+                              now.known + mappings->requested);
     mappings->host_total = now.host_total;
     uint64_t bytes = excess(mappings->job_share, now.known);
     FOR_EACH (task, tasks->list)
-        bytes = MAX(bytes, MIN(excess(task->shared, now.known + now.inputs), mappings->announced));
+        bytes = MAX(bytes, MIN(excess(task->shared, now.known + now.inputs), mappings->requested));
     if (bytes <= room)
         return bytes;
     scan_maps(mappings, tasks);

@@ -6,8 +6,8 @@
 #include "limits/tasks.h"
 
 struct mappings {
-    uint64_t announced, longest; /* the sum of all lengths that the job asked for, and the largest */
-    uint64_t still_mapped;       /* `announced`, less what the last scan found unmapped */
+    uint64_t requested, longest; /* the sum of all lengths that the job asked for, and the largest */
+    uint64_t still_mapped;       /* `requested`, less what the last scan found unmapped */
     int failed_scans;
     /* The job's part of the host's total, including its tmpfs files. The files are subtracted afterwards,
      * because a deleted file leaves the host's total page by page, but its file system's all at once. */
@@ -22,7 +22,7 @@ struct shared_reading {
 
 uint64_t host_shared_memory(void);
 void mappings_start(struct mappings *mappings, struct shared_reading now);
-void mappings_announce(struct mappings *mappings, uint64_t length);
+void mappings_add(struct mappings *mappings, uint64_t length);
 /* `room` is the memory left under the limit. An estimate that fits in it is returned without a scan. */
 uint64_t mappings_measure(struct mappings *mappings, const struct tasks *tasks, struct shared_reading now,
                           uint64_t room);

@@ -16,8 +16,8 @@ static uint64_t sample_memory(struct limiter *limiter, nanoseconds now, enum hel
         limiter->peak_file_backed = MAX(limiter->peak_file_backed, task->file_backed + task->shared);
     }
     limiter->own_estimate = MAX(largest, MIN(sum, limiter->own_estimate + limiter->tasks.growth));
-    if (kernel_memory_measure(&limiter->held, &limiter->tasks, kinds, excess(limit, limiter->own_estimate),
-                              &held) < 0) {
+    if (kernel_memory_measure(&limiter->kernel_memory, &limiter->tasks, kinds,
+                              excess(limit, limiter->own_estimate), &held) < 0) {
         limiter_set_breach(limiter, STATUS_ERROR);
         return 0;
     }
@@ -43,10 +43,10 @@ static uint64_t sample_memory(struct limiter *limiter, nanoseconds now, enum hel
 /* If the job has been idle, any change in the host's shared memory is someone else's. */
 static bool has_been_idle(struct limiter *limiter)
 {
-    uint64_t host_total = limiter->held.mappings.announced ? host_shared_memory() : 0;
+    uint64_t host_total = limiter->kernel_memory.mappings.requested ? host_shared_memory() : 0;
     if (!job_is_idle(&limiter->idle_check, &limiter->tasks))
         return false;
-    limiter->held.mappings.host_total = host_total;
+    limiter->kernel_memory.mappings.host_total = host_total;
     return true;
 }
 

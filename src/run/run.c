@@ -113,7 +113,7 @@ void run_job(struct run *run)
         return;
     }
     result->isolation = isolation_name(spec->isolation);
-    supervisor_run_job(run->supervisor, spec, &run->request->caller);
+    supervisor_run_job(run->supervisor);
     proxy_stop(&run->proxy, result);
     if (result->status == STATUS_CANCELLED)
         return;

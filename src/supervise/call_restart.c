@@ -208,7 +208,7 @@ static _Noreturn void serve(const struct restarter *restarter, int socket)
     _exit(0);
 }
 
-void restarter_follow(struct restarter *restarter, pid_t thread)
+void restarter_trace(struct restarter *restarter, pid_t thread)
 {
     scoped_fd theirs = -1;
     bool is_traced = false;

@@ -12,5 +12,5 @@ struct restarter {
 };
 
 /* Traces the thread's process until its next exec, and restarts its interrupted calls. */
-void restarter_follow(struct restarter *restarter, pid_t thread);
+void restarter_trace(struct restarter *restarter, pid_t thread);
 void restarter_stop(struct restarter *restarter);

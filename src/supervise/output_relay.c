@@ -21,7 +21,7 @@ void output_relay_start(struct relay *relay, int from, int to, struct capture *c
                             .to_terminal = S_ISCHR(status.st_mode) && isatty(to)};
 }
 
-struct pollfd output_relay_wants(const struct relay *relay)
+struct pollfd output_relay_pollfd(const struct relay *relay)
 {
     if (relay->pending.length)
         return (struct pollfd){.fd = relay->to, .events = POLLOUT};

@@ -18,7 +18,7 @@ struct relay {
 
 void output_relay_start(struct relay *relay, int from, int to, struct capture *capture);
 /* The descriptor is -1 once the relay is done. */
-struct pollfd output_relay_wants(const struct relay *relay);
+struct pollfd output_relay_pollfd(const struct relay *relay);
 /* Takes at most `*allowance` bytes from the job, and returns false if there were more. */
 bool output_relay_move(struct relay *relay, uint64_t *allowance, bool job_is_dead);
 /* Stops writing to the caller. The rest of the stream is still captured. */

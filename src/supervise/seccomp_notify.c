@@ -154,7 +154,7 @@ static int give_memfd(struct seccomp_notify *notify, const struct seccomp_notif 
     unsigned flags = (unsigned)call->data.args[1];
     if (flags & ~(unsigned)ALLOWED_MEMFD_FLAGS)
         return EINVAL;
-    scoped_fd file = kernel_memory_create_memfd(&notify->limiter->held);
+    scoped_fd file = kernel_memory_create_memfd(&notify->limiter->kernel_memory);
     struct seccomp_notif_addfd descriptor = {.id = call->id,
                                              .flags = SECCOMP_ADDFD_FLAG_SEND,
                                              .srcfd = (unsigned)file,
@@ -175,7 +175,7 @@ static void on_handler(struct seccomp_notify *notify, const struct seccomp_notif
     } action = {0};
     read_job(call, call->data.args[1], &action, sizeof action);
     if (action.handler > (uintptr_t)SIG_IGN && !(action.flags & SA_RESTART))
-        restarter_follow(&notify->restarter, (pid_t)call->pid);
+        restarter_trace(&notify->restarter, (pid_t)call->pid);
 }
 
 /* Whom the signal is for is in the sandbox's own numbers, so all that handle it are followed. */
@@ -184,7 +184,7 @@ static void on_signal(struct seccomp_notify *notify, const struct seccomp_notif 
     pid_t init = notify->sandbox->pid;
     pid_list handlers = (pid_t)call->pid == init ? (pid_list){0} : process_tree_find_handlers(init, signal);
     FOR_EACH (pid, handlers)
-        restarter_follow(&notify->restarter, *pid);
+        restarter_trace(&notify->restarter, *pid);
     free(handlers.items);
 }
 
@@ -244,7 +244,7 @@ static int decide(struct seccomp_notify *notify, const struct seccomp_notif *cal
         on_handler(notify, call);
         break;
     case CALL_SET_TIMER:
-        restarter_follow(&notify->restarter, (pid_t)call->pid);
+        restarter_trace(&notify->restarter, (pid_t)call->pid);
         break;
     case CALL_SEND_SIGNAL:
     case CALL_SEND_SIGNAL_TO_THREAD:

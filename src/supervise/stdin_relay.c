@@ -53,7 +53,7 @@ void stdin_relay_start(struct stdin_relay *relay, const struct caller *caller, c
         fcntl(relay->pipe[1], F_SETPIPE_SZ, PAGE_BYTES);
 }
 
-struct pollfd stdin_relay_wants(const struct stdin_relay *relay)
+struct pollfd stdin_relay_pollfd(const struct stdin_relay *relay)
 {
     if (relay->pipe[1] < 0 || (relay->retry_at != NEVER && !is_stream(relay)))
         return (struct pollfd){.fd = -1};

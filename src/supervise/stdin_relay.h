@@ -25,7 +25,7 @@ struct stdin_relay {
 };
 
 void stdin_relay_start(struct stdin_relay *relay, const struct caller *caller, const int job_pipe[2]);
-struct pollfd stdin_relay_wants(const struct stdin_relay *relay);
-/* Call when the descriptor from stdin_relay_wants is ready, or at `retry_at`. */
+struct pollfd stdin_relay_pollfd(const struct stdin_relay *relay);
+/* Call when the descriptor from stdin_relay_pollfd is ready, or at `retry_at`. */
 void stdin_relay_move(struct stdin_relay *relay);
 void stdin_relay_finish(struct stdin_relay *relay);

@@ -65,9 +65,9 @@ static nanoseconds prepare(struct supervisor *supervisor, struct pollfd *slots)
     slots[CALLS] =
         (struct pollfd){alive && !supervisor->listener_closed ? monitors[MONITOR_LISTENER] : -1, POLLIN, 0};
     slots[LOOKUPS] = (struct pollfd){alive ? monitors[MONITOR_RESOLVER] : -1, POLLIN, 0};
-    slots[INPUT] = stdin_relay_wants(&supervisor->stdin_relay);
+    slots[INPUT] = stdin_relay_pollfd(&supervisor->stdin_relay);
     for (size_t i = 0; i < LENGTH(supervisor->relays); i++) {
-        slots[FIRST_RELAY + i] = output_relay_wants(&supervisor->relays[i]);
+        slots[FIRST_RELAY + i] = output_relay_pollfd(&supervisor->relays[i]);
         if (!alive && supervisor->relays[i].from >= 0 && !supervisor->relays[i].pending.length)
             wake = 0;
     }
@@ -154,8 +154,8 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
 /* Returns true once `awaited` can be read, and false at the end. */
 static bool loop(struct supervisor *supervisor, int awaited)
 {
-    while (supervisor->phase != DEAD || output_relay_wants(&supervisor->relays[0]).fd >= 0 ||
-           output_relay_wants(&supervisor->relays[1]).fd >= 0) {
+    while (supervisor->phase != DEAD || output_relay_pollfd(&supervisor->relays[0]).fd >= 0 ||
+           output_relay_pollfd(&supervisor->relays[1]).fd >= 0) {
         struct pollfd slots[SLOTS] = {[AWAITED] = {supervisor->phase == RUNNING ? awaited : -1, POLLIN, 0}};
         nanoseconds wake = prepare(supervisor, slots);
         struct timespec left = time_until(wake);
@@ -205,17 +205,15 @@ static void begin_job(struct supervisor *supervisor)
     supervisor->paused = false;
 }
 
-void supervisor_run_job(struct supervisor *supervisor, const struct spec *job, const struct caller *caller)
+void supervisor_run_job(struct supervisor *supervisor)
 {
     struct sandbox *sandbox = &supervisor->backend->sandbox;
-    supervisor->limits = &job->limits;
-    supervisor->caller = caller;
     if (sandbox->spec->starts_later)
         begin_job(supervisor);
     supervisor->start_timeout_message = NULL;
     supervisor->started = clock_now();
     set_phase(supervisor, RUNNING, (nanoseconds)supervisor->limits->timeout_ms * MILLISECOND);
-    stdin_relay_start(&supervisor->stdin_relay, caller,
+    stdin_relay_start(&supervisor->stdin_relay, supervisor->caller,
                       (int[]){take_fd(&sandbox->stdin_pipe[0]), take_fd(&sandbox->stdin_pipe[1])});
     loop(supervisor, -1);
 }

@@ -15,6 +15,5 @@ bool supervisor_wait(struct supervisor *supervisor, int fd, nanoseconds timeout,
                      const char *start_timeout_message);
 bool supervisor_wait_paused(struct supervisor *supervisor, int fd);
 
-/* Starts the deadline and the input, and watches until every process is dead and the output is relayed. A
- * standby gets its job's spec and caller only now. */
-void supervisor_run_job(struct supervisor *supervisor, const struct spec *job, const struct caller *caller);
+/* Starts the deadline and the input, and watches until every process is dead and the output is relayed. */
+void supervisor_run_job(struct supervisor *supervisor);

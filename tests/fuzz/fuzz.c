@@ -150,9 +150,9 @@ static void fuzz_mcp(char *text, size_t length)
     assert(!id || !message || json_equal(id, json_object_get(message, "id")));
     struct rpc_request request;
     struct tool_call tool_call = {0};
-    scoped_json reply =
-        message ? rpc_read(&(struct rpc_peer){.shook_hands = length % 2, .tools = tools}, message, &request)
-                : NULL;
+    scoped_json reply = message ? rpc_read(&(struct rpc_peer){.is_initialized = length % 2, .tools = tools},
+                                           message, &request)
+                                : NULL;
     assert(!reply || (request.kind == RPC_NOTHING &&
                       !json_object_get(reply, "result") != !json_object_get(reply, "error")));
     if (message && request.kind == RPC_CALL &&
@@ -211,17 +211,17 @@ static int open_nothing(void)
 static void fuzz_mux(char *text, size_t length)
 {
     struct mux mux = {.fd = -1, .on_message = ignore_message, .connect = open_nothing};
-    mux_open_lane(&mux, LANE_STDIN, open_nothing(), -1);
-    mux_open_lane(&mux, LANE_STDOUT, -1, open_nothing());
+    mux_open_stream(&mux, STREAM_STDIN, open_nothing(), -1);
+    mux_open_stream(&mux, STREAM_STDOUT, -1, open_nothing());
     mux_receive(&mux, text, length / 2);
     mux_receive(&mux, text + length / 2, length - length / 2);
-    for (struct lane *lane = mux.lanes; lane < mux.lanes + LANES; lane++) {
-        assert(lane->pending.length <= length && !lane->in_flight &&
-               (!lane->pending.length || lane->sink >= 0));
-        int *fds[] = {&lane->source, &lane->sink, &lane->loan[0], &lane->loan[1]};
-        for (size_t i = 0; lane->is_open && i < LENGTH(fds); i++)
+    for (struct mux_stream *stream = mux.streams; stream < mux.streams + MAX_STREAMS; stream++) {
+        assert(stream->pending.length <= length && !stream->in_flight &&
+               (!stream->pending.length || stream->sink >= 0));
+        int *fds[] = {&stream->source, &stream->sink, &stream->stdin_pipe[0], &stream->stdin_pipe[1]};
+        for (size_t i = 0; stream->is_open && i < LENGTH(fds); i++)
             close_fd(fds[i]);
-        buffer_free(&lane->pending);
+        buffer_free(&stream->pending);
     }
     buffer_free(&mux.in);
     buffer_free(&mux.out);

@@ -96,7 +96,7 @@ static json_t *answer_initialize(struct rpc_peer *peer, json_t *id, const json_t
     const char *version = is_handshake_version(wanted) ? json_string_value(wanted) : handshake_versions[0];
     if (!json_is_string(wanted))
         return rpc_failure(id, RPC_INVALID_PARAMS, "initialize needs a protocolVersion");
-    peer->shook_hands = true;
+    peer->is_initialized = true;
     peer->wants_null_id = !same(version, handshake_versions[0]);
     return rpc_result(id, false,
                       json_pack("{ss s{s{}} so}", "protocolVersion", version, "capabilities", "tools",
@@ -110,7 +110,7 @@ static json_t *check_version(const struct rpc_peer *peer, const json_t *params, 
     json_t *version = json_object_get(meta, META "protocolVersion");
     request->is_stateless = string_equals(version, STATELESS_VERSION);
     bool needs_handshake = !version || is_handshake_version(version);
-    if (needs_handshake && peer->shook_hands)
+    if (needs_handshake && peer->is_initialized)
         return NULL;
     if (json_is_string(version) && !request->is_stateless) {
         json_t *refusal = rpc_failure(request->id, RPC_UNSUPPORTED_VERSION, "%s",

@@ -13,7 +13,7 @@ enum rpc_error {
 };
 
 struct rpc_peer {
-    bool shook_hands;
+    bool is_initialized;
     bool wants_null_id; /* before 2025-11-25, an error must have an id */
     json_t *tools;
 };

@@ -280,11 +280,11 @@ static void handle_line(struct server *server, enum line_kind kind, struct bytes
     } else if (!message) {
         reply(server, NULL,
               rpc_failure(id, RPC_PARSE_ERROR, "not JSON, at byte %d: %s", fault.position, fault.text));
-    } else if (server->peer.shook_hands && json_array_size(message) > MAX_IN_ARRAY) {
+    } else if (server->peer.is_initialized && json_array_size(message) > MAX_IN_ARRAY) {
         reply(
             server, NULL,
             rpc_failure(NULL, RPC_INVALID_REQUEST, "an array may hold %d messages; split it", MAX_IN_ARRAY));
-    } else if (server->peer.shook_hands && json_array_size(message)) {
+    } else if (server->peer.is_initialized && json_array_size(message)) {
         /* Revision 2025-03-26 allows an array of messages. */
         struct reply_array *array = resize(NULL, sizeof *array);
         *array = (struct reply_array){.references = 1};

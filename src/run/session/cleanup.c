@@ -34,7 +34,7 @@ static int clear_entry(int folder, const char *name, enum wanted_entry wanted)
     return wanted == WANTS_FILE && S_ISREG(status.st_mode) ? 1 : remove_entry(folder, name);
 }
 
-int clear_way(int top, const char *path, enum wanted_entry wanted)
+int clear_path(int top, const char *path, enum wanted_entry wanted)
 {
     scoped_fd here = -1;
     for (char *rest = arena_string(path);;) {
@@ -51,8 +51,8 @@ int clear_way(int top, const char *path, enum wanted_entry wanted)
 static int clear_for_inputs(int scratch, const input_list *inputs)
 {
     FOR_EACH (input, *inputs)
-        if (clear_way(scratch, path_join(SCRATCH_JOB, input->target),
-                      input->is_folder ? WANTS_FOLDER : WANTS_FILE) < 0)
+        if (clear_path(scratch, path_join(SCRATCH_JOB, input->target),
+                       input->is_folder ? WANTS_FOLDER : WANTS_FILE) < 0)
             return -1;
     return 0;
 }
@@ -66,11 +66,11 @@ static int clear_for_view(int scratch, const view *entries)
         if (!writable || !path_within(entry->target, writable->target))
             continue;
         bool is_created = entry->kind == VIEW_LINK || entry->kind == VIEW_FILE;
-        if (clear_way(scratch,
-                      arena_format("%s%s", writable->source, entry->target + strlen(writable->target)),
-                      is_created         ? WANTS_NOTHING
-                      : entry->is_folder ? WANTS_FOLDER
-                                         : WANTS_FILE) < 0)
+        if (clear_path(scratch,
+                       arena_format("%s%s", writable->source, entry->target + strlen(writable->target)),
+                       is_created         ? WANTS_NOTHING
+                       : entry->is_folder ? WANTS_FOLDER
+                                          : WANTS_FILE) < 0)
             return -1;
     }
     return 0;
@@ -101,7 +101,7 @@ int clear_for_new_inputs(const struct policy *policy, struct error *error)
     int scratch = policy->request->session->scratch;
     uint64_t needed = 0;
     FOR_EACH (input, policy->spec.inputs) {
-        if (clear_way(scratch, path_join(SCRATCH_JOB, input->target), WANTS_NOTHING) < 0)
+        if (clear_path(scratch, path_join(SCRATCH_JOB, input->target), WANTS_NOTHING) < 0)
             return fail_errno(error, "cannot make way for the input %s", input->target);
         for (const char *name = input->target; name; name = strchr(name + 1, '/'))
             needed++;

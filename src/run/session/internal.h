@@ -72,4 +72,4 @@ int reserve_inodes(int scratch);
 /* Once the step's inputs are copied: removes the session's files that have the same names. */
 int clear_for_new_inputs(const struct policy *policy, struct error *error);
 /* Makes each parent of the path an accessible folder, and removes what is at it unless it is wanted. */
-int clear_way(int top, const char *path, enum wanted_entry wanted);
+int clear_path(int top, const char *path, enum wanted_entry wanted);

@@ -73,7 +73,7 @@ static int keep_input(int folder, const struct input *input)
 {
     const char *kept = path_join(INPUTS_KEPT, input->target);
     scoped_fd parent =
-        clear_way(folder, kept, WANTS_NOTHING) < 0 ? -1 : open_parent_beneath(folder, kept, 0755);
+        clear_path(folder, kept, WANTS_NOTHING) < 0 ? -1 : open_parent_beneath(folder, kept, 0755);
     return parent < 0 ? -1 : renameat(folder, path_join(INPUTS_NEW, input->target), parent, path_name(kept));
 }
 

@@ -118,7 +118,7 @@ int microvm_run(struct guest *guest, struct error *error)
     if (machine_renew(&go, error) < 0 || backend.ops->spawn(&backend, guest->listeners, error) < 0)
         return -1;
     limiter.copied_bytes = workspace.bytes;
-    supervisor_run_job(supervisor_new(&backend, &limiter, -1), spec, &caller);
+    supervisor_run_job(supervisor_new(&backend, &limiter, -1));
     report(guest, &result);
     return export_output(guest, backend.sandbox.storage[STORAGE_SCRATCH], error);
 }

@@ -29,7 +29,7 @@ static void receive_from_first_process(struct mux *mux, int messages)
     struct guest_message message;
     mux->is_broken |= read_some(messages, &message, sizeof message) != sizeof message;
     if (!mux->is_broken && message.kind == GUEST_ENDED) {
-        mux_settle_input(mux);
+        mux_acknowledge_stdin(mux);
         mux->job_has_ended = true;
     }
     mux_send_message(mux, &message);
@@ -42,15 +42,15 @@ static _Noreturn void serve(int fd, struct relay_ends *ends)
     mux = (struct mux){.fd = fd, .is_in_guest = true, .on_message = on_shim_message, .context = ends};
     signal(SIGPIPE, SIG_IGN);
     fcntl(fd, F_SETFL, O_NONBLOCK);
-    mux_open_lane(&mux, LANE_STDIN, -1, ends->input[1]);
-    mux_open_lane(&mux, LANE_STDOUT, ends->outputs[0], -1);
-    mux_open_lane(&mux, LANE_STDERR, ends->outputs[1], -1);
-    mux.lanes[LANE_STDIN].loan[0] = ends->input[0];
+    mux_open_stream(&mux, STREAM_STDIN, -1, ends->input[1]);
+    mux_open_stream(&mux, STREAM_STDOUT, ends->outputs[0], -1);
+    mux_open_stream(&mux, STREAM_STDERR, ends->outputs[1], -1);
+    mux.streams[STREAM_STDIN].stdin_pipe[0] = ends->input[0];
     while (!mux.is_broken) {
         struct pollfd own[OWN_FDS] = {[MESSAGES] = {ends->messages, POLLIN, 0},
                                       [LISTENERS] = {listener < 0 ? ends->listeners : -1, POLLIN, 0},
-                                      [LISTENER] = {mux_has_free_lane(&mux) ? listener : -1, POLLIN, 0}};
-        mux_turn(&mux, own, OWN_FDS);
+                                      [LISTENER] = {mux_has_free_stream(&mux) ? listener : -1, POLLIN, 0}};
+        mux_poll(&mux, own, OWN_FDS);
         if (own[MESSAGES].revents)
             receive_from_first_process(&mux, ends->messages);
         if (own[LISTENERS].revents && receive_with_fds(ends->listeners, &(char){0}, 1, &listener, 1) == 1)

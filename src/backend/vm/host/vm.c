@@ -117,7 +117,7 @@ static struct event next_guest_event(struct backend *backend)
             return (struct event){EVENT_BROKEN, STATUS_ERROR,
                                   .message =
                                       arena_format("the %s engine failed: %s", vm->name, vm->guest.message)};
-        } else if (message.kind != GUEST_BLOCKED) {
+        } else if (message.kind != GUEST_BLOCKED && !(message.kind == GUEST_READY && vm->end.kind)) {
             return (struct event){kinds[message.kind], vm->guest.status, vm->guest.message,
                                   .exit_status = vm->guest.exit_status};
         }

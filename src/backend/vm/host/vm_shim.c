@@ -151,13 +151,13 @@ static _Noreturn void relay(struct shim *shim)
     struct mux *mux = &shim->mux;
     buffer_add(&mux->out, shim->vm->packed_job.data, shim->vm->packed_job.length);
     fcntl(mux->fd, F_SETFL, O_NONBLOCK);
-    mux_open_lane(mux, LANE_STDIN, STDIN_FILENO, -1);
-    mux_open_lane(mux, LANE_STDOUT, -1, STDOUT_FILENO);
-    mux_open_lane(mux, LANE_STDERR, -1, STDERR_FILENO);
+    mux_open_stream(mux, STREAM_STDIN, STDIN_FILENO, -1);
+    mux_open_stream(mux, STREAM_STDOUT, -1, STDOUT_FILENO);
+    mux_open_stream(mux, STREAM_STDERR, -1, STDERR_FILENO);
     while (!mux->is_broken) {
         struct pollfd own[OWN_FDS] = {
             [SUPERVISOR] = {CHANNEL_FD, POLLIN, 0}, [ERRORS] = {shim->errors, POLLIN, 0}};
-        mux_turn(mux, own, OWN_FDS);
+        mux_poll(mux, own, OWN_FDS);
         if (own[SUPERVISOR].revents)
             receive_from_supervisor(shim);
         if (own[ERRORS].revents)

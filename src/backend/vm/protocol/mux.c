@@ -8,17 +8,21 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-enum { CHUNK_BYTES = 65536, WINDOW_BYTES = 4 * CHUNK_BYTES, MAX_UNSENT_BYTES = 2 * LANES * WINDOW_BYTES };
+enum {
+    CHUNK_BYTES = 65536,
+    WINDOW_BYTES = 4 * CHUNK_BYTES,
+    MAX_UNSENT_BYTES = 2 * MAX_STREAMS * WINDOW_BYTES
+};
 
 #define FIRST_RECHECK MILLISECOND
 #define SLOWEST_RECHECK (50 * MILLISECOND)
 
 static char chunk[CHUNK_BYTES];
 
-static void send_frame(struct mux *mux, enum frame_kind kind, const struct lane *stream, const void *bytes,
-                       size_t length)
+static void send_frame(struct mux *mux, enum frame_kind kind, const struct mux_stream *stream,
+                       const void *bytes, size_t length)
 {
-    struct frame frame = {(uint16_t)kind, stream ? (uint16_t)(stream - mux->lanes) : 0, (uint32_t)length};
+    struct frame frame = {(uint16_t)kind, stream ? (uint16_t)(stream - mux->streams) : 0, (uint32_t)length};
     buffer_add(&mux->out, &frame, sizeof frame);
     buffer_add(&mux->out, bytes, bytes ? length : 0);
 }
@@ -28,20 +32,20 @@ void mux_send_message(struct mux *mux, const struct guest_message *message)
     send_frame(mux, FRAME_MESSAGE, NULL, message, sizeof *message);
 }
 
-static bool is_stdin(const struct mux *mux, const struct lane *stream)
+static bool is_stdin(const struct mux *mux, const struct mux_stream *stream)
 {
-    return stream == &mux->lanes[LANE_STDIN];
+    return stream == &mux->streams[STREAM_STDIN];
 }
 
-void mux_open_lane(struct mux *mux, size_t index, int source, int sink)
+void mux_open_stream(struct mux *mux, size_t index, int source, int sink)
 {
-    struct lane *stream = &mux->lanes[index];
-    *stream = (struct lane){.is_open = true, .source = source, .sink = sink, .loan = {-1, -1}};
+    struct mux_stream *stream = &mux->streams[index];
+    *stream = (struct mux_stream){.is_open = true, .source = source, .sink = sink, .stdin_pipe = {-1, -1}};
     if (source >= 0)
         fcntl(source, F_SETFL, O_NONBLOCK);
     if (sink >= 0)
         fcntl(sink, F_SETFL, O_NONBLOCK);
-    if (index == LANE_STDIN && source >= 0 && pipe2(stream->loan, O_CLOEXEC | O_NONBLOCK) < 0)
+    if (index == STREAM_STDIN && source >= 0 && pipe2(stream->stdin_pipe, O_CLOEXEC | O_NONBLOCK) < 0)
         mux->is_broken = true;
     if (index >= FIRST_CONNECTION && source < 0) {
         send_frame(mux, FRAME_NO_READER, stream, NULL, 0);
@@ -52,42 +56,42 @@ void mux_open_lane(struct mux *mux, size_t index, int source, int sink)
 static size_t find_free_stream(const struct mux *mux)
 {
     size_t index = FIRST_CONNECTION;
-    while (index < LANES && mux->lanes[index].is_open)
+    while (index < MAX_STREAMS && mux->streams[index].is_open)
         index++;
     return index;
 }
 
-bool mux_has_free_lane(const struct mux *mux)
+bool mux_has_free_stream(const struct mux *mux)
 {
-    return find_free_stream(mux) < LANES;
+    return find_free_stream(mux) < MAX_STREAMS;
 }
 
 static void open_connection(struct mux *mux, size_t index, int connection)
 {
-    mux_open_lane(mux, index, connection, connection < 0 ? -1 : fcntl(connection, F_DUPFD_CLOEXEC, 0));
+    mux_open_stream(mux, index, connection, connection < 0 ? -1 : fcntl(connection, F_DUPFD_CLOEXEC, 0));
 }
 
 void mux_add_connection(struct mux *mux, int connection)
 {
     size_t index = find_free_stream(mux);
-    send_frame(mux, FRAME_OPEN, &mux->lanes[index], NULL, 0);
+    send_frame(mux, FRAME_OPEN, &mux->streams[index], NULL, 0);
     open_connection(mux, index, connection);
 }
 
-static void end_source(struct mux *mux, struct lane *stream)
+static void end_source(struct mux *mux, struct mux_stream *stream)
 {
     if (stream->source >= 0)
         send_frame(mux, FRAME_END, stream, NULL, 0);
     close_fd(&stream->source);
 }
 
-static void read_source(struct mux *mux, struct lane *stream)
+static void read_source(struct mux *mux, struct mux_stream *stream)
 {
     size_t room = MIN(sizeof chunk, WINDOW_BYTES - stream->in_flight);
-    ssize_t got = is_stdin(mux, stream) ? tee(stream->source, stream->loan[1], room, SPLICE_F_NONBLOCK)
+    ssize_t got = is_stdin(mux, stream) ? tee(stream->source, stream->stdin_pipe[1], room, SPLICE_F_NONBLOCK)
                                         : read(stream->source, chunk, room);
     if (got > 0 && is_stdin(mux, stream))
-        got = read(stream->loan[0], chunk, (size_t)got);
+        got = read(stream->stdin_pipe[0], chunk, (size_t)got);
     if (got > 0) {
         stream->in_flight += (uint32_t)got;
         send_frame(mux, FRAME_DATA, stream, chunk, (size_t)got);
@@ -96,7 +100,7 @@ static void read_source(struct mux *mux, struct lane *stream)
     }
 }
 
-static void write_sink(struct mux *mux, struct lane *stream)
+static void write_sink(struct mux *mux, struct mux_stream *stream)
 {
     ssize_t wrote = write(stream->sink, stream->pending.data, stream->pending.length);
     if (wrote > 0) {
@@ -113,11 +117,11 @@ static void write_sink(struct mux *mux, struct lane *stream)
     }
 }
 
-void mux_settle_input(struct mux *mux)
+void mux_acknowledge_stdin(struct mux *mux)
 {
-    struct lane *stream = &mux->lanes[LANE_STDIN];
+    struct mux_stream *stream = &mux->streams[STREAM_STDIN];
     int unread;
-    if (!stream->in_job_pipe || ioctl(stream->loan[0], FIONREAD, &unread) < 0)
+    if (!stream->in_job_pipe || ioctl(stream->stdin_pipe[0], FIONREAD, &unread) < 0)
         return;
     bool job_has_read = (uint32_t)unread < stream->in_job_pipe;
     stream->recheck_delay = job_has_read ? FIRST_RECHECK : MIN(2 * stream->recheck_delay, SLOWEST_RECHECK);
@@ -127,13 +131,13 @@ void mux_settle_input(struct mux *mux)
     }
 }
 
-static void close_if_done(struct mux *mux, struct lane *stream)
+static void close_if_done(struct mux *mux, struct mux_stream *stream)
 {
     if (stream->has_ended && !stream->pending.length && stream->sink >= 0) {
         shutdown(stream->sink, SHUT_WR);
         close_fd(&stream->sink);
     }
-    bool is_done = stream >= mux->lanes + FIRST_CONNECTION && stream->has_ended && stream->source < 0 &&
+    bool is_done = stream >= mux->streams + FIRST_CONNECTION && stream->has_ended && stream->source < 0 &&
                    stream->sink < 0;
     if (!stream->is_open || !is_done || (mux->is_in_guest && !stream->is_freed))
         return;
@@ -144,7 +148,8 @@ static void close_if_done(struct mux *mux, struct lane *stream)
 }
 
 /* Returns false if the frame violates the protocol. */
-static bool handle_stream_frame(struct mux *mux, struct lane *stream, struct frame frame, const char *bytes)
+static bool handle_stream_frame(struct mux *mux, struct mux_stream *stream, struct frame frame,
+                                const char *bytes)
 {
     switch (frame.kind) {
     case FRAME_DATA:
@@ -172,7 +177,7 @@ static bool handle_stream_frame(struct mux *mux, struct lane *stream, struct fra
 
 static bool handle_frame(struct mux *mux, struct frame frame, const char *bytes)
 {
-    struct lane *stream = &mux->lanes[frame.stream];
+    struct mux_stream *stream = &mux->streams[frame.stream];
     if (frame.kind == FRAME_MESSAGE && frame.length == sizeof(struct guest_message)) {
         struct guest_message message;
         mux->on_message(mux->context, memcpy(&message, bytes, sizeof message));
@@ -194,7 +199,7 @@ void mux_receive(struct mux *mux, const char *bytes, size_t length)
     for (struct frame frame; !mux->is_broken && mux->in.length - done >= sizeof frame;) {
         memcpy(&frame, mux->in.data + done, sizeof frame);
         size_t size = frame.kind == FRAME_MESSAGE || frame.kind == FRAME_DATA ? frame.length : 0;
-        mux->is_broken = size > CHUNK_BYTES || frame.stream >= LANES;
+        mux->is_broken = size > CHUNK_BYTES || frame.stream >= MAX_STREAMS;
         if (mux->is_broken || mux->in.length - done - sizeof frame < size)
             break;
         mux->is_broken = !handle_frame(mux, frame, mux->in.data + done + sizeof frame);
@@ -205,10 +210,10 @@ void mux_receive(struct mux *mux, const char *bytes, size_t length)
 
 bool mux_output_is_relayed(const struct mux *mux)
 {
-    return mux->lanes[LANE_STDOUT].sink < 0 && mux->lanes[LANE_STDERR].sink < 0;
+    return mux->streams[STREAM_STDOUT].sink < 0 && mux->streams[STREAM_STDERR].sink < 0;
 }
 
-static bool wants_source(const struct mux *mux, const struct lane *stream)
+static bool wants_source(const struct mux *mux, const struct mux_stream *stream)
 {
     return stream->source >= 0 && stream->in_flight < (is_stdin(mux, stream) ? 1 : WINDOW_BYTES);
 }
@@ -230,24 +235,25 @@ static void read_peer(struct mux *mux)
     mux->is_broken |= got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
 }
 
-void mux_turn(struct mux *mux, struct pollfd *extras, size_t count)
+void mux_poll(struct mux *mux, struct pollfd *extras, size_t count)
 {
-    struct pollfd fds[MAX_EXTRA_FDS + 1 + 2 * LANES];
-    struct lane *sources[LANES];
+    struct pollfd fds[MAX_EXTRA_FDS + 1 + 2 * MAX_STREAMS];
+    struct mux_stream *sources[MAX_STREAMS];
     size_t source_count = 0, used = count;
-    nanoseconds wait = mux->lanes[LANE_STDIN].in_job_pipe ? mux->lanes[LANE_STDIN].recheck_delay : NEVER;
+    nanoseconds wait =
+        mux->streams[STREAM_STDIN].in_job_pipe ? mux->streams[STREAM_STDIN].recheck_delay : NEVER;
     flush(mux);
     memcpy(fds, extras, count * sizeof *fds);
     fds[used++] = (struct pollfd){
         mux->fd, (short)((mux->out.length < MAX_UNSENT_BYTES ? POLLIN : 0) | (mux->out.length ? POLLOUT : 0)),
         0};
-    for (struct lane *stream = mux->lanes; stream < mux->lanes + LANES; stream++)
+    for (struct mux_stream *stream = mux->streams; stream < mux->streams + MAX_STREAMS; stream++)
         if (stream->is_open && wants_source(mux, stream)) {
             sources[source_count++] = stream;
             fds[used++] = (struct pollfd){stream->source, POLLIN, 0};
             wait = mux->job_has_ended ? 0 : wait;
         }
-    for (const struct lane *stream = mux->lanes; stream < mux->lanes + LANES; stream++)
+    for (const struct mux_stream *stream = mux->streams; stream < mux->streams + MAX_STREAMS; stream++)
         if (stream->pending.length)
             fds[used++] = (struct pollfd){stream->sink, POLLOUT, 0};
     if (poll(fds, used, wait == NEVER ? -1 : (int)(wait / MILLISECOND)) < 0 && errno != EINTR)
@@ -259,8 +265,8 @@ void mux_turn(struct mux *mux, struct pollfd *extras, size_t count)
             read_source(mux, sources[i]);
     if (fds[count].revents & ~POLLOUT)
         read_peer(mux);
-    mux_settle_input(mux);
-    for (struct lane *stream = mux->lanes; stream < mux->lanes + LANES; stream++) {
+    mux_acknowledge_stdin(mux);
+    for (struct mux_stream *stream = mux->streams; stream < mux->streams + MAX_STREAMS; stream++) {
         if (stream->pending.length)
             write_sink(mux, stream);
         close_if_done(mux, stream);
