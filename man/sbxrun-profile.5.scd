@@ -69,6 +69,16 @@ of it, and *{cpus}* for the number of cores.
 *isolation* = namespace
 	*namespace*, *gvisor* or *microvm*; see *sbxrun-isolation*(7).
 
+*settings* = auto
+	Whether the job gets the settings that installed programs keep under _/etc_ and _/var/lib_, such as _/etc/R_ and
+	_/var/lib/texmf_. A folder counts if the program's folder of the same name under _/usr_ has a link into it, or if it
+	is on a short built-in list (PHP, ImageMagick, LibreOffice and others). They are mounted read-only. A file is left
+	out unless everyone may read it, its name is not hidden, and its text shows no password, token or key. That test
+	goes by common spellings, so it can miss a secret; *--explain* lists what comes in and what is left out.
+
+	Finding them takes some milliseconds. With *auto*, that is saved for a job that has no work tree and no inputs, and
+	whose text names no program but the most basic. *always* and *never* decide it for every job.
+
 *kernel*
 	The image that a microVM boots. By default, the host's or the one from *make setup*.
 

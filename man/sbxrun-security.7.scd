@@ -218,12 +218,18 @@ whole cores that the job is pinned to.
 
 # WHAT PROGRAMS NOTICE
 
-Debuggers and LeakSanitizer need *ptrace*, and browsers' own sandboxes need user namespaces. Both are refused, as is
-*sched_setaffinity*. *io_uring*, *clone3* and *vmsplice* get ENOSYS. Only one uid and one gid are mapped. _/proc/stat_
-lists the job's cores with no times, and _/proc/cpuinfo_ is the host's.
+Debuggers and LeakSanitizer need *ptrace*, and browsers' own sandboxes need user namespaces. Both are refused. The base
+profile sets LSAN_OPTIONS, so AddressSanitizer reports everything but leaks. *io_uring*, *clone3* and *vmsplice* get
+ENOSYS.
+
+Only one uid and one gid are mapped, and *chown* and *setuid* to any other fail with EPERM, as for an ordinary user.
+*sched_setaffinity* succeeds, and moves a thread of the calling process only among the job's own cores.
+
+_/proc/stat_ and _/sys/devices/system/cpu_ list the job's cores, each as a core of its own. _/proc/meminfo_ and
+_/sys/fs/cgroup_ give its limits. None of them follows what the job uses. _/proc/cpuinfo_ and *sysinfo*(2) are the host's.
 
 Some calls wait a few microseconds for the supervisor, which reports or counts them: *connect*, *sendto*, *sendmsg*, a
-shared anonymous *mmap*, *memfd_create*, and with *log.paths* each call that names a path. A signal handler without
+shared anonymous *mmap*, *memfd_create*, *chown*, *setuid*, a rename in a tree with layers, and with *log.paths* each call that names a path. A signal handler without
 SA_RESTART would make such a call fail with EINTR. So sbxrun traces a process that has such a handler, or that starts
 a profiling or POSIX timer, and restarts the interrupted call. Tracing has a side effect: the process is also woken by
 signals that it ignores. When a child exits, for example, *epoll_wait* can return EINTR, and a blocked *write* can

@@ -57,7 +57,11 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 *-i, --input* _PATH_
 	Gives the job a read-only copy of a file or folder, called an _input_. _data/a.csv_ appears as
 	_/job/data/a.csv_. A path that is absolute or starts with *..* appears under its last component, as
-	_/job/a.csv_.
+	_/job/a.csv_. A _FILE_ that lies within an input keeps its place there, so it finds the files beside it.
+
+	An SQLite database comes with its _-wal_ or _-journal_ file. Within a folder, a database in WAL mode gets empty
+	_-wal_ and _-shm_ files if it has none, since it could not be opened otherwise. The files are copied one after
+	another, so a database that is being written at that moment can be inconsistent.
 
 	Within a folder, symbolic links are copied as links. Sockets, pipes, devices and the audit log are left out.
 	With *-i .*, links directly in the current folder are treated as for *-a*. There can be at most 50,000 inputs,
@@ -189,6 +193,10 @@ newline, tab and carriage return pass as they are. Any other control character, 
 shown as *\\x*_NN_. With *2>&1* the two streams keep their order, unless a result or a log needs them counted
 separately.
 
+Standard input keeps its kind: _/dev/null_ is _/dev/null_, and a regular file is a read-only copy that the job can seek
+in and map. Anything else is a pipe. So is a file that the caller has begun to read, one larger than *limits.input*, and
+any file under gVisor or the microVM. A request with no input gets _/dev/null_, unless its profile has *run.preload*.
+
 If standard input is a file, pipe or socket, what the job does not read is left for the caller. From a terminal,
 sbxrun may consume one line that the job never reads. After the first MiB, sbxrun enlarges the caller's pipe, for
 speed.
@@ -318,6 +326,9 @@ is still reading the code. Later versions may add fields.
 *warnings*
 	sbxrun's other messages about the run.
 
+*hints*
+	Sentences that say what to change so that the job works. See *HINTS*.
+
 *limits*
 	The limits in force. They never exceed the caller's own *ulimit -n*, *ulimit -u* and cores.
 
@@ -329,6 +340,24 @@ is still reading the code. Later versions may add fields.
 
 *accelerator*
 	For a microVM, *kvm* or *emulation*; else null.
+
+# HINTS
+
+When a job fails because of the sandbox, sbxrun says what to change, in *hints* and on stderr:
+
+```
+$ sbxrun job.py
+ModuleNotFoundError: No module named 'util'
+sbxrun: hint: the job has only the files that it is given; add -i util.py, or give it a whole folder with -C
+```
+
+There are hints for a missing file, module or command, a hidden name, a blocked host, a write to a read-only place, a
+limit that was reached, and a command without *-x*. A job that succeeds gets one if it saved a picture or a document in
+its working folder, which is thrown away. *-q* leaves them off stderr.
+
+Hints are found in what the job printed, so a hostile job can steer them: read one before you follow it. A hint never
+offers a hidden name, a dotfile, a home folder or an address that is not public as an option to add. An MCP client is
+never told which files or programs the host has. A limit's new value is a guess, several times the old one.
 
 # BATCH
 
@@ -395,7 +424,7 @@ A start with no end means that sbxrun was killed. An end with no start means tha
 mistake in the command line or the profile leaves no record. Nor does a try that is repeated after a shortage (see
 *-j*), unless its start was already written; the next try has a new id. Records are not synced to disk.
 
-With *log.content = hashes* the code, the arguments, both streams and the warnings are left out, and names that the
+With *log.content = hashes* the code, the arguments, both streams, the warnings and the hints are left out, and names that the
 job chose (output files and blocked paths) are given only as *path_sha256* and *detail_sha256*. Blocked hosts and
 the names of inputs are kept.
 

@@ -114,7 +114,8 @@ static void whole_spec(const struct codec *codec, struct spec *spec)
     PLAIN(spec->isolation), PLAIN(spec->limiter), PLAIN(spec->identity), PLAIN(spec->limits);
     PLAIN(spec->cpus), PLAIN(spec->cpu_count), PLAIN(spec->filter), TEXT(spec->job_file);
     PLAIN(spec->job_file_is_in_tree), PLAIN(spec->links_out), PLAIN(spec->starts_later), PLAIN(spec->grace);
-    PLAIN(spec->shares_streams), PLAIN(spec->reports_paths), PLAIN(spec->bounds_kernel_memory);
+    PLAIN(spec->stdin_kind), PLAIN(spec->shares_streams), PLAIN(spec->reports_paths),
+        PLAIN(spec->bounds_kernel_memory);
     PLAIN(spec->has_writable_proc), PLAIN(spec->has_busy_neighbours);
     TEXT(spec->engine.program), TEXT(spec->engine.kernel), TEXT(spec->engine.kernel_origin);
     LIST(spec->engine.view, view_entry);

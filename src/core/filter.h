@@ -13,7 +13,8 @@ enum {
     FILTER_LAYERS = 4,   /* renames are reported, and so is the removal of a folder */
     FILTER_CHECKER = 8,  /* for the process that parses a job's output */
     FILTER_PROXY,
-    FILTER_SILENT, /* a job's, with no reports: for QEMU, and for a job within gVisor */
+    FILTER_SILENT, /* a job's, with no reports, for QEMU */
+    FILTER_GUEST,  /* the same for a job within gVisor, which may also choose among the guest's cores */
     FILTER_RUNSC,
     FILTER_VARIANTS,
 };
@@ -31,6 +32,12 @@ enum call_meaning {
     CALL_SEND_SIGNAL,           /* the signal is the second argument */
     CALL_SEND_SIGNAL_TO_THREAD, /* the third */
     CALL_MEMFD,
+    CALL_SET_AFFINITY,
+    CALL_SET_ID,
+    CALL_SET_TWO_IDS,
+    CALL_SET_THREE_IDS,
+    CALL_CHOWN,
+    CALL_CHOWN_AT,
     CALL_RENAME,
     CALL_RENAME_AT,
     CALL_RENAME_AT_WITH_FLAGS,

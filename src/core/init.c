@@ -30,6 +30,8 @@ static size_t open_monitors(int *monitors)
 
 static void connect_streams(struct setup *setup)
 {
+    if (setup->spec->stdin_kind == STDIN_NULL)
+        setup->streams[0] = must(open("/dev/null", O_RDONLY), "open /dev/null");
     /* The supervisor keeps 0 to 2 filled. Any other place may hold something that is still needed. */
     size_t count = CHANNEL_FD;
     for (; count < MAX_JOB_FDS && setup->streams[count] >= 0; count++)

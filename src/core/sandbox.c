@@ -40,7 +40,7 @@ static int make_channels(struct sandbox *sandbox, struct setup *setup)
     if (setup->supervisor < 0 || make_pipe(job, &sandbox->stdin_pipe[0], &sandbox->stdin_pipe[1], true) < 0 ||
         make_pipe(job, &sandbox->stdout_pipe, &setup->streams[1], false) < 0)
         return -1;
-    setup->streams[0] = sandbox->stdin_pipe[0];
+    setup->streams[0] = setup->resources->stdin_file ? setup->resources->stdin_file : sandbox->stdin_pipe[0];
     for (size_t i = 0; i < LENGTH(setup->resources->files) && setup->resources->files[i]; i++)
         setup->streams[CHANNEL_FD + 1 + i] = setup->resources->files[i];
     if (setup->resources->channel_type &&

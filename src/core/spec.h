@@ -37,6 +37,9 @@ enum isolation { ISOLATION_NAMESPACE, ISOLATION_GVISOR, ISOLATION_MICROVM, ISOLA
 enum workspace_kind { WORKSPACE_EMPTY, WORKSPACE_FOLDER, WORKSPACE_GIT_INDEX };
 enum limiter_kind { LIMITER_WATCHDOG, LIMITER_CGROUP, LIMITER_ENGINE_WATCHDOG, LIMITER_ENGINE_CGROUP };
 
+/* A job's standard input is of the same kind as the caller's, where that can be had safely. */
+enum stdin_kind { STDIN_PIPE, STDIN_NULL, STDIN_FILE /* a sealed copy */ };
+
 struct limits {
     uint64_t timeout_ms, memory, processes, millicpus, disk, input, stream, open_files;
     uint64_t kept_stdout, kept_stderr;
@@ -191,8 +194,9 @@ struct spec {
     bool links_out;                /* /job/out leads to /out, unless the name is taken */
     string_list argv, environment; /* each ends with NULL */
 
-    bool starts_later;         /* the deadline waits for COMMAND_BEGIN */
-    nanoseconds grace;         /* between the interrupt and the kill */
+    bool starts_later; /* the deadline waits for COMMAND_BEGIN */
+    nanoseconds grace; /* between the interrupt and the kill */
+    enum stdin_kind stdin_kind;
     bool shares_streams;       /* stdout and stderr are one pipe */
     bool reports_paths;        /* log.paths */
     bool bounds_kernel_memory; /* no cgroup counts socket buffers and huge pages */

@@ -3,8 +3,11 @@
 
 #include "util/buffer.h"
 #include "util/clock.h"
+#include "util/units.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 static const struct {
@@ -19,6 +22,55 @@ static const struct {
     /* The supervisor listens here, to report the name and refuse it. */
     {"/etc/resolv.conf", "nameserver " RESOLVER_ADDRESS "\noptions attempts:1 timeout:1\n"},
 };
+
+/* With more cores, their files would leave too little room in the view. */
+enum { MAX_DESCRIBED_CORES = 16 };
+
+static void add_cpu_file(struct policy *policy, const char *name, const char *text)
+{
+    view_add(policy, VIEW_FILE, arena_format("/sys/devices/system/cpu/%s", name), text, "limits.cpus");
+}
+
+/* Each of the job's CPUs is described as a core of its own, and all as one package. */
+static void add_topology(struct policy *policy, const char *online)
+{
+    const struct spec *spec = &policy->spec;
+    for (size_t core = 0, listed = 0; spec->cpu_count <= MAX_DESCRIBED_CORES && listed < spec->cpu_count;
+         core++) {
+        if (!CPU_ISSET(core, &spec->cpus))
+            continue;
+        const char *own = arena_format("%zu\n", core);
+        const char *const files[][2] = {{"core_id", own},
+                                        {"thread_siblings_list", own},
+                                        {"core_cpus_list", own},
+                                        {"physical_package_id", "0\n"},
+                                        {"core_siblings_list", online}};
+        for (size_t i = 0; i < LENGTH(files); i++)
+            add_cpu_file(policy, arena_format("cpu%zu/topology/%s", core, files[i][0]), files[i][1]);
+        listed++;
+    }
+}
+
+/* Runtimes size their heaps and caches from these. They do not follow what the job uses. */
+static void add_memory_files(struct policy *policy)
+{
+    const struct limits *limits = &policy->spec.limits;
+    struct sysinfo host = {0};
+    sysinfo(&host);
+    uint64_t total = MIN(limits->memory, (uint64_t)host.totalram * host.mem_unit) / KIB,
+             available = total - total / 16;
+    view_add(policy, VIEW_COVER, "/proc/meminfo",
+             arena_format("MemTotal: %14" PRIu64 " kB\nMemFree: %15" PRIu64 " kB\nMemAvailable: %10" PRIu64
+                          " kB\n"
+                          "Buffers: 0 kB\nCached: 0 kB\nActive: 0 kB\nInactive: 0 kB\nSwapTotal: 0 "
+                          "kB\nSwapFree: 0 kB\nShmem: 0 kB\nSlab: 0 kB\nSReclaimable: 0 kB\n",
+                          total, available, available),
+             "limits.memory");
+    view_add(policy, VIEW_FILE, "/sys/fs/cgroup/memory.max", arena_format("%" PRIu64 "\n", limits->memory),
+             "limits.memory");
+    view_add(policy, VIEW_FILE, "/sys/fs/cgroup/cpu.max",
+             arena_format("%" PRIu64 " 100000\n", limits->millicpus * 100), "limits.cpus");
+}
 
 /* Runtimes size their pools from these, whatever the affinity says. */
 static void add_cpu_files(struct policy *policy)
@@ -36,11 +88,13 @@ static void add_cpu_files(struct policy *policy)
     buffer_format(&times,
                   "intr 0\nctxt 0\nbtime %lld\nprocesses 0\nprocs_running 1\nprocs_blocked 0\nsoftirq 0\n",
                   (long long)((read_clock(CLOCK_REALTIME) - read_clock(CLOCK_BOOTTIME)) / SECOND));
-    view_add(policy, VIEW_FILE, "/sys/devices/system/cpu/online", arena_string(buffer_text(&online)),
-             "limits.cpus");
-    /* Allocators index by core number, so this one has to reach the highest. */
-    view_add(policy, VIEW_FILE, "/sys/devices/system/cpu/possible", arena_format("0-%zu\n", highest),
-             "limits.cpus");
+    const char *listed = arena_string(buffer_text(&online));
+    add_cpu_file(policy, "online", listed);
+    add_cpu_file(policy, "present", listed);
+    /* Allocators index by core number, so these have to reach the highest. */
+    add_cpu_file(policy, "possible", arena_format("0-%zu\n", highest));
+    add_cpu_file(policy, "kernel_max", arena_format("%d\n", CPU_SETSIZE - 1));
+    add_topology(policy, listed);
     view_add(policy, VIEW_COVER, "/proc/stat", arena_string(buffer_text(&times)), "limits.cpus");
 }
 
@@ -70,5 +124,6 @@ void generated_files_add(struct policy *policy)
         view_add(policy, VIEW_COVER, "/proc/keys", "", "system");
     policy->fixed_entries = policy->spec.view.count;
     add_cpu_files(policy);
+    add_memory_files(policy);
     add_profile_files(policy);
 }

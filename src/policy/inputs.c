@@ -4,6 +4,7 @@
 #include "util/fd.h"
 #include "util/path.h"
 #include "workspace/exclusions.h"
+#include "workspace/sqlite.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,12 +29,21 @@ const char *below(const char *path, const char *folder)
     return path + strlen(folder) + !same(folder, "/");
 }
 
-/* A job file that is part of the work tree keeps its place there. */
-static const char *job_file_name(const struct request *request, const char *top)
+/* A job file that is part of the work tree, or of an input folder, keeps its place there. */
+static const char *job_file_name(const struct policy *policy)
 {
-    const char *folder = top ? path_real(path_parent(request->name)) : NULL;
-    const char *placed = folder ? below(path_join(folder, path_name(request->name)), top) : NULL;
-    return placed ? placed : arena_string(path_name(request->name));
+    const char *name = policy->request->name, *folder = path_real(path_parent(name));
+    const char *whole = folder ? path_join(folder, path_name(name)) : NULL,
+               *placed = below(whole, policy->spec.workspace.top);
+    FOR_EACH (input, policy->spec.inputs) {
+        const char *within =
+                       input->is_folder && input->source ? below(whole, path_real(input->source)) : NULL,
+                   *real = within ? path_real(name) : NULL;
+        /* A link that leads out of the folder would lead nowhere in its copy. */
+        if (!placed && real && path_within(real, path_real(input->source)))
+            placed = path_join(input->target, within);
+    }
+    return placed ? placed : arena_string(path_name(name));
 }
 
 /* The tree may be hostile, and an interpreter's error message would quote the file that a link leads to. */
@@ -69,8 +79,7 @@ static int add_job_file(struct policy *policy, struct error *error)
         if (check_link_in_tree(policy, request->name, error) < 0)
             return -1;
         policy->spec.job_file_is_in_tree = true;
-        job = (struct input){.target = job_file_name(request, policy->spec.workspace.top),
-                             .source = request->name};
+        job = (struct input){.target = job_file_name(policy), .source = request->name};
     }
     policy->spec.job_file = job.target;
     PUSH(policy->spec.inputs, job);
@@ -139,6 +148,22 @@ static int add_current_folder(struct policy *policy, struct error *error)
     return 0;
 }
 
+/* Without them, an SQLite database shows old rows, or half of a change. */
+static void add_sqlite_journals(struct policy *policy, const char *path, const char *target)
+{
+    static const char *const suffixes[] = {"-wal", "-journal"};
+    scoped_fd file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    const char *real = sqlite_mode_of(file) == NOT_SQLITE ? NULL : path_real(path);
+    struct stat status;
+    for (size_t i = 0; real && i < LENGTH(suffixes); i++) {
+        const char *journal = arena_format("%s%s", real, suffixes[i]);
+        if (lstat(journal, &status) == 0 && S_ISREG(status.st_mode))
+            PUSH(policy->spec.inputs, (struct input){.target = arena_format("%s%s", target, suffixes[i]),
+                                                     .source = journal,
+                                                     .was_listed = true});
+    }
+}
+
 static int add_path(struct policy *policy, const char *path, struct error *error)
 {
     struct stat status;
@@ -158,6 +183,8 @@ static int add_path(struct policy *policy, const char *path, struct error *error
         return fail(error, "the input %s has no name to appear under; name what is in it", path);
     PUSH(policy->spec.inputs,
          (struct input){.target = target, .source = path, .is_folder = S_ISDIR(status.st_mode)});
+    if (S_ISREG(status.st_mode))
+        add_sqlite_journals(policy, path, target);
     return 0;
 }
 

@@ -63,10 +63,12 @@ int view_add_system(struct policy *policy, struct error *error);
 int view_add_profile_mounts(struct policy *policy, struct error *error);
 /* Orders the entries, and drops those that another already covers. */
 int view_finish(struct policy *policy, struct error *error);
-void generated_files_add(struct policy *policy);
+/* Adds the settings that installed programs keep under /etc and /var, unless the job plainly needs none. */
+int settings_add(struct policy *policy, struct error *error);
+/* Whether the job could start a program that has such settings. */
+bool job_may_need_settings(const struct policy *policy);
 
-/* The program of that name on the caller's PATH. */
-int program_find(const char *name, const char **found, struct error *error);
+void generated_files_add(struct policy *policy);
 
 /* Finds a program as the caller's shell would, adds what it needs to the view, and gives its path inside. */
 int program_expose(struct policy *policy, const char *name, const char **path, struct error *error);

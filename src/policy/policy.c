@@ -7,9 +7,11 @@
 #include "util/units.h"
 #include "workspace/exclusions.h"
 
+#include <linux/magic.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statfs.h>
 
 #define INTERRUPT_GRACE (100 * MILLISECOND)
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -191,6 +193,33 @@ static bool streams_can_share(const struct request *request)
            fstat(STDERR_FILENO, &err) == 0 && out.st_dev == err.st_dev && out.st_ino == err.st_ino;
 }
 
+/* A file that the caller has begun to read stays a pipe, so that the job cannot go back to the part before.
+ * So does one whose size is not to be trusted, as in /proc. */
+static enum stdin_kind choose_stdin(struct policy *policy)
+{
+    const struct request *request = policy->request;
+    int fd = request->caller.stdin_fd;
+    struct stat status, null;
+    struct statfs system;
+    /* A standby is started before its input is known, and a job must not be able to tell it from a fresh
+     * sandbox. */
+    if (fd < 0)
+        return request->caller.stdin_bytes.length || request->profile.preload.count ? STDIN_PIPE : STDIN_NULL;
+    if (fstat(fd, &status) < 0)
+        return STDIN_PIPE;
+    if (S_ISCHR(status.st_mode) && stat("/dev/null", &null) == 0 && status.st_rdev == null.st_rdev)
+        return STDIN_NULL;
+    if (!S_ISREG(status.st_mode) || lseek(fd, 0, SEEK_CUR) != 0 || fstatfs(fd, &system) < 0 ||
+        system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
+        policy->spec.isolation != ISOLATION_NAMESPACE)
+        return STDIN_PIPE;
+    if ((uint64_t)status.st_size <= policy->spec.limits.input)
+        return STDIN_FILE;
+    PUSH(policy->warnings, "standard input is a file larger than limits.input, so the job gets it as a pipe, "
+                           "and cannot seek in it or map it");
+    return STDIN_PIPE;
+}
+
 int policy_make(struct policy *policy, const struct request *request, bool has_cgroup, struct error *error)
 {
     *policy = (struct policy){.request = request,
@@ -207,13 +236,14 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
         (!request->session && identity_choose(&policy->spec.identity, error) < 0) ||
         cpus_choose(policy, error) < 0 || view_add_system(policy, error) < 0)
         return -1;
+    policy->spec.stdin_kind = choose_stdin(policy);
     generated_files_add(policy);
     if (work_tree_choose(policy, error) < 0 || inputs_choose(policy, error) < 0 ||
         network_choose(policy, error) < 0 || view_add_profile_mounts(policy, error) < 0 ||
         choose_command(policy, &search, error) < 0)
         return -1;
     choose_environment(policy, buffer_text(&search));
-    if (exclusions_apply_to_view(policy, error) < 0)
+    if (settings_add(policy, error) < 0 || exclusions_apply_to_view(policy, error) < 0)
         return -1;
     view_add_tree_path(policy);
     return view_finish(policy, error);

@@ -8,10 +8,12 @@
 struct policy {
     struct spec spec;
     const struct request *request;
-    list_setting variables;  /* the environment, with the origin of each */
-    bool runs_session_file;  /* the job file is in the session already, and is no input */
-    string_list git_objects; /* the host folders that the job's repositories use */
-    string_list warnings;    /* for the result: what could not be made the same as outside */
+    list_setting variables;        /* the environment, with the origin of each */
+    bool runs_session_file;        /* the job file is in the session already, and is no input */
+    bool has_settings;             /* of installed programs, from /etc and /var */
+    string_list withheld_settings; /* those of them that may hold a secret */
+    string_list git_objects;       /* the host folders that the job's repositories use */
+    string_list warnings;          /* for the result: what could not be made the same as outside */
 
     /* Used while the spec is made. */
     size_t fixed_entries; /* how many of the view's first entries every sandbox has */
@@ -46,6 +48,9 @@ int isolation_check(const struct request *request, struct error *error);
 /* Says which engine the isolation would run on, or NULL if it has none; or fails with what the host lacks. */
 int isolation_describe(const struct profile *profile, enum isolation isolation, const char **engine,
                        struct error *error);
+
+/* The program of that name on the caller's PATH. */
+int program_find(const char *name, const char **found, struct error *error);
 
 /* `path` is relative to /job. */
 bool is_within_input(const input_list *inputs, const char *path);

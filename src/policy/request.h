@@ -47,6 +47,7 @@ struct request {
     bool keeps_files;         /* it opens a session */
     bool lacks_overlay;       /* a first try has shown that this host cannot mount one */
     bool has_busy_neighbours; /* other runs keep the other cores in use */
+    bool is_from_model;       /* an MCP client, which must not learn what the host has */
     bool may_retry;           /* after a shortage, the request is made again */
     bool stands_by;           /* the interpreter starts now, and the code comes later */
     string_list others_data;  /* paths that hold other runs' data, and are left out of every copy */

@@ -117,6 +117,10 @@ static void add_lists(json_t *object, const struct result *result)
     json_object_set_new(object, "blocked", blocked);
     json_object_set_new(object, "network", network);
     json_object_set_new(object, "warnings", warnings);
+    json_t *hints = json_array();
+    FOR_EACH (hint, result->hints)
+        json_array_append_new(hints, json_text(*hint));
+    json_object_set_new(object, "hints", hints);
 }
 
 json_t *result_to_json(const struct result *result)

@@ -40,6 +40,7 @@ struct result {
     enum run_status status;
     const char *message;  /* NULL when all is well */
     string_list warnings; /* for the caller, whatever the status */
+    string_list hints;    /* what to change so that the job works */
     int exit_code;        /* -1 unless the job exited by itself */
     int signal;           /* that ended the job, or 0 */
     int exit_status;      /* our own */

@@ -3,7 +3,9 @@
 
 #include "output/output.h"
 #include "run/audit.h"
+#include "run/hints.h"
 #include "run/lifetime.h"
+#include "supervise/stdin_file.h"
 #include "util/fd.h"
 #include "util/signals.h"
 
@@ -42,6 +44,9 @@ static int build(struct run *run)
         proxy_start(&run->proxy, &run->policy.spec, error) < 0)
         return -1;
     backend->resources.authority = run->proxy.authority;
+    if (run->policy.spec.stdin_kind == STDIN_FILE && !backend->resources.stdin_file &&
+        (backend->resources.stdin_file = stdin_file_copy(run->request->caller.stdin_fd, error)) < 0)
+        return -1;
     if (backend_prepare(backend, &run->policy.spec, &run->request->caller, run->result, error) < 0 ||
         limiter_attach(&run->limiter, backend->host, &run->cgroup, &backend->resources, error) < 0 ||
         backend->ops->create(backend, error) < 0)
@@ -146,7 +151,10 @@ void run_close(struct run *run, int outcome)
     result->met_shortage |= outcome < 0 && result->status == STATUS_ERROR && is_shortage(run->error.number);
     if (result->met_shortage && run->request->may_retry)
         withdraw(run);
+    hints_add(run);
     destroy(run);
+    if (run->backend.resources.stdin_file > 0)
+        stdin_file_finish(run->request->caller.stdin_fd, run->backend.resources.stdin_file);
     if (run->lifetime->finish)
         run->lifetime->finish(run);
     output_warn_of_earlier_files(&run->policy.spec.output, result);

@@ -227,8 +227,9 @@ void restarter_stop(struct restarter *restarter)
 {
     if (restarter->pid <= 0)
         return;
+    /* The tracer also exits at the end of its socket, should the signal fail. */
+    close_fd(&restarter->socket);
     kill(restarter->pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(restarter->pid, NULL, 0));
-    close_fd(&restarter->socket);
     restarter->pid = 0;
 }

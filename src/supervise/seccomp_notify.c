@@ -165,7 +165,8 @@ static int give_memfd(struct seccomp_notify *notify, const struct seccomp_notif 
     return 0;
 }
 
-enum { PROCEED = -1 };
+/* What to do with a call, if it is not to fail with an errno. */
+enum { ANSWERED = 0, PROCEED = -1, SUCCEED = -2 };
 
 static void on_handler(struct seccomp_notify *notify, const struct seccomp_notif *call)
 {
@@ -209,10 +210,49 @@ static int on_rename_or_rmdir(struct seccomp_notify *notify, const struct seccom
         take_path(call, has_folders, &next, from) &&
         (!is_rename || take_path(call, has_folders, &next, to)) &&
         layer_moves_take(&notify->moves, notify->sandbox, call, from, is_rename ? to : NULL, flags);
-    return is_taken ? 0 : PROCEED;
+    return is_taken ? ANSWERED : PROCEED;
 }
 
-/* Returns PROCEED, an errno for the job, or 0 if the call has been answered. */
+/* The caller's own thread that the sandbox knows by this number, as we number it; or 0. */
+static pid_t find_thread(const struct seccomp_notif *call, pid_t wanted)
+{
+    scoped_dir threads = wanted ? list_threads((pid_t)call->pid) : NULL;
+    for (struct dirent *entry; threads && (entry = next_entry(threads));) {
+        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (process_status_field(thread, "\nNSpid:", 10) == (uint64_t)wanted)
+            return thread;
+    }
+    return wanted ? 0 : (pid_t)call->pid;
+}
+
+/* Programs take their cores to be numbered from 0, so asking only for cores that the job lacks changes
+ * nothing, and is no error. Nor does a call for another process change anything. */
+static int set_affinity(const struct seccomp_notify *notify, const struct seccomp_notif *call)
+{
+    cpu_set_t wanted = {0};
+    size_t size = MIN((unsigned)call->data.args[1], sizeof wanted);
+    if (read_job(call, call->data.args[2], &wanted, size) != size)
+        return EFAULT;
+    if (!CPU_COUNT(&wanted))
+        return EINVAL;
+    CPU_AND(&wanted, &wanted, &notify->sandbox->spec->cpus);
+    pid_t thread = CPU_COUNT(&wanted) ? find_thread(call, (pid_t)call->data.args[0]) : 0;
+    /* While the call is still waiting, its pid cannot have become another process's. */
+    if (thread &&
+        ioctl(notify->sandbox->monitors[MONITOR_LISTENER], SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0)
+        sched_setaffinity(thread, sizeof wanted, &wanted);
+    return SUCCEED;
+}
+
+static int check_ids(const uint64_t *ids, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if ((uid_t)ids[i] != SANDBOX_ID && (uid_t)ids[i] != (uid_t)-1)
+            return EPERM;
+    return PROCEED;
+}
+
+/* Returns an errno for the job, or one of the three above. */
 static int decide(struct seccomp_notify *notify, const struct seccomp_notif *call)
 {
     uint64_t args[6];
@@ -252,6 +292,15 @@ static int decide(struct seccomp_notify *notify, const struct seccomp_notif *cal
         break;
     case CALL_MEMFD:
         return give_memfd(notify, call);
+    case CALL_SET_AFFINITY:
+        return set_affinity(notify, call);
+    case CALL_SET_ID:
+    case CALL_SET_TWO_IDS:
+    case CALL_SET_THREE_IDS:
+        return check_ids(args, known->meaning - CALL_SET_ID + 1);
+    case CALL_CHOWN:
+    case CALL_CHOWN_AT:
+        return check_ids(args + (known->meaning == CALL_CHOWN ? 1 : 2), 2);
     case CALL_RENAME:
     case CALL_RENAME_AT:
     case CALL_RENAME_AT_WITH_FLAGS:
@@ -278,9 +327,9 @@ void notify_handle_call(struct seccomp_notify *notify)
     struct seccomp_notif_resp response = {.id = call.id};
     if (answer == PROCEED)
         response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
-    else
+    else if (answer != SUCCEED)
         response.error = -answer;
-    if (answer)
+    if (answer != ANSWERED)
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 

@@ -8,6 +8,8 @@
 #include <signal.h>
 #include <string.h>
 
+enum { KEPT_FOR_HINTS = 16384 };
+
 enum slot {
     SIGNALS,
     HANGUP,
@@ -134,10 +136,8 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
                                       .started = clock_now(),
                                       .stream_allowance = limits->stream,
                                       .stdin_relay = {.pipe = {-1, -1}, .retry_at = NEVER}};
-    if (backend->job->output.wants_result) {
-        result->out.keep = limits->kept_stdout;
-        result->err.keep = limits->kept_stderr;
-    }
+    result->out.keep = backend->job->output.wants_result ? limits->kept_stdout : KEPT_FOR_HINTS;
+    result->err.keep = backend->job->output.wants_result ? limits->kept_stderr : KEPT_FOR_HINTS;
     output_relay_start(&supervisor->relays[0], take_fd(&sandbox->stdout_pipe),
                        backend->caller->captures ? -1 : STDOUT_FILENO, &result->out);
     output_relay_start(&supervisor->relays[1], take_fd(&sandbox->stderr_pipe),
@@ -213,7 +213,8 @@ void supervisor_run_job(struct supervisor *supervisor)
     supervisor->start_timeout_message = NULL;
     supervisor->started = clock_now();
     set_phase(supervisor, RUNNING, (nanoseconds)supervisor->limits->timeout_ms * MILLISECOND);
-    stdin_relay_start(&supervisor->stdin_relay, supervisor->caller,
-                      (int[]){take_fd(&sandbox->stdin_pipe[0]), take_fd(&sandbox->stdin_pipe[1])});
+    if (supervisor->backend->job->stdin_kind == STDIN_PIPE)
+        stdin_relay_start(&supervisor->stdin_relay, supervisor->caller,
+                          (int[]){take_fd(&sandbox->stdin_pipe[0]), take_fd(&sandbox->stdin_pipe[1])});
     loop(supervisor, -1);
 }

@@ -9,6 +9,7 @@
 #include "util/units.h"
 #include "util/walk.h"
 #include "workspace/exclusions.h"
+#include "workspace/sqlite.h"
 
 #include <limits.h>
 #include <string.h>
@@ -165,7 +166,22 @@ static int copy_listed_link(const struct folder_copy *copy, const char *path, co
     return 0;
 }
 
-static int copy_listed_file(struct copier *copier, const char *path, const struct walk_entry *entry,
+/* To open a database in WAL mode, SQLite has to find these two files or make them, and an input is read-only.
+ */
+static int add_sqlite_companions(struct copier *copier, const char *path, const struct walk_entry *entry,
+                                 struct error *error)
+{
+    static const char *const suffixes[] = {"-wal", "-shm"};
+    for (size_t i = 0; i < LENGTH(suffixes); i++)
+        if (faccessat(entry->folder, arena_format("%s%s", entry->name, suffixes[i]), F_OK,
+                      AT_SYMLINK_NOFOLLOW) < 0 &&
+            errno == ENOENT &&
+            copy_bytes(copier, arena_format("%s%s", path, suffixes[i]), (struct bytes){0}, error) < 0)
+            return -1;
+    return 0;
+}
+
+static int copy_listed_file(const struct folder_copy *copy, const char *path, const struct walk_entry *entry,
                             struct error *error)
 {
     struct stat status;
@@ -175,7 +191,14 @@ static int copy_listed_file(struct copier *copier, const char *path, const struc
         return errno == ENOENT || errno == ELOOP || errno == ENXIO
                    ? 0
                    : fail_errno(error, "cannot read %s", entry->path);
-    return S_ISREG(status.st_mode) ? copy_file(copier, path, source, error) : 0;
+    if (!S_ISREG(status.st_mode))
+        return 0;
+    if (copy_file(copy->copier, path, source, error) < 0)
+        return -1;
+    bool is_input = !copy->is_work_tree && *copy->prefix;
+    return is_input && sqlite_mode_of(source) == SQLITE_WAL
+               ? add_sqlite_companions(copy->copier, path, entry, error)
+               : 0;
 }
 
 static bool is_layer(const struct spec *spec, const char *path)
@@ -203,7 +226,7 @@ static int copy_entry(const struct walk_entry *entry, void *context, struct erro
         return is_excluded < 0 ? -1 : WALK_SKIP;
     int outcome = entry->type == DT_DIR   ? copy_empty_folder(copier, path.data, error)
                   : entry->type == DT_LNK ? copy_listed_link(copy, path.data, entry, error)
-                  : entry->type == DT_REG ? copy_listed_file(copier, path.data, entry, error)
+                  : entry->type == DT_REG ? copy_listed_file(copy, path.data, entry, error)
                                           : 0;
     if (outcome < 0 && error->number != EEXIST)
         return -1;

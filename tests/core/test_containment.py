@@ -226,7 +226,6 @@ CALLS = {
     "keyctl": "250, -1",
     "bpf": "321, -1, 1, 99999",
     "perf_event_open": "298, 0, 0, 0, 0, -1",
-    "sched_setaffinity": "203, 0, 8, 1",
     "ioctl": "16, -1, 0x5412",
     "ioctl with high bits": "16, -1, 0x1_0000_541C",
     "clone": "56, 0x1000_0800",

@@ -1,5 +1,7 @@
 """The job file and -i."""
+import contextlib
 import os
+import sqlite3
 
 import pytest
 
@@ -79,3 +81,20 @@ def test_out_is_linked_unless_the_name_is_taken(caller):
     assert output_of(caller.sh("readlink out; echo $SBXRUN_OUT; pwd")).split() == ["/out", "/out", "/job"]
     caller.write("out/mine", "mine")
     assert output_of(caller.sh("cat out/mine; ls /out", "-i", "out/mine")) == "mine"
+
+
+@pytest.mark.parametrize("given", ["app", ".", "{folder}/app"])
+def test_job_file_within_an_input_keeps_its_place(caller, given):
+    caller.write("app/n.py", "print('beside')")
+    caller.write("app/m.py", "import n; print(__file__)")
+    assert caller.run("-i", given.format(folder=caller.folder), "app/m.py").stdout.split() == ["beside", "/job/app/m.py"]
+
+
+@pytest.mark.parametrize("given, is_open", [("data", False), ("data", True), ("data/live.db", False), ("data/live.db", True)])
+def test_sqlite_database_in_wal_mode_has_all_its_rows(root, given, is_open):
+    with contextlib.closing(sqlite3.connect(root.mkdir("data") / "live.db")) as database:
+        database.executescript("pragma journal_mode=wal; create table t(a); pragma wal_checkpoint; insert into t values (1), (2)")
+        if not is_open:
+            database.close()
+        code = "import sqlite3; print(*sqlite3.connect('data/live.db').execute('select count(*) from t'))"
+        assert output_of(root.python(code, "-i", given)) == "(2,)"

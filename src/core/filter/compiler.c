@@ -42,8 +42,10 @@ static void add_rule(struct rule rule, int variant)
     /* An older libseccomp lacks fchmodat2, which then gets ENOSYS. Any other unknown name is a typo. */
     require(syscall_number(&rule) != __NR_SCMP_ERROR || strcmp(rule.call, "fchmodat2") == 0, "find",
             rule.call);
-    if (variant == FILTER_SILENT && rule.action == SCMP_ACT_NOTIFY)
-        rule.action = rule.meaning == CALL_REFUSED ? SCMP_ACT_ERRNO(EPERM) : 0;
+    bool is_refused =
+        rule.meaning == CALL_REFUSED || (rule.meaning == CALL_SET_AFFINITY && variant == FILTER_SILENT);
+    if ((variant == FILTER_SILENT || variant == FILTER_GUEST) && rule.action == SCMP_ACT_NOTIFY)
+        rule.action = is_refused ? SCMP_ACT_ERRNO(EPERM) : 0;
     if (syscall_number(&rule) < 0 || !rule.action ||
         (rule.only_with & ~(variant < FILTER_CHECKER ? variant : 0)))
         return;
@@ -114,15 +116,31 @@ static void print_notifying_rules(bool are_refusals)
     }
 }
 
+/* The calls take `count` ids, from the argument `first` on. */
+static void add_id_calls(const char *const *calls, enum call_meaning meaning, unsigned first, unsigned count,
+                         int variant)
+{
+    add_names(calls, (struct rule){NOTIFY(NULL, meaning)}, variant);
+    for (size_t id = 0; variant == FILTER_GUEST && id < LENGTH(usual_foreign_ids); id++)
+        for (unsigned index = first; index < first + count; index++)
+            add_names(calls,
+                      (struct rule){ANSWER(NULL, EPERM), .tests = {INT_IS(index, usual_foreign_ids[id])}},
+                      variant);
+}
+
 static void add_exceptions(int variant)
 {
     if (variant == FILTER_RUNSC)
         add_rules(runsc_exceptions, LENGTH(runsc_exceptions), variant);
-    if (variant >= FILTER_CHECKER && variant != FILTER_SILENT)
+    if (variant >= FILTER_CHECKER && variant != FILTER_SILENT && variant != FILTER_GUEST)
         return;
     add_names(refused_calls, (struct rule){REFUSE(NULL)}, variant);
     add_rules(exceptions, LENGTH(exceptions), variant);
-    add_names(identity_calls, (struct rule){ANSWER(NULL, EPERM), .tests = {INT_IS(0, NOBODY)}}, variant);
+    add_id_calls(set_id_calls, CALL_SET_ID, 0, 1, variant);
+    add_id_calls(set_two_ids_calls, CALL_SET_TWO_IDS, 0, 2, variant);
+    add_id_calls(set_three_ids_calls, CALL_SET_THREE_IDS, 0, 3, variant);
+    add_id_calls(chown_calls, CALL_CHOWN, 1, 2, variant);
+    add_id_calls(chown_at_calls, CALL_CHOWN_AT, 2, 2, variant);
     add_rules(observations, LENGTH(observations), variant);
     add_names(path_calls, (struct rule){NOTIFY(NULL, CALL_PATH), .only_with = FILTER_PATHS}, variant);
     add_names(path_at_calls, (struct rule){NOTIFY(NULL, CALL_PATH_AT), .only_with = FILTER_PATHS}, variant);
@@ -140,6 +158,8 @@ static void add_allowlist(int variant)
     add_rules(narrow_rules, LENGTH(narrow_rules), variant);
     if (variant == FILTER_RUNSC)
         add_names(runsc_calls, allow, variant);
+    else
+        add_rule((struct rule){ALLOW("sched_setaffinity")}, variant);
 }
 
 static void print_filter(int variant)

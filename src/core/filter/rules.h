@@ -84,8 +84,7 @@ static const char *const refused_calls[] = {
     "acct adjtimex clock_adjtime clock_settime delete_module finit_module init_module ioperm iopl "
     "kexec_file_load kexec_load quotactl reboot setdomainname sethostname settimeofday swapoff swapon "
     "syslog vhangup",
-    /* It would let the job use more cores than limits.cpus. */
-    "sched_setaffinity",
+
     NULL,
 };
 
@@ -94,9 +93,14 @@ static const char *const path_calls[] = {"access chdir creat execve lstat mkdir 
 static const char *const path_at_calls[] = {
     "faccessat faccessat2 mkdirat newfstatat openat2 readlinkat statx", NULL};
 
-/* A switch to nobody would get EINVAL, since that id is not mapped. Programs expect EPERM, and get it. */
-static const char *const identity_calls[] = {"setgid setregid setresgid setresuid setreuid setuid", NULL};
-enum { NOBODY = 65534 };
+/* An id that is not mapped would get EINVAL, where an ordinary user gets EPERM. The supervisor answers for
+ * every id. Within gVisor, the filter answers for the two that programs try. */
+static const char *const set_id_calls[] = {"setgid setuid", NULL};
+static const char *const set_two_ids_calls[] = {"setregid setreuid", NULL};
+static const char *const set_three_ids_calls[] = {"setresgid setresuid", NULL};
+static const char *const chown_calls[] = {"chown fchown lchown", NULL};
+static const char *const chown_at_calls[] = {"fchownat", NULL};
+static const uint32_t usual_foreign_ids[] = {0, 65534};
 
 /* The output checker reads one pipe and writes another. Any other call kills it. */
 static const char *const checker_calls[] = {"exit_group read write", NULL};
@@ -246,6 +250,9 @@ static const struct rule observations[] = {
     {NOTIFY("renameat2", CALL_RENAME_AT_WITH_FLAGS), .only_with = FILTER_LAYERS},
     {NOTIFY("rmdir", CALL_RMDIR), .only_with = FILTER_LAYERS},
     {NOTIFY("unlinkat", CALL_RMDIR_AT), .only_with = FILTER_LAYERS, .tests = {HAS(2, AT_REMOVEDIR)}},
+
+    /* The supervisor does this one itself, and keeps the job within limits.cpus. It never proceeds. */
+    {NOTIFY("sched_setaffinity", CALL_SET_AFFINITY)},
 
     /* For log.paths. */
     {NOTIFY("open", CALL_OPEN), .only_with = FILTER_PATHS},

@@ -87,6 +87,9 @@ void say_result(const struct result *result, enum verbosity verbosity)
     if (says_losses)
         FOR_EACH (warning, result->warnings)
             say("%s", *warning);
+    if (says_all)
+        FOR_EACH (hint, result->hints)
+            say("hint: %s", *hint);
     if (result->log_failure)
         say("%s", result->log_failure);
 }

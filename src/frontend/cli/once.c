@@ -3,6 +3,7 @@
 
 #include "frontend/cli/messages.h"
 #include "result/json.h"
+#include "run/hints.h"
 #include "run/run.h"
 #include "util/fd.h"
 #include "util/path.h"
@@ -114,6 +115,8 @@ int mode_once(const struct options *options, const struct error *usage_error)
         result_set_error(&result, &error);
     else
         run(&request, &result);
+    if (!result.limits)
+        hints_add_for_request(&request, &result);
 
     /* From here a signal may simply end us, even while a reader keeps the result waiting. */
     int cancel_signal = result.cancel_signal ? result.cancel_signal : signals_pending_cancel();

@@ -43,6 +43,8 @@ static json_t *summary(const json_t *result)
                       json_field_text(item, "detail"));
     json_array_foreach (json_object_get(result, "warnings"), index, item)
         buffer_format(&text, "\nwarning: %s", json_string_value(item));
+    json_array_foreach (json_object_get(result, "hints"), index, item)
+        buffer_format(&text, "\nhint: %s", json_string_value(item));
     if (json_object_get(result, "output_dir"))
         buffer_format(&text, "\nsaved for the user in: %s", json_field_text(result, "output_dir"));
     json_array_foreach (json_object_get(result, "files"), index, item)

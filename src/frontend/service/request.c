@@ -109,7 +109,7 @@ int work_order_make_request(const struct service *service, const struct work_ord
     request->kind = order->kind == ORDER_OPEN_SESSION ? JOB_NONE : JOB_CODE;
     request->profile = service->profile;
     request->others_data = service->others_data;
-    request->wants_content = service->wants_content;
+    request->is_from_model = request->wants_content = service->wants_content;
     request->has_busy_neighbours = order->has_busy_neighbours;
     request->may_retry = order->may_retry;
     request->caller.stdin_bytes = order->stdin_bytes;

@@ -25,6 +25,7 @@ const struct key keys[] = {
     {KEY("run", "interpreter", KEY_COMMAND, interpreter), .check = check_command},
     {KEY("run", "suffix", KEY_LIST, suffixes), .check = check_suffix},
     {KEY("run", "isolation", KEY_CHOICE, isolation), .choices = {"namespace", "gvisor", "microvm"}},
+    {KEY("run", "settings", KEY_CHOICE, settings), .choices = {"auto", "always", "never"}},
     {KEY("run", "kernel", KEY_PATH, kernel)},
     {KEY("run", "preload", KEY_LIST, preload), .check = check_plain},
     {KEY("run", "loader", KEY_TEXT, loader), .check = check_loader},

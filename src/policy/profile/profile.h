@@ -35,6 +35,7 @@ typedef ARRAY(struct text_setting) list_setting;
 
 enum { ENFORCE_BEST, ENFORCE_KERNEL };
 enum { LOG_FULL, LOG_HASHES };
+enum { SETTINGS_AUTO, SETTINGS_ALWAYS, SETTINGS_NEVER };
 enum { TRACKED_HIDE, TRACKED_SHOW };
 
 struct limit_settings {
@@ -78,7 +79,7 @@ struct profile {
     const char *name, *source;
     enum origin_kind source_kind;
     struct text_setting extends, description, interpreter, loader, kernel;
-    struct number_setting isolation;
+    struct number_setting isolation, settings;
     list_setting suffixes, preload;
     struct limit_settings limits;
     list_setting read_only, optional, layers, hide, show, env, file_lines;

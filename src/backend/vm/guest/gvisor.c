@@ -55,9 +55,11 @@ static _Noreturn void become_job(const struct spec *spec, int errors, bool has_s
         (write_text_at(AT_FDCWD, "/proc/self/setgroups", "deny") == 0 || errno == ENOENT) &&
         write_text_at(AT_FDCWD, "/proc/self/uid_map", map) == 0 &&
         write_text_at(AT_FDCWD, "/proc/self/gid_map", map) == 0 && capabilities_drop() == 0 &&
-        setsid() >= 0 && chdir(JOB_FOLDER) == 0 && signals_reset() == 0 &&
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && (!has_stat_fixup || stat_fixup_load_filter() == 0) &&
-        filter_load(FILTER_SILENT, false) == 0) {
+        setsid() >= 0 && chdir(JOB_FOLDER) == 0 &&
+        (spec->stdin_kind != STDIN_NULL ||
+         dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) == 0) &&
+        signals_reset() == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+        (!has_stat_fixup || stat_fixup_load_filter() == 0) && filter_load(FILTER_GUEST, false) == 0) {
         report.event = INIT_EXEC_FAILED;
         snprintf(report.step, sizeof report.step, "run %s", spec->argv.items[0]);
         execve(spec->argv.items[0], (char *const *)spec->argv.items, (char *const *)spec->environment.items);

@@ -21,6 +21,7 @@ struct vm *vm_prepare(struct backend *backend, const char *name, int filter)
     outer->argv = outer->environment = (string_list){0};
     outer->filter = filter;
     outer->starts_later = true;
+    outer->stdin_kind = STDIN_PIPE;
     /* The guest has a /proc of its own, and runsc cannot mount one beside a /proc that is partly covered. */
     FOR_EACH (entry, job->engine.view)
         if (entry->kind != VIEW_COVER || !path_within(entry->target, "/proc"))
@@ -45,6 +46,7 @@ static void pack_job(const struct spec *job, nanoseconds grace, struct buffer *o
         .argv = job->argv,
         .environment = job->environment,
         .grace = grace,
+        .stdin_kind = job->stdin_kind,
         .shares_streams = job->shares_streams,
         .reports_paths = job->reports_paths,
         .workspace.kind = job->workspace.kind,

@@ -1,0 +1,83 @@
+/* Finding the programs' settings takes milliseconds, so it is left out for a job that plainly starts no
+ * program that has any. The job's text decides only whether it gets them, never which. */
+#include "policy/internal.h"
+
+#include "util/fd.h"
+#include "util/path.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MAX_READ_BYTES = 64 << 10, MAX_NAME = 40 };
+
+/* Programs that need no more than the base profile gives, and words of common languages that are also
+ * programs. */
+static const char plain_words[] =
+    " as awk base64 basename bash cat cc chmod cmp cp cut dash date dd df diff dir dirname du echo edit env "
+    "expr factor"
+    " false file find free from gcc grep head id import install join kill last link ln ls mkdir more mv node "
+    "nproc open"
+    " paste perl print printf ps pwd python readlink reset rm rmdir ruby script sed see seq sh size sleep "
+    "sort split stat"
+    " strings strip sum tail tee test time timeout top touch tr true uname uniq wc which write xargs yes ";
+
+/* Libraries that start TeX, R, ImageMagick, Ghostscript or LibreOffice, or load them. */
+static const char telling_words[] = " docx2pdf knitr pdf2image pgf pylatex pypandoc rpy usetex wand ";
+
+static bool names_program(const char *word, int programs)
+{
+    char spaced[MAX_NAME + 3];
+    size_t stem = strlen(word);
+    while (stem && strchr("0123456789.", word[stem - 1]))
+        stem--;
+    snprintf(spaced, sizeof spaced, " %.*s ", (int)stem, word);
+    if (strstr(telling_words, spaced))
+        return true;
+    return stem && !strstr(plain_words, spaced) && faccessat(programs, word, F_OK, 0) == 0;
+}
+
+static bool mentions_program(const char *text, size_t length, int programs)
+{
+    char word[MAX_NAME + 1];
+    for (size_t at = 0, used = 0; at <= length; at++) {
+        if (at < length &&
+            (isalnum((unsigned char)text[at]) || text[at] == '-' || text[at] == '_' || text[at] == '+')) {
+            word[MIN(used, MAX_NAME - 1)] = text[at];
+            used++;
+            continue;
+        }
+        word[MIN(used, MAX_NAME)] = '\0';
+        if (used && names_program(word, programs))
+            return true;
+        used = 0;
+    }
+    return false;
+}
+
+static bool input_mentions_program(const struct input *input, int programs)
+{
+    scoped_buffer content = {.limit = MAX_READ_BYTES};
+    if (!input->source)
+        return input->bytes.length > MAX_READ_BYTES ||
+               mentions_program(input->bytes.data, input->bytes.length, programs);
+    return buffer_read_file(&content, AT_FDCWD, input->source) < 0 ||
+           mentions_program(content.data, content.length, programs);
+}
+
+bool job_may_need_settings(const struct policy *policy)
+{
+    const struct spec *spec = &policy->spec;
+    /* These have code that cannot be read here, or comes later. */
+    if (spec->workspace.top || spec->earlier_inputs.count || policy->request->stands_by ||
+        spec->inputs.count > !!spec->job_file)
+        return true;
+    if (!spec->argv.count || !spec->argv.items[0] || spec->argv.items[0][0] != '/' ||
+        path_within(spec->argv.items[0], JOB_FOLDER))
+        return true;
+    scoped_fd programs = open("/usr/bin", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    FOR_EACH (word, spec->argv)
+        if (*word && mentions_program(*word, strlen(*word), programs))
+            return true;
+    return spec->inputs.count && input_mentions_program(spec->inputs.items, programs);
+}

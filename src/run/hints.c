@@ -1,0 +1,413 @@
+/* Run by the supervisor. The job's output and file names steer a hint, and are hostile. So a hint has fixed
+ * words and short, plain names. It never suggests giving the job a hidden name, a dotfile or an address that
+ * is not public, and it tells only the caller, never an MCP client, what the host has. */
+#include "run/hints.h"
+
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/text.h"
+#include "util/units.h"
+#include "workspace/exclusions.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <regex.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_HINTS = 4, MAX_NAME = 200, MAX_LINE = 1000, MAX_MATCHES = 64 };
+
+/* For a shell. */
+static const char *quoted(const char *name)
+{
+    const char *word = name[0] == '-' ? arena_format("./%s", name) : name;
+    return word[strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@")]
+               ? arena_format("'%s'", word)
+               : word;
+}
+
+static bool is_usable_name(const char *name)
+{
+    return *name && strlen(name) <= MAX_NAME && is_plain_text(name) && !strchr(name, '\'');
+}
+
+static bool exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+/* Whether a hint may say to give this host path to the job. A link must not lead to anything that it may not.
+ */
+static bool may_suggest(const struct run *run, const char *path)
+{
+    const struct spec *spec = &run->policy.spec;
+    const char *real = path_real(path), *here = path_real(".");
+    const char *own =
+        real && here && path_within(real, here) && !same(here, "/") ? real + strlen(here) : real;
+    struct stat status;
+    if (run->request->is_from_model || !real || stat(real, &status) < 0 ||
+        (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)))
+        return false;
+    const char *home = getenv("HOME") ? path_real(getenv("HOME")) : NULL;
+    return *own && !strstr(own, "/.") && !(home && path_within(home, real)) &&
+           !is_on_built_in_list(&spec->workspace.hidden, real + 1) &&
+           !is_within_hidden(&spec->workspace.hidden, own + 1) &&
+           path_is_excluded(spec, "", real + 1, &(struct error){0}) == 0;
+}
+
+static bool is_in_job_folder(const struct run *run, const char *path)
+{
+    scoped_fd entry = open_beneath(run->backend.sandbox.storage[STORAGE_SCRATCH],
+                                   path_join(SCRATCH_JOB, path), O_PATH | O_NOFOLLOW, 0);
+    return entry >= 0;
+}
+
+static bool is_in_view(const struct run *run, const char *path)
+{
+    FOR_EACH (entry, run->policy.spec.view)
+        if (has_host_source(entry) && path_within(path, entry->target))
+            return true;
+    return false;
+}
+
+/* `path` starts at /job. */
+static const char *for_file_of_tree(const struct run *run, const char *path)
+{
+    const struct workspace_spec *workspace = &run->policy.spec.workspace;
+    if (run->request->is_from_model || !exists(path_join(workspace->top, path)))
+        return NULL;
+    if (is_within_hidden(&workspace->hidden, path))
+        return arena_format(
+            "%s is hidden from the job (mounts.hide); if it holds no secret, name it in mounts.show",
+            quoted(path));
+    if (!run->request->staged || !may_suggest(run, path_join(workspace->top, path)))
+        return NULL;
+    return arena_format("%s is not in the git index; git add it, or add --with %s", quoted(path),
+                        quoted(path));
+}
+
+static const char *for_missing_input(const struct run *run, const char *path)
+{
+    const struct request *request = run->request;
+    const char *folder = request->kind == JOB_FILE ? path_real(path_parent(request->name)) : NULL;
+    const char *first = arena_bytes(path, strcspn(path, "/"));
+    /* An absolute input appears under its own name, and a relative one at its own path. */
+    const char *input =
+        may_suggest(run, path) ? path
+        : folder && may_suggest(run, path_join(folder, path)) && may_suggest(run, path_join(folder, first))
+            ? path_join(folder, first)
+            : NULL;
+    if (input)
+        return arena_format(
+            "the job has only the files that it is given; add -i %s, or give it a whole folder with -C",
+            quoted(input));
+    if (!request->is_from_model && is_within_hidden(&run->policy.spec.workspace.hidden, path) && exists(path))
+        return arena_format(
+            "%s may hold a secret, so the job does not have it; pass the values that it needs with -e",
+            quoted(path));
+    return NULL;
+}
+
+static const char *for_missing_host_path(const struct run *run, const char *path)
+{
+    static const char *const system_folders[] = {"/dev", "/etc",  "/proc",    "/run",     "/sys",
+                                                 "/var", "/boot", OUT_FOLDER, HOME_FOLDER};
+    const struct policy *policy = &run->policy;
+    bool is_setting =
+        starts_with(path, "/etc/") || starts_with(path, "/var/lib/") || starts_with(path, "/usr/");
+    if (run->request->is_from_model || !exists(path))
+        return NULL;
+    if (is_setting && !policy->has_settings && run->request->profile.settings.value == SETTINGS_AUTO &&
+        (!starts_with(path, "/usr/") || !starts_with(path_real(path), "/usr/")))
+        return "the job lacks the settings that installed programs keep under /etc and /var; add -s "
+               "run.settings=always";
+    for (size_t i = 0; i < LENGTH(system_folders); i++)
+        if (path_within(path, system_folders[i]) || path_within(path_real(path), system_folders[i]))
+            return NULL;
+    if (is_in_view(run, path) || !strchr(path + 1, '/') || strstr(path, "->") || !may_suggest(run, path))
+        return NULL;
+    return arena_format("the job sees none of the host's own files; add -s mounts.read_only=%s",
+                        quoted(path));
+}
+
+static const char *for_missing_file(const struct run *run, const char *name)
+{
+    const char *path = path_tidy(name), *top = run->policy.spec.workspace.top;
+    if (starts_with(path, JOB_FOLDER "/"))
+        path += sizeof JOB_FOLDER;
+    else if (top && path_within(path, top) && !same(path, top))
+        path += strlen(top) + 1;
+    if (path[0] == '/')
+        return for_missing_host_path(run, path);
+    if (!path_stays_below(path) || is_in_job_folder(run, path) ||
+        is_within_input(&run->policy.spec.inputs, path))
+        return NULL;
+    return top ? for_file_of_tree(run, path) : for_missing_input(run, path);
+}
+
+static const char *for_missing_module(const struct run *run, const char *name)
+{
+    static const char *const suffixes[] = {"", ".py", ".js", ".mjs", ".cjs", ".json", ".ts", ".rb", ".php"};
+    bool is_path = strchr(name, '/') || ends_with(name, ".pm");
+    char *path = arena_string(name);
+    for (char *dot = path; !is_path && (dot = strchr(dot, '.'));)
+        *dot = '/';
+    const char *hint = NULL;
+    for (size_t i = 0; !hint && i < LENGTH(suffixes); i++)
+        hint = for_missing_file(run, arena_format("%s%s", path, suffixes[i]));
+    if (!hint && !is_path && !is_in_job_folder(run, "node_modules") &&
+        exists(path_join("node_modules", name)))
+        hint = for_missing_file(run, "node_modules");
+    if (hint || name[0] == '.' || name[0] == '/' ||
+        is_in_job_folder(run, arena_bytes(path, strcspn(path, "/"))))
+        return hint;
+    return arena_format("the module %s is not installed for the job's interpreter; install it outside the "
+                        "sandbox, as in a venv that is active when sbxrun starts, or use another",
+                        quoted(name));
+}
+
+static const char *for_missing_command(const struct run *run, const char *name)
+{
+    const char *found;
+    if (strchr(name, '/'))
+        return for_missing_file(run, name);
+    if (run->request->is_from_model)
+        return arena_format(
+            "the command %s is not in the sandbox; use another, or ask the user to add it with --tool",
+            quoted(name));
+    if (program_find(name, &found, &(struct error){0}) < 0)
+        return arena_format("the command %s is not on the caller's PATH either; install it", quoted(name));
+    return is_in_view(run, found)
+               ? NULL
+               : arena_format("%s is not in the sandbox; add --tool %s", quoted(name), quoted(name));
+}
+
+/* A program that could not be started is reported as a file that is not there. */
+static const char *for_missing_file_or_command(const struct run *run, const char *name)
+{
+    const char *hint = for_missing_file(run, name), *found;
+    bool is_command = !hint && !run->request->is_from_model && !strchr(name, '/') &&
+                      program_find(name, &found, &(struct error){0}) == 0;
+    return is_command ? for_missing_command(run, name) : hint;
+}
+
+static const char *for_read_only(const struct run *run, const char *name)
+{
+    const char *path = path_tidy(path_join(JOB_FOLDER, name));
+    if (!*name || path_within(path, JOB_FOLDER))
+        return "the job file and the inputs are read-only; write to another name or to " OUT_FOLDER
+               ", or give their folder with -C in place of -i";
+    FOR_EACH (entry, run->policy.spec.view)
+        if (entry->kind == VIEW_BIND && entry->is_asked_for && path_within(path, entry->target))
+            return arena_format("%s is read-only; name it in mounts.layer in place of mounts.read_only",
+                                quoted(entry->target));
+    return "the job can write only in " JOB_FOLDER ", " OUT_FOLDER
+           ", /tmp and its home folder; write there, and keep files with " OUT_FOLDER " and -o DIR";
+}
+
+static const char *for_memory(const struct run *run, const char *name)
+{
+    (void)name;
+    return arena_format("if the job needs more memory, add -m %s",
+                        format_size(MAX(4 * run->policy.spec.limits.memory, GIB)).text);
+}
+
+static const char *for_open_files(const struct run *run, const char *name)
+{
+    (void)name;
+    return arena_format("if the job needs more open files, add -s limits.open_files=%" PRIu64,
+                        MIN(8 * run->policy.spec.limits.open_files, 1 << 20));
+}
+
+#define QUOTE "(['\"`]|\xe2\x80\x98|\xe2\x80\x99)"
+#define QUOTED QUOTE "([^'\"`\xe2]+)"
+#define BARE "(^|[ (])([^ :'\"`(]+)"
+
+/* What programs print. A rule is tried on a line that has its words; the pattern's second group is the name.
+ */
+static const struct {
+    const char *words, *pattern;
+    const char *(*advise)(const struct run *run, const char *name);
+} rules[] = {
+    {"No module named", "named (')?([[:alnum:]_.]+)", for_missing_module},
+    {"Cannot find module", "module " QUOTED, for_missing_module},
+    {"Cannot find package", "package " QUOTED, for_missing_module},
+    {"cannot load such file", "(-- )([^ ]+)", for_missing_module},
+    {"Can't locate", "(locate )([^ ]+) in @INC", for_missing_module},
+    {"there is no package called", "called " QUOTED, for_missing_module},
+    {"command not found", BARE ": command not found", for_missing_command},
+    {": not found", BARE ": not found", for_missing_command},
+    {"spawn", "(spawn|spawnSync) ([^ ]+) ENOENT", for_missing_command},
+    {"o such file or directory", QUOTED, for_missing_file_or_command},
+    {"o such file or directory", BARE "(\\)?: [^:]*| \\()[Nn]o such file", for_missing_file_or_command},
+    {"o such file or directory", "( - )([^ ]+)", for_missing_file},
+    {"not found", QUOTED, for_missing_file},
+    {"not found", BARE " not found", for_missing_file},
+    {"does not exist", QUOTED, for_missing_file},
+    {"Read-only file system", "^[^'\"]*(['\"]| )(/[^ :'\"]+)", for_read_only},
+    {"ead-only file system", "^()()", for_read_only},
+    {"attempt to write a readonly database", "^()()", for_read_only},
+    {"heap out of memory", "^()()", for_memory},
+    {"OutOfMemoryError", "^()()", for_memory},
+    {"Too many open files", "^()()", for_open_files},
+};
+
+static void add(const struct run *run, const char *hint)
+{
+    string_list *hints = &run->result->hints;
+    if (hint && hints->count < MAX_HINTS && !list_has(hints, hint))
+        PUSH(*hints, hint);
+}
+
+/* The first rule that gives a hint stands. `*tries` bounds the work that a job can cause. */
+static const char *advise_on_line(const struct run *run, const char *line, unsigned *tries)
+{
+    const char *hint = NULL;
+    for (size_t i = 0; !hint && i < LENGTH(rules) && *tries < MAX_MATCHES; i++) {
+        regex_t pattern;
+        regmatch_t groups[3];
+        if (!strstr(line, rules[i].words) || regcomp(&pattern, rules[i].pattern, REG_EXTENDED) != 0)
+            continue;
+        ++*tries;
+        if (regexec(&pattern, line, LENGTH(groups), groups, 0) == 0) {
+            const char *name =
+                arena_bytes(line + groups[2].rm_so, (size_t)(groups[2].rm_eo - groups[2].rm_so));
+            hint = !*name || is_usable_name(name) ? rules[i].advise(run, name) : NULL;
+        }
+        regfree(&pattern);
+    }
+    return hint;
+}
+
+/* From the last line back, since the error that ended the job comes last. */
+static void advise_on_output(const struct run *run, const struct capture *stream)
+{
+    scoped_buffer text = {0};
+    unsigned tries = 0;
+    capture_render(stream, &text);
+    for (char *end = text.data + text.length; text.data && end > text.data; *end = '\0') {
+        char *start = memrchr(text.data, '\n', (size_t)(end - text.data));
+        const char *line = start ? start + 1 : text.data;
+        if (end - line <= MAX_LINE)
+            add(run, advise_on_line(run, line, &tries));
+        end = start ? start : text.data;
+    }
+}
+
+static const char *for_ceiling(const struct run *run)
+{
+    const struct limits *limits = &run->policy.spec.limits;
+    switch (run->result->status) {
+    case STATUS_TIMEOUT:
+        return arena_format(
+            "if the job needs more time, add -t %s",
+            format_duration(MIN(MAX(4 * limits->timeout_ms, 60000), UINT64_C(30) * 86400000)).text);
+    case STATUS_MEMORY:
+        return for_memory(run, NULL);
+    case STATUS_PROCESSES:
+        return arena_format("if the job needs more processes and threads, add -s limits.processes=%" PRIu64,
+                            MIN(MAX(4 * limits->processes, 256), 32768));
+    case STATUS_DISK:
+        return arena_format("if the job needs more room for files, add -s limits.disk=%s",
+                            format_size(MAX(4 * limits->disk, GIB)).text);
+    case STATUS_STREAM:
+        return arena_format("if the job needs to print more, add -s limits.stream=%s",
+                            format_size(MAX(4 * limits->stream, GIB)).text);
+    default:
+        return NULL;
+    }
+}
+
+/* A blocked attempt is a name that was looked up, or HOST:PORT, perhaps with the proxy's reason in brackets.
+ */
+static const char *for_blocked_host(const struct run *run, const char *detail)
+{
+    const struct network_spec *network = &run->policy.spec.network;
+    const char *reason = strchr(detail, '(');
+    struct endpoint target;
+    if (reason && starts_with(reason, "(network.max_bytes"))
+        return arena_format("if the job needs to transfer more, add -s network.max_bytes=%s",
+                            format_size(MAX(4 * network->max_bytes, GIB)).text);
+    if (reason && starts_with(reason, "(network.max_requests"))
+        return arena_format("if the job needs more requests, add -s network.max_requests=%" PRIu64,
+                            MAX(4 * network->max_requests, 10000));
+    if ((reason && !starts_with(reason, "(network.allow)")) ||
+        endpoint_parse(detail, strcspn(detail, " "), 443, &target, &(struct error){0}) < 0 ||
+        target.is_wildcard || network_rule_for(network, &target))
+        return NULL;
+    /* These names, and a name with no dot, are for the host's own network. network.allow would not open them.
+     */
+    static const char *const inner[] = {".arpa", ".internal", ".local", ".localdomain", ".localhost", ".lan"};
+    bool is_public = target.is_address ? address_classify(&target.address) == ADDRESS_PUBLIC
+                                       : strchr(target.host, '.') != NULL;
+    for (size_t i = 0; i < LENGTH(inner); i++)
+        is_public &= !ends_with(target.host, inner[i]);
+    if (!is_public)
+        return NULL;
+    return arena_format("the job tried to reach %s; if you trust it there, add -s network.allow=%s%s",
+                        target.host, quoted(target.text), strchr(detail, ':') ? "" : " (port 80 for http)");
+}
+
+/* Files that people make to look at, and not those that programs leave about. */
+static const char *for_lost_product(const struct run *run)
+{
+    static const char products[] =
+        "*.@(png|jpg|jpeg|gif|svg|webp|pdf|csv|tsv|xlsx|docx|pptx|odt|html|parquet|wav|mp3|mp4|zip)";
+    const struct spec *spec = &run->policy.spec;
+    if (spec->workspace.top || run->request->session || spec->workspace.is_read_back ||
+        run->result->files.count)
+        return NULL;
+    scoped_dir listing = open_listing(run->backend.sandbox.storage[STORAGE_SCRATCH], SCRATCH_JOB);
+    struct dirent *entry;
+    for (int seen = 0; listing && seen < MAX_INPUTS && (entry = next_entry(listing)); seen++) {
+        const char *name = entry->d_name;
+        if (entry->d_type != DT_REG ||
+            fnmatch(products, name, FNM_EXTMATCH | FNM_CASEFOLD | FNM_PERIOD) != 0 || !is_usable_name(name) ||
+            strpbrk(name, "*?[\\") || is_within_input(&spec->inputs, name))
+            continue;
+        if (run->request->is_from_model)
+            return arena_format(
+                "%s was saved in the working folder, which is thrown away; save it in " OUT_FOLDER
+                " to get it back",
+                quoted(name));
+        return arena_format("%s was saved in the working folder, which is thrown away; add --collect %s%s, "
+                            "or save it in " OUT_FOLDER " and keep that with -o",
+                            quoted(name), quoted(name), spec->output.folder ? "" : " -o out");
+    }
+    return NULL;
+}
+
+void hints_add_for_request(const struct request *request, struct result *result)
+{
+    const char *found;
+    if (request->kind != JOB_FILE || !request->name || !is_usable_name(request->name) ||
+        strchr(request->name, '/') || exists(request->name) ||
+        program_find(request->name, &found, &(struct error){0}) < 0)
+        return;
+    PUSH(result->hints,
+         arena_format("%s is a command, and no job file; put -x before it", quoted(request->name)));
+}
+
+void hints_add(const struct run *run)
+{
+    const struct result *result = run->result;
+    if (!result->isolation) {
+        if (result->status == STATUS_ERROR)
+            hints_add_for_request(run->request, run->result);
+        return;
+    }
+    if (result->status == STATUS_OK)
+        add(run, for_lost_product(run));
+    if (result->status == STATUS_OK || result->status == STATUS_CANCELLED ||
+        result->status == STATUS_OUTPUT_REJECTED)
+        return;
+    for (size_t i = 0; i < result->blocked.count; i++)
+        if (result->blocked.attempts[i].kind == BLOCKED_NETWORK && result->hints.count < MAX_HINTS / 2)
+            add(run, for_blocked_host(run, result->blocked.attempts[i].detail));
+    add(run, for_ceiling(run));
+    if (result->status != STATUS_FAILED && result->status != STATUS_SIGNALED)
+        return;
+    advise_on_output(run, &result->err);
+    if (!result->hints.count)
+        advise_on_output(run, &result->out);
+}

@@ -1,0 +1,57 @@
+"""run.settings: a program gets its own settings from /etc and /var, and none of the host's secrets."""
+import os
+import shutil
+
+import pytest
+
+from harness import output_of
+
+# The test's own folders are mounted over the host's, in a mount namespace that ends with the script.
+SET_UP = """set -e
+for place in etc var/lib usr/local/share usr/bin; do
+    mkdir -p upper/$place work/$place; mount -t overlay -o lowerdir=/$place,upperdir=upper/$place,workdir=work/$place none /$place
+done
+mkdir -p /etc/widget/conf.d /var/lib/widget /usr/local/share/widget /etc/unrelated
+echo colour=blue > /etc/widget/main.conf; echo table > /var/lib/widget/table; echo plain > /etc/unrelated/conf
+ln -s /etc/widget/main.conf /var/lib/widget/table /usr/local/share/widget
+printf '#!/bin/sh\\ncat /usr/local/share/widget/*; find /etc/widget /etc/unrelated -type f 2>/dev/null; true' > /usr/bin/widget; chmod 755 /usr/bin/widget
+"""
+SHOWN = ["colour=blue", "table", "/etc/widget/main.conf"]
+
+
+def with_widget(root, script):
+    root.mkdir("memory")
+    done = root.outside("unshare", "-m", "bash", "-c", f"mount -t tmpfs none memory; cd memory; {SET_UP}{script}")
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@pytest.mark.parametrize("job", ["-x widget", "-p sh -c 'widget | cat'", "-p python -c 'import os; os.system(\"widget\")'",
+                                 "-s run.settings=always -p sh -c '$(echo tegdiw | tr -d x | rev)'"])
+def test_settings_that_a_program_links_to_come_with_it(root, job):
+    assert with_widget(root, f"$SBXRUN {job}") == SHOWN
+
+
+def test_no_secret_comes_with_them(root):
+    secrets = ["password = hunter2", "<password>hunter2</password>", "//host/:_authToken=abc", "index-url = https://abc@host/simple",
+               "machine host login me password hunter2", "-----BEGIN PRIVATE KEY-----", '"api_key": "abc"', "# DB_PWD=old"]
+    script = "".join(f"echo '{text}' > /etc/widget/conf.d/{number}\n" for number, text in enumerate(secrets))
+    script += "cd /etc/widget; echo a > private; chmod 640 private; echo a > server.key; mkdir -m 700 closed; echo a > closed/a; cd /\n"
+    assert with_widget(root, script + "$SBXRUN -x widget") == SHOWN
+    assert with_widget(root, script + "$SBXRUN --explain -x widget | grep -c 'widget.*may hold a secret'") == ["11"]
+
+
+@pytest.mark.parametrize("job", [["-x", "true"], ["-p", "python", "-c", "import math; print(sum([1]))"], ["-s", "run.settings=never", "-x", "git"]])
+def test_trivial_job_does_not_search_for_them(user, job):
+    user.outside("strace", "-o", "calls", "-e", "openat,openat2", user.binary, "--explain", *job)
+    assert '"/usr"' not in (calls := (user.folder / "calls").read_text()) and "libc" in calls and '"/var/lib"' not in calls
+
+
+@pytest.mark.parametrize("command, name, text, printed", [
+    ("Rscript", "m.R", "cat(sum(1:10))", "55"),
+    ("pdflatex", "t.tex", r"\documentclass{article}\begin{document}$x^2$\end{document}", "Output written on t.pdf"),
+    ("php", "m.php", "<?php var_dump(ctype_alpha('a'));", "bool(true)")])
+def test_real_program(caller, command, name, text, printed):
+    if not shutil.which(command, path=os.defpath):
+        pytest.skip(f"{command} is not installed")
+    assert printed in output_of(caller.result("-t", "60", "-i", caller.write(name, text), "-x", command, name))
