@@ -1,0 +1,151 @@
+"""The projects: how each is set up, its test command, and the bug that is planted in it."""
+from typing import Callable, NamedTuple
+
+import results
+
+
+class Bug(NamedTuple):
+    path: str
+    right: str
+    wrong: str
+
+
+class Project(NamedTuple):
+    name: str
+    version: str
+    kind: str
+    set_up: Callable
+    command: str
+    read: Callable
+    bug: Bug
+
+
+def jinja(setup):
+    setup.from_source_package("jinja2")
+    setup.venv("python3-pytest", "python3-markupsafe", editable=True)
+
+
+def markupsafe(setup):
+    setup.from_source_package("markupsafe")
+    setup.venv("python3-pytest", editable=False)
+
+
+def toolz(setup):
+    for package in "toolz", "tlz":
+        setup.from_binary_package("python3-toolz", f"usr/lib/python3/dist-packages/{package}", to=package)
+    setup.uv("python3-pytest")
+
+
+def minimist(setup):
+    setup.from_npm("minimist")
+    setup.npm()
+
+
+def fastq(setup):
+    setup.from_npm("fastq")
+    # It has no lock file, so a date fixes the versions of its linter and type definitions.
+    setup.npm("--before=2023-03-01")
+
+
+def logrus(setup):
+    setup.from_source_package("golang-logrus")
+    setup.go({"github.com/stretchr/testify": ("golang-github-stretchr-testify-dev", "v1.7.0"),
+              "github.com/stretchr/objx": ("golang-github-stretchr-objx-dev", "v0.5.0"),
+              "github.com/davecgh/go-spew": ("golang-github-davecgh-go-spew-dev", "v1.1.1"),
+              "github.com/pmezard/go-difflib": ("golang-github-pmezard-go-difflib-dev", "v1.0.0"),
+              "gopkg.in/yaml.v3": ("golang-gopkg-yaml.v3-dev", "v3.0.1"),
+              "golang.org/x/sys": ("golang-golang-x-sys-dev", "v0.0.0-20220715151400-c0bba94af5f8")})
+
+
+def golang_jwt(setup):
+    setup.from_binary_package("golang-github-golang-jwt-jwt-dev", "usr/share/gocode/src/github.com/golang-jwt/jwt")
+    setup.go({})
+
+
+def semver(setup):
+    setup.from_binary_package("librust-semver-dev", "usr/share/cargo/registry/semver-1.0.14")
+    setup.cargo(["librust-serde-dev"], "--features", "serde")
+
+
+def jsmn(setup):
+    setup.from_source_package("jsmn")
+    setup.commit("test/test_*")
+
+
+def cjson(setup):
+    setup.from_source_package("cjson")
+    setup.cmake("-DENABLE_CJSON_UTILS=On")
+
+
+def libuv(setup):
+    setup.from_source_package("libuv1")
+    setup.cmake("-DBUILD_TESTING=ON", target="uv_run_tests_a")
+
+
+def java_diff_utils(setup):
+    setup.from_source_package("java-diff-utils")
+    setup.maven("junit5", "libassertj-core-java")
+
+
+def click(setup):
+    setup.from_source_package("python-click")
+    setup.venv("python3-pytest", editable=True)
+
+
+def python_dotenv(setup):
+    setup.from_source_package("python-dotenv")
+    setup.venv("python3-pytest", "python3-click", "python3-sh", "python3-ipython", editable=True)
+
+
+def pyjwt(setup):
+    setup.from_source_package("pyjwt")
+    setup.venv("python3-pytest", "python3-cryptography", "python3-cffi-backend", editable=True)
+
+
+PROJECTS = [
+    # The tests predate a warning of Debian's pytest, and take warnings for errors.
+    Project("jinja", "3.1.2", "Python, editable", jinja, "pytest -W ignore::pytest.PytestRemovedIn8Warning", results.pytest,
+            Bug("src/jinja2/filters.py", "return soft_str(s).upper()", "return soft_str(s).lower()")),
+    # Installed again before each run, as tox does. That compiles its C extension.
+    Project("markupsafe", "2.1.2", "Python, venv", markupsafe,
+            "sh -c 'pip install --quiet --no-index --no-build-isolation . && .venv/bin/pytest'", results.pytest,
+            Bug("src/markupsafe/__init__.py", 'value = " ".join(value.split())', 'value = "".join(value.split())')),
+    Project("toolz", "0.12.0", "Python, uv", toolz, "uv run python -m pytest", results.pytest,
+            Bug("toolz/itertoolz.py", "d[item] += 1", "d[item] += 2")),
+    # Its `npm test` ends with an audit, which needs the registry.
+    Project("minimist", "1.2.8", "Node, nvm", minimist, "npm run tests-only", results.tape,
+            Bug("index.js", "(/^0x[0-9a-f]+$/i).test(x)) { return true; }", "(/^0x[0-9a-f]+$/i).test(x)) { return false; }")),
+    Project("fastq", "1.15.0", "Node, nvm", fastq, "npm test", results.tape,
+            Bug("queue.js", "counter++", "counter += 2")),
+    Project("logrus", "1.9.0", "Go, modules", logrus, "go test -v ./...", results.go,
+            Bug("logrus.go", "return WarnLevel, nil", "return InfoLevel, nil")),
+    # Its tests read tracked *.pem files.
+    Project("golang-jwt", "4.4.3", "Go", golang_jwt, "go test -v ./...", results.go,
+            Bug("hmac.go", "if !hmac.Equal(", "if hmac.Equal(")),
+    Project("semver", "1.0.14", "Rust, rustup", semver, "cargo test --features serde", results.cargo,
+            Bug("src/display.rs", 'Op::GreaterEq => ">="', 'Op::GreaterEq => ">"')),
+    Project("jsmn", "1.1.0", "C, make", jsmn, "make test", results.jsmn,
+            Bug("jsmn.h", "JSMN_STRING, start + 1, parser->pos", "JSMN_STRING, start, parser->pos")),
+    Project("cjson", "1.7.15", "C, CMake", cjson, "make -C build all test", results.ctest,
+            Bug("cJSON.c", 'strcpy((char*)output, "true");', 'strcpy((char*)output, "TRUE");')),
+    # The suite refuses to start as root unless it is told to. Its time limits are too short for a busy machine.
+    Project("libuv", "1.44.2", "C, CMake", libuv,
+            "sh -c 'cmake --build build --target uv_run_tests_a && UV_RUN_AS_ROOT=1 UV_TEST_TIMEOUT_MULTIPLIER=3 build/uv_run_tests_a'",
+            results.tap, Bug("src/idna.c", "*(*d)++ = 'x';", "*(*d)++ = 'y';")),
+    Project("java-diff-utils", "4.9", "Java, Maven", java_diff_utils, "mvn --batch-mode --projects java-diff-utils test", results.surefire,
+            Bug("java-diff-utils/src/main/java/com/github/difflib/text/StringUtils.java", '"&lt;"', '"&gt;"')),
+]
+
+# These run only when they are named: not every mirror has their source packages.
+EXTRA_PROJECTS = [
+    Project("click", "8.1.3", "Python, editable", click, "pytest", results.pytest,
+            Bug("src/click/types.py", '"t", "yes", "y"', '"t", "y"')),
+    Project("python-dotenv", "0.21.0", "Python, editable", python_dotenv, "pytest", results.pytest,
+            Bug("src/dotenv/main.py", "os.environ[k] = v", "os.environ[k] = k")),
+    Project("pyjwt", "2.6.0", "Python, editable", pyjwt, "pytest", results.pytest,
+            Bug("jwt/algorithms.py", "return hmac.compare_digest(", "return not hmac.compare_digest(")),
+]
+
+# The tests that need what a wall refuses: project, test, wall. Inside, such a test may fail or skip, but it must be reported.
+WALLS = [
+]

@@ -1,0 +1,245 @@
+"""Runs the suites of public projects outside, with `sbxrun -p ci -C .` and with `sbxrun -p ci --staged`, and compares the results.
+
+Then plants a bug in each project, and requires that all three runs find it.
+"""
+import argparse
+import fcntl
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from account import Account
+from catalog import EXTRA_PROJECTS, PROJECTS, WALLS
+from debian import Debian, SetupError
+from results import FAILED, OUTCOMES, PASSED
+from setups import Setup
+
+ORDINARY_UID = 4242
+WAYS = {"outside": None, "-C": ["-C", "."], "--staged": ["--staged"]}
+
+
+class Run(NamedTuple):
+    status: int
+    tests: list
+    seconds: float
+    log: Path
+
+    def count(self, outcome):
+        return sum(found == outcome for found, _ in self.tests)
+
+    def ending(self):
+        return "timed out" if self.status is None else f"exit {self.status}"
+
+    def __str__(self):
+        counts = "/".join(str(self.count(outcome)) for outcome in OUTCOMES) if self.tests else self.ending()
+        return f"{counts} {self.seconds:.0f}s"
+
+
+def progress(text):
+    print(text, file=sys.stderr, flush=True)
+
+
+def plant(bug, account):
+    path = account.tree / bug.path
+    text = path.read_text()
+    if bug.right not in text:
+        raise SetupError(f"the bug cannot be planted: {bug.path} does not have {bug.right!r}")
+    path.write_text(text.replace(bug.right, bug.wrong, 1))
+    account.git("add", bug.path)
+
+
+def run_suite(project, account, binary, way, with_bug):
+    progress(f"{project.name}: {way}{', with the bug' * with_bug}")
+    command = shlex.split(project.command)
+    command = [binary, "-p", "ci", *WAYS[way], "-x", *command] if WAYS[way] else account.without_network(command)
+    log = account.logs / f"{way.strip('-')}{'-bug' * with_bug}.log"
+    log.unlink(missing_ok=True)
+    account.restore()
+    try:
+        if with_bug:
+            plant(project.bug, account)
+        start = time.monotonic()
+        status = account.run(command, log)
+        seconds = time.monotonic() - start
+    finally:
+        account.restore()
+    text = re.sub(r"\x1b\[[0-9;]*m", "", log.read_text(errors="replace"))
+    return Run(status, project.read(text), seconds, log)
+
+
+def describe(tests):
+    words = [f"{name} {outcome}" if name else f"{count} more {outcome}" for (outcome, name), count in tests.items()]
+    return ", ".join(words[:20] + ["..."] * (len(words) > 20)) or "nothing more"
+
+
+def difference(outside, inside, walled):
+    """Says how a run inside differs from the one outside, or returns None."""
+    if not inside.tests:
+        return f"no test ran ({inside.ending()})"
+    expected, found = (Counter((outcome if name not in walled else "reported", name) for outcome, name in run.tests)
+                       for run in (outside, inside))
+    if expected != found:
+        return f"outside {describe(expected - found)}; inside {describe(found - expected)}"
+    failed_at_wall = any(outcome == FAILED and name in walled for outcome, name in outside.tests + inside.tests)
+    if inside.status is None or (inside.status != outside.status and not (failed_at_wall and inside.status)):
+        return f"{inside.ending()}, and outside {outside.ending()}"
+    return None
+
+
+def failures(run):
+    return Counter(name for outcome, name in run.tests if outcome == FAILED)
+
+
+def check(project, account, binary, ways):
+    """Returns the cells of the project's row, and a sentence for each problem."""
+    walled = {test for name, test, _ in WALLS if name == project.name}
+    clean = {way: run_suite(project, account, binary, way, False) for way in ways}
+    buggy = {way: run_suite(project, account, binary, way, True) for way in ways}
+    problems = []
+    if clean["outside"].status is None or not clean["outside"].count(PASSED):
+        problems.append(f"outside: the suite did not run ({clean['outside'].ending()}); see {clean['outside'].log}")
+    for way in ways[1:]:
+        if text := difference(clean["outside"], clean[way], walled):
+            problems.append(f"{way}: {text}; see {clean[way].log}")
+    cells = [str(clean[way]) if way in ways else "-" for way in WAYS]
+    # A run that cannot start fails too, so the exit status proves nothing. A test must fail that the bug also breaks outside.
+    broken = failures(buggy["outside"]) - failures(clean["outside"])
+    marks = []
+    for way in ways:
+        run = buggy[way]
+        found = run.status and (failures(run) - failures(clean[way])) & broken
+        marks.append("yes" if found else "PASSED" if run.status == 0 else "no")
+        if not found:
+            problems.append(f"{way}: no test failed because of the planted bug ({run.ending()}); see {run.log}")
+    return [*cells, " ".join(marks)], problems
+
+
+def set_up(project, account, debian):
+    progress(f"{project.name}: setting up in {account.tree}")
+    account.create()
+    scratch = account.folder / "scratch"
+    scratch.mkdir()
+    project.set_up(Setup(project, account, debian, scratch))
+    shutil.rmtree(scratch)
+    account.save()
+
+
+def open_store(store):
+    store.mkdir(parents=True, exist_ok=True)
+    if store.stat().st_uid != os.getuid():
+        sys.exit(f"{store} belongs to another user; choose a folder with --store")
+    return store.resolve()
+
+
+def lock(path):
+    """Holds a lock until the file that it returns is closed."""
+    file = path.open("w")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        progress(f"waiting for another run, which holds {path}")
+        fcntl.flock(file, fcntl.LOCK_EX)
+    return file
+
+
+def print_table(rows):
+    rows = [["project", "kind", *WAYS, "bug found", "result"], *rows]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())
+    print("\nCounts are passed/failed/skipped.")
+
+
+def parse_arguments():
+    known = {project.name: project for project in PROJECTS + EXTRA_PROJECTS}
+    parser = argparse.ArgumentParser(description=__doc__, epilog="SBXRUN names the binary; the default is ./sbxrun.")
+    parser.add_argument("projects", nargs="*", metavar="PROJECT", help=", ".join(known))
+    parser.add_argument("--store", type=Path, default=Path(f"/var/tmp/sbxrun-projects-{os.getuid()}"),
+                        help="where the projects are kept between runs (default: %(default)s)")
+    parser.add_argument("--root", action="store_true", help=f"when started as root, stay root, and do not become uid {ORDINARY_UID}")
+    parser.add_argument("--outside", action="store_true", help="leave out the runs in sbxrun")
+    parser.add_argument("--fresh", action="store_true", help="set the projects up again")
+    parser.add_argument("--shell", action="store_true", help="start bash in one project's work tree, with sbxrun on its PATH")
+    options = parser.parse_args()
+    if unknown := [name for name in options.projects if name not in known]:
+        parser.error(f"no project is called {unknown[0]}; there are {', '.join(known)}")
+    if options.shell and len(options.projects) != 1:
+        parser.error("--shell takes one project")
+    if options.root and os.getuid():
+        parser.error("--root needs to be started as root")
+    # Always in the same order, which is also that of the locks.
+    options.projects = [project for name, project in known.items() if name in options.projects] or PROJECTS
+    return options
+
+
+def shell(project, account, binary):
+    account.restore()
+    progress(f"The suite: sbxrun -p ci -C . -x {project.command}\nChanges are undone at the next run.")
+    account.prepend_path(binary.parent)
+    return subprocess.call(["bash", "--norc"], cwd=account.tree, env={**account.env, "TERM": os.environ.get("TERM", "dumb")})
+
+
+def main():
+    options = parse_arguments()
+    os.umask(0o022)
+    try:
+        program = b"" if options.outside else Path(os.environ.get("SBXRUN", "sbxrun")).read_bytes()
+    except OSError as error:
+        sys.exit(f"cannot read the sbxrun binary: {error}")
+    uid = os.getuid() or (0 if options.root else ORDINARY_UID)
+    store = open_store(options.store)
+    debian = Debian(store / "downloads")
+    accounts, problems, locks = {}, {}, []
+    for project in options.projects:
+        locks.append(lock(store / f"{project.name}-{uid}.lock"))
+        account = accounts[project.name] = Account(store / f"{project.name}-{uid}", project.name, uid)
+        try:
+            if options.fresh or not account.is_ready():
+                with lock(store / "downloads.lock"):
+                    set_up(project, account, debian)
+        except (SetupError, OSError) as error:
+            problems[project.name] = [f"not set up: {error}"]
+
+    # The setup needed the caller's toolchains. Nothing from here on does.
+    if uid != os.getuid():
+        os.setgroups([])
+        os.setgid(uid)
+        os.setuid(uid)
+    rows = []
+    with tempfile.TemporaryDirectory(prefix="sbxrun-projects-") as folder:
+        binary = Path(folder, "sbxrun")
+        binary.write_bytes(program)
+        binary.chmod(0o755)
+        for project in options.projects:
+            cells, account = ["-"] * (len(WAYS) + 1), accounts[project.name]
+            try:
+                if project.name not in problems:
+                    if options.shell:
+                        return shell(project, account, binary)
+                    cells, problems[project.name] = check(project, account, binary, ["outside"] if options.outside else list(WAYS))
+            except (SetupError, OSError) as error:
+                problems[project.name] = [str(error)]
+            rows.append([f"{project.name} {project.version}", project.kind, *cells, "FAILED" if problems[project.name] else "ok"])
+
+    print_table(rows)
+    for name, test, wall in WALLS:
+        if name in accounts and not options.outside:
+            print(f"{name}: {test} is not compared: {wall}")
+    for name in accounts:
+        for text in problems[name]:
+            print(f"{name}: {text}")
+    failed = sum(map(bool, problems.values()))
+    print(f"{len(rows) - failed} passed, {failed} failed")
+    return int(failed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
