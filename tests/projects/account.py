@@ -17,11 +17,13 @@ TOOLCHAINS = (".rustup", ".nvm", "sdk")
 NETWORK_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "NODE_EXTRA_CA_CERTS")
 
 # The passwd entry gives the uid its home, which Java and libuv read from there and not from HOME.
+# The hosts file names both loopback addresses, as most machines' does.
 # A /tmp of its own keeps what a suite leaves there from the next run.
 NO_NETWORK = """
 set -e
 PATH=$PATH:/usr/sbin:/sbin ip link set lo up
-mount --bind "$1" /etc/passwd
+mount --bind "$1/passwd" /etc/passwd
+mount --bind "$1/hosts" /etc/hosts
 case $HOME in /tmp/*) ;; *) mount -t tmpfs tmpfs /tmp ;; esac
 shift
 exec setpriv --inh-caps=-all --ambient-caps=-all "$@"
@@ -51,6 +53,7 @@ class Account:
         others = [":".join(map(str, user)) + "\n" for user in pwd.getpwall() if user.pw_uid != self.uid]
         gid = os.getgid() if self.uid == os.getuid() else self.uid
         (self.folder / "passwd").write_text("".join(others) + f"developer:x:{self.uid}:{gid}::{self.home}:/bin/bash\n")
+        (self.folder / "hosts").write_text("127.0.0.1 localhost\n::1 localhost\n")
         (self.home / ".gitconfig").write_text("[user]\nname = Developer\nemail = developer@example.com\n")
 
     def prepend_path(self, folder):
@@ -58,7 +61,7 @@ class Account:
 
     def without_network(self, command):
         return ["unshare", "--user", "--map-current-user", "--keep-caps", "--net", "--mount",
-                "sh", "-c", NO_NETWORK, "sh", self.folder / "passwd", *command]
+                "sh", "-c", NO_NETWORK, "sh", self.folder, *command]
 
     def run(self, command, log, env=()):
         """Runs a command in the work tree, and appends its output to the log. Returns its exit status, or None if it timed out."""

@@ -10,6 +10,13 @@ class Bug(NamedTuple):
     wrong: str
 
 
+class Wall(NamedTuple):
+    project: str
+    test: str
+    reason: str
+    only_for_root: bool = False
+
+
 class Project(NamedTuple):
     name: str
     version: str
@@ -146,6 +153,10 @@ EXTRA_PROJECTS = [
             Bug("jwt/algorithms.py", "return hmac.compare_digest(", "return not hmac.compare_digest(")),
 ]
 
-# The tests that need what a wall refuses: project, test, wall. Inside, such a test may fail or skip, but it must be reported.
+# The tests that need what a wall refuses. Such a test may end differently inside, but it must be reported.
 WALLS = [
+    Wall("libuv", "socket_buffer_size", "socket buffers are bounded, so SO_SNDBUF and SO_RCVBUF do nothing"),
+    Wall("libuv", "fs_chown", "the job is not root, and cannot give a file away", only_for_root=True),
+    Wall("libuv", "fs_copyfile", "the job is not root, and cannot write to a read-only file", only_for_root=True),
+    Wall("libuv", "spawn_setuid_setgid", "the job is not root, and cannot change its uid", only_for_root=True),
 ]

@@ -80,6 +80,10 @@ def describe(tests):
     return ", ".join(words[:20] + ["..."] * (len(words) > 20)) or "nothing more"
 
 
+def failures(run):
+    return Counter(name for outcome, name in run.tests if outcome == FAILED)
+
+
 def difference(outside, inside, walled):
     """Says how a run inside differs from the one outside, or returns None."""
     if not inside.tests:
@@ -88,19 +92,19 @@ def difference(outside, inside, walled):
                        for run in (outside, inside))
     if expected != found:
         return f"outside {describe(expected - found)}; inside {describe(found - expected)}"
-    failed_at_wall = any(outcome == FAILED and name in walled for outcome, name in outside.tests + inside.tests)
-    if inside.status is None or (inside.status != outside.status and not (failed_at_wall and inside.status)):
+    # Only a listed test can have failed on one side alone, and then the exit status differs too.
+    if inside.status is None or (inside.status != outside.status and failures(inside) == failures(outside)):
         return f"{inside.ending()}, and outside {outside.ending()}"
     return None
 
 
-def failures(run):
-    return Counter(name for outcome, name in run.tests if outcome == FAILED)
+def walls_of(name):
+    return [wall for wall in WALLS if wall.project == name and not (wall.only_for_root and os.getuid())]
 
 
 def check(project, account, binary, ways):
     """Returns the cells of the project's row, and a sentence for each problem."""
-    walled = {test for name, test, _ in WALLS if name == project.name}
+    walled = {wall.test for wall in walls_of(project.name)}
     clean = {way: run_suite(project, account, binary, way, False) for way in ways}
     buggy = {way: run_suite(project, account, binary, way, True) for way in ways}
     problems = []
@@ -117,7 +121,8 @@ def check(project, account, binary, ways):
         run = buggy[way]
         found = run.status and (failures(run) - failures(clean[way])) & broken
         marks.append("yes" if found else "PASSED" if run.status == 0 else "no")
-        if not found:
+        # If no test runs without the bug either, that has been said.
+        if not found and (clean[way].tests or run.status == 0):
             problems.append(f"{way}: no test failed because of the planted bug ({run.ending()}); see {run.log}")
     return [*cells, " ".join(marks)], problems
 
@@ -155,7 +160,7 @@ def print_table(rows):
     widths = [max(map(len, column)) for column in zip(*rows)]
     for row in rows:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())
-    print("\nCounts are passed/failed/skipped.")
+    print("\nCounts are passed/failed/skipped. 'bug found' has a word for each way; PASSED is an exit 0 with the bug in.")
 
 
 def parse_arguments():
@@ -230,10 +235,9 @@ def main():
             rows.append([f"{project.name} {project.version}", project.kind, *cells, "FAILED" if problems[project.name] else "ok"])
 
     print_table(rows)
-    for name, test, wall in WALLS:
-        if name in accounts and not options.outside:
-            print(f"{name}: {test} is not compared: {wall}")
     for name in accounts:
+        for wall in [] if options.outside else walls_of(name):
+            print(f"{name}: {wall.test} is not compared: {wall.reason}")
         for text in problems[name]:
             print(f"{name}: {text}")
     failed = sum(map(bool, problems.values()))
