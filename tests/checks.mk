@@ -89,3 +89,5 @@ bench: test-programs
 soak: test-programs
 	SOAK=full $(PYTEST) -s tests/run/test_soak.py tests/supervise/test_piped_input.py $(PYTEST_FLAGS)
 	$(PYTHON) tests/bench/bench.py scaling
+
+include tests/projects/projects.mk

@@ -112,16 +112,16 @@ static bool text_holds_secret(char *text, size_t length)
 }
 
 /* Under /var, a file that is not text is generated data, such as a TeX format. */
-static bool may_hold_secret(const struct walk_entry *entry, bool is_generated)
+static int may_hold_secret(const struct walk_entry *entry, bool is_generated)
 {
     char start[512];
     scoped_buffer text = {.limit = MAX_TEXT_BYTES};
     scoped_fd file = openat(entry->folder, entry->name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
-    ssize_t got = pread(file, start, sizeof start, 0);
+    ssize_t got = file < 0 ? -1 : pread(file, start, sizeof start, 0);
     if (got > 0 && memchr(start, 0, (size_t)got))
         return !is_generated;
     if (got < 0 || buffer_read(&text, file) < 0)
-        return got < 0 || !is_generated;
+        return errno == EFBIG ? !is_generated : -1;
     return text_holds_secret(text.data, text.length);
 }
 
@@ -132,17 +132,22 @@ struct search {
     string_list found;
 };
 
-static bool is_unsafe(const struct search *search, const struct walk_entry *entry)
+/* Returns 1 or 0, or -1 with errno set. */
+static int is_unsafe(const struct search *search, const struct walk_entry *entry)
 {
     struct stat status;
-    if (is_hidden(search->hiding, entry->path) ||
-        fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return true;
-    if (S_ISDIR(status.st_mode))
-        return (status.st_mode & (S_IROTH | S_IXOTH)) != (S_IROTH | S_IXOTH);
     /* A link shows only what is in the view anyway. */
-    return !S_ISLNK(status.st_mode) && (!S_ISREG(status.st_mode) || !(status.st_mode & S_IROTH) ||
-                                        may_hold_secret(entry, starts_with(search->top, "/var/")));
+    if (entry->type == DT_LNK)
+        return false;
+    if (is_hidden(search->hiding, entry->path))
+        return true;
+    if (fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return -1;
+    if (S_ISDIR(status.st_mode) || S_ISLNK(status.st_mode))
+        return (status.st_mode & (S_IROTH | S_IXOTH)) != (S_IROTH | S_IXOTH);
+    return S_ISREG(status.st_mode) && status.st_mode & S_IROTH
+               ? may_hold_secret(entry, starts_with(search->top, "/var/"))
+               : true;
 }
 
 static int find_unsafe(const struct walk_entry *entry, void *context, struct error *error)
@@ -150,7 +155,10 @@ static int find_unsafe(const struct walk_entry *entry, void *context, struct err
     struct search *search = context;
     if (++search->entries > MAX_ENTRIES)
         return fail(error, "it holds more than %d entries", MAX_ENTRIES);
-    if (!is_unsafe(search, entry))
+    int outcome = is_unsafe(search, entry);
+    if (outcome < 0 && errno != ENOENT && errno != EACCES)
+        return fail_errno(error, REASON ": cannot examine %s/%s", search->top, entry->path);
+    if (outcome == 0)
         return WALK_ENTER;
     PUSH(search->found, path_join(search->top, entry->path));
     return WALK_SKIP;
@@ -189,6 +197,8 @@ static int add_place(struct policy *policy, const char *path, struct error *erro
     if (is_unsafe(&search, &(struct walk_entry){.folder = AT_FDCWD, .name = path, .path = path + 1}))
         return 0;
     scoped_fd folder = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0 && errno != ENOTDIR)
+        return errno == ENOENT ? 0 : fail_errno(error, REASON ": cannot examine %s", path);
     int outcome =
         folder < 0 ? 0 : walk_folder(folder, &(struct walk){.visit = find_unsafe, .context = &search}, error);
     SORT(search.found, compare_paths);
@@ -196,7 +206,8 @@ static int add_place(struct policy *policy, const char *path, struct error *erro
         PUSH(policy->withheld_settings, *unsafe);
     if (outcome < 0)
         PUSH(policy->withheld_settings, path);
-    outcome = outcome < 0 ? 0 : add_safe_parts(policy, path, &search.found, error);
+    /* A folder that is too large to search is left out. Any other failure stops the run. */
+    outcome = outcome < 0 ? (error->number ? -1 : 0) : add_safe_parts(policy, path, &search.found, error);
     free(search.found.items);
     return outcome;
 }

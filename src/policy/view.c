@@ -115,12 +115,7 @@ static void add_path_to_job(struct policy *policy, const char *path)
     bool is_shown = false, holds_entries = false;
     if (path_within(path, JOB_FOLDER) || path_within(path, OUT_FOLDER))
         return;
-    FOR_EACH (entry, policy->spec.view) {
-        bool is_fixed = entry < policy->spec.view.items + policy->fixed_entries;
-        /* As /var/tmp leads to /tmp. */
-        if (is_fixed && entry->kind == VIEW_LINK && entry->source[0] == '/' && below(path, entry->target))
-            path = path_join(entry->source, below(path, entry->target));
-    }
+
     FOR_EACH (entry, policy->spec.view) {
         bool is_within = path_within(entry->target, path),
              is_fixed = entry < policy->spec.view.items + policy->fixed_entries;
@@ -196,8 +191,24 @@ static int check_mount_point(const struct view_entry *entry, const struct view_e
     return 0;
 }
 
+/* /var/tmp is a link to /tmp, which is cheaper than a second mount. But nothing can be put behind a link. */
+static void make_room_in_var_tmp(view *entries)
+{
+    bool is_used = false;
+    FOR_EACH (entry, *entries)
+        is_used |= below(entry->target, "/var/tmp") != NULL;
+    FOR_EACH (entry, *entries)
+        if (is_used && entry->kind == VIEW_LINK && same(entry->target, "/var/tmp"))
+            *entry = (struct view_entry){.kind = VIEW_SCRATCH,
+                                         .target = entry->target,
+                                         .source = SCRATCH_TMP,
+                                         .reason = entry->reason,
+                                         .is_folder = true};
+}
+
 int view_finish(struct policy *policy, struct error *error)
 {
+    make_room_in_var_tmp(&policy->spec.view);
     if (policy->spec.view.count > MAX_MOUNTS)
         return fail(error, "more than %d mounts; mount a folder that holds them instead", MAX_MOUNTS);
     const struct view_entry *order[MAX_MOUNTS];

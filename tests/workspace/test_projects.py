@@ -1,4 +1,7 @@
 """What a project's suite needs of its tree: its own path, tracked files, and dependencies beside the index."""
+import os
+import tempfile
+
 import pytest
 
 from harness import PYTHON, output_of, tree
@@ -21,6 +24,13 @@ def test_path_through_a_link_leads_to_the_copy(user, flags):
     make_repository(user, "echo text > file")
     done = user.shell(f'ln -s repo link; cd link; sbxrun -p ci {" ".join(flags)} -x cat "$PWD/file"')
     assert (done.stdout, done.stderr) == ("text\n", "")
+
+
+def test_tree_under_var_tmp(caller):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        os.chmod(folder, 0o755)
+        assert output_of(caller.result("-C", folder, "-x", "sh", "-c", f"touch {folder}/made /var/tmp/other; ls /job /tmp/other")).split() == [
+            "/tmp/other", "/job:", "made"]
 
 
 def test_host_path_that_holds_a_mount_still_shows_the_inputs(caller):

@@ -4,6 +4,7 @@
 #include "frontend/cli/messages.h"
 #include "policy/policy.h"
 #include "policy/profile/keys.h"
+#include "util/path.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,8 +57,12 @@ static void print_spec(const struct policy *policy, const struct cgroup *cgroup,
 {
     const struct spec *spec = &policy->spec;
     puts("\nMounts");
+    /* The files for each core are left out, since each run picks its cores anew. */
     FOR_EACH (entry, spec->view)
-        print_row(arena_format("%s: %s", entry->target, describe_entry(entry)), entry->reason);
+        if (entry->kind != VIEW_FILE ||
+            !path_within(path_parent(path_parent(entry->target)), "/sys/devices/system/cpu") ||
+            same(path_parent(entry->target), "/sys/devices/system/cpu"))
+            print_row(arena_format("%s: %s", entry->target, describe_entry(entry)), entry->reason);
     if (has_work_tree(policy->request))
         print_row(JOB_FOLDER ": starts as a copy, less mounts.hide",
                   policy->request->staged ? "the git index" : policy->request->workdir);
