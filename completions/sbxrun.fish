@@ -2,6 +2,7 @@ set -l keys profile.description run.interpreter run.suffix run.isolation run.set
     limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream \
     limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional \
     mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require network.allow \
+    output.collect workdir.apply run.colour \
     network.allow_internal network.max_bytes network.max_requests network.ca_file network.upstream session.idle \
     session.lifetime session.max_steps log.dir log.content log.retain log.paths
 
@@ -18,6 +19,9 @@ complete -c sbxrun -s C -l workdir -x -a '(__fish_complete_directories)' -d 'sta
 complete -c sbxrun -l staged -d 'start /job as a copy of the git index'
 complete -c sbxrun -l with -r -d 'with --staged, also copy this untracked part of the tree'
 complete -c sbxrun -s o -l output -x -a '(__fish_complete_directories)' -d 'collect /out into DIR'
+complete -c sbxrun -l diff -r -d 'write the changes to the tree as a patch'
+complete -c sbxrun -l apply -d 'write changed files back to the tree'
+complete -c sbxrun -l collect -r -d 'also deliver these files of /job'
 complete -c sbxrun -l overwrite -d 'let the output replace files in DIR'
 complete -c sbxrun -l json -d 'capture both streams, and print the result as JSON'
 complete -c sbxrun -l result -r -d 'stream as usual, and write the result to FILE'

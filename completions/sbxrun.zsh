@@ -14,6 +14,7 @@ _sbxrun_keys() {
         run.loader limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input \
         limits.stream limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup \
         mounts.read_only mounts.optional mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow \
+        output.collect workdir.apply run.colour \
         output.require network.allow network.allow_internal network.max_bytes network.max_requests \
         network.ca_file network.upstream session.idle session.lifetime session.max_steps log.dir log.content \
         log.retain log.paths
@@ -33,6 +34,9 @@ _arguments -s -S -A '-*' \
     --staged'[start /job as a copy of the git index]' \
     '*'--with'[with --staged, also copy this untracked part of the tree]:path:_files' \
     {-o+,--output=}'[collect /out into DIR]:dir:_files -/' \
+    --diff='[write the changes to the tree as a patch]:file:_files' \
+    --apply'[write changed files back to the tree]' \
+    '*'--collect='[also deliver these files of /job]:glob:_files' \
     --overwrite'[let the output replace files in DIR]' \
     --json'[capture both streams, and print the result as JSON]' \
     --result='[stream as usual, and write the result to FILE]:file:_files' \

@@ -37,7 +37,8 @@ struct backend {
     nanoseconds start_timeout; /* for EVENT_READY; 0 if the job starts with `spawn` */
     nanoseconds delivery_time; /* from EVENT_JOB_ENDED to EVENT_OUTPUT_READY */
     bool kill_loses_output;
-    void *state; /* the backend's own */
+    bool exports_job; /* the job's own /job is out of reach, and EXPORTED_JOB stands for it */
+    void *state;      /* the backend's own */
 
     struct sandbox sandbox;
 

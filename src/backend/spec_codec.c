@@ -104,9 +104,18 @@ static void output(const struct codec *codec, struct output_spec *part)
 {
     TEXT(part->folder), TEXT(part->folder_origin), PLAIN(part->max_size), PLAIN(part->max_files);
     PLAIN(part->overwrite), PLAIN(part->wants_result), PLAIN(part->wants_content), PLAIN(part->expects_link);
-    TEXT(part->result_path), TEXT(part->log_folder);
+    TEXT(part->result_path), TEXT(part->patch_path), TEXT(part->log_folder);
     LIST(part->allow, text);
     LIST(part->require, text);
+    LIST(part->collect, text);
+}
+
+static void changes(const struct codec *codec, struct changes_spec *part)
+{
+    PLAIN(part->is_wanted), PLAIN(part->applies), PLAIN(part->has_repository);
+    LIST(part->apply, text);
+    LIST(part->tracked, text);
+    LIST(part->ignored, text);
 }
 
 static void whole_spec(const struct codec *codec, struct spec *spec)
@@ -118,6 +127,7 @@ static void whole_spec(const struct codec *codec, struct spec *spec)
         PLAIN(spec->bounds_kernel_memory);
     PLAIN(spec->has_writable_proc), PLAIN(spec->has_busy_neighbours);
     TEXT(spec->engine.program), TEXT(spec->engine.kernel), TEXT(spec->engine.kernel_origin);
+    PLAIN(spec->terminal);
     LIST(spec->engine.view, view_entry);
     LIST(spec->view, view_entry);
     LIST(spec->inputs, input);
@@ -127,6 +137,7 @@ static void whole_spec(const struct codec *codec, struct spec *spec)
     workspace(codec, &spec->workspace);
     network(codec, &spec->network);
     output(codec, &spec->output);
+    changes(codec, &spec->changes);
 }
 
 void spec_pack(const struct spec *spec, struct buffer *out)

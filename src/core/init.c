@@ -74,6 +74,7 @@ void init_main(struct setup *setup)
     root_enter(&root);
     must(chdir(JOB_FOLDER), "enter " JOB_FOLDER);
 
+    terminal_replace_streams(setup);
     size_t monitor_count = open_monitors(monitors);
     must(sched_setaffinity(0, sizeof spec->cpus, &spec->cpus), "apply limits.cpus");
     forget_caller("init");

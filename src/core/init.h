@@ -18,11 +18,12 @@ enum init_command {
 };
 
 enum init_event {
-    INIT_FAILED,      /* a wall could not be put up; nothing ran */
-    INIT_WANTS_MAPS,  /* only from the proxy */
-    INIT_HAS_STORAGE, /* with enum storage_fd */
-    INIT_LISTENS,     /* with the socket for the proxy, if there is one */
-    INIT_READY,       /* with enum monitor_fd; the job starts now */
+    INIT_FAILED,       /* a wall could not be put up; nothing ran */
+    INIT_WANTS_MAPS,   /* only from the proxy */
+    INIT_HAS_STORAGE,  /* with enum storage_fd */
+    INIT_LISTENS,      /* with the socket for the proxy, if there is one */
+    INIT_HAS_TERMINAL, /* with its other end; once for each stream that is a terminal */
+    INIT_READY,        /* with enum monitor_fd; the job starts now */
     INIT_EXEC_FAILED,
     INIT_JOB_ENDED, /* every process of the job is dead and reaped */
 };
@@ -99,6 +100,8 @@ int confine_proxy(struct setup *setup);
 /* Also for confining the job within gVisor. These return -1 with errno set. */
 int capabilities_drop(void);
 int resource_cap(int resource, rlim_t most);
+/* Returns the end that a job writes to, and sets `*reader`, which does not block. */
+int terminal_open(const struct terminal_spec *terminal, int *reader);
 int proxy_port_listen(void);
 int proxy_port_connect(void);
 

@@ -64,6 +64,9 @@ void privileges_drop(void);
 /* Returns the descriptor on which the filter notifies the supervisor. */
 int privileges_load_filter(const struct spec *spec);
 
+/* Replaces those of the job's pipes that the spec wants as terminals. */
+void terminal_replace_streams(struct setup *setup);
+
 void mark_job_started(void);
 pid_t job_start(const struct setup *setup);
 _Noreturn void job_wait(const struct setup *setup, pid_t job);

@@ -141,10 +141,20 @@ static int pass_listener(const struct sandbox *sandbox, int proxy, struct error 
     return send_with_fds(proxy, "", 1, &listener, 1) < 0 ? fail_errno(error, "cannot reach the proxy") : 0;
 }
 
+static int receive_terminal(const struct sandbox *sandbox, int *stream, struct error *error)
+{
+    close_fd(stream);
+    return control_receive(sandbox->control, INIT_HAS_TERMINAL, stream, 1, error);
+}
+
 int sandbox_launch(struct sandbox *sandbox, int proxy, struct error *error)
 {
     if (control_send(sandbox->control, COMMAND_FILES_READY, error) < 0 ||
         (sandbox->spec->network.has_proxy && pass_listener(sandbox, proxy, error) < 0))
+        return -1;
+    const struct terminal_spec *terminal = &sandbox->spec->terminal;
+    if ((terminal->is_stdout && receive_terminal(sandbox, &sandbox->stdout_pipe, error) < 0) ||
+        (terminal->is_stderr && receive_terminal(sandbox, &sandbox->stderr_pipe, error) < 0))
         return -1;
     return control_receive(sandbox->control, INIT_READY, sandbox->monitors, MONITOR_FDS, error);
 }

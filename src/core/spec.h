@@ -27,6 +27,10 @@
 #define SCRATCH_TMP "tmp"
 #define STORE_INPUTS "in"
 
+/* Within /out: a guest's copies of the files that output.collect names. One that the job did not write has a
+ * time of 0. */
+#define EXPORTED_JOB ".job"
+
 enum { SANDBOX_ID = 1000, MAX_MOUNTS = 900, MAX_INPUTS = 50000, MAX_STAGED_ENTRIES = 2000000 };
 
 /* Below 1024, so the job could not have bound it anyway. */
@@ -163,11 +167,22 @@ struct output_spec {
     const char *folder, *folder_origin; /* NULL if the files are not kept */
     uint64_t max_size, max_files;
     string_list allow, require;
+    string_list collect; /* globs of what is also delivered from /job */
     bool overwrite;
-    bool wants_result;                    /* someone will read the result's fields */
-    bool wants_content;                   /* of the images and small texts */
-    bool expects_link;                    /* the job was told that ./out leads to /out */
-    const char *result_path, *log_folder; /* sbxrun's own files, which the output must not replace */
+    bool wants_result;  /* someone will read the result's fields */
+    bool wants_content; /* of the images and small texts */
+    bool expects_link;  /* the job was told that ./out leads to /out */
+
+    /* sbxrun's own files, which the output must not replace. Each is NULL if there is none. */
+    const char *result_path, *patch_path, *log_folder;
+};
+
+/* What the caller wants of the job's changes to its work tree. */
+struct changes_spec {
+    bool is_wanted, applies;
+    string_list apply; /* workdir.apply */
+    bool has_repository;
+    string_list tracked, ignored; /* sorted; as git had them before the run */
 };
 
 /* For a backend that runs the job within runsc or QEMU. */
@@ -176,6 +191,17 @@ struct engine_spec {
     view view;                          /* the job's, and what the program needs */
     const char *kernel, *kernel_origin; /* run.kernel, or NULL */
 };
+
+/* Which of the job's output streams are pseudo-terminals of the sandbox's own, in place of pipes. */
+struct terminal_spec {
+    bool is_stdout, is_stderr;
+    unsigned short rows, columns;
+};
+
+static inline bool has_terminal(const struct terminal_spec *terminal)
+{
+    return terminal->is_stdout || terminal->is_stderr;
+}
 
 struct spec {
     enum isolation isolation;
@@ -203,9 +229,11 @@ struct spec {
     bool has_writable_proc;    /* only for runsc, which writes its own uid maps */
     bool has_busy_neighbours;  /* other runs keep the other cores in use */
 
+    struct terminal_spec terminal;
     struct workspace_spec workspace;
     struct network_spec network;
     struct output_spec output;
+    struct changes_spec changes;
     struct engine_spec engine;
 };
 

@@ -10,7 +10,7 @@ enum { MAX_IMAGE_BYTES = 3 << 20, MAX_IMAGES = 8, MAX_TEXT_BYTES = 16 << 10, MAX
 /* More than this cannot fit in a reply, so it is not even encoded. */
 enum { MAX_ALL_IMAGE_BYTES = 6 << 20 };
 
-void attach_content(int out, struct result *result)
+void attach_content(int out, int job, struct result *result)
 {
     uint64_t images = 0, image_bytes = 0, text_bytes = 0;
     FOR_EACH (file, result->files) {
@@ -23,7 +23,7 @@ void attach_content(int out, struct result *result)
             continue;
         scoped_buffer content = {.limit = MAX_IMAGE_BYTES};
         scoped_buffer encoded = {0};
-        scoped_fd source = open_beneath(out, file->path, O_RDONLY, 0);
+        scoped_fd source = open_beneath(file->is_from_job ? job : out, file->path, O_RDONLY, 0);
         if (source < 0 || buffer_read(&content, source) < 0)
             continue;
         (is_image ? base64_encode : add_as_utf8)(&encoded, buffer_text(&content), content.length);

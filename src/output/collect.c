@@ -1,9 +1,10 @@
-/* Run by the supervisor. All of /out is the job's work: names, modes, links and sizes are untrusted. With
- * every process of the job dead, it cannot change during the walk. */
+/* Run by the supervisor. All of /out and /job is the job's work: names, modes, links and sizes are untrusted.
+ * With every process of the job dead, it cannot change during the walk. */
 #include "output/internal.h"
 
 #include "util/fd.h"
 #include "util/path.h"
+#include "util/path_pattern.h"
 #include "util/text.h"
 #include "util/units.h"
 #include "util/walk.h"
@@ -13,14 +14,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 struct scan {
     const struct caller *caller;
     const struct output_spec *contract;
     struct result *result;
+    const struct job_snapshot *snapshot;
+    int out, job;
     string_list skipped; /* sorted */
+    bool is_in_job;      /* the walk is of /job, for output.collect */
+    bool *has_matched;   /* for each of its globs */
+    string_list stale;
     bool is_whole_job, is_partial, rejected;
     ARRAY(struct output_file) files;
     uint64_t bytes;
@@ -84,23 +89,32 @@ static int add_file(struct scan *scan, const struct walk_entry *entry, uint64_t 
     if (scan->files.count == contract->max_files)
         return breach(scan, entry->path, output_why_too_many(contract), error);
     scan->bytes += size;
-    PUSH(scan->files, (struct output_file){.path = arena_string(entry->path), .size = size});
+    PUSH(scan->files, (struct output_file){
+                          .path = arena_string(entry->path), .is_from_job = scan->is_in_job, .size = size});
     return WALK_SKIP;
 }
 
-/* The job may have taken away its own permissions. */
-static int reopen_to_owner(int folder, const char *name, const struct stat *status)
+int examine_as_owner(int folder, const char *name, struct stat *status)
 {
+    if (fstatat(folder, name, status, AT_SYMLINK_NOFOLLOW) < 0)
+        return -1;
     mode_t needed = S_ISDIR(status->st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
-    return (status->st_mode & needed) == needed ? 0 : fchmodat(folder, name, S_IRWXU, 0);
+    return (status->st_mode & needed) == needed ? 0 : fchmodat(folder, name, status->st_mode | needed, 0);
 }
 
-const char *output_why_left_behind(const struct walk_entry *entry)
+bool is_listed(const string_list *sorted, const char *path)
+{
+    return sorted->count && bsearch(&path, sorted->items, sorted->count, sizeof path, compare_strings);
+}
+
+static const char *why_left_behind(const struct walk_entry *entry, bool is_named)
 {
     if (!is_plain_text(entry->name))
         return "the name has control characters or is not UTF-8";
-    if (entry->name[0] == '.')
+    if (entry->name[0] == '.' && !is_named)
         return "a dotfile";
+    if (is_named && is_git_path(entry->name))
+        return "one of git's own files";
     if (entry->type == DT_REG || entry->type == DT_DIR)
         return NULL;
     return entry->type == DT_LNK    ? "a link"
@@ -109,26 +123,92 @@ const char *output_why_left_behind(const struct walk_entry *entry)
                                     : "a device";
 }
 
+static bool is_link_to_out(const struct walk_entry *entry)
+{
+    char target[sizeof OUT_FOLDER + 1] = "";
+    return same(entry->path, "out") &&
+           readlinkat(entry->folder, entry->name, target, sizeof target - 1) > 0 && same(target, OUT_FOLDER);
+}
+
+struct screening output_screen(const struct output_spec *contract, const struct walk_entry *entry,
+                               bool is_in_job)
+{
+    unsigned match = is_in_job ? patterns_match(&contract->collect, entry->path) : PATTERN_NAMES_ABOVE;
+    bool is_searched = entry->type == DT_DIR && (match & PATTERN_MAY_NAME_BELOW);
+    const char *why = why_left_behind(entry, is_searched || (match & PATTERN_NAMES_IT));
+    /* A folder that is only searched breaks no rule. */
+    if (!(match & PATTERN_COVERS))
+        return (struct screening){.is_wanted = is_searched && !why && !is_too_deep_to_read(entry)};
+    return (struct screening){!is_in_job || !is_link_to_out(entry), why,
+                              entry->depth > MAX_OUTPUT_DEPTH || strlen(entry->path) > MAX_OUTPUT_PATH};
+}
+
+static int add_job_file(struct scan *scan, const struct walk_entry *entry, const struct stat *status,
+                        struct error *error)
+{
+    const string_list *globs = &scan->contract->collect;
+    const struct snapshot_entry *before = job_snapshot_find(scan->snapshot, entry->path);
+    scoped_fd namesake = open_beneath(scan->out, entry->path, O_PATH | O_NOFOLLOW, 0);
+    for (size_t i = 0; i < globs->count; i++)
+        scan->has_matched[i] |= (pattern_match(globs->items[i], entry->path) & PATTERN_COVERS) != 0;
+    if (namesake >= 0)
+        return breach(scan, entry->path, "is in both " OUT_FOLDER " and " JOB_FOLDER " (output.collect)",
+                      error);
+    if (before && (scan->snapshot->is_exported ? !status->st_mtime : looks_untouched(before, status)))
+        PUSH(scan->stale, before->path);
+    return add_file(scan, entry, (uint64_t)status->st_size, error);
+}
+
 static int visit(const struct walk_entry *entry, void *context, struct error *error)
 {
     struct scan *scan = context;
     if (await_cancel(scan->caller, -1, scan->result))
         return fail(error, "cancelled");
-    if (scan->skipped.count &&
-        bsearch(&entry->path, scan->skipped.items, scan->skipped.count, sizeof entry->path, compare_strings))
+    struct screening screening = output_screen(scan->contract, entry, scan->is_in_job);
+    if (!screening.is_wanted || is_listed(&scan->skipped, entry->path))
         return WALK_SKIP;
-    const char *why = output_why_left_behind(entry);
-    if (why)
-        return leave_behind(scan, entry->path, why);
-    if (entry->depth > MAX_OUTPUT_DEPTH || strlen(entry->path) > MAX_OUTPUT_PATH)
+    if (screening.why)
+        return leave_behind(scan, entry->path, screening.why);
+    if (screening.is_too_deep)
         return breach(scan, entry->path, "is past the limit of 16 levels, or of 1024 bytes in a path", error);
 
     struct stat status;
-    if (fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return fail_errno(error, "cannot examine %s", entry->path);
-    if (reopen_to_owner(entry->folder, entry->name, &status) < 0)
+    if (examine_as_owner(entry->folder, entry->name, &status) < 0)
         return fail_errno(error, "cannot make %s readable", entry->path);
-    return entry->type == DT_DIR ? WALK_ENTER : add_file(scan, entry, (uint64_t)status.st_size, error);
+    return entry->type == DT_DIR ? WALK_ENTER
+           : scan->is_in_job     ? add_job_file(scan, entry, &status, error)
+                                 : add_file(scan, entry, (uint64_t)status.st_size, error);
+}
+
+/* A report that is missing, or is left from an earlier run, must not pass for this job's. */
+static void warn_of_globs(struct scan *scan)
+{
+    const string_list *globs = &scan->contract->collect;
+    struct result *result = scan->result;
+    size_t earlier = result->warnings.count, stale = scan->stale.count;
+    for (size_t i = 0; i < globs->count; i++)
+        if (!scan->has_matched[i])
+            PUSH(result->warnings,
+                 arena_format("no file in " JOB_FOLDER " matches %s (output.collect)", globs->items[i]));
+    SORT(scan->stale, compare_strings);
+    if (stale)
+        PUSH(result->warnings,
+             arena_format("the job did not write %.200s%s, which it started with (output.collect)",
+                          scan->stale.items[0], stale > 1 ? arena_format(" and %zu more", stale - 1) : ""));
+    result->lost_files |= result->warnings.count > earlier;
+}
+
+static int scan_job(struct scan *scan, struct error *error)
+{
+    size_t count = scan->contract->collect.count;
+    scoped bool *has_matched = scan->has_matched = memset(resize(NULL, count), 0, count);
+    scan->is_in_job = true;
+    scan->skipped = scan->snapshot->mount_points;
+    int outcome = walk_folder(scan->job, &(struct walk){.visit = visit, .context = scan}, error);
+    if (outcome == 0)
+        warn_of_globs(scan);
+    free(scan->stale.items);
+    return outcome;
 }
 
 static int check_required(struct scan *scan, struct error *error)
@@ -148,19 +228,19 @@ int compare_files(const void *a, const void *b)
     return strcmp(((const struct output_file *)a)->path, ((const struct output_file *)b)->path);
 }
 
-static int deliver(struct scan *scan, int out, int destination, struct error *error)
+static int deliver(struct scan *scan, int destination, struct error *error)
 {
     const struct output_spec *contract = scan->contract;
-    size_t size = sizeof(struct delivery) + scan->files.count * sizeof(struct candidate);
-    struct delivery *delivery = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (delivery == MAP_FAILED)
+    struct delivery *delivery = delivery_new(scan->files.count, scan->result);
+    if (!delivery)
         return fail_errno(error, "cannot list the output");
-    *delivery = (struct delivery){.contract = contract,
-                                  .caller = scan->caller,
-                                  .staging_name = arena_format(".sbxrun-%s", scan->result->id),
-                                  .out = out,
-                                  .destination = destination,
-                                  .is_partial = scan->is_partial};
+    delivery->contract = contract;
+    delivery->caller = scan->caller;
+    delivery->place = "the output folder";
+    delivery->out = scan->out;
+    delivery->job = scan->job;
+    delivery->destination = destination;
+    delivery->is_partial = scan->is_partial;
     SORT(scan->files, compare_files);
     FOR_EACH (file, scan->files)
         delivery->candidates[delivery->count++].file = *file;
@@ -172,14 +252,9 @@ static int deliver(struct scan *scan, int out, int destination, struct error *er
             leave_behind(scan, one->file.path, one->problem);
         else if (one->is_left || (outcome == 0 && (destination >= 0 || contract->wants_content)))
             PUSH(scan->result->files, one->file);
-    if (delivery->staging_is_left)
-        PUSH(scan->result->warnings,
-             arena_format("%s remains in the output folder%s", delivery->staging_name,
-                          delivery->staging_holds_originals ? ", with the files that could not be put back"
-                                                            : ""));
     scan->rejected = delivery->rejected;
     *error = delivery->error;
-    munmap(delivery, size);
+    delivery_free(delivery);
     return outcome;
 }
 
@@ -200,11 +275,9 @@ static void warn_of_lost_link(int scratch, struct result *result)
 }
 
 /* It is a mount point to the job, so it cannot have been replaced. */
-static int open_top(int scratch, const char *name)
+int open_top(int scratch, const char *name)
 {
-    struct stat status;
-    if (fstatat(scratch, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-        reopen_to_owner(scratch, name, &status) < 0)
+    if (examine_as_owner(scratch, name, &(struct stat){0}) < 0)
         return -1;
     return open_beneath(scratch, name, O_PATH | O_DIRECTORY, 0);
 }
@@ -222,55 +295,65 @@ static void report_failure(const struct scan *scan, const struct error *error)
     const char *message =
         arena_format("%s, %s %s: %s", scan->rejected ? "the output is rejected" : "delivery failed",
                      result->files.count ? "and" : "so", left, error->text);
-    if (result->cancel_signal) {
-        result_set_cancelled(result, result->cancel_signal);
-        PUSH(result->warnings, arena_format("the delivery was stopped, and %s", left));
-    } else if (result->status == STATUS_OK) {
-        result_set(result, scan->rejected ? STATUS_OUTPUT_REJECTED : STATUS_ERROR, message);
-    } else {
-        PUSH(result->warnings, message);
-    }
+    report_delivery_failure(result, scan->rejected, left, message);
 }
 
-static void collect(struct scan *scan, int top, int destination)
+static void collect(struct scan *scan, int destination)
 {
     struct result *result = scan->result;
     struct error error;
-    bool delivered = walk_folder(top, &(struct walk){.visit = visit, .context = scan}, &error) == 0 &&
+    bool delivered = walk_folder(scan->out, &(struct walk){.visit = visit, .context = scan}, &error) == 0 &&
+                     (scan->is_whole_job || !scan->contract->collect.count || scan_job(scan, &error) == 0) &&
                      (scan->is_whole_job || check_required(scan, &error) == 0) &&
-                     (!scan->files.count || deliver(scan, top, destination, &error) == 0);
+                     (!scan->files.count || deliver(scan, destination, &error) == 0);
     free(scan->files.items);
     if (delivered && scan->contract->wants_content)
-        attach_content(top, result);
+        attach_content(scan->out, scan->job, result);
     if (!delivered)
         report_failure(scan, &error);
     result->lost_files |= (destination >= 0 || scan->contract->wants_content) &&
                           (!delivered || result->blocked.of_kind[BLOCKED_OUTPUT]);
 }
 
-void output_collect(const struct output_spec *contract, const struct caller *caller, int scratch,
-                    int destination, struct result *result)
+void output_collect(const struct output_spec *contract, const struct caller *caller,
+                    const struct job_snapshot *snapshot, int scratch, int destination, struct result *result)
 {
     scoped_fd out = open_top(scratch, SCRATCH_OUT);
     bool is_wanted = destination >= 0 || contract->wants_content;
     if (!is_wanted && holds_anything(out))
         PUSH(result->warnings,
              "the job left files in " OUT_FOLDER ", which are thrown away; keep them with -o DIR");
+    if (!is_wanted && contract->collect.count)
+        PUSH(result->warnings, "the files that output.collect names are thrown away; keep them with -o DIR");
     if (is_wanted && contract->expects_link && !holds_anything(out))
         warn_of_lost_link(scratch, result);
     if (!is_wanted && !contract->allow.count && !contract->require.count)
         return;
 
-    struct scan scan = {
-        .caller = caller, .contract = contract, .result = result, .is_partial = result->status != STATUS_OK};
-    collect(&scan, out, destination);
+    scoped_fd job = !contract->collect.count ? -1
+                    : snapshot->is_exported  ? open_top(out, EXPORTED_JOB)
+                                             : open_top(scratch, SCRATCH_JOB);
+    struct scan scan = {.caller = caller,
+                        .contract = contract,
+                        .result = result,
+                        .snapshot = snapshot,
+                        .out = out,
+                        .job = job,
+                        .is_partial = result->status != STATUS_OK};
+    scan.skipped = (string_list){(const char *[]){EXPORTED_JOB}, snapshot->is_exported};
+    collect(&scan, destination);
 }
 
 void output_collect_job(const struct output_spec *contract, const struct caller *caller, int scratch,
                         const string_list *skipped, int destination, struct result *result)
 {
     scoped_fd job = open_top(scratch, SCRATCH_JOB);
-    struct scan scan = {
-        .caller = caller, .contract = contract, .is_whole_job = true, .result = result, .skipped = *skipped};
-    collect(&scan, job, destination);
+    struct scan scan = {.caller = caller,
+                        .contract = contract,
+                        .is_whole_job = true,
+                        .result = result,
+                        .out = job,
+                        .job = -1,
+                        .skipped = *skipped};
+    collect(&scan, destination);
 }

@@ -7,6 +7,7 @@
 #include "util/units.h"
 
 #include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -41,38 +42,42 @@ bool is_log_file(const struct output_spec *contract, int destination, const char
 
 bool takes_our_report(const struct output_spec *contract, const struct stat *file)
 {
-    return path_is_file(contract->result_path, file) || path_is_file("/dev/stdout", file) ||
-           path_is_file("/dev/stderr", file);
+    return path_is_file(contract->result_path, file) || path_is_file(contract->patch_path, file) ||
+           path_is_file("/dev/stdout", file) || path_is_file("/dev/stderr", file);
 }
 
-static int check_place(struct delivery *delivery, const char *path)
+static int check_place(struct delivery *delivery, const struct candidate *candidate)
 {
+    const char *path = candidate->file.path, *place = delivery->place;
     struct stat status;
     if (is_log_file(delivery->contract, delivery->destination, path))
         return refuse(delivery, path,
-                      "would be taken for the audit log; keep the log outside the output folder");
+                      arena_format("would be taken for the audit log; keep the log outside %s", place));
     scoped_fd existing = open_beneath(delivery->destination, path, O_PATH | O_NOFOLLOW, 0);
     if (existing < 0 && errno == ENOENT)
         return 0;
     if (existing < 0 && (errno == ELOOP || errno == ENOTDIR))
         return refuse(delivery, path,
-                      "would go through a link or a file in the output folder; remove that first");
+                      arena_format("would go through a link or a file in %s; remove that first", place));
     if (existing < 0 || fstat(existing, &status) < 0)
-        return fail_errno(&delivery->error, "cannot look for %s in the output folder", path);
+        return fail_errno(&delivery->error, "cannot look for %s in %s", path, place);
     if (S_ISDIR(status.st_mode))
-        return refuse(delivery, path, "is a folder in the output folder; remove that first");
+        return refuse(delivery, path, arena_format("is a folder in %s; remove that first", place));
     if (takes_our_report(delivery->contract, &status))
-        return refuse(delivery, path,
-                      "is where sbxrun writes the result or a stream; keep that outside the output folder");
-    return delivery->contract->overwrite
-               ? 0
-               : refuse(delivery, path, "is already in the output folder (--overwrite)");
+        return refuse(
+            delivery, path,
+            arena_format("is where sbxrun writes the result or a stream; keep that outside %s", place));
+    if (delivery->contract->overwrite || candidate->original.data)
+        return 0;
+    return refuse(
+        delivery, path,
+        arena_format("is already in %s%s", place, delivery->contract->folder ? " (--overwrite)" : ""));
 }
 
 /* Opens the folder that the first `length` bytes of the path name. */
 static int open_prefix(int destination, const char *path, size_t length)
 {
-    char folder[MAX_OUTPUT_PATH + 1];
+    char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%.*s", (int)length, path);
     return open_beneath(destination, folder, O_PATH | O_DIRECTORY, 0);
 }
@@ -102,11 +107,15 @@ static int place(struct delivery *delivery, int staging, size_t index)
     scoped_fd parent = open_parent(delivery->destination, candidate);
     if (parent < 0)
         return -1;
-    if (rename_without_replacing(staging, format_count(index).text, parent, name) == 0)
-        return 0;
-    if (errno != EEXIST || !delivery->contract->overwrite)
-        return -1;
+    if (!candidate->original.data) {
+        if (rename_without_replacing(staging, format_count(index).text, parent, name) == 0)
+            return 0;
+        if (errno != EEXIST || !delivery->contract->overwrite)
+            return -1;
+    }
     candidate->replaces = true;
+    if (candidate->deletes)
+        return renameat(parent, name, staging, backup_name(index).text);
     /* A second link keeps the old file for an undo, while its name never stands empty. */
     if (linkat(parent, name, staging, backup_name(index).text, 0) < 0 &&
         renameat(parent, name, staging, backup_name(index).text) < 0)
@@ -117,13 +126,17 @@ static int place(struct delivery *delivery, int staging, size_t index)
 int commit_all(struct delivery *delivery, int staging)
 {
     for (size_t i = 0; i < delivery->count; i++)
-        if (!*delivery->candidates[i].problem && check_place(delivery, delivery->candidates[i].file.path) < 0)
+        if (!*delivery->candidates[i].problem && check_place(delivery, &delivery->candidates[i]) < 0)
             return -1;
     delivery->is_moving = true;
-    for (size_t i = 0; i < delivery->count; delivery->moved = ++i)
-        if (!*delivery->candidates[i].problem && place(delivery, staging, i) < 0)
-            return fail_errno(&delivery->error, "cannot put %s in the output folder",
-                              delivery->candidates[i].file.path);
+    for (size_t i = 0; i < delivery->count; delivery->moved = ++i) {
+        const struct candidate *candidate = &delivery->candidates[i];
+        if (!*candidate->problem && place(delivery, staging, i) < 0)
+            return fail_errno(&delivery->error, "cannot put %s in %s", candidate->file.path, delivery->place);
+        /* Only now that its name no longer leads to it can we be sure that the old file has no late edit. */
+        if (candidate->original.data && !file_holds(staging, backup_name(i).text, candidate->original))
+            return refuse(delivery, candidate->file.path, CHANGED_MEANWHILE);
+    }
     return 0;
 }
 
@@ -154,7 +167,7 @@ static void take_back(struct delivery *delivery, int staging, size_t index)
 
 static void remove_new_folders(int destination, const struct candidate *candidate)
 {
-    char path[MAX_OUTPUT_PATH + 1];
+    char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", candidate->file.path);
     for (char *slash; (slash = strrchr(path, '/')) && slash >= path + candidate->first_new_folder;) {
         *slash = '\0';

@@ -3,9 +3,13 @@
 
 #include "output/output.h"
 
+#define CHANGED_MEANWHILE "has changed on the host since the job got its copy"
+
 struct candidate {
     struct output_file file;
-    char problem[128]; /* why its content is refused, or "" */
+    struct bytes original; /* if set, the file takes the place of one that must hold just this */
+    bool deletes;          /* that one is only removed */
+    char problem[128];     /* why its content is refused, or "" */
     /* Each is set before the change that it names, so that another process can undo a move at any point. */
     size_t first_new_folder; /* the length of its path, or 0 */
     bool replaces;
@@ -17,7 +21,8 @@ struct delivery {
     const struct output_spec *contract;
     const struct caller *caller;
     const char *staging_name;
-    int out, destination;
+    const char *place; /* the destination, for messages */
+    int out, job, destination;
     bool is_partial; /* the job failed, so a bad file is left behind and spoils nothing */
     size_t moved;    /* how many candidates the moves are past */
     bool is_moving;  /* the moves have begun */
@@ -25,12 +30,18 @@ struct delivery {
     bool is_settled; /* the output folder is as it will stay */
     bool rejected, staging_holds_originals, staging_is_left;
     struct error error;
-    size_t count;
+    size_t count, capacity;
     struct candidate candidates[];
 };
 
 /* Whether the run is cancelled. Waits for that or for `awaited`, unless that is -1. */
 bool await_cancel(const struct caller *caller, int awaited, struct result *result);
+/* With room for that many candidates; or NULL. */
+struct delivery *delivery_new(size_t capacity, const struct result *result);
+void delivery_free(struct delivery *delivery);
+/* Makes the failure the result, or a warning if the job has failed already. */
+void report_delivery_failure(struct result *result, bool is_rejected, const char *consequence,
+                             const char *message);
 /* Checks the candidates' content and delivers all that pass, or none. A cancellation stops it. */
 int writer_run(struct delivery *delivery, struct result *result);
 
@@ -46,4 +57,24 @@ bool takes_our_report(const struct output_spec *contract, const struct stat *fil
 int compare_files(const void *a, const void *b);
 
 /* Reads the images and small texts among the result's files into it. */
-void attach_content(int out, struct result *result);
+void attach_content(int out, int job, struct result *result);
+
+/* For the job's own files, from which it may have taken its permissions. `status` is from before. */
+int examine_as_owner(int folder, const char *name, struct stat *status);
+/* /out or /job. */
+int open_top(int scratch, const char *name);
+/* In a list that compare_strings has sorted. */
+bool is_listed(const string_list *sorted, const char *path);
+
+/* tree_file.c. No link is followed. */
+int open_regular(int folder, const char *path, struct stat *status);
+bool file_holds(int folder, const char *path, struct bytes content);
+/* Gives a new file the owner, mode and access list of the one that it is to replace. */
+int copy_attributes(int folder, const char *path, int to);
+
+/* git_paths.c. The first two know each spelling that some file system takes for the name. */
+bool is_git_path(const char *path);
+bool is_gitmodules_path(const char *path);
+bool is_tracked(const struct changes_spec *changes, const char *path);
+/* For a path that the host's tree had before the run. */
+bool was_ignored(const struct changes_spec *changes, const char *path);

@@ -11,6 +11,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -37,11 +38,11 @@ static int transfer(struct writer *writer, struct output_file *file, int source,
         if (getppid() != writer->supervisor)
             return fail(error, "the supervisor has gone");
         if (read_exactly(source, chunk, length) < 0)
-            return fail_errno(error, "cannot read " OUT_FOLDER "/%s", file->path);
+            return fail_errno(error, "cannot read the job's %s", file->path);
         if (writer->examines && checker_add(&writer->checker, chunk, length) < 0)
             return fail_errno(error, "the check of %s did not finish", file->path);
         if (copy >= 0 && write_all(copy, chunk, length) < 0)
-            return fail_errno(error, "cannot write %s to the output folder", file->path);
+            return fail_errno(error, "cannot write %s to %s", file->path, writer->delivery->place);
         if (writer->hashes)
             sha256_add(&hash, chunk, length);
         left -= length;
@@ -68,23 +69,29 @@ static int judge(struct writer *writer, struct candidate *candidate)
 
 static int stage(struct writer *writer, size_t index)
 {
-    struct candidate *candidate = &writer->delivery->candidates[index];
-    struct error *error = &writer->delivery->error;
+    struct delivery *delivery = writer->delivery;
+    struct candidate *candidate = &delivery->candidates[index];
+    struct error *error = &delivery->error;
     const char *path = candidate->file.path;
-    scoped_fd source = open_beneath(writer->delivery->out, path, O_RDONLY, 0);
+    if (candidate->deletes)
+        return 0;
+    scoped_fd source =
+        open_beneath(candidate->file.is_from_job ? delivery->job : delivery->out, path, O_RDONLY, 0);
     if (source < 0)
-        return fail_errno(error, "cannot read " OUT_FOLDER "/%s", path);
+        return fail_errno(error, "cannot read the job's %s", path);
     scoped_fd copy = -1;
     if (writer->staging >= 0 && (copy = open_beneath(writer->staging, format_count(index).text,
                                                      O_WRONLY | O_CREAT | O_EXCL, 0666)) < 0)
-        return fail_errno(error, "cannot write %s to the output folder", path);
+        return fail_errno(error, "cannot write %s to %s", path, delivery->place);
     if (writer->examines && checker_begin(&writer->checker, candidate->file.size) < 0)
         return fail_errno(error, "cannot check %s", path);
     if (transfer(writer, &candidate->file, source, copy) < 0)
         return -1;
+    if (candidate->original.data && copy_attributes(delivery->destination, path, copy) < 0)
+        return fail_errno(error, "cannot keep the owner and mode of %s", path);
     /* Network file systems report a full disk only now. */
     if (copy >= 0 && close(take_fd(&copy)) < 0)
-        return fail_errno(error, "cannot write %s to the output folder", path);
+        return fail_errno(error, "cannot write %s to %s", path, delivery->place);
     return writer->examines ? judge(writer, candidate) : 0;
 }
 
@@ -116,7 +123,7 @@ static int deliver(struct writer *writer)
         return stage_all(writer);
     if (mkdirat(delivery->destination, delivery->staging_name, 0700) < 0 ||
         (writer->staging = open_staging(delivery)) < 0)
-        return fail_errno(&delivery->error, "cannot write to the output folder");
+        return fail_errno(&delivery->error, "cannot write to %s", delivery->place);
     return stage_all(writer) < 0 ? -1 : commit_all(delivery, writer->staging);
 }
 
@@ -141,7 +148,7 @@ static _Noreturn void settle_quickly(struct delivery *delivery, int done)
 {
     int staging = open_staging(delivery);
     setsid();
-    if (close_all_but((int[]){done, staging, delivery->destination, delivery->out}, 4) < 0)
+    if (close_all_but((int[]){done, staging, delivery->destination, delivery->out, delivery->job}, 5) < 0)
         _exit(1);
     for (size_t i = 0, held = 0; i < delivery->count && held < MAX_HELD_FILES; i++)
         if (delivery->candidates[i].file.size >= LARGE_FILE_BYTES)
@@ -179,6 +186,40 @@ bool await_cancel(const struct caller *caller, int awaited, struct result *resul
     return true;
 }
 
+static size_t delivery_size(size_t capacity)
+{
+    return sizeof(struct delivery) + capacity * sizeof(struct candidate);
+}
+
+struct delivery *delivery_new(size_t capacity, const struct result *result)
+{
+    struct delivery *delivery =
+        mmap(NULL, delivery_size(capacity), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (delivery == MAP_FAILED)
+        return NULL;
+    *delivery = (struct delivery){
+        .staging_name = arena_format(".sbxrun-%s", result->id), .out = -1, .job = -1, .capacity = capacity};
+    return delivery;
+}
+
+void delivery_free(struct delivery *delivery)
+{
+    munmap(delivery, delivery_size(delivery->capacity));
+}
+
+void report_delivery_failure(struct result *result, bool is_rejected, const char *consequence,
+                             const char *message)
+{
+    if (result->cancel_signal) {
+        result_set_cancelled(result, result->cancel_signal);
+        PUSH(result->warnings, arena_format("the delivery was stopped, and %s", consequence));
+    } else if (result->status == STATUS_OK) {
+        result_set(result, is_rejected ? STATUS_OUTPUT_REJECTED : STATUS_ERROR, message);
+    } else {
+        PUSH(result->warnings, message);
+    }
+}
+
 int writer_run(struct delivery *delivery, struct result *result)
 {
     const struct output_spec *contract = delivery->contract;
@@ -202,5 +243,10 @@ int writer_run(struct delivery *delivery, struct result *result)
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     if (!delivery->is_settled)
         settle_for_writer(delivery);
+    if (delivery->staging_is_left)
+        PUSH(result->warnings,
+             arena_format("%s remains in %s%s", delivery->staging_name, delivery->place,
+                          delivery->staging_holds_originals ? ", with the files that could not be put back"
+                                                            : ""));
     return delivery->finished ? 0 : -1;
 }

@@ -40,6 +40,7 @@ int view_cover_sockets(struct policy *policy, const char *source, const char *ta
 
 int inputs_choose(struct policy *policy, struct error *error);
 int network_choose(struct policy *policy, struct error *error);
+void terminal_choose(struct policy *policy);
 void variable_set(struct policy *policy, const char *name, const char *value, const char *place);
 
 void view_add(struct policy *policy, enum view_kind kind, const char *target, const char *source,

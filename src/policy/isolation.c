@@ -24,6 +24,8 @@ int isolation_check(const struct request *request, struct error *error)
         lacking = "log.paths = on";
     else if (isolation == ISOLATION_MICROVM && request->keeps_files)
         lacking = "sessions";
+    else if (isolation == ISOLATION_MICROVM && wants_changes(request))
+        lacking = "--diff or --apply";
     else if (isolation != ISOLATION_NAMESPACE && request->stands_by)
         lacking = "run.preload";
     if (!lacking)

@@ -145,6 +145,7 @@ static void choose_environment(struct policy *policy, const char *search)
                                   {"SBXRUN_OUT", OUT_FOLDER}};
     for (size_t i = 0; i < LENGTH(own); i++)
         variable_set(policy, own[i][0], own[i][1], "system");
+    terminal_choose(policy);
     FOR_EACH (variable, policy->request->profile.env) {
         const char *place = variable->origin.place;
         variable_set(policy, variable->label,
@@ -177,11 +178,13 @@ struct output_spec output_spec_of(const struct request *request)
                                 .max_files = settings->max_files.value,
                                 .allow = values_of(&settings->allow),
                                 .require = values_of(&settings->require),
+                                .collect = values_of(&settings->collect),
                                 .overwrite = request->overwrite,
                                 .wants_result = request->wants_result,
                                 .wants_content = request->wants_content,
                                 .expects_link = !has_work_tree(request),
                                 .result_path = request->result_path,
+                                .patch_path = request->patch_path,
                                 .log_folder = request->profile.log.dir.value};
 }
 

@@ -41,7 +41,8 @@ struct request {
     bool input_args;
     const char *workdir;
     bool staged;
-    bool overwrite;
+    bool overwrite, applies;
+    const char *patch_path;   /* leads to the caller's `patch_fd`; or NULL */
     const char *result_path;  /* which the output must not replace */
     struct session *session;  /* or NULL */
     bool keeps_files;         /* it opens a session */
@@ -56,6 +57,11 @@ struct request {
     bool wants_content; /* of the images and small texts in /out */
     struct caller caller;
 };
+
+static inline bool wants_changes(const struct request *request)
+{
+    return request->applies || request->patch_path;
+}
 
 static inline bool has_work_tree(const struct request *request)
 {

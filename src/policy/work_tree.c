@@ -4,6 +4,7 @@
 
 #include "util/fd.h"
 #include "util/path.h"
+#include "util/path_pattern.h"
 #include "workspace/exclusions.h"
 #include "workspace/git.h"
 
@@ -146,8 +147,9 @@ static int choose_with(struct policy *policy, struct error *error)
 /* The supervisor cannot see into a layer once the job has ended. */
 static bool may_be_read_back(const struct policy *policy, const char *folder, bool is_ignored)
 {
-    (void)folder;
-    return policy->spec.workspace.is_read_back && !is_ignored;
+    const struct spec *spec = &policy->spec;
+    return patterns_match(&spec->output.collect, folder) ||
+           (spec->changes.is_wanted && (!is_ignored || patterns_match(&spec->changes.apply, folder)));
 }
 
 /* Folders that git ignores or --with names. In a tree that is no repository, those at its top. */
@@ -193,7 +195,8 @@ static int read_tree(struct policy *policy, struct error *error)
     const struct workdir_settings *settings = &request->profile.workdir;
     struct tree_facts facts = {0};
     bool shows_tracked = settings->tracked.value == TRACKED_SHOW;
-    if (!request->staged && !settings->git.value && !shows_tracked && !is_large(policy->spec.workspace.top))
+    if (!request->staged && !settings->git.value && !shows_tracked && !wants_changes(request) &&
+        !is_large(policy->spec.workspace.top))
         return 0;
     policy->spec.workspace.git = find_git(policy->spec.workspace.top);
     int outcome = repository_read(policy, &facts, error);
@@ -202,9 +205,25 @@ static int read_tree(struct policy *policy, struct error *error)
     if (outcome == 0 && request->staged && choose_with(policy, error) < 0)
         outcome = fail_within(error, "--staged");
     outcome = outcome < 0 ? -1 : choose_layers(policy, &facts, error);
-    free(facts.tracked.items);
-    free(facts.ignored.items);
+    policy->spec.changes.has_repository = facts.is_known;
+    policy->spec.changes.tracked = facts.tracked;
+    policy->spec.changes.ignored = facts.ignored;
+    if (outcome == 0 && request->patch_path && !policy->spec.workspace.git)
+        return fail(error, "--diff needs git, which was not found on PATH; install it");
     return outcome;
+}
+
+static void choose_what_comes_back(struct policy *policy)
+{
+    const struct request *request = policy->request;
+    const list_setting *apply = &request->profile.workdir.apply;
+    struct spec *spec = &policy->spec;
+    spec->changes = (struct changes_spec){
+        .is_wanted = wants_changes(request), .applies = request->applies, .apply = values_of(apply)};
+    spec->workspace.is_read_back = spec->changes.is_wanted || spec->output.collect.count;
+    if (!spec->changes.is_wanted && apply->count &&
+        apply->items[apply->count - 1].origin.kind == ORIGIN_OPTION)
+        PUSH(policy->warnings, "workdir.apply writes nothing back without --apply");
 }
 
 int work_tree_choose(struct policy *policy, struct error *error)
@@ -221,6 +240,7 @@ int work_tree_choose(struct policy *policy, struct error *error)
     workspace->mounted_inputs = is_sessions ? STORE_INPUTS "/" INPUTS_KEPT : STORE_INPUTS;
     policy->spec.links_out = !workspace->top;
     exclusions_find(policy);
+    choose_what_comes_back(policy);
     if (!request->session)
         return workspace->top ? read_tree(policy, error) : 0;
     workspace->hidden.exempt = request->session->exempt;

@@ -123,6 +123,17 @@ static void add_lists(json_t *object, const struct result *result)
     json_object_set_new(object, "hints", hints);
 }
 
+static json_t *changes_to_json(const struct result *result)
+{
+    static const char *const names[] = {
+        [CHANGE_ADDED] = "added", [CHANGE_MODIFIED] = "modified", [CHANGE_DELETED] = "deleted"};
+    json_t *changes = json_array();
+    FOR_EACH (change, result->changes)
+        json_array_append_new(changes, json_pack("{so ss sb}", "path", json_text(change->path), "change",
+                                                 names[change->kind], "applied", change->is_applied));
+    return changes;
+}
+
 json_t *result_to_json(const struct result *result)
 {
     json_t *object =
@@ -137,6 +148,8 @@ json_t *result_to_json(const struct result *result)
                         json_pack("{sI sI sI}", "wall_ms", result->wall_ms, "cpu_ms", result->cpu_ms,
                                   "peak_memory_bytes", result->peak_memory));
     add_lists(object, result);
+    if (result->lists_changes)
+        json_object_set_new(object, "changes", changes_to_json(result));
     json_object_set_new(object, "limits", limits_to_json(result->limits));
     json_object_set_new(object, "isolation", json_text(result->isolation));
     json_object_set_new(object, "accelerator", json_text(result->accelerator));

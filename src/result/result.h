@@ -23,11 +23,20 @@ enum run_status {
 };
 
 struct output_file {
-    const char *path; /* within /out */
+    const char *path; /* within /out, or within /job */
+    bool is_from_job;
     uint64_t size;
     const char *type;
     char sha256[SHA256_HEX + 1];
     const char *base64, *text; /* one of them, if the request wants content and this is small enough */
+};
+
+enum change_kind { CHANGE_ADDED, CHANGE_MODIFIED, CHANGE_DELETED };
+
+struct changed_file {
+    const char *path; /* within the work tree; any bytes */
+    enum change_kind kind;
+    bool is_applied;
 };
 
 struct host_use {
@@ -51,6 +60,8 @@ struct result {
     struct capture out, err;
     uint64_t wall_ms, cpu_ms, peak_memory;
     ARRAY(struct output_file) files;
+    ARRAY(struct changed_file) changes;
+    bool lists_changes; /* they were asked for */
     ARRAY(struct host_use) network;
     struct blocked blocked;
     const char *log_failure;

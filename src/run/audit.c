@@ -165,6 +165,8 @@ static void remove_content(json_t *whole, const struct result *result)
         json_object_del(whole, "message");
     json_array_foreach (json_object_get(whole, "files"), index, item)
         hash_field(item, "path");
+    json_array_foreach (json_object_get(whole, "changes"), index, item)
+        hash_field(item, "path");
     json_array_foreach (json_object_get(whole, "blocked"), index, item)
         if (result->blocked.attempts[index].kind >= BLOCKED_PATH)
             hash_field(item, "detail");

@@ -1,6 +1,7 @@
 /* The lifetime seam: how a run relates to what came before it. A lifetime is made of the stages below. */
 #pragma once
 
+#include "output/snapshot.h"
 #include "policy/policy.h"
 #include "proxy/process.h"
 #include "run/audit_file.h"
@@ -19,6 +20,7 @@ struct run {
     struct backend backend;
     struct limiter limiter;
     struct workspace workspace;
+    struct job_snapshot snapshot;
     struct supervisor *supervisor;
 
     struct audit_file audit_file;
@@ -47,7 +49,7 @@ int run_start(struct run *run);
 /* Adds to the result what the policy and the workspace could not make the same as outside. */
 void run_add_warnings(struct run *run);
 
-/* Opens the output folder, and logs the start. */
+/* Opens the output folder, records what /job starts with, and logs the start. */
 int run_record_start(struct run *run);
 
 /* Starts the sandbox's main process, and its supervisor. */

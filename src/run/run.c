@@ -1,6 +1,7 @@
 /* One run, stage by stage: spec, sandbox, files, job, output, log. */
 #include "run/run.h"
 
+#include "output/changes/changes.h"
 #include "output/output.h"
 #include "run/audit.h"
 #include "run/hints.h"
@@ -25,6 +26,7 @@ struct run *run_new(const struct lifetime *lifetime, struct request *request, st
     run->policy.spec =
         (struct spec){.limits = limits_of(&request->profile), .output = output_spec_of(request)};
     result->limits = &run->policy.spec.limits;
+    result->lists_changes = wants_changes(request);
     raise_descriptor_limit();
     return run;
 }
@@ -87,8 +89,11 @@ void run_add_warnings(struct run *run)
 int run_record_start(struct run *run)
 {
     const struct output_spec *output = &run->policy.spec.output;
-    if (output_open_destination(output, &run->destination, &run->error) < 0)
+    int scratch = run->backend.sandbox.storage[STORAGE_SCRATCH];
+    if (output_open_destination(output, &run->destination, &run->error) < 0 ||
+        job_snapshot_take(&run->snapshot, &run->policy.spec, scratch, &run->error) < 0)
         return -1;
+    run->snapshot.is_exported = run->backend.exports_job;
     output_say_if_occupied(output, &run->request->caller);
     if (run->audit_file.folder < 0)
         return 0;
@@ -122,12 +127,15 @@ void run_job(struct run *run)
     proxy_stop(&run->proxy, result);
     if (result->status == STATUS_CANCELLED)
         return;
+    enum run_status job_status = result->status;
+    int scratch = run->backend.sandbox.storage[STORAGE_SCRATCH];
     result->lost_files = run->backend.lost_output && run->destination >= 0;
     if (run->backend.lost_output)
         PUSH(result->warnings, "the guest had to be killed, so its " OUT_FOLDER " is lost");
     else
-        output_collect(&spec->output, &run->request->caller, run->backend.sandbox.storage[STORAGE_SCRATCH],
-                       run->destination, result);
+        output_collect(&spec->output, &run->request->caller, &run->snapshot, scratch, run->destination,
+                       result);
+    changes_bring_back(spec, &run->request->caller, &run->snapshot, scratch, job_status, result);
 }
 
 /* A try that will be made again is no run. It is logged only if its start already has been. */

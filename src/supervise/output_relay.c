@@ -72,7 +72,8 @@ bool output_relay_move(struct relay *relay, uint64_t *allowance, bool job_is_dea
     if (got < 0 && (errno == EINTR || (errno == EAGAIN && !job_is_dead)))
         return true;
     if (got <= 0) {
-        relay->failure = got < 0 && errno != EAGAIN ? errno : relay->failure;
+        /* EIO is how a pseudo-terminal ends. */
+        relay->failure = got < 0 && errno != EAGAIN && errno != EIO ? errno : relay->failure;
         close_fd(&relay->from);
         if (relay->to_terminal)
             terminal_filter_end(&relay->filter, &relay->pending);

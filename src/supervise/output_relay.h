@@ -1,8 +1,8 @@
 /* Relays one of the job's output streams to the caller, without blocking the supervisor's loop. */
 #pragma once
 
-#include "supervise/terminal_filter.h"
 #include "util/capture.h"
+#include "util/terminal_filter.h"
 
 #include <poll.h>
 

@@ -142,6 +142,8 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
                        backend->caller->captures ? -1 : STDOUT_FILENO, &result->out);
     output_relay_start(&supervisor->relays[1], take_fd(&sandbox->stderr_pipe),
                        backend->caller->captures ? -1 : STDERR_FILENO, &result->err);
+    for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
+        supervisor->relays[i].filter.drops_redrawing = has_terminal(&backend->job->terminal);
     limiter_start(limiter, sandbox, limits, result);
     supervisor->notify = (struct seccomp_notify){
         .sandbox = sandbox,

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -104,6 +105,16 @@ int write_all(int fd, const void *bytes, size_t length)
         else if (!wait_to_retry(fd, POLLOUT))
             return -1;
     }
+    return 0;
+}
+
+int send_exactly(int to, int from, size_t length)
+{
+    for (ssize_t moved; length; length -= (size_t)moved)
+        if ((moved = sendfile(to, from, NULL, length)) <= 0) {
+            errno = moved < 0 ? errno : EIO;
+            return -1;
+        }
     return 0;
 }
 

@@ -30,6 +30,8 @@ int close_all_but(const int *kept, size_t count);
 ssize_t read_some(int fd, void *bytes, size_t size);
 int read_exactly(int fd, void *bytes, size_t size);
 int write_all(int fd, const void *bytes, size_t length);
+/* Copies between regular files, from where each stands. */
+int send_exactly(int to, int from, size_t length);
 
 /* For small files in /proc and /sys. The text that is read is NUL-terminated. */
 ssize_t reread_text(int fd, char *text, size_t size);

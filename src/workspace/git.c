@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #define GIT_TIMEOUT (300 * SECOND)
@@ -36,7 +37,8 @@ static _Noreturn void become_git(const struct repository *repository, const char
     if (repository->folder && chdir(repository->folder) < 0)
         _exit(EXIT_CANNOT_RUN);
     /* A partial clone would otherwise fetch what it lacks. */
-    if (setenv("GIT_ALLOW_PROTOCOL", "", 1) == 0 && signals_reset() == 0)
+    if (setenv("GIT_ALLOW_PROTOCOL", "", 1) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+        signals_reset() == 0)
         execv(repository->program, (char *const *)argv);
     _exit(EXIT_CANNOT_RUN);
 }
@@ -91,6 +93,31 @@ int git_capture(const struct repository *repository, const char *const *words, s
     else if (buffer_read(output, fileno(git.output)) < 0)
         outcome = fail_errno(error, "cannot read git's answer");
     return git_finish(&git, outcome, error);
+}
+
+int git_run(const struct repository *repository, const struct git_command *command, struct error *error)
+{
+    char message[512];
+    int status = -1;
+    scoped_fd errors = memfd_create("errors", MFD_CLOEXEC);
+    pid_t pid = errors < 0 || lseek(command->input, 0, SEEK_SET) < 0 ? -1 : fork();
+    if (pid == 0) {
+        environ = command->environment ? (char **)command->environment : environ;
+        become_git(repository, command->words, (int[]){command->input, command->output, errors});
+    }
+    if (pid < 0)
+        return fail_errno(error, "cannot run git");
+    scoped_fd end = open_pidfd(pid);
+    bool has_ended = end >= 0 && readable_unless_cancelled(end, clock_now() + GIT_TIMEOUT);
+    if (!has_ended)
+        kill(pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+    if (WIFEXITED(status) && WEXITSTATUS(status) <= command->worst_status &&
+        lseek(command->output, 0, SEEK_SET) == 0)
+        return 0;
+    reread_text(errors, message, sizeof message);
+    return has_ended ? fail(error, "git failed: %.*s", (int)strcspn(message, "\n"), message)
+                     : fail(error, "git did not answer");
 }
 
 int git_list(const struct repository *repository, const char *const *words, const char *prefix,

@@ -33,6 +33,16 @@ int git_read_index(const struct repository *repository, git_index *entries, stru
 int git_read_commit(const struct repository *repository, const char *id, git_index *entries,
                     struct error *error);
 
+/* A command between two files, which are both rewound: the input before, and the output after. */
+struct git_command {
+    const char *const *words;
+    const char *const *environment; /* in place of the caller's; or NULL */
+    int input, output;
+    int worst_status; /* any exit status up to this is a success */
+};
+
+int git_run(const struct repository *repository, const struct git_command *command, struct error *error);
+
 struct git {
     pid_t pid;
     FILE *output;

@@ -10,8 +10,8 @@
 #include "proxy/tls_hello.h"
 #include "run/session/internal.h"
 #include "supervise/seccomp_notify.h"
-#include "supervise/terminal_filter.h"
 #include "util/capture.h"
+#include "util/terminal_filter.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -89,7 +89,7 @@ static void fuzz_units(char *text, size_t length)
 static void fuzz_streams(char *text, size_t length)
 {
     struct capture capture = {.keep = (unsigned char)text[0]};
-    struct terminal_filter filter = {0};
+    struct terminal_filter filter = {.drops_redrawing = length % 2};
     scoped_buffer clipped = {0};
     scoped_buffer shown = {0};
     for (size_t at = 0, piece; at < length; at += piece) {

@@ -4,7 +4,7 @@
 #include "output/formats.h"
 #include "policy/profile/values.h"
 #include "supervise/seccomp_notify.h"
-#include "supervise/terminal_filter.h"
+#include "util/terminal_filter.h"
 
 #include <string.h>
 

@@ -70,17 +70,57 @@ static int open_result_file(const struct options *options, int *fd, struct error
     return *fd < 0 ? fail_errno(error, "--result: cannot write %s", path) : 0;
 }
 
-static int prepare(const struct options *options, struct request *request, struct error *error)
+/* The patch has standard output to itself, or the job could print one of its own there. */
+static int take_stdout_for_patch(const struct options *options, int result_file, int *fd, struct error *error)
+{
+    if (options->json || result_file == STDOUT_FILENO)
+        return fail(error, "--diff and the result cannot both have standard output; give one of them a file");
+    *fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    return *fd < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0 ? fail_errno(error, "--diff") : 0;
+}
+
+static bool names_open_file(const char *path, int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && path_is_file(path, &status);
+}
+
+/* Emptied first, as the result is. */
+static int open_patch_file(const struct options *options, int result_file, int *fd, struct error *error)
+{
+    const char *path = options->patch_path;
+    if (!path)
+        return 0;
+    bool is_discarded = same(path, "/dev/null");
+    if (same(path, "-") || (!is_discarded && names_open_file(path, STDOUT_FILENO)))
+        return take_stdout_for_patch(options, result_file, fd, error);
+    if (!is_discarded && (names_open_file(path, STDERR_FILENO) || names_open_file(path, result_file)))
+        return fail(error, "--diff: %s also takes the result or standard error; give it a file of its own",
+                    path);
+    if (is_needed_by_job(options, path))
+        return fail(error,
+                    "--diff would overwrite %s, which is a program, an input or a profile; give it a file of "
+                    "its own",
+                    path);
+    *fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+    return *fd < 0 ? fail_errno(error, "--diff: cannot write %s", path) : 0;
+}
+
+static int prepare(const struct options *options, int result_file, struct request *request,
+                   struct error *error)
 {
     const char *code_source;
     /* A step reads its code first, so that a slow writer does not hold up the session. */
     if (options_check_hook(options, error) < 0 ||
         options_make_request(options, request, &code_source, error) < 0 ||
+        open_patch_file(options, result_file, &request->caller.patch_fd, error) < 0 ||
         (code_source && options->session && read_code(request, code_source, GIB, error) < 0) ||
         options_complete_request(options, request, error) < 0 ||
         (code_source && !options->session &&
          read_code(request, code_source, request->profile.limits.input.value, error) < 0))
         return -1;
+    if (request->patch_path)
+        request->patch_path = arena_format("/proc/self/fd/%d", request->caller.patch_fd);
     request->caller.signal_fd = signals_take_over();
     return request->caller.signal_fd < 0 ? fail_errno(error, "cannot take over signals") : 0;
 }
@@ -111,7 +151,7 @@ int mode_once(const struct options *options, const struct error *usage_error)
     bool can_report = open_result_file(options, &result_file, &error) == 0;
     if (usage_error)
         result_set_error(&result, usage_error);
-    else if (!can_report || prepare(options, &request, &error) < 0)
+    else if (!can_report || prepare(options, result_file, &request, &error) < 0)
         result_set_error(&result, &error);
     else
         run(&request, &result);

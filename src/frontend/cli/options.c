@@ -48,7 +48,10 @@ static const struct option_entry table[] = {
     {0, "staged", NULL, "start /job as a copy of the git index", FLAG(staged), .modes = WITH_FILES},
     {0, "with", "PATH", "with --staged, also copy this untracked part of the tree", KEY("workdir.with="),
      .modes = WITH_FILES},
+    {0, "diff", "FILE", "write the job's changes to the tree as a patch", TEXT(patch_path), .modes = ONE_RUN},
+    {0, "apply", NULL, "write changed files back to the tree", FLAG(applies), .modes = ONE_RUN},
     {'o', "output", "DIR", "collect /out into DIR", KEY("output.dir=")},
+    {0, "collect", "GLOB", "also deliver these files of /job", KEY("output.collect=")},
     {0, "overwrite", NULL, "let the output replace files in DIR", FLAG(overwrite),
      .modes = RUNS | IN(MODE_CLOSE)},
     {0, "json", NULL, "capture both streams, and print the result as JSON", FLAG(json),
@@ -192,6 +195,12 @@ static int check_combination(const struct options *options, struct error *error)
             return fail(error, "%s adds to the copy of the git index; give --staged too", override->option);
     if (options->session && (options->workdir || options->staged))
         return fail(error, "a session has one /job; give --workdir or --staged with --open");
+    const char *bringing = options->applies ? "--apply" : options->patch_path ? "--diff" : NULL;
+    if (bringing && options->session)
+        return fail(error, "a session does not offer %s; take files out of its /job with --collect",
+                    bringing);
+    if (bringing && !options->workdir && !options->staged)
+        return fail(error, "%s needs a work tree; give one with -C DIR or --staged", bringing);
     uint64_t jobs;
     if (options->jobs && (parse_count(options->jobs, &jobs, error) < 0 || jobs < 1 || jobs > MAX_JOBS))
         return fail(error, "--jobs must be a number from 1 to %d", MAX_JOBS);

@@ -29,8 +29,8 @@ struct options {
     string_list profiles;
     ARRAY(struct override) overrides;
     string_list inputs;
-    const char *code, *result_path, *workdir, *jobs, *session;
-    bool is_command, input_args, staged, overwrite, json, quiet;
+    const char *code, *result_path, *patch_path, *workdir, *jobs, *session;
+    bool is_command, input_args, staged, overwrite, applies, json, quiet;
     string_list operands;
 };
 

@@ -80,6 +80,8 @@ struct request options_common_request(const struct options *options)
                             .workdir = options->workdir,
                             .staged = options->staged,
                             .overwrite = options->overwrite,
+                            .applies = options->applies,
+                            .patch_path = options->patch_path,
                             .result_path = options->result_path,
                             .caller.say =
                                 options->quiet || (options->json && !isatty(STDERR_FILENO)) ? NULL : say,

@@ -46,13 +46,13 @@ struct limit_settings {
 
 struct workdir_settings {
     struct number_setting git, tracked;
-    list_setting with;
+    list_setting with, apply;
 };
 
 struct output_settings {
     struct text_setting dir;
     struct number_setting max_size, max_files;
-    list_setting allow, require;
+    list_setting allow, require, collect;
 };
 
 struct network_settings {
@@ -79,7 +79,7 @@ struct profile {
     const char *name, *source;
     enum origin_kind source_kind;
     struct text_setting extends, description, interpreter, loader, kernel;
-    struct number_setting isolation, settings;
+    struct number_setting isolation, settings, colour;
     list_setting suffixes, preload;
     struct limit_settings limits;
     list_setting read_only, optional, layers, hide, show, env, file_lines;

@@ -16,7 +16,9 @@ enum { MAX_REFUSED = BLOCKED_PER_KIND + 8 };
 struct exporter {
     const struct guest *guest;
     const struct output_spec *contract;
+    const struct job_snapshot *snapshot;
     int top;
+    bool is_in_job;
     uint64_t bytes, files, breaches, left_behind;
     uint64_t unlisted; /* neither copied nor named, and so counted here */
 };
@@ -61,29 +63,47 @@ static int export_file(struct exporter *exporter, const struct walk_entry *entry
     if (copy < 0)
         return -1;
     exporter->bytes += breaks_rule ? 0 : size;
-    return breaks_rule ? ftruncate(copy, (off_t)contract->max_size + 1) : copy_content(entry, copy);
+    if (breaks_rule ? ftruncate(copy, (off_t)contract->max_size + 1) < 0 : copy_content(entry, copy) < 0)
+        return -1;
+    const struct snapshot_entry *before =
+        exporter->is_in_job ? job_snapshot_find(exporter->snapshot, entry->path) : NULL;
+    return before && looks_untouched(before, &status) ? futimens(copy, (struct timespec[2]){0}) : 0;
 }
 
 static int export_entry(const struct walk_entry *entry, void *context, struct error *error)
 {
     struct exporter *exporter = context;
-    const char *why = output_why_left_behind(entry);
-    bool is_too_deep = entry->depth > MAX_OUTPUT_DEPTH || strlen(entry->path) > MAX_OUTPUT_PATH;
-    if (why)
-        return leave_behind(exporter, entry->path, why);
-    if (entry->type == DT_DIR && !is_too_deep)
+    struct screening screening = output_screen(exporter->contract, entry, exporter->is_in_job);
+    if (!screening.is_wanted)
+        return WALK_SKIP;
+    if (screening.why)
+        return leave_behind(exporter, entry->path, screening.why);
+    if (entry->type == DT_DIR && !screening.is_too_deep)
         return WALK_ENTER;
-    if (export_file(exporter, entry, is_too_deep) < 0)
-        return fail_errno(error, "cannot copy " OUT_FOLDER "/%s out of the guest", entry->path);
+    if (export_file(exporter, entry, screening.is_too_deep) < 0)
+        return fail_errno(error, "cannot copy %s/%s out of the guest",
+                          exporter->is_in_job ? JOB_FOLDER : OUT_FOLDER, entry->path);
     return WALK_SKIP;
 }
 
-int export_output(const struct guest *guest, int scratch, struct error *error)
+static int export_job(struct exporter *exporter, int scratch, struct error *error)
+{
+    scoped_fd job = open_beneath(scratch, SCRATCH_JOB, O_PATH, 0);
+    scoped_fd copies = exporter->top = open_parent_beneath(exporter->top, EXPORTED_JOB "/", 0700);
+    exporter->is_in_job = true;
+    if (job < 0 || copies < 0)
+        return fail_errno(error, "cannot open " JOB_FOLDER);
+    return walk_folder(job, &(struct walk){.visit = export_entry, .context = exporter}, error);
+}
+
+int export_output(const struct guest *guest, const struct job_snapshot *snapshot, int scratch,
+                  struct error *error)
 {
     const struct output_spec *contract = &guest->spec.output;
     bool wants_output = contract->folder || contract->allow.count || contract->require.count;
     scoped_dir listing = open_listing(scratch, SCRATCH_OUT);
-    if (listing && !next_entry(listing))
+    bool collects = wants_output && contract->collect.count;
+    if (listing && !next_entry(listing) && !collects)
         return 0;
     if (machine_mount_share(SHARE_OUT, OUT_FOLDER, error) < 0)
         return -1;
@@ -91,11 +111,13 @@ int export_output(const struct guest *guest, int scratch, struct error *error)
     /* If nobody wants the files, one empty folder shows that there were some. */
     if (!listing || top < 0 || (!wants_output && mkdirat(top, "something", 0700) < 0))
         return fail_errno(error, "cannot open " OUT_FOLDER);
-    struct exporter exporter = {.guest = guest, .contract = contract, .top = top};
+    struct exporter exporter = {.guest = guest, .contract = contract, .snapshot = snapshot, .top = top};
     if (!wants_output)
         return 0;
     int outcome =
         walk_folder(dirfd(listing), &(struct walk){.visit = export_entry, .context = &exporter}, error);
+    if (outcome == 0 && collects)
+        outcome = export_job(&exporter, scratch, error);
     if (exporter.unlisted)
         guest_report(guest, &(struct guest_message){.kind = GUEST_BLOCKED,
                                                     .status = BLOCKED_OUTPUT,

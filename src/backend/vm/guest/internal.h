@@ -4,6 +4,7 @@
 #include "backend/vm/guest/guest.h"
 #include "backend/vm/protocol/guest_message.h"
 #include "core/spec.h"
+#include "output/snapshot.h"
 
 /* The first process's state. Its descriptors 0, 1 and 2 are the job's streams. */
 struct guest {
@@ -34,5 +35,7 @@ int machine_boot(struct error *error);
 int machine_mount_share(const char *tag, const char *path, struct error *error);
 int machine_renew(const struct guest_message *go, struct error *error);
 int microvm_run(struct guest *guest, struct error *error);
-/* Copies the job's /out to the outer sandbox's, where it is checked as any job's is. */
-int export_output(const struct guest *guest, int scratch, struct error *error);
+/* Copies the job's /out, and what output.collect names, to the outer sandbox's, where it is checked as any
+ * job's is. */
+int export_output(const struct guest *guest, const struct job_snapshot *snapshot, int scratch,
+                  struct error *error);

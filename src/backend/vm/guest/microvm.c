@@ -3,6 +3,7 @@
 #include "backend/vm/guest/internal.h"
 
 #include "core/filter.h"
+#include "output/snapshot.h"
 #include "supervise/supervisor.h"
 #include "util/fd.h"
 #include "util/mount.h"
@@ -95,6 +96,7 @@ int microvm_run(struct guest *guest, struct error *error)
     static struct backend backend;
     static struct limiter limiter;
     static struct workspace workspace;
+    static struct job_snapshot snapshot;
     static struct result result = {.exit_code = -1};
     static struct cgroup cgroup = {.setting = "/cgroup", .origin = "the guest"};
     struct spec *spec = &guest->spec;
@@ -111,7 +113,8 @@ int microvm_run(struct guest *guest, struct error *error)
         return fail_errno(error, "cannot prepare for the job");
     if (cgroup_open(&cgroup, error) < 0 || backend_prepare(&backend, spec, &caller, &result, error) < 0 ||
         limiter_attach(&limiter, spec, &cgroup, &backend.resources, error) < 0 ||
-        backend.ops->create(&backend, error) < 0 || workspace_fill(&workspace, &backend.sandbox, error) < 0)
+        backend.ops->create(&backend, error) < 0 || workspace_fill(&workspace, &backend.sandbox, error) < 0 ||
+        job_snapshot_take(&snapshot, spec, backend.sandbox.storage[STORAGE_SCRATCH], error) < 0)
         return -1;
     struct guest_message go = guest_wait_for_go(guest);
     /* To the sandbox, the relay is the proxy. */
@@ -120,5 +123,5 @@ int microvm_run(struct guest *guest, struct error *error)
     limiter.copied_bytes = workspace.bytes;
     supervisor_run_job(supervisor_new(&backend, &limiter, -1));
     report(guest, &result);
-    return export_output(guest, backend.sandbox.storage[STORAGE_SCRATCH], error);
+    return export_output(guest, &snapshot, backend.sandbox.storage[STORAGE_SCRATCH], error);
 }

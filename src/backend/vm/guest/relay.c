@@ -3,6 +3,7 @@
 #include "backend/vm/guest/internal.h"
 
 #include "backend/vm/protocol/mux.h"
+#include "core/init.h"
 #include "util/fd.h"
 
 #include <signal.h>
@@ -62,6 +63,14 @@ static _Noreturn void serve(int fd, struct relay_ends *ends)
     _exit(EXIT_OWN_FAILURE);
 }
 
+/* Only gVisor has `become_relay`. In a microVM, the job's own sandbox makes its terminals. */
+static int make_stream(const struct guest *guest, bool is_terminal, int ends[2])
+{
+    if (is_terminal)
+        return ends[1] = terminal_open(&guest->spec.terminal, &ends[0]);
+    return pipe2(ends, O_CLOEXEC);
+}
+
 int relay_fork(struct guest *guest, int mux, int (*become_relay)(void))
 {
     struct relay_ends ends;
@@ -69,7 +78,9 @@ int relay_fork(struct guest *guest, int mux, int (*become_relay)(void))
     if (make_socket_pair(SOCK_SEQPACKET, &guest->messages, &ends.messages) < 0 ||
         make_socket_pair(SOCK_SEQPACKET, &guest->listeners, &ends.listeners) < 0 ||
         make_socket_pair(SOCK_SEQPACKET, &interrupt[0], &interrupt[1]) < 0 ||
-        pipe2(ends.input, O_CLOEXEC) < 0 || pipe2(out, O_CLOEXEC) < 0 || pipe2(err, O_CLOEXEC) < 0)
+        pipe2(ends.input, O_CLOEXEC) < 0 ||
+        make_stream(guest, become_relay && guest->spec.terminal.is_stdout, out) < 0 ||
+        make_stream(guest, become_relay && guest->spec.terminal.is_stderr, err) < 0)
         return -1;
     guest->interrupt = interrupt[0];
     ends.interrupt = interrupt[1];

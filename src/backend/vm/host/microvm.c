@@ -288,7 +288,7 @@ static int prepare(struct backend *backend, struct error *error)
     add_words(&outer->argv, "-incoming defer");
     PUSH(outer->argv, NULL);
 
-    backend->kill_loses_output = true;
+    backend->kill_loses_output = backend->exports_job = true;
     backend->delivery_time =
         SECOND * (nanoseconds)(5 + MIN(output->max_size, limits->disk) / MIB / SLOWEST_COPY_MIB_A_SECOND +
                                MIN(output->max_files, disk_inode_budget(limits)) / SLOWEST_FILES_A_SECOND);

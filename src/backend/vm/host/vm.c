@@ -22,6 +22,7 @@ struct vm *vm_prepare(struct backend *backend, const char *name, int filter)
     outer->filter = filter;
     outer->starts_later = true;
     outer->stdin_kind = STDIN_PIPE;
+    outer->terminal = (struct terminal_spec){0};
     /* The guest has a /proc of its own, and runsc cannot mount one beside a /proc that is partly covered. */
     FOR_EACH (entry, job->engine.view)
         if (entry->kind != VIEW_COVER || !path_within(entry->target, "/proc"))
@@ -48,12 +49,14 @@ static void pack_job(const struct spec *job, nanoseconds grace, struct buffer *o
         .grace = grace,
         .stdin_kind = job->stdin_kind,
         .shares_streams = job->shares_streams,
+        .terminal = job->terminal,
         .reports_paths = job->reports_paths,
         .workspace.kind = job->workspace.kind,
         .network.has_proxy = job->network.has_proxy,
         .output = {.folder = job->output.folder || job->output.wants_content ? OUT_FOLDER : NULL,
                    .max_size = job->output.max_size,
                    .max_files = job->output.max_files,
+                   .collect = job->output.collect,
                    .allow = job->output.allow,
                    .require = job->output.require}};
     FOR_EACH (entry, job->view)

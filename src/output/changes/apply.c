@@ -1,0 +1,121 @@
+/* Run by the supervisor: chooses the changes that --apply writes to the caller's tree, and hands them to the
+ * output writer, which makes all of them or none. The changes are untrusted, and the tree may have changed
+ * since it was copied. */
+#include "output/changes/internal.h"
+
+#include "util/fd.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+/* Whether it is to be written. What is left of it is noted. */
+static bool choose(struct changes *changes, const struct change *change)
+{
+    mode_t old = change->before ? change->before->mode : 0;
+    enum omission omission = S_ISLNK(old) || S_ISLNK(change->mode)                   ? UNAPPLIED_LINK
+                             : (!old || !change->mode) && !is_named(changes, change) ? UNAPPLIED_NAME
+                             : change->mode && ((old ^ change->mode) & S_IXUSR)      ? UNAPPLIED_MODE
+                                                                                     : OMITTED_NOT;
+    if (omission)
+        note_omission(changes, omission, change->path);
+    return change->has_new_content && (!omission || omission == UNAPPLIED_MODE);
+}
+
+/* As when the same fix was applied before, but not staged. */
+static bool is_already_made(const struct changes *changes, int tree, const struct change *change)
+{
+    if (!change->mode) {
+        scoped_fd existing = open_beneath(tree, change->path, O_PATH | O_NOFOLLOW, 0);
+        return existing < 0 && errno == ENOENT;
+    }
+    scoped_fd file = open_beneath(changes->job, change->path, O_RDONLY, 0);
+    char *content = mmap(NULL, change->size + 1, PROT_READ, MAP_PRIVATE, file, 0);
+    if (content == MAP_FAILED)
+        return false;
+    bool is_same = file_holds(tree, change->path, (struct bytes){content, change->size});
+    munmap(content, change->size + 1);
+    return is_same;
+}
+
+/* The writer checks again, as it replaces each file. This can say more of the reason. */
+static int check_host_file(struct changes *changes, int tree, const struct candidate *candidate)
+{
+    const char *path = candidate->file.path;
+    bool is_staged = !changes->spec->workspace.folder;
+    struct stat status;
+    scoped_fd file = open_regular(tree, path, &status);
+    if (file < 0 && errno == EACCES)
+        return fail_errno(&changes->error, "cannot read %.300s", path);
+    if (!candidate->original.data)
+        return file < 0 ? 0
+                        : refuse_changes(changes,
+                                         "%.300s is in the work tree, and the job did not start with it%s",
+                                         path, is_staged ? "; git add it, or name it with --with" : "");
+    if (!file_holds(tree, path, candidate->original))
+        return refuse_changes(changes, "%.300s %s", path,
+                              is_staged
+                                  ? "is not the same in the work tree as the job got it from the index; "
+                                    "stage or stash its changes, or use -C"
+                                  : CHANGED_MEANWHILE);
+    if (status.st_mode & (S_ISUID | S_ISGID))
+        return refuse_changes(changes, "%.300s is set-user-ID or set-group-ID", path);
+    return 0;
+}
+
+static int fill_delivery(struct changes *changes, struct delivery *delivery)
+{
+    FOR_EACH (change, changes->list) {
+        change->is_applied = choose(changes, change);
+        if (!change->is_applied || is_already_made(changes, delivery->destination, change))
+            continue;
+        struct candidate *candidate = &delivery->candidates[delivery->count++];
+        *candidate =
+            (struct candidate){.file = {.path = change->path, .size = change->size, .is_from_job = true},
+                               .deletes = !change->mode};
+        if (change->before)
+            candidate->original = job_snapshot_content(changes->snapshot, change->before);
+        if (check_host_file(changes, delivery->destination, candidate) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* After a failure, only what could not be undone is applied. Both lists are in the same order. */
+static void record_failure(struct changes *changes, const struct delivery *delivery)
+{
+    size_t next = 0;
+    FOR_EACH (change, changes->list) {
+        bool is_candidate = next < delivery->count && delivery->candidates[next].file.path == change->path;
+        change->is_applied = is_candidate && delivery->candidates[next].is_left;
+        next += is_candidate;
+    }
+}
+
+int changes_apply(struct changes *changes)
+{
+    const struct spec *spec = changes->spec;
+    const struct output_spec contract = {.result_path = spec->output.result_path,
+                                         .patch_path = spec->output.patch_path,
+                                         .log_folder = spec->output.log_folder};
+    scoped_fd root = open("/", O_PATH | O_CLOEXEC);
+    scoped_fd tree = open_beneath(root, spec->workspace.top + 1, O_PATH | O_DIRECTORY, 0);
+    if (tree < 0)
+        return fail_errno(&changes->error, "cannot open %s", spec->workspace.top);
+    struct delivery *delivery = delivery_new(changes->list.count, changes->result);
+    if (!delivery)
+        return fail_errno(&changes->error, "cannot list the changes");
+    delivery->contract = &contract;
+    delivery->caller = changes->caller;
+    delivery->place = "the work tree";
+    delivery->job = changes->job;
+    delivery->destination = tree;
+    int outcome = fill_delivery(changes, delivery);
+    if (outcome == 0 && delivery->count && (outcome = writer_run(delivery, changes->result)) < 0) {
+        changes->error = delivery->error;
+        changes->is_refused = delivery->rejected;
+    }
+    if (outcome < 0)
+        record_failure(changes, delivery);
+    delivery_free(delivery);
+    return outcome;
+}

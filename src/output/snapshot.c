@@ -1,0 +1,141 @@
+/* Run by the supervisor before the job starts. The tree may be hostile, and in a session it is the work of
+ * earlier steps.
+ *
+ * For --diff and --apply the content is kept too, where the job cannot reach it. The host's files would not
+ * do: they may change during the run, and with --staged they are not what the job got. */
+#include "output/snapshot.h"
+
+#include "output/internal.h"
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/path_pattern.h"
+#include "util/signals.h"
+#include "workspace/hiding.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* Leaves room for a folder's path before it. */
+enum { MAX_READ_PATH = PATH_MAX / 2 };
+
+struct taking {
+    struct job_snapshot *snapshot;
+    const struct spec *spec;
+    int contents;
+    uint64_t size;
+};
+
+static void list_mount_points(string_list *paths, const struct spec *spec)
+{
+    const char *alias = NULL;
+    FOR_EACH (input, spec->inputs)
+        PUSH(*paths, input->target);
+    FOR_EACH (input, spec->earlier_inputs)
+        PUSH(*paths, input->target);
+    FOR_EACH (entry, spec->view) {
+        if (entry->kind == VIEW_SCRATCH && same(entry->source, SCRATCH_JOB))
+            alias = entry->target;
+        else if (starts_with(entry->target, JOB_FOLDER "/"))
+            PUSH(*paths, entry->target + sizeof JOB_FOLDER);
+        else if (alias && path_within(entry->target, alias))
+            PUSH(*paths, entry->target + strlen(alias) + 1);
+    }
+    SORT(*paths, compare_strings);
+}
+
+bool is_too_deep_to_read(const struct walk_entry *entry)
+{
+    return strlen(entry->path) > MAX_READ_PATH || (entry->type == DT_DIR && entry->depth >= WALK_MAX_DEPTH);
+}
+
+/* Only the content of what can come back is worth its memory. */
+static bool needs_content(const struct changes_spec *changes, const char *path)
+{
+    return changes->is_wanted && !is_git_path(path) &&
+           (!was_ignored(changes, path) || (patterns_match(&changes->apply, path) & PATTERN_COVERS));
+}
+
+static int keep_content(struct taking *taking, const struct walk_entry *entry, uint64_t size)
+{
+    char target[PATH_MAX];
+    taking->size += size;
+    if (entry->type == DT_LNK)
+        return readlinkat(entry->folder, entry->name, target, sizeof target) == (ssize_t)size
+                   ? write_all(taking->contents, target, size)
+                   : -1;
+    scoped_fd file = open_beneath(entry->folder, entry->name, O_RDONLY, 0);
+    return file < 0 ? -1 : send_exactly(taking->contents, file, size);
+}
+
+static int visit(const struct walk_entry *entry, void *context, struct error *error)
+{
+    struct taking *taking = context;
+    const struct spec *spec = taking->spec;
+    struct stat status;
+    if (signals_pending_cancel())
+        return fail(error, "cancelled");
+    if (is_listed(&taking->snapshot->mount_points, entry->path) || is_too_deep_to_read(entry) ||
+        (!spec->changes.is_wanted && !patterns_match(&spec->output.collect, entry->path)))
+        return WALK_SKIP;
+    if (examine_as_owner(entry->folder, entry->name, &status) < 0)
+        return fail_errno(error, "cannot examine " JOB_FOLDER "/%s", entry->path);
+    if (entry->type != DT_REG && entry->type != DT_LNK)
+        return WALK_ENTER;
+    struct snapshot_entry kept = {.path = arena_string(entry->path),
+                                  .mode = status.st_mode,
+                                  .size = (uint64_t)status.st_size,
+                                  .modified = status.st_mtim,
+                                  .has_content = needs_content(&spec->changes, entry->path),
+                                  .offset = taking->size};
+    if (kept.has_content && keep_content(taking, entry, kept.size) < 0)
+        return fail_errno(error, "cannot keep a copy of %s, to compare it with later", entry->path);
+    PUSH(taking->snapshot->entries, kept);
+    return WALK_SKIP;
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    return strcmp(((const struct snapshot_entry *)a)->path, ((const struct snapshot_entry *)b)->path);
+}
+
+int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, int scratch,
+                      struct error *error)
+{
+    *snapshot = (struct job_snapshot){.contents = ""};
+    if (!spec->changes.is_wanted && !spec->output.collect.count)
+        return 0;
+    scoped_fd job = open_top(scratch, SCRATCH_JOB);
+    scoped_fd contents = memfd_create("snapshot", MFD_CLOEXEC);
+    struct taking taking = {snapshot, spec, contents, 0};
+    if (job < 0 || contents < 0)
+        return fail_errno(error, "cannot record what " JOB_FOLDER " starts with");
+    list_mount_points(&snapshot->mount_points, spec);
+    if (walk_folder(job, &(struct walk){.visit = visit, .context = &taking}, error) < 0)
+        return -1;
+    SORT(snapshot->entries, compare_entries);
+    if (taking.size &&
+        (snapshot->contents = mmap(NULL, taking.size, PROT_READ, MAP_PRIVATE, contents, 0)) == MAP_FAILED)
+        return fail_errno(error, "cannot record what " JOB_FOLDER " starts with");
+    return 0;
+}
+
+const struct snapshot_entry *job_snapshot_find(const struct job_snapshot *snapshot, const char *path)
+{
+    return snapshot->entries.count
+               ? bsearch(&(struct snapshot_entry){.path = path}, snapshot->entries.items,
+                         snapshot->entries.count, sizeof *snapshot->entries.items, compare_entries)
+               : NULL;
+}
+
+struct bytes job_snapshot_content(const struct job_snapshot *snapshot, const struct snapshot_entry *entry)
+{
+    return (struct bytes){snapshot->contents + entry->offset, entry->size};
+}
+
+bool looks_untouched(const struct snapshot_entry *entry, const struct stat *now)
+{
+    return entry->size == (uint64_t)now->st_size && entry->modified.tv_sec == now->st_mtim.tv_sec &&
+           entry->modified.tv_nsec == now->st_mtim.tv_nsec;
+}

@@ -1,0 +1,32 @@
+/* What /job held just before the job started, by which its work is told from what it was given. */
+#pragma once
+
+#include "core/spec.h"
+#include "util/walk.h"
+
+struct snapshot_entry {
+    const char *path;
+    mode_t mode;
+    uint64_t size;
+    struct timespec modified;
+    bool has_content;
+    uint64_t offset; /* of the content, or of a link's target */
+};
+
+struct job_snapshot {
+    ARRAY(struct snapshot_entry) entries; /* files and links, sorted by path */
+    string_list mount_points;             /* sorted; what the job saw there is not in the scratch */
+    const char *contents;
+    bool is_exported; /* afterwards, EXPORTED_JOB stands for /job */
+};
+
+/* Does nothing unless something of /job is to come back. */
+int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, int scratch,
+                      struct error *error);
+const struct snapshot_entry *job_snapshot_find(const struct job_snapshot *snapshot, const char *path);
+struct bytes job_snapshot_content(const struct job_snapshot *snapshot, const struct snapshot_entry *entry);
+
+/* By size and time alone, which a job can fake. */
+bool looks_untouched(const struct snapshot_entry *entry, const struct stat *now);
+/* Whether it is too deep to be opened by its path, or to be walked. */
+bool is_too_deep_to_read(const struct walk_entry *entry);
