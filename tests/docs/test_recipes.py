@@ -81,6 +81,17 @@ def test_staged_hook_runs_for_a_commit_that_only_deletes(user):
     assert done.returncode == 1 and "needed: No such file" in done.stdout
 
 
+def test_fixing_hook(caller):
+    for name in "a b.txt", "other.txt":
+        caller.write(f"repo/{name}", "colr\n")
+    configure_hooks(caller, "  - id: sbxrun-fix\n    args: [-x, sed, -i, s/colr/colour/]\n    files: txt$\n")
+    done = caller.shell(f"cd repo; git init -q; git add .pre* 'a b.txt'; pre-commit install; {COMMIT}")
+    assert done.returncode == 1 and "files were modified by this hook" in done.stderr
+    assert caller.shell(f"cd repo; git add -u; {COMMIT} -q; git show 'HEAD:a b.txt'; cat other.txt").stdout == "colour\ncolr\n"
+    caller.write("repo/a b.txt", "unstaged colr\n")
+    assert caller.shell("cd repo; pre-commit run --all-files >&2; cat 'a b.txt'").stdout == "unstaged colour\n"
+
+
 def test_ci_recipes_replace_an_old_report(user):
     user.write("reports/report", "pass")
     user.write("Makefile", "test:\n\techo $$WORD > /out/report\n")
