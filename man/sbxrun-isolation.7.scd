@@ -66,6 +66,10 @@ under a cgroup on the host, and the microVM has not.
 :  yes
 :  yes
 :  refused
+|  --diff and --apply
+:  yes
+:  yes
+:  refused
 |  run.preload in --batch and --mcp
 :  yes
 :  refused

@@ -69,6 +69,9 @@ of it, and *{cpus}* for the number of cores.
 *isolation* = namespace
 	*namespace*, *gvisor* or *microvm*; see *sbxrun-isolation*(7).
 
+*colour* = no
+	With *auto*, as in *ci*, tools keep their colours when sbxrun's output is a terminal. See *STREAMS* in *sbxrun*(1).
+
 *settings* = auto
 	Whether the job gets the settings that installed programs keep under _/etc_ and _/var/lib_, such as _/etc/R_ and
 	_/var/lib/texmf_. A folder counts if the program's folder of the same name under _/usr_ has a link into it, or if it
@@ -187,6 +190,10 @@ git = no
 	no slash also matches in any tracked folder. *auto* means each venv, conda environment, and configured CMake or
 	Meson folder. *ci* lists *auto*, _node\_modules_, _vendor_ and a few more; see *--explain*.
 
+*apply*
+	A list of globs, written as for *output.collect*. *--apply* also adds and deletes the files that match, and both it
+	and *--diff* take them even if git ignores them. The key writes nothing without *--apply*.
+
 ## [env]
 
 _NAME_ = _VALUE_
@@ -208,10 +215,14 @@ _NAME_ = _VALUE_
 	The same as *-o*. With *allow* or *require* and no folder, the output is still checked.
 
 *max_size* = 64M
-	All files together, at their apparent size.
+	All files together, at their apparent size. *ci* allows 1G, and 20,000 files. The same two limits apply, separately,
+	to the changes of *--diff* and *--apply*.
 
 *max_files* = 256
 	The number of files. Each path may also have at most 16 levels and 1,024 bytes.
+
+*collect*
+	A list of globs, as for *--collect*: files of */job* that are also delivered. See *OUTPUT* in *sbxrun*(1).
 
 *allow*
 	A list of globs. If it is empty, any name is allowed. A glob with no */* matches in any folder. If the list is not

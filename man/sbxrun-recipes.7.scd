@@ -32,6 +32,16 @@ repos:
     args: [-x, make, test]
 ```
 
+The hook *sbxrun-fix* is for formatters. It runs on a copy of the work tree, with the names of the changed files as
+arguments, and writes back the files that it changes (*--apply*). As with any formatter, pre-commit then fails the
+commit so that you can review and stage them.
+
+```
+  - id: sbxrun-fix
+    args: [-x, black]
+    types: [python]
+```
+
 # CI
 
 These two recipes have not been run on GitHub or GitLab. Install the project's dependencies first, since the job has
@@ -40,6 +50,8 @@ no network.
 A runner may keep _reports_ from an earlier run. Without *--overwrite*, sbxrun would refuse the new report and the old
 one would stay. Even with it, an old file stays if the job does not write it again. sbxrun warns of old files if the
 job fails or delivers nothing.
+
+For a suite that writes its report within the project, add *--collect* and the report's path.
 
 GitHub Actions, with a package from *make deb*, which includes the AppArmor profile that Ubuntu needs:
 

@@ -69,7 +69,8 @@ A work tree brings no untracked secret
 
 No secrets are inherited
 	The job gets none of the caller's variables, descriptors, terminals or keyrings.
-	(*test_environment_starts_empty*, *test_no_descriptor_is_inherited*, *test_no_terminal*)
+	(*test_environment_starts_empty*, *test_no_descriptor_is_inherited*, *test_no_terminal*,
+	*test_terminal_is_the_sandboxs_own*)
 
 No privilege
 	The job has no capability, runs with no_new_privs, and can neither make a user namespace nor use another system
@@ -96,6 +97,13 @@ The job's output is only data
 	Only regular files are delivered, and no link is followed. Their content is parsed by a process that can do
 	nothing but read one pipe and write another. Control characters are escaped in JSON, in logs and on terminals.
 	(*test_link_in_the_destination_is_never_followed*, *test_terminal_gets_colour_and_no_other_control*)
+
+A job's changes come back only when asked
+	*--diff* and *--apply* never touch _.git_ or a hidden name. *--apply* never writes through a link, changes a mode,
+	or replaces a file that has changed on the host. To make a patch, the caller's git reads the changed files outside
+	the sandbox, as data in an empty repository. (*test_never_git*, *test_never_a_hidden_name*,
+	*test_never_through_a_link*, *test_never_a_mode_or_an_owner*, *test_never_a_file_that_changed_meanwhile*,
+	*test_nothing_of_the_repositorys_is_run*)
 
 Nothing crosses between runs
 	In *--batch* and *--mcp*, each request is run by a freshly executed process, so no sandbox has another request

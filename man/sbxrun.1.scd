@@ -74,7 +74,8 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 	a file in the work tree is not copied again, and its _ARG_ becomes its path in */job*.
 
 *-C, --workdir* _DIR_
-	Starts */job* as a writable copy of _DIR_, called the _work tree_. _DIR_ itself never changes. See *WORK TREES*.
+	Starts */job* as a writable copy of _DIR_, called the _work tree_. Only *--apply* changes _DIR_ itself. See
+	*WORK TREES*.
 
 	A _FILE_ within _DIR_ runs at its own path in the copy, and is refused if it is a link to a hidden name. A file
 	that is deleted from _DIR_ during the copy is skipped.
@@ -88,8 +89,20 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 	With *--staged*, also copies this untracked file or folder of the work tree. It adds to *workdir.with*. _PATH_
 	starts at the current folder or, if it is not there, at the top of the repository.
 
+*--diff* _FILE_
+	Writes the job's changes to the work tree as a patch for *git apply*. It needs git. See *CHANGES*.
+
+	_FILE_ is emptied before the job starts, and stays empty if nothing changed. With *-*, the patch goes to standard
+	output, and the job's stdout goes to stderr. That cannot be combined with *--json*.
+
+*--apply*
+	Writes the new content of files that the job changed back to the work tree. See *CHANGES*.
+
 *-o, --output* _DIR_
 	Copies the files in */out* to _DIR_, which is created if it is missing. See *OUTPUT*.
+
+*--collect* _GLOB_
+	With *-o*, also delivers the files of */job* that match. It adds to *output.collect*. See *OUTPUT*.
 
 *--overwrite*
 	Lets the output replace files in _DIR_.
@@ -171,7 +184,8 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 	The working folder. It is writable, but the job file and the inputs in it are read-only.
 
 */out*
-	The only folder whose files can leave the sandbox. *$SBXRUN_OUT* names it. It is also reachable as _/job/out_,
+	The only folder whose files leave the sandbox, unless *--collect*, *--diff* or *--apply* asks for more.
+	*$SBXRUN_OUT* names it. It is also reachable as _/job/out_,
 	unless that name is taken or */job* is a work tree.
 
 */tmp*, */dev/shm*, *$HOME*
@@ -211,6 +225,16 @@ timeout keeps running.
 sbxrun normally waits until all output has been read. If it had to stop the job, and the reader takes nothing for a
 second, it drops the rest.
 
+## Colour
+
+With *run.colour = auto*, as in *ci*, a stream that sbxrun relays to a terminal comes from a pseudo-terminal of the
+sandbox's own, in place of a pipe. Tools then use colour as they do outside, and a program whose output a test captures
+does not. The job can only write to that terminal, and gets *TERM=xterm-256color* and *PAGER=cat*. Its output is
+filtered as above, except that sequences which erase, move the cursor or mark a link are dropped, and not shown.
+
+There is no such terminal with *--json*, or if the caller has *NO_COLOR* or *TERM=dumb*. Many Node tools turn colour off
+because *ci* sets *CI*. For those, add *-e FORCE_COLOR=1*, which also reaches what a test captures.
+
 # WORK TREES
 
 With *-C* or *--staged*, the job's current folder, */job*, is a copy of the work tree that it can change at will. The
@@ -237,6 +261,59 @@ and hidden names are left out at any depth. A layer differs from a copy in these
 
 The folder is copied instead on Linux before 6.6, wherever else an overlay cannot be mounted, in a session, with gVisor
 or the microVM, and if it holds a mount or a folder of another owner.
+
+# CHANGES
+
+*--diff* and *--apply* bring back what the job changed in the work tree. They can be used together. They are for one
+run with *-C* or *--staged*, and are refused in a session, with *--batch* and *--mcp*, and in the microVM.
+
+A change is a difference from what */job* started with, which with *--staged* is the index. To compare, sbxrun keeps a
+second copy in memory of the files that git does not ignore. As for git, a mode is only whether the owner can run the
+file, and an empty folder is no change. The changed files must fit *output.max_files* and *output.max_size*, or none
+comes back.
+
+These changes never come back. A warning counts each kind, and names the first three:
+
+- anything in _.git_, in any spelling of that name;
+- names that are hidden from the job, and the audit log;
+- sockets, FIFOs and devices, and paths of more than 2,048 bytes or 128 levels;
+- files that git ignores, unless *workdir.apply* names them. The host's rules decide, not a _.gitignore_ of the job's.
+
+If the job reached a limit or died of a signal, a file may be half written. The patch is then written with a warning,
+and nothing is applied. A cancelled run brings nothing back.
+
+What comes back is the job's work, and may be hostile: a changed _Makefile_ is code that you will run later. If you do
+not trust the job, use *--diff* and read the patch.
+
+## The patch
+
+It has text and binary files, modes, links, additions and deletions, and also works in a tree that is no repository. If
+*-C* names a subfolder of a repository, paths start at the repository's top, as those of *git diff* do. On a terminal
+the patch is filtered as the job's output is. git makes it in a folder in *TMPDIR*, with none of the caller's or the
+repository's settings.
+
+```
+sbxrun -p ci -C . --diff - -x make format | git apply
+```
+
+## Applying
+
+*--apply* writes the content of regular files that were there, also if the job exits with an error, as formatters do.
+It adds or deletes only files that *workdir.apply* names. It never changes a mode, makes or changes a link, or writes
+through one. A warning names what it leaves.
+
+Each file is replaced by a new one with the same mode, access list and *user* attributes, so another hard link keeps
+the old content. Root also keeps the owner and group; anyone else becomes the owner. An added file is never executable.
+
+It is all or nothing, by the same means as a delivery (see *OUTPUT*). Nothing is applied if a file:
+
+- has changed on the host since the job got its copy, or with *--staged* differs from the index;
+- is to be added, but is there already;
+- lies beyond a link, or is to take the place of a folder, or the reverse;
+- is set-user-ID or set-group-ID, or is the patch, the result, or sbxrun's stdout or stderr.
+
+sbxrun then exits 123, or 125 if the disk is full. A job that failed keeps its own status. A file that already has the
+new content is no obstacle, and counts as applied.
 
 # OUTPUT
 
@@ -268,12 +345,27 @@ sbxrun is killed, that process removes the hidden folder or finishes the moves. 
 undoes the moves, and lists in *files* any that it cannot undo. Only if both are killed can a partial delivery and the
 hidden folder remain.
 
+## Files of /job
+
+*--collect* adds files of */job* to the same delivery, under the same rules, each at its path within */job*:
+
+```
+sbxrun -p ci -C . -o results --collect reports/junit.xml --collect htmlcov -x make test
+```
+
+A glob starts at the top of */job*, even if it has no slash. *\*\** stands for any number of folders, and a folder that
+matches brings its content. A dotfile is delivered only if the glob spells its dot, as _.coverage_ does. Inputs and
+_.git_ never are. A path that is in both */out* and */job* breaks the rules.
+
+A warning names each glob that matches no file. Another says if a delivered file is one that the job started with and
+did not write, such as an old report. A large ignored folder in which a glob could match is copied, and is no layer.
+
 # EXIT STATUS
 
 [[ the job's own, or 128+N
 :[ it exited, or died of signal N
 |  123
-:  the job succeeded and its output was rejected
+:  the job succeeded, and its output or its changes were rejected
 |  124
 :  wall-clock timeout
 |  125
@@ -314,6 +406,10 @@ is still reading the code. Later versions may add fields.
 *files*
 	Each delivered file's *path*, *size*, *sha256* and detected *type*: png, jpeg, gif, pdf, zip, xlsx, json, csv,
 	text or binary.
+
+*changes*
+	Only with *--diff* or *--apply*: each changed file's *path*, its *change* (added, modified or deleted), and whether
+	it was *applied* to the work tree. What never comes back is only in *warnings*.
 
 *blocked*
 	What the job tried and was denied, as *kind* (network, syscall, path or output), *detail* and *count*. It holds
@@ -425,7 +521,7 @@ mistake in the command line or the profile leaves no record. Nor does a try that
 *-j*), unless its start was already written; the next try has a new id. Records are not synced to disk.
 
 With *log.content = hashes* the code, the arguments, both streams, the warnings and the hints are left out, and names that the
-job chose (output files and blocked paths) are given only as *path_sha256* and *detail_sha256*. Blocked hosts and
+job chose (output files, changes and blocked paths) are given only as *path_sha256* and *detail_sha256*. Blocked hosts and
 the names of inputs are kept.
 
 A writer that was killed can leave half a line, which *fromjson?* skips. The last five failures:
