@@ -1,4 +1,4 @@
-set -l keys profile.description run.interpreter run.suffix run.isolation run.settings run.kernel run.preload run.loader \
+set -l keys profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.kernel run.preload run.loader \
     limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream \
     limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional \
     mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require network.allow \
@@ -12,6 +12,7 @@ complete -c sbxrun -s t -l timeout -x -d 'the wall-clock limit, as in 30s'
 complete -c sbxrun -s m -l memory -x -d 'the memory limit, as in 1G'
 complete -c sbxrun -s s -l set -x -a "$keys" -d 'override a profile key, or add to a list'
 complete -c sbxrun -s e -l env -x -d 'give the job a variable'
+complete -c sbxrun -l tool -x -a 'auto (__fish_complete_command)' -d 'also bring the installation of a program'
 complete -c sbxrun -s i -l input -r -d 'give the job a file or folder, read-only'
 complete -c sbxrun -s a -l input-args -d 'make an input of each ARG that names a file here'
 complete -c sbxrun -s C -l workdir -x -a '(__fish_complete_directories)' -d 'start /job as a throwaway, writable copy of DIR'

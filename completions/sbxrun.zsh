@@ -10,7 +10,7 @@ _sbxrun_sessions() {
 }
 
 _sbxrun_keys() {
-    compadd -S = -- profile.description run.interpreter run.suffix run.isolation run.settings run.kernel run.preload \
+    compadd -S = -- profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.kernel run.preload \
         run.loader limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input \
         limits.stream limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup \
         mounts.read_only mounts.optional mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow \
@@ -27,6 +27,7 @@ _arguments -s -S -A '-*' \
     {-m+,--memory=}'[the memory limit, as in 1G]:size: ' \
     \*{-s+,--set=}'[override a profile key, or add to a list]:section.key=value:_sbxrun_keys' \
     \*{-e+,--env=}'[give the job a variable]:name=value: ' \
+    \*--tool='[also bring the installation of a program]:program:_command_names -e' \
     \*{-i+,--input=}'[give the job a file or folder, read-only]:path:_files' \
     {-a,--input-args}'[make an input of each ARG that names a file here]' \
     {-C+,--workdir=}'[start /job as a throwaway, writable copy of DIR]:dir:_files -/' \

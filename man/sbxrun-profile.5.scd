@@ -66,6 +66,10 @@ of it, and *{cpus}* for the number of cores.
 *suffix*
 	A list. A file with this suffix gets this profile when there is no *-p*; an inherited suffix does not count.
 
+*tools*
+	A list of programs, by name or path. Each is brought with its installation, and put on the job's PATH. *auto*
+	brings everything on the caller's PATH; *sh* and *ci* have it. See *TOOLCHAINS*.
+
 *isolation* = namespace
 	*namespace*, *gvisor* or *microvm*; see *sbxrun-isolation*(7).
 
@@ -339,17 +343,129 @@ program that neither the index nor *workdir.with* has is mounted instead. In
 such a mount, the names in *mounts.hide* are masked by empty files. The same is true of a mount from a folder that is
 itself a repository or contains the current folder. A program under a hidden name is refused.
 
-The shims of pyenv, rbenv, nodenv, plenv, jenv, goenv, asdf and mise are never run. sbxrun reads their version
-variables and files to find the program, and understands a version or a prefix of one. For anything else (an alias, a
-range, Volta, rustup), give the full path.
+If the name leads to a version manager's shim, sbxrun starts the program that the shim would; see *Version managers*.
 
-Packages installed with *pip install --user* or as editable, and libraries in other prefixes (Homebrew, Nix), are not
-found. Mount them:
+Without *run.tools*, nothing else on PATH comes, nor do the packages of *pip install --user*, rustup's toolchains, or
+the libraries of Homebrew and Nix. Add *--tool auto*, or mount them:
 
 ```
 [mounts]
 read_only = ~/.local/lib -> /home/sandbox/.local/lib
 ```
+
+# TOOLCHAINS
+
+With *tools = auto*, the job's PATH is the caller's, in the same order, followed by any system folder that it lacks. So
+whatever a command starts finds the programs that the caller's shell would. Nothing is run outside to find them.
+*--explain* lists each mount and variable, with its reason.
+
+What cannot be brought does not stop the run. The result has a warning, because the job may then find another program
+of the same name. A program that *tools* names must exist.
+
+## What an entry of PATH brings
+
+An installation's _bin_
+	The parts listed under *INTERPRETERS*, and those that Go, a JDK, Maven, conda or Homebrew needs. Maven's
+	_conf/settings.xml_ is emptied. A venv, a conda environment and a language's own distribution come as they are.
+	Any other installation comes without _conf_, _ssl_ and _etc_, and with the names in *mounts.hide* masked. In
+	a part with over 2,000 entries, that search is sure to cover only the first two levels.
+
+Any other folder, such as _~/bin_, _~/.local/bin_ or a repository's _bin_
+	Only its programs: the binaries, and the scripts that start with *#!*. The job can read them, so keep tokens out
+	of such scripts, or name the scripts in *mounts.hide*. A link or a *#!* line brings the installation that it leads
+	to, as for pipx and *uv tool*.
+
+A folder in the work tree, or a relative entry
+	The job uses the copy. The tree cannot choose what is mounted: a link that leaves it is not followed, except to a
+	Python installation, which a venv needs. That is also done for the venvs at the top of the tree, active or not.
+	The links of the command and of the interpreter are always followed.
+
+A home folder, or a folder that holds one
+	Nothing.
+
+A folder under _/usr_
+	What its links lead to. For _/usr/bin_ and _/usr/sbin_ that is looked up only in a run with a work tree.
+
+The packages of *pip install --user* come too, and so do the Pythons that uv manages. Shared libraries that a program
+finds through *LD_LIBRARY_PATH* or in another prefix do not.
+
+## Version managers
+
+sbxrun reads a manager's variables and files, starting at the top of the work tree, or at the current folder if there
+is no tree. The selected versions take the place of the shims on the job's PATH. So a version file in a subfolder of
+the tree has no effect, and commands such as *mise run* and *asdf exec* do not work in the job. A version is a name in
+the manager's own folder, or the start of one, which means the newest such release.
+
+pyenv, rbenv, nodenv, plenv, jenv, goenv
+	The variable, such as *PYENV_VERSION*; the nearest file, such as _.python-version_; then the global _version_.
+
+asdf
+	A variable such as *ASDF_NODEJS_VERSION*; the nearest _.tool-versions_; then the home folder's. With
+	*legacy_version_file*, also the usual files of Node, Python, Ruby, Go and Java.
+
+mise
+	A variable such as *MISE_NODE_VERSION*; _mise.toml_ under each of its names, those of *MISE_ENV* too, and
+	_.tool-versions_; then the global and the system's files. Aliases, _mise.lock_, *disable_tools* and
+	*idiomatic_version_file_enable_tools* count. *[env]*, templates and *sub-* versions do not.
+	For asdf and mise, a *path:* version counts only in a variable or a global file.
+
+Volta
+	The *volta* key of the nearest _package.json_, then the defaults, and the packages of *volta install*. Those
+	run on the selected Node.
+
+rustup
+	Its proxies run within the sandbox, with all of the caller's toolchains and the overrides that apply to the tree.
+	So *cargo +nightly* works, and so does a _rust-toolchain.toml_ in any folder of the tree.
+
+nvm, sdkman, conda and *mise activate* put real folders on PATH, and need nothing more.
+
+## Variables
+
+Only these of the caller's variables reach the job. *[env]* and *-e* override them.
+
+- *VIRTUAL_ENV*, *CONDA_PREFIX*, *GOROOT*, *JAVA_HOME*, *MAVEN_HOME*, *M2_HOME*, *GRADLE_HOME*, *PYENV_ROOT* and
+  *RBENV_ROOT*, each with the installation that it names.
+- If the value is a plain name or version: *PYENV_VERSION*, *PYTHONNOUSERSITE*, *UV_PYTHON*, *UV_PYTHON_PREFERENCE*,
+  *UV_OFFLINE*, *UV_FROZEN*, *UV_LOCKED*, *UV_NO_SYNC*, *UV_PROJECT_ENVIRONMENT*, *GOTOOLCHAIN*, *GO111MODULE*,
+  *GOEXPERIMENT*, *GOWORK*, *CGO_ENABLED*, *RUSTUP_TOOLCHAIN* and *CARGO_NET_OFFLINE*.
+- Of *GOFLAGS*: *-mod*, *-tags*, *-buildvcs*, *-race*, *-trimpath*, *-modcacherw* and *-count*.
+- Of *PYTHONPATH*, in a run with a work tree: the entries that are relative, in the tree, or under _/usr_.
+
+## Download caches
+
+A tool's cache comes when the tool is on the job's PATH, and either the run has a work tree or a folder as an input, or
+the tool is the command or is named in *tools*. It is a layer at its usual place in the job's home folder: the job can
+write to it, and the writes are thrown away. The job can read every package in it, private ones too.
+
+[[ *Tool*
+:[ *What comes*
+:[ *Found through*
+|  Go
+:  the module cache, less _cache/vcs_
+:  *GOMODCACHE*, *GOPATH*, *go env -w*
+|  Cargo
+:  _registry_ and _git_
+:  *CARGO_HOME*
+|  Maven
+:  _repository_ and _wrapper/dists_
+:  *localRepository* in _~/.m2/settings.xml_
+|  Gradle
+:  _caches/modules-2_, _wrapper/dists_ and _jdks_
+:  *GRADLE_USER_HOME*
+|  npm
+:  _\_cacache_, _\_npx_ and Corepack's cache
+:  *npm_config_cache*, _~/.npmrc_, *COREPACK_HOME*
+|  uv
+:  its cache
+:  *UV_CACHE_DIR*, *XDG_CACHE_HOME*
+
+Credentials and settings stay out: _credentials.toml_, _config.toml_, _settings.xml_, _gradle.properties_, _init.d_,
+_.npmrc_, _uv.toml_, and the remotes of the git clones in a cache. A cache may still record the URL of a registry, so
+keep passwords out of those URLs. A cache that was filled from a mirror is found only if the tree's own settings name
+that mirror; Maven's is the exception.
+
+In a run with no network, sbxrun sets *CARGO_NET_OFFLINE* and *UV_OFFLINE*. Where there can be no overlay, as in a
+microVM, a cache is read-only, and uv's and Gradle's are left out with a warning.
 
 # SEE ALSO
 

@@ -15,8 +15,8 @@ sbxrun - run untrusted code in a throwaway sandbox
 
 sbxrun builds a sandbox, runs an interpreter on _FILE_ inside it, and then destroys the sandbox. The code that runs
 there is the _job_, and the user who starts sbxrun is the _caller_. A _profile_ names the interpreter and sets the
-limits. The job gets no network and none of the caller's variables or files. sbxrun enforces the timeout from outside
-the sandbox.
+limits. The job gets no network and none of the caller's variables or files, other than the programs that it runs
+and what they need. sbxrun enforces the timeout from outside the sandbox.
 
 sbxrun needs Linux 5.14 or later with user namespaces. It needs no root, daemon or setuid bit.
 
@@ -51,6 +51,11 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 
 *-e, --env* _NAME_=_VALUE_
 	Gives the job one variable, exactly as written.
+
+*--tool* _NAME_
+	Adds to *run.tools*: also brings the program _NAME_ with its installation and its download cache, and puts it on
+	the job's PATH. *auto* brings everything on the caller's PATH, in its order, as the profiles *sh* and *ci* do. See
+	*TOOLCHAINS* in *sbxrun-profile*(5).
 
 ## Files
 
@@ -462,7 +467,8 @@ cat log/*.jsonl | jq -Rj --arg id "$id" 'fromjson? | select(.id == $id) | .job.c
 	Where a microVM's snapshots are; by default _~/.cache_.
 
 *PATH*, and version managers' variables such as *PYENV_VERSION*
-	They decide which interpreter runs.
+	They decide which interpreter runs. With *run.tools* they also decide which toolchains the job gets, and a few
+	variables such as *JAVA_HOME* are passed on; see *TOOLCHAINS* in *sbxrun-profile*(5).
 
 # SEE ALSO
 

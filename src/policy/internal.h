@@ -70,8 +70,14 @@ bool job_may_need_settings(const struct policy *policy);
 
 void generated_files_add(struct policy *policy);
 
+/* Like program_find, with the versions that are selected in that folder. */
+int program_find_from(const char *project, const char *name, const char **found, struct error *error);
+
 /* Finds a program as the caller's shell would, adds what it needs to the view, and gives its path inside. */
 int program_expose(struct policy *policy, const char *name, const char **path, struct error *error);
-/* If `path` is a version manager's shim, replaces it with the program that the shim would start, or with NULL
- * if the shim defers to the rest of PATH. */
-int shim_resolve(const char **path, struct error *error);
+
+/* Brings the caller's toolchains (run.tools), and starts the job's PATH. */
+int tools_bring(struct policy *policy, struct error *error);
+bool tools_are_auto(const struct profile *profile);
+/* Adds the system's folders that the job's PATH lacks. */
+void search_path_add_system(struct policy *policy);

@@ -14,7 +14,9 @@
 #include <sys/statfs.h>
 
 #define INTERRUPT_GRACE (100 * MILLISECOND)
-#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+static const char *const system_path[] = {"/usr/local/sbin", "/usr/local/bin", "/usr/sbin",
+                                          "/usr/bin",        "/sbin",          "/bin"};
 
 /* Lets a profile tell a runtime what the limits are. */
 static const char *expand_limits(const struct policy *policy, const char *text)
@@ -53,17 +55,32 @@ static int find_interpreter(struct policy *policy, string_list *words, struct er
     return 0;
 }
 
-static void add_search_folder(struct buffer *search, const char *program)
+void search_path_add_system(struct policy *policy)
 {
-    const char *folder = path_parent(program);
-    if (program[0] == '/' && !strchr(folder, ':') &&
-        !strstr(":" SYSTEM_PATH ":", arena_format(":%s:", folder)))
-        buffer_format(search, "%s:", folder);
+    for (size_t i = 0; i < LENGTH(system_path); i++)
+        if (!list_has(&policy->search_path, system_path[i]))
+            PUSH(policy->search_path, system_path[i]);
 }
 
-static int choose_command(struct policy *policy, struct buffer *search, struct error *error)
+/* Puts the program's folder on the job's PATH. It goes first, unless that PATH keeps the caller's order. */
+static void add_search_folder(struct policy *policy, size_t *added, const char *program)
+{
+    string_list *path = &policy->search_path;
+    const char *folder = path_parent(program);
+    if (program[0] != '/' || strchr(folder, ':') || list_has(path, folder))
+        return;
+    PUSH(*path, folder);
+    if (tools_are_auto(&policy->request->profile))
+        return;
+    memmove(&path->items[*added + 1], &path->items[*added], (path->count - 1 - *added) * sizeof *path->items);
+    path->items[(*added)++] = folder;
+}
+
+static int choose_command(struct policy *policy, struct error *error)
 {
     const struct request *request = policy->request;
+    size_t added_folders = 0;
+    search_path_add_system(policy);
     if (request->kind == JOB_NONE)
         return request->profile.interpreter.value ? find_interpreter(policy, &policy->spec.argv, error) : 0;
     if (request->kind == JOB_COMMAND) {
@@ -71,7 +88,7 @@ static int choose_command(struct policy *policy, struct buffer *search, struct e
         string_list words = {0};
         struct error ignored;
         if (request->profile.interpreter.value && find_interpreter(policy, &words, &ignored) == 0)
-            add_search_folder(search, words.items[0]);
+            add_search_folder(policy, &added_folders, words.items[0]);
         free(words.items);
         const char *path;
         if (program_expose(policy, policy->command, &path, error) < 0)
@@ -86,7 +103,7 @@ static int choose_command(struct policy *policy, struct buffer *search, struct e
         /* Absolute, so that no name can be taken for an option. */
         PUSH(policy->spec.argv, path_join(JOB_FOLDER, policy->spec.job_file));
     }
-    add_search_folder(search, policy->spec.argv.items[0]);
+    add_search_folder(policy, &added_folders, policy->spec.argv.items[0]);
     FOR_EACH (arg, policy->args)
         PUSH(policy->spec.argv, arena_string(*arg));
     PUSH(policy->spec.argv, NULL);
@@ -136,9 +153,12 @@ static void add_loader(struct policy *policy, const struct text_setting *loader)
                  loader->origin.place);
 }
 
-static void choose_environment(struct policy *policy, const char *search)
+static void choose_environment(struct policy *policy)
 {
-    const char *const own[][2] = {{"PATH", arena_format("%s" SYSTEM_PATH, search)},
+    scoped_buffer search = {0};
+    FOR_EACH (folder, policy->search_path)
+        buffer_format(&search, "%s%s", search.length ? ":" : "", *folder);
+    const char *const own[][2] = {{"PATH", arena_string(buffer_text(&search))},
                                   {"HOME", HOME_FOLDER},
                                   {"USER", SANDBOX_NAME},
                                   {"LOGNAME", SANDBOX_NAME},
@@ -231,7 +251,6 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
                                        .has_busy_neighbours = request->has_busy_neighbours}};
     if (request->session)
         policy->spec.identity = request->session->identity;
-    scoped_buffer search = {0};
     if (isolation_choose(policy, has_cgroup, error) < 0 ||
         (!request->session && identity_choose(&policy->spec.identity, error) < 0) ||
         cpus_choose(policy, error) < 0 || view_add_system(policy, error) < 0)
@@ -240,9 +259,9 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
     generated_files_add(policy);
     if (work_tree_choose(policy, error) < 0 || inputs_choose(policy, error) < 0 ||
         network_choose(policy, error) < 0 || view_add_profile_mounts(policy, error) < 0 ||
-        choose_command(policy, &search, error) < 0)
+        tools_bring(policy, error) < 0 || choose_command(policy, error) < 0)
         return -1;
-    choose_environment(policy, buffer_text(&search));
+    choose_environment(policy);
     if (settings_add(policy, error) < 0 || exclusions_apply_to_view(policy, error) < 0)
         return -1;
     view_add_tree_path(policy);

@@ -17,9 +17,9 @@ struct policy {
 
     /* Used while the spec is made. */
     size_t fixed_entries; /* how many of the view's first entries every sandbox has */
-    bool runs_from_tree;  /* a program is the work tree's own copy */
     const char *command;  /* of -x, as the job finds it */
     string_list args;
+    string_list search_path; /* the job's PATH */
 };
 
 int policy_make(struct policy *policy, const struct request *request, bool has_cgroup, struct error *error);

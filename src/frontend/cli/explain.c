@@ -78,6 +78,10 @@ static void print_spec(const struct policy *policy, const struct cgroup *cgroup,
     puts("\nVariables");
     FOR_EACH (variable, policy->variables)
         print_row(arena_format("%s=%s", variable->label, variable->value), variable->origin.place);
+    if (policy->warnings.count)
+        puts("\nWarnings");
+    FOR_EACH (warning, policy->warnings)
+        printf("  %s\n", shown(*warning));
     printf("\nCommand\n ");
     FOR_EACH (word, spec->argv)
         printf(" %s", *word ? shown(*word) : "");

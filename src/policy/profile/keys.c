@@ -24,6 +24,7 @@ const struct key keys[] = {
     {KEY("profile", "description", KEY_TEXT, description)},
     {KEY("run", "interpreter", KEY_COMMAND, interpreter), .check = check_command},
     {KEY("run", "suffix", KEY_LIST, suffixes), .check = check_suffix},
+    {KEY("run", "tools", KEY_LIST, tools), .check = check_plain},
     {KEY("run", "isolation", KEY_CHOICE, isolation), .choices = {"namespace", "gvisor", "microvm"}},
     {KEY("run", "settings", KEY_CHOICE, settings), .choices = {"auto", "always", "never"}},
     {KEY("run", "kernel", KEY_PATH, kernel)},

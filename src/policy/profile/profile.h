@@ -80,7 +80,7 @@ struct profile {
     enum origin_kind source_kind;
     struct text_setting extends, description, interpreter, loader, kernel;
     struct number_setting isolation, settings;
-    list_setting suffixes, preload;
+    list_setting suffixes, preload, tools;
     struct limit_settings limits;
     list_setting read_only, optional, layers, hide, show, env, file_lines;
     struct workdir_settings workdir;

@@ -1,0 +1,216 @@
+/* Tells an installation from a home folder or a project, and mounts its parts. The rest of its folder may be
+ * a project, or settings with tokens in them. */
+#include "policy/tools/exposure.h"
+
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/walk.h"
+#include "workspace/exclusions.h"
+
+#include <string.h>
+
+/* The search for hidden names goes below this depth only until it has seen that many entries. */
+enum { ALWAYS_SEARCHED_DEPTH = 2, MAX_SEARCHED_ENTRIES = 2000 };
+
+#define USUAL_PARTS "bin lib lib64 libexec include share"
+#define SETTINGS_PARTS "ssl etc/fonts conf release pyvenv.cfg"
+
+static const struct kind {
+    const char *signs[2]; /* it has both */
+    const char *more_parts;
+    bool is_environment;
+} kinds[] = {
+    {{"pyvenv.cfg", "."}, "", true},
+    {{"conda-meta", "."}, "sbin compiler_compat *-conda-linux-gnu", true},
+    {{"lib/node_modules", "."}, "", true},
+    {{"Cellar", "opt"}, "Cellar opt sbin", true}, /* Homebrew */
+    {{"shims", "versions"}, "version", true},     /* the command of pyenv or rbenv */
+    {{"pkg/tool", "src/runtime"}, "pkg src api misc go.env VERSION", false},
+    {{"release", "bin/java"}, "jmods jre", false},
+    {{"boot", "bin/mvn"}, "boot", false},
+    {{"lib/plugins", "bin/gradle"}, "", false},
+    {{"lib/rustlib", "bin/rustc"}, "", false},
+    {{"lib/ruby", "bin/ruby"}, "", false},
+    {{"lib", "bin/python3"}, "", false},
+    {{"lib", "bin/python"}, "", false},
+    {{"lib", "bin/perl"}, "", false},
+};
+
+static bool is_of_kind(const char *prefix, const struct kind *kind)
+{
+    return has(prefix, kind->signs[0]) && has(prefix, kind->signs[1]);
+}
+
+bool is_environment(const char *prefix)
+{
+    for (size_t i = 0; kinds[i].is_environment; i++)
+        if (is_of_kind(prefix, &kinds[i]))
+            return true;
+    return false;
+}
+
+bool is_known_installation(const char *prefix)
+{
+    for (size_t i = 0; i < LENGTH(kinds); i++)
+        if (is_of_kind(prefix, &kinds[i]))
+            return true;
+    return false;
+}
+
+bool is_home_folder(const char *folder)
+{
+    static const char *home;
+    home = home ? home : path_real(folder_from("HOME", "/"));
+    return same(folder, "/") || same(folder, "/root") || same(folder, "/home") ||
+           same(path_parent(folder), "/home") || (home && path_within(home, folder));
+}
+
+bool is_shared_prefix(const char *prefix)
+{
+    return is_home_folder(prefix) || same(path_name(prefix), ".local");
+}
+
+/* A project can look like an installation, and has its secrets among those folders. */
+static bool is_project(const char *prefix)
+{
+    const char *here = path_real(".");
+    return (has(prefix, ".git") || (here && path_within(here, prefix))) && !is_environment(prefix);
+}
+
+const char *installation_of(const struct exposure *exposure, const char *folder)
+{
+    const char *prefix = path_parent(folder), *tree = exposure->policy->spec.workspace.top;
+    if (!same(path_name(folder), "bin") || is_shared_prefix(prefix))
+        return NULL;
+    if (is_environment(prefix))
+        return prefix;
+    /* The tree's own bin and lib are not an installation. */
+    if ((tree && same(prefix, tree)) || (exposure->is_unasked && is_project(prefix)))
+        return NULL;
+    return has(prefix, "lib") || (exposure->is_unasked &&
+                                  (has(prefix, "lib64") || has(prefix, "libexec") || has(prefix, "share")))
+               ? prefix
+               : NULL;
+}
+
+struct hidden_search {
+    struct policy *policy;
+    const char *folder;
+    size_t seen;
+};
+
+static int cover_if_hidden(const struct walk_entry *entry, void *context, struct error *error)
+{
+    (void)error;
+    struct hidden_search *search = context;
+    scoped_buffer path = {0};
+    buffer_format(&path, "%s/%s", search->folder, entry->path);
+    if (entry->type == DT_SOCK || entry->type == DT_FIFO ||
+        (entry->type != DT_LNK && is_hidden(&search->policy->spec.workspace.hidden, path.data))) {
+        view_cover(search->policy, arena_string(path.data), entry->type == DT_DIR, "mounts.hide");
+        return WALK_SKIP;
+    }
+    bool goes_on = ++search->seen < MAX_SEARCHED_ENTRIES || entry->depth < ALWAYS_SEARCHED_DEPTH;
+    return goes_on && entry->type == DT_DIR &&
+                   faccessat(entry->folder, entry->name, R_OK | X_OK, AT_EACCESS) == 0
+               ? WALK_ENTER
+               : WALK_SKIP;
+}
+
+/* Every run pays for this search, whether it uses the folder or not, so it is bounded. */
+static int cover_hidden_quickly(struct exposure *exposure, const char *path)
+{
+    struct hidden_search search = {exposure->policy, path, 0};
+    scoped_fd folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return walk_folder(folder, &(struct walk){.visit = cover_if_hidden, .context = &search}, exposure->error);
+}
+
+enum search { SEARCH_NONE, SEARCH_QUICK, SEARCH_WHOLE };
+
+/* A known installation has certificates and test keys that its programs need. */
+static enum search search_for(const struct exposure *exposure, const char *prefix)
+{
+    if (in_tree(exposure->policy, path_join(prefix, "bin")) || is_project(prefix))
+        return exposure->is_unasked && !in_tree(exposure->policy, prefix) ? SEARCH_QUICK : SEARCH_WHOLE;
+    return exposure->is_unasked && !is_known_installation(prefix) ? SEARCH_QUICK : SEARCH_NONE;
+}
+
+static int expose_part(struct exposure *exposure, const char *part, enum search search)
+{
+    view *entries = &exposure->policy->spec.view;
+    size_t before = entries->count;
+    if (search != SEARCH_NONE && is_hidden(&exposure->policy->spec.workspace.hidden, part))
+        return 0;
+    if (expose_real_path(exposure, part) < 0)
+        return -1;
+    if (search == SEARCH_NONE || entries->count == before || !entries->items[before].is_folder)
+        return 0;
+    return search == SEARCH_QUICK ? cover_hidden_quickly(exposure, part)
+                                  : view_cover_hidden(exposure->policy, part, exposure->error);
+}
+
+static int expose_parts(struct exposure *exposure, const char *prefix, const char *names, enum search search)
+{
+    string_list patterns = split(names, " ");
+    FOR_EACH (pattern, patterns) {
+        const char *part = path_join(prefix, *pattern);
+        string_list found = strchr(*pattern, '*') ? paths_matching(prefix, *pattern) : (string_list){0};
+        part = found.count ? found.items[0] : part;
+        const char *real = access(part, F_OK) == 0 ? path_real(part) : NULL;
+        if (!real || is_in_copy(exposure, part))
+            continue;
+        /* A part that is a link stays one, so that it cannot lead the mount somewhere else. */
+        if ((same(real, part) ? expose_part(exposure, part, search) : expose_link(exposure, part, real)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Maven's global settings can hold the passwords of servers. */
+static void cover_maven_settings(struct exposure *exposure, const char *prefix)
+{
+    view *entries = &exposure->policy->spec.view;
+    const char *settings = path_join(prefix, "conf/settings.xml"), *real = path_real(settings);
+    if (!real || !same(real, settings) || is_in_copy(exposure, settings))
+        return;
+    view_cover(exposure->policy, settings, false, "settings that may hold a password");
+    entries->items[entries->count - 1].source = "<settings/>\n";
+}
+
+int expose_installation(struct exposure *exposure, const char *prefix)
+{
+    if (list_has(&exposure->prefixes, prefix))
+        return 0;
+    PUSH(exposure->prefixes, prefix);
+    enum search search = search_for(exposure, prefix);
+    if (expose_parts(exposure, prefix, USUAL_PARTS, search) < 0 ||
+        (search != SEARCH_QUICK && expose_parts(exposure, prefix, SETTINGS_PARTS, search) < 0))
+        return -1;
+    for (size_t i = 0; i < LENGTH(kinds); i++)
+        if (*kinds[i].more_parts && is_of_kind(prefix, &kinds[i]) &&
+            expose_parts(exposure, prefix, kinds[i].more_parts, search) < 0)
+            return -1;
+    if (search != SEARCH_QUICK && has(prefix, "bin/mvn"))
+        cover_maven_settings(exposure, prefix);
+    return 0;
+}
+
+/* Under a shared prefix, python3.12 gets lib/python* and lib/libpython*. */
+int expose_own_libraries(struct exposure *exposure, const char *program)
+{
+    const char *name = path_name(program), *prefix = path_parent(path_parent(program));
+    int stem = (int)strspn(name, "abcdefghijklmnopqrstuvwxyz");
+    if (stem < 3 || !same(path_name(path_parent(program)), "bin") ||
+        (exposure->is_unasked && !same(path_name(prefix), ".local")))
+        return 0;
+    string_list found = paths_matching(prefix, arena_format("lib/{,lib}%.*s*", stem, name));
+    FOR_EACH (path, found) {
+        const char *real = path_real(*path);
+        if (real && path_within(real, path_parent(*path)) &&
+            expose_part(exposure, *path,
+                        is_shared_prefix(prefix) && exposure->is_unasked ? SEARCH_NONE
+                                                                         : search_for(exposure, prefix)) < 0)
+            return -1;
+    }
+    return 0;
+}

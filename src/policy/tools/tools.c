@@ -1,0 +1,210 @@
+/* Makes the job's PATH from the caller's, in its order, and brings what is on it (run.tools). */
+#include "policy/tools/tools.h"
+
+#include "policy/profile/values.h"
+#include "policy/tools/version_managers.h"
+#include "util/path.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The rest of the view is kept for the command, the work tree and an engine. */
+enum { MAX_ENTRIES_WITH_TOOLS = MAX_MOUNTS - 200, MAX_TOOL_WARNINGS = 8, MAX_PLAIN_VALUE = 100 };
+
+void tools_warn(struct tools *tools, const char *warning)
+{
+    string_list *warnings = &tools->exposure.policy->warnings;
+    if (warnings->count < MAX_TOOL_WARNINGS && !list_has(warnings, warning))
+        PUSH(*warnings, warning);
+    else if (warnings->count == MAX_TOOL_WARNINGS)
+        PUSH(*warnings, "more of the caller's toolchains may be missing from the job");
+}
+
+bool tools_settle(struct tools *tools, struct exposure_mark mark, int outcome, const char *what)
+{
+    if (outcome == 0 && tools->exposure.policy->spec.view.count > MAX_ENTRIES_WITH_TOOLS)
+        outcome = fail(&tools->error, "it takes too many mounts; shorten PATH, or set run.tools");
+    if (outcome == 0)
+        return true;
+    exposure_undo(&tools->exposure, mark);
+    tools_warn(tools, arena_format("the job does not get %s: %s", what, tools->error.text));
+    return false;
+}
+
+bool is_plain_value(const char *value)
+{
+    size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._+-=,");
+    return !value[length] && length <= MAX_PLAIN_VALUE;
+}
+
+const char *tools_find(const struct tools *tools, const char *names)
+{
+    string_list wanted = split(names, " ");
+    FOR_EACH (name, wanted)
+        FOR_EACH (folder, tools->exposure.policy->search_path)
+            if ((tools->is_auto || list_has(&tools->named, *name)) && **folder == '/' &&
+                is_program(path_join(*folder, *name)))
+                return path_join(*folder, *name);
+    return NULL;
+}
+
+static void add_to_path(string_list *path, const char *folder)
+{
+    if (folder && !strchr(folder, ':') && !list_has(path, folder))
+        PUSH(*path, folder);
+}
+
+static void set_shim_variable(struct tools *tools, const struct selection *selection,
+                              const struct choice *choice)
+{
+    struct policy *policy = tools->exposure.policy;
+    FOR_EACH (earlier, policy->variables)
+        if (same(earlier->label, choice->variable))
+            return;
+    variable_set(policy, choice->variable, choice->value, selection->manager);
+}
+
+static int expose_package(struct tools *tools, const char *folder)
+{
+    const char *real;
+    if (expose_links(&tools->exposure, folder, &real) < 0)
+        return -1;
+    return is_shared_prefix(real) ? 0 : expose_real_path(&tools->exposure, real);
+}
+
+/* The selected versions' own folders take the place of the shims. */
+static void bring_selection(struct tools *tools, const struct selection *selection)
+{
+    struct policy *policy = tools->exposure.policy;
+    tools->exposure.reason = arena_format("selected by %s", selection->manager);
+    FOR_EACH (choice, selection->choices) {
+        struct exposure_mark mark = exposure_mark(&tools->exposure);
+        if (choice->problem)
+            tools_warn(tools,
+                       arena_format("%s %s, so the job finds other programs of the same names, or none",
+                                    selection->manager, choice->problem));
+        if (!choice->folder ||
+            (choice->package &&
+             !tools_settle(tools, mark, expose_package(tools, choice->package), choice->package)))
+            continue;
+        const char *folder = folder_bring(tools, choice->folder);
+        add_to_path(choice->follows_system ? &tools->last : &policy->search_path, folder);
+        if (folder && choice->variable)
+            set_shim_variable(tools, selection, choice);
+    }
+    FOR_EACH (warning, selection->warnings)
+        tools_warn(tools, *warning);
+}
+
+/* A relative entry brings nothing. In a work tree it means the same to the job as to the caller. */
+static void bring_relative_entry(struct tools *tools, const char *entry)
+{
+    struct policy *policy = tools->exposure.policy;
+    const char *tidy = path_tidy(entry);
+    if (policy->spec.workspace.top && (!*tidy || path_stays_below(tidy)))
+        add_to_path(&policy->search_path, *tidy ? tidy : ".");
+    else if (*tidy && has(".", tidy))
+        tools_warn(tools, arena_format("the job does not get %s: it is a relative entry of PATH", entry));
+}
+
+static void bring_entry(struct tools *tools, const char *entry)
+{
+    struct policy *policy = tools->exposure.policy;
+    struct selection selection;
+    bool is_managed = !in_tree(policy, entry) && selection_make(&selection, entry, project_folder(policy));
+    if (is_managed) {
+        bring_selection(tools, &selection);
+        selection_free(&selection);
+    }
+    /* Volta keeps its own programs among the shims. */
+    tools->exposure.reason = "on the caller's PATH";
+    if (!is_managed || same(path_name(entry), "bin"))
+        add_to_path(&policy->search_path, folder_bring(tools, entry));
+}
+
+static void bring_whole_path(struct tools *tools)
+{
+    string_list seen = {0};
+    FOR_EACH (entry, *caller_path()) {
+        const char *tidy = path_tidy(*entry);
+        if (list_has(&seen, tidy))
+            continue;
+        PUSH(seen, tidy);
+        if (**entry == '/')
+            bring_entry(tools, tidy);
+        else
+            bring_relative_entry(tools, *entry);
+    }
+    free(seen.items);
+}
+
+/* How many entries of the caller's PATH it takes to find the program; 0 for one that is given by its path. */
+static size_t place_on_path(const char *name)
+{
+    const string_list *path = caller_path();
+    for (size_t i = 0; !strchr(name, '/') && i < path->count; i++)
+        if (path->items[i][0] == '/' && is_program(path_join(path->items[i], name)))
+            return i + 1;
+    return 0;
+}
+
+static int bring_named(struct tools *tools, const struct text_setting *tool, struct error *error)
+{
+    struct policy *policy = tools->exposure.policy;
+    const char *name = strchr(tool->value, '/') ? origin_path(&tool->origin, tool->value) : tool->value,
+               *path;
+    if (program_expose(policy, name, &path, error) < 0)
+        return fail_within(error, "%s: run.tools", tool->origin.place);
+    PUSH(tools->named, path_name(name));
+    if (!tools->is_auto || strchr(name, '/'))
+        add_to_path(&policy->search_path, path_parent(path));
+    return 0;
+}
+
+static int bring_all_named(struct tools *tools, struct error *error)
+{
+    for (size_t place = 0; place <= caller_path()->count; place++)
+        FOR_EACH (tool, tools->exposure.policy->request->profile.tools)
+            if (!same(tool->value, "auto") && place_on_path(tool->value) == place &&
+                bring_named(tools, tool, error) < 0)
+                return -1;
+    return 0;
+}
+
+bool tools_are_auto(const struct profile *profile)
+{
+    FOR_EACH (tool, profile->tools)
+        if (same(tool->value, "auto"))
+            return true;
+    return false;
+}
+
+int tools_bring(struct policy *policy, struct error *error)
+{
+    const struct profile *profile = &policy->request->profile;
+    if (!profile->tools.count)
+        return 0;
+    struct tools tools = {.is_auto = tools_are_auto(profile)};
+    tools.exposure = (struct exposure){.policy = policy,
+                                       .error = &tools.error,
+                                       .is_unasked = true,
+                                       .earlier_entries = policy->spec.view.count};
+    int outcome = bring_all_named(&tools, error);
+    /* Each step of a session brings its own. */
+    if (outcome == 0 && policy->request->kind != JOB_NONE) {
+        if (tools.is_auto)
+            bring_whole_path(&tools);
+        search_path_add_system(policy);
+        FOR_EACH (folder, tools.last)
+            add_to_path(&policy->search_path, *folder);
+        variables_bring(&tools);
+        python_bring(&tools);
+        rustup_bring(&tools);
+        caches_bring(&tools);
+    }
+    exposure_free(&tools.exposure);
+    free(tools.named.items);
+    free(tools.folders.items);
+    free(tools.last.items);
+    return outcome;
+}
