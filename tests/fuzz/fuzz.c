@@ -6,6 +6,7 @@
 #include "frontend/service/id_finder.h"
 #include "output/formats.h"
 #include "policy/profile/reader.h"
+#include "policy/tools/toml.h"
 #include "proxy/http.h"
 #include "proxy/tls_hello.h"
 #include "run/session/internal.h"
@@ -227,6 +228,14 @@ static void fuzz_mux(char *text, size_t length)
     buffer_free(&mux.out);
 }
 
+static void fuzz_toml(char *text, size_t length)
+{
+    toml values = toml_parse(text);
+    FOR_EACH (value, values)
+        assert(strlen(value->text) <= length && value->keys[TOML_MAX_KEYS - 1]);
+    free(values.items);
+}
+
 static const struct {
     const char *name;
     void (*run)(char *text, size_t length);
@@ -235,7 +244,7 @@ static const struct {
     {"hello", fuzz_hello},     {"profile", fuzz_profile},   {"units", fuzz_units},
     {"streams", fuzz_streams}, {"formats", fuzz_formats},   {"batch", fuzz_batch},
     {"mcp", fuzz_mcp},         {"session", fuzz_session},   {"guest", fuzz_guest_messages},
-    {"mux", fuzz_mux},
+    {"mux", fuzz_mux},         {"toml", fuzz_toml},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -15,6 +15,7 @@ declare -A seeds=(
     [host]='[::ffff:192.0.2.1]:443'
     [hello]='\x16\x03\x01\x00\x3e\x01\x00\x00\x3a\x03\x030123456789abcdef0123456789abcdef\x00\x00\x02\x13\x01\x01\x00\x00\x0f\x00\x00\x00\x0b\x00\x09\x00\x00\x06a.test'
     [profile]='[run]\ninterpreter = "a" b ; c\n[limits]\nmemory: 1.5G\n[mounts]\nread_only = a -> /b\n[network]\nallow = *.a.test:1\n[env]\nA=1\n[credential a]\nheader = A\n'
+    [toml]='[tools] # a\n"a:b".c = [{version = "1\\"", d = 2}, """3"""]\n[[e.f]]\n'
     [units]='2.5 min'
     [streams]='\x09a\xc3\xa9\x1b[38;5;8mb\x1b]0;\x07'
     [formats]='{"a": [1.5e-3, true, null, "\\u00e9\xc3\xa9"]}'
