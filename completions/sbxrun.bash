@@ -3,13 +3,13 @@ _sbxrun() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} choices
     local options='-c -x -p --profile -t --timeout -m --memory -s --set -e --env -i --input -a --input-args -C
         --workdir --staged --with -o --output --overwrite --json --result --log -q --quiet --batch -j --jobs
-        --mcp --open --session --close --list-sessions --explain --list-profiles --doctor --selftest -h --help -V --version'
-    local keys='profile.description run.interpreter run.suffix run.isolation run.settings run.kernel run.preload run.loader
+        --mcp --open --live --session --close --list-sessions --explain --list-profiles --doctor --selftest -h --help -V --version'
+    local keys='profile.description run.interpreter run.suffix run.isolation run.settings run.kernel run.step_loader run.display run.preload run.loader
         limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream
         limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only
         mounts.optional mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require
         network.allow network.allow_internal network.max_bytes network.max_requests network.ca_file
-        network.upstream session.idle session.lifetime session.max_steps log.dir log.content log.retain
+        network.upstream session.live session.idle session.lifetime session.max_steps log.dir log.content log.retain
         log.paths'
     case $previous in
     -p | --profile) choices=$(compgen -W "$(sbxrun --list-profiles 2>/dev/null | cut -d ' ' -f 1)" -- "$word") ;;

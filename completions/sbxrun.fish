@@ -1,8 +1,8 @@
-set -l keys profile.description run.interpreter run.suffix run.isolation run.settings run.kernel run.preload run.loader \
+set -l keys profile.description run.interpreter run.suffix run.isolation run.settings run.kernel run.step_loader run.display run.preload run.loader \
     limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream \
     limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional \
     mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require network.allow \
-    network.allow_internal network.max_bytes network.max_requests network.ca_file network.upstream session.idle \
+    network.allow_internal network.max_bytes network.max_requests network.ca_file network.upstream session.live session.idle \
     session.lifetime session.max_steps log.dir log.content log.retain log.paths
 
 complete -c sbxrun -s c -x -d 'run CODE with the interpreter'
@@ -27,6 +27,7 @@ complete -c sbxrun -l batch -d 'run requests from JSON Lines on standard input'
 complete -c sbxrun -s j -l jobs -x -d 'how many requests run at once'
 complete -c sbxrun -l mcp -d 'serve the Model Context Protocol on standard input'
 complete -c sbxrun -l open -d 'open a session, and print its id'
+complete -c sbxrun -l live -d 'keep the interpreter and its processes from step to step'
 complete -c sbxrun -l session -x -a '(sbxrun --list-sessions | string replace -r " .*" "")' -d 'run as the next step of a session'
 complete -c sbxrun -l close -x -a '(sbxrun --list-sessions | string replace -r " .*" "")' -d 'destroy a session'
 complete -c sbxrun -l list-sessions -d 'list your sessions'

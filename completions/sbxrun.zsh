@@ -10,12 +10,12 @@ _sbxrun_sessions() {
 }
 
 _sbxrun_keys() {
-    compadd -S = -- profile.description run.interpreter run.suffix run.isolation run.settings run.kernel run.preload \
+    compadd -S = -- profile.description run.interpreter run.suffix run.isolation run.settings run.kernel run.step_loader run.display run.preload \
         run.loader limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input \
         limits.stream limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup \
         mounts.read_only mounts.optional mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow \
         output.require network.allow network.allow_internal network.max_bytes network.max_requests \
-        network.ca_file network.upstream session.idle session.lifetime session.max_steps log.dir log.content \
+        network.ca_file network.upstream session.live session.idle session.lifetime session.max_steps log.dir log.content \
         log.retain log.paths
 }
 
@@ -42,6 +42,7 @@ _arguments -s -S -A '-*' \
     {-j+,--jobs=}'[how many requests run at once]:n: ' \
     --mcp'[serve the Model Context Protocol on standard input]' \
     --open'[open a session, and print its id]' \
+    --live'[keep the interpreter and its processes from step to step]' \
     --session='[run as the next step of a session]:id:_sbxrun_sessions' \
     --close='[destroy a session; with -o, deliver its /job first]:id:_sbxrun_sessions' \
     --list-sessions'[list your sessions]' \

@@ -55,6 +55,68 @@ through an abstract socket, so a step must run in the network namespace where th
 version of sbxrun. If the session does not answer, the step exits 125 after six seconds, or after about one if the two
 processes are stopped. *--close* then kills them.
 
+# LIVE SESSIONS
+
+A _live_ session also keeps the interpreter, with its variables and its processes. The profiles *notebook* (Python) and
+*shell* (bash) are live. *--open --live* makes any profile live that has *run.step_loader*, as *python*, *node* and *sh*
+do. It works with *namespace* and *gvisor* isolation.
+
+```
+id=$(sbxrun --open -p notebook -i data.csv)
+sbxrun --session "$id" -c 'rows = open("data.csv").readlines()'
+sbxrun --session "$id" -c 'len(rows)'
+sbxrun --close "$id"
+```
+
+The interpreter is the one that *--open* finds, and starts with the first step. Each step has its own exit status,
+standard input and result. What background processes print between two steps is given with the next, cut to 8K of each
+stream. So are the blocked attempts, the network use and the CPU time of that interval. */out* is collected, and its
+files are removed, as each step ends; a file that is still being written is taken as it is then.
+
+A step's inputs are copied into */job*, where they are writable. *-x* runs a command as a child of the interpreter, and a
+variable from *-e* stays set. A step cannot choose another language, or lower any limit but the timeout and those on its
+input and output. Under gVisor, a step's standard input is read to its end before the step starts.
+
+## Failure
+
+An error keeps the state. At the timeout, or when the step is cancelled, the interpreter and the processes that the step
+started get SIGINT (under gVisor, all processes do). If the step stops within 1.5s, the state is kept.
+
+Otherwise the interpreter is ended with all its processes, and the result has *state_lost*. The same happens when a
+limit is passed, when the interpreter exits, and when a step's sbxrun gets SIGKILL. The files stay, and the next step
+starts a new interpreter. The limits hold between steps too. If the interpreter ends then, the next step runs in a new
+one, with *state_lost* and a warning that says why. *--close* with *-o* ends the interpreter before it collects.
+
+## Python
+
+Steps run as a notebook's cells do. *await* works at the top level, and so do *display()*, *%matplotlib*, *%pip*,
+*!*_command_ and _name_ *= !*_command_. Any other magic is refused. *multiprocessing* forks, so that it can use
+functions from a step. *exit()* ends only the step.
+
+With *run.display*, the value of a last expression is in *value*, unless it is None or the code ends with a semicolon.
+Open matplotlib figures, and images that are displayed or are that value, become *figure-*_N_*.png* in */out*. This
+works in a single run too.
+
+## bash and Node
+
+In bash, the current folder, variables, functions, options and background jobs last. *exit* ends the interpreter, as
+does a failure after *set -e*. In Node, *await* works at the top level, and a name can be declared again. A step ends
+when its last value, or that promise, is settled; timers go on in the background.
+
+## The loader
+
+The interpreter is started with *run.step_loader* as its argument, and _/dev/null_ as standard input. The loader reads
+steps from descriptor 3. Each is a row of fields that end with a NUL: a marker; *code* or *command*; a name for the code;
+the path to open as standard input, which may be a FIFO that has no writer left; the code; the number of variables, and
+each as _NAME_=_VALUE_; the number of arguments, and each of them. When the step ends, the loader writes the marker and
+the exit status, in three digits, to both stdout and stderr.
+
+With *run.display*, SBXRUN_DISPLAY names the file to which it writes the value. In a single run it gets the job file and
+its arguments as its own, and reads no steps.
+
+A job can take over its loader. It can then end a step early, with an exit status of its choice. It cannot change any
+other status, and the deadline and the limits are kept outside.
+
 # MCP
 
 *--mcp* serves the Model Context Protocol. Put this in the client's configuration:
@@ -63,13 +125,17 @@ processes are stopped. *--close* then kills them.
 {"mcpServers": {"sbxrun": {"command": "sbxrun", "args": ["--mcp", "-p", "python", "-p", "node"]}}}
 ```
 
+With a live profile, as in *sbxrun --mcp -p notebook -p shell*, a call that names no session runs in one that the server
+keeps for that profile. *close_session* with that *profile*, and no *session*, makes the next call start afresh. A
+session that has expired is replaced, and the reply says so.
+
 The server speaks revision 2026-07-28. A client that begins with *initialize* can also use 2025-11-25, 2025-06-18,
 2025-03-26 or 2024-11-05.
 
 [[ *Tool*
 :[ *Arguments*
 |  run_code
-:  *code*; optionally *profile*, *stdin* and *session*
+:  *code*; optionally *profile*, *stdin*, *session* and *timeout* (seconds; it can only lower the limit)
 |  open_session
 :  optionally *profile*
 |  close_session

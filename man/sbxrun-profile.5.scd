@@ -69,6 +69,13 @@ of it, and *{cpus}* for the number of cores.
 *isolation* = namespace
 	*namespace*, *gvisor* or *microvm*; see *sbxrun-isolation*(7).
 
+*step_loader*
+	The path, in the sandbox, of the program that the interpreter runs for a live session and for *display*. See
+	*sbxrun-agents*(7). A *[file]* section usually provides it.
+
+*display* = no
+	*yes* reports the value of the job's last expression, and saves its figures, as a notebook does.
+
 *settings* = auto
 	Whether the job gets the settings that installed programs keep under _/etc_ and _/var/lib_, such as _/etc/R_ and
 	_/var/lib/texmf_. A folder counts if the program's folder of the same name under _/usr_ has a link into it, or if it
@@ -300,6 +307,9 @@ from_env = GITHUB_TOKEN
 	connection carries one HTTP/1.1 request, with no upgrade. *http* is only for an *allow_internal* host.
 
 ## [session]
+
+*live* = no
+	*yes* keeps the interpreter and its processes from step to step.
 
 *idle* = 5m
 	A session is destroyed after this long with no step.

@@ -112,7 +112,7 @@ runsc and QEMU are sandboxed too
 	*test_snapshot_is_made_once_kept_whole_and_remade_when_it_must_be*)
 
 An MCP client chooses only the code
-	It cannot name a host path, a mount, a network rule or a limit. (*test_client_cannot_widen_anything*)
+	It cannot name a host path, a mount or a network rule, or raise a limit. (*test_client_cannot_widen_anything*)
 
 No other program runs outside the sandbox
 	sbxrun does not even run a version manager's shim to find the interpreter. The one exception is the caller's

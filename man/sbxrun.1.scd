@@ -128,6 +128,9 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 *--open*
 	Opens a session and prints its id. A session keeps its files across several jobs, called steps. See *sbxrun-agents*(7).
 
+*--live*
+	With *--open* or *--mcp*, keeps the interpreter and its processes from step to step. It sets *session.live*.
+
 *--session* _ID_
 	Runs the job as that session's next step.
 
@@ -326,6 +329,13 @@ is still reading the code. Later versions may add fields.
 *warnings*
 	sbxrun's other messages about the run.
 
+*value*
+	With *run.display*, the last expression as text, cut as *stdout* is; else null. Without *--json*, it is printed on
+	stdout after the job's own output.
+
+*state_lost*
+	True if a live session's interpreter has ended, during this step or since the last. See *sbxrun-agents*(7).
+
 *hints*
 	Sentences that say what to change so that the job works. See *HINTS*.
 
@@ -424,7 +434,7 @@ A start with no end means that sbxrun was killed. An end with no start means tha
 mistake in the command line or the profile leaves no record. Nor does a try that is repeated after a shortage (see
 *-j*), unless its start was already written; the next try has a new id. Records are not synced to disk.
 
-With *log.content = hashes* the code, the arguments, both streams, the warnings and the hints are left out, and names that the
+With *log.content = hashes* the code, the arguments, both streams, the value, the warnings and the hints are left out, and names that the
 job chose (output files and blocked paths) are given only as *path_sha256* and *detail_sha256*. Blocked hosts and
 the names of inputs are kept.
 

@@ -61,6 +61,10 @@ struct backend_ops {
     struct event (*next_event)(struct backend *backend);
     /* Interrupts, pauses, resumes or kills the job. */
     void (*signal)(struct backend *backend, enum init_command command);
+    /* For a live session; NULL if the backend offers none. Sends SIGINT to the main process and to those that
+     * are newer than `mark`, which is what `mark_step` returned. That one may be NULL. */
+    void (*interrupt_step)(struct backend *backend, long mark);
+    long (*mark_step)(struct backend *backend);
     /* Corrects the result with what only the backend knows. May be NULL. */
     void (*finish)(struct backend *backend);
     void (*destroy)(struct backend *backend);

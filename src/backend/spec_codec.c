@@ -103,7 +103,8 @@ static void network(const struct codec *codec, struct network_spec *part)
 static void output(const struct codec *codec, struct output_spec *part)
 {
     TEXT(part->folder), TEXT(part->folder_origin), PLAIN(part->max_size), PLAIN(part->max_files);
-    PLAIN(part->overwrite), PLAIN(part->wants_result), PLAIN(part->wants_content), PLAIN(part->expects_link);
+    PLAIN(part->overwrite), PLAIN(part->wants_result), PLAIN(part->wants_content), PLAIN(part->has_value),
+        PLAIN(part->expects_link);
     TEXT(part->result_path), TEXT(part->log_folder);
     LIST(part->allow, text);
     LIST(part->require, text);
@@ -113,7 +114,8 @@ static void whole_spec(const struct codec *codec, struct spec *spec)
 {
     PLAIN(spec->isolation), PLAIN(spec->limiter), PLAIN(spec->identity), PLAIN(spec->limits);
     PLAIN(spec->cpus), PLAIN(spec->cpu_count), PLAIN(spec->filter), TEXT(spec->job_file);
-    PLAIN(spec->job_file_is_in_tree), PLAIN(spec->links_out), PLAIN(spec->starts_later), PLAIN(spec->grace);
+    PLAIN(spec->job_file_is_in_tree), PLAIN(spec->links_out), PLAIN(spec->runs_steps),
+        PLAIN(spec->starts_later), PLAIN(spec->grace);
     PLAIN(spec->stdin_kind), PLAIN(spec->shares_streams), PLAIN(spec->reports_paths),
         PLAIN(spec->bounds_kernel_memory);
     PLAIN(spec->has_writable_proc), PLAIN(spec->has_busy_neighbours);

@@ -27,6 +27,9 @@
 #define SCRATCH_TMP "tmp"
 #define STORE_INPUTS "in"
 
+/* With run.display, the job leaves the value of its last expression in this file of /out. */
+#define VALUE_FILE "sbxrun-value.txt"
+
 enum { SANDBOX_ID = 1000, MAX_MOUNTS = 900, MAX_INPUTS = 50000, MAX_STAGED_ENTRIES = 2000000 };
 
 /* Below 1024, so the job could not have bound it anyway. */
@@ -166,6 +169,7 @@ struct output_spec {
     bool overwrite;
     bool wants_result;                    /* someone will read the result's fields */
     bool wants_content;                   /* of the images and small texts */
+    bool has_value;                       /* VALUE_FILE is the result's, and no file to deliver */
     bool expects_link;                    /* the job was told that ./out leads to /out */
     const char *result_path, *log_folder; /* sbxrun's own files, which the output must not replace */
 };
@@ -194,6 +198,7 @@ struct spec {
     bool links_out;                /* /job/out leads to /out, unless the name is taken */
     string_list argv, environment; /* each ends with NULL */
 
+    bool runs_steps;   /* it lasts for many steps, and its files are used from outside meanwhile */
     bool starts_later; /* the deadline waits for COMMAND_BEGIN */
     nanoseconds grace; /* between the interrupt and the kill */
     enum stdin_kind stdin_kind;

@@ -144,8 +144,10 @@ void limiter_sample(struct limiter *limiter)
     uint64_t disk_before = limiter->disk.bytes;
     check_lateness(limiter, now);
     if (limiter->ops->is_idle && !limiter->throttles && limiter->ops->is_idle(limiter) &&
-        now - limiter->last_sample < LONGEST_IDLE_SKIP) {
-        limiter->next_sample = now + limiter->interval;
+        (now - limiter->last_sample < LONGEST_IDLE_SKIP || limiter->is_between_steps)) {
+        nanoseconds safe = MIN(time_to_fill(limiter, limiter->last_memory, limiter->memory_limit), SECOND);
+        limiter->next_sample =
+            now + (limiter->is_between_steps ? MAX(safe, limiter->interval) : limiter->interval);
         return;
     }
     limiter_check_disk(limiter);
@@ -156,6 +158,9 @@ void limiter_sample(struct limiter *limiter)
         else
             interval = MIN(MAX(interval, (clock_now() - now) * SAMPLE_SHARE), LONGEST_INTERVAL);
     }
+    /* With nothing to read from /proc, the kernel is keeping the limits. */
+    if (limiter->is_between_steps && !limiter->ops->needs_tasks && !limiter->throttles)
+        interval = SECOND;
     uint64_t memory = limiter->ops->sample(limiter, now, &interval);
     interval = MIN(interval, time_to_fill(limiter, memory, limiter->memory_limit));
     /* The kernel keeps the disk limit. A sample only has to see the disk full before the job cleans up. */
@@ -174,6 +179,14 @@ void limiter_discount_engine(struct limiter *limiter)
     limiter->memory_limit = MIN(limiter->memory_limit, limiter->engine_memory + limiter->job_limits->memory);
     limiter->peak_memory = 0;
     limiter->next_sample = clock_now() + SHORTEST_INTERVAL;
+}
+
+uint64_t limiter_cpu_ms(struct limiter *limiter)
+{
+    /* A limiter that samples the tasks must see each change in them itself. */
+    if (!limiter->ops->needs_tasks && !limiter->throttles)
+        refresh_tasks(limiter);
+    return tasks_cpu_ms(&limiter->tasks);
 }
 
 uint64_t limiter_restart(struct limiter *limiter)

@@ -32,6 +32,7 @@ struct limiter {
     bool throttles, wants_pause;
     nanoseconds cpu_debt;
     bool init_is_pinned;
+    bool is_between_steps; /* so an idle job is sampled as seldom as is safe */
 
     /* Only for the watchdog. */
     struct kernel_memory kernel_memory;
@@ -74,6 +75,9 @@ uint64_t limiter_restart(struct limiter *limiter);
 void limiter_discount_engine(struct limiter *limiter);
 
 void limiter_sample(struct limiter *limiter);
+
+/* Of the whole job so far. */
+uint64_t limiter_cpu_ms(struct limiter *limiter);
 
 /* The job is about to make a thread, or a shared mapping. */
 void limiter_on_thread(struct limiter *limiter);

@@ -17,6 +17,13 @@ void output_collect(const struct output_spec *contract, const struct caller *cal
 /* The same for the /job of a session, less the sorted paths in `skipped`. output.require does not apply. */
 void output_collect_job(const struct output_spec *contract, const struct caller *caller, int scratch,
                         const string_list *skipped, int destination, struct result *result);
+/* Before the collection. At most `keep` bytes of the value go into the result. */
+void output_take_value(int scratch, size_t keep, struct result *result);
+
+/* While the job runs: moves the files of /out into the folder `copy`, which output_collect can then take for
+ * the scratch. */
+int output_snapshot(const struct output_spec *contract, int scratch, int copy, struct error *error);
+
 /* Before the job: says if the output folder has files that would refuse the delivery of their namesakes. */
 void output_say_if_occupied(const struct output_spec *contract, const struct caller *caller);
 /* After any run: warns if files in the output folder could be taken for this run's. */

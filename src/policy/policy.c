@@ -61,9 +61,40 @@ static void add_search_folder(struct buffer *search, const char *program)
         buffer_format(search, "%s:", folder);
 }
 
+/* The steps come as standard input, which every backend carries. A step's own commands must never read them.
+ */
+static void move_steps_to_descriptor_3(string_list *argv)
+{
+    static const char *const words[] = {"/bin/sh", "-c", "exec \"$@\" 3<&0 </dev/null", "sh"};
+    string_list wrapped = {0};
+    for (size_t i = 0; i < LENGTH(words); i++)
+        PUSH(wrapped, words[i]);
+    FOR_EACH (word, *argv)
+        PUSH(wrapped, *word);
+    free(argv->items);
+    *argv = wrapped;
+}
+
 static int choose_command(struct policy *policy, struct buffer *search, struct error *error)
 {
     const struct request *request = policy->request;
+    bool is_live =
+        request->kind == JOB_STEPS || (request->keeps_files && request->profile.session.live.value);
+    bool displays = request->profile.display.value && request->kind != JOB_COMMAND;
+    const char *loader = request->profile.step_loader.value;
+    if ((is_live || displays) && (!loader || !*loader || !request->profile.interpreter.value))
+        return fail(error,
+                    "%s needs run.step_loader, which the profiles python, node and sh have; use or extend "
+                    "one of them",
+                    is_live ? "a live session" : "run.display");
+    if (is_live)
+        PUSH(policy->spec.view, (struct view_entry){.kind = VIEW_SCRATCH,
+                                                    .target = STEP_FOLDER,
+                                                    .source = SCRATCH_STEP,
+                                                    .reason = "session.live",
+                                                    .is_folder = true});
+    if (displays)
+        variable_set(policy, "SBXRUN_DISPLAY", OUT_FOLDER "/" VALUE_FILE, "run.display");
     if (request->kind == JOB_NONE)
         return request->profile.interpreter.value ? find_interpreter(policy, &policy->spec.argv, error) : 0;
     if (request->kind == JOB_COMMAND) {
@@ -83,12 +114,17 @@ static int choose_command(struct policy *policy, struct buffer *search, struct e
                         request->profile.name);
         if (find_interpreter(policy, &policy->spec.argv, error) < 0)
             return -1;
+        if (is_live || displays)
+            PUSH(policy->spec.argv, loader);
         /* Absolute, so that no name can be taken for an option. */
-        PUSH(policy->spec.argv, path_join(JOB_FOLDER, policy->spec.job_file));
+        if (!is_live)
+            PUSH(policy->spec.argv, path_join(JOB_FOLDER, policy->spec.job_file));
     }
     add_search_folder(search, policy->spec.argv.items[0]);
     FOR_EACH (arg, policy->args)
         PUSH(policy->spec.argv, arena_string(*arg));
+    if (is_live)
+        move_steps_to_descriptor_3(&policy->spec.argv);
     PUSH(policy->spec.argv, NULL);
     return 0;
 }
@@ -180,6 +216,7 @@ struct output_spec output_spec_of(const struct request *request)
                                 .overwrite = request->overwrite,
                                 .wants_result = request->wants_result,
                                 .wants_content = request->wants_content,
+                                .has_value = request->profile.display.value,
                                 .expects_link = !has_work_tree(request),
                                 .result_path = request->result_path,
                                 .log_folder = request->profile.log.dir.value};
@@ -204,7 +241,10 @@ static enum stdin_kind choose_stdin(struct policy *policy)
     /* A standby is started before its input is known, and a job must not be able to tell it from a fresh
      * sandbox. */
     if (fd < 0)
-        return request->caller.stdin_bytes.length || request->profile.preload.count ? STDIN_PIPE : STDIN_NULL;
+        return request->kind == JOB_STEPS || request->caller.stdin_bytes.length ||
+                       request->profile.preload.count
+                   ? STDIN_PIPE
+                   : STDIN_NULL;
     if (fstat(fd, &status) < 0)
         return STDIN_PIPE;
     if (S_ISCHR(status.st_mode) && stat("/dev/null", &null) == 0 && status.st_rdev == null.st_rdev)
@@ -227,6 +267,7 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
                                        .output = output_spec_of(request),
                                        .grace = INTERRUPT_GRACE,
                                        .starts_later = request->stands_by,
+                                       .runs_steps = request->kind == JOB_STEPS,
                                        .shares_streams = streams_can_share(request),
                                        .has_busy_neighbours = request->has_busy_neighbours}};
     if (request->session)
@@ -247,4 +288,29 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
         return -1;
     view_add_tree_path(policy);
     return view_finish(policy, error);
+}
+
+int policy_make_for_live_step(struct policy *policy, const struct request *request, struct error *error)
+{
+    *policy = (struct policy){.request = request,
+                              .spec = {.isolation = (enum isolation)request->profile.isolation.value,
+                                       .limits = limits_of(&request->profile),
+                                       .output = output_spec_of(request),
+                                       .identity = request->session->identity},
+                              .has_settings = true,
+                              .shares_fifos = request->profile.isolation.value == ISOLATION_NAMESPACE};
+    if (work_tree_choose(policy, error) < 0 || inputs_choose(policy, error) < 0)
+        return -1;
+    policy->spec.workspace.new_inputs = INPUTS_NEW;
+    PUSH(policy->spec.argv,
+         request->kind == JOB_COMMAND ? policy->command : request->profile.interpreter.value);
+    const list_setting *opened = &request->session->opened.env;
+    FOR_EACH (variable, request->profile.env) {
+        bool is_new = true;
+        FOR_EACH (old, *opened)
+            is_new &= !same(old->label, variable->label) || !same(old->value, variable->value);
+        if (is_new)
+            PUSH(policy->variables, *variable);
+    }
+    return 0;
 }

@@ -10,6 +10,7 @@ struct policy {
     const struct request *request;
     list_setting variables;        /* the environment, with the origin of each */
     bool runs_session_file;        /* the job file is in the session already, and is no input */
+    bool shares_fifos;             /* the job can open a FIFO that is made outside */
     bool has_settings;             /* of installed programs, from /etc and /var */
     string_list withheld_settings; /* those of them that may hold a secret */
     string_list git_objects;       /* the host folders that the job's repositories use */
@@ -23,6 +24,10 @@ struct policy {
 };
 
 int policy_make(struct policy *policy, const struct request *request, bool has_cgroup, struct error *error);
+
+/* For a step of a live session, which has no sandbox of its own: only the limits, the output and the inputs.
+ */
+int policy_make_for_live_step(struct policy *policy, const struct request *request, struct error *error);
 
 /* The last part of the spec. It is apart because --explain works on a host that lacks the engine. */
 int policy_add_engine(struct policy *policy, struct error *error);

@@ -5,7 +5,13 @@
 #include "util/caller.h"
 #include "util/random_id.h"
 
-enum job_kind { JOB_FILE, JOB_CODE, JOB_COMMAND, JOB_NONE /* only a session's files are wanted */ };
+enum job_kind {
+    JOB_FILE,
+    JOB_CODE,
+    JOB_COMMAND,
+    JOB_STEPS /* a live session's interpreter */,
+    JOB_NONE /* only a session's files are wanted */
+};
 /* Within a session's folder for inputs: a step's copies are made in the first, and join the second once they
  * are all there. */
 #define INPUTS_NEW "new"
@@ -24,11 +30,17 @@ struct session {
     struct bytes tree_files; /* the tree's paths at the opening, each between two NULs; read only if needed */
     const char *job_file;    /* within `scratch`, with links followed, if it is the session's own */
     input_list inputs;       /* of earlier steps */
+    struct profile opened;   /* as it was before this step's options */
     string_list git_objects; /* the host folders that the tree's repositories use */
     string_list exempt;      /* from the built-in list of hidden names */
     string_list warnings;    /* from the opening, for the first step to give */
     uint64_t network_bytes, network_requests;
 };
+
+/* Where a live session's interpreter finds each step's standard input, and the folder of the scratch behind
+ * it. */
+#define STEP_FOLDER "/run/sbxrun"
+#define SCRATCH_STEP "step"
 
 struct request {
     struct profile profile;
@@ -45,6 +57,7 @@ struct request {
     const char *result_path;  /* which the output must not replace */
     struct session *session;  /* or NULL */
     bool keeps_files;         /* it opens a session */
+    const char *first_folder; /* then the opener's current folder, which the session's server leaves */
     bool lacks_overlay;       /* a first try has shown that this host cannot mount one */
     bool has_busy_neighbours; /* other runs keep the other cores in use */
     bool is_from_model;       /* an MCP client, which must not learn what the host has */

@@ -63,6 +63,10 @@ static const char *const never[] = {
     "pam*",         "pki",          "polkit*", "postgresql", "resolv*",    "security", "shadow*",
     "ssh",          "ssl",          "sudo*",   "systemd",    "udev",       "yum*"};
 
+/* Their folders under /usr are large, and they run without what those link to. */
+static const char *const not_searched[] = {"X11",   "bash*",   "fish",     "fonts", "java*",
+                                           "perl*", "python*", "terminfo", "vim",   "zsh"};
+
 /* A telling word with a value that is no placeholder, a netrc's line, a URL with a user, or a key. */
 static const char secret_pattern[] =
     "(pass(word|wd|phrase)|secret|token|_auth|api.?key|access.?key|credentials?|[._]pwd?)"
@@ -250,7 +254,8 @@ int settings_add(struct policy *policy, struct error *error)
             const char *path = path_join(places[i], entry->d_name);
             if (matches_any(named_in_code, LENGTH(named_in_code), path))
                 add_top(&tops, path);
-            if (entry->d_type == DT_DIR && !matches_any(never, LENGTH(never), entry->d_name))
+            if (entry->d_type == DT_DIR && !matches_any(never, LENGTH(never), entry->d_name) &&
+                !matches_any(not_searched, LENGTH(not_searched), entry->d_name))
                 find_linked_places(&tops, entry->d_name);
         }
     }

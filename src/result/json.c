@@ -137,6 +137,8 @@ json_t *result_to_json(const struct result *result)
                         json_pack("{sI sI sI}", "wall_ms", result->wall_ms, "cpu_ms", result->cpu_ms,
                                   "peak_memory_bytes", result->peak_memory));
     add_lists(object, result);
+    json_object_set_new(object, "value", json_text(result->value));
+    json_object_set_new(object, "state_lost", json_boolean(result->state_lost));
     json_object_set_new(object, "limits", limits_to_json(result->limits));
     json_object_set_new(object, "isolation", json_text(result->isolation));
     json_object_set_new(object, "accelerator", json_text(result->accelerator));

@@ -41,6 +41,8 @@ struct result {
     const char *message;  /* NULL when all is well */
     string_list warnings; /* for the caller, whatever the status */
     string_list hints;    /* what to change so that the job works */
+    const char *value;    /* of the last expression, with run.display; or NULL */
+    bool state_lost;      /* a live session's interpreter has ended */
     int exit_code;        /* -1 unless the job exited by itself */
     int signal;           /* that ended the job, or 0 */
     int exit_status;      /* our own */

@@ -160,6 +160,7 @@ static void remove_content(json_t *whole, const struct result *result)
     json_object_del(whole, "stderr");
     json_object_del(whole, "warnings");
     json_object_del(whole, "hints");
+    json_object_del(whole, "value");
     if (result->status == STATUS_OUTPUT_REJECTED ||
         (result->status == STATUS_ERROR && (result->isolation || result->lost_files)))
         json_object_del(whole, "message");

@@ -255,6 +255,9 @@ static const struct {
 static void add(const struct run *run, const char *hint)
 {
     string_list *hints = &run->result->hints;
+    /* A step can add inputs, and nothing else that a hint names. */
+    if (hint && run->request->session && strstr(hint, "add -") && !strstr(hint, "add -i "))
+        hint = arena_format("%s (to --open, for a new session)", hint);
     if (hint && hints->count < MAX_HINTS && !list_has(hints, hint))
         PUSH(*hints, hint);
 }

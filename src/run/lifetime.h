@@ -32,11 +32,13 @@ struct lifetime {
     int (*prepare)(struct run *run);
     /* Takes a sandbox that has its files to the point where the job can begin. It calls run_spawn. */
     int (*start)(struct run *run);
+    /* In place of `start` and run_job, for a run that has no sandbox of its own. May be NULL. */
+    int (*execute)(struct run *run);
     /* Once no process of the sandbox is left. May be NULL. */
     void (*finish)(struct run *run);
 };
 
-extern const struct lifetime session_step;
+extern const struct lifetime session_step, live_step;
 
 struct run *run_new(const struct lifetime *lifetime, struct request *request, struct result *result);
 int run_open_log(struct run *run);
@@ -52,6 +54,12 @@ int run_record_start(struct run *run);
 
 /* Starts the sandbox's main process, and its supervisor. */
 int run_spawn(struct run *run);
+
+/* Returns false if the sandbox has an engine that did not start. The result then says why. */
+bool run_await_engine(struct run *run);
+
+/* Collects the output from the scratch, or from a copy of its folder for that. */
+void run_collect(struct run *run, int scratch);
 
 /* Watches the job to its end, and collects its output. */
 void run_job(struct run *run);

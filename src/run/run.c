@@ -107,17 +107,32 @@ int run_spawn(struct run *run)
     return 0;
 }
 
-void run_job(struct run *run)
+bool run_await_engine(struct run *run)
 {
-    const struct spec *spec = &run->policy.spec;
     struct result *result = run->result;
     nanoseconds timeout = run->backend.start_timeout;
     if (timeout && !supervisor_wait(run->supervisor, -1, timeout, "the engine did not start in time")) {
         result->accelerator = result->memory_by = result->processes_by = result->cpus_by = result->disk_by =
             NULL;
-        return;
+        return false;
     }
-    result->isolation = isolation_name(spec->isolation);
+    result->isolation = isolation_name(run->policy.spec.isolation);
+    return true;
+}
+
+void run_collect(struct run *run, int scratch)
+{
+    const struct spec *spec = &run->policy.spec;
+    if (spec->output.has_value)
+        output_take_value(scratch, spec->limits.kept_stdout, run->result);
+    output_collect(&spec->output, &run->request->caller, scratch, run->destination, run->result);
+}
+
+void run_job(struct run *run)
+{
+    struct result *result = run->result;
+    if (!run_await_engine(run))
+        return;
     supervisor_run_job(run->supervisor);
     proxy_stop(&run->proxy, result);
     if (result->status == STATUS_CANCELLED)
@@ -126,8 +141,7 @@ void run_job(struct run *run)
     if (run->backend.lost_output)
         PUSH(result->warnings, "the guest had to be killed, so its " OUT_FOLDER " is lost");
     else
-        output_collect(&spec->output, &run->request->caller, run->backend.sandbox.storage[STORAGE_SCRATCH],
-                       run->destination, result);
+        run_collect(run, run->backend.sandbox.storage[STORAGE_SCRATCH]);
 }
 
 /* A try that will be made again is no run. It is logged only if its start already has been. */
@@ -176,9 +190,12 @@ void run(const struct request *request, struct result *result)
 {
     static const struct lifetime single_run = {.start = start_single_run};
     struct request *own = memcpy(arena_alloc(sizeof *request), request, sizeof *request);
-    struct run *run = run_new(request->session ? &session_step : &single_run, own, result);
-    int outcome = run_open_log(run) < 0 ? -1 : run_start(run);
-    if (outcome == 0)
+    const struct lifetime *lifetime = !request->session                     ? &single_run
+                                      : request->profile.session.live.value ? &live_step
+                                                                            : &session_step;
+    struct run *run = run_new(lifetime, own, result);
+    int outcome = run_open_log(run) < 0 ? -1 : (lifetime->execute ? lifetime->execute : run_start)(run);
+    if (outcome == 0 && !lifetime->execute)
         run_job(run);
     run_close(run, outcome);
 }

@@ -26,6 +26,8 @@ struct supervisor {
     bool is_ready, job_has_ended, output_is_ready;
     bool paused, hung_up, listener_closed, sampled_at_stderr;
     int session;
+    nanoseconds wake_at; /* when supervisor_loop returns by itself */
+    int lent_streams[2];
     struct init_report last;
 
     uint64_t stream_allowance;
@@ -33,6 +35,10 @@ struct supervisor {
     struct stdin_relay stdin_relay;
     struct seccomp_notify notify;
 };
+
+/* supervisor.c. The loop returns true once `awaited` can be read, and false at the sandbox's end. */
+bool supervisor_loop(struct supervisor *supervisor, int awaited);
+void begin_job(struct supervisor *supervisor);
 
 /* stop.c */
 void signal_job(const struct supervisor *supervisor, enum init_command command);

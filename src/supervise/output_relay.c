@@ -45,11 +45,12 @@ static size_t write_some(struct relay *relay, const char *bytes, size_t length)
     /* Close the job's pipe, so that it gets SIGPIPE as any command does when its reader has gone. */
     relay->failure = errno == EPIPE || errno == ECONNRESET ? 0 : errno;
     output_relay_abandon_reader(relay);
-    close_fd(&relay->from);
+    if (!relay->marker)
+        close_fd(&relay->from);
     return length;
 }
 
-static void forward(struct relay *relay, const char *bytes, size_t length)
+void output_relay_add(struct relay *relay, const char *bytes, size_t length)
 {
     capture_add(relay->capture, bytes, length);
     if (relay->to_terminal) {
@@ -62,25 +63,32 @@ static void forward(struct relay *relay, const char *bytes, size_t length)
 
 bool output_relay_move(struct relay *relay, uint64_t *allowance, bool job_is_dead)
 {
-    static char chunk[CHUNK_BYTES];
+    static char room[MARKED_BYTES + CHUNK_BYTES];
+    char *chunk = room + MARKED_BYTES;
     if (relay->pending.length) {
         buffer_drop_front(&relay->pending, write_some(relay, relay->pending.data, relay->pending.length));
         return true;
     }
-    ssize_t got = read(relay->from, chunk, sizeof chunk);
+    ssize_t got = read(relay->from, chunk, CHUNK_BYTES);
     /* Once the job is dead an empty pipe is the end, even if the write end is still queued in a socket. */
     if (got < 0 && (errno == EINTR || (errno == EAGAIN && !job_is_dead)))
         return true;
     if (got <= 0) {
+        if (relay->marker)
+            output_relay_add(relay, relay->marker->held, relay->marker->held_length);
         relay->failure = got < 0 && errno != EAGAIN ? errno : relay->failure;
         close_fd(&relay->from);
         if (relay->to_terminal)
             terminal_filter_end(&relay->filter, &relay->pending);
         return true;
     }
+    if (relay->marker)
+        got = (ssize_t)end_marker_filter(relay->marker, &chunk, (size_t)got);
+    if (relay->marker && relay->marker->is_found)
+        close_fd(&relay->from);
     bool fits = (uint64_t)got <= *allowance;
     size_t length = fits ? (size_t)got : (size_t)*allowance;
     *allowance -= length;
-    forward(relay, chunk, length);
+    output_relay_add(relay, chunk, length);
     return fits;
 }

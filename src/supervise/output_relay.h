@@ -1,6 +1,7 @@
 /* Relays one of the job's output streams to the caller, without blocking the supervisor's loop. */
 #pragma once
 
+#include "supervise/end_marker.h"
 #include "supervise/terminal_filter.h"
 #include "util/capture.h"
 
@@ -11,6 +12,7 @@ struct relay {
     int to;   /* -1 when the stream is only captured */
     bool to_file, to_terminal;
     struct capture *capture;
+    struct end_marker *marker; /* at which the relay ends; or NULL */
     struct terminal_filter filter;
     struct buffer pending;
     int failure; /* an errno */
@@ -21,5 +23,7 @@ void output_relay_start(struct relay *relay, int from, int to, struct capture *c
 struct pollfd output_relay_pollfd(const struct relay *relay);
 /* Takes at most `*allowance` bytes from the job, and returns false if there were more. */
 bool output_relay_move(struct relay *relay, uint64_t *allowance, bool job_is_dead);
+/* Relays bytes that did not come from `from`. */
+void output_relay_add(struct relay *relay, const char *bytes, size_t length);
 /* Stops writing to the caller. The rest of the stream is still captured. */
 void output_relay_abandon_reader(struct relay *relay);

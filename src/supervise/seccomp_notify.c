@@ -337,8 +337,14 @@ void notify_finish(struct seccomp_notify *notify)
 {
     restarter_stop(&notify->restarter);
     layer_moves_stop(&notify->moves);
+    notify_report_ports(notify);
+}
+
+void notify_report_ports(struct seccomp_notify *notify)
+{
     for (size_t i = 0; i < notify->unanswered_count; i++)
         if (notify->unanswered[i].count)
             blocked_add_many(notify->blocked, BLOCKED_NETWORK, notify->unanswered[i].detail,
                              notify->unanswered[i].count);
+    notify->unanswered_count = 0;
 }

@@ -26,6 +26,8 @@ struct seccomp_notify {
 /* Each handles one event, so that a flood cannot hold up the loop. */
 void notify_handle_call(struct seccomp_notify *notify);
 void notify_handle_dns_query(struct seccomp_notify *notify);
+/* Adds the connections to the loopback that found nobody listening to the blocked attempts. */
+void notify_report_ports(struct seccomp_notify *notify);
 void notify_finish(struct seccomp_notify *notify);
 
 /* Whether to report this absolute, tidy path. It never looks at the host. */

@@ -133,6 +133,7 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
                                       .caller = backend->caller,
                                       .result = result,
                                       .session = session,
+                                      .wake_at = NEVER,
                                       .started = clock_now(),
                                       .stream_allowance = limits->stream,
                                       .stdin_relay = {.pipe = {-1, -1}, .retry_at = NEVER}};
@@ -151,13 +152,13 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
     return supervisor;
 }
 
-/* Returns true once `awaited` can be read, and false at the end. */
-static bool loop(struct supervisor *supervisor, int awaited)
+bool supervisor_loop(struct supervisor *supervisor, int awaited)
 {
     while (supervisor->phase != DEAD || output_relay_pollfd(&supervisor->relays[0]).fd >= 0 ||
            output_relay_pollfd(&supervisor->relays[1]).fd >= 0) {
         struct pollfd slots[SLOTS] = {[AWAITED] = {supervisor->phase == RUNNING ? awaited : -1, POLLIN, 0}};
-        nanoseconds wake = prepare(supervisor, slots);
+        nanoseconds wake =
+            MIN(prepare(supervisor, slots), supervisor->phase == RUNNING ? supervisor->wake_at : NEVER);
         struct timespec left = time_until(wake);
         if (ppoll(slots, SLOTS, wake == NEVER ? NULL : &left, NULL) < 0 && errno != EINTR) {
             set_verdict(supervisor, STATUS_ERROR, arena_format("cannot watch the job: %s", strerror(errno)));
@@ -166,7 +167,8 @@ static bool loop(struct supervisor *supervisor, int awaited)
             break;
         }
         dispatch(supervisor, slots);
-        if ((slots[AWAITED].revents || (supervisor->is_ready && supervisor->start_timeout_message)) &&
+        if ((slots[AWAITED].revents || clock_now() >= supervisor->wake_at ||
+             (supervisor->is_ready && supervisor->start_timeout_message)) &&
             supervisor->phase == RUNNING)
             return true;
     }
@@ -179,7 +181,7 @@ bool supervisor_wait(struct supervisor *supervisor, int fd, nanoseconds timeout,
 {
     supervisor->start_timeout_message = start_timeout_message;
     set_phase(supervisor, RUNNING, timeout);
-    return loop(supervisor, fd);
+    return supervisor_loop(supervisor, fd);
 }
 
 bool supervisor_wait_paused(struct supervisor *supervisor, int fd)
@@ -191,7 +193,7 @@ bool supervisor_wait_paused(struct supervisor *supervisor, int fd)
 }
 
 /* Output and usage from before the job began do not count against it. */
-static void begin_job(struct supervisor *supervisor)
+void begin_job(struct supervisor *supervisor)
 {
     capture_restart(&supervisor->result->out);
     capture_restart(&supervisor->result->err);
@@ -216,5 +218,5 @@ void supervisor_run_job(struct supervisor *supervisor)
     if (supervisor->backend->job->stdin_kind == STDIN_PIPE)
         stdin_relay_start(&supervisor->stdin_relay, supervisor->caller,
                           (int[]){take_fd(&sandbox->stdin_pipe[0]), take_fd(&sandbox->stdin_pipe[1])});
-    loop(supervisor, -1);
+    supervisor_loop(supervisor, -1);
 }

@@ -157,7 +157,8 @@ static void fuzz_mcp(char *text, size_t length)
                       !json_object_get(reply, "result") != !json_object_get(reply, "error")));
     if (message && request.kind == RPC_CALL &&
         dispatch_check_run(&dispatch, request.arguments, &tool_call, &error) == 0)
-        assert(json_object_size(tool_call.fields) == 1U + !!json_object_get(tool_call.fields, "stdin"));
+        assert(json_object_size(tool_call.fields) == 1U + !!json_object_get(tool_call.fields, "stdin") +
+                                                         !!json_object_get(tool_call.fields, "timeout"));
     json_decref(tool_call.fields);
 }
 

@@ -6,7 +6,9 @@
 #include "util/fd.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 static int prepare(struct backend *backend, struct error *error)
@@ -78,10 +80,39 @@ void namespace_destroy(struct backend *backend)
         sandbox_destroy(&backend->sandbox);
 }
 
+/* The highest pid in the sandbox. */
+static long mark_step(struct backend *backend)
+{
+    long highest = 0;
+    scoped_dir processes = open_listing(backend->sandbox.monitors[MONITOR_PROC], ".");
+    for (struct dirent *entry; processes && (entry = next_entry(processes));)
+        highest = MAX(highest, strtol(entry->d_name, NULL, 10));
+    return highest;
+}
+
+/* As at a terminal, what earlier steps left running in the background is spared. The main process is listed
+ * first after PID 1. */
+static void interrupt_step(struct backend *backend, long mark)
+{
+    bool is_main = true;
+    scoped_dir processes = open_listing(backend->sandbox.monitors[MONITOR_PROC], ".");
+    for (struct dirent *entry; processes && (entry = next_entry(processes));) {
+        long pid = strtol(entry->d_name, NULL, 10);
+        scoped_fd process = pid > 1 && (is_main || pid > mark)
+                                ? openat(dirfd(processes), entry->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                                : -1;
+        if (process >= 0)
+            syscall(SYS_pidfd_send_signal, process, SIGINT, NULL, 0);
+        is_main &= pid <= 1;
+    }
+}
+
 const struct backend_ops namespace_backend = {.prepare = prepare,
                                               .create = namespace_create,
                                               .spawn = namespace_spawn,
                                               .begin = begin,
                                               .next_event = namespace_next_event,
                                               .signal = namespace_signal,
+                                              .interrupt_step = interrupt_step,
+                                              .mark_step = mark_step,
                                               .destroy = namespace_destroy};

@@ -87,6 +87,8 @@ void say_result(const struct result *result, enum verbosity verbosity)
     if (says_losses)
         FOR_EACH (warning, result->warnings)
             say("%s", *warning);
+    if (result->state_lost && verbosity != SAY_FAILURES)
+        say("the session's interpreter ended, so its variables and processes are lost; the files remain");
     if (says_all)
         FOR_EACH (hint, result->hints)
             say("hint: %s", *hint);

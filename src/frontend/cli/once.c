@@ -5,6 +5,7 @@
 #include "result/json.h"
 #include "run/hints.h"
 #include "run/run.h"
+#include "supervise/terminal_filter.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/signals.h"
@@ -85,8 +86,23 @@ static int prepare(const struct options *options, struct request *request, struc
     return request->caller.signal_fd < 0 ? fail_errno(error, "cannot take over signals") : 0;
 }
 
+/* As a notebook shows it, after the job's own output. */
+static void print_value(const char *value)
+{
+    scoped_buffer text = {0};
+    struct terminal_filter filter = {0};
+    const char *line = arena_format("%s\n", value);
+    if (isatty(STDOUT_FILENO))
+        terminal_filter_add(&filter, line, strlen(line), &text);
+    else
+        buffer_add_string(&text, line);
+    write_all(STDOUT_FILENO, text.data, text.length);
+}
+
 static int report(const struct options *options, const struct result *result, int result_file)
 {
+    if (result->value && !options->json && !result->reader_stalled)
+        print_value(result->value);
     say_result(result, options->json ? SAY_FAILURES : options->quiet ? SAY_LOSSES : SAY_ALL);
     if (!options->json && result_file < 0)
         return result->exit_status;

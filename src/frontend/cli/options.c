@@ -61,6 +61,8 @@ static const struct option_entry table[] = {
     {'j', "jobs", "N", "how many requests run at once", TEXT(jobs), .modes = IN(MODE_BATCH) | IN(MODE_MCP)},
     {0, "mcp", NULL, "serve the Model Context Protocol on standard input", MODE(MODE_MCP)},
     {0, "open", NULL, "open a session, and print its id", MODE(MODE_OPEN)},
+    {0, "live", NULL, "keep the session's interpreter and processes between steps", KEY("session.live=yes"),
+     .modes = IN(MODE_OPEN) | IN(MODE_MCP)},
     {0, "session", "ID", "run as the next step of a session", TEXT(session), .modes = IN(MODE_ONCE)},
     {0, "close", "ID", "destroy a session; with -o, deliver its /job first", MODE(MODE_CLOSE)},
     {0, "list-sessions", NULL, "list your sessions", MODE(MODE_LIST_SESSIONS)},

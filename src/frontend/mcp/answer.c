@@ -38,6 +38,11 @@ static json_t *summary(const json_t *result)
     const json_t *item;
     const char *message = json_field_text(result, "message");
     buffer_format(&text, "status: %s%s%s", json_field_text(result, "status"), *message ? ": " : "", message);
+    if (json_is_string(json_object_get(result, "value")))
+        buffer_format(&text, "\nvalue:\n%s", json_field_text(result, "value"));
+    if (json_is_true(json_object_get(result, "state_lost")))
+        buffer_add_string(
+            &text, "\nthe interpreter ended, so its variables and processes are lost; the files remain");
     json_array_foreach (json_object_get(result, "blocked"), index, item)
         buffer_format(&text, "\nblocked %s: %s", json_field_text(item, "kind"),
                       json_field_text(item, "detail"));

@@ -7,6 +7,7 @@
 #include "util/fd.h"
 #include "util/path.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* Makes a spec now, so that a bad profile stops the server at start-up instead of failing each call. */
@@ -98,10 +99,52 @@ static struct client_session *find_session(struct dispatch *dispatch, const char
     return NULL;
 }
 
+static struct client_session *find_free_entry(struct dispatch *dispatch, struct error *error)
+{
+    for (size_t i = 0; i < MAX_CLIENT_SESSIONS; i++)
+        if (!dispatch->sessions[i].service)
+            return &dispatch->sessions[i];
+    for (size_t i = 0; i < MAX_CLIENT_SESSIONS; i++)
+        if (*dispatch->sessions[i].id && session_is_gone(dispatch->sessions[i].id))
+            return &dispatch->sessions[i];
+    (void)fail(error, "%d sessions are open; end one with " TOOL_CLOSE, MAX_CLIENT_SESSIONS);
+    return NULL;
+}
+
+static struct client_session *find_implicit_session(struct dispatch *dispatch, const struct service *service)
+{
+    for (size_t i = 0; i < MAX_CLIENT_SESSIONS; i++)
+        if (dispatch->sessions[i].service == service && dispatch->sessions[i].is_implicit)
+            return &dispatch->sessions[i];
+    return NULL;
+}
+
+/* It is opened here and now, so that the calls which follow are its steps in their order. */
+static struct client_session *use_implicit_session(struct dispatch *dispatch, struct tool_call *call,
+                                                   struct error *error)
+{
+    struct client_session *entry = find_implicit_session(dispatch, call->service);
+    if (entry && !session_is_gone(entry->id))
+        return entry;
+    call->replaces_session = entry;
+    if (!entry && !(entry = find_free_entry(dispatch, error)))
+        return NULL;
+    struct worker opener;
+    service_start(call->service, &opener, &(struct work_order){.kind = ORDER_OPEN_SESSION});
+    scoped_json result = worker_wait(&opener);
+    if (!same(json_field_text(result, "status"), "ok")) {
+        (void)fail(error, "%s", json_field_text(result, "message"));
+        return NULL;
+    }
+    *entry = (struct client_session){.service = call->service, .is_implicit = true};
+    snprintf(entry->id, sizeof entry->id, "%s", json_field_text(result, "id"));
+    return entry;
+}
+
 int dispatch_check_run(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
                        struct error *error)
 {
-    static const char *const known[] = {"code", "profile", "stdin", "session", NULL};
+    static const char *const known[] = {"code", "profile", "stdin", "session", "timeout", NULL};
     struct bytes code = {0}, input;
     const char *id = "";
     const struct client_session *session = NULL;
@@ -115,27 +158,19 @@ int dispatch_check_run(struct dispatch *dispatch, json_t *arguments, struct tool
     *call = (struct tool_call){.service = session ? session->service : dispatch->services};
     if (find_service(dispatch, arguments, &call->service, error) < 0)
         return -1;
+    if (!session && call->service->profile.session.live.value &&
+        !(session = use_implicit_session(dispatch, call, error)))
+        return -1;
     /* An operator's own profile may have restrictions that the session's profile lacks. */
     if (session && call->service != session->service && !is_built_in(call->service->profile.source_kind))
         return fail(error, "the session was opened with another profile; open one with this");
     if (session)
         memcpy(call->session, session->id, sizeof call->session);
     call->output_parent = (session ? session->service : call->service)->profile.output.dir.value;
-    call->fields = json_pack("{sO sO*}", "code", json_object_get(arguments, "code"), "stdin",
-                             json_object_get(arguments, "stdin"));
+    call->fields =
+        json_pack("{sO sO* sO*}", "code", json_object_get(arguments, "code"), "stdin",
+                  json_object_get(arguments, "stdin"), "timeout", json_object_get(arguments, "timeout"));
     return 0;
-}
-
-static struct client_session *find_free_entry(struct dispatch *dispatch, struct error *error)
-{
-    for (size_t i = 0; i < MAX_CLIENT_SESSIONS; i++)
-        if (!dispatch->sessions[i].service)
-            return &dispatch->sessions[i];
-    for (size_t i = 0; i < MAX_CLIENT_SESSIONS; i++)
-        if (*dispatch->sessions[i].id && session_is_gone(dispatch->sessions[i].id))
-            return &dispatch->sessions[i];
-    (void)fail(error, "%d sessions are open; end one with " TOOL_CLOSE, MAX_CLIENT_SESSIONS);
-    return NULL;
 }
 
 int dispatch_check_open(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
@@ -156,8 +191,15 @@ int dispatch_check_close(struct dispatch *dispatch, json_t *arguments, struct to
 {
     const char *id = "";
     struct client_session *session;
-    if (fields_check(arguments, (const char *const[]){"session", NULL}, error) < 0 ||
-        field_text(arguments, "session", &id, error) < 0 || !(session = find_session(dispatch, id, error)))
+    struct service *service = dispatch->services;
+    if (fields_check(arguments, (const char *const[]){"session", "profile", NULL}, error) < 0 ||
+        field_text(arguments, "session", &id, error) < 0 ||
+        find_service(dispatch, arguments, &service, error) < 0)
+        return -1;
+    if (!*id && service->profile.session.live.value && !find_implicit_session(dispatch, service))
+        return fail(error, "nothing has run in that profile yet, so its next call starts afresh anyway");
+    session = *id ? NULL : find_implicit_session(dispatch, service);
+    if (!session && !(session = find_session(dispatch, id, error)))
         return -1;
     *call = (struct tool_call){.kind = ORDER_CLOSE_SESSION, .service = session->service};
     session->service = NULL;

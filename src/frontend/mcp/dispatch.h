@@ -1,6 +1,6 @@
 /* The profiles that the MCP server offers, and the sessions that its client has opened. The client is
  * untrusted, and reaches a run only through here: it gives code and stdin, and picks a profile and
- * session. */
+ * session, and may shorten the timeout. */
 #pragma once
 
 #include "frontend/mcp/tools.h"
@@ -15,6 +15,7 @@ struct dispatch {
     struct client_session {
         char id[2 * ID_BYTES + 1]; /* "" while it is being opened */
         struct service *service;   /* NULL if this entry is free */
+        bool is_implicit;          /* a live profile's, for calls that name no session */
     } sessions[MAX_CLIENT_SESSIONS];
 };
 
@@ -25,6 +26,7 @@ struct tool_call {
     struct service *service;
     json_t *fields;
     char session[2 * ID_BYTES + 1]; /* or "" */
+    bool replaces_session;          /* an implicit one that had expired */
     const char *output_parent;      /* or NULL */
 };
 

@@ -156,6 +156,12 @@ static bool finish_call(struct server *server, struct call *call)
     } else if (!call->is_cancelled) {
         if (call->folder.data && rmdir(call->folder.data) < 0 && errno != ENOENT)
             json_object_set_new(result, "output_dir", json_text(call->folder.data));
+        if (call->tool_call.replaces_session) {
+            json_object_set_new(result, "state_lost", json_true());
+            json_array_append_new(json_object_get(result, "warnings"),
+                                  json_string("the last session had expired, so this call ran in a new one, "
+                                              "without its variables and files"));
+        }
         answer = answer_from_result(result, room_for_answer(server, call));
     }
     end_call(server, call, answer);

@@ -1,8 +1,10 @@
 /* Builds the reply to tools/list, which tells the model each profile's language, limits and hosts. */
 #include "frontend/mcp/tools.h"
 
+#include "util/path.h"
 #include "util/units.h"
 
+#include <glob.h>
 #include <inttypes.h>
 
 enum { MAX_LISTED = 40 };
@@ -28,6 +30,27 @@ static void add_network(struct buffer *text, const struct network_settings *netw
     add_values(text, " Allowed internal hosts: ", &network->allow_internal);
 }
 
+/* Looks in the usual places, since nothing is run to describe a profile. */
+static void add_packages(struct buffer *text, const char *interpreter)
+{
+    static const char *const packages[] = {
+        "numpy",   "pandas",      "polars",     "scipy",    "matplotlib", "seaborn",    "plotly",
+        "sklearn", "statsmodels", "sympy",      "networkx", "torch",      "tensorflow", "PIL",
+        "cv2",     "openpyxl",    "xlsxwriter", "docx",     "pptx",       "pypdf",      "reportlab",
+        "pyarrow", "duckdb",      "bs4",        "lxml",     "yaml",       "requests",   "pytest"};
+    const char *prefix = path_parent(path_parent(interpreter)), *lead = " Installed packages include: ";
+    for (size_t i = 0; starts_with(path_name(interpreter), "python") && i < LENGTH(packages); i++) {
+        glob_t found = {0};
+        if (glob(arena_format("%s/{,local/}lib{,64}/python3*/{site,dist}-packages/%s", prefix, packages[i]),
+                 GLOB_BRACE, NULL, &found) == 0) {
+            buffer_format(text, "%s%s", lead, packages[i]);
+            lead = ", ";
+        }
+        globfree(&found);
+    }
+    buffer_add_string(text, same(lead, ", ") ? "." : "");
+}
+
 static void add_profile(struct buffer *text, const struct offer *offer, bool is_default)
 {
     const struct profile *profile = &offer->policy->request->profile;
@@ -44,6 +67,18 @@ static void add_profile(struct buffer *text, const struct offer *offer, bool is_
                   limits->processes.value, format_thousandths(limits->millicpus.value).text,
                   format_size(limits->disk.value).text, limits->kept_stdout.value, limits->kept_stderr.value,
                   profile->output.max_files.value, format_size(profile->output.max_size.value).text);
+    if (profile->session.live.value)
+        buffer_format(text,
+                      " It is live: variables, imports, the current folder, background processes and files "
+                      "last from call to call, with no session to pass, until it is unused for %s. "
+                      "An error or a timeout keeps them; the reply says if they were lost. To start afresh, "
+                      "call " TOOL_CLOSE " with this profile.",
+                      format_duration(profile->session.idle_ms.value).text);
+    if (profile->display.value)
+        buffer_add_string(text, " As in a notebook, the last expression's value is returned, and so are open "
+                                "matplotlib figures and displayed images.");
+    if (profile->display.value || profile->session.live.value)
+        add_packages(text, offer->policy->spec.argv.items[0]);
     if (!profile->output.dir.value)
         buffer_add_string(text, " Files in " OUT_FOLDER " are not saved for the user.");
     add_values(text, " Only these may be written to " OUT_FOLDER ": ", &profile->output.allow);
@@ -87,16 +122,21 @@ json_t *tools_describe(const struct offer *offers, size_t count)
     scoped_json profile = text_property("Which language and limits. In a session, only the language.");
     json_t *names = json_array();
     bool has_network = false;
-    buffer_add_string(&run, "Runs a program in a fresh sandbox, and returns its exit status, stdout and "
-                            "stderr. Print what you want to see. The working folder is " JOB_FOLDER ". "
-                            "Write files that you want back to " OUT_FOLDER ": PNG and JPEG files return as "
-                            "images, and small text files as text. Nothing else outlasts the call, unless "
-                            "you pass a session.");
+    bool has_live = false;
+    for (size_t i = 0; i < count; i++)
+        has_live |= offers[i].policy->request->profile.session.live.value;
+    buffer_format(&run,
+                  "Runs a program in a %ssandbox, and returns its exit status, stdout and stderr. Print what "
+                  "you want to see. The working folder is " JOB_FOLDER ". "
+                  "Write files that you want back to " OUT_FOLDER
+                  ": PNG and JPEG files return as images, and small text files as text. Nothing else "
+                  "outlasts the call, unless you pass a session%s.",
+                  has_live ? "" : "fresh ", has_live ? " or the profile is live" : "");
     add_files(&run, offers[0].policy);
     buffer_add_string(&run, " A program that passes a limit is stopped. Profiles:");
     buffer_add_string(&open, "Opens a sandbox whose files in " JOB_FOLDER " and /tmp last from one " TOOL_RUN
-                             " call to the next. Variables and "
-                             "processes do not. Returns the session to pass to " TOOL_RUN ".");
+                             " call to the next. Variables and processes do not, unless the profile is live. "
+                             "Returns the session to pass to " TOOL_RUN ".");
     for (size_t i = 0; i < count; i++) {
         const struct session_settings *session = &offers[i].policy->request->profile.session;
         json_array_append_new(names, json_text(offers[i].name));
@@ -117,10 +157,17 @@ json_t *tools_describe(const struct offer *offers, size_t count)
     return json_pack(
         "[o o o]",
         make_tool(TOOL_RUN, run.data,
-                  json_pack("{so sO so so}", "code", text_property("The whole program."), "profile", profile,
-                            "stdin", text_property("Its standard input."), "session", text_property(session)),
+                  json_pack("{s{ss ss} so sO so so}", "timeout", "type", "number", "description",
+                            "Seconds, if less than the profile's limit is wanted.", "code",
+                            text_property("The whole program."), "profile", profile, "stdin",
+                            text_property("Its standard input."), "session", text_property(session)),
                   "code", has_network),
         make_tool(TOOL_OPEN, open.data, json_pack("{sO}", "profile", profile), NULL, false),
-        make_tool(TOOL_CLOSE, "Destroys a session and its files.",
-                  json_pack("{so}", "session", text_property(session)), "session", false));
+        make_tool(
+            TOOL_CLOSE,
+            has_live ? "Destroys a session and its files. With a live profile and no session, makes that "
+                       "profile's next call start afresh."
+                     : "Destroys a session and its files.",
+            json_pack("{so sO*}", "session", text_property(session), "profile", has_live ? profile : NULL),
+            has_live ? NULL : "session", false));
 }

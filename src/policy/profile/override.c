@@ -110,6 +110,7 @@ void profile_take_language(struct profile *profile, const struct profile *other)
 {
     profile->interpreter = other->interpreter;
     profile->suffixes = other->suffixes;
+    profile->step_loader = other->step_loader;
     add_missing_labels(&profile->env, &other->env);
     add_missing_labels(&profile->file_lines, &other->file_lines);
     FOR_EACH (mount, other->optional)

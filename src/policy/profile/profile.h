@@ -72,14 +72,14 @@ struct log_settings {
 };
 
 struct session_settings {
-    struct number_setting idle_ms, lifetime_ms, max_steps;
+    struct number_setting idle_ms, lifetime_ms, max_steps, live;
 };
 
 struct profile {
     const char *name, *source;
     enum origin_kind source_kind;
-    struct text_setting extends, description, interpreter, loader, kernel;
-    struct number_setting isolation, settings;
+    struct text_setting extends, description, interpreter, loader, step_loader, kernel;
+    struct number_setting isolation, settings, display;
     list_setting suffixes, preload;
     struct limit_settings limits;
     list_setting read_only, optional, layers, hide, show, env, file_lines;

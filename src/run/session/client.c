@@ -14,10 +14,11 @@
 /* A session server that is slow gets longer to answer than one that is stopped. */
 enum { TIMEOUT_MS = 5000, STOPPED_TIMEOUT_MS = 250, PING_INTERVAL_MS = 1000 };
 
-int server_send(int server, struct server_call call, const int *fd)
+int server_send(int server, struct server_call call, const int *fds)
 {
     call.protocol = SESSION_PROTOCOL;
-    return send_with_fds(server, &call, sizeof call, fd, fd != NULL);
+    return send_with_fds(server, &call, sizeof call, fds,
+                         call.kind == CALL_INTERPRETER ? STORAGE_FDS : fds && *fds >= 0);
 }
 
 static int call_server(const char *name, enum call_kind kind)
@@ -200,4 +201,22 @@ int session_close_joined(const struct session *session, struct error *error)
     if (server_send(session->server, (struct server_call){.kind = CALL_CLOSE}, NULL) < 0)
         return errno == EPIPE || errno == ECONNRESET ? 0 : fail_unreachable(session->id, error);
     return await_closing(session->server, session->id, error);
+}
+
+int session_reach_interpreter(const struct session *session, bool *is_new, struct error *error)
+{
+    struct server_answer answer;
+    int passed[STORAGE_FDS],
+        mounts[] = {[STORAGE_STORE] = session->copies, [STORAGE_SCRATCH] = session->scratch};
+    if (server_send(session->server, (struct server_call){.kind = CALL_INTERPRETER}, mounts) < 0)
+        return fail_unreachable(session->id, error);
+    if (receive_answer(session->server, session->id, &answer, passed, error) < 0)
+        return -1;
+    *is_new = answer.is_new;
+    return passed[0] < 0 ? fail(error, "cannot start a process for the session's interpreter") : passed[0];
+}
+
+void session_drop_interpreter(const struct session *session)
+{
+    server_send(session->server, (struct server_call){.kind = CALL_DROP_INTERPRETER}, NULL);
 }

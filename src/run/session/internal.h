@@ -8,7 +8,7 @@
 #include <sys/un.h>
 
 /* Raise it when a message, a record, or the packed form of a profile, changes. */
-enum { SESSION_PROTOCOL = 3 };
+enum { SESSION_PROTOCOL = 4 };
 
 #define HOW_TO_COLLECT "sbxrun --close %s -o DIR"
 
@@ -18,8 +18,11 @@ enum call_kind {
     CALL_BEGIN /* with PID 1's pidfd */,
     CALL_END, /* every process is dead; with the whole session's network use */
     CALL_CLOSE,
-    CALL_COLLECT, /* join without counting a step */
-    CALL_UNCOUNT  /* the job did not start, and will be tried again */
+    CALL_COLLECT,     /* join without counting a step */
+    CALL_UNCOUNT,     /* the job did not start, and will be tried again */
+    CALL_INTERPRETER, /* with the step's two mounts, for a new one; the answer has the socket to its
+                         supervisor */
+    CALL_DROP_INTERPRETER
 };
 
 struct server_call {
@@ -32,6 +35,7 @@ struct server_answer {
     uint32_t protocol;
     struct session_facts facts;
     struct identity identity;
+    bool is_new; /* the interpreter has been started for this call */
     uint64_t network_bytes, network_requests;
 };
 
@@ -43,7 +47,7 @@ struct ucred peer_of(int socket);
 bool peer_is_caller(int socket);
 
 /* Answers until the session ends, and then destroys it. `owner` is a pidfd, or -1. */
-void server_serve(struct sandbox *session_mounts, const struct profile *profile, const char *id, int listener,
+void server_serve(struct sandbox *session_mounts, const struct request *opening, const char *id, int listener,
                   int owner, int signal_fd);
 
 /* `init` is a pidfd of the step's PID 1. */
@@ -57,6 +61,8 @@ int session_clean_up(const struct policy *policy, struct error *error);
 /* The records are stored beside the inputs, where no job can see them. */
 int records_create(struct run *run);
 int records_add_inputs(struct run *run);
+/* For a live step, whose inputs are copied into /job and not kept. */
+int records_forget_replaced_inputs(struct run *run);
 int records_read(struct request *request, struct error *error);
 /* The paths within /job at which a step sees an input, or something of the profile's. */
 int records_list_mount_points(const struct session *session, string_list *paths, struct error *error);
@@ -73,3 +79,11 @@ int reserve_inodes(int scratch);
 int clear_for_new_inputs(const struct policy *policy, struct error *error);
 /* Makes each parent of the path an accessible folder, and removes what is at it unless it is wanted. */
 int clear_path(int top, const char *path, enum wanted_entry wanted);
+
+/* Stages of a step that a live session has too. */
+int step_borrow_files(struct run *run);
+void warn_of_last_steps(const struct request *request, struct result *result);
+
+/* Returns a socket to the supervisor of the session's interpreter, which is started if there is none. */
+int session_reach_interpreter(const struct session *session, bool *is_new, struct error *error);
+void session_drop_interpreter(const struct session *session);

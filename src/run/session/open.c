@@ -4,6 +4,7 @@
 #include "core/control.h"
 #include "run/audit.h"
 #include "util/fd.h"
+#include "util/path.h"
 #include "util/signals.h"
 
 #include <signal.h>
@@ -54,6 +55,7 @@ static _Noreturn void become_server(struct request request, const char *id, int 
     int signal_fd = -1, listener = -1;
     run = (struct run){.request = &request, .result = &opening};
     request.keeps_files = true;
+    request.first_folder = path_real(".");
     memcpy(opening.id, id, sizeof opening.id);
     raise_descriptor_limit();
     signal(SIGTERM, SIG_DFL);
@@ -65,7 +67,7 @@ static _Noreturn void become_server(struct request request, const char *id, int 
     /* If the opener has gone, nobody knows the id. */
     if (send_with_fds(opener, &run.error, sizeof run.error, NULL, 0) == 0 && close(opener) == 0 &&
         listener >= 0)
-        server_serve(&run.backend.sandbox, &request.profile, id, listener, owner, signal_fd);
+        server_serve(&run.backend.sandbox, &request, id, listener, owner, signal_fd);
     if (run.backend.ops)
         run.backend.ops->destroy(&run.backend);
     _exit(0);

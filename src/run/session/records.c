@@ -136,7 +136,9 @@ static int write_first_records(int folder, const struct run *run)
 
 static int write_as_job(int (*write)(int, const struct run *), const struct run *run, struct error *error)
 {
-    scoped_fd folder = open_beneath(run->backend.sandbox.storage[STORAGE_STORE], STORE_INPUTS, O_PATH, 0);
+    const struct session *session = run->request->session;
+    scoped_fd folder = open_beneath(session ? session->copies : run->backend.sandbox.storage[STORAGE_STORE],
+                                    session ? "" : STORE_INPUTS, O_PATH, 0);
     mode_t callers_mask = umask(022);
     create_as_job(&run->policy.spec.identity);
     int outcome = folder < 0 ? -1 : write(folder, run);
@@ -148,6 +150,17 @@ static int write_as_job(int (*write)(int, const struct run *), const struct run 
 int records_create(struct run *run)
 {
     return write_as_job(write_first_records, run, &run->error);
+}
+
+static int write_kept_manifest(int folder, const struct run *run)
+{
+    return write_manifest(folder, run, 0);
+}
+
+int records_forget_replaced_inputs(struct run *run)
+{
+    bool has_replaced = run->request->session->inputs.count > run->policy.spec.earlier_inputs.count;
+    return has_replaced ? write_as_job(write_kept_manifest, run, &run->error) : 0;
 }
 
 int records_add_inputs(struct run *run)
@@ -172,6 +185,7 @@ int records_read(struct request *request, struct error *error)
     if (request->kind == JOB_FILE || request->input_args)
         tree = read_record(session->copies, TREE_RECORD);
     session->tree_files = (struct bytes){tree.next, tree.left};
+    profile_unpack(&session->opened, &(struct unpacker){settings.next, settings.left, settings.failed});
     profile_unpack(&request->profile, &settings);
     manifest_unpack(session, &manifest);
     if (!unpacked_whole(&settings) || !unpacked_whole(&manifest) || tree.failed)

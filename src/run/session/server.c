@@ -1,6 +1,6 @@
 /* The session server: lends the session's mounts to one step at a time, and ends the session when it expires
  * or is closed. It accepts only clients with its own uid. */
-#include "run/session/internal.h"
+#include "run/session/live.h"
 
 #include "core/control.h"
 #include "util/clock.h"
@@ -14,7 +14,7 @@
 
 /* A waiting step also connects to check that the server is alive, so the queue must not fill. */
 enum { MAX_CLIENTS = 4096, STEP_TIMEOUT_MS = 500, MOUNTS_TIMEOUT_MS = 100 };
-enum { SESSION_MOUNTS, OWNER, SIGNALS, LISTENER, STEP_END, FIRST_CLIENT };
+enum { SESSION_MOUNTS, OWNER, SIGNALS, LISTENER, STEP_PROCESSES, FIRST_CLIENT };
 
 struct client {
     int fd;
@@ -23,7 +23,9 @@ struct client {
 
 struct server {
     const struct sandbox *session_mounts;
+    const struct request *opening;
     const struct session_settings *settings;
+    struct interpreter interpreter;
     struct server_answer state;
     nanoseconds opened, last_used;
     struct client clients[MAX_CLIENTS]; /* in the order that they came */
@@ -70,18 +72,25 @@ static void disconnect(struct server *server, struct client *client)
 static void on_call(struct server *server, struct client *client)
 {
     struct server_call call = {0};
-    scoped_fd passed = -1;
-    bool is_whole = receive_with_fds(client->fd, &call, sizeof call, &passed, 1) == sizeof call &&
+    int passed[STORAGE_FDS] = {-1, -1};
+    bool is_whole = receive_with_fds(client->fd, &call, sizeof call, passed, STORAGE_FDS) == sizeof call &&
                     call.protocol == SESSION_PROTOCOL;
     bool borrows = is_whole && client->fd == server->borrower;
     if (is_whole && (call.kind == CALL_JOIN || call.kind == CALL_COLLECT) && !borrows) {
         client->is_step = call.kind == CALL_JOIN;
         client->waits = true;
     } else if (borrows && call.kind == CALL_BEGIN && server->step < 0) {
-        server->step = take_fd(&passed);
+        server->step = take_fd(&passed[0]);
         server->state.facts.steps++;
     } else if (borrows && call.kind == CALL_UNCOUNT) {
         server->state.facts.steps--;
+    } else if (borrows && call.kind == CALL_INTERPRETER) {
+        if ((server->state.is_new = !server->interpreter.pid))
+            interpreter_start(&server->interpreter, server->opening, &server->state, passed);
+        send_with_fds(client->fd, &server->state, sizeof server->state, &server->interpreter.channel,
+                      server->interpreter.pid > 0);
+    } else if (borrows && call.kind == CALL_DROP_INTERPRETER) {
+        interpreter_stop(&server->interpreter);
     } else if (is_whole && call.kind == CALL_CLOSE) {
         server->closer = take_fd(&client->fd);
         server->is_over = true;
@@ -93,6 +102,8 @@ static void on_call(struct server *server, struct client *client)
         answer(server, client->fd, NULL);
         disconnect(server, client);
     }
+    for (size_t i = 0; i < STORAGE_FDS; i++)
+        close_fd(&passed[i]);
 }
 
 /* The session mounts process has the next mounts ready, unless someone has stopped it. */
@@ -114,6 +125,9 @@ static void lend(struct server *server, struct client *client)
     } else if (receive_mounts(server->session_mounts, mounts) < 0) {
         server->is_over = true;
     } else {
+        /* /job can only be collected while nothing runs in it. */
+        if (!client->is_step)
+            interpreter_stop(&server->interpreter);
         server->borrower = client->fd;
         answer(server, client->fd, mounts);
     }
@@ -144,7 +158,7 @@ static void wait_for_events(struct server *server, struct pollfd *fds, int liste
 {
     size_t count = server->client_count;
     fds[LISTENER] = (struct pollfd){count < MAX_CLIENTS ? listener : -1, POLLIN, 0};
-    fds[STEP_END] = (struct pollfd){server->step, POLLIN, 0};
+    fds[STEP_PROCESSES] = (struct pollfd){server->step, POLLIN, 0};
     for (size_t i = 0; i < count; i++)
         fds[FIRST_CLIENT + i] = (struct pollfd){server->clients[i].fd, POLLIN, 0};
     struct timespec left = time_until(expiry(server));
@@ -153,7 +167,7 @@ static void wait_for_events(struct server *server, struct pollfd *fds, int liste
                       clock_now() >= expiry(server);
     if (server->is_over)
         return;
-    if (fds[STEP_END].revents)
+    if (fds[STEP_PROCESSES].revents)
         close_fd(&server->step);
     for (size_t i = 0; i < count; i++)
         if (fds[FIRST_CLIENT + i].revents)
@@ -173,13 +187,15 @@ static void end_step(struct server *server)
     }
 }
 
-void server_serve(struct sandbox *session_mounts, const struct profile *profile, const char *id, int listener,
+void server_serve(struct sandbox *session_mounts, const struct request *opening, const char *id, int listener,
                   int owner, int signal_fd)
 {
     static struct server server;
+    const struct profile *profile = &opening->profile;
     static struct pollfd fds[FIRST_CLIENT + MAX_CLIENTS];
     server = (struct server){.session_mounts = session_mounts,
                              .settings = &profile->session,
+                             .opening = opening,
                              .state = {.protocol = SESSION_PROTOCOL,
                                        .facts.max_steps = profile->session.max_steps.value,
                                        .identity = session_mounts->spec->identity},
@@ -199,6 +215,7 @@ void server_serve(struct sandbox *session_mounts, const struct profile *profile,
     }
     close(listener);
     end_step(&server);
+    interpreter_stop(&server.interpreter);
     sandbox_destroy(session_mounts);
     if (server.closer >= 0)
         answer(&server, server.closer, NULL);

@@ -9,7 +9,7 @@
 
 enum { STEPS_WARNED = 5 };
 
-static int prepare(struct run *run)
+int step_borrow_files(struct run *run)
 {
     const struct session *session = run->request->session;
     struct statfs disk;
@@ -24,7 +24,7 @@ static int prepare(struct run *run)
     return run->policy.runs_session_file ? job_file_find(&run->policy, &run->error) : 0;
 }
 
-static void warn_of_last_steps(const struct request *request, struct result *result)
+void warn_of_last_steps(const struct request *request, struct result *result)
 {
     uint64_t most = request->profile.session.max_steps.value, left = excess(most, request->session->step);
     const char *collect = arena_format(HOW_TO_COLLECT, request->session->id);
@@ -63,4 +63,4 @@ static void finish(struct run *run)
     close_fd(server);
 }
 
-const struct lifetime session_step = {prepare, start, finish};
+const struct lifetime session_step = {.prepare = step_borrow_files, .start = start, .finish = finish};

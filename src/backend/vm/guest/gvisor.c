@@ -78,8 +78,8 @@ static uint64_t count_threads(void)
 
 struct reaper {
     const struct spec *spec;
-    struct pollfd fds[2];
-    pid_t job; /* 0 once it is reaped */
+    struct pollfd fds[3]; /* SIGCHLD, the interrupt, and messages */
+    pid_t job;            /* 0 once it is reaped */
     nanoseconds kill_at;
     struct guest_message end;
 };
@@ -111,6 +111,10 @@ static void wait_for_job(struct reaper *reaper)
             kill(-1, SIGKILL);
         poll(reaper->fds, LENGTH(reaper->fds), SAMPLE_MS);
         signals_next(reaper->fds[0].fd);
+        struct guest_message message;
+        if (reaper->fds[2].revents && read(reaper->fds[2].fd, &message, sizeof message) == sizeof message &&
+            message.kind == GUEST_INTERRUPT_STEP)
+            kill(-1, SIGINT);
         if (reaper->fds[1].revents) {
             reaper->fds[1].fd = -1;
             reaper->kill_at = clock_now() + reaper->spec->grace;
@@ -123,6 +127,7 @@ int gvisor_run(struct guest *guest, struct error *error)
 {
     struct reaper reaper = {.spec = &guest->spec,
                             .fds[1] = {guest->interrupt, POLLIN, 0},
+                            .fds[2] = {guest->messages, POLLIN, 0},
                             .kill_at = NEVER,
                             .end.kind = GUEST_ENDED};
     struct init_report report;

@@ -72,6 +72,8 @@ static int prepare(struct backend *backend, struct error *error)
                                           .source = describe_bundle(backend->job)});
     PUSH(outer->view,
          (struct view_entry){.kind = VIEW_ENGINE_STATE, .target = ENGINE_FOLDER "/state", .is_folder = true});
+    if (outer->runs_steps)
+        PUSH(outer->argv, "--file-access=shared");
     for (size_t i = 0; i < LENGTH(words); i++)
         PUSH(outer->argv, words[i]);
     outer->has_writable_proc = true;
@@ -128,5 +130,6 @@ const struct backend_ops gvisor_backend = {.prepare = prepare,
                                            .begin = begin,
                                            .next_event = next_event,
                                            .signal = vm_signal,
+                                           .interrupt_step = vm_interrupt_step,
                                            .finish = finish,
                                            .destroy = namespace_destroy};

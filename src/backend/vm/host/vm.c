@@ -51,7 +51,9 @@ static void pack_job(const struct spec *job, nanoseconds grace, struct buffer *o
         .reports_paths = job->reports_paths,
         .workspace.kind = job->workspace.kind,
         .network.has_proxy = job->network.has_proxy,
-        .output = {.folder = job->output.folder || job->output.wants_content ? OUT_FOLDER : NULL,
+        .output = {.folder = job->output.folder || job->output.wants_content || job->output.has_value
+                                 ? OUT_FOLDER
+                                 : NULL,
                    .max_size = job->output.max_size,
                    .max_files = job->output.max_files,
                    .allow = job->output.allow,
@@ -89,6 +91,13 @@ void vm_begin(struct backend *backend, struct limiter *limiter)
     namespace_signal(backend, COMMAND_BEGIN);
     if (limiter->breach == STATUS_OK)
         send_to_guest(backend->sandbox.channel, GUEST_GO);
+}
+
+/* The guest interrupts every process, so it needs no mark. */
+void vm_interrupt_step(struct backend *backend, long mark)
+{
+    (void)mark;
+    send_to_guest(backend->sandbox.channel, GUEST_INTERRUPT_STEP);
 }
 
 void vm_signal(struct backend *backend, enum init_command command)

@@ -20,6 +20,7 @@ enum message_kind {
     /* From the supervisor. */
     GUEST_GO, /* `count` is the time of day in nanoseconds, and `text` is random */
     GUEST_INTERRUPT,
+    GUEST_INTERRUPT_STEP, /* SIGINT, with no kill to follow */
 };
 
 enum { SEED_BYTES = 64 };

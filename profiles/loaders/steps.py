@@ -1,0 +1,310 @@
+"""The loader for live sessions of Python, and for run.display. It runs code as a notebook runs a cell.
+
+With arguments it runs that file once. With none it runs steps; sbxrun-agents(7) describes descriptor 3.
+"""
+import ast
+import builtins
+import importlib
+import linecache
+import os
+import signal
+import sys
+
+VALUE_FILE = os.environ.pop('SBXRUN_DISPLAY', None)
+TOP_LEVEL_AWAIT = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+COROUTINE_FLAG = 0x80
+KILLED_BY_SIGINT = 130
+MAX_MAGICS = 1000
+
+main = type(sys)('__main__')
+main.__builtins__ = builtins
+own_module, sys.modules['__main__'] = sys.modules['__main__'], main
+figure_count = 0
+event_loop = None
+
+
+class UsageError(Exception):
+    """A mistake that needs no traceback."""
+
+
+def next_figure_path() -> str:
+    global figure_count
+    while True:
+        figure_count += 1
+        path = os.path.join(os.path.dirname(VALUE_FILE), f'figure-{figure_count}.png')
+        if not os.path.exists(path):
+            return path
+
+
+def save_picture(value: object) -> bool:
+    """Returns whether the value is a picture."""
+    figures, pyplot = sys.modules.get('matplotlib.figure'), sys.modules.get('matplotlib.pyplot')
+    if not VALUE_FILE or isinstance(value, type):
+        return False
+    if figures and isinstance(value, figures.Figure):
+        try:
+            value.savefig(next_figure_path(), format='png', bbox_inches='tight')
+        finally:
+            if pyplot:
+                pyplot.close(value)
+        return True
+    png = value._repr_png_() if hasattr(type(value), '_repr_png_') else None
+    if isinstance(png, bytes):
+        with open(next_figure_path(), 'wb') as file:
+            file.write(png)
+    return isinstance(png, bytes)
+
+
+def save_open_figures(*_: object, **__: object) -> None:
+    pyplot = sys.modules.get('matplotlib.pyplot')
+    for number in pyplot.get_fignums() if hasattr(pyplot, 'get_fignums') else []:
+        save_picture(pyplot.figure(number))
+
+
+def display(*values: object, **_: object) -> None:
+    for value in values:
+        if not save_picture(value):
+            print(repr(value))
+
+
+def use_fork(module: object) -> None:
+    """Only a forked process has the functions that a step defined."""
+    module._default_context._default_context = module._concrete_contexts['fork']
+
+
+AFTER_IMPORT = {
+    'matplotlib.pyplot': lambda module: VALUE_FILE and setattr(module, 'show', lambda *_, **__: save_open_figures()),
+    'matplotlib.figure': lambda module: VALUE_FILE and setattr(module.Figure, 'show', lambda self, **_: display(self)),
+    'PIL.Image': lambda module: VALUE_FILE and setattr(module.Image, 'show', lambda self, *_, **__: display(self)),
+    'IPython.display': lambda module: setattr(module, 'display', display),
+    'multiprocessing.context': use_fork,
+}
+
+
+class AfterImport:
+    """Changes a module once a step has imported it, so that the loader itself imports none of them."""
+
+    @staticmethod
+    def find_spec(name: str, path: object, target: object = None) -> object:
+        if name not in AFTER_IMPORT:
+            return None
+        finders = [finder for finder in sys.meta_path if finder is not AfterImport and hasattr(finder, 'find_spec')]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        if spec and not isinstance(spec.loader, type):
+            execute = spec.loader.exec_module
+            spec.loader.exec_module = lambda module: (execute(module), AFTER_IMPORT[name](module))[0]
+        return spec
+
+
+def expand(command: str, names: dict) -> str:
+    """Puts in the values of {expression} and $name, where they have one."""
+    import re
+
+    def value(match: object) -> str:
+        try:
+            return str(eval(match[1], names) if match[1] else names[match[2]])
+        except Exception:
+            return match[0]
+
+    return re.sub(r'(?<!\$)\{([^{}]+)\}|\$([A-Za-z_]\w*)', value, command)
+
+
+def run_program(args: list, captures: bool = False) -> object:
+    import subprocess
+    sys.stdout.flush()
+    try:
+        return subprocess.run(args, stdout=subprocess.PIPE if captures else None, errors='replace')
+    except FileNotFoundError:
+        raise UsageError(f'{args[0]}: command not found') from None
+
+
+def magic(line: str, captures: bool) -> object:
+    frame = sys._getframe(1)
+    name, _, rest = line.partition(' ')
+    if name == '%matplotlib':
+        return None
+    if name == '%pip':
+        import shlex
+        line = f'!{shlex.quote(sys.executable)} -m pip {rest}'
+    if not line.startswith('!'):
+        raise UsageError(f'the magic {name} is not offered here; only %matplotlib, %pip and !command are')
+    shell = '/bin/bash' if os.path.exists('/bin/bash') else '/bin/sh'
+    done = run_program([shell, '-c', expand(line[1:], {**frame.f_globals, **frame.f_locals})], captures)
+    main._exit_code = done.returncode
+    find_new_modules()
+    return done.stdout.splitlines() if captures else None
+
+
+def find_new_modules() -> None:
+    site = sys.modules.get('site')
+    if site and site.ENABLE_USER_SITE and site.USER_SITE not in sys.path and os.path.isdir(site.USER_SITE):
+        site.addsitedir(site.USER_SITE)
+    importlib.invalidate_caches()
+
+
+def parse(code: str, name: str) -> ast.Module:
+    """A line is taken for a magic only if Python stops at it, so none in a string or an expression is."""
+    lines = code.split('\n')
+    for _ in range(MAX_MAGICS):
+        try:
+            return compile('\n'.join(lines), name, 'exec', ast.PyCF_ONLY_AST | TOP_LEVEL_AWAIT)
+        except SyntaxError as error:
+            import re
+            index = (error.lineno or 0) - 1
+            match = re.fullmatch(r'(\s*(?:[\w., ]+= *)?)(!(?!=).*|%%?[A-Za-z].*)', lines[index].rstrip()) if 0 <= index < len(lines) else None
+            if not match:
+                raise
+            command, end = match[2], index + 1
+            while command.endswith('\\') and end < len(lines):
+                command, lines[end], end = command[:-1] + lines[end].rstrip(), '', end + 1
+            if command.startswith('%%'):
+                magic(command, False)
+            lines[index] = f'{match[1]}__sbxrun_magic__({command!r}, {"=" in match[1]})'
+    raise UsageError(f'more than {MAX_MAGICS} magics in one step')
+
+
+def evaluate(tree: ast.AST, name: str, mode: str) -> object:
+    global event_loop
+    code = compile(tree, name, mode, TOP_LEVEL_AWAIT)
+    value = eval(code, vars(main))
+    if not code.co_flags & COROUTINE_FLAG:
+        return value
+    import asyncio
+    event_loop = event_loop if event_loop and not event_loop.is_closed() else asyncio.new_event_loop()
+    asyncio.set_event_loop(event_loop)
+    task = event_loop.create_task(value)
+    try:
+        return event_loop.run_until_complete(task)
+    finally:
+        task.cancel()
+
+
+def run_cell(code: str, name: str) -> None:
+    linecache.cache[name] = (len(code), None, code.splitlines(True), name)
+    find_new_modules()
+    tree = parse(code, name)
+    last = tree.body.pop() if VALUE_FILE and tree.body and isinstance(tree.body[-1], ast.Expr) else None
+    evaluate(tree, name, 'exec')
+    value = last and evaluate(ast.Expression(last.value), name, 'eval')
+    if value is not None and not code.rstrip().endswith(';'):
+        builtins._ = value
+        text = repr(value)
+        save_picture(value)
+        with open(VALUE_FILE, 'w', errors='backslashreplace') as file:
+            file.write(text)
+
+
+def report(error: BaseException) -> None:
+    """Prints the traceback, less the loader's frames and the event loop's that lead to the step."""
+    import traceback
+    summary = traceback.TracebackException.from_exception(error)
+    while summary.stack and (summary.stack[0].filename == __file__ or '/asyncio/' in summary.stack[0].filename):
+        del summary.stack[0]
+    pending = [summary]
+    while pending:
+        part = pending.pop()
+        part.stack[:] = [frame for frame in part.stack if frame.filename != __file__]
+        pending += filter(None, [part.__cause__, part.__context__])
+    sys.stderr.write(''.join(summary.format()))
+
+
+def status_of(action: object, *args: object) -> int:
+    try:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            return action(*args) or 0
+        finally:
+            signal.signal(signal.SIGINT, lambda *_: None)
+    except SystemExit as leaving:
+        if leaving.code is None or isinstance(leaving.code, int):
+            return (leaving.code or 0) & 255
+        print(leaving.code, file=sys.stderr)
+    except UsageError as error:
+        print(f'UsageError: {error}', file=sys.stderr)
+    except BaseException as error:
+        sys.last_type, sys.last_value, sys.last_traceback = type(error), error, error.__traceback__
+        report(error)
+        return KILLED_BY_SIGINT if isinstance(error, KeyboardInterrupt) else 1
+    return 1
+
+
+def run(code: str, name: str) -> int:
+    loader = os.getpid()
+    status = status_of(run_cell, code, name)
+    if os.getpid() != loader:  # a child that the step forked
+        flush()
+        os._exit(status)
+    return max(status, status_of(save_open_figures))
+
+
+def run_command(args: list) -> int:
+    status = run_program(args).returncode
+    return status if status >= 0 else 128 - status
+
+
+def flush() -> None:
+    for stream in sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__:
+        try:
+            stream.flush()
+        except (AttributeError, OSError, ValueError):
+            pass
+
+
+def set_stdin(path: str) -> None:
+    opened = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a FIFO that nobody writes to any more would block
+    os.set_blocking(opened, True)
+    os.set_inheritable(opened, True)
+    if opened:
+        os.dup2(opened, 0)
+        os.close(opened)
+    sys.stdin = open(0, errors='surrogateescape', closefd=False)
+
+
+def read_fields(channel: int) -> object:
+    parts = []
+    while chunk := os.read(channel, 65536):
+        *ended, rest = chunk.split(b'\0')
+        for part in ended:
+            yield os.fsdecode(b''.join([*parts, part]))
+            parts = []
+        parts.append(rest)
+
+
+def serve() -> None:
+    import fcntl
+    channel, *streams = (fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 12) for fd in (3, 1, 2))
+    os.close(3)
+    sys.path[0] = ''
+    fields = read_fields(channel)
+    for marker in fields:
+        kind, name, stdin, code = (next(fields) for _ in range(4))
+        variables, args = ([next(fields) for _ in range(int(next(fields)))] for _ in range(2))
+        os.environ.update(variable.split('=', 1) for variable in variables)
+        sys.argv[:] = [name, *args]
+        if not name.startswith('<'):
+            main.__file__ = name
+        set_stdin(stdin)
+        status = status_of(run_command, args) if kind == 'command' else run(code.lstrip('\ufeff'), name)
+        flush()
+        for stream in streams:
+            os.write(stream, f'{marker}{status:03}'.encode())
+
+
+def run_file() -> None:
+    import tokenize
+    del sys.argv[0]
+    main.__file__ = sys.argv[0]
+    sys.path[0] = os.path.dirname(os.path.realpath(main.__file__))
+    with tokenize.open(main.__file__) as file:
+        code = file.read()
+    sys.exit(run(code, main.__file__))
+
+
+builtins.display, builtins.__sbxrun_magic__ = display, magic
+sys.meta_path.insert(0, AfterImport)
+for imported in AFTER_IMPORT.keys() & sys.modules.keys():
+    AFTER_IMPORT[imported](sys.modules[imported])
+if sys.argv[1:]:
+    run_file()
+else:
+    serve()

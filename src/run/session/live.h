@@ -1,0 +1,55 @@
+/* A live session. Its interpreter is one long run, with a supervisor that the session's server forks. A step
+ * attaches to that supervisor, borrows the job's three streams, sends the loader its code, and reads the
+ * output up to the loader's marker. The supervisor keeps the deadline and the ceilings, and never reads what
+ * the loader says. */
+#pragma once
+
+#include "proxy/stats.h"
+#include "run/session/internal.h"
+
+/* How long a step has to stop after an interrupt. */
+#define INTERRUPT_TIMEOUT (1500 * MILLISECOND)
+
+/* The server's hold on the supervisor. */
+struct interpreter {
+    pid_t pid;   /* or 0 */
+    int channel; /* a step sends one end of its own socket over this */
+};
+
+void interpreter_start(struct interpreter *interpreter, const struct request *opening,
+                       const struct server_answer *state, const int mounts[STORAGE_FDS]);
+/* Returns once its processes are dead. */
+void interpreter_stop(struct interpreter *interpreter);
+
+/* From a step to the supervisor. */
+struct step_command {
+    enum { STEP_START, STEP_INTERRUPT, STEP_PRINTED_TOO_MUCH, STEP_END } kind;
+    uint64_t timeout_ms;
+};
+
+enum report_kind {
+    REPORT_ATTACHED,    /* with the job's three streams */
+    REPORT_INTERRUPTED, /* the deadline has passed */
+    REPORT_STEP_ENDED,
+    REPORT_INTERPRETER_ENDED
+};
+
+/* Sends what the result has gathered since the last report, and takes that out of it. `stats` may be NULL. */
+int report_send(int socket, enum report_kind kind, struct result *result, struct proxy_stats *stats,
+                const int *streams);
+
+struct report {
+    enum report_kind kind;
+    struct result result;
+    struct bytes printed[2]; /* since the last step */
+    uint64_t network_bytes, network_requests;
+    int streams[3];
+};
+
+/* Blocked attempts, hosts and warnings are added to `gathered`. */
+int report_receive(int socket, struct report *report, struct result *gathered);
+
+/* Gives the job a step's inputs and standard input. */
+int live_add_inputs(struct run *run, int copies);
+/* Returns the path for the loader. `fifo` gets the two ends if there is input to relay, and else -1. */
+const char *live_make_stdin(struct run *run, int fifo[2]);

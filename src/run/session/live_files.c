@@ -1,0 +1,109 @@
+/* Run by a step of a live session: puts its inputs and its standard input where the job finds them. The job's
+ * processes are running, and may change any name in the scratch meanwhile, so no link is followed there. */
+#include "run/session/live.h"
+
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/signals.h"
+#include "util/walk.h"
+
+/* Removing the empty file or folder under an earlier input's mount takes that mount away. */
+static int remove_namesake(const struct walk_entry *entry, void *job, struct error *error)
+{
+    (void)error;
+    scoped_buffer parent = {0};
+    buffer_format(&parent, "./%.*s", (int)(path_name(entry->path) - entry->path), entry->path);
+    scoped_fd folder = open_beneath(*(int *)job, parent.data, O_PATH | O_DIRECTORY, 0);
+    if (folder >= 0 && unlinkat(folder, entry->name, 0) < 0 && errno == EISDIR &&
+        unlinkat(folder, entry->name, AT_REMOVEDIR) < 0 && entry->type != DT_DIR)
+        return fail(error,
+                    "the session has a folder " JOB_FOLDER "/%s; remove it before giving a file of that name",
+                    entry->path);
+    return WALK_ENTER;
+}
+
+int live_add_inputs(struct run *run, int copies)
+{
+    const struct spec *spec = &run->policy.spec;
+    /* Code that was given as text has no name that a job could want. */
+    if (run->request->kind == JOB_CODE && unlinkat(copies, spec->job_file, 0) < 0)
+        return fail_errno(&run->error, "cannot remove the copy of the code");
+    if (spec->inputs.count == (run->request->kind == JOB_CODE))
+        return 0;
+    FOR_EACH (input, spec->inputs)
+        if (is_within_input(&spec->earlier_inputs, input->target))
+            return fail(
+                &run->error,
+                "%s lies within an input that the session was opened with; give that whole folder again",
+                input->target);
+    scoped_fd job = open_beneath(run->request->session->scratch, SCRATCH_JOB, O_PATH | O_DIRECTORY, 0);
+    struct copier copier = {.spec = spec, .top = job};
+    mode_t callers_mask = umask(022);
+    bool is_done =
+        records_forget_replaced_inputs(run) == 0 &&
+        walk_folder(copies, &(struct walk){.visit = remove_namesake, .context = &job}, &run->error) == 0 &&
+        copy_folder(&copier, "", copies, false, &run->error) == 0;
+    umask(callers_mask);
+    return is_done ? 0 : -1;
+}
+
+/* Returns -1 past limits.input, at the deadline, or on a cancel. */
+static int read_whole_input(const struct run *run, struct buffer *input)
+{
+    static char chunk[65536];
+    int fd = run->request->caller.stdin_fd;
+    nanoseconds deadline = clock_now() + (nanoseconds)run->policy.spec.limits.timeout_ms * MILLISECOND;
+    ssize_t got = isatty(fd) ? 0 : 1;
+    while (got > 0 && !input->overflowed && readable_unless_cancelled(fd, deadline) &&
+           (got = read(fd, chunk, sizeof chunk)) > 0)
+        buffer_add(input, chunk, (size_t)got);
+    return got == 0 ? 0 : -1;
+}
+
+static int make_entry(const struct run *run, int folder, mode_t type)
+{
+    unlinkat(folder, "stdin", 0);
+    create_as_job(&run->policy.spec.identity);
+    int outcome = mknodat(folder, "stdin", type | 0600, 0);
+    create_as_caller(&run->policy.spec.identity);
+    return outcome;
+}
+
+static int open_entry(int folder, int access, mode_t type)
+{
+    struct stat status;
+    scoped_fd entry = open_beneath(folder, "stdin", access | O_NONBLOCK, 0);
+    return entry >= 0 && fstat(entry, &status) == 0 && (status.st_mode & S_IFMT) == type ? take_fd(&entry)
+                                                                                         : -1;
+}
+
+const char *live_make_stdin(struct run *run, int fifo[2])
+{
+    const struct caller *caller = &run->request->caller;
+    struct stat status, null;
+    fifo[0] = fifo[1] = -1;
+    if (caller->stdin_fd < 0 ? !caller->stdin_bytes.length
+                             : fstat(caller->stdin_fd, &status) == 0 && S_ISCHR(status.st_mode) &&
+                                   stat("/dev/null", &null) == 0 && status.st_rdev == null.st_rdev)
+        return "/dev/null";
+    scoped_fd folder = open_beneath(run->request->session->scratch, SCRATCH_STEP, O_PATH | O_DIRECTORY, 0);
+    if (run->policy.shares_fifos) {
+        if (make_entry(run, folder, S_IFIFO) == 0 && (fifo[0] = open_entry(folder, O_RDONLY, S_IFIFO)) >= 0 &&
+            (fifo[1] = open_entry(folder, O_WRONLY, S_IFIFO)) >= 0)
+            return STEP_FOLDER "/stdin";
+    } else {
+        scoped_buffer input = {.limit = run->policy.spec.limits.input};
+        if (caller->stdin_fd >= 0 && read_whole_input(run, &input) < 0) {
+            (void)fail(&run->error, "with this isolation, a live step's standard input has to end within "
+                                    "limits.timeout and limits.input; give it a file, or </dev/null");
+            return NULL;
+        }
+        struct bytes bytes =
+            caller->stdin_fd < 0 ? caller->stdin_bytes : (struct bytes){input.data, input.length};
+        scoped_fd file = make_entry(run, folder, S_IFREG) < 0 ? -1 : open_entry(folder, O_WRONLY, S_IFREG);
+        if (file >= 0 && write_all(file, bytes.data, bytes.length) == 0)
+            return STEP_FOLDER "/stdin";
+    }
+    (void)fail_errno(&run->error, "cannot give the step its standard input (</dev/null does without)");
+    return NULL;
+}

@@ -1,0 +1,190 @@
+/* The supervisor of a live session's interpreter, which the session's server forks. It hears only from steps,
+ * which the server has admitted. It runs for hours, so a step must leave nothing behind in it. */
+#include "run/session/live.h"
+
+#include "supervise/steps.h"
+#include "util/fd.h"
+#include "util/signals.h"
+#include "util/units.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+enum { STOP_TIMEOUT_MS = 1000, KEPT_BETWEEN_STEPS = 8192 };
+
+struct step {
+    int socket; /* -1 between steps */
+    long mark;
+    uint64_t timeout_ms;
+    nanoseconds deadline, kill_at;
+    bool has_timed_out;
+};
+
+static void interrupt(struct run *run, struct step *step)
+{
+    if (step->kill_at != NEVER)
+        return;
+    run->backend.ops->interrupt_step(&run->backend, step->mark);
+    step->kill_at = clock_now() + INTERRUPT_TIMEOUT;
+    step->deadline = NEVER;
+}
+
+static const char *timeout_message(const struct step *step)
+{
+    return arena_format("stopped after %s (limits.timeout)", format_duration(step->timeout_ms).text);
+}
+
+static bool end_step(struct run *run, const struct step *step)
+{
+    if (!supervisor_end_step(run->supervisor))
+        return supervisor_watch(run->supervisor, -1, NEVER);
+    run->result->status = step->has_timed_out ? STATUS_TIMEOUT : STATUS_OK;
+    report_send(step->socket, REPORT_STEP_ENDED, run->result, run->proxy.stats, NULL);
+    run->result->status = STATUS_OK;
+    return true;
+}
+
+/* Returns false if the interpreter has ended. */
+static bool serve_step(struct run *run, struct step *step)
+{
+    struct supervisor *supervisor = run->supervisor;
+    int streams[3] = {run->backend.sandbox.stdin_pipe[1]};
+    supervisor_lend_streams(supervisor, streams + 1);
+    report_send(step->socket, REPORT_ATTACHED, run->result, run->proxy.stats, streams);
+    while (supervisor_watch(supervisor, step->socket, MIN(step->deadline, step->kill_at))) {
+        struct step_command command = {.kind = STEP_END};
+        ssize_t got = recv(step->socket, &command, sizeof command, MSG_DONTWAIT);
+        bool is_silent = got < 0 && errno == EAGAIN;
+        /* Nobody is left to find the end of a step whose caller has died. */
+        if ((!is_silent && got != sizeof command && step->timeout_ms) || clock_now() >= step->kill_at) {
+            supervisor_kill(supervisor, STATUS_CANCELLED,
+                            is_silent ? "a step did not stop when it was interrupted"
+                                      : "a step's caller died");
+            return false;
+        }
+        if (is_silent && clock_now() >= step->deadline) {
+            step->has_timed_out = true;
+            interrupt(run, step);
+            report_send(step->socket, REPORT_INTERRUPTED, run->result, run->proxy.stats, NULL);
+        } else if (is_silent) {
+            continue;
+        } else if (command.kind == STEP_START) {
+            step->mark = run->backend.ops->mark_step ? run->backend.ops->mark_step(&run->backend) : 0;
+            step->timeout_ms = command.timeout_ms;
+            step->deadline = clock_now() + (nanoseconds)command.timeout_ms * MILLISECOND;
+            supervisor_start_step(supervisor);
+        } else if (command.kind == STEP_INTERRUPT) {
+            interrupt(run, step);
+        } else if (command.kind == STEP_PRINTED_TOO_MUCH) {
+            supervisor_kill(supervisor, STATUS_STREAM, NULL);
+            return false;
+        } else {
+            return end_step(run, step);
+        }
+    }
+    return false;
+}
+
+static struct step accept_step(int channel)
+{
+    struct step step = {.socket = -1, .deadline = NEVER, .kill_at = NEVER};
+    if (receive_with_fds(channel, &(char){0}, 1, &step.socket, 1) != 1 || step.socket < 0)
+        _exit(EXIT_OWN_FAILURE);
+    return step;
+}
+
+/* Returns the step that was running when the interpreter ended, if one was. */
+static struct step serve(struct run *run, int channel)
+{
+    supervisor_begin_steps(run->supervisor);
+    run->result->out.keep = run->result->err.keep = KEPT_BETWEEN_STEPS;
+    close_fd(&run->backend.sandbox.stdin_pipe[0]);
+    while (supervisor_watch(run->supervisor, channel, NEVER)) {
+        struct step step = accept_step(channel);
+        if (!serve_step(run, &step))
+            return step;
+        close(step.socket);
+    }
+    return (struct step){.socket = -1};
+}
+
+static _Noreturn void become_supervisor(const struct request *opening, const struct server_answer *state,
+                                        const int mounts[STORAGE_FDS], int channel)
+{
+    static const struct lifetime interpreter = {.prepare = step_borrow_files, .start = run_spawn};
+    static struct session session;
+    static struct request request;
+    static struct result result;
+    struct error error;
+    struct step step = {.socket = -1};
+    session = (struct session){.server = -1,
+                               .scratch = mounts[STORAGE_SCRATCH],
+                               .copies = mounts[STORAGE_STORE],
+                               .identity = state->identity,
+                               .network_bytes = state->network_bytes,
+                               .network_requests = state->network_requests};
+    request = (struct request){.kind = JOB_STEPS,
+                               .session = &session,
+                               .others_data = opening->others_data,
+                               .wants_result = true,
+                               .caller = {.stdin_fd = -1, .captures = true, .hangup_fd = channel}};
+    result_init(&result);
+    /* Version managers go by the current folder. It may be gone by now. */
+    if (close_all_but((int[]){0, 1, 2, channel, session.scratch, session.copies}, 6) < 0 ||
+        (request.caller.signal_fd = signals_take_over()) < 0 ||
+        (opening->first_folder && chdir(opening->first_folder) < 0 && chdir("/") < 0) ||
+        records_read(&request, &error) < 0)
+        _exit(EXIT_OWN_FAILURE);
+    /* PID 1's own deadline is for the whole run, and the output belongs to the steps. */
+    request.profile.limits.timeout_ms = request.profile.session.lifetime_ms;
+    request.profile.output.dir.value = NULL;
+    struct run *run = run_new(&interpreter, &request, &result);
+    int outcome = run_start(run);
+    if (outcome == 0 && chdir("/") == 0 && run_await_engine(run))
+        step = serve(run, channel);
+    if (step.has_timed_out && (result.status == STATUS_CANCELLED || result.status <= STATUS_SIGNALED))
+        result_set(&result, STATUS_TIMEOUT, timeout_message(&step));
+    run_close(run, outcome);
+    /* run_close has put the proxy's refusals in the result, and the report takes them from its rows. */
+    if (run->proxy.stats)
+        memset(run->proxy.stats->refusals, 0, sizeof run->proxy.stats->refusals);
+    while (!result.cancel_signal && (step.socket < 0 || report_send(step.socket, REPORT_INTERPRETER_ENDED,
+                                                                    &result, run->proxy.stats, NULL) < 0)) {
+        if (!readable_unless_cancelled(channel, NEVER))
+            break;
+        step = accept_step(channel);
+    }
+    _exit(0);
+}
+
+void interpreter_start(struct interpreter *interpreter, const struct request *opening,
+                       const struct server_answer *state, const int mounts[STORAGE_FDS])
+{
+    scoped_fd theirs = -1;
+    if (make_socket_pair(SOCK_SEQPACKET, &interpreter->channel, &theirs) < 0)
+        return;
+    pid_t server = getpid(), pid = fork();
+    if (pid == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == server)
+        become_supervisor(opening, state, mounts, theirs);
+    if (pid == 0)
+        _exit(EXIT_OWN_FAILURE);
+    if (pid < 0)
+        close_fd(&interpreter->channel);
+    interpreter->pid = MAX(pid, 0);
+}
+
+void interpreter_stop(struct interpreter *interpreter)
+{
+    if (!interpreter->pid)
+        return;
+    scoped_fd process = open_pidfd(interpreter->pid);
+    close_fd(&interpreter->channel);
+    kill(interpreter->pid, SIGTERM);
+    kill(interpreter->pid, SIGCONT);
+    if (!becomes_readable(process, STOP_TIMEOUT_MS))
+        kill(interpreter->pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(interpreter->pid, NULL, 0));
+    interpreter->pid = 0;
+}

@@ -1,0 +1,65 @@
+/* Runs the supervisor's loop in stretches, one for each step of a live session and one between two steps. */
+#include "supervise/steps.h"
+
+#include "supervise/internal.h"
+#include "util/units.h"
+
+void supervisor_begin_steps(struct supervisor *supervisor)
+{
+    struct backend *backend = supervisor->backend;
+    if (backend->host->starts_later)
+        begin_job(supervisor);
+    supervisor->start_timeout_message = NULL;
+    set_phase(supervisor, RUNNING, NEVER);
+    /* For what keeps each limit, which every step reports. */
+    if (backend->ops->finish)
+        backend->ops->finish(backend);
+}
+
+bool supervisor_watch(struct supervisor *supervisor, int fd, nanoseconds until)
+{
+    supervisor->wake_at = until;
+    return supervisor_loop(supervisor, fd);
+}
+
+void supervisor_lend_streams(struct supervisor *supervisor, int streams[2])
+{
+    for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
+        streams[i] = supervisor->lent_streams[i] = take_fd(&supervisor->relays[i].from);
+}
+
+void supervisor_start_step(struct supervisor *supervisor)
+{
+    struct limiter *limiter = supervisor->limiter;
+    limiter->is_between_steps = false;
+    limiter->next_sample = MIN(limiter->next_sample, clock_now() + limiter->interval);
+    supervisor->started = clock_now();
+}
+
+bool supervisor_end_step(struct supervisor *supervisor)
+{
+    struct limiter *limiter = supervisor->limiter;
+    struct result *result = supervisor->result;
+    limiter_sample(limiter);
+    apply_limiter(supervisor);
+    if (supervisor->phase != RUNNING)
+        return false;
+    uint64_t cpu_ms = limiter_cpu_ms(limiter);
+    result->cpu_ms = excess(cpu_ms, supervisor->cpu_ms_before_job);
+    result->wall_ms = (uint64_t)((clock_now() - supervisor->started) / MILLISECOND);
+    result->peak_memory = limiter->peak_memory;
+    notify_report_ports(&supervisor->notify);
+    supervisor->cpu_ms_before_job = cpu_ms;
+    supervisor->stream_allowance = supervisor->limits->stream;
+    limiter->peak_memory = excess(limiter->last_memory, limiter->engine_memory);
+    limiter->is_between_steps = true;
+    for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
+        supervisor->relays[i].from = supervisor->lent_streams[i];
+    return true;
+}
+
+void supervisor_kill(struct supervisor *supervisor, enum run_status status, const char *message)
+{
+    stop_job(supervisor, status, message);
+    supervisor_watch(supervisor, -1, NEVER);
+}

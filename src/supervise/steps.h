@@ -1,0 +1,22 @@
+/* The supervisor of a live session's interpreter. The ceilings hold all the time; each step has its own
+ * figures. */
+#pragma once
+
+#include "supervise/supervisor.h"
+
+void supervisor_begin_steps(struct supervisor *supervisor);
+
+/* Returns true once `fd` can be read or the moment has come, and false once the sandbox has ended. */
+bool supervisor_watch(struct supervisor *supervisor, int fd, nanoseconds until);
+
+/* Until the step ends, someone else reads the job's stdout and stderr, from these descriptors. */
+void supervisor_lend_streams(struct supervisor *supervisor, int streams[2]);
+
+void supervisor_start_step(struct supervisor *supervisor);
+
+/* Takes the streams back, and puts the step's figures in the result. Returns false if the job has passed a
+ * ceiling. */
+bool supervisor_end_step(struct supervisor *supervisor);
+
+/* Kills the job, and returns once it is dead. */
+void supervisor_kill(struct supervisor *supervisor, enum run_status status, const char *message);
