@@ -150,6 +150,8 @@ json_t *result_to_json(const struct result *result)
     add_lists(object, result);
     if (result->lists_changes)
         json_object_set_new(object, "changes", changes_to_json(result));
+    json_object_set_new(object, "value", json_text(result->value));
+    json_object_set_new(object, "state_lost", json_boolean(result->state_lost));
     json_object_set_new(object, "limits", limits_to_json(result->limits));
     json_object_set_new(object, "isolation", json_text(result->isolation));
     json_object_set_new(object, "accelerator", json_text(result->accelerator));

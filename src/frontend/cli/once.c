@@ -8,6 +8,7 @@
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/signals.h"
+#include "util/terminal_filter.h"
 #include "util/units.h"
 
 #include <signal.h>
@@ -125,8 +126,23 @@ static int prepare(const struct options *options, int result_file, struct reques
     return request->caller.signal_fd < 0 ? fail_errno(error, "cannot take over signals") : 0;
 }
 
+/* As a notebook shows it, after the job's own output. */
+static void print_value(const char *value)
+{
+    scoped_buffer text = {0};
+    struct terminal_filter filter = {0};
+    const char *line = arena_format("%s\n", value);
+    if (isatty(STDOUT_FILENO))
+        terminal_filter_add(&filter, line, strlen(line), &text);
+    else
+        buffer_add_string(&text, line);
+    write_all(STDOUT_FILENO, text.data, text.length);
+}
+
 static int report(const struct options *options, const struct result *result, int result_file)
 {
+    if (result->value && !options->json && !result->reader_stalled)
+        print_value(result->value);
     say_result(result, options->json ? SAY_FAILURES : options->quiet ? SAY_LOSSES : SAY_ALL);
     if (!options->json && result_file < 0)
         return result->exit_status;

@@ -7,9 +7,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#define NAME_PREFIX "sbxrun/session/%u/"
+
 const char *server_name_prefix(void)
 {
-    return arena_format("sbxrun/session/%u/", geteuid());
+    return arena_format(NAME_PREFIX, geteuid());
 }
 
 const char *server_name(const char *id)
@@ -19,7 +21,10 @@ const char *server_name(const char *id)
     sha256_start(&hash);
     sha256_add(&hash, id, strlen(id));
     sha256_end(&hash, hex);
-    return arena_format("%s%s", server_name_prefix(), hex);
+    /* An MCP server asks for each call, so this must not take memory. */
+    static char name[sizeof(struct sockaddr_un)];
+    snprintf(name, sizeof name, NAME_PREFIX "%s", geteuid(), hex);
+    return name;
 }
 
 socklen_t server_address(const char *name, struct sockaddr_un *address)
