@@ -70,6 +70,7 @@ while { _sbxrun_read_step; } 2>/dev/null; do
         builtin trap '{ _sbxrun_interrupted=1; builtin shopt -s extdebug; builtin trap _sbxrun_unwind DEBUG; } 2>/dev/null' INT
     } 2>/dev/null
     # The inner loop catches a stray break or continue.
+    # shellcheck disable=SC2043
     for _sbxrun_status in 0; do
         # shellcheck disable=SC1091
         builtin source /dev/fd/203 "${_sbxrun_args[@]}" 203<<<"$_sbxrun_code" 200<&- 201>&- 202>&-

@@ -151,7 +151,8 @@ def parse(code: str, name: str) -> ast.Module:
         except SyntaxError as error:
             import re
             index = (error.lineno or 0) - 1
-            match = re.fullmatch(r'(\s*(?:[\w., ]+= *)?)(!(?!=).*|%%?[A-Za-z].*)', lines[index].rstrip()) if 0 <= index < len(lines) else None
+            line = lines[index].rstrip() if 0 <= index < len(lines) else ''
+            match = re.fullmatch(r'(\s*(?:[\w., ]+= *)?)(!(?!=).*|%%?[A-Za-z].*)', line)
             if not match:
                 raise
             command, end = match[2], index + 1

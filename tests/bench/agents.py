@@ -60,7 +60,8 @@ def live(_):
             assert json.loads(server.stdout.readline())["result"]["structuredContent"]["status"] == "ok"
 
         def held():
-            own = [pid for pid in subprocess.check_output(["pgrep", "-u", str(os.getuid()), "-f", "^sbxrun(-worker| --mcp)"], text=True).split()
+            own = [pid for pid in subprocess.check_output(["pgrep", "-u", str(os.getuid()), "-f",
+                                                           "^sbxrun(-worker| --mcp)"], text=True).split()
                    if os.readlink(f"/proc/{pid}/exe") == shutil.which("sbxrun")]
             return sum(status_kib(pid, "RssAnon") for pid in own), sum(map(descriptor_count, own))
 
@@ -77,7 +78,8 @@ def live(_):
     step, cold, cells = statistics.median(steps) * 1000, statistics.median(cold) * 1000, jupyter_cells(200)
     report("a live step over MCP / cold python3", step / cold, 0.2, detail=f"{step:.2f} ms, {cold:.1f} ms")
     if cells:
-        report("a live step over MCP / a Jupyter cell", step / statistics.median(cells) / 1000, 1, detail=f"{statistics.median(cells) * 1000:.2f} ms")
+        report("a live step over MCP / a Jupyter cell", step / statistics.median(cells) / 1000, 1,
+               detail=f"{statistics.median(cells) * 1000:.2f} ms")
     report("memory after 10,000 live steps / before", after[0] / before[0], 1.05, detail=f"{after[0]} KiB, {before[0]} KiB")
     report("descriptors added by 10,000 live steps", after[1] - before[1], 0)
 

@@ -19,7 +19,8 @@ ORDINARY_UID = 4242
 
 
 def main():
-    benchmarks = {benchmark.__name__: benchmark for module in [single, trees, many, network, agents, engines] for benchmark in module.BENCHMARKS}
+    benchmarks = {benchmark.__name__: benchmark for module in [single, trees, many, network, agents, engines]
+                  for benchmark in module.BENCHMARKS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="any of: " + ", ".join(benchmarks))
     parser.add_argument("--corpus", type=lambda path: Path(path).read_bytes(), help="HumanEval.jsonl.gz")

@@ -14,7 +14,8 @@ done
 mkdir -p /etc/widget/conf.d /var/lib/widget /usr/local/share/widget /etc/unrelated
 echo colour=blue > /etc/widget/main.conf; echo table > /var/lib/widget/table; echo plain > /etc/unrelated/conf
 ln -s /etc/widget/main.conf /var/lib/widget/table /usr/local/share/widget
-printf '#!/bin/sh\\ncat /usr/local/share/widget/*; find /etc/widget /etc/unrelated -type f 2>/dev/null; true' > /usr/bin/widget; chmod 755 /usr/bin/widget
+printf '#!/bin/sh\\ncat /usr/local/share/widget/*; find /etc/widget /etc/unrelated -type f 2>/dev/null; true' > /usr/bin/widget
+chmod 755 /usr/bin/widget
 """
 SHOWN = ["colour=blue", "table", "/etc/widget/main.conf"]
 
@@ -41,7 +42,8 @@ def test_no_secret_comes_with_them(root):
     assert with_widget(root, script + "$SBXRUN --explain -x widget | grep -c 'widget.*may hold a secret'") == ["11"]
 
 
-@pytest.mark.parametrize("job", [["-x", "true"], ["-p", "python", "-c", "import math; print(sum([1]))"], ["-s", "run.settings=never", "-x", "git"]])
+@pytest.mark.parametrize("job", [["-x", "true"], ["-p", "python", "-c", "import math; print(sum([1]))"],
+                                 ["-s", "run.settings=never", "-x", "git"]])
 def test_trivial_job_does_not_search_for_them(user, job):
     user.outside("strace", "-o", "calls", "-e", "openat,openat2", user.binary, "--explain", *job)
     assert '"/usr"' not in (calls := (user.folder / "calls").read_text()) and "libc" in calls and '"/var/lib"' not in calls

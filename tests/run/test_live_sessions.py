@@ -74,7 +74,8 @@ def test_display_in_a_single_run(caller):
 def test_notebook_syntax(live):
     step = live("notebook")
     assert step("import asyncio\nawait asyncio.sleep(0, 'done')")["value"] == "'done'"
-    assert output_of(step("name = 'x'\nfor _ in 1, 2:\n    !echo {name} $name\nlines = !echo a; echo b\nprint(lines, 7\n% 4, '''\n!kept''')")).split() == [
+    assert output_of(step("name = 'x'\nfor _ in 1, 2:\n    !echo {name} $name\n"
+                          "lines = !echo a; echo b\nprint(lines, 7\n% 4, '''\n!kept''')")).split() == [
         "x", "x", "x", "x", "['a',", "'b']", "3", "!kept"]
     assert step("%pip --version")["stdout"] == step("!python3 -m pip --version")["stdout"]
     for magic in "%timeit 1", "%%bash\necho (":
@@ -95,7 +96,8 @@ def test_traceback_has_the_lines_of_steps_and_none_of_the_loaders(live):
 
 def test_node_has_top_level_await_and_can_declare_again(live):
     step = live("node", "-s", "run.display=yes")
-    assert [step(code)["value"] for code in ("const a = await Promise.resolve(1); a", "const a = 2; a", "require('path').sep")] == ["1", "2", "'/'"]
+    assert [step(code)["value"] for code in ("const a = await Promise.resolve(1); a", "const a = 2; a", "require('path').sep")] == [
+        "1", "2", "'/'"]
 
 
 def test_shell_as_at_a_terminal(live):
@@ -260,8 +262,10 @@ def test_mcp_replaces_an_expired_session_and_says_so(user):
 
 def test_analysis_and_shell_task_through_the_official_client(binary, tmp_path):
     steps = json.loads((REPO / "tests/examples/live_tasks.json").read_text())
-    done = subprocess.run([shutil.which("node"), REPO / "tests/support/mcp_client.mjs", REPO / "build/mcp", "auto", binary, "--mcp", "-p", "notebook",
-                           "-p", "shell"], input=json.dumps([("run_code", arguments) for arguments, _ in steps]), text=True, capture_output=True,
+    done = subprocess.run([shutil.which("node"), REPO / "tests/support/mcp_client.mjs", REPO / "build/mcp", "auto", binary,
+                           "--mcp", "-p", "notebook",
+                           "-p", "shell"], input=json.dumps([("run_code", arguments) for arguments, _ in steps]), text=True,
+                          capture_output=True,
                           cwd=tmp_path, env={"PATH": "/usr/bin:/bin"}, timeout=200, check=True)
     answers = json.loads(done.stdout)["answers"]
     assert [(wanted, answer) for (_, wanted), answer in zip(steps, answers, strict=True)

@@ -17,7 +17,8 @@ for call in [lambda: os.chown("file", me, -1), lambda: os.chown("file", 0, 0), l
 """
 
 
-@pytest.mark.parametrize("isolation, more", [("namespace", "[lambda: os.chown('file', 33, 33), lambda: os.setuid(5000)]"), ("gvisor", "[]")])
+@pytest.mark.parametrize("isolation, more", [("namespace", "[lambda: os.chown('file', 33, 33), lambda: os.setuid(5000)]"),
+                                             ("gvisor", "[]")])
 def test_ownership_calls_answer_as_for_an_ordinary_user(user, with_isolation, isolation, more):
     code = OWNERSHIP.replace("MORE", more)
     outside = user.outside(PYTHON, "-c", code).stdout.strip()
@@ -56,5 +57,6 @@ def test_address_sanitizer(user, index, status):
 
 def test_processor_layout_and_memory_limit_are_the_jobs(user):
     script = """cd /sys/devices/system/cpu; core=$(cat present); taskset -cp $$ | grep -c ": $core$"
-                cat cpu$core/topology/physical_package_id /sys/fs/cgroup/memory.max /sys/fs/cgroup/cpu.max; free -m | awk '/Mem/ {print $2}'"""
+                cat cpu$core/topology/physical_package_id /sys/fs/cgroup/memory.max /sys/fs/cgroup/cpu.max
+                free -m | awk '/Mem/ {print $2}'"""
     assert output_of(user.sh(script, "-m", "100M")).split() == ["1", "0", str(100 << 20), "100000", "100000", "100"]

@@ -11,7 +11,8 @@ COUNT = "import mmap, os; print(mmap.mmap(0, os.fstat(0).st_size, prot=mmap.PROT
 
 @pytest.mark.parametrize("isolation", ["namespace", "gvisor", pytest.param("microvm", marks=pytest.mark.slow)])
 def test_dev_null_stays_a_device(with_isolation, isolation):
-    assert output_of(with_isolation(isolation).python("import os, stat; print(stat.S_ISCHR(os.fstat(0).st_mode), os.read(0, 1))")) == "True b''"
+    assert output_of(with_isolation(isolation).python(
+        "import os, stat; print(stat.S_ISCHR(os.fstat(0).st_mode), os.read(0, 1))")) == "True b''"
 
 
 def test_pipe_stays_a_pipe_and_a_request_with_no_input_gets_none(user):

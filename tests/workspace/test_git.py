@@ -93,7 +93,8 @@ def test_submodules(caller, flags):
     make_repository(caller, "echo deep > file", "inner")
     make_repository(caller, f"echo first > file; touch test.key; {SUBMODULE} add ../inner inner", "lib")
     make_repository(caller, f"{SUBMODULE} add ../lib lib; {SUBMODULE} update --init --recursive")
-    script = "cat lib/file lib/inner/file lib/test.key; git status --porcelain; git -C lib log --format=%H; git ls-files --recurse-submodules"
+    script = "cat lib/file lib/inner/file lib/test.key; git status --porcelain; git -C lib log --format=%H; " \
+        "git ls-files --recurse-submodules"
     assert inside(caller, script, *flags) == outside(caller, script)
 
 

@@ -59,7 +59,8 @@ def test_large_ignored_folder_is_a_layer_with_its_secrets_hidden(caller, flags):
 def test_job_can_write_rename_and_delete_anything(caller, with_isolation, isolation):
     make_repository(caller, FILL)
     script = script_for(EVERYTHING)
-    assert inside(with_isolation(isolation, caller), script + "; git log --format=%s", "-C", ".") == on_a_plain_copy(caller, script) + "\nfirst"
+    assert inside(with_isolation(isolation, caller), script + "; git log --format=%s", "-C", ".") == \
+        on_a_plain_copy(caller, script) + "\nfirst"
 
 
 def test_session_gives_the_same(user, open_session):
@@ -70,7 +71,8 @@ def test_session_gives_the_same(user, open_session):
 
 PATHS = st.sampled_from(["node_modules", "node_modules/a", "node_modules/a/file", "node_modules/a/link", "node_modules/b",
                          "node_modules/b/deep", "node_modules/new", "src", "src/file", "src/new", "new", "new/a", "new/b/"])
-RANDOM_CALLS = st.lists(st.tuples(st.just("rename"), PATHS, PATHS) | st.tuples(st.sampled_from(["rmdir", "rmtree", "mkdir", "write"]), PATHS),
+RANDOM_CALLS = st.lists(st.tuples(st.just("rename"), PATHS, PATHS)
+                        | st.tuples(st.sampled_from(["rmdir", "rmtree", "mkdir", "write"]), PATHS),
                         min_size=12, max_size=25)
 
 
@@ -124,7 +126,8 @@ def test_mounts_layer(caller, with_isolation, isolation):
         result = with_isolation(isolation, caller).dash(
             f"""cd /data; echo more >> a/file; {PYTHON} -c 'import os; os.rename("a", "c")'; rm -r many; ls; cat c/file
                 echo more >> /one; cat /one; touch {repo}/src/new""",
-            "-s", f"mounts.layer={repo}/node_modules -> /data", "-s", f"mounts.layer={repo}/src/file -> /one", "-s", f"mounts.layer={repo}/src")
+            "-s", f"mounts.layer={repo}/node_modules -> /data", "-s", f"mounts.layer={repo}/src/file -> /one",
+            "-s", f"mounts.layer={repo}/src")
     assert output_of(result).split() == ["b", "c", "a", "more", "src", "more"]
     assert tree(repo) == before
 

@@ -29,7 +29,8 @@ def test_path_through_a_link_leads_to_the_copy(user, flags):
 def test_tree_under_var_tmp(caller):
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         os.chmod(folder, 0o755)
-        assert output_of(caller.result("-C", folder, "-x", "sh", "-c", f"touch {folder}/made /var/tmp/other; ls /job /tmp/other")).split() == [
+        assert output_of(caller.result("-C", folder, "-x", "sh", "-c",
+                                       f"touch {folder}/made /var/tmp/other; ls /job /tmp/other")).split() == [
             "/tmp/other", "/job:", "made"]
 
 
