@@ -53,6 +53,8 @@ static bool serve_step(struct run *run, struct step *step)
 {
     struct supervisor *supervisor = run->supervisor;
     int streams[3] = {run->backend.sandbox.stdin_pipe[1]};
+    /* Before the step has the streams, or its first command could be taken for an earlier step's. */
+    step->mark = run->backend.ops->mark_step ? run->backend.ops->mark_step(&run->backend) : 0;
     supervisor_lend_streams(supervisor, streams + 1);
     report_send(step->socket, REPORT_ATTACHED, run->result, run->proxy.stats, streams);
     while (supervisor_watch(supervisor, step->socket,
@@ -77,7 +79,6 @@ static bool serve_step(struct run *run, struct step *step)
         } else if (is_silent) {
             continue;
         } else if (command.kind == STEP_START) {
-            step->mark = run->backend.ops->mark_step ? run->backend.ops->mark_step(&run->backend) : 0;
             step->timeout_ms = command.timeout_ms;
             step->deadline = clock_now() + (nanoseconds)command.timeout_ms * MILLISECOND;
             supervisor_start_step(supervisor);
