@@ -71,6 +71,7 @@ installed_page = $(SHARE)/man/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
 install: $(BINARY) $(PAGES)
 	install -D -m 755 $(BINARY) "$(DESTDIR)$(PREFIX)/bin/sbxrun"
 	$(foreach page,$(PAGES),install -D -m 644 $(page) "$(call installed_page,$(page))" &&) true
+	install -D -m 644 -t "$(SHARE)/sbxrun" src/packaging/docker-seccomp.json
 	install -D -m 644 -t "$(SHARE)/sbxrun/profiles" $(PROFILES)
 	install -D -m 644 -t "$(SHARE)/sbxrun/profiles/loaders" $(LOADERS)
 	install -D -m 644 completions/sbxrun.bash "$(SHARE)/bash-completion/completions/sbxrun"
@@ -82,7 +83,7 @@ uninstall:
 	rm -f "$(DESTDIR)$(PREFIX)/bin/sbxrun" $(foreach page,$(PAGES),"$(call installed_page,$(page))") \
 		"$(SHARE)/bash-completion/completions/sbxrun" "$(SHARE)/zsh/$(ZSH_FUNCTIONS)/_sbxrun" \
 		"$(SHARE)/fish/vendor_completions.d/sbxrun.fish"
-	rm -rf "$(SHARE)/sbxrun/profiles"
+	rm -rf "$(SHARE)/sbxrun/profiles" "$(SHARE)/sbxrun/docker-seccomp.json"
 
 clean:
 	rm -rf $(BUILD) $(BINARY)

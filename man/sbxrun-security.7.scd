@@ -257,7 +257,7 @@ When the host does not let sbxrun build a sandbox, both *--doctor* and a failed 
 :  change that sysctl
 :  yes
 |  a container's seccomp filter
-:  a seccomp profile that allows namespaces
+:  the seccomp profile _share/sbxrun/docker-seccomp.json_
 :  with a similar filter, but not in Docker
 |  a masked /proc
 :  systempaths=unconfined
@@ -268,6 +268,19 @@ When the host does not let sbxrun build a sandbox, both *--doctor* and a failed 
 |  Linux before 5.14
 :  upgrade
 :  the message only
+
+The Docker profile allows what Docker allows a container with its default capabilities, and the 15 calls that build a
+sandbox. It gives no more calls to a container with added capabilities.
+
+A process can have only one seccomp listener among all its filters. On WSL2 with mirrored networking, and in some
+container runtimes, a filter of the host's has it. Every wall and limit still holds there, with these differences:
+
+- *blocked* lists no system calls or connections, and the result has a warning that says so.
+- *log.paths* and gVisor are refused, and layers are copies.
+- With no cgroup, *memfd_create* fails with ENOSYS. A job that has a shared anonymous mapping is charged for all growth
+  in the host's shared memory.
+- *sched_setaffinity* succeeds and changes nothing.
+- With no cgroup, a job that exits as soon as *limits.processes* refuses it a thread may get the status *failed*.
 
 The tests run on x86-64. The filter for aarch64 is built and checked, but has not been run.
 

@@ -3,7 +3,9 @@
 
 #include <errno.h>
 #include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* Linux 5.19: once the supervisor has heard of a call, a signal no longer interrupts it. */
@@ -19,6 +21,20 @@ const struct reported_call *filter_find_rule(int variant, int number, const uint
             return rule;
     }
     return NULL;
+}
+
+bool filter_listener_is_taken(void)
+{
+    static const struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    static const struct sock_fprog program = {1, (struct sock_filter *)&allow};
+    /* With no exit signal, the child is not seen by a handler or a wait that is meant for others. */
+    pid_t child = prctl(PR_GET_SECCOMP) > 0 ? (pid_t)syscall(SYS_clone, 0, NULL, NULL, NULL, NULL) : -1;
+    if (child == 0)
+        _exit(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+              syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program) < 0 &&
+              errno == EBUSY);
+    int status = 0;
+    return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, __WALL)) > 0 && WEXITSTATUS(status);
 }
 
 int filter_load(int variant, bool wants_listener)

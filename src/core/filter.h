@@ -7,11 +7,12 @@
 #include <stdint.h>
 
 enum {
-    /* A job's filter is any combination of these three. */
-    FILTER_WATCHDOG = 1, /* with no cgroup, memory that the watchdog cannot see is refused or reported */
-    FILTER_PATHS = 2,    /* each path is reported */
-    FILTER_LAYERS = 4,   /* renames are reported, and so is the removal of a folder */
-    FILTER_CHECKER = 8,  /* for the process that parses a job's output */
+    /* A job's filter is any combination of these four. */
+    FILTER_WATCHDOG = 1,    /* with no cgroup, memory that the watchdog cannot see is refused or reported */
+    FILTER_PATHS = 2,       /* each path is reported */
+    FILTER_LAYERS = 4,      /* renames are reported, and so is the removal of a folder */
+    FILTER_NO_LISTENER = 8, /* nothing is reported, because a filter around sbxrun has the one listener */
+    FILTER_CHECKER = 16,    /* for the process that parses a job's output */
     FILTER_PROXY,
     FILTER_SILENT, /* a job's, with no reports, for QEMU */
     FILTER_GUEST,  /* the same for a job within gVisor, which may also choose among the guest's cores */
@@ -67,6 +68,8 @@ struct filter {
 
 extern const struct filter filters[FILTER_VARIANTS];
 
+/* The kernel allows one listener among all the filters of a process. WSL2 and some containers have it. */
+bool filter_listener_is_taken(void);
 /* Needs no_new_privs. Returns the listener if one is wanted, else 0; or -1. */
 int filter_load(int variant, bool wants_listener);
 /* The rule by which this call is reported, or NULL. */

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -45,8 +46,11 @@ void privileges_drop(void)
 
 int privileges_load_filter(const struct spec *spec)
 {
-    int listener = filter_load(spec->filter, true);
-    must(listener, "load the system call filter");
+    bool reports = filters[spec->filter].reported->name;
+    int listener = must(filter_load(spec->filter, reports), "load the system call filter");
+    /* The supervisor is given a descriptor that never has anything to read. */
+    if (!reports)
+        listener = must(eventfd(0, EFD_CLOEXEC), "make an eventfd");
 
     /* One call for each of the filter's two programs. Unfiltered, both fail with EBADF. */
     bool is_filtered =

@@ -2,6 +2,7 @@
  * sockets and other kernel objects. The job may try to hide it, so what cannot be read counts as full. */
 #include "limits/kernel_memory.h"
 
+#include "core/filter.h"
 #include "limits/sockets.h"
 #include "util/buffer.h"
 #include "util/units.h"
@@ -27,14 +28,6 @@ enum {
 
 /* Most jobs end sooner than this. A job with enough descriptors to matter is scanned at once. */
 #define FIRST_SCAN_DELAY (50 * MILLISECOND)
-
-void kernel_memory_start(struct kernel_memory *memory, const struct sandbox *sandbox, uint64_t copied_bytes)
-{
-    *memory = (struct kernel_memory){.sandbox = sandbox,
-                                     .copied_bytes = copied_bytes,
-                                     .socket_count_fd = -1,
-                                     .next_descriptor_scan = clock_now() + FIRST_SCAN_DELAY};
-}
 
 static int measure_store(const struct kernel_memory *memory, uint64_t *bytes)
 {
@@ -100,6 +93,22 @@ static int read_shared(const struct kernel_memory *memory, struct shared_reading
     if (measure_known_shared(memory, &after) < 0)
         return -1;
     *now = (struct shared_reading){host_total, MAX(before, after), memory->copied_bytes};
+    return 0;
+}
+
+int kernel_memory_start(struct kernel_memory *memory, const struct sandbox *sandbox, uint64_t copied_bytes)
+{
+    *memory = (struct kernel_memory){.sandbox = sandbox,
+                                     .copied_bytes = copied_bytes,
+                                     .socket_count_fd = -1,
+                                     .next_descriptor_scan = clock_now() + FIRST_SCAN_DELAY};
+    if (!(sandbox->spec->filter & FILTER_NO_LISTENER))
+        return 0;
+    struct shared_reading now;
+    if (read_shared(memory, &now) < 0)
+        return -1;
+    mappings_start(&memory->mappings, now);
+    mappings_assume_any(&memory->mappings);
     return 0;
 }
 

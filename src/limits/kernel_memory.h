@@ -18,7 +18,7 @@ struct kernel_memory {
     nanoseconds next_descriptor_scan;
 };
 
-void kernel_memory_start(struct kernel_memory *memory, const struct sandbox *sandbox, uint64_t copied_bytes);
+int kernel_memory_start(struct kernel_memory *memory, const struct sandbox *sandbox, uint64_t copied_bytes);
 enum held_memory { HELD_IN_NAMED_SEGMENTS /* System V segments and memfds */, HELD_ANYWHERE };
 
 /* `room` is the memory left under the limit. An amount below it may be only an estimate. */

@@ -65,7 +65,8 @@ void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const
     limiter->last_sample = clock_now();
     limiter->next_sample =
         limiter->last_sample + MIN(FIRST_INTERVAL, time_to_fill(limiter, 0, limiter->memory_limit));
-    kernel_memory_start(&limiter->kernel_memory, sandbox, limiter->copied_bytes);
+    if (kernel_memory_start(&limiter->kernel_memory, sandbox, limiter->copied_bytes) < 0)
+        limiter_set_breach(limiter, STATUS_ERROR);
 
     result->memory_by = limiter->ops->memory_by;
     result->processes_by = limiter->ops->processes_by;

@@ -33,6 +33,13 @@ void mappings_add(struct mappings *mappings, uint64_t length)
     mappings->longest = MAX(mappings->longest, length);
 }
 
+void mappings_assume_any(struct mappings *mappings)
+{
+    mappings->are_unreported = true;
+    mappings->longest = TIB;
+    mappings->requested = mappings->still_mapped = 1024 * TIB;
+}
+
 /* Adds the inode of each shared anonymous mapping. Returns false if the process's maps cannot be read. */
 static bool find_mappings(const struct tasks *tasks, const struct task *task, inode_list *inodes)
 {
@@ -76,7 +83,7 @@ uint64_t mappings_measure(struct mappings *mappings, const struct tasks *tasks, 
     uint64_t bytes = excess(mappings->job_share, now.known);
     FOR_EACH (task, tasks->list)
         bytes = MAX(bytes, MIN(excess(task->shared, now.known + now.inputs), mappings->requested));
-    if (bytes <= room)
+    if (bytes <= (mappings->are_unreported ? 0 : room))
         return bytes;
     scan_maps(mappings, tasks);
     return MIN(bytes, mappings->still_mapped);

@@ -9,6 +9,7 @@ struct mappings {
     uint64_t requested, longest; /* the sum of all lengths that the job asked for, and the largest */
     uint64_t still_mapped;       /* `requested`, less what the last scan found unmapped */
     int failed_scans;
+    bool are_unreported; /* so any number of any length may exist */
     /* The job's part of the host's total, including its tmpfs files. The files are subtracted afterwards,
      * because a deleted file leaves the host's total page by page, but its file system's all at once. */
     uint64_t job_share, host_total;
@@ -22,6 +23,7 @@ struct shared_reading {
 
 uint64_t host_shared_memory(void);
 void mappings_start(struct mappings *mappings, struct shared_reading now);
+void mappings_assume_any(struct mappings *mappings);
 void mappings_add(struct mappings *mappings, uint64_t length);
 /* `room` is the memory left under the limit. An estimate that fits in it is returned without a scan. */
 uint64_t mappings_measure(struct mappings *mappings, const struct tasks *tasks, struct shared_reading now,

@@ -34,6 +34,21 @@ int isolation_check(const struct request *request, struct error *error)
                 profile->isolation.origin.place, isolation_name(isolation), lacking);
 }
 
+static int do_without_listener(struct policy *policy, struct error *error)
+{
+    static const char cause[] = "a system call filter around sbxrun holds the only seccomp listener";
+    struct spec *spec = &policy->spec;
+    if (spec->reports_paths || policy->request->profile.isolation.value == ISOLATION_GVISOR)
+        return fail(error, "%s cannot be had here, because %s; do without it, or see sbxrun-security(7)",
+                    spec->reports_paths ? "log.paths = on" : "run.isolation = gvisor", cause);
+    spec->filter |= FILTER_NO_LISTENER;
+    if (spec->output.wants_result || spec->output.log_folder)
+        PUSH(policy->warnings,
+             arena_format("refused system calls and connections are not listed in \"blocked\", because %s",
+                          cause));
+    return 0;
+}
+
 int isolation_choose(struct policy *policy, bool has_cgroup, struct error *error)
 {
     struct spec *spec = &policy->spec;
@@ -48,6 +63,8 @@ int isolation_choose(struct policy *policy, bool has_cgroup, struct error *error
     spec->bounds_kernel_memory = !has_cgroup;
     spec->reports_paths = profile->log.paths.value;
     spec->filter = (has_cgroup ? 0 : FILTER_WATCHDOG) | (spec->reports_paths ? FILTER_PATHS : 0);
+    if (filter_listener_is_taken() && do_without_listener(policy, error) < 0)
+        return -1;
     return isolation_check(policy->request, error);
 }
 

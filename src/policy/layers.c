@@ -42,7 +42,7 @@ static bool can_overlay(const struct policy *policy, const struct view_entry *en
 {
     const struct identity *job = &policy->spec.identity;
     return entry->is_folder && !policy->request->lacks_overlay && !policy->request->keeps_files &&
-           policy->spec.isolation != ISOLATION_MICROVM &&
+           policy->spec.isolation != ISOLATION_MICROVM && !(policy->spec.filter & FILTER_NO_LISTENER) &&
            (job->switched || (entry->owner == job->uid && entry->group == job->gid));
 }
 

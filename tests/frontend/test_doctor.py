@@ -51,7 +51,7 @@ def test_doctor_on_a_working_host(caller):
     ("unshare -r sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; {}'", "sysctl -w user.max_user_namespaces="),
     ("unshare -r sh -c 'echo 0 > /proc/sys/user/max_net_namespaces; {}'", "sysctl -w user.max_net_namespaces="),
     ("unshare -rm sh -c 'mount --bind /dev/null /proc/uptime; {}'", "masked (/proc/uptime)"),
-    ("cc filter.c -lseccomp && ./a.out {}", "seccomp=unconfined"),
+    ("cc filter.c -lseccomp && ./a.out {}", "docker-seccomp.json"),
     ("setarch --uname-2.6 unshare -r sh -c 'echo 0 > /proc/sys/user/max_pid_namespaces; {}'", "Upgrade it to 5.14"),
     # The restriction is only imitated: a sysctl file of that name, over a /proc that can then not be mounted.
     ("unshare -rm sh -c 'mount -t tmpfs none /proc/sys/kernel; echo 1 > /proc/sys/kernel/"

@@ -222,6 +222,17 @@ def remove(folder):
     shutil.rmtree(folder)
 
 
+class FilteredCaller(Caller):
+    """A caller who runs sbxrun under a system call filter. See outer_filter.py."""
+
+    def __init__(self, caller, profile):
+        super().__init__(caller.uid, caller.binary, caller.folder)
+        self.prefix = ["python3", "-c", (REPO / "tests/support/outer_filter.py").read_text(), profile, self.binary]
+
+    def run(self, *args, **options):
+        return self.outside(*self.prefix, *args, **options)
+
+
 class IsolatedCaller(Caller):
     """A caller whose every run sets run.isolation."""
 

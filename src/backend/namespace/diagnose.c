@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
@@ -60,14 +61,19 @@ static const char *apparmor(void)
         binary ? binary : "/usr/bin/sbxrun");
 }
 
-static const char *outer_filter(void)
+static const char *outer_filter(enum setup_stage stage)
 {
     /* The kernel itself would call these flags invalid. */
-    if (syscall(SYS_clone, CLONE_NEWUSER | CLONE_FS, NULL, NULL, NULL, NULL) < 0 && errno == EINVAL)
+    if (stage == STAGE_CLONE
+            ? syscall(SYS_clone, CLONE_NEWUSER | CLONE_FS, NULL, NULL, NULL, NULL) < 0 && errno == EINVAL
+            : prctl(PR_GET_SECCOMP) == 0)
         return NULL;
-    return "A seccomp filter around sbxrun refuses user namespaces, as Docker's default one does. Give the "
-           "container a profile that allows namespace and mount calls, or --security-opt seccomp=unconfined; "
-           "and --security-opt systempaths=unconfined for /proc. It does not need --privileged.";
+    return "A seccomp filter around sbxrun refuses what namespaces need, as Docker's default one does. Start "
+           "the "
+           "container with --security-opt seccomp=docker-seccomp.json, which is installed in share/sbxrun, "
+           "and "
+           "--security-opt systempaths=unconfined --security-opt apparmor=unconfined. It does not need "
+           "--privileged.";
 }
 
 static const char *masked_proc(void)
@@ -91,8 +97,9 @@ static const char *refusal(enum setup_stage stage)
     if (!cause && stage == STAGE_CLONE && sysctl_is("kernel/unprivileged_userns_clone", "0"))
         cause = "The sysctl kernel.unprivileged_userns_clone is 0. As root, run: sysctl -w "
                 "kernel.unprivileged_userns_clone=1";
-    cause = cause || stage != STAGE_CLONE ? cause : outer_filter();
+    cause = cause || stage != STAGE_CLONE ? cause : outer_filter(stage);
     cause = cause ? cause : apparmor();
+    cause = cause || stage == STAGE_CLONE ? cause : outer_filter(stage);
     if (!cause && stage == STAGE_CLONE)
         cause = "The kernel also refuses user namespaces inside a chroot; run sbxrun outside it.";
     return cause;

@@ -37,15 +37,30 @@ static bool can_both_match(const struct rule *first, const struct rule *second)
     return strcmp(first->call, second->call) == 0;
 }
 
+static bool lacks_listener(int variant)
+{
+    return variant < FILTER_CHECKER && (variant & FILTER_NO_LISTENER);
+}
+
+/* What a rule does where no supervisor can be notified; 0 lets the call proceed. */
+static uint32_t unreported_action(enum call_meaning meaning, int variant)
+{
+    if (meaning == CALL_REFUSED || (meaning == CALL_SET_AFFINITY && variant == FILTER_SILENT))
+        return SCMP_ACT_ERRNO(EPERM);
+    if (meaning == CALL_SET_AFFINITY && variant != FILTER_GUEST)
+        return SCMP_ACT_ERRNO(0);
+    /* The watchdog could not count it. Programs fall back to /dev/shm, as on an older kernel. */
+    return meaning == CALL_MEMFD ? SCMP_ACT_ERRNO(ENOSYS) : 0;
+}
+
 static void add_rule(struct rule rule, int variant)
 {
     /* An older libseccomp lacks fchmodat2, which then gets ENOSYS. Any other unknown name is a typo. */
     require(syscall_number(&rule) != __NR_SCMP_ERROR || strcmp(rule.call, "fchmodat2") == 0, "find",
             rule.call);
-    bool is_refused =
-        rule.meaning == CALL_REFUSED || (rule.meaning == CALL_SET_AFFINITY && variant == FILTER_SILENT);
-    if ((variant == FILTER_SILENT || variant == FILTER_GUEST) && rule.action == SCMP_ACT_NOTIFY)
-        rule.action = is_refused ? SCMP_ACT_ERRNO(EPERM) : 0;
+    if ((variant == FILTER_SILENT || variant == FILTER_GUEST || lacks_listener(variant)) &&
+        rule.action == SCMP_ACT_NOTIFY)
+        rule.action = unreported_action(rule.meaning, variant);
     if (syscall_number(&rule) < 0 || !rule.action ||
         (rule.only_with & ~(variant < FILTER_CHECKER ? variant : 0)))
         return;
@@ -121,7 +136,8 @@ static void add_id_calls(const char *const *calls, enum call_meaning meaning, un
                          int variant)
 {
     add_names(calls, (struct rule){NOTIFY(NULL, meaning)}, variant);
-    for (size_t id = 0; variant == FILTER_GUEST && id < LENGTH(usual_foreign_ids); id++)
+    for (size_t id = 0;
+         (variant == FILTER_GUEST || lacks_listener(variant)) && id < LENGTH(usual_foreign_ids); id++)
         for (unsigned index = first; index < first + count; index++)
             add_names(calls,
                       (struct rule){ANSWER(NULL, EPERM), .tests = {INT_IS(index, usual_foreign_ids[id])}},

@@ -94,7 +94,7 @@ static const char *const path_at_calls[] = {
     "faccessat faccessat2 mkdirat newfstatat openat2 readlinkat statx", NULL};
 
 /* An id that is not mapped would get EINVAL, where an ordinary user gets EPERM. The supervisor answers for
- * every id. Within gVisor, the filter answers for the two that programs try. */
+ * every id. Where there is none to ask, the filter answers for the two that programs try. */
 static const char *const set_id_calls[] = {"setgid setuid", NULL};
 static const char *const set_two_ids_calls[] = {"setregid setreuid", NULL};
 static const char *const set_three_ids_calls[] = {"setresgid setresuid", NULL};
