@@ -80,13 +80,14 @@ static int ask_upstream_for_tunnel(struct connection *connection)
 {
     const char *target = connection->target.text;
     scoped_buffer text = {0};
-    struct http_response response;
+    struct http_response response = {0};
     buffer_format(&text, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n\r\n", target, target);
-    if (channel_write_text(&connection->server, text.data) < 0 ||
-        channel_read_head(&connection->server, &text) < 0 ||
-        http_parse_response(text.data, text.length, "CONNECT", &response, &connection->error) < 0)
-        return connection_fail(connection, BAD_GATEWAY,
-                               "the upstream proxy gave no answer (network.upstream)");
+    bool is_sent = channel_write_text(&connection->server, text.data) == 0;
+    for (int heads = 0; response.status < 200; heads++)
+        if (!is_sent || heads > MAX_INTERIM_RESPONSES || channel_read_head(&connection->server, &text) < 0 ||
+            http_parse_response(text.data, text.length, "CONNECT", &response, &connection->error) < 0)
+            return connection_fail(connection, BAD_GATEWAY,
+                                   "the upstream proxy gave no answer (network.upstream)");
     if (response.status / 100 != 2)
         return connection_fail(connection, BAD_GATEWAY, "the upstream proxy answered %d for %s",
                                response.status, target);

@@ -11,6 +11,8 @@
 
 #define DRAIN_TIMEOUT (5 * SECOND)
 
+enum { MAX_EMPTY_LINES = 8 };
+
 int connection_refuse(struct connection *connection, const char *rule, const char *why)
 {
     stats_add_refusal(connection->proxy->stats, connection->target.text, rule);
@@ -42,15 +44,25 @@ bool connection_is_abandoned(const struct connection *connection)
     return proxy_is_full() && poll(&(struct pollfd){connection->job.fd, POLLRDHUP, 0}, 1, 0) > 0;
 }
 
+/* Some clients send an empty line before a request (RFC 9112, 2.2). */
+static int read_request_head(struct channel *job, struct buffer *text)
+{
+    for (int skipped = 0; channel_read_head(job, text) == 0; skipped++)
+        if (text->length != strlen("\r\n") || !same(text->data, "\r\n") || skipped == MAX_EMPTY_LINES)
+            return 0;
+    return -1;
+}
+
 static int read_request(struct connection *connection, const struct endpoint *tunnel, struct buffer *text,
                         struct http_request *request)
 {
     channel_set_timeout(&connection->job, HEAD_TIMEOUT_SECONDS);
-    if (channel_read_head(&connection->job, text) < 0)
+    if (read_request_head(&connection->job, text) < 0)
         return text->overflowed
                    ? connection_fail(connection, HEAD_TOO_LARGE, "the head is over %d bytes", MAX_HEAD_BYTES)
                    : connection_fail(connection, BAD_REQUEST, "the head did not come whole");
     channel_set_timeout(&connection->job, IDLE_TIMEOUT_SECONDS);
+    connection->wants_no_body = starts_with(text->data, "HEAD ");
     if (http_parse_request(text->data, text->length, tunnel, request, &connection->error) == 0)
         return 0;
     connection->status = BAD_REQUEST;
@@ -138,8 +150,10 @@ static void send_error(struct connection *connection)
     add_escaped(&reason, connection->error.text);
     buffer_format(
         &response,
-        "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\nConnection: close\r\n\r\n%s\n",
-        connection->status, reason.data, reason.length + 1, reason.data);
+        "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\nConnection: close\r\n\r\n",
+        connection->status, reason.data, reason.length + 1);
+    if (!connection->wants_no_body)
+        buffer_format(&response, "%s\n", reason.data);
     channel_write(&connection->job, response.data, response.length);
 }
 

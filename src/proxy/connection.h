@@ -5,7 +5,14 @@
 #include "proxy/server.h"
 #include "proxy/stats.h"
 
-enum { BAD_REQUEST = 400, FORBIDDEN = 403, HEAD_TOO_LARGE = 431, BAD_GATEWAY = 502 };
+enum {
+    SUCCESS = 200,
+    BAD_REQUEST = 400,
+    FORBIDDEN = 403,
+    HEAD_TOO_LARGE = 431,
+    NOT_IMPLEMENTED = 501,
+    BAD_GATEWAY = 502
+};
 
 struct connection {
     const struct proxy *proxy;
@@ -15,6 +22,7 @@ struct connection {
     struct stats_row *host_stats;
     bool through_upstream;
     bool adds_credentials;
+    bool wants_no_body; /* the request is a HEAD */
     bool was_truncated; /* the job got only part of the response */
 
     /* The HTTP status to send with `error`, or 0 if the job can no longer be answered. */

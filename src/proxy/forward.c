@@ -4,10 +4,12 @@
 
 #include "proxy/mask.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
+#include <time.h>
 
-enum { CHUNK_BYTES = 32768, MAX_INTERIM_RESPONSES = 8 };
+enum { CHUNK_BYTES = 32768, SWITCHING_PROTOCOLS = 101, NO_CONTENT = 204 };
 
 /* One direction of the exchange: the request or the response. */
 struct flow {
@@ -99,6 +101,12 @@ static bool is_replaced(const struct connection *connection, const char *name)
     return connection->adds_credentials && http_same_name(name, "accept-encoding");
 }
 
+/* `version` is that of the message as it was received. */
+static void add_via(struct buffer *out, const char *version)
+{
+    buffer_format(out, "Via: %s sbxrun\r\n", version + strlen("HTTP/"));
+}
+
 static void add_request_head(struct buffer *out, const struct connection *connection,
                              const struct http_request *request)
 {
@@ -108,12 +116,22 @@ static void add_request_head(struct buffer *out, const struct connection *connec
     buffer_format(out, "%s ", request->method);
     if (connection->through_upstream)
         buffer_format(out, "http://%.*s", shown, authority);
-    buffer_format(out, "%s%s %s\r\nHost: %.*s\r\n", request->path[0] == '/' ? "" : "/", request->path,
-                  request->version, shown, authority);
+    /* An OPTIONS with no path is about the whole server. The last proxy writes that as "*". */
+    if (!*request->path && same(request->method, "OPTIONS"))
+        buffer_add_string(out, connection->through_upstream ? "" : "*");
+    else
+        buffer_format(out, "%s%s", request->path[0] == '/' ? "" : "/", request->path);
+    buffer_format(out, " HTTP/1.1\r\nHost: %.*s\r\n", shown, authority);
+    int64_t forwards = http_max_forwards(request);
     for (const struct http_header *header = request->head.headers;
          header < request->head.headers + request->head.count; header++)
-        if (!http_is_hop_header(header->name) && !is_replaced(connection, header->name))
+        if (http_is_hop_header(&request->head, header->name) || is_replaced(connection, header->name))
+            continue;
+        else if (forwards > 0 && strcasecmp(header->name, "max-forwards") == 0)
+            buffer_format(out, "%s: %" PRId64 "\r\n", header->name, forwards - 1);
+        else
             buffer_format(out, "%s: %s\r\n", header->name, header->value);
+    add_via(out, request->version);
 }
 
 static void add_credentials(struct buffer *out, const struct connection *connection)
@@ -136,6 +154,9 @@ static int send_request(struct flow *flow, const struct http_request *request)
     if (connection->adds_credentials &&
         (strcasecmp(request->method, "TRACE") == 0 || strcasecmp(request->method, "TRACK") == 0))
         return connection_refuse(connection, "credential", "has a credential, which TRACE would send back");
+    if (http_max_forwards(request) == 0)
+        return connection_fail(connection, same(request->method, "OPTIONS") ? SUCCESS : NOT_IMPLEMENTED,
+                               "the request ends at this proxy, since its Max-Forwards is 0");
     add_request_head(&flow->pending, connection, request);
     if (count_bytes(flow, flow->pending.length) < 0)
         return -1;
@@ -145,7 +166,7 @@ static int send_request(struct flow *flow, const struct http_request *request)
     bool as_chunks = request->head.framing == BODY_CHUNKED;
     http_add_framing(&flow->pending, &request->head, as_chunks);
     const char *expectation = http_header(&request->head, "expect");
-    if (expectation && strcasecmp(expectation, "100-continue") == 0)
+    if (expectation && strcasecmp(expectation, "100-continue") == 0 && same(request->version, "HTTP/1.1"))
         channel_write_text(&connection->job, "HTTP/1.1 100 Continue\r\n\r\n");
     /* A server that stops reading has usually sent a response, so a failed write is not an error. */
     if (send_message(flow, &request->head, as_chunks) == 0 || flow->write_failed)
@@ -155,21 +176,63 @@ static int send_request(struct flow *flow, const struct http_request *request)
                : connection_fail(connection, BAD_REQUEST, "the body is malformed or cut short");
 }
 
+static int read_response(struct flow *flow, const char *method, struct buffer *text,
+                         struct http_response *response)
+{
+    struct connection *connection = flow->connection;
+    if (channel_read_head(flow->from, text) < 0)
+        return connection_fail(connection, BAD_GATEWAY, "%s gave no valid HTTP/1 response",
+                               connection->target.text);
+    if (http_parse_response(text->data, text->length, method, response, &connection->error) < 0) {
+        connection->status = BAD_GATEWAY;
+        return fail_within(&connection->error, "%s gave no valid HTTP/1 response", connection->target.text);
+    }
+    if (response->status == SWITCHING_PROTOCOLS)
+        return connection_fail(connection, BAD_GATEWAY, "%s switched protocols, and was not asked to",
+                               connection->target.text);
+    return count_bytes(flow, text->length);
+}
+
+static void add_date(struct buffer *out)
+{
+    char line[64];
+    struct tm now;
+    if (gmtime_r(&(time_t){time(NULL)}, &now))
+        buffer_add(out, line, strftime(line, sizeof line, "Date: %a, %d %b %Y %H:%M:%S GMT\r\n", &now));
+}
+
+static void add_response_head(struct buffer *out, const struct http_response *response)
+{
+    const struct http_head *head = &response->head;
+    buffer_format(out, "HTTP/1.1 %d %s\r\n", response->status, response->reason);
+    for (const struct http_header *header = head->headers; header < head->headers + head->count; header++)
+        if (!http_is_hop_header(head, header->name))
+            buffer_format(out, "%s: %s\r\n", header->name, header->value);
+    if (response->status >= 200 && !http_header(head, "date"))
+        add_date(out);
+    add_via(out, response->version);
+}
+
 static int send_response(struct flow *flow, const struct http_request *request)
 {
     struct connection *connection = flow->connection;
     scoped_buffer text = {0};
     struct http_response response = {0};
-    for (int heads = 0; response.status < 200; heads++) {
-        if (heads > MAX_INTERIM_RESPONSES || channel_read_head(flow->from, &text) < 0)
-            return connection_fail(connection, BAD_GATEWAY, "%s gave no valid HTTP/1 response",
-                                   connection->target.text);
-        if (http_parse_response(text.data, text.length, request->method, &response, &connection->error) < 0) {
-            connection->status = BAD_GATEWAY;
-            return fail_within(&connection->error, "%s gave no valid HTTP/1 response",
-                               connection->target.text);
-        }
-        if (count_bytes(flow, text.length) < 0)
+    /* An HTTP/1.0 client knows neither interim responses nor chunks. */
+    bool is_old_client = same(request->version, "HTTP/1.0");
+    for (int interim = 0;; interim++) {
+        if (read_response(flow, request->method, &text, &response) < 0)
+            return -1;
+        if (response.status >= 200)
+            break;
+        if (interim == MAX_INTERIM_RESPONSES)
+            return connection_fail(connection, BAD_GATEWAY, "%s gave more than %d interim responses",
+                                   connection->target.text, MAX_INTERIM_RESPONSES);
+        if (is_old_client)
+            continue;
+        add_response_head(&flow->pending, &response);
+        buffer_add_string(&flow->pending, "\r\n");
+        if (send_pending(flow, true) < 0)
             return -1;
     }
     if (response.head.framing == BODY_LENGTH &&
@@ -177,14 +240,13 @@ static int send_response(struct flow *flow, const struct http_request *request)
         return connection_refuse_for_bytes(connection);
     /* Many TLS clients mistake a truncated stream for a complete one, but they notice a missing last chunk.
      */
-    bool as_chunks = response.head.framing == BODY_CHUNKED ||
-                     (response.head.framing == BODY_TO_THE_END && same(request->version, "HTTP/1.1"));
-    buffer_format(&flow->pending, "HTTP/1.1%s\r\n", response.status_line + strlen("HTTP/1.1"));
-    for (const struct http_header *header = response.head.headers;
-         header < response.head.headers + response.head.count; header++)
-        if (!http_is_hop_header(header->name))
-            buffer_format(&flow->pending, "%s: %s\r\n", header->name, header->value);
-    http_add_framing(&flow->pending, &response.head, as_chunks);
+    bool as_chunks =
+        !is_old_client && (response.head.framing == BODY_CHUNKED || response.head.framing == BODY_TO_THE_END);
+    add_response_head(&flow->pending, &response);
+    if (response.status == NO_CONTENT)
+        buffer_add_string(&flow->pending, "Connection: close\r\n\r\n");
+    else
+        http_add_framing(&flow->pending, &response.head, as_chunks);
     connection->was_truncated = send_message(flow, &response.head, as_chunks) < 0;
     return connection->was_truncated ? -1 : 0;
 }

@@ -32,7 +32,15 @@ const char *http_header(const struct http_head *head, const char *name)
     return NULL;
 }
 
-bool http_is_hop_header(const char *name)
+static bool is_in_list(const char *list, const char *name)
+{
+    for (size_t length; *(list += strspn(list, ", \t")); list += length)
+        if ((length = strcspn(list, ", \t")) == strlen(name) && strncasecmp(list, name, length) == 0)
+            return true;
+    return false;
+}
+
+bool http_is_hop_header(const struct http_head *head, const char *name)
 {
     static const char *const names[] = {"connection", "content-length",      "expect",           "host",
                                         "keep-alive", "proxy-authorization", "proxy-connection", "te",
@@ -40,7 +48,22 @@ bool http_is_hop_header(const char *name)
     for (size_t i = 0; i < LENGTH(names); i++)
         if (http_same_name(name, names[i]))
             return true;
+    for (size_t i = 0; i < head->count; i++)
+        if (strcasecmp(head->headers[i].name, "connection") == 0 && is_in_list(head->headers[i].value, name))
+            return true;
     return false;
+}
+
+static bool is_number(const char *text)
+{
+    return *text && !text[strspn(text, "0123456789")];
+}
+
+int64_t http_max_forwards(const struct http_request *request)
+{
+    const char *value = http_header(&request->head, "max-forwards");
+    bool applies = same(request->method, "OPTIONS") || same(request->method, "TRACE");
+    return applies && value && is_number(value) ? strtoll(value, NULL, 10) : -1;
 }
 
 void http_add_framing(struct buffer *out, const struct http_head *head, bool as_chunks)
@@ -79,11 +102,20 @@ static bool is_forbidden_repeat(const struct http_head *head, const char *name)
     return is_single && http_header(head, name);
 }
 
-static int parse_headers(char *rest, struct http_head *head, struct error *error)
+static void trim_end(char *text)
+{
+    for (size_t end = strlen(text); end && strchr(" \t", text[end - 1]);)
+        text[--end] = '\0';
+}
+
+/* Space before a colon is refused in a request, and removed from a response (RFC 9112, 5.1). */
+static int parse_headers(char *rest, bool is_response, struct http_head *head, struct error *error)
 {
     head->count = 0;
     for (char *value; *(value = next_line(&rest));) {
-        const char *name = strsep(&value, ":");
+        char *name = strsep(&value, ":");
+        if (is_response)
+            trim_end(name);
         if (!value || !is_http_token(name, strlen(name)))
             return fail(error, "a header line is not NAME: VALUE");
         if (head->count == MAX_HEADERS)
@@ -91,20 +123,22 @@ static int parse_headers(char *rest, struct http_head *head, struct error *error
         if (is_forbidden_repeat(head, name))
             return fail(error, "%s is repeated", name);
         value += strspn(value, " \t");
-        for (size_t end = strlen(value); end && strchr(" \t", value[end - 1]);)
-            value[--end] = '\0';
+        trim_end(value);
         head->headers[head->count++] = (struct http_header){name, value};
     }
     return *rest ? fail(error, "text follows the head") : 0;
 }
 
-static int parse_framing(struct http_head *head, enum framing otherwise, struct error *error)
+static int parse_framing(struct http_head *head, const char *version, enum framing otherwise,
+                         struct error *error)
 {
     const char *length = http_header(head, "content-length"),
                *coding = http_header(head, "transfer-encoding");
     if (coding && (length || strcasecmp(coding, "chunked") != 0))
         return fail(error, "Transfer-Encoding may only be chunked, and with no Content-Length");
-    if (length && (!*length || length[strspn(length, "0123456789")] || strlen(length) > MAX_LENGTH_DIGITS))
+    if (coding && same(version, "HTTP/1.0"))
+        return fail(error, "HTTP/1.0 has no Transfer-Encoding");
+    if (length && (!is_number(length) || strlen(length) > MAX_LENGTH_DIGITS))
         return fail(error, "Content-Length is not a number");
     head->length = length ? strtoull(length, NULL, 10) : 0;
     head->framing = coding ? BODY_CHUNKED : length ? BODY_LENGTH : otherwise;
@@ -124,8 +158,11 @@ static int parse_target(const char *target, const struct endpoint *tunnel, struc
     }
     if (tunnel) {
         request->target = *tunnel;
-        request->path = target;
-        return target[0] == '/' ? 0 : fail(error, "within a tunnel, the target must start with '/'");
+        bool is_for_whole_server = same(request->method, "OPTIONS") && same(target, "*");
+        request->path = is_for_whole_server ? "" : target;
+        return is_for_whole_server || target[0] == '/'
+                   ? 0
+                   : fail(error, "within a tunnel, the target must start with '/'");
     }
     if (strncasecmp(target, "http://", strlen("http://")) != 0)
         return fail(error, "the target must be an http:// URL; use CONNECT for https");
@@ -146,12 +183,10 @@ int http_parse_request(char *text, size_t length, const struct endpoint *tunnel,
     if (!line || !is_http_token(request->method, strlen(request->method)) ||
         (!same(line, "HTTP/1.1") && !same(line, "HTTP/1.0")))
         return fail(error, "the first line is not METHOD TARGET HTTP/1.1");
-    if (parse_headers(text, &request->head, error) < 0 ||
-        parse_framing(&request->head, BODY_NONE, error) < 0 ||
+    if (parse_headers(text, false, &request->head, error) < 0 ||
+        parse_framing(&request->head, request->version, BODY_NONE, error) < 0 ||
         parse_target(target, tunnel, request, error) < 0)
         return -1;
-    if (request->head.framing == BODY_CHUNKED && same(line, "HTTP/1.0"))
-        return fail(error, "HTTP/1.0 has no Transfer-Encoding");
     return request->target.is_wildcard ? fail(error, "the host is a pattern") : 0;
 }
 
@@ -160,15 +195,22 @@ int http_parse_response(char *text, size_t length, const char *method, struct ht
 {
     if (check_bytes(text, length, error) < 0)
         return -1;
-    const char *line = response->status_line = next_line(&text),
-               *code = line + strnlen(line, strlen("HTTP/1.1"));
-    if (!starts_with(line, "HTTP/1.") || *code != ' ' || strspn(code + 1, "0123456789") != 3)
+    char *line = next_line(&text);
+    const char *version = response->version = strsep(&line, " "), *code = strsep(&line, " \t");
+    if (!starts_with(version, "HTTP/1.") || strlen(version) != strlen("HTTP/1.1") ||
+        !is_number(version + strlen("HTTP/1.")) || !code || strlen(code) != 3 || !is_number(code) ||
+        code[0] == '0')
         return fail(error, "the first line is not HTTP/1.1 STATUS");
     response->status = (int)strtol(code, NULL, 10);
-    if (parse_headers(text, &response->head, error) < 0 ||
-        parse_framing(&response->head, BODY_TO_THE_END, error) < 0)
+    response->reason = line ? line : "";
+    if (parse_headers(text, true, &response->head, error) < 0)
         return -1;
-    if (same(method, "HEAD") || response->status < 200 || response->status == 204 || response->status == 304)
+    /* A tunnel starts right after the head, whatever the head says of a body (RFC 9112, 6.3). */
+    bool opens_tunnel = same(method, "CONNECT") && response->status / 100 == 2;
+    if (!opens_tunnel && parse_framing(&response->head, version, BODY_TO_THE_END, error) < 0)
+        return -1;
+    if (opens_tunnel || same(method, "HEAD") || response->status < 200 || response->status == 204 ||
+        response->status == 304)
         response->head.framing = BODY_NONE;
     return 0;
 }

@@ -4,7 +4,7 @@
 #include "util/buffer.h"
 #include "util/endpoint.h"
 
-enum { MAX_HEAD_BYTES = 32768, MAX_HEADERS = 128 };
+enum { MAX_HEAD_BYTES = 32768, MAX_HEADERS = 128, MAX_INTERIM_RESPONSES = 8 };
 enum framing { BODY_NONE, BODY_LENGTH, BODY_CHUNKED, BODY_TO_THE_END };
 
 /* The strings point into the text that was parsed. */
@@ -26,7 +26,7 @@ struct http_request {
 
 struct http_response {
     struct http_head head;
-    const char *status_line;
+    const char *version, *reason;
     int status;
 };
 
@@ -42,6 +42,9 @@ bool http_parse_chunk_size(const char *line, size_t length, uint64_t *size);
 /* Servers that turn headers into variables treat '_' as '-', so this comparison does too. */
 bool http_same_name(const char *a, const char *b);
 const char *http_header(const struct http_head *head, const char *name);
-/* Whether the header belongs to one connection, or frames the body, and so is not passed on. */
-bool http_is_hop_header(const char *name);
+/* Whether the header belongs to one connection, or frames the body, and so is not passed on. That includes
+ * each one that the head's Connection names. */
+bool http_is_hop_header(const struct http_head *head, const char *name);
+/* How many more times an OPTIONS or TRACE may be forwarded. -1 if the request sets no such limit. */
+int64_t http_max_forwards(const struct http_request *request);
 void http_add_framing(struct buffer *out, const struct http_head *head, bool as_chunks);

@@ -40,7 +40,7 @@ static void fuzz_response(char *text, size_t length)
     uint64_t size;
     assert(!http_parse_chunk_size(text, length, &size) || size == strtoull(text, NULL, 16));
     if (http_parse_response(text, length, "GET", &response, &error) == 0)
-        assert(response.status >= 0 && response.status <= 999 && !strpbrk(response.status_line, "\r\n"));
+        assert(response.status >= 100 && response.status <= 999 && !strpbrk(response.reason, "\r\n"));
 }
 
 static void fuzz_host(char *text, size_t length)

@@ -14,48 +14,8 @@ from pathlib import Path
 import pytest
 
 from harness import PYTHON, REPO, blocked, descendants, is_alive, output_of, parse_result, status_field, wait_until
-from web_server import Server, make_certificates
-
-SECRET = Server.token.split()[1]
-RAW = """
-import os, socket
-def connect(): return socket.create_connection(("127.0.0.1", int(os.environ["http_proxy"].split(":")[2])))
-def ask(data):
-    with connect() as proxy:
-        proxy.sendall(data)
-        proxy.shutdown(socket.SHUT_WR)
-        return proxy.makefile("rb").read()
-"""
-
-
-@pytest.fixture(scope="session")
-def certificates(tmp_path_factory):
-    make_certificates(folder := tmp_path_factory.mktemp("certificates"))
-    return folder
-
-
-@pytest.fixture
-def plain(tmp_path):
-    with Server(tmp_path) as server:
-        yield server
-
-
-@pytest.fixture
-def secure(tmp_path, certificates):
-    with Server(tmp_path, certificates) as server:
-        yield server
-
-
-def trust(caller, certificates):
-    return ["-s", f"network.ca_file={caller.write('ca.pem', (certificates / 'ca.pem').read_text())}"]
-
-
-def credential(caller, host, *lines, source="from_env = TOKEN"):
-    caller.write("p.ini", "\n".join(["[profile]\nextends = sh\n[credential api]", f"host = {host}", "header = Authorization",
-                                     "prefix = Bearer", source, *lines]))
-    caller.env["TOKEN"] = SECRET
-    return ["-p", "p.ini"]
-
+from proxy_flags import RAW, SECRET, credential, trust
+from web_server import Server
 
 CLIENTS = {
     "curl": "curl -sSf {}",
@@ -131,7 +91,8 @@ def test_request_is_normalized_before_it_is_forwarded(user, plain):
     assert output_of(user.python(RAW + f"print(ask({request})[-5:].decode())", *plain.rule)) == "hello"
     [seen] = plain.seen
     assert (seen["line"], seen["body"]) == ("POST /hello?a HTTP/1.1", b"abc")
-    assert dict(seen["headers"]) == {"Host": plain.host, "Kept": "yes", "Transfer-Encoding": "chunked", "Connection": "close"}
+    assert dict(seen["headers"]) == {"Host": plain.host, "Kept": "yes", "Via": "1.1 sbxrun", "Transfer-Encoding": "chunked",
+                                     "Connection": "close"}
 
 
 def test_ambiguous_requests_get_400(user, plain):
@@ -375,21 +336,6 @@ def test_no_rule_means_no_proxy_and_no_tls_library(user, secure):
 
     assert not any(traces())
     assert all(traces(*secure.rule, *credential(user, secure.host)))
-
-
-@pytest.fixture
-def private_network(user, certificates):
-    """Runs a script in a sandbox inside support/private_network.py. Returns the result and what the servers saw."""
-    for path in REPO / "tests/support/private_network.py", REPO / "tests/support/web_server.py", *certificates.iterdir():
-        user.write(path.name, path.read_bytes())
-
-    def run(script, *settings, flags=()):
-        done = user.outside("unshare", "-rnm", PYTHON, "private_network.py", user.binary, "--json", "-p", "sh", "-t", "30",
-                            *(f"-snetwork.{setting}" for setting in ("ca_file=ca.pem", *settings)), *flags, "-c", script)
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
-
-    return run
 
 
 def test_denied_name_is_never_looked_up(private_network):

@@ -16,6 +16,8 @@ from web_server import Server
 HERE, THERE = "198.51.100.1", "198.51.100.2"
 NAMES = {"api.test": [THERE], "files.example.test": [THERE], "rebinds.test": [THERE, "127.0.0.1"],
          "loopback.test": ["127.0.0.1"], "own.test": [HERE]}
+# A client must skip the interim response, and ignore what the final one says of a body.
+TUNNEL_OPENED = b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.0 200 OK\r\nContent-Length: 0\r\nTransfer-Encoding: chunked\r\n\r\n"
 CLONE_NEWNET = 0x40000000
 asked, tunnels = [], []
 
@@ -45,7 +47,7 @@ class Upstream(socketserver.StreamRequestHandler):
         tunnels.append(head.split(b"\r\n")[0].decode())
         is_tunnel = head.startswith(b"CONNECT")
         with socket.create_connection((THERE, 443 if is_tunnel else 80)) as far:
-            self.connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n") if is_tunnel else far.sendall(head)
+            self.connection.sendall(TUNNEL_OPENED) if is_tunnel else far.sendall(head)
             threading.Thread(target=self.pump, args=[self.connection, far], daemon=True).start()
             self.pump(far, self.connection)
 
