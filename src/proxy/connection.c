@@ -21,6 +21,7 @@ int connection_refuse(struct connection *connection, const char *rule, const cha
 
 int connection_refuse_for_bytes(struct connection *connection)
 {
+    connection->proxy->stats->ran_out_of_bytes = true;
     return connection_refuse(connection, "network.max_bytes", "would take this run past its bytes");
 }
 
@@ -33,6 +34,8 @@ int connection_check_server_name(struct connection *connection, const char *name
                     endpoint_matches(target, &named)
               : target->is_address)
         return 0;
+    if (!*name)
+        connection->proxy->stats->met_unnamed_hello = true;
     scoped_buffer detail = {0};
     buffer_format(&detail, "%.120s, in a tunnel to %.140s", *name ? name : "no name", target->text);
     stats_add_refusal(connection->proxy->stats, detail.data, "TLS server name");
@@ -77,8 +80,10 @@ static int check_rules(struct connection *connection)
         return connection_refuse(connection, "network.allow", "is not an allowed host and port");
     if (!stats_bytes_left(stats))
         return connection_refuse_for_bytes(connection);
-    if (!stats_take_request(stats))
+    if (!stats_take_request(stats)) {
+        stats->ran_out_of_requests = true;
         return connection_refuse(connection, "network.max_requests", "would take this run past its requests");
+    }
     connection->host_stats = stats_host(stats, &connection->target);
     connection->host_stats->count++;
     connection->through_upstream =

@@ -4,6 +4,7 @@
 #include "backend/namespace/diagnose.h"
 #include "core/control.h"
 #include "proxy/server.h"
+#include "proxy/warnings.h"
 #include "util/fd.h"
 
 #include <signal.h>
@@ -76,7 +77,7 @@ static int await_proxy(struct proxy_process *process, const struct spec *spec, s
 
 int proxy_start(struct proxy_process *process, const struct spec *spec, struct error *error)
 {
-    *process = (struct proxy_process){.control = -1};
+    *process = (struct proxy_process){.control = -1, .network = &spec->network};
     if (!spec->network.has_proxy)
         return 0;
     struct proxy_stats *stats =
@@ -105,6 +106,7 @@ void proxy_stop(struct proxy_process *process, struct result *result)
             PUSH(result->warnings, "the proxy died, and from then on the job had no network");
         }
         stats_report(process->stats, result);
+        proxy_add_warnings(process->network, process->stats, result);
     }
     process->pid = 0;
     close_fd(&process->control);

@@ -7,6 +7,7 @@
 struct proxy_process {
     pid_t pid; /* 0 when there is no proxy */
     int control;
+    const struct network_spec *network;
     struct proxy_stats *stats;
     const char *authority; /* the certificate with which it intercepts TLS, or "" */
 };

@@ -17,6 +17,9 @@ struct stats_row {
 struct proxy_stats {
     uint64_t max_bytes, max_requests;
     _Atomic uint64_t bytes, requests;
+    /* Set by a refusal, even one that the table has no room for. Not bool, since any value may be found here.
+     */
+    _Atomic int ran_out_of_bytes, ran_out_of_requests, met_unnamed_hello;
     /* The last row of each table counts everything that did not fit. */
     struct stats_row hosts[MAX_HOST_ROWS + 1], refusals[BLOCKED_PER_KIND + 1];
 };

@@ -10,6 +10,8 @@ enum blocked_kind { BLOCKED_NETWORK, BLOCKED_SYSCALL, BLOCKED_PATH, BLOCKED_OUTP
 enum { BLOCKED_PER_KIND = 32, BLOCKED_DETAIL_BYTES = 320 };
 
 #define BLOCKED_OVERFLOW "(others, not listed)"
+/* In brackets after a host that is allowed, which the job tried to reach without the proxy. */
+#define BLOCKED_DIRECT "allowed, but the client went round the proxy"
 
 struct blocked_attempt {
     enum blocked_kind kind;
