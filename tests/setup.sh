@@ -9,7 +9,7 @@ if [ "$1" = all ]; then
         python3-pandas python3-matplotlib python3-openpyxl nodejs ruby perl default-jdk-headless tzdata
         util-linux procps time strace jq git zsh fish busybox-static cpio qemu-system-x86 runsc
         pre-commit parallel openssh-server openssh-client dpkg-dev
-        curl openssl iproute2 python3-requests python3-pip clang libclang-rt-dev
+        curl openssl iproute2 python3-requests python3-pip maven gradle clang libclang-rt-dev
         bubblewrap hyperfine clang-format clang-tidy shellcheck flake8"
 fi
 

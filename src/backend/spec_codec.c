@@ -47,6 +47,7 @@ static void view_entry(const struct codec *codec, struct view_entry *entry)
     PLAIN(entry->is_folder), PLAIN(entry->is_lent), PLAIN(entry->device), PLAIN(entry->inode);
     PLAIN(entry->owner), PLAIN(entry->group), PLAIN(entry->is_system), PLAIN(entry->is_private);
     PLAIN(entry->is_asked_for), TEXT(entry->original), TEXT(entry->upper);
+    PLAIN(entry->is_java_trust_store);
     LIST(entry->masked, text);
 }
 

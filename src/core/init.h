@@ -72,6 +72,7 @@ struct resources {
     int root, scratch, copies;               /* detached mounts that are lent in place of the sandbox's own */
     const char *authority;                   /* the proxy's certificate, for the top of CA_BUNDLE */
     int stdin_file;                          /* for STDIN_FILE */
+    struct bytes java_trust_store;           /* for the view's entries that hold it */
     int channel_type;                        /* of the socket that is the job's CHANNEL_FD */
     int files[MAX_JOB_FDS - CHANNEL_FD - 1]; /* the descriptors after that one */
     bool holds_session_mounts;               /* PID 1 runs no job */

@@ -95,7 +95,9 @@ static void write_file(const struct setup *setup, int folder, const char *name,
     const char *text = authority ? arena_format("%s%s", authority, entry->source) : entry->source;
     scoped_fd file =
         must_for(open_beneath(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0644), "create", entry->target);
-    must_for(write_all(file, text, strlen(text)), "write", entry->target);
+    struct bytes content =
+        entry->is_java_trust_store ? setup->resources->java_trust_store : (struct bytes){text, strlen(text)};
+    must_for(write_all(file, content.data, content.length), "write", entry->target);
 }
 
 /* Editors and resolvers replace a file by rename, so a new file is checked again here. A new folder would

@@ -83,6 +83,8 @@ struct view_entry {
     bool is_system;    /* readable by all, at a path that all can reach */
     bool is_private;   /* only its owner can use it, so root's job is made its owner */
     bool is_asked_for; /* a profile of the user's names it */
+
+    bool is_java_trust_store; /* for VIEW_COVER: it holds CA_BUNDLE's certificates, in Java's form */
 };
 
 static inline bool has_host_source(const struct view_entry *entry)

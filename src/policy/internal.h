@@ -32,6 +32,14 @@ int view_add_layer(struct policy *policy, const char *source, const char *target
 /* For mounts.layer: an overlay if that gives the same results as a copy, and else a copy. */
 int view_add_layer_or_copy(struct policy *policy, const char *source, const char *target, const char *reason,
                            struct error *error);
+/* Makes a layer of a folder that the view shows, if there can be one. The job can add to its top, whoever
+ * owns it. */
+int view_offer_layer(struct policy *policy, const char *source, const char *target, const char *reason,
+                     struct error *error);
+/* The folder of the scratch that takes the writes to a layer. */
+const char *layer_writes_path(const char *target);
+/* Adds a writable folder. A step gets it only if the session was opened with it. */
+void view_add_empty_scratch(struct policy *policy, const char *target, const char *reason);
 /* Makes a layer of this folder of the work tree, if it is large and can be one. */
 int view_offer_tree_layer(struct policy *policy, const char *path, struct error *error);
 /* Covers the sockets and FIFOs within a folder that is mounted. */
@@ -41,6 +49,13 @@ int view_cover_sockets(struct policy *policy, const char *source, const char *ta
 int inputs_choose(struct policy *policy, struct error *error);
 int network_choose(struct policy *policy, struct error *error);
 void terminal_choose(struct policy *policy);
+/* With a network rule, these add what Java, Node and pip need. The second takes a finished view, and leaves
+ * one. */
+void clients_extend_variables(struct policy *policy);
+int clients_extend_view(struct policy *policy, struct error *error);
+/* The job's path of a command that the host lacks, and that an earlier step of the session installed; or
+ * NULL. */
+const char *pip_installed_script(const struct policy *policy, const char *name);
 void variable_set(struct policy *policy, const char *name, const char *value, const char *place);
 
 void view_add(struct policy *policy, enum view_kind kind, const char *target, const char *source,

@@ -37,12 +37,22 @@ static const char *scratch_name(const char *target)
     return arena_format("layer-%.16s", hex);
 }
 
+const char *layer_writes_path(const char *target)
+{
+    return path_join(scratch_name(target), "upper");
+}
+
+static bool may_have_overlays(const struct policy *policy)
+{
+    return !policy->request->lacks_overlay && !policy->request->keeps_files &&
+           policy->spec.isolation != ISOLATION_MICROVM;
+}
+
 /* The job can only write to what is its own. Root's job can be made the owner of anything. */
 static bool can_overlay(const struct policy *policy, const struct view_entry *entry)
 {
     const struct identity *job = &policy->spec.identity;
-    return entry->is_folder && !policy->request->lacks_overlay && !policy->request->keeps_files &&
-           policy->spec.isolation != ISOLATION_MICROVM &&
+    return entry->is_folder && may_have_overlays(policy) &&
            (job->switched || (entry->owner == job->uid && entry->group == job->gid));
 }
 
@@ -138,6 +148,29 @@ int view_offer_tree_layer(struct policy *policy, const char *path, struct error 
     if (entry && !try_layer(policy, entry, arena_format("%s/", path)))
         policy->spec.view.count--;
     return entry || is_excluded > 0 ? 0 : -1;
+}
+
+int view_offer_layer(struct policy *policy, const char *source, const char *target, const char *reason,
+                     struct error *error)
+{
+    struct stat status;
+    if (!may_have_overlays(policy) || policy->spec.view.count > MAX_VIEW_WITH_LAYERS ||
+        stat(source, &status) < 0 || !S_ISDIR(status.st_mode))
+        return 0;
+    struct view_entry *entry = add_entry(policy, source, target, reason, error);
+    if (entry)
+        make_layer(entry, (string_list){0});
+    return entry ? 0 : -1;
+}
+
+void view_add_empty_scratch(struct policy *policy, const char *target, const char *reason)
+{
+    const struct session *session = policy->request->session;
+    const char *name = scratch_name(arena_format("%s/", target));
+    if (session && faccessat(session->scratch, name, F_OK, 0) < 0)
+        return;
+    view_add(policy, VIEW_SCRATCH, target, name, reason);
+    policy->spec.view.items[policy->spec.view.count - 1].is_folder = true;
 }
 
 int view_add_layer_or_copy(struct policy *policy, const char *source, const char *target, const char *reason,

@@ -134,6 +134,8 @@ static void add_variables(struct policy *policy)
     variable_set(policy, "no_proxy", own_loopback_names(&policy->spec.network), "network");
     variable_set(policy, "NO_PROXY", own_loopback_names(&policy->spec.network), "network");
     variable_set(policy, "NODE_USE_ENV_PROXY", "1", "network");
+    /* The system's folders are read-only here, so pip installs in the job's home folder. */
+    variable_set(policy, "PIP_BREAK_SYSTEM_PACKAGES", "1", "network");
     for (size_t i = 0; policy->spec.network.authorities && i < LENGTH(bundles); i++)
         variable_set(policy, bundles[i], CA_BUNDLE, "network");
 }

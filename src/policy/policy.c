@@ -121,8 +121,8 @@ static int choose_command(struct policy *policy, struct error *error)
         if (request->profile.interpreter.value && find_interpreter(policy, &words, &ignored) == 0)
             add_search_folder(policy, &added_folders, words.items[0]);
         free(words.items);
-        const char *path;
-        if (program_expose(policy, policy->command, &path, error) < 0)
+        const char *path = pip_installed_script(policy, policy->command);
+        if (!path && program_expose(policy, policy->command, &path, error) < 0)
             return -1;
         PUSH(policy->spec.argv, arena_string(path));
     } else {
@@ -209,6 +209,7 @@ static void choose_environment(struct policy *policy)
                                                             : expand_limits(policy, variable->value),
                      place);
     }
+    clients_extend_variables(policy);
     if (policy->request->stands_by)
         add_loader(policy, &policy->request->profile.loader);
     merge_repeats(&policy->variables);
@@ -309,7 +310,7 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
     if (settings_add(policy, error) < 0 || exclusions_apply_to_view(policy, error) < 0)
         return -1;
     view_add_tree_path(policy);
-    return view_finish(policy, error);
+    return view_finish(policy, error) < 0 ? -1 : clients_extend_view(policy, error);
 }
 
 int policy_make_for_live_step(struct policy *policy, const struct request *request, struct error *error)

@@ -3,6 +3,7 @@
 
 #include "backend/namespace/diagnose.h"
 #include "core/control.h"
+#include "proxy/java_trust_store.h"
 #include "proxy/server.h"
 #include "proxy/warnings.h"
 #include "util/fd.h"
@@ -93,7 +94,13 @@ int proxy_start(struct proxy_process *process, const struct spec *spec, struct e
         return -1;
     if (madvise(stats, sizeof *stats, MADV_DONTFORK) < 0)
         return fail_errno(error, "cannot keep the proxy's records from the sandbox");
-    return await_proxy(process, spec, error);
+    if (await_proxy(process, spec, error) < 0)
+        return -1;
+    FOR_EACH (entry, spec->view)
+        if (entry->is_java_trust_store && !process->java_trust_store.data)
+            process->java_trust_store =
+                java_trust_store_of(arena_format("%s%s", process->authority, spec->network.authorities));
+    return 0;
 }
 
 void proxy_stop(struct proxy_process *process, struct result *result)

@@ -9,7 +9,8 @@ struct proxy_process {
     int control;
     const struct network_spec *network;
     struct proxy_stats *stats;
-    const char *authority; /* the certificate with which it intercepts TLS, or "" */
+    const char *authority;         /* the certificate with which it intercepts TLS, or "" */
+    struct bytes java_trust_store; /* that one and the spec's, if the view has a place for them */
 };
 
 /* Does nothing if the spec has no proxy. The sandbox later sends it a listener on `control`. */

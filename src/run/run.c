@@ -46,6 +46,7 @@ static int build(struct run *run)
         proxy_start(&run->proxy, &run->policy.spec, error) < 0)
         return -1;
     backend->resources.authority = run->proxy.authority;
+    backend->resources.java_trust_store = run->proxy.java_trust_store;
     if (run->policy.spec.stdin_kind == STDIN_FILE && !backend->resources.stdin_file &&
         (backend->resources.stdin_file = stdin_file_copy(run->request->caller.stdin_fd, error)) < 0)
         return -1;

@@ -31,6 +31,8 @@ static int adapt_view(view *entries, struct error *error)
             entry->original = arena_format(OUTER "%s", entry->target);
         if (entry->kind == VIEW_DEVICE)
             entry->source = entry->target;
+        if (entry->is_java_trust_store && !entry->is_lent)
+            entry->kind = VIEW_BIND; /* its bytes are not in the spec */
         if (entry->kind != VIEW_BIND || entry->is_lent)
             continue;
         if (stat(entry->source = arena_format(OUTER "%s", entry->target), &status) < 0)

@@ -1,0 +1,87 @@
+/* The variables and files for clients that the usual proxy variables do not serve. */
+#include "policy/clients/clients.h"
+
+#include "policy/profile/builtin.h"
+#include "util/path.h"
+
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NODE_LOADER "/etc/sbxrun/proxy.cjs"
+
+const char *variable_value(const struct policy *policy, const char *name)
+{
+    const char *value = "";
+    FOR_EACH (variable, policy->variables)
+        value = same(variable->label, name) ? variable->value : value;
+    return value;
+}
+
+const struct view_entry *view_entry_around(const view *finished, const char *path)
+{
+    for (size_t i = finished->count; i-- > 0;)
+        if (path_within(path, finished->items[i].target))
+            return &finished->items[i];
+    return NULL;
+}
+
+const char *view_host_path(const view *finished, const char *path)
+{
+    const struct view_entry *around = view_entry_around(finished, path);
+    const char *source = around && has_host_source(around) ? path_real(around->source) : NULL;
+    const char *host = source ? arena_format("%s%s", source, path + strlen(around->target)) : NULL;
+    const char *real = host ? path_real(host) : NULL;
+    return real && same(real, host) ? host : NULL;
+}
+
+void view_add_matches(const view *finished, const char *folder, const char *pattern, string_list *paths)
+{
+    const char *host = view_host_path(finished, folder);
+    scoped_buffer whole = {0};
+    glob_t found = {0};
+    if (!host)
+        return;
+    for (const char *letter = host; *letter; letter++)
+        buffer_format(&whole, "%s%c", strchr("\\*?[]{},", *letter) ? "\\" : "", *letter);
+    buffer_format(&whole, "/%s", pattern);
+    if (glob(whole.data, GLOB_BRACE, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            PUSH(*paths, arena_format("%s%s", folder, found.gl_pathv[i] + strlen(host)));
+    globfree(&found);
+}
+
+static void add_node_loader(struct policy *policy)
+{
+    const struct builtin_file *loader = builtin_loaders;
+    while (!same(loader->name, "node_proxy.js"))
+        loader++;
+    view_add(policy, VIEW_FILE, NODE_LOADER, loader->text, "network");
+    const char *options = variable_value(policy, "NODE_OPTIONS");
+    variable_set(policy, "NODE_OPTIONS",
+                 arena_format("--require " NODE_LOADER "%s%s", *options ? " " : "", options), "network");
+}
+
+void clients_extend_variables(struct policy *policy)
+{
+    if (!policy->spec.network.has_proxy)
+        return;
+    add_node_loader(policy);
+    FOR_EACH (variable, policy->request->profile.env)
+        if (same(variable->label, "PATH"))
+            return;
+    variable_set(policy, "PATH", arena_format("%s:" USER_SCRIPTS, variable_value(policy, "PATH")), "network");
+}
+
+int clients_extend_view(struct policy *policy, struct error *error)
+{
+    if (!policy->spec.network.has_proxy)
+        return 0;
+    view finished = {0};
+    FOR_EACH (entry, policy->spec.view)
+        PUSH(finished, *entry);
+    java_add_settings(policy, &finished);
+    int outcome = pip_make_room(policy, &finished, error);
+    free(finished.items);
+    return outcome < 0 ? -1 : view_finish(policy, error);
+}

@@ -1,0 +1,182 @@
+"""Clients that ignore the proxy variables, and what the caller is told when a client cannot get through."""
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import batch, blocked, output_of
+from proxy_flags import credential, trust
+from registries import add_maven_artifact, add_npm_package
+from web_server import Server
+
+WENT_ROUND = "(allowed, but the client went round the proxy)"
+JAVA = """
+import java.net.*;
+import java.net.http.*;
+public class Get {
+    public static void main(String[] urls) throws Exception {
+        for (String url : urls) {
+            System.out.println(new String(URI.create(url).toURL().openStream().readAllBytes()));
+            HttpRequest request = HttpRequest.newBuilder(URI.create(url)).build();
+            System.out.println(HttpClient.newHttpClient().send(request, HttpResponse.BodyHandlers.ofString()).body());
+        }
+    }
+}"""
+NODE = """
+const get = url => new Promise((resolve, reject) => require(url.split(':')[0]).get(url, response => {
+  let text = ''
+  response.on('data', chunk => { text += chunk }).on('end', () => resolve(text))
+}).on('error', reject))
+const show = promise => promise.then(console.log, error => console.log((error.cause || error).message))
+async function tryBoth (...urls) {
+  for (const url of urls) {
+    await show(fetch(url).then(response => response.text()))
+    await show(get(url))
+  }
+}
+"""
+FOR_A_BUILD = ["-t", "110", "-m", "2G", "-s", "limits.processes=256"]
+
+
+def with_program(user, name):
+    """Gives the user the suite's own program of that name, so that the suite's PATH chooses the version."""
+    if not (path := shutil.which(name)):
+        pytest.skip(f"{name} is not installed")
+    user.env["PATH"] = f"{Path(path).parent}:{user.env['PATH']}"
+
+
+@pytest.fixture
+def protected(user, secure, certificates):
+    """The URL of a server that needs the test's authority and a credential, and the flags. Java sends no dotless name."""
+    host = f"127.0.0.1:{secure.port}"
+    return f"https://{host}", [*credential(user, host), *trust(user, certificates), "-s", f"network.allow_internal={host}"]
+
+
+def test_java(user, plain, protected):
+    url, flags = protected
+    with_program(user, "java")
+    user.write("p.ini", (user.folder / "p.ini").read_text().replace("extends = sh", "extends = java"))
+    result = user.result(*flags, *plain.rule, *FOR_A_BUILD, user.write("Get.java", JAVA), f"{plain.url}/hello", f"{url}/protected")
+    assert output_of(result).split() == ["hello"] * 2 + ["welcome"] * 2 and result["blocked"] == result["warnings"] == []
+
+
+@pytest.mark.slow
+def test_java_reaches_a_public_name_and_its_own_loopback(user, private_network):
+    user.write("Get.java", JAVA)
+    script = ("echo own > own; python3 -m http.server 8000 2>/dev/null >&2 & until curl -so /dev/null localhost:8000; do sleep .1; done;"
+              "java Get.java https://api.test/hello http://localhost:8000/own; keytool -list -cacerts -storepass changeit | grep -c ^sbxrun-0")
+    result = private_network(script, "allow=api.test:443", flags=["-i", "Get.java", *FOR_A_BUILD])["result"]
+    assert output_of(result).split() == ["hello", "hello", "own", "own", "1"] and result["warnings"] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("isolation", ["gvisor", "microvm"])
+def test_java_in_a_guest(with_isolation, user, protected, isolation):
+    url, flags = protected
+    user.write("Get.java", JAVA)
+    (caller := with_isolation(isolation)).env.update(user.env)
+    result = caller.result(*flags, *FOR_A_BUILD, "-i", "Get.java", "-x", "java", "Get.java", f"{url}/protected")
+    assert output_of(result).split() == ["welcome"] * 2
+
+
+@pytest.mark.slow
+def test_java_and_a_name_with_no_dot(user, secure, certificates):
+    result = user.result(*secure.rule, *trust(user, certificates), *FOR_A_BUILD, user.write("Get.java", JAVA), f"{secure.url}/hello")
+    assert result["status"] == "failed" and "Java does that for a name with no dot" in result["warnings"][0]
+
+
+@pytest.mark.slow
+def test_maven(user, secure, protected, tmp_path):
+    url, flags = protected
+    with_program(user, "mvn")
+    add_maven_artifact(tmp_path)
+    user.write("project/pom.xml", f"""<project><modelVersion>4.0.0</modelVersion><artifactId>app</artifactId>
+        <parent><groupId>example</groupId><artifactId>tiny</artifactId><version>1</version><relativePath/></parent>
+        <repositories><repository><id>central</id><url>{url}</url></repository></repositories></project>""")
+    result = user.result(*flags, *FOR_A_BUILD, "-C", "project", "-x", "mvn", "-B", "validate")
+    assert result["status"] == "ok" and "Picked up" not in result["stderr"], result
+    assert {request["headers"]["Authorization"] for request in secure.seen} == {Server.token}
+
+
+@pytest.mark.slow
+def test_gradle(user, secure, protected, tmp_path):
+    url, flags = protected
+    with_program(user, "gradle")
+    add_maven_artifact(tmp_path)
+    user.write("project/build.gradle", f"""repositories {{ maven {{ url = '{url}' }} }}
+        configurations {{ wanted }}
+        dependencies {{ wanted 'example:tiny:1@pom' }}
+        println configurations.wanted.singleFile.name""")
+    result = user.result(*flags, *FOR_A_BUILD, "-C", "project", "-x", "gradle", "-q", "help")
+    assert result["status"] == "ok" and "tiny-1.pom" in result["stdout"] and "Picked up" not in result["stderr"], result
+    assert {request["headers"]["Authorization"] for request in secure.seen} == {Server.token}
+
+
+def node(user, code, *flags):
+    with_program(user, "node")
+    return user.result("-t", "30", *flags, "-x", "node", "-e", NODE + code)
+
+
+def test_node(user, plain, protected):
+    url, flags = protected
+    result = node(user, f"tryBoth('{plain.url}/hello', '{url}/protected')", *flags, *plain.rule)
+    assert output_of(result).split() == ["hello"] * 2 + ["welcome"] * 2 and result["blocked"] == []
+
+
+def test_node_verifies_the_server_and_is_refused_other_hosts(user, secure):
+    result = node(user, f"tryBoth('{secure.url}/hello', 'https://api.test/hello')", *secure.rule)
+    assert output_of(result).count("certificate") >= 2 and secure.seen == []
+    assert blocked(result, "network") == ["api.test:443 (network.allow)"]
+
+
+def test_node_keeps_its_own_loopback_and_options(user):
+    code = """const server = require('http').createServer((_, response) => response.end(process.title)).listen(8000, async () => {
+      await tryBoth('http://localhost:8000', 'http://127.0.0.1:8000')
+      process.exit()
+    })"""
+    result = node(user, code, "-s", "network.allow=api.test:443", "-e", "NODE_OPTIONS=--title=own")
+    assert output_of(result).split() == ["own"] * 4 and result["network"] == []
+
+
+def test_node_that_was_started_ahead(user, plain):
+    [result], _ = batch(user, [{"code": NODE + f"tryBoth('{plain.url}/hello')"}], "-p", "node", "-s", "run.preload=fs", *plain.rule)
+    assert result["stdout"].split() == ["hello"] * 2
+
+
+def test_no_rule_means_nothing_for_clients(user, plain):
+    def traces(*flags):
+        text = user.run(*flags, "-p", "sh", "--explain").stdout
+        return [word in text for word in ("proxy.cjs", "net.properties", "mavenrc", "PIP_BREAK", "sandbox/.local/bin", ".keep")]
+
+    assert not any(traces()) and all(traces(*plain.rule))
+
+
+def test_client_that_goes_round_the_proxy_is_named(user, plain):
+    rules = ["-s", "network.allow=*.example.test:443", *plain.rule]
+    result = user.sh(f"getent hosts a.example.test other.test; curl -s4 --noproxy '*' {plain.url}; true", *rules)
+    assert blocked(result, "network") == [f"a.example.test {WENT_ROUND}", "other.test", f"127.0.0.1:{plain.port} {WENT_ROUND}"]
+    assert result["warnings"] == ["a.example.test:443 is allowed, but only through the proxy, and a client went round it; "
+                                  "set that client to use the HTTP proxy at 127.0.0.1:888"]
+    assert user.sh(f"curl -s --noproxy '*' {plain.url}; curl -s {plain.url}", *rules)["warnings"] == []
+
+
+@pytest.mark.parametrize("key, value, budget", [("max_requests", "1", "1 request"), ("max_bytes", "1K", "1K")])
+def test_spent_budget_is_said_although_the_job_hides_it(user, plain, key, value, budget):
+    # The other hosts fill the list of what was blocked.
+    script = f"curl -s 'http://host[1-40].test' {plain.url}/hello {plain.url}/zeros/5000 >/dev/null; true"
+    flags = [*plain.rule, "-s", f"network.{key}={value}"]
+    warning = f"the network budget of {budget} ran out; raise network.{key}"
+    done = user.run("-p", "sh", *flags, "-c", script)
+    assert (done.returncode, done.stderr) == (0, f"sbxrun: {warning}\n")
+    assert user.sh(script, *flags)["warnings"] == [warning] and user.sh(script, *plain.rule)["warnings"] == []
+
+
+@pytest.mark.slow
+def test_npm_install_past_the_default_budget(user, plain, tmp_path):
+    names = [f"tiny{index}" for index in range(60)]
+    for name in names:
+        add_npm_package(tmp_path, plain.url, name)
+    script = f"npm install --silent --no-audit --no-update-notifier --registry {plain.url} {' '.join(names)} && node -r tiny59 -e 0"
+    done = user.run("-p", "sh", *FOR_A_BUILD, *plain.rule, "-c", script)
+    assert done.returncode != 0 and "budget of 100 requests ran out; raise network.max_requests" in done.stderr
+    assert output_of(user.sh(script, *FOR_A_BUILD, *plain.rule, "-s", "network.max_requests=200")) == "tiny59"
