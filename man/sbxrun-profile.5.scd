@@ -217,8 +217,8 @@ _NAME_ = _VALUE_
 	runtimes' buffering.
 
 *builtin*
-	The name of a loader that is built into the binary: _python.py_, _node.js_ or _node\_unbuffered.js_. Its text is
-	added to *line*.
+	The name of a loader that is built into the binary: _python.py_, _node.js_, _node\_proxy.js_ or
+	_node\_unbuffered.js_. Its text is added to *line*.
 
 ## [output]
 
@@ -249,8 +249,8 @@ _NAME_ = _VALUE_
 
 With no rule there is no network and no proxy. With a rule, the job's only way out is sbxrun's proxy, which carries HTTP
 requests and CONNECT tunnels. The usual proxy variables are set, so curl, urllib, requests, pip, git and npm work
-unchanged. Node's *fetch* needs a Node that knows *NODE_USE_ENV_PROXY*, such as 26. A refusal is a 403 that names the
-rule, and is listed in *blocked*.
+unchanged. So do Java, Maven, Gradle and Node; see *NETWORK CLIENTS*. A refusal is a 403 that names the rule, and is
+listed in *blocked*. If *max_bytes* or *max_requests* runs out, a warning names the key, even when the job succeeds.
 
 *allow*
 	A list of _HOST_:_PORT_ or \*._DOMAIN_:_PORT_. A wildcard matches names under the domain, not the domain itself. A
@@ -268,10 +268,12 @@ rule, and is listed in *blocked*.
 	Within a tunnel, a client may not notice that a response with no stated length was truncated; *blocked* lists it.
 
 *max_requests* = 100
-	A tunnel counts as one request. The proxy also has fixed limits. It serves 64 connections at once, and more wait.
-	A message's head may have 32K and 128 headers. A connection ends after 30s with no request, or after 5m idle.
-	While all 64 are in use, one that the job has closed or half closed ends after 1s idle. Outside a tunnel, the job
-	gets a response only after it has sent the whole request, unless the response is a refusal.
+	A tunnel counts as one request. *npm install* can need two for each package, so a usual project needs thousands.
+
+	The proxy also has fixed limits. It serves 64 connections at once, and more wait. A message's head may have 32K and
+	128 headers. A connection ends after 30s with no request, or after 5m idle. While all 64 are in use, one that the
+	job has closed or half closed ends after 1s idle. Outside a tunnel, the job gets a response only after it has sent
+	the whole request, unless the response is a refusal.
 
 *ca_file*
 	A list of PEM files with more certificate authorities, for the proxy and for the job. A client that ignores
@@ -351,6 +353,59 @@ from_env = GITHUB_TOKEN
 	*on* also reports, in *blocked*, paths that the job asks for outside its view, and files that it tries to read
 	under a name in _/tmp_ that it has not created. Paths that runtimes probe by themselves are left out. This slows
 	each call that names a path.
+
+# NETWORK CLIENTS
+
+All of this applies only to a run that has a network rule.
+
+A client that ignores the proxy reaches nothing. If it tried an allowed host, the entry in *blocked* ends with
+"(allowed, but the client went round the proxy)", and a warning gives the proxy's address, _127.0.0.1:888_. Under gVisor,
+sbxrun does not see such attempts.
+
+## Java, Maven and Gradle
+
+Each Java in _/usr/lib/jvm_, or that is mounted for the job, gets a _net.properties_ that names the proxy. With
+*ca_file* or an https credential, its _cacerts_ is also replaced, by the certificates of _/etc/sbxrun/ca.pem_. No
+variable is set, so Java prints nothing. A generated _/etc/mavenrc_ makes Maven 3.9 and later use the Wagon transport,
+which asks Java for the proxy.
+
+- A Java that the job downloads, and a library that does not ask Java's *ProxySelector*, must be given the proxy:
+  *-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=888*, and the same for *http*.
+- Java leaves a name with no dot, such as _localhost_, out of its TLS handshake, and the proxy refuses that. Allow and
+  use the full name or the address.
+- If a rule names a loopback address, Java sends all of its HTTP for the loopback to the proxy. It then cannot reach a
+  web server inside the sandbox.
+
+## Node
+
+Recent versions follow *NODE_USE_ENV_PROXY*, which is set. For the others, *NODE_OPTIONS* starts with *--require
+/etc/sbxrun/proxy.cjs*, which sends *fetch*, *http* and *https* through the proxy. A script that replaces
+*NODE_OPTIONS* loses that. *net*, *http2*, and a *fetch* with a dispatcher of its own are not covered.
+
+## pip
+
+What *pip install* adds can be imported at once, and in a session's later steps. It counts against *limits.disk*, and
+is thrown away with the run or the session. Nothing on the host changes.
+
+Outside a venv, packages go to _~/.local_ in the sandbox, even if the Python is marked as externally managed.
+_~/.local/bin_ is at the end of the job's PATH, unless the profile or *-e* sets PATH. A step can run an installed
+command with *-x*.
+
+A venv that would be read-only gets writable layers over its _site-packages_, _bin_ and data folders. If it belongs to
+another user, packages can be added but not replaced. Layers need Linux 6.6, and the microVM has none. Without them,
+let the job make a venv of its own.
+
+## HTTP
+
+Outside a tunnel, and for a credential's host, the proxy forwards one request on each connection, as RFC 9110 and RFC
+9112 describe. It drops the headers that *Connection* names, except a credential and the framing, and adds *Via*. It
+differs in these ways:
+
+- It refuses a line that ends without CRLF, a folded header, a repeated *Content-Length*, and any transfer coding but
+  *chunked*.
+- It answers *Expect: 100-continue* itself, and drops trailers and *Upgrade*.
+- It takes the host from the target alone, so *Host* may be missing. Within a credential's tunnel, the target cannot be
+  a whole URL.
 
 # INTERPRETERS
 
