@@ -64,17 +64,17 @@ def test_java(user, plain, protected):
 def test_java_reaches_a_public_name_and_its_own_loopback(user, private_network):
     user.write("Get.java", JAVA)
     script = ("echo own > own; python3 -m http.server 8000 2>/dev/null >&2 & until curl -so /dev/null localhost:8000; do sleep .1; done;"
-              "java Get.java https://api.test/hello http://localhost:8000/own; keytool -list -cacerts -storepass changeit | grep -c ^sbxrun-0")
+              "java Get.java https://api.test/hello http://localhost:8000/own;"
+              "keytool -list -cacerts -storepass changeit | grep -c ^sbxrun-0")
     result = private_network(script, "allow=api.test:443", flags=["-i", "Get.java", *FOR_A_BUILD])["result"]
     assert output_of(result).split() == ["hello", "hello", "own", "own", "1"] and result["warnings"] == []
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("isolation", ["gvisor", "microvm"])
-def test_java_in_a_guest(with_isolation, user, protected, isolation):
+def test_java_under_gvisor(with_isolation, user, protected):
     url, flags = protected
     user.write("Get.java", JAVA)
-    (caller := with_isolation(isolation)).env.update(user.env)
+    (caller := with_isolation("gvisor")).env.update(user.env)
     result = caller.result(*flags, *FOR_A_BUILD, "-i", "Get.java", "-x", "java", "Get.java", f"{url}/protected")
     assert output_of(result).split() == ["welcome"] * 2
 
@@ -121,6 +121,16 @@ def test_node(user, plain, protected):
     url, flags = protected
     result = node(user, f"tryBoth('{plain.url}/hello', '{url}/protected')", *flags, *plain.rule)
     assert output_of(result).split() == ["hello"] * 2 + ["welcome"] * 2 and result["blocked"] == []
+
+
+def test_node_gets_large_responses_and_a_refusal(user, plain):
+    code = f"""(async () => {{
+      for (let i = 0; i < 2; i++) console.log((await get('{plain.url}/zeros/3000000')).length)
+      console.log((await (await fetch('{plain.url}/zeros/3000000', {{ method: 'POST', body: 'sent' }})).text()).length)
+      await show(get('https://api.test'))
+    }})()"""
+    *lengths, refusal = output_of(node(user, code, *plain.rule)).splitlines()
+    assert lengths == ["3000000"] * 3 and "403" in refusal and plain.seen[-1]["body"] == b"sent"
 
 
 def test_node_verifies_the_server_and_is_refused_other_hosts(user, secure):

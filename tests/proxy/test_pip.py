@@ -42,6 +42,15 @@ def test_read_only_venv(caller, index):
     assert "Read-only" in caller.python("import site; open(site.getsitepackages()[0] + '/new', 'w')")["stderr"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("isolation, has_venv", [("gvisor", True), ("microvm", False)])
+def test_in_a_guest(with_isolation, index, isolation, has_venv):
+    caller = with_isolation(isolation)
+    if has_venv:
+        use_venv(caller)
+    assert output_of(caller.python(IN_ONE_PROCESS, *index, "-t", "110")) == "tiny 1.0"
+
+
 def test_venv_of_another_user(root, user, index):
     use_venv(user, owner=root)
     assert output_of(user.python(IN_ONE_PROCESS, *index)) == "tiny 1.0"
