@@ -2,9 +2,9 @@
 #include "policy/clients/clients.h"
 
 #include "policy/profile/builtin.h"
+#include "policy/tools/host_files.h"
 #include "util/path.h"
 
-#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,17 +38,9 @@ const char *view_host_path(const view *finished, const char *path)
 void view_add_matches(const view *finished, const char *folder, const char *pattern, string_list *paths)
 {
     const char *host = view_host_path(finished, folder);
-    scoped_buffer whole = {0};
-    glob_t found = {0};
-    if (!host)
-        return;
-    for (const char *letter = host; *letter; letter++)
-        buffer_format(&whole, "%s%c", strchr("\\*?[]{},", *letter) ? "\\" : "", *letter);
-    buffer_format(&whole, "/%s", pattern);
-    if (glob(whole.data, GLOB_BRACE, NULL, &found) == 0)
-        for (size_t i = 0; i < found.gl_pathc; i++)
-            PUSH(*paths, arena_format("%s%s", folder, found.gl_pathv[i] + strlen(host)));
-    globfree(&found);
+    string_list found = host ? paths_matching(host, pattern) : (string_list){0};
+    FOR_EACH (path, found)
+        PUSH(*paths, arena_format("%s%s", folder, *path + strlen(host)));
 }
 
 static void add_node_loader(struct policy *policy)
