@@ -3,7 +3,9 @@
 
 #include "backend/namespace/diagnose.h"
 #include "core/control.h"
+#include "proxy/java_trust_store.h"
 #include "proxy/server.h"
+#include "proxy/warnings.h"
 #include "util/fd.h"
 
 #include <signal.h>
@@ -76,7 +78,7 @@ static int await_proxy(struct proxy_process *process, const struct spec *spec, s
 
 int proxy_start(struct proxy_process *process, const struct spec *spec, struct error *error)
 {
-    *process = (struct proxy_process){.control = -1};
+    *process = (struct proxy_process){.control = -1, .network = &spec->network};
     if (!spec->network.has_proxy)
         return 0;
     struct proxy_stats *stats =
@@ -92,7 +94,13 @@ int proxy_start(struct proxy_process *process, const struct spec *spec, struct e
         return -1;
     if (madvise(stats, sizeof *stats, MADV_DONTFORK) < 0)
         return fail_errno(error, "cannot keep the proxy's records from the sandbox");
-    return await_proxy(process, spec, error);
+    if (await_proxy(process, spec, error) < 0)
+        return -1;
+    FOR_EACH (entry, spec->view)
+        if (entry->is_java_trust_store && !process->java_trust_store.data)
+            process->java_trust_store =
+                java_trust_store_of(arena_format("%s%s", process->authority, spec->network.authorities));
+    return 0;
 }
 
 void proxy_stop(struct proxy_process *process, struct result *result)
@@ -105,6 +113,7 @@ void proxy_stop(struct proxy_process *process, struct result *result)
             PUSH(result->warnings, "the proxy died, and from then on the job had no network");
         }
         stats_report(process->stats, result);
+        proxy_add_warnings(process->network, process->stats, result);
     }
     process->pid = 0;
     close_fd(&process->control);
