@@ -1,4 +1,5 @@
 /* The list of backends. */
+#include "backend/landlock/landlock.h"
 #include "backend/namespace/namespace.h"
 #include "backend/vm/host/vm.h"
 
@@ -6,7 +7,8 @@ const struct backend_ops *backend_ops_of(enum isolation isolation)
 {
     static const struct backend_ops *const all[ISOLATIONS] = {[ISOLATION_NAMESPACE] = &namespace_backend,
                                                               [ISOLATION_GVISOR] = &gvisor_backend,
-                                                              [ISOLATION_MICROVM] = &microvm_backend};
+                                                              [ISOLATION_MICROVM] = &microvm_backend,
+                                                              [ISOLATION_LANDLOCK] = &landlock_backend};
     return all[isolation];
 }
 

@@ -69,6 +69,8 @@ struct backend_ops {
     /* Corrects the result with what only the backend knows. May be NULL. */
     void (*finish)(struct backend *backend);
     void (*destroy)(struct backend *backend);
+    /* Runs in the proxy, in place of confine_proxy. May be NULL. */
+    int (*confine_proxy)(struct setup *setup);
 };
 
 const struct backend_ops *backend_ops_of(enum isolation isolation);

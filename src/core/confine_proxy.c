@@ -18,8 +18,13 @@ int confine_proxy(struct setup *setup)
     root_fill(setup, &root);
     root_enter(&root);
     must(close_all_but((int[]){0, 1, 2, setup->control}, 4), "close descriptors");
-    forget_caller("sbxrun proxy");
     privileges_drop();
+    return proxy_finish_confinement(setup);
+}
+
+int proxy_finish_confinement(const struct setup *setup)
+{
+    forget_caller("sbxrun proxy");
     must(filter_load(FILTER_PROXY, false), "load the system call filter");
     setup_report(&(struct init_report){.event = INIT_READY}, NULL, 0);
 

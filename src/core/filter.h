@@ -17,8 +17,12 @@ enum {
     FILTER_SILENT, /* a job's, with no reports, for QEMU */
     FILTER_GUEST,  /* the same for a job within gVisor, which may also choose among the guest's cores */
     FILTER_RUNSC,
+    FILTER_TRACED, /* a job's, where it has no namespaces */
     FILTER_VARIANTS,
 };
+
+/* With FILTER_TRACED, the job cannot map or change memory below this address. */
+enum { TRACER_PAGES_END = 0x200000 };
 
 /* What the supervisor does when a call is reported. */
 enum call_meaning {
@@ -48,6 +52,7 @@ enum call_meaning {
     CALL_PATH_AT, /* the second */
     CALL_OPEN,    /* as those two, with the flags next */
     CALL_OPEN_AT,
+    CALL_TRACED, /* the tracer goes by its name */
 };
 
 /* One rule that notifies the supervisor. A test with no mask holds for any value. */

@@ -35,6 +35,9 @@ void move_control(struct setup *setup, int lowest);
 void begin_root(struct setup *setup, struct root *root);
 void forget_caller(const char *name);
 
+struct bytes generated_content(const struct resources *resources, const struct view_entry *entry);
+bool source_is_as_checked(const struct spec *spec, const struct view_entry *entry,
+                          const struct stat *mounted);
 void root_open_sources(struct setup *setup);
 void root_create(const struct setup *setup, struct root *root);
 /* Replaces the entry's tree with an overlay on it. */
@@ -67,6 +70,14 @@ int privileges_load_filter(const struct spec *spec);
 /* Replaces those of the job's pipes that the spec wants as terminals. */
 void terminal_replace_streams(struct setup *setup);
 
+/* Loads the filter, and returns the socket to listen on. */
+int proxy_finish_confinement(const struct setup *setup);
+
+/* The supervisor enforces the deadline. The sandbox's first process is a backup, in case the supervisor is
+ * stopped. */
+#define BACKUP_DEADLINE_DELAY SECOND
+
 void mark_job_started(void);
+void job_cap_resources(const struct spec *spec);
 pid_t job_start(const struct setup *setup);
 _Noreturn void job_wait(const struct setup *setup, pid_t job);

@@ -15,9 +15,6 @@
 
 enum { STACK_BYTES = 65536, QUEUED_SIGNALS = 1024, MESSAGE_QUEUE_BYTES = 819200 };
 
-/* The supervisor enforces the deadline. PID 1 is a backup, in case the supervisor is stopped. */
-#define BACKUP_DEADLINE_DELAY SECOND
-
 int resource_cap(int resource, rlim_t most)
 {
     struct rlimit limit;
@@ -32,13 +29,8 @@ static void cap(int resource, rlim_t most)
     must(resource_cap(resource, most), "set a resource limit");
 }
 
-static int become_job(void *context)
+void job_cap_resources(const struct spec *spec)
 {
-    const struct setup *setup = context;
-    const struct spec *spec = setup->spec;
-    must(setpgid(0, 0), "give the job a process group");
-    /* One for PID 1, and one by which the supervisor can see that the job went over. */
-    cap(RLIMIT_NPROC, spec->limits.processes + 2);
     cap(RLIMIT_NOFILE, spec->limits.open_files);
     /* Too small for a core file, and it stops a piped core handler on the host, unless the job lowers it. */
     cap(RLIMIT_CORE, 1);
@@ -46,6 +38,16 @@ static int become_job(void *context)
     cap(RLIMIT_MSGQUEUE, MESSAGE_QUEUE_BYTES);
     cap(RLIMIT_NICE, 0);
     cap(RLIMIT_RTPRIO, 0);
+}
+
+static int become_job(void *context)
+{
+    const struct setup *setup = context;
+    const struct spec *spec = setup->spec;
+    must(setpgid(0, 0), "give the job a process group");
+    /* One for PID 1, and one by which the supervisor can see that the job went over. */
+    cap(RLIMIT_NPROC, spec->limits.processes + 2);
+    job_cap_resources(spec);
     if (setup->resources->main) {
         mark_job_started();
         _exit(setup->resources->main(spec, setup->resources->context));

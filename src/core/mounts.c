@@ -88,21 +88,25 @@ static int copy_deleted_file(const struct root *root, int tree, size_t index, co
     return clone_tree(root->store, name, MOUNT_READ_ONLY, entry->target);
 }
 
+struct bytes generated_content(const struct resources *resources, const struct view_entry *entry)
+{
+    const char *authority = same(entry->target, CA_BUNDLE) ? resources->authority : NULL;
+    const char *text = authority ? arena_format("%s%s", authority, entry->source) : entry->source;
+    return entry->is_java_trust_store ? resources->java_trust_store : (struct bytes){text, strlen(text)};
+}
+
 static void write_file(const struct setup *setup, int folder, const char *name,
                        const struct view_entry *entry)
 {
-    const char *authority = same(entry->target, CA_BUNDLE) ? setup->resources->authority : NULL;
-    const char *text = authority ? arena_format("%s%s", authority, entry->source) : entry->source;
     scoped_fd file =
         must_for(open_beneath(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0644), "create", entry->target);
-    struct bytes content =
-        entry->is_java_trust_store ? setup->resources->java_trust_store : (struct bytes){text, strlen(text)};
+    struct bytes content = generated_content(setup->resources, entry);
     must_for(write_all(file, content.data, content.length), "write", entry->target);
 }
 
 /* Editors and resolvers replace a file by rename, so a new file is checked again here. A new folder would
  * have to be searched for sockets. */
-static bool is_as_checked(const struct spec *spec, const struct view_entry *entry, const struct stat *mounted)
+bool source_is_as_checked(const struct spec *spec, const struct view_entry *entry, const struct stat *mounted)
 {
     if (mounted->st_dev != entry->device)
         return false;
@@ -128,7 +132,7 @@ void root_open_sources(struct setup *setup)
         struct stat mounted;
         must_for(fstat(setup->trees[i], &mounted), "examine", entry->source);
         errno = ESTALE;
-        must_for(is_as_checked(setup->spec, entry, &mounted) ? 0 : -1,
+        must_for(source_is_as_checked(setup->spec, entry, &mounted) ? 0 : -1,
                  "mount what was replaced after it was checked:", entry->source);
     }
 }

@@ -31,7 +31,7 @@ static int make_pipe(const struct identity *job, int *read_end, int *write_end, 
     return fcntl(ends[job_reads], F_SETFL, O_NONBLOCK);
 }
 
-static int make_channels(struct sandbox *sandbox, struct setup *setup)
+int sandbox_open_channels(struct sandbox *sandbox, struct setup *setup)
 {
     const struct identity *job = &sandbox->spec->identity;
     if (make_socket_pair(SOCK_SEQPACKET, &sandbox->control, &setup->control) < 0)
@@ -70,7 +70,7 @@ static int start_init(struct sandbox *sandbox, struct setup *setup, struct error
     if (identity_drop_groups(&spec->identity, error) < 0 ||
         identity_open_trees(spec, setup->trees, error) < 0)
         return -1;
-    if (make_channels(sandbox, setup) < 0)
+    if (sandbox_open_channels(sandbox, setup) < 0)
         return fail_errno(error, "cannot make the job's pipes");
     pid_t pid = clone_init(sandbox, setup->resources->cgroup);
     if (pid == 0 && setup->resources->holds_session_mounts)
@@ -105,26 +105,39 @@ static int map_user(struct sandbox *sandbox, struct error *error)
     return -1;
 }
 
-int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struct resources *resources,
-                   struct error *error)
+void sandbox_clear(struct sandbox *sandbox, const struct spec *spec, const struct resources *resources,
+                   struct setup *setup)
 {
     memset(sandbox, -1, sizeof *sandbox); /* every descriptor */
     sandbox->spec = spec;
     sandbox->pid = 0;
+    sandbox->counts = NULL;
+    *setup = (struct setup){.spec = spec, .resources = resources, .control = -1, .supervisor = -1};
+    memset(setup->streams, -1, sizeof setup->streams);
+}
+
+void setup_close_channels(struct setup *setup)
+{
+    close_fd(&setup->control);
+    close_fd(&setup->supervisor);
+    close_fd(&setup->streams[1]);
+    close_fd(&setup->streams[2]);
+    close_fd(&setup->streams[CHANNEL_FD]);
+}
+
+int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struct resources *resources,
+                   struct error *error)
+{
+    struct setup setup;
+    sandbox_clear(sandbox, spec, resources, &setup);
     int trees[MAX_MOUNTS];
     /* The policy checks this too, but a backend may have added mounts since. */
     if (spec->view.count > MAX_MOUNTS)
         return fail(error, "more than %d mounts; mount a folder that holds them instead", MAX_MOUNTS);
     memset(trees, -1, sizeof trees);
-    struct setup setup = {
-        .spec = spec, .resources = resources, .control = -1, .supervisor = -1, .trees = trees};
-    memset(setup.streams, -1, sizeof setup.streams);
+    setup.trees = trees;
     int outcome = start_init(sandbox, &setup, error);
-    close_fd(&setup.control);
-    close_fd(&setup.supervisor);
-    close_fd(&setup.streams[1]);
-    close_fd(&setup.streams[2]);
-    close_fd(&setup.streams[CHANNEL_FD]);
+    setup_close_channels(&setup);
     for (size_t i = 0; i < spec->view.count; i++)
         close_fd(&trees[i]);
     if (outcome < 0 || map_user(sandbox, error) < 0)

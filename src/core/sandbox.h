@@ -11,9 +11,16 @@ struct sandbox {
     int storage[STORAGE_FDS];
     int monitors[MONITOR_FDS];
     int stdin_pipe[2];
-    int stdout_pipe, stderr_pipe; /* stderr_pipe is -1 when the two streams share one */
-    int channel;                  /* to the job's CHANNEL_FD, if it has one */
+    int stdout_pipe, stderr_pipe;       /* stderr_pipe is -1 when the two streams share one */
+    int channel;                        /* to the job's CHANNEL_FD, if it has one */
+    const struct tracer_counts *counts; /* only with Landlock */
 };
+
+/* The steps of sandbox_create that a sandbox with no namespaces shares. */
+void sandbox_clear(struct sandbox *sandbox, const struct spec *spec, const struct resources *resources,
+                   struct setup *setup);
+int sandbox_open_channels(struct sandbox *sandbox, struct setup *setup);
+void setup_close_channels(struct setup *setup);
 
 /* Returns once `storage` can be filled. Always follow it with sandbox_destroy. */
 int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struct resources *resources,

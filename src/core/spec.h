@@ -40,9 +40,15 @@ enum { SANDBOX_ID = 1000, MAX_MOUNTS = 900, MAX_INPUTS = 50000, MAX_STAGED_ENTRI
 enum { PROXY_PORT = 888 };
 
 /* Which implementation of each seam the run uses. */
-enum isolation { ISOLATION_NAMESPACE, ISOLATION_GVISOR, ISOLATION_MICROVM, ISOLATIONS };
+enum isolation { ISOLATION_NAMESPACE, ISOLATION_GVISOR, ISOLATION_MICROVM, ISOLATION_LANDLOCK, ISOLATIONS };
 enum workspace_kind { WORKSPACE_EMPTY, WORKSPACE_FOLDER, WORKSPACE_GIT_INDEX };
-enum limiter_kind { LIMITER_WATCHDOG, LIMITER_CGROUP, LIMITER_ENGINE_WATCHDOG, LIMITER_ENGINE_CGROUP };
+enum limiter_kind {
+    LIMITER_WATCHDOG,
+    LIMITER_CGROUP,
+    LIMITER_ENGINE_WATCHDOG,
+    LIMITER_ENGINE_CGROUP,
+    LIMITER_TRACER
+};
 
 /* A job's standard input is of the same kind as the caller's, where that can be had safely. */
 enum stdin_kind { STDIN_PIPE, STDIN_NULL, STDIN_FILE /* a sealed copy */ };
@@ -234,6 +240,7 @@ struct spec {
     bool reports_paths;        /* log.paths */
     bool bounds_kernel_memory; /* no cgroup counts socket buffers and huge pages */
     bool has_writable_proc;    /* only for runsc, which writes its own uid maps */
+    bool has_foreign_listener; /* a filter around sbxrun holds the only seccomp listener */
     bool has_busy_neighbours;  /* other runs keep the other cores in use */
 
     struct terminal_spec terminal;

@@ -2,11 +2,12 @@
  * sockets and other kernel objects. The job may try to hide it, so what cannot be read counts as full. */
 #include "limits/kernel_memory.h"
 
-#include "core/filter.h"
+#include "core/landlock/landlock.h"
 #include "limits/sockets.h"
 #include "util/buffer.h"
 #include "util/units.h"
 
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,7 +79,11 @@ static int measure_known_shared(const struct kernel_memory *memory, uint64_t *by
     if (measure_named_shared(memory, bytes) < 0 ||
         fstatfs(memory->sandbox->storage[STORAGE_SCRATCH], &disk) < 0)
         return -1;
-    *bytes += (disk.f_blocks - disk.f_bfree) * (uint64_t)disk.f_bsize;
+    const struct tracer_counts *counts = memory->sandbox->counts;
+    if (!counts)
+        *bytes += (disk.f_blocks - disk.f_bfree) * (uint64_t)disk.f_bsize;
+    else if (disk.f_type == TMPFS_MAGIC)
+        *bytes += counts->disk_bytes;
     return 0;
 }
 
@@ -102,7 +107,7 @@ int kernel_memory_start(struct kernel_memory *memory, const struct sandbox *sand
                                      .copied_bytes = copied_bytes,
                                      .socket_count_fd = -1,
                                      .next_descriptor_scan = clock_now() + FIRST_SCAN_DELAY};
-    if (!(sandbox->spec->filter & FILTER_NO_LISTENER))
+    if (!sandbox->spec->has_foreign_listener && !sandbox->counts)
         return 0;
     struct shared_reading now;
     if (read_shared(memory, &now) < 0)
@@ -125,7 +130,8 @@ int kernel_memory_add_mapping(struct kernel_memory *memory, uint64_t length)
 }
 
 /* What is in a pipe or a queue cannot be seen from outside, so each counts as full. */
-static uint64_t scan_descriptors(const struct tasks *tasks, const struct task *task, inode_list *pipes)
+static uint64_t scan_descriptors(const struct tasks *tasks, const struct task *task, inode_list *pipes,
+                                 inode_list *sockets, inode_list *listeners)
 {
     char path[64], target[64];
     snprintf(path, sizeof path, "%s/fd", task->folder);
@@ -140,8 +146,12 @@ static uint64_t scan_descriptors(const struct tasks *tasks, const struct task *t
         if (starts_with(target, "anon_inode:")) {
             epolls += strstr(target, "eventpoll") != NULL;
             bytes += strstr(target, "inotify") ? INOTIFY_QUEUE_BYTES : 0;
-        } else if (!starts_with(target, "socket:") &&
-                   fstatat(dirfd(listing), entry->d_name, &status, 0) == 0 && S_ISFIFO(status.st_mode)) {
+        } else if (starts_with(target, "socket:")) {
+            if (sockets && fstatat(dirfd(listing), entry->d_name, &status, 0) == 0) {
+                inode_list *list = socket_marks(&status) & SOCKET_LISTENS ? listeners : sockets;
+                PUSH(*list, status.st_ino);
+            }
+        } else if (fstatat(dirfd(listing), entry->d_name, &status, 0) == 0 && S_ISFIFO(status.st_mode)) {
             PUSH(*pipes, status.st_ino ^ status.st_dev << 40);
         }
     }
@@ -158,12 +168,16 @@ static uint64_t measure_descriptors(struct kernel_memory *memory, const struct t
     if (started < memory->next_descriptor_scan && !could_matter)
         return memory->in_descriptors;
 
-    inode_list pipes = {0};
+    /* With no network namespace, sockets too can only be counted by their descriptors. */
+    inode_list pipes = {0}, sockets = {0}, listeners = {0};
     nanoseconds cpu_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
     memory->in_descriptors = 0;
     FOR_EACH (task, tasks->list)
-        memory->in_descriptors += scan_descriptors(tasks, task, &pipes);
-    memory->in_descriptors += count_distinct(&pipes) * PIPE_BYTES;
+        memory->in_descriptors +=
+            scan_descriptors(tasks, task, &pipes, memory->sandbox->counts ? &sockets : NULL, &listeners);
+    memory->in_descriptors +=
+        count_distinct(&pipes) * PIPE_BYTES +
+        (count_distinct(&sockets) + count_distinct(&listeners) * MAX_BACKLOG) * UNIX_SOCKET_BYTES;
     memory->descriptor_slots = slots;
     nanoseconds cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
     memory->next_descriptor_scan = started + MIN(cost * SCAN_SHARE, MAX(SECOND, cost * LARGEST_SCAN_SHARE));
@@ -215,6 +229,8 @@ static int measure_sockets(struct kernel_memory *memory, uint64_t room, uint64_t
     const int *monitors = memory->sandbox->monitors;
     uint64_t before, after;
     *bytes = 0;
+    if (memory->sandbox->counts)
+        return 0;
     if (count_sockets(memory, &before) < 0)
         return -1;
     if (before * SOCKET_BUFFER_BOUND <= room)

@@ -43,7 +43,8 @@ int limiter_attach(struct limiter *limiter, const struct spec *spec, struct cgro
     static const struct limiter_ops *const all[] = {[LIMITER_WATCHDOG] = &watchdog_limiter,
                                                     [LIMITER_CGROUP] = &cgroup_limiter,
                                                     [LIMITER_ENGINE_WATCHDOG] = &engine_watchdog_limiter,
-                                                    [LIMITER_ENGINE_CGROUP] = &engine_cgroup_limiter};
+                                                    [LIMITER_ENGINE_CGROUP] = &engine_cgroup_limiter,
+                                                    [LIMITER_TRACER] = &tracer_limiter};
     limiter->ops = all[spec->limiter];
     limiter->cgroup = cgroup;
     limiter->limits = &spec->limits;
@@ -61,7 +62,8 @@ void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const
     limiter->throttles = !whole_cores && !has_quota;
     limiter->tasks =
         (struct tasks){.proc = sandbox->monitors[MONITOR_PROC], .counts_cpu = limiter->throttles};
-    limiter->init_is_pinned = true;
+    /* A tracer stays on the job's cores, because it works for the job. */
+    limiter->init_is_pinned = !sandbox->counts;
     limiter->last_sample = clock_now();
     limiter->next_sample =
         limiter->last_sample + MIN(FIRST_INTERVAL, time_to_fill(limiter, 0, limiter->memory_limit));
@@ -71,11 +73,11 @@ void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const
     result->memory_by = limiter->ops->memory_by;
     result->processes_by = limiter->ops->processes_by;
     result->cpus_by = has_quota ? "cgroup" : limiter->throttles ? "watchdog" : "affinity";
-    result->disk_by = "tmpfs";
+    result->disk_by = limiter->ops->disk_by ? limiter->ops->disk_by : "tmpfs";
 }
 
 /* PID 1 sized the file system at what it held, plus the budget, plus one. */
-void limiter_check_disk(struct limiter *limiter)
+static void measure_tmpfs(struct limiter *limiter)
 {
     struct statfs now;
     if (fstatfs(limiter->sandbox->storage[STORAGE_SCRATCH], &now) < 0) {
@@ -90,6 +92,14 @@ void limiter_check_disk(struct limiter *limiter)
         .out_of_bytes = (now.f_bfree == 0 && !limiter->starts_full) || limiter->disk.out_of_bytes,
         .out_of_inodes = now.f_ffree == 0 && !limiter->starts_full,
     };
+}
+
+void limiter_check_disk(struct limiter *limiter)
+{
+    if (limiter->ops->measure_disk)
+        limiter->disk = limiter->ops->measure_disk(limiter);
+    else
+        measure_tmpfs(limiter);
     limiter->peak_disk = MAX(limiter->peak_disk, limiter->disk.bytes);
     if (limiter->disk.out_of_bytes || limiter->disk.out_of_inodes)
         limiter_set_breach(limiter, STATUS_DISK);

@@ -49,6 +49,8 @@ struct limiter {
 
 struct limiter_ops {
     const char *memory_by, *processes_by; /* for the result's enforced_by */
+    const char *disk_by;                  /* NULL for tmpfs, with `measure_disk` */
+    struct disk_use (*measure_disk)(const struct limiter *limiter);
     /* Before the sandbox is created. May be NULL. */
     int (*attach)(struct limiter *limiter, struct resources *resources, struct error *error);
     /* Whether a sample can be left out. May be NULL. */
@@ -61,7 +63,7 @@ struct limiter_ops {
 };
 
 extern const struct limiter_ops watchdog_limiter, engine_watchdog_limiter, cgroup_limiter,
-    engine_cgroup_limiter;
+    engine_cgroup_limiter, tracer_limiter;
 
 int limiter_attach(struct limiter *limiter, const struct spec *spec, struct cgroup *cgroup,
                    struct resources *resources, struct error *error);

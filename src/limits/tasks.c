@@ -185,6 +185,7 @@ int tasks_refresh(struct tasks *tasks)
         if (outcome > 0)
             PUSH(fresh, task);
     }
+    SORT(fresh, compare_pids); /* a tracer's list is in no order */
     if (tasks->counts_cpu)
         count_reaped(tasks, &init, &fresh);
     FOR_EACH (task, tasks->list)

@@ -1,6 +1,7 @@
 /* The limiter for a host with no cgroup: the supervisor samples the job's processes through /proc. */
 #include "limits/limiter.h"
 
+#include "core/landlock/landlock.h"
 #include "util/units.h"
 
 /* An exact measure takes one part in this many of a core. */
@@ -80,6 +81,34 @@ static void finish_job(struct limiter *limiter, const struct init_report *last)
         limiter_set_breach(limiter, STATUS_MEMORY);
 }
 
+/* With Landlock, the tracer counts threads and files, and stops the job itself. */
+static struct disk_use read_tracers_disk(const struct limiter *limiter)
+{
+    const struct tracer_counts *counts = limiter->sandbox->counts;
+    return (struct disk_use){counts->disk_bytes, counts->disk_inodes, counts->out_of_bytes,
+                             counts->out_of_inodes};
+}
+
+static uint64_t sample_traced_job(struct limiter *limiter, nanoseconds now, nanoseconds *interval)
+{
+    limiter_check_threads(limiter, limiter->sandbox->counts->peak_tasks);
+    return sample_job(limiter, now, interval);
+}
+
+static void finish_traced_job(struct limiter *limiter, const struct init_report *last)
+{
+    limiter_check_threads(limiter, limiter->sandbox->counts->peak_tasks);
+    finish_job(limiter, last);
+}
+
+const struct limiter_ops tracer_limiter = {"watchdog",
+                                           "tracer",
+                                           "tracer",
+                                           .measure_disk = read_tracers_disk,
+                                           .is_idle = has_been_idle,
+                                           .sample = sample_traced_job,
+                                           .finish = finish_traced_job,
+                                           .needs_tasks = true};
 const struct limiter_ops watchdog_limiter = {
     "watchdog",           "rlimit",           .is_idle = has_been_idle, .sample = sample_job,
     .finish = finish_job, .needs_tasks = true};

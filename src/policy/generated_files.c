@@ -13,10 +13,7 @@
 static const struct {
     const char *path, *text;
 } fixed_files[] = {
-    {"/etc/passwd",
-     "root:x:0:0:root:/root:/bin/sh\n" SANDBOX_NAME ":x:1000:1000:" SANDBOX_NAME ":" HOME_FOLDER ":/bin/sh\n"
-     "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n"},
-    {"/etc/group", "root:x:0:\n" SANDBOX_NAME ":x:1000:\nnogroup:x:65534:\n"},
+
     {"/etc/hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 " SANDBOX_NAME "\n"},
     {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
     /* The supervisor listens here, to report the name and refuse it. */
@@ -115,8 +112,25 @@ static void add_profile_files(struct policy *policy)
     free_pointer(&done.items);
 }
 
+/* With no user namespace, the job sees its real ids. */
+static void add_user_files(struct policy *policy)
+{
+    bool is_mapped = policy->spec.isolation != ISOLATION_LANDLOCK;
+    uid_t user = is_mapped ? SANDBOX_ID : policy->spec.identity.uid,
+          group = is_mapped ? SANDBOX_ID : policy->spec.identity.gid;
+    view_add(policy, VIEW_FILE, "/etc/passwd",
+             arena_format("root:x:0:0:root:/root:/bin/sh\n" SANDBOX_NAME ":x:%u:%u:" SANDBOX_NAME
+                          ":" HOME_FOLDER ":/bin/sh\n"
+                          "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n",
+                          user, group),
+             "system");
+    view_add(policy, VIEW_FILE, "/etc/group",
+             arena_format("root:x:0:\n" SANDBOX_NAME ":x:%u:\nnogroup:x:65534:\n", group), "system");
+}
+
 void generated_files_add(struct policy *policy)
 {
+    add_user_files(policy);
     for (size_t i = 0; i < LENGTH(fixed_files); i++)
         view_add(policy, VIEW_FILE, fixed_files[i].path, fixed_files[i].text, "system");
     /* It lists the names of the caller's keys. */

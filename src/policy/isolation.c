@@ -2,6 +2,7 @@
 #include "policy/internal.h"
 
 #include "backend/backend.h"
+#include "backend/namespace/diagnose.h"
 #include "core/filter.h"
 
 #include <sys/utsname.h>
@@ -13,6 +14,23 @@ static const struct {
     [ISOLATION_MICROVM] = {"qemu-system-x86_64", "qemu-system-x86", "x86_64"},
 };
 
+/* Neither SBXRUN_ISOLATION nor an option lowers what a profile has named. */
+int isolation_settle(struct profile *profile, const struct number_setting *named, struct error *error)
+{
+    struct number_setting *isolation = &profile->isolation;
+    bool is_binding = named->origin.kind != ORIGIN_BUILT_IN_BASE && named->value < ISOLATION_LANDLOCK;
+    if (is_binding && isolation->value == ISOLATION_LANDLOCK)
+        return fail(
+            error,
+            "%s: the profile asks for run.isolation = %s (%s), and landlock is weaker; change the profile",
+            isolation->origin.place, isolation_name(named->value), named->origin.place);
+    if (isolation->value == ISOLATION_AUTO && is_binding)
+        *isolation = *named;
+    else if (isolation->value == ISOLATION_AUTO)
+        isolation->value = host_allows_namespaces() ? ISOLATION_NAMESPACE : ISOLATION_LANDLOCK;
+    return 0;
+}
+
 int isolation_check(const struct request *request, struct error *error)
 {
     const struct profile *profile = &request->profile;
@@ -22,6 +40,12 @@ int isolation_check(const struct request *request, struct error *error)
         lacking = "limits.enforce = kernel, because its memory is kept by sampling";
     else if (isolation == ISOLATION_GVISOR && profile->log.paths.value)
         lacking = "log.paths = on";
+    else if (isolation == ISOLATION_LANDLOCK && profile->limits.enforce.value == ENFORCE_KERNEL)
+        lacking = "limits.enforce = kernel, because its limits are kept by sampling";
+    else if (isolation == ISOLATION_LANDLOCK && profile->log.paths.value)
+        lacking = "log.paths = on";
+    else if (isolation == ISOLATION_LANDLOCK && request->keeps_files && profile->session.live.value)
+        lacking = "live sessions";
     else if (isolation == ISOLATION_MICROVM && request->keeps_files)
         lacking = "sessions";
     else if (isolation == ISOLATION_MICROVM && wants_changes(request))
@@ -53,7 +77,15 @@ int isolation_choose(struct policy *policy, bool has_cgroup, struct error *error
 {
     struct spec *spec = &policy->spec;
     const struct profile *profile = &policy->request->profile;
-    /* A session's files are held in a namespace sandbox, whatever its steps run in. */
+    spec->has_foreign_listener = filter_listener_is_taken();
+    if (profile->isolation.value == ISOLATION_LANDLOCK) {
+        spec->isolation = ISOLATION_LANDLOCK;
+        spec->limiter = LIMITER_TRACER;
+        spec->filter = FILTER_TRACED;
+        spec->bounds_kernel_memory = true;
+        return isolation_check(policy->request, error);
+    }
+    /* A session's files are held in a namespace sandbox, even if its steps run in an engine. */
     spec->isolation =
         policy->request->keeps_files ? ISOLATION_NAMESPACE : (enum isolation)profile->isolation.value;
     if (engines[spec->isolation].program)
@@ -63,7 +95,7 @@ int isolation_choose(struct policy *policy, bool has_cgroup, struct error *error
     spec->bounds_kernel_memory = !has_cgroup;
     spec->reports_paths = profile->log.paths.value;
     spec->filter = (has_cgroup ? 0 : FILTER_WATCHDOG) | (spec->reports_paths ? FILTER_PATHS : 0);
-    if (filter_listener_is_taken() && do_without_listener(policy, error) < 0)
+    if (spec->has_foreign_listener && do_without_listener(policy, error) < 0)
         return -1;
     return isolation_check(policy->request, error);
 }
@@ -112,4 +144,9 @@ int isolation_describe(const struct profile *profile, enum isolation isolation, 
         return -1;
     *engine = found.program;
     return backend->probe ? backend->probe(&found, engine, error) : 0;
+}
+
+bool isolation_has_engine(enum isolation isolation)
+{
+    return engines[isolation].program;
 }

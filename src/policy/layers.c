@@ -45,7 +45,8 @@ const char *layer_writes_path(const char *target)
 static bool may_have_overlays(const struct policy *policy)
 {
     return !policy->request->lacks_overlay && !policy->request->keeps_files &&
-           policy->spec.isolation != ISOLATION_MICROVM && !(policy->spec.filter & FILTER_NO_LISTENER);
+           policy->spec.isolation != ISOLATION_MICROVM && policy->spec.isolation != ISOLATION_LANDLOCK &&
+           !policy->spec.has_foreign_listener;
 }
 
 /* The job can only write to what is its own. Root's job can be made the owner of anything. */

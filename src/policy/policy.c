@@ -275,7 +275,7 @@ static enum stdin_kind choose_stdin(struct policy *policy)
         return STDIN_NULL;
     if (!S_ISREG(status.st_mode) || lseek(fd, 0, SEEK_CUR) != 0 || fstatfs(fd, &system) < 0 ||
         system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
-        policy->spec.isolation != ISOLATION_NAMESPACE)
+        isolation_has_engine(policy->spec.isolation))
         return STDIN_PIPE;
     if ((uint64_t)status.st_size <= policy->spec.limits.input)
         return STDIN_FILE;

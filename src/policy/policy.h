@@ -59,3 +59,6 @@ int program_find(const char *name, const char **found, struct error *error);
 
 /* `path` is relative to /job. */
 bool is_within_input(const input_list *inputs, const char *path);
+
+/* Decides what "auto" means. `named` is the profile's own setting, from before variables and options. */
+int isolation_settle(struct profile *profile, const struct number_setting *named, struct error *error);

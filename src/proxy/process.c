@@ -1,6 +1,7 @@
 /* Run by the supervisor: forks the proxy, leads it through its confinement, and stops it. */
 #include "proxy/process.h"
 
+#include "backend/backend.h"
 #include "backend/namespace/diagnose.h"
 #include "core/control.h"
 #include "proxy/java_trust_store.h"
@@ -30,7 +31,8 @@ static _Noreturn void become_proxy(struct setup *setup, const struct spec *job, 
     memcpy(startup.authority, buffer_text(&authority), authority.length);
     if (send_with_fds(setup->control, &startup, sizeof startup, NULL, 0) < 0 || !startup.is_ready)
         _exit(EXIT_OWN_FAILURE);
-    proxy_serve(&proxy, confine_proxy(setup));
+    const struct backend_ops *backend = backend_ops_of(job->isolation);
+    proxy_serve(&proxy, (backend->confine_proxy ? backend->confine_proxy : confine_proxy)(setup));
 }
 
 static int fork_proxy(struct proxy_process *process, const struct spec *spec, struct error *error)
@@ -68,9 +70,10 @@ static int await_proxy(struct proxy_process *process, const struct spec *spec, s
         return -1;
     }
     process->authority = arena_string(startup.authority);
-    if (control_receive(process->control, INIT_WANTS_MAPS, NULL, 0, error) < 0 ||
-        identity_write_maps(process->pid, &spec->identity, error) < 0 ||
-        control_send(process->control, COMMAND_IDS_MAPPED, error) < 0 ||
+    bool wants_maps = !backend_ops_of(spec->isolation)->confine_proxy;
+    if ((wants_maps && (control_receive(process->control, INIT_WANTS_MAPS, NULL, 0, error) < 0 ||
+                        identity_write_maps(process->pid, &spec->identity, error) < 0 ||
+                        control_send(process->control, COMMAND_IDS_MAPPED, error) < 0)) ||
         control_receive(process->control, INIT_READY, NULL, 0, error) < 0)
         return diagnose(error), fail_within(error, "cannot confine the proxy");
     return 0;

@@ -1,10 +1,11 @@
 /* Finds why a host refuses to build a sandbox, from its sysctls, mounts and kernel version. */
 #include "backend/namespace/diagnose.h"
 
-#include "core/init.h"
+#include "core/landlock/landlock.h"
 #include "util/buffer.h"
 #include "util/fd.h"
 #include "util/memory.h"
+#include "util/mount.h"
 #include "util/path.h"
 #include "util/units.h"
 
@@ -15,6 +16,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
+#include <sys/wait.h>
 
 enum { OLDEST_MAJOR = 5, OLDEST_MINOR = 14 };
 
@@ -38,14 +40,23 @@ static const char *old_kernel(void)
                         OLDEST_MAJOR, OLDEST_MINOR);
 }
 
-static const char *namespace_quota(void)
+/* The kind of namespace that the host allows none of, or NULL. */
+static const char *forbidden_kind(void)
 {
     static const char *const kinds[] = {"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"};
     for (size_t i = 0; i < LENGTH(kinds); i++)
         if (sysctl_is(arena_format("user/max_%s_namespaces", kinds[i]), "0"))
-            return arena_format("The sysctl user.max_%s_namespaces is 0. As root, run: sysctl -w "
-                                "user.max_%s_namespaces=15000",
-                                kinds[i], kinds[i]);
+            return kinds[i];
+    return NULL;
+}
+
+static const char *namespace_quota(void)
+{
+    const char *kind = forbidden_kind();
+    if (kind)
+        return arena_format(
+            "The sysctl user.max_%s_namespaces is 0. As root, run: sysctl -w user.max_%s_namespaces=15000",
+            kind, kind);
     return "A limit on namespaces is used up, or they nest too deeply. See: sysctl user";
 }
 
@@ -105,6 +116,28 @@ static const char *refusal(enum setup_stage stage)
     return cause;
 }
 
+/* Hosts refuse at different steps: a container's filter at the clone, AppArmor at the first use of a
+ * capability, and a masked /proc at its mount. */
+bool host_allows_namespaces(void)
+{
+    enum {
+        ALL = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS |
+              CLONE_NEWCGROUP
+    };
+    pid_t child = (pid_t)syscall(SYS_clone, ALL, NULL, NULL, NULL, NULL);
+    if (child == 0)
+        _exit(mount_make_private("/") < 0 || mount_create("proc", (const char *const[]){NULL},
+                                                          MOUNT_WRITABLE | MOUNT_ATTR_NOEXEC) < 0
+                  ? errno
+                  : 0);
+    int status = 0, cause = errno;
+    if (child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, __WALL)) > 0)
+        cause = WEXITSTATUS(status);
+    /* A passing shortage is no reason for weaker walls. */
+    return cause == ENOSPC ? !forbidden_kind()
+                           : cause != EPERM && cause != EACCES && cause != EINVAL && cause != ENOSYS;
+}
+
 int diagnose(struct error *error)
 {
     enum setup_stage stage = (enum setup_stage)error->detail;
@@ -120,6 +153,10 @@ int diagnose(struct error *error)
         cause = "This kernel was built without one of the namespaces; it needs CONFIG_USER_NS and the rest.";
     size_t used = strlen(error->text);
     if (cause)
-        snprintf(error->text + used, sizeof error->text - used, ". %s", cause);
+        snprintf(error->text + used, sizeof error->text - used, ". %s%s", cause,
+                 landlock_abi() < OLDEST_LANDLOCK_ABI
+                     ? ""
+                     : "\nOr do without namespaces, with the weaker walls that sbxrun-isolation(7) "
+                       "describes: add --isolation auto, or set SBXRUN_ISOLATION=auto.");
     return -1;
 }

@@ -1,6 +1,7 @@
 /* A build tool: compiles rules.h with libseccomp and prints the filters as C, so that sbxrun neither links
  * libseccomp nor compiles at start-up. Its one argument is the architecture, as `uname -m` prints it. */
 #include "core/filter/rules.h"
+#include "core/filter/traced_rules.h"
 #include "util/memory.h"
 
 #include <inttypes.h>
@@ -102,7 +103,9 @@ static void print_program(const char *name, int variant, uint32_t default_action
         unsigned tests = 0;
         while (tests < LENGTH(rule->tests) && rule->tests[tests].op)
             tests++;
-        require(seccomp_rule_add_array(filter, rule->action, seccomp_syscall_resolve_name(rule->call), tests,
+        uint32_t action =
+            variant == FILTER_TRACED && rule->action == SCMP_ACT_NOTIFY ? SCMP_ACT_TRACE(0) : rule->action;
+        require(seccomp_rule_add_array(filter, action, seccomp_syscall_resolve_name(rule->call), tests,
                                        rule->tests) == 0,
                 "add", rule->call);
     }
@@ -144,8 +147,30 @@ static void add_id_calls(const char *const *calls, enum call_meaning meaning, un
                       variant);
 }
 
+static void add_traced_exceptions(void)
+{
+    add_names(refused_calls, (struct rule){REFUSE(NULL)}, FILTER_TRACED);
+    add_names(traced_calls, (struct rule){TRACE(NULL)}, FILTER_TRACED);
+    add_names(unsupported_calls, (struct rule){ANSWER(NULL, EOPNOTSUPP)}, FILTER_TRACED);
+    add_rules(traced_exceptions, LENGTH(traced_exceptions), FILTER_TRACED);
+    /* The tracer decides on each socket, and a job has no PID 1. */
+    for (const struct rule *rule = exceptions; rule < exceptions + LENGTH(exceptions); rule++)
+        if (strcmp(rule->call, "socket") != 0 && strcmp(rule->call, "prlimit64") != 0 &&
+            strcmp(rule->call, "sched_setscheduler") != 0)
+            add_rule(*rule, FILTER_WATCHDOG);
+}
+
+static void add_untraced_calls(void)
+{
+    add_names(untraced_calls, (struct rule){ALLOW(NULL)}, FILTER_TRACED);
+    for (size_t i = 0; i < LENGTH(harmless_ioctls); i++)
+        add_rule((struct rule){ALLOW("ioctl"), .tests = {INT_IS(1, harmless_ioctls[i])}}, FILTER_TRACED);
+}
+
 static void add_exceptions(int variant)
 {
+    if (variant == FILTER_TRACED)
+        add_traced_exceptions();
     if (variant == FILTER_RUNSC)
         add_rules(runsc_exceptions, LENGTH(runsc_exceptions), variant);
     if (variant >= FILTER_CHECKER && variant != FILTER_SILENT && variant != FILTER_GUEST)
@@ -165,6 +190,10 @@ static void add_exceptions(int variant)
 static void add_allowlist(int variant)
 {
     const struct rule allow = {ALLOW(NULL)};
+    if (variant == FILTER_TRACED) {
+        add_untraced_calls();
+        return;
+    }
     if (variant == FILTER_CHECKER || variant == FILTER_PROXY) {
         add_names(variant == FILTER_PROXY ? proxy_calls : checker_calls, allow, variant);
         add_rules(proxy_rules, variant == FILTER_PROXY ? LENGTH(proxy_rules) : 0, variant);
@@ -192,7 +221,8 @@ static void print_filter(int variant)
      * So the allowlist must allow what the exceptions refuse, for their answer to apply. */
     size_t kept = 0;
     for (struct rule *rule = rules; rule < rules + rule_count; rule++)
-        if (rule->action != SCMP_ACT_NOTIFY || rule->meaning == CALL_REFUSED) {
+        if (rule->action != SCMP_ACT_NOTIFY || rule->meaning == CALL_REFUSED ||
+            rule->meaning == CALL_TRACED) {
             rule->action = SCMP_ACT_ALLOW;
             rules[kept++] = *rule;
         }

@@ -40,6 +40,7 @@ static const struct option_entry table[] = {
     {'m', "memory", "SIZE", "the memory limit, as in 1G", KEY("limits.memory=")},
     {'s', "set", "SECTION.KEY=VALUE", "override a profile key, or add to a list", KEY("")},
     {'e', "env", "NAME=VALUE", "give the job a variable", KEY("env.")},
+    {0, "isolation", "NAME", "namespace, landlock, auto, gvisor or microvm", KEY("run.isolation=")},
     {0, "tool", "NAME", "also bring NAME's installation; auto: all on PATH", KEY("run.tools=")},
     {'i', "input", "PATH", "give the job a file or folder, read-only", LIST(inputs), .modes = WITH_FILES},
     {'a', "input-args", NULL, "make an input of each ARG that names a file here", FLAG(input_args),

@@ -2,6 +2,7 @@
 #include "frontend/cli/options.h"
 
 #include "frontend/cli/messages.h"
+#include "policy/policy.h"
 #include "run/session/session.h"
 #include "util/fd.h"
 #include "util/path.h"
@@ -16,12 +17,16 @@ int options_load_profile(const struct options *options, const char *name, struct
 {
     if (!name)
         name = options->profiles.count ? options->profiles.items[options->profiles.count - 1] : "base";
-    if (profile_load(profile, name, error) < 0 || profile_apply_log_variable(profile, error) < 0)
+    if (profile_load(profile, name, error) < 0)
+        return -1;
+    const struct number_setting named = profile->isolation;
+    if (profile_apply_log_variable(profile, error) < 0 ||
+        profile_apply_isolation_variable(profile, error) < 0)
         return -1;
     FOR_EACH (override, options->overrides)
         if (profile_override(profile, override->assignment, override->option, error) < 0)
             return -1;
-    return 0;
+    return isolation_settle(profile, &named, error);
 }
 
 static bool is_for_key(const struct override *override, const char *start)

@@ -30,7 +30,7 @@ struct key {
     size_t offset;
     enum step_access in_step;
     uint64_t min, max;
-    const char *choices[4];
+    const char *choices[6];
     /* Checks a text value, and may normalize it. */
     int (*check)(struct text_setting *setting, struct error *error);
 };

@@ -47,6 +47,15 @@ int profile_override(struct profile *profile, const char *text, const char *opti
     return apply_override(profile, text, option, ORIGIN_OPTION, &(struct assignment){0}, error);
 }
 
+int profile_apply_isolation_variable(struct profile *profile, struct error *error)
+{
+    const char *isolation = getenv("SBXRUN_ISOLATION");
+    if (!isolation || !*isolation || profile->isolation.origin.kind != ORIGIN_BUILT_IN_BASE)
+        return 0;
+    return apply_override(profile, arena_format("run.isolation=%s", isolation), "SBXRUN_ISOLATION",
+                          ORIGIN_VARIABLE, &(struct assignment){0}, error);
+}
+
 int profile_apply_log_variable(struct profile *profile, struct error *error)
 {
     const char *folder = getenv("SBXRUN_LOG");

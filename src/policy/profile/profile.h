@@ -33,6 +33,7 @@ struct text_setting {
 
 typedef ARRAY(struct text_setting) list_setting;
 
+enum { ISOLATION_AUTO = ISOLATIONS }; /* until isolation_settle */
 enum { ENFORCE_BEST, ENFORCE_KERNEL };
 enum { LOG_FULL, LOG_HASHES };
 enum { SETTINGS_AUTO, SETTINGS_ALWAYS, SETTINGS_NEVER };
@@ -103,6 +104,8 @@ int profile_override(struct profile *profile, const char *text, const char *opti
 int profile_narrow(struct profile *profile, const char *text, const char *option, struct error *error);
 /* Sets log.dir from $SBXRUN_LOG, unless that is unset or empty. */
 int profile_apply_log_variable(struct profile *profile, struct error *error);
+/* SBXRUN_ISOLATION replaces only the built-in default. */
+int profile_apply_isolation_variable(struct profile *profile, struct error *error);
 /* Copies the interpreter, and what it needs, from `other`. The limits and the network rules do not change. */
 void profile_take_language(struct profile *profile, const struct profile *other);
 const char *isolation_name(uint64_t isolation);

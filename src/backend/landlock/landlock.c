@@ -1,0 +1,130 @@
+/* Run by the supervisor: forks the tracer, which then talks as a namespace sandbox's PID 1 does. */
+#include "backend/landlock/landlock.h"
+
+#include "backend/landlock/run_folder.h"
+#include "backend/namespace/namespace.h"
+#include "core/control.h"
+#include "core/landlock/landlock.h"
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/remove.h"
+
+#include <sys/mman.h>
+
+#ifdef __x86_64__
+enum { HAS_TRACER = 1 };
+#else
+enum { HAS_TRACER = 0 };
+#endif
+
+struct state {
+    struct tracer_setup given;
+    const char *folder; /* NULL in a session's step, which uses the session's */
+    int lock;
+};
+
+static int probe(const struct engine_spec *engine, const char **description, struct error *error)
+{
+    (void)engine;
+    int abi = landlock_abi();
+    if (!HAS_TRACER)
+        return fail(error, "run.isolation = landlock is only offered on x86-64");
+    if (abi < OLDEST_LANDLOCK_ABI)
+        return fail(error,
+                    "run.isolation = landlock needs Landlock ABI %d, and this host has %s; it takes Linux "
+                    "5.19 or later, with landlock in the kernel's lsm= list",
+                    OLDEST_LANDLOCK_ABI, abi ? "ABI 1" : "no Landlock");
+    *description = arena_format("Landlock ABI %d", abi);
+    return 0;
+}
+
+static int prepare(struct backend *backend, struct error *error)
+{
+    (void)backend;
+    return probe(NULL, &(const char *){NULL}, error);
+}
+
+static int find_folders(struct backend *backend, struct state *state, struct error *error)
+{
+    const char *folder = NULL;
+    if (backend->resources.scratch) {
+        folder = path_real(arena_format("/proc/self/fd/%d/..", backend->resources.scratch));
+        if (!folder || run_folder_remove(path_join(folder, "store/" STORE_RUN)) < 0)
+            return fail_errno(error, "cannot use the session's folder");
+    } else if ((state->lock = run_folder_create(backend->job, &folder, error)) < 0) {
+        return -1;
+    } else {
+        state->folder = folder;
+    }
+    state->given.store = path_join(folder, "store");
+    state->given.scratch = path_join(folder, "scratch");
+    return 0;
+}
+
+static int create(struct backend *backend, struct error *error)
+{
+    struct sandbox *sandbox = &backend->sandbox;
+    struct state *state = backend->state = arena_alloc(sizeof *state);
+    struct tracer_setup *given = &state->given;
+    state->lock = -1;
+    sandbox_clear(sandbox, backend->job, &backend->resources, &given->setup);
+    if (identity_drop_groups(&backend->job->identity, error) < 0 || find_folders(backend, state, error) < 0)
+        return -1;
+    given->counts =
+        mmap(NULL, sizeof *given->counts, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pid_t pid =
+        given->counts == MAP_FAILED || sandbox_open_channels(sandbox, &given->setup) < 0 ? -1 : fork();
+    if (pid == 0)
+        (backend->resources.holds_session_mounts ? session_folders_main : tracer_main)(given);
+    sandbox->pid = MAX(pid, 0);
+    bool has_started = pid > 0 && (sandbox->pidfd = open_pidfd(pid)) >= 0;
+    if (!has_started)
+        (void)fail_errno(error, "cannot start the tracer");
+    setup_close_channels(&given->setup);
+    if (!has_started)
+        return -1;
+    sandbox->counts = given->counts;
+    return control_receive(sandbox->control, INIT_HAS_STORAGE, sandbox->storage, STORAGE_FDS, error);
+}
+
+static int spawn(struct backend *backend, int proxy, struct error *error)
+{
+    struct sandbox *sandbox = &backend->sandbox;
+    if (sandbox_launch(sandbox, proxy, error) < 0)
+        return -1;
+    sandbox->monitors[MONITOR_PROC] =
+        open_beneath(sandbox->storage[STORAGE_STORE], STORE_PROCESSES, O_RDONLY, 0);
+    return sandbox->monitors[MONITOR_PROC] < 0 ? fail_errno(error, "cannot watch the job's processes") : 0;
+}
+
+static void finish(struct backend *backend)
+{
+    const struct tracer_counts *counts = backend->sandbox.counts;
+    for (size_t i = 0; i < MAX_NOTED_ATTEMPTS && counts->attempts[i].count; i++)
+        blocked_add_many(&backend->result->blocked,
+                         counts->attempts[i].is_network ? BLOCKED_NETWORK : BLOCKED_SYSCALL,
+                         counts->attempts[i].detail, counts->attempts[i].count);
+}
+
+static void destroy(struct backend *backend)
+{
+    struct state *state = backend->state;
+    namespace_destroy(backend);
+    if (!state || !state->folder)
+        return;
+    if (run_folder_remove(state->folder) < 0)
+        PUSH(backend->result->warnings,
+             arena_format("cannot remove the job's files in %s; the next run will try again", state->folder));
+    state->folder = NULL;
+    close_fd(&state->lock);
+}
+
+const struct backend_ops landlock_backend = {.probe = probe,
+                                             .prepare = prepare,
+                                             .create = create,
+                                             .spawn = spawn,
+                                             .next_event = namespace_next_event,
+                                             .signal = namespace_signal,
+                                             .finish = finish,
+                                             .destroy = destroy,
+                                             .confine_proxy = landlock_confine_proxy};

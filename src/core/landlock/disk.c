@@ -1,0 +1,141 @@
+/* Keeps limits.disk where no tmpfs can, by measuring the scratch folder. The tracer does it, because no file
+ * can be renamed or removed while the tracer is busy. */
+#include "core/landlock/internal.h"
+
+#include "util/path.h"
+#include "util/units.h"
+
+#include <stdlib.h>
+#include <sys/statvfs.h>
+
+/* Walks take one part in WALK_SHARE of a core, unless the file system has filled enough to matter. */
+enum { WALK_SHARE = 50, MAX_DEPTH = 512, BLOCK_BYTES = 512, FILL_RATE = 4 /* bytes a nanosecond */ };
+#define SHORTEST_CHECK (2 * MILLISECOND)
+#define LONGEST_CHECK (50 * MILLISECOND)
+
+struct usage {
+    uint64_t bytes, inodes;
+};
+
+static struct usage at_start, most;
+static struct usage grown; /* at most, since the last walk */
+static ARRAY(int) deleted;
+static nanoseconds next_walk;
+
+/* Returns false if some of it cannot be measured. */
+// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH
+static bool add_folder(int folder, const char *name, unsigned depth, struct usage *usage)
+{
+    struct stat status;
+    scoped_dir listing = depth < MAX_DEPTH ? open_listing(folder, name) : NULL;
+    bool is_whole = listing;
+    for (struct dirent *entry; is_whole && (entry = next_entry(listing));) {
+        if (fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            return false;
+        usage->inodes++;
+        usage->bytes += (uint64_t)status.st_blocks * BLOCK_BYTES /
+                        (S_ISDIR(status.st_mode) ? 1 : MAX(status.st_nlink, 1));
+        if (!S_ISDIR(status.st_mode))
+            continue;
+        bool is_closed = (status.st_mode & (S_IRUSR | S_IXUSR)) != (S_IRUSR | S_IXUSR);
+        is_whole = (!is_closed ||
+                    fchmodat(dirfd(listing), entry->d_name, status.st_mode | S_IRUSR | S_IXUSR, 0) == 0) &&
+                   add_folder(dirfd(listing), entry->d_name, depth + 1, usage) &&
+                   (!is_closed || fchmodat(dirfd(listing), entry->d_name, status.st_mode, 0) == 0);
+    }
+    return is_whole;
+}
+
+/* The kernel grants a write lease only on a file that nobody else has open or mapped. */
+static bool is_unused(int file)
+{
+    return fcntl(file, F_SETLEASE, F_WRLCK) == 0;
+}
+
+static void add_deleted(struct usage *usage)
+{
+    struct stat status;
+    for (size_t i = deleted.count; i-- > 0;) {
+        if (is_unused(deleted.items[i])) {
+            close(deleted.items[i]);
+            deleted.items[i] = deleted.items[--deleted.count];
+        } else if (fstat(deleted.items[i], &status) == 0) {
+            usage->inodes++;
+            usage->bytes += (uint64_t)status.st_blocks * BLOCK_BYTES;
+        }
+    }
+}
+
+void disk_hold_if_deleted(int file)
+{
+    struct stat status;
+    if (fstat(file, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink)
+        return;
+    if (!(status.st_mode & S_IRUSR))
+        chmod(own_fd(file).path, status.st_mode | S_IRUSR);
+    add_deleted(&(struct usage){0});
+    scoped_fd held = open(own_fd(file).path, O_RDONLY | O_CLOEXEC);
+    tracer->counts->out_of_inodes |= held < 0;
+    if (held >= 0 && !is_unused(held))
+        PUSH(deleted, take_fd(&held));
+}
+
+static struct usage measure(void)
+{
+    struct usage usage = {0};
+    tracer->counts->out_of_inodes |= !add_folder(AT_FDCWD, tracer->scratch, 0, &usage);
+    add_deleted(&usage);
+    return usage;
+}
+
+static void walk(void)
+{
+    struct tracer_counts *counts = tracer->counts;
+    nanoseconds started = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    struct usage usage = measure();
+    counts->disk_bytes = excess(usage.bytes, at_start.bytes);
+    counts->disk_inodes = excess(usage.inodes, at_start.inodes);
+    counts->out_of_bytes |= counts->disk_bytes > most.bytes;
+    counts->out_of_inodes |= counts->disk_inodes > most.inodes;
+    grown = (struct usage){0};
+    next_walk = clock_now() + (read_clock(CLOCK_THREAD_CPUTIME_ID) - started) * WALK_SHARE;
+}
+
+/* Others use the file system too, so its growth only says when to walk. */
+static void note_growth(void)
+{
+    static struct statvfs before;
+    struct statvfs now;
+    must(statvfs(tracer->scratch, &now), "measure the scratch folder");
+    grown.bytes += excess(before.f_bfree, now.f_bfree) * now.f_frsize;
+    grown.inodes += excess(before.f_ffree, now.f_ffree);
+    before = now;
+}
+
+/* The budget comes on top of what the run, or its session, started with. */
+void disk_start(void)
+{
+    const struct limits *limits = &tracer->setup.spec->limits;
+    struct usage now = measure();
+    scoped_fd record =
+        must(open(path_join(tracer->store, "disk-at-start"), O_RDWR | O_CREAT | O_CLOEXEC, 0600),
+             "measure the scratch folder");
+    if (read(record, &at_start, sizeof at_start) != sizeof at_start)
+        must(write_all(record, (at_start = now, &at_start), sizeof at_start), "measure the scratch folder");
+    /* A step must be able to clear up after the one that filled the disk. */
+    most = (struct usage){MAX(limits->disk, excess(now.bytes, at_start.bytes)),
+                          MAX(disk_inode_budget(limits), excess(now.inodes, at_start.inodes))};
+    note_growth();
+}
+
+nanoseconds disk_check(bool is_last)
+{
+    const struct tracer_counts *counts = tracer->counts;
+    note_growth();
+    if (is_last || clock_now() >= next_walk || counts->disk_bytes + grown.bytes > most.bytes ||
+        counts->disk_inodes + grown.inodes > most.inodes)
+        walk();
+    uint64_t room =
+        excess(most.bytes, counts->disk_bytes + grown.bytes) / FILL_RATE / tracer->setup.spec->cpu_count;
+    return clock_now() + MAX(SHORTEST_CHECK, MIN((nanoseconds)room, LONGEST_CHECK));
+}

@@ -1,0 +1,138 @@
+/* What the tracer's files share. The tracer has the job's uid and no Landlock domain, so it distrusts every
+ * name and descriptor of the job's: it acts only on what it has opened and then checked. */
+#pragma once
+
+#include "core/filter.h"
+#include "core/internal.h"
+#include "core/landlock/landlock.h"
+#include "util/fd.h"
+
+#include <limits.h>
+#include <sys/user.h>
+
+extern struct tracer_setup *tracer;
+
+/* tracer.c. The job starts when `go` is written to. */
+_Noreturn void trace_job(pid_t job, int go);
+
+/* tasks.c */
+
+struct task {
+    pid_t tid, pid;
+    bool is_zombie;
+    unsigned slot; /* which of the tracer's pages is its own; 0 until it needs one */
+    bool has_page;
+    enum { AT_EXIT_NOTHING, AT_EXIT_RESTORE, AT_EXIT_RETRY, AT_EXIT_ANSWER } at_exit;
+    long answer;
+    void (*after)(const struct task *task, const uint64_t *args, long result);
+    struct user_regs_struct saved;
+};
+
+struct task *task_find(pid_t tid);
+/* Returns NULL if the job has passed limits.processes. */
+struct task *task_add(pid_t tid);
+void task_remove(pid_t tid);
+void task_on_exit(pid_t tid);
+bool task_take_slot(struct task *task);
+/* Signals each process of the group, or with 0 all of them but `spared`. Returns how many there were. */
+unsigned tasks_signal(pid_t group, pid_t spared, int signal);
+
+/* calls.c */
+
+enum { PAGE_BYTES = 4096, FIRST_SLOT = 16, SLOTS = TRACER_PAGES_END / PAGE_BYTES };
+#define PROCEED LONG_MIN
+
+struct call {
+    struct task *task;
+    const struct handler *handler;
+    uint64_t args[6];
+    size_t page_used;
+    bool is_too_long;
+    char page[PAGE_BYTES];
+};
+
+struct handler {
+    const char *name;
+    /* Returns the call's result, or PROCEED. It may run twice before the call proceeds. */
+    long (*handle)(struct call *call);
+    /* Which arguments these are, counting from 1; 0 if the call has none. */
+    unsigned char folder, path, flags, second_folder, second_path;
+    bool spares_link; /* whatever the flags, a link at the end of the path is not followed */
+};
+
+extern const struct handler path_handlers[], change_handlers[], socket_handlers[], process_handlers[];
+
+void call_on_entry(struct task *task);
+void call_on_exit(struct task *task);
+/* Returns the address at which the job will have the bytes, in memory that it cannot change. */
+uint64_t call_put(struct call *call, const void *bytes, size_t length);
+bool task_read(const struct task *task, uint64_t address, void *bytes, size_t length);
+bool task_write(const struct task *task, uint64_t address, const void *bytes, size_t length);
+int task_read_path(const struct task *task, uint64_t address, char path[PATH_MAX]);
+/* With O_PATH. AT_FDCWD gives the current folder. */
+int task_open_fd(const struct task *task, int fd);
+void note_attempt(bool is_network, const char *detail);
+
+static inline long result_of(long outcome)
+{
+    return outcome < 0 ? -errno : outcome;
+}
+
+/* view.c */
+
+enum area { AREA_GENERATED, AREA_READ_ONLY, AREA_WRITABLE, AREA_DEVICE, AREA_PROC };
+
+struct mount {
+    const char *target, *host;
+    enum area area;
+    const struct view_entry *entry; /* NULL for an input */
+    bool is_folder, is_made;
+};
+
+typedef ARRAY(struct mount) mount_list;
+extern mount_list mounts;
+
+void view_start(void);
+struct mount *mount_at(const char *target);
+bool has_mounts_within(const char *folder);
+/* Both paths are absolute and have no link. */
+int view_to_host(const char *path, char host[PATH_MAX], enum area *area);
+bool view_from_host(const char *host, char path[PATH_MAX]);
+void view_generate(const char *folder);
+
+/* resolve.c */
+
+struct location {
+    char host[PATH_MAX];
+    enum area area;
+    bool ends_in_dot;
+};
+
+/* These return 0 or a negative errno. */
+int resolve(const struct task *task, int folder, const char *path, bool follows, struct location *location);
+int resolve_argument(const struct call *call, bool is_second, bool follows, struct location *location);
+bool call_follows_link(const struct call *call);
+uint64_t call_flags(const struct call *call);
+
+struct fd_link {
+    char path[48];
+};
+
+/* The name by which this process reaches its own descriptor. */
+struct fd_link own_fd(int fd);
+bool path_of_fd(int fd, char path[PATH_MAX]);
+bool is_in_scratch(int fd);
+
+/* disk.c */
+
+void disk_start(void);
+/* Returns when it is next due. */
+nanoseconds disk_check(bool is_last);
+/* Counts a file that has lost its last name, until no process has it open. `file` was opened with O_PATH. */
+void disk_hold_if_deleted(int file);
+
+/* ruleset.c */
+
+int ruleset_for_job(void);
+int ruleset_for_proxy(const struct spec *spec);
+void ruleset_enforce(int ruleset);

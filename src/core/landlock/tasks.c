@@ -1,0 +1,87 @@
+/* The tracer's list of the job's threads. An id in it cannot be anyone else's until the tracer has waited
+ * for that thread, which is what makes it safe to signal. */
+#include "core/landlock/internal.h"
+
+#include "util/process_tree.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+static ARRAY(struct task) tasks;
+
+struct task *task_find(pid_t tid)
+{
+    FOR_EACH (task, tasks)
+        if (task->tid == tid)
+            return task;
+    return NULL;
+}
+
+static void show_to_watchdog(pid_t pid, bool is_alive)
+{
+    char link[PATH_MAX], folder[32];
+    snprintf(link, sizeof link, "%s/" STORE_PROCESSES "/%d", tracer->store, pid);
+    snprintf(folder, sizeof folder, "/proc/%d", pid);
+    must(is_alive ? symlink(folder, link) : unlink(link), "list the job's processes");
+}
+
+/* A zombie holds one of the host's pids until its parent reaps it, so it counts until then. */
+static void forget_reaped(void)
+{
+    for (size_t i = tasks.count; i-- > 0;)
+        if (tasks.items[i].is_zombie && kill(tasks.items[i].tid, 0) < 0)
+            tasks.items[i] = tasks.items[--tasks.count];
+}
+
+struct task *task_add(pid_t tid)
+{
+    forget_reaped();
+    task_remove(tid);
+    pid_t pid = (pid_t)process_status_field(tid, "\nTgid:", 10);
+    PUSH(tasks, (struct task){.tid = tid, .pid = pid ? pid : tid});
+    if (tasks.items[tasks.count - 1].pid == tid)
+        show_to_watchdog(tid, true);
+    tracer->counts->peak_tasks = MAX(tracer->counts->peak_tasks, tasks.count);
+    return tasks.count > tracer->setup.spec->limits.processes ? NULL : &tasks.items[tasks.count - 1];
+}
+
+void task_remove(pid_t tid)
+{
+    struct task *task = task_find(tid);
+    if (task)
+        *task = tasks.items[--tasks.count];
+}
+
+void task_on_exit(pid_t tid)
+{
+    struct task *task = task_find(tid);
+    if (!task || task->is_zombie || task->pid != tid) {
+        task_remove(tid);
+        return;
+    }
+    show_to_watchdog(tid, false);
+    *task = (struct task){.tid = tid, .pid = tid, .is_zombie = true};
+    forget_reaped();
+}
+
+bool task_take_slot(struct task *task)
+{
+    bool is_taken[SLOTS] = {0};
+    if (task->slot)
+        return true;
+    FOR_EACH (other, tasks)
+        is_taken[other->slot] = true;
+    for (unsigned slot = FIRST_SLOT; slot < SLOTS && !task->slot; slot++)
+        task->slot = is_taken[slot] ? 0 : slot;
+    return task->slot;
+}
+
+unsigned tasks_signal(pid_t group, pid_t spared, int signal)
+{
+    unsigned count = 0;
+    FOR_EACH (task, tasks)
+        if (task->tid == task->pid && !task->is_zombie && task->pid != spared &&
+            (!group || getpgid(task->pid) == group))
+            count += kill(task->pid, signal) == 0;
+    return count;
+}
