@@ -181,6 +181,8 @@ static int make_tree(const struct setup *setup, const struct root *root, size_t 
         if (is_job_alias(entry))
             return must_for(mount_clone(root->folder, &JOB_FOLDER[1]), "bind", entry->target);
         return must_for(mount_clone(root->scratch, entry->source), "bind", entry->target);
+    case VIEW_PROGRAM:
+        return clone_tree(root->store, STORE_PROGRAM, MOUNT_READ_ONLY, entry->target);
     case VIEW_PROC:
         return must_at(STAGE_PROC,
                        mount_create("proc", (const char *const[]){NULL}, MOUNT_WRITABLE | MOUNT_ATTR_NOEXEC),
@@ -213,9 +215,10 @@ static void apply_view(const struct setup *setup, const struct root *root, enum 
         const struct view_entry *entry = &setup->spec->view.items[i];
         const char *path = entry->target + 1;
         alias = is_job_alias(entry) ? entry->target : alias;
-        enum phase due = alias && path_within(entry->target, alias)   ? WITHIN_ALIAS
-                         : starts_with(entry->target, JOB_FOLDER "/") ? WITHIN_JOB
-                                                                      : OUTSIDE_JOB;
+        bool waits_for_files = starts_with(entry->target, JOB_FOLDER "/") || entry->kind == VIEW_PROGRAM;
+        enum phase due = alias && path_within(entry->target, alias) ? WITHIN_ALIAS
+                         : waits_for_files                          ? WITHIN_JOB
+                                                                    : OUTSIDE_JOB;
         if (entry->is_lent || due != phase)
             continue;
         if (entry->kind != VIEW_LINK && entry->kind != VIEW_FILE) {

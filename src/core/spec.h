@@ -18,6 +18,7 @@
 #define HOME_FOLDER "/home/sandbox"
 #define SANDBOX_NAME "sandbox" /* of the user, the group and the host */
 #define CA_BUNDLE "/etc/sbxrun/ca.pem"
+#define PROGRAM_PATH "/run/sbxrun/program"
 #define RESOLVER_ADDRESS "127.0.0.53"
 
 /* A sandbox has two file systems in memory. The scratch holds every writable folder, so that they share one
@@ -26,6 +27,7 @@
 #define SCRATCH_OUT "out"
 #define SCRATCH_TMP "tmp"
 #define STORE_INPUTS "in"
+#define STORE_PROGRAM "program"
 
 /* Within /out: a guest's copies of the files that output.collect names. One that the job did not write has a
  * time of 0. */
@@ -50,6 +52,7 @@ enum stdin_kind { STDIN_PIPE, STDIN_NULL, STDIN_FILE /* a sealed copy */ };
 struct limits {
     uint64_t timeout_ms, memory, processes, millicpus, disk, input, stream, open_files;
     uint64_t kept_stdout, kept_stderr;
+    bool are_for_build; /* so a verdict names the build's keys */
 };
 
 enum view_kind {
@@ -60,6 +63,7 @@ enum view_kind {
     VIEW_DEVICE,  /* source: a host device */
     VIEW_SCRATCH, /* source: a name in the scratch */
     VIEW_LAYER,   /* source: a host folder, under an overlay that takes the writes */
+    VIEW_PROGRAM, /* what the build made, read-only; the supervisor puts it in the store */
     VIEW_PROC,
     VIEW_TERMINALS,
     VIEW_ENGINE_STATE, /* a small writable folder that the job never sees */

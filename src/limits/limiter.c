@@ -233,8 +233,9 @@ const char *limiter_explain_breach(const struct limiter *limiter)
     const struct limits *limits = limiter->job_limits;
     switch (limiter->breach) {
     case STATUS_MEMORY:
-        return arena_format("stopped at the memory limit of %s, with a peak of %s (limits.memory, or -m)",
-                            format_size(limits->memory).text, format_size(limiter->peak_memory).text);
+        return arena_format("stopped at the memory limit of %s, with a peak of %s (%s)",
+                            format_size(limits->memory).text, format_size(limiter->peak_memory).text,
+                            limits->are_for_build ? "limits.build_memory" : "limits.memory, or -m");
     case STATUS_PROCESSES:
         return too_many_processes(limits, limiter->peak_threads);
     case STATUS_CPUS:

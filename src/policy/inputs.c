@@ -280,5 +280,7 @@ int inputs_choose(struct policy *policy, struct error *error)
         return -1;
     if (merge_overlaps(&policy->spec.inputs, error) < 0)
         return -1;
+    if (request->build)
+        policy->spec.inputs = request->build->inputs;
     return request->session ? add_earlier_inputs(policy, error) : 0;
 }

@@ -38,6 +38,14 @@ int view_offer_tree_layer(struct policy *policy, const char *path, struct error 
 int view_cover_sockets(struct policy *policy, const char *source, const char *target, const char *reason,
                        struct error *error);
 
+/* Replaces {memory_mib} and the like. */
+const char *placeholders_expand(const struct policy *policy, const char *text);
+/* The words of the profile's compiler if it has one, and else of its interpreter. */
+int command_find_language(struct policy *policy, string_list *words, struct error *error);
+/* The command that builds or runs the job, without the arguments. `loader` goes before the job file, or is
+ * NULL. */
+int command_find_for_job(struct policy *policy, const char *loader, string_list *words, struct error *error);
+
 int inputs_choose(struct policy *policy, struct error *error);
 int network_choose(struct policy *policy, struct error *error);
 void terminal_choose(struct policy *policy);

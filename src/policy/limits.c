@@ -1,6 +1,8 @@
 /* The limits that are really in force. A job cannot have more than the caller could give it. */
 #include "policy/policy.h"
 
+#include "util/units.h"
+
 #include <sys/resource.h>
 
 static void lower(struct number_setting *limit, uint64_t most, const char *reason)
@@ -21,6 +23,18 @@ void limits_fit_to_caller(struct limit_settings *limits)
               "the caller's ulimit -u");
     if (sched_getaffinity(0, sizeof cores, &cores) == 0)
         lower(&limits->millicpus, 1000 * (uint64_t)CPU_COUNT(&cores), "the caller's cores");
+}
+
+/* A limit that is made tight for the program must not stop its compiler. */
+void limits_change_for_build(struct limit_settings *limits)
+{
+    limits->timeout_ms = limits->build_timeout_ms;
+    limits->memory = limits->build_memory;
+    limits->processes.value = MAX(limits->processes.value, 128);
+    limits->disk.value = MAX(limits->disk.value, 512 * MIB);
+    limits->stream.value = MAX(limits->stream.value, MIB);
+    limits->open_files.value = MAX(limits->open_files.value, 1024);
+    limits_fit_to_caller(limits);
 }
 
 struct limits limits_of(const struct profile *profile)

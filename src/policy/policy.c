@@ -1,10 +1,8 @@
 /* Makes the spec, step by step. The command and the environment are chosen here. */
 #include "policy/internal.h"
 
-#include "policy/profile/values.h"
 #include "util/buffer.h"
 #include "util/path.h"
-#include "util/units.h"
 #include "workspace/exclusions.h"
 
 #include <linux/magic.h>
@@ -17,43 +15,6 @@
 
 static const char *const system_path[] = {"/usr/local/sbin", "/usr/local/bin", "/usr/sbin",
                                           "/usr/bin",        "/sbin",          "/bin"};
-
-/* Lets a profile tell a runtime what the limits are. */
-static const char *expand_limits(const struct policy *policy, const char *text)
-{
-    uint64_t memory_mib = policy->spec.limits.memory / MIB;
-    const struct {
-        const char *name;
-        uint64_t value;
-    } limits[] = {
-        {"{memory_mib}", memory_mib}, {"{heap_mib}", memory_mib * 3 / 4}, {"{cpus}", policy->spec.cpu_count}};
-    scoped_buffer out = {0};
-    while (*text) {
-        size_t i = 0, plain = 1 + strcspn(text + 1, "{");
-        while (i < LENGTH(limits) && !starts_with(text, limits[i].name))
-            i++;
-        if (i < LENGTH(limits))
-            buffer_add_string(&out, format_count(limits[i].value).text);
-        else
-            buffer_add(&out, text, plain);
-        text += i < LENGTH(limits) ? strlen(limits[i].name) : plain;
-    }
-    return arena_string(buffer_text(&out));
-}
-
-/* Its words, the first being the program's path inside the sandbox. */
-static int find_interpreter(struct policy *policy, string_list *words, struct error *error)
-{
-    const struct text_setting *interpreter = &policy->request->profile.interpreter;
-    if (split_words(expand_limits(policy, interpreter->value), words, error) < 0)
-        return -1;
-    const char *name = words->items[0];
-    if (strchr(name, '/'))
-        name = origin_path(&interpreter->origin, name);
-    if (program_expose(policy, name, &words->items[0], error) < 0)
-        return fail_within(error, "%s: run.interpreter", interpreter->origin.place);
-    return 0;
-}
 
 void search_path_add_system(struct policy *policy)
 {
@@ -97,7 +58,7 @@ static int choose_command(struct policy *policy, struct error *error)
     search_path_add_system(policy);
     bool is_live =
         request->kind == JOB_STEPS || (request->keeps_files && request->profile.session.live.value);
-    bool displays = request->profile.display.value && request->kind != JOB_COMMAND;
+    bool displays = request->profile.display.value && request->kind != JOB_COMMAND && !request->is_build;
     const char *loader = request->profile.step_loader.value;
     if ((is_live || displays) && (!loader || !*loader || !request->profile.interpreter.value))
         return fail(error,
@@ -113,31 +74,26 @@ static int choose_command(struct policy *policy, struct error *error)
     if (displays)
         variable_set(policy, "SBXRUN_DISPLAY", OUT_FOLDER "/" VALUE_FILE, "run.display");
     if (request->kind == JOB_NONE)
-        return request->profile.interpreter.value ? find_interpreter(policy, &policy->spec.argv, error) : 0;
+        return request->profile.interpreter.value ? command_find_language(policy, &policy->spec.argv, error)
+                                                  : 0;
     if (request->kind == JOB_COMMAND) {
         /* The command may well start the profile's interpreter, but can do without it. */
         string_list words = {0};
         struct error ignored;
-        if (request->profile.interpreter.value && find_interpreter(policy, &words, &ignored) == 0)
+        if (request->profile.interpreter.value && command_find_language(policy, &words, &ignored) == 0)
             add_search_folder(policy, &added_folders, words.items[0]);
         free(words.items);
         const char *path;
         if (program_expose(policy, policy->command, &path, error) < 0)
             return -1;
         PUSH(policy->spec.argv, arena_string(path));
-    } else {
-        if (!request->profile.interpreter.value)
-            return fail(error, "the profile %s has no run.interpreter; choose another with -p, or use -x",
-                        request->profile.name);
-        if (find_interpreter(policy, &policy->spec.argv, error) < 0)
-            return -1;
-        if (is_live || displays)
-            PUSH(policy->spec.argv, loader);
-        /* Absolute, so that no name can be taken for an option. */
-        if (!is_live)
-            PUSH(policy->spec.argv, path_join(JOB_FOLDER, policy->spec.job_file));
+    } else if (command_find_for_job(policy, is_live || displays ? loader : NULL, &policy->spec.argv, error) <
+               0) {
+        return -1;
     }
     add_search_folder(policy, &added_folders, policy->spec.argv.items[0]);
+    if (request->is_build)
+        policy->args.count = 0;
     FOR_EACH (arg, policy->args)
         PUSH(policy->spec.argv, arena_string(*arg));
     if (is_live)
@@ -206,7 +162,7 @@ static void choose_environment(struct policy *policy)
         const char *place = variable->origin.place;
         variable_set(policy, variable->label,
                      variable->origin.kind == ORIGIN_OPTION ? variable->value
-                                                            : expand_limits(policy, variable->value),
+                                                            : placeholders_expand(policy, variable->value),
                      place);
     }
     if (policy->request->stands_by)
@@ -243,6 +199,19 @@ struct output_spec output_spec_of(const struct request *request)
                                 .result_path = request->result_path,
                                 .patch_path = request->patch_path,
                                 .log_folder = request->profile.log.dir.value};
+}
+
+/* Nothing of a build is delivered. A guest still has to hand over the product. */
+static struct output_spec output_spec_of_build(const struct request *request)
+{
+    struct output_spec output = output_spec_of(request);
+    output.folder = NULL;
+    output.wants_content = true;
+    output.max_size = MAX_PRODUCT_BYTES;
+    output.max_files = 1;
+    output.allow = output.require = output.collect = (string_list){0};
+    PUSH(output.allow, PRODUCT_NAME);
+    return output;
 }
 
 /* With 2>&1 one pipe keeps the two streams in order, at the price of their separate counts. */
@@ -285,14 +254,16 @@ static enum stdin_kind choose_stdin(struct policy *policy)
 
 int policy_make(struct policy *policy, const struct request *request, bool has_cgroup, struct error *error)
 {
-    *policy = (struct policy){.request = request,
-                              .spec = {.limits = limits_of(&request->profile),
-                                       .output = output_spec_of(request),
-                                       .grace = INTERRUPT_GRACE,
-                                       .starts_later = request->stands_by,
-                                       .runs_steps = request->kind == JOB_STEPS,
-                                       .shares_streams = streams_can_share(request),
-                                       .has_busy_neighbours = request->has_busy_neighbours}};
+    *policy = (struct policy){
+        .request = request,
+        .spec = {.limits = limits_of(&request->profile),
+                 .output = (request->is_build ? output_spec_of_build : output_spec_of)(request),
+                 .grace = INTERRUPT_GRACE,
+                 .starts_later = request->stands_by,
+                 .runs_steps = request->kind == JOB_STEPS,
+                 .shares_streams = streams_can_share(request),
+                 .has_busy_neighbours = request->has_busy_neighbours}};
+    policy->spec.limits.are_for_build = request->is_build;
     if (request->session)
         policy->spec.identity = request->session->identity;
     if (isolation_choose(policy, has_cgroup, error) < 0 ||
@@ -302,8 +273,9 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
     policy->spec.stdin_kind = choose_stdin(policy);
     generated_files_add(policy);
     if (work_tree_choose(policy, error) < 0 || inputs_choose(policy, error) < 0 ||
-        network_choose(policy, error) < 0 || view_add_profile_mounts(policy, error) < 0 ||
-        tools_bring(policy, error) < 0 || choose_command(policy, error) < 0)
+        (!request->is_build && network_choose(policy, error) < 0) ||
+        view_add_profile_mounts(policy, error) < 0 || tools_bring(policy, error) < 0 ||
+        choose_command(policy, error) < 0)
         return -1;
     choose_environment(policy);
     if (settings_add(policy, error) < 0 || exclusions_apply_to_view(policy, error) < 0)

@@ -40,6 +40,15 @@ void exclusions_find(struct policy *policy);
 /* Lowers the limits to what the caller could give a job. */
 void limits_fit_to_caller(struct limit_settings *limits);
 
+/* What a build leaves in /out. */
+#define PRODUCT_NAME "program"
+enum { MAX_PRODUCT_BYTES = 256 << 20 };
+
+bool request_needs_build(const struct request *request);
+/* Whether the interpreter runs what the build made, and not the job file. */
+bool profile_runs_product(const struct profile *profile);
+void limits_change_for_build(struct limit_settings *limits);
+
 /* Finds the delegated cgroup that the profile asks for. Follow it with cgroup_close. */
 int cgroup_open_for(struct cgroup *cgroup, const struct limit_settings *limits, struct error *error);
 

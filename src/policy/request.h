@@ -3,6 +3,7 @@
 
 #include "policy/profile/profile.h"
 #include "util/caller.h"
+#include "util/capture.h"
 #include "util/random_id.h"
 
 enum job_kind {
@@ -42,6 +43,14 @@ struct session {
 #define STEP_FOLDER "/run/sbxrun"
 #define SCRATCH_STEP "step"
 
+/* What a build that succeeded leaves for the sandboxes that run the job. */
+struct build {
+    int program;       /* the product, or -1 if the build only checks */
+    input_list inputs; /* every sandbox gets those that were built and logged, whatever the host has now */
+    int input_copies;  /* their folder; -1 in a session, whose earlier inputs they now are */
+    struct capture out, err;
+};
+
 struct request {
     struct profile profile;
     enum job_kind kind;
@@ -54,17 +63,19 @@ struct request {
     const char *workdir;
     bool staged;
     bool overwrite, applies;
-    const char *patch_path;   /* leads to the caller's `patch_fd`; or NULL */
-    const char *result_path;  /* which the output must not replace */
-    struct session *session;  /* or NULL */
-    bool keeps_files;         /* it opens a session */
-    const char *first_folder; /* then the opener's current folder, which the session's server leaves */
-    bool lacks_overlay;       /* a first try has shown that this host cannot mount one */
-    bool has_busy_neighbours; /* other runs keep the other cores in use */
-    bool is_from_model;       /* an MCP client, which must not learn what the host has */
-    bool may_retry;           /* after a shortage, the request is made again */
-    bool stands_by;           /* the interpreter starts now, and the code comes later */
-    string_list others_data;  /* paths that hold other runs' data, and are left out of every copy */
+    const char *patch_path;    /* leads to the caller's `patch_fd`; or NULL */
+    const char *result_path;   /* which the output must not replace */
+    struct session *session;   /* or NULL */
+    const struct build *build; /* once it has succeeded; or NULL */
+    bool is_build;             /* this is the request for that stage */
+    bool keeps_files;          /* it opens a session */
+    const char *first_folder;  /* then the opener's current folder, which the session's server leaves */
+    bool lacks_overlay;        /* a first try has shown that this host cannot mount one */
+    bool has_busy_neighbours;  /* other runs keep the other cores in use */
+    bool is_from_model;        /* an MCP client, which must not learn what the host has */
+    bool may_retry;            /* after a shortage, the request is made again */
+    bool stands_by;            /* the interpreter starts now, and the code comes later */
+    string_list others_data;   /* paths that hold other runs' data, and are left out of every copy */
 
     bool wants_result;  /* someone will read the result's fields */
     bool wants_content; /* of the images and small texts in /out */

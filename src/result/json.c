@@ -142,6 +142,7 @@ json_t *result_to_json(const struct result *result)
                   "exit_code", result->exit_code < 0 ? json_null() : json_integer(result->exit_code),
                   "signal", result->signal ? json_integer(result->signal) : json_null(), "timed_out",
                   result->status == STATUS_TIMEOUT);
+    json_object_set_new(object, "stage", json_string(result->in_build ? "build" : "run"));
     add_stream(object, "stdout", &result->out);
     add_stream(object, "stderr", &result->err);
     json_object_set_new(object, "usage",

@@ -56,6 +56,7 @@ struct result {
     int signal;           /* that ended the job, or 0 */
     int exit_status;      /* our own */
     int cancel_signal;
+    bool in_build; /* the run ended in its build stage */
     bool reader_stalled, preload_failed;
     bool lost_files;   /* some that the caller asked for were not delivered */
     bool met_shortage; /* the job never started, for want of something that other jobs may hold */

@@ -128,7 +128,7 @@ int audit_start(const struct audit_file *audit_file, const struct policy *policy
     json_object_set_new(
         record, "profile",
         json_pack("{so so}", "name", json_text(profile->name), "source", json_text(profile->source)));
-    json_object_set_new(record, "limits", limits_to_json(&policy->spec.limits));
+    json_object_set_new(record, "limits", limits_to_json(result->limits));
     json_object_set_new(record, "workdir", json_text(policy->request->workdir));
     json_object_set_new(record, "staged", json_boolean(policy->request->staged));
     add_arguments(record, policy);

@@ -208,7 +208,9 @@ static const char *for_read_only(const struct run *run, const char *name)
 static const char *for_memory(const struct run *run, const char *name)
 {
     (void)name;
-    return arena_format("if the job needs more memory, add -m %s",
+    return arena_format(run->result->in_build
+                            ? "if the build needs more memory, add -s limits.build_memory=%s"
+                            : "if the job needs more memory, add -m %s",
                         format_size(MAX(4 * run->policy.spec.limits.memory, GIB)).text);
 }
 
@@ -303,7 +305,8 @@ static const char *for_ceiling(const struct run *run)
     switch (run->result->status) {
     case STATUS_TIMEOUT:
         return arena_format(
-            "if the job needs more time, add -t %s",
+            run->result->in_build ? "if the build needs more time, add -s limits.build_timeout=%s"
+                                  : "if the job needs more time, add -t %s",
             format_duration(MIN(MAX(4 * limits->timeout_ms, 60000), UINT64_C(30) * 86400000)).text);
     case STATUS_MEMORY:
         return for_memory(run, NULL);
@@ -319,6 +322,18 @@ static const char *for_ceiling(const struct run *run)
     default:
         return NULL;
     }
+}
+
+/* These runtimes make a system call for each print unless they buffer. */
+static const char *for_slow_printing(const struct run *run)
+{
+    const struct profile *profile = &run->request->profile;
+    bool can_buffer = profile_has_suffix(profile, ".py") || profile_has_suffix(profile, ".rb") ||
+                      profile_has_suffix(profile, ".pl");
+    if (run->result->status != STATUS_TIMEOUT || run->result->out.total < MIB || profile->buffered.value ||
+        !can_buffer)
+        return NULL;
+    return "the job printed much, which is several times faster with -s run.buffered=yes";
 }
 
 /* A blocked attempt is a name that was looked up, or HOST:PORT, perhaps with the proxy's reason in brackets.
@@ -405,9 +420,11 @@ void hints_add(const struct run *run)
         result->status == STATUS_OUTPUT_REJECTED)
         return;
     for (size_t i = 0; i < result->blocked.count; i++)
-        if (result->blocked.attempts[i].kind == BLOCKED_NETWORK && result->hints.count < MAX_HINTS / 2)
+        if (result->blocked.attempts[i].kind == BLOCKED_NETWORK && !result->in_build &&
+            result->hints.count < MAX_HINTS / 2)
             add(run, for_blocked_host(run, result->blocked.attempts[i].detail));
     add(run, for_ceiling(run));
+    add(run, for_slow_printing(run));
     if (result->status != STATUS_FAILED && result->status != STATUS_SIGNALED)
         return;
     advise_on_output(run, &result->err);

@@ -38,6 +38,8 @@ struct lifetime {
     int (*execute)(struct run *run);
     /* Once no process of the sandbox is left. May be NULL. */
     void (*finish)(struct run *run);
+    /* Between two sandboxes of one run, in place of `finish`. May be NULL. */
+    int (*renew)(struct run *run);
 };
 
 extern const struct lifetime session_step, live_step;
@@ -51,7 +53,11 @@ int run_start(struct run *run);
 /* Adds to the result what the policy and the workspace could not make the same as outside. */
 void run_add_warnings(struct run *run);
 
-/* Opens the output folder, records what /job starts with, and logs the start. */
+/* Destroys the sandbox and clears the result, so that run_start can be called again for the same run. */
+int run_renew(struct run *run);
+
+int run_open_destination(struct run *run);
+/* Opens the output folder, records what /job starts with, and logs the start if it has not been. */
 int run_record_start(struct run *run);
 
 /* Starts the sandbox's main process, and its supervisor. */
@@ -63,7 +69,9 @@ bool run_await_engine(struct run *run);
 /* Collects the output from the scratch, or from a copy of its folder for that. */
 void run_collect(struct run *run, int scratch);
 
-/* Watches the job to its end, and collects its output. */
+/* Watches the job to its end. Returns false if it never began, or was cancelled. */
+bool run_supervise(struct run *run);
+/* The same, and collects its output. */
 void run_job(struct run *run);
 
 /* Leaves nothing of the sandbox. With an `outcome` of -1, the error becomes the result. */

@@ -4,6 +4,7 @@
 #include "output/changes/changes.h"
 #include "output/output.h"
 #include "run/audit.h"
+#include "run/build.h"
 #include "run/hints.h"
 #include "run/lifetime.h"
 #include "supervise/stdin_file.h"
@@ -12,7 +13,7 @@
 
 #include <string.h>
 
-enum { MAX_BUILD_TRIES = 10 };
+enum { MAX_CREATE_TRIES = 10 };
 
 struct run *run_new(const struct lifetime *lifetime, struct request *request, struct result *result)
 {
@@ -36,7 +37,7 @@ int run_open_log(struct run *run)
     return audit_file_open(&run->audit_file, &run->request->profile.log, &run->error);
 }
 
-static int build(struct run *run)
+static int create_sandbox(struct run *run)
 {
     struct error *error = &run->error;
     struct backend *backend = &run->backend;
@@ -53,7 +54,10 @@ static int build(struct run *run)
         limiter_attach(&run->limiter, backend->host, &run->cgroup, &backend->resources, error) < 0 ||
         backend->ops->create(backend, error) < 0)
         return -1;
-    return workspace_fill(&run->workspace, &backend->sandbox, error);
+    const struct build *build = run->request->build;
+    return build ? workspace_fill_built(&run->workspace, &backend->sandbox, build->input_copies,
+                                        build->program, error)
+                 : workspace_fill(&run->workspace, &backend->sandbox, error);
 }
 
 static void destroy(struct run *run)
@@ -67,15 +71,31 @@ int run_start(struct run *run)
 {
     if (cgroup_open_for(&run->cgroup, &run->request->profile.limits, &run->error) < 0)
         return -1;
-    for (int tries = 1; build(run) < 0; tries++) {
+    for (int tries = 1; create_sandbox(run) < 0; tries++) {
         /* ESTALE means that one of the caller's files was replaced between its check and its use. */
-        if ((run->error.number != ESTALE && run->error.detail != STAGE_LAYER) || tries == MAX_BUILD_TRIES)
+        if ((run->error.number != ESTALE && run->error.detail != STAGE_LAYER) || tries == MAX_CREATE_TRIES)
             return -1;
         run->request->lacks_overlay |= run->error.detail == STAGE_LAYER;
         destroy(run);
     }
     run_add_warnings(run);
     return signals_pending_cancel() ? -1 : run->lifetime->start(run);
+}
+
+int run_renew(struct run *run)
+{
+    struct result *result = run->result, fresh = {.exit_code = -1,
+                                                  .limits = &run->policy.spec.limits,
+                                                  .lists_changes = result->lists_changes};
+    destroy(run);
+    memcpy(fresh.id, result->id, sizeof fresh.id);
+    *result = fresh;
+    run->backend = (struct backend){0};
+    run->limiter = (struct limiter){0};
+    run->policy.spec.limits = limits_of(&run->request->profile);
+    if (cgroup_close(&run->cgroup, &run->error) < 0)
+        return -1;
+    return run->lifetime->renew ? run->lifetime->renew(run) : 0;
 }
 
 void run_add_warnings(struct run *run)
@@ -86,16 +106,26 @@ void run_add_warnings(struct run *run)
         PUSH(run->result->warnings, *warning);
 }
 
-int run_record_start(struct run *run)
+int run_open_destination(struct run *run)
 {
     const struct output_spec *output = &run->policy.spec.output;
+    if (run->destination >= 0)
+        return 0;
+    if (output_open_destination(output, &run->destination, &run->error) < 0)
+        return -1;
+    output_say_if_occupied(output, &run->request->caller);
+    return 0;
+}
+
+int run_record_start(struct run *run)
+{
     int scratch = run->backend.sandbox.storage[STORAGE_SCRATCH];
-    if (output_open_destination(output, &run->destination, &run->error) < 0 ||
-        job_snapshot_take(&run->snapshot, &run->policy.spec, scratch, &run->error) < 0)
+    if (run_open_destination(run) < 0 ||
+        (!run->request->is_build &&
+         job_snapshot_take(&run->snapshot, &run->policy.spec, scratch, &run->error) < 0))
         return -1;
     run->snapshot.is_exported = run->backend.exports_job;
-    output_say_if_occupied(output, &run->request->caller);
-    if (run->audit_file.folder < 0)
+    if (run->audit_file.folder < 0 || run->has_start_record)
         return 0;
     scoped_fd copies = workspace_open_inputs(&run->backend.sandbox);
     run->has_start_record =
@@ -134,14 +164,20 @@ void run_collect(struct run *run, int scratch)
                    run->result);
 }
 
-void run_job(struct run *run)
+bool run_supervise(struct run *run)
 {
     struct result *result = run->result;
     if (!run_await_engine(run))
-        return;
+        return false;
     supervisor_run_job(run->supervisor);
     proxy_stop(&run->proxy, result);
-    if (result->status == STATUS_CANCELLED)
+    return result->status != STATUS_CANCELLED;
+}
+
+void run_job(struct run *run)
+{
+    struct result *result = run->result;
+    if (!run_supervise(run))
         return;
     enum run_status job_status = result->status;
     int scratch = run->backend.sandbox.storage[STORAGE_SCRATCH];
@@ -180,6 +216,10 @@ void run_close(struct run *run, int outcome)
         stdin_file_finish(run->request->caller.stdin_fd, run->backend.resources.stdin_file);
     if (run->lifetime->finish)
         run->lifetime->finish(run);
+    if (run->request->build)
+        build_add_output(run->request->build, result);
+    if (run->request->is_build)
+        run->policy.spec.output = output_spec_of(run->request);
     output_warn_of_earlier_files(&run->policy.spec.output, result);
     if (cgroup_close(&run->cgroup, &run->error) < 0)
         PUSH(result->warnings, arena_string(run->error.text));
@@ -195,6 +235,18 @@ static int start_single_run(struct run *run)
     return run_record_start(run) < 0 ? -1 : run_spawn(run);
 }
 
+static int build_and_run(struct run *run)
+{
+    if (request_needs_build(run->request) && build_run(run) < 0)
+        return -1;
+    if (run->result->in_build)
+        return 0;
+    if (run_start(run) < 0)
+        return -1;
+    run_job(run);
+    return 0;
+}
+
 void run(const struct request *request, struct result *result)
 {
     static const struct lifetime single_run = {.start = start_single_run};
@@ -203,8 +255,5 @@ void run(const struct request *request, struct result *result)
                                       : request->profile.session.live.value ? &live_step
                                                                             : &session_step;
     struct run *run = run_new(lifetime, own, result);
-    int outcome = run_open_log(run) < 0 ? -1 : (lifetime->execute ? lifetime->execute : run_start)(run);
-    if (outcome == 0 && !lifetime->execute)
-        run_job(run);
-    run_close(run, outcome);
+    run_close(run, run_open_log(run) < 0 ? -1 : (lifetime->execute ? lifetime->execute : build_and_run)(run));
 }

@@ -31,6 +31,12 @@ struct standby {
 
 int standby_check(const struct profile *profile, struct error *error)
 {
+    if (profile->preload.count &&
+        request_needs_build(&(struct request){.profile = *profile, .kind = JOB_CODE}))
+        return fail(
+            error,
+            "%s: run.preload starts the interpreter before there is a job to build; clear it, or run.build",
+            profile->preload.items[0].origin.place);
     if (profile->preload.count && !profile->loader.value)
         return fail(
             error,

@@ -83,8 +83,9 @@ void time_out(struct supervisor *supervisor)
         return;
     }
     set_verdict(supervisor, STATUS_TIMEOUT,
-                arena_format("stopped after %s (limits.timeout)",
-                             format_duration(supervisor->limits->timeout_ms).text));
+                arena_format("stopped after %s (limits.%stimeout)",
+                             format_duration(supervisor->limits->timeout_ms).text,
+                             supervisor->limits->are_for_build ? "build_" : ""));
     interrupt_job(supervisor);
 }
 

@@ -22,6 +22,17 @@ void capture_add(struct capture *capture, const char *bytes, size_t length)
     buffer_add(&capture->tail, bytes + length - to_tail, to_tail);
 }
 
+void capture_prepend(struct capture *capture, const struct capture *earlier)
+{
+    struct capture joined = {.keep = earlier->keep};
+    const struct buffer *parts[] = {&earlier->head, &earlier->tail, &capture->head, &capture->tail};
+    for (size_t i = 0; i < LENGTH(parts); i++)
+        capture_add(&joined, buffer_text(parts[i]), parts[i]->length);
+    joined.total = earlier->total + capture->total;
+    capture_restart(capture);
+    *capture = joined;
+}
+
 bool capture_is_clipped(const struct capture *capture)
 {
     return capture->total > capture->keep;

@@ -12,6 +12,8 @@ struct capture {
 };
 
 void capture_add(struct capture *capture, const char *bytes, size_t length);
+/* As if `earlier` had been added first. Both keep the same amount, or `capture` has not been used. */
+void capture_prepend(struct capture *capture, const struct capture *earlier);
 bool capture_is_clipped(const struct capture *capture);
 /* Appends valid UTF-8. A clipped stream is cut between characters, with a line that counts the rest. */
 void capture_render(const struct capture *capture, struct buffer *out);

@@ -5,8 +5,10 @@
 #include "util/path.h"
 #include "workspace/hiding.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sendfile.h>
 
 enum { MAX_NAMED = 8 };
 
@@ -81,7 +83,31 @@ int workspace_open_inputs(const struct sandbox *sandbox)
     return copies;
 }
 
-static int fill(struct workspace *workspace, const struct sandbox *sandbox, struct error *error)
+static int copy_earlier_copy(struct copier *copier, int input_copies, const struct input *input,
+                             struct error *error)
+{
+    scoped_fd source = open_beneath(input_copies, input->target, O_RDONLY, 0);
+    if (source < 0)
+        return fail_errno(error, "cannot read the build's copy of %s", input->target);
+    return input->is_folder ? copy_folder(copier, input->target, source, false, error)
+                            : copy_file(copier, input->target, source, error);
+}
+
+/* It does not count towards limits.input. */
+static int store_program(const struct sandbox *sandbox, int program, struct error *error)
+{
+    create_as_job(&sandbox->spec->identity);
+    scoped_fd copy =
+        open_beneath(sandbox->storage[STORAGE_STORE], STORE_PROGRAM, O_WRONLY | O_CREAT | O_EXCL, 0755);
+    create_as_caller(&sandbox->spec->identity);
+    ssize_t moved = copy < 0 ? -1 : 1;
+    for (off_t offset = 0; moved > 0;)
+        moved = sendfile(copy, program, &offset, INT_MAX);
+    return moved < 0 ? fail_errno(error, "cannot copy the program into the sandbox") : 0;
+}
+
+static int fill(struct workspace *workspace, const struct sandbox *sandbox, int input_copies,
+                struct error *error)
 {
     static const struct workspace_ops empty_workspace, *const all[] = {[WORKSPACE_EMPTY] = &empty_workspace,
                                                                        [WORKSPACE_FOLDER] = &folder_workspace,
@@ -110,11 +136,12 @@ static int fill(struct workspace *workspace, const struct sandbox *sandbox, stru
         return fail_errno(error, "cannot open the sandbox's folder for inputs");
     FOR_EACH (input, spec->inputs) {
         scoped_fd own = -1;
-        bool may_have_it =
-            ops->open_job_file && spec->job_file_is_in_tree && same(input->target, spec->job_file);
+        bool may_have_it = input_copies < 0 && ops->open_job_file && spec->job_file_is_in_tree &&
+                           same(input->target, spec->job_file);
         if ((may_have_it && ops->open_job_file(job, input->target, &own, error) < 0) ||
-            (own >= 0 ? copy_file(&copier, input->target, own, error) : copy_input(&copier, input, error)) <
-                0)
+            (own >= 0            ? copy_file(&copier, input->target, own, error)
+             : input_copies >= 0 ? copy_earlier_copy(&copier, input_copies, input, error)
+                                 : copy_input(&copier, input, error)) < 0)
             return -1;
         workspace->input_bytes[input - spec->inputs.items] = copier.bytes - workspace->bytes;
         workspace->bytes = copier.bytes;
@@ -124,8 +151,16 @@ static int fill(struct workspace *workspace, const struct sandbox *sandbox, stru
 
 int workspace_fill(struct workspace *workspace, const struct sandbox *sandbox, struct error *error)
 {
+    return workspace_fill_built(workspace, sandbox, -1, -1, error);
+}
+
+int workspace_fill_built(struct workspace *workspace, const struct sandbox *sandbox, int input_copies,
+                         int program, struct error *error)
+{
     mode_t callers_mask = umask(022);
-    int outcome = fill(workspace, sandbox, error);
+    int outcome = program >= 0 && store_program(sandbox, program, error) < 0
+                      ? -1
+                      : fill(workspace, sandbox, input_copies, error);
     umask(callers_mask);
     return outcome;
 }

@@ -23,5 +23,10 @@ struct workspace {
 /* Fills /job, and copies the job file and the inputs into the store. */
 int workspace_fill(struct workspace *workspace, const struct sandbox *sandbox, struct error *error);
 
+/* The same for a job that has been built. Its inputs come from the folder `input_copies`, and `program` is
+ * put in the store. Each may be -1. */
+int workspace_fill_built(struct workspace *workspace, const struct sandbox *sandbox, int input_copies,
+                         int program, struct error *error);
+
 /* The folder that holds this run's copies of the job file and the inputs. */
 int workspace_open_inputs(const struct sandbox *sandbox);

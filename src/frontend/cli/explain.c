@@ -36,6 +36,8 @@ static const char *describe_entry(const struct view_entry *entry)
     case VIEW_BIND:
         return same(entry->source, entry->target) ? "read-only"
                                                   : arena_format("read-only, from %s", entry->source);
+    case VIEW_PROGRAM:
+        return "read-only, made by the build";
     case VIEW_DEVICE:
         return "device";
     case VIEW_SCRATCH:
@@ -101,6 +103,20 @@ static void print_spec(const struct policy *policy, const struct cgroup *cgroup,
                   has_cgroup ? cgroup->path : cgroup->why_none);
 }
 
+static int print_build(struct request request, bool has_cgroup, struct error *error)
+{
+    struct policy policy;
+    request.is_build = true;
+    limits_change_for_build(&request.profile.limits);
+    if (policy_make(&policy, &request, has_cgroup, error) < 0)
+        return -1;
+    printf("\nBuild\n ");
+    FOR_EACH (word, policy.spec.argv)
+        printf(" %s", *word ? shown(*word) : "");
+    putchar('\n');
+    return 0;
+}
+
 int mode_explain(const struct options *options)
 {
     static struct request request;
@@ -124,6 +140,8 @@ int mode_explain(const struct options *options)
     printf("Profile\n  %s\n\n", shown(request.profile.source));
     print_settings(&request.profile);
     print_spec(&policy, &cgroup, has_cgroup);
+    if (request_needs_build(&request) && print_build(request, has_cgroup, &error) < 0)
+        return say_error(&error);
     FOR_EACH (warning, policy.warnings)
         say("%s", *warning);
     return 0;

@@ -43,6 +43,8 @@ static json_t *summary(const json_t *result)
     if (json_is_true(json_object_get(result, "state_lost")))
         buffer_add_string(
             &text, "\nthe interpreter ended, so its variables and processes are lost; the files remain");
+    if (same(json_field_text(result, "stage"), "build"))
+        buffer_add_string(&text, "\nstage: build, so the program did not run");
     json_array_foreach (json_object_get(result, "blocked"), index, item)
         buffer_format(&text, "\nblocked %s: %s", json_field_text(item, "kind"),
                       json_field_text(item, "detail"));

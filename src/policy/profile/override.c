@@ -109,6 +109,7 @@ static void add_missing_labels(list_setting *list, const list_setting *more)
 void profile_take_language(struct profile *profile, const struct profile *other)
 {
     profile->interpreter = other->interpreter;
+    profile->build = other->build;
     profile->suffixes = other->suffixes;
     profile->step_loader = other->step_loader;
     add_missing_labels(&profile->env, &other->env);

@@ -40,7 +40,7 @@ enum { TRACKED_HIDE, TRACKED_SHOW };
 
 struct limit_settings {
     struct number_setting timeout_ms, memory, processes, millicpus, disk, input, stream, open_files;
-    struct number_setting kept_stdout, kept_stderr, enforce;
+    struct number_setting kept_stdout, kept_stderr, enforce, build_timeout_ms, build_memory;
     struct text_setting cgroup;
 };
 
@@ -78,8 +78,8 @@ struct session_settings {
 struct profile {
     const char *name, *source;
     enum origin_kind source_kind;
-    struct text_setting extends, description, interpreter, loader, step_loader, kernel;
-    struct number_setting isolation, settings, colour, display;
+    struct text_setting extends, description, interpreter, build, loader, step_loader, kernel;
+    struct number_setting isolation, settings, colour, display, buffered;
     list_setting suffixes, preload, tools;
     struct limit_settings limits;
     list_setting read_only, optional, layers, hide, show, env, file_lines;

@@ -183,6 +183,14 @@ int check_command(struct text_setting *setting, struct error *error)
     return outcome;
 }
 
+int check_optional_command(struct text_setting *setting, struct error *error)
+{
+    if (*unquote(setting->value))
+        return check_command(setting, error);
+    setting->value = NULL;
+    return 0;
+}
+
 int check_variable(struct text_setting *setting, struct error *error)
 {
     const char *at = setting->label;

@@ -28,6 +28,7 @@ int check_hidden_pattern(struct text_setting *setting, struct error *error);
 int check_relative_pattern(struct text_setting *setting, struct error *error);
 int check_cgroup(struct text_setting *setting, struct error *error);
 int check_command(struct text_setting *setting, struct error *error);
+int check_optional_command(struct text_setting *setting, struct error *error);
 int check_variable(struct text_setting *setting, struct error *error);
 int check_file_line(struct text_setting *setting, struct error *error);
 int check_allow(struct text_setting *setting, struct error *error);

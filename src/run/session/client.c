@@ -189,9 +189,26 @@ int session_join(const char *id, struct request *request, struct error *error)
     return records_read(request, error);
 }
 
-int session_count_step(const struct session *session, int init, struct error *error)
+int session_renew(struct session *session, struct error *error)
 {
-    return server_send(session->server, (struct server_call){.kind = CALL_BEGIN}, &init) < 0
+    struct server_answer answer;
+    int mounts[STORAGE_FDS];
+    if (server_send(session->server, (struct server_call){.kind = CALL_RENEW}, NULL) < 0)
+        return fail_unreachable(session->id, error);
+    if (await_turn(session->server, session->id, error) < 0 ||
+        receive_answer(session->server, session->id, &answer, mounts, error) < 0)
+        return -1;
+    close_fd(&session->scratch);
+    close_fd(&session->copies);
+    session->scratch = mounts[STORAGE_SCRATCH];
+    session->copies = mounts[STORAGE_STORE];
+    return records_read_inputs(session, error);
+}
+
+int session_begin_sandbox(const struct session *session, bool is_first, int init, struct error *error)
+{
+    return server_send(session->server, (struct server_call){.kind = is_first ? CALL_BEGIN : CALL_CONTINUE},
+                       &init) < 0
                ? fail_unreachable(session->id, error)
                : 0;
 }

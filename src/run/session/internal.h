@@ -8,7 +8,7 @@
 #include <sys/un.h>
 
 /* Raise it when a message, a record, or the packed form of a profile, changes. */
-enum { SESSION_PROTOCOL = 4 };
+enum { SESSION_PROTOCOL = 5 };
 
 #define HOW_TO_COLLECT "sbxrun --close %s -o DIR"
 
@@ -22,7 +22,9 @@ enum call_kind {
     CALL_UNCOUNT,     /* the job did not start, and will be tried again */
     CALL_INTERPRETER, /* with the step's two mounts, for a new one; the answer has the socket to its
                          supervisor */
-    CALL_DROP_INTERPRETER
+    CALL_DROP_INTERPRETER,
+    CALL_RENEW,   /* the step's sandbox is gone, and it needs the mounts for another */
+    CALL_CONTINUE /* as CALL_BEGIN, for that other sandbox */
 };
 
 struct server_call {
@@ -52,7 +54,9 @@ void server_serve(struct sandbox *session_mounts, const struct request *opening,
                   int owner, int signal_fd);
 
 /* `init` is a pidfd of the step's PID 1. */
-int session_count_step(const struct session *session, int init, struct error *error);
+int session_begin_sandbox(const struct session *session, bool is_first, int init, struct error *error);
+/* A mount can be used in one sandbox only. This gets new ones, and reads the records again. */
+int session_renew(struct session *session, struct error *error);
 /* `fd` is passed with the call, unless it is NULL. */
 int server_send(int server, struct server_call call, const int *fd);
 
@@ -64,6 +68,7 @@ int records_create(struct run *run);
 int records_add_inputs(struct run *run);
 /* For a live step, whose inputs are copied into /job and not kept. */
 int records_forget_replaced_inputs(struct run *run);
+int records_read_inputs(struct session *session, struct error *error);
 int records_read(struct request *request, struct error *error);
 /* The paths within /job at which a step sees an input, or something of the profile's. */
 int records_list_mount_points(const struct session *session, string_list *paths, struct error *error);

@@ -346,7 +346,7 @@ static int prepare(struct step *step)
     const char *stdin_path =
         read_code(run, copies, &code, &run->error) < 0 ? NULL : live_make_stdin(run, fifo);
     if (!stdin_path || run_record_start(run) < 0 || live_add_inputs(run, copies) < 0 ||
-        session_count_step(session, -1, &run->error) < 0)
+        session_begin_sandbox(session, true, -1, &run->error) < 0)
         return -1;
     if (fifo[1] >= 0)
         stdin_relay_start(&step->stdin_relay, &run->request->caller, fifo);

@@ -176,6 +176,14 @@ static struct unpacker read_record(int folder, const char *name)
     return (struct unpacker){content->data, content->length, failed};
 }
 
+int records_read_inputs(struct session *session, struct error *error)
+{
+    struct unpacker manifest = read_record(session->copies, MANIFEST_RECORD);
+    session->inputs = (input_list){0};
+    manifest_unpack(session, &manifest);
+    return unpacked_whole(&manifest) ? 0 : fail(error, "cannot read the session's records");
+}
+
 int records_read(struct request *request, struct error *error)
 {
     struct session *session = request->session;

@@ -69,6 +69,28 @@ static void disconnect(struct server *server, struct client *client)
     close_fd(&client->fd);
 }
 
+/* The session mounts process has the next mounts ready, unless someone has stopped it. */
+static int receive_mounts(const struct sandbox *session_mounts, int mounts[STORAGE_FDS])
+{
+    struct error ignored;
+    while (!becomes_readable(session_mounts->control, MOUNTS_TIMEOUT_MS) && !signals_pending_cancel())
+        kill(session_mounts->pid, SIGCONT);
+    return control_receive(session_mounts->control, INIT_HAS_STORAGE, mounts, STORAGE_FDS, &ignored);
+}
+
+static void send_mounts(struct server *server, int client)
+{
+    int mounts[STORAGE_FDS] = {-1, -1};
+    if (receive_mounts(server->session_mounts, mounts) < 0) {
+        server->is_over = true;
+    } else {
+        server->borrower = client;
+        answer(server, client, mounts);
+    }
+    for (size_t i = 0; i < STORAGE_FDS; i++)
+        close_fd(&mounts[i]);
+}
+
 static void on_call(struct server *server, struct client *client)
 {
     struct server_call call = {0};
@@ -79,9 +101,14 @@ static void on_call(struct server *server, struct client *client)
     if (is_whole && (call.kind == CALL_JOIN || call.kind == CALL_COLLECT) && !borrows) {
         client->is_step = call.kind == CALL_JOIN;
         client->waits = true;
-    } else if (borrows && call.kind == CALL_BEGIN && server->step < 0) {
+    } else if (borrows && (call.kind == CALL_BEGIN || call.kind == CALL_CONTINUE) && server->step < 0) {
         server->step = take_fd(&passed[0]);
-        server->state.facts.steps++;
+        server->state.facts.steps += call.kind == CALL_BEGIN;
+    } else if (borrows && call.kind == CALL_RENEW) {
+        close_fd(&server->step);
+        server->is_over |=
+            control_send(server->session_mounts->control, COMMAND_CLONE_MOUNTS, &(struct error){0}) < 0;
+        send_mounts(server, client->fd);
     } else if (borrows && call.kind == CALL_UNCOUNT) {
         server->state.facts.steps--;
     } else if (borrows && call.kind == CALL_INTERPRETER) {
@@ -106,33 +133,18 @@ static void on_call(struct server *server, struct client *client)
         close_fd(&passed[i]);
 }
 
-/* The session mounts process has the next mounts ready, unless someone has stopped it. */
-static int receive_mounts(const struct sandbox *session_mounts, int mounts[STORAGE_FDS])
-{
-    struct error ignored;
-    while (!becomes_readable(session_mounts->control, MOUNTS_TIMEOUT_MS) && !signals_pending_cancel())
-        kill(session_mounts->pid, SIGCONT);
-    return control_receive(session_mounts->control, INIT_HAS_STORAGE, mounts, STORAGE_FDS, &ignored);
-}
-
 static void lend(struct server *server, struct client *client)
 {
-    int mounts[STORAGE_FDS] = {-1, -1};
     client->waits = false;
     if (client->is_step && server->state.facts.steps >= server->state.facts.max_steps) {
         answer(server, client->fd, NULL);
         disconnect(server, client);
-    } else if (receive_mounts(server->session_mounts, mounts) < 0) {
-        server->is_over = true;
     } else {
         /* /job can only be collected while nothing runs in it. */
         if (!client->is_step)
             interpreter_stop(&server->interpreter);
-        server->borrower = client->fd;
-        answer(server, client->fd, mounts);
+        send_mounts(server, client->fd);
     }
-    for (size_t i = 0; i < STORAGE_FDS; i++)
-        close_fd(&mounts[i]);
 }
 
 static void serve_queue(struct server *server)

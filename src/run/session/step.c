@@ -43,7 +43,8 @@ static int start(struct run *run)
 {
     if (run_record_start(run) < 0 || records_add_inputs(run) < 0 ||
         clear_for_new_inputs(&run->policy, &run->error) < 0 ||
-        session_count_step(run->request->session, run->backend.sandbox.pidfd, &run->error) < 0)
+        session_begin_sandbox(run->request->session, !run->is_counted, run->backend.sandbox.pidfd,
+                              &run->error) < 0)
         return -1;
     run->is_counted = true;
     warn_of_last_steps(run->request, run->result);
@@ -63,4 +64,10 @@ static void finish(struct run *run)
     close_fd(server);
 }
 
-const struct lifetime session_step = {.prepare = step_borrow_files, .start = start, .finish = finish};
+static int renew(struct run *run)
+{
+    return session_renew(run->request->session, &run->error);
+}
+
+const struct lifetime session_step = {
+    .prepare = step_borrow_files, .start = start, .finish = finish, .renew = renew};

@@ -101,6 +101,11 @@ static int prepare_boot(struct backend *backend, const struct machine *machine,
     outer->bounds_kernel_memory = true; /* the boot has no cgroup, even if the job has one */
     outer->limits.input = initramfs->length;
     outer->inputs = (input_list){0};
+    size_t kept = 0;
+    FOR_EACH (entry, outer->view)
+        if (entry->kind != VIEW_PROGRAM)
+            outer->view.items[kept++] = *entry;
+    outer->view.count = kept;
     PUSH(outer->inputs,
          (struct input){.target = ".initramfs", .bytes = {initramfs->data, initramfs->length}});
     if (view_bind(&outer->view, machine->kernel.image, KERNEL_PATH, "the guest's kernel", error) < 0)
