@@ -31,7 +31,7 @@ an input. *-i* always copies from the host. A _FILE_ is refused if a step turned
 ## Settings and limits
 
 The profile is fixed at *--open*, but each step finds the interpreter and the credentials' secrets from its own
-environment. A step can set *[env]*, *output.dir*, *limits.stdout* and *limits.stderr*, and an audit log if the
+environment. A step can set *[env]*, *run.buffered*, *output.dir*, *limits.stdout* and *limits.stderr*, and an audit log if the
 session has none. It can lower the other limits, except *disk*. Any other setting is refused. A step's *-p*, or the
 suffix of its file, chooses only the language: the interpreter, its variables and its *[file]* sections.
 

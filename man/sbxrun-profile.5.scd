@@ -45,8 +45,9 @@ bare seconds.
 The limits are 1 MiB in a file, 4,096 bytes in a line, 10,000 values in a list, 32 profiles in a chain, and 900 mounts
 and generated files. Any mistake exits 125 with the file and line.
 
-In *run.interpreter* and *[env]*, *{memory_mib}* stands for the memory limit in MiB, *{heap_mib}* for three quarters
-of it, and *{cpus}* for the number of cores.
+In *run.interpreter*, *run.build* and *[env]*, *{memory_mib}* stands for the memory limit in MiB, *{heap_mib}* for
+three quarters of it, and *{cpus}* for the number of cores. *{unless_buffered:*_TEXT_*}* stands for _TEXT_, or for
+nothing with *run.buffered = yes*.
 
 # KEYS
 
@@ -61,7 +62,16 @@ of it, and *{cpus}* for the number of cores.
 ## [run]
 
 *interpreter*
-	Words, with quotes as in a shell. The job file and the arguments follow them. See *INTERPRETERS*.
+	Words, with quotes as in a shell. The job file and the arguments follow them. See *INTERPRETERS*. If the words have
+	*{file}*, which is the job file, or *{program}*, which is what *build* made, only the arguments follow. The word
+	*||* separates alternatives: the first whose program is on PATH is used.
+
+*build*
+	A command, written like *interpreter*, that compiles the job file to the file *{program}*. An empty value clears
+	it. See *BUILDS*.
+
+*buffered* = no
+	*yes* leaves each runtime's own output buffering on. See *BUFFERING*.
 
 *suffix*
 	A list. A file with this suffix gets this profile when there is no *-p*; an inherited suffix does not count.
@@ -137,6 +147,12 @@ A job that exceeds a limit is stopped. *sbxrun-security*(7) says how each limit 
 
 *stderr* = 2000
 	The same for stderr.
+
+*build_timeout* = 1m
+	*timeout*, for *run.build*.
+
+*build_memory* = 1G
+	*memory*, for *run.build*.
 
 *enforce* = best
 	*kernel* refuses to run if a limit would be enforced by the watchdog instead of the kernel.
@@ -217,8 +233,8 @@ _NAME_ = _VALUE_
 	runtimes' buffering.
 
 *builtin*
-	The name of a loader that is built into the binary: _python.py_, _node.js_ or _node\_unbuffered.js_. Its text is
-	added to *line*.
+	The name of a loader that is built into the binary: _python.py_, _node.js_, _node\_unbuffered.js_,
+	_typescript.js_, _stdout.c_ or _Build.java_. Its text is added to *line*.
 
 ## [output]
 
@@ -351,6 +367,82 @@ from_env = GITHUB_TOKEN
 	*on* also reports, in *blocked*, paths that the job asks for outside its view, and files that it tries to read
 	under a name in _/tmp_ that it has not created. Paths that runtimes probe by themselves are left out. This slows
 	each call that names a path.
+
+# LANGUAGES
+
+Each of these profiles runs one source file with the caller's own toolchain. If that is missing, sbxrun names its
+package and exits 127. *--list-profiles* shows the suffixes, and *--explain* the commands and limits.
+
+*python*, *node*, *sh*, *ruby*, *perl*, *php*, *r*
+	The file is given to the interpreter. *r* has 10s and 512M.
+
+*c*, *cpp*
+	Built with *cc* or, as C++23, with *c++*. Both optimize, and have threads and the maths library.
+
+*rust*
+	Built with *rustc*, optimized, as the 2021 edition. There are no crates.
+
+*go*
+	Built with *go build*, so the name must end in _.go_. The caller's build cache is not brought. From Go 1.20 on, each
+	build therefore also compiles what it imports of the standard library, and *build_timeout* is 3m. More
+	*limits.cpus* make that faster, and in a session only the first build pays.
+
+*java*
+	Built with the JDK. The file may have any name, and the first class with a *main* method is run.
+
+*typescript*
+	Run by the first of *bun*, *tsx*, *deno* and *node* that is on PATH, with 10s, 512M and 64 processes. Types are not
+	checked. *node* uses the package *typescript* if it is installed beside it or in _/job_. Otherwise it has to be
+	22.18 or later, and may refuse enums. With *tsx*, *await* at the top level needs the suffix _.mts_.
+
+*sql*
+	Run by *sqlite3* on an empty database in memory. Rows are printed, and the first error fails the job. Dot commands
+	work, so *.open* reads an input, and *.import /dev/stdin* the standard input. Each _ARG_ is one more statement.
+
+*uv*
+	A Python script whose inline metadata lists its dependencies. They are installed from the caller's uv cache, or from
+	an index that *network.allow* names. That is part of the run, which has 2m, 1G, 128 processes, 2G of disk, and 1G in
+	2,000 requests. Choose it with *-p uv*, or with a #! line in a file with no suffix.
+
+# BUILDS
+
+```
+[run]
+build = gfortran -O2 -o {program} {file}
+interpreter = {program}
+suffix = .f90
+```
+
+A job file or *-c* code is built first, in a sandbox of its own. The build has the job's files and variables, and no
+network, arguments or standard input. The job file follows the command's words, unless they have *{file}*.
+
+The build's limits are *limits.build_timeout*, *limits.build_memory*, and the job's others, raised to at least 128
+processes, 512M of disk, 1M of output and 1,024 open files. In a session it works on the session's files, within the
+session's disk, and the build and the run are one step.
+
+If the build succeeds, a fresh sandbox gets *{program}*, read-only, at _/run/sbxrun/program_. That must be a regular file
+of at most 256M. Outside a session, all else that the build wrote is thrown away. What it printed comes before the job's
+own output. The result's *limits*, *usage* and *blocked* are the job's alone.
+
+If the build fails, the job does not run. The result's *stage* is *build*, and its other fields are the build's.
+
+A *build* with no *{program}*, such as *bash -n*, only checks the file, which the interpreter then runs. A *build* with
+*{program}* is left out if *interpreter* does not name it. So a profile can extend *c* and set an interpreter of its own.
+
+# BUFFERING
+
+Text that a runtime still holds is lost when the job is killed. So the profiles turn buffering off for Python, Ruby and
+Perl, and make Node wait for its writes. Each print is then a system call, and a million of them take seconds. With
+*run.buffered = yes* the first three print several times faster, and lose their last few kilobytes if they are killed.
+
+*c* and *cpp* start unbuffered, *cout* included, even after *sync_with_stdio(false)*. After 2,000 writes within 200 ms,
+stdout gets a buffer. That is sent as usual, and also at a crash or the timeout, and after every few milliseconds of CPU
+time, which uses SIGURG. So a program that prints this fast loses text only if SIGKILL or *\_exit* comes straight after
+it. A program that uses *setvbuf*, *setbuf* or wide characters stays unbuffered unless it chooses otherwise, and so does
+any program on a C library other than glibc.
+
+The other runtimes are left as they are. Rust holds back a line until it is complete, and any language loses what a
+program keeps in a buffer of its own.
 
 # INTERPRETERS
 

@@ -38,6 +38,10 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 *-p, --profile* _NAME_|_PATH_
 	The profile; see *sbxrun-profile*(5). The default is the one for _FILE_'s suffix, and *base* for *-x*.
 
+	A _FILE_ with no known suffix goes by its #! line, which may use *env* or *env -S*. For the interpreter of a
+	language that has a profile, it gets that profile; a path outside the system's folders then means the program of
+	that name on PATH. Any other program must be in the system's folders, such as _/usr_, and gets *base*.
+
 ## Settings
 
 *-t, --timeout* _TIME_
@@ -398,6 +402,9 @@ is still reading the code. Later versions may add fields.
 	failure, or the job could not be started), or the limit that stopped the job: *timeout*, *memory*, *processes*,
 	*cpus*, *disk* or *stream*. The message says the same in words.
 
+*stage*
+	*build* if the run ended while its job was being compiled, and otherwise *run*. See *BUILDS* in *sbxrun-profile*(5).
+
 *exit_code*, *signal*, *timed_out*
 	The code is null unless the job exited by itself. The signal is the one that ended it, or null.
 
@@ -524,6 +531,8 @@ A *start* record is written before the job runs. If the write fails, the job doe
 - *job*: *name*, *size*, *sha256*, and the first 1 MiB as *code*, with *code_clipped*. Code that is not UTF-8 is also
   in *code_base64*. It is null for *-x*.
 - *inputs*: each file's *name*, *size* and *sha256*. The hashes are of the sandbox's own copies.
+
+A compiled job has one start record, written before its build. Its *program* is the compiler.
 
 An *end* record has the whole *result*. If it cannot be written, sbxrun says so on stderr, even with *-q*, and in
 *warnings*. The exit status does not change.

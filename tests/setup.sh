@@ -10,6 +10,7 @@ if [ "$1" = all ]; then
         util-linux procps time strace jq git zsh fish busybox-static cpio qemu-system-x86 runsc
         pre-commit parallel openssh-server openssh-client dpkg-dev
         curl openssl iproute2 python3-requests python3-pip clang libclang-rt-dev
+        g++ php-cli sqlite3
         bubblewrap hyperfine clang-format clang-tidy shellcheck flake8"
 fi
 

@@ -67,7 +67,7 @@ static const char *fill_in_paths(const char *word, const char *program, const ch
 {
     scoped_buffer out = {0};
     while (*word) {
-        bool is_program = starts_with(word, PROGRAM_MARK), is_file = file && starts_with(word, FILE_MARK);
+        bool is_program = starts_with(word, PROGRAM_MARK), is_file = starts_with(word, FILE_MARK);
         if (is_program || is_file)
             buffer_add_string(&out, is_program ? program : file);
         else
@@ -163,9 +163,9 @@ int command_find_for_job(struct policy *policy, const char *loader, string_list 
     /* Absolute, so that no name can be taken for an option. */
     const char *file = path_join(JOB_FOLDER, policy->spec.job_file);
     FOR_EACH (word, *words)
-        *word = fill_in_paths(*word, is_build ? OUT_FOLDER "/" PRODUCT_NAME : PROGRAM_PATH,
-                              is_build ? file : NULL);
-    if (is_build ? !mentions(&profile->build, FILE_MARK) : !profile_runs_product(profile))
+        *word = fill_in_paths(*word, is_build ? OUT_FOLDER "/" PRODUCT_NAME : PROGRAM_PATH, file);
+    if (!mentions(is_build ? &profile->build : &profile->interpreter, FILE_MARK) &&
+        (is_build || !profile_runs_product(profile)))
         PUSH(*words, file);
     return 0;
 }

@@ -38,6 +38,8 @@ int view_offer_tree_layer(struct policy *policy, const char *path, struct error 
 int view_cover_sockets(struct policy *policy, const char *source, const char *target, const char *reason,
                        struct error *error);
 
+/* What to install for a program, by Debian's name for it where there is one; else "it". */
+const char *package_of(const char *program);
 /* Replaces {memory_mib} and the like. */
 const char *placeholders_expand(const struct policy *policy, const char *text);
 /* The words of the profile's compiler if it has one, and else of its interpreter. */

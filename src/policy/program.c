@@ -20,8 +20,8 @@ int program_find_from(const char *project, const char *name, const char **found,
         if (*found)
             return 0;
     }
-    return fail_with(error, EXIT_NOT_FOUND, "%s was not found on PATH; install it, or give its full path",
-                     name);
+    return fail_with(error, EXIT_NOT_FOUND, "%s was not found on PATH; install %s, or give its full path",
+                     name, package_of(name));
 }
 
 int program_find(const char *name, const char **found, struct error *error)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/request.h"
+#include "policy/shebang.h"
 
 enum mode {
     MODE_ONCE,
@@ -43,9 +44,10 @@ int options_check_hook(const struct options *options, struct error *error);
 /* The profile with the command line's overrides. `name` may be NULL for the one that -p gave, else base. */
 int options_load_profile(const struct options *options, const char *name, struct profile *profile,
                          struct error *error);
-/* The name of the profile that the job's suffix asks for, or NULL if the command line's stands. */
+/* The name of the profile that the job's suffix or #! line asks for, or NULL if the command line's stands.
+ * Apply `line` to it. */
 int options_choose_profile(const struct options *options, const struct request *request, const char **name,
-                           struct error *error);
+                           struct shebang *line, struct error *error);
 /* Whether the command line sets that SECTION.KEY. */
 bool options_set_key(const struct options *options, const char *key);
 size_t options_job_count(const struct options *options);

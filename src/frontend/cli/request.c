@@ -38,9 +38,10 @@ bool options_set_key(const struct options *options, const char *key)
 }
 
 int options_choose_profile(const struct options *options, const struct request *request, const char **name,
-                           struct error *error)
+                           struct shebang *line, struct error *error)
 {
     *name = NULL;
+    *line = (struct shebang){0};
     if (options->profiles.count || request->kind == JOB_COMMAND ||
         (request->kind == JOB_FILE && !request->name))
         return 0;
@@ -54,8 +55,14 @@ int options_choose_profile(const struct options *options, const struct request *
             "say which language the code is in, as in -p python, before the code; see --list-profiles");
     if (access(request->name, F_OK) < 0)
         return fail_errno(error, "cannot read the job file %s (to run a command, use -x)", request->name);
-    return fail(error, "no profile has the suffix of %s; choose one with -p (see --list-profiles), or use -x",
-                request->name);
+    if (shebang_read(request->name, line, error) < 0)
+        return -1;
+    *name = line->profile;
+    return *name ? 0
+                 : fail(error,
+                        "no profile has the suffix of %s, and it has no #! line; choose one with -p (see "
+                        "--list-profiles), or use -x",
+                        request->name);
 }
 
 static bool is_stream(const char *path)
@@ -94,13 +101,20 @@ static int choose_language(const struct options *options, struct request *reques
 {
     struct profile other, *own = &request->profile;
     const char *name = options->profiles.count ? options->profiles.items[options->profiles.count - 1] : NULL;
-    if (!name && request->kind == JOB_FILE && !profile_has_suffix(own, path_suffix(request->name)))
+    struct shebang line = {0};
+    if (!name && request->kind == JOB_FILE && !profile_has_suffix(own, path_suffix(request->name))) {
         name = profile_for_suffix(path_suffix(request->name));
-    if (!name || same(name, own->name))
-        return 0;
-    if (profile_load(&other, name, error) < 0)
-        return -1;
-    profile_take_language(own, &other);
+        /* A line that cannot be followed leaves the file to the session's interpreter, if it has one. */
+        if (!name && shebang_read(request->name, &line, error) < 0 && !own->interpreter.value)
+            return -1;
+        name = name ? name : line.profile;
+    }
+    if (name && !same(name, own->name)) {
+        if (profile_load(&other, name, error) < 0)
+            return -1;
+        profile_take_language(own, &other);
+    }
+    shebang_apply(&line, own);
     return 0;
 }
 
@@ -145,10 +159,12 @@ int options_make_request(const struct options *options, struct request *request,
 int options_complete_request(const struct options *options, struct request *request, struct error *error)
 {
     const char *name;
+    struct shebang line = {0};
     if (options->session ? load_step(options, request, error) < 0
-                         : options_choose_profile(options, request, &name, error) < 0 ||
+                         : options_choose_profile(options, request, &name, &line, error) < 0 ||
                                options_load_profile(options, name, &request->profile, error) < 0)
         return -1;
+    shebang_apply(&line, &request->profile);
     request->wants_result = options->json || options->result_path || request->profile.log.dir.value;
     return 0;
 }

@@ -47,11 +47,15 @@ static int read_job(const struct service *service, const json_t *fields, struct 
     if (!request->code.data == !request->name)
         return fail(error, "give either \"code\" or \"file\"");
     request->kind = request->name ? JOB_FILE : JOB_CODE;
-    const char *by_suffix = NULL;
+    const char *name = NULL;
+    struct shebang line = {0};
     if ((request->name || !service->profile.interpreter.value) &&
-        options_choose_profile(service->options, request, &by_suffix, error) < 0)
+        options_choose_profile(service->options, request, &name, &line, error) < 0)
         return -1;
-    return by_suffix ? options_load_profile(service->options, by_suffix, &request->profile, error) : 0;
+    if (name && options_load_profile(service->options, name, &request->profile, error) < 0)
+        return -1;
+    shebang_apply(&line, &request->profile);
+    return 0;
 }
 
 static int read_files(json_t *files, input_list *inputs, struct error *error)
