@@ -384,8 +384,9 @@ package and exits 127. *--list-profiles* shows the suffixes, and *--explain* the
 
 *go*
 	Built with *go build*, so the name must end in _.go_. The caller's build cache is not brought. From Go 1.20 on, each
-	build therefore also compiles what it imports of the standard library, and *build_timeout* is 3m. More
-	*limits.cpus* make that faster, and in a session only the first build pays.
+	build therefore also compiles what it imports of the standard library, which takes many seconds, so *build_timeout*
+	is 3m. In a session only the first build pays. To avoid it, give the job a cache that holds nothing private:
+	*mounts.layer* = _CACHE_ *->* _/home/sandbox/.cache/go-build_.
 
 *java*
 	Built with the JDK. The file may have any name, and the first class with a *main* method is run.

@@ -142,6 +142,12 @@ def test_run_gets_the_inputs_that_the_build_had(user):
     assert job.communicate()[0] == b"first"
 
 
+def test_changes_are_the_programs_alone(user):
+    user.write("tree/file", "old\n")
+    result = scripted(user, "touch built; echo 'echo new >file' >$1", "-C", "tree", "--diff", "patch")
+    assert [change["path"] for change in result["changes"]] == ["file"]
+
+
 def test_build_with_no_product_only_checks(user):
     flags = ["-p", "sh", "-s", "run.build=bash -n", "-c"]
     assert output_of(user.result(*flags, "echo ran")) == "ran" and user.result(*flags, "echo ran\nfi")["stage"] == "build"

@@ -117,6 +117,9 @@ void profile_take_language(struct profile *profile, const struct profile *other)
     FOR_EACH (mount, other->optional)
         if (mount->origin.kind == ORIGIN_BUILT_IN)
             PUSH(profile->optional, *mount);
+    FOR_EACH (tool, other->tools)
+        if (tool->origin.kind == ORIGIN_BUILT_IN && !same(tool->value, "auto"))
+            PUSH(profile->tools, *tool);
 }
 
 bool profile_has_suffix(const struct profile *profile, const char *suffix)
