@@ -419,7 +419,7 @@ network, arguments or standard input. The job file follows the command's words, 
 
 The build's limits are *limits.build_timeout*, *limits.build_memory*, and the job's others, raised to at least 128
 processes, 512M of disk, 1M of output and 1,024 open files. In a session it works on the session's files, within the
-session's disk, and the build and the run are one step.
+session's disk, and the build and the run are one step. A live session builds nothing.
 
 If the build succeeds, a fresh sandbox gets *{program}*, read-only, at _/run/sbxrun/program_. That must be a regular file
 of at most 256M. Outside a session, all else that the build wrote is thrown away. What it printed comes before the job's

@@ -114,7 +114,9 @@ static int choose_language(const struct options *options, struct request *reques
             return -1;
         profile_take_language(own, &other);
     }
-    shebang_apply(&line, own);
+    /* A live session has one interpreter for the language. */
+    if (!own->session.live.value)
+        shebang_apply(&line, own);
     return 0;
 }
 
