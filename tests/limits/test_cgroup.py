@@ -44,6 +44,14 @@ def test_cgroup_is_used_when_sbxrun_is_alone_in_a_delegated_scope(guest):
     assert guest.shell(f"{LEFTOVERS}; cat {SCOPE}/cgroup.subtree_control")[0].strip() == ""
 
 
+def test_build_and_run_each_get_a_cgroup(guest):
+    command = "hog memory 64 sleep 1000"
+    text, _ = guest.shell(f"""{ALONE} sbxrun --json -t 60 -m 32M -s limits.enforce=kernel \
+        -s 'run.build=sh -c "{command}"' -s 'run.interpreter=sh -c "{command}"' -c ''; {LEFTOVERS}""")
+    result = json.loads(text)
+    assert (result["stage"], result["status"], result["enforced_by"]["memory"]) == ("run", "memory", "cgroup")
+
+
 @pytest.mark.smoke
 def test_root_takes_no_cgroup_that_it_was_not_given(guest):
     assert GuestCaller(guest, f"{IN_DELEGATED} sbxrun").hog("sleep 1")["enforced_by"]["memory"] == "watchdog"

@@ -170,7 +170,8 @@ def test_build_over_mcp(user):
     with Server(user, "--mcp", "-p", "c") as server:
         server.ask({"jsonrpc": "2.0", "id": 0, "method": "initialize",
                     "params": {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}})
-        answer = server.ask({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "run_code", "arguments": {"code": "oops"}}})
+        answer = server.ask({"jsonrpc": "2.0", "id": 1, "method": "tools/call",
+                             "params": {"name": "run_code", "arguments": {"code": "oops"}}})
     assert answer["result"]["structuredContent"]["stage"] == "build" and "stage: build" in answer["result"]["content"][0]["text"]
 
 
