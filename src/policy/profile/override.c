@@ -109,6 +109,7 @@ static void add_missing_labels(list_setting *list, const list_setting *more)
 void profile_take_language(struct profile *profile, const struct profile *other)
 {
     profile->interpreter = other->interpreter;
+    profile->build = other->build;
     profile->suffixes = other->suffixes;
     profile->step_loader = other->step_loader;
     add_missing_labels(&profile->env, &other->env);
@@ -116,6 +117,9 @@ void profile_take_language(struct profile *profile, const struct profile *other)
     FOR_EACH (mount, other->optional)
         if (mount->origin.kind == ORIGIN_BUILT_IN)
             PUSH(profile->optional, *mount);
+    FOR_EACH (tool, other->tools)
+        if (tool->origin.kind == ORIGIN_BUILT_IN && !same(tool->value, "auto"))
+            PUSH(profile->tools, *tool);
 }
 
 bool profile_has_suffix(const struct profile *profile, const char *suffix)
