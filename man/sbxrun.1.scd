@@ -463,8 +463,10 @@ sbxrun: hint: the job has only the files that it is given; add -i util.py, or gi
 ```
 
 There are hints for a missing file, module or command, a hidden name, a blocked host, a write to a read-only place, a
-limit that was reached, and a command without *-x*. A job that succeeds gets one if it saved a picture or a document in
-its working folder, which is thrown away. *-q* leaves them off stderr.
+limit that was reached, a command without *-x*, a tool that wants its project, and a browser's own sandbox or a debugger,
+which are refused. A command that fails, or prints an error, also gets one if an argument names a file that it was not
+given. A job that succeeds gets one if it saved a picture, a document or a file that its command names in its working
+folder, which is thrown away. *-q* leaves them off stderr.
 
 Hints are found in what the job printed, so a hostile job can steer them: read one before you follow it. A hint never
 offers a hidden name, a dotfile, a home folder or an address that is not public as an option to add. An MCP client is

@@ -16,6 +16,7 @@
 #include <string.h>
 
 enum { MAX_HINTS = 4, MAX_NAME = 200, MAX_LINE = 1000, MAX_MATCHES = 64 };
+enum { MAX_PRODUCT_SEARCH = 2000, MAX_NAMED_PRODUCTS = 4 };
 
 /* For a shell. */
 static const char *quoted(const char *name)
@@ -70,6 +71,25 @@ static bool is_in_view(const struct run *run, const char *path)
     return false;
 }
 
+/* The current folder as a work tree, which leaves out the hidden names. */
+static const char *for_missing_project(const struct run *run)
+{
+    const char *here = path_real("."), *home = getenv("HOME") ? path_real(getenv("HOME")) : NULL;
+    if (run->request->is_from_model || run->policy.spec.workspace.top || !here || same(here, "/") ||
+        strstr(here, "/.") || (home && path_within(home, here)))
+        return NULL;
+    return "the job starts in an empty folder; to run it in a copy of this one, add -C .";
+}
+
+/* A tool that wants one of these wants the files around it too. */
+static bool is_project_file(const char *path)
+{
+    static const char names[] =
+        "@([Mm]akefile|GNUmakefile|CMakeLists.txt|meson.build|build.ninja|Cargo.toml|go.mod|"
+        "package.json|tsconfig.json|pom.xml|build.gradle*|pyproject.toml|Gemfile|composer.json)";
+    return fnmatch(names, path, FNM_EXTMATCH) == 0;
+}
+
 /* `path` starts at /job. */
 static const char *for_file_of_tree(const struct run *run, const char *path)
 {
@@ -97,6 +117,8 @@ static const char *for_missing_input(const struct run *run, const char *path)
         : folder && may_suggest(run, path_join(folder, path)) && may_suggest(run, path_join(folder, first))
             ? path_join(folder, first)
             : NULL;
+    if (input == path && is_project_file(path) && for_missing_project(run))
+        return for_missing_project(run);
     if (input)
         return arena_format(
             "the job has only the files that it is given; add -i %s, or give it a whole folder with -C",
@@ -106,6 +128,31 @@ static const char *for_missing_input(const struct run *run, const char *path)
             "%s may hold a secret, so the job does not have it; pass the values that it needs with -e",
             quoted(path));
     return NULL;
+}
+
+/* An unpacked application has its files beside its program, which alone is mounted. */
+static const char *folder_of_lone_program(const struct run *run, const char *path)
+{
+    FOR_EACH (entry, run->policy.spec.view) {
+        if (entry->kind != VIEW_BIND || entry->is_folder || entry->is_system || entry->is_asked_for)
+            continue;
+        const char *folder = path_parent(entry->target), *wanted = path_join(folder, path);
+        if (path_within(wanted, folder) && exists(wanted) && !same(path_name(folder), "bin") &&
+            access(entry->target, X_OK) == 0 && !exists(path_join(folder, ".git")) &&
+            may_suggest(run, folder) && !is_in_view(run, wanted))
+            return folder;
+    }
+    return NULL;
+}
+
+/* `path` is absolute, or the name of a library. */
+static const char *for_lone_program(const struct run *run, const char *path)
+{
+    const char *folder = folder_of_lone_program(run, path);
+    return folder ? arena_format("the job has a program without the files beside it; if that folder holds no "
+                                 "secret, add -s mounts.read_only=%s",
+                                 quoted(folder))
+                  : NULL;
 }
 
 static const char *for_missing_host_path(const struct run *run, const char *path)
@@ -126,6 +173,8 @@ static const char *for_missing_host_path(const struct run *run, const char *path
             return NULL;
     if (is_in_view(run, path) || !strchr(path + 1, '/') || strstr(path, "->") || !may_suggest(run, path))
         return NULL;
+    if (folder_of_lone_program(run, path))
+        return for_lone_program(run, path);
     return arena_format("the job sees none of the host's own files; add -s mounts.read_only=%s",
                         quoted(path));
 }
@@ -191,6 +240,13 @@ static const char *for_missing_file_or_command(const struct run *run, const char
     return is_command ? for_missing_command(run, name) : hint;
 }
 
+static const char *for_missing_makefile(const struct run *run, const char *name)
+{
+    const char *hint = for_missing_file(run, "Makefile");
+    (void)name;
+    return hint ? hint : for_missing_file(run, "makefile");
+}
+
 static const char *for_read_only(const struct run *run, const char *name)
 {
     const char *path = path_tidy(path_join(JOB_FOLDER, name));
@@ -219,6 +275,42 @@ static const char *for_open_files(const struct run *run, const char *name)
                         MIN(8 * run->policy.spec.limits.open_files, 1 << 20));
 }
 
+static bool was_refused(const struct run *run, const char *call)
+{
+    for (size_t i = 0; i < run->result->blocked.count; i++)
+        if (run->result->blocked.attempts[i].kind == BLOCKED_SYSCALL &&
+            same(run->result->blocked.attempts[i].detail, call))
+            return true;
+    return false;
+}
+
+static const char *for_browser(const struct run *run, const char *name)
+{
+    (void)run, (void)name;
+    return "a browser cannot start its own sandbox within this one; give the browser the option "
+           "--no-sandbox, "
+           "and add -s limits.processes=512 -m 2G -t 1m";
+}
+
+static const char *for_tracer(const struct run *run, const char *name)
+{
+    (void)name;
+    return was_refused(run, "ptrace")
+               ? "a job cannot use ptrace, so a debugger or strace cannot run a program; "
+                 "valgrind and -fsanitize=address work"
+               : NULL;
+}
+
+static const char *for_system_v(const struct run *run, const char *name)
+{
+    (void)name;
+    return was_refused(run, "semget") || was_refused(run, "msgget")
+               ? "System V queues and semaphores need a delegated cgroup, in which the kernel counts their "
+                 "memory; "
+                 "see limits.cgroup in sbxrun-profile(5)"
+               : NULL;
+}
+
 #define QUOTE "(['\"`]|\xe2\x80\x98|\xe2\x80\x99)"
 #define QUOTED QUOTE "([^'\"`\xe2]+)"
 #define BARE "(^|[ (])([^ :'\"`(]+)"
@@ -238,15 +330,23 @@ static const struct {
     {"command not found", BARE ": command not found", for_missing_command},
     {": not found", BARE ": not found", for_missing_command},
     {"spawn", "(spawn|spawnSync) ([^ ]+) ENOENT", for_missing_command},
+    {"cannot open shared object file", BARE ": cannot open shared", for_lone_program},
     {"o such file or directory", QUOTED, for_missing_file_or_command},
     {"o such file or directory", BARE "(\\)?: [^:]*| \\()[Nn]o such file", for_missing_file_or_command},
     {"o such file or directory", "( - )([^ ]+)", for_missing_file},
     {"not found", QUOTED, for_missing_file},
     {"not found", BARE " not found", for_missing_file},
     {"does not exist", QUOTED, for_missing_file},
+    {"No rule to make target", "^()()", for_missing_makefile},
+    {"no makefile found", "^()()", for_missing_makefile},
     {"Read-only file system", "^[^'\"]*(['\"]| )(/[^ :'\"]+)", for_read_only},
     {"ead-only file system", "^()()", for_read_only},
     {"attempt to write a readonly database", "^()()", for_read_only},
+    {"No usable sandbox", "^()()", for_browser},
+    {"Failed to move to new namespace", "^()()", for_browser},
+    {"SUID sandbox helper binary", "^()()", for_browser},
+    {"Operation not permitted", "^()()", for_tracer},
+    {"Operation not permitted", "^()()", for_system_v},
     {"heap out of memory", "^()()", for_memory},
     {"OutOfMemoryError", "^()()", for_memory},
     {"Too many open files", "^()()", for_open_files},
@@ -262,10 +362,46 @@ static void add(const struct run *run, const char *hint)
         PUSH(*hints, hint);
 }
 
+static bool tells_of_missing_file(const char *line)
+{
+    static const char *const phrases[] = {
+        "t open",        "t find",       "t load",     "t read",    "t access",
+        "to open",       "to find",      "to load",    "to read",   "no such file",
+        "t exist",       "t be opened",  "t be found", "not found", "not appear to contain",
+        "error opening", "error reading"};
+    for (size_t i = 0; i < LENGTH(phrases); i++)
+        if (strcasestr(line, phrases[i]))
+            return true;
+    return false;
+}
+
+/* Each program words it differently, so try every word that looks like a file's name. */
+static const char *for_any_missing_file(const struct run *run, const char *line, unsigned *tries)
+{
+    static const char gaps[] = " \t\r:;,'\"`()[]<>=";
+    char *words = arena_string(line), *rest;
+    const char *hint = NULL;
+    for (char *quote = words; (quote = strstr(quote, "\xe2\x80")) && quote[2];)
+        memset(quote, ' ', 3);
+    for (char *word = strtok_r(words, gaps, &rest); word && !hint && *tries < MAX_MATCHES;
+         word = strtok_r(NULL, gaps, &rest)) {
+        if (ends_with(word, "."))
+            word[strlen(word) - 1] = '\0';
+        if (!strchr(word, '.') || !is_usable_name(word))
+            continue;
+        ++*tries;
+        hint = for_missing_file(run, word);
+    }
+    return hint;
+}
+
 /* The first rule that gives a hint stands. `*tries` bounds the work that a job can cause. */
 static const char *advise_on_line(const struct run *run, const char *line, unsigned *tries)
 {
     const char *hint = NULL;
+    /* Browsers say this of the read-only /proc, and go on. */
+    if (strstr(line, "OOM score"))
+        return NULL;
     for (size_t i = 0; !hint && i < LENGTH(rules) && *tries < MAX_MATCHES; i++) {
         regex_t pattern;
         regmatch_t groups[3];
@@ -279,7 +415,7 @@ static const char *advise_on_line(const struct run *run, const char *line, unsig
         }
         regfree(&pattern);
     }
-    return hint;
+    return hint || !tells_of_missing_file(line) ? hint : for_any_missing_file(run, line, tries);
 }
 
 /* From the last line back, since the error that ended the job comes last. */
@@ -295,6 +431,55 @@ static void advise_on_output(const struct run *run, const struct capture *stream
             add(run, advise_on_line(run, line, &tries));
         end = start ? start : text.data;
     }
+}
+
+static bool job_wrote(const struct run *run, const char *path)
+{
+    struct stat status;
+    scoped_fd entry = open_beneath(run->backend.sandbox.storage[STORAGE_SCRATCH],
+                                   path_join(SCRATCH_JOB, path), O_PATH | O_NOFOLLOW, 0);
+    return entry >= 0 && fstat(entry, &status) == 0 && status.st_size > 0;
+}
+
+/* Once the caller has given inputs, a file of another kind is more likely the output of an earlier run. */
+static bool is_like_the_inputs(const input_list *inputs, const char *path)
+{
+    const char *suffix = strrchr(path, '.');
+    FOR_EACH (input, *inputs)
+        if (suffix && ends_with(input->target, suffix))
+            return true;
+    return !inputs->count;
+}
+
+/* Some programs do not name the file that they lack, or make an empty one in its place, as SQLite does. */
+static const char *for_missing_argument(const struct run *run)
+{
+    const struct request *request = run->request;
+    const char *previous = "", *hint = NULL;
+    if (request->kind != JOB_COMMAND || request->is_from_model || request->session || has_work_tree(request))
+        return NULL;
+    FOR_EACH (word, request->args) {
+        const char *value = **word == '-' && strchr(*word, '=') ? strchr(*word, '=') + 1 : *word;
+        bool is_output = same(previous, "-o") || same(previous, "--output") || starts_with(*word, "--out");
+        previous = *word;
+        /* A bare word may be a subcommand, such as "test". */
+        if (hint || is_output || !strpbrk(value, "./") || !is_usable_name(value))
+            continue;
+        const char *path = path_tidy(value);
+        if (same(value, ".") && !run->policy.spec.inputs.count)
+            hint = for_missing_project(run);
+        else if (path_stays_below(path) && !is_within_input(&run->policy.spec.inputs, path) &&
+                 is_like_the_inputs(&run->policy.spec.inputs, path) && !job_wrote(run, path))
+            hint = for_missing_input(run, path);
+    }
+    return hint;
+}
+
+static bool printed(const struct capture *stream, const char *words)
+{
+    scoped_buffer text = {0};
+    capture_render(stream, &text);
+    return strcasestr(buffer_text(&text), words) != NULL;
 }
 
 static const char *for_ceiling(const struct run *run)
@@ -351,33 +536,94 @@ static const char *for_blocked_host(const struct run *run, const char *detail)
                         target.host, quoted(target.text), strchr(detail, ':') ? "" : " (port 80 for http)");
 }
 
+/* The command names it, or it is an input's name with another suffix, as a converter makes. */
+static bool is_asked_of_command(const struct run *run, const char *path)
+{
+    if (run->request->kind != JOB_COMMAND || !strchr(path, '.') ||
+        fnmatch("*.@(aux|bak|lock|log|o|out|pid|tmp|toc|*-journal|*-shm|*-wal)", path, FNM_EXTMATCH) == 0)
+        return false;
+    size_t stem = (size_t)(strrchr(path, '.') + 1 - path);
+    FOR_EACH (word, run->request->args)
+        if (same(*word, path) || ends_with(*word, arena_format("=%s", path)) ||
+            (strncmp(*word, path, stem) == 0 && is_within_input(&run->policy.spec.inputs, *word)))
+            return true;
+    return false;
+}
+
 /* Files that people make to look at, and not those that programs leave about. */
-static const char *for_lost_product(const struct run *run)
+static bool is_product(const struct run *run, const char *path)
 {
     static const char products[] =
-        "*.@(png|jpg|jpeg|gif|svg|webp|pdf|csv|tsv|xlsx|docx|pptx|odt|html|parquet|wav|mp3|mp4|zip)";
+        "*.@(png|jpg|jpeg|gif|svg|webp|tif|tiff|eps|pdf|epub|csv|tsv|xlsx|ods|docx|pptx|odt|"
+        "html|parquet|wav|mp3|flac|ogg|mp4|webm|mkv|zip)";
+    return is_usable_name(path) && !strpbrk(path, "*?[\\") &&
+           !is_within_input(&run->policy.spec.inputs, path) &&
+           (fnmatch(products, path, FNM_EXTMATCH | FNM_CASEFOLD) == 0 || is_asked_of_command(run, path));
+}
+
+struct products {
+    const struct run *run;
+    size_t seen;
+    string_list paths;
+};
+
+static int find_product(const struct walk_entry *entry, void *context, struct error *error)
+{
+    struct products *found = context;
+    (void)error;
+    if (++found->seen > MAX_PRODUCT_SEARCH)
+        return -1;
+    if (entry->name[0] == '.')
+        return WALK_SKIP;
+    if (entry->type == DT_REG && is_product(found->run, entry->path))
+        PUSH(found->paths, arena_string(entry->path));
+    return entry->type == DT_DIR && !strchr(entry->path, '/') &&
+                   !is_within_input(&found->run->policy.spec.inputs, entry->path)
+               ? WALK_ENTER
+               : WALK_SKIP;
+}
+
+/* Options that collect them all: by name if they are few, and else by suffix. */
+static const char *collect_options(const string_list *paths)
+{
+    const char *options = "";
+    size_t count = 0;
+    FOR_EACH (path, *paths) {
+        const char *name = path_name(*path);
+        const char *glob = paths->count <= MAX_NAMED_PRODUCTS || !strchr(name, '.')
+                               ? *path
+                               : arena_format("%.*s*%s", (int)(name - *path), *path, strrchr(name, '.'));
+        const char *option = arena_format(" --collect %s", quoted(glob));
+        if (!strstr(arena_format("%s ", options), arena_format("%s ", option)) &&
+            count++ < MAX_NAMED_PRODUCTS)
+            options = arena_format("%s%s", options, option);
+    }
+    return options;
+}
+
+static const char *for_lost_product(const struct run *run)
+{
     const struct spec *spec = &run->policy.spec;
     if (spec->workspace.top || run->request->session || spec->workspace.is_read_back ||
         run->result->files.count)
         return NULL;
-    scoped_dir listing = open_listing(run->backend.sandbox.storage[STORAGE_SCRATCH], SCRATCH_JOB);
-    struct dirent *entry;
-    for (int seen = 0; listing && seen < MAX_INPUTS && (entry = next_entry(listing)); seen++) {
-        const char *name = entry->d_name;
-        if (entry->d_type != DT_REG ||
-            fnmatch(products, name, FNM_EXTMATCH | FNM_CASEFOLD | FNM_PERIOD) != 0 || !is_usable_name(name) ||
-            strpbrk(name, "*?[\\") || is_within_input(&spec->inputs, name))
-            continue;
-        if (run->request->is_from_model)
-            return arena_format(
-                "%s was saved in the working folder, which is thrown away; save it in " OUT_FOLDER
-                " to get it back",
-                quoted(name));
-        return arena_format("%s was saved in the working folder, which is thrown away; add --collect %s%s, "
-                            "or save it in " OUT_FOLDER " and keep that with -o",
-                            quoted(name), quoted(name), spec->output.folder ? "" : " -o out");
-    }
-    return NULL;
+    struct products found = {.run = run};
+    scoped_fd folder = open_beneath(run->backend.sandbox.storage[STORAGE_SCRATCH], SCRATCH_JOB,
+                                    O_PATH | O_DIRECTORY | O_NOFOLLOW, 0);
+    if (folder >= 0)
+        walk_folder(folder, &(struct walk){.visit = find_product, .context = &found}, &(struct error){0});
+    if (!found.paths.count)
+        return NULL;
+    SORT(found.paths, compare_paths);
+    const char *first = quoted(found.paths.items[0]), *options = collect_options(&found.paths);
+    free(found.paths.items);
+    if (run->request->is_from_model)
+        return arena_format("%s was saved in the working folder, which is thrown away; save it in " OUT_FOLDER
+                            " to get it back",
+                            first);
+    return arena_format("%s was saved in the working folder, which is thrown away; add%s%s, "
+                        "or save it in " OUT_FOLDER " and keep that with -o",
+                        first, options, spec->output.folder ? "" : " -o out");
 }
 
 void hints_add_for_request(const struct request *request, struct result *result)
@@ -399,7 +645,11 @@ void hints_add(const struct run *run)
             hints_add_for_request(run->request, run->result);
         return;
     }
-    if (result->status == STATUS_OK)
+    /* LibreOffice, for one, reports a missing file and exits 0. */
+    if (result->status == STATUS_OK && run->request->kind == JOB_COMMAND &&
+        (printed(&result->err, "error") || printed(&result->out, " error")))
+        add(run, for_missing_argument(run));
+    if (result->status == STATUS_OK && !result->hints.count)
         add(run, for_lost_product(run));
     if (result->status == STATUS_OK || result->status == STATUS_CANCELLED ||
         result->status == STATUS_OUTPUT_REJECTED)
@@ -413,4 +663,6 @@ void hints_add(const struct run *run)
     advise_on_output(run, &result->err);
     if (!result->hints.count)
         advise_on_output(run, &result->out);
+    if (!result->hints.count)
+        add(run, for_missing_argument(run));
 }

@@ -66,6 +66,60 @@ def test_saved_chart(user):
     assert user.result(*advice(first), "m.py")["hints"] == [] and (user.folder / "out/chart.png").read_text() == "x"
 
 
+def follow_command(user, *command, **options):
+    first = user.result("-t", "30", "-x", *command, **options)
+    second = user.result("-t", "30", *advice(first), "-x", *command, **options)
+    assert (second["status"], second["hints"]) == ("ok", []), second
+    return second
+
+
+@pytest.mark.parametrize("complaint", ["echo Could not open input file: a.x; exit 1", "echo \"can't open ‘a.x’.\" >&2; exit 1"])
+def test_missing_file_in_any_words(user, complaint):
+    user.write("a.x")
+    follow(user, user.write("m.sh", f"test -e a.x || {{ {complaint}; }}"))
+
+
+@pytest.mark.parametrize("lacking", ["exit 1", "touch $1; exit 1", "echo Error: no source >&2"])
+def test_argument_that_the_command_does_not_name(user, lacking):
+    user.write("a.x", "data"), user.write("old.x")
+    assert output_of(follow_command(user, "sh", "-c", f"shift 2; cat $1 2>/dev/null || {{ {lacking}; }}", "sh", "-o", "old.x", "a.x")) == "data"
+
+
+def test_command_that_wants_its_project(user):
+    user.write("app/Makefile", "test:\n\t@cat part"), user.write("app/part", "made")
+    assert output_of(follow_command(user, "make", "test", cwd=user.folder / "app")) == "made"
+    assert "-C ." not in str(user.result("-x", "make", cwd=user.folder / "app", env={"HOME": str(user.folder / "app")})["hints"])
+
+
+@pytest.mark.parametrize("command, made", [("cp a.x $1", ["b.y"]), ("cp a.x a.txt; touch a.log", ["a.txt"]),
+                                           ("mkdir plots; touch plots/a.png b.pdf", ["b.pdf", "plots/a.png"]),
+                                           ("touch 1.png 2.png 3.png 4.png 5.png", [f"{n}.png" for n in range(1, 6)])])
+def test_every_product_of_a_command(user, command, made):
+    job = ["-i", user.write("a.x"), "-x", "sh", "-c", command, "a.x", "b.y"]
+    assert sorted(file["path"] for file in user.result(*advice(user.result(*job)), *job)["files"]) == made
+
+
+def test_program_without_the_files_beside_it(user):
+    user.write("app/widget", f"#!/bin/sh\ncat {user.folder}/app/data/table", 0o755), user.write("app/data/table", "works")
+    assert output_of(follow_command(user, "widget", env={"PATH": f"{user.folder}/app:/usr/bin"})) == "works"
+
+
+@pytest.mark.parametrize("code, words", [
+    ("exit('No usable sandbox!')", "give the browser the option --no-sandbox"),
+    ("import ctypes; ctypes.CDLL(None).ptrace(0, 0, 0, 0); exit('Operation not permitted')", "cannot use ptrace"),
+    ("import ctypes; ctypes.CDLL(None).semget(0, 1, 0o600); exit('Operation not permitted')", "need a delegated cgroup")])
+def test_refused_call_is_explained(user, code, words):
+    [hint] = user.python(code, "-s", "limits.cgroup=off")["hints"]
+    assert words in hint
+
+
+@pytest.mark.parametrize("command", [["false", "test"], ["false", "nowhere.txt"], ["false", "old.csv"], ["echo", "a.txt"], ["grep", "word", "given.txt"],
+                                     ["sh", "-c", "echo Operation not permitted; echo cannot open given.txt; exit 1"]])
+def test_honest_command_gets_none(user, command):
+    user.write("test/a"), user.write("a.txt"), user.write("old.csv")
+    assert user.result("-i", user.write("given.txt"), "-x", *command)["hints"] == []
+
+
 @pytest.mark.parametrize("flags", [["-p", "ci", "-C", "."], []])
 def test_command_with_no_x(user, flags):
     assert "sbxrun: hint: make is a command, and no job file; put -x before it" in user.run(*flags, "make", "test").stderr
@@ -113,6 +167,7 @@ def test_job_cannot_steer_a_hint_to_a_secret(user, name):
     (user.folder / "link").symlink_to(".bashrc")
     name = name.replace("FOLDER", str(user.folder))
     hints = user.python(f'exit("No such file or directory: \\"{name}\\"")', "--log", "log")["hints"]
+    hints += user.result("--log", "log", "-x", "sh", "-c", 'echo "cannot load $0"; exit 1', name)["hints"]
     assert not re.search(r"add -(i|s mounts|-with)|\x1b", json.dumps(hints)), hints
 
 
