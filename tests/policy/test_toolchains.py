@@ -544,3 +544,12 @@ def test_cargo_test_through_the_real_rustup(root):
     root.write("tree/src/lib.rs", "#[test] fn works() {}")
     result = ci(root, "cargo test", on_path(root, os.path.dirname(rustup), RUSTUP_HOME=home))
     assert result["exit"] == 0 and "1 passed" in result["stdout"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--tool", "auto"]])
+@pytest.mark.parametrize("folder, name, needed, sign", [("sdk", "dotnet", "shared/runtime", "sdk/host/fxr/a"),
+                                                        ("env/lib/widget", "widget", "../libwidget", "env/conda-meta/a")])
+def test_installation_with_no_bin(user, flags, folder, name, needed, sign):
+    script(user, f"{folder}/{name}", f'cat "$(dirname "$0")/{needed}"; cat {user.folder}/{sign.split("/")[0]}/token 2>/dev/null; true')
+    user.write(sign), user.write(f"{folder}/{needed}", "works"), user.write(f"{sign.split('/')[0]}/token", SECRET)
+    assert output_of(user.result(*flags, "-x", name, env=on_path(user, folder))) == "works"

@@ -36,9 +36,23 @@ static const struct kind {
     {{"lib", "bin/perl"}, "", false},
 };
 
+/* These have their program at the top, and no bin. */
+static const struct kind flat_kinds[] = {
+    {{"dotnet", "host/fxr"}, "dotnet host shared sdk sdk-manifests packs templates", false},
+    {{"zig", "lib/std"}, "zig", false},
+};
+
 static bool is_of_kind(const char *prefix, const struct kind *kind)
 {
     return has(prefix, kind->signs[0]) && has(prefix, kind->signs[1]);
+}
+
+static const struct kind *flat_kind_of(const char *folder)
+{
+    for (size_t i = 0; i < LENGTH(flat_kinds); i++)
+        if (is_of_kind(folder, &flat_kinds[i]))
+            return &flat_kinds[i];
+    return NULL;
 }
 
 bool is_environment(const char *prefix)
@@ -77,10 +91,24 @@ static bool is_project(const char *prefix)
     return (has(prefix, ".git") || (here && path_within(here, prefix))) && !is_environment(prefix);
 }
 
+/* conda puts some programs in lib/NAME, and they load the libraries of the environment around them. */
+static const char *installation_without_bin(const struct exposure *exposure, const char *folder)
+{
+    const char *parent = path_parent(folder), *outer = path_parent(parent);
+    if (same(path_name(parent), "lib") && has(outer, "conda-meta") && !is_shared_prefix(outer))
+        return outer;
+    return flat_kind_of(folder) && !is_shared_prefix(folder) && !in_tree(exposure->policy, folder) &&
+                   !is_project(folder)
+               ? folder
+               : NULL;
+}
+
 const char *installation_of(const struct exposure *exposure, const char *folder)
 {
     const char *prefix = path_parent(folder), *tree = exposure->policy->spec.workspace.top;
-    if (!same(path_name(folder), "bin") || is_shared_prefix(prefix))
+    if (!same(path_name(folder), "bin"))
+        return installation_without_bin(exposure, folder);
+    if (is_shared_prefix(prefix))
         return NULL;
     if (is_environment(prefix))
         return prefix;
@@ -190,6 +218,9 @@ int expose_installation(struct exposure *exposure, const char *prefix)
         if (*kinds[i].more_parts && is_of_kind(prefix, &kinds[i]) &&
             expose_parts(exposure, prefix, kinds[i].more_parts, search) < 0)
             return -1;
+    const struct kind *flat = flat_kind_of(prefix);
+    if (flat && expose_parts(exposure, prefix, flat->more_parts, SEARCH_NONE) < 0)
+        return -1;
     if (search != SEARCH_QUICK && has(prefix, "bin/mvn"))
         cover_maven_settings(exposure, prefix);
     return 0;
