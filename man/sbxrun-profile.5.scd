@@ -88,7 +88,8 @@ of it, and *{cpus}* for the number of cores.
 	_/var/lib/texmf_. A folder counts if the program's folder of the same name under _/usr_ has a link into it, or if it
 	is on a short built-in list (PHP, ImageMagick, LibreOffice and others). They are mounted read-only. A file is left
 	out unless everyone may read it, its name is not hidden, and its text shows no password, token or key. That test
-	goes by common spellings, so it can miss a secret; *--explain* lists what comes in and what is left out.
+	goes by common spellings, so it can miss a secret; *--explain* lists what comes in and what is left out. Text under
+	_/etc_ of more than 8M is left out unread. The files of _/sys_ that hwloc and MPI read come with the settings.
 
 	Finding them takes some milliseconds. With *auto*, that is saved for a job that has no work tree and no inputs, and
 	whose text names no program but the most basic. *always* and *never* decide it for every job.
@@ -357,7 +358,9 @@ from_env = GITHUB_TOKEN
 A bare name means the program on the caller's PATH; relative entries of PATH are ignored. sbxrun follows its links and
 mounts, read-only, the parts of each installation that they lead through: _bin_, _lib_, _lib64_, _libexec_, _include_,
 _share_, _ssl_, _conf_, _etc/fonts_, _release_ and _pyvenv.cfg_. That covers a venv with its base, uv, conda and nvm. A
-program in _~/bin_ or _~/.local/bin_ is mounted with only the libraries that have its name.
+program in _~/bin_ or _~/.local/bin_ is mounted with only the libraries that have its name. .NET and Zig, which have no
+_bin_, come with their own parts, and a program in a conda environment's _lib/NAME_ comes with that environment. Any other
+program outside a _bin_ is mounted alone.
 
 A program within the work tree of *-C* or *--staged* runs from the sandbox's copy of the tree. With *--staged*, a
 program that neither the index nor *workdir.with* has is mounted instead. In

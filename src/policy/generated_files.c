@@ -51,6 +51,38 @@ static void add_topology(struct policy *policy, const char *online)
     }
 }
 
+/* As the kernel prints it: words of 32 bits, the highest first. */
+static const char *mask_text(const cpu_set_t *cores)
+{
+    const char *text = "\n";
+    for (size_t first = 0, left = (size_t)CPU_COUNT(cores); left; first += 32) {
+        uint32_t word = 0;
+        for (size_t bit = 0; bit < 32; bit++)
+            word |= (uint32_t) !!CPU_ISSET(first + bit, cores) << bit;
+        left -= (size_t)__builtin_popcount(word);
+        text = arena_format("%08" PRIx32 "%s%s", word, first ? "," : "", text);
+    }
+    return text;
+}
+
+/* What hwloc and the transports of MPI read. hwloc gives up unless core 0 is described, in use or not. */
+void generated_files_add_hardware(struct policy *policy)
+{
+    const struct spec *spec = &policy->spec;
+    if (spec->cpu_count > MAX_DESCRIBED_CORES || spec->view.count > MAX_MOUNTS - 4 * MAX_DESCRIBED_CORES)
+        return;
+    for (size_t core = 0; core < CPU_SETSIZE; core++) {
+        if (core && !CPU_ISSET(core, &spec->cpus))
+            continue;
+        cpu_set_t own = {0};
+        CPU_SET(core, &own);
+        add_cpu_file(policy, arena_format("cpu%zu/topology/core_cpus", core), mask_text(&own));
+        add_cpu_file(policy, arena_format("cpu%zu/topology/package_cpus", core),
+                     mask_text(CPU_ISSET(core, &spec->cpus) ? &spec->cpus : &own));
+    }
+    view_add(policy, VIEW_FILE, "/sys/class/net/lo/mtu", "65536\n", "system");
+}
+
 /* Runtimes size their heaps and caches from these. They do not follow what the job uses. */
 static void add_memory_files(struct policy *policy)
 {

@@ -70,6 +70,7 @@ int settings_add(struct policy *policy, struct error *error);
 bool job_may_need_settings(const struct policy *policy);
 
 void generated_files_add(struct policy *policy);
+void generated_files_add_hardware(struct policy *policy);
 
 /* Like program_find, with the versions that are selected in that folder. */
 int program_find_from(const char *project, const char *name, const char **found, struct error *error);

@@ -22,7 +22,10 @@ enum {
     LINK_DEPTH = 3,
     MAX_LINK_SEARCH = 1000,
     MAX_ENTRIES = 5000,
-    MAX_TEXT_BYTES = 1 << 20,
+    MAX_TEXT_BYTES = 8 << 20,
+    LONG_LINE = 4096,
+    BEFORE_CLUE = 16,
+    AFTER_CLUE = 48,
     MAX_VIEW_WITH_SETTINGS = MAX_MOUNTS * 3 / 4
 };
 
@@ -38,6 +41,7 @@ static const char *const named_in_code[] = {"/etc/ImageMagick-*",
                                             "/etc/ghostscript",
                                             "/etc/libreoffice",
                                             "/etc/magic*",
+                                            "/etc/manpath.config",
                                             "/etc/mono",
                                             "/etc/octave*",
                                             "/etc/papersize",
@@ -101,16 +105,37 @@ static bool line_holds_secret(const char *line)
     return compiled != 0 || regexec(&pattern, line, 0, NULL, 0) != REG_NOMATCH;
 }
 
+/* Generated XML and JSON can be one line of megabytes, so only the text around each clue is tried. */
+static bool long_line_holds_secret(const char *line, const char *clue)
+{
+    for (const char *at = line; (at = strstr(at, clue)); at++) {
+        size_t before = MIN((size_t)(at - line), (size_t)BEFORE_CLUE);
+        size_t user = same(clue, "://") ? strcspn(at + strlen(clue), "/ \t\"'<>$") : 0;
+        scoped char *part = strndup(at - before, before + user + AFTER_CLUE);
+        if (!part || line_holds_secret(part))
+            return true;
+        at += user;
+    }
+    return false;
+}
+
 static bool text_holds_secret(char *text, size_t length)
 {
+    char folded[UCHAR_MAX + 1] = "\n";
+    for (int byte = 1; byte <= UCHAR_MAX; byte++)
+        folded[byte] = (char)tolower(byte);
     for (size_t i = 0; i < length; i++)
-        text[i] = (char)(text[i] ? tolower((unsigned char)text[i]) : '\n');
+        text[i] = folded[(unsigned char)text[i]];
     for (size_t i = 0; length && i < LENGTH(secret_clues); i++)
         for (char *at = text; (at = strstr(at, secret_clues[i]));) {
             const char *before = memrchr(text, '\n', (size_t)(at - text)), *line = before ? before + 1 : text;
-            scoped char *copy = strndup(line, (size_t)((at = strchrnul(at, '\n')) - line));
-            if (!copy || line_holds_secret(copy))
+            at = strchrnul(at, '\n');
+            char end = *at;
+            *at = '\0';
+            if (at - line > LONG_LINE ? long_line_holds_secret(line, secret_clues[i])
+                                      : line_holds_secret(line))
                 return true;
+            *at = end;
         }
     return false;
 }
@@ -258,6 +283,7 @@ int settings_add(struct policy *policy, struct error *error)
         (choice == SETTINGS_AUTO && !job_may_need_settings(policy)))
         return 0;
     policy->has_settings = true;
+    generated_files_add_hardware(policy);
     string_list tops = {0};
     for (size_t i = 0; i < LENGTH(places); i++) {
         scoped_dir listing = open_listing(AT_FDCWD, places[i]);

@@ -42,6 +42,14 @@ def test_no_secret_comes_with_them(root):
     assert with_widget(root, script + "$SBXRUN --explain -x widget | grep -c 'widget.*may hold a secret'") == ["11"]
 
 
+@pytest.mark.parametrize("middle, is_shown", [("<key>a</key>", True), ("<password>hunter2</password>", False),
+                                              ("https://$(printf %0999d 0)@host/", False)])
+def test_large_file_of_one_line_is_searched_too(root, middle, is_shown):
+    script = f"""half() {{ yes '<item key="name"/>' | head -60000 | tr -d '\\n'; }}
+                 {{ half; printf %s "{middle}"; half; }} > /etc/widget/large.xml; $SBXRUN -x widget"""
+    assert ("/etc/widget/large.xml" in with_widget(root, script)) == is_shown
+
+
 @pytest.mark.parametrize("job", [["-x", "true"], ["-p", "python", "-c", "import math; print(sum([1]))"],
                                  ["-s", "run.settings=never", "-x", "git"]])
 def test_trivial_job_does_not_search_for_them(user, job):
