@@ -60,3 +60,16 @@ def test_processor_layout_and_memory_limit_are_the_jobs(user):
                 cat cpu$core/topology/physical_package_id /sys/fs/cgroup/memory.max /sys/fs/cgroup/cpu.max
                 free -m | awk '/Mem/ {print $2}'"""
     assert output_of(user.sh(script, "-m", "100M")).split() == ["1", "0", str(100 << 20), "100000", "100000", "100"]
+
+
+def test_masks_of_the_cores_come_with_the_settings(user):
+    code = """import os
+core, = os.sched_getaffinity(0)
+mask = lambda core, name: int(open(f"/sys/devices/system/cpu/cpu{core}/topology/{name}").read().replace(",", ""), 16)
+print(mask(core, "core_cpus") == mask(core, "package_cpus") == 1 << core, mask(0, "core_cpus"), *os.listdir("/sys/class/net"))"""
+    assert output_of(user.python(code, "-s", "run.settings=always")) == "True 1 lo"
+
+
+@pytest.mark.parametrize("flags, status", [("-RX", "ok"), ("--mmap-page-zero", "failed")])
+def test_personality_for_a_lisp_image(user, flags, status):
+    assert user.result("-x", "setarch", flags, "true")["status"] == status

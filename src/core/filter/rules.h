@@ -160,9 +160,10 @@ static const struct rule narrow_rules[] = {
     IP_SOCKET(AF_INET6, SOCK_DGRAM, IPPROTO_UDP),
     {ALLOW("socket"), .tests = {INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_ROUTE)}},
     {ALLOW("socketpair"), .tests = {INT_IS(0, AF_UNIX)}},
-    /* Only querying, and the default personality with or without address randomization. */
+    /* Only querying, and the default personality with ADDR_NO_RANDOMIZE or READ_IMPLIES_EXEC. Lisp systems
+     * need those to load their images, and they give nothing that mmap and mprotect do not. */
     {ALLOW("personality"), .tests = {INT_IS(0, 0xFFFFFFFFU)}},
-    {ALLOW("personality"), .tests = {BITS(0, 0xFFFBFFFFU, 0)}},
+    {ALLOW("personality"), .tests = {BITS(0, 0xFFBBFFFFU, 0)}},
     /* They succeed and do nothing: they would flush the host's disks, where the job has written nothing. */
     {ANSWER("sync", 0)},
     {ANSWER("syncfs", 0)},
