@@ -230,6 +230,7 @@ Debuggers and LeakSanitizer need *ptrace*, and browsers' own sandboxes need user
 profile sets LSAN_OPTIONS, so AddressSanitizer reports everything but leaks. Valgrind works, and so does Chromium with
 *--no-sandbox*. *io_uring*, *clone3* and *vmsplice* get ENOSYS, as does *personality* with any flag but ADDR_NO_RANDOMIZE and
 READ_IMPLIES_EXEC. With the watchdog, System V queues and semaphores are refused, which stops *fakeroot*.
+Open MPI warns that it cannot use *process_vm_readv*, and copies through shared memory instead.
 
 Only one uid and one gid are mapped, and *chown* and *setuid* to any other fail with EPERM, as for an ordinary user.
 *sched_setaffinity* succeeds, and moves a thread of the calling process only among the job's own cores.
