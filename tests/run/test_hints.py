@@ -82,7 +82,8 @@ def test_missing_file_in_any_words(user, complaint):
 @pytest.mark.parametrize("lacking", ["exit 1", "touch $1; exit 1", "echo Error: no source >&2"])
 def test_argument_that_the_command_does_not_name(user, lacking):
     user.write("a.x", "data"), user.write("old.x")
-    assert output_of(follow_command(user, "sh", "-c", f"shift 2; cat $1 2>/dev/null || {{ {lacking}; }}", "sh", "-o", "old.x", "a.x")) == "data"
+    code = f"shift 2; cat $1 2>/dev/null || {{ {lacking}; }}"
+    assert output_of(follow_command(user, "sh", "-c", code, "sh", "-o", "old.x", "a.x")) == "data"
 
 
 def test_command_that_wants_its_project(user):
@@ -113,7 +114,8 @@ def test_refused_call_is_explained(user, code, words):
     assert words in hint
 
 
-@pytest.mark.parametrize("command", [["false", "test"], ["false", "nowhere.txt"], ["false", "old.csv"], ["echo", "a.txt"], ["grep", "word", "given.txt"],
+@pytest.mark.parametrize("command", [["false", "test"], ["false", "nowhere.txt"], ["false", "old.csv"], ["echo", "a.txt"],
+                                     ["grep", "word", "given.txt"],
                                      ["sh", "-c", "echo Operation not permitted; echo cannot open given.txt; exit 1"]])
 def test_honest_command_gets_none(user, command):
     user.write("test/a"), user.write("a.txt"), user.write("old.csv")
