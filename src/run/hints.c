@@ -654,10 +654,12 @@ void hints_add(const struct run *run)
     if (result->status == STATUS_OK || result->status == STATUS_CANCELLED ||
         result->status == STATUS_OUTPUT_REJECTED)
         return;
-    for (size_t i = 0; i < result->blocked.count; i++)
+    add(run, for_ceiling(run));
+    /* A job may retry a host until the timeout, but no host explains another ceiling. */
+    bool host_may_matter = result->status == STATUS_TIMEOUT || !for_ceiling(run);
+    for (size_t i = 0; host_may_matter && i < result->blocked.count; i++)
         if (result->blocked.attempts[i].kind == BLOCKED_NETWORK && result->hints.count < MAX_HINTS / 2)
             add(run, for_blocked_host(run, result->blocked.attempts[i].detail));
-    add(run, for_ceiling(run));
     if (result->status != STATUS_FAILED && result->status != STATUS_SIGNALED)
         return;
     advise_on_output(run, &result->err);

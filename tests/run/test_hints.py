@@ -53,6 +53,7 @@ def test_file_beside_the_job(user, job, code, name, content):
     (["-s", "limits.processes=4"], "import os; os.system('sleep .1 & sleep .1 & sleep .1 & sleep .1 & wait')"),
     (["-s", "limits.disk=1M"], "open('a', 'w').write('x' * (2 << 20))"),
     (["-s", "limits.stream=1K"], "print('x' * 2000)"),
+    (["-s", "limits.stream=1K"], "import os; os.system('getent hosts example.test'); print('x' * 2000)"),
     (["-s", "limits.open_files=32"], "a = [open('/dev/null') for _ in range(50)]"),
 ])
 def test_ceiling(user, flags, code):
