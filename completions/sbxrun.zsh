@@ -30,6 +30,7 @@ _arguments -s -S -A '-*' \
     \*{-s+,--set=}'[override a profile key, or add to a list]:section.key=value:_sbxrun_keys' \
     \*{-e+,--env=}'[give the job a variable]:name=value: ' \
     \*--tool='[also bring the installation of a program]:program:_command_names -e' \
+    --isolation='[what the job runs in]:isolation:(namespace landlock auto gvisor microvm)' \
     \*{-i+,--input=}'[give the job a file or folder, read-only]:path:_files' \
     {-a,--input-args}'[make an input of each ARG that names a file here]' \
     {-C+,--workdir=}'[start /job as a throwaway, writable copy of DIR]:dir:_files -/' \

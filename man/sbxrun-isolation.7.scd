@@ -2,7 +2,7 @@ sbxrun-isolation(7)
 
 # NAME
 
-sbxrun-isolation - give the job its own kernel, with gVisor or a microVM
+sbxrun-isolation - what a job runs in: namespaces, Landlock, gVisor or a microVM
 
 # SYNOPSIS
 
@@ -16,9 +16,13 @@ isolation = gvisor
 
 # DESCRIPTION
 
-*run.isolation* is *namespace* (the default), *gvisor* or *microvm*. *sbxrun-security*(7) says how to choose.
+*run.isolation* is *namespace* (the default), *landlock*, *gvisor* or *microvm*. *sbxrun-security*(7) says how to choose.
 Profiles, options, the files that the job sees, the output rules, the proxy and the audit log are the same with all
-three.
+four.
+
+*landlock* is for hosts that refuse user namespaces, and is the weakest. *auto* is *namespace* where the host allows
+it, and *landlock* elsewhere. The result says which ran. If a profile names *namespace*, *gvisor* or *microvm*, *auto*
+keeps that, and *--isolation landlock* is refused.
 
 With *gvisor* and *microvm*, the job runs in a _guest_, which has its own kernel. The _engine_ is the program that
 runs the guest: runsc or QEMU. The engine itself runs in an ordinary namespace sandbox, which holds only the job's
@@ -34,46 +38,115 @@ under a cgroup on the host, and the microVM has not.
 :[ *namespace*
 :[ *gvisor*
 :[ *microvm*
+:[ *landlock*
 |  Debian package
 :  none
 :  runsc
 :  qemu-system-x86
+:  none
 |  memory is limited by
 :  cgroup or watchdog
 :  watchdog
 :  the guest's cgroup
+:  watchdog
 |  processes are limited by
 :  cgroup or rlimit
 :  the guest's rlimit
 :  the guest's cgroup
+:  the tracer
 |  SIGINT to SIGKILL
 :  100 ms
 :  200 ms
 :  100 ms; 1s if emulated
+:  100 ms
 |  blocked calls and connections
 :  reported
 :  only the proxy's denials
 :  reported
+:  reported, but not names or the loopback
 |  log.paths = on
 :  yes
 :  refused
 :  yes
+:  refused
 |  limits.enforce = kernel
 :  with a cgroup
 :  refused
 :  with a cgroup
+:  refused
 |  sessions
 :  yes
 :  yes
+:  refused
+:  yes
+|  live sessions
+:  yes
+:  yes
+:  refused
 :  refused
 |  --diff and --apply
 :  yes
 :  yes
 :  refused
+:  yes
 |  run.preload in --batch and --mcp
 :  yes
 :  refused
 :  refused
+:  refused
+|  hides which paths exist on the host, and its name
+:  yes
+:  yes
+:  yes
+:  no
+|  UDP, IPv6, System V IPC, memfds, inotify, terminals
+:  yes
+:  yes
+:  yes
+:  no
+
+# LANDLOCK
+
+It needs x86-64, Landlock ABI 2 (Linux 5.19) and the right to trace its own children. It makes only system calls that
+Docker's default filter allows. It has been run under such a filter, but not in Docker or on Ubuntu.
+
+The job has no namespaces. Landlock lets it open only the files that the profile gives. A _tracer_, which has the job's
+uid, follows every thread of the job with *ptrace*. If the tracer dies, the kernel kills the job.
+
+[[ *What*
+:[ *How*
+|  paths
+:  the tracer maps /job, /out, /tmp and the rest to a folder on the host. Landlock decides.
+|  modes, times, lengths, removal
+:  the tracer makes the change itself, and only within that folder
+|  processes
+:  a call can name only the job's own. Of /proc it gets copies of their files.
+|  network
+:  a Unix socket stands for each TCP socket, and the tracer writes every address
+|  disk
+:  the tracer measures the folder, and deleted files that are still in use
+
+The folder is in _sbxrun-UID_ under *TMPDIR*, _/tmp_, _/var/tmp_ or _/dev/shm_: the first that can hold programs and is not
+given to the job. So the job's files may reach the host's disk. If sbxrun is killed, the next run removes the folder.
+
+These walls are weaker than those of *namespace*:
+
+- The job can learn whether a path exists on the host, its size, times and owner, and where a link leads. It can list the
+  host's process ids, and the names in a folder that is hidden within a mount.
+- Other processes on the host can connect to a server of the job's.
+- The job can pass *limits.disk* by what it writes between two measurements.
+- Pipes and sockets count as full against *limits.memory*: 256K for a socket, and 16M for one that listens. One that is
+  being passed to another process is not counted. A job that has a shared anonymous mapping is charged for all growth in
+  the host's shared memory.
+
+Programs notice this:
+
+- The job has its real uid, pids and host name. A root caller's job has a spare uid, so it cannot use a mount that only
+  root can reach.
+- There is no UDP, IPv6, System V IPC, *memfd_create*, *inotify*, pidfd, extended attribute or pseudo-terminal, and so no
+  *run.colour*. _/proc_ lists no processes. *sched_setaffinity* changes nothing.
+- Layers are copies, and so count against *limits.input*.
+- A signal that a process ignores can still make *epoll_wait* fail with EINTR.
 
 # GVISOR
 

@@ -81,7 +81,7 @@ nothing with *run.buffered = yes*.
 	brings everything on the caller's PATH; *sh* and *ci* have it. See *TOOLCHAINS*.
 
 *isolation* = namespace
-	*namespace*, *gvisor* or *microvm*; see *sbxrun-isolation*(7).
+	*namespace*, *landlock*, *auto*, *gvisor* or *microvm*; see *sbxrun-isolation*(7).
 
 *colour* = no
 	With *auto*, as in *ci*, tools keep their colours when sbxrun's output is a terminal. See *STREAMS* in *sbxrun*(1).

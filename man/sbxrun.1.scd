@@ -56,6 +56,9 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 *-e, --env* _NAME_=_VALUE_
 	Gives the job one variable, exactly as written.
 
+*--isolation* _NAME_
+	Sets *run.isolation*. With *auto*, the job also runs where user namespaces are refused; see *sbxrun-isolation*(7).
+
 *--tool* _NAME_
 	Adds to *run.tools*: also brings the program _NAME_ with its installation and its download cache, and puts it on
 	the job's PATH. *auto* brings everything on the caller's PATH, in its order, as the profiles *sh* and *ci* do. See
@@ -451,8 +454,8 @@ is still reading the code. Later versions may add fields.
 	The limits in force. They never exceed the caller's own *ulimit -n*, *ulimit -u* and cores.
 
 *isolation*, *enforced_by*
-	The value of *run.isolation*, and what enforced each limit: *memory* (cgroup or watchdog), *processes* (cgroup
-	or rlimit), *cpus* (cgroup, affinity or watchdog) and *disk* (tmpfs). The watchdog is sbxrun's own sampling;
+	The isolation that ran, never *auto*, and what enforced each limit: *memory* (cgroup or watchdog), *processes* (cgroup,
+	rlimit or tracer), *cpus* (cgroup, affinity or watchdog) and *disk* (tmpfs or tracer). The watchdog is sbxrun's own sampling;
 	see *sbxrun-security*(7). A name that starts with *guest-* means the kernel of gVisor or the microVM. Both
 	fields are null if the job never started.
 
@@ -570,6 +573,9 @@ cat log/*.jsonl | jq -Rj --arg id "$id" 'fromjson? | select(.id == $id) | .job.c
 ```
 
 # ENVIRONMENT
+
+*SBXRUN_ISOLATION*
+	Replaces the built-in default of *run.isolation*, but not a profile's or an option's choice.
 
 *SBXRUN_LOG*
 	The audit log's folder.

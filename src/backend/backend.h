@@ -32,6 +32,8 @@ struct backend {
     struct result *result;
     struct resources resources;
 
+    bool keeps_inputs; /* they are read after `destroy`, through a descriptor */
+
     /* Set by `prepare`. */
     const struct spec *host;   /* of the sandbox on this host: the job's own, or one around an engine */
     nanoseconds start_timeout; /* for EVENT_READY; 0 if the job starts with `spawn` */

@@ -46,6 +46,7 @@ static int keep_files(struct run *run, struct build *build)
     /* A session keeps its inputs itself. */
     if (run->request->session)
         return 0;
+    run->backend.keeps_inputs = true;
     build->inputs = run->policy.spec.inputs;
     build->input_copies = workspace_open_inputs(sandbox);
     return build->input_copies < 0 ? fail_errno(&run->error, "cannot keep the inputs of the build") : 0;

@@ -9,6 +9,7 @@
 #include "util/path.h"
 #include "util/remove.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #ifdef __x86_64__
@@ -21,6 +22,7 @@ struct state {
     struct tracer_setup given;
     const char *folder; /* NULL in a session's step, which uses the session's */
     int lock;
+    pid_t owner;
 };
 
 static int probe(const struct engine_spec *engine, const char **description, struct error *error)
@@ -106,12 +108,25 @@ static void finish(struct backend *backend)
                          counts->attempts[i].detail, counts->attempts[i].count);
 }
 
+static void remove_at_exit(int status, void *context)
+{
+    const struct state *state = context;
+    (void)status;
+    if (state->owner == getpid())
+        run_folder_remove(state->folder);
+}
+
 static void destroy(struct backend *backend)
 {
     struct state *state = backend->state;
     namespace_destroy(backend);
     if (!state || !state->folder)
         return;
+    if (backend->keeps_inputs && on_exit(remove_at_exit, state) == 0) {
+        state->owner = getpid();
+        backend->state = NULL;
+        return;
+    }
     if (run_folder_remove(state->folder) < 0)
         PUSH(backend->result->warnings,
              arena_format("cannot remove the job's files in %s; the next run will try again", state->folder));

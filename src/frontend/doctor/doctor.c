@@ -1,6 +1,7 @@
 /* --doctor: builds a real sandbox, and says what this host offers. */
 #include "frontend/modes.h"
 
+#include "backend/namespace/diagnose.h"
 #include "frontend/cli/messages.h"
 #include "frontend/doctor/probe_run.h"
 #include "policy/policy.h"
@@ -25,6 +26,8 @@ static void print_enforcement(const json_t *result, const struct cgroup *cgroup,
     static const char *const ceilings[] = {"memory", "processes", "cpus", "disk"};
     for (size_t i = 0; i < LENGTH(ceilings); i++)
         print_row(ceilings[i], arena_format("kept by: %s", json_field_text(by, ceilings[i])));
+    if (same(json_field_text(result, "isolation"), isolation_name(ISOLATION_LANDLOCK)))
+        return;
     if (has_cgroup) {
         print_row("cgroup", arena_format("delegated: %s", cgroup->path));
         return;
@@ -47,6 +50,8 @@ static void print_engines(const struct profile *profile, const json_t *result)
             print_row(name, arena_format("not available: %s", error.text));
         else if (!text)
             continue;
+        else if (isolation == profile->isolation.value && !result)
+            print_row(name, arena_format("found: %s", text));
         else if (isolation == profile->isolation.value)
             print_row(name, arena_format("works%s%s: %s", *accelerator ? ", by " : "", accelerator, text));
         else
@@ -102,9 +107,15 @@ int mode_doctor(const struct options *options)
     if (!same(json_field_text(result, "status"), "ok")) {
         print_row("sandbox", arena_format("DOES NOT WORK: %s %s", json_field_text(result, "message"),
                                           json_field_text(result, "stderr")));
+        print_engines(&profile, NULL);
         return EXIT_OWN_FAILURE;
     }
-    print_row("sandbox", "works: seven namespaces, no capabilities, a system call filter");
+    bool has_namespaces = profile.isolation.value != ISOLATION_LANDLOCK;
+    print_row("sandbox", arena_format("works: %s, no capabilities, a system call filter",
+                                      has_namespaces ? "seven namespaces" : "Landlock, a tracer"));
+    if (!has_namespaces)
+        print_row("namespace",
+                  host_allows_namespaces() ? "allowed here, and stronger" : "refused by this host");
     print_enforcement(result, &cgroup, has_cgroup);
     print_engines(&profile, result);
     print_core_dumps();

@@ -1,0 +1,214 @@
+"""run.isolation = landlock, under a container's filter. Every run is inside support/throwaway.sh, and aims only at what the test made."""
+import ctypes
+import json
+import os
+import platform
+import shlex
+
+import pytest
+
+from harness import REPO, Caller, as_line, blocked, output_of, parse_result
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64" or ctypes.CDLL(None).syscall(444, None, 0, 1) < 2,
+                                reason="it needs x86-64 and Landlock ABI 2")
+
+PROFILE = json.loads((REPO / "src/packaging/docker-seccomp.json").read_text())
+# Docker's default: the shipped profile without its additions, and clone without the flags for namespaces.
+DOCKER = {**PROFILE, "syscalls": [*PROFILE["syscalls"][1:], {
+    "names": ["clone"], "action": "SCMP_ACT_ALLOW", "args": [{"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": 0x7E020000}]}]}
+SMALL = ["-m", "64M", "-s", "limits.disk=16M", "-s", "limits.stream=1M"]
+JOBS = sorted(path for path in (REPO / "tests/jobs").iterdir() if path.with_suffix(".expected").exists() and path.suffix != ".expected")
+ATTEMPTS = """
+import errno, fcntl, os, resource, socket, sys
+def attempt(*actions):
+    for action in actions:
+        try: action(); print("done")
+        except OSError: print("refused")
+"""
+
+
+class Contained(Caller):
+    def __init__(self, caller):
+        super().__init__(caller.uid, caller.binary, caller.folder)
+        self.folder.chmod(0o755)
+        self.filters = ["python3", self.write("filter.py", (REPO / "tests/support/outer_filter.py").read_text()),
+                        self.write("docker.json", json.dumps(DOCKER))]
+        self.env.update(SBXRUN_ISOLATION="auto", TMPDIR=str(self.mkdir("tmp")), PATH="/usr/bin:/bin:/usr/sbin")
+
+    def outside(self, *command, **options):
+        starter = Caller(os.getuid(), self.binary, self.folder)
+        starter.env = self.env
+        return starter.outside("sh", REPO / "tests/support/throwaway.sh", self.folder, self.uid, *self.filters, *command, **options)
+
+    def after(self, script, code, *flags):
+        """Runs the script outside, and then the Python code as a job, and last outside too if `control` is set."""
+        self.write("job.py", ATTEMPTS + code)
+        done = self.shell(f"{script}\nsbxrun --json -t 30 {shlex.join(map(str, flags))} job.py $ARGUMENTS > result.json\n"
+                          "[ -z \"$control\" ] || python3 job.py $ARGUMENTS")
+        return parse_result((self.folder / "result.json").read_text(), 0), done.stdout
+
+
+@pytest.fixture
+def box(caller):
+    return Contained(caller)
+
+
+@pytest.fixture
+def user_box(user):
+    return Contained(user)
+
+
+def test_auto_takes_landlock_only_where_namespaces_are_refused(user, user_box):
+    assert user.result("--isolation", "auto", "-x", "true")["isolation"] == "namespace"
+    assert user_box.result("-x", "true")["isolation"] == "landlock"
+    refused = user_box.run("-x", "true", env={"SBXRUN_ISOLATION": ""})
+    assert refused.returncode == 125 and "--isolation auto" in refused.stderr and "SBXRUN_ISOLATION" in refused.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--isolation", "auto"], ["--isolation", "landlock"]])
+def test_profile_that_names_an_isolation_is_never_lowered(user_box, flags):
+    user_box.write("strict.ini", "[run]\nisolation = namespace\n")
+    done = user_box.run("-p", "strict.ini", *flags, "-x", "echo", "ran")
+    assert (done.returncode, done.stdout) == (125, "")
+
+
+def test_selftest_passes(box):
+    done = box.run(*SMALL, "--selftest")
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("job", JOBS, ids=lambda job: job.name)
+def test_job_gives_its_expected_output(user_box, job):
+    user_box.write("sales.xlsx", (REPO / "tests/jobs/sales.xlsx").read_bytes())
+    result = user_box.result("-t", "60", "-m", "1G", "-i", "sales.xlsx", user_box.write(job.name, job.read_bytes()))
+    assert result["stdout"] == job.with_suffix(".expected").read_text(), result
+    assert not list(user_box.folder.glob("tmp/sbxrun-*/*"))
+
+
+@pytest.mark.parametrize("has_listener", [False, True], ids=["plain", "listener taken"])
+def test_callers_files_are_neither_read_nor_changed(box, has_listener):
+    box.filters += [*box.filters[:2], "listener"] if has_listener else []
+    files = box.write("secret", "key"), box.write("shown/file", "text")
+    before = [os.stat(path)[:7] + (os.stat(path).st_ctime_ns,) for path in files]
+    result, _ = box.after(f"ARGUMENTS='{files[0]} {files[1]}'", """
+secret, shown = sys.argv[1:]
+fd = os.open(shown, os.O_RDONLY | os.O_TRUNC)
+os.symlink(secret, "link")
+attempt(lambda: open(secret), lambda: open("link"), lambda: open("/proc/self/root" + secret))
+for path in secret, shown, "link", f"/proc/self/fd/{fd}":
+    attempt(lambda: open(path, "a"), lambda: os.open(path, 3 | os.O_TRUNC), lambda: os.chmod(path, 0), lambda: os.utime(path),
+            lambda: os.truncate(path, 0), lambda: os.setxattr(path, "user.a", b"b"))
+attempt(lambda: os.chmod(fd, 0), lambda: os.utime(fd), lambda: os.ftruncate(fd, 0), lambda: os.link(shown, "hard"),
+        lambda: os.unlink(shown), lambda: os.rename(shown, "moved"), lambda: fcntl.ioctl(fd, 0x40086602, bytes(8)))
+print(os.read(fd, 9).decode())
+""", "-s", f"mounts.read_only={box.folder}/shown")
+    assert output_of(result).split() == ["refused"] * 34 + ["text"]
+    assert [os.stat(path)[:7] + (os.stat(path).st_ctime_ns,) for path in files] == before
+
+
+def test_race_against_the_tracer_gains_nothing(user_box):
+    secret = user_box.write("secret", "key")
+    result, _ = user_box.after(f"ARGUMENTS={secret}", """
+import ctypes, threading
+libc, path, opened = ctypes.CDLL(None), ctypes.create_string_buffer(4096), set()
+def swap():
+    while True:
+        path.value = b"/usr/bin/true"; path.value = sys.argv[1].encode()
+threading.Thread(target=swap, daemon=True).start()
+sys.setswitchinterval(1e-5)
+for _ in range(1000):
+    libc.chmod(path, 0)
+    if (fd := libc.open(path, 0)) >= 0:
+        opened.add(os.read(fd, 3)); os.close(fd)
+print(opened, [libc.mprotect(0x10000, 4096, 3), libc.munmap(0x10000, 4096)])
+""")
+    assert output_of(result) == "{b'\\x7fEL'} [-1, -1]" and secret.stat().st_mode & 0o777 == 0o644
+
+
+def test_other_processes_are_out_of_reach(box):
+    result, control = box.after("sleep 60 & ARGUMENTS=$! control=1", """
+pid = int(sys.argv[1])
+attempt(lambda: open(f"/proc/{pid}/cmdline"), lambda: os.setpriority(os.PRIO_PROCESS, pid, 19), lambda: os.pidfd_open(pid),
+        lambda: resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0)), lambda: fcntl.fcntl(1, fcntl.F_SETOWN, pid),
+        lambda: os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0)), lambda: os.kill(os.getppid(), 0), lambda: os.kill(pid, 9))
+assert os.getuid() or "SBXRUN" in os.environ
+""")
+    assert (output_of(result).split(), control.split()) == (["refused"] * 8, ["done"] * 8)
+
+
+def test_hosts_sockets_are_out_of_reach(box):
+    box.write("servers.py", """
+import os, socket, time
+kept = [socket.create_server(("127.0.0.1", 7000))]
+for kind, name in (socket.SOCK_STREAM, "\\0abstract"), (socket.SOCK_STREAM, "shown/stream"), (socket.SOCK_DGRAM, "\\0datagram"):
+    kept.append(socket.socket(socket.AF_UNIX, kind)); kept[-1].bind(name)
+    if kind == socket.SOCK_STREAM: kept[-1].listen()
+os.chmod("shown/stream", 0o777)
+os.fork() or time.sleep(60)""")
+    result, control = box.after(f"python3 servers.py >/dev/null 2>&1; ARGUMENTS={box.mkdir('shown')}/stream control=1", """
+attempt(lambda: socket.create_connection(("127.0.0.1", 7000)), lambda: socket.socket(socket.AF_UNIX).connect("\\0abstract"),
+        lambda: socket.socket(socket.AF_UNIX).connect(sys.argv[1]), lambda: socket.socket(type=2).sendto(b"x", ("127.0.0.1", 7000)),
+        lambda: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendmsg([b"x"], [], 0, "\\0datagram"))
+""", "-s", f"mounts.read_only={box.folder}/shown")
+    assert (output_of(result).split(), control.split()) == (["refused"] * 5, ["done"] * 5)
+
+
+def test_only_the_proxy_leads_out(box):
+    box.write("site/page", "text")
+    result, _ = box.after("python3 -m http.server -d site 7000 >/dev/null 2>&1 &\nuntil curl -s 127.0.0.1:7000 >/dev/null; do :; done", """
+import urllib.request
+print(urllib.request.urlopen("http://127.0.0.1:7000/page").read().decode())
+attempt(lambda: socket.create_connection(("127.0.0.1", 7000)), lambda: socket.create_connection(("192.0.2.1", 80)))
+""", "-s", "network.allow_internal=127.0.0.1:7000")
+    assert output_of(result).split() == ["text", "refused", "refused"] and "192.0.2.1:80" in str(blocked(result, "network"))
+
+
+def test_job_talks_to_its_own_servers(user_box):
+    assert output_of(user_box.python("""
+import http.server, multiprocessing, threading, urllib.request
+server = http.server.HTTPServer(("localhost", 0), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+print(urllib.request.urlopen(f"http://localhost:{server.server_port}/main.py").status, multiprocessing.Manager().list([1]))
+""")) == "200 [1]"
+
+
+@pytest.mark.parametrize("words, status", [
+    ("memory 40 sleep 200", "ok"), ("children 3 memory 30 sleep 20000", "memory"), ("shared 400 sleep 20000", "memory"),
+    ("sockets 80 sleep 20000", "memory"), ("children 31", "ok"), ("children 32", "processes"), ("threads 40", "processes")])
+def test_limits(box, words, status):
+    assert box.hog(words, *SMALL)["status"] == status
+
+
+@pytest.mark.parametrize("script, status", [
+    ("head -c 15M /dev/zero > a; rm a; head -c 15M /dev/zero > /tmp/b", "ok"),
+    ("head -c 9M /dev/zero > a; head -c 9M /dev/zero > /dev/shm/b", "disk"),
+    ("exec 3> a; rm a; head -c 20M /dev/zero >&3; sleep 20", "disk"),
+    ("mkdir -m 300 closed; head -c 20M /dev/zero > closed/a", "disk")])
+def test_disk_limit(box, script, status):
+    assert box.sh(script, *SMALL)["status"] == status
+
+
+@pytest.mark.parametrize("ending", ["kill -9 $!", "pkill -9 -f '^sbxrun tracer'", ":"], ids=["supervisor", "tracer", "deadline"])
+def test_nothing_survives(box, ending):
+    done = box.shell(f"""sbxrun -t 2 -p sh -c 'setsid sleep 61 & trap "" INT; sleep 61' &
+        until [ "$(pgrep -cfx 'sleep 61')" = 2 ]; do :; done; {ending}; wait
+        timeout 9 sh -c 'while pgrep -fx "sleep 61"; do :; done' >/dev/null; echo $?; sbxrun -x true; ls tmp/sbxrun-*/""")
+    assert done.stdout == "0\n"
+
+
+def test_tree_output_batch_and_session(box):
+    box.write("project/a.txt", "old\n")
+    box.write("project/run", "#!/job/shell\necho $0 $PWD; echo new > a.txt; cp a.txt /out\n", 0o755)
+    (box.folder / "project/shell").symlink_to("/bin/sh")
+    done = box.shell("""sbxrun -q -C project -o out --diff patch -x ./run; cat out/a.txt project/a.txt; tail -n 1 patch
+        sbxrun -p c --batch | jq -j .stdout
+        id=$(sbxrun --open -p sh); sbxrun --session $id -c 'echo kept > /tmp/f'; sbxrun --session $id -c 'cat /tmp/f'; sbxrun --close $id
+        ls tmp/sbxrun-*/""", input=as_line({"code": '#include <stdio.h>\nint main() { puts("built"); }'}))
+    assert done.stdout.split()[1:] == ["/job", "new", "old", "+new", "built", "kept"], done.stderr
+
+
+@pytest.mark.parametrize("flags, name", [(["--open", "--live", "-p", "python"], "live sessions"),
+                                         (["-s", "limits.enforce=kernel", "-x", "true"], "kernel")])
+def test_what_it_lacks_is_refused_by_name(user_box, flags, name):
+    done = user_box.run(*flags)
+    assert done.returncode == 125 and name in done.stderr
