@@ -234,13 +234,8 @@ _NAME_ = _VALUE_
 	runtimes' buffering.
 
 *builtin*
-<<<<<<< HEAD
-	The name of a loader that is built into the binary: _python.py_, _node.js_, _node\_proxy.js_ or
-	_node\_unbuffered.js_. Its text is added to *line*.
-=======
-	The name of a loader that is built into the binary: _python.py_, _node.js_, _node\_unbuffered.js_,
-	_typescript.js_, _stdout.c_ or _Build.java_. Its text is added to *line*.
->>>>>>> work-lang
+	The name of a loader that is built into the binary: _python.py_, _node.js_, _node\_proxy.js_,
+	_node\_unbuffered.js_, _typescript.js_, _stdout.c_ or _Build.java_. Its text is added to *line*.
 
 ## [output]
 
@@ -376,7 +371,6 @@ from_env = GITHUB_TOKEN
 	under a name in _/tmp_ that it has not created. Paths that runtimes probe by themselves are left out. This slows
 	each call that names a path.
 
-<<<<<<< HEAD
 # NETWORK CLIENTS
 
 All of this applies only to a run that has a network rule.
@@ -429,7 +423,7 @@ differs in these ways:
 - It answers *Expect: 100-continue* itself, and drops trailers and *Upgrade*.
 - It takes the host from the target alone, so *Host* may be missing. Within a credential's tunnel, the target cannot be
   a whole URL.
-=======
+
 # LANGUAGES
 
 Each of these profiles runs one source file with the caller's own toolchain. If that is missing, sbxrun names its
@@ -506,7 +500,6 @@ any program on a C library other than glibc.
 
 The other runtimes are left as they are. Rust holds back a line until it is complete, and any language loses what a
 program keeps in a buffer of its own.
->>>>>>> work-lang
 
 # INTERPRETERS
 
