@@ -74,8 +74,12 @@ stream. So are the blocked attempts, the network use and the CPU time of that in
 files are removed, as each step ends; a file that is still being written is taken as it is then.
 
 A step's inputs are copied into */job*, where they are writable. *-x* runs a command as a child of the interpreter, and a
-variable from *-e* stays set. A step cannot choose another language, or lower any limit but the timeout and those on its
-input and output, or use *--collect*. Under gVisor, a step's standard input is read to its end before the step starts.
+variable from *-e* stays set. A step cannot choose another language, or lower any limit but the timeout, the CPU time and
+those on its input and output, or use *--collect*. Under gVisor, a step's standard input is read to its end before the
+step starts.
+
+*limits.cpu_time* is for each step, and counts all of the session's processes from the end of the last step. The first
+step also pays for the interpreter's start.
 
 ## Failure
 

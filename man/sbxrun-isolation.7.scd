@@ -46,6 +46,10 @@ under a cgroup on the host, and the microVM has not.
 :  cgroup or rlimit
 :  the guest's rlimit
 :  the guest's cgroup
+|  CPU time is counted by
+:  cgroup or watchdog
+:  the host, with gVisor's work for the job
+:  the guest's cgroup
 |  SIGINT to SIGKILL
 :  100 ms
 :  200 ms

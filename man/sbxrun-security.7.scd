@@ -207,6 +207,17 @@ For a fraction of a core, the supervisor pauses the job with SIGSTOP. A job that
 the status *cpus*. Short-lived processes that nobody waits for can use more than the fraction, but never more than the
 whole cores that the job is pinned to.
 
+## CPU time
+
+The supervisor reads the job's CPU time before it could reach *limits.cpu_time*, and once more at its end. A job is
+usually stopped within 20 ms of CPU time past the limit, for each process that is running. A cgroup counts every process.
+
+The watchdog adds up the live processes and those that were waited for. PID 1 waits for orphans, and for what it kills at
+the end. If a process ignores SIGCHLD or sets SA_NOCLDWAIT, the kernel keeps no account of its children, so sbxrun traces
+them and takes their time as they end. If the host forbids tracing, or a hostile job evades it, such a child counts as it
+was at the last sample, and one that lives between two samples is missed. The timeout still bounds that job. Where this
+is not enough, use *limits.enforce = kernel*.
+
 # WHAT IS NOT PROMISED
 
 - *blocked* may be incomplete. A hostile job can make an attempt that is denied but not recorded.

@@ -399,8 +399,8 @@ is still reading the code. Later versions may add fields.
 
 *status*, *message*
 	The status is *ok*, *failed* (non-zero exit), *signaled*, *output_rejected*, *cancelled*, *error* (sbxrun's own
-	failure, or the job could not be started), or the limit that stopped the job: *timeout*, *memory*, *processes*,
-	*cpus*, *disk* or *stream*. The message says the same in words.
+	failure, or the job could not be started), or the limit that stopped the job: *timeout*, *cpu_time*, *memory*,
+	*processes*, *cpus*, *disk* or *stream*. The message says the same in words.
 
 *stage*
 	*build* if the run ended while its job was being compiled, and otherwise *run*. See *BUILDS* in *sbxrun-profile*(5).
@@ -413,7 +413,7 @@ is still reading the code. Later versions may add fields.
 	line between them that says how many bytes are omitted. U+FFFD stands for a byte that is not UTF-8.
 
 *usage*
-	*wall_ms*, *cpu_ms* and *peak_memory_bytes*. The CPU time misses processes that nobody waited for. The peak
+	*wall_ms*, *cpu_ms* and *peak_memory_bytes*. The CPU time is that of all the job's processes. The peak
 	covers only the job. It is the larger of sbxrun's samples and the kernel's high-water mark, which can include a
 	mapped file. It is 0 for a tiny job that ends before the first sample. If it is above the limit, *warnings*
 	says so.
@@ -448,7 +448,8 @@ is still reading the code. Later versions may add fields.
 	Sentences that say what to change so that the job works. See *HINTS*.
 
 *limits*
-	The limits in force. They never exceed the caller's own *ulimit -n*, *ulimit -u* and cores.
+	The limits in force. They never exceed the caller's own *ulimit -n*, *ulimit -u* and cores. *cpu_time_ms* is
+	null if that limit is off.
 
 *isolation*, *enforced_by*
 	The value of *run.isolation*, and what enforced each limit: *memory* (cgroup or watchdog), *processes* (cgroup

@@ -52,7 +52,8 @@ enum stdin_kind { STDIN_PIPE, STDIN_NULL, STDIN_FILE /* a sealed copy */ };
 struct limits {
     uint64_t timeout_ms, memory, processes, millicpus, disk, input, stream, open_files;
     uint64_t kept_stdout, kept_stderr;
-    bool are_for_build; /* so a verdict names the build's keys */
+    uint64_t cpu_time_ms; /* 0 for no limit */
+    bool are_for_build;   /* so a verdict names the build's keys */
 };
 
 enum view_kind {

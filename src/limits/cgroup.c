@@ -185,6 +185,15 @@ int cgroup_measure(const struct cgroup *cgroup, struct cgroup_use *use)
     return 0;
 }
 
+/* The kernel keeps this figure even without the cpu controller. */
+nanoseconds cgroup_cpu_time(const struct cgroup *cgroup)
+{
+    char stat[1024];
+    if (read_text_at(cgroup->folder, "cpu.stat", stat, sizeof stat) < 0)
+        return -1;
+    return (nanoseconds)labelled_number(stat, "usage_usec ") * 1000;
+}
+
 uint64_t cgroup_disk_charge(uint64_t bytes, uint64_t inodes)
 {
     /* The index of a file's pages takes about 1/450 of them. */

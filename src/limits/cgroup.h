@@ -3,6 +3,7 @@
 
 #include "core/spec.h"
 #include "limits/cgroup_cleaner.h"
+#include "util/clock.h"
 
 struct cgroup {
     /* Set before cgroup_open. */
@@ -39,6 +40,8 @@ void cgroup_kill(const struct cgroup *cgroup);
 int cgroup_close(struct cgroup *cgroup, struct error *error);
 
 int cgroup_measure(const struct cgroup *cgroup, struct cgroup_use *use);
+/* Of every process that has been in the cgroup; or -1. */
+nanoseconds cgroup_cpu_time(const struct cgroup *cgroup);
 /* Files in a tmpfs are charged as memory, so the memory limit has to follow them. */
 uint64_t cgroup_disk_charge(uint64_t bytes, uint64_t inodes);
 int cgroup_allow_for_disk(struct cgroup *cgroup, uint64_t charge, uint64_t pinned);

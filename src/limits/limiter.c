@@ -59,8 +59,9 @@ void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const
     limiter->job_limits = job_limits;
     limiter->memory_limit = limiter->limits->memory;
     limiter->throttles = !whole_cores && !has_quota;
-    limiter->tasks =
-        (struct tasks){.proc = sandbox->monitors[MONITOR_PROC], .counts_cpu = limiter->throttles};
+    limiter->tasks = (struct tasks){.proc = sandbox->monitors[MONITOR_PROC]};
+    limiter->cpu_time =
+        (struct cpu_time){.limit = sandbox->spec->starts_later ? 0 : limiter->limits->cpu_time_ms};
     limiter->init_is_pinned = true;
     limiter->last_sample = clock_now();
     limiter->next_sample =
@@ -124,10 +125,12 @@ static void sample_cpu(struct limiter *limiter, nanoseconds now)
         limiter_set_breach(limiter, STATUS_CPUS);
 }
 
-static void refresh_tasks(struct limiter *limiter)
+void limiter_refresh_tasks(struct limiter *limiter)
 {
+    uint64_t unwaited_ms = limiter_unwaited_ms(limiter);
     if (tasks_refresh(&limiter->tasks) < 0)
         limiter_set_breach(limiter, STATUS_ERROR);
+    limiter_raise_cpu_time(limiter, tasks_cpu_ms(&limiter->tasks, unwaited_ms));
     /* PID 1 was pinned only so that the job inherits its cores. Unpinned, it answers commands sooner. */
     cpu_set_t ours;
     if (limiter->init_is_pinned && limiter->tasks.list.count && sched_getaffinity(0, sizeof ours, &ours) == 0)
@@ -153,7 +156,7 @@ void limiter_sample(struct limiter *limiter)
     }
     limiter_check_disk(limiter);
     if (limiter->ops->needs_tasks || limiter->throttles) {
-        refresh_tasks(limiter);
+        limiter_refresh_tasks(limiter);
         if (limiter->throttles)
             sample_cpu(limiter, now);
         else
@@ -164,6 +167,8 @@ void limiter_sample(struct limiter *limiter)
         interval = SECOND;
     uint64_t memory = limiter->ops->sample(limiter, now, &interval);
     interval = MIN(interval, time_to_fill(limiter, memory, limiter->memory_limit));
+    nanoseconds until_spent = limiter_check_cpu_time(limiter);
+    interval = MIN(interval, until_spent);
     /* The kernel keeps the disk limit. A sample only has to see the disk full before the job cleans up. */
     nanoseconds until_full = time_to_fill(limiter, limiter->disk.bytes, limiter->limits->disk);
     interval =
@@ -182,23 +187,16 @@ void limiter_discount_engine(struct limiter *limiter)
     limiter->next_sample = clock_now() + SHORTEST_INTERVAL;
 }
 
-uint64_t limiter_cpu_ms(struct limiter *limiter)
+void limiter_restart(struct limiter *limiter)
 {
-    /* A limiter that samples the tasks must see each change in them itself. */
-    if (!limiter->ops->needs_tasks && !limiter->throttles)
-        refresh_tasks(limiter);
-    return tasks_cpu_ms(&limiter->tasks);
-}
-
-uint64_t limiter_restart(struct limiter *limiter)
-{
-    refresh_tasks(limiter);
+    limiter_refresh_tasks(limiter);
+    limiter_check_cpu_time(limiter);
+    limiter_restart_cpu_time(limiter);
     limiter->own_estimate += limiter->tasks.growth; /* the next sample will not see this growth */
     limiter->last_sample = clock_now();
     limiter->next_sample = limiter->last_sample + SHORTEST_INTERVAL;
     limiter->cpu_debt = 0;
     limiter->wants_pause = false;
-    return tasks_cpu_ms(&limiter->tasks);
 }
 
 void limiter_on_thread(struct limiter *limiter)
@@ -226,6 +224,7 @@ void limiter_finish(struct limiter *limiter, const struct init_report *last)
     check_lateness(limiter, clock_now());
     if (limiter->ops->finish)
         limiter->ops->finish(limiter, last);
+    limiter_finish_cpu_time(limiter, last);
 }
 
 const char *limiter_explain_breach(const struct limiter *limiter)
@@ -241,6 +240,9 @@ const char *limiter_explain_breach(const struct limiter *limiter)
     case STATUS_CPUS:
         return arena_format("stopped for running on while paused to keep it to %s CPUs (limits.cpus)",
                             format_thousandths(limits->millicpus).text);
+    case STATUS_CPU_TIME:
+        return arena_format("stopped at the limit of %s of CPU time (limits.cpu_time)",
+                            format_duration(limiter->cpu_time.limit).text);
     case STATUS_DISK:
         if (limiter->disk.out_of_bytes)
             return arena_format("stopped at the disk limit of %s, with all of it in use (limits.disk)",

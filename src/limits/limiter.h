@@ -11,6 +11,16 @@ struct disk_use {
     bool out_of_bytes, out_of_inodes;
 };
 
+/* In milliseconds. */
+struct cpu_time {
+    uint64_t total;  /* of the whole sandbox; it never falls */
+    uint64_t before; /* the part of that from before the job or the step */
+    uint64_t limit;  /* 0 for none */
+    bool is_final;
+    nanoseconds of_init;                 /* which a cgroup counts too */
+    const _Atomic uint64_t *unwaited_us; /* the tracer's count of processes that nobody waited for; or NULL */
+};
+
 struct limiter {
     const struct limiter_ops *ops;
     struct cgroup *cgroup;
@@ -26,6 +36,7 @@ struct limiter {
     nanoseconds next_sample, last_sample, interval;
     struct tasks tasks;
     struct disk_use disk;
+    struct cpu_time cpu_time;
     uint64_t engine_memory; /* what gVisor held before the job started */
     uint64_t memory_limit;  /* includes that */
     uint64_t last_memory, peak_memory, peak_file_backed, peak_threads, peak_disk;
@@ -68,16 +79,20 @@ int limiter_attach(struct limiter *limiter, const struct spec *spec, struct cgro
 void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const struct limits *job_limits,
                    struct result *result);
 
-/* When a job that starts later begins. Returns the milliseconds of CPU used until then. */
-uint64_t limiter_restart(struct limiter *limiter);
+/* When a job that starts later begins. */
+void limiter_restart(struct limiter *limiter);
 
 /* The memory that is in use now is the engine's, and does not count against the job. */
 void limiter_discount_engine(struct limiter *limiter);
 
 void limiter_sample(struct limiter *limiter);
 
-/* Of the whole job so far. */
-uint64_t limiter_cpu_ms(struct limiter *limiter);
+/* cpu_time.c. The CPU time of the job or the step, as last measured. */
+uint64_t limiter_cpu_ms(const struct limiter *limiter);
+/* Counts from the last measure on, against the sandbox's own limit. */
+void limiter_restart_cpu_time(struct limiter *limiter);
+/* Takes the last measure. What an engine does after that is not the job's. */
+void limiter_stop_cpu_time(struct limiter *limiter);
 
 /* The job is about to make a thread, or a shared mapping. */
 void limiter_on_thread(struct limiter *limiter);
@@ -88,7 +103,13 @@ const char *limiter_explain_breach(const struct limiter *limiter);
 
 /* For the implementations. Only the first breach is recorded. */
 void limiter_set_breach(struct limiter *limiter, enum run_status status);
+void limiter_refresh_tasks(struct limiter *limiter);
 void limiter_check_disk(struct limiter *limiter);
+uint64_t limiter_unwaited_ms(const struct limiter *limiter);
+void limiter_raise_cpu_time(struct limiter *limiter, uint64_t at_least_ms);
+/* Returns the least time in which the job could reach the limit. */
+nanoseconds limiter_check_cpu_time(struct limiter *limiter);
+void limiter_finish_cpu_time(struct limiter *limiter, const struct init_report *last);
 void limiter_check_memory(struct limiter *limiter, uint64_t bytes);
 void limiter_check_threads(struct limiter *limiter, uint64_t threads);
 uint64_t limiter_high_water(const struct limiter *limiter, const struct init_report *last);

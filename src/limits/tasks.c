@@ -43,6 +43,8 @@ static int read_stat(struct tasks *tasks, struct task *task)
     if (!at || strlen(at) < 4)
         return 0;
     task->state = at[2];
+    if (task->state == 'X') /* its parent's totals may have it already */
+        return 0;
     at += 3;
     uint64_t fields[RESIDENT + 1];
     for (int field = PARENT; field <= RESIDENT; field++)
@@ -148,14 +150,20 @@ static int rewind_listing(struct tasks *tasks)
 /* A process that lived between two samples shows only in its parent's totals for reaped children. */
 static void count_reaped(struct tasks *tasks, const struct task *init, const task_list *fresh)
 {
-    uint64_t ticks = init->reaped_ticks, faults = init->reaped_faults;
+    uint64_t ticks = 0, faults = init->reaped_faults;
+    tasks->reaped_ticks = init->reaped_ticks;
     FOR_EACH (task, *fresh) {
-        ticks += task->cpu_ticks + task->reaped_ticks;
+        ticks += task->cpu_ticks;
+        tasks->reaped_ticks += task->reaped_ticks;
         faults += task->reaped_faults;
     }
+    ticks += tasks->reaped_ticks;
     bool some_exited = false;
     FOR_EACH (task, tasks->list)
-        some_exited |= !find_task(fresh, task->pid);
+        if (!find_task(fresh, task->pid)) {
+            some_exited = true;
+            tasks->gone_ticks += task->cpu_ticks;
+        }
     tasks->lost_cpu_time = some_exited && faults == tasks->reaped_faults;
     tasks->cpu_used =
         MAX(tasks->cpu_used, (nanoseconds)excess(ticks, tasks->ticks) * SECOND / TICKS_PER_SECOND);
@@ -170,8 +178,7 @@ int tasks_refresh(struct tasks *tasks)
     tasks->cpu_used = 0;
     /* Read PID 1 first, or a process that it reaps during the scan would be counted twice. */
     struct task init = {.pid = 1, .stat_fd = -1};
-    if (tasks->counts_cpu)
-        read_stat(tasks, &init);
+    read_stat(tasks, &init);
     close_fd(&init.stat_fd);
     int outcome = rewind_listing(tasks);
     while (outcome >= 0 && (outcome = next_pid(tasks)) > 0) {
@@ -185,8 +192,7 @@ int tasks_refresh(struct tasks *tasks)
         if (outcome > 0)
             PUSH(fresh, task);
     }
-    if (tasks->counts_cpu)
-        count_reaped(tasks, &init, &fresh);
+    count_reaped(tasks, &init, &fresh);
     FOR_EACH (task, tasks->list)
         close_fd(&task->stat_fd);
     free(tasks->list.items);
@@ -194,12 +200,14 @@ int tasks_refresh(struct tasks *tasks)
     return outcome;
 }
 
-uint64_t tasks_cpu_ms(const struct tasks *tasks)
+uint64_t tasks_cpu_ms(const struct tasks *tasks, uint64_t unwaited_ms)
 {
-    uint64_t ticks = 0;
+    enum { TICK_MS = 1000 / TICKS_PER_SECOND };
+    uint64_t live_ticks = 0;
     FOR_EACH (task, tasks->list)
-        ticks += task->cpu_ticks + task->reaped_ticks;
-    return ticks * 1000 / TICKS_PER_SECOND;
+        live_ticks += task->cpu_ticks;
+    return live_ticks * TICK_MS +
+           MAX(tasks->reaped_ticks * TICK_MS + unwaited_ms, tasks->gone_ticks * TICK_MS);
 }
 
 void tasks_kill(struct tasks *tasks)

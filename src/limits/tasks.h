@@ -26,8 +26,10 @@ struct tasks {
     long first_pid_offset; /* skips /proc's other entries, which cost more to list than the pids */
     task_list list;        /* sorted by pid, without PID 1 */
     uint64_t threads;
-    bool counts_cpu, job_has_execed;
+    bool job_has_execed;
     uint64_t ticks, reaped_faults; /* of the whole job so far */
+    uint64_t reaped_ticks;         /* of the ended processes that someone waited for */
+    uint64_t gone_ticks;           /* of all ended processes, as each was last seen */
     /* Since the previous refresh: */
     uint64_t growth; /* upper bound on the memory that the processes gained */
     nanoseconds cpu_used;
@@ -35,7 +37,9 @@ struct tasks {
 };
 
 int tasks_refresh(struct tasks *tasks);
-uint64_t tasks_cpu_ms(const struct tasks *tasks);
+/* A lower bound for the whole job. `unwaited_ms` is that of ended processes that nobody waited for, and must
+ * have been read before the refresh. */
+uint64_t tasks_cpu_ms(const struct tasks *tasks, uint64_t unwaited_ms);
 void tasks_kill(struct tasks *tasks);
 /* All `own` memory, each page counted once. Slow: it walks the page tables. `init` is PID 1's host pid. */
 uint64_t tasks_measure_exactly(struct tasks *tasks, pid_t init);

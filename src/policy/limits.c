@@ -30,6 +30,7 @@ void limits_change_for_build(struct limit_settings *limits)
 {
     limits->timeout_ms = limits->build_timeout_ms;
     limits->memory = limits->build_memory;
+    limits->cpu_time_ms.value = SETTING_OFF;
     limits->processes.value = MAX(limits->processes.value, 128);
     limits->disk.value = MAX(limits->disk.value, 512 * MIB);
     limits->stream.value = MAX(limits->stream.value, MIB);
@@ -41,6 +42,8 @@ struct limits limits_of(const struct profile *profile)
 {
     const struct limit_settings *from = &profile->limits;
     return (struct limits){.timeout_ms = from->timeout_ms.value,
+                           .cpu_time_ms =
+                               from->cpu_time_ms.value == SETTING_OFF ? 0 : from->cpu_time_ms.value,
                            .memory = from->memory.value,
                            .processes = from->processes.value,
                            .millicpus = from->millicpus.value,

@@ -75,10 +75,11 @@ json_t *limits_to_json(const struct limits *limits)
     uint64_t millicpus = limits->millicpus;
     json_t *cpus =
         millicpus % 1000 ? json_real((double)millicpus / 1000) : json_integer((json_int_t)millicpus / 1000);
-    return json_pack("{sI sI sI so sI sI sI sI}", "timeout_ms", limits->timeout_ms, "memory_bytes",
+    json_t *cpu_time = limits->cpu_time_ms ? json_integer((json_int_t)limits->cpu_time_ms) : json_null();
+    return json_pack("{sI sI sI so sI sI sI sI so}", "timeout_ms", limits->timeout_ms, "memory_bytes",
                      limits->memory, "processes", limits->processes, "cpus", cpus, "disk_bytes", limits->disk,
                      "input_bytes", limits->input, "stream_bytes", limits->stream, "open_files",
-                     limits->open_files);
+                     limits->open_files, "cpu_time_ms", cpu_time);
 }
 
 static void add_stream(json_t *object, const char *name, const struct capture *capture)

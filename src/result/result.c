@@ -15,6 +15,7 @@ static const struct {
     [STATUS_MEMORY] = {"memory", EXIT_CEILING},
     [STATUS_PROCESSES] = {"processes", EXIT_CEILING},
     [STATUS_CPUS] = {"cpus", EXIT_CEILING},
+    [STATUS_CPU_TIME] = {"cpu_time", EXIT_CEILING},
     [STATUS_DISK] = {"disk", EXIT_CEILING},
     [STATUS_STREAM] = {"stream", EXIT_CEILING},
     [STATUS_OUTPUT_REJECTED] = {"output_rejected", EXIT_OUTPUT_REJECTED},

@@ -493,6 +493,10 @@ static const char *for_ceiling(const struct run *run)
             run->result->in_build ? "if the build needs more time, add -s limits.build_timeout=%s"
                                   : "if the job needs more time, add -t %s",
             format_duration(MIN(MAX(4 * limits->timeout_ms, 60000), UINT64_C(30) * 86400000)).text);
+    case STATUS_CPU_TIME:
+        return arena_format(
+            "if the job needs more CPU time, add -s limits.cpu_time=%s",
+            format_duration(MIN(MAX(4 * limits->cpu_time_ms, 10000), UINT64_C(30) * 86400000)).text);
     case STATUS_MEMORY:
         return for_memory(run, NULL);
     case STATUS_PROCESSES:

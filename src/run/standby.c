@@ -204,8 +204,9 @@ void standby_run(struct standby *standby, const struct request *request, struct 
         hand_over(standby, request)) {
         standby->request = *request;
         limits_fit_to_caller(&standby->request.profile.limits);
-        /* These two parts of the spec belong to the request, and the sandbox was built without them. */
+        /* These parts of the spec belong to the request, and the sandbox was built without them. */
         standby->run->policy.spec.limits.timeout_ms = request->profile.limits.timeout_ms.value;
+        standby->run->policy.spec.limits.cpu_time_ms = limits_of(&request->profile).cpu_time_ms;
         standby->run->policy.spec.output = output_spec_of(request);
         run_close(standby->run, start_job(standby));
         *result = standby->result;

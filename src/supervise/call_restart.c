@@ -6,6 +6,8 @@
  * returned or really sleeps. Other processes are not traced, because a traced process is also woken by
  * signals that it ignores.
  *
+ * It also traces a process that has the kernel discard its ended children, for unwaited.c.
+ *
  * The helper has the caller's rights. It reads only the job's registers, and no confinement depends on it. */
 #include "supervise/call_restart.h"
 
@@ -20,6 +22,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -28,7 +31,8 @@
 #include <sys/wait.h>
 
 enum {
-    TRACE_OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD
+    TRACE_OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
+                    PTRACE_O_TRACESYSGOOD
 };
 enum { SYSCALL_STOP = SIGTRAP | 0x80, BLOCKED_CHECK_MS = 1, ANSWER_TIMEOUT_MS = 500, MAX_STOPS = 64 };
 
@@ -40,6 +44,11 @@ struct replay {
 };
 
 static ARRAY(struct replay) replays;
+
+struct trace_order {
+    pid_t thread;
+    enum child_handling children;
+};
 
 /* Whether the signal that stopped the thread interrupted a restartable call. If so, reads that call. */
 static bool read_interrupted_call(pid_t thread, int *number, uint64_t args[6])
@@ -115,7 +124,7 @@ static void on_exec(pid_t thread)
     restore_mask(find_replay((pid_t)former_id), thread);
     end_replay(find_replay((pid_t)former_id));
     end_replay(find_replay(thread));
-    ptrace(PTRACE_DETACH, thread, 0L, 0L);
+    ptrace(unwaited_on_exec(thread) ? PTRACE_CONT : PTRACE_DETACH, thread, 0L, 0L);
 }
 
 static void on_stop(const struct restarter *restarter, pid_t thread, int status)
@@ -127,7 +136,9 @@ static void on_stop(const struct restarter *restarter, pid_t thread, int status)
         ptrace(PTRACE_LISTEN, thread, 0L, 0L);
     } else {
         bool is_signal = !event && signal != SYSCALL_STOP;
-        if (signal == SYSCALL_STOP)
+        if (event == PTRACE_EVENT_FORK)
+            unwaited_on_fork(thread);
+        else if (signal == SYSCALL_STOP)
             on_call_stop(thread);
         else if (is_signal && !find_replay(thread))
             begin_replay(restarter, thread);
@@ -178,6 +189,16 @@ static bool trace_process(pid_t pid)
     return true;
 }
 
+static int take_order(int socket)
+{
+    struct trace_order order;
+    if (read_exactly(socket, &order, sizeof order) < 0)
+        return -1;
+    unwaited_set_handling(order.thread, order.children);
+    return write_all(socket, &(bool){order.children == CHILDREN_KEPT || trace_process(order.thread)},
+                     sizeof(bool));
+}
+
 static _Noreturn void serve(const struct restarter *restarter, int socket)
 {
     sigset_t child_only;
@@ -189,14 +210,13 @@ static _Noreturn void serve(const struct restarter *restarter, int socket)
     struct pollfd fds[] = {{socket, POLLIN, 0}, {signalfd(-1, &child_only, SFD_NONBLOCK), POLLIN, 0}};
     while (fds[1].fd >= 0) {
         poll(fds, LENGTH(fds), interrupt_blocked_calls(restarter) ? BLOCKED_CHECK_MS : -1);
-        pid_t thread;
-        if (fds[0].revents && (read_exactly(socket, &thread, sizeof thread) < 0 ||
-                               write_all(socket, &(bool){trace_process(thread)}, sizeof(bool)) < 0))
+        if (fds[0].revents && take_order(socket) < 0)
             break;
         signals_next(fds[1].fd);
         /* Bounded, so that a flood of signals cannot keep the supervisor waiting. */
         int status;
-        for (int stops = 0; (thread = waitpid(-1, &status, WNOHANG | __WALL)) > 0; stops++) {
+        pid_t thread;
+        for (int stops = 0; (thread = unwaited_wait(&status, restarter->unwaited_us)) > 0; stops++) {
             if (WIFSTOPPED(status))
                 on_stop(restarter, thread, status);
             else
@@ -208,19 +228,34 @@ static _Noreturn void serve(const struct restarter *restarter, int socket)
     _exit(0);
 }
 
-void restarter_trace(struct restarter *restarter, pid_t thread)
+static bool send_order(struct restarter *restarter, struct trace_order order)
 {
     scoped_fd theirs = -1;
     bool is_traced = false;
     if (!restarter->pid) {
+        void *shared = mmap(NULL, sizeof *restarter->unwaited_us, PROT_READ | PROT_WRITE,
+                            MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        restarter->unwaited_us = shared == MAP_FAILED ? NULL : shared;
         restarter->pid = make_socket_pair(SOCK_SEQPACKET, &restarter->socket, &theirs) < 0 ? -1 : fork();
         if (restarter->pid == 0)
             serve(restarter, theirs);
     }
-    if (restarter->pid > 0 && send_with_fds(restarter->socket, &thread, sizeof thread, NULL, 0) == 0 &&
+    if (restarter->pid > 0 && send_with_fds(restarter->socket, &order, sizeof order, NULL, 0) == 0 &&
         becomes_readable(restarter->socket, ANSWER_TIMEOUT_MS))
         read_exactly(restarter->socket, &is_traced, sizeof is_traced);
-    restarter->has_failed |= !is_traced;
+    return is_traced;
+}
+
+void restarter_trace(struct restarter *restarter, pid_t thread)
+{
+    restarter->has_failed |= !send_order(restarter, (struct trace_order){thread, CHILDREN_AS_BEFORE});
+}
+
+void restarter_watch_children(struct restarter *restarter, pid_t thread, enum child_handling children)
+{
+    restarter->counts_children |= children != CHILDREN_KEPT;
+    if (restarter->counts_children)
+        send_order(restarter, (struct trace_order){thread, children});
 }
 
 void restarter_stop(struct restarter *restarter)

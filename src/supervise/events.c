@@ -1,7 +1,6 @@
 /* Acts on the backend's events, and makes the result once the sandbox is gone. */
 #include "supervise/internal.h"
 
-#include "result/verdict_text.h"
 #include "util/units.h"
 
 #include <sys/wait.h>
@@ -55,6 +54,7 @@ void on_event(struct supervisor *supervisor, struct event event)
         break;
     case EVENT_JOB_ENDED:
         stop_clock(supervisor);
+        limiter_stop_cpu_time(supervisor->limiter);
         apply_verdict(supervisor, &event);
         await_delivery(supervisor);
         break;
@@ -71,7 +71,7 @@ void conclude_job(struct supervisor *supervisor)
 {
     struct result *result = supervisor->result;
     int status = supervisor->last.wait_status;
-    result->cpu_ms = excess(cpu_ms_of(&supervisor->last.usage), supervisor->cpu_ms_before_job);
+    result->cpu_ms = limiter_cpu_ms(supervisor->limiter);
     result->peak_memory = supervisor->limiter->peak_memory;
     result->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     if (supervisor->backend->ops->finish)

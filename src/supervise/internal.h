@@ -21,8 +21,7 @@ struct supervisor {
     enum phase phase;
     nanoseconds started, phase_ends;
     const char *start_timeout_message; /* NULL once the job has begun */
-    uint64_t cpu_ms_before_job;
-    bool has_verdict; /* the job was stopped, and the result says why */
+    bool has_verdict;                  /* the job was stopped, and the result says why */
     bool is_ready, job_has_ended, output_is_ready;
     bool paused, hung_up, listener_closed, sampled_at_stderr;
     int session;

@@ -177,6 +177,14 @@ static void on_handler(struct seccomp_notify *notify, const struct seccomp_notif
     read_job(call, call->data.args[1], &action, sizeof action);
     if (action.handler > (uintptr_t)SIG_IGN && !(action.flags & SA_RESTART))
         restarter_trace(&notify->restarter, (pid_t)call->pid);
+    /* A cgroup counts every process by itself. */
+    if ((int)call->data.args[0] != SIGCHLD || notify->limiter->cgroup->folder >= 0)
+        return;
+    restarter_watch_children(&notify->restarter, (pid_t)call->pid,
+                             action.flags & SA_NOCLDWAIT            ? CHILDREN_NOT_WAITED_FOR
+                             : action.handler == (uintptr_t)SIG_IGN ? CHILDREN_IGNORED
+                                                                    : CHILDREN_KEPT);
+    notify->limiter->cpu_time.unwaited_us = notify->restarter.unwaited_us;
 }
 
 /* Whom the signal is for is in the sandbox's own numbers, so all that handle it are followed. */

@@ -4,6 +4,8 @@
 #include "supervise/internal.h"
 #include "util/units.h"
 
+#define FIRST_STEP_SAMPLE (50 * MILLISECOND)
+
 void supervisor_begin_steps(struct supervisor *supervisor)
 {
     struct backend *backend = supervisor->backend;
@@ -28,11 +30,12 @@ void supervisor_lend_streams(struct supervisor *supervisor, int streams[2])
         streams[i] = supervisor->lent_streams[i] = take_fd(&supervisor->relays[i].from);
 }
 
-void supervisor_start_step(struct supervisor *supervisor)
+void supervisor_start_step(struct supervisor *supervisor, uint64_t cpu_time_ms)
 {
     struct limiter *limiter = supervisor->limiter;
     limiter->is_between_steps = false;
-    limiter->next_sample = MIN(limiter->next_sample, clock_now() + limiter->interval);
+    limiter->cpu_time.limit = cpu_time_ms;
+    limiter->next_sample = MIN(limiter->next_sample, clock_now() + MIN(limiter->interval, FIRST_STEP_SAMPLE));
     supervisor->started = clock_now();
 }
 
@@ -41,15 +44,15 @@ bool supervisor_end_step(struct supervisor *supervisor)
     struct limiter *limiter = supervisor->limiter;
     struct result *result = supervisor->result;
     limiter_sample(limiter);
+    limiter_check_cpu_time(limiter); /* the sample of an idle job does not */
     apply_limiter(supervisor);
     if (supervisor->phase != RUNNING)
         return false;
-    uint64_t cpu_ms = limiter_cpu_ms(limiter);
-    result->cpu_ms = excess(cpu_ms, supervisor->cpu_ms_before_job);
+    result->cpu_ms = limiter_cpu_ms(limiter);
     result->wall_ms = (uint64_t)((clock_now() - supervisor->started) / MILLISECOND);
     result->peak_memory = limiter->peak_memory;
     notify_report_ports(&supervisor->notify);
-    supervisor->cpu_ms_before_job = cpu_ms;
+    limiter_restart_cpu_time(limiter);
     supervisor->stream_allowance = supervisor->limits->stream;
     limiter->peak_memory = excess(limiter->last_memory, limiter->engine_memory);
     limiter->is_between_steps = true;

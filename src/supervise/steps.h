@@ -12,7 +12,7 @@ bool supervisor_watch(struct supervisor *supervisor, int fd, nanoseconds until);
 /* Until the step ends, someone else reads the job's stdout and stderr, from these descriptors. */
 void supervisor_lend_streams(struct supervisor *supervisor, int streams[2]);
 
-void supervisor_start_step(struct supervisor *supervisor);
+void supervisor_start_step(struct supervisor *supervisor, uint64_t cpu_time_ms);
 
 /* Takes the streams back, and puts the step's figures in the result. Returns false if the job has passed a
  * ceiling. */

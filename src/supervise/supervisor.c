@@ -202,7 +202,7 @@ void begin_job(struct supervisor *supervisor)
     supervisor->result->blocked = (struct blocked){0};
     supervisor->notify.unanswered_count = 0;
     supervisor->stream_allowance = supervisor->limits->stream;
-    supervisor->cpu_ms_before_job = limiter_restart(supervisor->limiter);
+    limiter_restart(supervisor->limiter);
     supervisor->backend->ops->begin(supervisor->backend, supervisor->limiter);
     if (supervisor->paused)
         signal_job(supervisor, COMMAND_RESUME);

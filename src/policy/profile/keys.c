@@ -37,6 +37,8 @@ const struct key keys[] = {
     {KEY("run", "display", KEY_CHOICE, display), .choices = {"no", "yes"}},
     {KEY("limits", "timeout", KEY_TIME, limits.timeout_ms), .in_step = STEP_LOWERS, .min = 1,
      .max = DAYS(30)},
+    {KEY("limits", "cpu_time", KEY_TIME, limits.cpu_time_ms), .in_step = STEP_LOWERS, .min = 1,
+     .max = DAYS(30), .may_be_off = true},
     {KEY("limits", "memory", KEY_SIZE, limits.memory), .in_step = STEP_LOWERS, .min = 4 * MIB,
      .max = 16 * TIB},
     {KEY("limits", "processes", KEY_COUNT, limits.processes), .in_step = STEP_LOWERS, .min = 1, .max = 32768},
@@ -201,6 +203,8 @@ static int parse_number(const struct key *key, const char *text, uint64_t *value
 
 static const char *show_number(const struct key *key, uint64_t value)
 {
+    if (value == SETTING_OFF)
+        return "off";
     switch (key->type) {
     case KEY_TIME:
         return arena_string(format_duration(value).text);
@@ -221,12 +225,13 @@ static int assign_number(const struct key *key, struct number_setting *field,
 {
     /* A number never contains '#' or ';', so a comment after one needs no space before it. */
     const char *text = unquote(trim(arena_bytes(setting->value, strcspn(setting->value, "#;"))));
-    uint64_t value;
-    if (parse_number(key, text, &value, error) < 0)
+    uint64_t value = SETTING_OFF;
+    bool is_off = key->may_be_off && strcasecmp(text, "off") == 0;
+    if (!is_off && parse_number(key, text, &value, error) < 0)
         return -1;
-    if (key->type != KEY_CHOICE && (value < key->min || value > key->max))
-        return fail(error, "%s is out of range; it must be from %s to %s", text, show_number(key, key->min),
-                    show_number(key, key->max));
+    if (!is_off && key->type != KEY_CHOICE && (value < key->min || value > key->max))
+        return fail(error, "%s is out of range; it must be from %s to %s%s", text, show_number(key, key->min),
+                    show_number(key, key->max), key->may_be_off ? ", or off" : "");
     *field = (struct number_setting){value, setting->origin};
     return 0;
 }

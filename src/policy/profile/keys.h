@@ -30,6 +30,7 @@ struct key {
     size_t offset;
     enum step_access in_step;
     uint64_t min, max;
+    bool may_be_off;
     const char *choices[4];
     /* Checks a text value, and may normalize it. */
     int (*check)(struct text_setting *setting, struct error *error);

@@ -38,9 +38,13 @@ enum { LOG_FULL, LOG_HASHES };
 enum { SETTINGS_AUTO, SETTINGS_ALWAYS, SETTINGS_NEVER };
 enum { TRACKED_HIDE, TRACKED_SHOW };
 
+/* A limit that is off. Any other value is lower. */
+#define SETTING_OFF UINT64_MAX
+
 struct limit_settings {
     struct number_setting timeout_ms, memory, processes, millicpus, disk, input, stream, open_files;
     struct number_setting kept_stdout, kept_stderr, enforce, build_timeout_ms, build_memory;
+    struct number_setting cpu_time_ms; /* or SETTING_OFF */
     struct text_setting cgroup;
 };
 

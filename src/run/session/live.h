@@ -24,7 +24,7 @@ void interpreter_stop(struct interpreter *interpreter);
 /* From a step to the supervisor. */
 struct step_command {
     enum { STEP_START, STEP_INTERRUPT, STEP_PRINTED_TOO_MUCH, STEP_END } kind;
-    uint64_t timeout_ms;
+    uint64_t timeout_ms, cpu_time_ms;
 };
 
 enum report_kind {

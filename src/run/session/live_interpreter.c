@@ -81,7 +81,7 @@ static bool serve_step(struct run *run, struct step *step)
         } else if (command.kind == STEP_START) {
             step->timeout_ms = command.timeout_ms;
             step->deadline = clock_now() + (nanoseconds)command.timeout_ms * MILLISECOND;
-            supervisor_start_step(supervisor);
+            supervisor_start_step(supervisor, command.cpu_time_ms);
         } else if (command.kind == STEP_INTERRUPT) {
             interrupt(run, step);
         } else if (command.kind == STEP_PRINTED_TOO_MUCH) {

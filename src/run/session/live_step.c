@@ -392,7 +392,7 @@ static int execute(struct run *run)
     step.relays[0].from = step.report.streams[1];
     step.relays[1].from = step.report.streams[2];
     step.give_up_at = clock_now() + (nanoseconds)limits->timeout_ms * MILLISECOND + SUPERVISOR_TIMEOUT;
-    send_command(&step, (struct step_command){STEP_START, limits->timeout_ms});
+    send_command(&step, (struct step_command){STEP_START, limits->timeout_ms, limits->cpu_time_ms});
     relay_step(&step);
     stdin_relay_finish(&step.stdin_relay);
     conclude(&step);

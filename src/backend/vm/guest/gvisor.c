@@ -131,7 +131,6 @@ int gvisor_run(struct guest *guest, struct error *error)
                             .kill_at = NEVER,
                             .end.kind = GUEST_ENDED};
     struct init_report report;
-    struct rusage usage = {0};
     sigset_t child_only;
     int errors[2];
     sigemptyset(&child_only);
@@ -157,8 +156,6 @@ int gvisor_run(struct guest *guest, struct error *error)
             .kind = GUEST_ENDED, .status = STATUS_ERROR, .exit_code = (uint32_t)error->exit_status};
         snprintf(reaper.end.text, sizeof reaper.end.text, "%.1000s", error->text);
     }
-    getrusage(RUSAGE_CHILDREN, &usage);
-    reaper.end.cpu_ms = cpu_ms_of(&usage);
     guest_report(guest, &reaper.end);
     return 0;
 }

@@ -15,7 +15,8 @@ enum { MAX_MESSAGES = 256 };
 static bool may_claim(uint32_t status)
 {
     return status == STATUS_OK || status == STATUS_TIMEOUT || status == STATUS_MEMORY ||
-           status == STATUS_PROCESSES || status == STATUS_DISK || status == STATUS_ERROR;
+           status == STATUS_PROCESSES || status == STATUS_CPU_TIME || status == STATUS_DISK ||
+           status == STATUS_ERROR;
 }
 
 static bool apply_end(struct guest_state *state, const struct guest_message *message)

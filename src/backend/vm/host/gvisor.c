@@ -121,7 +121,6 @@ static void finish(struct backend *backend)
 {
     backend->result->memory_by = "watchdog";
     backend->result->processes_by = "guest-rlimit";
-    vm_finish(backend);
 }
 
 const struct backend_ops gvisor_backend = {.prepare = prepare,

@@ -34,7 +34,6 @@ void vm_begin(struct backend *backend, struct limiter *limiter);
 struct event vm_next_event(struct backend *backend);
 void vm_signal(struct backend *backend, enum init_command command);
 void vm_interrupt_step(struct backend *backend, long mark);
-void vm_finish(struct backend *backend);
 int vm_shim_main(const struct spec *spec, void *vm);
 
 /* Run by the shim, on QEMU's monitor. */

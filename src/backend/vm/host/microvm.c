@@ -71,6 +71,7 @@ static struct spec *prepare_qemu(struct backend *backend, const struct machine *
     add_devices(&vm->outer.argv, machine);
     vm->outer.limits.processes = QEMU_THREADS;
     vm->outer.limits.open_files = QEMU_OPEN_FILES;
+    vm->outer.limits.cpu_time_ms = 0; /* the guest's cgroup counts it, without QEMU's own */
     vm->is_qemu = true;
     vm->accelerator = machine->has_kvm ? "kvm" : "emulation";
     memcpy(backend->resources.files, machine->files, sizeof machine->files);
@@ -321,7 +322,8 @@ static void finish(struct backend *backend)
     result->accelerator = vm->guest.is_ready ? vm->accelerator : NULL;
     result->peak_memory = vm->guest.peak_memory;
     backend->lost_output = !vm->guest.is_done;
-    vm_finish(backend);
+    if (vm->guest.has_ended)
+        result->cpu_ms = vm->guest.cpu_ms;
 }
 
 const struct backend_ops microvm_backend = {.probe = probe,

@@ -160,10 +160,3 @@ struct event vm_next_event(struct backend *backend)
     }
     return event;
 }
-
-void vm_finish(struct backend *backend)
-{
-    const struct vm *vm = backend->state;
-    if (vm->guest.has_ended)
-        backend->result->cpu_ms = vm->guest.cpu_ms;
-}
