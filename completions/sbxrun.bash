@@ -2,7 +2,7 @@
 _sbxrun() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} choices
     local options='-c -x -p --profile -t --timeout -m --memory -s --set -e --env --tool -i --input -a --input-args -C
-        --workdir --staged --with -o --output --overwrite --json --result --log -q --quiet --batch -j --jobs
+        --workdir --staged --with -o --output --overwrite --json --result --log -q --quiet --batch --unordered -j --jobs
         --diff --apply --collect
         --mcp --open --live --session --close --list-sessions --explain --list-profiles --doctor --selftest -h --help -V --version'
     local keys='profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.kernel run.step_loader run.display run.preload run.loader

@@ -30,6 +30,7 @@ complete -c sbxrun -l result -r -d 'stream as usual, and write the result to FIL
 complete -c sbxrun -l log -x -a '(__fish_complete_directories)' -d 'keep an audit log in DIR'
 complete -c sbxrun -s q -l quiet -d 'print none of our own messages but errors'
 complete -c sbxrun -l batch -d 'run requests from JSON Lines on standard input'
+complete -c sbxrun -l unordered -d 'print each result of a batch as soon as it is there'
 complete -c sbxrun -s j -l jobs -x -d 'how many requests run at once'
 complete -c sbxrun -l mcp -d 'serve the Model Context Protocol on standard input'
 complete -c sbxrun -l open -d 'open a session, and print its id'

@@ -45,6 +45,7 @@ _arguments -s -S -A '-*' \
     --log='[keep an audit log in DIR]:dir:_files -/' \
     {-q,--quiet}'[print none of our own messages but errors and losses]' \
     --batch'[run requests from JSON Lines on standard input]' \
+    --unordered'[print each result of a batch as soon as it is there]' \
     {-j+,--jobs=}'[how many requests run at once]:n: ' \
     --mcp'[serve the Model Context Protocol on standard input]' \
     --open'[open a session, and print its id]' \

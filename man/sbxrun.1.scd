@@ -136,6 +136,9 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 *--batch*
 	Runs many requests. See *BATCH*.
 
+*--unordered*
+	With *--batch*, writes each result as soon as it is there. A slow request then holds up no other.
+
 *-j, --jobs* _N_
 	How many batch requests or MCP calls run at once, up to 1,024. The default is the number of cores. Unless the
 	caller is root, it is capped at a sixth of *ulimit -u*.
@@ -499,11 +502,24 @@ line's profile, inputs and work tree apply to every request. Blank lines are ski
 :  an object of relative names and their content in base64
 |  *timeout*
 :  seconds, or a time like "500ms"; it is capped at the profile's timeout
+|  *cpu_time*
+:  the same for *limits.cpu_time*
+|  *memory*
+:  a size like "64M", or bytes; it is capped at the profile's memory
+|  *env*
+:  an object of names and strings, as for *-e*
+|  *profile*
+:  one that a *-p* gave; by default the last
+
+Give *-p* once for each profile that requests may choose. A request names one as *-p* did, or by its file's name without
+_.ini_. The other options apply to all of them. Only a fault in the last profile stops the batch; a fault in another is
+the *error* of each request that names it. The output folder is the last profile's, or that of *-o*.
 
 Requests can name any file that the caller can read, so they must come from a trusted writer.
 
 Results are written in request order, each as soon as possible, with *request_id* and *line* added. They can pile up
 behind a slow request. Once 64 times *-j* results, or 32 MiB of them, are waiting, no new request starts.
+With *--unordered* no result waits for another; match them by *request_id* or *line*.
 
 A bad line gets an *error* result, with its *request_id* if that can be read, and the batch goes on. Half of a
 surrogate pair, as in "\\ud83d", is an error. The input must be UTF-8. For UTF-16, sbxrun prints one message on stderr

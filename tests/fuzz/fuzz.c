@@ -130,7 +130,8 @@ static void fuzz_batch(char *text, size_t length)
                request.profile.limits.timeout_ms.value <= 5000);
     FOR_EACH (file, request.inline_files)
         free((void *)file->bytes.data);
-    void *lists[] = {request.args.items, request.input_paths.items, request.inline_files.items};
+    void *lists[] = {request.args.items, request.input_paths.items, request.inline_files.items,
+                     request.profile.env.items};
     for (size_t i = 0; i < LENGTH(lists); i++)
         free(lists[i]);
 }

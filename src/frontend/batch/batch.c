@@ -1,6 +1,7 @@
-/* --batch: reads requests as JSON Lines, runs each in a fresh sandbox, and writes the results in order. */
+/* --batch: reads requests as JSON Lines, runs each in a fresh sandbox, and writes the results. */
 #include "frontend/modes.h"
 
+#include "frontend/batch/offers.h"
 #include "frontend/cli/messages.h"
 #include "frontend/service/lines.h"
 #include "frontend/service/scheduler.h"
@@ -11,6 +12,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Limits on the finished results that wait behind a slow request: a count for each slot, and bytes in all. */
@@ -27,14 +29,17 @@ struct entry {
 };
 
 struct batch {
-    struct service service;
+    struct offers offers;
     struct scheduler scheduler;
     struct subfolders subfolders;
     struct lines lines;
 
-    struct entry *ring;
+    /* The entries in the order of their results. One is queued when it is read or, if unordered, when it
+     * ends. */
+    struct entry **ring;
     size_t ring_size;
-    uint64_t accepted, written;
+    bool is_unordered;
+    uint64_t accepted, queued, written;
     struct entry **unfinished; /* running or waiting to run, in request order */
     size_t unfinished_count, waiting_bytes;
 
@@ -42,6 +47,11 @@ struct batch {
     bool shows_progress;
     nanoseconds next_progress;
 };
+
+static void queue(struct batch *batch, struct entry *entry)
+{
+    batch->ring[batch->queued++ % batch->ring_size] = entry;
+}
 
 /* Takes ownership of `result`. */
 static void end_request(struct batch *batch, struct entry *entry, json_t *result)
@@ -62,6 +72,8 @@ static void end_request(struct batch *batch, struct entry *entry, json_t *result
     json_decref(entry->extra_fields);
     json_decref(entry->task.order.fields);
     buffer_free(&entry->folder);
+    if (batch->is_unordered)
+        queue(batch, entry);
 }
 
 static int read_request(struct batch *batch, struct entry *entry, enum line_kind kind, struct bytes line,
@@ -73,9 +85,10 @@ static int read_request(struct batch *batch, struct entry *entry, enum line_kind
     scoped_json id = fields ? json_incref(json_object_get(fields, "id")) : lines_find_id(&batch->lines, line);
     *entry =
         (struct entry){.extra_fields = json_pack("{sO? sI}", "request_id", id, "line", batch->lines.number),
-                       .task = {.service = &batch->service, .order.fields = fields, .needs_slot = true}};
-    if (!fields || (batch->subfolders.path &&
-                    subfolders_claim(&batch->subfolders, id, batch->lines.number, &entry->folder, error) < 0))
+                       .task = {.order.fields = fields, .needs_slot = true}};
+    if (!fields || !(entry->task.service = offers_choose(&batch->offers, fields, error)) ||
+        (batch->subfolders.path &&
+         subfolders_claim(&batch->subfolders, id, batch->lines.number, &entry->folder, error) < 0))
         return -1;
     if ((entry->task.order.output_folder = entry->folder.data))
         json_object_set_new(entry->extra_fields, "output_dir", json_text(entry->folder.data));
@@ -129,8 +142,11 @@ static void accept_requests(struct batch *batch)
     struct bytes line;
     start_requests(batch);
     for (enum line_kind kind; can_accept(batch) && (kind = lines_next(&batch->lines, &line)) != LINE_NONE;) {
-        struct entry *entry = &batch->ring[batch->accepted++ % batch->ring_size];
+        struct entry *entry = resize(NULL, sizeof *entry);
         struct error error;
+        batch->accepted++;
+        if (!batch->is_unordered)
+            queue(batch, entry);
         if (read_request(batch, entry, kind, line, &error) < 0)
             end_request(batch, entry, error_result(&error));
         else
@@ -142,13 +158,14 @@ static void accept_requests(struct batch *batch)
 /* Buffers one result at a time, so that a slow reader holds up new requests and memory stays bounded. */
 static void write_results(struct batch *batch)
 {
-    while (batch->written < batch->accepted && (!batch->lines.out.length || is_stopping(batch))) {
-        struct entry *entry = &batch->ring[batch->written % batch->ring_size];
+    while (batch->written < batch->queued && (!batch->lines.out.length || is_stopping(batch))) {
+        struct entry *entry = batch->ring[batch->written % batch->ring_size];
         if (!entry->result.length)
             return;
         lines_add_text(&batch->lines, &entry->result);
         batch->waiting_bytes -= entry->result.length;
         buffer_free(&entry->result);
+        free(entry);
         batch->written++;
         if (batch->lines.out.length)
             lines_write(&batch->lines);
@@ -231,15 +248,16 @@ int mode_batch(const struct options *options)
     struct cgroup cgroup;
     struct error error;
     batch.shows_progress = !options->quiet && isatty(STDERR_FILENO);
+    batch.is_unordered = options->unordered;
     raise_descriptor_limit();
     /* Open the cgroup here: if this process is alone in a delegated one, that prepares it for the workers. */
-    if (lines_open(&batch.lines, &error) < 0 || service_open(&batch.service, options, NULL, &error) < 0 ||
-        subfolders_open(&batch.subfolders, &batch.service.profile.output, &error) < 0 ||
-        cgroup_open_for(&cgroup, &batch.service.profile.limits, &error) < 0)
+    if (lines_open(&batch.lines, &error) < 0 || offers_open(&batch.offers, options, &error) < 0 ||
+        subfolders_open(&batch.subfolders, &batch.offers.usual->profile.output, &error) < 0 ||
+        cgroup_open_for(&cgroup, &batch.offers.usual->profile.limits, &error) < 0)
         return say_error(&error);
-    scheduler_init(&batch.scheduler, options_job_count(options), &batch.service, 1);
+    scheduler_init(&batch.scheduler, options_job_count(options), batch.offers.services, batch.offers.count);
     batch.ring_size = batch.scheduler.max_slots * WAITING_PER_JOB;
-    batch.ring = arena_alloc(batch.ring_size * sizeof *batch.ring);
+    batch.ring = arena_alloc(batch.ring_size * sizeof(void *));
     batch.unfinished = arena_alloc(batch.scheduler.max_slots * sizeof(void *));
     serve(&batch);
     scheduler_close_standbys(&batch.scheduler);

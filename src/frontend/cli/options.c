@@ -62,6 +62,8 @@ static const struct option_entry table[] = {
     {0, "log", "DIR", "keep an audit log in DIR", KEY("log.dir=")},
     {'q', "quiet", NULL, "of sbxrun's own messages, print only errors and losses", FLAG(quiet)},
     {0, "batch", NULL, "run requests from JSON Lines on standard input", MODE(MODE_BATCH)},
+    {0, "unordered", NULL, "print each result of a batch as soon as it is there", FLAG(unordered),
+     .modes = IN(MODE_BATCH)},
     {'j', "jobs", "N", "how many requests run at once", TEXT(jobs), .modes = IN(MODE_BATCH) | IN(MODE_MCP)},
     {0, "mcp", NULL, "serve the Model Context Protocol on standard input", MODE(MODE_MCP)},
     {0, "open", NULL, "open a session, and print its id", MODE(MODE_OPEN)},

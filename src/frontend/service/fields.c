@@ -21,15 +21,15 @@ int fields_check(json_t *object, const char *const *known, struct error *error)
     return outcome;
 }
 
-static const json_t *non_null_field(const json_t *object, const char *name)
+json_t *field_value(const json_t *object, const char *name)
 {
-    const json_t *value = json_object_get(object, name);
+    json_t *value = json_object_get(object, name);
     return json_is_null(value) ? NULL : value;
 }
 
 int field_bytes(const json_t *object, const char *name, struct bytes *bytes, struct error *error)
 {
-    const json_t *value = non_null_field(object, name);
+    const json_t *value = field_value(object, name);
     if (value && !json_is_string(value))
         return fail(error, "\"%s\" must be a string", name);
     if (value)
@@ -44,7 +44,7 @@ static bool is_string_without_nul(const json_t *value)
 
 int field_text(const json_t *object, const char *name, const char **text, struct error *error)
 {
-    const json_t *value = non_null_field(object, name);
+    const json_t *value = field_value(object, name);
     if (value && !is_string_without_nul(value))
         return fail(error, "\"%s\" must be a string with no NUL", name);
     if (value)
@@ -54,7 +54,7 @@ int field_text(const json_t *object, const char *name, const char **text, struct
 
 int field_texts(const json_t *object, const char *name, string_list *texts, struct error *error)
 {
-    const json_t *list = non_null_field(object, name), *item;
+    const json_t *list = field_value(object, name), *item;
     size_t index;
     bool is_valid = !list || json_is_array(list);
     json_array_foreach (list, index, item)

@@ -2,9 +2,15 @@
 #include "frontend/service/work_order.h"
 
 #include "frontend/service/fields.h"
+#include "policy/profile/values.h"
 #include "run/session/session.h"
 #include "util/base64.h"
 #include "util/units.h"
+
+/* As for the profile's keys. */
+#define LONGEST_TIME_MS (UINT64_C(30) * 86400000)
+#define LEAST_MEMORY (4 * MIB)
+enum { MAX_VARIABLES = 10000 };
 
 json_t *batch_request_parse(struct bytes line, struct error *error)
 {
@@ -75,34 +81,79 @@ static int read_files(json_t *files, input_list *inputs, struct error *error)
     return 0;
 }
 
-static int read_timeout(const json_t *timeout, struct number_setting *limit, struct error *error)
+static int lower_time(const json_t *fields, const char *name, struct number_setting *limit,
+                      struct error *error)
 {
-    if (!timeout || json_is_null(timeout))
-        return 0;
+    const json_t *time = field_value(fields, name);
     uint64_t milliseconds = 0;
-    if (json_is_string(timeout) && parse_duration(json_string_value(timeout), &milliseconds, error) < 0)
-        return fail_within(error, "\"timeout\"");
-    if (json_number_value(timeout) > 0)
-        milliseconds = (uint64_t)MIN(json_number_value(timeout) * 1000 + 0.5, (double)limit->value);
+    if (!time)
+        return 0;
+    if (json_is_string(time) && parse_duration(json_string_value(time), &milliseconds, error) < 0)
+        return fail_within(error, "\"%s\"", name);
+    if (json_number_value(time) > 0)
+        milliseconds = (uint64_t)MIN(json_number_value(time) * 1000 + 0.5, (double)LONGEST_TIME_MS);
     if (!milliseconds)
-        return fail(error,
-                    "\"timeout\" must be a number of seconds, or a time like \"500ms\", of at least 1 ms");
-    limit->value = MIN(limit->value, milliseconds);
+        return fail(error, "\"%s\" must be a number of seconds, or a time like \"500ms\", of at least 1 ms",
+                    name);
+    limit->value = MIN(limit->value, MIN(milliseconds, LONGEST_TIME_MS));
     return 0;
+}
+
+static int lower_memory(const json_t *size, struct number_setting *limit, struct error *error)
+{
+    uint64_t bytes = (uint64_t)MAX(json_integer_value(size), 0);
+    if (!size)
+        return 0;
+    if (json_is_string(size) && parse_size(json_string_value(size), true, &bytes, error) < 0)
+        return fail_within(error, "\"memory\"");
+    if (bytes < LEAST_MEMORY)
+        return fail(error,
+                    "\"memory\" must be a size like \"64M\", or a whole number of bytes, of at least 4M");
+    limit->value = MIN(limit->value, bytes);
+    return 0;
+}
+
+/* As -e does. */
+static int read_env(json_t *env, list_setting *variables, struct error *error)
+{
+    const char *name;
+    json_t *value;
+    if (env && !json_is_object(env))
+        return fail(error, "\"env\" must be an object of names and strings, as in {\"SEED\": \"1\"}");
+    if (json_object_size(env) > MAX_VARIABLES)
+        return fail(error, "\"env\" has more than %d variables; give such data in \"files\"", MAX_VARIABLES);
+    json_object_foreach (env, name, value) {
+        struct text_setting variable = {.label = name, .origin = {"the request", "", ORIGIN_OPTION}};
+        if (check_variable(&variable, error) < 0 || field_text(env, name, &variable.value, error) < 0)
+            return fail_within(error, "\"env\"");
+        if (variable.value)
+            PUSH(*variables, variable);
+    }
+    return 0;
+}
+
+static int read_settings(const json_t *fields, struct profile *profile, struct error *error)
+{
+    if (lower_time(fields, "timeout", &profile->limits.timeout_ms, error) < 0 ||
+        lower_time(fields, "cpu_time", &profile->limits.cpu_time_ms, error) < 0 ||
+        lower_memory(field_value(fields, "memory"), &profile->limits.memory, error) < 0)
+        return -1;
+    return read_env(field_value(fields, "env"), &profile->env, error);
 }
 
 static int read_fields(const struct service *service, json_t *fields, struct request *request,
                        struct error *error)
 {
-    static const char *const known[] = {"id",     "code",  "file",    "args", "stdin",
-                                        "inputs", "files", "timeout", NULL};
+    static const char *const known[] = {"id",       "code",  "file",    "args",    "stdin",
+                                        "inputs",   "files", "timeout", "profile", "memory",
+                                        "cpu_time", "env",   NULL};
     if (fields_check(fields, known, error) < 0 || read_job(service, fields, request, error) < 0 ||
         field_texts(fields, "args", &request->args, error) < 0 ||
         field_texts(fields, "inputs", &request->input_paths, error) < 0 ||
         field_bytes(fields, "stdin", &request->caller.stdin_bytes, error) < 0 ||
         read_files(json_object_get(fields, "files"), &request->inline_files, error) < 0)
         return -1;
-    return read_timeout(json_object_get(fields, "timeout"), &request->profile.limits.timeout_ms, error);
+    return read_settings(fields, &request->profile, error);
 }
 
 int work_order_make_request(const struct service *service, const struct work_order *order,
