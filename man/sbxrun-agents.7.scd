@@ -200,7 +200,7 @@ closes the standbys.
 
 A request does not use a standby if:
 
-- it has *file*, *inputs*, *files*, *memory*, *env* or a session;
+- it has *file*, *inputs*, *files*, *memory*, *env*, *cases* or a session;
 - the command line has *-a* or *--staged*;
 - one of the server's inputs, mounts or secret files has changed since the standby was built.
 

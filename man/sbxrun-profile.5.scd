@@ -124,7 +124,7 @@ A job that exceeds a limit is stopped. *sbxrun-security*(7) says how each limit 
 *cpu_time* = off
 	CPU time of all the job's processes together, from 1ms to 30d, or *off*. Unlike the timeout, it does not count the
 	time that a job waits for a busy host. A job that has used more gets the status *cpu_time*, even if it then ended by
-	itself. The timeout still applies, so set that well above.
+	itself. The timeout still applies, so set that well above. It does not apply to *run.build*.
 
 *memory* = 256M
 	Memory that the whole job uses, not its address space. At least 4M.

@@ -112,6 +112,18 @@ async function runUntilItWorks(code, revise, tries = 3) {
 
 For many calls, keep one *sbxrun --batch* running. For each call, write a request line and read a result line.
 
+# GRADING
+
+This builds a solution once, runs it on each of _tests/\*.in_, and prints each status and answer. The verdict rests on CPU
+time, so it is the same on a busy host.
+
+```
+for test in tests/*.in; do jq -Rs '{stdin: .}' "$test"; done |
+    jq -sc '{file: "solution.cpp", cpu_time: 1, cases: .}' |
+    sbxrun -p cpp -t 20s --batch |
+    jq -c 'if .cases then .cases[] | [.status, .stdout] else [.message, .stderr] end'
+```
+
 # SEVERAL HOSTS
 
 GNU parallel sends blocks of requests to several hosts over ssh. The file _hosts_ has one login on each line, and each
@@ -137,6 +149,9 @@ done
 Results come in the order in which blocks finish. If a host is lost, its unfinished requests have no result, and the
 next round sends them to the remaining hosts. A request can therefore run twice. After the last round, *unanswered*
 prints the requests that still have no result.
+
+A request with *cases* stays on one host, and is answered as a whole. If any of its cases is cancelled, so is the
+request, and the next round runs all of them again. For several languages, give a *-p* for each.
 
 # SEE ALSO
 

@@ -214,9 +214,9 @@ usually stopped within 20 ms of CPU time past the limit, for each process that i
 
 The watchdog adds up the live processes and those that were waited for. PID 1 waits for orphans, and for what it kills at
 the end. If a process ignores SIGCHLD or sets SA_NOCLDWAIT, the kernel keeps no account of its children, so sbxrun traces
-them and takes their time as they end. If the host forbids tracing, or a hostile job evades it, such a child counts as it
-was at the last sample, and one that lives between two samples is missed. The timeout still bounds that job. Where this
-is not enough, use *limits.enforce = kernel*.
+them and takes their time as they end. If the host forbids tracing or has taken the seccomp listener, or a hostile job
+evades the tracer, such a child counts as it was at the last sample, and one that lives between two samples is missed.
+The timeout still bounds that job. Where this is not enough, use *limits.enforce = kernel*.
 
 # WHAT IS NOT PROMISED
 

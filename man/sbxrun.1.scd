@@ -447,6 +447,9 @@ is still reading the code. Later versions may add fields.
 *state_lost*
 	True if a live session's interpreter has ended, during this step or since the last. See *sbxrun-agents*(7).
 
+*cases*
+	Only for a batch request with *cases*: a result for each, in order. See *BATCH*.
+
 *hints*
 	Sentences that say what to change so that the job works. See *HINTS*.
 
@@ -510,6 +513,8 @@ line's profile, inputs and work tree apply to every request. Blank lines are ski
 :  an object of names and strings, as for *-e*
 |  *profile*
 :  one that a *-p* gave; by default the last
+|  *cases*
+:  a list of objects, each with *stdin* and *args*; see *Cases*
 
 Give *-p* once for each profile that requests may choose. A request names one as *-p* did, or by its file's name without
 _.ini_. The other options apply to all of them. Only a fault in the last profile stops the batch; a fault in another is
@@ -535,6 +540,37 @@ with *cat* or *tee*.
 Progress goes to stderr if that is a terminal. The exit status is 0 if every request's job started, however it then
 ended, and otherwise 125.
 
+## Cases
+
+A request with *cases* runs one job many times, as a grader does. If the profile has *run.build*, the job is built once.
+
+```
+{"id": 1, "profile": "cpp", "code": "...", "cpu_time": 1,
+ "cases": [{"stdin": "1 2\\n"}, {"stdin": "3 4\\n", "args": ["-v"]}]}
+```
+
+The cases run one after another, in one slot of *-j*. Each has a fresh sandbox, a fresh copy of the program, and all of
+each limit. A case that fails does not stop the others. A case's *args* follow the request's, and its *stdin* replaces
+the request's. With *-a*, a case cannot have *args*. sbxrun does not compare answers.
+
+The result's *cases* has a whole result for each case, in order. With *-o*, each case has a subfolder of the request's,
+named by its index from 0, which its own *output_dir* gives. The request's own fields sum up:
+
+*status*
+	*ok* if every case is. Otherwise *cancelled* if any case is, else *error* if any is, else the status of the first
+	case that is not *ok*. *message* names that case, as in "cases[2]: ...", and *exit_code* and *signal* are its.
+
+*usage*
+	The cases' times added up, and the highest of their peaks.
+
+*stdout*, *stderr*
+	What the build printed.
+
+If the build fails, the result is the build's, with *stage* = *build* and no *cases*.
+
+A request can have 1 to 1,000 cases. Once their results are over 64 MiB, the rest are not run, and have the status
+*error*. Host files that an interpreted job names, and any work tree, are read again for each case.
+
 # AUDIT LOG
 
 The log is JSON Lines, in one file for each UTC day, _sbxrun-YYYY-MM-DD.jsonl_, with mode 0600. Each user needs a
@@ -555,6 +591,9 @@ A compiled job has one start record, written before its build. Its *program* is 
 
 An *end* record has the whole *result*. If it cannot be written, sbxrun says so on stderr, even with *-q*, and in
 *warnings*. The exit status does not change.
+
+Each case of a request is a run, with its own id and records. They also have *case*: *of* is the id in the request's
+result, and *index* counts from 0. The request's build, if it has one, is a run with that id, and *stage* = *build*.
 
 *--open* writes an *open* record, which is like a start record, has the session's id as its *id*, and is followed by
 no end record. *--close* with *-o* writes a *close* record, with the *session* and the *result*.

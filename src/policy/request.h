@@ -51,6 +51,12 @@ struct build {
     struct capture out, err;
 };
 
+/* One of several runs of the same job. */
+struct job_case {
+    struct bytes stdin_bytes; /* in place of the request's, unless its data is NULL */
+    string_list args;         /* after the request's */
+};
+
 struct request {
     struct profile profile;
     enum job_kind kind;
@@ -76,6 +82,10 @@ struct request {
     bool may_retry;            /* after a shortage, the request is made again */
     bool stands_by;            /* the interpreter starts now, and the code comes later */
     string_list others_data;   /* paths that hold other runs' data, and are left out of every copy */
+
+    ARRAY(struct job_case) cases;
+    const char *case_of; /* for the run of a case, the id of the whole request; else NULL */
+    size_t case_index;
 
     bool wants_result;  /* someone will read the result's fields */
     bool wants_content; /* of the images and small texts in /out */

@@ -112,6 +112,14 @@ static void add_arguments(json_t *record, const struct policy *policy)
     json_object_set_new(record, "variables", variables);
 }
 
+static void add_case(json_t *record, const struct request *request)
+{
+    if (request->case_of)
+        json_object_set_new(
+            record, "case",
+            json_pack("{ss sI}", "of", request->case_of, "index", (json_int_t)request->case_index));
+}
+
 int audit_start(const struct audit_file *audit_file, const struct policy *policy, int copies,
                 const struct result *result, struct error *error)
 {
@@ -121,6 +129,7 @@ int audit_start(const struct audit_file *audit_file, const struct policy *policy
     if (session)
         json_object_set_new(record, "session",
                             json_pack("{ss sI}", "id", session->id, "step", session->step));
+    add_case(record, policy->request);
     json_object_set_new(record, "caller",
                         json_pack("{sI sI si si so}", "uid", (json_int_t)getuid(), "gid",
                                   (json_int_t)getgid(), "pid", getpid(), "ppid", getppid(), "cwd",
@@ -179,6 +188,7 @@ int audit_end(const struct audit_file *audit_file, const struct request *request
     scoped_json record = new_record(request->kind == JOB_NONE ? "close" : "end", result);
     if (request->kind == JOB_NONE)
         json_object_set_new(record, "session", json_pack("{ss}", "id", request->session->id));
+    add_case(record, request);
     json_t *whole = result_to_json(result), *file;
     size_t index;
     /* An MCP result carries the files' content, which is never logged. */

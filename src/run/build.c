@@ -59,7 +59,8 @@ static void report_failure(struct run *run)
     result->limits = &run->policy.spec.limits;
 }
 
-int build_run(struct run *run)
+/* Sets `*made` if the build succeeds. Its sandbox is still there. */
+static int run_compiler(struct run *run, struct build **made)
 {
     struct request *job = run->request;
     struct result *result = run->result;
@@ -87,12 +88,34 @@ int build_run(struct run *run)
         return 0;
     }
 
-    build->out = result->out;
-    build->err = result->err;
     job->lacks_overlay = run->request->lacks_overlay;
+    *made = build;
+    return 0;
+}
+
+int build_run(struct run *run)
+{
+    struct request *job = run->request;
+    struct build *build = NULL;
+    int outcome = run_compiler(run, &build);
+    if (!build)
+        return outcome;
+    build->out = run->result->out;
+    build->err = run->result->err;
     job->build = build;
     run->request = job;
     return run_renew(run);
+}
+
+const struct build *build_alone(const struct request *request, struct result *result)
+{
+    struct build *build = NULL;
+    struct request *own = arena_alloc(sizeof *own);
+    *own = *request;
+    own->profile.output.dir.value = NULL; /* the build delivers nothing */
+    struct run *run = run_new(&single_run, own, result);
+    run_close(run, run_open_log(run) < 0 ? -1 : run_compiler(run, &build));
+    return build;
 }
 
 void build_add_output(const struct build *build, struct result *result)

@@ -8,5 +8,8 @@
  * still `in_build`. Returns -1 as run_start does. */
 int build_run(struct run *run);
 
+/* The same as a whole run, with its own result, for other runs to use. Returns NULL if it fails. */
+const struct build *build_alone(const struct request *request, struct result *result);
+
 /* Once the run's sandbox is gone: puts what the build printed before what the job did. */
 void build_add_output(const struct build *build, struct result *result);

@@ -217,7 +217,7 @@ void run_close(struct run *run, int outcome)
         stdin_file_finish(run->request->caller.stdin_fd, run->backend.resources.stdin_file);
     if (run->lifetime->finish)
         run->lifetime->finish(run);
-    if (run->request->build)
+    if (run->request->build && !run->request->case_of)
         build_add_output(run->request->build, result);
     if (run->request->is_build)
         run->policy.spec.output = output_spec_of(run->request);
@@ -236,9 +236,11 @@ static int start_single_run(struct run *run)
     return run_record_start(run) < 0 ? -1 : run_spawn(run);
 }
 
+const struct lifetime single_run = {.start = start_single_run};
+
 static int build_and_run(struct run *run)
 {
-    if (request_needs_build(run->request) && build_run(run) < 0)
+    if (request_needs_build(run->request) && !run->request->build && build_run(run) < 0)
         return -1;
     if (run->result->in_build)
         return 0;
@@ -250,7 +252,6 @@ static int build_and_run(struct run *run)
 
 void run(const struct request *request, struct result *result)
 {
-    static const struct lifetime single_run = {.start = start_single_run};
     struct request *own = memcpy(arena_alloc(sizeof *request), request, sizeof *request);
     const struct lifetime *lifetime = !request->session                     ? &single_run
                                       : request->profile.session.live.value ? &live_step

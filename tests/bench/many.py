@@ -61,6 +61,24 @@ def throughput(_):
     report("bare namespaces, the same", theirs / floor, detail=f"{300e3 / floor:.0f}")
 
 
+def cases(_):
+    code = "#include <iostream>\n#include <vector>\nint main() { long a, b; std::cin >> a >> b; std::cout << a + b; }"
+    inputs = [{"stdin": f"{i} 1"} for i in range(50)]
+
+    def seconds_for(requests):
+        def grade():
+            done = subprocess.run(["sbxrun", "--batch", "-j", "2", "-p", "cpp"], input="\n".join(map(json.dumps, requests)), text=True,
+                                  stdout=subprocess.PIPE, check=True)
+            results = map(json.loads, done.stdout.splitlines())
+            assert [run["stdout"] for result in results for run in result.get("cases", [result])] == [str(i + 1) for i in range(50)]
+
+        return timed(grade)
+
+    together = sorted(seconds_for([{"code": code, "cases": inputs}]) for _ in range(3))[1]
+    apart = seconds_for([{"code": code, **case} for case in inputs])
+    report("50 C++ requests, -j 2 / one with 50 cases", apart / together, 10, detail=f"{apart:.1f} s, {together:.2f} s", bound=">=")
+
+
 def scaling(_):
     def mounts(count):
         return "[mounts]\n" + "".join(f"read_only = files/{i} -> /m/{i}\n" for i in range(count)), "-x true"
@@ -90,4 +108,4 @@ def scaling(_):
         report("memory, the same", peaks[1] / peaks[0], 12, detail=f"{peaks[1]} KiB, {peaks[0]} KiB")
 
 
-BENCHMARKS = [input_args, humaneval, throughput, flatness, scaling]
+BENCHMARKS = [input_args, humaneval, throughput, cases, flatness, scaling]

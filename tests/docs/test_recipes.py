@@ -148,6 +148,13 @@ def stop_host(server):
             pass
 
 
+def test_grading(user):
+    user.write("solution.cpp", '#include <cstdio>\nint main() { volatile int n = getchar(); while (n == 48); putchar(n); }')
+    for name in "0", "7":
+        user.write(f"tests/{name}.in", name)
+    assert user.shell(recipe("for test in")).stdout == '["cpu_time",""]\n["ok","7"]\n'
+
+
 @pytest.mark.slow
 def test_two_hosts_and_one_is_lost(binary, tmp_path):
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True)
@@ -159,7 +166,8 @@ def test_two_hosts_and_one_is_lost(binary, tmp_path):
     (tmp_path / "ssh").chmod(0o755)
     (tmp_path / "hosts").write_text("".join(f"host{port}\n" for _, port, _ in hosts))
     (tmp_path / "requests.jsonl").write_text("".join(
-        json.dumps({"id": i, "code": f"import time; time.sleep(.1); print({i})"}) + "\n" for i in range(70)))
+        json.dumps({"id": i, "code": f"import time; time.sleep(.1); print({i})", "cases": [{}, {}] if i % 5 == 4 else None}) + "\n"
+        for i in range(70)))
     try:
         with subprocess.Popen(["sh", "-c", recipe("unanswered")], cwd=tmp_path, stderr=subprocess.DEVNULL,
                               stdin=subprocess.DEVNULL,
@@ -171,5 +179,6 @@ def test_two_hosts_and_one_is_lost(binary, tmp_path):
         for server, _, _ in hosts:
             stop_host(server)
     results = [json.loads(line) for line in (tmp_path / "results.jsonl").read_text().splitlines()]
-    assert sorted((r["request_id"], r["stdout"]) for r in results) == [(i, f"{i}\n") for i in range(70)]
+    assert sorted((r["request_id"], [run["stdout"] for run in r.get("cases", [r])]) for r in results) == [
+        (i, [f"{i}\n"] * (2 if i % 5 == 4 else 1)) for i in range(70)]
     assert next(hosts[0][2].glob("*.jsonl")).read_text().count('"event":"end"') < 20

@@ -130,8 +130,10 @@ static void fuzz_batch(char *text, size_t length)
                request.profile.limits.timeout_ms.value <= 5000);
     FOR_EACH (file, request.inline_files)
         free((void *)file->bytes.data);
-    void *lists[] = {request.args.items, request.input_paths.items, request.inline_files.items,
-                     request.profile.env.items};
+    FOR_EACH (own, request.cases)
+        free(own->args.items);
+    void *lists[] = {request.cases.items, request.args.items, request.input_paths.items,
+                     request.inline_files.items, request.profile.env.items};
     for (size_t i = 0; i < LENGTH(lists); i++)
         free(lists[i]);
 }

@@ -5,12 +5,17 @@
 #include "policy/profile/values.h"
 #include "run/session/session.h"
 #include "util/base64.h"
+#include "util/fd.h"
 #include "util/units.h"
+
+#include <sys/mman.h>
 
 /* As for the profile's keys. */
 #define LONGEST_TIME_MS (UINT64_C(30) * 86400000)
 #define LEAST_MEMORY (4 * MIB)
 enum { MAX_VARIABLES = 10000 };
+
+enum { MAX_CASES = 1000, LARGE_INPUT_BYTES = 256 * KIB };
 
 json_t *batch_request_parse(struct bytes line, struct error *error)
 {
@@ -141,17 +146,66 @@ static int read_settings(const json_t *fields, struct profile *profile, struct e
     return read_env(field_value(fields, "env"), &profile->env, error);
 }
 
+/* Out of the heap, of which each sandbox's first process starts as a copy. A case touches only its own pages.
+ */
+static int move_inputs_to_file(json_t *list, struct request *request, size_t total, struct error *error)
+{
+    scoped_fd file = memfd_create("cases", MFD_CLOEXEC);
+    const char *next = file < 0 ? MAP_FAILED : mmap(NULL, total, PROT_READ, MAP_SHARED, file, 0);
+    for (size_t i = 0; i < request->cases.count; i++) {
+        struct bytes *input = &request->cases.items[i].stdin_bytes;
+        if (next == MAP_FAILED || write_all(file, input->data, input->length) < 0)
+            return fail_errno(error, "cannot keep the input of the cases");
+        input->data = input->data ? next : NULL;
+        next += input->length;
+        json_object_del(json_array_get(list, i), "stdin");
+    }
+    return 0;
+}
+
+static int read_case(json_t *fields, bool args_are_inputs, struct job_case *own, struct error *error)
+{
+    static const char *const known[] = {"stdin", "args", NULL};
+    if (!json_is_object(fields))
+        return fail(error, "a case must be an object, as in {\"stdin\": \"1 2\", \"args\": []}");
+    if (fields_check(fields, known, error) < 0 ||
+        field_bytes(fields, "stdin", &own->stdin_bytes, error) < 0 ||
+        field_texts(fields, "args", &own->args, error) < 0)
+        return -1;
+    if (args_are_inputs && own->args.count)
+        return fail(error, "a case cannot have \"args\" with -a, since all cases have the same files; name "
+                           "them in \"inputs\"");
+    return 0;
+}
+
+static int read_cases(json_t *list, struct request *request, struct error *error)
+{
+    size_t total = 0;
+    if (list && !json_array_size(list))
+        return fail(error, "\"cases\" must be a list of at least one case, as in [{\"stdin\": \"1 2\"}]");
+    if (json_array_size(list) > MAX_CASES)
+        return fail(error, "\"cases\" has more than %d cases; split the request", MAX_CASES);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        PUSH(request->cases, (struct job_case){0});
+        if (read_case(json_array_get(list, i), request->input_args, &request->cases.items[i], error) < 0)
+            return fail_within(error, "cases[%zu]", i);
+        total += request->cases.items[i].stdin_bytes.length;
+    }
+    return total > LARGE_INPUT_BYTES ? move_inputs_to_file(list, request, total, error) : 0;
+}
+
 static int read_fields(const struct service *service, json_t *fields, struct request *request,
                        struct error *error)
 {
     static const char *const known[] = {"id",       "code",  "file",    "args",    "stdin",
                                         "inputs",   "files", "timeout", "profile", "memory",
-                                        "cpu_time", "env",   NULL};
+                                        "cpu_time", "env",   "cases",   NULL};
     if (fields_check(fields, known, error) < 0 || read_job(service, fields, request, error) < 0 ||
         field_texts(fields, "args", &request->args, error) < 0 ||
         field_texts(fields, "inputs", &request->input_paths, error) < 0 ||
         field_bytes(fields, "stdin", &request->caller.stdin_bytes, error) < 0 ||
-        read_files(json_object_get(fields, "files"), &request->inline_files, error) < 0)
+        read_files(json_object_get(fields, "files"), &request->inline_files, error) < 0 ||
+        read_cases(field_value(fields, "cases"), request, error) < 0)
         return -1;
     return read_settings(fields, &request->profile, error);
 }

@@ -28,7 +28,7 @@ static bool fits_standby(const json_t *fields)
     return json_is_string(json_object_get(fields, "code")) &&
            !json_array_size(json_object_get(fields, "inputs")) &&
            !json_object_size(json_object_get(fields, "files")) && !field_value(fields, "memory") &&
-           !json_object_size(field_value(fields, "env"));
+           !field_value(fields, "cases") && !json_object_size(field_value(fields, "env"));
 }
 
 void service_start(struct service *service, struct worker *worker, const struct work_order *order)

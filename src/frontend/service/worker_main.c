@@ -3,6 +3,7 @@
 
 #include "frontend/doctor/probe_run.h"
 #include "frontend/service/work_order.h"
+#include "run/cases.h"
 #include "run/run.h"
 #include "run/session/session.h"
 #include "run/standby.h"
@@ -17,6 +18,7 @@ struct work {
     struct service service;
     struct work_order order;
     struct request request;
+    json_t *cases; /* their results; or NULL */
     int reply_pipe, orders, signal_fd;
 };
 
@@ -70,7 +72,10 @@ static int carry_out(struct work *work, struct result *result, struct error *err
     case ORDER_CLOSE_SESSION:
         return session_close(work->order.session, error);
     default:
-        run(&work->request, result);
+        if (work->request.cases.count)
+            work->cases = cases_run(&work->request, result);
+        else
+            run(&work->request, result);
         return 0;
     }
 }
@@ -94,6 +99,8 @@ void worker_main(char **descriptors)
     /* A slow client can keep us waiting to write, so only the line is held meanwhile. */
     struct buffer line = {0};
     json_t *reply = result_to_json(&result);
+    if (work.cases)
+        json_object_set_new(reply, "cases", work.cases);
     json_add_line(&line, reply);
     json_decref(reply);
     malloc_trim(0);
