@@ -1,5 +1,5 @@
 set -l keys profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.kernel run.step_loader run.display run.preload run.loader \
-    run.build run.buffered limits.build_timeout limits.build_memory \
+    run.build run.buffered limits.build_timeout limits.build_memory limits.cpu_time \
     limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream \
     limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional \
     mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require network.allow \
@@ -31,6 +31,7 @@ complete -c sbxrun -l result -r -d 'stream as usual, and write the result to FIL
 complete -c sbxrun -l log -x -a '(__fish_complete_directories)' -d 'keep an audit log in DIR'
 complete -c sbxrun -s q -l quiet -d 'print none of our own messages but errors'
 complete -c sbxrun -l batch -d 'run requests from JSON Lines on standard input'
+complete -c sbxrun -l unordered -d 'print each result of a batch as soon as it is there'
 complete -c sbxrun -s j -l jobs -x -d 'how many requests run at once'
 complete -c sbxrun -l mcp -d 'serve the Model Context Protocol on standard input'
 complete -c sbxrun -l open -d 'open a session, and print its id'

@@ -54,6 +54,11 @@ under a cgroup on the host, and the microVM has not.
 :  the guest's rlimit
 :  the guest's cgroup
 :  the tracer
+|  CPU time is counted by
+:  cgroup or watchdog
+:  the host, with gVisor's work for the job
+:  the guest's cgroup
+:  watchdog
 |  SIGINT to SIGKILL
 :  100 ms
 :  200 ms

@@ -139,6 +139,9 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 *--batch*
 	Runs many requests. See *BATCH*.
 
+*--unordered*
+	With *--batch*, writes each result as soon as it is there. A slow request then holds up no other.
+
 *-j, --jobs* _N_
 	How many batch requests or MCP calls run at once, up to 1,024. The default is the number of cores. Unless the
 	caller is root, it is capped at a sixth of *ulimit -u*.
@@ -402,8 +405,8 @@ is still reading the code. Later versions may add fields.
 
 *status*, *message*
 	The status is *ok*, *failed* (non-zero exit), *signaled*, *output_rejected*, *cancelled*, *error* (sbxrun's own
-	failure, or the job could not be started), or the limit that stopped the job: *timeout*, *memory*, *processes*,
-	*cpus*, *disk* or *stream*. The message says the same in words.
+	failure, or the job could not be started), or the limit that stopped the job: *timeout*, *cpu_time*, *memory*,
+	*processes*, *cpus*, *disk* or *stream*. The message says the same in words.
 
 *stage*
 	*build* if the run ended while its job was being compiled, and otherwise *run*. See *BUILDS* in *sbxrun-profile*(5).
@@ -416,7 +419,7 @@ is still reading the code. Later versions may add fields.
 	line between them that says how many bytes are omitted. U+FFFD stands for a byte that is not UTF-8.
 
 *usage*
-	*wall_ms*, *cpu_ms* and *peak_memory_bytes*. The CPU time misses processes that nobody waited for. The peak
+	*wall_ms*, *cpu_ms* and *peak_memory_bytes*. The CPU time is that of all the job's processes. The peak
 	covers only the job. It is the larger of sbxrun's samples and the kernel's high-water mark, which can include a
 	mapped file. It is 0 for a tiny job that ends before the first sample. If it is above the limit, *warnings*
 	says so.
@@ -447,11 +450,15 @@ is still reading the code. Later versions may add fields.
 *state_lost*
 	True if a live session's interpreter has ended, during this step or since the last. See *sbxrun-agents*(7).
 
+*cases*
+	Only for a batch request with *cases*: a result for each, in order. See *BATCH*.
+
 *hints*
 	Sentences that say what to change so that the job works. See *HINTS*.
 
 *limits*
-	The limits in force. They never exceed the caller's own *ulimit -n*, *ulimit -u* and cores.
+	The limits in force. They never exceed the caller's own *ulimit -n*, *ulimit -u* and cores. *cpu_time_ms* is
+	null if that limit is off.
 
 *isolation*, *enforced_by*
 	The isolation that ran, never *auto*, and what enforced each limit: *memory* (cgroup or watchdog), *processes* (cgroup,
@@ -501,11 +508,26 @@ line's profile, inputs and work tree apply to every request. Blank lines are ski
 :  an object of relative names and their content in base64
 |  *timeout*
 :  seconds, or a time like "500ms"; it is capped at the profile's timeout
+|  *cpu_time*
+:  the same for *limits.cpu_time*
+|  *memory*
+:  a size like "64M", or bytes; it is capped at the profile's memory
+|  *env*
+:  an object of names and strings, as for *-e*
+|  *profile*
+:  one that a *-p* gave; by default the last
+|  *cases*
+:  a list of objects, each with *stdin* and *args*; see *Cases*
+
+Give *-p* once for each profile that requests may choose. A request names one as *-p* did, or by its file's name without
+_.ini_. The other options apply to all of them. Only a fault in the last profile stops the batch; a fault in another is
+the *error* of each request that names it. The output folder is the last profile's, or that of *-o*.
 
 Requests can name any file that the caller can read, so they must come from a trusted writer.
 
 Results are written in request order, each as soon as possible, with *request_id* and *line* added. They can pile up
 behind a slow request. Once 64 times *-j* results, or 32 MiB of them, are waiting, no new request starts.
+With *--unordered* no result waits for another; match them by *request_id* or *line*.
 
 A bad line gets an *error* result, with its *request_id* if that can be read, and the batch goes on. Half of a
 surrogate pair, as in "\\ud83d", is an error. The input must be UTF-8. For UTF-16, sbxrun prints one message on stderr
@@ -520,6 +542,37 @@ with *cat* or *tee*.
 
 Progress goes to stderr if that is a terminal. The exit status is 0 if every request's job started, however it then
 ended, and otherwise 125.
+
+## Cases
+
+A request with *cases* runs one job many times, as a grader does. If the profile has *run.build*, the job is built once.
+
+```
+{"id": 1, "profile": "cpp", "code": "...", "cpu_time": 1,
+ "cases": [{"stdin": "1 2\\n"}, {"stdin": "3 4\\n", "args": ["-v"]}]}
+```
+
+The cases run one after another, in one slot of *-j*. Each has a fresh sandbox, a fresh copy of the program, and all of
+each limit. A case that fails does not stop the others. A case's *args* follow the request's, and its *stdin* replaces
+the request's. With *-a*, a case cannot have *args*. sbxrun does not compare answers.
+
+The result's *cases* has a whole result for each case, in order. With *-o*, each case has a subfolder of the request's,
+named by its index from 0, which its own *output_dir* gives. The request's own fields sum up:
+
+*status*
+	*ok* if every case is. Otherwise *cancelled* if any case is, else *error* if any is, else the status of the first
+	case that is not *ok*. *message* names that case, as in "cases[2]: ...", and *exit_code* and *signal* are its.
+
+*usage*
+	The cases' times added up, and the highest of their peaks.
+
+*stdout*, *stderr*
+	What the build printed.
+
+If the build fails, the result is the build's, with *stage* = *build* and no *cases*.
+
+A request can have 1 to 1,000 cases. Once their results are over 64 MiB, the rest are not run, and have the status
+*error*. Host files that an interpreted job names, and any work tree, are read again for each case.
 
 # AUDIT LOG
 
@@ -541,6 +594,9 @@ A compiled job has one start record, written before its build. Its *program* is 
 
 An *end* record has the whole *result*. If it cannot be written, sbxrun says so on stderr, even with *-q*, and in
 *warnings*. The exit status does not change.
+
+Each case of a request is a run, with its own id and records. They also have *case*: *of* is the id in the request's
+result, and *index* counts from 0. The request's build, if it has one, is a run with that id, and *stage* = *build*.
 
 *--open* writes an *open* record, which is like a start record, has the session's id as its *id*, and is followed by
 no end record. *--close* with *-o* writes a *close* record, with the *session* and the *result*.

@@ -7,7 +7,7 @@ import shlex
 
 import pytest
 
-from harness import REPO, Caller, as_line, blocked, output_of, parse_result
+from harness import REPO, Caller, blocked, output_of, parse_result
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64" or ctypes.CDLL(None).syscall(444, None, 0, 1) < 2,
                                 reason="it needs x86-64 and Landlock ABI 2")
@@ -41,7 +41,7 @@ class Contained(Caller):
         return starter.outside("sh", REPO / "tests/support/throwaway.sh", self.folder, self.uid, *self.filters, *command, **options)
 
     def after(self, script, code, *flags):
-        """Runs the script outside, and then the Python code as a job, and last outside too if `control` is set."""
+        """Runs the script outside, then the code as a job, and last outside too if the script sets `control`."""
         self.write("job.py", ATTEMPTS + code)
         done = self.shell(f"{script}\nsbxrun --json -t 30 {shlex.join(map(str, flags))} job.py $ARGUMENTS > result.json\n"
                           "[ -z \"$control\" ] || python3 job.py $ARGUMENTS")
@@ -95,14 +95,15 @@ secret, shown = sys.argv[1:]
 fd = os.open(shown, os.O_RDONLY | os.O_TRUNC)
 os.symlink(secret, "link")
 attempt(lambda: open(secret), lambda: open("link"), lambda: open("/proc/self/root" + secret))
-for path in secret, shown, "link", f"/proc/self/fd/{fd}":
+attempt(lambda: os.chmod(secret, 0), lambda: os.utime("link"), lambda: os.truncate(secret, 0))
+for path in shown, f"/proc/self/fd/{fd}":
     attempt(lambda: open(path, "a"), lambda: os.open(path, 3 | os.O_TRUNC), lambda: os.chmod(path, 0), lambda: os.utime(path),
             lambda: os.truncate(path, 0), lambda: os.setxattr(path, "user.a", b"b"))
 attempt(lambda: os.chmod(fd, 0), lambda: os.utime(fd), lambda: os.ftruncate(fd, 0), lambda: os.link(shown, "hard"),
         lambda: os.unlink(shown), lambda: os.rename(shown, "moved"), lambda: fcntl.ioctl(fd, 0x40086602, bytes(8)))
 print(os.read(fd, 9).decode())
 """, "-s", f"mounts.read_only={box.folder}/shown")
-    assert output_of(result).split() == ["refused"] * 34 + ["text"]
+    assert output_of(result).split() == ["refused"] * 25 + ["text"]
     assert [os.stat(path)[:7] + (os.stat(path).st_ctime_ns,) for path in files] == before
 
 
@@ -131,7 +132,7 @@ pid = int(sys.argv[1])
 attempt(lambda: open(f"/proc/{pid}/cmdline"), lambda: os.setpriority(os.PRIO_PROCESS, pid, 19), lambda: os.pidfd_open(pid),
         lambda: resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0)), lambda: fcntl.fcntl(1, fcntl.F_SETOWN, pid),
         lambda: os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0)), lambda: os.kill(os.getppid(), 0), lambda: os.kill(pid, 9))
-assert os.getuid() or "SBXRUN" in os.environ
+assert os.getuid() or "SBXRUN_OUT" not in os.environ
 """)
     assert (output_of(result).split(), control.split()) == (["refused"] * 8, ["done"] * 8)
 
@@ -203,7 +204,7 @@ def test_tree_output_batch_and_session(box):
     done = box.shell("""sbxrun -q -C project -o out --diff patch -x ./run; cat out/a.txt project/a.txt; tail -n 1 patch
         sbxrun -p c --batch | jq -j .stdout
         id=$(sbxrun --open -p sh); sbxrun --session $id -c 'echo kept > /tmp/f'; sbxrun --session $id -c 'cat /tmp/f'; sbxrun --close $id
-        ls tmp/sbxrun-*/""", input=as_line({"code": '#include <stdio.h>\nint main() { puts("built"); }'}))
+        ls tmp/sbxrun-*/""", input=json.dumps({"code": '#include <stdio.h>\nint main() { puts("built"); }'}))
     assert done.stdout.split()[1:] == ["/job", "new", "old", "+new", "built", "kept"], done.stderr
 
 

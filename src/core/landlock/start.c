@@ -95,9 +95,7 @@ static _Noreturn void become_job(int ruleset, int attached)
 {
     const struct setup *setup = &tracer->setup;
     const struct spec *spec = setup->spec;
-    must(prctl(PR_SET_DUMPABLE, 1), "let the job be traced");
-    if (write(attached, "", 1) != 1 || read(attached, &(char){0}, 1) != 1)
-        _exit(EXIT_OWN_FAILURE);
+
     must(signals_reset(), "reset signals");
     must(setpgid(0, 0), "give the job a process group");
     must(chdir(path_join(tracer->scratch, SCRATCH_JOB)), "enter " JOB_FOLDER);
@@ -106,6 +104,9 @@ static _Noreturn void become_job(int ruleset, int attached)
     for (int fd = 0; fd < CHANNEL_FD; fd++)
         must(dup2(fd ? setup->streams[fd] : input, fd), "connect the job's streams");
     ruleset_enforce(ruleset);
+    must(prctl(PR_SET_DUMPABLE, 1), "let the job be traced");
+    if (write(attached, "", 1) != 1 || read(attached, &(char){0}, 1) != 1)
+        _exit(EXIT_OWN_FAILURE);
     must(close_all_but((int[]){0, 1, 2, setup->control}, 4), "close inherited descriptors");
     job_cap_resources(spec);
     must(filter_load(FILTER_TRACED, false), "load the system call filter");

@@ -50,7 +50,7 @@ struct ucred peer_of(int socket);
 bool peer_is_caller(int socket);
 
 /* Answers until the session ends, and then destroys it. `owner` is a pidfd, or -1. */
-void server_serve(struct sandbox *session_mounts, const struct request *opening, const char *id, int listener,
+void server_serve(struct backend *holder, const struct request *opening, const char *id, int listener,
                   int owner, int signal_fd);
 
 /* `init` is a pidfd of the step's PID 1. */

@@ -67,7 +67,7 @@ static _Noreturn void become_server(struct request request, const char *id, int 
     /* If the opener has gone, nobody knows the id. */
     if (send_with_fds(opener, &run.error, sizeof run.error, NULL, 0) == 0 && close(opener) == 0 &&
         listener >= 0)
-        server_serve(&run.backend.sandbox, &request, id, listener, owner, signal_fd);
+        server_serve(&run.backend, &request, id, listener, owner, signal_fd);
     if (run.backend.ops)
         run.backend.ops->destroy(&run.backend);
     _exit(0);

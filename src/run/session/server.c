@@ -199,10 +199,11 @@ static void end_step(struct server *server)
     }
 }
 
-void server_serve(struct sandbox *session_mounts, const struct request *opening, const char *id, int listener,
+void server_serve(struct backend *holder, const struct request *opening, const char *id, int listener,
                   int owner, int signal_fd)
 {
     static struct server server;
+    const struct sandbox *session_mounts = &holder->sandbox;
     const struct profile *profile = &opening->profile;
     static struct pollfd fds[FIRST_CLIENT + MAX_CLIENTS];
     server = (struct server){.session_mounts = session_mounts,
@@ -228,7 +229,7 @@ void server_serve(struct sandbox *session_mounts, const struct request *opening,
     close(listener);
     end_step(&server);
     interpreter_stop(&server.interpreter);
-    sandbox_destroy(session_mounts);
+    holder->ops->destroy(holder);
     if (server.closer >= 0)
         answer(&server, server.closer, NULL);
 }
