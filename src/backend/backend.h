@@ -51,6 +51,7 @@ struct backend {
 };
 
 struct backend_ops {
+    const char *walls; /* for --doctor; NULL if they are a namespace sandbox's, which can use a cgroup */
     /* Says what the engine would be, or fails with what the host lacks. It starts nothing. May be NULL. */
     int (*probe)(const struct engine_spec *engine, const char **description, struct error *error);
     int (*prepare)(struct backend *backend, struct error *error);

@@ -1,9 +1,22 @@
-"""Benchmarks of the gVisor and microVM backends."""
+"""Benchmarks of the Landlock, gVisor and microVM backends."""
 import json
 import os
 from pathlib import Path
 
 from measure import report, side_by_side
+
+THROWAWAY = (Path(__file__).parent.parent / "support/throwaway.sh").read_text()
+
+
+def landlock(_):
+    Path("throwaway.sh").write_text(THROWAWAY)
+    Path("a.c").write_text("#include <stdio.h>\nint main(void) { puts(\"a\"); }\n")
+    within = ["env", f"TMPDIR={os.getcwd()}", "sh", "throwaway.sh", os.getcwd(), str(os.getuid())]
+    for name, command, runs, target in [("python3 -c pass", "python3 -c pass", 20, 1.75),
+                                        ("a CPU-bound loop", "python3 -c 'sum(range(10**8))'", 1, 1.02),
+                                        ("import pandas", "python3 -c 'import pandas'", 1, None), ("a compile", "cc -O2 a.c", 4, None)]:
+        ours, bare = side_by_side([f"sbxrun -q --isolation landlock -t 60 -i a.c -x {command}", command], runs, within=within)
+        report(f"Landlock / no sandbox, {name}", ours / bare, target, detail=f"{ours:.0f} ms, {bare:.0f} ms")
 
 
 def gvisor(_):
@@ -29,4 +42,4 @@ def microvm(_):
     report("microVM, a cold boot / restored", cold / restored, 5, detail=f"{cold:.0f} ms, {restored:.0f} ms", bound=">=")
 
 
-BENCHMARKS = [gvisor, microvm]
+BENCHMARKS = [landlock, gvisor, microvm]

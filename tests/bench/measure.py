@@ -27,11 +27,11 @@ def report(what, value, target=None, unit="", detail="", bound="<="):
     print(f"{what:54} {value:8.2f}{unit:4} {goal:20} {detail}", flush=True)
 
 
-def side_by_side(commands, runs, rounds=5, prepare=None):
+def side_by_side(commands, runs, rounds=5, prepare=None, within=()):
     """Median milliseconds of each command. They take turns, so that a change in the machine's load affects them all."""
     times = [[] for _ in commands]
     for _ in range(rounds):
-        subprocess.run(["hyperfine", "-N", "--style=none", "--warmup", str(1 + runs // 20), "--runs", str(runs),
+        subprocess.run([*within, "hyperfine", "-N", "--style=none", "--warmup", str(1 + runs // 20), "--runs", str(runs),
                         "--export-json", "times.json", *(["--prepare", prepare] if prepare else []), *commands],
                        check=True, stderr=subprocess.DEVNULL)
         for kept, result in zip(times, json.loads(Path("times.json").read_text())["results"]):

@@ -51,7 +51,8 @@ static int find_folders(struct backend *backend, struct state *state, struct err
     const char *folder = NULL;
     if (backend->resources.scratch) {
         folder = path_real(arena_format("/proc/self/fd/%d/..", backend->resources.scratch));
-        if (!folder || run_folder_remove(path_join(folder, "store/" STORE_RUN)) < 0)
+        if (!folder || run_folder_remove(path_join(folder, "store/" STORE_RUN)) < 0 ||
+            run_folder_remove(path_join(folder, "store/" STORE_PROGRAM)) < 0)
             return fail_errno(error, "cannot use the session's folder");
     } else if ((state->lock = run_folder_create(backend->job, &folder, error)) < 0) {
         return -1;
@@ -134,7 +135,8 @@ static void destroy(struct backend *backend)
     close_fd(&state->lock);
 }
 
-const struct backend_ops landlock_backend = {.probe = probe,
+const struct backend_ops landlock_backend = {.walls = "Landlock, a tracer",
+                                             .probe = probe,
                                              .prepare = prepare,
                                              .create = create,
                                              .spawn = spawn,

@@ -90,7 +90,9 @@ int ruleset_for_job(void)
             allow(ruleset, mount->host, mount->is_folder ? WRITE_FOLDER : WRITE_FILE);
         else if (mount->area == AREA_DEVICE)
             allow(ruleset, mount->host, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE);
-        else if (mount->area == AREA_READ_ONLY && mount->entry)
+        else if (mount->entry && mount->entry->kind == VIEW_PROGRAM)
+            allow(ruleset, mount->host, READ_FILE);
+        else if (mount->entry && mount->entry->kind == VIEW_BIND)
             allow_bind(ruleset, mount);
     }
     allow(ruleset, path_join(tracer->store, tracer->setup.spec->workspace.mounted_inputs), READ_FOLDER);

@@ -155,6 +155,9 @@ static void add_entry(const struct view_entry *entry)
         if (!(mount.host = path_real(entry->source)))
             return;
         mount.area = AREA_DEVICE;
+    } else if (entry->kind == VIEW_PROGRAM) {
+        mount.host = path_join(tracer->store, STORE_PROGRAM);
+        mount.area = AREA_READ_ONLY;
     } else if (entry->kind == VIEW_BIND) {
         mount.host = real_source(entry);
         mount.area = AREA_READ_ONLY;

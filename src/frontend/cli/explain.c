@@ -98,7 +98,7 @@ static void print_spec(const struct policy *policy, const struct cgroup *cgroup,
         print_row("the job runs as a spare uid", "the caller is root");
     else
         print_row(arena_format("the job runs as uid %u", spec->identity.uid), "the caller");
-    if (spec->limiter == LIMITER_WATCHDOG || spec->limiter == LIMITER_CGROUP)
+    if (!engine)
         print_row(has_cgroup ? "memory is kept by a cgroup" : "memory is kept by the watchdog",
                   has_cgroup ? cgroup->path : cgroup->why_none);
 }

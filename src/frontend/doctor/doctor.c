@@ -1,6 +1,7 @@
 /* --doctor: builds a real sandbox, and says what this host offers. */
 #include "frontend/modes.h"
 
+#include "backend/backend.h"
 #include "backend/namespace/diagnose.h"
 #include "frontend/cli/messages.h"
 #include "frontend/doctor/probe_run.h"
@@ -20,14 +21,16 @@ static void print_row(const char *topic, const char *text)
         printf("%-11s %s\n", topic, shown(line));
 }
 
-static void print_enforcement(const json_t *result, const struct cgroup *cgroup, bool has_cgroup)
+static void print_enforcement(const json_t *result)
 {
     const json_t *by = json_object_get(result, "enforced_by");
     static const char *const ceilings[] = {"memory", "processes", "cpus", "disk"};
     for (size_t i = 0; i < LENGTH(ceilings); i++)
         print_row(ceilings[i], arena_format("kept by: %s", json_field_text(by, ceilings[i])));
-    if (same(json_field_text(result, "isolation"), isolation_name(ISOLATION_LANDLOCK)))
-        return;
+}
+
+static void print_cgroup(const struct cgroup *cgroup, bool has_cgroup)
+{
     if (has_cgroup) {
         print_row("cgroup", arena_format("delegated: %s", cgroup->path));
         return;
@@ -110,13 +113,15 @@ int mode_doctor(const struct options *options)
         print_engines(&profile, NULL);
         return EXIT_OWN_FAILURE;
     }
-    bool has_namespaces = profile.isolation.value != ISOLATION_LANDLOCK;
+    const char *walls = backend_ops_of((enum isolation)profile.isolation.value)->walls;
     print_row("sandbox", arena_format("works: %s, no capabilities, a system call filter",
-                                      has_namespaces ? "seven namespaces" : "Landlock, a tracer"));
-    if (!has_namespaces)
+                                      walls ? walls : "seven namespaces"));
+    if (walls)
         print_row("namespace",
                   host_allows_namespaces() ? "allowed here, and stronger" : "refused by this host");
-    print_enforcement(result, &cgroup, has_cgroup);
+    print_enforcement(result);
+    if (!walls)
+        print_cgroup(&cgroup, has_cgroup);
     print_engines(&profile, result);
     print_core_dumps();
     print_interpreters();
