@@ -25,8 +25,8 @@ archive_or_shared = $(or $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a)),
 LIBRARIES := inih jansson nettle
 LDLIBS ?= $(foreach library,$(LIBRARIES),$(call archive_or_shared,$(library)))
 
-SOURCES := sbxrun.c $(filter-out src/core/filter/%,$(sort $(shell find src -name "*.c")))
-GENERATED := $(BUILD)/filters.o $(BUILD)/profiles.o
+SOURCES := sbxrun.c $(filter-out src/core/filter/% src/core/forker/%,$(sort $(shell find src -name "*.c")))
+GENERATED := $(BUILD)/filters.o $(BUILD)/profiles.o $(BUILD)/forker.o
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED)
 PROFILES := $(sort $(wildcard profiles/*.ini))
 LOADERS := $(sort $(wildcard profiles/loaders/*.*))
@@ -58,6 +58,17 @@ $(BUILD)/profiles.c: src/policy/profile/embed.sh $(PROFILES) $(LOADERS) profiles
 	@mkdir -p $(@D)
 	sh $< builtin_profiles $(PROFILES) >$@
 	sh $< builtin_loaders $(LOADERS) >>$@
+
+# A template's interpreter loads this, so it is built without CFLAGS, which may ask for a sanitizer.
+$(BUILD)/forker.so: src/core/forker/forker.c src/core/filter.c src/core/privileges.c src/util/fd.c $(BUILD)/filters.c \
+		$(wildcard src/core/*.h src/util/*.h)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -O2 -fPIC -fvisibility=hidden -ffunction-sections -shared -s \
+		-Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack -o $@ $(filter %.c,$^)
+
+$(BUILD)/forker.c: $(BUILD)/forker.so
+	{ echo '#include "run/warm/internal.h"'; echo 'const unsigned char forker_object[] = {'; \
+		od -An -v -tu1 $< | sed 's/[0-9]\+/&,/g'; echo '};'; \
+		echo 'const size_t forker_object_size = sizeof forker_object;'; } >$@
 
 man: $(PAGES)
 

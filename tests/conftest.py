@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from cgroup_guest import KERNEL, Guest
-from harness import ORDINARY_UID, REPO, Caller, IsolatedCaller, remove
+from harness import ORDINARY_UID, REPO, Caller, IsolatedCaller, WarmCaller, remove
 from session import Session
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None,
@@ -41,6 +41,8 @@ def make_caller(binary):
     folders = []
 
     def make(kind):
+        if kind.endswith("-warm"):
+            return WarmCaller(make(kind.removesuffix("-warm")))
         if kind == "root" and os.getuid() != 0:
             pytest.skip("the suite is not run as root")
         uid = 0 if kind == "root" else os.getuid() or ORDINARY_UID

@@ -17,6 +17,7 @@ enum {
     FILTER_SILENT, /* a job's, with no reports, for QEMU */
     FILTER_GUEST,  /* the same for a job within gVisor, which may also choose among the guest's cores */
     FILTER_RUNSC,
+    FILTER_TEMPLATE, /* for an interpreter whose forks add a job's filter to it */
     FILTER_VARIANTS,
 };
 

@@ -6,17 +6,20 @@
 
 #include <grp.h>
 #include <signal.h>
+#include <stdalign.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 static int write_maps(pid_t pid, uid_t uid_inside, gid_t gid_inside, const struct identity *outside)
 {
     scoped_fd process = open(arena_format("/proc/%d", pid), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    const char *more = !outside->fork_ids ? ""
+                                          : arena_format("\n%u %u %u", outside->first_fork_id,
+                                                         outside->first_fork_id, outside->fork_ids);
     if (process < 0 || write_text_at(process, "setgroups", "deny") < 0 ||
-        write_text_at(process, "gid_map", arena_format("%u %u 1", gid_inside, outside->gid)) < 0)
+        write_text_at(process, "gid_map", arena_format("%u %u 1%s", gid_inside, outside->gid, more)) < 0)
         return -1;
-    return write_text_at(process, "uid_map", arena_format("%u %u 1", uid_inside, outside->uid));
+    return write_text_at(process, "uid_map", arena_format("%u %u 1%s", uid_inside, outside->uid, more));
 }
 
 int identity_drop_groups(const struct identity *identity, struct error *error)
@@ -37,19 +40,22 @@ int identity_write_maps(pid_t pid, const struct identity *identity, struct error
     return 0;
 }
 
-/* A user namespace in which the source's owner is the job. It takes a process to make one. */
-static int open_id_map(const struct view_entry *entry, const struct identity *job)
+static int wait_to_be_killed(void *parent)
 {
-    pid_t parent = getpid(),
-          child = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, NULL, NULL, NULL, NULL);
-    if (child == 0) {
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent)
-            pause();
-        _exit(0);
-    }
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == *(pid_t *)parent)
+        pause();
+    return 0;
+}
+
+/* It takes a process to make one. That one borrows our memory, which saves copying it. */
+int identity_make_namespace(uid_t uid, gid_t gid, const struct identity *outside)
+{
+    static alignas(max_align_t) char stack[16384];
+    pid_t parent = getpid();
+    pid_t child = clone(wait_to_be_killed, stack + sizeof stack, CLONE_NEWUSER | CLONE_VM | SIGCHLD, &parent);
     if (child < 0)
         return -1;
-    int map = write_maps(child, entry->owner, entry->group, job) < 0
+    int map = write_maps(child, uid, gid, outside) < 0
                   ? -1
                   : open(arena_format("/proc/%d/ns/user", child), O_RDONLY | O_CLOEXEC);
     int saved = errno;
@@ -65,7 +71,11 @@ static int open_tree_for_job(const struct view_entry *entry, const struct identi
     /* Root in a container may not be allowed to. PID 1 then reaches what root owns, and no more. */
     if (*tree < 0)
         return errno == EPERM && !entry->is_private ? 0 : -1;
-    scoped_fd id_map = entry->is_private ? open_id_map(entry, job) : -1;
+    /* In this namespace the source's owner is the job. */
+    scoped_fd id_map = entry->is_private
+                           ? identity_make_namespace(entry->owner, entry->group,
+                                                     &(struct identity){.uid = job->uid, .gid = job->gid})
+                           : -1;
     if (entry->is_private && id_map < 0)
         return -1;
     return mount_restrict(*tree, MOUNT_READ_ONLY, id_map);

@@ -11,6 +11,9 @@ struct identity {
     uid_t uid;
     gid_t gid;
     bool switched; /* not the caller, because the caller is root */
+
+    /* For a template of root's: the ids that its forks will have, which its namespace has to map. */
+    unsigned first_fork_id, fork_ids;
 };
 
 /* Root has no id in the sandbox's file systems, so the kernel refuses what it creates there as itself. */

@@ -30,8 +30,6 @@ static size_t open_monitors(int *monitors)
 
 static void connect_streams(struct setup *setup)
 {
-    if (setup->spec->stdin_kind == STDIN_NULL)
-        setup->streams[0] = must(open("/dev/null", O_RDONLY), "open /dev/null");
     /* The supervisor keeps 0 to 2 filled. Any other place may hold something that is still needed. */
     size_t count = CHANNEL_FD;
     for (; count < MAX_JOB_FDS && setup->streams[count] >= 0; count++)
@@ -84,10 +82,15 @@ void init_main(struct setup *setup)
     must(signals_reset(), "reset signals");
     privileges_drop();
     monitors[MONITOR_LISTENER] = privileges_load_filter(spec);
+    if (spec->stdin_kind == STDIN_NULL)
+        setup->streams[0] = must(open("/dev/null", O_RDONLY), "open /dev/null");
+    pid_t job = spec->fork_role == ROLE_FORK ? job_request_fork(setup, &monitors[MONITOR_LISTENER]) : 0;
     setup_report(&(struct init_report){.event = INIT_READY}, monitors, monitor_count);
 
-    connect_streams(setup);
-    pid_t job = job_start(setup);
+    if (!job) {
+        connect_streams(setup);
+        job = job_start(setup);
+    }
     mark_job_started();
     must(close_all_but(&setup->control, 1), "close the job's streams");
     job_wait(setup, job);

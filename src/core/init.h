@@ -23,6 +23,7 @@ enum init_event {
     INIT_HAS_STORAGE,  /* with enum storage_fd */
     INIT_LISTENS,      /* with the socket for the proxy, if there is one */
     INIT_HAS_TERMINAL, /* with its other end; once for each stream that is a terminal */
+    INIT_WANTS_FORK,   /* with the namespaces and the streams that it sent to the template */
     INIT_READY,        /* with enum monitor_fd; the job starts now */
     INIT_EXEC_FAILED,
     INIT_JOB_ENDED, /* every process of the job is dead and reaped */
@@ -48,7 +49,15 @@ enum { SOCKET_BUFFER_BOUND = 512 * 1024 };
 #define STRAGGLER_GRACE (100 * MILLISECOND)
 
 /* Where set-up failed. Hosts refuse each of these for different reasons. */
-enum setup_stage { STAGE_UNKNOWN, STAGE_CLONE, STAGE_UNSHARE, STAGE_PROC, STAGE_LAYER, STAGE_INSIDE };
+enum setup_stage {
+    STAGE_UNKNOWN,
+    STAGE_CLONE,
+    STAGE_UNSHARE,
+    STAGE_PROC,
+    STAGE_LAYER,
+    STAGE_INSIDE,
+    STAGE_NEST
+};
 
 struct init_report {
     enum init_event event;
@@ -66,6 +75,13 @@ struct init_report {
 /* The descriptors that the job's process starts with. Only one that starts later has a channel. */
 enum { CHANNEL_FD = 3, MAX_JOB_FDS = 6 };
 
+/* The template that a sandbox's job is forked from. */
+struct template_link {
+    int user_namespace, pid_namespace;
+    int requests; /* see core/fork_request.h */
+    uid_t uid;    /* on the host */
+};
+
 /* What a sandbox is built with besides its spec. Each is 0 if there is none. */
 struct resources {
     int cgroup;                              /* the folder of the cgroup that it starts in */
@@ -75,7 +91,8 @@ struct resources {
     struct bytes java_trust_store;           /* for the view's entries that hold it */
     int channel_type;                        /* of the socket that is the job's CHANNEL_FD */
     int files[MAX_JOB_FDS - CHANNEL_FD - 1]; /* the descriptors after that one */
-    bool holds_session_mounts;               /* PID 1 runs no job */
+    const struct template_link *template;
+    bool holds_session_mounts;                           /* PID 1 runs no job */
     int (*main)(const struct spec *spec, void *context); /* runs as the job, in place of argv */
     void *context;
 };
@@ -98,8 +115,13 @@ _Noreturn void session_mounts_main(struct setup *setup);
 /* Runs in the proxy: confines it to the spec's view, and returns the socket that it is to listen on. */
 int confine_proxy(struct setup *setup);
 
+/* Whether the process has no higher resource limits than a job gets. */
+bool job_has_limits(const struct spec *spec, pid_t job);
+
 /* Also for confining the job within gVisor. These return -1 with errno set. */
 int capabilities_drop(void);
+/* Loads that filter, and returns its listener or a stand-in. */
+int privileges_load_variant(int variant);
 int resource_cap(int resource, rlim_t most);
 /* Returns the end that a job writes to, and sets `*reader`, which does not block. */
 int terminal_open(const struct terminal_spec *terminal, int *reader);

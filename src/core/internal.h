@@ -61,7 +61,7 @@ void network_bound_buffers(int root);
 
 void privileges_become_job_user(const struct identity *identity);
 void privileges_drop(void);
-/* Returns the descriptor on which the filter notifies the supervisor. */
+/* Returns the descriptor on which the filter notifies the supervisor, or a stand-in if it never does. */
 int privileges_load_filter(const struct spec *spec);
 
 /* Replaces those of the job's pipes that the spec wants as terminals. */
@@ -69,4 +69,7 @@ void terminal_replace_streams(struct setup *setup);
 
 void mark_job_started(void);
 pid_t job_start(const struct setup *setup);
+/* In place of job_start. The job has a filter of its own, whose listener this gives. */
+pid_t job_request_fork(const struct setup *setup, int *listener);
+void job_set_limits(const struct spec *spec, pid_t job);
 _Noreturn void job_wait(const struct setup *setup, pid_t job);

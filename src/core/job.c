@@ -18,18 +18,57 @@ enum { STACK_BYTES = 65536, QUEUED_SIGNALS = 1024, MESSAGE_QUEUE_BYTES = 819200 
 /* The supervisor enforces the deadline. PID 1 is a backup, in case the supervisor is stopped. */
 #define BACKUP_DEADLINE_DELAY SECOND
 
-int resource_cap(int resource, rlim_t most)
+static int cap_process(pid_t pid, int resource, rlim_t most)
 {
     struct rlimit limit;
-    if (getrlimit((unsigned)resource, &limit) < 0)
+    if (prlimit(pid, (unsigned)resource, NULL, &limit) < 0)
         return -1;
     limit.rlim_cur = limit.rlim_max = MIN(most, limit.rlim_max);
-    return setrlimit((unsigned)resource, &limit);
+    return prlimit(pid, (unsigned)resource, &limit, NULL);
 }
 
-static void cap(int resource, rlim_t most)
+int resource_cap(int resource, rlim_t most)
 {
-    must(resource_cap(resource, most), "set a resource limit");
+    return cap_process(0, resource, most);
+}
+
+static int check_cap(pid_t pid, int resource, rlim_t most)
+{
+    struct rlimit limit;
+    return prlimit(pid, (unsigned)resource, NULL, &limit) == 0 && limit.rlim_max <= most ? 0 : -1;
+}
+
+static int for_each_limit(const struct spec *spec, pid_t job, int (*action)(pid_t, int, rlim_t))
+{
+    const struct {
+        int resource;
+        rlim_t most;
+    } limits[] = {
+        /* One for PID 1, and one by which the supervisor can see that the job went over. */
+        {RLIMIT_NPROC, spec->limits.processes + 2},
+        {RLIMIT_NOFILE, spec->limits.open_files},
+        /* Too small for a core file, and it stops a piped core handler on the host, unless the job lowers it.
+         */
+        {RLIMIT_CORE, 1},
+        {RLIMIT_SIGPENDING, QUEUED_SIGNALS},
+        {RLIMIT_MSGQUEUE, MESSAGE_QUEUE_BYTES},
+        {RLIMIT_NICE, 0},
+        {RLIMIT_RTPRIO, 0},
+    };
+    for (size_t i = 0; i < LENGTH(limits); i++)
+        if (action(job, limits[i].resource, limits[i].most) < 0)
+            return -1;
+    return 0;
+}
+
+void job_set_limits(const struct spec *spec, pid_t job)
+{
+    must(for_each_limit(spec, job, cap_process), "set a resource limit");
+}
+
+bool job_has_limits(const struct spec *spec, pid_t job)
+{
+    return for_each_limit(spec, job, check_cap) == 0;
 }
 
 static int become_job(void *context)
@@ -37,15 +76,7 @@ static int become_job(void *context)
     const struct setup *setup = context;
     const struct spec *spec = setup->spec;
     must(setpgid(0, 0), "give the job a process group");
-    /* One for PID 1, and one by which the supervisor can see that the job went over. */
-    cap(RLIMIT_NPROC, spec->limits.processes + 2);
-    cap(RLIMIT_NOFILE, spec->limits.open_files);
-    /* Too small for a core file, and it stops a piped core handler on the host, unless the job lowers it. */
-    cap(RLIMIT_CORE, 1);
-    cap(RLIMIT_SIGPENDING, QUEUED_SIGNALS);
-    cap(RLIMIT_MSGQUEUE, MESSAGE_QUEUE_BYTES);
-    cap(RLIMIT_NICE, 0);
-    cap(RLIMIT_RTPRIO, 0);
+    job_set_limits(spec, 0);
     if (setup->resources->main) {
         mark_job_started();
         _exit(setup->resources->main(spec, setup->resources->context));
@@ -131,8 +162,19 @@ static unsigned count_other_processes(void)
     return count;
 }
 
+/* The sandboxes of a template's forks lie within its PID namespace, and would end with its PID 1. So that one
+ * outlives the interpreter, signals nothing, and takes any command as the order to exit. */
+static _Noreturn void hold_namespace(int control)
+{
+    signal(SIGCHLD, SIG_IGN);
+    TEMP_FAILURE_RETRY(read(control, &(char){0}, 1));
+    _exit(0);
+}
+
 void job_wait(const struct setup *setup, pid_t job)
 {
+    if (setup->spec->fork_role == ROLE_TEMPLATE)
+        hold_namespace(setup->control);
     struct init_report report = {.event = INIT_JOB_ENDED};
     struct rusage own = {0};
     getrusage(RUSAGE_SELF, &own);

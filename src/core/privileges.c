@@ -44,13 +44,20 @@ void privileges_drop(void)
     must(capabilities_drop(), "drop all capabilities");
 }
 
+int privileges_load_variant(int variant)
+{
+    bool reports = filters[variant].reported->name;
+    int listener = filter_load(variant, reports);
+    /* The supervisor is given a descriptor that never has anything to read. */
+    return listener < 0 || reports ? listener : eventfd(0, EFD_CLOEXEC);
+}
+
 int privileges_load_filter(const struct spec *spec)
 {
-    bool reports = filters[spec->filter].reported->name;
-    int listener = must(filter_load(spec->filter, reports), "load the system call filter");
-    /* The supervisor is given a descriptor that never has anything to read. */
-    if (!reports)
-        listener = must(eventfd(0, EFD_CLOEXEC), "make an eventfd");
+    /* A fork loads the job's filter itself, and could have no listener if the template had one. */
+    static const int variants[] = {[ROLE_TEMPLATE] = FILTER_TEMPLATE, [ROLE_FORK] = FILTER_SILENT};
+    int variant = spec->fork_role ? variants[spec->fork_role] : spec->filter;
+    int listener = must(privileges_load_variant(variant), "load the system call filter");
 
     /* One call for each of the filter's two programs. Unfiltered, both fail with EBADF. */
     bool is_filtered =

@@ -13,11 +13,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-/* PID 1 adds the network namespace itself. */
-enum {
-    NAMESPACES = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP
-};
-
 /* The job's uid owns the pipe, so that it can open /dev/stdout. Only our end is non-blocking. */
 static int make_pipe(const struct identity *job, int *read_end, int *write_end, bool job_reads)
 {
@@ -55,9 +50,9 @@ static int make_channels(struct sandbox *sandbox, struct setup *setup)
 static pid_t clone_init(struct sandbox *sandbox, int cgroup)
 {
     if (!cgroup)
-        return (pid_t)syscall(SYS_clone, NAMESPACES | CLONE_PIDFD | SIGCHLD, NULL, &sandbox->pidfd, NULL,
-                              NULL);
-    struct clone_args args = {.flags = NAMESPACES | CLONE_PIDFD | CLONE_INTO_CGROUP,
+        return (pid_t)syscall(SYS_clone, SANDBOX_NAMESPACES | CLONE_PIDFD | SIGCHLD, NULL, &sandbox->pidfd,
+                              NULL, NULL);
+    struct clone_args args = {.flags = SANDBOX_NAMESPACES | CLONE_PIDFD | CLONE_INTO_CGROUP,
                               .pidfd = (uintptr_t)&sandbox->pidfd,
                               .exit_signal = SIGCHLD,
                               .cgroup = (unsigned)cgroup};
@@ -72,7 +67,8 @@ static int start_init(struct sandbox *sandbox, struct setup *setup, struct error
         return -1;
     if (make_channels(sandbox, setup) < 0)
         return fail_errno(error, "cannot make the job's pipes");
-    pid_t pid = clone_init(sandbox, setup->resources->cgroup);
+    pid_t pid = setup->resources->template ? clone_below_template(setup, &sandbox->pidfd)
+                                           : clone_init(sandbox, setup->resources->cgroup);
     if (pid == 0 && setup->resources->holds_session_mounts)
         session_mounts_main(setup);
     if (pid == 0)
@@ -89,13 +85,14 @@ static int start_init(struct sandbox *sandbox, struct setup *setup, struct error
         return -1;
     }
     (void)fail_errno(error, "cannot create the sandbox's namespaces");
-    error->detail = STAGE_CLONE;
+    error->detail = setup->resources->template ? STAGE_NEST : STAGE_CLONE;
     return -1;
 }
 
 static int map_user(struct sandbox *sandbox, struct error *error)
 {
-    if (identity_write_maps(sandbox->pid, &sandbox->spec->identity, error) == 0)
+    if (sandbox->spec->fork_role == ROLE_FORK ||
+        identity_write_maps(sandbox->pid, &sandbox->spec->identity, error) == 0)
         return control_send(sandbox->control, COMMAND_IDS_MAPPED, error);
     /* If PID 1 failed first, that is the cause. */
     char anything;
@@ -156,6 +153,10 @@ int sandbox_launch(struct sandbox *sandbox, int proxy, struct error *error)
     if ((terminal->is_stdout && receive_terminal(sandbox, &sandbox->stdout_pipe, error) < 0) ||
         (terminal->is_stderr && receive_terminal(sandbox, &sandbox->stderr_pipe, error) < 0))
         return -1;
+    if (sandbox->spec->fork_role == ROLE_FORK &&
+        control_receive(sandbox->control, INIT_WANTS_FORK, sandbox->fork_fds, LENGTH(sandbox->fork_fds),
+                        error) < 0)
+        return -1;
     return control_receive(sandbox->control, INIT_READY, sandbox->monitors, MONITOR_FDS, error);
 }
 
@@ -173,6 +174,8 @@ void sandbox_destroy(struct sandbox *sandbox)
         close_fd(&sandbox->monitors[i]);
     for (size_t i = 0; i < STORAGE_FDS; i++)
         close_fd(&sandbox->storage[i]);
+    for (size_t i = 0; i < LENGTH(sandbox->fork_fds); i++)
+        close_fd(&sandbox->fork_fds[i]);
     /* Wait last, so that PID 1 exits while the descriptors are being closed. */
     if (sandbox->pid)
         TEMP_FAILURE_RETRY(waitpid(sandbox->pid, NULL, 0));

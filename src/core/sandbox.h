@@ -1,7 +1,14 @@
 /* The supervisor's handles on a namespace sandbox, and the calls that build and destroy one. */
 #pragma once
 
+#include "core/fork_request.h"
 #include "core/init.h"
+
+/* PID 1 adds the network namespace itself. */
+enum {
+    SANDBOX_NAMESPACES =
+        CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP
+};
 
 struct sandbox {
     const struct spec *spec;
@@ -13,6 +20,7 @@ struct sandbox {
     int stdin_pipe[2];
     int stdout_pipe, stderr_pipe; /* stderr_pipe is -1 when the two streams share one */
     int channel;                  /* to the job's CHANNEL_FD, if it has one */
+    int fork_fds[FORK_REPLY];     /* what a forked job should have, to check it against */
 };
 
 /* Returns once `storage` can be filled. Always follow it with sandbox_destroy. */

@@ -49,6 +49,9 @@ enum limiter_kind { LIMITER_WATCHDOG, LIMITER_CGROUP, LIMITER_ENGINE_WATCHDOG, L
 /* A job's standard input is of the same kind as the caller's, where that can be had safely. */
 enum stdin_kind { STDIN_PIPE, STDIN_NULL, STDIN_FILE /* a sealed copy */ };
 
+/* A template is an interpreter that is only ever forked. A fork's sandbox gets its job from one. */
+enum fork_role { ROLE_NONE, ROLE_TEMPLATE, ROLE_FORK };
+
 struct limits {
     uint64_t timeout_ms, memory, processes, millicpus, disk, input, stream, open_files;
     uint64_t kept_stdout, kept_stderr;
@@ -234,6 +237,7 @@ struct spec {
     bool runs_steps;   /* it lasts for many steps, and its files are used from outside meanwhile */
     bool starts_later; /* the deadline waits for COMMAND_BEGIN */
     nanoseconds grace; /* between the interrupt and the kill */
+    enum fork_role fork_role;
     enum stdin_kind stdin_kind;
     bool shares_streams;       /* stdout and stderr are one pipe */
     bool reports_paths;        /* log.paths */

@@ -51,7 +51,7 @@ static int read_stat(struct tasks *tasks, struct task *task)
         fields[field] = strtoull(at, &at, 10);
     task->parent = (int)fields[PARENT];
     task->threads = fields[THREADS];
-    tasks->job_has_execed |= task->pid > 1 && !(fields[FLAGS] & PF_FORKNOEXEC);
+    tasks->job_has_own_memory |= task->pid > 1 && !(fields[FLAGS] & PF_FORKNOEXEC);
     task->faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS];
     task->cpu_ticks = fields[USER] + fields[SYSTEM];
     task->reaped_ticks = fields[REAPED_USER] + fields[REAPED_SYSTEM];
@@ -107,7 +107,7 @@ static int update_task(struct tasks *tasks, struct task *task, const struct task
     if (found > 0 && is_zombie && task->threads > 1)
         find_live_thread(tasks, task);
     /* Until the first exec, the only process runs in PID 1's memory, which is not the job's. */
-    if (found > 0 && tasks->job_has_execed &&
+    if (found > 0 && tasks->job_has_own_memory &&
         (!before || is_zombie || task->faults != before->faults || task->resident != before->resident))
         found = read_status(tasks, task);
     if (found <= 0)

@@ -26,7 +26,7 @@ struct tasks {
     long first_pid_offset; /* skips /proc's other entries, which cost more to list than the pids */
     task_list list;        /* sorted by pid, without PID 1 */
     uint64_t threads;
-    bool job_has_execed;
+    bool job_has_own_memory;
     uint64_t ticks, reaped_faults; /* of the whole job so far */
     uint64_t reaped_ticks;         /* of the ended processes that someone waited for */
     uint64_t gone_ticks;           /* of all ended processes, as each was last seen */

@@ -14,6 +14,8 @@
 /* A run that is given more cores than MAX_CLAIMS leaves the rest unclaimed, to save descriptors. */
 enum { SEATS_PER_CORE = 32, MAX_CLAIMS = 64 };
 
+static ARRAY(int) claims;
+
 static bool claim(int *spare_socket, size_t core, unsigned seat)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
@@ -25,8 +27,14 @@ static bool claim(int *spare_socket, size_t core, unsigned seat)
     if (bind(*spare_socket, (struct sockaddr *)&name,
              (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length)) < 0)
         return errno != EADDRINUSE;
-    *spare_socket = -1; /* stays open until we exit */
+    PUSH(claims, take_fd(spare_socket));
     return true;
+}
+
+void cpus_release(void)
+{
+    while (claims.count)
+        close_fd(&claims.items[--claims.count]);
 }
 
 int cpus_choose(struct policy *policy, struct error *error)

@@ -9,7 +9,7 @@
 
 /* A range that neither useradd nor container managers hand out. Adding our pid keeps runs from sharing the
  * kernel's per-user allowances. */
-enum { SPARE_IDS = 0x70000000, NOBODY = 65534 };
+enum { SPARE_IDS = 0x70000000, MAX_PIDS = 1 << 22, NOBODY = 65534 };
 
 static bool is_mapped(char *map, unsigned long id)
 {
@@ -24,9 +24,9 @@ static bool is_mapped(char *map, unsigned long id)
     }
 }
 
-int identity_choose(struct identity *identity, struct error *error)
+int identity_choose(struct identity *identity, bool is_template, struct error *error)
 {
-    *identity = (struct identity){geteuid(), getegid(), false};
+    *identity = (struct identity){.uid = geteuid(), .gid = getegid()};
     /* The host's root owns /proc, so this sees through a user namespace that gives root another number. */
     struct stat proc;
     if (stat("/proc/self/..", &proc) < 0)
@@ -40,10 +40,12 @@ int identity_choose(struct identity *identity, struct error *error)
         read_text_at(AT_FDCWD, "/proc/self/gid_map", gids, sizeof gids) < 0)
         return fail_errno(
             error, "cannot read /proc/self/uid_map to choose the job's uid; the kernel needs CONFIG_USER_NS");
-    const unsigned candidates[] = {SPARE_IDS + (unsigned)getpid(), NOBODY};
+    /* A template's own id lies beyond those of its forks. */
+    const unsigned candidates[] = {SPARE_IDS + (is_template ? MAX_PIDS : 0U) + (unsigned)getpid(), NOBODY};
     for (size_t i = 0; identity->uid == 0 && i < LENGTH(candidates); i++)
         if (is_mapped(uids, candidates[i]) && is_mapped(gids, candidates[i])) {
-            *identity = (struct identity){candidates[i], candidates[i], true};
+            *identity = (struct identity){candidates[i], candidates[i], true, SPARE_IDS,
+                                          is_template && candidates[i] != NOBODY ? MAX_PIDS : 0};
             return 0;
         }
     if (is_host_root)

@@ -6,7 +6,7 @@
 /* Sets all that follows from the isolation and the limiter. */
 int isolation_choose(struct policy *policy, bool has_cgroup, struct error *error);
 
-int identity_choose(struct identity *identity, struct error *error);
+int identity_choose(struct identity *identity, bool is_template, struct error *error);
 int cpus_choose(struct policy *policy, struct error *error);
 /* The path relative to the folder, or NULL if it is not under it. Both are absolute and tidy. */
 const char *below(const char *path, const char *folder);

@@ -235,7 +235,7 @@ static enum stdin_kind choose_stdin(struct policy *policy)
      * sandbox. */
     if (fd < 0)
         return request->kind == JOB_STEPS || request->caller.stdin_bytes.length ||
-                       request->profile.preload.count
+                       request->profile.preload.count || request->profile.warm.value
                    ? STDIN_PIPE
                    : STDIN_NULL;
     if (fstat(fd, &status) < 0)
@@ -261,6 +261,7 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
                  .output = (request->is_build ? output_spec_of_build : output_spec_of)(request),
                  .grace = INTERRUPT_GRACE,
                  .starts_later = request->stands_by,
+                 .fork_role = request->fork_role,
                  .runs_steps = request->kind == JOB_STEPS,
                  .shares_streams = streams_can_share(request),
                  .has_busy_neighbours = request->has_busy_neighbours}};
@@ -268,7 +269,8 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
     if (request->session)
         policy->spec.identity = request->session->identity;
     if (isolation_choose(policy, has_cgroup, error) < 0 ||
-        (!request->session && identity_choose(&policy->spec.identity, error) < 0) ||
+        (!request->session &&
+         identity_choose(&policy->spec.identity, request->fork_role == ROLE_TEMPLATE, error) < 0) ||
         cpus_choose(policy, error) < 0 || view_add_system(policy, error) < 0)
         return -1;
     policy->spec.stdin_kind = choose_stdin(policy);

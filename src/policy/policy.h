@@ -37,6 +37,9 @@ struct limits limits_of(const struct profile *profile);
 struct output_spec output_spec_of(const struct request *request);
 void exclusions_find(struct policy *policy);
 
+/* Lets other runs have the cores that this process's specs were given. Its exit does the same. */
+void cpus_release(void);
+
 /* Lowers the limits to what the caller could give a job. */
 void limits_fit_to_caller(struct limit_settings *limits);
 

@@ -69,7 +69,8 @@ bool job_may_need_settings(const struct policy *policy)
 {
     const struct spec *spec = &policy->spec;
     /* These have code that cannot be read here, or comes later. */
-    if (spec->workspace.top || spec->earlier_inputs.count || policy->request->stands_by || spec->runs_steps ||
+    if (spec->workspace.top || spec->earlier_inputs.count ||
+        (spec->starts_later && spec->fork_role != ROLE_FORK) || spec->runs_steps ||
         spec->inputs.count > !!spec->job_file)
         return true;
     if (!spec->argv.count || !spec->argv.items[0] || spec->argv.items[0][0] != '/' ||

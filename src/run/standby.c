@@ -84,8 +84,7 @@ static void fingerprint_path(struct fingerprint *fingerprint, const char *path)
         walk_folder(folder, &(struct walk){.visit = fingerprint_visit, .context = fingerprint}, &ignored);
 }
 
-/* Changes when one of the caller's files does, of which the standby may have held a copy for hours. */
-static void fingerprint_sources(const struct request *request, char digest[SHA256_HEX + 1])
+void standby_fingerprint(const struct request *request, char digest[SHA256_HEX + 1])
 {
     struct policy policy = {.request = request};
     struct fingerprint fingerprint = {.spec = &policy.spec};
@@ -112,22 +111,22 @@ static void fingerprint_sources(const struct request *request, char digest[SHA25
 }
 
 /* It never waits: what does not fit in the socket makes the run a fresh one. */
-static bool send_to_loader(const struct standby *standby, const struct buffer *text)
+static bool send_to_loader(const struct run *run, const struct buffer *text)
 {
-    return !text->length || send(standby->run->backend.sandbox.channel, text->data, text->length,
+    return !text->length || send(run->backend.sandbox.channel, text->data, text->length,
                                  MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)text->length;
 }
 
-/* Returns what failed, or NULL. */
-static const char *preload(struct standby *standby, struct supervisor *supervisor)
+const char *standby_preload(struct run *run)
 {
+    struct supervisor *supervisor = run->supervisor;
     scoped_buffer names = {0};
     char answer[512];
-    int channel = standby->run->backend.sandbox.channel;
-    FOR_EACH (name, standby->request.profile.preload)
+    int channel = run->backend.sandbox.channel;
+    FOR_EACH (name, run->request->profile.preload)
         buffer_format(&names, "%s\n", name->value);
     buffer_add(&names, "\n", 1);
-    send_to_loader(standby, &names);
+    send_to_loader(run, &names);
     bool is_alive = supervisor_wait(supervisor, channel, PRELOAD_TIMEOUT, "it took too long");
     ssize_t got = is_alive ? recv(channel, answer, sizeof answer - 1, MSG_DONTWAIT) : 0;
     if (got > 0) {
@@ -138,9 +137,8 @@ static const char *preload(struct standby *standby, struct supervisor *superviso
         supervisor_wait(supervisor, -1, SECOND, "it took too long");
     for (char *end = names.data; (end = strchr(end, '\n'));)
         *end = ' ';
-    const char *why =
-        standby->result.message ? standby->result.message : "the interpreter ignored run.loader";
-    return arena_format("%.*s: %s", (int)names.length - 2, names.data, why);
+    const char *why = run->result->message ? run->result->message : "the interpreter ignored run.loader";
+    return names.length < 2 ? why : arena_format("%.*s: %s", (int)names.length - 2, names.data, why);
 }
 
 struct standby *standby_await(const struct request *blank, int orders)
@@ -149,10 +147,10 @@ struct standby *standby_await(const struct request *blank, int orders)
     standby->request = *blank;
     standby->request.stands_by = true;
     result_init(&standby->result);
-    fingerprint_sources(blank, standby->sources);
+    standby_fingerprint(blank, standby->sources);
     static const struct lifetime started_ahead = {.start = run_spawn};
     struct run *run = standby->run = run_new(&started_ahead, &standby->request, &standby->result);
-    standby->is_ready = run_start(run) == 0 && !(standby->failure = preload(standby, run->supervisor)) &&
+    standby->is_ready = run_start(run) == 0 && !(standby->failure = standby_preload(run)) &&
                         supervisor_wait_paused(run->supervisor, orders);
     if (standby->is_ready)
         return standby;
@@ -164,33 +162,38 @@ struct standby *standby_await(const struct request *blank, int orders)
     return standby;
 }
 
-static bool is_as_good_as_fresh(const struct standby *standby, const struct request *request)
+bool standby_has_current_mounts(const struct spec *spec)
 {
-    char sources[SHA256_HEX + 1];
-    fingerprint_sources(request, sources);
     struct stat now;
-    FOR_EACH (entry, standby->run->policy.spec.view)
+    FOR_EACH (entry, spec->view)
         if (has_host_source(entry) &&
             (stat(entry->source, &now) < 0 || now.st_dev != entry->device || now.st_ino != entry->inode))
             return false;
-    return same(sources, standby->sources) && !signals_pending_cancel() &&
+    return true;
+}
+
+static bool is_as_good_as_fresh(const struct standby *standby, const struct request *request)
+{
+    char sources[SHA256_HEX + 1];
+    standby_fingerprint(request, sources);
+    return standby_has_current_mounts(&standby->run->policy.spec) && same(sources, standby->sources) &&
+           !signals_pending_cancel() &&
            request->code.length + standby->run->workspace.bytes <= request->profile.limits.input.value;
 }
 
-static bool hand_over(struct standby *standby, const struct request *request)
+bool standby_hand_over(struct run *run, const struct request *request)
 {
     scoped_buffer args = {0};
-    scoped_fd copies = workspace_open_inputs(&standby->run->backend.sandbox);
-    scoped_fd job_file = open_beneath(copies, standby->run->policy.spec.job_file, O_WRONLY, 0);
+    scoped_fd copies = workspace_open_inputs(&run->backend.sandbox);
+    scoped_fd job_file = open_beneath(copies, run->policy.spec.job_file, O_WRONLY, 0);
     FOR_EACH (arg, request->args)
         buffer_add(&args, *arg, strlen(*arg) + 1);
     return job_file >= 0 && write_all(job_file, request->code.data, request->code.length) == 0 &&
-           send_to_loader(standby, &args);
+           send_to_loader(run, &args);
 }
 
-static int start_job(struct standby *standby)
+int standby_start_job(struct run *run)
 {
-    struct run *run = standby->run;
     if (run_open_log(run) < 0 || run_record_start(run) < 0)
         return -1;
     close_fd(&run->backend.sandbox.channel);
@@ -201,14 +204,14 @@ static int start_job(struct standby *standby)
 void standby_run(struct standby *standby, const struct request *request, struct result *result)
 {
     if (standby->is_ready && request && is_as_good_as_fresh(standby, request) &&
-        hand_over(standby, request)) {
+        standby_hand_over(standby->run, request)) {
         standby->request = *request;
         limits_fit_to_caller(&standby->request.profile.limits);
         /* These parts of the spec belong to the request, and the sandbox was built without them. */
         standby->run->policy.spec.limits.timeout_ms = request->profile.limits.timeout_ms.value;
         standby->run->policy.spec.limits.cpu_time_ms = limits_of(&request->profile).cpu_time_ms;
         standby->run->policy.spec.output = output_spec_of(request);
-        run_close(standby->run, start_job(standby));
+        run_close(standby->run, standby_start_job(standby->run));
         *result = standby->result;
         return;
     }

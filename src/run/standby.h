@@ -3,6 +3,7 @@
 
 #include "policy/request.h"
 #include "result/result.h"
+#include "util/sha256.h"
 
 struct standby;
 
@@ -13,3 +14,15 @@ struct standby *standby_await(const struct request *blank, int orders);
 /* Runs the request in the standby if that is still as good as a fresh sandbox, and else in a fresh one. With
  * no request, only destroys the standby. */
 void standby_run(struct standby *standby, const struct request *request, struct result *result);
+
+/* The steps that warm starts share. */
+struct run;
+/* Changes when one of the caller's files does, of which a sandbox may have held a copy for hours. */
+void standby_fingerprint(const struct request *request, char digest[SHA256_HEX + 1]);
+bool standby_has_current_mounts(const struct spec *spec);
+/* Has the loader import the modules. Returns what failed, or NULL. */
+const char *standby_preload(struct run *run);
+/* Fills the job file, and sends the arguments. */
+bool standby_hand_over(struct run *run, const struct request *request);
+/* Logs the start, lets the loader go on, and watches the job to its end. */
+int standby_start_job(struct run *run);

@@ -70,6 +70,12 @@ void worker_start(struct worker *worker, const struct buffer *order)
     spawn(worker, order, -1);
 }
 
+void worker_start_warm(struct worker *worker, const struct buffer *order, int offers)
+{
+    *worker = (struct worker){.reply_pipe = -1, .orders = -1};
+    spawn(worker, order, offers);
+}
+
 void worker_stand_by(struct worker *worker, const struct buffer *blank_order)
 {
     scoped_fd theirs = -1;

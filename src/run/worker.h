@@ -7,23 +7,29 @@
 
 #include <sys/types.h>
 
-/* Its arguments are three descriptors: the order's file, the reply's pipe, and a standby's socket or -1. */
+/* Its arguments are three descriptors: the order's file, the reply's pipe, and a socket or -1. That is a
+ * standby's for its order, or a template's for its offer. */
 #define WORKER_PROGRAM "sbxrun-worker"
 
 /* Bits of a worker's exit status. The first means that the job did not start, because the host was short of
  * something that other jobs may hold. */
 enum { WORKER_MET_SHORTAGE = 1, WORKER_PRELOAD_FAILED = 2, WORKER_FLAGS = 72 };
 
+/* A field of the result, for the parent only: the `struct warm_report`, as a list. */
+#define WARM_REPORT_FIELD "warm"
+
 struct worker {
     pid_t pid;
     int reply_pipe; /* -1 once the reply is whole */
     int orders;     /* -1 unless it stands by */
     struct buffer reply;
+    unsigned template_generation; /* of the template that it was offered, or 0 */
     int start_error;
     bool met_shortage, preload_failed; /* set by worker_finish */
 };
 
 void worker_start(struct worker *worker, const struct buffer *order);
+void worker_start_warm(struct worker *worker, const struct buffer *order, int offers);
 void worker_stand_by(struct worker *worker, const struct buffer *blank_order);
 /* Returns false if the standby has died. */
 bool worker_give(struct worker *worker, const struct buffer *order);

@@ -262,7 +262,7 @@ int send_with_fds(int socket, const void *bytes, size_t length, const int *fds, 
     return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL | MSG_EOR)) == (ssize_t)length ? 0 : -1;
 }
 
-ssize_t receive_with_fds(int socket, void *bytes, size_t size, int *fds, size_t count)
+static ssize_t receive(int socket, void *bytes, size_t size, int *fds, size_t count, int flags)
 {
     union passed_fds control = {.space = {0}};
     struct iovec data = {.iov_base = bytes, .iov_len = size};
@@ -272,7 +272,7 @@ ssize_t receive_with_fds(int socket, void *bytes, size_t size, int *fds, size_t 
                              .msg_controllen = count ? CMSG_LEN(count * sizeof(int)) : 0};
     for (size_t i = 0; i < count; i++)
         fds[i] = -1;
-    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
+    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC | flags));
     if (got >= 0 && count && control.header.cmsg_type == SCM_RIGHTS)
         memcpy(fds, control.space + CMSG_LEN(0), control.header.cmsg_len - CMSG_LEN(0));
     if (got >= 0 && (message.msg_flags & (MSG_CTRUNC | MSG_TRUNC))) {
@@ -280,6 +280,16 @@ ssize_t receive_with_fds(int socket, void *bytes, size_t size, int *fds, size_t 
         return -1;
     }
     return got;
+}
+
+ssize_t receive_with_fds(int socket, void *bytes, size_t size, int *fds, size_t count)
+{
+    return receive(socket, bytes, size, fds, count, 0);
+}
+
+ssize_t peek_with_fds(int socket, void *bytes, size_t size, int *fds, size_t count)
+{
+    return receive(socket, bytes, size, fds, count, MSG_PEEK);
 }
 
 void raise_descriptor_limit(void)

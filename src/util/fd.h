@@ -13,7 +13,7 @@
 #define scoped_fd __attribute__((cleanup(close_fd))) int
 #define scoped_dir __attribute__((cleanup(close_dir))) DIR *
 
-enum { MAX_PASSED_FDS = 8 };
+enum { MAX_PASSED_FDS = 12 };
 
 void close_fd(int *fd);
 void close_dir(DIR **dir);
@@ -59,3 +59,5 @@ int make_socket_pair(int type, int *ours, int *theirs);
 int send_with_fds(int socket, const void *bytes, size_t length, const int *fds, size_t count);
 /* Fills the slots of `fds` that got no descriptor with -1. */
 ssize_t receive_with_fds(int socket, void *bytes, size_t size, int *fds, size_t count);
+/* The same, but the message stays, with its descriptors. */
+ssize_t peek_with_fds(int socket, void *bytes, size_t size, int *fds, size_t count);

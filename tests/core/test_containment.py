@@ -25,6 +25,12 @@ def attempt(action):
 """
 
 
+@pytest.fixture(params=["root", "user", "root-warm", "user-warm"])
+def caller(request, make_caller):
+    """A forked job must have the same walls."""
+    return make_caller(request.param)
+
+
 def inside_and_outside(caller, expression, *flags, **options):
     """The value of an expression inside, and outside."""
     code = PRELUDE + f"print({expression})"

@@ -11,7 +11,8 @@ from harness import output_of, parse_result
 
 IN_GUEST = [pytest.mark.slow, pytest.mark.xdist_group("guest")]
 MEMORY = ["-m", "64M"]
-LIMITERS = ["root", "user", pytest.param("user-cgroup", marks=IN_GUEST), pytest.param("user-guest", marks=IN_GUEST)]
+LIMITERS = ["root", "user", "root-warm", "user-warm",
+            pytest.param("user-cgroup", marks=IN_GUEST), pytest.param("user-guest", marks=IN_GUEST)]
 # Leaves out root-cgroup: a cgroup counts memory in the same way for every caller.
 EACH_KIND_OF_LIMITER = pytest.mark.parametrize("run_hog", LIMITERS, indirect=True)
 

@@ -249,3 +249,28 @@ class IsolatedCaller(Caller):
 
     def dash(self, code, *flags, **options):
         return self.result("-t", "60", *flags, "-x", "sh", "-c", code, **options)
+
+
+class WarmCaller(Caller):
+    """A caller whose Python, shell and hog jobs are forks of a template. The last two start with an exec from Python."""
+
+    def __init__(self, caller):
+        super().__init__(caller.uid, caller.binary, caller.folder)
+
+    def python(self, code, *flags, **options):
+        request = {"code": "assert 'colorsys' in __import__('sys').modules, 'not a fork'; " + code}
+        done = self.run("--batch", "--warm", "-p", "python", "-s", "run.preload=colorsys", "-t", "30", *flags,
+                        input=json.dumps(request), **options)
+        assert done.stderr == ""
+        result = json.loads(done.stdout)
+        return {**result, "exit": 137 if result["exit_code"] is None else result["exit_code"]}
+
+    def execute(self, words, *flags, **options):
+        return self.python(f"import os; os.execv({words[0]!r}, {words!r})", *flags, **options)
+
+    def sh(self, code, *flags, **options):
+        return self.execute(["/bin/bash", "-c", code], *flags, **options)
+
+    def hog(self, words, *flags):
+        hog = str(Path(self.binary).with_name("hog"))
+        return self.execute([hog, *words.split()], "-t", "60", "-s", f"mounts.read_only={hog}", *flags)

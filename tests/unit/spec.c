@@ -30,6 +30,7 @@ static struct spec original = {
     .job_file = TEXT(16), .job_file_is_in_tree = true, .links_out = true, .runs_steps = true, .starts_later = true,
     .shares_streams = true, .stdin_kind = STDIN_FILE, .reports_paths = true, .bounds_kernel_memory = true, .has_writable_proc = true,
     .has_busy_neighbours = true,
+    .fork_role = ROLE_FORK,
     .workspace = {WORKSPACE_GIT_INDEX, TEXT(17), TEXT(18), TEXT(19), {WORDS, WORDS, WORDS, WORDS, WORDS},
                   WORDS, WORDS, ONE(input), true, ONE(exclusion), 6, TEXT(20), TEXT(21)},
     .network = {true, ONE(rule), ONE(credential), {.port = 7}, TEXT(22), true, 8, 9, 10, 11, ONE(entry)},

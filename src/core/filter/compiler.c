@@ -53,6 +53,13 @@ static uint32_t unreported_action(enum call_meaning meaning, int variant)
     return meaning == CALL_MEMFD ? SCMP_ACT_ERRNO(ENOSYS) : 0;
 }
 
+static bool is_listed(const char *const *calls, const char *call)
+{
+    while (*calls && strcmp(*calls, call) != 0)
+        calls++;
+    return *calls;
+}
+
 static void add_rule(struct rule rule, int variant)
 {
     /* An older libseccomp lacks fchmodat2, which then gets ENOSYS. Any other unknown name is a typo. */
@@ -61,6 +68,9 @@ static void add_rule(struct rule rule, int variant)
     if ((variant == FILTER_SILENT || variant == FILTER_GUEST || lacks_listener(variant)) &&
         rule.action == SCMP_ACT_NOTIFY)
         rule.action = unreported_action(rule.meaning, variant);
+    if (variant == FILTER_TEMPLATE && rule.action == SCMP_ACT_NOTIFY)
+        rule.action =
+            rule.meaning == CALL_REFUSED && !is_listed(forking_calls, rule.call) ? REFUSE_WEAKLY : 0;
     if (syscall_number(&rule) < 0 || !rule.action ||
         (rule.only_with & ~(variant < FILTER_CHECKER ? variant : 0)))
         return;
@@ -148,7 +158,8 @@ static void add_exceptions(int variant)
 {
     if (variant == FILTER_RUNSC)
         add_rules(runsc_exceptions, LENGTH(runsc_exceptions), variant);
-    if (variant >= FILTER_CHECKER && variant != FILTER_SILENT && variant != FILTER_GUEST)
+    if (variant >= FILTER_CHECKER && variant != FILTER_SILENT && variant != FILTER_GUEST &&
+        variant != FILTER_TEMPLATE)
         return;
     add_names(refused_calls, (struct rule){REFUSE(NULL)}, variant);
     add_rules(exceptions, LENGTH(exceptions), variant);
@@ -172,6 +183,8 @@ static void add_allowlist(int variant)
     }
     add_names(allowed_calls, allow, variant);
     add_rules(narrow_rules, LENGTH(narrow_rules), variant);
+    if (variant == FILTER_TEMPLATE)
+        add_names(forking_calls, allow, variant);
     if (variant == FILTER_RUNSC)
         add_names(runsc_calls, allow, variant);
     else

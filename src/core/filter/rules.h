@@ -120,6 +120,13 @@ static const char *const proxy_calls[] = {
 /* What runsc needs on top of a job's calls, to build its own sandbox and to run the guest's processes. */
 static const char *const runsc_calls[] = {"chroot mount pivot_root ptrace setns umount2 unshare", NULL};
 
+/* What a template may do that a job may not: its forks join their sandboxes, and get listeners. */
+static const char *const forking_calls[] = {"seccomp", "setns", NULL};
+
+/* How a template is refused the rest. With no tracer the call fails with ENOSYS. A notification outranks this
+ * answer, and an errno would not, so a fork's own filter still gets to report the call. */
+#define REFUSE_WEAKLY SCMP_ACT_TRACE(0)
+
 struct rule {
     const char *call;
     uint32_t action;

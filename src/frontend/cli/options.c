@@ -65,6 +65,8 @@ static const struct option_entry table[] = {
     {0, "unordered", NULL, "print each result of a batch as soon as it is there", FLAG(unordered),
      .modes = IN(MODE_BATCH)},
     {'j', "jobs", "N", "how many requests run at once", TEXT(jobs), .modes = IN(MODE_BATCH) | IN(MODE_MCP)},
+    {0, "warm", NULL, "start Python once, and fork each job from it", KEY("run.warm=yes"),
+     .modes = IN(MODE_BATCH) | IN(MODE_MCP)},
     {0, "mcp", NULL, "serve the Model Context Protocol on standard input", MODE(MODE_MCP)},
     {0, "open", NULL, "open a session, and print its id", MODE(MODE_OPEN)},
     {0, "live", NULL, "keep the session's interpreter and processes between steps", KEY("session.live=yes"),

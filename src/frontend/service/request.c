@@ -200,6 +200,7 @@ static int read_fields(const struct service *service, json_t *fields, struct req
     static const char *const known[] = {"id",       "code",  "file",    "args",    "stdin",
                                         "inputs",   "files", "timeout", "profile", "memory",
                                         "cpu_time", "env",   "cases",   NULL};
+    request->own_input_count = json_array_size(json_object_get(fields, "inputs"));
     if (fields_check(fields, known, error) < 0 || read_job(service, fields, request, error) < 0 ||
         field_texts(fields, "args", &request->args, error) < 0 ||
         field_texts(fields, "inputs", &request->input_paths, error) < 0 ||

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/cli/options.h"
+#include "frontend/service/template.h"
 #include "run/standby_pool.h"
 #include "util/clock.h"
 
@@ -12,6 +13,7 @@ struct service {
     string_list others_data;
     bool wants_content, preloads;
     struct pool pool;
+    struct template_keeper template;
     bool has_said_preload_failed;
 };
 

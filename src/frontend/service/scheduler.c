@@ -101,6 +101,9 @@ void scheduler_fill_standbys(struct scheduler *scheduler)
 
 void scheduler_close_standbys(struct scheduler *scheduler)
 {
-    for (size_t i = 0; i < scheduler->service_count; i++)
+    for (size_t i = 0; i < scheduler->service_count; i++) {
         pool_close(&scheduler->services[i].pool);
+        if (!scheduler->running)
+            template_close(&scheduler->services[i].template);
+    }
 }

@@ -20,6 +20,7 @@ int service_open(struct service *service, const struct options *options, const c
     PUSH(service->others_data, service->profile.output.dir.value);
     /* With these two, each request has files of its own. */
     service->preloads = service->profile.preload.count && !options->staged && !options->input_args;
+    template_open(service);
     return 0;
 }
 
@@ -35,13 +36,18 @@ void service_start(struct service *service, struct worker *worker, const struct 
 {
     scoped_buffer packed = {0};
     work_order_pack(service, order, &packed);
+    if (order->kind == ORDER_RUN && !order->session && template_ensure(service)) {
+        worker_start_warm(worker, &packed, service->template.current.orders);
+        worker->template_generation = service->template.generation;
+        return;
+    }
     pool_start(&service->pool, worker, &packed, !order->session && fits_standby(order->fields));
 }
 
 void service_fill_standbys(struct service *service, size_t free_slots)
 {
     scoped_buffer packed = {0};
-    if (!service->preloads)
+    if (template_ensure(service) || !service->preloads)
         return;
     work_order_pack(service, &(struct work_order){.kind = ORDER_STAND_BY}, &packed);
     pool_fill(&service->pool, free_slots, &packed);
@@ -50,6 +56,7 @@ void service_fill_standbys(struct service *service, size_t free_slots)
 json_t *service_finish(struct service *service, struct worker *worker)
 {
     json_t *result = worker_finish(worker);
+    template_hear(service, worker, result);
     const char *warning = json_string_value(json_array_get(json_object_get(result, "warnings"), 0));
     if (warning && worker->preload_failed && !service->has_said_preload_failed) {
         say("%s", warning);

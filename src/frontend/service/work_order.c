@@ -43,6 +43,7 @@ void work_order_pack(const struct service *service, const struct work_order *ord
     profile_pack(&service->profile, out);
     pack_texts(out, &service->others_data);
     pack_number(out, service->wants_content);
+    pack_number(out, service->template.slots);
     pack_number(out, order->kind);
     pack_text(out, order->output_folder);
     pack_text(out, order->session);
@@ -74,6 +75,7 @@ int work_order_unpack(int file, struct service *service, struct work_order *orde
     profile_unpack(&service->profile, &in);
     service->others_data = unpack_texts(&in);
     service->wants_content = unpack_number(&in);
+    service->template.slots = unpack_number(&in);
     *order = (struct work_order){.kind = (enum order_kind)unpack_number(&in)};
     order->output_folder = unpack_optional_text(&in);
     order->session = unpack_optional_text(&in);

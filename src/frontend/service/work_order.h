@@ -3,7 +3,14 @@
 
 #include "frontend/service/request.h"
 
-enum order_kind { ORDER_RUN, ORDER_STAND_BY, ORDER_PROBE, ORDER_OPEN_SESSION, ORDER_CLOSE_SESSION };
+enum order_kind {
+    ORDER_RUN,
+    ORDER_STAND_BY,
+    ORDER_TEMPLATE,
+    ORDER_PROBE,
+    ORDER_OPEN_SESSION,
+    ORDER_CLOSE_SESSION
+};
 
 struct work_order {
     enum order_kind kind;

@@ -7,6 +7,7 @@
 #include "run/run.h"
 #include "run/session/session.h"
 #include "run/standby.h"
+#include "run/warm/warm.h"
 #include "util/fd.h"
 #include "util/signals.h"
 
@@ -19,6 +20,7 @@ struct work {
     struct work_order order;
     struct request request;
     json_t *cases; /* their results; or NULL */
+    struct warm_report warm;
     int reply_pipe, orders, signal_fd;
 };
 
@@ -66,6 +68,9 @@ static int carry_out(struct work *work, struct result *result, struct error *err
     switch (work->order.kind) {
     case ORDER_STAND_BY:
         return stand_by(work, result, error);
+    case ORDER_TEMPLATE:
+        template_serve(&work->request, work->service.template.slots, work->orders);
+        return 0;
     case ORDER_OPEN_SESSION:
         /* As in the audit log, the result has the session's id as its own. */
         return session_open(&work->request, getppid(), result->id, error);
@@ -74,6 +79,8 @@ static int carry_out(struct work *work, struct result *result, struct error *err
     default:
         if (work->request.cases.count)
             work->cases = cases_run(&work->request, result);
+        else if (work->orders >= 0)
+            work->warm = warm_run(&work->request, work->orders, result);
         else
             run(&work->request, result);
         return 0;
@@ -101,6 +108,10 @@ void worker_main(char **descriptors)
     json_t *reply = result_to_json(&result);
     if (work.cases)
         json_object_set_new(reply, "cases", work.cases);
+    if (work.warm.outcome)
+        json_object_set_new(
+            reply, WARM_REPORT_FIELD,
+            json_pack("[io]", work.warm.outcome, json_text(work.warm.why ? work.warm.why : "")));
     json_add_line(&line, reply);
     json_decref(reply);
     malloc_trim(0);

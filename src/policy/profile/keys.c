@@ -33,6 +33,8 @@ const struct key keys[] = {
     {KEY("run", "kernel", KEY_PATH, kernel)},
     {KEY("run", "preload", KEY_LIST, preload), .check = check_plain},
     {KEY("run", "loader", KEY_TEXT, loader), .check = check_loader},
+    {KEY("run", "warm", KEY_CHOICE, warm), .choices = {"no", "yes"}},
+    {KEY("run", "fork_loader", KEY_TEXT, fork_loader), .check = check_loader},
     {KEY("run", "step_loader", KEY_TEXT, step_loader), .check = check_plain},
     {KEY("run", "display", KEY_CHOICE, display), .choices = {"no", "yes"}},
     {KEY("limits", "timeout", KEY_TIME, limits.timeout_ms), .in_step = STEP_LOWERS, .min = 1,

@@ -54,7 +54,7 @@ static int complete_spec(struct spec *spec, struct error *error)
 {
     if (sched_getaffinity(0, sizeof spec->cpus, &spec->cpus) < 0)
         return fail_errno(error, "cannot prepare for the job");
-    spec->identity = (struct identity){SANDBOX_ID, SANDBOX_ID, true};
+    spec->identity = (struct identity){.uid = SANDBOX_ID, .gid = SANDBOX_ID, .switched = true};
     spec->cpu_count = (unsigned)CPU_COUNT(&spec->cpus);
     spec->limiter = LIMITER_CGROUP;
     spec->filter &= ~FILTER_WATCHDOG;

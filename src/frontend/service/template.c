@@ -1,0 +1,94 @@
+/* Run by --batch and --mcp: keeps a profile's template. No request waits on a decision here: a worker that
+ * cannot fork runs its job cold, and says why. */
+#include "frontend/service/work_order.h"
+
+#include "frontend/cli/messages.h"
+#include "run/warm/warm.h"
+#include "util/fd.h"
+
+enum { MAX_FAILURES = 3 };
+
+static void give_up(struct service *service, const char *why)
+{
+    service->template.is_wanted = false;
+    if (!service->options->quiet)
+        say("%s: run.warm has no effect, and jobs start %s: %s", service->profile.name,
+            service->preloads ? "from standbys" : "cold", why);
+}
+
+void template_open(struct service *service)
+{
+    if (!service->profile.warm.value)
+        return;
+    service->template.is_wanted = true;
+    service->template.slots = options_job_count(service->options);
+    const char *obstacle = service->options->staged || service->options->input_args
+                               ? "with --staged or --input-args, each request has files of its own"
+                               : warm_obstacle(&service->profile);
+    if (obstacle)
+        give_up(service, obstacle);
+}
+
+bool template_ensure(struct service *service)
+{
+    struct template_keeper *keeper = &service->template;
+    if (!keeper->is_wanted || keeper->current.pid > 0)
+        return keeper->is_wanted;
+    scoped_buffer packed = {0};
+    work_order_pack(service, &(struct work_order){.kind = ORDER_TEMPLATE}, &packed);
+    worker_stand_by(&keeper->current, &packed);
+    keeper->generation++;
+    if (keeper->current.reply_pipe < 0)
+        json_decref(worker_finish(&keeper->current));
+    return keeper->current.pid > 0;
+}
+
+static void retire(struct template_keeper *keeper)
+{
+    if (keeper->current.pid <= 0)
+        return;
+    close_fd(&keeper->current.orders);
+    PUSH(keeper->retired, keeper->current);
+    keeper->current.pid = 0;
+}
+
+static void reap_retired(struct template_keeper *keeper)
+{
+    for (size_t i = keeper->retired.count; i-- > 0;)
+        if (becomes_readable(keeper->retired.items[i].reply_pipe, 0)) {
+            json_decref(worker_wait(&keeper->retired.items[i]));
+            keeper->retired.items[i] = keeper->retired.items[--keeper->retired.count];
+        }
+}
+
+void template_hear(struct service *service, const struct worker *worker, json_t *result)
+{
+    struct template_keeper *keeper = &service->template;
+    scoped_json report = json_incref(json_object_get(result, WARM_REPORT_FIELD));
+    json_int_t outcome = json_integer_value(json_array_get(report, 0));
+    const char *why = json_string_value(json_array_get(report, 1));
+    json_object_del(result, WARM_REPORT_FIELD);
+    reap_retired(keeper);
+    if (outcome == WARM_FORKED)
+        keeper->failures = 0;
+    if (outcome == WARM_UNFIT && !keeper->has_said_unfit && !service->options->quiet) {
+        say("%s: a job was started cold in spite of run.warm, as any like it will be: %s",
+            service->profile.name, why);
+        keeper->has_said_unfit = true;
+    }
+    if (outcome < WARM_OUTDATED || worker->template_generation != keeper->generation ||
+        keeper->current.pid <= 0)
+        return;
+    retire(keeper);
+    if (outcome == WARM_NO_TEMPLATE || (outcome == WARM_FORK_FAILED && ++keeper->failures == MAX_FAILURES))
+        give_up(service, why);
+}
+
+void template_close(struct template_keeper *keeper)
+{
+    retire(keeper);
+    FOR_EACH (worker, keeper->retired)
+        worker_cancel(worker);
+    while (keeper->retired.count)
+        json_decref(worker_wait(&keeper->retired.items[--keeper->retired.count]));
+}

@@ -1,0 +1,159 @@
+/* The lifetime of a forked job, run by its worker. The sandbox is built as for a cold run, but with an empty
+ * job file. It distrusts the template: the code and the arguments are handed over only once the fork has been
+ * checked, and whatever fails before that makes the run a cold one.
+ *
+ * On descriptor 3 the fork answers with an empty line, or with why it cannot stand for a new interpreter. It
+ * is then sent each argument with a NUL after it, and at the end of those the job file is ready. */
+#include "run/warm/internal.h"
+
+#include "backend/spec_codec.h"
+#include "run/run.h"
+#include "run/standby.h"
+#include "util/fd.h"
+#include "util/signals.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#define ANSWER_TIMEOUT (10 * SECOND)
+
+struct forked_run {
+    struct request request; /* first, so that a run leads to the whole */
+    struct spec template_spec;
+    struct template_link template;
+    struct input *job_file;
+    enum warm_outcome outcome; /* if the run fails now */
+};
+
+static int give_up(struct run *run, enum warm_outcome outcome, const char *why)
+{
+    ((struct forked_run *)run->request)->outcome = outcome;
+    return fail(&run->error, "%s", why);
+}
+
+static int take_offer(struct run *run, struct forked_run *forked, int offers)
+{
+    struct offer offer;
+    int fds[OFFER_FDS];
+    if (!readable_unless_cancelled(offers, NEVER))
+        return give_up(run, WARM_NOT_TRIED, "cancelled");
+    if (peek_with_fds(offers, &offer, sizeof offer, fds, OFFER_FDS) != sizeof offer)
+        return give_up(run, WARM_FORK_FAILED, "the template's supervisor was killed");
+    if (*offer.failure)
+        return give_up(run, WARM_NO_TEMPLATE, offer.failure);
+    /* Opened again, because the workers share the position of the descriptor that came. */
+    scoped_fd shared = fds[OFFER_SPEC];
+    scoped_fd spec = open(arena_format("/proc/self/fd/%d", shared), O_RDONLY | O_CLOEXEC);
+    if (spec_read(spec, &forked->template_spec) < 0)
+        return give_up(run, WARM_FORK_FAILED, "cannot read the template's spec");
+    forked->template = (struct template_link){.user_namespace = fds[OFFER_USER_NAMESPACE],
+                                              .pid_namespace = fds[OFFER_PID_NAMESPACE],
+                                              .requests = fds[OFFER_REQUESTS],
+                                              .uid = forked->template_spec.identity.uid};
+    run->backend.resources.template = &forked->template;
+
+    char sources[SHA256_HEX + 1];
+    struct request common = forked->request;
+    common.input_paths.count -= common.own_input_count;
+    standby_fingerprint(&common, sources);
+    if (!same(sources, offer.sources) || !standby_has_current_mounts(&forked->template_spec))
+        return give_up(run, WARM_OUTDATED, "the template's inputs have changed");
+    return 0;
+}
+
+/* Both lists end with NULL. */
+static bool is_prefix(const string_list *start, const string_list *whole)
+{
+    for (size_t i = 0; i + 1 < start->count; i++)
+        if (i + 1 >= whole->count || !same(start->items[i], whole->items[i]))
+            return false;
+    return true;
+}
+
+static int prepare(struct run *run)
+{
+    struct forked_run *forked = (struct forked_run *)run->request;
+    const struct spec *template = &forked->template_spec;
+    struct spec *spec = &run->policy.spec;
+    if (spec->isolation != template->isolation || !is_prefix(&template->argv, &spec->argv) ||
+        template->argv.count + run->request->args.count != spec->argv.count ||
+        !is_prefix(&template->environment, &spec->environment) ||
+        template->environment.count != spec->environment.count)
+        return give_up(run, WARM_UNFIT, "its command or its environment is not the template's");
+    FOR_EACH (input, spec->inputs)
+        if (same(input->target, spec->job_file))
+            forked->job_file = input;
+    if (!forked->job_file || forked->job_file->source)
+        return give_up(run, WARM_UNFIT, "its code is not in the request");
+    forked->job_file->bytes.length = 0;
+    return 0;
+}
+
+static int await_answer(struct run *run)
+{
+    char answer[256];
+    int channel = run->backend.sandbox.channel;
+    ssize_t got = supervisor_wait(run->supervisor, channel, ANSWER_TIMEOUT, "it took too long")
+                      ? recv(channel, answer, sizeof answer - 1, MSG_DONTWAIT)
+                      : 0;
+    if (got <= 0)
+        return give_up(run, run->result->status == STATUS_MEMORY ? WARM_UNFIT : WARM_FORK_FAILED,
+                       run->result->message ? run->result->message : "the fork did not answer");
+    answer[got] = '\0';
+    return answer[0] == '\n' ? 0 : give_up(run, WARM_UNFIT, arena_bytes(answer, strcspn(answer, "\n")));
+}
+
+static int start(struct run *run)
+{
+    struct forked_run *forked = (struct forked_run *)run->request;
+    const struct request *request = run->request;
+    struct sandbox *sandbox = &run->backend.sandbox;
+    pid_t pid;
+    if (request->code.length + run->workspace.bytes > run->policy.spec.limits.input)
+        return give_up(run, WARM_NOT_TRIED, "the cold run reports this");
+    forked->outcome = WARM_FORK_FAILED;
+    if (run_spawn(run) < 0 || await_answer(run) < 0 || find_main_process(sandbox, &pid, &run->error) < 0)
+        return -1;
+    if (run->cgroup.folder >= 0 &&
+        write_text_at(run->cgroup.folder, "cgroup.procs", arena_format("%d", pid)) < 0)
+        return fail_errno(&run->error, "cannot move the fork into its cgroup");
+    if (check_fork(sandbox, pid, &run->error) < 0)
+        return -1;
+    for (size_t i = 0; i < LENGTH(sandbox->fork_fds); i++)
+        close_fd(&sandbox->fork_fds[i]);
+    forked->job_file->bytes.length = request->code.length;
+    return standby_hand_over(run, request) ? 0 : give_up(run, WARM_UNFIT, "its arguments are too long");
+}
+
+/* The sandbox's own failures are the cold run's to report, but this one shows that the template is gone. */
+static bool has_lost_template(const struct run *run, const struct forked_run *forked)
+{
+    return forked->outcome == WARM_NOT_TRIED && run->error.detail == STAGE_NEST;
+}
+
+struct warm_report warm_run(const struct request *request, int offers, struct result *result)
+{
+    static const struct lifetime forked_from_template = {.prepare = prepare, .start = start};
+    struct forked_run *forked = arena_alloc(sizeof *forked);
+    struct result untouched = *result;
+    forked->request = *request;
+    forked->request.stands_by = true;
+    forked->request.fork_role = ROLE_FORK;
+    forked->request.profile.loader = request->profile.fork_loader;
+    struct run *attempt = run_new(&forked_from_template, &forked->request, result);
+    if (take_offer(attempt, forked, offers) == 0 && run_start(attempt) == 0) {
+        run_close(attempt, standby_start_job(attempt));
+        return (struct warm_report){WARM_FORKED, NULL};
+    }
+    struct warm_report report = {has_lost_template(attempt, forked) ? WARM_FORK_FAILED : forked->outcome,
+                                 arena_string(attempt->error.text)};
+    run_close(attempt, 0);
+    /* The supervisor has taken the signal, and the cold run has to see it. */
+    if (result->cancel_signal)
+        raise(result->cancel_signal);
+    *result = untouched;
+    cpus_release();
+    run(request, result);
+    return report;
+}
