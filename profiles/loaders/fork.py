@@ -15,6 +15,7 @@ import sys
 CHANNEL, REQUESTS, FORKER = 3, 4, 5
 WRITABLE_FOLDERS = ('/job', '/out', '/tmp', '/dev/shm', '/home')
 WRITERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+LAYERS = (io.TextIOWrapper, io.BufferedIOBase, io.BufferedWriter, io.BufferedRandom, io.FileIO)  # the outermost first
 
 
 def restore_search_path():
@@ -66,6 +67,9 @@ def prepare_to_fork():
             del sys.path_importer_cache[folder]
     gc.collect()
     gc.freeze()  # a collection would write to every object, and so copy its page
+    for thing in template_main, vars(template_main):  # these two are the job's, and have to be collected at its end
+        ctypes.pythonapi.PyObject_GC_UnTrack(ctypes.py_object(thing))
+        ctypes.pythonapi.PyObject_GC_Track(ctypes.py_object(thing))
 
 
 def become_fork():
@@ -82,7 +86,7 @@ def become_fork():
 
 
 def receive_job():
-    for name in os.listdir():
+    for name in os.listdir('/job'):
         if name not in template_files and name.partition('.')[0] in sys.modules and (name.endswith('.py') or '.' not in name):
             refuse(b'one of its files has the name of a module that is already imported')
     os.write(CHANNEL, b'\n')
@@ -98,20 +102,66 @@ def receive_job():
     getattr(sys, 'orig_argv', []).extend(args)
 
 
-def spare_template_modules():
-    """The last exit handler. The interpreter then finalizes only the job's own modules, which is much quicker."""
-    for thing in gc.get_objects():  # the job's only, since the template's are frozen
-        if isinstance(thing, WRITERS) and thing is not sys.stdout and thing is not sys.stderr:
-            try:
-                thing.flush()
-            except (OSError, ValueError):
-                pass
+def objects_of_the_job(is_wanted):
+    """The template's are frozen, and so are not listed."""
+    things = gc.get_objects()
+    kinds = {id(kind) for kind in {id(type(thing)): type(thing) for thing in things}.values() if is_wanted(kind)}
+    return [thing for thing in things if id(type(thing)) in kinds]
+
+
+def flush(streams):
+    """Returns whether all of them could be flushed."""
+    has_failed = False
+    for stream in streams:
+        try:
+            if not stream.closed:
+                stream.flush()
+        except Exception:
+            has_failed = True
+    return not has_failed
+
+
+def closing_order(thing):
+    return max((place for place, kind in enumerate(LAYERS) if issubclass(type(thing), kind)), default=-1)
+
+
+class LastStep:
+    """Finalizing the template's modules would copy every page that they have, so the interpreter is not shown them.
+
+    It finalizes the job's modules as usual, and then drops this object, which finalizes whatever else the job made.
+    """
+
+    def __init__(self):
+        main = vars(template_main)
+        # The interpreter takes __file__ away unless the job raised SystemExit, whose status cannot be read here.
+        has_returned = '__file__' not in main and '__cached__' not in main and hasattr(main.get('__loader__'), 'path')
+        is_flushed = flush([sys.stdout, sys.stderr])
+        self.has_succeeded = has_returned and is_flushed and 'last_value' not in vars(sys)
+
+    def __del__(self):
+        if not _thread._count():  # a daemon thread may be in the middle of using them
+            for thing in sorted(objects_of_the_job(lambda kind: hasattr(kind, '__del__')), key=closing_order):
+                if thing is not self:
+                    call_finalizer(ctypes.py_object(thing))
+        if self.has_succeeded and flush([sys.stdout, sys.stderr]):
+            exit_from_c(0)
+
+
+def before_finalization():
+    """The first exit handler to be registered, and so the last to run."""
+    flush(stream for stream in objects_of_the_job(lambda kind: kind in WRITERS)
+          if stream is not sys.stdout and stream is not sys.stderr)
+    last_module.step = LastStep()
     for name in template_names:
         sys.modules.pop(name, None)
+    sys.modules[last_module.__name__] = last_module
+    globals().pop('template_main')
 
 
-template_modules, template_names = [], []
-atexit.register(spare_template_modules)
+call_finalizer, exit_from_c = ctypes.pythonapi.PyObject_CallFinalizer, ctypes.pythonapi.exit
+template_main, last_module = sys.modules['__main__'], type(sys)('sbxrun-last')
+template_modules, template_names = [last_module], []
+atexit.register(before_finalization)
 restore_search_path()
 import_real_sitecustomize()
 preload()

@@ -36,6 +36,8 @@ struct lifetime {
     int (*start)(struct run *run);
     /* In place of `start` and run_job, for a run that has no sandbox of its own. May be NULL. */
     int (*execute)(struct run *run);
+    /* Once the job has ended: whether it will be run again, so that nothing is collected. May be NULL. */
+    bool (*is_repeated)(struct run *run);
     /* Once no process of the sandbox is left. May be NULL. */
     void (*finish)(struct run *run);
     /* Between two sandboxes of one run, in place of `finish`. May be NULL. */

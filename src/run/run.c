@@ -178,7 +178,7 @@ bool run_supervise(struct run *run)
 void run_job(struct run *run)
 {
     struct result *result = run->result;
-    if (!run_supervise(run))
+    if (!run_supervise(run) || (run->lifetime->is_repeated && run->lifetime->is_repeated(run)))
         return;
     enum run_status job_status = result->status;
     int scratch = run->backend.sandbox.storage[STORAGE_SCRATCH];

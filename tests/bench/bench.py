@@ -13,13 +13,14 @@ import measure
 import network
 import single
 import trees
+import warm
 
 REPO = Path(__file__).resolve().parents[2]
 ORDINARY_UID = 4242
 
 
 def main():
-    benchmarks = {benchmark.__name__: benchmark for module in [single, trees, many, network, agents, engines]
+    benchmarks = {benchmark.__name__: benchmark for module in [single, trees, many, warm, network, agents, engines]
                   for benchmark in module.BENCHMARKS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="any of: " + ", ".join(benchmarks))

@@ -261,8 +261,8 @@ class WarmCaller(Caller):
         request = {"code": "assert 'colorsys' in __import__('sys').modules, 'not a fork'; " + code}
         done = self.run("--batch", "--warm", "-p", "python", "-s", "run.preload=colorsys", "-t", "30", *flags,
                         input=json.dumps(request), **options)
-        assert done.stderr == ""
         result = json.loads(done.stdout)
+        assert done.stderr == "" or result["status"] == "error", done.stderr
         return {**result, "exit": 137 if result["exit_code"] is None else result["exit_code"]}
 
     def execute(self, words, *flags, **options):

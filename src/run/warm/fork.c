@@ -17,6 +17,7 @@
 #include <sys/socket.h>
 
 #define ANSWER_TIMEOUT (10 * SECOND)
+enum { TEMPLATE_EXIT_MS = 1000 };
 
 struct forked_run {
     struct request request; /* first, so that a run leads to the whole */
@@ -24,6 +25,7 @@ struct forked_run {
     struct template_link template;
     struct input *job_file;
     enum warm_outcome outcome; /* if the run fails now */
+    bool is_repeated;
 };
 
 static int give_up(struct run *run, enum warm_outcome outcome, const char *why)
@@ -126,33 +128,42 @@ static int start(struct run *run)
     return standby_hand_over(run, request) ? 0 : give_up(run, WARM_UNFIT, "its arguments are too long");
 }
 
-/* The sandbox's own failures are the cold run's to report, but this one shows that the template is gone. */
-static bool has_lost_template(const struct run *run, const struct forked_run *forked)
+/* A sandbox ends with the template's PID namespace. With no network, the job has then left no trace. */
+static bool is_repeated(struct run *run)
 {
-    return forked->outcome == WARM_NOT_TRIED && run->error.detail == STAGE_NEST;
+    struct forked_run *forked = (struct forked_run *)run->request;
+    struct result *result = run->result;
+    forked->is_repeated = result->status == STATUS_ERROR && result->signal == SIGKILL &&
+                          !run->policy.spec.network.has_proxy &&
+                          becomes_readable(forked->template.requests, TEMPLATE_EXIT_MS);
+    if (forked->is_repeated)
+        result->message = "the template's sandbox was killed, so the job is started again as a new run";
+    return forked->is_repeated;
 }
 
 struct warm_report warm_run(const struct request *request, int offers, struct result *result)
 {
-    static const struct lifetime forked_from_template = {.prepare = prepare, .start = start};
+    static const struct lifetime forked_from_template = {
+        .prepare = prepare, .start = start, .is_repeated = is_repeated};
     struct forked_run *forked = arena_alloc(sizeof *forked);
-    struct result untouched = *result;
     forked->request = *request;
     forked->request.stands_by = true;
     forked->request.fork_role = ROLE_FORK;
     forked->request.profile.loader = request->profile.fork_loader;
     struct run *attempt = run_new(&forked_from_template, &forked->request, result);
-    if (take_offer(attempt, forked, offers) == 0 && run_start(attempt) == 0) {
-        run_close(attempt, standby_start_job(attempt));
-        return (struct warm_report){WARM_FORKED, NULL};
-    }
-    struct warm_report report = {has_lost_template(attempt, forked) ? WARM_FORK_FAILED : forked->outcome,
+    bool has_fork = take_offer(attempt, forked, offers) == 0 && run_start(attempt) == 0;
+    /* Any other failure to build the sandbox is the cold run's to report. */
+    struct warm_report report = {attempt->error.detail == STAGE_NEST ? WARM_FORK_FAILED : forked->outcome,
                                  arena_string(attempt->error.text)};
-    run_close(attempt, 0);
+    run_close(attempt, has_fork ? standby_start_job(attempt) : 0);
+    if (has_fork && !forked->is_repeated)
+        return (struct warm_report){WARM_FORKED, NULL};
+    if (has_fork)
+        report = (struct warm_report){WARM_FORK_FAILED, "the template's sandbox was killed"};
     /* The supervisor has taken the signal, and the cold run has to see it. */
     if (result->cancel_signal)
         raise(result->cancel_signal);
-    *result = untouched;
+    result_init(result);
     cpus_release();
     run(request, result);
     return report;
