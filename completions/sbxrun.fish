@@ -1,4 +1,4 @@
-set -l keys profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.kernel run.step_loader run.display run.preload run.loader \
+set -l keys profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.kernel run.step_loader run.display run.warm run.fork_loader run.preload run.loader \
     run.build run.buffered limits.build_timeout limits.build_memory limits.cpu_time \
     limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream \
     limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional \
@@ -34,6 +34,7 @@ complete -c sbxrun -l unordered -d 'print each result of a batch as soon as it i
 complete -c sbxrun -s j -l jobs -x -d 'how many requests run at once'
 complete -c sbxrun -l mcp -d 'serve the Model Context Protocol on standard input'
 complete -c sbxrun -l open -d 'open a session, and print its id'
+complete -c sbxrun -l warm -d 'start Python once, and fork each job from it'
 complete -c sbxrun -l live -d 'keep the interpreter and its processes from step to step'
 complete -c sbxrun -l session -x -a '(sbxrun --list-sessions | string replace -r " .*" "")' -d 'run as the next step of a session'
 complete -c sbxrun -l close -x -a '(sbxrun --list-sessions | string replace -r " .*" "")' -d 'destroy a session'

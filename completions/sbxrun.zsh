@@ -10,7 +10,7 @@ _sbxrun_sessions() {
 }
 
 _sbxrun_keys() {
-    compadd -S = -- profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.kernel run.step_loader run.display run.preload \
+    compadd -S = -- profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.kernel run.step_loader run.display run.warm run.fork_loader run.preload \
         run.build run.buffered limits.build_timeout limits.build_memory limits.cpu_time \
         run.loader limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input \
         limits.stream limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup \
@@ -49,6 +49,7 @@ _arguments -s -S -A '-*' \
     {-j+,--jobs=}'[how many requests run at once]:n: ' \
     --mcp'[serve the Model Context Protocol on standard input]' \
     --open'[open a session, and print its id]' \
+    --warm'[start Python once, and fork each job from it]' \
     --live'[keep the interpreter and its processes from step to step]' \
     --session='[run as the next step of a session]:id:_sbxrun_sessions' \
     --close='[destroy a session; with -o, deliver its /job first]:id:_sbxrun_sessions' \

@@ -220,6 +220,63 @@ descriptor 3:
 . It reads the job's arguments, each followed by a NUL, until end of file.
 . It closes the descriptor, restores the variable that *run.loader* set, and returns.
 
+# WARM STARTS
+
+```
+sbxrun --batch --warm -p python -s run.preload=pandas <requests
+```
+
+A standby only hides the interpreter's start while the machine has idle time. With *--warm*, Python starts and imports
+*run.preload* once. That process is the _template_, and each job is a _fork_ of it in a fresh sandbox.
+
+The template has a sandbox of its own, with a job's view, and is never given a request. A job's sandbox is built as
+for a cold run, with every wall and ceiling, and the fork joins it. sbxrun then checks the fork from outside: its
+namespaces, root, ids, capabilities, filter, resource limits, cores, cgroup and descriptors. Only then does it hand
+over the code. A job cannot see or signal the template or another job.
+
+The interpreter opens the job file itself, as in a standby. Threads are waited for, *atexit* handlers run, the job's
+objects are finalized, and its open files are flushed. *random* and NumPy's global generator are seeded afresh.
+
+## What forks share
+
+Nothing that a job does reaches a later job. But each starts from the same memory, so they share:
+
+- the address layout, the stack protector's value and the seed of *hash*. A job can learn these, and they are the same
+  for the next;
+- whatever a module made as it was imported, such as a generator of its own or the key of *multiprocessing*.
+
+So preload only modules that you trust with every job's data. They cannot reach the host, but a hostile one could pass
+data between jobs.
+
+## What a job can notice
+
+- Its pid is 3 or 4, and its session is not PID 1's.
+- _/proc/self/cmdline_ lacks its arguments, and _/proc/self/environ_ names the loader. *ctypes* is already imported.
+- Files that a module wrote as it was imported are not there, nor are threads that a C library started. OpenBLAS starts
+  its own again.
+- The preloaded modules are not finalized. They count towards *limits.memory* under the watchdog; a cgroup counts only
+  the pages that the job changes.
+
+## When a job is not forked
+
+The job then runs cold, so no request is lost.
+
+[[ *Cause*
+:[ *What follows*
+|  The template has died, or a fork fails a check
+:  It is replaced. After three in a row, as in the last row.
+|  An input, mount or secret file of the server's has changed
+:  It is replaced.
+|  The request has *file*, another environment, or a file with the name of an imported module
+:  One message on stderr. Other requests are still forked.
+|  The profile is not Python's, or has another isolation or a credential over TLS; the command line has *-a* or *--staged*; the interpreter is a copy in the work tree; a module fails, or keeps a file, shared memory, a Python thread or a process
+:  One message on stderr. All jobs run from standbys, or cold.
+
+The steps of a session are never forked. An upgrade of an installed module is not detected, so restart sbxrun after one.
+
+Running jobs outlive the template's interpreter, but not its PID 1 or its supervisor. If one of those is killed, a job
+with no network is run again from its start, and any other ends with the status *error*.
+
 # SEE ALSO
 
 *sbxrun*(1), *sbxrun-profile*(5), *sbxrun-security*(7)

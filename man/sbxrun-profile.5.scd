@@ -114,6 +114,13 @@ nothing with *run.buffered = yes*.
 	_NAME_=_TEXT_. In a standby sandbox, _TEXT_ goes before the value of that variable, to make the interpreter
 	run the profile's loader. *python* and *node* have one.
 
+*warm* = no
+	With *yes*, *--batch* and *--mcp* fork each job from one started interpreter; see *sbxrun-agents*(7). Other modes
+	ignore it.
+
+*fork_loader*
+	As *loader*, for the interpreter that *warm* forks. Only *python* has one.
+
 ## [limits]
 
 A job that exceeds a limit is stopped. *sbxrun-security*(7) says how each limit is enforced.

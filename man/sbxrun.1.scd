@@ -9,7 +9,11 @@ sbxrun - run untrusted code in a throwaway sandbox
 *sbxrun* [_OPTIONS_] _FILE_ [_ARG_...]++
 *sbxrun* [_OPTIONS_] *-c* _CODE_ [_ARG_...]++
 *sbxrun* [_OPTIONS_] *-x* _COMMAND_ [_ARG_...]++
-*sbxrun* [_OPTIONS_] *--batch*|*--mcp*|*--open*
+*sbxrun* [_OPTIONS_] *--batch*|*--mcp*|*--warm*
+	With *--batch* or *--mcp*, starts Python once, with *run.preload* imported, and forks each job from it into a
+	fresh sandbox. It sets *run.warm*. See *WARM STARTS* in *sbxrun-agents*(7).
+
+*--open*
 
 # DESCRIPTION
 
@@ -224,7 +228,8 @@ separately.
 
 Standard input keeps its kind: _/dev/null_ is _/dev/null_, and a regular file is a read-only copy that the job can seek
 in and map. Anything else is a pipe. So is a file that the caller has begun to read, one larger than *limits.input*, and
-any file under gVisor or the microVM. A request with no input gets _/dev/null_, unless its profile has *run.preload*.
+any file under gVisor or the microVM. A request with no input gets _/dev/null_, unless its profile has *run.preload*
+or *run.warm*.
 
 If standard input is a file, pipe or socket, what the job does not read is left for the caller. From a terminal,
 sbxrun may consume one line that the job never reads. After the first MiB, sbxrun enlarges the caller's pipe, for

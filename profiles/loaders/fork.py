@@ -13,6 +13,7 @@ import os
 import sys
 
 CHANNEL, REQUESTS, FORKER = 3, 4, 5
+FAILED_FLUSH_STATUS = 120  # as the interpreter has it
 WRITABLE_FOLDERS = ('/job', '/out', '/tmp', '/dev/shm', '/home')
 WRITERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 LAYERS = (io.TextIOWrapper, io.BufferedIOBase, io.BufferedWriter, io.BufferedRandom, io.FileIO)  # the outermost first
@@ -65,6 +66,7 @@ def prepare_to_fork():
     for folder in list(sys.path_importer_cache):
         if folder.startswith(WRITABLE_FOLDERS):
             del sys.path_importer_cache[folder]
+    compile('def f(a: int = 1): return [f"{a}", 1.5]', '', 'exec')  # what this sets up, no fork has to
     gc.collect()
     gc.freeze()  # a collection would write to every object, and so copy its page
     for thing in template_main, vars(template_main):  # these two are the job's, and have to be collected at its end
@@ -114,7 +116,7 @@ def flush(streams):
     has_failed = False
     for stream in streams:
         try:
-            if not stream.closed:
+            if stream is not None and not stream.closed:
                 stream.flush()
         except Exception:
             has_failed = True
@@ -125,46 +127,54 @@ def closing_order(thing):
     return max((place for place, kind in enumerate(LAYERS) if issubclass(type(thing), kind)), default=-1)
 
 
+def finalize_leftovers():
+    """Finalizes the job's objects that one of the template's still refers to."""
+    if not _thread._count():  # a daemon thread may be in the middle of using them
+        for thing in sorted(objects_of_the_job(lambda kind: hasattr(kind, '__del__') and kind is not LastStep), key=closing_order):
+            call_finalizer(ctypes.py_object(thing))
+
+
 class LastStep:
-    """Finalizing the template's modules would copy every page that they have, so the interpreter is not shown them.
-
-    It finalizes the job's modules as usual, and then drops this object, which finalizes whatever else the job made.
-    """
-
-    def __init__(self):
-        main = vars(template_main)
-        # The interpreter takes __file__ away unless the job raised SystemExit, whose status cannot be read here.
-        has_returned = '__file__' not in main and '__cached__' not in main and hasattr(main.get('__loader__'), 'path')
-        is_flushed = flush([sys.stdout, sys.stderr])
-        self.has_succeeded = has_returned and is_flushed and 'last_value' not in vars(sys)
+    """The interpreter drops this once it has finalized the job's modules."""
 
     def __del__(self):
-        if not _thread._count():  # a daemon thread may be in the middle of using them
-            for thing in sorted(objects_of_the_job(lambda kind: hasattr(kind, '__del__')), key=closing_order):
-                if thing is not self:
-                    call_finalizer(ctypes.py_object(thing))
-        if self.has_succeeded and flush([sys.stdout, sys.stderr]):
-            exit_from_c(0)
+        finalize_leftovers()
 
 
-def before_finalization():
-    """The first exit handler to be registered, and so the last to run."""
+def has_succeeded(main):
+    """The interpreter takes __file__ away unless the job raised SystemExit, whose status cannot be read here."""
+    has_returned = '__file__' not in main and '__cached__' not in main and hasattr(main.get('__loader__'), 'path')
+    return has_returned and 'last_value' not in vars(sys)
+
+
+def end_job():
+    """The last exit handler. Finalizing the template's modules would copy every page that they have, so it avoids that."""
     flush(stream for stream in objects_of_the_job(lambda kind: kind in WRITERS)
           if stream is not sys.stdout and stream is not sys.stderr)
-    last_module.step = LastStep()
-    for name in template_names:
-        sys.modules.pop(name, None)
-    sys.modules[last_module.__name__] = last_module
-    globals().pop('template_main')
+    if not has_succeeded(vars(globals().pop('template_main'))) or _thread._count() or not flush([sys.stdout, sys.stderr]):
+        # Only the interpreter knows the exit status. It goes on, but is not shown the template's modules.
+        for name in template_names:
+            sys.modules.pop(name, None)
+        last_module.step = LastStep()
+        sys.modules[last_module.__name__] = last_module
+        return
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+    while len(sys.modules) > template_module_count:
+        sys.modules.popitem()
+    sys.modules.pop('__main__', None)
+    gc.collect()
+    finalize_leftovers()
+    exit_from_c(0 if flush([sys.stdout, sys.stderr]) else FAILED_FLUSH_STATUS)
 
 
 call_finalizer, exit_from_c = ctypes.pythonapi.PyObject_CallFinalizer, ctypes.pythonapi.exit
 template_main, last_module = sys.modules['__main__'], type(sys)('sbxrun-last')
 template_modules, template_names = [last_module], []
-atexit.register(before_finalization)
+atexit.register(end_job)
 restore_search_path()
 import_real_sitecustomize()
 preload()
+template_module_count = len(sys.modules)
 template_files = set(os.listdir())
 template_names += [name for name in sys.modules if name not in ('__main__', 'sys', 'builtins')]
 template_modules += map(sys.modules.get, template_names)
