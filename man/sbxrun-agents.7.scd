@@ -254,8 +254,9 @@ data between jobs.
 - _/proc/self/cmdline_ lacks its arguments, and _/proc/self/environ_ names the loader. *ctypes* is already imported.
 - Files that a module wrote as it was imported are not there, nor are threads that a C library started. OpenBLAS starts
   its own again.
-- The preloaded modules are not finalized. They count towards *limits.memory* under the watchdog; a cgroup counts only
-  the pages that the job changes.
+- The preloaded modules are not finalized, and their C libraries' exit handlers may not run.
+- Those modules count towards *limits.memory* under the watchdog. A cgroup counts only the
+  pages that the job changes.
 
 ## When a job is not forked
 

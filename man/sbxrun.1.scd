@@ -9,11 +9,7 @@ sbxrun - run untrusted code in a throwaway sandbox
 *sbxrun* [_OPTIONS_] _FILE_ [_ARG_...]++
 *sbxrun* [_OPTIONS_] *-c* _CODE_ [_ARG_...]++
 *sbxrun* [_OPTIONS_] *-x* _COMMAND_ [_ARG_...]++
-*sbxrun* [_OPTIONS_] *--batch*|*--mcp*|*--warm*
-	With *--batch* or *--mcp*, starts Python once, with *run.preload* imported, and forks each job from it into a
-	fresh sandbox. It sets *run.warm*. See *WARM STARTS* in *sbxrun-agents*(7).
-
-*--open*
+*sbxrun* [_OPTIONS_] *--batch*|*--mcp*|*--open*
 
 # DESCRIPTION
 
@@ -153,6 +149,10 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 
 *--mcp*
 	Serves the Model Context Protocol on standard input and output. See *sbxrun-agents*(7).
+
+*--warm*
+	With *--batch* or *--mcp*, starts Python once, with *run.preload* imported, and forks each job from it into a
+	fresh sandbox. It sets *run.warm*. See *WARM STARTS* in *sbxrun-agents*(7).
 
 *--open*
 	Opens a session and prints its id. A session keeps its files across several jobs, called steps. See *sbxrun-agents*(7).

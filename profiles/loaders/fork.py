@@ -159,15 +159,21 @@ def end_job():
         sys.modules[last_module.__name__] = last_module
         return
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+    has_own_modules = len(sys.modules) > template_module_count
     while len(sys.modules) > template_module_count:
         sys.modules.popitem()
     sys.modules.pop('__main__', None)
     gc.collect()
     finalize_leftovers()
-    exit_from_c(0 if flush([sys.stdout, sys.stderr]) else FAILED_FLUSH_STATUS)
+    status = 0 if flush([sys.stdout, sys.stderr]) else FAILED_FLUSH_STATUS
+    if has_own_modules:
+        exit_from_c(status)  # their libraries may have exit handlers
+    flush_from_c(None)
+    os._exit(status)
 
 
-call_finalizer, exit_from_c = ctypes.pythonapi.PyObject_CallFinalizer, ctypes.pythonapi.exit
+call_finalizer = ctypes.pythonapi.PyObject_CallFinalizer
+exit_from_c, flush_from_c = ctypes.pythonapi.exit, ctypes.pythonapi.fflush
 template_main, last_module = sys.modules['__main__'], type(sys)('sbxrun-last')
 template_modules, template_names = [last_module], []
 atexit.register(end_job)

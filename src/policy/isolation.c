@@ -68,6 +68,16 @@ int isolation_choose(struct policy *policy, bool has_cgroup, struct error *error
     return isolation_check(policy->request, error);
 }
 
+const char *isolation_fork_obstacle(const struct profile *profile)
+{
+    if (!profile->fork_loader.value)
+        return "only Python can be forked, and this profile has no run.fork_loader";
+    if (profile->isolation.value != ISOLATION_NAMESPACE)
+        return arena_format("run.isolation = %s cannot fork an interpreter",
+                            isolation_name(profile->isolation.value));
+    return NULL;
+}
+
 static int find_engine(const struct profile *profile, enum isolation isolation, struct engine_spec *engine,
                        struct error *error)
 {

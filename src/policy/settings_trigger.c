@@ -20,7 +20,8 @@ static const char plain_words[] =
     "nproc open"
     " paste perl print printf ps pwd python readlink reset rm rmdir ruby script sed see seq sh size sleep "
     "sort split stat"
-    " strings strip sum tail tee test time timeout top touch tr true uname uniq wc which write xargs yes ";
+    " strings strip sum tail tee test time timeout top touch tr true uname uniq wc which write xargs yes "
+    " clear groups less prune replace w zip ";
 
 /* Libraries that start TeX, R, ImageMagick, Ghostscript or LibreOffice, or load them. */
 static const char telling_words[] = " docx2pdf knitr pdf2image pgf pylatex pypandoc rpy usetex wand ";

@@ -134,7 +134,7 @@ const char *standby_preload(struct run *run)
         return answer[0] == '\n' ? NULL : arena_bytes(answer, strcspn(answer, "\n"));
     }
     if (is_alive)
-        supervisor_wait(supervisor, -1, SECOND, "it took too long");
+        supervisor_wait(supervisor, -1, SECOND, "the loader gave no answer");
     for (char *end = names.data; (end = strchr(end, '\n'));)
         *end = ' ';
     const char *why = run->result->message ? run->result->message : "the interpreter ignored run.loader";

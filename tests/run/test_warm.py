@@ -1,13 +1,17 @@
 """Warm starts: jobs that are forks of one started interpreter. The tests of walls and limits also run warm."""
 import json
 import os
+import shutil
 import signal
+import sysconfig
 import time
 from pathlib import Path
 
 import pytest
 
-from harness import Server, WarmCaller, as_line, descendants, is_alive, output_of, status_field, tree, wait_until
+from cgroup_guest import AS_USER, IN_DELEGATED, Guest
+from harness import (PYTHON, FilteredCaller, Server, WarmCaller, as_line, descendants, is_alive, output_of, quoted, status_field, tree,
+                     wait_until)
 
 IS_WARM = "import sys; print('colorsys' in sys.modules and 'ctypes' in sys.modules)"
 FLAGS = ["--batch", "--warm", "-t", "30", "-p", "python", "-s", "run.preload=colorsys"]
@@ -234,3 +238,37 @@ def test_mcp(user):
                                 "params": {"name": "run_code", "arguments": {"code": IS_WARM}}})
             assert "True" in reply["result"]["content"][0]["text"], reply
     assert server.stderr == ""
+
+
+def test_proxy_and_a_taken_listener(caller):
+    code = "import socket; socket.create_connection(('127.0.0.1', 888));" + IS_WARM
+    assert output_of(WarmCaller(caller).python(code, "-s", "network.allow=a.test:443")) == "True"
+    code = "import ctypes; print(ctypes.CDLL(None).setns(-1, 0), end=' ');" + IS_WARM
+    (result,), said = warm_batch(FilteredCaller(caller, "listener"), [{"code": code}])
+    assert (output_of(result), said) == ("-1 True", "")
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("guest")
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the guest is x86-64")
+def test_fork_is_in_the_jobs_cgroup(binary, tmp_path):
+    library = Path(sysconfig.get_path("stdlib"))
+    extension = next(library.glob("lib-dynload/_ctypes.*"))
+    copy = tmp_path / "root" / library.relative_to("/")
+    for name in "ctypes", "encodings":
+        shutil.copytree(library / name, copy / name)
+    (copy / "lib-dynload").mkdir()
+    for name in "os.py", "struct.py", "types.py", "colorsys.py", extension.relative_to(library):
+        shutil.copy(library / name, copy / name)
+    requests = "".join(json.dumps({"code": f"{IS_WARM}; print(open('/proc/self/cgroup').read(), end='')\n{code}"}) + "\n" for code in [
+        "", "a = bytearray(b'1') * (99 << 20)", "import os, time\nfor _ in range(20): os.fork() or time.sleep(60)"])
+    flags = quoted(*FLAGS, "-j", "1", "-t", "60", "-m", "48M", "-s", "limits.processes=8")
+    guest = Guest(tmp_path, [binary, PYTHON, extension])
+    try:
+        for prefix, command in ("", "sbxrun -s limits.cgroup=/sys/fs/cgroup/admin"), (IN_DELEGATED, f"{AS_USER} sbxrun"):
+            printed, _ = guest.shell(f"printf %s {quoted(requests)} > requests; {prefix} {command} {flags} < requests")
+            assert "sbxrun: " not in printed, printed
+            assert [(result["status"], result["stdout"], result["enforced_by"]["memory"]) for result in map(
+                json.loads, printed.splitlines())] == [(status, "True\n0::/\n", "cgroup") for status in ("ok", "memory", "processes")]
+    finally:
+        guest.stop()

@@ -3,6 +3,7 @@
 #include "frontend/service/work_order.h"
 
 #include "frontend/cli/messages.h"
+#include "policy/policy.h"
 #include "run/warm/warm.h"
 #include "util/fd.h"
 
@@ -24,7 +25,7 @@ void template_open(struct service *service)
     service->template.slots = options_job_count(service->options);
     const char *obstacle = service->options->staged || service->options->input_args
                                ? "with --staged or --input-args, each request has files of its own"
-                               : warm_obstacle(&service->profile);
+                               : isolation_fork_obstacle(&service->profile);
     if (obstacle)
         give_up(service, obstacle);
 }

@@ -15,16 +15,6 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-const char *warm_obstacle(const struct profile *profile)
-{
-    if (!profile->fork_loader.value)
-        return "only Python can be forked, and this profile has no run.fork_loader";
-    if (profile->isolation.value != ISOLATION_NAMESPACE)
-        return arena_format("run.isolation = %s cannot fork an interpreter",
-                            isolation_name(profile->isolation.value));
-    return NULL;
-}
-
 static int make_file(const char *name, const void *bytes, size_t length)
 {
     scoped_fd file = memfd_create(name, MFD_CLOEXEC);

@@ -22,8 +22,6 @@ struct warm_report {
     const char *why; /* for display; NULL if the job was forked */
 };
 
-/* Why the profile's jobs can never be forked, or NULL. */
-const char *warm_obstacle(const struct profile *profile);
 /* `blank` is the request with no code, and `slots` the most jobs that run at once. */
 void template_serve(const struct request *blank, size_t slots, int offers);
 /* Runs the request in a fork if it can, and else cold. */
