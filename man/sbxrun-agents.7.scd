@@ -245,12 +245,13 @@ Nothing that a job does reaches a later job. But each starts from the same memor
   for the next;
 - whatever a module made as it was imported, such as a generator of its own or the key of *multiprocessing*.
 
-So preload only modules that you trust with every job's data. They cannot reach the host, but a hostile one could pass
-data between jobs.
+So preload only modules that you trust with every job's data. They see no more of the host than a job does. But the
+template has capabilities in the jobs' namespaces, so a hostile module could pass data between jobs, and use more of the
+kernel than a job can, such as its network configuration.
 
 ## What a job can notice
 
-- Its pid is 3 or 4, and its session is not PID 1's.
+- Its pid is 3, and its session is not PID 1's.
 - _/proc/self/cmdline_ lacks its arguments, and _/proc/self/environ_ names the loader. *ctypes* is already imported.
 - Files that a module wrote as it was imported are not there, nor are threads that a C library started. OpenBLAS starts
   its own again.

@@ -235,6 +235,9 @@ The timeout still bounds that job. Where this is not enough, use *limits.enforce
   file can hold formulas.
 - If the host pipes core dumps to a handler, a job can make that handler run by crashing. *--doctor* says so.
 
+With *--warm*, jobs start from the same memory, with the same address layout, and the preloaded modules are trusted with
+every job's data. See *WARM STARTS* in *sbxrun-agents*(7).
+
 # WHAT PROGRAMS NOTICE
 
 Debuggers and LeakSanitizer need *ptrace*, and browsers' own sandboxes need user namespaces. Both are refused. The base

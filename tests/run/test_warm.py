@@ -266,7 +266,7 @@ def test_fork_is_in_the_jobs_cgroup(binary, tmp_path):
     guest = Guest(tmp_path, [binary, PYTHON, extension])
     try:
         for prefix, command in ("", "sbxrun -s limits.cgroup=/sys/fs/cgroup/admin"), (IN_DELEGATED, f"{AS_USER} sbxrun"):
-            printed, _ = guest.shell(f"printf %s {quoted(requests)} > requests; {prefix} {command} {flags} < requests")
+            printed, _ = guest.shell(f"printf %s {quoted(requests)} > requests; {prefix} {command} {flags} < requests 2>&1 | cat")
             assert "sbxrun: " not in printed, printed
             assert [(result["status"], result["stdout"], result["enforced_by"]["memory"]) for result in map(
                 json.loads, printed.splitlines())] == [(status, "True\n0::/\n", "cgroup") for status in ("ok", "memory", "processes")]

@@ -149,6 +149,9 @@ struct warm_report warm_run(const struct request *request, int offers, struct re
     forked->request = *request;
     forked->request.stands_by = true;
     forked->request.fork_role = ROLE_FORK;
+    /* So PID 1 starts no thread, which a small cgroup might refuse while the helpers that made it are there.
+     */
+    forked->request.has_busy_neighbours = true;
     forked->request.profile.loader = request->profile.fork_loader;
     struct run *attempt = run_new(&forked_from_template, &forked->request, result);
     bool has_fork = take_offer(attempt, forked, offers) == 0 && run_start(attempt) == 0;
