@@ -70,7 +70,7 @@ def test_nothing_crosses_between_forks(caller):
             "folders = '/job', '/tmp', '/dev/shm', '/out', os.environ['HOME']\n"
             "print(hasattr(colorsys, 'mark'), any(os.path.exists(f'{folder}/mark') for folder in folders), os.listdir('/proc/self/fd'))\n"
             "print(random.random(), numpy.random.rand())\n"
-            "print(numpy.linalg.inv(numpy.eye(300) @ numpy.eye(300)).sum(), len([name for name in os.listdir('/proc') if name.isdigit()]))\n"
+            "print(numpy.linalg.inv(numpy.eye(300) @ numpy.eye(300)).sum(), sum(map(str.isdigit, os.listdir('/proc'))))\n"
             "colorsys.mark = [open(f'{folder}/mark', 'w') for folder in folders]")
     results, said = warm_batch(caller, [{"code": code}] * 2, "-s", "run.preload=numpy.random", "-s", "run.preload=random")
     first, second = (output_of(result).splitlines() for result in results)
@@ -120,7 +120,8 @@ def test_template_is_sandboxed_and_sees_no_request(caller):
 def test_limits_hold_without_an_exec(caller):
     results, _ = warm_batch(caller, [
         {"code": "a = bytearray(b'1') * (99 << 20)\nwhile True: pass"}, {"code": "while True: pass", "timeout": 0.3},
-        {"code": "import os, time\nfor _ in range(40): os.fork() or time.sleep(9)"}, {"code": IS_WARM}], "-m", "64M", "-s", "limits.processes=8")
+        {"code": "import os, time\nfor _ in range(40): os.fork() or time.sleep(9)"}, {"code": IS_WARM}],
+        "-m", "64M", "-s", "limits.processes=8")
     assert [result["status"] for result in results] == ["memory", "timeout", "processes", "ok"]
     assert "KeyboardInterrupt" in results[1]["stderr"] and output_of(results[3]) == "True"
 

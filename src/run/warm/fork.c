@@ -26,6 +26,7 @@ struct forked_run {
     struct input *job_file;
     enum warm_outcome outcome; /* if the run fails now */
     bool is_repeated;
+    cpu_set_t own_cores;
 };
 
 static int give_up(struct run *run, enum warm_outcome outcome, const char *why)
@@ -89,7 +90,16 @@ static int prepare(struct run *run)
     if (!forked->job_file || forked->job_file->source)
         return give_up(run, WARM_UNFIT, "its code is not in the request");
     forked->job_file->bytes.length = 0;
+    /* The processes of the set-up take turns, and the job's core is free. Waking another one each time is
+     * slow. */
+    if (!spec->network.has_proxy)
+        sched_setaffinity(0, sizeof spec->cpus, &spec->cpus);
     return 0;
+}
+
+static void leave_jobs_cores(const struct forked_run *forked)
+{
+    sched_setaffinity(0, sizeof forked->own_cores, &forked->own_cores);
 }
 
 static int await_answer(struct run *run)
@@ -115,7 +125,9 @@ static int start(struct run *run)
     if (request->code.length + run->workspace.bytes > run->policy.spec.limits.input)
         return give_up(run, WARM_NOT_TRIED, "the cold run reports this");
     forked->outcome = WARM_FORK_FAILED;
-    if (run_spawn(run) < 0 || await_answer(run) < 0 || find_main_process(sandbox, &pid, &run->error) < 0)
+    int outcome = run_spawn(run);
+    leave_jobs_cores(forked);
+    if (outcome < 0 || await_answer(run) < 0 || find_main_process(sandbox, &pid, &run->error) < 0)
         return -1;
     if (run->cgroup.folder >= 0 &&
         write_text_at(run->cgroup.folder, "cgroup.procs", arena_format("%d", pid)) < 0)
@@ -154,6 +166,7 @@ struct warm_report warm_run(const struct request *request, int offers, struct re
     forked->request.has_busy_neighbours = true;
     forked->request.profile.loader = request->profile.fork_loader;
     struct run *attempt = run_new(&forked_from_template, &forked->request, result);
+    sched_getaffinity(0, sizeof forked->own_cores, &forked->own_cores);
     bool has_fork = take_offer(attempt, forked, offers) == 0 && run_start(attempt) == 0;
     /* Any other failure to build the sandbox is the cold run's to report. */
     struct warm_report report = {attempt->error.detail == STAGE_NEST ? WARM_FORK_FAILED : forked->outcome,
@@ -167,6 +180,7 @@ struct warm_report warm_run(const struct request *request, int offers, struct re
     if (result->cancel_signal)
         raise(result->cancel_signal);
     result_init(result);
+    leave_jobs_cores(forked);
     cpus_release();
     run(request, result);
     return report;
