@@ -129,7 +129,7 @@ def test_limits_hold_without_an_exec(caller):
 @pytest.mark.parametrize("change, check", [("os.open('/dev/null', os.O_RDONLY)", "descriptors"), ("os.chdir('/')", "root folder"),
                                            ("os.dup2(1, 2)", "descriptors")])
 def test_fork_that_fails_a_check_gets_no_job(user, change, check):
-    user.write("odd.py", f"import os\nos.register_at_fork(after_in_child=lambda: os.getppid() == 1 and {change})")
+    user.write("odd.py", f"import os\nos.register_at_fork(after_in_child=lambda: {change})")
     results, said = warm_batch(user, [{"code": IS_WARM}] * 4, "-j", "1", "-i", "odd.py", "-s", "run.preload=odd")
     assert [output_of(result) for result in results] == ["False"] * 4
     assert said.count("\n") == 1 and f"check of its {check}" in said
