@@ -72,6 +72,8 @@ const char *isolation_fork_obstacle(const struct profile *profile)
 {
     if (!profile->fork_loader.value)
         return "only Python can be forked, and this profile has no run.fork_loader";
+    if (profile->build.value && *profile->build.value)
+        return "the profile has run.build";
     if (profile->isolation.value != ISOLATION_NAMESPACE)
         return arena_format("run.isolation = %s cannot fork an interpreter",
                             isolation_name(profile->isolation.value));

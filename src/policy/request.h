@@ -81,8 +81,8 @@ struct request {
     bool is_from_model;        /* an MCP client, which must not learn what the host has */
     bool may_retry;            /* after a shortage, the request is made again */
     bool stands_by;            /* the interpreter starts now, and the code comes later */
-    enum fork_role fork_role; /* with `stands_by` */
-    size_t own_input_count;   /* how many of `input_paths`, at the end, are not the command line's */
+    enum fork_role fork_role;  /* with `stands_by` */
+    size_t own_input_count;    /* how many of `input_paths`, at the end, are not the command line's */
     string_list others_data;   /* paths that hold other runs' data, and are left out of every copy */
 
     ARRAY(struct job_case) cases;

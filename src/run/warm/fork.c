@@ -157,6 +157,12 @@ struct warm_report warm_run(const struct request *request, int offers, struct re
 {
     static const struct lifetime forked_from_template = {
         .prepare = prepare, .start = start, .is_repeated = is_repeated};
+    /* A request can have another profile than the server's. */
+    const char *obstacle = isolation_fork_obstacle(&request->profile);
+    if (obstacle) {
+        run(request, result);
+        return (struct warm_report){WARM_UNFIT, obstacle};
+    }
     struct forked_run *forked = arena_alloc(sizeof *forked);
     forked->request = *request;
     forked->request.stands_by = true;
