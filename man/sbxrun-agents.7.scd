@@ -269,7 +269,7 @@ The job then runs cold, so no request is lost.
 :  It is replaced. After three in a row, as in the last row.
 |  An input, mount or secret file of the server's has changed
 :  It is replaced.
-|  The request has *file*, another environment, or a file with the name of an imported module
+|  The request has *file*, *cases*, another profile or environment, or a file with the name of an imported module
 :  One message on stderr. Other requests are still forked.
 |  The profile is not Python's, or has another isolation or a credential over TLS; the command line has *-a* or *--staged*; the interpreter is a copy in the work tree; a module fails, or keeps a file, shared memory, a Python thread or a process
 :  One message on stderr. All jobs run from standbys, or cold.

@@ -59,7 +59,8 @@ void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const
     limiter->job_limits = job_limits;
     limiter->memory_limit = limiter->limits->memory;
     limiter->throttles = !whole_cores && !has_quota;
-    limiter->tasks = (struct tasks){.proc = sandbox->monitors[MONITOR_PROC], .job_has_own_memory = sandbox->spec->fork_role == ROLE_FORK};
+    limiter->tasks = (struct tasks){.proc = sandbox->monitors[MONITOR_PROC],
+                                    .job_has_own_memory = sandbox->spec->fork_role == ROLE_FORK};
     limiter->cpu_time =
         (struct cpu_time){.limit = sandbox->spec->starts_later ? 0 : limiter->limits->cpu_time_ms};
     limiter->init_is_pinned = true;

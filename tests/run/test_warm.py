@@ -154,6 +154,14 @@ def test_other_runtimes_say_so_once(user):
     assert done.stderr.count("\n") == 1 and "only Python" in done.stderr
 
 
+def test_requests_own_settings(user):
+    results, said = warm_batch(user, [{"code": IS_WARM + "\nwhile True: pass", "cpu_time": 0.2}, {"code": IS_WARM, "env": {"A": "b"}},
+                                      {"code": IS_WARM, "cases": [{}]}, {"code": IS_WARM}])
+    assert [(result["status"], result.get("cases", [result])[0]["stdout"]) for result in results] == [
+        ("cpu_time", "True\n"), ("ok", "False\n"), ("ok", "False\n"), ("ok", "True\n")]
+    assert said.count("\n") == 1
+
+
 def test_requests_with_files(user):
     user.write("job.py", IS_WARM)
     user.write("data", "x")

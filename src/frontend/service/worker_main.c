@@ -77,6 +77,8 @@ static int carry_out(struct work *work, struct result *result, struct error *err
     case ORDER_CLOSE_SESSION:
         return session_close(work->order.session, error);
     default:
+        if (work->request.cases.count && work->orders >= 0)
+            work->warm = (struct warm_report){WARM_UNFIT, "it has cases"};
         if (work->request.cases.count)
             work->cases = cases_run(&work->request, result);
         else if (work->orders >= 0)
