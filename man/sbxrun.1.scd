@@ -153,6 +153,10 @@ after that reaches the job untouched. Long options cannot be abbreviated.
 *--mcp*
 	Serves the Model Context Protocol on standard input and output. See *sbxrun-agents*(7).
 
+*--warm*
+	With *--batch* or *--mcp*, starts Python once, with *run.preload* imported, and forks each job from it into a
+	fresh sandbox. It sets *run.warm*. See *WARM STARTS* in *sbxrun-agents*(7).
+
 *--open*
 	Opens a session and prints its id. A session keeps its files across several jobs, called steps. See *sbxrun-agents*(7).
 
@@ -227,7 +231,8 @@ separately.
 
 Standard input keeps its kind: _/dev/null_ is _/dev/null_, and a regular file is a read-only copy that the job can seek
 in and map. Anything else is a pipe. So is a file that the caller has begun to read, one larger than *limits.input*, and
-any file under gVisor or the microVM. A request with no input gets _/dev/null_, unless its profile has *run.preload*.
+any file under gVisor or the microVM. A request with no input gets _/dev/null_, unless its profile has *run.preload*
+or *run.warm*.
 
 If standard input is a file, pipe or socket, what the job does not read is left for the caller. From a terminal,
 sbxrun may consume one line that the job never reads. After the first MiB, sbxrun enlarges the caller's pipe, for

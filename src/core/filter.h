@@ -17,7 +17,8 @@ enum {
     FILTER_SILENT, /* a job's, with no reports, for QEMU */
     FILTER_GUEST,  /* the same for a job within gVisor, which may also choose among the guest's cores */
     FILTER_RUNSC,
-    FILTER_TRACED, /* a job's, where it has no namespaces */
+    FILTER_TRACED,   /* a job's, where it has no namespaces */
+    FILTER_TEMPLATE, /* for an interpreter whose forks add a job's filter to it */
     FILTER_VARIANTS,
 };
 

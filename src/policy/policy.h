@@ -37,6 +37,9 @@ struct limits limits_of(const struct profile *profile);
 struct output_spec output_spec_of(const struct request *request);
 void exclusions_find(struct policy *policy);
 
+/* Lets other runs have the cores that this process's specs were given. Its exit does the same. */
+void cpus_release(void);
+
 /* Lowers the limits to what the caller could give a job. */
 void limits_fit_to_caller(struct limit_settings *limits);
 
@@ -58,6 +61,9 @@ void mounts_settle(struct profile *profile);
 
 /* Whether the profile's isolation can do all that the request asks. */
 int isolation_check(const struct request *request, struct error *error);
+
+/* Why the profile's jobs can never be forked, or NULL. */
+const char *isolation_fork_obstacle(const struct profile *profile);
 
 /* Says which engine the isolation would run on, or NULL if it has none; or fails with what the host lacks. */
 int isolation_describe(const struct profile *profile, enum isolation isolation, const char **engine,

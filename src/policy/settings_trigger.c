@@ -20,7 +20,8 @@ static const char plain_words[] =
     "nproc open"
     " paste perl print printf ps pwd python readlink reset rm rmdir ruby script sed see seq sh size sleep "
     "sort split stat"
-    " strings strip sum tail tee test time timeout top touch tr true uname uniq wc which write xargs yes ";
+    " strings strip sum tail tee test time timeout top touch tr true uname uniq wc which write xargs yes "
+    " clear groups less prune replace w zip ";
 
 /* Libraries that start TeX, R, ImageMagick, Ghostscript or LibreOffice, or load them. */
 static const char telling_words[] = " docx2pdf knitr pdf2image pgf pylatex pypandoc rpy usetex wand ";
@@ -69,7 +70,8 @@ bool job_may_need_settings(const struct policy *policy)
 {
     const struct spec *spec = &policy->spec;
     /* These have code that cannot be read here, or comes later. */
-    if (spec->workspace.top || spec->earlier_inputs.count || policy->request->stands_by || spec->runs_steps ||
+    if (spec->workspace.top || spec->earlier_inputs.count ||
+        (spec->starts_later && spec->fork_role != ROLE_FORK) || spec->runs_steps ||
         spec->inputs.count > !!spec->job_file)
         return true;
     if (!spec->argv.count || !spec->argv.items[0] || spec->argv.items[0][0] != '/' ||

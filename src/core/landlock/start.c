@@ -108,7 +108,7 @@ static _Noreturn void become_job(int ruleset, int attached)
     if (write(attached, "", 1) != 1 || read(attached, &(char){0}, 1) != 1)
         _exit(EXIT_OWN_FAILURE);
     must(close_all_but((int[]){0, 1, 2, setup->control}, 4), "close inherited descriptors");
-    job_cap_resources(spec);
+    job_set_limits(spec, 0);
     must(filter_load(FILTER_TRACED, false), "load the system call filter");
     /* Unfiltered, these fail with EBADF. Untraced, the first fails with ENOSYS. */
     bool is_filtered = getpgid(1) < 0 && errno == ESRCH && vmsplice(-1, NULL, 0, 0) < 0 && errno == ENOSYS;

@@ -1,0 +1,191 @@
+"""The loader for --warm. The template's Python imports it as sitecustomize, before it opens the job file.
+
+It imports the modules, and then waits in C for sandboxes that want a fork. Only a fork goes on from there, with its
+walls already up: it waits for its job, and returns to the interpreter, which runs the job file as it always does.
+The template never sees a job. src/run/warm/ describes the descriptors.
+"""
+import _thread
+import atexit
+import ctypes
+import gc
+import io
+import os
+import sys
+
+CHANNEL, REQUESTS, FORKER = 3, 4, 5
+FAILED_FLUSH_STATUS = 120  # as the interpreter has it
+WRITABLE_FOLDERS = ('/job', '/out', '/tmp', '/dev/shm', '/home')
+WRITERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+LAYERS = (io.TextIOWrapper, io.BufferedIOBase, io.BufferedWriter, io.BufferedRandom, io.FileIO)  # the outermost first
+
+
+def restore_search_path():
+    loader_folder, _, original = os.environ.pop('PYTHONPATH').partition(':')
+    sys.path.remove(loader_folder)
+    if original:
+        os.environ['PYTHONPATH'] = original
+    else:
+        sys.path.remove(os.getcwd())  # added by the empty entry after the colon
+
+
+def import_real_sitecustomize():
+    del sys.modules[__name__]
+    try:
+        __import__(__name__)
+    except ImportError:
+        pass
+
+
+def refuse(why):
+    os.write(CHANNEL, why + b'\n')
+    os._exit(1)
+
+
+def preload():
+    with open(CHANNEL, 'rb', closefd=False) as channel:
+        names = [line.strip() for line in iter(channel.readline, b'\n')]
+    sys.path.insert(0, os.getcwd())
+    for name in names:
+        try:
+            __import__(os.fsdecode(name))
+        except BaseException as error:
+            refuse(b'%s: %a' % (name, error))
+    sys.path.remove(os.getcwd())
+    if _thread._count():
+        refuse(b'a module has started a thread, which a fork would lack')
+
+
+def prepare_to_fork():
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # Libraries such as OpenBLAS stop their threads at the first fork, and start them again when they are needed.
+    child = os.fork()
+    if not child:
+        os._exit(0)
+    os.waitpid(child, 0)
+    for folder in list(sys.path_importer_cache):
+        if folder.startswith(WRITABLE_FOLDERS):
+            del sys.path_importer_cache[folder]
+    compile('def f(a: int = 1): return [f"{a}", 1.5]', '', 'exec')  # what this sets up, no fork has to
+    gc.collect()
+    gc.freeze()  # a collection would write to every object, and so copy its page
+    for thing in template_main, vars(template_main):  # these two are the job's, and have to be collected at its end
+        ctypes.pythonapi.PyObject_GC_UnTrack(ctypes.py_object(thing))
+        ctypes.pythonapi.PyObject_GC_Track(ctypes.py_object(thing))
+
+
+def become_fork():
+    forker = ctypes.PyDLL('/proc/self/fd/%d' % FORKER)
+    os.close(FORKER)
+    serve_forks, after_fork = forker.serve_forks, ctypes.pythonapi.PyOS_AfterFork_Child
+    prepare_to_fork()
+    ctypes.pythonapi.PyOS_BeforeFork()
+    os.write(CHANNEL, b'\n')
+    serve_forks(REQUESTS)
+    after_fork()  # this also seeds `random`
+    if 'numpy.random' in sys.modules:
+        sys.modules['numpy.random'].seed(memoryview(os.urandom(32)).cast('I').tolist())
+
+
+def receive_job():
+    for name in os.listdir('/job'):
+        if name not in template_files and name.partition('.')[0] in sys.modules and (name.endswith('.py') or '.' not in name):
+            refuse(b'one of its files has the name of a module that is already imported')
+    os.write(CHANNEL, b'\n')
+    received = b''
+    while True:
+        more = os.read(CHANNEL, 65536)
+        if not more:
+            break
+        received += more
+    os.close(CHANNEL)
+    args = [os.fsdecode(arg) for arg in received.split(b'\0')[:-1]]
+    sys.argv += args
+    getattr(sys, 'orig_argv', []).extend(args)
+
+
+def objects_of_the_job(is_wanted):
+    """The template's are frozen, and so are not listed."""
+    things = gc.get_objects()
+    kinds = {id(kind) for kind in {id(type(thing)): type(thing) for thing in things}.values() if is_wanted(kind)}
+    return [thing for thing in things if id(type(thing)) in kinds]
+
+
+def flush(streams):
+    """Returns whether all of them could be flushed."""
+    has_failed = False
+    for stream in streams:
+        try:
+            if stream is not None and not stream.closed:
+                stream.flush()
+        except Exception:
+            has_failed = True
+    return not has_failed
+
+
+def closing_order(thing):
+    return max((place for place, kind in enumerate(LAYERS) if issubclass(type(thing), kind)), default=-1)
+
+
+def finalize_leftovers():
+    """Finalizes the job's objects that one of the template's still refers to."""
+    if not _thread._count():  # a daemon thread may be in the middle of using them
+        for thing in sorted(objects_of_the_job(lambda kind: hasattr(kind, '__del__') and kind is not LastStep), key=closing_order):
+            call_finalizer(ctypes.py_object(thing))
+
+
+class LastStep:
+    """The interpreter drops this once it has finalized the job's modules."""
+
+    def __del__(self):
+        finalize_leftovers()
+
+
+def has_succeeded(main):
+    """The interpreter takes __file__ away unless the job raised SystemExit, whose status cannot be read here."""
+    has_returned = '__file__' not in main and '__cached__' not in main and hasattr(main.get('__loader__'), 'path')
+    return has_returned and 'last_value' not in vars(sys)
+
+
+def end_job():
+    """The last exit handler. Finalizing the template's modules would copy every page that they have, so it avoids that."""
+    flush(stream for stream in objects_of_the_job(lambda kind: kind in WRITERS)
+          if stream is not sys.stdout and stream is not sys.stderr)
+    if not has_succeeded(vars(globals().pop('template_main'))) or _thread._count() or not flush([sys.stdout, sys.stderr]):
+        # Only the interpreter knows the exit status. It goes on, but is not shown the template's modules.
+        for name in template_names:
+            sys.modules.pop(name, None)
+        last_module.step = LastStep()
+        sys.modules[last_module.__name__] = last_module
+        return
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+    has_own_modules = len(sys.modules) > template_module_count
+    while len(sys.modules) > template_module_count:
+        sys.modules.popitem()
+    sys.modules.pop('__main__', None)
+    gc.collect()
+    finalize_leftovers()
+    status = 0 if flush([sys.stdout, sys.stderr]) else FAILED_FLUSH_STATUS
+    if has_own_modules:
+        exit_from_c(status)  # their libraries may have exit handlers
+    flush_from_c(None)
+    os._exit(status)
+
+
+call_finalizer = ctypes.pythonapi.PyObject_CallFinalizer
+exit_from_c, flush_from_c = ctypes.pythonapi.exit, ctypes.pythonapi.fflush
+template_main, last_module = sys.modules['__main__'], type(sys)('sbxrun-last')
+template_modules, template_names = [last_module], []
+atexit.register(end_job)
+restore_search_path()
+import_real_sitecustomize()
+preload()
+template_module_count = len(sys.modules)
+template_files = set(os.listdir())
+template_names += [name for name in sys.modules if name not in ('__main__', 'sys', 'builtins')]
+template_modules += map(sys.modules.get, template_names)
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(template_modules))
+become_fork()
+receive_job()
+if __name__ not in sys.modules:
+    raise ImportError(name=__name__)  # site.py takes this to mean that there is no sitecustomize
