@@ -138,10 +138,12 @@ These walls are weaker than those of *namespace*:
 
 - The job can learn whether a path exists on the host, its size, times and owner, and where a link leads. It can list the
   host's process ids, and the names in a folder that is hidden within a mount.
+- Reading a file can change its access time. The job can read the CPU time of any process.
+- A job in another isolation that is given the temporary folder can read the files of the same user's Landlock runs.
 - Other processes on the host can connect to a server of the job's.
 - The job can pass *limits.disk* by what it writes between two measurements.
 - Pipes and sockets count as full against *limits.memory*: 256K for a socket, and 16M for one that listens. One that is
-  being passed to another process is not counted. A job that has a shared anonymous mapping is charged for all growth in
+  being passed to another process is not counted, and a race can hide that one listens. A job that has a shared anonymous mapping is charged for all growth in
   the host's shared memory.
 
 Programs notice this:
@@ -150,6 +152,9 @@ Programs notice this:
   root can reach.
 - There is no UDP, IPv6, System V IPC, *memfd_create*, *inotify*, pidfd, extended attribute or pseudo-terminal, and so no
   *run.colour*. _/proc_ lists no processes. *sched_setaffinity* changes nothing.
+- A server has a backlog of at most 64, and must *bind* before it listens. A signal from another of the job's processes
+  seems to come from the tracer.
+- A program's ELF loader must be where it is on the host, and the host's form of a path must fit in 4,096 bytes.
 - Layers are copies, and so count against *limits.input*.
 - A signal that a process ignores can still make *epoll_wait* fail with EINTR.
 

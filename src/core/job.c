@@ -2,6 +2,7 @@
  * it but not read or trace it. */
 #include "core/internal.h"
 
+#include "core/filter.h"
 #include "util/clock.h"
 #include "util/fd.h"
 #include "util/signals.h"
@@ -54,7 +55,7 @@ static int for_each_limit(const struct spec *spec, pid_t job, int (*action)(pid_
     };
     for (size_t i = 0; i < LENGTH(limits); i++)
         /* With no user namespace, that limit would count all the caller's processes. */
-        if ((limits[i].resource != RLIMIT_NPROC || spec->limiter != LIMITER_TRACER) &&
+        if ((limits[i].resource != RLIMIT_NPROC || spec->filter != FILTER_TRACED) &&
             action(job, limits[i].resource, limits[i].most) < 0)
             return -1;
     return 0;

@@ -167,10 +167,11 @@ attempt(lambda: socket.create_connection(("127.0.0.1", 7000)), lambda: socket.cr
 def test_job_talks_to_its_own_servers(user_box):
     assert output_of(user_box.python("""
 import http.server, multiprocessing, threading, urllib.request
+http.server.SimpleHTTPRequestHandler.log_message = lambda *_: None
 server = http.server.HTTPServer(("localhost", 0), http.server.SimpleHTTPRequestHandler)
 threading.Thread(target=server.serve_forever, daemon=True).start()
-print(urllib.request.urlopen(f"http://localhost:{server.server_port}/main.py").status, multiprocessing.Manager().list([1]))
-""")) == "200 [1]"
+print(urllib.request.urlopen(f"http://localhost:{server.server_port}/main.py").read().split()[0], multiprocessing.Manager().list([1]))
+""")) == "b'import' [1]"
 
 
 @pytest.mark.parametrize("words, status", [
@@ -184,7 +185,10 @@ def test_limits(box, words, status):
     ("head -c 15M /dev/zero > a; rm a; head -c 15M /dev/zero > /tmp/b", "ok"),
     ("head -c 9M /dev/zero > a; head -c 9M /dev/zero > /dev/shm/b", "disk"),
     ("exec 3> a; rm a; head -c 20M /dev/zero >&3; sleep 20", "disk"),
-    ("mkdir -m 300 closed; head -c 20M /dev/zero > closed/a", "disk")])
+    ("ln -s a link; tar cf t link; rm link; tar xpf t", "ok"),
+    ("python3 -c 'import os, time\nfor _ in range(4): open(\"a\", \"wb\").write(bytes(9 << 20)); os.open(\"a\", os.O_PATH); os.unlink(\"a\")\n"
+     "time.sleep(20)'", "disk"),
+("mkdir -m 300 closed; head -c 20M /dev/zero > closed/a", "disk")])
 def test_disk_limit(box, script, status):
     assert box.sh(script, *SMALL)["status"] == status
 

@@ -34,7 +34,8 @@ static const char *const untraced_calls[] = {
     "timerfd_gettime timerfd_settime times",
     /* Every socket is a Unix socket of a connected type, so these ignore an address. */
     "recvfrom recvmmsg recvmsg sendmmsg sendmsg sendto setsockopt shutdown",
-    "landlock_add_rule landlock_create_ruleset landlock_restrict_self seccomp",
+    /* Not Landlock's own calls: a rule would keep a deleted file where it is not counted. */
+    "seccomp",
     "getrandom sysinfo uname",
     NULL,
 };
@@ -87,6 +88,8 @@ static const struct rule traced_exceptions[] = {
     /* They choose the process that gets SIGIO. */
     {TRACE("fcntl"), .tests = {INT_IS(1, F_SETOWN)}},
     {ANSWER("fcntl", EINVAL), .tests = {INT_IS(1, F_SETOWN_EX)}},
+    /* F_SETDELEG, which stalls others as a lease does. */
+    {ANSWER("fcntl", EINVAL), .tests = {INT_IS(1, 1040)}},
     /* A Unix socket that stands for a TCP socket has no such options. */
     {ANSWER("setsockopt", 0), .tests = {INT_IS(1, IPPROTO_IP)}},
     {ANSWER("setsockopt", 0), .tests = {INT_IS(1, IPPROTO_TCP)}},

@@ -126,7 +126,15 @@ static long on_rename(struct call *call)
     if (flags & ~(unsigned)(RENAME_NOREPLACE | RENAME_EXCHANGE))
         return -EINVAL;
     scoped_fd replaced = openat(new_folder, new, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if ((replaced < 0 && errno != ENOENT) || renameat2(old_folder, old, new_folder, new, flags) < 0)
+    if (replaced < 0 && errno != ENOENT)
+        return -errno;
+    /* Another thread may create the file meanwhile. After that, only the tracer can change the name. */
+    if (replaced < 0 && !flags) {
+        if (renameat2(old_folder, old, new_folder, new, RENAME_NOREPLACE) == 0)
+            return 0;
+        replaced = openat(new_folder, new, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    }
+    if (renameat2(old_folder, old, new_folder, new, flags) < 0)
         return -errno;
     disk_hold_if_deleted(replaced);
     return 0;

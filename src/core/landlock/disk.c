@@ -5,11 +5,19 @@
 #include "util/path.h"
 #include "util/units.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/statvfs.h>
 
 /* Walks take one part in WALK_SHARE of a core, unless the file system has filled enough to matter. */
-enum { WALK_SHARE = 50, MAX_DEPTH = 512, BLOCK_BYTES = 512, FILL_RATE = 4 /* bytes a nanosecond */ };
+enum {
+    WALK_SHARE = 50,
+    MAX_UNCHECKED = 64,
+    MAX_DEPTH = 512,
+    BLOCK_BYTES = 512,
+    FILL_RATE = 4 /* bytes a nanosecond */
+};
 #define SHORTEST_CHECK (2 * MILLISECOND)
 #define LONGEST_CHECK (50 * MILLISECOND)
 
@@ -19,7 +27,12 @@ struct usage {
 
 static struct usage at_start, most;
 static struct usage grown; /* at most, since the last walk */
-static ARRAY(int) deleted;
+struct held_file {
+    int fd;
+    ino_t inode;
+};
+
+static ARRAY(struct held_file) deleted;
 static nanoseconds next_walk;
 
 /* Returns false if some of it cannot be measured. */
@@ -56,10 +69,10 @@ static void add_deleted(struct usage *usage)
 {
     struct stat status;
     for (size_t i = deleted.count; i-- > 0;) {
-        if (is_unused(deleted.items[i])) {
-            close(deleted.items[i]);
+        if (is_unused(deleted.items[i].fd)) {
+            close(deleted.items[i].fd);
             deleted.items[i] = deleted.items[--deleted.count];
-        } else if (fstat(deleted.items[i], &status) == 0) {
+        } else if (fstat(deleted.items[i].fd, &status) == 0) {
             usage->inodes++;
             usage->bytes += (uint64_t)status.st_blocks * BLOCK_BYTES;
         }
@@ -71,19 +84,54 @@ void disk_hold_if_deleted(int file)
     struct stat status;
     if (fstat(file, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink)
         return;
+    FOR_EACH (held, deleted)
+        if (held->inode == status.st_ino)
+            return;
     if (!(status.st_mode & S_IRUSR))
         chmod(own_fd(file).path, status.st_mode | S_IRUSR);
-    add_deleted(&(struct usage){0});
+    if (deleted.count >= MAX_UNCHECKED)
+        add_deleted(&(struct usage){0});
     scoped_fd held = open(own_fd(file).path, O_RDONLY | O_CLOEXEC);
     tracer->counts->out_of_inodes |= held < 0;
-    if (held >= 0 && !is_unused(held))
-        PUSH(deleted, take_fd(&held));
+    /* Even if it seems unused: an open that is under way may still get it. */
+    if (held >= 0)
+        PUSH(deleted, (struct held_file){take_fd(&held), status.st_ino});
+}
+
+static bool is_path_only(const struct task *task, const char *fd)
+{
+    char path[320], text[256];
+    snprintf(path, sizeof path, "/proc/%d/fdinfo/%s", task->tid, fd);
+    const char *flags = read_text_at(AT_FDCWD, path, text, sizeof text) > 0 ? strstr(text, "flags:") : NULL;
+    return flags && (strtoul(flags + strlen("flags:"), NULL, 8) & O_PATH);
+}
+
+/* No lease shows a deleted folder, or a file that is kept with O_PATH. */
+static void add_descriptors(const struct task *task, struct usage *usage)
+{
+    char path[32];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/%d/fd", task->tid);
+    scoped_dir listing = open_listing(AT_FDCWD, path);
+    for (struct dirent *entry; listing && (entry = next_entry(listing));) {
+        if (fstatat(dirfd(listing), entry->d_name, &status, 0) < 0 || status.st_nlink)
+            continue;
+        scoped_fd file = openat(dirfd(listing), entry->d_name, O_PATH | O_CLOEXEC);
+        if (!is_in_scratch(file))
+            continue;
+        disk_hold_if_deleted(file);
+        if (S_ISDIR(status.st_mode) || is_path_only(task, entry->d_name))
+            usage->bytes += (uint64_t)status.st_blocks * BLOCK_BYTES;
+    }
 }
 
 static struct usage measure(void)
 {
     struct usage usage = {0};
     tracer->counts->out_of_inodes |= !add_folder(AT_FDCWD, tracer->scratch, 0, &usage);
+    FOR_EACH (task, traced)
+        if (task->tid == task->pid && !task->is_zombie)
+            add_descriptors(task, &usage);
     add_deleted(&usage);
     return usage;
 }
@@ -120,6 +168,8 @@ void disk_start(void)
     scoped_fd record =
         must(open(path_join(tracer->store, "disk-at-start"), O_RDWR | O_CREAT | O_CLOEXEC, 0600),
              "measure the scratch folder");
+    must(fcntl(record, F_SETLEASE, F_WRLCK),
+         "take a file lease, by which limits.disk is kept; set TMPDIR to a local folder");
     if (read(record, &at_start, sizeof at_start) != sizeof at_start)
         must(write_all(record, (at_start = now, &at_start), sizeof at_start), "measure the scratch folder");
     /* A step must be able to clear up after the one that filled the disk. */

@@ -28,7 +28,12 @@ struct task {
     struct user_regs_struct saved;
 };
 
+typedef ARRAY(struct task) traced_list;
+extern traced_list traced;
+
 struct task *task_find(pid_t tid);
+/* The same, for an id that the job gave. */
+const struct task *task_named(pid_t tid);
 /* Returns NULL if the job has passed limits.processes. */
 struct task *task_add(pid_t tid);
 void task_remove(pid_t tid);

@@ -14,18 +14,21 @@ enum { OLDEST_LANDLOCK_ABI = 2, MAX_NOTED_ATTEMPTS = 64 };
 #define STORE_SOCKETS STORE_RUN "/net"
 #define PROXY_SOCKET STORE_SOCKETS "/proxy"
 
-/* The tracer keeps what it knows of a socket in the socket's times, which the job cannot set. */
+/* The tracer keeps what it knows of a socket in the socket's times, which the job cannot set. A new socket
+ * may have an old one's times, so they also hold its inode number. */
 enum {
     SOCKET_IS_INET = 1,
     SOCKET_LISTENS = 2,
-    SOCKET_MARKED = 4,
+    SOCKET_MARK_RANGE = 4,
     MAX_BACKLOG = 64,
     UNIX_SOCKET_BYTES = 256 << 10
 };
 
 static inline int socket_marks(const struct stat *status)
 {
-    return status->st_mtime / SOCKET_MARKED == 1 ? (int)status->st_mtime : 0;
+    return (ino_t)status->st_mtime / SOCKET_MARK_RANGE == status->st_ino
+               ? (int)(status->st_mtime % SOCKET_MARK_RANGE)
+               : 0;
 }
 
 /* In memory that the tracer shares with the supervisor. */

@@ -97,9 +97,7 @@ static long on_open(struct call *call)
     /* Landlock checks no right for that mode. A file with no name would escape limits.disk. */
     if ((flags & O_ACCMODE) == O_ACCMODE || (flags & O_TMPFILE & ~(unsigned)O_DIRECTORY))
         return (flags & O_ACCMODE) == O_ACCMODE ? -EINVAL : -EOPNOTSUPP;
-    /* So would a deleted file that is kept by O_PATH. */
-    if ((flags & O_PATH) && !(flags & O_DIRECTORY))
-        flags = (flags & (O_CLOEXEC | O_NOFOLLOW)) | O_NONBLOCK | O_NOCTTY;
+
     /* Before ABI 3, this would empty a file that the job may only read. */
     if ((flags & O_ACCMODE) == O_RDONLY)
         flags &= ~(uint64_t)O_TRUNC;

@@ -8,7 +8,7 @@
 static long only_own_process(struct call *call)
 {
     pid_t wanted = (pid_t)call->args[call->handler->path - 1];
-    const struct task *other = task_find(wanted);
+    const struct task *other = task_named(wanted);
     if (!wanted || (other && other->pid == call->task->pid))
         return PROCEED;
     return other ? -EPERM : -ESRCH;
@@ -16,12 +16,20 @@ static long only_own_process(struct call *call)
 
 static long only_own_job(struct call *call)
 {
-    return !(pid_t)call->args[0] || task_find((pid_t)call->args[0]) ? PROCEED : -ESRCH;
+    return !(pid_t)call->args[0] || task_named((pid_t)call->args[0]) ? PROCEED : -ESRCH;
 }
 
 static long on_priority(struct call *call)
 {
-    return (int)call->args[0] == PRIO_PROCESS ? only_own_process(call) : -EPERM;
+    pid_t wanted = (pid_t)call->args[1];
+    if ((int)call->args[0] != PRIO_PROCESS || !wanted)
+        return (int)call->args[0] == PRIO_PROCESS ? PROCEED : -EPERM;
+    const struct task *other = task_named(wanted);
+    if (!other || other->is_zombie)
+        return -ESRCH;
+    return same(call->handler->name, "getpriority")
+               ? PROCEED
+               : result_of(setpriority(PRIO_PROCESS, (id_t)wanted, (int)call->args[2]));
 }
 
 /* The tracer sends a signal to another process itself: by the time of the call, the id could be a stranger's.
@@ -38,14 +46,14 @@ static long on_kill(struct call *call)
         return tasks_signal(0, own, signal) ? 0 : -ESRCH;
     if (wanted <= 0)
         return tasks_signal(wanted ? -wanted : getpgid(own), 0, signal) ? 0 : -ESRCH;
-    const struct task *other = task_find(wanted);
-    return other ? result_of(kill(wanted, other->is_zombie ? 0 : signal)) : -ESRCH;
+    const struct task *other = task_named(wanted);
+    return other ? result_of(kill(other->pid, other->is_zombie ? 0 : signal)) : -ESRCH;
 }
 
 static long on_kill_thread(struct call *call)
 {
     const uint64_t *thread = call->args + call->handler->path - 1;
-    const struct task *other = task_find((pid_t)thread[0]);
+    const struct task *other = task_named((pid_t)thread[0]);
     bool names_process = thread != call->args;
     if (!other || other->is_zombie || (names_process && (pid_t)call->args[0] != other->pid))
         return -ESRCH;

@@ -51,7 +51,7 @@ static int look_in_proc(const struct task *task, const char *path, struct locati
         return snprintf(link, PATH_MAX, "%d", task->pid), IS_LINK;
     if (same(path, "/proc/thread-self"))
         return snprintf(link, PATH_MAX, "%d/task/%d", task->pid, task->tid), IS_LINK;
-    const struct task *owner = task_find((pid_t)strtol(path + strlen("/proc/"), NULL, 10));
+    const struct task *owner = task_named((pid_t)strtol(path + strlen("/proc/"), NULL, 10));
     if (fnmatch(owner && !owner->is_zombie ? own_proc_files : host_proc_files, path, FNM_EXTMATCH) != 0)
         return -ENOENT;
     snprintf(location->host, PATH_MAX, "%s", path);

@@ -44,8 +44,12 @@ static void set_facts(const struct task *task, uint64_t fd, struct socket_facts 
 {
     char name[PATH_MAX];
     scoped_fd socket = task_open_fd(task, (int)fd);
+    struct stat status;
+    if (fstat(socket, &status) < 0)
+        return;
+    facts.marks |= socket_marks(&status) & SOCKET_LISTENS;
     const struct timespec times[] = {{(time_t)facts.port << 16 | facts.peer_port, 0},
-                                     {facts.marks | SOCKET_MARKED, 0}};
+                                     {(time_t)status.st_ino * SOCKET_MARK_RANGE + facts.marks, 0}};
     if (path_of_fd(socket, name) && starts_with(name, "socket:"))
         utimensat(AT_FDCWD, own_fd(socket).path, times, 0);
 }

@@ -29,8 +29,10 @@ static void become_job_user(const struct identity *job)
         must(setresgid(job->gid, job->gid, job->gid), "leave root's group");
         must(setresuid(job->uid, job->uid, job->uid), "leave root's uid");
     }
+    uid_t real, effective, saved;
+    must(getresuid(&real, &effective, &saved), "read the job's uid");
     errno = EPERM;
-    must(geteuid() == 0 ? -1 : 0,
+    must(!real || !effective || !saved ? -1 : 0,
          "run the job as a user other than root, since this user namespace has none");
     must(syscall(SYS_capset, &header, none), "drop all capabilities");
     must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
@@ -87,7 +89,7 @@ static void listen_for_proxy(void)
     snprintf(address.sun_path, sizeof address.sun_path, "%s/" PROXY_SOCKET, tracer->store);
     scoped_fd listener = must(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "listen for the proxy");
     must(bind(listener, (struct sockaddr *)&address, sizeof address), "listen for the proxy");
-    must(listen(listener, SOMAXCONN), "listen for the proxy");
+    must(listen(listener, MAX_BACKLOG), "listen for the proxy");
     setup_report(&(struct init_report){.event = INIT_LISTENS}, &listener, 1);
 }
 

@@ -7,14 +7,21 @@
 #include <signal.h>
 #include <stdio.h>
 
-static ARRAY(struct task) tasks;
+traced_list traced;
 
 struct task *task_find(pid_t tid)
 {
-    FOR_EACH (task, tasks)
+    FOR_EACH (task, traced)
         if (task->tid == tid)
             return task;
     return NULL;
+}
+
+/* A thread that calls exec gives up its id before the tracer hears of that. */
+const struct task *task_named(pid_t tid)
+{
+    const struct task *task = task_find(tid);
+    return task && (task->tid == task->pid || tgkill(task->pid, tid, 0) == 0) ? task : NULL;
 }
 
 static void show_to_watchdog(pid_t pid, bool is_alive)
@@ -28,9 +35,9 @@ static void show_to_watchdog(pid_t pid, bool is_alive)
 /* A zombie holds one of the host's pids until its parent reaps it, so it counts until then. */
 static void forget_reaped(void)
 {
-    for (size_t i = tasks.count; i-- > 0;)
-        if (tasks.items[i].is_zombie && kill(tasks.items[i].tid, 0) < 0)
-            tasks.items[i] = tasks.items[--tasks.count];
+    for (size_t i = traced.count; i-- > 0;)
+        if (traced.items[i].is_zombie && kill(traced.items[i].tid, 0) < 0)
+            traced.items[i] = traced.items[--traced.count];
 }
 
 struct task *task_add(pid_t tid)
@@ -38,18 +45,18 @@ struct task *task_add(pid_t tid)
     forget_reaped();
     task_remove(tid);
     pid_t pid = (pid_t)process_status_field(tid, "\nTgid:", 10);
-    PUSH(tasks, (struct task){.tid = tid, .pid = pid ? pid : tid});
-    if (tasks.items[tasks.count - 1].pid == tid)
+    PUSH(traced, (struct task){.tid = tid, .pid = pid ? pid : tid});
+    if (traced.items[traced.count - 1].pid == tid)
         show_to_watchdog(tid, true);
-    tracer->counts->peak_tasks = MAX(tracer->counts->peak_tasks, tasks.count);
-    return tasks.count > tracer->setup.spec->limits.processes ? NULL : &tasks.items[tasks.count - 1];
+    tracer->counts->peak_tasks = MAX(tracer->counts->peak_tasks, traced.count);
+    return traced.count > tracer->setup.spec->limits.processes ? NULL : &traced.items[traced.count - 1];
 }
 
 void task_remove(pid_t tid)
 {
     struct task *task = task_find(tid);
     if (task)
-        *task = tasks.items[--tasks.count];
+        *task = traced.items[--traced.count];
 }
 
 void task_on_exit(pid_t tid)
@@ -61,6 +68,9 @@ void task_on_exit(pid_t tid)
     }
     show_to_watchdog(tid, false);
     *task = (struct task){.tid = tid, .pid = tid, .is_zombie = true};
+    for (size_t i = traced.count; i-- > 0;)
+        if (traced.items[i].pid == tid && traced.items[i].tid != tid)
+            traced.items[i] = traced.items[--traced.count];
     forget_reaped();
 }
 
@@ -69,7 +79,7 @@ bool task_take_slot(struct task *task)
     bool is_taken[SLOTS] = {0};
     if (task->slot)
         return true;
-    FOR_EACH (other, tasks)
+    FOR_EACH (other, traced)
         is_taken[other->slot] = true;
     for (unsigned slot = FIRST_SLOT; slot < SLOTS && !task->slot; slot++)
         task->slot = is_taken[slot] ? 0 : slot;
@@ -79,7 +89,7 @@ bool task_take_slot(struct task *task)
 unsigned tasks_signal(pid_t group, pid_t spared, int signal)
 {
     unsigned count = 0;
-    FOR_EACH (task, tasks)
+    FOR_EACH (task, traced)
         if (task->tid == task->pid && !task->is_zombie && task->pid != spared &&
             (!group || getpgid(task->pid) == group))
             count += kill(task->pid, signal) == 0;

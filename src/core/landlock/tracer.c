@@ -12,7 +12,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-enum { SYSCALL_STOP = SIGTRAP | 0x80, STOPS_BETWEEN_COMMANDS = 64 };
+enum { SYSCALL_STOP = SIGTRAP | 0x80, STOPS_BETWEEN_COMMANDS = 1024 };
 
 static struct init_report report = {.event = INIT_JOB_ENDED};
 static pid_t main_process;
@@ -87,26 +87,37 @@ static void on_stop(pid_t tid, int status)
            event || signal == SYSCALL_STOP ? 0L : (long)signal);
 }
 
-/* Returns false once no process is left. `*is_busy` says that more stops may be waiting. */
+/* Returns false once no process is left. `*is_busy` says that more stops may be waiting. The stops are
+ * collected before any is served, or a thread that stops again at once would keep the others waiting. */
 static bool serve_stops(bool *is_busy)
 {
-    int status;
-    for (int i = 0; i < STOPS_BETWEEN_COMMANDS; i++) {
-        pid_t tid = waitpid(-1, &status, WNOHANG | __WALL);
-        if (!(*is_busy = tid > 0))
-            return tid == 0;
+    struct {
+        pid_t tid;
+        int status;
+    } stops[STOPS_BETWEEN_COMMANDS];
+    size_t count = 0;
+    pid_t tid = 0;
+    for (int status; count < LENGTH(stops) && (tid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
         if (WIFSTOPPED(status)) {
-            on_stop(tid, status);
+            stops[count].tid = tid;
+            stops[count++].status = status;
             continue;
         }
+        /* Its id is free now, so it must leave the list before a call can name it. */
         task_on_exit(tid);
+        for (size_t i = 0; i < count; i++)
+            stops[i].tid = stops[i].tid == tid ? 0 : stops[i].tid;
         if (tid == main_process) {
             report.wait_status = status;
             main_process = 0;
             kill_at = MIN(clock_now() + STRAGGLER_GRACE, kill_at - BACKUP_DEADLINE_DELAY - STRAGGLER_GRACE);
         }
     }
-    return true;
+    for (size_t i = 0; i < count; i++)
+        if (stops[i].tid)
+            on_stop(stops[i].tid, stops[i].status);
+    *is_busy = tid > 0;
+    return tid >= 0;
 }
 
 static void obey_command(void)
