@@ -62,14 +62,13 @@ steps:
 - run: sbxrun -p ci -C . -o reports --overwrite -x make test
 ```
 
-GitLab. A Docker runner needs *security_opt = ["seccomp=unconfined", "apparmor=unconfined"]* and an unmasked _/proc_.
-*--doctor* says what is missing.
+GitLab. *--isolation auto* needs no setting of the runner's, and takes Landlock in a default container. For namespaces
+there, *--doctor* says what is missing.
 
 ```
 test:
   script:
-  - sbxrun --doctor
-  - sbxrun -p ci -C . -o reports --overwrite -x make test
+  - sbxrun --isolation auto -p ci -C . -o reports --overwrite -x make test
 ```
 
 # WRAPPING A TOOL CALL

@@ -20,6 +20,9 @@ in the rest can let the job escape. Choose *run.isolation* by who could have inf
 *namespace*
 	You, your team, or a model that has read only your prompts and files. The risk is a mistake, not an attack.
 
+*landlock*
+	The same authors, on a host that refuses namespaces. It hides less of the host; see *sbxrun-isolation*(7).
+
 *gvisor*
 	A model that has read web pages, mail or customers' files, or a pull request from outside. An attacker needs a bug in
 	gVisor, and then one in the host's kernel.
