@@ -186,8 +186,9 @@ def test_limits(box, words, status):
     ("head -c 9M /dev/zero > a; head -c 9M /dev/zero > /dev/shm/b", "disk"),
     ("exec 3> a; rm a; head -c 20M /dev/zero >&3; sleep 20", "disk"),
     ("ln -s a link; tar cf t link; rm link; tar xpf t", "ok"),
-    ("python3 -c 'import os, time\nfor _ in range(4): open(\"a\", \"wb\").write(bytes(9 << 20)); os.open(\"a\", os.O_PATH); os.unlink(\"a\")\n"
-     "time.sleep(20)'", "disk"),
+    ("""python3 -c 'import os, time
+for _ in range(4): open("a", "wb").write(bytes(9 << 20)); os.open("a", os.O_PATH); os.unlink("a")
+time.sleep(20)'""", "disk"),
 ("mkdir -m 300 closed; head -c 20M /dev/zero > closed/a", "disk")])
 def test_disk_limit(box, script, status):
     assert box.sh(script, *SMALL)["status"] == status
