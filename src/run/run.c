@@ -5,7 +5,7 @@
 #include "output/output.h"
 #include "run/audit.h"
 #include "run/build.h"
-#include "run/hints.h"
+#include "run/hints/hints.h"
 #include "run/lifetime.h"
 #include "supervise/stdin_file.h"
 #include "util/fd.h"

@@ -189,7 +189,7 @@ def test_limits(box, words, status):
     ("""python3 -c 'import os, time
 for _ in range(4): open("a", "wb").write(bytes(9 << 20)); os.open("a", os.O_PATH); os.unlink("a")
 time.sleep(20)'""", "disk"),
-("mkdir -m 300 closed; head -c 20M /dev/zero > closed/a", "disk")])
+    ("mkdir -m 300 closed; head -c 20M /dev/zero > closed/a", "disk")])
 def test_disk_limit(box, script, status):
     assert box.sh(script, *SMALL)["status"] == status
 

@@ -3,7 +3,7 @@
 
 #include "frontend/cli/messages.h"
 #include "result/json.h"
-#include "run/hints.h"
+#include "run/hints/hints.h"
 #include "run/run.h"
 #include "util/fd.h"
 #include "util/path.h"

@@ -1,7 +1,5 @@
-/* Run by the supervisor. The job's output and file names steer a hint, and are hostile. So a hint has fixed
- * words and short, plain names. It never suggests giving the job a hidden name, a dotfile or an address that
- * is not public, and it tells only the caller, never an MCP client, what the host has. */
-#include "run/hints.h"
+/* Run by the supervisor: finds hints in what a failed job printed, which is hostile. */
+#include "run/hints/internal.h"
 
 #include "util/fd.h"
 #include "util/path.h"
@@ -15,11 +13,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_HINTS = 4, MAX_NAME = 200, MAX_LINE = 1000, MAX_MATCHES = 64 };
-enum { MAX_PRODUCT_SEARCH = 2000, MAX_NAMED_PRODUCTS = 4 };
+enum { MAX_LINE = 1000, MAX_MATCHES = 64 };
 
 /* For a shell. */
-static const char *quoted(const char *name)
+const char *hint_quote(const char *name)
 {
     const char *word = name[0] == '-' ? arena_format("./%s", name) : name;
     return word[strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@")]
@@ -27,12 +24,12 @@ static const char *quoted(const char *name)
                : word;
 }
 
-static bool is_usable_name(const char *name)
+bool hint_can_name(const char *name)
 {
     return *name && strlen(name) <= MAX_NAME && is_plain_text(name) && !strchr(name, '\'');
 }
 
-static bool exists(const char *path)
+bool host_has(const char *path)
 {
     return access(path, F_OK) == 0;
 }
@@ -94,16 +91,16 @@ static bool is_project_file(const char *path)
 static const char *for_file_of_tree(const struct run *run, const char *path)
 {
     const struct workspace_spec *workspace = &run->policy.spec.workspace;
-    if (run->request->is_from_model || !exists(path_join(workspace->top, path)))
+    if (run->request->is_from_model || !host_has(path_join(workspace->top, path)))
         return NULL;
     if (is_within_hidden(&workspace->hidden, path))
         return arena_format(
             "%s is hidden from the job (mounts.hide); if it holds no secret, name it in mounts.show",
-            quoted(path));
+            hint_quote(path));
     if (!run->request->staged || !may_suggest(run, path_join(workspace->top, path)))
         return NULL;
-    return arena_format("%s is not in the git index; git add it, or add --with %s", quoted(path),
-                        quoted(path));
+    return arena_format("%s is not in the git index; git add it, or add --with %s", hint_quote(path),
+                        hint_quote(path));
 }
 
 static const char *for_missing_input(const struct run *run, const char *path)
@@ -122,11 +119,12 @@ static const char *for_missing_input(const struct run *run, const char *path)
     if (input)
         return arena_format(
             "the job has only the files that it is given; add -i %s, or give it a whole folder with -C",
-            quoted(input));
-    if (!request->is_from_model && is_within_hidden(&run->policy.spec.workspace.hidden, path) && exists(path))
+            hint_quote(input));
+    if (!request->is_from_model && is_within_hidden(&run->policy.spec.workspace.hidden, path) &&
+        host_has(path))
         return arena_format(
             "%s may hold a secret, so the job does not have it; pass the values that it needs with -e",
-            quoted(path));
+            hint_quote(path));
     return NULL;
 }
 
@@ -137,8 +135,8 @@ static const char *folder_of_lone_program(const struct run *run, const char *pat
         if (entry->kind != VIEW_BIND || entry->is_folder || entry->is_system || entry->is_asked_for)
             continue;
         const char *folder = path_parent(entry->target), *wanted = path_join(folder, path);
-        if (path_within(wanted, folder) && exists(wanted) && !same(path_name(folder), "bin") &&
-            access(entry->target, X_OK) == 0 && !exists(path_join(folder, ".git")) &&
+        if (path_within(wanted, folder) && host_has(wanted) && !same(path_name(folder), "bin") &&
+            access(entry->target, X_OK) == 0 && !host_has(path_join(folder, ".git")) &&
             may_suggest(run, folder) && !is_in_view(run, wanted))
             return folder;
     }
@@ -151,7 +149,7 @@ static const char *for_lone_program(const struct run *run, const char *path)
     const char *folder = folder_of_lone_program(run, path);
     return folder ? arena_format("the job has a program without the files beside it; if that folder holds no "
                                  "secret, add -s mounts.read_only=%s",
-                                 quoted(folder))
+                                 hint_quote(folder))
                   : NULL;
 }
 
@@ -162,7 +160,7 @@ static const char *for_missing_host_path(const struct run *run, const char *path
     const struct policy *policy = &run->policy;
     bool is_setting =
         starts_with(path, "/etc/") || starts_with(path, "/var/lib/") || starts_with(path, "/usr/");
-    if (run->request->is_from_model || !exists(path))
+    if (run->request->is_from_model || !host_has(path))
         return NULL;
     if (is_setting && !policy->has_settings && run->request->profile.settings.value == SETTINGS_AUTO &&
         (!starts_with(path, "/usr/") || !starts_with(path_real(path), "/usr/")))
@@ -176,7 +174,7 @@ static const char *for_missing_host_path(const struct run *run, const char *path
     if (folder_of_lone_program(run, path))
         return for_lone_program(run, path);
     return arena_format("the job sees none of the host's own files; add -s mounts.read_only=%s",
-                        quoted(path));
+                        hint_quote(path));
 }
 
 static const char *for_missing_file(const struct run *run, const char *name)
@@ -205,14 +203,14 @@ static const char *for_missing_module(const struct run *run, const char *name)
     for (size_t i = 0; !hint && i < LENGTH(suffixes); i++)
         hint = for_missing_file(run, arena_format("%s%s", path, suffixes[i]));
     if (!hint && !is_path && !is_in_job_folder(run, "node_modules") &&
-        exists(path_join("node_modules", name)))
+        host_has(path_join("node_modules", name)))
         hint = for_missing_file(run, "node_modules");
     if (hint || name[0] == '.' || name[0] == '/' ||
         is_in_job_folder(run, arena_bytes(path, strcspn(path, "/"))))
         return hint;
     return arena_format("the module %s is not installed for the job's interpreter; install it outside the "
                         "sandbox, as in a venv that is active when sbxrun starts, or use another",
-                        quoted(name));
+                        hint_quote(name));
 }
 
 static const char *for_missing_command(const struct run *run, const char *name)
@@ -223,12 +221,13 @@ static const char *for_missing_command(const struct run *run, const char *name)
     if (run->request->is_from_model)
         return arena_format(
             "the command %s is not in the sandbox; use another, or ask the user to add it with --tool",
-            quoted(name));
+            hint_quote(name));
     if (program_find(name, &found, &(struct error){0}) < 0)
-        return arena_format("the command %s is not on the caller's PATH either; install it", quoted(name));
+        return arena_format("the command %s is not on the caller's PATH either; install it",
+                            hint_quote(name));
     return is_in_view(run, found)
                ? NULL
-               : arena_format("%s is not in the sandbox; add --tool %s", quoted(name), quoted(name));
+               : arena_format("%s is not in the sandbox; add --tool %s", hint_quote(name), hint_quote(name));
 }
 
 /* A program that could not be started is reported as a file that is not there. */
@@ -256,12 +255,12 @@ static const char *for_read_only(const struct run *run, const char *name)
     FOR_EACH (entry, run->policy.spec.view)
         if (entry->kind == VIEW_BIND && entry->is_asked_for && path_within(path, entry->target))
             return arena_format("%s is read-only; name it in mounts.layer in place of mounts.read_only",
-                                quoted(entry->target));
+                                hint_quote(entry->target));
     return "the job can write only in " JOB_FOLDER ", " OUT_FOLDER
            ", /tmp and its home folder; write there, and keep files with " OUT_FOLDER " and -o DIR";
 }
 
-static const char *for_memory(const struct run *run, const char *name)
+const char *hint_for_memory(const struct run *run, const char *name)
 {
     (void)name;
     return arena_format(run->result->in_build
@@ -349,12 +348,12 @@ static const struct {
     {"SUID sandbox helper binary", "^()()", for_browser},
     {"Operation not permitted", "^()()", for_tracer},
     {"Operation not permitted", "^()()", for_system_v},
-    {"heap out of memory", "^()()", for_memory},
-    {"OutOfMemoryError", "^()()", for_memory},
+    {"heap out of memory", "^()()", hint_for_memory},
+    {"OutOfMemoryError", "^()()", hint_for_memory},
     {"Too many open files", "^()()", for_open_files},
 };
 
-static void add(const struct run *run, const char *hint)
+void hint_add(const struct run *run, const char *hint)
 {
     string_list *hints = &run->result->hints;
     /* A step can add inputs, and nothing else that a hint names. */
@@ -389,7 +388,7 @@ static const char *for_any_missing_file(const struct run *run, const char *line,
          word = strtok_r(NULL, gaps, &rest)) {
         if (ends_with(word, "."))
             word[strlen(word) - 1] = '\0';
-        if (!strchr(word, '.') || !is_usable_name(word))
+        if (!strchr(word, '.') || !hint_can_name(word))
             continue;
         ++*tries;
         hint = for_missing_file(run, word);
@@ -413,7 +412,7 @@ static const char *advise_on_line(const struct run *run, const char *line, unsig
         if (regexec(&pattern, line, LENGTH(groups), groups, 0) == 0) {
             const char *name =
                 arena_bytes(line + groups[2].rm_so, (size_t)(groups[2].rm_eo - groups[2].rm_so));
-            hint = !*name || is_usable_name(name) ? rules[i].advise(run, name) : NULL;
+            hint = !*name || hint_can_name(name) ? rules[i].advise(run, name) : NULL;
         }
         regfree(&pattern);
     }
@@ -421,7 +420,7 @@ static const char *advise_on_line(const struct run *run, const char *line, unsig
 }
 
 /* From the last line back, since the error that ended the job comes last. */
-static void advise_on_output(const struct run *run, const struct capture *stream)
+void hints_from_output(const struct run *run, const struct capture *stream)
 {
     scoped_buffer text = {0};
     unsigned tries = 0;
@@ -430,7 +429,7 @@ static void advise_on_output(const struct run *run, const struct capture *stream
         char *start = memrchr(text.data, '\n', (size_t)(end - text.data));
         const char *line = start ? start + 1 : text.data;
         if (end - line <= MAX_LINE)
-            add(run, advise_on_line(run, line, &tries));
+            hint_add(run, advise_on_line(run, line, &tries));
         end = start ? start : text.data;
     }
 }
@@ -454,7 +453,7 @@ static bool is_like_the_inputs(const input_list *inputs, const char *path)
 }
 
 /* Some programs do not name the file that they lack, or make an empty one in its place, as SQLite does. */
-static const char *for_missing_argument(const struct run *run)
+const char *hint_for_missing_argument(const struct run *run)
 {
     const struct request *request = run->request;
     const char *previous = "", *hint = NULL;
@@ -465,7 +464,7 @@ static const char *for_missing_argument(const struct run *run)
         bool is_output = same(previous, "-o") || same(previous, "--output") || starts_with(*word, "--out");
         previous = *word;
         /* A bare word may be a subcommand, such as "test". */
-        if (hint || is_output || !strpbrk(value, "./") || !is_usable_name(value))
+        if (hint || is_output || !strpbrk(value, "./") || !hint_can_name(value))
             continue;
         const char *path = path_tidy(value);
         if (same(value, ".") && !run->policy.spec.inputs.count)
@@ -475,216 +474,4 @@ static const char *for_missing_argument(const struct run *run)
             hint = for_missing_input(run, path);
     }
     return hint;
-}
-
-static bool printed(const struct capture *stream, const char *words)
-{
-    scoped_buffer text = {0};
-    capture_render(stream, &text);
-    return strcasestr(buffer_text(&text), words) != NULL;
-}
-
-static const char *for_ceiling(const struct run *run)
-{
-    const struct limits *limits = &run->policy.spec.limits;
-    switch (run->result->status) {
-    case STATUS_TIMEOUT:
-        return arena_format(
-            run->result->in_build ? "if the build needs more time, add -s limits.build_timeout=%s"
-                                  : "if the job needs more time, add -t %s",
-            format_duration(MIN(MAX(4 * limits->timeout_ms, 60000), UINT64_C(30) * 86400000)).text);
-    case STATUS_CPU_TIME:
-        return arena_format(
-            "if the job needs more CPU time, add -s limits.cpu_time=%s",
-            format_duration(MIN(MAX(4 * limits->cpu_time_ms, 10000), UINT64_C(30) * 86400000)).text);
-    case STATUS_MEMORY:
-        return for_memory(run, NULL);
-    case STATUS_PROCESSES:
-        return arena_format("if the job needs more processes and threads, add -s limits.processes=%" PRIu64,
-                            MIN(MAX(4 * limits->processes, 256), 32768));
-    case STATUS_DISK:
-        return arena_format("if the job needs more room for files, add -s limits.disk=%s",
-                            format_size(MAX(4 * limits->disk, GIB)).text);
-    case STATUS_STREAM:
-        return arena_format("if the job needs to print more, add -s limits.stream=%s",
-                            format_size(MAX(4 * limits->stream, GIB)).text);
-    default:
-        return NULL;
-    }
-}
-
-/* These runtimes make a system call for each print unless they buffer. */
-static const char *for_slow_printing(const struct run *run)
-{
-    const struct profile *profile = &run->request->profile;
-    bool can_buffer = profile_has_suffix(profile, ".py") || profile_has_suffix(profile, ".rb") ||
-                      profile_has_suffix(profile, ".pl");
-    if (run->result->status != STATUS_TIMEOUT || run->result->out.total < MIB || profile->buffered.value ||
-        !can_buffer)
-        return NULL;
-    return "the job printed much, which is several times faster with -s run.buffered=yes";
-}
-
-/* A blocked attempt is a name that was looked up, or HOST:PORT, perhaps with the proxy's reason in brackets.
- */
-static const char *for_blocked_host(const struct run *run, const char *detail)
-{
-    const struct network_spec *network = &run->policy.spec.network;
-    const char *reason = strchr(detail, '(');
-    struct endpoint target;
-    if (reason && starts_with(reason, "(network.max_bytes"))
-        return arena_format("if the job needs to transfer more, add -s network.max_bytes=%s",
-                            format_size(MAX(4 * network->max_bytes, GIB)).text);
-    if (reason && starts_with(reason, "(network.max_requests"))
-        return arena_format("if the job needs more requests, add -s network.max_requests=%" PRIu64,
-                            MAX(4 * network->max_requests, 10000));
-    if ((reason && !starts_with(reason, "(network.allow)")) ||
-        endpoint_parse(detail, strcspn(detail, " "), 443, &target, &(struct error){0}) < 0 ||
-        target.is_wildcard || network_rule_for(network, &target))
-        return NULL;
-    /* These names, and a name with no dot, are for the host's own network. network.allow would not open them.
-     */
-    static const char *const inner[] = {".arpa", ".internal", ".local", ".localdomain", ".localhost", ".lan"};
-    bool is_public = target.is_address ? address_classify(&target.address) == ADDRESS_PUBLIC
-                                       : strchr(target.host, '.') != NULL;
-    for (size_t i = 0; i < LENGTH(inner); i++)
-        is_public &= !ends_with(target.host, inner[i]);
-    if (!is_public)
-        return NULL;
-    return arena_format("the job tried to reach %s; if you trust it there, add -s network.allow=%s%s",
-                        target.host, quoted(target.text), strchr(detail, ':') ? "" : " (port 80 for http)");
-}
-
-/* The command names it, or it is an input's name with another suffix, as a converter makes. */
-static bool is_asked_of_command(const struct run *run, const char *path)
-{
-    if (run->request->kind != JOB_COMMAND || !strchr(path, '.') ||
-        fnmatch("*.@(aux|bak|lock|log|o|out|pid|tmp|toc|*-journal|*-shm|*-wal)", path, FNM_EXTMATCH) == 0)
-        return false;
-    size_t stem = (size_t)(strrchr(path, '.') + 1 - path);
-    FOR_EACH (word, run->request->args)
-        if (same(*word, path) || ends_with(*word, arena_format("=%s", path)) ||
-            (strncmp(*word, path, stem) == 0 && is_within_input(&run->policy.spec.inputs, *word)))
-            return true;
-    return false;
-}
-
-/* Files that people make to look at, and not those that programs leave about. */
-static bool is_product(const struct run *run, const char *path)
-{
-    static const char products[] =
-        "*.@(png|jpg|jpeg|gif|svg|webp|tif|tiff|eps|pdf|epub|csv|tsv|xlsx|ods|docx|pptx|odt|"
-        "html|parquet|wav|mp3|flac|ogg|mp4|webm|mkv|zip)";
-    return is_usable_name(path) && !strpbrk(path, "*?[\\") &&
-           !is_within_input(&run->policy.spec.inputs, path) &&
-           (fnmatch(products, path, FNM_EXTMATCH | FNM_CASEFOLD) == 0 || is_asked_of_command(run, path));
-}
-
-struct products {
-    const struct run *run;
-    size_t seen;
-    string_list paths;
-};
-
-static int find_product(const struct walk_entry *entry, void *context, struct error *error)
-{
-    struct products *found = context;
-    (void)error;
-    if (++found->seen > MAX_PRODUCT_SEARCH)
-        return -1;
-    if (entry->name[0] == '.')
-        return WALK_SKIP;
-    if (entry->type == DT_REG && is_product(found->run, entry->path))
-        PUSH(found->paths, arena_string(entry->path));
-    return entry->type == DT_DIR && !strchr(entry->path, '/') &&
-                   !is_within_input(&found->run->policy.spec.inputs, entry->path)
-               ? WALK_ENTER
-               : WALK_SKIP;
-}
-
-/* Options that collect them all: by name if they are few, and else by suffix. */
-static const char *collect_options(const string_list *paths)
-{
-    const char *options = "";
-    size_t count = 0;
-    FOR_EACH (path, *paths) {
-        const char *name = path_name(*path);
-        const char *glob = paths->count <= MAX_NAMED_PRODUCTS || !strchr(name, '.')
-                               ? *path
-                               : arena_format("%.*s*%s", (int)(name - *path), *path, strrchr(name, '.'));
-        const char *option = arena_format(" --collect %s", quoted(glob));
-        if (!strstr(arena_format("%s ", options), arena_format("%s ", option)) &&
-            count++ < MAX_NAMED_PRODUCTS)
-            options = arena_format("%s%s", options, option);
-    }
-    return options;
-}
-
-static const char *for_lost_product(const struct run *run)
-{
-    const struct spec *spec = &run->policy.spec;
-    if (spec->workspace.top || run->request->session || spec->workspace.is_read_back ||
-        run->result->files.count)
-        return NULL;
-    struct products found = {.run = run};
-    scoped_fd folder = open_beneath(run->backend.sandbox.storage[STORAGE_SCRATCH], SCRATCH_JOB,
-                                    O_PATH | O_DIRECTORY | O_NOFOLLOW, 0);
-    if (folder >= 0)
-        walk_folder(folder, &(struct walk){.visit = find_product, .context = &found}, &(struct error){0});
-    if (!found.paths.count)
-        return NULL;
-    SORT(found.paths, compare_paths);
-    const char *first = quoted(found.paths.items[0]), *options = collect_options(&found.paths);
-    free(found.paths.items);
-    if (run->request->is_from_model)
-        return arena_format("%s was saved in the working folder, which is thrown away; save it in " OUT_FOLDER
-                            " to get it back",
-                            first);
-    return arena_format("%s was saved in the working folder, which is thrown away; add%s%s, "
-                        "or save it in " OUT_FOLDER " and keep that with -o",
-                        first, options, spec->output.folder ? "" : " -o out");
-}
-
-void hints_add_for_request(const struct request *request, struct result *result)
-{
-    const char *found;
-    if (request->kind != JOB_FILE || !request->name || !is_usable_name(request->name) ||
-        strchr(request->name, '/') || exists(request->name) ||
-        program_find(request->name, &found, &(struct error){0}) < 0)
-        return;
-    PUSH(result->hints,
-         arena_format("%s is a command, and no job file; put -x before it", quoted(request->name)));
-}
-
-void hints_add(const struct run *run)
-{
-    const struct result *result = run->result;
-    if (!result->isolation) {
-        if (result->status == STATUS_ERROR)
-            hints_add_for_request(run->request, run->result);
-        return;
-    }
-    /* LibreOffice, for one, reports a missing file and exits 0. */
-    if (result->status == STATUS_OK && run->request->kind == JOB_COMMAND &&
-        (printed(&result->err, "error") || printed(&result->out, " error")))
-        add(run, for_missing_argument(run));
-    if (result->status == STATUS_OK && !result->hints.count)
-        add(run, for_lost_product(run));
-    if (result->status == STATUS_OK || result->status == STATUS_CANCELLED ||
-        result->status == STATUS_OUTPUT_REJECTED)
-        return;
-    add(run, for_ceiling(run));
-    add(run, for_slow_printing(run));
-    /* A job may retry a host until the timeout, but no host explains another ceiling. */
-    bool host_may_matter = !result->in_build && (result->status == STATUS_TIMEOUT || !for_ceiling(run));
-    for (size_t i = 0; host_may_matter && i < result->blocked.count; i++)
-        if (result->blocked.attempts[i].kind == BLOCKED_NETWORK && result->hints.count < MAX_HINTS / 2)
-            add(run, for_blocked_host(run, result->blocked.attempts[i].detail));
-    if (result->status != STATUS_FAILED && result->status != STATUS_SIGNALED)
-        return;
-    advise_on_output(run, &result->err);
-    if (!result->hints.count)
-        advise_on_output(run, &result->out);
-    if (!result->hints.count)
-        add(run, for_missing_argument(run));
 }
