@@ -72,6 +72,9 @@ void init_main(struct setup *setup)
     root_enter(&root);
     must(chdir(JOB_FOLDER), "enter " JOB_FOLDER);
 
+    /* Before the filter, which may report an open to a supervisor that is not yet listening. */
+    if (spec->stdin_kind == STDIN_NULL)
+        setup->streams[0] = must(open("/dev/null", O_RDONLY), "open /dev/null");
     terminal_replace_streams(setup);
     size_t monitor_count = open_monitors(monitors);
     must(sched_setaffinity(0, sizeof spec->cpus, &spec->cpus), "apply limits.cpus");
@@ -82,8 +85,6 @@ void init_main(struct setup *setup)
     must(signals_reset(), "reset signals");
     privileges_drop();
     monitors[MONITOR_LISTENER] = privileges_load_filter(spec);
-    if (spec->stdin_kind == STDIN_NULL)
-        setup->streams[0] = must(open("/dev/null", O_RDONLY), "open /dev/null");
     pid_t job = spec->fork_role == ROLE_FORK ? job_request_fork(setup, &monitors[MONITOR_LISTENER]) : 0;
     setup_report(&(struct init_report){.event = INIT_READY}, monitors, monitor_count);
 

@@ -14,7 +14,8 @@ PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 
 @pytest.mark.parametrize("revision", ["auto", "2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"])
 def test_official_client(binary, tmp_path, revision):
-    configured = json.loads(code_blocks(manual_page("sbxrun-agents"))[1])["mcpServers"]["sbxrun"]["args"]
+    example = next(json.loads(block) for block in code_blocks(manual_page("sbxrun-agents")) if "mcpServers" in block)
+    configured = example["mcpServers"]["sbxrun"]["args"]
     calls = [("run_code",
               {"code": f"print(input()); open('/out/a.png', 'wb').write({PNG}); open('/out/b.csv', 'w').write('x,y')", "stdin": "é"}),
              ("run_code", {"code": "1 / 0"}), ("open_session", {}), ("run_code", {"code": "open('a', 'w').write('kept')", "session": True}),
@@ -49,8 +50,14 @@ def test_description_tells_the_model_what_it_has(user):
     assert all(word in web for word in [".js", "1G", "a.test:443", "*.png"])
 
 
+def test_client_can_only_lower_the_timeout(user):
+    with mcp(user, "-p", "python", "-t", "9") as server:
+        results = [server.ask(call(1, code="", timeout=seconds))["result"]["structuredContent"] for seconds in (2, 99)]
+    assert [result["limits"]["timeout_ms"] for result in results] == [2000, 9000]
+
+
 @pytest.mark.parametrize("arguments",
-                         [{"file": "/etc/hostname"}, {"inputs": ["/etc"]}, {"timeout": 99}, {"set": "limits.memory=9G"}, {"args": []},
+                         [{"file": "/etc/hostname"}, {"inputs": ["/etc"]}, {"memory": "9G"}, {"set": "limits.memory=9G"}, {"args": []},
                           {"profile": "ci"}, {"profile": "./wide.ini"}, {"profile": "python\0"}, {"code": 1}, {"code": None},
                           {"session": "OTHER"}])
 def test_client_cannot_widen_anything(user, arguments):
