@@ -102,7 +102,7 @@ static int open_parent(const struct call *call, bool is_second, struct location 
 static long on_remove(struct call *call)
 {
     struct location location;
-    const char *name = NULL;
+    const char *name = "";
     scoped_fd folder = open_parent(call, false, &location, &name);
     if (folder < 0)
         return folder;
@@ -117,7 +117,7 @@ static long on_remove(struct call *call)
 static long on_rename(struct call *call)
 {
     struct location from, to;
-    const char *old = NULL, *new = NULL;
+    const char *old = "", *new = "";
     scoped_fd old_folder = open_parent(call, false, &from, &old);
     scoped_fd new_folder = old_folder < 0 ? old_folder : open_parent(call, true, &to, &new);
     if (new_folder < 0)

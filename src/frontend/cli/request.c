@@ -3,7 +3,6 @@
 
 #include "frontend/cli/messages.h"
 #include "policy/policy.h"
-#include "policy/policy.h"
 #include "run/session/session.h"
 #include "util/fd.h"
 #include "util/path.h"
