@@ -134,8 +134,8 @@ int resolve(const struct task *task, int folder, const char *path, bool follows,
         if (++links > MAX_LINKS || strlen(link) + strlen(rest) >= sizeof pending)
             return -ELOOP;
         memmove(pending + strlen(link), rest, strlen(rest) + 1);
-        rest = memcpy(pending, link,
-                      strlen(link)); // NOLINT(bugprone-not-null-terminated-result): the rest follows
+        // NOLINTNEXTLINE(bugprone-not-null-terminated-result): the rest follows
+        rest = memcpy(pending, link, strlen(link));
         done[*link == '/' ? 0 : used] = '\0';
         is_located = false;
     }
