@@ -36,13 +36,10 @@ int isolation_check(const struct request *request, struct error *error)
     const struct profile *profile = &request->profile;
     uint64_t isolation = profile->isolation.value;
     const char *lacking = NULL;
-    if (isolation == ISOLATION_GVISOR && profile->limits.enforce.value == ENFORCE_KERNEL)
+    bool only_samples = isolation == ISOLATION_GVISOR || isolation == ISOLATION_LANDLOCK;
+    if (only_samples && profile->limits.enforce.value == ENFORCE_KERNEL)
         lacking = "limits.enforce = kernel, because its memory is kept by sampling";
-    else if (isolation == ISOLATION_GVISOR && profile->log.paths.value)
-        lacking = "log.paths = on";
-    else if (isolation == ISOLATION_LANDLOCK && profile->limits.enforce.value == ENFORCE_KERNEL)
-        lacking = "limits.enforce = kernel, because its limits are kept by sampling";
-    else if (isolation == ISOLATION_LANDLOCK && profile->log.paths.value)
+    else if (only_samples && profile->log.paths.value)
         lacking = "log.paths = on";
     else if (isolation == ISOLATION_LANDLOCK && request->keeps_files && profile->session.live.value)
         lacking = "live sessions";

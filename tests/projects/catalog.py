@@ -156,7 +156,8 @@ EXTRA_PROJECTS = [
 # The tests that need what a wall refuses. Such a test may end differently inside, but it must be reported.
 WALLS = [
     Wall("libuv", "socket_buffer_size", "socket buffers are bounded, so SO_SNDBUF and SO_RCVBUF do nothing"),
-    Wall("libuv", "fs_chown", "the job is not root, and cannot give a file away", only_for_root=True),
+    *(Wall("libuv", test, "the run outside is in a user namespace with one uid, where another id gets EINVAL and not EPERM")
+      for test in ("fs_chown", "spawn_setgid_fails", "spawn_setuid_fails")),
     Wall("libuv", "fs_copyfile", "the job is not root, and cannot write to a read-only file", only_for_root=True),
     Wall("libuv", "spawn_setuid_setgid", "the job is not root, and cannot change its uid", only_for_root=True),
 ]
