@@ -21,7 +21,7 @@ static bool could_match(const char *pattern, const char *tail, char last)
 static size_t match(const string_list *patterns, const char *path)
 {
     const char *name = path_name(path);
-    char last = *name ? name[strlen(name) - 1] : '/';
+    char last = (char)(*name ? name[strlen(name) - 1] : '/');
     size_t earliest = NOWHERE;
     FOR_EACH (pattern, *patterns) {
         const char *tail = name;
