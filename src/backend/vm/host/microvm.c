@@ -102,6 +102,8 @@ static int prepare_boot(struct backend *backend, const struct machine *machine,
     outer->bounds_kernel_memory = true; /* the boot has no cgroup, even if the job has one */
     outer->limits.input = initramfs->length;
     outer->inputs = (input_list){0};
+    FOR_EACH (entry, outer->view)
+        entry->original = NULL; /* the boot sees no file of the job's */
     size_t kept = 0;
     FOR_EACH (entry, outer->view)
         if (entry->kind != VIEW_PROGRAM)
