@@ -13,7 +13,7 @@
 
 const struct reported_call *filter_find_rule(int variant, int number, const uint64_t args[6])
 {
-    for (const struct reported_call *rule = filters[variant].reported; rule->name; rule++) {
+    for (const struct reported_call *rule = filters[variant].reported; *rule->name; rule++) {
         bool matches = rule->number == number;
         for (size_t i = 0; matches && i < 6; i++)
             matches = (args[i] & rule->tests[i].mask) == rule->tests[i].value;

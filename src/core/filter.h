@@ -59,7 +59,7 @@ enum call_meaning {
 /* One rule that notifies the supervisor. A test with no mask holds for any value. */
 struct reported_call {
     int number;
-    const char *name;
+    char name[24]; /* not a pointer, which would have to be relocated at each start */
     enum call_meaning meaning;
     struct {
         uint64_t mask, value;

@@ -46,7 +46,7 @@ void privileges_drop(void)
 
 int privileges_load_variant(int variant)
 {
-    bool reports = filters[variant].reported->name;
+    bool reports = *filters[variant].reported->name;
     int listener = filter_load(variant, reports);
     /* The supervisor is given a descriptor that never has anything to read. */
     return listener < 0 || reports ? listener : eventfd(0, EFD_CLOEXEC);
