@@ -82,8 +82,9 @@ def test_rule_that_observes_a_call_does_not_lift_its_refusal(user, rule, outcome
     rules = next(top.glob("src/**/rules.h"))
     rules.write_text(rules.read_text().replace("observations[] = {", "observations[] = {" + rule))
     objects = [path for path in (REPO / "build").glob("src/**/*.o") if (REPO / path.relative_to(REPO / "build")).with_suffix(".c").exists()]
+    objects += [REPO / "build" / name for name in ("sbxrun.o", "profiles.o", "forker.o")]
     built = subprocess.run(["make", "-s", "-f", REPO / "Makefile", "-I", REPO, "sbxrun", "OBJECTS=build/filters.o",
-                            f"LDFLAGS={' '.join(map(str, [*objects, REPO / 'build/sbxrun.o', REPO / 'build/profiles.o']))}"],
+                            f"LDFLAGS={' '.join(map(str, objects))}"],
                            cwd=top, capture_output=True, text=True)
     if outcome == "no build":
         assert "cannot give two answers to fcntl" in built.stderr
