@@ -96,7 +96,7 @@ def test_ci_recipes_replace_an_old_report(user):
     user.write("reports/report", "pass")
     user.write("Makefile", "test:\n\techo $$WORD > /out/report\n")
     for word, block in ("one", recipe("steps:")), ("two", recipe("test:")):
-        assert user.shell(block[block.rindex("sbxrun -p"):].replace("-x", f"-e WORD={word} -x")).returncode == 0
+        assert user.shell(block[block.rindex("sbxrun -"):].replace("-x", f"-e WORD={word} -x")).returncode == 0
         assert (user.folder / "reports/report").read_text() == word + "\n"
 
 
