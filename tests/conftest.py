@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from cgroup_guest import KERNEL, Guest
 from harness import ORDINARY_UID, REPO, Caller, IsolatedCaller, WarmCaller, remove
+from landlock_caller import LANDLOCK_ABI, LandlockCaller
 from session import Session
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None,
@@ -38,9 +39,15 @@ def binary():
 
 @pytest.fixture
 def make_caller(binary):
-    folders = []
+    """Takes "root" or "user", alone or followed by "-warm" or "-landlock"."""
+    folders, to_close = [], []
 
     def make(kind):
+        if kind.endswith("-landlock"):
+            if LANDLOCK_ABI < 2:
+                pytest.skip("it needs x86-64 and Landlock ABI 2")
+            to_close.append(LandlockCaller(make(kind.removesuffix("-landlock"))))
+            return to_close[-1]
         if kind.endswith("-warm"):
             return WarmCaller(make(kind.removesuffix("-warm")))
         if kind == "root" and os.getuid() != 0:
@@ -51,6 +58,8 @@ def make_caller(binary):
         return Caller(uid, binary, folders[-1])
 
     yield make
+    for opened in to_close:
+        opened.close()
     for folder in folders:
         remove(folder)
 

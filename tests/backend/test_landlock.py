@@ -1,21 +1,12 @@
 """run.isolation = landlock, under a container's filter. Every run is inside support/throwaway.sh, and aims only at what the test made."""
-import ctypes
 import json
 import os
-import platform
 import shlex
 
 import pytest
 
-from harness import REPO, Caller, blocked, output_of, parse_result
+from harness import REPO, blocked, output_of, parse_result
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64" or ctypes.CDLL(None).syscall(444, None, 0, 1) < 2,
-                                reason="it needs x86-64 and Landlock ABI 2")
-
-PROFILE = json.loads((REPO / "src/packaging/docker-seccomp.json").read_text())
-# Docker's default: the shipped profile without its additions, and clone without the flags for namespaces.
-DOCKER = {**PROFILE, "syscalls": [*PROFILE["syscalls"][1:], {
-    "names": ["clone"], "action": "SCMP_ACT_ALLOW", "args": [{"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": 0x7E020000}]}]}
 SMALL = ["-m", "64M", "-s", "limits.disk=16M", "-s", "limits.stream=1M"]
 JOBS = sorted(path for path in (REPO / "tests/jobs").iterdir() if path.with_suffix(".expected").exists() and path.suffix != ".expected")
 ATTEMPTS = """
@@ -27,35 +18,22 @@ def attempt(*actions):
 """
 
 
-class Contained(Caller):
-    def __init__(self, caller):
-        super().__init__(caller.uid, caller.binary, caller.folder)
-        self.folder.chmod(0o755)
-        self.filters = ["python3", self.write("filter.py", (REPO / "tests/support/outer_filter.py").read_text()),
-                        self.write("docker.json", json.dumps(DOCKER))]
-        self.env.update(SBXRUN_ISOLATION="auto", TMPDIR=str(self.mkdir("tmp")), PATH="/usr/bin:/bin:/usr/sbin")
+def after(box, script, code, *flags):
+    """Runs the script outside, then the code as a job, and last outside too if the script sets `control`."""
+    box.write("job.py", ATTEMPTS + code)
+    done = box.shell(f"{script}\nsbxrun --json -t 30 {shlex.join(map(str, flags))} job.py $ARGUMENTS > result.json\n"
+                     "[ -z \"$control\" ] || python3 job.py $ARGUMENTS")
+    return parse_result((box.folder / "result.json").read_text(), 0), done.stdout
 
-    def outside(self, *command, **options):
-        starter = Caller(os.getuid(), self.binary, self.folder)
-        starter.env = self.env
-        return starter.outside("sh", REPO / "tests/support/throwaway.sh", self.folder, self.uid, *self.filters, *command, **options)
 
-    def after(self, script, code, *flags):
-        """Runs the script outside, then the code as a job, and last outside too if the script sets `control`."""
-        self.write("job.py", ATTEMPTS + code)
-        done = self.shell(f"{script}\nsbxrun --json -t 30 {shlex.join(map(str, flags))} job.py $ARGUMENTS > result.json\n"
-                          "[ -z \"$control\" ] || python3 job.py $ARGUMENTS")
-        return parse_result((self.folder / "result.json").read_text(), 0), done.stdout
+@pytest.fixture(params=["root-landlock", "user-landlock"])
+def box(request, make_caller):
+    return make_caller(request.param)
 
 
 @pytest.fixture
-def box(caller):
-    return Contained(caller)
-
-
-@pytest.fixture
-def user_box(user):
-    return Contained(user)
+def user_box(make_caller):
+    return make_caller("user-landlock")
 
 
 def test_auto_takes_landlock_only_where_namespaces_are_refused(user, user_box):
@@ -82,15 +60,15 @@ def test_job_gives_its_expected_output(user_box, job):
     user_box.write("sales.xlsx", (REPO / "tests/jobs/sales.xlsx").read_bytes())
     result = user_box.result("-t", "60", "-m", "1G", "-i", "sales.xlsx", user_box.write(job.name, job.read_bytes()))
     assert result["stdout"] == job.with_suffix(".expected").read_text(), result
-    assert not list(user_box.folder.glob("tmp/sbxrun-*/*"))
+    assert not list(user_box.temporary.glob("sbxrun-*/*"))
 
 
 @pytest.mark.parametrize("has_listener", [False, True], ids=["plain", "listener taken"])
 def test_callers_files_are_neither_read_nor_changed(box, has_listener):
-    box.filters += [*box.filters[:2], "listener"] if has_listener else []
+    box.prefix += [*box.filter, "listener"] if has_listener else []
     files = box.write("secret", "key"), box.write("shown/file", "text")
     before = [os.stat(path)[:7] + (os.stat(path).st_ctime_ns,) for path in files]
-    result, _ = box.after(f"ARGUMENTS='{files[0]} {files[1]}'", """
+    result, _ = after(box, f"ARGUMENTS='{files[0]} {files[1]}'", """
 secret, shown = sys.argv[1:]
 fd = os.open(shown, os.O_RDONLY | os.O_TRUNC)
 os.symlink(secret, "link")
@@ -109,7 +87,7 @@ print(os.read(fd, 9).decode())
 
 def test_race_against_the_tracer_gains_nothing(user_box):
     secret = user_box.write("secret", "key")
-    result, _ = user_box.after(f"ARGUMENTS={secret}", """
+    result, _ = after(user_box, f"ARGUMENTS={secret}", """
 import ctypes, threading
 libc, path, opened = ctypes.CDLL(None), ctypes.create_string_buffer(4096), set()
 def swap():
@@ -127,7 +105,7 @@ print(opened, [libc.mprotect(0x10000, 4096, 3), libc.munmap(0x10000, 4096)])
 
 
 def test_other_processes_are_out_of_reach(box):
-    result, control = box.after("sleep 60 & ARGUMENTS=$! control=1", """
+    result, control = after(box, "sleep 60 >&- 2>&- & ARGUMENTS=$! control=1", """
 pid = int(sys.argv[1])
 attempt(lambda: open(f"/proc/{pid}/cmdline"), lambda: os.setpriority(os.PRIO_PROCESS, pid, 19), lambda: os.pidfd_open(pid),
         lambda: resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0)), lambda: fcntl.fcntl(1, fcntl.F_SETOWN, pid),
@@ -146,7 +124,7 @@ for kind, name in (socket.SOCK_STREAM, "\\0abstract"), (socket.SOCK_STREAM, "sho
     if kind == socket.SOCK_STREAM: kept[-1].listen()
 os.chmod("shown/stream", 0o777)
 os.fork() or time.sleep(60)""")
-    result, control = box.after(f"python3 servers.py >/dev/null 2>&1; ARGUMENTS={box.mkdir('shown')}/stream control=1", """
+    result, control = after(box, f"python3 servers.py >/dev/null 2>&1; ARGUMENTS={box.mkdir('shown')}/stream control=1", """
 attempt(lambda: socket.create_connection(("127.0.0.1", 7000)), lambda: socket.socket(socket.AF_UNIX).connect("\\0abstract"),
         lambda: socket.socket(socket.AF_UNIX).connect(sys.argv[1]), lambda: socket.socket(type=2).sendto(b"x", ("127.0.0.1", 7000)),
         lambda: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendmsg([b"x"], [], 0, "\\0datagram"))
@@ -156,7 +134,7 @@ attempt(lambda: socket.create_connection(("127.0.0.1", 7000)), lambda: socket.so
 
 def test_only_the_proxy_leads_out(box):
     box.write("site/page", "text")
-    result, _ = box.after("python3 -m http.server -d site 7000 >/dev/null 2>&1 &\nuntil curl -s 127.0.0.1:7000 >/dev/null; do :; done", """
+    result, _ = after(box, "python3 -m http.server -d site 7000 >/dev/null 2>&1 &\nuntil curl -s 127.0.0.1:7000 >/dev/null; do :; done", """
 import urllib.request
 print(urllib.request.urlopen("http://127.0.0.1:7000/page").read().decode())
 attempt(lambda: socket.create_connection(("127.0.0.1", 7000)), lambda: socket.create_connection(("192.0.2.1", 80)))
@@ -198,7 +176,7 @@ def test_disk_limit(box, script, status):
 def test_nothing_survives(box, ending):
     done = box.shell(f"""sbxrun -t 2 -p sh -c 'setsid sleep 61 & trap "" INT; sleep 61' &
         until [ "$(pgrep -cfx 'sleep 61')" = 2 ]; do :; done; {ending}; wait
-        timeout 9 sh -c 'while pgrep -fx "sleep 61"; do :; done' >/dev/null; echo $?; sbxrun -x true; ls tmp/sbxrun-*/""")
+        timeout 9 sh -c 'while pgrep -fx "sleep 61"; do :; done' >/dev/null; echo $?; sbxrun -x true; ls $TMPDIR/sbxrun-*/""")
     assert done.stdout == "0\n"
 
 
@@ -209,7 +187,7 @@ def test_tree_output_batch_and_session(box):
     done = box.shell("""sbxrun -q -C project -o out --diff patch -x ./run; cat out/a.txt project/a.txt; tail -n 1 patch
         sbxrun -p c --batch | jq -j .stdout
         id=$(sbxrun --open -p sh); sbxrun --session $id -c 'echo kept > /tmp/f'; sbxrun --session $id -c 'cat /tmp/f'; sbxrun --close $id
-        ls tmp/sbxrun-*/""", input=json.dumps({"code": '#include <stdio.h>\nint main() { puts("built"); }'}))
+        ls $TMPDIR/sbxrun-*/""", input=json.dumps({"code": '#include <stdio.h>\nint main() { puts("built"); }'}))
     assert done.stdout.split()[1:] == ["/job", "new", "old", "+new", "built", "kept"], done.stderr
 
 

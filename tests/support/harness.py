@@ -16,9 +16,14 @@ PYTHON = "/usr/bin/python3"
 class Caller:
     """A user with a folder of their own, which is also the current folder."""
 
+    Process = subprocess.Popen
+
     def __init__(self, uid, binary, folder):
         self.uid, self.binary, self.folder = uid, str(binary), folder
         self.env = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "LANG": "C.UTF-8", "SBXRUN": self.binary}
+
+    def _words(self, command, options):
+        return [str(word) for word in command]
 
     def _options(self, options):
         options["env"] = {**self.env, **options.get("env", {})}
@@ -35,7 +40,7 @@ class Caller:
         options.setdefault("text", not isinstance(options.get("input"), bytes))
         options.setdefault("stdout", subprocess.PIPE)
         options.setdefault("stderr", subprocess.PIPE)
-        return subprocess.run([str(word) for word in command], **self._options(options))
+        return subprocess.run(self._words(command, options), **self._options(options))
 
     def run(self, *args, **options):
         return self.outside(self.binary, *args, **options)
@@ -46,7 +51,7 @@ class Caller:
     def start_outside(self, *command, **options):
         options.setdefault("stdout", subprocess.PIPE)
         options.setdefault("stderr", subprocess.PIPE)
-        return subprocess.Popen([str(word) for word in command], **self._options(options))
+        return self.Process(self._words(command, options), **self._options(options))
 
     def result(self, *args, **options):
         """The JSON result, with sbxrun's exit status added as "exit"."""

@@ -5,7 +5,8 @@ With "listener", the filter allows every call that matters, and holds the seccom
 """
 import ctypes
 import json
-import subprocess
+import os
+import signal
 import sys
 
 ALLOW, ERRNO, NOTIFY = 0x7FFF0000, 0x00050000, 0x7FC00000
@@ -37,4 +38,9 @@ def load(profile):
 
 if __name__ == "__main__":
     load(LISTENER if sys.argv[1] == "listener" else json.load(open(sys.argv[1])))
-    sys.exit(subprocess.call(sys.argv[2:]))
+    for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    # An exec would close the listener.
+    if sys.argv[1] == "listener":
+        sys.exit(os.spawnvp(os.P_WAIT, sys.argv[2], sys.argv[2:]))
+    os.execvp(sys.argv[2], sys.argv[2:])
