@@ -156,7 +156,7 @@ int diagnose(struct error *error)
         snprintf(error->text + used, sizeof error->text - used, ". %s%s", cause,
                  landlock_abi() < OLDEST_LANDLOCK_ABI
                      ? ""
-                     : "\nOr do without namespaces, with the weaker walls that sbxrun-isolation(7) "
+                     : "\n  Or do without namespaces, with the weaker protection that sbxrun-isolation(7) "
                        "describes: add --isolation auto, or set SBXRUN_ISOLATION=auto.");
     return -1;
 }
