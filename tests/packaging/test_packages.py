@@ -1,11 +1,12 @@
-"""The tarball, `make install`, the static binary and the .deb each give a binary that runs a Python job."""
+"""The tarball, `make install`, the static binary and the .deb each give a binary that needs no other file."""
+import gzip
 import os
 import shutil
 import subprocess
 
 import pytest
 
-from harness import REPO
+from harness import REPO, Caller, batch
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("packages")]
 
@@ -15,10 +16,17 @@ def make(*args, folder=REPO):
     subprocess.run(["make", "-s", "-j2", "-C", folder, *args], check=True, env=env)
 
 
-def assert_runs_a_python_job(user, binary):
-    copy = user.write("bin/sbxrun", binary.read_bytes(), 0o755)
-    user.write("job.py", "print(6 * 7)")
-    assert user.outside(copy, "-p", "python.ini", "job.py").stdout == "42\n"
+def assert_works_alone(user, binary):
+    """A copy of the binary, away from all that was installed with it, runs a job, a notebook's steps and a warm batch."""
+    alone = Caller(user.uid, user.write("bin/sbxrun", binary.read_bytes(), 0o755), user.folder)
+    alone.write("job.py", "print(6 * 7)")
+    assert alone.run("-t", "30", "-p", "python.ini", "job.py").stdout == "42\n"
+    steps = alone.shell("""id=$(sbxrun --open -p notebook); trap 'sbxrun --close $id' EXIT
+                           sbxrun --session $id -c 'n = 6'; sbxrun --session $id -c 'n * 7'""")
+    assert (steps.stdout, steps.stderr) == ("42\n", "")
+    # Only a fork has pid 3: a job that fell back to a cold start has pid 2.
+    results, _ = batch(alone, [{"code": "import os; print(os.getpid())"}] * 3, "-p", "python", "--warm")
+    assert [result["stdout"] for result in results] == ["3\n"] * 3
 
 
 def test_tarball_builds(user, tmp_path):
@@ -26,20 +34,20 @@ def test_tarball_builds(user, tmp_path):
     shutil.unpack_archive(next(tmp_path.glob("sbxrun-*.tar.gz")), tmp_path / "source")
     [source] = (tmp_path / "source").iterdir()
     make("CFLAGS=-O0", folder=source)
-    assert_runs_a_python_job(user, source / "sbxrun")
+    assert_works_alone(user, source / "sbxrun")
 
 
 @pytest.mark.skipif(not (REPO / ".git").exists(), reason="this is not a git checkout")
-def test_install_from_a_clone(user, tmp_path):
-    subprocess.run(["git", "clone", "-q", REPO, tmp_path / "clone"], check=True)
+def test_install_from_a_git_url(user, tmp_path):
+    subprocess.run(["git", "clone", "-q", REPO.as_uri(), tmp_path / "clone"], check=True)
     make("install", "CFLAGS=-O0", f"PREFIX={tmp_path}/prefix", folder=tmp_path / "clone")
     shutil.rmtree(tmp_path / "clone")
-    assert_runs_a_python_job(user, tmp_path / "prefix/bin/sbxrun")
+    assert_works_alone(user, tmp_path / "prefix/bin/sbxrun")
 
 
 def test_static_binary_runs_without_libc(user):
     make("static")
-    assert_runs_a_python_job(user, REPO / "build/sbxrun-static")
+    assert_works_alone(user, REPO / "build/sbxrun-static")
     # A system of two static files, with no libc and no /usr.
     bare = ["bwrap", "--unshare-user", "--ro-bind", shutil.which("busybox"), "/bin/busybox", "--ro-bind", "bin/sbxrun",
             "/sbxrun", "--bind", "/proc", "/proc", "--dev", "/dev"]
@@ -62,11 +70,22 @@ def test_deb(user, tmp_path, parser_accepts):
                        check=True, env={"PATH": f"{root}/tools:/usr/sbin:/usr/bin:/sbin"}, capture_output=True)
 
     dpkg("-i", next((REPO / "build").glob("sbxrun_*.deb")))
-    assert_runs_a_python_job(user, root / "usr/bin/sbxrun")
-    for name in ("man/man1/sbxrun.1.gz", "bash-completion/completions/sbxrun", "zsh/vendor-completions/_sbxrun",
-                 "fish/vendor_completions.d/sbxrun.fish", "sbxrun/profiles/ci.ini", "sbxrun/apparmor"):
+    assert_works_alone(user, root / "usr/bin/sbxrun")
+    assert "No licence has been chosen" in (root / "usr/share/doc/sbxrun/copyright").read_text()
+    changelog = gzip.decompress((root / "usr/share/doc/sbxrun/changelog.gz").read_bytes()).decode()
+    assert changelog.startswith("sbxrun ({})".format(user.run("--version").stdout.split()[1]))
+    for name in ("man/man1/sbxrun.1.gz", "man/man7/sbxrun-tutorial.7.gz", "bash-completion/completions/sbxrun",
+                 "zsh/vendor-completions/_sbxrun", "fish/vendor_completions.d/sbxrun.fish", "sbxrun/profiles/ci.ini", "sbxrun/apparmor"):
         assert (root / "usr/share" / name).is_file()
     link = root / "etc/apparmor.d/sbxrun"
     assert link.is_symlink() == ("--replace" in (root / "calls").read_text()) == parser_accepts
     dpkg("-r", "sbxrun")
     assert not link.is_symlink()
+
+
+@pytest.mark.skipif(not (REPO / ".git").exists(), reason="outside a git checkout the package has no maintainer's address")
+def test_lintian_has_no_error_or_warning():
+    make("deb")
+    done = subprocess.run(["lintian", "--fail-on", "error,warning", *(REPO / "build").glob("sbxrun_*.deb")],
+                          capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
