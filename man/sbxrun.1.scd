@@ -656,4 +656,4 @@ cat log/*.jsonl | jq -Rj --arg id "$id" 'fromjson? | select(.id == $id) | .job.c
 
 # SEE ALSO
 
-*sbxrun-profile*(5), *sbxrun-security*(7), *sbxrun-isolation*(7), *sbxrun-agents*(7), *sbxrun-recipes*(7)
+*sbxrun-tutorial*(7), *sbxrun-profile*(5), *sbxrun-security*(7), *sbxrun-isolation*(7), *sbxrun-agents*(7), *sbxrun-recipes*(7)

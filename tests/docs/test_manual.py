@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import REPO, code_blocks, manual_page
+from transcript import follow, parse_transcript
 
 KEYS = re.findall(r'KEY\("(\w+)", "(\w+)"', (REPO / "src/policy/profile/keys.c").read_text())
 SETTABLE = {f"{section}.{name}" for section, name in KEYS
@@ -19,9 +20,16 @@ def spellings(text):
 
 @pytest.fixture
 def options(user):
-    found = spellings("".join(line[:30] for line in user.run("--help").stdout.splitlines() if line.startswith("  ")))
-    assert {"-x", "--json"} <= found
+    found = spellings(user.run("--help").stdout)
+    assert {"-x", "--json", "--list-sessions"} <= found
     return found
+
+
+def test_help_is_short_and_names_each_option(user, options):
+    lines = user.run("--help").stdout.splitlines()
+    assert len(lines) <= 60 and max(map(len, lines)) <= 80
+    rows = re.findall(r"""^    {(?:0|'(\w)'), (?:NULL|"([a-z-]+)"),""", (REPO / "src/frontend/cli/options.c").read_text(), re.M)
+    assert options == {f"-{letter}" for letter, _ in rows if letter} | {f"--{name}" for _, name in rows if name}
 
 
 def test_manual_has_each_option(options):
@@ -91,7 +99,12 @@ def test_readme_commands_run(user):
     user.write("requests.jsonl", '{"code": ""}')
     commands = code_blocks((REPO / "README.md").read_text(), "sh")[1]
     done = user.shell("set -e\n" + commands)
-    assert done.returncode == 0 and done.stdout.startswith("ran\n42\nran\n{"), done.stderr
+    assert done.returncode == 0 and done.stdout.startswith("ran\nran\n{"), done.stderr
+
+
+def test_readme_demonstration(user):
+    user.write(".ssh/id_rsa", "key")
+    follow(user, parse_transcript(code_blocks((REPO / "README.md").read_text(), "console")[0]), without_network=True)
 
 
 def test_worked_example(caller):
@@ -100,13 +113,9 @@ def test_worked_example(caller):
         caller.write(path.name, path.read_bytes())
     assert code_blocks(readme, "ini")[0] == (caller.folder / "report.ini").read_text()
     assert code_blocks(readme, "python")[0] == (caller.folder / "report.py").read_text()
-    steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(code_blocks(readme, "console")), re.M)
+    steps = parse_transcript("".join(code_blocks(readme, "console")[1:]))
     assert len(steps) == 4
-    for command, expected in steps:
-        user_namespace = "" if caller.uid == 0 else "r"
-        done = caller.outside("unshare", f"-{user_namespace}n", "bash", "-c", command,
-                              env={"PATH": f"{caller.binary[:-len('/sbxrun')]}:/usr/bin"})
-        assert (done.stdout, done.stderr, done.returncode) == (expected, "", 0)
+    follow(caller, steps, without_network=True)
     assert (caller.folder / "results/chart.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -13,12 +13,14 @@ enum effect { SETS_FLAG, SETS_TEXT, ADDS_TO_LIST, SETS_MODE, SETS_KEY };
 
 struct option_entry {
     char letter;
-    const char *name, *argument, *help;
+    const char *name, *argument;
+    const char *help; /* NULL: --help gives only the name */
     enum effect effect;
     size_t field;
     enum mode mode;
     const char *key_prefix;
-    unsigned modes; /* those in which it means something; 0 for all */
+    unsigned modes;      /* those in which it means something; 0 for all */
+    const char *heading; /* of the group that it opens in --help */
 };
 
 #define FLAG(member) .effect = SETS_FLAG, .field = offsetof(struct options, member)
@@ -33,81 +35,118 @@ struct option_entry {
 #define WITH_FILES (RUNS | IN(MODE_MCP) | IN(MODE_OPEN))
 
 static const struct option_entry table[] = {
-    {'c', NULL, "CODE", "run CODE with the profile's interpreter", TEXT(code), .modes = ONE_RUN},
-    {'x', NULL, NULL, "run a command in place of the interpreter", FLAG(is_command), .modes = ONE_RUN},
-    {'p', "profile", "NAME|PATH", "the profile; by default chosen by FILE's suffix", LIST(profiles)},
-    {'t', "timeout", "TIME", "the wall-clock limit, as in 30s", KEY("limits.timeout=")},
+    {'c', NULL, "CODE", "run CODE; needs -p", TEXT(code), .modes = ONE_RUN, .heading = "What to run"},
+    {'x', NULL, NULL, "run a command", FLAG(is_command), .modes = ONE_RUN},
+    {'p', "profile", "NAME|PATH", "language and limits; default: by FILE's suffix", LIST(profiles)},
+    {'t', "timeout", "TIME", "the time limit, as in 30s", KEY("limits.timeout=")},
     {'m', "memory", "SIZE", "the memory limit, as in 1G", KEY("limits.memory=")},
-    {'s', "set", "SECTION.KEY=VALUE", "override a profile key, or add to a list", KEY("")},
+    {'s', "set", "SECTION.KEY=VALUE", "set any key of sbxrun-profile(5)", KEY("")},
     {'e', "env", "NAME=VALUE", "give the job a variable", KEY("env.")},
-    {0, "isolation", "NAME", "namespace, landlock, auto, gvisor or microvm", KEY("run.isolation=")},
-    {0, "tool", "NAME", "also bring NAME's installation; auto: all on PATH", KEY("run.tools=")},
-    {'i', "input", "PATH", "give the job a file or folder, read-only", LIST(inputs), .modes = WITH_FILES},
-    {'a', "input-args", NULL, "make an input of each ARG that names a file here", FLAG(input_args),
-     .modes = RUNS},
-    {'C', "workdir", "DIR", "start /job as a throwaway, writable copy of DIR", TEXT(workdir),
-     .modes = WITH_FILES},
-    {0, "staged", NULL, "start /job as a copy of the git index", FLAG(staged), .modes = WITH_FILES},
-    {0, "with", "PATH", "with --staged, also copy this untracked part of the tree", KEY("workdir.with="),
-     .modes = WITH_FILES},
-    {0, "diff", "FILE", "write the job's changes to the tree as a patch", TEXT(patch_path), .modes = ONE_RUN},
-    {0, "apply", NULL, "write changed files back to the tree", FLAG(applies), .modes = ONE_RUN},
-    {'o', "output", "DIR", "collect /out into DIR", KEY("output.dir=")},
-    {0, "collect", "GLOB", "also deliver these files of /job", KEY("output.collect=")},
-    {0, "overwrite", NULL, "let the output replace files in DIR", FLAG(overwrite),
-     .modes = RUNS | IN(MODE_CLOSE)},
-    {0, "json", NULL, "capture both streams, and print the result as JSON", FLAG(json),
-     .modes = RUNS | IN(MODE_SELFTEST) | IN(MODE_LIST_SESSIONS)},
-    {0, "result", "FILE", "stream as usual, and write the result to FILE", TEXT(result_path),
+    {0, "isolation", "NAME", "namespace, auto, landlock, gvisor or microvm", KEY("run.isolation=")},
+    {0, "tool", "NAME", NULL, KEY("run.tools=")},
+
+    {'i', "input", "PATH", "give the job a file or folder, read-only", LIST(inputs), .modes = WITH_FILES,
+     .heading = "Files and results"},
+    {'a', "input-args", NULL, NULL, FLAG(input_args), .modes = RUNS},
+    {'o', "output", "DIR", "copy what the job writes in /out to DIR", KEY("output.dir=")},
+    {'C', "workdir", "DIR", "run in a throwaway, writable copy of DIR", TEXT(workdir), .modes = WITH_FILES},
+    {0, "staged", NULL, "run in a copy of what git would commit", FLAG(staged), .modes = WITH_FILES},
+    {0, "with", "PATH", NULL, KEY("workdir.with="), .modes = WITH_FILES},
+    {0, "diff", "FILE", "write the job's changes to that copy as a patch", TEXT(patch_path),
      .modes = ONE_RUN},
-    {0, "log", "DIR", "keep an audit log in DIR", KEY("log.dir=")},
-    {'q', "quiet", NULL, "of sbxrun's own messages, print only errors and losses", FLAG(quiet)},
-    {0, "batch", NULL, "run requests from JSON Lines on standard input", MODE(MODE_BATCH)},
-    {0, "unordered", NULL, "print each result of a batch as soon as it is there", FLAG(unordered),
-     .modes = IN(MODE_BATCH)},
-    {'j', "jobs", "N", "how many requests run at once", TEXT(jobs), .modes = IN(MODE_BATCH) | IN(MODE_MCP)},
+    {0, "apply", NULL, "write the changed files back", FLAG(applies), .modes = ONE_RUN},
+    {0, "collect", "GLOB", NULL, KEY("output.collect=")},
+    {0, "overwrite", NULL, NULL, FLAG(overwrite), .modes = RUNS | IN(MODE_CLOSE)},
+    {0, "json", NULL, "print the status and output as one line of JSON", FLAG(json),
+     .modes = RUNS | IN(MODE_SELFTEST) | IN(MODE_LIST_SESSIONS)},
+    {0, "result", "FILE", NULL, TEXT(result_path), .modes = ONE_RUN},
+    {0, "log", "DIR", NULL, KEY("log.dir=")},
+    {'q', "quiet", NULL, NULL, FLAG(quiet)},
+
+    {0, "batch", NULL, "run a job for each JSON line on standard input", MODE(MODE_BATCH),
+     .heading = "Many jobs"},
+    {0, "unordered", NULL, NULL, FLAG(unordered), .modes = IN(MODE_BATCH)},
+    {0, "mcp", NULL, "serve an agent over the Model Context Protocol", MODE(MODE_MCP)},
+    {'j', "jobs", "N", "run N jobs at once", TEXT(jobs), .modes = IN(MODE_BATCH) | IN(MODE_MCP)},
     {0, "warm", NULL, "start Python once, and fork each job from it", KEY("run.warm=yes"),
      .modes = IN(MODE_BATCH) | IN(MODE_MCP)},
-    {0, "mcp", NULL, "serve the Model Context Protocol on standard input", MODE(MODE_MCP)},
-    {0, "open", NULL, "open a session, and print its id", MODE(MODE_OPEN)},
-    {0, "live", NULL, "keep the session's interpreter and processes between steps", KEY("session.live=yes"),
-     .modes = IN(MODE_OPEN) | IN(MODE_MCP)},
-    {0, "session", "ID", "run as the next step of a session", TEXT(session), .modes = IN(MODE_ONCE)},
-    {0, "close", "ID", "destroy a session; with -o, deliver its /job first", MODE(MODE_CLOSE)},
-    {0, "list-sessions", NULL, "list your sessions", MODE(MODE_LIST_SESSIONS)},
-    {0, "explain", NULL, "print each setting, mount and variable; run nothing", MODE(MODE_EXPLAIN)},
-    {0, "list-profiles", NULL, "list the profiles that can be named", MODE(MODE_LIST_PROFILES)},
-    {0, "doctor", NULL, "say what this host offers, and how to fix it", MODE(MODE_DOCTOR)},
-    {0, "selftest", NULL, "prove the profile's walls on this machine", MODE(MODE_SELFTEST)},
-    {'h', "help", NULL, "print this help", MODE(MODE_HELP)},
-    {'V', "version", NULL, "print the version", MODE(MODE_VERSION)},
+    {0, "open", NULL, "open a session, which keeps files between jobs", MODE(MODE_OPEN)},
+    {0, "live", NULL, NULL, KEY("session.live=yes"), .modes = IN(MODE_OPEN) | IN(MODE_MCP)},
+    {0, "session", "ID", "run the job in that session", TEXT(session), .modes = IN(MODE_ONCE)},
+    {0, "close", "ID", "end that session", MODE(MODE_CLOSE)},
+    {0, "list-sessions", NULL, NULL, MODE(MODE_LIST_SESSIONS)},
+
+    {0, "explain", NULL, "show all that the job would get; run nothing", MODE(MODE_EXPLAIN),
+     .heading = "Finding out"},
+    {0, "list-profiles", NULL, "list the profiles", MODE(MODE_LIST_PROFILES)},
+    {0, "doctor", NULL, "say what this host lacks, and how to fix it", MODE(MODE_DOCTOR)},
+    {0, "selftest", NULL, "test the sandbox on this host", MODE(MODE_SELFTEST)},
+    {'h', "help", NULL, NULL, MODE(MODE_HELP)},
+    {'V', "version", NULL, NULL, MODE(MODE_VERSION)},
 };
 
-enum { FIRST_LONG_VALUE = 256, MAX_JOBS = 1024 };
+enum { FIRST_LONG_VALUE = 256, MAX_JOBS = 1024, HELP_WIDTH = 80 };
 
 static bool is_given[LENGTH(table)];
-
-void options_print_help(void)
-{
-    puts("Usage: sbxrun [OPTIONS] FILE [ARG...]        run FILE (\"-\" is standard input)\n"
-         "       sbxrun [OPTIONS] -c CODE [ARG...]     run CODE\n"
-         "       sbxrun [OPTIONS] -x COMMAND [ARG...]  run a command\n\n"
-         "Runs untrusted code with no network, no secrets, and a ceiling on everything.\n");
-    for (const struct option_entry *entry = table; entry < table + LENGTH(table); entry++) {
-        const char *letter =
-            entry->letter ? arena_format("-%c%s", entry->letter, entry->name ? ", " : "") : "    ";
-        const char *spelling =
-            arena_format("%s%s%s %s", letter, entry->name ? "--" : "", entry->name ? entry->name : "",
-                         entry->argument ? entry->argument : "");
-        printf("  %-28s %s\n", spelling, entry->help);
-    }
-    puts("\nExit status: the job's own; 123 output rejected; 124 timeout; 125 sbxrun failed;\n"
-         "126 cannot run; 127 not found; 137 another ceiling. See sbxrun(1).");
-}
 
 static const char *spelling_of(const struct option_entry *entry)
 {
     return entry->name ? arena_format("--%s", entry->name) : arena_format("-%c", entry->letter);
+}
+
+static const char *spellings_of(const struct option_entry *entry)
+{
+    if (entry->letter && entry->name)
+        return arena_format("-%c, --%s", entry->letter, entry->name);
+    return spelling_of(entry);
+}
+
+static void print_described_options(void)
+{
+    for (const struct option_entry *entry = table; entry < table + LENGTH(table); entry++) {
+        if (entry->heading)
+            printf("\n%s:\n", entry->heading);
+        if (entry->help)
+            printf("  %-28s %s\n",
+                   arena_format("%s%s %s", entry->letter ? "" : "    ", spellings_of(entry),
+                                entry->argument ? entry->argument : ""),
+                   entry->help);
+    }
+}
+
+static void print_other_options(void)
+{
+    printf("\nAlso, in sbxrun(1):");
+    size_t column = HELP_WIDTH;
+    for (const struct option_entry *entry = table; entry < table + LENGTH(table); entry++) {
+        if (entry->help)
+            continue;
+        const char *word = arena_format("  %s", spellings_of(entry));
+        column += strlen(word);
+        if (column > HELP_WIDTH) {
+            putchar('\n');
+            column = strlen(word);
+        }
+        printf("%s", word);
+    }
+    putchar('\n');
+}
+
+void options_print_help(void)
+{
+    puts("Usage: sbxrun [OPTIONS] FILE|-c CODE|-x COMMAND [ARG...]\n"
+         "Runs untrusted code (the job) with no network, none of your files, and limits.\n\n"
+         "Common uses:\n"
+         "  sbxrun job.py                         run a file (\"-\" is standard input)\n"
+         "  sbxrun -p node -c 'console.log(42)'   run a line of code\n"
+         "  sbxrun -i data.csv -o results job.py  give it a file, and keep its /out\n"
+         "  sbxrun -p ci -C . -x make test        test a copy of this project\n"
+         "  sbxrun --mcp -p notebook -p shell     let an agent run Python and bash");
+    print_described_options();
+    print_other_options();
+    puts("\nExit status: the job's own, or 123 output rejected, 124 timeout, 125 sbxrun\n"
+         "failed, 126 cannot run, 127 not found, 137 stopped at another limit.\n"
+         "To learn sbxrun: man sbxrun-tutorial. For the reference: man sbxrun.");
 }
 
 static int set_mode(struct options *options, const struct option_entry *entry, struct error *error)
