@@ -2,11 +2,97 @@ sbxrun-agents(7)
 
 # NAME
 
-sbxrun-agents - sessions, the MCP server, and standby sandboxes
+sbxrun-agents - the MCP server, sessions, and faster starts
+
+# DESCRIPTION
+
+This page is for running many jobs, as an agent or a grader does. *sbxrun*(1) defines the words that it uses.
+
+[[ *You want to*
+:[ *See*
+|  give a model a tool that runs code
+:  MCP
+|  keep files from one job to the next
+:  SESSIONS
+|  also keep variables and background processes
+:  LIVE SESSIONS
+|  answer an occasional job without waiting for its imports
+:  STANDBYS
+|  run many Python jobs without repeating their imports
+:  WARM STARTS
+
+# MCP
+
+*--mcp* serves the Model Context Protocol on standard input and output. Put this in the client's configuration:
+
+```
+{"mcpServers": {"sbxrun": {
+    "command": "sbxrun",
+    "args": ["--mcp", "-p", "python", "-p", "node"]}}}
+```
+
+Each *-p* offers the model a profile, under the name of its file. The first is the default. Without *-p*, the server
+offers *python*. *-s*, *-t*, *-m*, *-e*, *-i*, *-C* and *--staged* apply to every profile. The model cannot choose files
+or hosts, or raise a limit. It is told each profile's language, limits and allowed hosts, and the names of the inputs.
+
+## Tools
+
+*run_code*
+	Runs *code* in a new sandbox. The optional arguments are *profile*, *stdin*, *session*, and *timeout*, in seconds,
+	which can only lower the limit.
+
+*open_session*
+	Opens a session (see *SESSIONS*), and returns the id to pass as *session*. It takes an optional *profile*.
+
+*close_session*
+	Destroys the *session* that it is given.
+
+With a live profile (see *LIVE SESSIONS*), the model need not handle sessions at all:
+
+```
+sbxrun --mcp -p notebook -p shell
+```
+
+The server then keeps one session for each profile, and uses it for every call that names none. *close_session* with that
+*profile*, and no *session*, makes the next call start afresh. If the session has expired, the server opens another, and
+the reply says so.
+
+## Replies
+
+The structured content of a reply to *run_code* is the result that *sbxrun*(1) describes. A status other than *ok*, or a
+bad argument, is reported as a tool error, which the model can read.
+
+Files that the job writes in */out* come back in the reply:
+
+- PNG and JPEG files as images: up to 8, of up to 3M each;
+- text, CSV and JSON files as text: up to 16K each, and 64K in all. The result has the same in each file's *text*;
+- other files only by name.
+
+To keep the files, give the server *-o*. Each call that delivers any then gets a subfolder, which the result gives in
+*output_dir*. Without *-o*, the reply says that no file was saved.
+
+A reply, or an array of replies, stays under 8 MiB. To fit, sbxrun leaves out images, last first, and names them in
+*warnings*. If that is not enough, it shortens the streams and lists, with a warning.
+
+## Limits and versions
+
+Up to *-j* calls run at once. Another 256 calls, or 64 MiB of them, can wait. *open_session* and *close_session* do not
+count towards *-j*, and delay no other call. No call starts while 16 MiB of replies are waiting for the client to read
+them. A message can be up to 16 MiB long, and nested 2,048 levels deep.
+
+A client can have 16 sessions, and can use only those that it opened. Calls on one session run in order. Such a call
+can name the session's own profile, or a built-in one, which then selects only the language.
+
+Cancelling a call kills its job. When standard input closes, or the server is killed, every job and session ends, and
+unfinished calls get no reply.
+
+The server speaks revision 2026-07-28 of the protocol. A client that begins with *initialize* can also use 2025-11-25,
+2025-06-18, 2025-03-26 or 2024-11-05.
 
 # SESSIONS
 
-A session keeps a sandbox's files across several jobs, called _steps_. Use one session for one task of one user.
+A session keeps a sandbox's files across several jobs, called _steps_. Each step can read and change what earlier ones
+left, so use a session for only one task of one user.
 
 ```
 id=$(sbxrun --open -p python -i data.csv)
@@ -16,50 +102,58 @@ sbxrun --close "$id"
 ```
 
 Files in */job*, */tmp*, */dev/shm* and *$HOME* last from step to step. Processes do not, and */out* is empty at the
-start of each step.
-
-## Files
-
-Give *-C* or *--staged* to *--open*. Any step can add inputs, which stay for later steps, read-only. A step's job file
-stays too; for *-c* it is *sbxrun-main* plus the suffix. A new input or job file replaces whatever has its name.
-
-If a step's _FILE_, or an _ARG_ of *-a*, belongs to the session's work tree, the step sees it as it is in the session,
-even if an earlier step changed, created or deleted it. A file that the session never had is copied from the host as
-an input. *-i* always copies from the host. A _FILE_ is refused if a step turned it into a link that leads out of
-*/job*, or to an input.
-
-## Settings and limits
-
-The profile is fixed at *--open*, but each step finds the interpreter and the credentials' secrets from its own
-environment. A step can set *[env]*, *run.buffered*, *output.dir*, *limits.stdout* and *limits.stderr*, and an audit log if the
-session has none. It can lower the other limits, except *disk*. Any other setting is refused. A step's *-p*, or the
-suffix of its file, chooses only the language: the interpreter, its variables and its *[file]* sections.
-
-*disk*, *input*, *network.max_bytes* and *network.max_requests* cover the whole session. A step that starts on a full
-disk is not stopped for that, so that it can delete something. If a step's sbxrun gets SIGKILL, that step's network
-use is not counted.
+start of each step. To keep the files of */job*, close the session with *--close* _ID_ *-o* _DIR_.
 
 ## Order and lifetime
 
-Steps run one at a time, in order of arrival. The wait does not count against the timeout. The next step starts only
-once the previous one's output has been read, so do not pipe one step into another.
+By default a session ends after 5 minutes with no step, or after an hour in all, and allows 50 steps. *[session]* in
+*sbxrun-profile*(5) changes that. A step that is running when the session ends gets the status *cancelled*, and exits 125.
+Results warn when few steps are left: at most five, and at most half of *session.max_steps*. *--close* with *-o* still
+works after the last step.
 
-*[session]* in *sbxrun-profile*(5) limits the number of steps and how long the session lasts. A step that is running
-when the session ends gets the status *cancelled*, and exits 125.
+Steps run one at a time, in order of arrival, and the wait does not count towards the timeout. A step starts only once the
+previous one's output has been read, so do not pipe one step into another.
 
-Each result has a warning once the steps left are at most five, and at most half of *max_steps*. After the last step,
-*--close* _ID_ *-o* _DIR_ can still copy the files out.
+## Files
 
-A session lives in two idle processes, and writes nothing to disk. It ends if either process is killed. Steps reach it
-through an abstract socket, so a step must run in the network namespace where the session was opened, with the same
-version of sbxrun. If the session does not answer, the step exits 125 after six seconds, or after about one if the two
-processes are stopped. *--close* then kills them.
+A work tree (*-C* or *--staged*) can be given only to *--open*. Inputs can also be given to any step, and stay for later
+steps, read-only. A step's job file stays too. A new input or job file replaces whatever has its name.
+
+A step's _FILE_, or an _ARG_ with *-a*, may belong to the session's work tree. The step then sees the session's version,
+even if an earlier step changed, created or deleted the file. A file that the session never had is copied from the host
+as an input. *-i* always copies from the host. A _FILE_ is refused if an earlier step replaced it by a link that leads out
+of */job*, or to an input.
+
+## Settings and limits
+
+*--open* fixes the profile. A step can still:
+
+- choose the language, with *-p* or its file's suffix. Only that profile's interpreter, variables and *[file]* sections
+  are used;
+- set variables, *run.buffered*, *output.dir*, *limits.stdout* and *limits.stderr*;
+- lower any other limit, except *limits.disk*;
+- keep an audit log, if the session has none.
+
+Any other setting is refused. Each step finds the interpreter, and the secrets of any credentials, from its own
+environment.
+
+Four limits cover the whole session, and not each step: *limits.disk*, *limits.input*, *network.max_bytes* and
+*network.max_requests*. A step that starts with the disk already full is not stopped for that, so it can delete
+something. If the sbxrun that runs a step gets SIGKILL, that step's network use is not counted.
+
+## Where a session is kept
+
+A session is held in memory by two idle processes, and ends if either is killed. Steps reach it through an abstract Unix
+socket. So a step must be started in the network namespace where the session was opened, and by the same version of sbxrun.
+
+If the session does not answer, the step exits 125 after six seconds, or after about one if the two processes are
+suspended. *--close* then kills them.
 
 # LIVE SESSIONS
 
-A _live_ session also keeps the interpreter, with its variables and its processes. The profiles *notebook* (Python) and
-*shell* (bash) are live. *--open --live* makes any profile live that has *run.step_loader*, as *python*, *node* and *sh*
-do. It works with *namespace* and *gvisor* isolation.
+A _live_ session also keeps the interpreter running, with its variables and its processes. The profiles *notebook*
+(Python) and *shell* (bash) are live. *--open --live* does the same for *python*, *node*, *sh*, and any other profile that
+has *run.step_loader*. *sbxrun-isolation*(7) says which isolations offer live sessions.
 
 ```
 id=$(sbxrun --open -p notebook -i data.csv)
@@ -68,217 +162,196 @@ sbxrun --session "$id" -c 'len(rows)'
 sbxrun --close "$id"
 ```
 
-The interpreter is the one that *--open* finds, and starts with the first step. Each step has its own exit status,
-standard input and result. What background processes print between two steps is given with the next, cut to 8K of each
-stream. So are the blocked attempts, the network use and the CPU time of that interval. */out* is collected, and its
-files are removed, as each step ends; a file that is still being written is taken as it is then.
-
-A step's inputs are copied into */job*, where they are writable. *-x* runs a command as a child of the interpreter, and a
-variable from *-e* stays set. A step cannot choose another language, or lower any limit but the timeout, the CPU time and
-those on its input and output, or use *--collect*. Under gVisor, a step's standard input is read to its end before the
-step starts.
-
-*limits.cpu_time* is for each step, and counts all of the session's processes from the end of the last step. The first
-step also pays for the interpreter's start.
-
-## Failure
-
-An error keeps the state. At the timeout, or when the step is cancelled, the interpreter and the processes that the step
-started get SIGINT (under gVisor, all processes do), and once more 0.75s later.
-If the step stops within 1.5s, the state is kept.
-
-Otherwise the interpreter is ended with all its processes, and the result has *state_lost*. The same happens when a
-limit is passed, when the interpreter exits, and when a step's sbxrun gets SIGKILL. The files stay, and the next step
-starts a new interpreter. The limits hold between steps too. If the interpreter ends then, the next step runs in a new
-one, with *state_lost* and a warning that says why. *--close* with *-o* ends the interpreter before it collects.
+Each step has its own standard input, exit status and result. The interpreter is the one that *--open* finds, and it
+starts with the first step.
 
 ## Python
 
 Steps run as a notebook's cells do. *await* works at the top level, and so do *display()*, *%matplotlib*, *%pip*,
-*!*_command_ and _name_ *= !*_command_. Any other magic is refused. *multiprocessing* forks, so that it can use
-functions from a step. *exit()* ends only the step.
+*!*_command_ and _name_ *= !*_command_. Any other IPython magic is refused. *exit()* ends only the step. *multiprocessing*
+starts its workers with a fork, so they can use functions that a step defined.
 
-With *run.display*, the value of a last expression is in *value*, unless it is None or the code ends with a semicolon.
-Open matplotlib figures, and images that are displayed or are that value, become *figure-*_N_*.png* in */out*. This
-works in a single run too.
+With *run.display*, as in *notebook*, the value of the last expression is in the result's *value*, unless it is None or the
+code ends with a semicolon. Open matplotlib figures are saved in */out* as *figure-*_N_*.png*. So are images that are
+passed to *display()* or are the last value. *run.display* also works without a session.
 
 ## bash and Node
 
 In bash, the current folder, variables, functions, options and background jobs last. *exit* ends the interpreter, as
-does a failure after *set -e*. In Node, *await* works at the top level, and a name can be declared again. A step ends
-when its last value, or that promise, is settled; timers go on in the background.
+does a failure after *set -e*.
 
-## The loader
+In Node, *await* works at the top level, and a name can be declared again. If a step's last value is a promise, the step
+ends when that is settled. Timers go on in the background.
 
-The interpreter is started with *run.step_loader* as its argument, and _/dev/null_ as standard input. The loader reads
-steps from descriptor 3. Each is a row of fields that end with a NUL: a marker; *code* or *command*; a name for the code;
-the path to open as standard input, which may be a FIFO that has no writer left; the code; the number of variables, and
-each as _NAME_=_VALUE_; the number of arguments, and each of them. When the step ends, the loader writes the marker and
-the exit status, in three digits, to both stdout and stderr.
+## When a step fails
 
-With *run.display*, SBXRUN_DISPLAY names the file to which it writes the value. In a single run it gets the job file and
-its arguments as its own, and reads no steps.
+An error in a step loses nothing. At the timeout, or when a step is cancelled, the interpreter and the processes that the
+step started get SIGINT, and again 0.75s later. (Under gVisor, all of the session's processes do.) If the step stops within
+1.5s, nothing is lost either.
 
-A job can take over its loader. It can then end a step early, with an exit status of its choice. It cannot change any
-other status, and the deadline and the limits are kept outside.
+The interpreter and all its processes are ended, and the result has *state_lost*, if:
 
-# MCP
+- the step does not stop in that time;
+- any other limit is exceeded;
+- the interpreter exits;
+- the sbxrun that runs the step gets SIGKILL.
 
-*--mcp* serves the Model Context Protocol. Put this in the client's configuration:
+The files stay, and the next step starts a new interpreter. *--close* with *-o* also ends the interpreter, before it
+collects the files.
 
-```
-{"mcpServers": {"sbxrun": {"command": "sbxrun", "args": ["--mcp", "-p", "python", "-p", "node"]}}}
-```
+## Between steps
 
-With a live profile, as in *sbxrun --mcp -p notebook -p shell*, a call that names no session runs in one that the server
-keeps for that profile. *close_session* with that *profile*, and no *session*, makes the next call start afresh. A
-session that has expired is replaced, and the reply says so.
+Background processes keep running between steps, under the same limits. The next step's result includes what they did
+meanwhile: their output, cut to 8K of each stream, and their blocked attempts, network use and CPU time. If the interpreter
+ended meanwhile, the next step runs in a new one, with *state_lost* and a warning that says why.
 
-The server speaks revision 2026-07-28. A client that begins with *initialize* can also use 2025-11-25, 2025-06-18,
-2025-03-26 or 2024-11-05.
+*limits.cpu_time* applies to each step. It counts all of the session's processes, from the end of the previous step. For
+the first step, it includes the interpreter's start.
 
-[[ *Tool*
-:[ *Arguments*
-|  run_code
-:  *code*; optionally *profile*, *stdin*, *session* and *timeout* (seconds; it can only lower the limit)
-|  open_session
-:  optionally *profile*
-|  close_session
-:  *session*
+## Other differences from a plain session
 
-Everything else is decided by the server's command line. Each *-p* offers a profile, under its file's name. The first
-is the default, and without *-p* the server offers *python*. *-s*, *-t*, *-m*, *-e*, *-i*, *-C* and *--staged* apply
-to every profile. With *-o*, each call that delivers files gets a subfolder, which the result gives in *output_dir*.
-The description of *run_code* tells the model each profile's language, limits and hosts, and the inputs' names.
+- When a step ends, the files in */out* are delivered and removed. A file that a background process is still writing is
+  taken as it is at that moment.
+- A step's inputs are writable.
+- *-x* runs a command as a child of the interpreter, and a variable from *-e* stays set.
+- A step cannot choose another language, or use *--collect*. It can lower only the timeout, the CPU time, and the limits on
+  its input and output.
+- Under gVisor, a step's standard input is read to its end before the step starts.
 
-## Answers
+# STANDBYS
 
-The structured content of *run_code* is the result described in *sbxrun*(1). Any status but *ok*, and any bad
-argument, is a tool error, which the model can read.
-
-Up to 8 PNG or JPEG files from */out*, of up to 3M each, come back as images. Text, CSV and JSON files of up to 16K
-each, and 64K in all, come back as text, and have a *text* field in the result. Other files are only listed. Without
-*-o* no file is saved, and the answer says so.
-
-A reply, or an array of replies, stays under 8 MiB. To fit, sbxrun leaves out images, last first, and names them in
-*warnings*. If that is not enough, it shortens the streams and lists, with a warning.
-
-## Limits
-
-Up to *-j* calls run at once, and 256 more, or 64 MiB of them, can wait. *open_session* and *close_session* do not
-count towards *-j*, and hold up no other call. No call starts while 16 MiB of replies are waiting for the client to
-read them. A message can be up to 16 MiB long and 2,048 levels deep.
-
-A client can have 16 sessions, and can use only those that it opened. Calls on one session run in order. Such a call
-can name the session's own profile, or a built-in one, which selects only the language.
-
-Cancelling a call kills its job. When standard input closes, or the server is killed, every job and session ends, and
-pending calls get no answer.
-
-# STANDBY
+A small job can spend most of its time starting the interpreter and importing modules. *run.preload* does that before the
+job arrives:
 
 ```
-[profile]
-extends = python
-
-[run]
-preload = pandas
+sbxrun --mcp -p python -s run.preload=pandas
 ```
 
-With *run.preload*, *--mcp* and *--batch* keep _standbys_ ready: fresh sandboxes in which the interpreter has started
-and imported those modules. Each standby runs one job and is destroyed. There is one for each slot of *-j* that is
-free, and at most 8 for a profile. A new one starts when a job ends. Calls in quick succession can therefore use them
-up, and then wait for the imports, as they would without standbys.
+*--mcp* and *--batch* then keep _standbys_ ready: new sandboxes in which the interpreter has started and imported those
+modules. Each standby runs one job and is destroyed, and another is started when that job ends. It works for *python*, and
+for *node* with modules that *require* can load.
 
-The interpreter opens the job file itself, so the job has the usual *\_\_main\_\_*, arguments, traceback and exit
-status. The timeout and the CPU time count from the start of the job, but the runtime's own uptime includes the wait.
-The modules count towards the job's memory, whether it uses them or not. What they printed during the import is
-dropped. Node preloads what *require* can load.
+There is one standby for each job that *-j* would still allow, and at most 8 for a profile. Jobs in quick succession can
+use them up, and then wait for the imports as usual. For such a load, see *WARM STARTS*. A waiting standby is suspended,
+and uses no CPU. If the host runs short of processes, descriptors or namespaces, sbxrun closes the standbys.
 
-A waiting standby is stopped, and uses no CPU. When the host is short of processes, descriptors or namespaces, sbxrun
-closes the standbys.
+## What the job notices
 
-A request does not use a standby if:
+The job has the usual *\_\_main\_\_*, arguments, traceback and exit status. The timeout and the CPU time count from its
+start, but the runtime's own uptime includes the wait. The modules count towards its memory, whether it uses them or not.
+What they printed while they were imported is dropped.
 
-- it has *file*, *inputs*, *files*, *memory*, *env*, *cases* or a session;
+sbxrun does not notice when a module is upgraded. A standby that is already waiting runs its job with the old version.
+
+## When no standby is used
+
+The job starts in the ordinary way if:
+
+- its request has *file*, *inputs*, *files*, *memory*, *env*, *cases* or a session;
 - the command line has *-a* or *--staged*;
-- one of the server's inputs, mounts or secret files has changed since the standby was built.
-
-An upgrade of a module is not detected, so a standby that is already waiting runs its one job with the old version.
-
-If a module cannot be imported within a minute and within the profile's limits, the job runs without the standby. Its
-*warnings* name the module, and so does one message on stderr.
-
-## A loader for another language
-
-A _loader_ is the code that imports the modules in a standby. *run.loader* sets a variable that must make the
-interpreter run the loader before it opens the job file, which is still empty. The loader talks to sbxrun on
-descriptor 3:
-
-. It reads the modules' names, one a line, up to an empty line.
-. It imports them. It then writes an empty line, or a line that says what failed.
-. It reads the job's arguments, each followed by a NUL, until end of file.
-. It closes the descriptor, restores the variable that *run.loader* set, and returns.
+- an input, a mount or a credential's file has changed since the standby was built;
+- a module cannot be imported within a minute and within the profile's limits. The job's *warnings* then name the module,
+  and so does one message on stderr.
 
 # WARM STARTS
 
+Standbys do the imports early, but still once for each job. With *--warm*, Python starts and imports *run.preload* only
+once:
+
 ```
-sbxrun --batch --warm -p python -s run.preload=pandas <requests
+sbxrun --batch --warm -p python -s run.preload=pandas < requests.jsonl
 ```
 
-A standby only hides the interpreter's start while the machine has idle time. With *--warm*, Python starts and imports
-*run.preload* once. That process is the _template_, and each job is a _fork_ of it in a fresh sandbox.
+That Python process is the _template_. It has a sandbox of its own, with the files that a job would see, and is never given
+a request. For each job, sbxrun builds a new sandbox with every usual protection and limit, and a fork of the template
+moves into it. A job cannot see or signal the template or another job.
 
-The template has a sandbox of its own, with a job's view, and is never given a request. A job's sandbox is built as
-for a cold run, with every wall and ceiling, and the fork joins it. sbxrun then checks the fork from outside: its
-namespaces, root, ids, capabilities, filter, resource limits, cores, cgroup and descriptors. Only then does it hand
-over the code. A job cannot see or signal the template or another job.
+Before the fork gets the job's code, sbxrun checks it from outside: its namespaces, root folder, ids, capabilities, system
+call filter, resource limits, cores, cgroup and descriptors.
 
-The interpreter opens the job file itself, as in a standby. Threads are waited for, *atexit* handlers run, the job's
-objects are finalized, and its open files are flushed. *random* and NumPy's global generator are seeded afresh.
+sbxrun does not notice when a module is upgraded, so restart it after an upgrade.
 
-## What forks share
+## What the jobs share
 
-Nothing that a job does reaches a later job. But each starts from the same memory, so they share:
+Nothing that a job does reaches a later job. But all start from the same memory, so they share:
 
 - the address layout, the stack protector's value and the seed of *hash*. A job can learn these, and they are the same
-  for the next;
-- whatever a module made as it was imported, such as a generator of its own or the key of *multiprocessing*.
+  for the next job;
+- whatever a module created when it was imported, such as its own random generator, or the key of *multiprocessing*. The
+  generator of *random* and NumPy's global one are seeded afresh for each job.
 
-So preload only modules that you trust with every job's data. They see no more of the host than a job does. But the
-template has capabilities in the jobs' namespaces, so a hostile module could pass data between jobs, and use more of the
-kernel than a job can, such as its network configuration.
+Preload only modules that you trust with every job's data. They see no more of the host than a job does. But the template
+has capabilities in the jobs' namespaces. A hostile module could use them to pass data between jobs, and to reach parts of
+the kernel that a job cannot, such as its network configuration.
 
-## What a job can notice
+## What the job notices
 
-- Its pid is 3, and its session is not PID 1's.
-- _/proc/self/cmdline_ lacks its arguments, and _/proc/self/environ_ names the loader. *ctypes* is already imported.
-- Files that a module wrote as it was imported are not there, nor are threads that a C library started. OpenBLAS starts
-  its own again.
+The job starts as it does in a standby. At its end, as usual, threads are waited for, *atexit* handlers run, its objects
+are finalized, and its open files are flushed. These things differ:
+
+- Its pid is 3, and it is not in the same process session as PID 1.
+- _/proc/self/cmdline_ lacks its arguments, and _/proc/self/environ_ names sbxrun's loader. *ctypes* is already imported.
+- Files that a module wrote when it was imported are not there. Nor are threads that a C library started, though OpenBLAS
+  starts its own again.
 - The preloaded modules are not finalized, and their C libraries' exit handlers may not run.
-- Those modules count towards *limits.memory* under the watchdog. A cgroup counts only the
-  pages that the job changes.
+- Without a cgroup, those modules count towards *limits.memory*. A cgroup counts only the pages that the job changes.
 
 ## When a job is not forked
 
-The job then runs cold, so no request is lost.
+A job that cannot be forked starts in the ordinary way, so no request is lost. The steps of a session are never forked.
 
-[[ *Cause*
-:[ *What follows*
-|  The template has died, or a fork fails a check
-:  It is replaced. After three in a row, as in the last row.
-|  An input, mount or secret file of the server's has changed
-:  It is replaced.
-|  The request has *file*, *cases*, another profile or environment, or a file with the name of an imported module
-:  One message on stderr. Other requests are still forked.
-|  The profile is not Python's, or has another isolation or a credential over TLS; the command line has *-a* or *--staged*; the interpreter is a copy in the work tree; a module fails, or keeps a file, shared memory, a Python thread or a process
-:  One message on stderr. All jobs run from standbys, or cold.
+A single request is not forked if it has *file* or *cases*, another profile or other variables, or a file that is named
+like an imported module. sbxrun says so once on stderr, and still forks the others.
 
-The steps of a session are never forked. An upgrade of an installed module is not detected, so restart sbxrun after one.
+In the following cases sbxrun says so once on stderr, and forks no job. It still uses standbys if it can.
 
-Running jobs outlive the template's interpreter, but not its PID 1 or its supervisor. If one of those is killed, a job
-with no network is run again from its start, and any other ends with the status *error*.
+- The profile is not Python's, has an isolation other than *namespace*, or has a credential for https.
+- The command line has *-a* or *--staged*, or the interpreter is a copy within the work tree.
+- A preloaded module fails, or keeps an open file, shared memory, a Python thread or a process.
+- Three times in a row, the template has died or a fork has failed its check.
+
+Before that third time, sbxrun just starts a new template. It also does so when an input, a mount or a credential's file
+has changed.
+
+Running jobs survive the death of the template. They do not survive that of its sandbox's PID 1, or of the sbxrun process
+that watches it. A job with no network is then run again from its start, and any other gets the status *error*.
+
+# WRITING A LOADER
+
+You need this section only to add live sessions or standbys to another language. A _loader_ is a small program in that
+language, which talks to sbxrun on descriptor 3. A *[file]* section of the profile usually provides it.
+
+## For live sessions
+
+sbxrun starts the interpreter with *run.step_loader* as its argument, and _/dev/null_ as standard input. For each step, the
+loader reads these fields, each of which ends with a NUL:
+
+. a marker;
+. the word *code* or *command*;
+. a name for the code;
+. the path to open as standard input, which may be a FIFO whose writer has already gone;
+. the code;
+. the number of variables, and then each as _NAME_=_VALUE_;
+. the number of arguments, and then each argument.
+
+When the step ends, the loader writes the marker and the exit status, as three digits, to both stdout and stderr.
+
+With *run.display*, it writes the last value to the file that *SBXRUN_DISPLAY* names. Outside a session, it reads no steps,
+and gets the job file and the job's arguments as its own arguments.
+
+The loader runs in the job's interpreter, so a job can take it over. The job can then end a step early, with an exit status
+of its choice. It cannot fake any other status, because the timeout and the limits are enforced from outside.
+
+## For standbys
+
+*run.loader* sets a variable. That must make the interpreter run the loader before it opens the job file, which is still
+empty at that point. The loader then:
+
+. reads the modules' names, one on each line, up to an empty line;
+. imports them, and writes an empty line, or a line that says what failed;
+. reads the job's arguments, each followed by a NUL, until end of file;
+. closes the descriptor, restores the variable, and returns, so that the interpreter opens the job file.
 
 # SEE ALSO
 
-*sbxrun*(1), *sbxrun-profile*(5), *sbxrun-security*(7)
+*sbxrun-tutorial*(7), *sbxrun*(1), *sbxrun-profile*(5), *sbxrun-security*(7)

@@ -2,9 +2,12 @@ sbxrun-profile(5)
 
 # NAME
 
-sbxrun-profile - what a sandbox holds, and its limits
+sbxrun-profile - the settings of a sandbox
 
-# EXAMPLE
+# DESCRIPTION
+
+A profile is an INI file that says how to run a job, what the job can reach, and what its limits are. Most profiles extend
+a built-in one, and change a few keys:
 
 ```
 [profile]
@@ -19,305 +22,267 @@ allow = *.png
 require = summary.json
 ```
 
+Use it with *sbxrun -p ./report.ini job.py*. To set one key without a file, use *-s*, as in *-s limits.memory=1G*.
+*--explain* shows the value of every key, and where it came from. *sbxrun*(1) defines the words that this page uses.
+
+A profile can give the job any file that you can read. Trust a profile only as far as you would trust a script.
+
 # FINDING A PROFILE
 
-A value with a */* is a path. _python.ini_ means that file if the current folder has it, and otherwise _python_. A bare
-name is looked up in _$XDG_CONFIG_HOME/sbxrun/profiles_, then _/etc/sbxrun/profiles_, then among those built into the
-binary; never in the current folder. *--list-profiles* shows them.
+If the value of *-p* has a */*, it is a path. A name such as _python_ is looked up in these places, in order, and never in
+the current folder:
 
-Every profile starts from *base*, so a _base.ini_ of your own changes every default. If a profile extends its own
-name, the search continues at the next place in that order.
+. _$XDG_CONFIG_HOME/sbxrun/profiles_, which by default is _~/.config/sbxrun/profiles_
+. _/etc/sbxrun/profiles_
+. the profiles that are built into the binary
 
-A profile can mount any file that its user can read. Trust a profile only as far as you would trust a script.
+_python.ini_ means that file if the current folder has it, and otherwise the name _python_. *--list-profiles* shows all the
+names.
+
+Every profile starts from *base*, so a _base.ini_ of your own changes the defaults for all. A profile can extend its own
+name, which then means the profile of that name in the next place in the list.
 
 # SYNTAX
 
-Lines are *[*_section_*]* or _key_ *=* _value_. Letter case of sections and keys, indentation, line endings and a
-byte-order mark make no difference. Quotes around a whole value are removed. *#* or *;* starts a comment at the start of
-a line or after white space; quote a value that contains one after white space.
+Each line is *[*_section_*]* or _key_ *=* _value_. Indentation, line endings, a byte-order mark and the letter case of
+sections and keys make no difference. *#* or *;* starts a comment, at the start of a line or after white space. To keep one
+in a value, put the whole value in quotes, which are removed.
 
-A list is a repeated key, and adds to the list of the profile that it extends. An empty value clears it. Any other key
-may appear only once in a file. Relative paths are relative to the profile, and *~/* is the caller's home.
+Lists
+	Repeat the key for each value. The values are added to those of the profile that is extended. An empty value clears the
+	list. A key that is not a list may appear only once in a file.
 
-Sizes are binary and need a unit: *256M*, *256MB*, *256 MiB*, *1.5G*. Times are *500ms*, *2.5s*, *1m*, *2h*, *30d* or
-bare seconds.
+Paths
+	A relative path starts at the profile's folder, and *~/* is the caller's home.
 
-The limits are 1 MiB in a file, 4,096 bytes in a line, 10,000 values in a list, 32 profiles in a chain, and 900 mounts
-and generated files. Any mistake exits 125 with the file and line.
+Sizes
+	They need a unit, and are binary: *256M*, *256MB* and *256 MiB* are the same. *1.5G* works too.
 
-In *run.interpreter*, *run.build* and *[env]*, *{memory_mib}* stands for the memory limit in MiB, *{heap_mib}* for
-three quarters of it, and *{cpus}* for the number of cores. *{unless_buffered:*_TEXT_*}* stands for _TEXT_, or for
-nothing with *run.buffered = yes*.
+Times
+	*500ms*, *2.5s*, *1m*, *2h*, *30d*, or a number of seconds.
+
+Placeholders
+	In *run.interpreter*, *run.build* and *[env]*, *{memory_mib}* stands for the memory limit in MiB, *{heap_mib}* for three
+	quarters of it, and *{cpus}* for the job's number of cores. *{unless_buffered:*_TEXT_*}* stands for _TEXT_, or for
+	nothing with *run.buffered = yes*.
+
+A file can have 1 MiB, a line 4,096 bytes, a list 10,000 values, a chain of *extends* 32 profiles, and a sandbox 900 mounts
+and generated files. On any mistake, sbxrun names the file and the line, and exits 125.
 
 # KEYS
+
+A value after a key's name is its default.
 
 ## [profile]
 
 *extends* = base
-	A name or a path.
+	The name or path of the profile that this one starts from.
 
 *description*
-	Shown by *--list-profiles*.
-
-## [run]
-
-*interpreter*
-	Words, with quotes as in a shell. The job file and the arguments follow them. See *INTERPRETERS*. If the words have
-	*{file}*, which is the job file, or *{program}*, which is what *build* made, only the arguments follow. The word
-	*||* separates alternatives: the first whose program is on PATH is used.
-
-*build*
-	A command, written like *interpreter*, that compiles the job file to the file *{program}*. An empty value clears
-	it. See *BUILDS*.
-
-*buffered* = no
-	*yes* leaves each runtime's own output buffering on. See *BUFFERING*.
-
-*suffix*
-	A list. A file with this suffix gets this profile when there is no *-p*; an inherited suffix does not count.
-
-*tools*
-	A list of programs, by name or path. Each is brought with its installation, and put on the job's PATH. *auto*
-	brings everything on the caller's PATH; *sh* and *ci* have it. See *TOOLCHAINS*.
-
-*isolation* = namespace
-	*namespace*, *landlock*, *auto*, *gvisor* or *microvm*; see *sbxrun-isolation*(7).
-
-*colour* = no
-	With *auto*, as in *ci*, tools keep their colours when sbxrun's output is a terminal. See *STREAMS* in *sbxrun*(1).
-
-*step_loader*
-	The path, in the sandbox, of the program that the interpreter runs for a live session and for *display*. See
-	*sbxrun-agents*(7). A *[file]* section usually provides it.
-
-*display* = no
-	*yes* reports the value of the job's last expression, and saves its figures, as a notebook does.
-
-*settings* = auto
-	Whether the job gets the settings that installed programs keep under _/etc_ and _/var/lib_, such as _/etc/R_ and
-	_/var/lib/texmf_. A folder counts if the program's folder of the same name under _/usr_ has a link into it, or if it
-	is on a short built-in list (PHP, ImageMagick, LibreOffice and others). They are mounted read-only. A file is left
-	out unless everyone may read it, its name is not hidden, and its text shows no password, token or key. That test
-	goes by common spellings, so it can miss a secret; *--explain* lists what comes in and what is left out. Text under
-	_/etc_ of more than 8M is left out unread. The files of _/sys_ that hwloc and MPI read come with the settings.
-
-	Finding them takes some milliseconds. With *auto*, that is saved for a job that has no work tree and no inputs, and
-	whose text names no program but the most basic. *always* and *never* decide it for every job.
-
-*kernel*
-	The image that a microVM boots. By default, the host's or the one from *make setup*.
-
-*preload*
-	A list of modules that *--batch* and *--mcp* import ahead of time; see *sbxrun-agents*(7). Other modes ignore it.
-
-*loader*
-	_NAME_=_TEXT_. In a standby sandbox, _TEXT_ goes before the value of that variable, to make the interpreter
-	run the profile's loader. *python* and *node* have one.
-
-*warm* = no
-	With *yes*, *--batch* and *--mcp* fork each job from one started interpreter; see *sbxrun-agents*(7). Other modes
-	ignore it.
-
-*fork_loader*
-	As *loader*, for the interpreter that *warm* forks. Only *python* has one.
+	A line for *--list-profiles*.
 
 ## [limits]
 
-A job that exceeds a limit is stopped. *sbxrun-security*(7) says how each limit is enforced.
+A job that exceeds a limit is stopped, unless the key says otherwise. *sbxrun-security*(7) says how each is enforced.
 
 *timeout* = 5s
-	Wall-clock time, from the start of the job. At most 30d.
-
-*cpu_time* = off
-	CPU time of all the job's processes together, from 1ms to 30d, or *off*. Unlike the timeout, it does not count the
-	time that a job waits for a busy host. A job that has used more gets the status *cpu_time*, even if it then ended by
-	itself. The timeout still applies, so set that well above. It does not apply to *run.build*.
+	Time by the clock, from the start of the job. At most 30d.
 
 *memory* = 256M
-	Memory that the whole job uses, not its address space. At least 4M.
+	The memory that all of the job's processes use, not their address space. At least 4M.
 
 *processes* = 32
-	Each thread counts as a process.
+	Processes and threads together.
 
 *cpus* = 1
-	May be a fraction, from 0.01. The job sees that many cores, rounded up.
+	How many cores' worth of CPU the job may use. It can be a fraction, from 0.01. The job sees that many cores, rounded up.
+
+*cpu_time* = off
+	The CPU time of all the job's processes together, from 1ms to 30d, or *off*. Unlike the timeout, it does not count time
+	spent waiting for a busy host, so it suits grading. Set the timeout well above it. A job that has used more gets the
+	status *cpu_time*, even if it then ended by itself. It does not apply to *run.build*.
 
 *disk* = 512M
-	All writable folders together, with one file or folder for each 16K (at least 256). They are held in the host's
-	memory, but do not count towards *memory*.
+	What the job writes, in all its writable folders together. It also allows one file or folder for each 16K, and at least
+	256. The files are held in the host's memory, but do not count towards *memory*.
 
 *input* = 256M
-	The job file, the inputs and the work tree together. If they are larger, the job does not start.
+	The size of the job file, the inputs and the work tree together. If they are larger, the job does not start.
 
 *stream* = 64M
-	stdout and stderr together.
-
-*open_files* = 1024
-	For each process. At the limit, opening a file fails and the job continues.
+	What the job prints, on stdout and stderr together.
 
 *stdout* = 4000
-	How many bytes of stdout the result keeps, from its start and its end.
+	How many bytes of stdout the result keeps, from its start and its end. The job can print more.
 
 *stderr* = 2000
 	The same for stderr.
 
+*open_files* = 1024
+	Open files in each process. At the limit, opening another fails, and the job continues.
+
 *build_timeout* = 1m
-	*timeout*, for *run.build*.
+	The timeout of *run.build*.
 
 *build_memory* = 1G
-	*memory*, for *run.build*.
+	The memory limit of *run.build*.
 
 *enforce* = best
-	*kernel* refuses to run if a limit would be enforced by the watchdog instead of the kernel.
+	With *best*, the kernel enforces the limits if sbxrun has a cgroup, and otherwise sbxrun measures the job and stops it.
+	*kernel* refuses to run the job in that second case.
 
 *cgroup* = auto
-	*auto*, *off*, or the path of a delegated cgroup v2. *auto* uses the caller's cgroup if it is delegated and sbxrun
-	is alone in it, as under *systemd-run --user --scope -p Delegate=yes*. It also uses that cgroup's parent, if the
-	parent is delegated and is not a systemd slice, and the caller's cgroup has no limit that the job would escape.
-	Delegated means owned by the caller or, for root, marked as such by systemd.
+	The cgroup v2 under which sbxrun puts the job: *auto*, *off* or a path. It must be _delegated_: owned by the caller or,
+	for root, marked as delegated by systemd. This starts sbxrun in one:
 
-## [mounts]
+	*systemd-run --user --scope -p Delegate=yes sbxrun* ...
 
-*read_only*
-	A list of _PATH_, or _PATH_ *->* _/TARGET_. Each must exist. Sockets and FIFOs in a folder are masked. To find
-	them, sbxrun searches the folder at each start, through at most 2,000,000 entries.
+	*auto* uses the caller's own cgroup, if it is delegated and sbxrun is alone in it. It can also use that cgroup's parent,
+	if the parent is delegated and is not a systemd slice, and the caller's cgroup has no limit that the job would escape.
 
-*optional*
-	Like *read_only*, but each path is a glob and is skipped if absent. *base* lists the parts of _/etc_ that programs
-	need.
+## [run]
 
-*layer*
-	Like *read_only*, but the job can write there, and its writes are thrown away. A large folder is an overlay (see
-	*Layers* in *sbxrun*(1)). Anything else is copied, within *limits.input*.
+*interpreter*
+	The command that runs the job file, with quotes as in a shell. The job file and the job's arguments are added at its
+	end. If the command has *{file}* (the job file) or *{program}* (what *build* made), only the arguments are added. *||*
+	separates alternatives, of which the first that is on PATH is used. See *INTERPRETERS*.
 
-*hide*
-	A list of globs for names, or for the last parts of paths, that are left out of *--workdir* and *--staged* at any
-	depth. _\*\*_ may start or end a glob. *base* lists _.git_, _.env\*_ and the usual key and credential files; see
-	*--explain*. A warning names what was left out.
+*suffix*
+	A list. Without *-p*, a job file with this suffix gets this profile. A suffix that is only inherited does not count.
 
-*show*
-	A list of globs, like those of *hide*, for names that are not hidden after all. Showing a folder shows all that the
-	built-in list would hide in it. What your own *hide* names stays hidden, unless *show* names it too.
+*build*
+	A command, written like *interpreter*, that first compiles the job file to the file *{program}*. An empty value clears
+	it. See *BUILDS*.
 
-## [workdir]
+*tools*
+	A list of the caller's programs, by name or path, that the job gets on its PATH, each with its installation. *auto*, as
+	in *sh* and *ci*, means everything on the caller's PATH. See *TOOLCHAINS*.
 
-*git* = no
-	*yes*, as in *ci*, gives a work tree and each of its submodules a repository with the history, the refs and the
-	index. The job can change it, and the changes are thrown away. It has no remote, hook, reflog or stash, and of the
-	caller's settings only *core.filemode*, *symlinks*, *ignorecase*, *autocrlf* and *eol*, which describe the checkout.
+*isolation* = namespace
+	*namespace*, *auto*, *landlock*, *gvisor* or *microvm*. See *sbxrun-isolation*(7).
 
-	*The history can hold a secret that is hidden from the tree.* The job can read every object in the repository:
-	deleted files, other branches, and whatever was once staged or stashed.
+*kernel*
+	The kernel image that a microVM boots. The default is the host's, or the one from *make setup*.
 
-	The job gets no repository, and a warning says so, if *-C* names only a part of one, or if _.git_ leads to a
-	repository that does not name this tree as its own. Objects that are borrowed from another repository are there
-	only if *mounts.read_only* names their folder.
+*display* = no
+	*yes* reports the value of the job's last expression, and saves its figures, as a notebook does. See *sbxrun-agents*(7).
 
-*tracked* = hide
-	With *show*, as in *ci*, the built-in list of *mounts.hide* does not apply to files that git tracks, such as
-	_tests/server.pem_ or _.env.example_, nor to a venv named _.env_. Your own *mounts.hide* always applies. To keep
-	tracked files with those names from a job of *ci*, set both of these, since the history holds them too:
+*colour* = no
+	With *auto*, as in *ci*, tools keep their colours when sbxrun writes to a terminal. See *STREAMS* in *sbxrun*(1).
 
-```
-[workdir]
-tracked = hide
-git = no
-```
+*buffered* = no
+	*yes* makes printing faster, but a job that is killed can lose its last output. See *BUFFERING*.
 
-*with*
-	A list of untracked parts of the tree that *--staged* also copies, less *mounts.hide*. The index's version of a file
-	always stands. Each is a path or a glob from the top of the repository, and need not match. In a profile, one with
-	no slash also matches in any tracked folder. *auto* means each venv, conda environment, and configured CMake or
-	Meson folder. *ci* lists *auto*, _node\_modules_, _vendor_ and a few more; see *--explain*.
+*settings* = auto
+	Whether the job gets the configuration that installed programs keep under _/etc_ and _/var/lib_: *auto*, *always* or
+	*never*. See *PROGRAMS' SETTINGS*.
 
-*apply*
-	A list of globs, written as for *output.collect*. *--apply* also adds and deletes the files that match, and both it
-	and *--diff* take them even if git ignores them. The key writes nothing without *--apply*.
+*preload*
+	A list of modules that *--batch* and *--mcp* import before a job arrives. Other modes ignore it. See *STANDBYS* in
+	*sbxrun-agents*(7).
+
+*warm* = no
+	With *yes*, *--batch* and *--mcp* start the interpreter once, and fork each job from it. Other modes ignore it. See *WARM
+	STARTS* in *sbxrun-agents*(7).
+
+The last three keys are needed only to add a language. Each names a _loader_, a small program that runs in the interpreter
+and takes its orders from sbxrun. See *WRITING A LOADER* in *sbxrun-agents*(7).
+
+*step_loader*
+	The path, in the sandbox, of the loader for live sessions and for *display*.
+
+*loader*
+	_NAME_=_TEXT_, for *preload*. _TEXT_ is put before the value of the variable _NAME_, and must make the interpreter run
+	the loader. *python* and *node* have one.
+
+*fork_loader*
+	The same, for *warm*. Only *python* has one.
 
 ## [env]
 
 _NAME_ = _VALUE_
-	A variable for the job. Names keep their case.
-
-## [file /etc/NAME]
-
-*line*
-	A list: the lines of a read-only file that is made for the job. The shipped profiles use it to turn off their
-	runtimes' buffering.
-
-*builtin*
-	The name of a loader that is built into the binary: _python.py_, _node.js_, _node\_proxy.js_,
-	_node\_unbuffered.js_, _typescript.js_, _stdout.c_ or _Build.java_. Its text is added to *line*.
+	A variable for the job. Names keep their letter case.
 
 ## [output]
 
+These are the rules for the files that the job leaves in */out*. See *OUTPUT* in *sbxrun*(1).
+
 *dir*
-	The same as *-o*. With *allow* or *require* and no folder, the output is still checked.
-
-*max_size* = 64M
-	All files together, at their apparent size. *ci* allows 1G, and 20,000 files. The same two limits apply, separately,
-	to the changes of *--diff* and *--apply*.
-
-*max_files* = 256
-	The number of files. Each path may also have at most 16 levels and 1,024 bytes.
-
-*collect*
-	A list of globs, as for *--collect*: files of */job* that are also delivered. See *OUTPUT* in *sbxrun*(1).
-
-*allow*
-	A list of globs. If it is empty, any name is allowed. A glob with no */* matches in any folder. If the list is not
-	empty, each file's content must also match its suffix: _.png_, _.jpg_, _.jpeg_, _.gif_, _.pdf_, _.zip_ and _.xlsx_
-	by signature; _.json_ by parsing, to 512 levels; _.csv_, _.tsv_, _.txt_, _.md_, _.log_, _.html_, _.svg_, _.xml_ and
-	_.jsonl_ as UTF-8 with no control characters but tab, form feed and line ends. Files with other suffixes are not
-	checked.
+	The folder that they are delivered to, as with *-o*. Without one, *allow* and *require* are still checked.
 
 *require*
-	A list of paths or globs within _/out_ that must exist. They count as allowed too.
+	A list of paths or globs within _/out_ that must exist. They also count as allowed.
+
+*allow*
+	A list of globs for the files that may be delivered. A glob with no */* matches in any folder. If the list is empty, any
+	file may be.
+
+	If it is not empty, each file's content must also match its suffix:
+
+	- _.png_, _.jpg_, _.jpeg_, _.gif_, _.pdf_, _.zip_ and _.xlsx_ must start with that format's signature;
+	- _.json_ must parse, and nest at most 512 levels deep;
+	- _.csv_, _.tsv_, _.txt_, _.md_, _.log_, _.html_, _.svg_, _.xml_ and _.jsonl_ must be UTF-8, with no control character
+	  but tab, form feed and line ends.
+
+	Files with other suffixes are not checked.
+
+*collect*
+	A list of globs for files in */job* that are also delivered, as with *--collect*.
+
+*max_size* = 64M
+	The size of all files together. A sparse file counts at its full length. *ci* allows 1G.
+
+*max_files* = 256
+	The number of files. *ci* allows 20,000. Each path can have at most 16 levels and 1,024 bytes.
+
+*max_size* and *max_files* also apply, separately, to the changes of *--diff* and *--apply*.
 
 ## [network]
 
-With no rule there is no network and no proxy. With a rule, the job's only way out is sbxrun's proxy, which carries HTTP
-requests and CONNECT tunnels. The usual proxy variables are set, so curl, urllib, requests, pip, git and npm work
-unchanged. So do Java, Maven, Gradle and Node; see *NETWORK CLIENTS*. A refusal is a 403 that names the rule, and is
-listed in *blocked*. If *max_bytes* or *max_requests* runs out, a warning names the key, even when the job succeeds.
+By default the job has no network. With *allow* or *allow_internal*, it can reach those hosts through a proxy that sbxrun
+runs, which carries HTTP requests and CONNECT tunnels, as for HTTPS. The usual proxy variables are set, so curl, urllib,
+requests, pip, git and npm work unchanged. So do Java, Maven, Gradle and Node; see *NETWORK CLIENTS*.
+
+The proxy answers a refused request with a 403 that names the rule, and the result lists it in *blocked*.
 
 *allow*
-	A list of _HOST_:_PORT_ or \*._DOMAIN_:_PORT_. A wildcard matches names under the domain, not the domain itself. A
-	wildcard for a public suffix, such as \*._com_ or \*._co.uk_, is refused, but sbxrun knows only the common forms.
-	Beware that anyone can also get a name under a hosting service's domain. Write an IPv6 address in brackets. Only
-	public addresses are reached, whatever the name resolves to.
+	A list of _HOST_:_PORT_ or \*._DOMAIN_:_PORT_. Write an IPv6 address in brackets. The proxy connects only to public
+	addresses, whatever a name resolves to.
+
+	A wildcard matches the names under the domain, and not the domain itself. Take care with a hosting service's domain,
+	under which anyone can get a name. A wildcard for a public suffix, such as \*._com_ or \*._co.uk_, is refused, but sbxrun
+	knows only the common ones.
 
 *allow_internal*
-	A list of exact _HOST_:_PORT_ that may be private, loopback or this host's own. No rule can allow link-local or
-	metadata addresses. _localhost_ is the sandbox's own loopback unless it is named here: then clients that use the
-	proxy reach the host's loopback, on that port only.
+	A list of exact _HOST_:_PORT_ whose address may be private, loopback or this host's own. No rule can allow a link-local
+	address, or a cloud's metadata address.
 
-*max_bytes* = 64M
-	Bytes sent and received together. At the limit, transfers are truncated and requests refused; the job continues.
-	Within a tunnel, a client may not notice that a response with no stated length was truncated; *blocked* lists it.
+	_localhost_ normally means the sandbox's own loopback. If you name it here, a client that uses the proxy reaches the
+	host's loopback, on that port only.
 
 *max_requests* = 100
-	A tunnel counts as one request. *npm install* can need two for each package, so a usual project needs thousands.
+	The number of requests. A tunnel counts as one. *npm install* can need two for each package, so a usual project needs
+	thousands.
 
-	The proxy also has fixed limits. It serves 64 connections at once, and more wait. A message's head may have 32K and
-	128 headers. A connection ends after 30s with no request, or after 5m idle. While all 64 are in use, one that the
-	job has closed or half closed ends after 1s idle. Outside a tunnel, the job gets a response only after it has sent
-	the whole request, unless the response is a refusal.
+*max_bytes* = 64M
+	Bytes sent and received together. At the limit, transfers are cut short and requests are refused, and the job continues.
+	Within a tunnel, a client may not notice that a response with no stated length was cut short; *blocked* lists it.
+
+	If either of these two limits is reached, a warning names the key, even when the job succeeds.
 
 *ca_file*
-	A list of PEM files with more certificate authorities, for the proxy and for the job. A client that ignores
-	*SSL_CERT_FILE*, as Debian's wget does, must be given the file that this variable names. The same is true
-	for a credential's host.
+	A list of PEM files with more certificate authorities, which both the proxy and the job then trust. The job finds them
+	through *SSL_CERT_FILE*. A client that ignores that variable, as Debian's wget does, must be told the file that it names.
 
 *upstream*
-	_HOST_:_PORT_ of an HTTP proxy that this host sits behind, and that needs no login. *allow* hosts go through it, by
-	name. An address is then checked only if the name resolves here too, and the upstream proxy chooses which
-	address it connects to.
+	The _HOST_:_PORT_ of an HTTP proxy through which this host reaches the internet. It must need no login. Requests for the
+	hosts of *allow* are passed to it by name, so it chooses which address to connect to. sbxrun can then check that the
+	address is public only if the name also resolves on this host.
 
 ## [credential NAME]
 
-The proxy adds a header to each request for one host, in place of any that the job sent, so the job uses a secret
-without seeing it. A missing secret stops the run before it starts.
+A credential lets the job use a secret without seeing it. The proxy adds the secret, as a header, to each request for one
+host. It replaces any such header that the job sent. If the secret is missing, the job does not start.
 
 ```
 [network]
@@ -331,28 +296,99 @@ from_env = GITHUB_TOKEN
 ```
 
 *host*
-	_HOST_:_PORT_, which a rule must allow.
+	The _HOST_:_PORT_ that gets the header. *[network]* must allow it.
 
 *header*
 	The header's name.
 
 *prefix*
-	Optional. A space joins it to the secret.
+	Optional text that goes before the secret, with a space between them.
 
 *from_env*
 	The caller's variable that holds the secret.
 
 *from_file*
-	Instead of *from_env*: a file that holds the secret on one line. It must be outside everything that the job is
-	given.
+	Instead of *from_env*: a file that holds the secret on one line. It must be outside every folder that the job is given.
 
 *scheme* = https
-	With *https*, which needs OpenSSL 3, the proxy terminates the job's TLS and verifies the server itself. The job
-	trusts the proxy through a certificate authority made for that run. Its certificate is in _/etc/sbxrun/ca.pem_,
-	which *SSL_CERT_FILE* and similar variables name. Such a
-	connection carries one HTTP/1.1 request, with no upgrade. *http* is only for an *allow_internal* host.
+	*https* or *http*. *http* is only for a host of *allow_internal*.
+
+	To add a header to HTTPS, the proxy must decrypt the job's connection, for which it needs OpenSSL 3. It verifies the
+	server itself, and the job trusts the proxy through a certificate authority that is made for this run. That authority is
+	in _/etc/sbxrun/ca.pem_, which *SSL_CERT_FILE* and similar variables name (see *ca_file*). Each such connection carries
+	one HTTP/1.1 request, and cannot be upgraded, as to a WebSocket.
+
+## [mounts]
+
+*read_only*
+	A list of files or folders on the host that the job can read. Write _PATH_, or _PATH_ *->* _/TARGET_ to give it another
+	path in the sandbox. Each must exist. Unlike an input, it is mounted and not copied.
+
+	The job cannot use a socket or FIFO in such a folder. To find them, sbxrun searches the folder at each start, through at
+	most 2,000,000 entries.
+
+*optional*
+	Like *read_only*, but each path is a glob, and is skipped if nothing matches. *base* uses it for the parts of _/etc_ that
+	programs need.
+
+*layer*
+	Like *read_only*, but the job can write there, and its writes are thrown away. A large folder is not copied; see *Layers*
+	in *sbxrun*(1). Anything else is, and counts towards *limits.input*.
+
+*hide*
+	A list of the hidden names: files and folders that are left out of a work tree's copy, at any depth. Each is a glob for a
+	name, such as _\*.pem_, or for the end of a path, such as _.config/gh_. It may start or end with _\*\*_.
+
+	The built-in list has _.git_, _.env\*_ and the usual key and credential files; *--explain* shows it. A warning names what
+	was left out.
+
+*show*
+	A list of such globs, for names that are not to be hidden after all. Showing a folder also shows all that the built-in
+	list would hide within it. A name that you added to *hide* yourself stays hidden, unless *show* names it too.
+
+## [workdir]
+
+These keys apply to a work tree. See *WORK TREES* in *sbxrun*(1).
+
+*git* = no
+	*yes*, as in *ci*, gives the copy a git repository with the history, the refs and the index, and does the same for each
+	submodule. The job can change it, and the changes are thrown away.
+
+	*The history can hold a secret that is hidden from the tree.* The job can read every object in the repository:
+	deleted files, other branches, and whatever was once staged or stashed.
+
+	The repository has no remote, hook, reflog or stash. Of the caller's settings it has only those that describe the
+	checkout: *core.filemode*, *symlinks*, *ignorecase*, *autocrlf* and *eol*. Objects that are borrowed from another
+	repository are there only if *mounts.read_only* names their folder.
+
+	The job gets no repository, and a warning says so, if *-C* names only a part of one, or if _.git_ leads to a
+	repository that does not name this tree as its own.
+
+*tracked* = hide
+	With *show*, as in *ci*, the built-in hidden names do not apply to files that git tracks, such as _tests/server.pem_ or
+	_.env.example_, nor to a venv named _.env_. Names that you added to *mounts.hide* still apply. To keep tracked files with
+	hidden names from a job of *ci*, set both of these, since the history holds the files too:
+
+```
+[workdir]
+tracked = hide
+git = no
+```
+
+*with*
+	A list of untracked files and folders that *--staged* also copies, without their hidden names. If the index has a file
+	too, the index's version is used. *ci* lists *auto*, _node\_modules_, _vendor_ and a few more.
+
+	Each is a path or a glob from the top of the repository, and need not match anything. In a profile, one with no slash also
+	matches in any tracked folder. *auto* means each venv, conda environment, and configured CMake or Meson folder.
+
+*apply*
+	A list of globs, written as for *--collect*, for files that *--apply* may also add and delete. *--apply* and *--diff* take
+	these files even if git ignores them. Without *--apply*, the key writes nothing.
 
 ## [session]
+
+See *SESSIONS* in *sbxrun-agents*(7).
 
 *live* = no
 	*yes* keeps the interpreter and its processes from step to step.
@@ -364,116 +400,97 @@ from_env = GITHUB_TOKEN
 	A session is also destroyed this long after it was opened, even during a step.
 
 *max_steps* = 50
-	The number of steps in a session. Steps that fail before their sandbox is built do not count.
+	The number of steps that a session allows. A step that fails before its sandbox is built does not count.
 
 ## [log]
 
+See *AUDIT LOG* in *sbxrun*(1).
+
 *dir*
-	The audit log's folder; see *sbxrun*(1).
+	The audit log's folder. Without one, there is no log.
 
 *content* = full
 	*hashes* keeps code, arguments and output out of the log.
 
 *retain* = 30d
-	After a run, log files older than this are deleted. Only regular files that this user owns, and that are named
-	as sbxrun names them, are deleted.
+	After a run, sbxrun deletes log files that are older than this. It deletes only regular files that the caller owns, and
+	that have the name of a log file.
 
 *paths* = off
-	*on* also reports, in *blocked*, paths that the job asks for outside its view, and files that it tries to read
-	under a name in _/tmp_ that it has not created. Paths that runtimes probe by themselves are left out. This slows
-	each call that names a path.
+	*on* also lists, in the result's *blocked*, each path that the job asks for and was not given. That includes a file in
+	_/tmp_ that it tries to read and has not created. Paths that runtimes look for by themselves are left out. This slows
+	each system call that names a path.
 
-# NETWORK CLIENTS
+## [file /etc/NAME]
 
-All of this applies only to a run that has a network rule.
+This section generates a read-only file in the sandbox. The built-in profiles use it for their loaders, and to turn off
+buffering.
 
-A client that ignores the proxy reaches nothing. If it tried an allowed host, the entry in *blocked* ends with
-"(allowed, but the client went round the proxy)", and a warning gives the proxy's address, _127.0.0.1:888_. Under gVisor,
-sbxrun does not see such attempts.
+*line*
+	A list: the lines of the file.
 
-## Java, Maven and Gradle
-
-Each Java in _/usr/lib/jvm_, or that is mounted for the job, gets a _net.properties_ that names the proxy. With
-*ca_file* or an https credential, its _cacerts_ is also replaced, by the certificates of _/etc/sbxrun/ca.pem_. No
-variable is set, so Java prints nothing. A generated _/etc/mavenrc_ makes Maven 3.9 and later use the Wagon transport,
-which asks Java for the proxy.
-
-- A Java that the job downloads, and a library that does not ask Java's *ProxySelector*, must be given the proxy:
-  *-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=888*, and the same for *http*.
-- Java leaves a name with no dot, such as _localhost_, out of its TLS handshake, and the proxy refuses that. Allow and
-  use the full name or the address.
-- If a rule names a loopback address, Java sends all of its HTTP for the loopback to the proxy. It then cannot reach a
-  web server inside the sandbox.
-
-## Node
-
-Recent versions follow *NODE_USE_ENV_PROXY*, which is set. For the others, *NODE_OPTIONS* starts with *--require
-/etc/sbxrun/proxy.cjs*, which sends *fetch*, *http* and *https* through the proxy. A script that replaces
-*NODE_OPTIONS* loses that. *net*, *http2*, and a *fetch* with a dispatcher of its own are not covered.
-
-## pip
-
-What *pip install* adds can be imported at once, and in a session's later steps. It counts against *limits.disk*, and
-is thrown away with the run or the session. Nothing on the host changes.
-
-Outside a venv, packages go to _~/.local_ in the sandbox, even if the Python is marked as externally managed.
-_~/.local/bin_ is at the end of the job's PATH, unless the profile or *-e* sets PATH. A step can run an installed
-command with *-x*.
-
-A venv that would be read-only gets writable layers over its _site-packages_, _bin_ and data folders. If it belongs to
-another user, packages can be added but not replaced. Layers need Linux 6.6, and the microVM has none. Without them,
-let the job make a venv of its own.
-
-## HTTP
-
-Outside a tunnel, and for a credential's host, the proxy forwards one request on each connection, as RFC 9110 and RFC
-9112 describe. It drops the headers that *Connection* names, except a credential and the framing, and adds *Via*. It
-differs in these ways:
-
-- It refuses a line that ends without CRLF, a folded header, a repeated *Content-Length*, and any transfer coding but
-  *chunked*.
-- It answers *Expect: 100-continue* itself, and drops trailers and *Upgrade*.
-- It takes the host from the target alone, so *Host* may be missing. Within a credential's tunnel, the target cannot be
-  a whole URL.
+*builtin*
+	Adds the text of a file that is built into sbxrun, such as _steps.py_. *make install* puts copies of them all in
+	_share/sbxrun/profiles/loaders_.
 
 # LANGUAGES
 
-Each of these profiles runs one source file with the caller's own toolchain. If that is missing, sbxrun names its
-package and exits 127. *--list-profiles* shows the suffixes, and *--explain* the commands and limits.
+Each of these built-in profiles runs one source file, with the interpreter or compiler that the caller has installed. If
+that is missing, sbxrun names its package and exits 127. *--list-profiles* shows the suffixes, and *--explain* the commands
+and limits.
 
 *python*, *node*, *sh*, *ruby*, *perl*, *php*, *r*
-	The file is given to the interpreter. *r* has 10s and 512M.
+	The file is given to the interpreter, which for *sh* is bash. *r* has 10s and 512M.
 
 *c*, *cpp*
-	Built with *cc* or, as C++23, with *c++*. Both optimize, and have threads and the maths library.
+	Built with *cc*, or as C++23 with *c++*. Both are optimized, and can use threads and the maths library.
 
 *rust*
 	Built with *rustc*, optimized, as the 2021 edition. There are no crates.
 
 *go*
-	Built with *go build*, so the name must end in _.go_. The caller's build cache is not brought. From Go 1.20 on, each
-	build therefore also compiles what it imports of the standard library, which takes many seconds, so *build_timeout*
-	is 3m. In a session only the first build pays. To avoid it, give the job a cache that holds nothing private:
-	*mounts.layer* = _CACHE_ *->* _/home/sandbox/.cache/go-build_.
+	Built with *go build*, so the file's name must end in _.go_.
+
+	The job does not get the caller's build cache. From Go 1.20 on, each build therefore also compiles the parts of the
+	standard library that it imports. That takes many seconds, so *build_timeout* is 3m. In a session only the first build is
+	slow. To avoid the wait, give the job a cache that holds nothing private: *mounts.layer* = _CACHE_ *->*
+	_/home/sandbox/.cache/go-build_.
 
 *java*
 	Built with the JDK. The file may have any name, and the first class with a *main* method is run.
 
 *typescript*
 	Run by the first of *bun*, *tsx*, *deno* and *node* that is on PATH, with 10s, 512M and 64 processes. Types are not
-	checked. *node* uses the package *typescript* if it is installed beside it or in _/job_. Otherwise it has to be
-	22.18 or later, and may refuse enums. With *tsx*, *await* at the top level needs the suffix _.mts_.
+	checked.
+
+	*node* uses the package *typescript*, if that is installed beside it or in _/job_. Without the package, Node must be 22.18
+	or later, and may refuse enums. With *tsx*, *await* at the top level needs the suffix _.mts_.
 
 *sql*
-	Run by *sqlite3* on an empty database in memory. Rows are printed, and the first error fails the job. Dot commands
-	work, so *.open* reads an input, and *.import /dev/stdin* the standard input. Each _ARG_ is one more statement.
+	Run by *sqlite3* on an empty database in memory. Rows are printed, and the first error fails the job. Each _ARG_ is one
+	more statement. Dot commands work, so *.open* reads an input, and *.import /dev/stdin* reads standard input.
 
 *uv*
-	A Python script whose inline metadata lists its dependencies. They are installed from the caller's uv cache, or from
-	an index that *network.allow* names. That is part of the run, which has 2m, 1G, 128 processes, 2G of disk, and 1G in
-	2,000 requests. Choose it with *-p uv*, or with a #! line in a file with no suffix.
+	For a Python script whose inline metadata lists its dependencies. Select it with *-p uv*, or with a #! line in a file
+	that has no suffix. The dependencies are installed from the caller's uv cache, or from an index that *network.allow*
+	names. That is part of the job, so it has 2m, 1G of memory, 128 processes, 2G of disk, and 2,000 requests of 1G in all.
+
+The other built-in profiles are for a kind of work:
+
+*base*
+	The defaults, for a command given with *-x*.
+
+*ci*
+	For a project's build or tests. It has 15m, 4G of memory, 4 cores, 1,024 processes and 4G of disk, and sets *CI=true*. See
+	*WORK TREES* in *sbxrun*(1).
+
+*notebook*, *shell*
+	Python, and bash with the tools of *ci*, for live sessions. A step has 60s, 2G and 256 processes. A session allows 10,000
+	steps, and ends after 30m with no step or 24h in all. See *sbxrun-agents*(7).
 
 # BUILDS
+
+This profile adds a compiled language:
 
 ```
 [run]
@@ -482,150 +499,153 @@ interpreter = {program}
 suffix = .f90
 ```
 
-A job file or *-c* code is built first, in a sandbox of its own. The build has the job's files and variables, and no
-network, arguments or standard input. The job file follows the command's words, unless they have *{file}*.
+sbxrun first runs *build* in a sandbox of its own. The build has the job's files and variables, but no network, arguments
+or standard input. If the command has no *{file}*, the job file is added at its end.
 
-The build's limits are *limits.build_timeout*, *limits.build_memory*, and the job's others, raised to at least 128
-processes, 512M of disk, 1M of output and 1,024 open files. In a session it works on the session's files, within the
-session's disk, and the build and the run are one step. A live session builds nothing.
-
-If the build succeeds, a fresh sandbox gets *{program}*, read-only, at _/run/sbxrun/program_. That must be a regular file
-of at most 256M. Outside a session, all else that the build wrote is thrown away. What it printed comes before the job's
+If the build succeeds, the job runs in a new sandbox, with *{program}* read-only at _/run/sbxrun/program_. That must be a
+regular file of at most 256M. All else that the build wrote is thrown away. What the build printed comes before the job's
 own output. The result's *limits*, *usage* and *blocked* are the job's alone.
 
-If the build fails, the job does not run. The result's *stage* is *build*, and its other fields are the build's.
+If the build fails, the job does not run. The result's *stage* is *build*, and its other fields describe the build.
+
+The build has *limits.build_timeout* and *limits.build_memory*. Its other limits are the job's, raised to at least 128
+processes, 512M of disk, 1M of output and 1,024 open files.
+
+In a session, the build and the job are one step. The build works on the session's files, within the session's disk limit,
+and what it writes stays. A live session builds nothing.
 
 A *build* with no *{program}*, such as *bash -n*, only checks the file, which the interpreter then runs. A *build* with
-*{program}* is left out if *interpreter* does not name it. So a profile can extend *c* and set an interpreter of its own.
-
-# BUFFERING
-
-Text that a runtime still holds is lost when the job is killed. So the profiles turn buffering off for Python, Ruby and
-Perl, and make Node wait for its writes. Each print is then a system call, and a million of them take seconds. With
-*run.buffered = yes* the first three print several times faster, and lose their last few kilobytes if they are killed.
-
-*c* and *cpp* start unbuffered, *cout* included, even after *sync_with_stdio(false)*. After 2,000 writes within 200 ms,
-stdout gets a buffer. That is sent as usual, and also at a crash or the timeout, and after every few milliseconds of CPU
-time, which uses SIGURG. So a program that prints this fast loses text only if SIGKILL or *\_exit* comes straight after
-it. A program that uses *setvbuf*, *setbuf* or wide characters stays unbuffered unless it chooses otherwise, and so does
-any program on a C library other than glibc.
-
-The other runtimes are left as they are. Rust holds back a line until it is complete, and any language loses what a
-program keeps in a buffer of its own.
+*{program}* is skipped if *interpreter* has no *{program}*. So a profile can extend *c* and set an interpreter of its own.
 
 # INTERPRETERS
 
-A bare name means the program on the caller's PATH; relative entries of PATH are ignored. sbxrun follows its links and
-mounts, read-only, the parts of each installation that they lead through: _bin_, _lib_, _lib64_, _libexec_, _include_,
-_share_, _ssl_, _conf_, _etc/fonts_, _release_ and _pyvenv.cfg_. That covers a venv with its base, uv, conda and nvm. A
-program in _~/bin_ or _~/.local/bin_ is mounted with only the libraries that have its name. .NET and Zig, which have no
-_bin_, come with their own parts, and a program in a conda environment's _lib/NAME_ comes with that environment. Any other
-program outside a _bin_ is mounted alone.
+A name such as *python3* means the program that the caller's PATH finds. Relative entries of PATH are ignored. If it is a
+version manager's shim, sbxrun runs the program that the shim would; see *Version managers*.
 
-A program within the work tree of *-C* or *--staged* runs from the sandbox's copy of the tree. With *--staged*, a
-program that neither the index nor *workdir.with* has is mounted instead. In
-such a mount, the names in *mounts.hide* are masked by empty files. The same is true of a mount from a folder that is
-itself a repository or contains the current folder. A program under a hidden name is refused.
+The job always has _/usr_. For a program elsewhere, sbxrun also mounts its _installation_, read-only. So a venv, and a Python
+or Node from uv, conda or nvm, work with no setting.
 
-If the name leads to a version manager's shim, sbxrun starts the program that the shim would; see *Version managers*.
-
-Without *run.tools*, nothing else on PATH comes, nor do the packages of *pip install --user*, rustup's toolchains, or
-the libraries of Homebrew and Nix. Add *--tool auto*, or mount them:
+The job does not get anything else on PATH, the packages of *pip install --user*, rustup's toolchains, or the libraries of
+Homebrew and Nix. For those, add *--tool auto* (see *TOOLCHAINS*), or mount them:
 
 ```
 [mounts]
 read_only = ~/.local/lib -> /home/sandbox/.local/lib
 ```
 
+## What an installation is
+
+For a program in a folder named _bin_, it is these parts of the folder above: _bin_, _lib_, _lib64_, _libexec_, _include_,
+_share_, _ssl_, _conf_, _etc/fonts_, _release_ and _pyvenv.cfg_. If the program is a link, sbxrun does the same at each place
+that the link leads through, which is how a venv brings the Python that it was made from. There are exceptions:
+
+- A program in _~/bin_ or _~/.local/bin_ comes with only the libraries that have its name.
+- .NET and Zig have no _bin_, and come with their own parts.
+- A program in a conda environment's _lib/NAME_ comes with that environment.
+- Any other program outside a _bin_ comes alone.
+
+## A program in the work tree
+
+It runs from the sandbox's copy of the tree. With *--staged*, if neither the index nor *workdir.with* has the program, it is
+mounted from the host, and the hidden names in that mount are covered by empty files. They are covered in the same way in
+any installation that is itself a repository, or that contains the current folder. A program under a hidden name is refused.
+
 # TOOLCHAINS
 
-With *tools = auto*, the job's PATH is the caller's, in the same order, followed by any system folder that it lacks. So
-whatever a command starts finds the programs that the caller's shell would. Nothing is run outside to find them.
-*--explain* lists each mount and variable, with its reason.
+A build or a test suite starts many programs. With *run.tools = auto*, it finds the same ones as the caller's shell would.
+The job's PATH is the caller's, in the same order, followed by any system folder that is missing from it. sbxrun mounts what
+each entry needs, and runs nothing outside the sandbox to find that out. *--explain* lists each mount and variable, with its
+reason.
 
-What cannot be brought does not stop the run. The result has a warning, because the job may then find another program
-of the same name. A program that *tools* names must exist.
+If sbxrun cannot bring something, the job still runs. The result has a warning, because the job may then find another
+program of the same name. But a program that *run.tools* lists by name must exist.
 
 ## What an entry of PATH brings
 
 An installation's _bin_
-	The parts listed under *INTERPRETERS*, and those that Go, a JDK, Maven, conda or Homebrew needs. Maven's
-	_conf/settings.xml_ is emptied. A venv, a conda environment and a language's own distribution come as they are.
-	Any other installation comes without _conf_, _ssl_ and _etc_, and with the names in *mounts.hide* masked. In
-	a part with over 2,000 entries, that search is sure to cover only the first two levels.
+	The installation (see *INTERPRETERS*), and the other parts that Go, a JDK, Maven, conda or Homebrew needs. Maven's
+	_conf/settings.xml_ is emptied.
+
+	A venv, a conda environment and a language's own distribution come as they are. Any other installation comes without
+	_conf_, _ssl_ and _etc_, and with its hidden names covered. In a part with over 2,000 entries, sbxrun is sure to find
+	hidden names only in the first two levels.
 
 Any other folder, such as _~/bin_, _~/.local/bin_ or a repository's _bin_
-	Only its programs: the binaries, and the scripts that start with *#!*. The job can read them, so keep tokens out
-	of such scripts, or name the scripts in *mounts.hide*. A link or a *#!* line brings the installation that it leads
-	to, as for pipx and *uv tool*.
+	Only its programs: binaries, and scripts that start with *#!*. The job can read them, so keep tokens out of such scripts,
+	or name the scripts in *mounts.hide*. A link or a *#!* line also brings the installation that it leads to, as pipx and
+	*uv tool* need.
 
 A folder in the work tree, or a relative entry
-	The job uses the copy. The tree cannot choose what is mounted: a link that leaves it is not followed, except to a
-	Python installation, which a venv needs. That is also done for the venvs at the top of the tree, active or not.
-	The links of the command and of the interpreter are always followed.
+	Nothing more: the job uses its copy of the tree. So that an untrusted tree cannot choose what is mounted, a link that
+	leads out of it is not followed. There are two exceptions. One is a link to a Python installation, which a venv needs;
+	this also goes for the venvs at the top of the tree, active or not. The other is the links of the command or the
+	interpreter itself.
+
+A folder under _/usr_
+	Whatever its links lead to. For _/usr/bin_ and _/usr/sbin_, sbxrun looks only if there is a work tree.
 
 A home folder, or a folder that holds one
 	Nothing.
 
-A folder under _/usr_
-	What its links lead to. For _/usr/bin_ and _/usr/sbin_ that is looked up only in a run with a work tree.
-
-The packages of *pip install --user* come too, and so do the Pythons that uv manages. Shared libraries that a program
-finds through *LD_LIBRARY_PATH* or in another prefix do not.
+The job also gets the packages of *pip install --user*, and the Pythons that uv manages. It does not get shared libraries that
+a program finds through *LD_LIBRARY_PATH*, or in another installation.
 
 ## Version managers
 
-sbxrun reads a manager's variables and files, starting at the top of the work tree, or at the current folder if there
-is no tree. The selected versions take the place of the shims on the job's PATH. So a version file in a subfolder of
-the tree has no effect, and commands such as *mise run* and *asdf exec* do not work in the job. A version is a name in
-the manager's own folder, or the start of one, which means the newest such release.
+Managers such as pyenv put _shims_ on PATH: small programs that choose a version and then run it. sbxrun does not run them.
+It reads the manager's variables and files, and puts the selected versions on the job's PATH in place of the shims.
+
+It chooses once, at the top of the work tree, or in the current folder if there is no tree. So a version file in a subfolder
+has no effect, and commands such as *mise run* and *asdf exec* do not work in the job. A version must be the name of one that
+is installed, or the start of such a name, which means the newest that matches.
 
 pyenv, rbenv, nodenv, plenv, jenv, goenv
-	The variable, such as *PYENV_VERSION*; the nearest file, such as _.python-version_; then the global _version_.
+	The variable, such as *PYENV_VERSION*; else the nearest file, such as _.python-version_; else the global _version_.
 
 asdf
-	A variable such as *ASDF_NODEJS_VERSION*; the nearest _.tool-versions_; then the home folder's. With
-	*legacy_version_file*, also the usual files of Node, Python, Ruby, Go and Java.
+	A variable such as *ASDF_NODEJS_VERSION*; else the nearest _.tool-versions_; else the home folder's. With
+	*legacy_version_file*, the usual version files of Node, Python, Ruby, Go and Java count too.
 
 mise
-	A variable such as *MISE_NODE_VERSION*; _mise.toml_ under each of its names, those of *MISE_ENV* too, and
-	_.tool-versions_; then the global and the system's files. Aliases, _mise.lock_, *disable_tools* and
+	A variable such as *MISE_NODE_VERSION*; else _mise.toml_ under any of its names, including those for *MISE_ENV*, or
+	_.tool-versions_; else the global and the system's files. Aliases, _mise.lock_, *disable_tools* and
 	*idiomatic_version_file_enable_tools* count. *[env]*, templates and *sub-* versions do not.
-	For asdf and mise, a *path:* version counts only in a variable or a global file.
+
+	For both asdf and mise, a *path:* version counts only in a variable or a global file.
 
 Volta
-	The *volta* key of the nearest _package.json_, then the defaults, and the packages of *volta install*. Those
-	run on the selected Node.
+	The *volta* key of the nearest _package.json_; else the defaults. The packages of *volta install* come too, and run on the
+	selected Node.
 
 rustup
-	Its proxies run within the sandbox, with all of the caller's toolchains and the overrides that apply to the tree.
-	So *cargo +nightly* works, and so does a _rust-toolchain.toml_ in any folder of the tree.
+	This is the exception: its own shims run in the sandbox, with all of the caller's toolchains, and the overrides that apply
+	to the tree. So *cargo +nightly* works, and so does a _rust-toolchain.toml_ in any folder of the tree.
 
 nvm, sdkman, conda and *mise activate* put real folders on PATH, and need nothing more.
 
 ## Variables
 
-Only these of the caller's variables reach the job. *[env]* and *-e* override them.
+With *run.tools*, these of the caller's variables reach the job, and no others. *[env]* and *-e* override them.
 
 - *VIRTUAL_ENV*, *CONDA_PREFIX*, *GOROOT*, *JAVA_HOME*, *MAVEN_HOME*, *M2_HOME*, *GRADLE_HOME*, *PYENV_ROOT* and
   *RBENV_ROOT*, each with the installation that it names.
 - If the value is a plain name or version: *PYENV_VERSION*, *PYTHONNOUSERSITE*, *UV_PYTHON*, *UV_PYTHON_PREFERENCE*,
   *UV_OFFLINE*, *UV_FROZEN*, *UV_LOCKED*, *UV_NO_SYNC*, *UV_PROJECT_ENVIRONMENT*, *GOTOOLCHAIN*, *GO111MODULE*,
   *GOEXPERIMENT*, *GOWORK*, *CGO_ENABLED*, *RUSTUP_TOOLCHAIN* and *CARGO_NET_OFFLINE*.
-- Of *GOFLAGS*: *-mod*, *-tags*, *-buildvcs*, *-race*, *-trimpath*, *-modcacherw* and *-count*.
-- Of *PYTHONPATH*, in a run with a work tree: the entries that are relative, in the tree, or under _/usr_.
+- From *GOFLAGS*, the flags *-mod*, *-tags*, *-buildvcs*, *-race*, *-trimpath*, *-modcacherw* and *-count*.
+- From *PYTHONPATH*, if there is a work tree, the entries that are relative, in the tree, or under _/usr_.
 
 ## Download caches
 
-A tool's cache comes when the tool is on the job's PATH, and either the run has a work tree or a folder as an input, or
-the tool is the command or is named in *tools*. It is a layer at its usual place in the job's home folder: the job can
-write to it, and the writes are thrown away. The job can read every package in it, private ones too.
+So that a build works with no network, the job gets the packages that the caller's tools have already downloaded. It can read
+every package in such a cache, private ones too. The cache is a layer, at its usual place in the job's home folder: the job
+can write to it, and the writes are thrown away.
 
 [[ *Tool*
-:[ *What comes*
+:[ *What the job gets*
 :[ *Found through*
 |  Go
-:  the module cache, less _cache/vcs_
+:  the module cache, without _cache/vcs_
 :  *GOMODCACHE*, *GOPATH*, *go env -w*
 |  Cargo
 :  _registry_ and _git_
@@ -643,14 +663,105 @@ write to it, and the writes are thrown away. The job can read every package in i
 :  its cache
 :  *UV_CACHE_DIR*, *XDG_CACHE_HOME*
 
+The job gets a cache only if the tool is on its PATH, and one of these is true: there is a work tree, a folder is an input,
+the tool is the command, or *run.tools* names it. If the job has no network, sbxrun sets *CARGO_NET_OFFLINE* and *UV_OFFLINE*.
+
 Credentials and settings stay out: _credentials.toml_, _config.toml_, _settings.xml_, _gradle.properties_, _init.d_,
 _.npmrc_, _uv.toml_, and the remotes of the git clones in a cache. A cache may still record the URL of a registry, so
-keep passwords out of those URLs. A cache that was filled from a mirror is found only if the tree's own settings name
-that mirror; Maven's is the exception.
+keep passwords out of those URLs. Since your settings stay out, a tool finds packages that came from a mirror only if the
+project's own settings name that mirror. Maven finds them anyway.
 
-In a run with no network, sbxrun sets *CARGO_NET_OFFLINE* and *UV_OFFLINE*. Where there can be no overlay, as in a
-microVM, a cache is read-only, and uv's and Gradle's are left out with a warning.
+Where an overlay cannot be mounted, as in a microVM, the caches are read-only. Those of uv and Gradle are then left out, with
+a warning.
+
+# PROGRAMS' SETTINGS
+
+The job gets only a small part of _/etc_, but some programs do not work without their own folder there or in _/var/lib_, such
+as _/etc/R_ or _/var/lib/texmf_. sbxrun finds those folders and mounts them read-only. It also provides the files in _/sys_
+that hwloc and MPI read.
+
+A folder counts as a program's own if the folder of the same name under _/usr_ has a link into it, or if it is on a short
+built-in list (PHP, ImageMagick, LibreOffice and others).
+
+A file in it is left out unless everyone may read it, its name is not hidden, and its text shows no password, token or key.
+Text of more than 8M under _/etc_ is left out unread. The search for secrets goes by their usual spellings, so it can miss one.
+*--explain* lists what comes in and what is left out.
+
+All this takes some milliseconds. So with *run.settings = auto*, sbxrun skips it for a job that has no work tree and no inputs,
+and whose code and arguments name no program but the most basic. *always* and *never* decide it for every job.
+
+# NETWORK CLIENTS
+
+This section applies only if *[network]* allows a host.
+
+A client that ignores the proxy reaches nothing. If it tried an allowed host, its entry in *blocked* ends with "(allowed, but
+the client went round the proxy)", and a warning gives the proxy's address, _127.0.0.1:888_. Under gVisor, sbxrun does not see
+such attempts.
+
+## pip
+
+What *pip install* adds can be imported at once, and in a session's later steps. It counts towards *limits.disk*, and is thrown
+away with the sandbox. Nothing on the host changes.
+
+Outside a venv, packages go to _~/.local_ in the sandbox, even if the Python is marked as externally managed. _~/.local/bin_ is
+at the end of the job's PATH, unless the profile or *-e* sets PATH. A later step can run an installed command with *-x*.
+
+If the Python is in a venv of the host's, the job gets layers over the venv's _site-packages_, _bin_ and data folders, so that
+pip can write there. If the venv belongs to another user, packages can be added but not replaced. Layers need Linux 6.6, and
+the microVM has none. Without them, let the job make a venv of its own.
+
+## Node
+
+Recent versions of Node use the proxy because sbxrun sets *NODE_USE_ENV_PROXY*. For older ones, *NODE_OPTIONS* starts with
+*--require /etc/sbxrun/proxy.cjs*, which sends *fetch*, *http* and *https* through the proxy. A script that replaces
+*NODE_OPTIONS* loses that. *net*, *http2*, and a *fetch* with its own dispatcher do not use the proxy.
+
+## Java, Maven and Gradle
+
+Each Java that is in _/usr/lib/jvm_, or is mounted for the job, gets a _net.properties_ that names the proxy. With *ca_file* or
+an https credential, its _cacerts_ is also replaced, by the certificates in _/etc/sbxrun/ca.pem_. sbxrun uses files and not a
+variable, because Java would print a notice about the variable. A generated _/etc/mavenrc_ makes Maven 3.9 and later use the
+Wagon transport, which asks Java for the proxy.
+
+- A Java that the job downloads must be given the proxy: *-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=888*, and the same for
+  *http*. So must a library that does not ask Java's *ProxySelector*.
+- Java leaves a name with no dot, such as _localhost_, out of its TLS handshake, and the proxy refuses such a handshake. Allow
+  and use the full name or the address.
+- If a rule names a loopback address, Java sends all of its HTTP for the loopback to the proxy. It then cannot reach a
+  web server inside the sandbox.
+
+## The proxy's limits
+
+The proxy serves 64 connections at once, and more wait. A message's head can have 32K and 128 headers. A connection ends after
+30s with no request, or after 5m idle. While all 64 are in use, one that the job has closed or half closed ends after 1s idle.
+
+Outside a tunnel, and for a credential's host, the proxy forwards one request on each connection, as RFC 9110 and RFC 9112
+describe. It adds *Via*, and drops the headers that *Connection* names, except a credential and those that give the body's
+length or coding. It differs from those RFCs in these ways:
+
+- It refuses a line that ends without CRLF, a folded header, a repeated *Content-Length*, and any transfer coding but
+  *chunked*.
+- It answers *Expect: 100-continue* itself, and drops trailers and *Upgrade*.
+- It takes the host from the request's target alone, so *Host* may be missing. Within a credential's tunnel, the target cannot
+  be a whole URL.
+- The job gets a response only after it has sent the whole request, unless the response is a refusal.
+
+# BUFFERING
+
+When a job is killed, text that is still in its runtime's buffer is lost. So the built-in profiles turn buffering off for
+Python, Ruby and Perl, and make Node wait for its writes. Each print is then a system call, and a million of them take seconds.
+With *run.buffered = yes*, Python, Ruby and Perl print several times faster, and lose their last few kilobytes if they are
+killed.
+
+Programs of *c* and *cpp* start unbuffered, and that includes *cout*, even after *sync_with_stdio(false)*. If a program writes
+2,000 times within 200 ms, its stdout gets a buffer. Besides the usual times, that buffer is flushed at a crash, at the timeout,
+and after every few milliseconds of CPU time, for which it uses SIGURG. So such a program loses text only if SIGKILL or *\_exit*
+comes straight after it. sbxrun adds no buffer if the program uses *setvbuf*, *setbuf* or wide characters, or if the C library
+is not glibc.
+
+The other runtimes are left as they are. Rust holds back a line until it is complete. In any language, a program loses what it
+keeps in a buffer of its own.
 
 # SEE ALSO
 
-*sbxrun*(1), *sbxrun-security*(7), *sbxrun-isolation*(7), *sbxrun-agents*(7)
+*sbxrun-tutorial*(7), *sbxrun*(1), *sbxrun-agents*(7), *sbxrun-security*(7), *sbxrun-isolation*(7)

@@ -2,11 +2,12 @@ sbxrun-recipes(7)
 
 # NAME
 
-sbxrun-recipes - sbxrun in hooks, CI, scripts and on several hosts
+sbxrun-recipes - sbxrun in hooks, CI, your own programs, a grader, and on several hosts
 
 # A GIT HOOK
 
-Save this as _.git/hooks/pre-commit_. It tests a copy of what will be committed, so the tests can write any file:
+This hook tests a copy of what is about to be committed, so the tests cannot harm your files. Save it as
+_.git/hooks/pre-commit_, and make it executable:
 
 ```
 #!/bin/sh
@@ -15,10 +16,23 @@ exec sbxrun -p ci --staged -x make test
 
 # PRE-COMMIT
 
-Put this in _.pre-commit-config.yaml_, with _URL_ and _REVISION_ naming sbxrun's repository. The hook *sbxrun* gives
-the checker only the changed files, so add the checker's configuration files with *-i*. The hook *sbxrun-staged* gets
-the whole index, and runs for every commit, even one that only deletes files. sbxrun refuses a hook unless its *args*
-name something to run: *-x* and a command, *-c* and code, or a script.
+sbxrun has three hooks for the pre-commit framework. Each needs sbxrun on PATH, and runs what its *args* name: *-x* and a
+command, *-c* and code, or a script. A hook whose *args* name nothing is refused.
+
+*sbxrun*
+	For a checker. The job gets only the changed files, with their names as arguments. If the checker has a configuration
+	file, add it to *args* with *-i*.
+
+*sbxrun-staged*
+	For a test suite. The job gets a copy of all that will be committed. It runs for every commit, even one that only
+	deletes files.
+
+*sbxrun-fix*
+	For a formatter. The job gets a copy of the work tree, and the changed files' names as arguments. The files that it
+	changes are written back (*--apply*). As with any formatter, pre-commit then fails the commit, so that you can review
+	and stage them.
+
+Put this in _.pre-commit-config.yaml_. _URL_ is sbxrun's git repository, and _REVISION_ a commit of it.
 
 ```
 repos:
@@ -32,9 +46,7 @@ repos:
     args: [-x, make, test]
 ```
 
-The hook *sbxrun-fix* is for formatters. It runs on a copy of the work tree, with the names of the changed files as
-arguments, and writes back the files that it changes (*--apply*). As with any formatter, pre-commit then fails the
-commit so that you can review and stage them.
+To add a formatter:
 
 ```
   - id: sbxrun-fix
@@ -44,16 +56,11 @@ commit so that you can review and stage them.
 
 # CI
 
-These two recipes have not been run on GitHub or GitLab. Install the project's dependencies first, since the job has
-no network.
+These recipes test a copy of the checkout, and save what the tests write in */out* to _reports_. If the suite writes its
+report within the project, add *--collect* and the report's path. Install the project's dependencies first, since the job
+has no network. The recipes have not been run on GitHub or GitLab.
 
-A runner may keep _reports_ from an earlier run. Without *--overwrite*, sbxrun would refuse the new report and the old
-one would stay. Even with it, an old file stays if the job does not write it again. sbxrun warns of old files if the
-job fails or delivers nothing.
-
-For a suite that writes its report within the project, add *--collect* and the report's path.
-
-GitHub Actions, with a package from *make deb*, which includes the AppArmor profile that Ubuntu needs:
+For GitHub Actions, install a package from *make deb*. It includes the AppArmor profile that Ubuntu needs.
 
 ```
 steps:
@@ -62,8 +69,8 @@ steps:
 - run: sbxrun -p ci -C . -o reports --overwrite -x make test
 ```
 
-GitLab. *--isolation auto* needs no setting of the runner's, and takes Landlock in a default container. For namespaces
-there, *--doctor* says what is missing.
+For GitLab, use *--isolation auto*, which needs no change to the runner. In a default container it selects Landlock. If you
+want namespaces there, *--doctor* says what is missing.
 
 ```
 test:
@@ -71,10 +78,15 @@ test:
   - sbxrun --isolation auto -p ci -C . -o reports --overwrite -x make test
 ```
 
-# WRAPPING A TOOL CALL
+A runner may keep _reports_ from an earlier run. Without *--overwrite*, sbxrun would refuse the new report, and the old one
+would stay. Even with it, an old file stays if the job does not write it again. sbxrun warns of old files if the job fails or
+delivers nothing.
 
-These Python and Node functions run code, and let a model fix it after a failure, for at most three runs in all.
-_revise_ is your call to the model. The status *error* is not the code's fault, so it is not retried.
+# CALLING FROM A PROGRAM
+
+Run *sbxrun --json*, pass the code on standard input, and parse the result. These Python and Node functions do that, and
+after a failure they let a model fix the code, for at most three runs in all. _revise_ is your call to the model. They do not
+retry after the status *error*, which means that sbxrun failed and not the code.
 
 ```
 import json
@@ -113,8 +125,9 @@ For many calls, keep one *sbxrun --batch* running. For each call, write a reques
 
 # GRADING
 
-This builds a solution once, runs it on each of _tests/\*.in_, and prints each status and answer. The verdict rests on CPU
-time, so it is the same on a busy host.
+This builds a solution once, runs it with each of _tests/\*.in_ as its standard input, and prints each status and answer.
+Each test may use one second of CPU time, so the verdict is the same on a busy host. If the build fails, it prints the
+compiler's errors.
 
 ```
 for test in tests/*.in; do jq -Rs '{stdin: .}' "$test"; done |
@@ -123,10 +136,14 @@ for test in tests/*.in; do jq -Rs '{stdin: .}' "$test"; done |
     jq -c 'if .cases then .cases[] | [.status, .stdout] else [.message, .stderr] end'
 ```
 
+The result keeps 4,000 bytes of each answer. For longer ones, add *-s limits.stdout=1M* or the like. See *Cases* in
+*sbxrun*(1).
+
 # SEVERAL HOSTS
 
-GNU parallel sends blocks of requests to several hosts over ssh. The file _hosts_ has one login on each line, and each
-host has sbxrun installed. Each request must have a unique *id*, and carry its code and files inline.
+This script uses GNU parallel to spread _requests.jsonl_ over several hosts by ssh, 20 requests at a time, and collects
+_results.jsonl_. The file _hosts_ has one ssh login on each line, and each host needs sbxrun. Each request must have a unique
+*id*, and use *code* and *files*, since the hosts do not have your files.
 
 ```
 unanswered() {
@@ -145,13 +162,13 @@ for round in 1 2 3; do
 done
 ```
 
-Results come in the order in which blocks finish. If a host is lost, its unfinished requests have no result, and the
-next round sends them to the remaining hosts. A request can therefore run twice. After the last round, *unanswered*
-prints the requests that still have no result.
+Results come in the order in which they arrive from the hosts. If a host is lost, its unfinished requests have no result,
+and the next round sends them to the remaining hosts. A request can therefore run twice. After the third round, *unanswered*
+prints any requests that still have no result.
 
 A request with *cases* stays on one host, and is answered as a whole. If any of its cases is cancelled, so is the
 request, and the next round runs all of them again. For several languages, give a *-p* for each.
 
 # SEE ALSO
 
-*sbxrun*(1), *sbxrun-profile*(5), *parallel*(1)
+*sbxrun-tutorial*(7), *sbxrun*(1), *sbxrun-profile*(5), *parallel*(1)

@@ -16,7 +16,8 @@ from web_server import Server
 
 def test_manuals_example(caller):
     caller.write("data.csv")
-    done = caller.shell("set -e\n" + code_blocks(manual_page("sbxrun-agents"))[0])
+    example = next(block for block in code_blocks(manual_page("sbxrun-agents")) if "--open" in block)
+    done = caller.shell("set -e\n" + example)
     assert (done.stdout, done.stderr, done.returncode) == ("kept", "", 0)
 
 
