@@ -195,7 +195,7 @@ def test_build_within_an_engine(with_isolation, isolation):
 
 
 def test_released_c_profile_and_an_own_interpreter_still_work(user):
-    user.write("stored.ini", (REPO / "tests/policy/released/c.ini").read_bytes())
+    user.write("stored.ini", (REPO / "tests/released/profiles/c.ini").read_bytes())
     user.write("own.ini", "[profile]\nextends = c\n[run]\ninterpreter = wc -l\n")
     assert output_of(user.result("-p", "stored.ini", "-t", "30", "-c", ECHO, "a", input="b")) == "a b"
     result = user.result("-p", "own.ini", "-c", "not C\n")
