@@ -54,6 +54,7 @@ static _Noreturn void become_server(struct request request, const char *id, int 
     static struct run run;
     int signal_fd = -1, listener = -1;
     run = (struct run){.request = &request, .result = &opening};
+    opening.limits = &run.policy.spec.limits;
     request.keeps_files = true;
     request.first_folder = path_real(".");
     memcpy(opening.id, id, sizeof opening.id);
