@@ -18,6 +18,7 @@ int confine_proxy(struct setup *setup)
     root_fill(setup, &root);
     root_enter(&root);
     must(close_all_but((int[]){0, 1, 2, setup->control}, 4), "close descriptors");
+    privileges_protect_process();
     privileges_drop();
     return proxy_finish_confinement(setup);
 }

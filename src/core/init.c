@@ -6,6 +6,7 @@
 #include "util/signals.h"
 
 #include <linux/netlink.h>
+#include <semaphore.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -42,25 +43,30 @@ static void connect_streams(struct setup *setup)
     must(close_all_but(kept, count + 1), "close inherited descriptors");
 }
 
-void init_main(struct setup *setup)
+/* What the two parts of the set-up share. */
+struct walls {
+    struct setup *setup;
+    sem_t has_network;
+    int monitors[MONITOR_FDS];
+    size_t monitor_count;
+};
+
+/* All of this is the whole process's, whichever thread does it. It needs capabilities, and no filter. */
+static void build_root(void *context)
 {
+    struct walls *walls = context;
+    struct setup *setup = walls->setup;
     const struct spec *spec = setup->spec;
-    int monitors[MONITOR_FDS] = {0};
     struct root root;
-    struct network_setup network;
-    leave_caller(setup);
-
-    network_begin(&network, !spec->has_busy_neighbours);
-    set_names();
-    setup_wait(COMMAND_IDS_MAPPED);
-
     begin_root(setup, &root);
     setup_report(&(struct init_report){.event = INIT_HAS_STORAGE},
                  (int[]){[STORAGE_STORE] = root.store, [STORAGE_SCRATCH] = root.scratch}, STORAGE_FDS);
     root_fill(setup, &root);
     setup_wait(COMMAND_FILES_READY);
     root_add_inputs(setup, &root);
-    monitors[MONITOR_RESOLVER] = network_enter(&network);
+
+    must(TEMP_FAILURE_RETRY(sem_wait(&walls->has_network)), "wait for the network namespace");
+    network_enter(walls->monitors[MONITOR_RESOLVER]);
     if (spec->bounds_kernel_memory)
         network_bound_buffers(root.folder);
     if (spec->network.has_proxy) {
@@ -72,21 +78,51 @@ void init_main(struct setup *setup)
     root_enter(&root);
     must(chdir(JOB_FOLDER), "enter " JOB_FOLDER);
 
-    /* Before the filter, which may report an open to a supervisor that is not yet listening. */
     if (spec->stdin_kind == STDIN_NULL)
         setup->streams[0] = must(open("/dev/null", O_RDONLY), "open /dev/null");
     terminal_replace_streams(setup);
-    size_t monitor_count = open_monitors(monitors);
-    must(sched_setaffinity(0, sizeof spec->cpus, &spec->cpus), "apply limits.cpus");
-    forget_caller("init");
+    walls->monitor_count = open_monitors(walls->monitors);
+    must(sched_setaffinity(getpid(), sizeof spec->cpus, &spec->cpus), "apply limits.cpus");
+}
+
+/* Confines the thread that will start the job. Returns the filter's listener. */
+static int confine_first_thread(const struct spec *spec)
+{
+    take_job_identity(spec);
     /* Huge pages fill several times faster than the watchdog samples. */
     if (spec->bounds_kernel_memory)
         must(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "turn off transparent huge pages");
     must(signals_reset(), "reset signals");
     privileges_drop();
-    monitors[MONITOR_LISTENER] = privileges_load_filter(spec);
+    return privileges_load_filter(spec);
+}
+
+void init_main(struct setup *setup)
+{
+    const struct spec *spec = setup->spec;
+    struct walls walls = {.setup = setup};
+    int *monitors = walls.monitors;
+    leave_caller(setup);
+    set_names();
+    must(sem_init(&walls.has_network, 0, 0), "make a semaphore");
+    setup_wait(COMMAND_IDS_MAPPED);
+
+    /* The network and the filter take about as long as the root, so a second thread builds that meanwhile. */
+    struct second_thread builder = {.work = build_root, .context = &walls};
+    bool has_builder = !spec->has_busy_neighbours && second_thread_start(&builder);
+    monitors[MONITOR_RESOLVER] = network_create();
+    must(sem_post(&walls.has_network), "announce the network namespace");
+    if (!has_builder)
+        build_root(&walls);
+    monitors[MONITOR_LISTENER] = confine_first_thread(spec);
+    /* It has every capability and no filter, so it must be gone before the job starts. */
+    if (has_builder)
+        second_thread_finish(&builder);
+
+    forget_caller("init");
+    privileges_protect_process();
     pid_t job = spec->fork_role == ROLE_FORK ? job_request_fork(setup, &monitors[MONITOR_LISTENER]) : 0;
-    setup_report(&(struct init_report){.event = INIT_READY}, monitors, monitor_count);
+    setup_report(&(struct init_report){.event = INIT_READY}, monitors, walls.monitor_count);
 
     if (!job) {
         connect_streams(setup);

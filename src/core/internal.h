@@ -32,6 +32,7 @@ struct root {
 
 void leave_caller(const struct setup *setup);
 void move_control(struct setup *setup, int lowest);
+void take_job_identity(const struct spec *spec);
 void begin_root(struct setup *setup, struct root *root);
 void forget_caller(const char *name);
 
@@ -49,21 +50,28 @@ void root_enter(const struct root *root);
 void root_hold(const struct setup *setup, const struct root *root);
 void root_lend(const struct root *root);
 
-struct network_setup {
-    bool has_helper;
-    _Atomic bool is_made;
-    pthread_t helper;
-    pid_t helper_id;
-    int resolver;
+struct second_thread {
+    void (*work)(void *);
+    void *context;
+    pthread_t handle;
+    pid_t id;
 };
 
-void network_begin(struct network_setup *network, bool wants_helper);
-/* Returns the socket that name look-ups arrive on. */
-int network_enter(struct network_setup *network);
+/* Returns false if there is no other core, or no thread can be made. The caller then does the work itself. */
+bool second_thread_start(struct second_thread *thread);
+/* Returns once the kernel has forgotten the thread. */
+void second_thread_finish(struct second_thread *thread);
+
+/* Moves this thread to a new network namespace. Returns the socket that name look-ups arrive on. */
+int network_create(void);
+/* Moves this thread to that socket's namespace. */
+void network_enter(int resolver);
 void network_bound_buffers(int root);
 
 void privileges_become_job_user(const struct identity *identity);
 void privileges_drop(void);
+/* After the last change of uid in any thread, which would undo it. */
+void privileges_protect_process(void);
 /* Returns the descriptor on which the filter notifies the supervisor, or a stand-in if it never does. */
 int privileges_load_filter(const struct spec *spec);
 

@@ -1,6 +1,4 @@
-/* Run by PID 1: creates a network namespace with only a loopback interface. That takes as long as building
- * the root, so a helper thread does it on another core. If the helper fails, PID 1 tries again itself and
- * reports the cause. */
+/* Run by PID 1: creates a network namespace with only a loopback interface. */
 #include "core/internal.h"
 
 #include "util/fd.h"
@@ -8,70 +6,28 @@
 #include <arpa/inet.h>
 #include <linux/sockios.h>
 #include <net/if.h>
-#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-enum { DNS_PORT = 53, HELPER_STACK_BYTES = 262144 };
+enum { DNS_PORT = 53 };
 
-static int create_network(void)
+int network_create(void)
 {
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
     struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons(DNS_PORT), .sin_addr.s_addr = inet_addr(RESOLVER_ADDRESS)};
-    scoped_fd resolver =
+    int resolver =
         unshare(CLONE_NEWNET) < 0 ? -1 : socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (resolver < 0 || ioctl(resolver, SIOCSIFFLAGS, &loopback) < 0 ||
-        bind(resolver, (struct sockaddr *)&address, sizeof address) < 0)
-        return -1;
-    return take_fd(&resolver);
+    bool is_made = resolver >= 0 && ioctl(resolver, SIOCSIFFLAGS, &loopback) == 0 &&
+                   bind(resolver, (struct sockaddr *)&address, sizeof address) == 0;
+    return must_at(STAGE_UNSHARE, is_made ? resolver : -1,
+                   "create a network namespace with a loopback interface");
 }
 
-static void *run_helper(void *context)
+void network_enter(int resolver)
 {
-    struct network_setup *network = context;
-    network->helper_id = gettid();
-    network->resolver = create_network();
-    network->is_made = true;
-    return NULL;
-}
-
-void network_begin(struct network_setup *network, bool wants_helper)
-{
-    cpu_set_t elsewhere;
-    pthread_attr_t attributes;
-    *network = (struct network_setup){.resolver = -1};
-    int here = sched_getcpu();
-    if (!wants_helper || here < 0 || sched_getaffinity(0, sizeof elsewhere, &elsewhere) < 0 ||
-        CPU_COUNT(&elsewhere) < 2)
-        return;
-    CPU_CLR((size_t)here, &elsewhere);
-    network->has_helper = pthread_attr_init(&attributes) == 0 &&
-                          pthread_attr_setstacksize(&attributes, HELPER_STACK_BYTES) == 0 &&
-                          pthread_attr_setaffinity_np(&attributes, sizeof elsewhere, &elsewhere) == 0 &&
-                          pthread_create(&network->helper, &attributes, run_helper, network) == 0;
-}
-
-int network_enter(struct network_setup *network)
-{
-    cpu_set_t here;
-    if (network->has_helper) {
-        /* If the helper is still waiting for a core, give it this one, which is about to be free. */
-        CPU_ZERO(&here);
-        CPU_SET((size_t)sched_getcpu(), &here);
-        if (!network->is_made)
-            pthread_setaffinity_np(network->helper, sizeof here, &here);
-        /* The helper has the caller's uid and every capability, so it must be gone before the job starts. */
-        must((errno = pthread_join(network->helper, NULL)) ? -1 : 0, "wait for the network namespace");
-        while (tgkill(getpid(), network->helper_id, 0) == 0)
-            sched_yield();
-    }
-    if (network->resolver < 0)
-        return must_at(STAGE_UNSHARE, create_network(),
-                       "create a network namespace with a loopback interface");
-    scoped_fd made = must(ioctl(network->resolver, SIOCGSKNS), "open the network namespace");
+    scoped_fd made = must(ioctl(resolver, SIOCGSKNS), "open the network namespace");
     must(setns(made, CLONE_NEWNET), "enter the network namespace");
-    return network->resolver;
 }
 
 static int use_proxy_port(bool listens)

@@ -15,7 +15,7 @@
 void privileges_become_job_user(const struct identity *identity)
 {
     /* Capabilities survive this, because the namespace has no uid 0 to change from. The calls are raw so that
-     * they leave the network's helper thread alone. */
+     * they change only this thread. */
     if (identity->switched) {
         must(syscall(SYS_setresgid, SANDBOX_ID, SANDBOX_ID, SANDBOX_ID), "leave root's group");
         must(syscall(SYS_setresuid, SANDBOX_ID, SANDBOX_ID, SANDBOX_ID), "leave root's uid");
@@ -37,11 +37,14 @@ int capabilities_drop(void)
 
 void privileges_drop(void)
 {
+    must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+    must(capabilities_drop(), "drop all capabilities");
+}
+
+void privileges_protect_process(void)
+{
     /* The job has our uid. This keeps it out of our memory, our descriptors and our binary. */
     must(prctl(PR_SET_DUMPABLE, 0), "protect PID 1 from the job");
-    must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
-
-    must(capabilities_drop(), "drop all capabilities");
 }
 
 int privileges_load_variant(int variant)

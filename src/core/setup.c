@@ -70,14 +70,18 @@ void forget_caller(const char *name)
         snprintf(memset(command_line, 0, command_line_length), command_line_length, "%s", name);
 }
 
+void take_job_identity(const struct spec *spec)
+{
+    privileges_become_job_user(&spec->identity);
+    /* A change of uid would clear this. If the supervisor is already dead, the next message shows it. */
+    must(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the sandbox to the supervisor");
+}
+
 void begin_root(struct setup *setup, struct root *root)
 {
     /* Before the change of uid, after which a root caller's paths are out of reach. */
     root_open_sources(setup);
-    privileges_become_job_user(&setup->spec->identity);
-    /* A change of uid would clear this. If the supervisor is already dead, setup_wait notices. */
-    must(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the sandbox to the supervisor");
-
+    take_job_identity(setup->spec);
     root_create(setup, root);
 }
 

@@ -3,6 +3,7 @@
 
 #include "util/buffer.h"
 #include "util/clock.h"
+#include "util/path.h"
 #include "util/units.h"
 
 #include <errno.h>
@@ -28,22 +29,26 @@ static void add_cpu_file(struct policy *policy, const char *name, const char *te
     view_add(policy, VIEW_FILE, arena_format("/sys/devices/system/cpu/%s", name), text, "limits.cpus");
 }
 
+/* For a file with the same text as another. A link is quicker to make. */
+static void add_cpu_link(struct policy *policy, const char *name, const char *other)
+{
+    view_add(policy, VIEW_LINK, arena_format("/sys/devices/system/cpu/%s", name), other, "limits.cpus");
+}
+
 /* Each of the job's CPUs is described as a core of its own, and all as one package. */
-static void add_topology(struct policy *policy, const char *online)
+static void add_topology(struct policy *policy)
 {
     const struct spec *spec = &policy->spec;
     for (size_t core = 0, listed = 0; spec->cpu_count <= MAX_DESCRIBED_CORES && listed < spec->cpu_count;
          core++) {
         if (!CPU_ISSET(core, &spec->cpus))
             continue;
-        const char *own = arena_format("%zu\n", core);
-        const char *const files[][2] = {{"core_id", own},
-                                        {"thread_siblings_list", own},
-                                        {"core_cpus_list", own},
-                                        {"physical_package_id", "0\n"},
-                                        {"core_siblings_list", online}};
-        for (size_t i = 0; i < LENGTH(files); i++)
-            add_cpu_file(policy, arena_format("cpu%zu/topology/%s", core, files[i][0]), files[i][1]);
+        const char *folder = arena_format("cpu%zu/topology", core);
+        add_cpu_file(policy, path_join(folder, "core_id"), arena_format("%zu\n", core));
+        add_cpu_link(policy, path_join(folder, "thread_siblings_list"), "core_id");
+        add_cpu_link(policy, path_join(folder, "core_cpus_list"), "core_id");
+        add_cpu_file(policy, path_join(folder, "physical_package_id"), "0\n");
+        add_cpu_link(policy, path_join(folder, "core_siblings_list"), "../../online");
         listed++;
     }
 }
@@ -117,13 +122,12 @@ static void add_cpu_files(struct policy *policy)
     buffer_format(&times,
                   "intr 0\nctxt 0\nbtime %lld\nprocesses 0\nprocs_running 1\nprocs_blocked 0\nsoftirq 0\n",
                   (long long)((read_clock(CLOCK_REALTIME) - read_clock(CLOCK_BOOTTIME)) / SECOND));
-    const char *listed = arena_string(buffer_text(&online));
-    add_cpu_file(policy, "online", listed);
-    add_cpu_file(policy, "present", listed);
+    add_cpu_file(policy, "online", arena_string(buffer_text(&online)));
+    add_cpu_link(policy, "present", "online");
     /* Allocators index by core number, so these have to reach the highest. */
     add_cpu_file(policy, "possible", arena_format("0-%zu\n", highest));
     add_cpu_file(policy, "kernel_max", arena_format("%d\n", CPU_SETSIZE - 1));
-    add_topology(policy, listed);
+    add_topology(policy);
     view_add(policy, VIEW_COVER, "/proc/stat", arena_string(buffer_text(&times)), "limits.cpus");
 }
 

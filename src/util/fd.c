@@ -181,11 +181,13 @@ int open_parent_beneath(int folder, const char *path, mode_t mode)
     if (fd >= 0 || errno != ENOENT)
         return fd;
 
+    bool is_missing = false; /* once one folder is, so are those below it */
     fd = open_beneath(folder, "", O_PATH | O_DIRECTORY, 0);
     for (char *rest = parent, *name; fd >= 0 && (name = strsep(&rest, "/"));) {
         scoped_fd above = fd;
-        fd = open_beneath(above, name, O_PATH | O_DIRECTORY, 0);
-        if (fd < 0 && errno == ENOENT && (mkdirat(above, name, mode) == 0 || errno == EEXIST))
+        fd = is_missing && *name ? -1 : open_beneath(above, name, O_PATH | O_DIRECTORY, 0);
+        is_missing |= fd < 0 && errno == ENOENT;
+        if (fd < 0 && is_missing && (mkdirat(above, name, mode) == 0 || errno == EEXIST))
             fd = open_beneath(above, name, O_PATH | O_DIRECTORY, 0);
     }
     return fd;

@@ -57,6 +57,7 @@ def test_address_sanitizer(user, index, status):
 
 def test_processor_layout_and_memory_limit_are_the_jobs(user):
     script = """cd /sys/devices/system/cpu; core=$(cat present); taskset -cp $$ | grep -c ": $core$"
+                cat online cpu$core/topology/{core_id,*_list} | uniq | grep -vx $core
                 cat cpu$core/topology/physical_package_id /sys/fs/cgroup/memory.max /sys/fs/cgroup/cpu.max
                 free -m | awk '/Mem/ {print $2}'"""
     assert output_of(user.sh(script, "-m", "100M")).split() == ["1", "0", str(100 << 20), "100000", "100000", "100"]
