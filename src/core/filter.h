@@ -19,6 +19,7 @@ enum {
     FILTER_RUNSC,
     FILTER_TRACED,   /* a job's, where it has no namespaces */
     FILTER_TEMPLATE, /* for an interpreter whose forks add a job's filter to it */
+    FILTER_REAPER,   /* for a PID 1 whose job is such a fork, and so inherits nothing from it */
     FILTER_VARIANTS,
 };
 

@@ -58,7 +58,7 @@ int privileges_load_variant(int variant)
 int privileges_load_filter(const struct spec *spec)
 {
     /* A fork loads the job's filter itself, and could have no listener if the template had one. */
-    static const int variants[] = {[ROLE_TEMPLATE] = FILTER_TEMPLATE, [ROLE_FORK] = FILTER_SILENT};
+    static const int variants[] = {[ROLE_TEMPLATE] = FILTER_TEMPLATE, [ROLE_FORK] = FILTER_REAPER};
     int variant = spec->fork_role ? variants[spec->fork_role] : spec->filter;
     int listener = must(privileges_load_variant(variant), "load the system call filter");
 

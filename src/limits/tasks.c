@@ -140,11 +140,19 @@ static int next_pid(struct tasks *tasks)
 
 static int rewind_listing(struct tasks *tasks)
 {
-    if (tasks->listing)
+    enum { USUAL_SELF_OFFSET = 256 }; /* where Linux lists "self", just before the pids */
+    if (tasks->listing) {
         seekdir(tasks->listing, tasks->first_pid_offset);
-    else
-        tasks->listing = open_listing(tasks->proc, ".");
-    return tasks->listing ? 0 : -1;
+        return 0;
+    }
+    tasks->listing = open_listing(tasks->proc, ".");
+    if (!tasks->listing)
+        return -1;
+    seekdir(tasks->listing, USUAL_SELF_OFFSET);
+    const struct dirent *first = next_entry(tasks->listing);
+    if (!first || !same(first->d_name, "self"))
+        rewinddir(tasks->listing);
+    return 0;
 }
 
 /* A process that lived between two samples shows only in its parent's totals for reaped children. */

@@ -6,7 +6,6 @@
 #include "util/path.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 enum { MAX_READ_BYTES = 64 << 10, MAX_NAME = 40 };
@@ -26,25 +25,39 @@ static const char plain_words[] =
 /* Libraries that start TeX, R, ImageMagick, Ghostscript or LibreOffice, or load them. */
 static const char telling_words[] = " docx2pdf knitr pdf2image pgf pylatex pypandoc rpy usetex wand ";
 
+/* Python and JavaScript start a program only through one of these, or through a module named after it. */
+static const char *const starting_clues[] = {"subprocess", "system", "popen",   "Popen",   "exec",   "spawn", "child_process",
+                                             "plumbum",    "import sh", "from sh ", "invoke", "shelljs", "zx"};
+static const char *const importing_clues[] = {"import", "require"};
+
+static bool has_clue(struct bytes text, const char *const *clues, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (memmem(text.data, text.length, clues[i], strlen(clues[i])))
+            return true;
+    return false;
+}
+
+/* With no folder of programs, only the telling words count. */
 static bool names_program(const char *word, int programs)
 {
-    char spaced[MAX_NAME + 3];
+    char spaced[MAX_NAME + 3] = " ";
     size_t stem = strlen(word);
     while (stem && strchr("0123456789.", word[stem - 1]))
         stem--;
-    snprintf(spaced, sizeof spaced, " %.*s ", (int)stem, word);
+    *(char *)mempcpy(spaced + 1, word, stem) = ' ';
     if (strstr(telling_words, spaced))
         return true;
-    return stem && !strstr(plain_words, spaced) && faccessat(programs, word, F_OK, 0) == 0;
+    return programs >= 0 && stem && !strstr(plain_words, spaced) && faccessat(programs, word, F_OK, 0) == 0;
 }
 
-static bool mentions_program(const char *text, size_t length, int programs)
+static bool mentions_program(struct bytes text, int programs)
 {
     char word[MAX_NAME + 1];
-    for (size_t at = 0, used = 0; at <= length; at++) {
-        if (at < length &&
-            (isalnum((unsigned char)text[at]) || text[at] == '-' || text[at] == '_' || text[at] == '+')) {
-            word[MIN(used, MAX_NAME - 1)] = text[at];
+    for (size_t at = 0, used = 0; at <= text.length; at++) {
+        char next = at < text.length ? text.data[at] : ' ';
+        if (isalnum((unsigned char)next) || next == '-' || next == '_' || next == '+') {
+            word[MIN(used, MAX_NAME - 1)] = next;
             used++;
             continue;
         }
@@ -56,14 +69,31 @@ static bool mentions_program(const char *text, size_t length, int programs)
     return false;
 }
 
-static bool input_mentions_program(const struct input *input, int programs)
+/* Comments are full of words that are also programs, such as "compare" and "convert". */
+static bool code_mentions_program(struct bytes code, const char *interpreter, int programs)
+{
+    if (!code.length)
+        return false;
+    if ((!starts_with(interpreter, "python") && !starts_with(interpreter, "node")) ||
+        has_clue(code, starting_clues, LENGTH(starting_clues)))
+        return mentions_program(code, programs);
+    for (const char *at = code.data, *end = at + code.length; at < end; at++) {
+        const char *newline = memchr(at, '\n', (size_t)(end - at));
+        struct bytes line = {at, (size_t)((newline ? newline : end) - at)};
+        if (mentions_program(line, has_clue(line, importing_clues, LENGTH(importing_clues)) ? programs : -1))
+            return true;
+        at += line.length;
+    }
+    return false;
+}
+
+static bool input_mentions_program(const struct input *input, const char *interpreter, int programs)
 {
     scoped_buffer content = {.limit = MAX_READ_BYTES};
     if (!input->source)
-        return input->bytes.length > MAX_READ_BYTES ||
-               mentions_program(input->bytes.data, input->bytes.length, programs);
+        return input->bytes.length > MAX_READ_BYTES || code_mentions_program(input->bytes, interpreter, programs);
     return buffer_read_file(&content, AT_FDCWD, input->source) < 0 ||
-           mentions_program(content.data, content.length, programs);
+           code_mentions_program((struct bytes){content.data, content.length}, interpreter, programs);
 }
 
 bool job_may_need_settings(const struct policy *policy)
@@ -79,7 +109,7 @@ bool job_may_need_settings(const struct policy *policy)
         return true;
     scoped_fd programs = open("/usr/bin", O_PATH | O_DIRECTORY | O_CLOEXEC);
     FOR_EACH (word, spec->argv)
-        if (*word && mentions_program(*word, strlen(*word), programs))
+        if (*word && mentions_program((struct bytes){*word, strlen(*word)}, programs))
             return true;
-    return spec->inputs.count && input_mentions_program(spec->inputs.items, programs);
+    return spec->inputs.count && input_mentions_program(spec->inputs.items, path_name(spec->argv.items[0]), programs);
 }

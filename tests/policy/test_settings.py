@@ -28,6 +28,8 @@ def with_widget(root, script):
 
 
 @pytest.mark.parametrize("job", ["-x widget", "-p sh -c 'widget | cat'", "-p python -c 'import os; os.system(\"widget\")'",
+                                 "-p python -c 'import subprocess as s; s.run(\"widget\")'",
+                                 "-p node -c 'require(\"child_process\").execSync(\"widget\", {stdio: \"inherit\"})'",
                                  "-s run.settings=always -p sh -c '$(echo tegdiw | tr -d x | rev)'"])
 def test_settings_that_a_program_links_to_come_with_it(root, job):
     assert with_widget(root, f"$SBXRUN {job}") == SHOWN
@@ -51,10 +53,18 @@ def test_large_file_of_one_line_is_searched_too(root, middle, is_shown):
 
 
 @pytest.mark.parametrize("job", [["-x", "true"], ["-p", "python", "-c", "import math; print(sum([1]))"],
+                                 ["-p", "python", "-c", "import math\n# Do not make git do this."],
                                  ["-s", "run.settings=never", "-x", "git"]])
 def test_trivial_job_does_not_search_for_them(user, job):
     user.outside("strace", "-o", "calls", "-e", "openat,openat2", user.binary, "--explain", *job)
     assert '"/usr"' not in (calls := (user.folder / "calls").read_text()) and "libc" in calls and '"/var/lib"' not in calls
+
+
+@pytest.mark.parametrize("profile, code", [("python", "import git"), ("node", "require('git')"), ("python", "f(usetex=True)"),
+                                           ("perl", "`git`")])
+def test_job_that_may_start_a_program_through_a_library_searches_for_them(user, profile, code):
+    user.outside("strace", "-o", "calls", "-e", "openat,openat2", user.binary, "--explain", "-p", profile, "-c", code)
+    assert '"/var/lib"' in (user.folder / "calls").read_text()
 
 
 @pytest.mark.parametrize("command, name, text, printed", [

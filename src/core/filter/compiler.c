@@ -181,6 +181,8 @@ static void add_exceptions(int variant)
 {
     if (variant == FILTER_TRACED)
         add_traced_exceptions();
+    if (variant == FILTER_REAPER)
+        add_rule(reaper_exception, variant);
     if (variant == FILTER_RUNSC)
         add_rules(runsc_exceptions, LENGTH(runsc_exceptions), variant);
     if (variant >= FILTER_CHECKER && variant != FILTER_SILENT && variant != FILTER_GUEST &&
@@ -203,6 +205,10 @@ static void add_allowlist(int variant)
     const struct rule allow = {ALLOW(NULL)};
     if (variant == FILTER_TRACED) {
         add_untraced_calls();
+        return;
+    }
+    if (variant == FILTER_REAPER) {
+        add_names(reaper_calls, allow, variant);
         return;
     }
     if (variant == FILTER_CHECKER || variant == FILTER_PROXY) {

@@ -117,6 +117,14 @@ static const char *const proxy_calls[] = {
     NULL,
 };
 
+/* The PID 1 of a forked job asks for the fork, and then reaps and reports. A short filter is quicker to load. */
+static const char *const reaper_calls[] = {
+    "close close_range fcntl fstat getdents64 newfstatat openat read recvmsg sendmsg setsockopt socketpair statx",
+    "eventfd2 exit_group getrusage kill ppoll prctl prlimit64 restart_syscall rt_sigprocmask signalfd4 wait4 waitid",
+    "brk clock_gettime getrandom mmap munmap",
+    NULL,
+};
+
 /* What runsc needs on top of a job's calls, to build its own sandbox and to run the guest's processes. */
 static const char *const runsc_calls[] = {"chroot mount pivot_root ptrace setns umount2 unshare", NULL};
 
@@ -230,6 +238,9 @@ static const struct rule exceptions[] = {
     {ANSWER("fcntl", EPERM), .only_with = FILTER_WATCHDOG,
      .tests = {INT_IS(1, F_SETPIPE_SZ), {2, SCMP_CMP_GT, 65536, 0}}},
 };
+
+/* By this answer PID 1 confirms that its exceptions are in force. */
+static const struct rule reaper_exception = {ANSWER("fcntl", EINVAL), .tests = {INT_IS(1, F_SETLEASE)}};
 
 static const struct rule runsc_exceptions[] = {
     /* The reasons for these four are as in `exceptions`. */

@@ -7,11 +7,19 @@
 #include "util/path.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <stdlib.h>
 
 static void print_row(const char *what, const char *origin)
 {
     printf("  %-58s ; %s\n", shown(what), shown(origin));
+}
+
+/* A built-in loader is one value of many lines. */
+static const char *first_line(const char *value)
+{
+    int length = (int)strcspn(value, "\n");
+    return value[length] ? arena_format("%.*s (and more lines)", length, value) : value;
 }
 
 static void print_settings(const struct profile *profile)
@@ -23,7 +31,7 @@ static void print_settings(const struct profile *profile)
         list_setting values = key_values(key, profile);
         FOR_EACH (value, values)
             print_row(arena_format("%s%s%s.%s = %s", key->section, value->label ? " " : "",
-                                   value->label ? value->label : "", key->name, value->value),
+                                   value->label ? value->label : "", key->name, first_line(value->value)),
                       value->origin.place);
     }
 }

@@ -266,11 +266,11 @@ static int add_loader_lines(const struct key *key, list_setting *lines, struct t
                                : fail(error, "no loader is named '%s'%s", setting.value,
                                       nearest_or_all(setting.value, &names));
     free(names.items);
-    for (char *rest = outcome < 0 ? NULL : arena_string(loader->text); outcome == 0 && rest && *rest;) {
-        setting.value = strsep(&rest, "\n");
-        outcome = add_to_list(key, lines, setting, error);
-    }
-    return outcome;
+    if (outcome < 0)
+        return -1;
+    /* All its lines are one value, which is quicker to pass to a worker. The file gets the last newline back. */
+    setting.value = arena_bytes(loader->text, strlen(loader->text) - ends_with(loader->text, "\n"));
+    return add_to_list(key, lines, setting, error);
 }
 
 bool key_is_literal(const struct key *key, enum origin_kind kind)
