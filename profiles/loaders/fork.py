@@ -172,20 +172,37 @@ def end_job():
     os._exit(status)
 
 
+def fork_and_receive_job():
+    global template_module_count
+    template_module_count = len(sys.modules)
+    template_files.update(os.listdir())
+    template_names.extend(name for name in sys.modules if name not in ('__main__', 'sys', 'builtins'))
+    template_modules.extend(map(sys.modules.get, template_names))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(template_modules))
+    become_fork()
+    receive_job()
+
+
+def before_job_file(path):
+    """A path hook. The interpreter asks it about the job file last of all, so a fork made here has the least left to do."""
+    if path != sys.argv[0]:
+        raise ImportError
+    sys.path_hooks.remove(before_job_file)
+    fork_and_receive_job()
+    return None  # the file is no archive or folder
+
+
 call_finalizer = ctypes.pythonapi.PyObject_CallFinalizer
 exit_from_c, flush_from_c = ctypes.pythonapi.exit, ctypes.pythonapi.fflush
 template_main, last_module = sys.modules['__main__'], type(sys)('sbxrun-last')
-template_modules, template_names = [last_module], []
+template_modules, template_names, template_files, template_module_count = [last_module], [], set(), 0
 atexit.register(end_job)
 restore_search_path()
 import_real_sitecustomize()
 preload()
-template_module_count = len(sys.modules)
-template_files = set(os.listdir())
-template_names += [name for name in sys.modules if name not in ('__main__', 'sys', 'builtins')]
-template_modules += map(sys.modules.get, template_names)
-ctypes.pythonapi.Py_IncRef(ctypes.py_object(template_modules))
-become_fork()
-receive_job()
+if os.path.dirname(sys.argv[0]) == '/job' and sys.argv[0].endswith('.py'):
+    sys.path_hooks.insert(0, before_job_file)
+else:
+    fork_and_receive_job()  # as with -m, the interpreter runs something else first
 if __name__ not in sys.modules:
     raise ImportError(name=__name__)  # site.py takes this to mean that there is no sitecustomize

@@ -26,8 +26,9 @@ static const char plain_words[] =
 static const char telling_words[] = " docx2pdf knitr pdf2image pgf pylatex pypandoc rpy usetex wand ";
 
 /* Python and JavaScript start a program only through one of these, or through a module named after it. */
-static const char *const starting_clues[] = {"subprocess", "system", "popen",   "Popen",   "exec",   "spawn", "child_process",
-                                             "plumbum",    "import sh", "from sh ", "invoke", "shelljs", "zx"};
+static const char *const starting_clues[] = {
+    "subprocess", "system",    "popen",    "Popen",  "exec",    "spawn", "child_process",
+    "plumbum",    "import sh", "from sh ", "invoke", "shelljs", "zx"};
 static const char *const importing_clues[] = {"import", "require"};
 
 static bool has_clue(struct bytes text, const char *const *clues, size_t count)
@@ -91,7 +92,8 @@ static bool input_mentions_program(const struct input *input, const char *interp
 {
     scoped_buffer content = {.limit = MAX_READ_BYTES};
     if (!input->source)
-        return input->bytes.length > MAX_READ_BYTES || code_mentions_program(input->bytes, interpreter, programs);
+        return input->bytes.length > MAX_READ_BYTES ||
+               code_mentions_program(input->bytes, interpreter, programs);
     return buffer_read_file(&content, AT_FDCWD, input->source) < 0 ||
            code_mentions_program((struct bytes){content.data, content.length}, interpreter, programs);
 }
@@ -111,5 +113,6 @@ bool job_may_need_settings(const struct policy *policy)
     FOR_EACH (word, spec->argv)
         if (*word && mentions_program((struct bytes){*word, strlen(*word)}, programs))
             return true;
-    return spec->inputs.count && input_mentions_program(spec->inputs.items, path_name(spec->argv.items[0]), programs);
+    return spec->inputs.count &&
+           input_mentions_program(spec->inputs.items, path_name(spec->argv.items[0]), programs);
 }

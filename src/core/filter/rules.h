@@ -117,10 +117,11 @@ static const char *const proxy_calls[] = {
     NULL,
 };
 
-/* The PID 1 of a forked job asks for the fork, and then reaps and reports. A short filter is quicker to load. */
+/* The PID 1 of a forked job asks for the fork, reaps and reports. A short filter is quicker to load. */
 static const char *const reaper_calls[] = {
-    "close close_range fcntl fstat getdents64 newfstatat openat read recvmsg sendmsg setsockopt socketpair statx",
-    "eventfd2 exit_group getrusage kill ppoll prctl prlimit64 restart_syscall rt_sigprocmask signalfd4 wait4 waitid",
+    "close close_range fcntl fstat getdents64 newfstatat openat read statx",
+    "recvmsg sendmsg setsockopt socketpair eventfd2 ppoll restart_syscall rt_sigprocmask signalfd4",
+    "exit_group getrusage kill prctl prlimit64 wait4 waitid",
     "brk clock_gettime getrandom mmap munmap",
     NULL,
 };

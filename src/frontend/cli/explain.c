@@ -7,8 +7,8 @@
 #include "util/path.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void print_row(const char *what, const char *origin)
 {

@@ -268,7 +268,7 @@ static int add_loader_lines(const struct key *key, list_setting *lines, struct t
     free(names.items);
     if (outcome < 0)
         return -1;
-    /* All its lines are one value, which is quicker to pass to a worker. The file gets the last newline back. */
+    /* One value for all its lines is quicker to pass to a worker. The file gets the last newline back. */
     setting.value = arena_bytes(loader->text, strlen(loader->text) - ends_with(loader->text, "\n"));
     return add_to_list(key, lines, setting, error);
 }
