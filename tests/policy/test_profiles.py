@@ -19,7 +19,8 @@ def effective(caller, text):
     caller.write("p.ini", text)
     done = caller.run("-p", "p.ini", "--explain")
     assert done.returncode == 0, done.stderr
-    return re.sub(r" +; .*", "", done.stdout)
+    # Which core the job would get depends on the machine's load.
+    return re.sub(r" +; .*|(?<=/cpu)\d+", "", done.stdout)
 
 
 @given(data=strategies.data())
