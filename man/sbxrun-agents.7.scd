@@ -264,7 +264,7 @@ sbxrun --batch --warm -p python -s run.preload=pandas < requests.jsonl
 
 That Python process is the _template_. It has a sandbox of its own, with the files that a job would see, and is never given
 a request. For each job, sbxrun builds a new sandbox with every usual protection and limit, and a fork of the template
-moves into it. A job cannot see or signal the template or another job.
+moves into it. A job cannot see or signal the template or another job. Each of a request's *cases* is a fork of its own.
 
 Before the fork gets the job's code, sbxrun checks it from outside: its namespaces, root folder, ids, capabilities, system
 call filter, resource limits, cores, cgroup and descriptors.
@@ -300,7 +300,7 @@ are finalized, and its open files are flushed. These things differ:
 
 A job that cannot be forked starts in the ordinary way, so no request is lost. The steps of a session are never forked.
 
-A single request is not forked if it has *file* or *cases*, another profile or other variables, or a file that is named
+A single request is not forked if it has *file*, another profile or other variables, or a file that is named
 like an imported module. sbxrun says so once on stderr, and still forks the others.
 
 In the following cases sbxrun says so once on stderr, and forks no job. It still uses standbys if it can.

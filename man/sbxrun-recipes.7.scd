@@ -158,7 +158,7 @@ for round in 1 2 3; do
     parallel 'ssh -o ConnectTimeout=5 {} true && echo 1/{}' :::: hosts > live
     [ -s live ] || break
     parallel --pipe -N 20 --sshloginfile ./live \\
-        sbxrun -p python --batch < left.jsonl >> results.jsonl
+        sbxrun -p python --batch --warm < left.jsonl >> results.jsonl
 done
 ```
 

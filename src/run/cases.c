@@ -28,6 +28,8 @@ struct cases {
     int results;
     uint64_t result_bytes;
     int cancel_signal;
+    int offers; /* -1 once a case could not be forked */
+    struct warm_report *warm;
 };
 
 static void make_request(const struct request *whole, size_t index, struct request *request)
@@ -57,8 +59,13 @@ static _Noreturn void supervise_case(struct cases *cases, size_t index, int repl
     close_fd(&request.caller.hangup_fd);
     request.caller.hangup_fd = reply_pipe;
     result_init(&result);
-    run(&request, &result);
+    struct warm_report warm = {WARM_NOT_TRIED};
+    if (cases->offers >= 0)
+        warm = warm_run(&request, cases->offers, &result);
+    else
+        run(&request, &result);
     json_t *reply = result_to_json(&result);
+    warm_report_put(reply, &warm);
     if (request.profile.output.dir.value)
         json_object_set_new(reply, "output_dir", json_text(request.profile.output.dir.value));
     json_write_line(reply_pipe, reply);
@@ -99,6 +106,11 @@ static json_t *try_case(struct cases *cases, size_t index, bool *met_shortage)
     }
     json_t *result = worker_finish(&child);
     *met_shortage = child.met_shortage;
+    struct warm_report warm = warm_report_take(result);
+    if (warm.outcome != WARM_NOT_TRIED)
+        *cases->warm = warm;
+    if (warm.outcome > WARM_FORKED)
+        cases->offers = -1;
     return result;
 }
 
@@ -215,10 +227,10 @@ static int build_once(struct request *request, struct result *result)
     return 0;
 }
 
-json_t *cases_run(const struct request *request, struct result *result)
+json_t *cases_run(const struct request *request, int offers, struct result *result, struct warm_report *warm)
 {
     static struct limits limits;
-    struct cases cases = {.request = *request, .summary = result};
+    struct cases cases = {.request = *request, .summary = result, .offers = offers, .warm = warm};
     struct error error;
     if (request_needs_build(request) && build_once(&cases.request, result) < 0)
         return NULL;

@@ -15,9 +15,6 @@
  * something that other jobs may hold. */
 enum { WORKER_MET_SHORTAGE = 1, WORKER_PRELOAD_FAILED = 2, WORKER_FLAGS = 72 };
 
-/* A field of the result, for the parent only: the `struct warm_report`, as a list. */
-#define WARM_REPORT_FIELD "warm"
-
 struct worker {
     pid_t pid;
     int reply_pipe; /* -1 once the reply is whole */

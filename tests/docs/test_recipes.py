@@ -166,7 +166,8 @@ def test_two_hosts_and_one_is_lost(binary, tmp_path):
     (tmp_path / "ssh").chmod(0o755)
     (tmp_path / "hosts").write_text("".join(f"host{port}\n" for _, port, _ in hosts))
     (tmp_path / "requests.jsonl").write_text("".join(
-        json.dumps({"id": i, "code": f"import time; time.sleep(.1); print({i})", "cases": [{}, {}] if i % 5 == 4 else None}) + "\n"
+        json.dumps({"id": i, "code": f"import sys, time; time.sleep(.1); print({i}, 'ctypes' in sys.modules)",  # only in a fork
+                    "cases": [{}, {}] if i % 5 == 4 else None}) + "\n"
         for i in range(70)))
     try:
         with subprocess.Popen(["sh", "-c", recipe("unanswered")], cwd=tmp_path, stderr=subprocess.DEVNULL,
@@ -180,5 +181,5 @@ def test_two_hosts_and_one_is_lost(binary, tmp_path):
             stop_host(server)
     results = [json.loads(line) for line in (tmp_path / "results.jsonl").read_text().splitlines()]
     assert sorted((r["request_id"], [run["stdout"] for run in r.get("cases", [r])]) for r in results) == [
-        (i, [f"{i}\n"] * (2 if i % 5 == 4 else 1)) for i in range(70)]
+        (i, [f"{i} True\n"] * (2 if i % 5 == 4 else 1)) for i in range(70)]
     assert next(hosts[0][2].glob("*.jsonl")).read_text().count('"event":"end"') < 20

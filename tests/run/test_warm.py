@@ -158,8 +158,19 @@ def test_requests_own_settings(user):
     results, said = warm_batch(user, [{"code": IS_WARM + "\nwhile True: pass", "cpu_time": 0.2}, {"code": IS_WARM, "env": {"A": "b"}},
                                       {"code": IS_WARM, "cases": [{}]}, {"code": IS_WARM}])
     assert [(result["status"], result.get("cases", [result])[0]["stdout"]) for result in results] == [
-        ("cpu_time", "True\n"), ("ok", "False\n"), ("ok", "False\n"), ("ok", "True\n")]
+        ("cpu_time", "True\n"), ("ok", "False\n"), ("ok", "True\n"), ("ok", "True\n")]
     assert said.count("\n") == 1
+
+
+def test_each_case_is_a_fork_with_its_own_input(user):
+    code = IS_WARM + "; import os; print(sys.argv[1:], input(), os.path.exists('left')); open('main.py', 'a').write('1/0'); open('left', 'w')"
+    cases = [{"args": [str(i)], "stdin": f"line {i}"} for i in range(3)]
+    (forked, unfit), said = warm_batch(user, [{"code": code, "args": ["all"], "cases": cases},
+                                              {"code": IS_WARM, "env": {"A": "b"}, "cases": [{}, {}]}])
+    assert [case["stdout"] for case in forked["cases"]] == [f"True\n['all', '{i}'] line {i} False\n" for i in range(3)]
+    assert [case["stdout"] for case in unfit["cases"]] == ["False\n"] * 2
+    assert not any("warm" in result for result in [forked, unfit, *forked["cases"], *unfit["cases"]])
+    assert said.count("\n") == 1 and "started cold" in said
 
 
 def test_requests_with_files(user):

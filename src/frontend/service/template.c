@@ -65,16 +65,14 @@ static void reap_retired(struct template_keeper *keeper)
 void template_hear(struct service *service, const struct worker *worker, json_t *result)
 {
     struct template_keeper *keeper = &service->template;
-    scoped_json report = json_incref(json_object_get(result, WARM_REPORT_FIELD));
-    json_int_t outcome = json_integer_value(json_array_get(report, 0));
-    const char *why = json_string_value(json_array_get(report, 1));
-    json_object_del(result, WARM_REPORT_FIELD);
+    struct warm_report report = warm_report_take(result);
+    enum warm_outcome outcome = report.outcome;
     reap_retired(keeper);
     if (outcome == WARM_FORKED)
         keeper->failures = 0;
     if (outcome == WARM_UNFIT && !keeper->has_said_unfit && !service->options->quiet) {
         say("%s: a job was started cold in spite of run.warm, as any like it will be: %s",
-            service->profile.name, why);
+            service->profile.name, report.why);
         keeper->has_said_unfit = true;
     }
     if (outcome < WARM_OUTDATED || worker->template_generation != keeper->generation ||
@@ -82,7 +80,7 @@ void template_hear(struct service *service, const struct worker *worker, json_t 
         return;
     retire(keeper);
     if (outcome == WARM_NO_TEMPLATE || (outcome == WARM_FORK_FAILED && ++keeper->failures == MAX_FAILURES))
-        give_up(service, why);
+        give_up(service, report.why);
 }
 
 void template_close(struct template_keeper *keeper)

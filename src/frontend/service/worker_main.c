@@ -77,10 +77,8 @@ static int carry_out(struct work *work, struct result *result, struct error *err
     case ORDER_CLOSE_SESSION:
         return session_close(work->order.session, error);
     default:
-        if (work->request.cases.count && work->orders >= 0)
-            work->warm = (struct warm_report){WARM_UNFIT, "it has cases"};
         if (work->request.cases.count)
-            work->cases = cases_run(&work->request, result);
+            work->cases = cases_run(&work->request, work->orders, result, &work->warm);
         else if (work->orders >= 0)
             work->warm = warm_run(&work->request, work->orders, result);
         else
@@ -110,10 +108,7 @@ void worker_main(char **descriptors)
     json_t *reply = result_to_json(&result);
     if (work.cases)
         json_object_set_new(reply, "cases", work.cases);
-    if (work.warm.outcome)
-        json_object_set_new(
-            reply, WARM_REPORT_FIELD,
-            json_pack("[io]", work.warm.outcome, json_text(work.warm.why ? work.warm.why : "")));
+    warm_report_put(reply, &work.warm);
     json_add_line(&line, reply);
     json_decref(reply);
     malloc_trim(0);

@@ -161,7 +161,7 @@ struct warm_report warm_run(const struct request *request, int offers, struct re
     const char *obstacle = isolation_fork_obstacle(&request->profile);
     if (obstacle) {
         run(request, result);
-        return (struct warm_report){WARM_UNFIT, obstacle};
+        return warm_report(WARM_UNFIT, obstacle);
     }
     struct forked_run *forked = arena_alloc(sizeof *forked);
     forked->request = *request;
@@ -175,13 +175,13 @@ struct warm_report warm_run(const struct request *request, int offers, struct re
     sched_getaffinity(0, sizeof forked->own_cores, &forked->own_cores);
     bool has_fork = take_offer(attempt, forked, offers) == 0 && run_start(attempt) == 0;
     /* Any other failure to build the sandbox is the cold run's to report. */
-    struct warm_report report = {attempt->error.detail == STAGE_NEST ? WARM_FORK_FAILED : forked->outcome,
-                                 arena_string(attempt->error.text)};
+    struct warm_report report = warm_report(
+        attempt->error.detail == STAGE_NEST ? WARM_FORK_FAILED : forked->outcome, attempt->error.text);
     run_close(attempt, has_fork ? standby_start_job(attempt) : 0);
     if (has_fork && !forked->is_repeated)
-        return (struct warm_report){WARM_FORKED, NULL};
+        return warm_report(WARM_FORKED, NULL);
     if (has_fork)
-        report = (struct warm_report){WARM_FORK_FAILED, "the template's sandbox was killed"};
+        report = warm_report(WARM_FORK_FAILED, "the template's sandbox was killed");
     /* The supervisor has taken the signal, and the cold run has to see it. */
     if (result->cancel_signal)
         raise(result->cancel_signal);
