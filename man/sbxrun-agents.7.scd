@@ -248,7 +248,7 @@ sbxrun does not notice when a module is upgraded. A standby that is already wait
 The job starts in the ordinary way if:
 
 - its request has *file*, *inputs*, *files*, *memory*, *env*, *cases* or a session;
-- the command line has *-a* or *--staged*;
+- the command line has *-a* or *--staged*, which one message on stderr points out;
 - an input, a mount or a credential's file has changed since the standby was built;
 - a module cannot be imported within a minute and within the profile's limits. The job's *warnings* then name the module,
   and so does one message on stderr.

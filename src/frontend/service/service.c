@@ -20,6 +20,9 @@ int service_open(struct service *service, const struct options *options, const c
     PUSH(service->others_data, service->profile.output.dir.value);
     /* With these two, each request has files of its own. */
     service->preloads = service->profile.preload.count && !options->staged && !options->input_args;
+    if (service->profile.preload.count && !service->preloads && !options->quiet)
+        say("%s: run.preload has no effect: with --staged or --input-args, each request has files of its own",
+            service->profile.name);
     template_open(service);
     return 0;
 }
