@@ -224,4 +224,4 @@ still inside the namespace sandbox, with the same files and filter as with *isol
 
 # SEE ALSO
 
-*sbxrun*(1), *sbxrun-profile*(5), *sbxrun-security*(7)
+*sbxrun*(1), *sbxrun-profile*(5), *sbxrun-security*(7), *sbxrun-support*(7)

@@ -802,4 +802,4 @@ hints. Names that the job chose (of output files, changes and blocked paths) are
 # SEE ALSO
 
 *sbxrun-tutorial*(7), *sbxrun-profile*(5), *sbxrun-agents*(7), *sbxrun-recipes*(7), *sbxrun-security*(7),
-*sbxrun-isolation*(7)
+*sbxrun-isolation*(7), *sbxrun-support*(7)

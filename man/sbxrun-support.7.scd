@@ -1,0 +1,180 @@
+sbxrun-support(7)
+
+# NAME
+
+sbxrun-support - which isolations, workspaces, lifetimes and front ends work together
+
+# DESCRIPTION
+
+Each run combines four choices:
+
+The _isolation_, which the job runs in
+	*namespace*, *landlock*, *gvisor* or *microvm*; see *sbxrun-isolation*(7).
+
+The _workspace_, which */job* starts with
+	Nothing (_empty_), a copy of a folder (*-C*) or of the git index (*--staged*), or such a copy with a _layer_ in place
+	of a large folder that git ignores. See *WORK TREES* in *sbxrun*(1).
+
+The _lifetime_ of the sandbox
+	One job (_once_); steps that share files (_session_) or an interpreter too (_live_); an interpreter that is started
+	before its job (_standby_, with *run.preload*) or forked for it (_warm_); or one job with many inputs (_cases_). See
+	*sbxrun-agents*(7), and *BATCH* in *sbxrun*(1).
+
+The _front end_, which takes the job
+	The command line, *--batch* or *--mcp*.
+
+A combination works if each pair of its choices does. Any pair that the tables leave out works.
+
+[[ 
+:[ *namespace*
+:[ *landlock*
+:[ *gvisor*
+:[ *microvm*
+|  empty
+:  yes
+:  yes
+:  yes
+:  yes
+|  -C
+:  yes
+:  yes
+:  yes
+:  yes
+|  --staged
+:  yes
+:  yes
+:  yes
+:  yes
+|  layer
+:  yes
+:  copied
+:  copied
+:  copied
+|  once
+:  yes
+:  yes
+:  yes
+:  yes
+|  session
+:  yes
+:  yes
+:  yes
+:  refused
+|  live
+:  yes
+:  refused
+:  yes
+:  refused
+|  standby
+:  yes
+:  refused
+:  refused
+:  refused
+|  warm
+:  yes
+:  cold
+:  cold
+:  cold
+|  cases
+:  yes
+:  yes
+:  yes
+:  yes
+
+[[ 
+:[ *empty*
+:[ *-C*
+:[ *--staged*
+:[ *layer*
+|  once
+:  yes
+:  yes
+:  yes
+:  yes
+|  session
+:  yes
+:  yes
+:  yes
+:  copied
+|  live
+:  yes
+:  yes
+:  yes
+:  copied
+|  standby
+:  yes
+:  yes
+:  cold
+:  yes
+|  warm
+:  yes
+:  yes
+:  cold
+:  yes
+|  cases
+:  yes
+:  yes
+:  yes
+:  yes
+
+[[ 
+:[ *command line*
+:[ *--batch*
+:[ *--mcp*
+|  once
+:  yes
+:  yes
+:  yes
+|  session
+:  yes
+:  refused
+:  yes
+|  live
+:  yes
+:  refused
+:  yes
+|  standby
+:  ignored
+:  yes
+:  yes
+|  warm
+:  refused
+:  yes
+:  yes
+|  cases
+:  refused
+:  yes
+:  refused
+
+refused
+	Nothing runs, and the error names the cause.
+
+cold
+	Each job runs with an interpreter of its own, started for it. One message on stderr says so.
+
+copied
+	The folder is copied in place of a layer. The job gets the same files, but they count towards *limits.input*.
+
+ignored
+	The job runs once, as if the profile had no *run.preload*.
+
+*sbxrun-isolation*(7) lists the other options that an isolation lacks.
+
+# THE SAME STATUS EVERYWHERE
+
+Wherever a job runs, it gets the same *status* and delivers the same files. The tests run one set of jobs through
+combinations in which every pair of choices meets. These cases are among them:
+
+- A job that passes a limit and exits at once, with status 0, still gets that limit's status.
+- A job that uses exactly *limits.stream*, or exactly *limits.processes*, succeeds.
+- A deleted file counts towards *limits.disk* while it is open.
+- The holes of a sparse file do not count towards *limits.disk*, and a file with two names counts once. In */out*, each
+  name counts towards *output.max_size* at its apparent size.
+- A file in */out* is delivered even if the job has taken its own permissions away.
+
+Jobs run at different speeds in different isolations, so one that is near *limits.timeout* or *limits.cpu_time* can pass
+in one and not in another. Memory is also counted in different ways; see *sbxrun-isolation*(7).
+
+# SEE ALSO
+
+*sbxrun*(1), *sbxrun-isolation*(7), *sbxrun-agents*(7)
