@@ -260,12 +260,17 @@ def test_mcp_replaces_an_expired_session_and_says_so(user):
         assert "had expired" in text_of(server.ask(call(2, code="echo $a")))
 
 
-def test_analysis_and_shell_task_through_the_official_client(binary, tmp_path):
+PYTHON_WITH_SDK = REPO / "build/mcp/python/bin/python"
+
+
+@pytest.mark.parametrize("client", [
+    pytest.param([shutil.which("node"), REPO / "tests/support/mcp_client.mjs", REPO / "build/mcp", "auto"], id="typescript"),
+    pytest.param([PYTHON_WITH_SDK, "-I", REPO / "tests/support/mcp_client.py"], id="python", marks=[
+        pytest.mark.slow, pytest.mark.skipif(not PYTHON_WITH_SDK.exists(), reason="`make setup` needs micromamba to fetch this client")])])
+def test_analysis_and_shell_task_through_the_official_clients(binary, tmp_path, client):
     steps = json.loads((REPO / "tests/examples/live_tasks.json").read_text())
-    done = subprocess.run([shutil.which("node"), REPO / "tests/support/mcp_client.mjs", REPO / "build/mcp", "auto", binary,
-                           "--mcp", "-p", "notebook",
-                           "-p", "shell"], input=json.dumps([("run_code", arguments) for arguments, _ in steps]), text=True,
-                          capture_output=True,
+    done = subprocess.run([*client, binary, "--mcp", "-p", "notebook", "-p", "shell"], text=True, capture_output=True,
+                          input=json.dumps([("run_code", arguments) for arguments, _ in steps]),
                           cwd=tmp_path, env={"PATH": "/usr/bin:/bin"}, timeout=200, check=True)
     answers = json.loads(done.stdout)["answers"]
     assert [(wanted, answer) for (_, wanted), answer in zip(steps, answers, strict=True)
