@@ -33,13 +33,28 @@ def preload(names):
             os.write(3, b'%s: %a\n' % (name, error))
             os._exit(1)
     sys.path.remove(os.getcwd())
-    gc.freeze()  # later collections, including the one at exit, skip these modules
+
+
+def freeze_modules():
+    """Later collections, including the one at exit, then skip the modules. They must not skip the job's variables."""
+    preloaded = set(sys.modules)
+    try:
+        import ctypes
+    except ImportError:
+        return
+    gc.freeze()
+    variables = ctypes.py_object(vars(sys.modules['__main__']))
+    ctypes.pythonapi.PyObject_GC_UnTrack(variables)
+    ctypes.pythonapi.PyObject_GC_Track(variables)
+    for name in set(sys.modules) - preloaded:
+        del sys.modules[name]
 
 
 restore_search_path()
 import_real_sitecustomize()
 with open(3, 'rb') as channel:
     preload([line.strip() for line in iter(channel.readline, b'\n')])
+    freeze_modules()
     os.write(3, b'\n')
     args = [os.fsdecode(arg) for arg in channel.read().split(b'\0')[:-1]]
 sys.argv += args

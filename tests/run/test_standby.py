@@ -27,6 +27,9 @@ def ask_when_ready(server, **request):
     ("python", "import os, sys; print(__name__, __file__, sorted(globals()), sys.argv, sys.orig_argv, sys.path, os.environ, sys.flags,"
                " os.listdir('/proc/self/fd'), os.listdir(), input(), sys.modules.get('sitecustomize'))"),
     ("python", "def f(): 1 / 0\nf()"), ("python", "def ("), ("python", "import atexit; atexit.register(print, 'bye'); exit(7)"),
+    ("python", "class A:\n    def __del__(self): print('finalized', name)\nname = 'a'; a = A(); a.cycle = a"),
+    ("python", "def g(): pass\nf = open(1, 'w', closefd=False); f.write('left open')"),
+    ("python", "import sys; print('ctypes' in sys.modules); import ctypes; ctypes.CDLL(None).puts(ctypes.c_char_p(b'from C'))"),
     ("python", "import os; os.abort()"), ("python", "import os; os.system('python3 -c \"print(1)\"')"),
     ("python", "import multiprocessing as m\nif __name__ == '__main__': print(m.get_context('spawn').Pool(1).map(abs, [-1]))"),
     ("node", "console.log(require.main === module, __filename, process.argv, process.execArgv, process.env, require('fs').readFileSync(0),"
