@@ -177,18 +177,24 @@ int open_parent_beneath(int folder, const char *path, mode_t mode)
     }
     memcpy(parent, path, length);
     parent[length] = '\0';
-    int fd = open_beneath(folder, parent, O_PATH | O_DIRECTORY, 0);
-    if (fd >= 0 || errno != ENOENT)
-        return fd;
 
-    bool is_missing = false; /* once one folder is, so are those below it */
-    fd = open_beneath(folder, "", O_PATH | O_DIRECTORY, 0);
-    for (char *rest = parent, *name; fd >= 0 && (name = strsep(&rest, "/"));) {
+    /* Goes up to the nearest folder that exists, and leaves a NUL before each name that is missing. */
+    size_t end = length;
+    int fd;
+    while ((fd = open_beneath(folder, end ? parent : "", O_PATH | O_DIRECTORY, 0)) < 0 && errno == ENOENT &&
+           end) {
+        slash = strrchr(parent, '/');
+        end = slash ? (size_t)(slash - parent) : 0;
+        if (slash)
+            parent[end] = '\0';
+    }
+    for (char *name = parent + end; fd >= 0 && name < parent + length; name += strlen(name) + 1) {
+        if (!*name)
+            continue;
         scoped_fd above = fd;
-        fd = is_missing && *name ? -1 : open_beneath(above, name, O_PATH | O_DIRECTORY, 0);
-        is_missing |= fd < 0 && errno == ENOENT;
-        if (fd < 0 && is_missing && (mkdirat(above, name, mode) == 0 || errno == EEXIST))
-            fd = open_beneath(above, name, O_PATH | O_DIRECTORY, 0);
+        fd = mkdirat(above, name, mode) < 0 && errno != EEXIST
+                 ? -1
+                 : open_beneath(above, name, O_PATH | O_DIRECTORY, 0);
     }
     return fd;
 }
