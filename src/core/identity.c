@@ -3,12 +3,12 @@
 
 #include "util/fd.h"
 #include "util/mount.h"
+#include "util/signals.h"
 
 #include <grp.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
 static int write_maps(pid_t pid, uid_t uid_inside, gid_t gid_inside, const struct identity *outside)
 {
@@ -58,10 +58,7 @@ int identity_make_namespace(uid_t uid, gid_t gid, const struct identity *outside
     int map = write_maps(child, uid, gid, outside) < 0
                   ? -1
                   : open(arena_format("/proc/%d/ns/user", child), O_RDONLY | O_CLOEXEC);
-    int saved = errno;
-    kill(child, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-    errno = saved;
+    kill_and_reap(&child);
     return map;
 }
 

@@ -2,9 +2,7 @@
 #include "limits/cgroup_cleaner.h"
 
 #include "util/fd.h"
-
-#include <signal.h>
-#include <sys/wait.h>
+#include "util/signals.h"
 
 int cleaner_start(struct cleaner *cleaner, void (*clean)(void *), void *context, int fd)
 {
@@ -31,8 +29,6 @@ void cleaner_stop(struct cleaner *cleaner)
 {
     if (!cleaner->pid)
         return;
-    kill(cleaner->pid, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(cleaner->pid, NULL, 0));
+    kill_and_reap(&cleaner->pid);
     close_fd(&cleaner->write_end);
-    cleaner->pid = 0;
 }

@@ -4,12 +4,11 @@
 
 #include "core/filter.h"
 #include "util/fd.h"
+#include "util/signals.h"
 #include "util/units.h"
 
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 
 enum { BASE_SECONDS = 10, SLOWEST_MIB_PER_SECOND = 4, PIPE_BYTES = 1 << 20 };
 
@@ -76,9 +75,5 @@ void checker_stop(struct checker *checker)
 {
     close_fd(&checker->to);
     close_fd(&checker->from);
-    if (checker->pid > 0) {
-        kill(checker->pid, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(checker->pid, NULL, 0));
-    }
-    checker->pid = 0;
+    kill_and_reap(&checker->pid);
 }

@@ -264,7 +264,5 @@ void restarter_stop(struct restarter *restarter)
         return;
     /* The tracer also exits at the end of its socket, should the signal fail. */
     close_fd(&restarter->socket);
-    kill(restarter->pid, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(restarter->pid, NULL, 0));
-    restarter->pid = 0;
+    kill_and_reap(&restarter->pid);
 }

@@ -10,6 +10,7 @@
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/random_id.h"
+#include "util/signals.h"
 #include "util/walk.h"
 
 #include <limits.h>
@@ -315,6 +316,5 @@ bool layer_moves_take(struct layer_moves *moves, const struct sandbox *sandbox,
 void layer_moves_stop(struct layer_moves *moves)
 {
     for (pid_t *mover = moves->movers; mover < moves->movers + MAX_MOVERS; mover++)
-        if (*mover && kill(*mover, SIGKILL) == 0)
-            TEMP_FAILURE_RETRY(waitpid(*mover, NULL, 0));
+        kill_and_reap(mover);
 }

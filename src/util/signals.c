@@ -8,6 +8,7 @@
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 
 enum { CANCEL_CHECK_MS = 50 };
 
@@ -89,6 +90,15 @@ void signals_die_of(int number)
         raise(number);
     }
     _exit(EXIT_SIGNAL_BASE + number);
+}
+
+void kill_and_reap(pid_t *child)
+{
+    int saved = errno;
+    if (*child > 0 && kill(*child, SIGKILL) == 0)
+        TEMP_FAILURE_RETRY(waitpid(*child, NULL, 0));
+    *child = 0;
+    errno = saved;
 }
 
 int signals_reset(void)

@@ -22,6 +22,8 @@ int signals_pending_cancel(void);
 bool readable_unless_cancelled(int fd, nanoseconds until);
 /* Ends this process with the signal, so that a calling shell stops its loop. */
 _Noreturn void signals_die_of(int number);
+/* Kills a child and waits for it, unless `*child` is 0 or less. It is then 0, and errno is as it was. */
+void kill_and_reap(pid_t *child);
 /* Unblocks all signals and restores their default actions, before an exec. */
 int signals_reset(void);
 
