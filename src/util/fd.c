@@ -238,9 +238,14 @@ int open_pidfd(pid_t pid)
     return (int)syscall(SYS_pidfd_open, pid, 0);
 }
 
+void signal_pidfd(int pidfd, int signal)
+{
+    syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0);
+}
+
 void kill_pidfd(int pidfd)
 {
-    syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
+    signal_pidfd(pidfd, SIGKILL);
 }
 
 bool becomes_readable(int fd, int milliseconds)

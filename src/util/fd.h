@@ -51,6 +51,7 @@ DIR *open_listing(int folder, const char *path);
 struct dirent *next_entry(DIR *listing);
 
 int open_pidfd(pid_t pid);
+void signal_pidfd(int pidfd, int signal);
 void kill_pidfd(int pidfd);
 /* Also true at the end of a stream, and for a pidfd whose process has exited. */
 bool becomes_readable(int fd, int milliseconds);

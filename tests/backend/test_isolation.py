@@ -157,6 +157,33 @@ def test_cpu_fraction(engine):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_gvisor_job_is_suspended_with_sbxrun(with_isolation):
+    ticks = "import time\nprint(flush=True)\nfor _ in range(100): print(time.monotonic()); time.sleep(.02)"
+    with with_isolation("gvisor").start("-p", "python", "-t", "60", "-c", ticks) as running:
+        running.stdout.readline()
+        running.send_signal(signal.SIGTSTP)
+        time.sleep(3)
+        running.send_signal(signal.SIGCONT)
+        times = list(map(float, running.stdout))
+    assert running.returncode == 0 and max(later - earlier for earlier, later in itertools.pairwise(times)) > 1.5
+
+
+@pytest.mark.slow
+def test_gvisor_survives_being_suspended_while_it_makes_processes(with_isolation):
+    script = "for i in $(seq 25); do sleep 1 & done; wait; cat"
+    for _ in range(2):
+        with with_isolation("gvisor").start("-t", "60", "-x", "sh", "-c", script, stdin=subprocess.PIPE) as running:
+            running.stdin.write(b"input")
+            running.stdin.close()
+            for signal_number in itertools.cycle([signal.SIGTSTP, signal.SIGCONT]):
+                running.send_signal(signal_number)
+                time.sleep(0.002)
+                if running.poll() is not None:
+                    break
+            assert (running.returncode, running.stdout.read(), running.stderr.read()) == (0, b"input", b"")
+
+
 def test_copying_out_is_not_the_jobs_cpu_time(with_isolation):
     result = with_isolation("microvm").dash("cd /out; touch $(seq 200); truncate -s 60M big", "-o", "results", "-s", "limits.cpus=0.25")
     assert (result["status"], len(result["files"])) == ("ok", 201)

@@ -8,7 +8,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 static int prepare(struct backend *backend, struct error *error)
@@ -102,7 +101,7 @@ static void interrupt_step(struct backend *backend, long mark)
                                 ? openat(dirfd(processes), entry->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
                                 : -1;
         if (process >= 0)
-            syscall(SYS_pidfd_send_signal, process, SIGINT, NULL, 0);
+            signal_pidfd(process, SIGINT);
         is_main &= pid <= 1;
     }
 }

@@ -106,6 +106,8 @@ static struct event next_event(struct backend *backend)
 
 static void begin(struct backend *backend, struct limiter *limiter)
 {
+    struct vm *vm = backend->state;
+    vm->has_begun = true;
     /* Repeated until no thread has to be moved, since one may have made another meanwhile. */
     int moved = 1;
     for (int tries = 0; moved > 0 && tries < PIN_TRIES; tries++)
@@ -128,7 +130,7 @@ const struct backend_ops gvisor_backend = {.prepare = prepare,
                                            .spawn = vm_spawn,
                                            .begin = begin,
                                            .next_event = next_event,
-                                           .signal = vm_signal,
+                                           .signal = gvisor_signal,
                                            .interrupt_step = vm_interrupt_step,
                                            .finish = finish,
                                            .destroy = namespace_destroy};

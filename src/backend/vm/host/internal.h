@@ -20,6 +20,7 @@ struct vm {
     struct spec outer;        /* of the sandbox around the engine */
     struct buffer packed_job; /* empty if the guest is only to be booted and saved */
     bool is_qemu;
+    bool has_begun, knows_platform, uses_ptrace; /* of runsc */
     const char *accelerator;
     struct guest_state guest;
     struct event end;
@@ -34,6 +35,7 @@ void vm_begin(struct backend *backend, struct limiter *limiter);
 struct event vm_next_event(struct backend *backend);
 void vm_signal(struct backend *backend, enum init_command command);
 void vm_interrupt_step(struct backend *backend, long mark);
+void gvisor_signal(struct backend *backend, enum init_command command);
 int vm_shim_main(const struct spec *spec, void *vm);
 
 /* Run by the shim, on QEMU's monitor. */
