@@ -65,6 +65,7 @@ struct request {
     string_list args;
     string_list input_paths;
     input_list inline_files;
+    bool has_typed_args; /* they are the end of sbxrun's own command line */
     bool input_args;
     const char *workdir;
     bool staged;

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from harness import output_of
+from harness import batch, output_of
 from mcp_protocol import call, mcp, text_of
 from repository import make_repository, outside
 
@@ -125,7 +125,75 @@ def test_honest_command_gets_none(user, command):
 
 @pytest.mark.parametrize("flags", [["-p", "ci", "-C", "."], []])
 def test_command_with_no_x(user, flags):
-    assert "sbxrun: hint: make is a command, and no job file; put -x before it" in user.run(*flags, "make", "test").stderr
+    assert "sbxrun: hint: make is a command, not a job file; put -x before it" in user.run(*flags, "make", "test").stderr
+
+
+@pytest.mark.parametrize("late, code", [
+    (["-i", "data.csv"], "open('data.csv')"),
+    (["-i", "data.csv"], "import sys; open(sys.argv[1] if sys.argv[1:] else 'data.csv')"),
+    (["-o", "results"], "open('/out/a.txt', 'w')"),
+    (["-m", "1G"], "exit('JavaScript heap out of memory' if __import__('sys').argv[1:] else 0)")])
+def test_option_after_the_job_file(user, late, code):
+    user.write("data.csv"), user.write("m.py", code)
+    assert f"the {late[0]} that you gave went to the job" in user.result("m.py", *late)["hints"][-1]
+    moved = user.result(*late, "m.py")
+    assert (moved["status"], moved["hints"], moved["warnings"]) == ("ok", [], [])
+
+
+def test_jobs_own_options_get_none(user):
+    user.write("data.csv"), user.write("m.py", "exit(1)")
+    assert user.result("-i", "data.csv", "m.py", "-i", "data.csv", "-o", "a.txt", "-t", "1")["hints"] == []
+
+
+@pytest.mark.parametrize("given, inside", [("FOLDER/data/a.csv", "a.csv"), ("data", "data/a.csv")])
+def test_input_named_by_its_path_on_the_host(user, given, inside):
+    user.write("data/a.csv"), user.write("m.py", "import sys; open(sys.argv[1])")
+    job = ["-i", given.replace("FOLDER", str(user.folder)), "m.py"]
+    [hint] = user.result(*job, f"{user.folder}/data/a.csv")["hints"]
+    assert f"has that input as {inside};" in hint and user.result(*job, inside)["status"] == "ok"
+
+
+@pytest.mark.parametrize("path", ["results/a.txt", "FOLDER/results/a.txt"])
+def test_job_that_writes_to_the_folder_of_o(user, path):
+    job = ["-o", "results", user.write("m.py", "import sys; open(sys.argv[1], 'w')")]
+    [hint] = user.result(*job, path.replace("FOLDER", str(user.folder)))["hints"]
+    assert "write to /out/a.txt," in hint
+    assert user.result(*job, "/out/a.txt")["status"] == "ok" and (user.folder / "results/a.txt").exists()
+
+
+@pytest.mark.parametrize("folder, code", [("out", "open('out/a.txt')"), (".", "open('a.txt')"),
+                                          ("results", "import os; os.mkdir('results'); open('results/a.txt')")])
+def test_file_missing_from_a_folder_that_the_job_has_gets_none(user, folder, code):
+    assert user.python(code, "-o", folder)["hints"] == []
+
+
+def test_input_that_is_edited_in_place(user):
+    [hint] = user.result("-a", "-x", "sed", "-i", "s/a/b/", user.write("a.txt", "a"))["hints"]
+    assert "-C in place of -i" in hint
+
+
+@pytest.mark.parametrize("field, value, code", [("timeout", 0.1, "while 1: pass"), ("cpu_time", 0.1, "while 1: pass"),
+                                                ("memory", "20M", "a = b'x' * (100 << 20)\nwhile 1: pass")])
+def test_limit_that_the_request_lowered(user, field, value, code):
+    [result], _ = batch(user, [{"code": code, field: value}], "-p", "python")
+    assert result["status"] == field and [f'raise "{field}" in the request' in hint for hint in result["hints"]] == [True]
+
+
+def test_limit_that_the_request_could_not_raise(user):
+    [result], _ = batch(user, [{"code": "sleep 9", "timeout": 60}], "-p", "sh", "-t", "100ms")
+    assert advice(result) == ["-t", "1m"]
+
+
+def test_limit_that_a_step_lowered(user):
+    said = user.shell("id=$(sbxrun --open -p sh); sbxrun --session $id -t 100ms -x sleep 9; sbxrun --close $id").stderr
+    assert "do not lower limits.timeout for this step" in said and "add -t" not in said
+
+
+def test_model_is_told_who_can_raise_a_limit(user):
+    with mcp(user, "-p", "shell", "-s", "limits.stream=1K") as server:
+        assert 'raise "timeout" in the request' in text_of(server.ask(call(1, code="sleep 9", timeout=0.1)))
+        flooded = text_of(server.ask(call(2, code="seq 9999")))
+    assert "limits.stream=1G (only the user can" in flooded and "--open" not in flooded
 
 
 def test_command_that_is_only_on_the_callers_path(user):

@@ -1,4 +1,4 @@
-/* From options to a request. */
+/* Turns the parsed command line into a request: chooses and loads the profile, or joins the session. */
 #include "frontend/cli/options.h"
 
 #include "frontend/cli/messages.h"
@@ -147,6 +147,7 @@ int options_make_request(const struct options *options, struct request *request,
     *request = options_common_request(options);
     request->caller.captures = options->json;
     request->args = options->operands;
+    request->has_typed_args = true;
     request->caller.stdin_fd = STDIN_FILENO;
     *code_source = NULL;
     if (options->code) {

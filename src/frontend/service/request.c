@@ -86,6 +86,12 @@ static int read_files(json_t *files, input_list *inputs, struct error *error)
     return 0;
 }
 
+static void lower(struct number_setting *limit, uint64_t most)
+{
+    if (most < limit->value)
+        *limit = (struct number_setting){most, {"the request", "", ORIGIN_REQUEST}};
+}
+
 static int lower_time(const json_t *fields, const char *name, struct number_setting *limit,
                       struct error *error)
 {
@@ -100,7 +106,7 @@ static int lower_time(const json_t *fields, const char *name, struct number_sett
     if (!milliseconds)
         return fail(error, "\"%s\" must be a number of seconds, or a time like \"500ms\", of at least 1 ms",
                     name);
-    limit->value = MIN(limit->value, MIN(milliseconds, LONGEST_TIME_MS));
+    lower(limit, MIN(milliseconds, LONGEST_TIME_MS));
     return 0;
 }
 
@@ -114,7 +120,7 @@ static int lower_memory(const json_t *size, struct number_setting *limit, struct
     if (bytes < LEAST_MEMORY)
         return fail(error,
                     "\"memory\" must be a size like \"64M\", or a whole number of bytes, of at least 4M");
-    limit->value = MIN(limit->value, bytes);
+    lower(limit, bytes);
     return 0;
 }
 

@@ -6,7 +6,14 @@
 
 #include <stdint.h>
 
-enum origin_kind { ORIGIN_FILE, ORIGIN_BUILT_IN, ORIGIN_BUILT_IN_BASE, ORIGIN_OPTION, ORIGIN_VARIABLE };
+enum origin_kind {
+    ORIGIN_FILE,
+    ORIGIN_BUILT_IN,
+    ORIGIN_BUILT_IN_BASE,
+    ORIGIN_OPTION,
+    ORIGIN_VARIABLE,
+    ORIGIN_REQUEST
+};
 
 /* Where a value was written. */
 struct origin {

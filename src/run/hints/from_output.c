@@ -153,6 +153,19 @@ static const char *for_lone_program(const struct run *run, const char *path)
                   : NULL;
 }
 
+/* Where the job finds a host path that it was given as an input; or NULL. */
+static const char *path_of_input(const struct run *run, const char *path)
+{
+    FOR_EACH (input, run->policy.spec.inputs) {
+        const char *source = input->source ? path_real(input->source) : NULL, *real = path_real(path);
+        if (!source || !real || !path_within(real, source))
+            continue;
+        const char *inside = arena_format("%s%s", input->target, real + strlen(source));
+        return hint_can_name(inside) ? inside : NULL;
+    }
+    return NULL;
+}
+
 static const char *for_missing_host_path(const struct run *run, const char *path)
 {
     static const char *const system_folders[] = {"/dev", "/etc",  "/proc",    "/run",     "/sys",
@@ -173,8 +186,30 @@ static const char *for_missing_host_path(const struct run *run, const char *path
         return NULL;
     if (folder_of_lone_program(run, path))
         return for_lone_program(run, path);
+    const char *inside = path_of_input(run, path);
+    if (inside)
+        return arena_format("the job has that input as %s; use that name, or add -s mounts.read_only=%s",
+                            hint_quote(inside), hint_quote(path));
     return arena_format("the job sees none of the host's own files; add -s mounts.read_only=%s",
                         hint_quote(path));
+}
+
+/* A job that is told to write in the folder of -o, which it does not see. */
+static const char *for_output_folder(const struct run *run, const char *path)
+{
+    const char *given = run->policy.spec.output.folder, *here = path_real(".");
+    const char *folder = given ? path_real(given) : NULL;
+    if (run->request->is_from_model || !folder || !here || path_within(here, folder))
+        return NULL;
+    /* Then the job has a folder of that name, and the file is just missing from it. */
+    if (path[0] == '/' ? path_within(path, OUT_FOLDER) || same(folder, "/tmp")
+                       : is_in_job_folder(run, arena_bytes(path, strcspn(path, "/"))))
+        return NULL;
+    const char *wanted = path[0] == '/' ? path : path_tidy(path_join(here, path));
+    if (!path_within(wanted, folder) || (!same(wanted, folder) && host_has(wanted)))
+        return NULL;
+    return arena_format("the job does not see the folder of -o; have it write to %s, which is copied there",
+                        hint_quote(arena_format(OUT_FOLDER "%s", wanted + strlen(folder))));
 }
 
 static const char *for_missing_file(const struct run *run, const char *name)
@@ -184,6 +219,8 @@ static const char *for_missing_file(const struct run *run, const char *name)
         path += sizeof JOB_FOLDER;
     else if (top && path_within(path, top) && !same(path, top))
         path += strlen(top) + 1;
+    if (for_output_folder(run, path))
+        return for_output_folder(run, path);
     if (path[0] == '/')
         return for_missing_host_path(run, path);
     if (!path_stays_below(path) || is_in_job_folder(run, path) ||
@@ -208,8 +245,8 @@ static const char *for_missing_module(const struct run *run, const char *name)
     if (hint || name[0] == '.' || name[0] == '/' ||
         is_in_job_folder(run, arena_bytes(path, strcspn(path, "/"))))
         return hint;
-    return arena_format("the module %s is not installed for the job's interpreter; install it outside the "
-                        "sandbox, as in a venv that is active when sbxrun starts, or use another",
+    return arena_format("the module %s is not installed for the job's interpreter; use another module, or "
+                        "install it outside the sandbox, as in a venv that is active when sbxrun starts",
                         hint_quote(name));
 }
 
@@ -338,10 +375,12 @@ static const struct {
     {"not found", QUOTED, for_missing_file},
     {"not found", BARE " not found", for_missing_file},
     {"does not exist", QUOTED, for_missing_file},
+    {"non-existent directory", QUOTED, for_missing_file},
     {"No rule to make target", "^()()", for_missing_makefile},
     {"no makefile found", "^()()", for_missing_makefile},
     {"Read-only file system", "^[^'\"]*(['\"]| )(/[^ :'\"]+)", for_read_only},
     {"ead-only file system", "^()()", for_read_only},
+    {"Device or resource busy", "^()().*(rename|move|' -> ')", for_read_only},
     {"attempt to write a readonly database", "^()()", for_read_only},
     {"No usable sandbox", "^()()", for_browser},
     {"Failed to move to new namespace", "^()()", for_browser},
@@ -356,8 +395,10 @@ static const struct {
 void hint_add(const struct run *run, const char *hint)
 {
     string_list *hints = &run->result->hints;
-    /* A step can add inputs, and nothing else that a hint names. */
-    if (hint && run->request->session && strstr(hint, "add -") && !strstr(hint, "add -i "))
+    /* A model can give no option. A step can add inputs, and nothing else that a hint names. */
+    if (hint && run->request->is_from_model && strstr(hint, "add -"))
+        hint = arena_format("%s (only the user can, where sbxrun --mcp is started)", hint);
+    else if (hint && run->request->session && strstr(hint, "add -") && !strstr(hint, "add -i "))
         hint = arena_format("%s (to --open, for a new session)", hint);
     if (hint && hints->count < MAX_HINTS && !list_has(hints, hint))
         PUSH(*hints, hint);
@@ -457,20 +498,24 @@ const char *hint_for_missing_argument(const struct run *run)
 {
     const struct request *request = run->request;
     const char *previous = "", *hint = NULL;
-    if (request->kind != JOB_COMMAND || request->is_from_model || request->session || has_work_tree(request))
+    if (request->is_from_model || request->session || has_work_tree(request))
         return NULL;
     FOR_EACH (word, request->args) {
         const char *value = **word == '-' && strchr(*word, '=') ? strchr(*word, '=') + 1 : *word;
         bool is_output = same(previous, "-o") || same(previous, "--output") || starts_with(*word, "--out");
+        /* A script's own errors say what it lacks, unless it was handed an -i that was meant for sbxrun. */
+        bool is_late_input = request->kind != JOB_COMMAND && request->has_typed_args && same(previous, "-i");
         previous = *word;
         /* A bare word may be a subcommand, such as "test". */
-        if (hint || is_output || !strpbrk(value, "./") || !hint_can_name(value))
+        if (hint || is_output || (request->kind != JOB_COMMAND && !is_late_input) || !strpbrk(value, "./") ||
+            !hint_can_name(value))
             continue;
         const char *path = path_tidy(value);
         if (same(value, ".") && !run->policy.spec.inputs.count)
             hint = for_missing_project(run);
         else if (path_stays_below(path) && !is_within_input(&run->policy.spec.inputs, path) &&
-                 is_like_the_inputs(&run->policy.spec.inputs, path) && !job_wrote(run, path))
+                 (is_late_input || is_like_the_inputs(&run->policy.spec.inputs, path)) &&
+                 !job_wrote(run, path))
             hint = for_missing_input(run, path);
     }
     return hint;

@@ -1,6 +1,6 @@
-/* Run by the supervisor. The job's output and file names steer a hint, and are hostile. So a hint has fixed
- * words and short, plain names. It never suggests giving the job a hidden name, a dotfile or an address that
- * is not public, and it tells only the caller, never an MCP client, what the host has. */
+/* Run by the supervisor: chooses a run's hints. The job's output and file names steer them, and are hostile.
+ * So a hint has fixed words and short, plain names. It never suggests giving the job a hidden name, a dotfile
+ * or an address that is not public, and it tells only the caller, never an MCP client, what the host has. */
 #include "run/hints/internal.h"
 
 #include "util/fd.h"
@@ -23,9 +23,39 @@ static bool printed(const struct capture *stream, const char *words)
     return strcasestr(buffer_text(&text), words) != NULL;
 }
 
+/* Where the request or the step has lowered a limit, raising the profile's would change nothing. */
+static const char *for_lowered_limit(const struct run *run)
+{
+    const struct request *request = run->request;
+    const struct limit_settings *own = &request->profile.limits;
+    const struct limit_settings *opened = request->session ? &request->session->opened.limits : own;
+    const struct {
+        enum run_status status;
+        const char *what, *field;
+        const struct number_setting *own, *opened;
+    } limits[] = {
+        {STATUS_TIMEOUT, "time", "timeout", &own->timeout_ms, &opened->timeout_ms},
+        {STATUS_CPU_TIME, "CPU time", "cpu_time", &own->cpu_time_ms, &opened->cpu_time_ms},
+        {STATUS_MEMORY, "memory", "memory", &own->memory, &opened->memory},
+    };
+    for (size_t i = 0; i < LENGTH(limits) && !run->result->in_build; i++) {
+        if (limits[i].status != run->result->status)
+            continue;
+        if (limits[i].own->origin.kind == ORIGIN_REQUEST)
+            return arena_format("if the job needs more %s, raise \"%s\" in the request", limits[i].what,
+                                limits[i].field);
+        if (limits[i].own->value < limits[i].opened->value)
+            return arena_format("if the job needs more %s, do not lower limits.%s for this step",
+                                limits[i].what, limits[i].field);
+    }
+    return NULL;
+}
+
 static const char *for_ceiling(const struct run *run)
 {
     const struct limits *limits = &run->policy.spec.limits;
+    if (for_lowered_limit(run))
+        return for_lowered_limit(run);
     switch (run->result->status) {
     case STATUS_TIMEOUT:
         return arena_format(
@@ -193,10 +223,33 @@ void hints_add_for_request(const struct request *request, struct result *result)
         program_find(request->name, &found, &(struct error){0}) < 0)
         return;
     PUSH(result->hints,
-         arena_format("%s is a command, and no job file; put -x before it", hint_quote(request->name)));
+         arena_format("%s is a command, not a job file; put -x before it", hint_quote(request->name)));
 }
 
-void hints_add(const struct run *run)
+static bool recommends(const string_list *sentences, const char *option)
+{
+    FOR_EACH (sentence, *sentences)
+        if (strstr(*sentence, arena_format(" %s ", option)))
+            return true;
+    return false;
+}
+
+/* The job may have an option of the same name, so this is said only of one that sbxrun has just asked for. */
+static const char *for_late_option(const struct run *run)
+{
+    static const char *const options[] = {"-i", "-o", "-t", "-m", "-s", "--collect", "--tool", "--with"};
+    const struct request *request = run->request;
+    if (!request->has_typed_args || request->kind == JOB_COMMAND)
+        return NULL;
+    for (size_t i = 0; i < LENGTH(options); i++)
+        if (list_has(&request->args, options[i]) &&
+            (recommends(&run->result->hints, options[i]) || recommends(&run->result->warnings, options[i])))
+            return arena_format("the %s that you gave went to the job; sbxrun's own options go before %s",
+                                options[i], request->name ? "the job file" : "-c");
+    return NULL;
+}
+
+static void add_for_outcome(const struct run *run)
 {
     const struct result *result = run->result;
     if (!result->isolation) {
@@ -227,4 +280,10 @@ void hints_add(const struct run *run)
         hints_from_output(run, &result->out);
     if (!result->hints.count)
         hint_add(run, hint_for_missing_argument(run));
+}
+
+void hints_add(const struct run *run)
+{
+    add_for_outcome(run);
+    hint_add(run, for_late_option(run));
 }
