@@ -1,5 +1,6 @@
-/* Run by the supervisor. All of /out and /job is the job's work: names, modes, links and sizes are untrusted.
- * With every process of the job dead, it cannot change during the walk. */
+/* Run by the supervisor: finds the files to deliver, and checks them against the rules of [output]. All of
+ * /out and /job is the job's work: names, modes, links and sizes are untrusted. With every process of the job
+ * dead, it cannot change during the walk. */
 #include "output/internal.h"
 
 #include "util/fd.h"
@@ -324,7 +325,8 @@ void output_collect(const struct output_spec *contract, const struct caller *cal
         PUSH(result->warnings,
              "the job left files in " OUT_FOLDER ", which are thrown away; keep them with -o DIR");
     if (!is_wanted && contract->collect.count)
-        PUSH(result->warnings, "the files that output.collect names are thrown away; keep them with -o DIR");
+        PUSH(result->warnings,
+             "the files that --collect (output.collect) names are thrown away; keep them with -o DIR");
     if (is_wanted && contract->expects_link && !holds_anything(out))
         warn_of_lost_link(scratch, result);
     if (!is_wanted && !contract->allow.count && !contract->require.count)

@@ -108,5 +108,3 @@ int tools_bring(struct policy *policy, struct error *error);
 bool tools_are_auto(const struct profile *profile);
 /* Adds the system's folders that the job's PATH lacks. */
 void search_path_add_system(struct policy *policy);
-
-bool isolation_has_engine(enum isolation isolation);

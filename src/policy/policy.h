@@ -65,6 +65,8 @@ int isolation_check(const struct request *request, struct error *error);
 /* Why the profile's jobs can never be forked, or NULL. */
 const char *isolation_fork_obstacle(const struct profile *profile);
 
+bool isolation_has_engine(enum isolation isolation);
+
 /* Says which engine the isolation would run on, or NULL if it has none; or fails with what the host lacks. */
 int isolation_describe(const struct profile *profile, enum isolation isolation, const char **engine,
                        struct error *error);

@@ -41,6 +41,8 @@ def test_auto_takes_landlock_only_where_namespaces_are_refused(user, user_box):
     assert user_box.result("-x", "true")["isolation"] == "landlock"
     refused = user_box.run("-x", "true", env={"SBXRUN_ISOLATION": ""})
     assert refused.returncode == 125 and "--isolation auto" in refused.stderr and "SBXRUN_ISOLATION" in refused.stderr
+    doctor = user_box.run("--isolation", "namespace", "--doctor").stdout
+    assert doctor.count("To try it") == doctor.count("To try it, add: --isolation landlock") == 1
 
 
 @pytest.mark.parametrize("flags", [[], ["--isolation", "auto"], ["--isolation", "landlock"]])
@@ -192,6 +194,7 @@ def test_tree_output_batch_and_session(box):
 
 
 @pytest.mark.parametrize("flags, name", [(["--open", "--live", "-p", "python"], "live sessions"),
+                                         (["--mcp", "-p", "python", "-p", "notebook"], "live sessions"),
                                          (["-s", "limits.enforce=kernel", "-x", "true"], "kernel")])
 def test_what_it_lacks_is_refused_by_name(user_box, flags, name):
     done = user_box.run(*flags)

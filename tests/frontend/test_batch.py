@@ -140,7 +140,7 @@ def test_summary_is_printed_on_a_terminal(user):
 
 
 @pytest.mark.parametrize("args, words", [
-    ("--batch job.py", "takes no operand"), ("--batch --result r", "--result means nothing"), ("--batch -j 0", "--jobs must be"),
+    ("--batch job.py", "on standard input"), ("--batch --result r", "--result means nothing"), ("--batch -j 0", "--jobs must be"),
     ("-j 2 -x true", "--jobs means nothing"), ("--batch --doctor", "together"), ("--doctor -i a", "--input means nothing")])
 def test_option_that_does_not_fit_the_mode_is_refused(user, args, words):
     done = user.run(*args.split())

@@ -43,7 +43,7 @@ def test_selftest_fails_with_a_wall_opened(caller, opening, wall):
 def test_doctor_on_a_working_host(caller):
     done = caller.run("-s", "limits.cgroup=off", "--doctor")
     assert done.returncode == 0
-    for words in "sandbox     works", "kept by: watchdog", "Delegate=yes", "python: /usr/bin/python3":
+    for words in "sandbox     works", "enforced by: watchdog", "Delegate=yes", "python: /usr/bin/python3":
         assert words in done.stdout
 
 

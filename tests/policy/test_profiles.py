@@ -134,6 +134,8 @@ def test_suffix_picks_the_profile(user):
     listed = user.run("--list-profiles").stdout
     assert [line.split()[0] for line in listed.splitlines()] == sorted(
         ["awk", "big", *(path.stem for path in (REPO / "profiles").glob("*.ini"))])
+    # A suffix is listed only with the profile that it selects.
+    assert [line.split()[0] for line in listed.splitlines() if {".py", ".awk"} & set(line.split())] == ["awk", "python"]
 
 
 def test_paths_are_relative_to_the_profile(caller):

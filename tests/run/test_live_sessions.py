@@ -239,7 +239,7 @@ def test_profile_with_no_loader_and_the_microvm_are_refused_by_name(user):
 def test_mcp_needs_no_session_and_can_start_afresh(user):
     with mcp(user, "-p", "notebook", "-p", "shell") as server:
         description = server.ask(request(0, "tools/list"))["result"]["tools"][0]["description"]
-        assert "It is live" in description and "pandas" in description
+        assert "It is live" in description and "pandas" in description and "does not see another's files" in description
         server.ask(call(1, code="a = 6"))
         server.ask(call(2, code="a=7", profile="shell"))
         assert "value:\n42" in text_of(server.ask(call(3, code="a * 7")))

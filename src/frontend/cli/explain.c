@@ -169,8 +169,11 @@ int mode_list_profiles(const struct options *options)
             continue;
         }
         const char *suffixes = "";
-        FOR_EACH (suffix, profile.suffixes)
-            suffixes = arena_format("%s%s ", suffixes, suffix->value);
+        FOR_EACH (suffix, profile.suffixes) {
+            const char *selected = profile_for_suffix(suffix->value);
+            if (selected && same(selected, *name))
+                suffixes = arena_format("%s%s ", suffixes, suffix->value);
+        }
         printf("%-10s %-15s %s (%s)\n", shown(*name), shown(suffixes),
                shown(profile.description.value ? profile.description.value : ""),
                is_built_in(profile.source_kind) ? "built in" : shown(profile.source));

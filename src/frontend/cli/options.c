@@ -231,8 +231,9 @@ static int check_combination(const struct options *options, struct error *error)
                         options->mode_option ? "with " : "for one run",
                         options->mode_option ? options->mode_option : "");
     if (options->operands.count && !(ONE_RUN & IN(options->mode)))
-        return fail(error, "%s takes no operand, but got '%s'", options->mode_option,
-                    options->operands.items[0]);
+        return fail(error, "%s takes no operand, but got '%s'%s", options->mode_option,
+                    options->operands.items[0],
+                    options->mode == MODE_BATCH ? "; give the requests on standard input, with <" : "");
     if (options->code && options->is_command)
         return fail(error, "-c and -x cannot be used together");
     if (options->workdir && options->staged)

@@ -26,7 +26,7 @@ static void print_enforcement(const json_t *result)
     const json_t *by = json_object_get(result, "enforced_by");
     static const char *const ceilings[] = {"memory", "processes", "cpus", "disk"};
     for (size_t i = 0; i < LENGTH(ceilings); i++)
-        print_row(ceilings[i], arena_format("kept by: %s", json_field_text(by, ceilings[i])));
+        print_row(ceilings[i], arena_format("enforced by: %s", json_field_text(by, ceilings[i])));
 }
 
 static void print_cgroup(const struct cgroup *cgroup, bool has_cgroup)
@@ -35,11 +35,12 @@ static void print_cgroup(const struct cgroup *cgroup, bool has_cgroup)
         print_row("cgroup", arena_format("delegated: %s", cgroup->path));
         return;
     }
-    print_row("cgroup",
-              arena_format("none: %s\nFor ceilings that the kernel keeps, on a host with systemd and cgroup "
-                           "v2:\n  systemd-run %s--scope -q -p Delegate=yes sbxrun ...\nor name a "
-                           "delegated one in limits.cgroup.",
-                           cgroup->why_none, geteuid() ? "--user " : ""));
+    print_row(
+        "cgroup",
+        arena_format("none: %s\nTo have the kernel enforce the limits, on a host with systemd and cgroup "
+                     "v2:\n  systemd-run %s--scope -q -p Delegate=yes sbxrun ...\nor name a "
+                     "delegated one in limits.cgroup.",
+                     cgroup->why_none, geteuid() ? "--user " : ""));
 }
 
 /* Only the profile's own engine has been started: a first microVM takes seconds, and leaves a snapshot. */
@@ -57,8 +58,10 @@ static void print_engines(const struct profile *profile, const json_t *result)
             print_row(name, arena_format("found: %s", text));
         else if (isolation == profile->isolation.value)
             print_row(name, arena_format("works%s%s: %s", *accelerator ? ", by " : "", accelerator, text));
+        else if (isolation_has_engine(isolation) && !host_allows_namespaces())
+            print_row(name, "not available: it needs namespaces, which this host refuses");
         else
-            print_row(name, arena_format("found: %s\nTo try it, add: -s run.isolation=%s", text, name));
+            print_row(name, arena_format("found: %s\nTo try it, add: --isolation %s", text, name));
     }
 }
 

@@ -34,7 +34,11 @@ static int add_profile(struct dispatch *dispatch, const struct options *options,
         return -1;
     dispatch->offers[dispatch->count++] = (struct offer){name, policy};
     enum isolation isolation = (enum isolation)service->profile.isolation.value;
-    if (isolation_describe(&service->profile, isolation, &(const char *){NULL}, error) < 0)
+    /* Every call of a live profile needs a session, so without one the server could only fail. */
+    const struct request each_call = {.profile = service->profile,
+                                      .keeps_files = service->profile.session.live.value};
+    if (isolation_check(&each_call, error) < 0 ||
+        isolation_describe(&service->profile, isolation, &(const char *){NULL}, error) < 0)
         return -1;
     return policy_make(policy, request, false, error) < 0
                ? -1

@@ -58,15 +58,16 @@ static void add_profile(struct buffer *text, const struct offer *offer, bool is_
     const char *language = profile->description.value;
     buffer_format(text,
                   "\n- %s%s: %s%sruns a %s file. Limits: %s, %s of memory, %" PRIu64
-                  " processes and threads, %s CPUs, %s of disk. "
+                  " processes and threads, %s CPU%s, %s of disk. "
                   "Kept of the output: %" PRIu64 " bytes of stdout, %" PRIu64 " of stderr, and %" PRIu64
                   " files of %s in all.",
                   offer->name, is_default ? " (the default)" : "", language ? language : "",
                   language ? "; " : "", profile->suffixes.count ? profile->suffixes.items[0].value : "script",
                   format_duration(limits->timeout_ms.value).text, format_size(limits->memory.value).text,
                   limits->processes.value, format_thousandths(limits->millicpus.value).text,
-                  format_size(limits->disk.value).text, limits->kept_stdout.value, limits->kept_stderr.value,
-                  profile->output.max_files.value, format_size(profile->output.max_size.value).text);
+                  limits->millicpus.value == 1000 ? "" : "s", format_size(limits->disk.value).text,
+                  limits->kept_stdout.value, limits->kept_stderr.value, profile->output.max_files.value,
+                  format_size(profile->output.max_size.value).text);
     if (profile->session.live.value)
         buffer_format(text,
                       " It is live: variables, imports, the current folder, background processes and files "
@@ -132,6 +133,8 @@ json_t *tools_describe(const struct offer *offers, size_t count)
                   ": PNG and JPEG files return as images, and small text files as text. Nothing else "
                   "outlasts the call, unless you pass a session%s.",
                   has_live ? "" : "fresh ", has_live ? " or the profile is live" : "");
+    if (has_live && count > 1)
+        buffer_add_string(&run, " Each profile has its own sandbox, and does not see another's files.");
     add_files(&run, offers[0].policy);
     buffer_add_string(&run, " A program that passes a limit is stopped. Profiles:");
     buffer_add_string(&open, "Opens a sandbox whose files in " JOB_FOLDER " and /tmp last from one " TOOL_RUN
