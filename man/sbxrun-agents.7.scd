@@ -57,6 +57,10 @@ The server then keeps one session for each profile, and uses it for every call t
 *profile*, and no *session*, makes the next call start afresh. If the session has expired, the server opens another, and
 the reply says so.
 
+Each session has its own files, so *shell* does not see what *notebook* wrote. To run a command on those files, use
+*!*_command_ in *notebook*. If the isolation offers no live sessions, as with *landlock*, the server does not start. Use
+*-p python -p sh* there.
+
 ## Replies
 
 The structured content of a reply to *run_code* is the result that *sbxrun*(1) describes. A status other than *ok*, or a
@@ -298,7 +302,8 @@ are finalized, and its open files are flushed. These things differ:
 
 ## When a job is not forked
 
-A job that cannot be forked starts in the ordinary way, so no request is lost. The steps of a session are never forked.
+A job that cannot be forked starts _cold_, that is, in the ordinary way, so no request is lost. The steps of a session are
+never forked.
 
 A single request is not forked if it has *file*, another profile or other variables, or a file that is named
 like an imported module. sbxrun says so once on stderr, and still forks the others.

@@ -14,6 +14,17 @@ _.git/hooks/pre-commit_, and make it executable:
 exec sbxrun -p ci --staged -x make test
 ```
 
+This hook runs a formatter. *--apply* changes your files and not the index, so git would still commit the unformatted
+version. The hook therefore stops the commit if the formatter changed anything.
+
+```
+#!/bin/sh
+patch=$(sbxrun -p ci --staged --apply --diff - -x make format) || exit
+[ -z "$patch" ] || { echo 'Reformatted: review, git add, and commit again' >&2; exit 1; }
+```
+
+If a file that needs formatting also has unstaged changes, nothing is written, and the commit is stopped.
+
 # PRE-COMMIT
 
 sbxrun has three hooks for the pre-commit framework. Each needs sbxrun on PATH, and runs what its *args* name: *-x* and a
@@ -138,6 +149,18 @@ for test in tests/*.in; do jq -Rs '{stdin: .}' "$test"; done |
 
 The result keeps 4,000 bytes of each answer. For longer ones, add *-s limits.stdout=1M* or the like. See *Cases* in
 *sbxrun*(1).
+
+For many Python solutions, add *--warm*. It does not speed up a request with *file*, so send each one's *code*:
+
+```
+for test in tests/*.in; do
+    jq -Rs '{stdin: .}' "$test"
+done > cases.json
+for solution in solutions/*.py; do
+    jq -Rsc --arg id "$solution" --slurpfile cases cases.json \\
+        '{$id, code: ., cpu_time: 1, $cases}' "$solution"
+done | sbxrun -p python -t 20s --batch --warm | jq -c '[.request_id, .status, [.cases[]?.stdout]]'
+```
 
 # SEVERAL HOSTS
 

@@ -84,7 +84,9 @@ $ cat results/total.txt
 7
 ```
 
-sbxrun does not replace a file in _results_ unless you add *--overwrite*.
+Options go before the job file, since all that follows it is passed to the job. sbxrun does not replace a file in
+_results_ unless you add *--overwrite*. If a script saves its work in its current folder and not in */out*, name that
+file, as in *--collect chart.png -o results*.
 
 To keep settings, write a profile of your own. This one allows more time, and demands a file that our job does not
 write. Save it as _report.ini_:
@@ -174,7 +176,7 @@ $ git log --format=%s
 Open the shop
 ```
 
-*sbxrun-recipes*(7) has the same for the pre-commit framework, and for CI.
+*sbxrun-recipes*(7) has a hook for a formatter, and the same for the pre-commit framework and for CI.
 
 # AN AGENT
 
@@ -201,9 +203,9 @@ An agent that speaks the Model Context Protocol (MCP) needs no such commands. Ad
     "args": ["--mcp", "-p", "notebook", "-p", "shell"]}}}
 ```
 
-The model gets a tool, *run_code*, for Python and bash, and sbxrun keeps a session for each. The model chooses the
-code. Your *args* decide what it can reach: add *-i* or *-C* with an absolute path to give it files. See
-*sbxrun-agents*(7).
+The model gets a tool, *run_code*, for Python and bash, and sbxrun keeps a separate session for each. The model
+chooses the code. Your *args* decide what it can reach: add *-i* or *-C* with an absolute path to give it files, and
+*-o* to keep those that it writes in */out*. See *sbxrun-agents*(7).
 
 If the model reads web pages or mail, strangers can influence its code. Then also add *--isolation gvisor*, which
 keeps the job away from the host's kernel. *sbxrun-security*(7) says how to choose.
@@ -228,7 +230,7 @@ $ jq -c '[.request_id, .status, .stdout]' results.jsonl
 ```
 
 If the jobs import a large module, add *--warm -s run.preload=pandas* or the like. Python then starts and imports it
-only once.
+only once, for all the requests that have *code*.
 
 A grader runs one program on many test inputs. A request with *cases* does that, and compiles the program only once.
 Save this as _double.cpp_, which loops for ever on 0:
@@ -283,8 +285,9 @@ landlock
 ```
 
 The job still cannot read your files or reach the network, and still has its limits. But it can learn more about the
-host, such as which paths exist, and some features are missing; see *sbxrun-isolation*(7). If you control how the
-container is started, *sbxrun --doctor* prints the options that allow namespaces.
+host, such as which paths exist. Some features are missing, such as *run.preload* and the sessions of *notebook* and
+*shell*; see *sbxrun-isolation*(7). If you control how the container is started, the error above has the options that allow
+namespaces.
 
 To put sbxrun in an image, copy in the one file that *make static* builds, _build/sbxrun-static_.
 

@@ -200,7 +200,7 @@ A _session_ is a sandbox whose files last across several jobs, called _steps_. S
 	text even with *--json*.
 
 *--list-profiles*
-	Lists the profiles that *-p* can select by name.
+	Lists the profiles that *-p* can select by name, each with the suffixes that select it without *-p*.
 
 *--doctor*
 	Builds a sandbox, and reports what this host supports. If it cannot build one, it says why and how to fix that, and
@@ -283,7 +283,8 @@ There are hints for:
 - a missing file, module or command, a hidden name, and a tool that needs its project's folder;
 - a blocked host, a write to a read-only place, and a debugger or a browser's own sandbox, which are refused;
 - a limit that was reached. The suggested value is a guess, several times the old one;
-- a command given without *-x*;
+- a command given without *-x*, and an option that was needed but came after _FILE_;
+- an input, or the folder of *-o*, that the job looks for at its path on the host;
 - a command that fails or prints an error, if an argument names a file that the job was not given;
 - a job that succeeds but leaves its work in */job*, where it is thrown away: a picture, a document, or a file that the
   command line names.
@@ -476,7 +477,7 @@ the repository's settings. If *-C* names a subfolder of a repository, paths star
 *--apply* writes back the new content of regular files that already existed. It does so even if the job exits with an
 error, because many formatters do that when they change a file. It adds or deletes a file only if *workdir.apply* names
 it. It never changes a mode, makes or changes a link, or writes through one. A warning names each change that it leaves
-out.
+out. With *--staged* it writes to the work tree, and never to the index.
 
 It is all or nothing, in the same way as a delivery (see *If sbxrun is killed*). Nothing is applied if any file:
 
@@ -648,8 +649,11 @@ A request needs *code* or *file*. The other fields are optional.
 |  *cases*
 :  a list of objects, each with *stdin* and *args*; see *Cases*
 
-A request can lower the profile's limits. If it asks for more, it gets the profile's. But it can name any file that the
-caller can read, so whoever writes the requests must be trusted.
+A request can lower the profile's limits. If it asks for more, it gets the profile's, so give the command line the highest
+that any request needs, as with *-t 30s*. A request can name any file that the caller can read, so whoever writes the
+requests must be trusted.
+
+Without *-p*, the suffix of a *file* selects its language, and *code* is refused. With *-p*, the suffix is ignored.
 
 The command line's options, inputs and work tree apply to every request. Without *stdin*, the job reads _/dev/null_, or an
 empty pipe with *run.preload* or *run.warm*.

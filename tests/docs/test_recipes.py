@@ -35,12 +35,21 @@ def project(caller):
 
 
 def test_plain_git_hook(caller, project):
-    caller.write("repo/.git/hooks/pre-commit", recipe("#!/bin/sh"), 0o755)
+    caller.write("repo/.git/hooks/pre-commit", recipe("#!/bin/sh\nexec"), 0o755)
     assert "ZeroDivisionError" in project("1 / 0\n", unstaged="pass\n").stderr
     assert caller.shell("git -C repo log").returncode != 0
     assert project("pass\n", unstaged="1 / 0\n").returncode == 0
     # "commit -a" hands the hook an index of its own.
     assert caller.shell(f"cd repo; {COMMIT} -a").returncode != 0
+
+
+def test_plain_hook_for_a_formatter(user):
+    user.write("repo/Makefile", "format:\n\tsed -i s/colr/colour/ a.txt\n"), user.write("repo/a.txt", "colr\n")
+    user.shell("git init -q repo")
+    user.write("repo/.git/hooks/pre-commit", recipe("#!/bin/sh\npatch"), 0o755)
+    assert user.shell(f"cd repo; git add .; echo unstaged >> a.txt; {COMMIT} || cat a.txt").stdout == "colr\nunstaged\n"
+    assert "Reformatted" in user.shell(f"cd repo; git checkout -q a.txt; {COMMIT}").stderr
+    assert user.shell(f"cd repo; git add .; {COMMIT}; git log --format=%s; git show HEAD:a.txt").stdout == "change\ncolour\n"
 
 
 def configure_hooks(caller, hooks=None):
@@ -152,7 +161,15 @@ def test_grading(user):
     user.write("solution.cpp", '#include <cstdio>\nint main() { volatile int n = getchar(); while (n == 48); putchar(n); }')
     for name in "0", "7":
         user.write(f"tests/{name}.in", name)
-    assert user.shell(recipe("for test in")).stdout == '["cpu_time",""]\n["ok","7"]\n'
+    assert user.shell(recipe("for test in tests/*.in; do jq")).stdout == '["cpu_time",""]\n["ok","7"]\n'
+
+
+def test_warm_grading(user):
+    user.write("solutions/a.py", "import os; print(input(), os.getpid(), end='')"), user.write("solutions/b.py", "1 / 0")
+    user.write("tests/1.in", "one"), user.write("tests/2.in", "two")
+    done = user.shell(recipe("for test in tests/*.in; do\n"))
+    # Only a fork has pid 3.
+    assert (done.stdout, done.stderr) == ('["solutions/a.py","ok",["one 3","two 3"]]\n["solutions/b.py","failed",["",""]]\n', "")
 
 
 @pytest.mark.slow
