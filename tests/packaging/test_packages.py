@@ -38,11 +38,18 @@ def test_tarball_builds(user, tmp_path):
 
 
 @pytest.mark.skipif(not (REPO / ".git").exists(), reason="this is not a git checkout")
-def test_install_from_a_git_url(user, tmp_path):
-    subprocess.run(["git", "clone", "-q", REPO.as_uri(), tmp_path / "clone"], check=True)
-    make("install", "CFLAGS=-O0", f"PREFIX={tmp_path}/prefix", folder=tmp_path / "clone")
-    shutil.rmtree(tmp_path / "clone")
-    assert_works_alone(user, tmp_path / "prefix/bin/sbxrun")
+def test_install_and_deb_from_a_git_url(user, tmp_path):
+    """The sources and all else that was installed are deleted first, so a binary that needed one of them would fail."""
+    work = tmp_path / "work"
+    subprocess.run(["git", "clone", "-q", REPO.as_uri(), work / "clone"], check=True)
+    make("install", "CFLAGS=-O0", f"PREFIX={work}/prefix", folder=work / "clone")
+    installed = shutil.copy(work / "prefix/bin/sbxrun", tmp_path / "installed")
+    make("deb", "CFLAGS=-O0", folder=work / "clone")
+    subprocess.run(["dpkg-deb", "--extract", *work.glob("clone/build/sbxrun_*.deb"), work / "unpacked"], check=True)
+    packaged = shutil.copy(work / "unpacked/usr/bin/sbxrun", tmp_path / "packaged")
+    shutil.rmtree(work)
+    assert_works_alone(user, installed)
+    assert_works_alone(user, packaged)
 
 
 def test_static_binary_runs_without_libc(user):
