@@ -1,4 +1,5 @@
-/* One list of the spec's fields serves both to write it and to read it, so the two cannot disagree. */
+/* Writes a spec for another process, and reads it back. One list of the spec's fields serves both to write it
+ * and to read it, so the two cannot disagree. */
 #include "backend/spec_codec.h"
 
 #include "util/fd.h"

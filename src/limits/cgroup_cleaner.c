@@ -1,4 +1,5 @@
-/* The cleaner process waits on a pipe. End of file means that its parent died without dismissing it. */
+/* The process that removes a run's cgroup if sbxrun is killed. It waits on a pipe. End of file means that its
+ * parent died without dismissing it. */
 #include "limits/cgroup_cleaner.h"
 
 #include "util/fd.h"

@@ -1,4 +1,5 @@
-/* The bytes have passed the contract and are only encoded here, never parsed. */
+/* Puts a delivered image or small text into the result, for an MCP reply. The bytes have passed the rules of
+ * [output], and are only encoded here, never parsed. */
 #include "output/internal.h"
 
 #include "util/base64.h"

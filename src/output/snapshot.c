@@ -1,5 +1,5 @@
-/* Run by the supervisor before the job starts. The tree may be hostile, and in a session it is the work of
- * earlier steps.
+/* Run by the supervisor before the job starts: records what /job holds, to find the job's changes later. The
+ * tree may be hostile, and in a session it is the work of earlier steps.
  *
  * For --diff and --apply the content is kept too, where the job cannot reach it. The host's files would not
  * do: they may change during the run, and with --staged they are not what the job got. */

@@ -1,5 +1,5 @@
-/* Run by the supervisor and the writer, on a file of the work tree that is to be replaced. Anyone may change
- * it meanwhile, or put a link or a FIFO in its place. */
+/* Run by the supervisor and the writer: examines a file of the work tree that --apply is to replace. Anyone
+ * may change it meanwhile, or put a link or a FIFO in its place. */
 #include "output/internal.h"
 
 #include "util/fd.h"

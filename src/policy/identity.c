@@ -1,5 +1,5 @@
-/* The job runs as the caller, unless the caller is root: uid 0 owns root's files and ignores RLIMIT_NPROC
- * whatever capabilities it has lost. */
+/* Chooses the job's uid on the host. The job runs as the caller, unless the caller is root: uid 0 owns root's
+ * files and ignores RLIMIT_NPROC whatever capabilities it has lost. */
 #include "policy/internal.h"
 
 #include "util/fd.h"

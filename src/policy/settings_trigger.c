@@ -1,5 +1,6 @@
-/* Finding the programs' settings takes milliseconds, so it is left out for a job that plainly starts no
- * program that has any. The job's text decides only whether it gets them, never which. */
+/* Decides run.settings = auto. Finding the programs' settings takes milliseconds, so it is left out for a job
+ * that plainly starts no program that has any. The job's text decides only whether it gets them, never which.
+ */
 #include "policy/internal.h"
 
 #include "util/fd.h"

@@ -1,4 +1,5 @@
-/* Run by the supervisor. Every Java reads JKS, which is a list of entries and a checksum. */
+/* Run by the supervisor: turns PEM certificates into a Java key store. Every Java reads JKS, which is a list
+ * of entries and a checksum. */
 #include "proxy/java_trust_store.h"
 
 #include "util/base64.h"

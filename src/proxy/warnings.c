@@ -1,5 +1,5 @@
-/* Run by the supervisor, after the job. The job chose the text of what was blocked, so a host is shown only
- * once it has been parsed and matched to a rule. */
+/* Run by the supervisor, after the job: warns of allowed hosts that were not reached. The job chose the text
+ * of what was blocked, so a host is shown only once it has been parsed and matched to a rule. */
 #include "proxy/warnings.h"
 
 #include "util/units.h"

@@ -1,4 +1,6 @@
-/* The kernel will not rename a folder that an overlay has from the host, move anything into or out of an
+/* Lets a job rename and remove in a layer as in an ordinary folder.
+ *
+ * The kernel will not rename a folder that an overlay has from the host, move anything into or out of an
  * overlay, or let a job rename or remove the overlay's mount point. For those calls the supervisor forks a
  * mover, which has the job's uid and does them by copying.
  *

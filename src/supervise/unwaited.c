@@ -1,5 +1,6 @@
-/* If a parent ignores SIGCHLD, or sets SA_NOCLDWAIT, the kernel discards its ended children and adds their
- * CPU time to nobody's. But it shows a traced child to the tracer first. */
+/* Counts the CPU time of processes that nobody waits for. If a parent ignores SIGCHLD, or sets SA_NOCLDWAIT,
+ * the kernel discards its ended children and adds their CPU time to nobody's. But it shows a traced child to
+ * the tracer first. */
 #include "supervise/unwaited.h"
 
 #include "util/process_tree.h"

@@ -1,4 +1,5 @@
-/* The path may be a job's choice, so the time grows only with the product of the two lengths. */
+/* Matches a relative path against a glob. The path may be a job's choice, so the time grows only with the
+ * product of the two lengths. */
 #include "util/path_pattern.h"
 
 #include "util/buffer.h"

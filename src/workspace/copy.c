@@ -1,4 +1,5 @@
-/* Run by the supervisor. The caller's files may change while they are read, and a work tree may be hostile.
+/* Run by the supervisor: copies the caller's files into a sandbox. They may change while they are read, and a
+ * work tree may be hostile.
  */
 #include "workspace/copy.h"
 

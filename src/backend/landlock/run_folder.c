@@ -1,5 +1,5 @@
-/* Run by the supervisor. Other users can write to the temporary folder, so each user's runs are in a folder
- * that must be that user's own. */
+/* Run by the supervisor: makes and removes the host folder that holds a Landlock run's files. Other users can
+ * write to the temporary folder, so each user's runs are in a folder that must be that user's own. */
 #include "backend/landlock/run_folder.h"
 
 #include "util/fd.h"

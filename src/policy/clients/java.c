@@ -1,6 +1,6 @@
-/* Java ignores the proxy variables, and each variable that it does read makes it print a line on stderr. So
- * two files of each Java in the view are covered: its network settings, and its list of certificate
- * authorities. */
+/* Makes Java use the proxy. Java ignores the proxy variables, and each variable that it does read makes it
+ * print a line on stderr. So two files of each Java in the view are covered: its network settings, and its
+ * list of certificate authorities. */
 #include "policy/clients/clients.h"
 
 #include "util/path.h"

@@ -1,4 +1,5 @@
-/* The reports from a live session's supervisor to its steps. Both are processes of this binary and this user.
+/* Sends and reads the reports in which a live session's supervisor tells a step how it ended. Both ends are
+ * processes of this binary and this user.
  */
 #include "run/session/live.h"
 
