@@ -348,7 +348,8 @@ differences:
 - *sched_setaffinity* succeeds and changes nothing.
 - With the watchdog, *memfd_create* fails with ENOSYS, and all growth in the host's shared memory counts against a job that has
   a shared anonymous mapping.
-- With the watchdog, a job that exits as soon as *limits.processes* refuses it a thread may get the status *failed*.
+- With the watchdog, if a process exits as soon as *limits.processes* refuses it a thread or a child, sbxrun can miss that
+  the limit was reached. The job then keeps its own status, *failed* or *ok*.
 
 # PROCESSORS
 

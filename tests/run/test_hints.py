@@ -50,7 +50,7 @@ def test_file_beside_the_job(user, job, code, name, content):
 @pytest.mark.parametrize("flags, code", [
     (["-t", "200ms"], "import time; time.sleep(0.5)"),
     (["-m", "50M"], "import time; a = b'x' * (100 << 20); time.sleep(0.1)"),
-    (["-s", "limits.processes=4"], "import os; os.system('sleep .1 & sleep .1 & sleep .1 & sleep .1 & wait')"),
+    (["-s", "limits.processes=4"], "import threading; [threading.Timer(0.5, int).start() for _ in range(6)]"),
     (["-s", "limits.disk=1M"], "open('a', 'w').write('x' * (2 << 20))"),
     (["-s", "limits.stream=1K"], "print('x' * 2000)"),
     (["-s", "limits.stream=1K"], "import os; os.system('getent hosts example.test'); print('x' * 2000)"),
