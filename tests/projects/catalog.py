@@ -106,7 +106,10 @@ def python_dotenv(setup):
 
 def pyjwt(setup):
     setup.from_source_package("pyjwt")
-    setup.venv("python3-pytest", "python3-cryptography", "python3-cffi-backend", editable=True)
+    setup.venv("python3-pytest", "python3-cryptography", editable=True)
+    # Debian ships this module with no metadata, so it cannot be made into a wheel.
+    backend = setup.debian.unpack(["python3-cffi-backend"], setup.scratch / "backend")
+    setup.do("cp", *backend.rglob("*.so"), next(setup.tree.glob(".venv/lib/*/site-packages")))
 
 
 PROJECTS = [
