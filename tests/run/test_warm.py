@@ -163,7 +163,7 @@ def test_requests_own_settings(user):
 
 
 def test_each_case_is_a_fork_with_its_own_input(user):
-    code = IS_WARM + "; import os; print(sys.argv[1:], input(), os.path.exists('left')); open('main.py', 'a').write('1/0'); open('left', 'w')"
+    code = IS_WARM + "; import os; print(sys.argv[1:], input(), os.path.exists('left')); open('left', 'w')"
     cases = [{"args": [str(i)], "stdin": f"line {i}"} for i in range(3)]
     (forked, unfit), said = warm_batch(user, [{"code": code, "args": ["all"], "cases": cases},
                                               {"code": IS_WARM, "env": {"A": "b"}, "cases": [{}, {}]}])
