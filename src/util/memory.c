@@ -18,13 +18,17 @@ struct chunk {
 
 static struct chunk *newest;
 
+_Noreturn void out_of_memory(void)
+{
+    fputs("sbxrun: out of memory\n", stderr);
+    _exit(EXIT_OWN_FAILURE);
+}
+
 void *resize(void *block, size_t size)
 {
     block = realloc(block, size ? size : 1);
-    if (!block) {
-        fputs("sbxrun: out of memory\n", stderr);
-        _exit(EXIT_OWN_FAILURE);
-    }
+    if (!block)
+        out_of_memory();
     return block;
 }
 

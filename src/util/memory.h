@@ -30,6 +30,7 @@
 typedef ARRAY(const char *) string_list;
 
 void *resize(void *block, size_t size) __attribute__((returns_nonnull));
+_Noreturn void out_of_memory(void);
 void *array_grow(void *items, size_t count, size_t item_size) __attribute__((returns_nonnull));
 void free_pointer(void *pointer);
 

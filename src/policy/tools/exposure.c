@@ -40,23 +40,23 @@ struct needs {
 void exposure_free(struct exposure *exposure)
 {
     free(exposure->index.items);
-    free(exposure->programs.items);
-    free(exposure->prefixes.items);
-    free(exposure->mounted.items);
+    set_free(&exposure->programs);
+    set_free(&exposure->prefixes);
+    set_free(&exposure->mounted);
 }
 
 struct exposure_mark exposure_mark(const struct exposure *exposure)
 {
-    return (struct exposure_mark){exposure->policy->spec.view.count, exposure->programs.count,
-                                  exposure->prefixes.count, exposure->mounted.count};
+    return (struct exposure_mark){exposure->policy->spec.view.count, exposure->programs.added.count,
+                                  exposure->prefixes.added.count, exposure->mounted.added.count};
 }
 
 void exposure_undo(struct exposure *exposure, struct exposure_mark mark)
 {
     exposure->policy->spec.view.count = mark.entries;
-    exposure->programs.count = mark.programs;
-    exposure->prefixes.count = mark.prefixes;
-    exposure->mounted.count = mark.mounted;
+    set_truncate(&exposure->programs, mark.programs);
+    set_truncate(&exposure->prefixes, mark.prefixes);
+    set_truncate(&exposure->mounted, mark.mounted);
 }
 
 const char *project_folder(const struct policy *policy)
@@ -91,11 +91,22 @@ bool is_in_copy(const struct exposure *exposure, const char *path)
     return kept >= 0;
 }
 
+static bool is_within_mounted(const struct exposure *exposure, const char *path)
+{
+    scoped_buffer folder = {0};
+    buffer_add_string(&folder, path);
+    for (const char *slash; !set_has(&exposure->mounted, buffer_text(&folder));) {
+        if (folder.length <= 1 || !(slash = strrchr(folder.data, '/')))
+            return false;
+        buffer_truncate(&folder, MAX((size_t)(slash - folder.data), 1));
+    }
+    return true;
+}
+
 bool is_provided(const struct exposure *exposure, const char *path)
 {
-    FOR_EACH (folder, exposure->mounted)
-        if (path_within(path, *folder))
-            return true;
+    if (is_within_mounted(exposure, path))
+        return true;
     return in_tree(exposure->policy, path) ? is_in_copy(exposure, path) : view_is_system_path(path);
 }
 
@@ -173,7 +184,7 @@ static int mount_path(struct exposure *exposure, const char *path, bool is_priva
     struct view_entry *entry = &entries->items[entries->count - 1];
     entry->is_private |= is_private;
     if (exposure->is_unasked)
-        PUSH(exposure->mounted, path);
+        set_add(&exposure->mounted, path);
     return exposure->is_unasked ? check_remapping(exposure, entry) : 0;
 }
 
@@ -262,9 +273,9 @@ int expose_links(struct exposure *exposure, const char *path, const char **real)
 static void need_program(struct exposure *exposure, struct needs *needs, const char *path,
                          bool is_trees_choice)
 {
-    if (needs->count == MAX_NEEDED_PROGRAMS || list_has(&exposure->programs, path) || !is_program(path))
+    if (needs->count == MAX_NEEDED_PROGRAMS || set_has(&exposure->programs, path) || !is_program(path))
         return;
-    PUSH(exposure->programs, path);
+    set_add(&exposure->programs, path);
     needs->items[needs->count++] = (struct need){path, is_trees_choice && exposure->is_unasked};
 }
 
@@ -365,7 +376,7 @@ static int expose_need(struct exposure *exposure, struct needs *needs, struct ne
             return -1;
     if (expose_surroundings(exposure, needs, path, false) < 0)
         return -1;
-    bool is_private = !list_has(&exposure->mounted, path) && only_root_can_run(exposure, path);
+    bool is_private = !set_has(&exposure->mounted, path) && only_root_can_run(exposure, path);
     if ((is_private || !is_provided(exposure, path)) && mount_path(exposure, path, is_private) < 0)
         return -1;
     if (starts_with(line, "#!") && !(exposure->is_unasked && (is_in_tree || route.is_trees_choice)))

@@ -4,6 +4,7 @@
 
 #include "policy/internal.h"
 #include "policy/tools/host_files.h"
+#include "util/string_set.h"
 #include "workspace/git.h"
 
 struct exposure {
@@ -16,9 +17,9 @@ struct exposure {
     bool is_unasked;
     size_t earlier_entries;
 
-    string_list programs, prefixes; /* those that have been seen */
-    string_list mounted;            /* if is_unasked */
-    git_index index;                /* read once a path in a --staged tree is met */
+    struct string_set programs, prefixes; /* those that have been seen */
+    struct string_set mounted;            /* if is_unasked */
+    git_index index;                      /* read once a path in a --staged tree is met */
 };
 
 /* How far an exposure has got. */

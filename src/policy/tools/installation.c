@@ -207,9 +207,8 @@ static void cover_maven_settings(struct exposure *exposure, const char *prefix)
 
 int expose_installation(struct exposure *exposure, const char *prefix)
 {
-    if (list_has(&exposure->prefixes, prefix))
+    if (!set_add(&exposure->prefixes, prefix))
         return 0;
-    PUSH(exposure->prefixes, prefix);
     enum search search = search_for(exposure, prefix);
     if (expose_parts(exposure, prefix, USUAL_PARTS, search) < 0 ||
         (search != SEARCH_QUICK && expose_parts(exposure, prefix, SETTINGS_PARTS, search) < 0))

@@ -124,18 +124,17 @@ static void bring_entry(struct tools *tools, const char *entry)
 
 static void bring_whole_path(struct tools *tools)
 {
-    string_list seen = {0};
+    struct string_set seen = {0};
     FOR_EACH (entry, *caller_path()) {
         const char *tidy = path_tidy(*entry);
-        if (list_has(&seen, tidy))
+        if (!set_add(&seen, tidy))
             continue;
-        PUSH(seen, tidy);
         if (**entry == '/')
             bring_entry(tools, tidy);
         else
             bring_relative_entry(tools, *entry);
     }
-    free(seen.items);
+    set_free(&seen);
 }
 
 /* How many entries of the caller's PATH it takes to find the program; 0 for one that is given by its path. */
@@ -163,10 +162,14 @@ static int bring_named(struct tools *tools, const struct text_setting *tool, str
 
 static int bring_all_named(struct tools *tools, struct error *error)
 {
+    const struct text_setting *named = tools->exposure.policy->request->profile.tools.items;
+    size_t count = tools->exposure.policy->request->profile.tools.count;
+    scoped size_t *places = resize(NULL, count * sizeof *places);
+    for (size_t i = 0; i < count; i++)
+        places[i] = same(named[i].value, "auto") ? SIZE_MAX : place_on_path(named[i].value);
     for (size_t place = 0; place <= caller_path()->count; place++)
-        FOR_EACH (tool, tools->exposure.policy->request->profile.tools)
-            if (!same(tool->value, "auto") && place_on_path(tool->value) == place &&
-                bring_named(tools, tool, error) < 0)
+        for (size_t i = 0; i < count; i++)
+            if (places[i] == place && bring_named(tools, &named[i], error) < 0)
                 return -1;
     return 0;
 }
