@@ -134,7 +134,12 @@ int commit_all(struct delivery *delivery, int staging)
         if (!*candidate->problem && place(delivery, staging, i) < 0)
             return fail_errno(&delivery->error, "cannot put %s in %s", candidate->file.path, delivery->place);
         /* Only now that its name no longer leads to it can we be sure that the old file has no late edit. */
-        if (candidate->original.data && !file_holds(staging, backup_name(i).text, candidate->original))
+        int differs =
+            candidate->original.data ? file_compare(staging, backup_name(i).text, candidate->original) : 0;
+        if (differs < 0)
+            return fail_errno(&delivery->error, "cannot read %s in %s", candidate->file.path,
+                              delivery->place);
+        if (differs)
             return refuse(delivery, candidate->file.path, CHANGED_MEANWHILE);
     }
     return 0;

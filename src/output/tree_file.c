@@ -19,18 +19,27 @@ int open_regular(int folder, const char *path, struct stat *status)
     return S_ISREG(status->st_mode) ? take_fd(&file) : -1;
 }
 
-bool file_holds(int folder, const char *path, struct bytes content)
+bool means_no_regular_file(int number)
+{
+    return number == ENOENT || number == ENOTDIR || number == ELOOP || number == EINVAL || number == ENXIO;
+}
+
+int file_compare(int folder, const char *path, struct bytes content)
 {
     static char chunk[65536];
     struct stat status;
     scoped_fd file = open_regular(folder, path, &status);
-    if (file < 0 || (uint64_t)status.st_size != content.length)
-        return false;
-    for (size_t at = 0, length; at < content.length; at += length)
-        if (read_exactly(file, chunk, length = MIN(content.length - at, sizeof chunk)) < 0 ||
-            memcmp(chunk, content.data + at, length) != 0)
-            return false;
-    return true;
+    if (file < 0)
+        return means_no_regular_file(errno) ? 1 : -1;
+    if ((uint64_t)status.st_size != content.length)
+        return 1;
+    for (size_t at = 0, length; at < content.length; at += length) {
+        if (read_exactly(file, chunk, length = MIN(content.length - at, sizeof chunk)) < 0)
+            return errno == EPIPE ? 1 : -1; /* EPIPE: it has become shorter */
+        if (memcmp(chunk, content.data + at, length) != 0)
+            return 1;
+    }
+    return 0;
 }
 
 /* Not capabilities or signatures, which were given to the old content. */

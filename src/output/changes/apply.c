@@ -32,7 +32,7 @@ static bool is_already_made(const struct changes *changes, int tree, const struc
     char *content = mmap(NULL, change->size + 1, PROT_READ, MAP_PRIVATE, file, 0);
     if (content == MAP_FAILED)
         return false;
-    bool is_same = file_holds(tree, change->path, (struct bytes){content, change->size});
+    bool is_same = file_compare(tree, change->path, (struct bytes){content, change->size}) == 0;
     munmap(content, change->size + 1);
     return is_same;
 }
@@ -44,14 +44,17 @@ static int check_host_file(struct changes *changes, int tree, const struct candi
     bool is_staged = !changes->spec->workspace.folder;
     struct stat status;
     scoped_fd file = open_regular(tree, path, &status);
-    if (file < 0 && errno == EACCES)
+    if (file < 0 && !means_no_regular_file(errno))
         return fail_errno(&changes->error, "cannot read %.300s", path);
     if (!candidate->original.data)
         return file < 0 ? 0
                         : refuse_changes(changes,
                                          "%.300s is in the work tree, and the job did not start with it%s",
                                          path, is_staged ? "; git add it, or name it with --with" : "");
-    if (!file_holds(tree, path, candidate->original))
+    int differs = file < 0 ? 1 : file_compare(tree, path, candidate->original);
+    if (differs < 0)
+        return fail_errno(&changes->error, "cannot read %.300s", path);
+    if (differs)
         return refuse_changes(changes, "%.300s %s", path,
                               is_staged
                                   ? "is not the same in the work tree as the job got it from the index; "

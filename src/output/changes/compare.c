@@ -19,19 +19,21 @@ struct comparison {
     uint64_t path_bytes;
 };
 
-static bool has_same_content(const struct changes *changes, const struct walk_entry *entry,
-                             const struct snapshot_entry *before, const struct stat *now)
+/* As file_compare. */
+static int compare_content(const struct changes *changes, const struct walk_entry *entry,
+                           const struct snapshot_entry *before, const struct stat *now)
 {
     char target[PATH_MAX];
     if ((before->mode & S_IFMT) != (now->st_mode & S_IFMT))
-        return false;
+        return 1;
     if (!before->has_content)
-        return looks_untouched(before, now);
+        return !looks_untouched(before, now);
     struct bytes content = job_snapshot_content(changes->snapshot, before);
     if (S_ISREG(now->st_mode))
-        return file_holds(entry->folder, entry->name, content);
-    return readlinkat(entry->folder, entry->name, target, sizeof target) == (ssize_t)content.length &&
-           memcmp(target, content.data, content.length) == 0;
+        return file_compare(entry->folder, entry->name, content);
+    ssize_t length = readlinkat(entry->folder, entry->name, target, sizeof target);
+    return length < 0 ? -1
+                      : (size_t)length != content.length || memcmp(target, content.data, content.length) != 0;
 }
 
 static int visit(const struct walk_entry *entry, void *context, struct error *error)
@@ -56,7 +58,9 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
         return WALK_SKIP;
     }
     const struct snapshot_entry *before = job_snapshot_find(changes->snapshot, entry->path);
-    bool has_new_content = !before || !has_same_content(changes, entry, before, &now);
+    int has_new_content = before ? compare_content(changes, entry, before, &now) : 1;
+    if (has_new_content < 0)
+        return fail_errno(error, "cannot read %s", entry->path);
     if (before)
         comparison->is_seen[before - changes->snapshot->entries.items] = true;
     /* As for git, a mode is only whether the owner can run the file. */
