@@ -26,12 +26,13 @@ struct query {
 static bool find_attribute(const char *attributes, size_t length, int type, void *value, size_t size)
 {
     struct nlattr attribute;
-    for (size_t at = 0; at + sizeof attribute + size <= length; at += (attribute.nla_len + 3U) & ~3U) {
-        memcpy(&attribute, attributes + at, sizeof attribute);
+    for (size_t step; length >= sizeof attribute + size; attributes += step, length -= step) {
+        memcpy(&attribute, attributes, sizeof attribute);
         if (attribute.nla_len < sizeof attribute)
             break;
         if (attribute.nla_type == type)
-            return memcpy(value, attributes + at + sizeof attribute, size);
+            return memcpy(value, attributes + sizeof attribute, size);
+        step = MIN((attribute.nla_len + 3U) & ~3U, length);
     }
     return false;
 }
