@@ -51,9 +51,10 @@ static int locate(struct checkout *checkout, struct error *error)
     checkout->object_format = strsep(&rest, "\n");
     const char **folders[] = {&checkout->top, &checkout->git_folder, &checkout->common_folder};
     for (size_t i = 0; i < LENGTH(folders); i++)
-        if (!(*folders[i] = path_real(path_join(checkout->git.folder, rest ? strsep(&rest, "\n") : ""))) ||
-            !rest)
-            return fail(error, "git named a folder that cannot be used");
+        if (!(*folders[i] = path_real(path_join(checkout->git.folder, rest ? strsep(&rest, "\n") : ""))))
+            return fail_errno(error, "git named a folder that cannot be used");
+    if (!rest)
+        return fail(error, "git named a folder that cannot be used");
     checkout->index = path_join(checkout->git.folder, rest);
     const char *settings =
         ask(checkout,
@@ -282,6 +283,9 @@ static int read_checkout(struct policy *policy, struct index_entry submodule, st
     const char *why = is_known ? why_no_repository(policy, &checkout, submodule.id) : error->text;
     if (!is_known && request->staged && !submodule.id)
         return fail_within(error, "--staged");
+    /* With an error number, git has not said that this is no repository. Ignored files would come back. */
+    if (!is_known && error->number && policy->spec.changes.is_wanted)
+        return fail_within(error, "cannot tell what git ignores");
     facts->is_known |= is_known;
     if (is_known && submodule.id && same(checkout.top, folder) && is_own_repository(&checkout))
         PUSH(workspace->submodules, submodule.path);

@@ -30,11 +30,11 @@ static const char *find_top(const struct request *request)
 /* git runs outside the sandbox, so it must not be the tree's own, as from node_modules/.bin on PATH. */
 static const char *find_git(const char *top)
 {
-    const char *git, *real;
-    if (program_find("git", &git, &(struct error){0}) < 0 || !(real = path_real(git)))
+    const char *git;
+    if (program_find("git", &git, &(struct error){0}) < 0)
         return NULL;
-    const char *folder = path_real(path_parent(git));
-    if (path_within("/usr", top) || (!path_within(real, top) && folder && !path_within(folder, top)))
+    const char *real = path_real(git), *folder = path_real(path_parent(git));
+    if (path_within("/usr", top) || (real && !path_within(real, top) && folder && !path_within(folder, top)))
         return git;
     return access("/usr/bin/git", X_OK) == 0 ? "/usr/bin/git" : NULL;
 }

@@ -75,6 +75,11 @@ int git_finish(struct git *git, int outcome, struct error *error)
     close_fd(&git->errors);
     if (status == 0 || (outcome < 0 && !*message))
         return outcome;
+    if (!WIFEXITED(status) || (WEXITSTATUS(status) == EXIT_CANNOT_RUN && !*message)) {
+        (void)fail(error, "git could not be started, or was killed");
+        error->number = ECHILD;
+        return -1;
+    }
     return fail(error, "git failed: %.*s", (int)strcspn(message, "\n"), message);
 }
 

@@ -226,6 +226,13 @@ def test_ignored_files_are_left_out(user):
     assert list(changes(result)) == [".gitignore", "keep.log", "tracked.log"] and "and 998 more" in warnings(result)
 
 
+def test_git_that_dies_does_not_pass_for_a_tree_with_no_repository(user):
+    repo = set_up(user, "echo '*.log' > .gitignore; echo x > old.log")
+    git = user.write("bin/git", "#!/bin/sh\nkill -9 $$", 0o755)
+    result = user.result("-C", ".", "--apply", "-x", "sh", "-c", "echo y > old.log", cwd=repo, env={"PATH": f"{git.parent}:/usr/bin"})
+    assert (result["status"], (repo / "old.log").read_text()) == ("error", "x\n") and "cannot tell what git ignores" in result["message"]
+
+
 def test_submodule_has_its_own_ignore_rules(user):
     repo = set_up(user, f"echo '*.a' > .gitignore; git init -q sub; cd sub; echo '*.b' > .gitignore; echo x > f; git add .; "
                         f"{GIT} commit -qm sub; cd ..")
