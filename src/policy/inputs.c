@@ -36,11 +36,10 @@ static const char *job_file_name(const struct policy *policy)
     const char *whole = folder ? path_join(folder, path_name(name)) : NULL,
                *placed = below(whole, policy->spec.workspace.top);
     FOR_EACH (input, policy->spec.inputs) {
-        const char *within =
-                       input->is_folder && input->source ? below(whole, path_real(input->source)) : NULL,
-                   *real = within ? path_real(name) : NULL;
+        const char *source = input->is_folder && input->source ? path_real(input->source) : NULL;
+        const char *within = below(whole, source), *real = within ? path_real(name) : NULL;
         /* A link that leads out of the folder would lead nowhere in its copy. */
-        if (!placed && real && path_within(real, path_real(input->source)))
+        if (!placed && real && path_within(real, source))
             placed = path_join(input->target, within);
     }
     return placed ? placed : arena_string(path_name(name));
