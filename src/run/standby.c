@@ -126,7 +126,9 @@ const char *standby_preload(struct run *run)
     FOR_EACH (name, run->request->profile.preload)
         buffer_format(&names, "%s\n", name->value);
     buffer_add(&names, "\n", 1);
-    send_to_loader(run, &names);
+    /* If the interpreter has gone, the wait finds out why. */
+    if (!send_to_loader(run, &names) && errno != EPIPE && errno != ECONNRESET)
+        return "its loader cannot be sent the modules' names";
     bool is_alive = supervisor_wait(supervisor, channel, PRELOAD_TIMEOUT, "it took too long");
     ssize_t got = is_alive ? recv(channel, answer, sizeof answer - 1, MSG_DONTWAIT) : 0;
     if (got > 0) {
