@@ -13,13 +13,14 @@ exec 200<&3 201>&1 202>&2 3<&-
 shopt -s expand_aliases
 BASH_ARGV0=bash
 
+# In a UTF-8 locale, read would take the NUL after an incomplete character for a part of it.
 _sbxrun_read_list() {
     builtin local -n list=$1
     builtin local count item
     list=()
-    IFS= builtin read -r -d '' -u 200 count
+    LC_ALL=C IFS= builtin read -r -d '' -u 200 count
     for ((; count > 0; count--)); do
-        IFS= builtin read -r -d '' -u 200 item
+        LC_ALL=C IFS= builtin read -r -d '' -u 200 item
         list+=("$item")
     done
 }
@@ -27,7 +28,7 @@ _sbxrun_read_list() {
 _sbxrun_read_step() {
     builtin local name
     for name in _sbxrun_marker _sbxrun_kind _sbxrun_name _sbxrun_stdin _sbxrun_code; do
-        IFS= builtin read -r -d '' -u 200 "${name?}" || builtin return
+        LC_ALL=C IFS= builtin read -r -d '' -u 200 "${name?}" || builtin return
     done
     _sbxrun_read_list _sbxrun_variables
     _sbxrun_read_list _sbxrun_args

@@ -113,6 +113,11 @@ def test_shell_as_at_a_terminal(live):
     assert output_of(step("pwd; ls; echo ${A-gone}")).split() == ["/job", "out", "site", "gone"]
 
 
+def test_shell_step_may_end_in_half_a_character(live):
+    step = live("shell")
+    assert output_of(step('a=é; printf %s "$A" | wc -c; echo ${#a} # \udcc3', "-t", "10", "-e", "A=\udcf0")) == "1\n1"
+
+
 def test_output_belongs_to_its_step_and_what_comes_between_is_bounded(live):
     step = live("notebook")
     assert output_of(step("import ctypes, os\nos.system('echo child'); ctypes.CDLL(None).puts(b'library');")) == "child\nlibrary"
