@@ -44,7 +44,7 @@ const char *unpack_optional_text(struct unpacker *in)
 {
     uint64_t size = unpack_number(in);
     const char *text = unpack_bytes(in, size);
-    in->failed |= text && text[size - 1];
+    in->failed |= text && strnlen(text, size) != size - 1;
     return in->failed ? NULL : text;
 }
 
