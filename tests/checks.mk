@@ -47,7 +47,7 @@ fuzz: | $(AFTER_SETUP) $(if $(filter test test-all unit-test,$(MAKECMDGOALS)),un
 	+$(MAKE_SANITIZED) $(BUILD)/sanitized/fuzzer
 	bash tests/fuzz/run.sh $(BUILD)/sanitized/fuzzer $(FUZZ_LIMIT) $(FUZZ_TARGETS)
 
-$(BUILD)/fuzzer: tests/fuzz/fuzz.c $(LIBRARY_OBJECTS)
+$(BUILD)/fuzzer: $(wildcard tests/fuzz/*.c) $(LIBRARY_OBJECTS)
 	$(CC) $(LANGUAGE) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LDLIBS)
 
 lint: | $(AFTER_SETUP)

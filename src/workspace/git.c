@@ -163,14 +163,10 @@ static int list_entries(const struct repository *repository, const char *commit,
 }
 
 /* Each entry is ":MODE MODE ID ID STATUS" and a path, with a NUL after each. */
-int git_read_commit(const struct repository *repository, const char *commit, git_index *entries,
-                    struct error *error)
+int git_parse_entries(const struct buffer *listing, git_index *entries, struct error *error)
 {
-    scoped_buffer listing = {.limit = GIB};
-    if (list_entries(repository, commit, &listing, error) < 0)
-        return -1;
-    const char *end = buffer_text(&listing) + listing.length;
-    for (const char *at = buffer_text(&listing), *path; at < end; at = path + strlen(path) + 1) {
+    const char *end = buffer_text(listing) + listing->length;
+    for (const char *at = buffer_text(listing), *path; at < end; at = path + strlen(path) + 1) {
         char mode[8], id[65], status;
         path = at + strlen(at) + 1;
         if (path >= end || sscanf(at, ":%*s %7s %*s %64s %c", mode, id, &status) != 3 ||
@@ -182,6 +178,15 @@ int git_read_commit(const struct repository *repository, const char *commit, git
              (struct index_entry){arena_string(path), arena_string(id), (mode_t)strtoul(mode, NULL, 8)});
     }
     return 0;
+}
+
+int git_read_commit(const struct repository *repository, const char *commit, git_index *entries,
+                    struct error *error)
+{
+    scoped_buffer listing = {.limit = GIB};
+    return list_entries(repository, commit, &listing, error) < 0
+               ? -1
+               : git_parse_entries(&listing, entries, error);
 }
 
 int git_read_index(const struct repository *repository, git_index *entries, struct error *error)

@@ -32,6 +32,8 @@ int git_list(const struct repository *repository, const char *const *words, cons
 int git_read_index(const struct repository *repository, git_index *entries, struct error *error);
 int git_read_commit(const struct repository *repository, const char *id, git_index *entries,
                     struct error *error);
+/* Reads what a diff prints with --raw -z. */
+int git_parse_entries(const struct buffer *listing, git_index *entries, struct error *error);
 
 /* A command between two files, which are both rewound: the input before, and the output after. */
 struct git_command {

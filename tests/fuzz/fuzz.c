@@ -1,4 +1,6 @@
 /* libFuzzer targets for the parsers. FUZZ_TARGET picks one. Each also checks what its callers rely on. */
+#include "fuzz.h"
+
 #include "backend/vm/host/guest_state.h"
 #include "backend/vm/protocol/mux.h"
 #include "frontend/mcp/dispatch.h"
@@ -10,8 +12,8 @@
 #include "proxy/http.h"
 #include "proxy/tls_hello.h"
 #include "run/session/internal.h"
-#include "supervise/seccomp_notify.h"
 #include "util/capture.h"
+#include "util/fd.h"
 #include "util/terminal_filter.h"
 #include "util/text.h"
 #include "util/units.h"
@@ -60,7 +62,6 @@ static void fuzz_hello(char *text, size_t length)
     char name[MAX_HOST + 1];
     hello_server_name((unsigned char *)text, length, name);
     assert(strlen(name) <= MAX_HOST);
-    assert(dns_question((unsigned char *)text, length, (char[256]){0}) <= length);
 }
 
 static void fuzz_profile(char *text, size_t length)
@@ -121,13 +122,16 @@ static void fuzz_batch(char *text, size_t length)
 {
     static const char *names[] = {"sh"};
     static const struct options options = {.profiles = {names, 1}};
-    static const struct service service = {.options = &options, .profile.limits.timeout_ms.value = 5000};
+    static const struct service service = {.options = &options,
+                                           .profile.limits = {.timeout_ms.value = 5000, .memory.value = GIB}};
     struct request request = {0};
     scoped_json fields = batch_request_parse((struct bytes){text, length}, &error);
     if (fields &&
         work_order_make_request(&service, &(struct work_order){.fields = fields}, &request, &error) == 0)
         assert(request.profile.limits.timeout_ms.value >= 1 &&
-               request.profile.limits.timeout_ms.value <= 5000);
+               request.profile.limits.timeout_ms.value <= 5000 &&
+               request.profile.limits.memory.value <= GIB &&
+               request.cases.count == json_array_size(json_object_get(fields, "cases")));
     FOR_EACH (file, request.inline_files)
         free((void *)file->bytes.data);
     FOR_EACH (own, request.cases)
@@ -240,28 +244,62 @@ static void fuzz_toml(char *text, size_t length)
     free(values.items);
 }
 
-static const struct {
+static const struct target {
     const char *name;
     void (*run)(char *text, size_t length);
+    void (*seed)(struct buffer *out);
 } targets[] = {
-    {"request", fuzz_request}, {"response", fuzz_response}, {"host", fuzz_host},
-    {"hello", fuzz_hello},     {"profile", fuzz_profile},   {"units", fuzz_units},
-    {"streams", fuzz_streams}, {"formats", fuzz_formats},   {"batch", fuzz_batch},
-    {"mcp", fuzz_mcp},         {"session", fuzz_session},   {"guest", fuzz_guest_messages},
-    {"mux", fuzz_mux},         {"toml", fuzz_toml},
+    {"request", fuzz_request},
+    {"response", fuzz_response},
+    {"host", fuzz_host},
+    {"hello", fuzz_hello},
+    {"profile", fuzz_profile},
+    {"units", fuzz_units},
+    {"streams", fuzz_streams},
+    {"formats", fuzz_formats},
+    {"batch", fuzz_batch},
+    {"mcp", fuzz_mcp},
+    {"session", fuzz_session},
+    {"guest", fuzz_guest_messages},
+    {"mux", fuzz_mux},
+    {"toml", fuzz_toml},
+    {"marker", fuzz_marker},
+    {"dns", fuzz_dns},
+    {"id", fuzz_id},
+    {"git", fuzz_git},
+    {"paths", fuzz_paths},
+    {"shebang", fuzz_shebang},
+    {"versions", fuzz_versions},
+    {"hints", fuzz_hints},
+    {"report", fuzz_report, seed_report},
+    {"spec", fuzz_spec, seed_spec},
+    {"order", fuzz_order, seed_order},
 };
+
+static const struct target *target = targets;
+
+/* The last argument is the corpus. */
+int LLVMFuzzerInitialize(const int *count, char ***arguments)
+{
+    const char *wanted = getenv("FUZZ_TARGET");
+    while (!wanted || !same(target->name, wanted))
+        if (++target == targets + LENGTH(targets))
+            abort();
+    if (target->seed) {
+        scoped_buffer seed = {0};
+        scoped_fd file = creat(arena_format("%s/seed", (*arguments)[*count - 1]), 0644);
+        target->seed(&seed);
+        write_all(file, seed.data, seed.length);
+    }
+    return 0;
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    const char *wanted = getenv("FUZZ_TARGET");
-    size_t i = 0;
-    while (!wanted || !same(targets[i].name, wanted))
-        if (++i == LENGTH(targets))
-            abort();
     scoped char *text = resize(NULL, size + 1);
     memcpy(text, data, size);
     text[size] = '\0';
-    targets[i].run(text, size);
+    target->run(text, size);
     arena_reset();
     return 0;
 }

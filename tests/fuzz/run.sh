@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# run.sh FUZZER LIMIT [TARGET...]: fuzzes each target, starting from one valid input.
+# run.sh FUZZER LIMIT [TARGET...]: fuzzes each target, starting from one valid input. Where that is empty here, the target makes it.
 # LIMIT is the libFuzzer option that ends each target's run, such as -max_total_time=5 or -runs=2000.
 set -euo pipefail
-fuzzer=$1 limit=$2
+fuzzer=$(realpath "$1") limit=$2
 shift 2
 
 numbers() {
@@ -19,11 +19,20 @@ declare -A seeds=(
     [units]='2.5 min'
     [streams]='\x09a\xc3\xa9\x1b[38;5;8mb\x1b]0;\x07'
     [formats]='{"a": [1.5e-3, true, null, "\\u00e9\xc3\xa9"]}'
-    [batch]='{"id": 1, "code": "a", "args": ["b"], "stdin": "", "inputs": [], "files": {"a": "YQ=="}, "timeout": "1s"}'
+    [batch]='{"id": 1, "code": "a", "args": ["b"], "stdin": "", "inputs": [], "files": {"a": "YQ=="}, "timeout": "1s", "cpu_time": 0.5, "memory": "9M", "env": {"A": "1"}, "cases": [{"stdin": "1", "args": ["c"]}, {}]}'
     [mcp]='{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "run_code", "arguments": {"code": "", "session": "abc", "profile": "sh"}, "_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}}}'
     [session]="$(numbers 0 0 5 0 0 0 1 2)a\\0$(numbers 3 0)"
     [guest]="$(numbers 0 0 0 0 0 0 1 0 1 0 0 0 2 0 0 0 0 0 3 0 0 0 0 0)"
     [mux]='\x01\0\x03\0\0\0\0\0\x02\0\x03\0\x01\0\0\0a\x04\0\x01\0\0\0\0\0'
+    [marker]='text\x1e0123\x1e0123456789abcdef0123456789abcdef130more'
+    [dns]='\x12\x34\x01\0\0\x01\0\0\0\0\0\0\x01a\x04test\0\0\x01\0\x01'
+    [id]='{"code": "\\"id\\": 1", "files": {"id": "a"}, "id" : "b c", "args": [1, {}]}'
+    [git]=':000000 100644 0000 e69d A\0a/b c\0:000000 160000 0000 1234 A\0sub\0:000000 000000 0000 0000 U\0c\0'
+    [paths]='a/**/[!b]*.c\0a/.G\xe2\x80\x8cit. /b/git~1:x/c.c'
+    [shebang]='#!/usr/bin/env -S -u B A=1 python3.11 -X "a b" \\c\r\n'
+    [versions]='node 20 path:/usr ref:a system\n[tools]\nnode = ["lts/a", {prefix = "2"}]\n[alias.node.versions]\na = "v20.1"\n\0{"volta": {"node": "20", "extends": "package.json"}}\0python-3/envs/a\n../..\n3.13t:20.1'
+    [hints]="No module named 'a.b'\\nsh: x: command not found\\ncat: data/a.csv: No such file or directory\\nCannot find module \\xe2\\x80\\x98./.env\\xe2\\x80\\x99\\ncan't open key.pem, link.txt or a\$b.txt.\\ntouch: '/usr/a': Read-only file system\\nspawn b ENOENT\\nCan't locate A.pm in @INC"
+    [report]='' [spec]='' [order]=''
 )
 [ $# -gt 0 ] || set -- "${!seeds[@]}"
 
@@ -31,7 +40,7 @@ for target; do
     corpus=$fuzzer-corpus/$target
     mkdir -p "$corpus"
     printf '%b' "${seeds[$target]}" >"$corpus/seed"
-    FUZZ_TARGET=$target ASAN_OPTIONS=detect_leaks=0 "$fuzzer" -seed=1 "$limit" -max_len=5000 \
+    FUZZ_TARGET=$target FUZZ_FOLDER=$corpus-files ASAN_OPTIONS=detect_leaks=0 "$fuzzer" -seed=1 "$limit" -max_len=5000 \
         -artifact_prefix="$corpus-" "$corpus" >"$corpus.log" 2>&1 || {
         tail -n 40 "$corpus.log"
         exit 1
