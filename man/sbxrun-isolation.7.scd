@@ -58,7 +58,7 @@ under a cgroup on the host, and the microVM has not.
 :  cgroup or watchdog
 :  the host, with gVisor's work for the job
 :  the guest's cgroup
-:  watchdog
+:  the tracer
 |  SIGINT to SIGKILL
 :  100 ms
 :  200 ms
@@ -88,7 +88,7 @@ under a cgroup on the host, and the microVM has not.
 :  yes
 :  yes
 :  refused
-:  refused
+:  yes
 |  --diff and --apply
 :  yes
 :  yes
@@ -104,7 +104,22 @@ under a cgroup on the host, and the microVM has not.
 :  yes
 :  yes
 :  no
-|  UDP, IPv6, System V IPC, memfds, inotify, terminals
+|  keeps the host's processes from the job's servers
+:  yes
+:  yes
+:  yes
+:  no
+|  keeps the job's files off the host's disk
+:  yes
+:  yes
+:  yes
+:  no
+|  for root, a mount that only root can reach
+:  yes
+:  yes
+:  yes
+:  refused
+|  UDP, IPv6, System V IPC, memfds, inotify, new terminals
 :  yes
 :  yes
 :  yes
@@ -113,7 +128,9 @@ under a cgroup on the host, and the microVM has not.
 # LANDLOCK
 
 It needs x86-64, Landlock ABI 2 (Linux 5.19) and the right to trace its own children. It makes only system calls that
-Docker's default filter allows. It has been run under such a filter, but not in Docker or on Ubuntu.
+Docker's default filter allows. The tests of walls and limits run under such a filter, as root and as an ordinary user.
+Those that depend most on the kernel also run in QEMU, on Debian's 6.1 (ABI 2) and 6.12 (ABI 6). It has not been run in
+Docker itself, in Kubernetes, on Ubuntu or on WSL2.
 
 The job has no namespaces. Landlock lets it open only the files that the profile gives. A _tracer_, which has the job's
 uid, follows every thread of the job with *ptrace*. If the tracer dies, the kernel kills the job.
@@ -136,27 +153,34 @@ given to the job. So the job's files may reach the host's disk. If sbxrun is kil
 
 These walls are weaker than those of *namespace*:
 
-- The job can learn whether a path exists on the host, its size, times and owner, and where a link leads. It can list the
-  host's process ids, and the names in a folder that is hidden within a mount.
-- Reading a file can change its access time. The job can read the CPU time of any process.
+- The job can learn whether a path exists on the host, its size, times and owner, and where a link leads. If the host
+  mounts folders on demand, such a look-up can set that off, and so reach the network.
+- It can list the host's process ids, the numbers of their threads and descriptors, and the names in a folder that is
+  hidden within a mount.
+- Reading a file can change its access time. The job can read the CPU time and capabilities of any process.
 - A job in another isolation that is given the temporary folder can read the files of the same user's Landlock runs.
-- Other processes on the host can connect to a server of the job's.
-- The job can pass *limits.disk* by what it writes between two measurements.
-- Pipes and sockets count as full against *limits.memory*: 256K for a socket, and 16M for one that listens. One that is
-  being passed to another process is not counted, and a race can hide that one listens. A job that has a shared anonymous mapping is charged for all growth in
-  the host's shared memory.
+- Any process on the host can connect to a server of the job's.
+- The job can pass *limits.disk* by what it writes between two measurements. In a live session, a file that a step has
+  taken from */out* no longer counts, although the job may still have it mapped.
+- A socket that is being passed to another process does not count against *limits.memory*. The kernel allows about
+  *limits.open_files* of those, and each holds up to 256K.
 
 Programs notice this:
 
-- The job has its real uid, pids and host name. A root caller's job has a spare uid, so it cannot use a mount that only
-  root can reach.
-- There is no UDP, IPv6, System V IPC, *memfd_create*, *inotify*, pidfd, extended attribute or pseudo-terminal, and so no
-  *run.colour*. _/proc_ lists no processes. *sched_setaffinity* changes nothing.
-- A server has a backlog of at most 64, and must *bind* before it listens. A signal from another of the job's processes
-  seems to come from the tracer.
+- The job has its real uid, pids and host name. A root caller's job has a spare uid, so a mount that only root can reach
+  is refused.
+- There is no UDP, IPv6, Unix datagram socket with a name, System V shared memory, *memfd_create*, *inotify* or new
+  pseudo-terminal. If a job that has asked for one of these fails, *warnings* names it.
+- There is also no other System V or POSIX queue, pidfd, extended attribute, *O_TMPFILE*, *fallocate* or list of network
+  interfaces. _/proc_ has few files, and lists no processes. *sched_setaffinity* changes nothing.
+- TCP has no options, urgent data or resets, and all loopback addresses are one. A connection that has yet to be accepted
+  counts as 256K against *limits.memory*.
+- An abstract socket's name has at most 87 bytes. If a socket's path is too long in the host's form, *getsockname* gives
+  another name.
+- A signal from another of the job's processes seems to come from the tracer. A signal that a process ignores can still
+  make *epoll_wait* fail with EINTR.
 - A program's ELF loader must be where it is on the host, and the host's form of a path must fit in 4,096 bytes.
 - Layers are copies, and so count against *limits.input*.
-- A signal that a process ignores can still make *epoll_wait* fail with EINTR.
 
 # GVISOR
 

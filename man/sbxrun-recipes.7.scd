@@ -69,19 +69,20 @@ To add a formatter:
 
 These recipes test a copy of the checkout, and save what the tests write in */out* to _reports_. If the suite writes its
 report within the project, add *--collect* and the report's path. Install the project's dependencies first, since the job
-has no network. The recipes have not been run on GitHub or GitLab.
+has no network. Their commands have been run under a filter like Docker's, but not on GitHub or GitLab.
 
-For GitHub Actions, install a package from *make deb*. It includes the AppArmor profile that Ubuntu needs.
+Neither needs a privileged container or a change to the runner's settings. *--isolation auto* uses namespaces where it can, and
+Landlock elsewhere. For GitHub Actions, install a package from *make deb*. It includes the AppArmor profile with which
+Ubuntu allows namespaces.
 
 ```
 steps:
 - uses: actions/checkout@v4
 - run: sudo apt-get install -y ./sbxrun_*.deb
-- run: sbxrun -p ci -C . -o reports --overwrite -x make test
+- run: sbxrun --isolation auto -p ci -C . -o reports --overwrite -x make test
 ```
 
-For GitLab, use *--isolation auto*, which needs no change to the runner. In a default container it selects Landlock. If you
-want namespaces there, *--doctor* says what is missing.
+On GitLab, a default container gets Landlock. If you want namespaces there, *--doctor* says what is missing.
 
 ```
 test:

@@ -69,6 +69,10 @@ struct backend_ops {
      * are newer than `mark`, which is what `mark_step` returned. That one may be NULL. */
     void (*interrupt_step)(struct backend *backend, long mark);
     long (*mark_step)(struct backend *backend);
+    /* Before a step's result is sent. May be NULL. */
+    void (*end_step)(struct backend *backend);
+    /* Adds warnings, if the job's main process did not exit with 0. May be NULL. */
+    void (*explain_failure)(struct backend *backend);
     /* Corrects the result with what only the backend knows. May be NULL. */
     void (*finish)(struct backend *backend);
     void (*destroy)(struct backend *backend);

@@ -13,8 +13,9 @@ enum init_command {
     COMMAND_PAUSE,
     COMMAND_RESUME,
     COMMAND_KILL,
-    COMMAND_BEGIN,        /* a job that starts later has started */
-    COMMAND_CLONE_MOUNTS, /* to the process that holds a session's mounts: send the next step's */
+    COMMAND_BEGIN,          /* a job that starts later has started */
+    COMMAND_INTERRUPT_STEP, /* to a tracer */
+    COMMAND_CLONE_MOUNTS,   /* to the process that holds a session's mounts: send the next step's */
 };
 
 enum init_event {
@@ -92,6 +93,7 @@ struct resources {
     int channel_type;                        /* of the socket that is the job's CHANNEL_FD */
     int files[MAX_JOB_FDS - CHANNEL_FD - 1]; /* the descriptors after that one */
     const struct template_link *template;
+    struct tracer_counts *counts;
     bool holds_session_mounts;                           /* PID 1 runs no job */
     int (*main)(const struct spec *spec, void *context); /* runs as the job, in place of argv */
     void *context;

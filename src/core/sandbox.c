@@ -108,7 +108,6 @@ void sandbox_clear(struct sandbox *sandbox, const struct spec *spec, const struc
     memset(sandbox, -1, sizeof *sandbox); /* every descriptor */
     sandbox->spec = spec;
     sandbox->pid = 0;
-    sandbox->counts = NULL;
     *setup = (struct setup){.spec = spec, .resources = resources, .control = -1, .supervisor = -1};
     memset(setup->streams, -1, sizeof setup->streams);
 }

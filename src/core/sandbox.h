@@ -18,10 +18,9 @@ struct sandbox {
     int storage[STORAGE_FDS];
     int monitors[MONITOR_FDS];
     int stdin_pipe[2];
-    int stdout_pipe, stderr_pipe;       /* stderr_pipe is -1 when the two streams share one */
-    int channel;                        /* to the job's CHANNEL_FD, if it has one */
-    int fork_fds[FORK_REPLY];           /* what a forked job should have, to check it against */
-    const struct tracer_counts *counts; /* only with Landlock */
+    int stdout_pipe, stderr_pipe; /* stderr_pipe is -1 when the two streams share one */
+    int channel;                  /* to the job's CHANNEL_FD, if it has one */
+    int fork_fds[FORK_REPLY];     /* what a forked job should have, to check it against */
 };
 
 /* The steps of sandbox_create that a sandbox with no namespaces shares. */

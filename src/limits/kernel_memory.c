@@ -2,17 +2,14 @@
  * sockets and other kernel objects. The job may try to hide it, so what cannot be read counts as full. */
 #include "limits/kernel_memory.h"
 
-#include "core/landlock/landlock.h"
 #include "limits/sockets.h"
 #include "util/buffer.h"
 #include "util/units.h"
 
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 
 enum {
     INODE_BYTES = 1024,
@@ -79,11 +76,7 @@ static int measure_known_shared(const struct kernel_memory *memory, uint64_t *by
     if (measure_named_shared(memory, bytes) < 0 ||
         fstatfs(memory->sandbox->storage[STORAGE_SCRATCH], &disk) < 0)
         return -1;
-    const struct tracer_counts *counts = memory->sandbox->counts;
-    if (!counts)
-        *bytes += (disk.f_blocks - disk.f_bfree) * (uint64_t)disk.f_bsize;
-    else if (disk.f_type == TMPFS_MAGIC)
-        *bytes += counts->disk_bytes;
+    *bytes += memory->meters->measure_files(memory, &disk);
     return 0;
 }
 
@@ -101,22 +94,6 @@ static int read_shared(const struct kernel_memory *memory, struct shared_reading
     return 0;
 }
 
-int kernel_memory_start(struct kernel_memory *memory, const struct sandbox *sandbox, uint64_t copied_bytes)
-{
-    *memory = (struct kernel_memory){.sandbox = sandbox,
-                                     .copied_bytes = copied_bytes,
-                                     .socket_count_fd = -1,
-                                     .next_descriptor_scan = clock_now() + FIRST_SCAN_DELAY};
-    if (!sandbox->spec->has_foreign_listener && !sandbox->counts)
-        return 0;
-    struct shared_reading now;
-    if (read_shared(memory, &now) < 0)
-        return -1;
-    mappings_start(&memory->mappings, now);
-    mappings_assume_any(&memory->mappings);
-    return 0;
-}
-
 int kernel_memory_add_mapping(struct kernel_memory *memory, uint64_t length)
 {
     struct shared_reading now;
@@ -131,7 +108,7 @@ int kernel_memory_add_mapping(struct kernel_memory *memory, uint64_t length)
 
 /* What is in a pipe or a queue cannot be seen from outside, so each counts as full. */
 static uint64_t scan_descriptors(const struct tasks *tasks, const struct task *task, inode_list *pipes,
-                                 inode_list *sockets, inode_list *listeners)
+                                 inode_list *sockets)
 {
     char path[64], target[64];
     snprintf(path, sizeof path, "%s/fd", task->folder);
@@ -147,10 +124,8 @@ static uint64_t scan_descriptors(const struct tasks *tasks, const struct task *t
             epolls += strstr(target, "eventpoll") != NULL;
             bytes += strstr(target, "inotify") ? INOTIFY_QUEUE_BYTES : 0;
         } else if (starts_with(target, "socket:")) {
-            if (sockets && fstatat(dirfd(listing), entry->d_name, &status, 0) == 0) {
-                inode_list *list = socket_marks(&status) & SOCKET_LISTENS ? listeners : sockets;
-                PUSH(*list, status.st_ino);
-            }
+            if (sockets)
+                PUSH(*sockets, strtoull(target + strlen("socket:["), NULL, 10));
         } else if (fstatat(dirfd(listing), entry->d_name, &status, 0) == 0 && S_ISFIFO(status.st_mode)) {
             PUSH(*pipes, status.st_ino ^ status.st_dev << 40);
         }
@@ -164,20 +139,21 @@ static uint64_t measure_descriptors(struct kernel_memory *memory, const struct t
     FOR_EACH (task, tasks->list)
         slots += task->descriptor_slots;
     nanoseconds started = clock_now();
-    bool could_matter = excess(slots, memory->descriptor_slots) * PIPE_BYTES + memory->in_descriptors > room;
+    uint64_t per_socket = memory->meters->bytes_per_socket;
+    bool could_matter = excess(slots, memory->descriptor_slots) * MAX(PIPE_BYTES, per_socket) +
+                            memory->in_descriptors + memory->sockets.count * per_socket >
+                        room;
     if (started < memory->next_descriptor_scan && !could_matter)
         return memory->in_descriptors;
 
-    /* With no network namespace, sockets too can only be counted by their descriptors. */
-    inode_list pipes = {0}, sockets = {0}, listeners = {0};
+    inode_list pipes = {0};
+    memory->sockets.count = 0;
     nanoseconds cpu_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
     memory->in_descriptors = 0;
     FOR_EACH (task, tasks->list)
-        memory->in_descriptors +=
-            scan_descriptors(tasks, task, &pipes, memory->sandbox->counts ? &sockets : NULL, &listeners);
-    memory->in_descriptors +=
-        count_distinct(&pipes) * PIPE_BYTES +
-        (count_distinct(&sockets) + count_distinct(&listeners) * MAX_BACKLOG) * UNIX_SOCKET_BYTES;
+        memory->in_descriptors += scan_descriptors(tasks, task, &pipes, per_socket ? &memory->sockets : NULL);
+    memory->in_descriptors += count_distinct(&pipes) * PIPE_BYTES;
+    keep_distinct(&memory->sockets);
     memory->descriptor_slots = slots;
     nanoseconds cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
     memory->next_descriptor_scan = started + MIN(cost * SCAN_SHARE, MAX(SECOND, cost * LARGEST_SCAN_SHARE));
@@ -229,8 +205,6 @@ static int measure_sockets(struct kernel_memory *memory, uint64_t room, uint64_t
     const int *monitors = memory->sandbox->monitors;
     uint64_t before, after;
     *bytes = 0;
-    if (memory->sandbox->counts)
-        return 0;
     if (count_sockets(memory, &before) < 0)
         return -1;
     if (before * SOCKET_BUFFER_BOUND <= room)
@@ -249,6 +223,51 @@ static int measure_sockets(struct kernel_memory *memory, uint64_t room, uint64_t
     return 0;
 }
 
+static uint64_t measure_tmpfs(const struct kernel_memory *memory, const struct statfs *scratch)
+{
+    (void)memory;
+    return (scratch->f_blocks - scratch->f_bfree) * (uint64_t)scratch->f_bsize;
+}
+
+int kernel_memory_start(struct kernel_memory *memory, const struct sandbox *sandbox,
+                        const struct kernel_meters *meters, const void *state, uint64_t copied_bytes)
+{
+    static const struct kernel_meters in_namespaces = {measure_tmpfs, measure_sockets, 0, NULL};
+    *memory = (struct kernel_memory){.sandbox = sandbox,
+                                     .meters = meters ? meters : &in_namespaces,
+                                     .state = state,
+                                     .copied_bytes = copied_bytes,
+                                     .socket_count_fd = -1,
+                                     .next_descriptor_scan = clock_now() + FIRST_SCAN_DELAY};
+    if (memory->meters->count_mappings)
+        return read_shared(memory, &memory->before_mappings);
+    if (!sandbox->spec->has_foreign_listener)
+        return 0;
+    struct shared_reading now;
+    if (read_shared(memory, &now) < 0)
+        return -1;
+    mappings_start(&memory->mappings, now);
+    mappings_assume_any(&memory->mappings);
+    return 0;
+}
+
+/* The job may have filled a mapping by now, so the count starts from the last reading at which it had none.
+ */
+static int catch_up_on_mappings(struct kernel_memory *memory)
+{
+    struct mappings *mappings = &memory->mappings;
+    struct shared_reading now;
+    if (!mappings->requested && read_shared(memory, &now) < 0)
+        return -1;
+    uint64_t longest, total = memory->meters->count_mappings(memory, &longest);
+    if (!mappings->requested && !total)
+        memory->before_mappings = now;
+    else if (!mappings->requested)
+        mappings_start(mappings, memory->before_mappings);
+    mappings_raise(mappings, total, longest);
+    return 0;
+}
+
 static int measure_all(struct kernel_memory *memory, const struct tasks *tasks, enum held_memory kinds,
                        uint64_t room, uint64_t *bytes)
 {
@@ -257,6 +276,8 @@ static int measure_all(struct kernel_memory *memory, const struct tasks *tasks, 
         return -1;
     if (kinds == HELD_IN_NAMED_SEGMENTS)
         return 0;
+    if (memory->meters->count_mappings && catch_up_on_mappings(memory) < 0)
+        return -1;
     if (memory->mappings.requested) {
         struct shared_reading now;
         if (read_shared(memory, &now) < 0)
@@ -264,7 +285,7 @@ static int measure_all(struct kernel_memory *memory, const struct tasks *tasks, 
         *bytes += mappings_measure(&memory->mappings, tasks, now, excess(room, *bytes));
     }
     *bytes += measure_descriptors(memory, tasks, excess(room, *bytes));
-    if (measure_sockets(memory, excess(room, *bytes), &in_sockets) < 0)
+    if (memory->meters->measure_sockets(memory, excess(room, *bytes), &in_sockets) < 0)
         return -1;
     *bytes += in_sockets;
     return 0;

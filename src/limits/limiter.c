@@ -64,12 +64,12 @@ void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const
                                     .job_has_own_memory = sandbox->spec->fork_role == ROLE_FORK};
     limiter->cpu_time =
         (struct cpu_time){.limit = sandbox->spec->starts_later ? 0 : limiter->limits->cpu_time_ms};
-    /* A tracer stays on the job's cores, because it works for the job. */
-    limiter->init_is_pinned = !sandbox->counts;
+    limiter->init_is_pinned = !limiter->ops->init_works_for_job;
     limiter->last_sample = clock_now();
     limiter->next_sample =
         limiter->last_sample + MIN(FIRST_INTERVAL, time_to_fill(limiter, 0, limiter->memory_limit));
-    if (kernel_memory_start(&limiter->kernel_memory, sandbox, limiter->copied_bytes) < 0)
+    if (kernel_memory_start(&limiter->kernel_memory, sandbox, limiter->ops->meters, limiter->state,
+                            limiter->copied_bytes) < 0)
         limiter_set_breach(limiter, STATUS_ERROR);
 
     result->memory_by = limiter->ops->memory_by;

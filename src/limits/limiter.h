@@ -24,6 +24,7 @@ struct cpu_time {
 struct limiter {
     const struct limiter_ops *ops;
     struct cgroup *cgroup;
+    void *state; /* the implementation's own */
     const struct sandbox *sandbox;
     const struct limits *limits; /* the sandbox's, which are higher than the job's if it holds an engine */
     const struct limits *job_limits;
@@ -62,15 +63,19 @@ struct limiter_ops {
     const char *memory_by, *processes_by; /* for the result's enforced_by */
     const char *disk_by;                  /* NULL for tmpfs, with `measure_disk` */
     struct disk_use (*measure_disk)(const struct limiter *limiter);
+    const struct kernel_meters *meters; /* NULL for a namespace sandbox's */
     /* Before the sandbox is created. May be NULL. */
     int (*attach)(struct limiter *limiter, struct resources *resources, struct error *error);
     /* Whether a sample can be left out. May be NULL. */
     bool (*is_idle)(struct limiter *limiter);
     /* Checks memory and processes. Returns an upper bound on memory, and may shorten `interval`. */
     uint64_t (*sample)(struct limiter *limiter, nanoseconds now, nanoseconds *interval);
+    /* In place of process_tree_find_borrowers. May be NULL. */
+    pid_list (*find_borrowers)(const struct limiter *limiter);
     /* The last check, once the job has ended. May be NULL. */
     void (*finish)(struct limiter *limiter, const struct init_report *last);
-    bool needs_tasks; /* `sample` reads `tasks` */
+    bool needs_tasks;        /* `sample` reads `tasks` */
+    bool init_works_for_job; /* so it stays on the job's cores */
 };
 
 extern const struct limiter_ops watchdog_limiter, engine_watchdog_limiter, cgroup_limiter,

@@ -28,9 +28,15 @@ void mappings_start(struct mappings *mappings, struct shared_reading now)
 void mappings_add(struct mappings *mappings, uint64_t length)
 {
     length = MIN(length, TIB) + (uint64_t)getpagesize();
-    mappings->requested = MIN(mappings->requested + length, 1024 * TIB);
-    mappings->still_mapped = MIN(mappings->still_mapped + length, mappings->requested);
-    mappings->longest = MAX(mappings->longest, length);
+    mappings_raise(mappings, MIN(mappings->requested + length, 1024 * TIB), length);
+}
+
+void mappings_raise(struct mappings *mappings, uint64_t requested, uint64_t longest)
+{
+    uint64_t added = requested < 1024 * TIB ? requested - mappings->requested : longest;
+    mappings->requested = requested;
+    mappings->still_mapped = MIN(mappings->still_mapped + added, requested);
+    mappings->longest = MAX(mappings->longest, longest);
 }
 
 void mappings_assume_any(struct mappings *mappings)

@@ -25,6 +25,8 @@ uint64_t host_shared_memory(void);
 void mappings_start(struct mappings *mappings, struct shared_reading now);
 void mappings_assume_any(struct mappings *mappings);
 void mappings_add(struct mappings *mappings, uint64_t length);
+/* The same for any number of them, given the new total. */
+void mappings_raise(struct mappings *mappings, uint64_t requested, uint64_t longest);
 /* `room` is the memory left under the limit. An estimate that fits in it is returned without a scan. */
 uint64_t mappings_measure(struct mappings *mappings, const struct tasks *tasks, struct shared_reading now,
                           uint64_t room);

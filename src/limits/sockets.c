@@ -60,6 +60,17 @@ static void count_closed_peer(const char *attributes, size_t length, struct sock
     }
 }
 
+static bool is_wanted(const char *message, struct socket_totals *totals)
+{
+    struct unix_diag_msg local;
+    if (!totals->only)
+        return true;
+    memcpy(&local, message, sizeof local);
+    bool is_match = local.udiag_type == SOCK_STREAM && has_inode(totals->only, local.udiag_ino);
+    totals->matches += is_match;
+    return is_match;
+}
+
 static int run_query(int diag, struct query query, struct socket_totals *totals)
 {
     static alignas(struct nlmsghdr) char reply[32768];
@@ -79,6 +90,8 @@ static int run_query(int diag, struct query query, struct socket_totals *totals)
                 memcpy(&failure, reply + at + sizeof header, sizeof failure);
                 return header.nlmsg_type == NLMSG_DONE && !failure ? 0 : -1;
             }
+            if (!is_wanted(reply + at + sizeof header, totals))
+                continue;
             count_socket(reply + at + header_bytes, header.nlmsg_len - header_bytes,
                          is_unix ? UNIX_DIAG_MEMINFO : INET_DIAG_SKMEMINFO, totals);
             if (is_unix &&
@@ -105,7 +118,12 @@ static int query_ipv4_and_ipv6(int diag, uint8_t protocol, uint32_t states, uint
 
 struct socket_totals sockets_measure_local(int diag)
 {
-    struct socket_totals totals = {0};
+    return sockets_measure_streams(diag, NULL);
+}
+
+struct socket_totals sockets_measure_streams(int diag, const inode_list *only)
+{
+    struct socket_totals totals = {.only = only};
     run_query(
         diag,
         (struct query){.local = {.sdiag_family = AF_UNIX,

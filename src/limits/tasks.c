@@ -231,9 +231,8 @@ void tasks_kill(struct tasks *tasks)
     }
 }
 
-uint64_t tasks_measure_exactly(struct tasks *tasks, pid_t init)
+uint64_t tasks_measure_exactly(struct tasks *tasks, pid_list vfork_children)
 {
-    pid_list vfork_children = process_tree_find_borrowers(init);
     SORT(vfork_children, compare_pids);
     scoped uint64_t *shares = resize(NULL, tasks->list.count * sizeof *shares);
     char text[2048];

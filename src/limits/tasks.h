@@ -4,6 +4,7 @@
 #include "util/clock.h"
 #include "util/fd.h"
 #include "util/memory.h"
+#include "util/process_tree.h"
 
 struct task {
     int pid, parent; /* in the sandbox's PID namespace */
@@ -41,5 +42,5 @@ int tasks_refresh(struct tasks *tasks);
  * have been read before the refresh. */
 uint64_t tasks_cpu_ms(const struct tasks *tasks, uint64_t unwaited_ms);
 void tasks_kill(struct tasks *tasks);
-/* All `own` memory, each page counted once. Slow: it walks the page tables. `init` is PID 1's host pid. */
-uint64_t tasks_measure_exactly(struct tasks *tasks, pid_t init);
+/* All `own` memory, each page counted once. Slow: it walks the page tables. Frees the list. */
+uint64_t tasks_measure_exactly(struct tasks *tasks, pid_list vfork_children);

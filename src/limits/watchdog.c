@@ -1,7 +1,6 @@
 /* The limiter for a host with no cgroup: the supervisor samples the job's processes through /proc. */
 #include "limits/limiter.h"
 
-#include "core/landlock/landlock.h"
 #include "util/units.h"
 
 /* An exact measure takes one part in this many of a core. */
@@ -29,7 +28,10 @@ static uint64_t sample_memory(struct limiter *limiter, nanoseconds now, enum hel
         sum + held > limiter->peak_memory + limiter->engine_memory && now >= limiter->next_exact_measure;
     if (limiter->breach == STATUS_OK && sum > largest && (could_be_over || could_be_a_peak)) {
         nanoseconds cpu_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
-        limiter->own_estimate = tasks_measure_exactly(&limiter->tasks, limiter->sandbox->pid);
+        limiter->own_estimate =
+            tasks_measure_exactly(&limiter->tasks, limiter->ops->find_borrowers
+                                                       ? limiter->ops->find_borrowers(limiter)
+                                                       : process_tree_find_borrowers(limiter->sandbox->pid));
         nanoseconds cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
         /* A short-lived child can make the measure too low, so repeat it sooner if the job forks near the
          * limit. */
@@ -81,34 +83,6 @@ static void finish_job(struct limiter *limiter, const struct init_report *last)
         limiter_set_breach(limiter, STATUS_MEMORY);
 }
 
-/* With Landlock, the tracer counts threads and files, and stops the job itself. */
-static struct disk_use read_tracers_disk(const struct limiter *limiter)
-{
-    const struct tracer_counts *counts = limiter->sandbox->counts;
-    return (struct disk_use){counts->disk_bytes, counts->disk_inodes, counts->out_of_bytes,
-                             counts->out_of_inodes};
-}
-
-static uint64_t sample_traced_job(struct limiter *limiter, nanoseconds now, nanoseconds *interval)
-{
-    limiter_check_threads(limiter, limiter->sandbox->counts->peak_tasks);
-    return sample_job(limiter, now, interval);
-}
-
-static void finish_traced_job(struct limiter *limiter, const struct init_report *last)
-{
-    limiter_check_threads(limiter, limiter->sandbox->counts->peak_tasks);
-    finish_job(limiter, last);
-}
-
-const struct limiter_ops tracer_limiter = {"watchdog",
-                                           "tracer",
-                                           "tracer",
-                                           .measure_disk = read_tracers_disk,
-                                           .is_idle = has_been_idle,
-                                           .sample = sample_traced_job,
-                                           .finish = finish_traced_job,
-                                           .needs_tasks = true};
 const struct limiter_ops watchdog_limiter = {
     "watchdog",           "rlimit",           .is_idle = has_been_idle, .sample = sample_job,
     .finish = finish_job, .needs_tasks = true};

@@ -41,8 +41,6 @@ int isolation_check(const struct request *request, struct error *error)
         lacking = "limits.enforce = kernel, because its memory is kept by sampling";
     else if (only_samples && profile->log.paths.value)
         lacking = "log.paths = on";
-    else if (isolation == ISOLATION_LANDLOCK && request->keeps_files && profile->session.live.value)
-        lacking = "live sessions";
     else if (isolation == ISOLATION_MICROVM && request->keeps_files)
         lacking = "sessions";
     else if (isolation == ISOLATION_MICROVM && wants_changes(request))

@@ -14,7 +14,7 @@ void terminal_choose(struct policy *policy)
     const struct request *request = policy->request;
     struct terminal_spec *terminal = &policy->spec.terminal;
     if (!request->profile.colour.value || request->caller.captures || request->kind == JOB_NONE ||
-        policy->spec.isolation == ISOLATION_LANDLOCK || (!isatty(STDOUT_FILENO) && !isatty(STDERR_FILENO)))
+        (!isatty(STDOUT_FILENO) && !isatty(STDERR_FILENO)))
         return;
     const char *refusal = getenv("NO_COLOR"), *type = getenv("TERM");
     if (refusal && *refusal)

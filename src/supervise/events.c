@@ -76,6 +76,8 @@ void conclude_job(struct supervisor *supervisor)
     result->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     if (supervisor->backend->ops->finish)
         supervisor->backend->ops->finish(supervisor->backend);
+    if (supervisor->backend->ops->explain_failure && status)
+        supervisor->backend->ops->explain_failure(supervisor->backend);
     notify_finish(&supervisor->notify);
     if (supervisor->notify.restarter.has_failed && status)
         PUSH(result->warnings,

@@ -51,6 +51,8 @@ bool supervisor_end_step(struct supervisor *supervisor)
     result->cpu_ms = limiter_cpu_ms(limiter);
     result->wall_ms = (uint64_t)((clock_now() - supervisor->started) / MILLISECOND);
     result->peak_memory = limiter->peak_memory;
+    if (supervisor->backend->ops->end_step)
+        supervisor->backend->ops->end_step(supervisor->backend);
     notify_report_ports(&supervisor->notify);
     limiter_restart_cpu_time(limiter);
     supervisor->stream_allowance = supervisor->limits->stream;

@@ -126,12 +126,24 @@ static int compare_inodes(const void *a, const void *b)
     return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
+void keep_distinct(inode_list *inodes)
+{
+    size_t kept = 0;
+    SORT(*inodes, compare_inodes);
+    FOR_EACH (inode, *inodes)
+        if (!kept || *inode != inodes->items[kept - 1])
+            inodes->items[kept++] = *inode;
+    inodes->count = kept;
+}
+
+bool has_inode(const inode_list *sorted, uint64_t inode)
+{
+    return sorted->count && bsearch(&inode, sorted->items, sorted->count, sizeof inode, compare_inodes);
+}
+
 uint64_t count_distinct(inode_list *inodes)
 {
-    uint64_t distinct = 0;
-    SORT(*inodes, compare_inodes);
-    for (size_t i = 0; i < inodes->count; i++)
-        distinct += i == 0 || inodes->items[i] != inodes->items[i - 1];
+    keep_distinct(inodes);
     free(inodes->items);
-    return distinct;
+    return inodes->count;
 }

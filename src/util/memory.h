@@ -48,5 +48,8 @@ bool list_has(const string_list *list, const char *text);
 int compare_strings(const void *a, const void *b);
 
 typedef ARRAY(uint64_t) inode_list;
+/* Also sorts the list. */
+void keep_distinct(inode_list *inodes);
+bool has_inode(const inode_list *sorted, uint64_t inode);
 /* Also frees the list. */
 uint64_t count_distinct(inode_list *inodes);

@@ -5,7 +5,8 @@ import shlex
 
 import pytest
 
-from harness import REPO, blocked, output_of, parse_result
+from harness import REPO, blocked, output_of, parse_result, wait_until
+from mcp_protocol import call, mcp, text_of
 
 SMALL = ["-m", "64M", "-s", "limits.disk=16M", "-s", "limits.stream=1M"]
 JOBS = sorted(path for path in (REPO / "tests/jobs").iterdir() if path.with_suffix(".expected").exists() and path.suffix != ".expected")
@@ -176,7 +177,7 @@ def test_disk_limit(box, script, status):
 
 @pytest.mark.parametrize("ending", ["kill -9 $!", "pkill -9 -f '^sbxrun tracer'", ":"], ids=["supervisor", "tracer", "deadline"])
 def test_nothing_survives(box, ending):
-    done = box.shell(f"""sbxrun -t 2 -p sh -c 'setsid sleep 61 & trap "" INT; sleep 61' &
+    done = box.shell(f"""sbxrun -t {2 if ending == ":" else 30} -p sh -c 'setsid sleep 61 & trap "" INT; sleep 61' &
         until [ "$(pgrep -cfx 'sleep 61')" = 2 ]; do :; done; {ending}; wait
         timeout 9 sh -c 'while pgrep -fx "sleep 61"; do :; done' >/dev/null; echo $?; sbxrun -x true; ls $TMPDIR/sbxrun-*/""")
     assert done.stdout == "0\n"
@@ -193,9 +194,93 @@ def test_tree_output_batch_and_session(box):
     assert done.stdout.split()[1:] == ["/job", "new", "old", "+new", "built", "kept"], done.stderr
 
 
-@pytest.mark.parametrize("flags, name", [(["--open", "--live", "-p", "python"], "live sessions"),
-                                         (["--mcp", "-p", "python", "-p", "notebook"], "live sessions"),
+@pytest.mark.parametrize("flags, name", [(["--mcp", "-p", "python", "-s", "log.paths=on"], "log.paths"),
                                          (["-s", "limits.enforce=kernel", "-x", "true"], "kernel")])
 def test_what_it_lacks_is_refused_by_name(user_box, flags, name):
     done = user_box.run(*flags)
     assert done.returncode == 125 and name in done.stderr
+
+
+def test_job_that_fails_is_told_what_it_asked_for_in_vain(user_box):
+    code = ATTEMPTS + """
+attempt(lambda: socket.socket(type=2).bind(("127.0.0.1", 7000)), lambda: socket.socket(socket.AF_INET6), os.openpty,
+        lambda: socket.socket(socket.AF_UNIX, 2).bind("log"), lambda: os.memfd_create("a"))
+"""
+    passed, failed = user_box.python(code), user_box.python(code + "exit(1)")
+    assert (output_of(passed).split(), passed["warnings"]) == (["refused"] * 5, [])
+    assert "UDP, IPv6, named datagram sockets, memfd_create, pseudo-terminals;" in failed["warnings"][0]
+
+
+def test_own_sockets_have_the_names_that_the_job_gave(user_box):
+    assert output_of(user_box.python("""
+import os, socket
+for name in "/tmp/short", b"\\0abstract", "/tmp/" + "x" * 100:
+    server, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
+    server.bind(name); server.listen(); client.connect(name); server.accept()[0].send(b"x")
+    assert client.recv(1) == b"x" and (len(name) > 100 or server.getsockname() == client.getpeername() == name)
+assert len(os.listdir("/tmp")) == 2
+taken = [socket.create_server(("", port)) for port in range(32768, 32772)]
+unbound, chosen = socket.socket(), socket.create_server(("", 0))
+unbound.listen()
+for server in unbound, chosen:
+    print(socket.create_connection(server.getsockname()).getpeername()[1])
+""")).split() == ["32773", "32772"]
+
+
+def test_connections_that_wait_count_as_memory(user_box):
+    code = """
+import socket, time
+server = socket.create_server(("", 7000))
+for _ in range(600):
+    with socket.create_connection(("127.0.0.1", 7000)) as client:
+        client.send(bytes(200000), socket.MSG_DONTWAIT)
+    %s
+"""
+    assert user_box.python(code % "server.accept()[0].close()", *SMALL)["status"] == "ok"
+    assert user_box.python(code % "\ntime.sleep(20)", *SMALL)["status"] == "memory"
+
+
+def test_job_can_limit_its_own_children_and_threads(user_box):
+    assert output_of(user_box.python("""
+import os, resource, subprocess, threading
+child, thread = subprocess.Popen(["sleep", "20"]), threading.Thread(target=threading.Event().wait, daemon=True)
+thread.start()
+resource.prlimit(child.pid, resource.RLIMIT_NOFILE, (50, 50))
+os.sched_setscheduler(thread.native_id, os.SCHED_BATCH, os.sched_param(0))
+print(resource.prlimit(child.pid, resource.RLIMIT_NOFILE), os.sched_getscheduler(thread.native_id), os.sched_getscheduler(0))
+try: resource.prlimit(child.pid, resource.RLIMIT_NOFILE, (51, 51))
+except PermissionError: print("not raised")
+""")) == "(50, 50) 3 0\nnot raised"
+
+
+def test_colour(user_box):
+    user_box.write("job.sh", "test -t 1 && test ! -t 0 && echo terminal > /dev/stdout; : < /dev/stdout; : < /dev/tty")
+    shown = user_box.shell("script -qc 'sbxrun -q -t 30 -s run.colour=auto job.sh' /dev/null").stdout
+    assert shown.startswith("terminal") and "Permission denied" in shown and "No such device" in shown
+
+
+def test_build_leaves_no_folder(user_box):
+    user_box.write("a.c", "int main() {}")
+    request = json.dumps({"code": "int main() {}", "cases": [{"stdin": ""}] * 2})
+    done = user_box.shell("sbxrun -t 30 a.c; ls $TMPDIR/sbxrun-*/")
+    assert (done.stdout, done.returncode) == ("", 0)
+    assert user_box.shell("sbxrun -t 30 -p c --batch | jq -r .status; ls $TMPDIR/sbxrun-*/", input=request).stdout == "ok\n"
+
+
+def test_mcp(box):
+    with mcp(box, "-p", "sh", "-p", "shell") as server:
+        assert server.ask(call(1, code="echo a > /out/a", profile="sh"))["result"]["structuredContent"]["isolation"] == "landlock"
+        server.ask(call(2, code="a=7", profile="shell"))
+        assert "49" in text_of(server.ask(call(3, code="echo $((a * a))", profile="shell")))
+    wait_until(lambda: not list(box.temporary.glob("sbxrun-*/*")))
+
+
+def test_live_session(box, open_session):
+    box.write("data", "old")
+    session = open_session(box, "--live", "-p", "shell", "-i", "data")
+    first = session.step("-c", "a=1; sleep 60 & cat data; echo 2>&- > /dev/tcp/192.0.2.1/80")
+    assert (first["stdout"], first["isolation"], blocked(first, "network")) == ("old", "landlock", ["192.0.2.1:80"])
+    timed_out = session.step("-t", "500ms", "-c", "sleep 60")
+    assert (timed_out["status"], timed_out["state_lost"], timed_out["blocked"]) == ("timeout", False, [])
+    box.write("data", "new")
+    assert output_of(session.step("-i", "data", "-c", "kill $! && cat data - <<< $a; cat", input="piped")) == "new1\npiped"

@@ -101,7 +101,9 @@ def test_fixing_hook(caller):
     assert caller.shell("cd repo; pre-commit run --all-files >&2; cat 'a b.txt'").stdout == "unstaged colour\n"
 
 
-def test_ci_recipes_replace_an_old_report(user):
+@pytest.mark.parametrize("kind", ["user", "root-landlock"])
+def test_ci_recipes_replace_an_old_report(make_caller, kind):
+    user = make_caller(kind)
     user.write("reports/report", "pass")
     user.write("Makefile", "test:\n\techo $$WORD > /out/report\n")
     for word, block in ("one", recipe("steps:")), ("two", recipe("test:")):

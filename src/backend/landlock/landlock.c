@@ -10,7 +10,6 @@
 #include "util/remove.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #ifdef __x86_64__
 enum { HAS_TRACER = 1 };
@@ -23,6 +22,7 @@ struct state {
     const char *folder; /* NULL in a session's step, which uses the session's */
     int lock;
     pid_t owner;
+    uint64_t reported[MAX_NOTED_ATTEMPTS];
 };
 
 static int probe(const struct engine_spec *engine, const char **description, struct error *error)
@@ -73,10 +73,10 @@ static int create(struct backend *backend, struct error *error)
     sandbox_clear(sandbox, backend->job, &backend->resources, &given->setup);
     if (identity_drop_groups(&backend->job->identity, error) < 0 || find_folders(backend, state, error) < 0)
         return -1;
+    /* The process that keeps a session's folders has no limiter. */
     given->counts =
-        mmap(NULL, sizeof *given->counts, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    pid_t pid =
-        given->counts == MAP_FAILED || sandbox_open_channels(sandbox, &given->setup) < 0 ? -1 : fork();
+        backend->resources.counts ? backend->resources.counts : arena_alloc(sizeof *given->counts);
+    pid_t pid = sandbox_open_channels(sandbox, &given->setup) < 0 ? -1 : fork();
     if (pid == 0)
         (backend->resources.holds_session_mounts ? session_folders_main : tracer_main)(given);
     sandbox->pid = MAX(pid, 0);
@@ -86,7 +86,6 @@ static int create(struct backend *backend, struct error *error)
     setup_close_channels(&given->setup);
     if (!has_started)
         return -1;
-    sandbox->counts = given->counts;
     return control_receive(sandbox->control, INIT_HAS_STORAGE, sandbox->storage, STORAGE_FDS, error);
 }
 
@@ -100,13 +99,51 @@ static int spawn(struct backend *backend, int proxy, struct error *error)
     return sandbox->monitors[MONITOR_PROC] < 0 ? fail_errno(error, "cannot watch the job's processes") : 0;
 }
 
-static void finish(struct backend *backend)
+static long mark_step(struct backend *backend)
 {
-    const struct tracer_counts *counts = backend->sandbox.counts;
-    for (size_t i = 0; i < MAX_NOTED_ATTEMPTS && counts->attempts[i].count; i++)
-        blocked_add_many(&backend->result->blocked,
-                         counts->attempts[i].is_network ? BLOCKED_NETWORK : BLOCKED_SYSCALL,
-                         counts->attempts[i].detail, counts->attempts[i].count);
+    return (long)backend->resources.counts->tasks_started;
+}
+
+static void interrupt_step(struct backend *backend, long mark)
+{
+    backend->resources.counts->tasks_before_step = (uint64_t)mark;
+    namespace_signal(backend, COMMAND_INTERRUPT_STEP);
+}
+
+/* Adds those that are new since the last call. */
+static void report_attempts(struct backend *backend)
+{
+    struct state *state = backend->state;
+    const struct tracer_counts *counts = state->given.counts;
+    for (size_t i = 0; i < MAX_NOTED_ATTEMPTS && counts->attempts[i].count; i++) {
+        uint64_t fresh = counts->attempts[i].count - state->reported[i];
+        state->reported[i] += fresh;
+        if (fresh)
+            blocked_add_many(
+                &backend->result->blocked, counts->attempts[i].is_network ? BLOCKED_NETWORK : BLOCKED_SYSCALL,
+                *counts->attempts[i].detail ? counts->attempts[i].detail : BLOCKED_OVERFLOW, fresh);
+    }
+}
+
+/* Many programs try these and do without, so only a job that has failed is told. */
+static void explain_failure(struct backend *backend)
+{
+    static const char *const names[LACKS] = {[LACKS_UDP] = "UDP",
+                                             [LACKS_IPV6] = "IPv6",
+                                             [LACKS_DATAGRAMS] = "named datagram sockets",
+                                             [LACKS_MEMFDS] = "memfd_create",
+                                             [LACKS_INOTIFY] = "inotify",
+                                             [LACKS_SEGMENTS] = "System V shared memory",
+                                             [LACKS_TERMINALS] = "pseudo-terminals"};
+    scoped_buffer met = {0};
+    for (size_t i = 0; i < LACKS; i++)
+        if (backend->resources.counts->has_met[i])
+            buffer_format(&met, "%s%s", met.length ? ", " : "", names[i]);
+    if (met.length)
+        PUSH(backend->result->warnings,
+             arena_format("the job asked for what run.isolation = landlock does not offer: %s; if it needs "
+                          "that, choose another isolation",
+                          met.data));
 }
 
 static void remove_at_exit(int status, void *context)
@@ -124,6 +161,7 @@ static void destroy(struct backend *backend)
     if (!state || !state->folder)
         return;
     if (backend->keeps_inputs && on_exit(remove_at_exit, state) == 0) {
+        run_folder_remove(state->given.scratch);
         state->owner = getpid();
         backend->state = NULL;
         return;
@@ -142,6 +180,11 @@ const struct backend_ops landlock_backend = {.walls = "Landlock, a tracer",
                                              .spawn = spawn,
                                              .next_event = namespace_next_event,
                                              .signal = namespace_signal,
-                                             .finish = finish,
+                                             .mark_step = mark_step,
+
+                                             .interrupt_step = interrupt_step,
+                                             .end_step = report_attempts,
+                                             .finish = report_attempts,
+                                             .explain_failure = explain_failure,
                                              .destroy = destroy,
                                              .confine_proxy = landlock_confine_proxy};

@@ -173,6 +173,9 @@ static void add_traced_exceptions(void)
 static void add_untraced_calls(void)
 {
     add_names(untraced_calls, (struct rule){ALLOW(NULL)}, FILTER_TRACED);
+    for (const struct rule *rule = narrow_rules; rule < narrow_rules + LENGTH(narrow_rules); rule++)
+        if (strcmp(rule->call, "personality") == 0)
+            add_rule(*rule, FILTER_TRACED);
     for (size_t i = 0; i < LENGTH(harmless_ioctls); i++)
         add_rule((struct rule){ALLOW("ioctl"), .tests = {INT_IS(1, harmless_ioctls[i])}}, FILTER_TRACED);
 }

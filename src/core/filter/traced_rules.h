@@ -11,20 +11,19 @@
 static const char *const untraced_calls[] = {
     /* They use a descriptor as it was opened, and Landlock has decided on that. */
     "close close_range copy_file_range dup dup2 dup3 fadvise64 fchdir fcntl fdatasync flock fstat fstatfs "
-    "fsync "
-    "ftruncate getdents getdents64 lseek pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read "
-    "readahead readv sendfile splice sync_file_range tee umask write writev",
+    "fsync ftruncate getdents getdents64 lseek pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 "
+    "read readahead readv sendfile splice sync_file_range tee umask write writev",
     /* With AT_EMPTY_PATH. Landlock does not mediate them, so the tracer could not make them a wall. */
     "newfstatat statx",
     "epoll_create epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 epoll_wait eventfd eventfd2 futex "
     "futex_waitv pause poll ppoll pselect6 select",
     /* Memory, except the tracer's pages. */
     "brk get_mempolicy madvise mbind membarrier mincore mlock mlock2 mlockall mmap mprotect mremap msync "
-    "munlock "
-    "munlockall munmap pkey_alloc pkey_free pkey_mprotect set_mempolicy",
+    "munlock munlockall munmap pkey_alloc pkey_free pkey_mprotect set_mempolicy",
     /* They reach only the calling process, its children and its session. */
     "arch_prctl clone exit exit_group fork getcpu getpgrp getpid getppid getrlimit getrusage gettid prctl "
-    "restart_syscall rseq sched_get_priority_max sched_get_priority_min sched_yield set_robust_list "
+    "prlimit64 restart_syscall rseq sched_get_priority_max sched_get_priority_min sched_yield "
+    "set_robust_list "
     "set_tid_address setpgid setrlimit setsid vfork wait4 waitid",
     "capget capset getegid geteuid getgid getgroups getresgid getresuid getuid setfsgid setfsuid setgid "
     "setgroups setregid setresgid setresuid setreuid setuid",
@@ -48,8 +47,10 @@ static const char *const traced_calls[] = {
     "chmod chown fchmod fchmodat fchmodat2 fchown fchownat futimesat lchown rename renameat renameat2 rmdir "
     "truncate unlink unlinkat utime utimensat utimes",
     "accept accept4 bind connect getpeername getsockname getsockopt listen socket socketpair",
+    /* They get ENOSYS, and a job that fails is told why. */
+    "inotify_init inotify_init1 memfd_create shmget",
     /* They name a process. */
-    "getpgid getpriority getsid kill prlimit64 rt_sigqueueinfo rt_tgsigqueueinfo sched_getaffinity "
+    "getpgid getpriority getsid kill rt_sigqueueinfo rt_tgsigqueueinfo sched_getaffinity "
     "sched_getattr sched_getparam sched_getscheduler sched_rr_get_interval sched_setparam sched_setscheduler "
     "setpriority tgkill tkill",
     NULL,
@@ -72,6 +73,11 @@ static const uint32_t harmless_ioctls[] = {FIOCLEX,   FIONBIO,    FIONCLEX, FION
 static const struct rule traced_exceptions[] = {
     {TRACE("newfstatat"), .tests = {BITS(3, AT_EMPTY_PATH, 0)}},
     {TRACE("statx"), .tests = {BITS(2, AT_EMPTY_PATH, 0)}},
+    /* With an id. */
+    {TRACE("prlimit64"), .tests = {{0, SCMP_CMP_NE, 0, 0}}},
+    /* With an internet address, which is 16 bytes long. */
+    {TRACE("sendto"), .tests = {HAS(5, 16)}},
+    {TRACE("mmap"), .tests = {HAS(3, MAP_SHARED | MAP_ANONYMOUS)}},
     /* Nothing may replace or change the pages that hold checked arguments. */
     {TRACE("brk"), .tests = {IN_TRACER_PAGES(0)}},
     {REFUSE("mmap"), .tests = {IN_TRACER_PAGES(0), HAS(3, MAP_FIXED)}},

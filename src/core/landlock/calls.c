@@ -12,6 +12,8 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+enum { USUAL_PATH_BYTES = 256 };
+
 #ifdef __x86_64__
 enum { SYSCALL_INSTRUCTION_BYTES = 2 };
 #define NUMBER(regs) (regs).orig_rax
@@ -39,13 +41,21 @@ bool task_write(const struct task *task, uint64_t address, const void *bytes, si
 int task_read_path(const struct task *task, uint64_t address, char path[PATH_MAX])
 {
     for (size_t done = 0, length; done < PATH_MAX; done += length) {
-        length = MIN(PAGE_BYTES - (address + done) % PAGE_BYTES, PATH_MAX - done);
+        length = MIN(PAGE_BYTES - (address + done) % PAGE_BYTES, done ? PATH_MAX - done : USUAL_PATH_BYTES);
         if (!task_read(task, address + done, path + done, length))
             return *path = '\0', -EFAULT;
         if (memchr(path + done, '\0', length))
             return 0;
     }
     return *path = '\0', -ENAMETOOLONG;
+}
+
+int call_read_path(struct call *call)
+{
+    if (!call->has_path)
+        call->path_error = task_read_path(call->task, call->args[call->handler->path - 1], call->path);
+    call->has_path = true;
+    return call->path_error;
 }
 
 int task_open_fd(const struct task *task, int fd)
@@ -72,11 +82,15 @@ void note_attempt(bool is_network, const char *detail)
 {
     for (size_t i = 0; i < MAX_NOTED_ATTEMPTS; i++) {
         __typeof__(&tracer->counts->attempts[i]) attempt = &tracer->counts->attempts[i];
-        if (attempt->count && !same(attempt->detail, detail))
+        bool is_last = i + 1 == MAX_NOTED_ATTEMPTS;
+        if (!is_last && attempt->count && !same(attempt->detail, detail))
             continue;
-        attempt->is_network = is_network;
+        /* The supervisor reads a row once it has a count. */
+        if (!attempt->count) {
+            attempt->is_network = is_network;
+            snprintf(attempt->detail, sizeof attempt->detail, "%s", is_last ? "" : detail);
+        }
         attempt->count++;
-        snprintf(attempt->detail, sizeof attempt->detail, "%s", detail);
         return;
     }
 }
@@ -135,7 +149,7 @@ void call_on_entry(struct task *task)
     task->saved = regs;
     call.task = task;
     call.page_used = 0;
-    call.is_too_long = false;
+    call.is_too_long = call.binds_first = call.has_path = false;
     get_arguments(&regs, call.args);
     long answer = decide(&call, (int)NUMBER(regs));
     if (answer == PROCEED && call.is_too_long)
@@ -144,23 +158,36 @@ void call_on_entry(struct task *task)
         answer = -EFAULT;
 
     if (answer != PROCEED) {
-        task->at_exit = AT_EXIT_ANSWER;
-        task->answer = answer;
+        /* After a filter's stop the result stands. Where every call stops, the filters have yet to run, and
+         * change it. */
+        task->at_exit = tracer->setup.spec->has_foreign_listener ? AT_EXIT_ANSWER : AT_EXIT_NOTHING;
+        RESULT(regs) = (uint64_t)(task->answer = answer);
         task->after = NULL;
         NUMBER(regs) = -1ULL;
     } else if (call.page_used && !task->has_page) {
-        task->at_exit = AT_EXIT_RETRY;
+        task->at_exit = AT_EXIT_TAKE_PAGE;
         task->after = NULL;
         NUMBER(regs) = SYS_mmap;
         set_arguments(&regs, (uint64_t[]){(uint64_t)task->slot * PAGE_BYTES, PAGE_BYTES, PROT_READ,
                                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1ULL, 0});
     } else {
         set_arguments(&regs, call.args);
+        NUMBER(regs) = call.binds_first ? SYS_bind : NUMBER(regs);
         if (memcmp(&regs, &task->saved, sizeof regs) == 0 && !task->after)
             return;
-        task->at_exit = AT_EXIT_RESTORE;
+        task->at_exit = call.binds_first ? AT_EXIT_RETRY : AT_EXIT_RESTORE;
     }
     SET_REGISTERS(task, &regs);
+}
+
+bool call_shares_memory(const struct task *task)
+{
+    struct user_regs_struct regs;
+    uint64_t args[6];
+    if (GET_REGISTERS(task, &regs) < 0)
+        return false;
+    get_arguments(&regs, args);
+    return NUMBER(regs) == SYS_vfork || (NUMBER(regs) == SYS_clone && (args[0] & CLONE_VM));
 }
 
 /* The caller relies on its argument registers being as it left them. */
@@ -171,14 +198,17 @@ void call_on_exit(struct task *task)
     if (task->at_exit == AT_EXIT_NOTHING || GET_REGISTERS(task, &now) < 0)
         return;
     RESULT(regs) = task->at_exit == AT_EXIT_ANSWER ? (uint64_t)task->answer : RESULT(now);
-    if (task->at_exit == AT_EXIT_RETRY) {
+    if (task->at_exit == AT_EXIT_TAKE_PAGE) {
         task->has_page = RESULT(now) == (uint64_t)task->slot * PAGE_BYTES;
-        RESULT(regs) = task->has_page ? NUMBER(regs) : (uint64_t)-ENOMEM;
-        NEXT_INSTRUCTION(regs) -= task->has_page ? SYSCALL_INSTRUCTION_BYTES : 0;
+        RESULT(regs) = task->has_page ? 0 : (uint64_t)-ENOMEM;
     }
     get_arguments(&regs, args);
     if (task->after && (long)RESULT(regs) >= 0)
-        task->after(task, args, (long)RESULT(regs));
+        RESULT(regs) = (uint64_t)task->after(task, args, (long)RESULT(regs));
+    if (!RESULT(regs) && (task->at_exit == AT_EXIT_TAKE_PAGE || task->at_exit == AT_EXIT_RETRY)) {
+        RESULT(regs) = NUMBER(regs);
+        NEXT_INSTRUCTION(regs) -= SYSCALL_INSTRUCTION_BYTES;
+    }
     task->after = NULL;
     task->at_exit = AT_EXIT_NOTHING;
     SET_REGISTERS(task, &regs);
@@ -196,6 +226,12 @@ void call_on_entry(struct task *task)
 void call_on_exit(struct task *task)
 {
     call_on_entry(task);
+}
+
+bool call_shares_memory(const struct task *task)
+{
+    (void)task;
+    return false;
 }
 
 #endif

@@ -16,7 +16,7 @@ static int keep_if_in_scratch(int fd)
 }
 
 /* Returns an O_PATH descriptor of the call's file, or a negative errno. */
-static int open_subject(const struct call *call)
+static int open_subject(struct call *call)
 {
     const struct handler *handler = call->handler;
     uint64_t address = handler->path ? call->args[handler->path - 1] : 0;
@@ -85,7 +85,7 @@ static long on_set_times(struct call *call)
 }
 
 /* Returns the folder that holds the entry, or a negative errno. `*name` points into the location. */
-static int open_parent(const struct call *call, bool is_second, struct location *location, const char **name)
+static int open_parent(struct call *call, bool is_second, struct location *location, const char **name)
 {
     int outcome = resolve_argument(call, is_second, false, location);
     if (outcome < 0 || location->ends_in_dot)

@@ -34,6 +34,7 @@ struct held_file {
 
 static ARRAY(struct held_file) deleted;
 static nanoseconds next_walk;
+static bool may_have_changed; /* since the last walk */
 
 /* Returns false if some of it cannot be measured. */
 // NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH
@@ -41,10 +42,13 @@ static bool add_folder(int folder, const char *name, unsigned depth, struct usag
 {
     struct stat status;
     scoped_dir listing = depth < MAX_DEPTH ? open_listing(folder, name) : NULL;
-    bool is_whole = listing;
-    for (struct dirent *entry; is_whole && (entry = next_entry(listing));) {
-        if (fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-            return false;
+    /* A step of a live session removes files from outside. */
+    bool is_whole = listing || (depth < MAX_DEPTH && errno == ENOENT);
+    for (struct dirent *entry; is_whole && listing && (entry = next_entry(listing));) {
+        if (fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+            is_whole = errno == ENOENT;
+            continue;
+        }
         usage->inodes++;
         usage->bytes += (uint64_t)status.st_blocks * BLOCK_BYTES /
                         (S_ISDIR(status.st_mode) ? 1 : MAX(status.st_nlink, 1));
@@ -136,7 +140,7 @@ static struct usage measure(void)
     return usage;
 }
 
-static void walk(void)
+void disk_walk(void)
 {
     struct tracer_counts *counts = tracer->counts;
     nanoseconds started = read_clock(CLOCK_THREAD_CPUTIME_ID);
@@ -146,6 +150,7 @@ static void walk(void)
     counts->out_of_bytes |= counts->disk_bytes > most.bytes;
     counts->out_of_inodes |= counts->disk_inodes > most.inodes;
     grown = (struct usage){0};
+    may_have_changed = false;
     next_walk = clock_now() + (read_clock(CLOCK_THREAD_CPUTIME_ID) - started) * WALK_SHARE;
 }
 
@@ -176,15 +181,19 @@ void disk_start(void)
     most = (struct usage){MAX(limits->disk, excess(now.bytes, at_start.bytes)),
                           MAX(disk_inode_budget(limits), excess(now.inodes, at_start.inodes))};
     note_growth();
+    next_walk = clock_now() + LONGEST_CHECK;
 }
 
-nanoseconds disk_check(bool is_last)
+nanoseconds disk_check(bool has_run)
 {
     const struct tracer_counts *counts = tracer->counts;
     note_growth();
-    if (is_last || clock_now() >= next_walk || counts->disk_bytes + grown.bytes > most.bytes ||
-        counts->disk_inodes + grown.inodes > most.inodes)
-        walk();
+    may_have_changed |= has_run;
+    if (!may_have_changed)
+        grown = (struct usage){0};
+    else if (clock_now() >= next_walk || counts->disk_bytes + grown.bytes > most.bytes ||
+             counts->disk_inodes + grown.inodes > most.inodes)
+        disk_walk();
     uint64_t room =
         excess(most.bytes, counts->disk_bytes + grown.bytes) / FILL_RATE / tracer->setup.spec->cpu_count;
     return clock_now() + MAX(SHORTEST_CHECK, MIN((nanoseconds)room, LONGEST_CHECK));

@@ -8,9 +8,14 @@
 #include "util/fd.h"
 
 #include <limits.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/user.h>
 
 extern struct tracer_setup *tracer;
+
+/* start.c. Most jobs need few of the store's folders, and on a disk each is slow to remove. */
+void make_store_folder(const char *name);
 
 /* tracer.c. The job starts when `go` is written to. */
 _Noreturn void trace_job(pid_t job, int go);
@@ -19,12 +24,16 @@ _Noreturn void trace_job(pid_t job, int go);
 
 struct task {
     pid_t tid, pid;
-    bool is_zombie;
-    unsigned slot; /* which of the tracer's pages is its own; 0 until it needs one */
+    bool is_zombie, has_called_exec;
+    uint64_t serial; /* how many tasks started before it */
+    unsigned slot;   /* which of the tracer's pages is its own; 0 until it needs one */
     bool has_page;
-    enum { AT_EXIT_NOTHING, AT_EXIT_RESTORE, AT_EXIT_RETRY, AT_EXIT_ANSWER } at_exit;
+    enum { AT_EXIT_NOTHING, AT_EXIT_RESTORE, AT_EXIT_TAKE_PAGE, AT_EXIT_RETRY, AT_EXIT_ANSWER } at_exit;
     long answer;
-    void (*after)(const struct task *task, const uint64_t *args, long result);
+    uint16_t port; /* these two are for `after` */
+    socklen_t room;
+    /* Runs if the call succeeds, and returns its result. */
+    long (*after)(const struct task *task, const uint64_t *args, long result);
     struct user_regs_struct saved;
 };
 
@@ -37,7 +46,13 @@ const struct task *task_named(pid_t tid);
 /* Returns NULL if the job has passed limits.processes. */
 struct task *task_add(pid_t tid);
 void task_remove(pid_t tid);
+/* Before the tracer waits for it. */
 void task_on_exit(pid_t tid);
+/* Of every process that the job has had. */
+nanoseconds tasks_cpu_time(void);
+void loan_start(pid_t lender, pid_t borrower);
+/* Ends each loan in which the thread has a part. */
+void loans_end(pid_t tid);
 bool task_take_slot(struct task *task);
 /* Signals each process of the group, or with 0 all of them but `spared`. Returns how many there were. */
 unsigned tasks_signal(pid_t group, pid_t spared, int signal);
@@ -53,6 +68,10 @@ struct call {
     uint64_t args[6];
     size_t page_used;
     bool is_too_long;
+    bool binds_first; /* `args` are those of a bind, after which the job makes its own call again */
+    bool has_path;
+    int path_error;
+    char path[PATH_MAX];
     char page[PAGE_BYTES];
 };
 
@@ -69,11 +88,15 @@ extern const struct handler path_handlers[], change_handlers[], socket_handlers[
 
 void call_on_entry(struct task *task);
 void call_on_exit(struct task *task);
+/* Whether the call in which the task has stopped made a child in the task's own memory. */
+bool call_shares_memory(const struct task *task);
 /* Returns the address at which the job will have the bytes, in memory that it cannot change. */
 uint64_t call_put(struct call *call, const void *bytes, size_t length);
 bool task_read(const struct task *task, uint64_t address, void *bytes, size_t length);
 bool task_write(const struct task *task, uint64_t address, const void *bytes, size_t length);
 int task_read_path(const struct task *task, uint64_t address, char path[PATH_MAX]);
+/* Reads the handler's first path into `call->path`, once. Returns 0 or a negative errno. */
+int call_read_path(struct call *call);
 /* With O_PATH. AT_FDCWD gives the current folder. */
 int task_open_fd(const struct task *task, int fd);
 void note_attempt(bool is_network, const char *detail);
@@ -92,6 +115,7 @@ struct mount {
     enum area area;
     const struct view_entry *entry; /* NULL for an input */
     bool is_folder, is_made;
+    struct stat *placeholder; /* in a live session, of the empty entry that an input hides */
 };
 
 typedef ARRAY(struct mount) mount_list;
@@ -115,7 +139,7 @@ struct location {
 
 /* These return 0 or a negative errno. */
 int resolve(const struct task *task, int folder, const char *path, bool follows, struct location *location);
-int resolve_argument(const struct call *call, bool is_second, bool follows, struct location *location);
+int resolve_argument(struct call *call, bool is_second, bool follows, struct location *location);
 bool call_follows_link(const struct call *call);
 uint64_t call_flags(const struct call *call);
 
@@ -128,11 +152,26 @@ struct fd_link own_fd(int fd);
 bool path_of_fd(int fd, char path[PATH_MAX]);
 bool is_in_scratch(int fd);
 
+/* socket_names.c. A `name` is what follows the zero byte of an abstract address. */
+
+/* These return the address's length, or a negative errno. */
+int address_of_path(struct sockaddr_un *address, const char *path);
+int address_of_name(struct sockaddr_un *address, const char *name, size_t length);
+int address_of_port(struct sockaddr_un *address, uint16_t port);
+/* Returns the length of the address as the job knows it. */
+socklen_t address_for_job(struct sockaddr_un *address, socklen_t length);
+uint16_t port_choose(void);
+/* Returns 0 if all are taken. */
+uint16_t port_choose_free(void);
+void connections_add(void);
+void connections_check(void);
+
 /* disk.c */
 
 void disk_start(void);
 /* Returns when it is next due. */
-nanoseconds disk_check(bool is_last);
+nanoseconds disk_check(bool has_run);
+void disk_walk(void);
 /* Counts a file that has lost its last name, until no process has it open. `file` was opened with O_PATH. */
 void disk_hold_if_deleted(int file);
 

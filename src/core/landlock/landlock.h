@@ -4,7 +4,7 @@
 
 #include "core/init.h"
 
-enum { OLDEST_LANDLOCK_ABI = 2, MAX_NOTED_ATTEMPTS = 64 };
+enum { OLDEST_LANDLOCK_ABI = 2, MAX_NOTED_ATTEMPTS = 256, MAX_BORROWERS = 64, UNIX_SOCKET_BYTES = 256 << 10 };
 
 /* Within the store: what lasts for one run, even in a session. */
 #define STORE_RUN "run"
@@ -12,32 +12,35 @@ enum { OLDEST_LANDLOCK_ABI = 2, MAX_NOTED_ATTEMPTS = 64 };
 #define STORE_PROCESSES STORE_RUN "/processes"
 /* The sockets that the job connects to. It cannot change this folder. */
 #define STORE_SOCKETS STORE_RUN "/net"
+#define STORE_GENERATED STORE_RUN "/root"
+#define STORE_COPIES STORE_RUN "/copies"
 #define PROXY_SOCKET STORE_SOCKETS "/proxy"
 
-/* The tracer keeps what it knows of a socket in the socket's times, which the job cannot set. A new socket
- * may have an old one's times, so they also hold its inode number. */
-enum {
-    SOCKET_IS_INET = 1,
-    SOCKET_LISTENS = 2,
-    SOCKET_MARK_RANGE = 4,
-    MAX_BACKLOG = 64,
-    UNIX_SOCKET_BYTES = 256 << 10
+/* What a job can ask for and not get. */
+enum lack {
+    LACKS_UDP,
+    LACKS_IPV6,
+    LACKS_DATAGRAMS,
+    LACKS_MEMFDS,
+    LACKS_INOTIFY,
+    LACKS_SEGMENTS,
+    LACKS_TERMINALS,
+    LACKS
 };
-
-static inline int socket_marks(const struct stat *status)
-{
-    return (ino_t)status->st_mtime / SOCKET_MARK_RANGE == status->st_ino
-               ? (int)(status->st_mtime % SOCKET_MARK_RANGE)
-               : 0;
-}
 
 /* In memory that the tracer shares with the supervisor. */
 struct tracer_counts {
-    _Atomic uint64_t peak_tasks, disk_bytes, disk_inodes;
-    _Atomic bool out_of_bytes, out_of_inodes;
+    _Atomic uint64_t peak_tasks, disk_bytes, disk_inodes, cpu_ms;
+    _Atomic uint64_t waiting_connections;           /* at most so many have been made and not accepted */
+    _Atomic uint64_t mapped_bytes, longest_mapping; /* of the shared anonymous mappings that were asked for */
+    _Atomic uint64_t tasks_started, tasks_before_step; /* the supervisor sets the second */
+    _Atomic pid_t
+        borrowers[MAX_BORROWERS]; /* children of vfork that still run in their parent's memory; or 0 */
+    _Atomic bool out_of_bytes, out_of_inodes, has_met[LACKS];
+    /* The last row counts all that did not fit, and has no detail. */
     struct {
         bool is_network;
-        uint64_t count;
+        _Atomic uint64_t count;
         char detail[64];
     } attempts[MAX_NOTED_ATTEMPTS];
 };

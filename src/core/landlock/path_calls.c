@@ -11,15 +11,8 @@ enum { MAX_PROC_FILE_BYTES = 1 << 20, SCRIPT_LINE_BYTES = 256, MAX_SCRIPT_ARGUME
 /* Most paths are the same on the host. Those need no second stop, in which to restore the register. */
 static void set_path(struct call *call, unsigned position, const char *host)
 {
-    char given[PATH_MAX];
-    if (task_read_path(call->task, call->args[position - 1], given) < 0 || !same(given, host))
+    if (position != call->handler->path || call_read_path(call) < 0 || !same(call->path, host))
         call->args[position - 1] = call_put(call, host, strlen(host) + 1);
-}
-
-static bool has_empty_path(const struct call *call)
-{
-    char first;
-    return task_read(call->task, call->args[call->handler->path - 1], &first, 1) && !first;
 }
 
 static long translate(struct call *call)
@@ -27,7 +20,7 @@ static long translate(struct call *call)
     struct location location;
     int outcome = resolve_argument(call, false, call_follows_link(call), &location);
     if (outcome < 0)
-        return has_empty_path(call) ? PROCEED : outcome;
+        return call_read_path(call) == 0 && !*call->path ? PROCEED : outcome;
     set_path(call, call->handler->path, location.host);
     return PROCEED;
 }
@@ -83,7 +76,8 @@ static int copy_proc_file(struct task *task, struct location *location)
     size_t length = 0;
     for (ssize_t got; (got = read(file, text + length, sizeof text - length)) > 0;)
         length += (size_t)got;
-    snprintf(location->host, PATH_MAX, "%s/" STORE_RUN "/copies/%u", tracer->store, task->slot);
+    make_store_folder(STORE_COPIES);
+    snprintf(location->host, PATH_MAX, "%s/" STORE_COPIES "/%u", tracer->store, task->slot);
     scoped_fd earlier = open(location->host, O_PATH | O_CLOEXEC);
     if (earlier >= 0 && unlink(location->host) == 0)
         disk_hold_if_deleted(earlier);
@@ -107,6 +101,7 @@ static long on_open(struct call *call)
     struct location location;
     bool follows = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
     int outcome = resolve_argument(call, false, follows, &location);
+    tracer->counts->has_met[LACKS_TERMINALS] |= same(call->path, "/dev/ptmx");
     if (outcome == 0 && location.area == AREA_PROC)
         outcome = copy_proc_file(call->task, &location);
     if (outcome < 0)
@@ -207,6 +202,16 @@ static long on_exec(struct call *call)
     return PROCEED;
 }
 
+/* The watchdog could not count a memfd or a segment, and Landlock does not mediate inotify. */
+static long on_lacking(struct call *call)
+{
+    const char *name = call->handler->name;
+    tracer->counts->has_met[same(name, "shmget")         ? LACKS_SEGMENTS
+                            : same(name, "memfd_create") ? LACKS_MEMFDS
+                                                         : LACKS_INOTIFY] = true;
+    return -ENOSYS;
+}
+
 const struct handler path_handlers[] = {
     {"openat", on_open, .folder = 1, .path = 2, .flags = 3},
     {"newfstatat", translate, .folder = 1, .path = 2, .flags = 4},
@@ -234,5 +239,9 @@ const struct handler path_handlers[] = {
     {"link", on_link, .path = 1, .second_path = 2, .spares_link = true},
     {"linkat", on_link, .folder = 1, .path = 2, .second_folder = 3, .second_path = 4, .flags = 5,
      .spares_link = true},
+    {.name = "inotify_init", on_lacking},
+    {.name = "inotify_init1", on_lacking},
+    {.name = "memfd_create", on_lacking},
+    {.name = "shmget", on_lacking},
     {0},
 };

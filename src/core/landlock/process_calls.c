@@ -1,19 +1,60 @@
 /* The calls that name a process. With no PID namespace, the tracer keeps them within the job. */
 #include "core/landlock/internal.h"
 
+#include "util/units.h"
+
 #include <signal.h>
 #include <sys/resource.h>
 
-/* The id is the argument in the handler's `path`. A thread's own process outlasts its call. */
+/* The id is the argument in the handler's `path`. Another thread could end, and its id become a stranger's,
+ * before the call runs. So the call gets the id of the process, which outlasts it. */
 static long only_own_process(struct call *call)
 {
-    pid_t wanted = (pid_t)call->args[call->handler->path - 1];
-    const struct task *other = task_named(wanted);
-    if (!wanted || (other && other->pid == call->task->pid))
-        return PROCEED;
-    return other ? -EPERM : -ESRCH;
+    uint64_t *wanted = &call->args[call->handler->path - 1];
+    const struct task *other = task_named((pid_t)*wanted);
+    if ((pid_t)*wanted && (!other || other->pid != call->task->pid))
+        return other ? -EPERM : -ESRCH;
+    *wanted = other ? (uint64_t)other->pid : 0;
+    return PROCEED;
 }
 
+/* For a call whose first argument is an id. Returns PROCEED if that is the caller's own, an error if it is
+ * not the job's, and otherwise 0: then the tracer makes the call, since the id cannot be reused while the
+ * tracer is busy. */
+static long check_subject(const struct call *call)
+{
+    pid_t wanted = (pid_t)call->args[0];
+    const struct task *other = task_named(wanted);
+    return !wanted || other == call->task ? PROCEED : other && !other->is_zombie ? 0 : -ESRCH;
+}
+
+static long on_resource_limit(struct call *call)
+{
+    struct rlimit new, old;
+    long outcome = check_subject(call);
+    if (outcome)
+        return outcome;
+    if (call->args[2] && !task_read(call->task, call->args[2], &new, sizeof new))
+        return -EFAULT;
+    if (prlimit((pid_t)call->args[0], (unsigned)call->args[1], call->args[2] ? &new : NULL, &old) < 0)
+        return -errno;
+    return !call->args[3] || task_write(call->task, call->args[3], &old, sizeof old) ? 0 : -EFAULT;
+}
+
+static long on_scheduler(struct call *call)
+{
+    struct sched_param given;
+    bool has_policy = same(call->handler->name, "sched_setscheduler");
+    long outcome = check_subject(call);
+    if (outcome)
+        return outcome;
+    if (!task_read(call->task, call->args[1 + has_policy], &given, sizeof given))
+        return -EFAULT;
+    return result_of(has_policy ? sched_setscheduler((pid_t)call->args[0], (int)call->args[1], &given)
+                                : sched_setparam((pid_t)call->args[0], &given));
+}
+
+/* These only read a number, so a reused id does no harm. */
 static long only_own_job(struct call *call)
 {
     return !(pid_t)call->args[0] || task_named((pid_t)call->args[0]) ? PROCEED : -ESRCH;
@@ -69,7 +110,18 @@ static long on_low_brk(struct call *call)
     return PROCEED;
 }
 
+/* The watchdog must learn of shared memory as it is made, since /proc may not show it later. */
+static long on_shared_mapping(struct call *call)
+{
+    struct tracer_counts *counts = tracer->counts;
+    uint64_t length = MIN(call->args[1], TIB) + PAGE_BYTES;
+    counts->longest_mapping = MAX(counts->longest_mapping, length);
+    counts->mapped_bytes = MIN(counts->mapped_bytes + length, 1024 * TIB);
+    return PROCEED;
+}
+
 const struct handler process_handlers[] = {
+    {.name = "mmap", on_shared_mapping},
     {.name = "brk", on_low_brk},
     {.name = "kill", on_kill},
     {"tkill", on_kill_thread, .path = 1},
@@ -77,9 +129,9 @@ const struct handler process_handlers[] = {
     {"rt_sigqueueinfo", only_own_process, .path = 1},
     {"rt_tgsigqueueinfo", only_own_process, .path = 1},
     {"fcntl", only_own_process, .path = 3},
-    {"prlimit64", only_own_process, .path = 1},
-    {"sched_setparam", only_own_process, .path = 1},
-    {"sched_setscheduler", only_own_process, .path = 1},
+    {.name = "prlimit64", on_resource_limit},
+    {.name = "sched_setparam", on_scheduler},
+    {.name = "sched_setscheduler", on_scheduler},
     {"getpriority", on_priority, .path = 2},
     {"setpriority", on_priority, .path = 2},
     {.name = "getpgid", only_own_job},

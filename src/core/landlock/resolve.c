@@ -98,9 +98,28 @@ static void remove_last_name(char *path)
     *(slash ? slash : path) = '\0';
 }
 
+/* The last read-only folder that a path led through. It has no link in it, and the next path is likely to
+ * start with it. */
+static char known_folder[PATH_MAX];
+
+/* Moves the names that the path shares with that folder to `done`, but never its last. Returns the rest. */
+static char *skip_known_folders(char *path, char *done)
+{
+    size_t shared = 0;
+    for (size_t i = 0; path[i]; i++) {
+        if (path[i] == '/' && (known_folder[i] == '/' || !known_folder[i]) && path[i + strspn(path + i, "/")])
+            shared = i;
+        if (path[i] != known_folder[i])
+            break;
+    }
+    *(char *)mempcpy(done, path, shared) = '\0';
+    return path + shared;
+}
+
 int resolve(const struct task *task, int folder, const char *path, bool follows, struct location *location)
 {
-    char done[PATH_MAX] = "", pending[2 * PATH_MAX], link[PATH_MAX];
+    char done[PATH_MAX], pending[2 * PATH_MAX], link[PATH_MAX];
+    *done = '\0';
     int outcome = !*path ? -ENOENT : *path == '/' ? 0 : find_start(task, folder, done);
     if (outcome < 0)
         return outcome;
@@ -112,7 +131,8 @@ int resolve(const struct task *task, int folder, const char *path, bool follows,
 
     bool is_located = false;
     int links = 0;
-    for (char *rest = pending; *(rest += strspn(rest, "/"));) {
+    for (char *rest = *path == '/' ? skip_known_folders(pending, done) : pending;
+         *(rest += strspn(rest, "/"));) {
         size_t length = strcspn(rest, "/"), used = strlen(done);
         const char *name = rest;
         rest += length;
@@ -129,6 +149,8 @@ int resolve(const struct task *task, int folder, const char *path, bool follows,
         if (outcome < 0 && (!is_last || outcome != -ENOENT))
             return outcome;
         is_located = true;
+        if (outcome == NO_LINK && !is_last && location->area == AREA_READ_ONLY && same(done, location->host))
+            memcpy(known_folder, done, used + length + 2);
         if (outcome != IS_LINK || (is_last && !follows))
             continue;
         if (++links > MAX_LINKS || strlen(link) + strlen(rest) >= sizeof pending)
@@ -161,14 +183,17 @@ bool call_follows_link(const struct call *call)
     return !call->handler->spares_link && !(call_flags(call) & AT_SYMLINK_NOFOLLOW);
 }
 
-int resolve_argument(const struct call *call, bool is_second, bool follows, struct location *location)
+int resolve_argument(struct call *call, bool is_second, bool follows, struct location *location)
 {
     const struct handler *handler = call->handler;
     unsigned folder = is_second ? handler->second_folder : handler->folder;
-    char path[PATH_MAX];
-    int outcome =
-        task_read_path(call->task, call->args[(is_second ? handler->second_path : handler->path) - 1], path);
-    *location = (struct location){.area = AREA_GENERATED};
+    char second[PATH_MAX];
+    const char *path = is_second ? second : call->path;
+    int outcome = is_second ? task_read_path(call->task, call->args[handler->second_path - 1], second)
+                            : call_read_path(call);
+    location->area = AREA_GENERATED;
+    location->ends_in_dot = false;
+    *location->host = '\0';
     /* A call that only reads follows a link before a final slash. */
     follows |= ends_with(path, "/") && (!handler->spares_link || same(handler->name, "lstat"));
     return outcome < 0 ? outcome

@@ -96,8 +96,12 @@ int ruleset_for_job(void)
             allow_bind(ruleset, mount);
     }
     allow(ruleset, path_join(tracer->store, tracer->setup.spec->workspace.mounted_inputs), READ_FOLDER);
-    allow(ruleset, path_join(tracer->store, STORE_RUN "/root"), READ_FOLDER);
-    allow(ruleset, path_join(tracer->store, STORE_RUN "/copies"), READ_FOLDER);
+    allow(ruleset, path_join(tracer->store, STORE_RUN), READ_FOLDER);
+    /* For /dev/stdout. Only a terminal that is opened for reading can become the controlling one. */
+    const struct terminal_spec *terminal = &tracer->setup.spec->terminal;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fd == STDOUT_FILENO ? terminal->is_stdout : terminal->is_stderr)
+            allow_fd(ruleset, tracer->setup.streams[fd], LANDLOCK_ACCESS_FS_WRITE_FILE, "its terminal");
     /* For /proc/self/fd and /proc/self/task. No file there can be opened: the tracer gives copies. */
     allow(ruleset, "/proc", LANDLOCK_ACCESS_FS_READ_DIR);
     return ruleset;

@@ -2,21 +2,18 @@
  * own for each port of the loopback. The wall is that every address is one that the tracer wrote. */
 #include "core/landlock/internal.h"
 
-#include "util/random_id.h"
+#include "util/path.h"
 
 #include <arpa/inet.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
-enum {
-    TYPE_MASK = 0xF,
-    FIRST_CHOSEN_PORT = 32768,
-    CHOSEN_PORTS = 28000,
-    PATH_START = offsetof(struct sockaddr_un, sun_path)
-};
+enum { TYPE_MASK = 0xF, PATH_START = offsetof(struct sockaddr_un, sun_path) };
+
+/* The tracer keeps what it knows of a socket in the socket's times, which the job cannot set. A new socket
+ * may have an old one's times, so they also hold its inode number. No wall or limit rests on these facts. */
+enum { IS_INET = 1, IS_DATAGRAM = 2, MARK_RANGE = 4 };
 
 union address {
     sa_family_t family;
@@ -34,9 +31,10 @@ static struct socket_facts facts_of(const struct task *task, uint64_t fd)
 {
     struct stat status;
     scoped_fd socket = task_open_fd(task, (int)fd);
-    if (fstat(socket, &status) < 0 || !S_ISSOCK(status.st_mode) || !socket_marks(&status))
+    if (fstat(socket, &status) < 0 || !S_ISSOCK(status.st_mode) ||
+        (ino_t)status.st_mtime / MARK_RANGE != status.st_ino)
         return (struct socket_facts){0};
-    return (struct socket_facts){socket_marks(&status), (uint16_t)(status.st_atime >> 16),
+    return (struct socket_facts){(int)(status.st_mtime % MARK_RANGE), (uint16_t)(status.st_atime >> 16),
                                  (uint16_t)status.st_atime};
 }
 
@@ -47,67 +45,73 @@ static void set_facts(const struct task *task, uint64_t fd, struct socket_facts 
     struct stat status;
     if (fstat(socket, &status) < 0)
         return;
-    facts.marks |= socket_marks(&status) & SOCKET_LISTENS;
     const struct timespec times[] = {{(time_t)facts.port << 16 | facts.peer_port, 0},
-                                     {(time_t)status.st_ino * SOCKET_MARK_RANGE + facts.marks, 0}};
+                                     {(time_t)status.st_ino * MARK_RANGE + facts.marks, 0}};
     if (path_of_fd(socket, name) && starts_with(name, "socket:"))
         utimensat(AT_FDCWD, own_fd(socket).path, times, 0);
 }
 
-static uint16_t choose_port(void)
+static long mark_socket(const struct task *task, const uint64_t *args, long fd)
 {
-    static unsigned chosen;
-    return (uint16_t)(FIRST_CHOSEN_PORT + chosen++ % CHOSEN_PORTS);
-}
-
-static void mark_as_inet(const struct task *task, const uint64_t *args, long fd)
-{
-    (void)args;
-    set_facts(task, (uint64_t)fd, (struct socket_facts){.marks = SOCKET_IS_INET});
+    int marks =
+        ((int)args[0] == AF_INET ? IS_INET : 0) | ((args[1] & TYPE_MASK) == SOCK_DGRAM ? IS_DATAGRAM : 0);
+    set_facts(task, (uint64_t)fd, (struct socket_facts){.marks = marks});
+    return fd;
 }
 
 static long on_socket(struct call *call)
 {
-    int family = (int)call->args[0], type = (int)call->args[1] & TYPE_MASK;
-    if (family != AF_UNIX && (family != AF_INET || !same(call->handler->name, "socket")))
-        return -EAFNOSUPPORT;
-    if (type != SOCK_STREAM && type != SOCK_DGRAM && type != SOCK_SEQPACKET)
+    int family = (int)call->args[0], type = (int)call->args[1] & TYPE_MASK, protocol = (int)call->args[2];
+    bool is_pair = same(call->handler->name, "socketpair");
+    if (family == AF_VSOCK || family == AF_PACKET || family == AF_ALG ||
+        (type == SOCK_RAW && (family == AF_INET || family == AF_INET6)))
         return note_attempt(false, "socket"), -EPERM;
+    tracer->counts->has_met[LACKS_IPV6] |= family == AF_INET6;
+    if (family != AF_UNIX && (family != AF_INET || is_pair))
+        return -EAFNOSUPPORT;
+    if (type != SOCK_STREAM && type != SOCK_DGRAM && (type != SOCK_SEQPACKET || family == AF_INET))
+        return -ESOCKTNOSUPPORT;
+    if (family == AF_INET && protocol && protocol != (type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP))
+        return -EPROTONOSUPPORT;
     /* A datagram socket could send to any address, with no call that the tracer sees. */
     if (type == SOCK_DGRAM)
         call->args[1] = (call->args[1] & ~(uint64_t)TYPE_MASK) | SOCK_SEQPACKET;
     if (family == AF_INET) {
         call->args[0] = AF_UNIX;
         call->args[2] = 0;
-        call->task->after = mark_as_inet;
     }
+    if (!is_pair && (family == AF_INET || type == SOCK_DGRAM))
+        call->task->after = mark_socket;
     return PROCEED;
 }
 
-/* An empty `path` stands for the abstract name in `name`. */
-static long use_address(struct call *call, const char *path, const char *name, size_t name_length)
+/* `length` may be a negative errno. */
+static long use_address(struct call *call, const struct sockaddr_un *address, int length)
 {
-    static char prefix[2 * ID_BYTES + 1];
-    enum { PREFIX_BYTES = 20 };
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    if (!*prefix)
-        random_id(prefix);
-    size_t own = name_length > PREFIX_BYTES && memcmp(name, prefix, PREFIX_BYTES) == 0 ? 0 : PREFIX_BYTES;
-    size_t length = *path ? strlen(path) + 1 : 1 + own + name_length;
-    if (length > sizeof address.sun_path)
-        return -ENAMETOOLONG;
-    memcpy(address.sun_path, path, strlen(path));
-    if (!*path)
-        memcpy(mempcpy(address.sun_path + 1, prefix, own), name, name_length);
-    call->args[1] = call_put(call, &address, sizeof address);
-    call->args[2] = PATH_START + length;
+    if (length < 0)
+        return length;
+    call->args[1] = call_put(call, address, sizeof *address);
+    call->args[2] = (uint64_t)length;
     return PROCEED;
+}
+
+static long use_path(struct call *call, const char *path)
+{
+    struct sockaddr_un address;
+    return use_address(call, &address, address_of_path(&address, path));
 }
 
 static long use_port(struct call *call, uint16_t port)
 {
-    char name[16];
-    return use_address(call, "", name, (size_t)snprintf(name, sizeof name, ":%u", port));
+    struct sockaddr_un address;
+    call->task->port = port;
+    return use_address(call, &address, address_of_port(&address, port));
+}
+
+static long refuse_datagrams(struct socket_facts facts)
+{
+    tracer->counts->has_met[facts.marks & IS_INET ? LACKS_UDP : LACKS_DATAGRAMS] = true;
+    return -EOPNOTSUPP;
 }
 
 static bool is_loopback(const struct sockaddr_in *address)
@@ -115,67 +119,130 @@ static bool is_loopback(const struct sockaddr_in *address)
     return address->sin_addr.s_addr == INADDR_ANY || ntohl(address->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
-static int read_address(const struct call *call, union address *address)
+/* `args` are where the address is, and its length. */
+static int read_address(const struct task *task, const uint64_t *args, union address *address)
 {
-    uint32_t length = (uint32_t)call->args[2];
+    uint32_t length = (uint32_t)args[1];
     memset(address, 0, sizeof *address);
     if (length < sizeof address->family || length >= sizeof *address)
         return -EINVAL;
-    if (!task_read(call->task, call->args[1], address, length))
+    if (!task_read(task, args[0], address, length))
         return -EFAULT;
     return address->family == AF_UNIX || address->family == AF_INET ? 0 : -EAFNOSUPPORT;
 }
 
 static long use_abstract_name(struct call *call, const union address *address)
 {
+    struct sockaddr_un own;
     uint32_t length = (uint32_t)call->args[2];
     return length > PATH_START
-               ? use_address(call, "", address->bytes + PATH_START + 1, length - PATH_START - 1)
-               : use_port(call, choose_port());
+               ? use_address(call, &own,
+                             address_of_name(&own, address->bytes + PATH_START + 1, length - PATH_START - 1))
+               : use_port(call, port_choose_free());
+}
+
+static long note_own_port(const struct task *task, const uint64_t *args, long result)
+{
+    struct socket_facts facts = facts_of(task, args[0]);
+    facts.port = task->port;
+    set_facts(task, args[0], facts);
+    return result;
+}
+
+/* 0 stands for any. */
+static long bind_to_port(struct call *call, uint16_t port)
+{
+    if (port && port < IPPORT_RESERVED)
+        return -EACCES;
+    if (!port && !(port = port_choose_free()))
+        return -EADDRINUSE;
+    call->task->after = note_own_port;
+    return use_port(call, port);
+}
+
+static void name_short_path(const struct task *task, char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%s/" SCRATCH_TMP "/.sbxrun-socket-%d", tracer->scratch, task->tid);
+}
+
+/* The job could have changed its address meanwhile, or any folder on either path. */
+static long move_socket(const struct task *task, const uint64_t *args, long result)
+{
+    union address address;
+    struct location to = {0};
+    char from[PATH_MAX];
+    name_short_path(task, from);
+    char *slash = read_address(task, args + 1, &address) == 0 &&
+                          resolve(task, AT_FDCWD, address.bytes + PATH_START, false, &to) == 0
+                      ? strrchr(to.host, '/')
+                      : NULL;
+    if (!slash)
+        return -EINVAL;
+    *slash = '\0';
+    scoped_fd folder = open(to.host, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (!is_in_scratch(folder) || renameat2(AT_FDCWD, from, folder, slash + 1, RENAME_NOREPLACE) < 0)
+        result = errno == EEXIST ? -EADDRINUSE : -EACCES;
+    return result;
+}
+
+/* An address holds 108 bytes, and the host's form of a path is longer than the job's. */
+static long bind_to_path(struct call *call, const char *path)
+{
+    struct location location = {0};
+    struct stat status;
+    int outcome = resolve(call->task, AT_FDCWD, path, false, &location);
+    if (outcome < 0 || location.area != AREA_WRITABLE)
+        return outcome < 0 ? outcome : -EROFS;
+    long answer = use_path(call, location.host);
+    if (answer != -ENAMETOOLONG)
+        return answer;
+    if (lstat(location.host, &status) == 0)
+        return -EADDRINUSE;
+    name_short_path(call->task, location.host);
+    call->task->after = move_socket;
+    return use_path(call, location.host);
 }
 
 static long on_bind(struct call *call)
 {
     union address address;
-    struct location location = {0};
-    int outcome = read_address(call, &address);
-    if (outcome < 0)
-        return outcome;
-    if (address.family == AF_INET) {
-        struct socket_facts facts = facts_of(call->task, call->args[0]);
-        if (!is_loopback(&address.inet))
-            return -EADDRNOTAVAIL;
-        facts.port = address.inet.sin_port ? ntohs(address.inet.sin_port) : choose_port();
-        if (facts.port < IPPORT_RESERVED)
-            return -EACCES;
-        set_facts(call->task, call->args[0], facts);
-        return use_port(call, facts.port);
-    }
-    if (!address.local.sun_path[0])
-        return use_abstract_name(call, &address);
-    outcome = resolve(call->task, AT_FDCWD, address.bytes + PATH_START, false, &location);
-    return outcome < 0                      ? outcome
-           : location.area != AREA_WRITABLE ? -EROFS
-                                            : use_address(call, location.host, "", 0);
+    struct socket_facts facts = facts_of(call->task, call->args[0]);
+    int outcome = read_address(call->task, call->args + 1, &address);
+    if (outcome < 0 || (facts.marks & IS_DATAGRAM))
+        return outcome < 0 ? outcome : refuse_datagrams(facts);
+    if (address.family == AF_INET)
+        return is_loopback(&address.inet) ? bind_to_port(call, ntohs(address.inet.sin_port)) : -EADDRNOTAVAIL;
+    return address.local.sun_path[0] ? bind_to_path(call, address.bytes + PATH_START)
+                                     : use_abstract_name(call, &address);
+}
+
+static long refuse_network(const struct sockaddr_in *address)
+{
+    char host[INET_ADDRSTRLEN], text[sizeof host + 8];
+    snprintf(text, sizeof text, "%s:%u", inet_ntop(AF_INET, &address->sin_addr, host, sizeof host),
+             ntohs(address->sin_port));
+    return note_attempt(true, text), -ENETUNREACH;
+}
+
+static long note_connection(const struct task *task, const uint64_t *args, long result)
+{
+    struct socket_facts facts = facts_of(task, args[0]);
+    connections_add();
+    if (facts.marks & IS_INET)
+        set_facts(task, args[0],
+                  (struct socket_facts){facts.marks, facts.port ? facts.port : port_choose(), task->port});
+    return result;
 }
 
 static long connect_to_port(struct call *call, const struct sockaddr_in *address)
 {
-    char text[PATH_MAX];
-    struct socket_facts facts = facts_of(call->task, call->args[0]);
-    facts.peer_port = ntohs(address->sin_port);
-    if (!is_loopback(address)) {
-        char host[INET_ADDRSTRLEN];
-        snprintf(text, sizeof text, "%s:%u", inet_ntop(AF_INET, &address->sin_addr, host, sizeof host),
-                 facts.peer_port);
-        return note_attempt(true, text), -ENETUNREACH;
-    }
-    facts.port = facts.port ? facts.port : choose_port();
-    set_facts(call->task, call->args[0], facts);
-    snprintf(text, sizeof text, "%s/" PROXY_SOCKET, tracer->store);
-    return facts.peer_port == PROXY_PORT && tracer->setup.spec->network.has_proxy
-               ? use_address(call, text, "", 0)
-               : use_port(call, facts.peer_port);
+    char path[PATH_MAX];
+    uint16_t port = call->task->port = ntohs(address->sin_port);
+    if (!is_loopback(address))
+        return refuse_network(address);
+    snprintf(path, sizeof path, "%s/" PROXY_SOCKET, tracer->store);
+    return port == PROXY_PORT && tracer->setup.spec->network.has_proxy ? use_path(call, path)
+                                                                       : use_port(call, port);
 }
 
 /* The job could swap a name on the path for a link to a socket of the host's. So it connects to a hard link
@@ -192,31 +259,46 @@ static long connect_to_path(struct call *call, const char *path)
         !task_take_slot(call->task))
         return -ECONNREFUSED;
     snprintf(location.host, PATH_MAX, "%s/" STORE_SOCKETS "/%u", tracer->store, call->task->slot);
+    make_store_folder(STORE_SOCKETS);
     unlink(location.host);
     if (linkat(AT_FDCWD, own_fd(socket).path, AT_FDCWD, location.host, AT_SYMLINK_FOLLOW) < 0)
         return -errno;
-    return use_address(call, location.host, "", 0);
+    return use_path(call, location.host);
 }
 
 static long on_connect(struct call *call)
 {
     union address address;
-    int outcome = read_address(call, &address);
+    int outcome = read_address(call->task, call->args + 1, &address);
     if (outcome < 0)
         return outcome;
+    call->task->after = note_connection;
     if (address.family == AF_INET)
         return connect_to_port(call, &address.inet);
     return address.local.sun_path[0] ? connect_to_path(call, address.bytes + PATH_START)
                                      : use_abstract_name(call, &address);
 }
 
-/* The watchdog cannot see what waiting connections hold, and charges a listener for a full backlog. */
+/* Only for the report: the kernel ignores the address. */
+static long on_send(struct call *call)
+{
+    union address address;
+    struct socket_facts facts = facts_of(call->task, call->args[0]);
+    if (!(facts.marks & IS_DATAGRAM) || read_address(call->task, call->args + 4, &address) < 0)
+        return PROCEED;
+    return address.family == AF_INET && !is_loopback(&address.inet) ? refuse_network(&address.inet)
+                                                                    : refuse_datagrams(facts);
+}
+
 static long on_listen(struct call *call)
 {
     struct socket_facts facts = facts_of(call->task, call->args[0]);
-    facts.marks |= SOCKET_LISTENS;
-    set_facts(call->task, call->args[0], facts);
-    call->args[1] = MIN((uint32_t)call->args[1], MAX_BACKLOG - 1);
+    if (facts.marks != IS_INET)
+        return PROCEED;
+    if ((call->binds_first = !facts.port))
+        return bind_to_port(call, 0);
+    /* With a full backlog, a TCP client would try again where this one would fail. */
+    call->args[1] = SOMAXCONN;
     return PROCEED;
 }
 
@@ -239,28 +321,45 @@ static long give_address(const struct task *task, const uint64_t *args, uint16_t
     return give_value(task, args + 1, &address, sizeof address);
 }
 
-static void describe_connection(const struct task *task, const uint64_t *args, long fd)
+static long describe_connection(const struct task *task, const uint64_t *args, long fd)
 {
-    struct socket_facts facts = {SOCKET_IS_INET, facts_of(task, args[0]).port, choose_port()};
+    struct socket_facts facts = {IS_INET, facts_of(task, args[0]).port, port_choose()};
     set_facts(task, (uint64_t)fd, facts);
     if (args[1])
         give_address(task, args, facts.peer_port);
+    return fd;
 }
 
 static long on_accept(struct call *call)
 {
-    if (facts_of(call->task, call->args[0]).marks & SOCKET_IS_INET) {
+    if (facts_of(call->task, call->args[0]).marks & IS_INET) {
         call->args[1] = call->args[2] = 0;
         call->task->after = describe_connection;
     }
     return PROCEED;
 }
 
+/* If the job gave too little room for the host's form, it keeps the part of that which fitted. */
+static long translate_name(const struct task *task, const uint64_t *args, long result)
+{
+    struct sockaddr_un address = {0};
+    socklen_t length;
+    if (!task_read(task, args[2], &length, sizeof length) || length > MIN(task->room, sizeof address) ||
+        !task_read(task, args[1], &address, length))
+        return result;
+    length = address_for_job(&address, length);
+    task_write(task, args[2], &task->room, sizeof task->room);
+    return give_value(task, args + 1, &address, length);
+}
+
 static long on_get_name(struct call *call)
 {
     struct socket_facts facts = facts_of(call->task, call->args[0]);
-    if (!(facts.marks & SOCKET_IS_INET))
+    if (!(facts.marks & IS_INET)) {
+        if (task_read(call->task, call->args[2], &call->task->room, sizeof call->task->room))
+            call->task->after = translate_name;
         return PROCEED;
+    }
     if (same(call->handler->name, "getsockname"))
         return give_address(call->task, call->args, facts.port);
     return facts.peer_port ? give_address(call->task, call->args, facts.peer_port) : -ENOTCONN;
@@ -270,7 +369,7 @@ static long on_get_option(struct call *call)
 {
     int level = (int)call->args[1], option = (int)call->args[2];
     if ((level == SOL_SOCKET && option != SO_DOMAIN && option != SO_PROTOCOL) ||
-        !(facts_of(call->task, call->args[0]).marks & SOCKET_IS_INET))
+        !(facts_of(call->task, call->args[0]).marks & IS_INET))
         return PROCEED;
     int value = level != SOL_SOCKET ? 0 : option == SO_DOMAIN ? AF_INET : IPPROTO_TCP;
     return give_value(call->task, call->args + 3, &value, sizeof value);
@@ -281,6 +380,7 @@ const struct handler socket_handlers[] = {
     {.name = "socketpair", on_socket},
     {.name = "bind", on_bind},
     {.name = "connect", on_connect},
+    {.name = "sendto", on_send},
     {.name = "listen", on_listen},
     {.name = "accept", on_accept},
     {.name = "accept4", on_accept},

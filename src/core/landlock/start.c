@@ -9,9 +9,7 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/un.h>
 
 enum {
     TRACE_OPTIONS = PTRACE_O_EXITKILL | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC |
@@ -41,13 +39,18 @@ static void become_job_user(const struct identity *job)
     must(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the sandbox to the supervisor");
 }
 
+void make_store_folder(const char *name)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", tracer->store, name);
+    must(mkdir(path, 0755) < 0 && errno != EEXIST ? -1 : 0, "make the run's folders");
+}
+
 static void make_folders(void)
 {
-    static const char *const folders[] = {STORE_INPUTS,  STORE_RUN,         STORE_PROCESSES,
-                                          STORE_SOCKETS, STORE_RUN "/root", STORE_RUN "/copies"};
-    for (size_t i = 0; i < LENGTH(folders); i++)
-        must(mkdir(path_join(tracer->store, folders[i]), 0755) < 0 && errno != EEXIST ? -1 : 0,
-             "make the run's folders");
+    make_store_folder(STORE_INPUTS);
+    make_store_folder(STORE_RUN);
+    make_store_folder(STORE_PROCESSES);
     FOR_EACH (entry, tracer->setup.spec->view) {
         const char *path = entry->kind == VIEW_SCRATCH ? path_join(tracer->scratch, entry->source) : NULL;
         if (path && (entry->is_folder ? mkdir(path, 0755) : mknod(path, S_IFREG | 0644, 0)) < 0)
@@ -86,10 +89,11 @@ static void begin(struct tracer_setup *given)
 static void listen_for_proxy(void)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
+    make_store_folder(STORE_SOCKETS);
     snprintf(address.sun_path, sizeof address.sun_path, "%s/" PROXY_SOCKET, tracer->store);
     scoped_fd listener = must(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "listen for the proxy");
     must(bind(listener, (struct sockaddr *)&address, sizeof address), "listen for the proxy");
-    must(listen(listener, MAX_BACKLOG), "listen for the proxy");
+    must(listen(listener, SOMAXCONN), "listen for the proxy");
     setup_report(&(struct init_report){.event = INIT_LISTENS}, &listener, 1);
 }
 
@@ -153,6 +157,7 @@ void tracer_main(struct tracer_setup *given)
     must(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "turn off transparent huge pages");
     must(prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), "adopt the job's orphans");
     forget_caller("sbxrun tracer");
+    terminal_replace_streams(setup);
     int go = -1;
     pid_t job = start_job(&go);
     task_add(job);

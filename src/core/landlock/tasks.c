@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 traced_list traced;
+static nanoseconds cpu_of_ended;
 
 struct task *task_find(pid_t tid)
 {
@@ -45,18 +46,53 @@ struct task *task_add(pid_t tid)
     forget_reaped();
     task_remove(tid);
     pid_t pid = (pid_t)process_status_field(tid, "\nTgid:", 10);
-    PUSH(traced, (struct task){.tid = tid, .pid = pid ? pid : tid});
+    PUSH(traced,
+         (struct task){.tid = tid, .pid = pid ? pid : tid, .serial = tracer->counts->tasks_started++});
     if (traced.items[traced.count - 1].pid == tid)
         show_to_watchdog(tid, true);
     tracer->counts->peak_tasks = MAX(tracer->counts->peak_tasks, traced.count);
     return traced.count > tracer->setup.spec->limits.processes ? NULL : &traced.items[traced.count - 1];
 }
 
+static pid_t lenders[MAX_BORROWERS];
+
+void loan_start(pid_t lender, pid_t borrower)
+{
+    for (size_t i = 0; i < MAX_BORROWERS; i++)
+        if (!lenders[i]) {
+            lenders[i] = lender;
+            tracer->counts->borrowers[i] = borrower;
+            return;
+        }
+}
+
+void loans_end(pid_t tid)
+{
+    for (size_t i = 0; i < MAX_BORROWERS; i++)
+        if (lenders[i] && (lenders[i] == tid || tracer->counts->borrowers[i] == tid))
+            tracer->counts->borrowers[i] = lenders[i] = 0;
+}
+
 void task_remove(pid_t tid)
 {
+    loans_end(tid);
     struct task *task = task_find(tid);
     if (task)
         *task = traced.items[--traced.count];
+}
+
+static nanoseconds cpu_of(pid_t pid)
+{
+    clockid_t clock;
+    return clock_getcpuclockid(pid, &clock) == 0 ? read_clock(clock) : 0;
+}
+
+nanoseconds tasks_cpu_time(void)
+{
+    nanoseconds total = cpu_of_ended;
+    FOR_EACH (task, traced)
+        total += task->tid == task->pid && !task->is_zombie ? cpu_of(task->pid) : 0;
+    return total;
 }
 
 void task_on_exit(pid_t tid)
@@ -66,19 +102,21 @@ void task_on_exit(pid_t tid)
         task_remove(tid);
         return;
     }
+    /* If its parent ignores SIGCHLD, the kernel adds this time to nobody's. */
+    cpu_of_ended += cpu_of(tid);
+    loans_end(tid);
     show_to_watchdog(tid, false);
     *task = (struct task){.tid = tid, .pid = tid, .is_zombie = true};
     for (size_t i = traced.count; i-- > 0;)
         if (traced.items[i].pid == tid && traced.items[i].tid != tid)
             traced.items[i] = traced.items[--traced.count];
-    forget_reaped();
 }
 
 bool task_take_slot(struct task *task)
 {
-    bool is_taken[SLOTS] = {0};
     if (task->slot)
         return true;
+    bool is_taken[SLOTS] = {0};
     FOR_EACH (other, traced)
         is_taken[other->slot] = true;
     for (unsigned slot = FIRST_SLOT; slot < SLOTS && !task->slot; slot++)

@@ -3,16 +3,19 @@
 #include "core/landlock/internal.h"
 
 #include "util/process_tree.h"
-#include "util/signals.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 
-enum { SYSCALL_STOP = SIGTRAP | 0x80, STOPS_BETWEEN_COMMANDS = 1024 };
+enum {
+    SYSCALL_STOP = SIGTRAP | 0x80,
+    SECCOMP_STOP = SIGTRAP | PTRACE_EVENT_SECCOMP << 8,
+    STOPS_BETWEEN_COMMANDS = 1024
+};
+/* Of two pending signals the lower comes first, so a busy job cannot hold up a command. */
+enum { COMMAND_SIGNAL = SIGUSR1 };
 
 static struct init_report report = {.event = INIT_JOB_ENDED};
 static pid_t main_process;
@@ -33,7 +36,9 @@ static void on_exec(struct task *task)
     unsigned long former = 0;
     char descriptors[32];
     pid_t pid = task->tid;
-    *task = (struct task){.tid = pid, .pid = pid, .slot = task->slot};
+    *task = (struct task){
+        .tid = pid, .pid = pid, .slot = task->slot, .serial = task->serial, .has_called_exec = true};
+    loans_end(pid);
     if (ptrace(PTRACE_GETEVENTMSG, pid, 0L, &former) == 0 && (pid_t)former != pid)
         task_remove((pid_t)former);
     /* A program that its user cannot read hides its descriptors and memory from the watchdog. */
@@ -82,9 +87,21 @@ static void on_stop(pid_t tid, int status)
         !task_add((pid_t)child))
         kill_job();
     task = task_find(tid);
+    /* Docker's filter refuses kcmp, by which the watchdog would find this out. */
+    known = event == PTRACE_EVENT_VFORK && task ? task_find((pid_t)child) : NULL;
+    if (known && !known->is_zombie && !known->has_called_exec && known->pid == known->tid &&
+        call_shares_memory(task))
+        loan_start(tid, known->pid);
     bool wants_exit = stops_every_call || (task && task->at_exit != AT_EXIT_NOTHING);
     ptrace(wants_exit ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0L,
            event || signal == SYSCALL_STOP ? 0L : (long)signal);
+}
+
+/* Returns a thread that has stopped or ended, 0 if none has, or -1 if none is left. */
+static pid_t peek(siginfo_t *next)
+{
+    next->si_pid = 0;
+    return waitid(P_ALL, 0, next, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 ? -1 : next->si_pid;
 }
 
 /* Returns false once no process is left. `*is_busy` says that more stops may be waiting. The stops are
@@ -96,15 +113,29 @@ static bool serve_stops(bool *is_busy)
         int status;
     } stops[STOPS_BETWEEN_COMMANDS];
     size_t count = 0;
+    siginfo_t next;
     pid_t tid = 0;
-    for (int status; count < LENGTH(stops) && (tid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
-        if (WIFSTOPPED(status)) {
-            stops[count].tid = tid;
-            stops[count++].status = status;
-            continue;
+    while (count < LENGTH(stops) && (tid = peek(&next)) > 0) {
+        bool has_ended = next.si_code != CLD_TRAPPED;
+        /* The usual case. Nothing else can be waiting, and this stop ends when it is served. */
+        if (!has_ended && !count && traced.count == 1 && traced.items[0].tid == tid &&
+            next.si_status == SECCOMP_STOP) {
+            on_stop(tid, W_STOPCODE(next.si_status));
+            *is_busy = false;
+            return true;
         }
-        /* Its id is free now, so it must leave the list before a call can name it. */
-        task_on_exit(tid);
+        /* Its id is free after the wait, so it must leave the list first. */
+        if (has_ended)
+            task_on_exit(tid);
+        /* This takes only a stop: the thread may have been killed since. */
+        siginfo_t stop = {0};
+        if (!has_ended && waitid(P_PID, (id_t)tid, &stop, WSTOPPED | WNOHANG | __WALL) == 0 && stop.si_pid) {
+            stops[count].tid = tid;
+            stops[count++].status = W_STOPCODE(stop.si_status);
+        }
+        int status;
+        if (!has_ended || waitpid(tid, &status, WNOHANG | __WALL) != tid)
+            continue;
         for (size_t i = 0; i < count; i++)
             stops[i].tid = stops[i].tid == tid ? 0 : stops[i].tid;
         if (tid == main_process) {
@@ -120,17 +151,46 @@ static bool serve_stops(bool *is_busy)
     return tid >= 0;
 }
 
-static void obey_command(void)
+/* As at a terminal, what earlier steps left running in the background is spared. */
+static void interrupt_step(void)
+{
+    FOR_EACH (task, traced)
+        if (task->tid == task->pid && !task->is_zombie &&
+            (task->pid == main_process || task->serial >= tracer->counts->tasks_before_step))
+            kill(task->pid, SIGINT);
+}
+
+static void obey_commands(void)
 {
     static const int signal_for[] = {[COMMAND_INTERRUPT] = SIGINT,
                                      [COMMAND_PAUSE] = SIGSTOP,
                                      [COMMAND_RESUME] = SIGCONT,
                                      [COMMAND_KILL] = SIGKILL};
     unsigned char command;
-    if (read(tracer->setup.control, &command, 1) != 1 || command >= LENGTH(signal_for))
-        _exit(EXIT_OWN_FAILURE);
-    is_killing |= command == COMMAND_KILL;
-    tasks_signal(0, 0, signal_for[command]);
+    for (ssize_t got;
+         (got = recv(tracer->setup.control, &command, 1, MSG_DONTWAIT)) >= 0 || errno != EAGAIN;) {
+        if (got == 1 && command == COMMAND_INTERRUPT_STEP) {
+            interrupt_step();
+            continue;
+        }
+        if (got != 1 || command >= LENGTH(signal_for))
+            _exit(EXIT_OWN_FAILURE);
+        is_killing |= command == COMMAND_KILL;
+        tasks_signal(0, 0, signal_for[command]);
+    }
+}
+
+/* Returns when it is next due. */
+static nanoseconds measure_job(void)
+{
+    static nanoseconds cpu_before;
+    nanoseconds cpu = tasks_cpu_time();
+    bool has_run = cpu != cpu_before;
+    cpu_before = cpu;
+    tracer->counts->cpu_ms = (uint64_t)(cpu / MILLISECOND);
+    if (has_run)
+        connections_check();
+    return disk_check(has_run);
 }
 
 void trace_job(pid_t job, int go)
@@ -138,14 +198,17 @@ void trace_job(pid_t job, int go)
     struct rusage own = {0};
     getrusage(RUSAGE_SELF, &own);
     report.inherited_peak = (uint64_t)own.ru_maxrss * 1024;
-    sigset_t all, child_only;
+    sigset_t all, awaited;
     sigfillset(&all);
-    sigemptyset(&child_only);
-    sigaddset(&child_only, SIGCHLD);
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGCHLD);
+    sigaddset(&awaited, COMMAND_SIGNAL);
     must(sigprocmask(SIG_SETMASK, &all, NULL), "block signals");
-    struct pollfd either[] = {
-        {.fd = tracer->setup.control, .events = POLLIN},
-        {.fd = must(signalfd(-1, &child_only, SFD_NONBLOCK), "watch for SIGCHLD"), .events = POLLIN}};
+    /* So that one call waits for both a stop and a command. */
+    must(fcntl(tracer->setup.control, F_SETOWN, getpid()), "listen to the supervisor");
+    must(fcntl(tracer->setup.control, F_SETSIG, COMMAND_SIGNAL), "listen to the supervisor");
+    must(fcntl(tracer->setup.control, F_SETFL, O_ASYNC), "listen to the supervisor");
+    obey_commands();
     main_process = job;
     kill_at = clock_now() + (nanoseconds)tracer->setup.spec->limits.timeout_ms * MILLISECOND +
               BACKUP_DEADLINE_DELAY;
@@ -154,24 +217,22 @@ void trace_job(pid_t job, int go)
     must(write(go, "", 1), "start the job");
     close(go);
 
-    nanoseconds next_disk_check = clock_now() + MILLISECOND;
+    nanoseconds next_measure = clock_now() + MILLISECOND;
     for (bool is_busy; serve_stops(&is_busy);) {
         struct timespec left = time_until(is_busy      ? 0
-                                          : is_killing ? next_disk_check
-                                                       : MIN(kill_at, next_disk_check));
-        must(TEMP_FAILURE_RETRY(ppoll(either, LENGTH(either), &left, NULL)), "wait for the job");
-        if (either[0].revents)
-            obey_command();
-        if (either[1].revents)
-            signals_next(either[1].fd);
+                                          : is_killing ? next_measure
+                                                       : MIN(kill_at, next_measure));
+        if (sigtimedwait(&awaited, NULL, &left) == COMMAND_SIGNAL)
+            obey_commands();
         nanoseconds now = clock_now();
-        if (now >= next_disk_check)
-            next_disk_check = disk_check(false);
+        if (now >= next_measure)
+            next_measure = measure_job();
         report.outlived_deadline |= now >= kill_at && main_process && !is_killing;
         if (!is_killing && (now >= kill_at || tracer->counts->out_of_bytes || tracer->counts->out_of_inodes))
             kill_job();
     }
-    disk_check(true);
+    disk_walk();
+    tracer->counts->cpu_ms = (uint64_t)(tasks_cpu_time() / MILLISECOND);
     getrusage(RUSAGE_CHILDREN, &report.usage);
     setup_report(&report, NULL, 0);
     _exit(0);

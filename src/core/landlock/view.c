@@ -47,13 +47,13 @@ bool has_mounts_within(const char *folder)
     return is_within(lower_bound(folder) + !!mount_at(folder), folder);
 }
 
-static const struct mount *mount_around(const char *path, size_t *length)
+static struct mount *mount_around(const char *path, size_t *length)
 {
     char folder[PATH_MAX];
     strcpy(folder, path); // NOLINT(clang-analyzer-security.insecureAPI.strcpy): of the same size
     for (char *end = strchr(folder, '\0'); end && end > folder; end = strrchr(folder, '/')) {
         *end = '\0';
-        const struct mount *mount = mount_at(folder);
+        struct mount *mount = mount_at(folder);
         *length = (size_t)(end - folder);
         if (mount)
             return mount;
@@ -62,15 +62,39 @@ static const struct mount *mount_around(const char *path, size_t *length)
     return NULL;
 }
 
+static bool stat_placeholder(const struct mount *input, struct stat *status)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/" SCRATCH_JOB "%s", tracer->scratch, input->target + strlen(JOB_FOLDER));
+    return lstat(path, status) == 0;
+}
+
+/* A step of a live session takes an input away by removing the empty entry under it, as it would a mount. */
+static bool is_replaced(const struct mount *mount)
+{
+    struct stat now;
+    return mount->placeholder &&
+           (!stat_placeholder(mount, &now) || now.st_ino != mount->placeholder->st_ino ||
+            memcmp(&now.st_ctim, &mount->placeholder->st_ctim, sizeof now.st_ctim) != 0);
+}
+
+static const struct mount *current_mount_around(const char *path, size_t *length)
+{
+    struct mount *mount;
+    while ((mount = mount_around(path, length)) && is_replaced(mount))
+        memmove(mount, mount + 1, (size_t)(mounts.items + --mounts.count - mount) * sizeof *mount);
+    return mount;
+}
+
 int view_to_host(const char *path, char host[PATH_MAX], enum area *area)
 {
     char in_job[PATH_MAX];
     size_t length;
-    const struct mount *mount = mount_around(path, &length);
+    const struct mount *mount = current_mount_around(path, &length);
     if (mount && list_has(&aliases, mount->target)) {
         if (snprintf(in_job, sizeof in_job, JOB_FOLDER "%s", path + length) >= PATH_MAX)
             return -ENAMETOOLONG;
-        mount = mount_around(path = in_job, &length);
+        mount = current_mount_around(path = in_job, &length);
     }
     *area = mount ? mount->area : AREA_GENERATED;
     return snprintf(host, PATH_MAX, "%s%s", mount ? mount->host : generated_root, path + length) < PATH_MAX
@@ -119,7 +143,11 @@ static int make_entry(const char *top, const char *path, const struct mount *mou
 /* Most jobs read few of the generated files, so each is written when it or its folder is first used. */
 void view_generate(const char *folder)
 {
+    static bool has_root;
     for (struct mount *mount = lower_bound(folder); is_within(mount, folder); mount++) {
+        if (!has_root)
+            make_store_folder(STORE_GENERATED);
+        has_root = true;
         if (!mount->is_made && mount->entry)
             make_entry(generated_root, mount->target + 1, mount);
         mount->is_made = true;
@@ -142,9 +170,13 @@ static const char *real_source(const struct view_entry *entry)
 
 static void add_entry(const struct view_entry *entry)
 {
-    struct mount mount = {entry->target,    arena_format("%s%s", generated_root, entry->target),
-                          AREA_GENERATED,   entry,
-                          entry->is_folder, false};
+    struct mount mount = {entry->target,
+                          arena_format("%s%s", generated_root, entry->target),
+                          AREA_GENERATED,
+                          entry,
+                          entry->is_folder,
+                          false,
+                          NULL};
     if (entry->kind == VIEW_SCRATCH) {
         mount.host = path_join(tracer->scratch, entry->source);
         mount.area = AREA_WRITABLE;
@@ -171,13 +203,20 @@ static void add_inputs(const input_list *list)
 {
     FOR_EACH (input, *list)
         PUSH(mounts, (struct mount){path_join(JOB_FOLDER, input->target), path_join(inputs, input->target),
-                                    AREA_READ_ONLY, NULL, input->is_folder, true});
+                                    AREA_READ_ONLY, NULL, input->is_folder, true, NULL});
+}
+
+static void note_placeholders(void)
+{
+    FOR_EACH (mount, mounts)
+        if (!mount->entry && !stat_placeholder(mount, mount->placeholder = arena_alloc(sizeof(struct stat))))
+            mount->placeholder = NULL;
 }
 
 void view_start(void)
 {
     const struct spec *spec = tracer->setup.spec;
-    generated_root = path_join(tracer->store, STORE_RUN "/root");
+    generated_root = path_join(tracer->store, STORE_GENERATED);
     inputs = path_join(tracer->store, spec->workspace.mounted_inputs);
     FOR_EACH (entry, spec->view)
         add_entry(entry);
@@ -191,6 +230,8 @@ void view_start(void)
             make_entry(around->host, mount->target + length + 1, mount) < 0)
             must_for(errno == EEXIST ? 0 : -1, "make a place for", mount->target);
     }
+    if (spec->runs_steps)
+        note_placeholders();
     if (spec->links_out && symlink(OUT_FOLDER, path_join(tracer->scratch, SCRATCH_JOB "/out")) < 0)
         must(errno == EEXIST ? 0 : -1, "link " JOB_FOLDER "/out");
 }
