@@ -164,3 +164,6 @@ WALLS = [
     Wall("libuv", "fs_copyfile", "the job is not root, and cannot write to a read-only file", only_for_root=True),
     Wall("libuv", "spawn_setuid_setgid", "the job is not root, and cannot change its uid", only_for_root=True),
 ]
+
+# The same, with --landlock.
+LANDLOCK_WALLS = []

@@ -17,8 +17,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from account import Account
-from catalog import EXTRA_PROJECTS, PROJECTS, WALLS
+from catalog import EXTRA_PROJECTS, LANDLOCK_WALLS, PROJECTS, WALLS
 from debian import Debian, SetupError
+from landlock_host import landlock_prefix
 from results import FAILED, OUTCOMES, PASSED
 from setups import Setup
 
@@ -56,10 +57,10 @@ def plant(bug, account):
     account.git("add", bug.path)
 
 
-def run_suite(project, account, binary, way, with_bug):
+def run_suite(project, account, sbxrun, way, with_bug):
     progress(f"{project.name}: {way}{', with the bug' * with_bug}")
     command = shlex.split(project.command)
-    command = [binary, "-p", "ci", *WAYS[way], "-x", *command] if WAYS[way] else account.without_network(command)
+    command = [*sbxrun, "-p", "ci", *WAYS[way], "-x", *command] if WAYS[way] else account.without_network(command)
     log = account.logs / f"{way.strip('-')}{'-bug' * with_bug}.log"
     log.unlink(missing_ok=True)
     account.restore()
@@ -98,15 +99,16 @@ def difference(outside, inside, walled):
     return None
 
 
-def walls_of(name):
-    return [wall for wall in WALLS if wall.project == name and not (wall.only_for_root and os.getuid())]
+def walls_of(name, options):
+    return [wall for wall in WALLS + LANDLOCK_WALLS * options.landlock if wall.project == name and not (wall.only_for_root and os.getuid())]
 
 
-def check(project, account, binary, ways):
+def check(project, account, sbxrun, options):
     """Returns the cells of the project's row, and a sentence for each problem."""
-    walled = {wall.test for wall in walls_of(project.name)}
-    clean = {way: run_suite(project, account, binary, way, False) for way in ways}
-    buggy = {way: run_suite(project, account, binary, way, True) for way in ways}
+    ways = ["outside"] if options.outside else list(WAYS)
+    walled = {wall.test for wall in walls_of(project.name, options)}
+    clean = {way: run_suite(project, account, sbxrun, way, False) for way in ways}
+    buggy = {way: run_suite(project, account, sbxrun, way, True) for way in ways}
     problems = []
     if clean["outside"].status is None or not clean["outside"].count(PASSED):
         problems.append(f"outside: the suite did not run ({clean['outside'].ending()}); see {clean['outside'].log}")
@@ -171,6 +173,7 @@ def parse_arguments():
                         help="where the projects are kept between runs (default: %(default)s)")
     parser.add_argument("--root", action="store_true", help=f"when started as root, stay root, and do not become uid {ORDINARY_UID}")
     parser.add_argument("--outside", action="store_true", help="leave out the runs in sbxrun")
+    parser.add_argument("--landlock", action="store_true", help="run sbxrun with Landlock, under a filter like Docker's")
     parser.add_argument("--fresh", action="store_true", help="set the projects up again")
     parser.add_argument("--shell", action="store_true", help="start bash in one project's work tree, with sbxrun on its PATH")
     options = parser.parse_args()
@@ -178,6 +181,8 @@ def parse_arguments():
         parser.error(f"no project is called {unknown[0]}; there are {', '.join(known)}")
     if options.shell and len(options.projects) != 1:
         parser.error("--shell takes one project")
+    if options.shell and options.landlock:
+        parser.error("--shell does not take --landlock")
     if options.root and os.getuid():
         parser.error("--root needs to be started as root")
     # Always in the same order, which is also that of the locks.
@@ -223,20 +228,21 @@ def main():
         binary = Path(folder, "sbxrun")
         binary.write_bytes(program)
         binary.chmod(0o755)
+        sbxrun = [*landlock_prefix(Path(folder)), binary] if options.landlock else [binary]
         for project in options.projects:
             cells, account = ["-"] * (len(WAYS) + 1), accounts[project.name]
             try:
                 if project.name not in problems:
                     if options.shell:
                         return shell(project, account, binary)
-                    cells, problems[project.name] = check(project, account, binary, ["outside"] if options.outside else list(WAYS))
+                    cells, problems[project.name] = check(project, account, sbxrun, options)
             except (SetupError, OSError) as error:
                 problems[project.name] = [str(error)]
             rows.append([f"{project.name} {project.version}", project.kind, *cells, "FAILED" if problems[project.name] else "ok"])
 
     print_table(rows)
     for name in accounts:
-        for wall in [] if options.outside else walls_of(name):
+        for wall in [] if options.outside else walls_of(name, options):
             print(f"{name}: {wall.test} is not compared: {wall.reason}")
         for text in problems[name]:
             print(f"{name}: {text}")
