@@ -99,9 +99,10 @@ uninstall:
 clean:
 	rm -rf $(BUILD) $(BINARY)
 
-# `make setup demo` installs only what the build needs.
+# With other goals, `make setup` installs only what they need.
+OTHER_GOALS = $(or $(filter-out setup,$(MAKECMDGOALS)),test-all)
 setup:
-	sh tests/setup.sh $(if $(filter-out setup demo all install,$(MAKECMDGOALS)),all,$(if $(filter-out setup,$(MAKECMDGOALS)),build,all))
+	sh tests/setup.sh $(if $(filter test-all,$(OTHER_GOALS)),slow,$(if $(filter-out demo all install,$(OTHER_GOALS)),all,build))
 
 demo: $(BINARY)
 	./$(BINARY) -p python.ini tests/jobs/demo.py

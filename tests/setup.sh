@@ -1,10 +1,11 @@
 #!/bin/sh
-# Installs the Debian or Ubuntu packages that are missing. "build" is enough for the demo; "all" is for the tests.
+# Installs the Debian or Ubuntu packages that are missing. "build" is enough for the demo, "all" is for `make test`,
+# and "slow" is for `make test-all`.
 set -eu
 cd "$(dirname "$0")/.."
 
 packages="gcc libc6-dev make libseccomp-dev libinih-dev libjansson-dev nettle-dev libssl-dev scdoc python3"
-if [ "$1" = all ]; then
+if [ "$1" != build ]; then
     packages="$packages libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis python3-venv
         python3-pandas python3-matplotlib python3-openpyxl nodejs ruby perl default-jdk-headless tzdata
         util-linux procps time strace jq git zsh fish busybox-static cpio qemu-system-x86 runsc
@@ -35,13 +36,18 @@ install_missing() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends $missing
 }
 
-# A kernel for the microVM and the tests' guest. It is unpacked, not installed: installing would change how this machine boots.
+# Unpacks, into the folder $1, the kernel of the first of the other arguments that apt has.
+# It is not installed: that would change how this machine boots.
 fetch_guest_kernel() {
-    home=/usr/local/share/sbxrun/kernel
+    home=/usr/local/share/sbxrun/$1
+    shift
     [ ! -e "$home/boot/vmlinuz" ] && [ "$(uname -m)" = x86_64 ] || return 0
     update_lists
-    image=$(apt-cache depends linux-image-amd64 linux-image-generic 2>/dev/null |
-        sed -n 's/.*Depends: \(linux-image-[0-9].*\)/\1/p' | head -n 1)
+    image=$(apt-cache depends "$@" 2>/dev/null | sed -n 's/.*Depends: \(linux-image-[0-9].*\)/\1/p' | head -n 1)
+    if [ -z "$image" ]; then
+        echo "apt has no $1, so $home stays empty" >&2
+        return 0
+    fi
     # Ubuntu keeps the modules in a package of their own.
     modules=$(apt-cache depends "$image" | sed -n 's/.*Depends: \(linux-modules-[0-9].*\)/\1/p')
     wanted=$(grep -oE '"(drivers|net|fs)/[a-z0-9_/]+"' src/backend/vm/host/kernel.c | tr -d '"' | paste -s -d '|')
@@ -69,10 +75,12 @@ fetch_mcp_client() {
 
 # shellcheck disable=SC2086
 install_missing $packages
-if [ "$1" = all ]; then
+if [ "$1" != build ]; then
     version=$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')
     install_missing "libpython$version-testsuite"
     command -v npm >/dev/null || install_missing npm
     fetch_mcp_client
-    fetch_guest_kernel
+    fetch_guest_kernel kernel linux-image-amd64 linux-image-generic
 fi
+# A second kernel, with a later Landlock ABI. Debian 12 has it.
+[ "$1" != slow ] || fetch_guest_kernel kernel-6.12 linux-image-6.12-amd64

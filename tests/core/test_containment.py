@@ -3,6 +3,7 @@ import os
 import socket
 import subprocess
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -25,7 +26,12 @@ def attempt(action):
 """
 
 
-@pytest.fixture(params=["root", "user", "root-warm", "user-warm"])
+WITH_NAMESPACES = ["root", "user", "root-warm", "user-warm"]
+# What such a test shows is tested for Landlock in backend/test_landlock.py, or listed as lacking in sbxrun-isolation(7).
+NEEDS_NAMESPACES = pytest.mark.parametrize("caller", WITH_NAMESPACES, indirect=True)
+
+
+@pytest.fixture(params=[*WITH_NAMESPACES, *(pytest.param(f"{who}-landlock", marks=pytest.mark.slow) for who in ("root", "user"))])
 def caller(request, make_caller):
     """A forked job must have the same walls."""
     return make_caller(request.param)
@@ -39,6 +45,7 @@ def inside_and_outside(caller, expression, *flags, **options):
     return output_of(caller.python(code, *flags, **options)), outside.stdout.strip()
 
 
+@NEEDS_NAMESPACES
 @pytest.mark.parametrize("kind", ["user", "mnt", "pid", "net", "ipc", "uts", "cgroup"])
 def test_namespace_is_new(caller, kind):
     inside, outside = inside_and_outside(caller, f"os.readlink('/proc/self/ns/{kind}')")
@@ -60,6 +67,7 @@ def test_root_folder_has_only_the_expected_entries(caller):
         "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero".split())
 
 
+@NEEDS_NAMESPACES
 def test_every_mount_is_read_only_but_the_scratch(caller):
     caller.write("data/a")
     lines = output_of(caller.sh("cat /proc/self/mountinfo", "-i", "data", "-s", "limits.stdout=1M")).splitlines()
@@ -85,8 +93,9 @@ def test_submount_is_read_only_too(user):
 
 def test_proc_cannot_be_written(caller):
     probe = "attempt(lambda: os.close(os.open('/proc/self/oom_score_adj', os.O_WRONLY)))"
-    assert inside_and_outside(caller, probe) == ("EROFS", "ok")
-    assert output_of(caller.sh("cat /proc/self/oom_score_adj /proc/keys")) == "1000"
+    assert inside_and_outside(caller, probe) == ("EROFS" if caller.has_namespaces else "ENOENT", "ok")
+    if caller.has_namespaces:
+        assert output_of(caller.sh("cat /proc/self/oom_score_adj /proc/keys")) == "1000"
 
 
 def test_callers_keys_are_not_listed(user):
@@ -117,23 +126,22 @@ def test_socket_and_fifo_in_a_mount_cannot_be_opened(caller):
 
 
 def test_host_loopback_is_out_of_reach(caller):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        probe = f"attempt(lambda: socket.create_connection({server.getsockname()}))"
-        assert inside_and_outside(caller, probe) == ("ECONNREFUSED", "ok")
-    assert output_of(caller.python("import socket; print(socket.if_nameindex())")) == "[(1, 'lo')]"
+    with caller.serving("server = socket.create_server(('127.0.0.1', 0)); print(server.getsockname(), end='')") as address:
+        assert inside_and_outside(caller, f"attempt(lambda: socket.create_connection({address}))") == ("ECONNREFUSED", "ok")
+    assert caller.python("import socket; print(socket.if_nameindex())")["stdout"] == "[(1, 'lo')]\n" * caller.has_namespaces
 
 
 def test_abstract_socket_is_out_of_reach(caller):
-    with socket.socket(socket.AF_UNIX) as server:
-        server.bind(name := f"\0{caller.folder}")
-        server.listen()
+    name = f"\0{caller.folder}"
+    with caller.serving(f"server = socket.socket(socket.AF_UNIX); server.bind({name!r}); server.listen()"):
         assert inside_and_outside(caller, f"attempt(lambda: socket.socket(socket.AF_UNIX).connect({name!r}))") == (
             "ECONNREFUSED", "ok")
 
 
 def test_host_processes_are_invisible(caller):
-    inside, outside = inside_and_outside(caller, f"os.path.exists('/proc/{os.getpid()}'), os.getppid() == 1")
-    assert (inside, outside) == ("False True", "True False")
+    with caller.serving("print(os.getpid(), end='')") as pid:
+        inside, outside = inside_and_outside(caller, f"os.path.exists('/proc/{pid}'), os.getppid() == 1")
+    assert (inside, outside) == (f"False {caller.has_namespaces}", "True False")
 
 
 def test_environment_starts_empty(caller):
@@ -168,9 +176,12 @@ def test_no_terminal(caller):
 
 
 def test_no_privileges(caller):
-    for pid in "self", "1":
+    for pid in ["self", "1"] if caller.has_namespaces else ["self"]:
         fields = dict(line.split(":\t") for line in output_of(
             caller.sh(f"grep -E '^(Cap|NoNew|Seccomp:)' /proc/{pid}/status")).splitlines())
+        # Without a namespace, sbxrun has no right to empty the bounding set. With no_new_privs it has no effect.
+        if not caller.has_namespaces:
+            del fields["CapBnd"]
         assert {int(value, 16) for name, value in fields.items() if name.startswith("Cap")} == {0}
         assert (fields["NoNewPrivs"], fields["Seccomp"]) == ("1", "2")
     assert int(status_field(os.getpid(), "CapBnd")[0], 16) != 0
@@ -180,11 +191,14 @@ def test_job_is_never_host_root(caller):
     groups = {"extra_groups": [0]} if caller.uid == 0 else {}  # as a login gives root, and a container may not
     with caller.start("-p", "sh", "-c", "echo; read", stdin=subprocess.PIPE, **groups) as running:
         running.stdout.readline()
-        inside = descendants(running.pid)
+        # With Landlock, the first is sbxrun itself, below nsenter.
+        inside = descendants(running.pid)[0 if caller.has_namespaces else 1:]
         assert len(inside) == 2
         for pid in inside:
             assert "0" not in status_field(pid, "Uid") + status_field(pid, "Gid") + status_field(pid, "Groups")
-    assert output_of(caller.sh("id -u; cat /proc/self/setgroups")).split() == ["1000", "deny"]
+            assert Path(f"/proc/{pid}/oom_score_adj").read_text() == "1000\n"
+    if caller.has_namespaces:
+        assert output_of(caller.sh("id -u; cat /proc/self/setgroups")).split() == ["1000", "deny"]
 
 
 def test_roots_private_files_stay_private_in_a_shared_mount(root):
@@ -194,7 +208,11 @@ def test_roots_private_files_stay_private_in_a_shared_mount(root):
 
 def test_private_mount_that_the_caller_names_is_readable(caller):
     caller.write("models/weights", "42", mode=0o600).parent.chmod(0o700)
-    assert output_of(caller.sh("cat /m/weights", "-s", "mounts.read_only=models -> /m")) == "42"
+    result = caller.sh("cat /m/weights", "-s", "mounts.read_only=models -> /m")
+    if caller.uid == 0 and not caller.has_namespaces:
+        assert result["exit"] == 125 and "only root can reach" in result["message"] and "/models" in result["message"]
+    else:
+        assert output_of(result) == "42"
 
 
 @pytest.mark.parametrize("mapping", ["-r", "--map-user=7 --map-group=7"])
@@ -204,6 +222,7 @@ def test_host_root_mapped_into_a_user_namespace_is_refused(root, user, mapping):
     assert user.shell(f"unshare {mapping} sbxrun -x echo ran").stdout == "ran\n"
 
 
+@NEEDS_NAMESPACES
 def test_pid_1_is_closed_to_the_job(caller):
     code = PRELUDE + textwrap.dedent("""
         for pid in 1, os.getpid():
@@ -243,6 +262,7 @@ CALLS = {
 @pytest.mark.skipif(not X86, reason="the call numbers are x86-64's")
 @pytest.mark.parametrize("name", CALLS)
 def test_call_is_refused_and_reported(caller, name):
+    caller.drop_outer_filter()
     inside, outside = inside_and_outside(caller, f"call({CALLS[name]})")
     assert inside == "EPERM" != outside
     assert blocked(caller.python(PRELUDE + f"call({CALLS[name]})"), "syscall") == [name.split()[0]]
@@ -252,14 +272,18 @@ def test_call_is_refused_and_reported(caller, name):
 @pytest.mark.parametrize("arguments", ["435, 0, 0", "425, 0, 0", "278, -1, 0, 0, 0", "41, 2, 1, 132", "41, 16, 3, 12"],
                          ids=["clone3", "io_uring", "vmsplice", "sctp", "netfilter"])
 def test_unlisted_call_gets_enosys(caller, arguments):
+    caller.drop_outer_filter()
     if arguments.startswith("41"):  # outside, it could load a kernel module
-        assert output_of(caller.python(PRELUDE + f"print(call({arguments}), call(41, 2, 1, 6))")) == "ENOSYS ok"
+        refusals = ["ENOSYS"] if caller.has_namespaces else ["EPROTONOSUPPORT", "EAFNOSUPPORT"]
+        refused, control = output_of(caller.python(PRELUDE + f"print(call({arguments}), call(41, 2, 1, 6))")).split()
+        assert refused in refusals and control == "ok"
     else:
         inside, outside = inside_and_outside(caller, f"call({arguments})")
         assert inside == "ENOSYS" != outside
 
 
 def test_no_nested_user_namespace(caller):
+    caller.drop_outer_filter()
     assert caller.outside("unshare", "-U", "true").returncode == 0
     assert "Operation not permitted" in caller.run("-x", "unshare", "-U", "true").stderr
 
@@ -267,6 +291,7 @@ def test_no_nested_user_namespace(caller):
 @pytest.mark.skipif(not X86, reason="the other ABIs are x86's")
 @pytest.mark.parametrize("call", ['__asm__ volatile("int $0x80" :: "a"(20))', "syscall(0x40000027)"], ids=["i386", "x32"])
 def test_other_abi_is_fatal(caller, call):
+    caller.drop_outer_filter()
     caller.write("abi.c", f"#include <unistd.h>\nint main(void) {{ {call}; return 0; }}")
     assert caller.result("-t", "30", "abi.c")["signal"] == 31
     assert caller.shell("cc abi.c && ./a.out").returncode not in (1, 159, -31)

@@ -38,6 +38,17 @@ JOBS = {
     "killed_at_the_end": "child(.6, then=60)",
     "ignored_and_killed": IGNORE + "child(.3, then=60); child(.3, then=60)",
 }
+ROOT_LANDLOCK, USER_LANDLOCK = (pytest.param(kind, marks=pytest.mark.slow) for kind in ("root-landlock", "user-landlock"))
+
+
+@pytest.fixture(params=["root", "user", ROOT_LANDLOCK, USER_LANDLOCK])
+def caller(request, make_caller):
+    return make_caller(request.param)
+
+
+@pytest.fixture(params=["user", USER_LANDLOCK])
+def each_backend(request, make_caller):
+    return make_caller(request.param)
 
 
 def limit(time):
@@ -45,8 +56,8 @@ def limit(time):
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_every_process_is_counted_once(user, name):
-    result = user.python(BURN + JOBS[name])
+def test_every_process_is_counted_once(each_backend, name):
+    result = each_backend.python(BURN + JOBS[name])
     assert output_of(result) == "" and 570 <= result["usage"]["cpu_ms"] < 1100
     assert result["limits"]["cpu_time_ms"] is None
 
@@ -59,14 +70,14 @@ def test_job_is_stopped_at_the_limit(caller, name):
     assert "limits.cpu_time" in result["message"]
 
 
-def test_waiting_costs_nothing(user):
-    assert user.sh("sleep .5", *limit("200ms"))["status"] == "ok"
+def test_waiting_costs_nothing(each_backend):
+    assert each_backend.sh("sleep .5", *limit("200ms"))["status"] == "ok"
 
 
-def test_status_agrees_with_the_usage_at_the_last_moment(user):
+def test_status_agrees_with_the_usage_at_the_last_moment(each_backend):
     for milliseconds in range(94, 108):
-        result = user.python(f"import os, time\nwhile time.process_time() < {milliseconds / 1000}: pass\nos._exit(0)",
-                             *limit("100ms"))
+        result = each_backend.python(f"import os, time\nwhile time.process_time() < {milliseconds / 1000}: pass\nos._exit(0)",
+                                     *limit("100ms"))
         assert result["status"] == ("cpu_time" if result["usage"]["cpu_ms"] > 100 else "ok")
     assert result["status"] == "cpu_time"
 

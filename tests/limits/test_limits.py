@@ -11,7 +11,8 @@ from harness import output_of, parse_result
 
 IN_GUEST = [pytest.mark.slow, pytest.mark.xdist_group("guest")]
 MEMORY = ["-m", "64M"]
-LIMITERS = ["root", "user", "root-warm", "user-warm",
+LANDLOCK = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("root-landlock", "user-landlock")]
+LIMITERS = ["root", "user", "root-warm", "user-warm", *LANDLOCK,
             pytest.param("user-cgroup", marks=IN_GUEST), pytest.param("user-guest", marks=IN_GUEST)]
 # Leaves out root-cgroup: a cgroup counts memory in the same way for every caller.
 EACH_KIND_OF_LIMITER = pytest.mark.parametrize("run_hog", LIMITERS, indirect=True)
@@ -27,9 +28,17 @@ def run_hog(request, make_caller):
     def hog(words, *flags):
         result = who.hog(words, *flags, *([] if prefix else ["-s", "limits.cgroup=off"]))
         assert result["enforced_by"]["memory"] == ("cgroup" if "cgroup" in request.param else "watchdog"), result
+        if "landlock" in request.param and words.startswith(("memfd", "segments")):
+            assert result["exit"] == 3 and "landlock does not offer" in result["warnings"][0]
+            pytest.skip("Landlock refuses that kind of memory")
         return result
 
     return hog
+
+
+@pytest.fixture(params=["root", "user", *LANDLOCK])
+def caller(request, make_caller):
+    return make_caller(request.param)
 
 
 def assert_stopped(result, status, *words):
@@ -246,6 +255,7 @@ def test_open_files_limit(caller):
     assert output_of(caller.sh("ulimit -Sn; ulimit -Hn", "-s", "limits.open_files=99")).split() == ["99", "99"]
 
 
+@pytest.mark.parametrize("caller", ["root", "user"], indirect=True)
 def test_process_limit_is_also_set_as_an_rlimit(caller):
     # One more for PID 1, and one by which the supervisor sees that the job went over.
     assert output_of(caller.sh("ulimit -Su; ulimit -Hu", "-s", "limits.processes=8", "-s", "limits.cgroup=off")).split() == ["10", "10"]

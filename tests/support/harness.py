@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[2]
@@ -17,6 +18,7 @@ class Caller:
     """A user with a folder of their own, which is also the current folder."""
 
     Process = subprocess.Popen
+    has_namespaces = True  # whether its jobs do
 
     def __init__(self, uid, binary, folder):
         self.uid, self.binary, self.folder = uid, str(binary), folder
@@ -72,6 +74,16 @@ class Caller:
     def hog(self, words, *flags):
         """Runs hog.c, a job that uses given amounts of memory, disk and so on."""
         return self.result("-t", "60", *flags, "-x", Path(self.binary).with_name("hog"), *words.split())
+
+    def drop_outer_filter(self):
+        """For a test of sbxrun's own filter, where a container's would answer first."""
+
+    @contextmanager
+    def serving(self, code):
+        """Runs Python code outside, and keeps the sockets that it makes. Gives what it printed."""
+        with self.start_outside(PYTHON, "-ISc", f"import os, socket\n{code}\nprint(flush=True)\nos.read(0, 1)",
+                                stdin=subprocess.PIPE, stderr=None) as server:
+            yield server.stdout.readline().decode().strip()
 
     def mkdir(self, name):
         path = self.folder / name

@@ -12,6 +12,10 @@ SHIPPED = json.loads((REPO / "src/packaging/docker-seccomp.json").read_text())
 DOCKER = {**SHIPPED, "syscalls": [*SHIPPED["syscalls"][1:], {
     "names": ["clone"], "action": "SCMP_ACT_ALLOW", "args": [{"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": 0x7E020000}]}]}
 
+# They are copied, because another user may be unable to read the checkout.
+HOST_FILES = {"docker.json": json.dumps(DOCKER),
+              **{name: (REPO / "tests/support" / name).read_text() for name in ("outer_filter.py", "throwaway.sh")}}
+
 
 class Entered(subprocess.Popen):
     """A command that nsenter started. `pid` is nsenter's, which ends as the command does."""
@@ -28,20 +32,25 @@ class LandlockCaller(Caller):
     """
 
     Process = Entered
+    has_namespaces = False
 
     def __init__(self, caller):
         caller.folder.chmod(0o755)
         super().__init__(caller.uid, caller.binary, caller.mkdir("home"))
         self.temporary = caller.mkdir("tmp")
         self.env.update(SBXRUN_ISOLATION="auto", TMPDIR=str(self.temporary))
-        self.filter = [PYTHON, "-IS", caller.write("filter.py", (REPO / "tests/support/outer_filter.py").read_text())]
-        self.prefix = [*self.filter, caller.write("docker.json", json.dumps(DOCKER))]
-        self.holder = subprocess.Popen(["sh", REPO / "tests/support/throwaway.sh", caller.folder, str(os.getuid()), "cat"],
-                                       stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd="/", bufsize=0,
-                                       env={"PATH": "/usr/bin:/bin:/usr/sbin:/sbin"})
+        files = {name: caller.write(name, text) for name, text in HOST_FILES.items()}
+        self.filter = [PYTHON, "-IS", files["outer_filter.py"]]
+        self.prefix = [*self.filter, files["docker.json"]]
+        self.holder = subprocess.Popen(["sh", files["throwaway.sh"], caller.folder, str(os.getuid()), "cat"],
+                                       stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd="/", bufsize=0)
         self.holder.stdin.write(b".")
         assert self.holder.stdout.read(1) == b".", "throwaway.sh failed"
         self.first_process = descendants(self.holder.pid)[0]
+
+    def drop_outer_filter(self):
+        self.prefix = []
+        self.env["SBXRUN_ISOLATION"] = "landlock"
 
     def close(self):
         """Ends every process in the namespaces."""

@@ -10,7 +10,7 @@ if [ "$1" != --inside ]; then
 fi
 folder=$2 uid=$3 here=$PWD
 shift 3
-ip link set lo up
+PATH=$PATH:/usr/sbin:/sbin ip link set lo up
 mount --bind "$folder" "$folder"
 mount -o remount,bind,ro /
 mount -t tmpfs -o size=2g,exec none /dev/shm
