@@ -66,8 +66,8 @@ Placeholders
 	quarters of it, and *{cpus}* for the job's number of cores. *{unless_buffered:*_TEXT_*}* stands for _TEXT_, or for
 	nothing with *run.buffered = yes*.
 
-A file can have 1 MiB, a line 4,096 bytes, a list 10,000 values, a chain of *extends* 32 profiles, and a sandbox 900 mounts
-and generated files. On any mistake, sbxrun names the file and the line, and exits 125.
+A file can have 1 MiB and 20,000 keys, a line 4,096 bytes, a list 10,000 values, a chain of *extends* 32 profiles, and a
+sandbox 900 mounts and generated files. On any mistake, sbxrun names the file and the line, and exits 125.
 
 # KEYS
 
@@ -558,7 +558,8 @@ each entry needs, and runs nothing outside the sandbox to find that out. *--expl
 reason.
 
 If sbxrun cannot bring something, the job still runs. The result has a warning, because the job may then find another
-program of the same name. But a program that *run.tools* lists by name must exist.
+program of the same name. But a program that *run.tools* lists by name must exist. An entry is also left out if it would
+take the sandbox past 700 mounts. A folder of loose programs takes one mount for each, or one in all if it has over 12.
 
 ## What an entry of PATH brings
 

@@ -429,6 +429,8 @@ With *--staged*, */job* is the top folder of the repository. Files are as they w
 applied, so Git LFS files are pointers. A submodule that is checked out is there, at its staged commit. If _FILE_ is in the
 index, the staged version runs.
 
+Where sbxrun reads the repository, as it does for *ci*, *--staged* and *--diff*, at most 256 submodules can be checked out.
+
 ## Layers
 
 To start quickly, sbxrun does not copy a large folder that git ignores, such as _node\_modules_. It makes it a _layer_: an
@@ -637,7 +639,7 @@ A request needs *code* or *file*. The other fields are optional.
 |  *files*
 :  an object of relative file names and their content in base64
 |  *env*
-:  an object of names and strings, as for *-e*
+:  an object of up to 10,000 names and their strings, as for *-e*
 |  *timeout*
 :  seconds, or a time such as "500ms"
 |  *cpu_time*

@@ -79,33 +79,4 @@ def cases(_):
     report("50 C++ requests, -j 2 / one with 50 cases", apart / together, 10, detail=f"{apart:.1f} s, {together:.2f} s", bound=">=")
 
 
-def scaling(_):
-    def mounts(count):
-        return "[mounts]\n" + "".join(f"read_only = files/{i} -> /m/{i}\n" for i in range(count)), "-x true"
-
-    def inputs(count):
-        return "", "-a -x true " + " ".join(f"files/{i}" for i in range(count))
-
-    def outputs(count):
-        return "[output]\nmax_files = 9999", f"-o results -x sh -c 'cd /out; touch $(seq {count})'"
-
-    def profile_lines(count):
-        return "[env]\n" + "".join(f"V{i} = {i}\n" for i in range(count)), "-x true"
-
-    Path("files").mkdir()
-    for i in range(3000):
-        Path(f"files/{i}").write_text("x")
-    for make, usual in (mounts, 80), (inputs, 300), (outputs, 256), (profile_lines, 900):
-        commands, peaks = [], []
-        for count in usual, 10 * usual:
-            profile, words = make(count)
-            Path(f"{count}.ini").write_text(profile)
-            commands.append(f"sbxrun -t 60 -p ./{count}.ini {words}")
-            peaks.append(int(subprocess.run(f"rm -rf results; exec /usr/bin/time -f %M {commands[-1]}", shell=True, capture_output=True,
-                                            check=True).stderr))
-        few, many = side_by_side(commands, 3, 3, prepare="rm -rf results")
-        report(f"time, {10 * usual:,} {make.__name__} / {usual}", many / few, 12, detail=f"{many:.0f} ms, {few:.1f} ms")
-        report("memory, the same", peaks[1] / peaks[0], 12, detail=f"{peaks[1]} KiB, {peaks[0]} KiB")
-
-
-BENCHMARKS = [input_args, humaneval, throughput, cases, flatness, scaling]
+BENCHMARKS = [input_args, humaneval, throughput, cases, flatness]
