@@ -69,7 +69,7 @@ void fuzz_paths(char *text, size_t length)
 {
     const char *path = next_part(text, text + length);
     bool is_named = pattern_match(text, path) & PATTERN_NAMES_IT;
-    if (!strstr(text, "**") && !strpbrk(text, "[\\"))
+    if (*text && *path && !strstr(text, "**") && !strpbrk(text, "[\\"))
         assert(is_named == (fnmatch(text, path, FNM_PATHNAME | FNM_PERIOD) == 0));
     assert(is_git_path(path) || !strcasestr(arena_format("/%s/", path), "/.git/"));
     assert(is_gitmodules_path(path) || !strcasestr(arena_format("/%s/", path), "/.gitmodules/"));

@@ -467,7 +467,9 @@ void hints_from_output(const struct run *run, const struct capture *stream)
     scoped_buffer text = {0};
     unsigned tries = 0;
     capture_render(stream, &text);
-    for (char *end = text.data + text.length; text.data && end > text.data; *end = '\0') {
+    if (!text.length)
+        return;
+    for (char *end = text.data + text.length; end > text.data; *end = '\0') {
         char *start = memrchr(text.data, '\n', (size_t)(end - text.data));
         const char *line = start ? start + 1 : text.data;
         if (end - line <= MAX_LINE)
