@@ -62,7 +62,7 @@ A combination works if each pair of its choices does. Any pair that the tables l
 :  refused
 |  live
 :  yes
-:  refused
+:  yes
 :  yes
 :  refused
 |  standby

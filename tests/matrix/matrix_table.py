@@ -14,7 +14,6 @@ Cell = namedtuple("Cell", AXES)
 EXCEPTIONS = {
     ("microvm", "session"): ("refused", "run.isolation = microvm does not offer sessions"),
     ("microvm", "live"): ("refused", "run.isolation = microvm does not offer sessions"),
-    ("landlock", "live"): ("refused", "run.isolation = landlock does not offer live sessions"),
     **{(isolation, "standby"): ("refused", f"run.isolation = {isolation} does not offer run.preload")
        for isolation in AXES["isolation"][1:]},
     **{(isolation, "warm"): ("cold", f"run.isolation = {isolation} cannot fork") for isolation in AXES["isolation"][1:]},
