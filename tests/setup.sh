@@ -73,6 +73,12 @@ fetch_mcp_client() {
         npm install --silent --ignore-scripts --prefix build/mcp @modelcontextprotocol/client@2.6.0
 }
 
+# Debian 12 has no package of the official Python client. Without micromamba, its one test is skipped.
+fetch_python_mcp_client() {
+    [ -d build/mcp/python ] || ! command -v micromamba >/dev/null ||
+        micromamba create -q -y -p "$PWD/build/mcp/python" -c conda-forge python=3.12 mcp=1.28.1
+}
+
 # shellcheck disable=SC2086
 install_missing $packages
 if [ "$1" != build ]; then
@@ -82,5 +88,8 @@ if [ "$1" != build ]; then
     fetch_mcp_client
     fetch_guest_kernel kernel linux-image-amd64 linux-image-generic
 fi
-# A second kernel, with a later Landlock ABI. Debian 12 has it.
-[ "$1" != slow ] || fetch_guest_kernel kernel-6.12 linux-image-6.12-amd64
+if [ "$1" = slow ]; then
+    fetch_python_mcp_client
+    # A second kernel, with a later Landlock ABI. Debian 12 has it.
+    fetch_guest_kernel kernel-6.12 linux-image-6.12-amd64
+fi
