@@ -312,6 +312,12 @@ def test_python_path_within_the_tree(user):
     assert output_of(result) == "tree" and "PYTHONPATH" in result["warnings"][0]
 
 
+def test_go_that_has_no_lib_folder(user):
+    user.write("sdk/go/bin/go", '#!/bin/sh\ncat "${0%/*}/../pkg/tool/a"', 0o755)
+    user.write("sdk/go/pkg/tool/a", "found"), user.write("sdk/go/src/runtime/a")
+    assert words(ci(user, "go", {"PATH": f"{user.folder}/sdk/go/bin:/usr/bin:/bin"})) == ["found"]
+
+
 @pytest.mark.parametrize("variable, program, files, secret", [
     ("CONDA_PREFIX", "python", ["conda-meta/", "x86_64-conda-linux-gnu/sysroot"], "conda-meta/history"),
     ("GOROOT", "go", ["pkg/tool/a", "src/runtime/a", "go.env"], "notes"),

@@ -115,8 +115,9 @@ const char *installation_of(const struct exposure *exposure, const char *folder)
     /* The tree's own bin and lib are not an installation. */
     if ((tree && same(prefix, tree)) || (exposure->is_unasked && is_project(prefix)))
         return NULL;
-    return has(prefix, "lib") || (exposure->is_unasked &&
-                                  (has(prefix, "lib64") || has(prefix, "libexec") || has(prefix, "share")))
+    return has(prefix, "lib") || is_known_installation(prefix) ||
+                   (exposure->is_unasked &&
+                    (has(prefix, "lib64") || has(prefix, "libexec") || has(prefix, "share")))
                ? prefix
                : NULL;
 }
