@@ -175,7 +175,8 @@ Programs notice this:
   interfaces. _/proc_ has few files, and lists no processes. *sched_setaffinity* changes nothing.
 - TCP has no options, urgent data or resets, and all loopback addresses are one. A connection that has yet to be accepted
   counts as 256K against *limits.memory*.
-- An abstract socket's name has at most 87 bytes. If a socket's path is too long in the host's form, *getsockname* gives
+- An abstract socket's name has at most 86 bytes, not counting zeros at its end.
+  If a socket's path is too long in the host's form, *getsockname* gives
   another name.
 - A signal from another of the job's processes seems to come from the tracer. A signal that a process ignores can still
   make *epoll_wait* fail with EINTR.

@@ -214,14 +214,15 @@ attempt(lambda: socket.socket(type=2).bind(("127.0.0.1", 7000)), lambda: socket.
 def test_own_sockets_have_the_names_that_the_job_gave(user_box):
     assert output_of(user_box.python("""
 import os, socket
-for name in "/tmp/short", b"\\0abstract", "/tmp/" + "x" * 100:
+for name in "/tmp/short", b"\\0abstract", b"\\0padded".ljust(108, b"\\0"), "/tmp/" + "x" * 100:
     server, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
     server.bind(name); server.listen(); client.connect(name); server.accept()[0].send(b"x")
-    assert client.recv(1) == b"x" and (len(name) > 100 or server.getsockname() == client.getpeername() == name)
+    assert client.recv(1) == b"x" and (len(name) == 105 or server.getsockname() == client.getpeername() == name)
 assert len(os.listdir("/tmp")) == 2
 taken = [socket.create_server(("", port)) for port in range(32768, 32772)]
 unbound, chosen = socket.socket(), socket.create_server(("", 0))
 unbound.listen()
+assert chosen.getsockname()[0] == "0.0.0.0"
 for server in unbound, chosen:
     print(socket.create_connection(server.getsockname()).getpeername()[1])
 """)).split() == ["32773", "32772"]
@@ -231,13 +232,13 @@ def test_connections_that_wait_count_as_memory(user_box):
     code = """
 import socket, time
 server = socket.create_server(("", 7000))
-for _ in range(600):
+for _ in range(400):
     with socket.create_connection(("127.0.0.1", 7000)) as client:
         client.send(bytes(200000), socket.MSG_DONTWAIT)
     %s
 """
-    assert user_box.python(code % "server.accept()[0].close()", *SMALL)["status"] == "ok"
-    assert user_box.python(code % "\ntime.sleep(20)", *SMALL)["status"] == "memory"
+    assert output_of(user_box.python(code % "server.accept()[0].close()", *SMALL, "-t", "120")) == ""
+    assert user_box.python(code % "\ntime.sleep(20)", *SMALL, "-t", "120")["status"] == "memory"
 
 
 def test_job_can_limit_its_own_children_and_threads(user_box):

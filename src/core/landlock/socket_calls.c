@@ -13,7 +13,7 @@ enum { TYPE_MASK = 0xF, PATH_START = offsetof(struct sockaddr_un, sun_path) };
 
 /* The tracer keeps what it knows of a socket in the socket's times, which the job cannot set. A new socket
  * may have an old one's times, so they also hold its inode number. No wall or limit rests on these facts. */
-enum { IS_INET = 1, IS_DATAGRAM = 2, MARK_RANGE = 4 };
+enum { IS_INET = 1, IS_DATAGRAM = 2, HAS_ADDRESS = 4, MARK_RANGE = 8 };
 
 union address {
     sa_family_t family;
@@ -149,14 +149,21 @@ static long note_own_port(const struct task *task, const uint64_t *args, long re
     return result;
 }
 
-/* 0 stands for any. */
-static long bind_to_port(struct call *call, uint16_t port)
+static long note_own_address(const struct task *task, const uint64_t *args, long result)
 {
+    struct socket_facts facts = facts_of(task, args[0]);
+    set_facts(task, args[0], (struct socket_facts){facts.marks | HAS_ADDRESS, task->port, 0});
+    return result;
+}
+
+static long bind_to_port(struct call *call, const struct sockaddr_in *address)
+{
+    uint16_t port = ntohs(address->sin_port);
     if (port && port < IPPORT_RESERVED)
         return -EACCES;
     if (!port && !(port = port_choose_free()))
         return -EADDRINUSE;
-    call->task->after = note_own_port;
+    call->task->after = address->sin_addr.s_addr ? note_own_address : note_own_port;
     return use_port(call, port);
 }
 
@@ -211,7 +218,7 @@ static long on_bind(struct call *call)
     if (outcome < 0 || (facts.marks & IS_DATAGRAM))
         return outcome < 0 ? outcome : refuse_datagrams(facts);
     if (address.family == AF_INET)
-        return is_loopback(&address.inet) ? bind_to_port(call, ntohs(address.inet.sin_port)) : -EADDRNOTAVAIL;
+        return is_loopback(&address.inet) ? bind_to_port(call, &address.inet) : -EADDRNOTAVAIL;
     return address.local.sun_path[0] ? bind_to_path(call, address.bytes + PATH_START)
                                      : use_abstract_name(call, &address);
 }
@@ -230,7 +237,8 @@ static long note_connection(const struct task *task, const uint64_t *args, long 
     connections_add();
     if (facts.marks & IS_INET)
         set_facts(task, args[0],
-                  (struct socket_facts){facts.marks, facts.port ? facts.port : port_choose(), task->port});
+                  (struct socket_facts){facts.marks | HAS_ADDRESS, facts.port ? facts.port : port_choose(),
+                                        task->port});
     return result;
 }
 
@@ -293,10 +301,10 @@ static long on_send(struct call *call)
 static long on_listen(struct call *call)
 {
     struct socket_facts facts = facts_of(call->task, call->args[0]);
-    if (facts.marks != IS_INET)
+    if ((facts.marks & (IS_INET | IS_DATAGRAM)) != IS_INET)
         return PROCEED;
     if ((call->binds_first = !facts.port))
-        return bind_to_port(call, 0);
+        return bind_to_port(call, &(struct sockaddr_in){0});
     /* With a full backlog, a TCP client would try again where this one would fail. */
     call->args[1] = SOMAXCONN;
     return PROCEED;
@@ -313,20 +321,20 @@ static long give_value(const struct task *task, const uint64_t *args, const void
                : -EFAULT;
 }
 
-static long give_address(const struct task *task, const uint64_t *args, uint16_t port)
+static long give_address(const struct task *task, const uint64_t *args, uint16_t port, bool has_address)
 {
     struct sockaddr_in address = {.sin_family = AF_INET,
                                   .sin_port = htons(port),
-                                  .sin_addr.s_addr = htonl(port ? INADDR_LOOPBACK : INADDR_ANY)};
+                                  .sin_addr.s_addr = htonl(has_address ? INADDR_LOOPBACK : INADDR_ANY)};
     return give_value(task, args + 1, &address, sizeof address);
 }
 
 static long describe_connection(const struct task *task, const uint64_t *args, long fd)
 {
-    struct socket_facts facts = {IS_INET, facts_of(task, args[0]).port, port_choose()};
+    struct socket_facts facts = {IS_INET | HAS_ADDRESS, facts_of(task, args[0]).port, port_choose()};
     set_facts(task, (uint64_t)fd, facts);
     if (args[1])
-        give_address(task, args, facts.peer_port);
+        give_address(task, args, facts.peer_port, true);
     return fd;
 }
 
@@ -361,8 +369,8 @@ static long on_get_name(struct call *call)
         return PROCEED;
     }
     if (same(call->handler->name, "getsockname"))
-        return give_address(call->task, call->args, facts.port);
-    return facts.peer_port ? give_address(call->task, call->args, facts.peer_port) : -ENOTCONN;
+        return give_address(call->task, call->args, facts.port, facts.marks & HAS_ADDRESS);
+    return facts.peer_port ? give_address(call->task, call->args, facts.peer_port, true) : -ENOTCONN;
 }
 
 static long on_get_option(struct call *call)

@@ -12,6 +12,7 @@
 
 enum {
     PREFIX_BYTES = 20,
+    NAME_START = 1 + PREFIX_BYTES + 1,
     FIRST_CHOSEN_PORT = 32768,
     CHOSEN_PORTS = 28000,
     PATH_START = offsetof(struct sockaddr_un, sun_path),
@@ -39,10 +40,16 @@ int address_of_path(struct sockaddr_un *address, const char *path)
 int address_of_name(struct sockaddr_un *address, const char *name, size_t length)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    if (1 + PREFIX_BYTES + length > sizeof address->sun_path)
+    /* Many programs fill the whole address with zeros, which would leave no room. One byte counts those. */
+    size_t kept = length;
+    while (kept && !name[kept - 1])
+        kept--;
+    if (NAME_START + kept > sizeof address->sun_path)
         return -ENAMETOOLONG;
-    memcpy(mempcpy(address->sun_path + 1, prefix(), PREFIX_BYTES), name, length);
-    return PATH_START + 1 + PREFIX_BYTES + (int)length;
+    memcpy(address->sun_path + 1, prefix(), PREFIX_BYTES);
+    address->sun_path[NAME_START - 1] = (char)(length - kept);
+    memcpy(address->sun_path + NAME_START, name, kept);
+    return PATH_START + NAME_START + (int)kept;
 }
 
 int address_of_port(struct sockaddr_un *address, uint16_t port)
@@ -55,10 +62,13 @@ socklen_t address_for_job(struct sockaddr_un *address, socklen_t length)
 {
     char host[sizeof address->sun_path + 1] = "", path[PATH_MAX], *name = address->sun_path + 1;
     struct sockaddr_un shown;
-    if (length > PATH_START + PREFIX_BYTES && !*address->sun_path &&
+    if (length >= PATH_START + NAME_START && !*address->sun_path &&
         memcmp(name, prefix(), PREFIX_BYTES) == 0) {
-        memmove(name, name + PREFIX_BYTES, length - PATH_START - 1 - PREFIX_BYTES);
-        return length - PREFIX_BYTES;
+        size_t kept = length - PATH_START - NAME_START,
+               zeros = (unsigned char)address->sun_path[NAME_START - 1];
+        memmove(name, address->sun_path + NAME_START, kept);
+        memset(name + kept, 0, sizeof address->sun_path - 1 - kept);
+        return (socklen_t)MIN(PATH_START + 1 + kept + zeros, sizeof *address);
     }
     memcpy(host, address->sun_path, excess(length, PATH_START));
     int shown_length = *host && view_from_host(host, path) ? address_of_path(&shown, path) : -1;
