@@ -166,4 +166,23 @@ WALLS = [
 ]
 
 # The same, with --landlock.
-LANDLOCK_WALLS = []
+LANDLOCK_WALLS = [Wall("libuv", test, reason) for reason, tests in {
+    "there is no inotify": """
+        fork_fs_events_child fork_fs_events_child_dir fork_fs_events_file_parent_child fs_event_close_in_callback
+        fs_event_close_with_pending_delete_event fs_event_close_with_pending_event fs_event_getpath fs_event_immediate_close
+        fs_event_no_callback_after_close fs_event_no_callback_on_close fs_event_start_and_close fs_event_stop_in_cb
+        fs_event_watch_dir fs_event_watch_file fs_event_watch_file_current_dir fs_event_watch_file_exact_path
+        fs_event_watch_file_twice queue_foreach_delete""",
+    "there is no UDP": """
+        getsockname_udp handle_fileno udp_alloc_cb_fail udp_bind udp_bind_reuseaddr udp_connect udp_create_early udp_dgram_too_big
+        udp_mmsg udp_multicast_interface udp_multicast_join udp_multicast_ttl udp_no_autobind udp_open udp_open_bound
+        udp_open_connect udp_options udp_ref3 udp_send_and_recv udp_send_hang_loop udp_send_immediate udp_send_unreachable
+        udp_sendmmsg_error udp_try_send watcher_cross_stop""",
+    "there is no IPv6": """
+        tcp6_local_connect_timeout tcp6_ping_pong tcp6_ping_pong_vec tcp_bind6_error_addrinuse tcp_bind6_error_addrnotavail
+        tcp_bind6_error_fault tcp_bind6_error_inval tcp_bind6_localhost_ok tcp_create_early_bad_bind udp_connect6
+        udp_create_early_bad_bind udp_dual_stack udp_ipv6_only udp_multicast_interface6 udp_options6""",
+    "the job cannot list network interfaces": "ip6_addr_link_local platform_output",
+    "the job cannot make a pseudo-terminal": "tty_pty",
+    "a Unix socket stands for TCP, and ends differently": "not_readable_nor_writable_on_read_error tcp_read_stop_start tcp_rst",
+}.items() for test in tests.split()]
