@@ -145,6 +145,16 @@ attempt(lambda: socket.create_connection(("127.0.0.1", 7000)), lambda: socket.cr
     assert output_of(result).split() == ["text", "refused", "refused"] and "192.0.2.1:80" in str(blocked(result, "network"))
 
 
+def test_server_on_any_address_gets_ipv4(user_box):
+    script = "echo text > page; python3 -m http.server 7000 >/dev/null 2>&1 & until curl -s localhost:7000/page; do sleep .05; done"
+    assert output_of(user_box.sh(script)) == "text"
+
+
+def test_name_lookup_fails_at_once(user_box):
+    result = user_box.python("import socket; socket.gethostbyname('name.test')")
+    assert "gaierror" in result["stderr"] and result["usage"]["wall_ms"] < 4000
+
+
 def test_job_talks_to_its_own_servers(user_box):
     assert output_of(user_box.python("""
 import http.server, multiprocessing, threading, urllib.request
@@ -218,6 +228,9 @@ for name in "/tmp/short", b"\\0abstract", b"\\0padded".ljust(108, b"\\0"), "/tmp
     server, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
     server.bind(name); server.listen(); client.connect(name); server.accept()[0].send(b"x")
     assert client.recv(1) == b"x" and (len(name) == 105 or server.getsockname() == client.getpeername() == name)
+os.mkdir("/tmp/closed", 0o500)
+try: socket.socket(socket.AF_UNIX).bind("/tmp/closed/" + "x" * 90)
+except PermissionError: os.rmdir("/tmp/closed")
 assert len(os.listdir("/tmp")) == 2
 taken = [socket.create_server(("", port)) for port in range(32768, 32772)]
 unbound, chosen = socket.socket(), socket.create_server(("", 0))

@@ -66,7 +66,7 @@ static long on_socket(struct call *call)
     if (family == AF_VSOCK || family == AF_PACKET || family == AF_ALG ||
         (type == SOCK_RAW && (family == AF_INET || family == AF_INET6)))
         return note_attempt(false, "socket"), -EPERM;
-    tracer->counts->has_met[LACKS_IPV6] |= family == AF_INET6;
+    tracer->counts->has_met[LACKS_IPV6] |= family == AF_INET6 && type == SOCK_STREAM;
     if (family != AF_UNIX && (family != AF_INET || is_pair))
         return -EAFNOSUPPORT;
     if (type != SOCK_STREAM && type != SOCK_DGRAM && (type != SOCK_SEQPACKET || family == AF_INET))
@@ -183,12 +183,16 @@ static long move_socket(const struct task *task, const uint64_t *args, long resu
                           resolve(task, AT_FDCWD, address.bytes + PATH_START, false, &to) == 0
                       ? strrchr(to.host, '/')
                       : NULL;
-    if (!slash)
-        return -EINVAL;
-    *slash = '\0';
-    scoped_fd folder = open(to.host, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (!is_in_scratch(folder) || renameat2(AT_FDCWD, from, folder, slash + 1, RENAME_NOREPLACE) < 0)
-        result = errno == EEXIST ? -EADDRINUSE : -EACCES;
+    if (slash)
+        *slash = '\0';
+    scoped_fd folder = slash ? open(to.host, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    errno = EACCES;
+    if (slash && is_in_scratch(folder) && renameat2(AT_FDCWD, from, folder, slash + 1, RENAME_NOREPLACE) == 0)
+        return result;
+    result = errno == EEXIST ? -EADDRINUSE : -errno;
+    scoped_fd left = open(from, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (left >= 0 && unlink(from) == 0)
+        disk_hold_if_deleted(left);
     return result;
 }
 
@@ -248,6 +252,13 @@ static long connect_to_port(struct call *call, const struct sockaddr_in *address
     uint16_t port = call->task->port = ntohs(address->sin_port);
     if (!is_loopback(address))
         return refuse_network(address);
+    /* getaddrinfo puts first the addresses to which this succeeds. If none did, it would offer IPv6. */
+    struct socket_facts facts = facts_of(call->task, call->args[0]);
+    if (facts.marks & IS_DATAGRAM) {
+        set_facts(call->task, call->args[0],
+                  (struct socket_facts){facts.marks | HAS_ADDRESS, port_choose(), port});
+        return 0;
+    }
     snprintf(path, sizeof path, "%s/" PROXY_SOCKET, tracer->store);
     return port == PROXY_PORT && tracer->setup.spec->network.has_proxy ? use_path(call, path)
                                                                        : use_port(call, port);
