@@ -158,6 +158,9 @@ static void take_back(struct delivery *delivery, int staging, size_t index)
 {
     struct candidate *candidate = &delivery->candidates[index];
     const char *path = candidate->file.path, *name = path_name(path);
+    /* A deletion has no staged file, so one that has not begun would pass for a file that was added. */
+    if (candidate->deletes && !candidate->replaces)
+        return;
     bool is_placed = was_placed(delivery, staging, index);
     scoped_fd parent = open_prefix(delivery->destination, path, (size_t)(name - path));
     if (!candidate->replaces) {
