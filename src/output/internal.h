@@ -68,8 +68,6 @@ bool is_listed(const string_list *sorted, const char *path);
 
 /* tree_file.c. No link is followed. */
 int open_regular(int folder, const char *path, struct stat *status);
-/* Whether that error of open_regular means that no regular file is there. */
-bool means_no_regular_file(int number);
 /* 0 if the file has that content, 1 if not, and -1 if it cannot be read. */
 int file_compare(int folder, const char *path, struct bytes content);
 /* Gives a new file the owner, mode and access list of the one that it is to replace. */

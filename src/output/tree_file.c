@@ -19,11 +19,6 @@ int open_regular(int folder, const char *path, struct stat *status)
     return S_ISREG(status->st_mode) ? take_fd(&file) : -1;
 }
 
-bool means_no_regular_file(int number)
-{
-    return number == ENOENT || number == ENOTDIR || number == ELOOP || number == EINVAL || number == ENXIO;
-}
-
 int file_compare(int folder, const char *path, struct bytes content)
 {
     static char chunk[65536];

@@ -26,7 +26,10 @@ static int copy_product(int scratch, int *copy, struct error *error)
 {
     struct stat status;
     scoped_fd product = open_beneath(scratch, SCRATCH_OUT "/" PRODUCT_NAME, O_RDONLY | O_NONBLOCK, 0);
-    if (product < 0 || fstat(product, &status) < 0 || !S_ISREG(status.st_mode))
+    bool is_open = product >= 0 && fstat(product, &status) == 0;
+    if (!is_open && errno != EACCES && !means_no_regular_file(errno))
+        return fail_errno(error, "cannot read the program that was built");
+    if (!is_open || !S_ISREG(status.st_mode))
         return fail(error, "the build left no regular file at {program} (run.build)");
     if ((uint64_t)status.st_size > MAX_PRODUCT_BYTES)
         return fail(error, "the build made a program larger than %s", format_size(MAX_PRODUCT_BYTES).text);

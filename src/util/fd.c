@@ -153,6 +153,11 @@ int open_beneath(int folder, const char *path, int flags, mode_t mode)
     return (int)syscall(SYS_openat2, folder, *path ? path : ".", &how, sizeof how);
 }
 
+bool means_no_regular_file(int number)
+{
+    return number == ENOENT || number == ENOTDIR || number == ELOOP || number == EINVAL || number == ENXIO;
+}
+
 int open_within(int folder, const char *path, int flags)
 {
     struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC,
@@ -273,6 +278,14 @@ int send_with_fds(int socket, const void *bytes, size_t length, const int *fds, 
     }
     /* The seccomp filter allows MSG_EOR without notifying the supervisor, which may not be listening yet. */
     return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL | MSG_EOR)) == (ssize_t)length ? 0 : -1;
+}
+
+int send_or_hang_up(int socket, const void *bytes, size_t length, const int *fds, size_t count)
+{
+    int outcome = send_with_fds(socket, bytes, length, fds, count);
+    if (outcome < 0)
+        shutdown(socket, SHUT_WR);
+    return outcome;
 }
 
 static ssize_t receive(int socket, void *bytes, size_t size, int *fds, size_t count, int flags)

@@ -42,6 +42,8 @@ unsigned long long labelled_number(const char *text, const char *label);
 
 /* Opens `path` under `folder`, and refuses every symbolic link. */
 int open_beneath(int folder, const char *path, int flags, mode_t mode);
+/* Whether that error, from opening a file, says that none is there or that it is no regular one. */
+bool means_no_regular_file(int number);
 /* The same, but a link is followed if it stays under `folder`. */
 int open_within(int folder, const char *path, int flags);
 /* Opens (O_PATH) the folder that holds `path`, as open_beneath does, and creates missing folders. */
@@ -58,6 +60,8 @@ bool becomes_readable(int fd, int milliseconds);
 
 int make_socket_pair(int type, int *ours, int *theirs);
 int send_with_fds(int socket, const void *bytes, size_t length, const int *fds, size_t count);
+/* For a peer that waits for the message: if it cannot be sent, the peer reads the end of the file. */
+int send_or_hang_up(int socket, const void *bytes, size_t length, const int *fds, size_t count);
 /* Fills the slots of `fds` that got no descriptor with -1. */
 ssize_t receive_with_fds(int socket, void *bytes, size_t size, int *fds, size_t count);
 /* The same, but the message stays, with its descriptors. */

@@ -73,7 +73,7 @@ int report_send(int socket, enum report_kind kind, struct result *result, struct
     free_pointer(&result->warnings.items);
     result->warnings = (string_list){0};
     result->blocked = (struct blocked){.attempts = result->blocked.attempts};
-    return send_with_fds(socket, out.data, out.length, streams, streams ? 3 : 0);
+    return send_or_hang_up(socket, out.data, out.length, streams, streams ? 3 : 0);
 }
 
 static void unpack_lists(struct unpacker *in, struct result *gathered)

@@ -43,14 +43,16 @@ static void send_command(const struct step *step, struct step_command command)
     send_with_fds(step->socket, &command, sizeof command, NULL, 0);
 }
 
-/* If the supervisor has gone without a word, so has the interpreter. */
+/* If the supervisor has gone without a word, so has the interpreter. One that ends a step unasked has missed
+ * a command, and the step has not run to its end. */
 static void receive_report(struct step *step, nanoseconds until)
 {
     struct session *session = step->run->request->session;
     struct pollfd ready = {step->socket, POLLIN, 0};
     struct timespec left = time_until(until);
     if (ppoll(&ready, 1, &left, NULL) <= 0 ||
-        report_receive(step->socket, &step->report, step->run->result) < 0) {
+        report_receive(step->socket, &step->report, step->run->result) < 0 ||
+        (step->report.kind == REPORT_STEP_ENDED && !step->has_asked_end)) {
         step->report = (struct report){.kind = REPORT_INTERPRETER_ENDED, .result.exit_code = -1};
         result_set(&step->report.result, STATUS_ERROR,
                    "the supervisor of the session's interpreter was killed or stopped");

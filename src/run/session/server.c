@@ -55,7 +55,7 @@ static void answer(struct server *server, int client, const int *mounts)
     facts->age_ms = (uint64_t)((now - server->opened) / MILLISECOND);
     facts->expires_in_ms = (uint64_t)(MAX(expiry(server) - now, 0) / MILLISECOND);
     facts->is_busy = is_busy(server);
-    send_with_fds(client, &server->state, sizeof server->state, mounts, mounts ? STORAGE_FDS : 0);
+    send_or_hang_up(client, &server->state, sizeof server->state, mounts, mounts ? STORAGE_FDS : 0);
 }
 
 static void disconnect(struct server *server, struct client *client)
@@ -114,8 +114,8 @@ static void on_call(struct server *server, struct client *client)
     } else if (borrows && call.kind == CALL_INTERPRETER) {
         if ((server->state.is_new = !server->interpreter.pid))
             interpreter_start(&server->interpreter, server->opening, &server->state, passed);
-        send_with_fds(client->fd, &server->state, sizeof server->state, &server->interpreter.channel,
-                      server->interpreter.pid > 0);
+        send_or_hang_up(client->fd, &server->state, sizeof server->state, &server->interpreter.channel,
+                        server->interpreter.pid > 0);
     } else if (borrows && call.kind == CALL_DROP_INTERPRETER) {
         interpreter_stop(&server->interpreter);
     } else if (is_whole && call.kind == CALL_CLOSE) {
