@@ -55,6 +55,7 @@ static int temporary_folder_make(struct temporary_folder *folder, const char *id
 
 static void temporary_folder_remove(struct temporary_folder *folder)
 {
+    shutdown(folder->lifeline, SHUT_WR); /* in case the cleaner could not close its copy of this end */
     close_fd(&folder->lifeline);
     if (folder->cleaner > 0)
         TEMP_FAILURE_RETRY(waitpid(folder->cleaner, NULL, 0));
