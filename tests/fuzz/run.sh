@@ -36,8 +36,9 @@ declare -A seeds=(
 )
 [ $# -gt 0 ] || set -- "${!seeds[@]}"
 
-for target; do
-    corpus=$fuzzer-corpus/$target
+fuzz() {
+    local target=$1
+    local corpus=$fuzzer-corpus/$target
     mkdir -p "$corpus"
     printf '%b' "${seeds[$target]}" >"$corpus/seed"
     FUZZ_TARGET=$target FUZZ_FOLDER=$corpus-files ASAN_OPTIONS=detect_leaks=0 "$fuzzer" -seed=1 "$limit" -max_len=5000 \
@@ -46,4 +47,19 @@ for target; do
         exit 1
     }
     echo "fuzz $target: $(tail -n 1 "$corpus.log")"
-done
+}
+
+# Two lanes take the targets in turn.
+lane() {
+    while (($#)); do
+        fuzz "$1"
+        shift $(($# > 1 ? 2 : 1))
+    done
+}
+status=0
+lane "$@" &
+first=$!
+lane "${@:2}" &
+wait $! || status=1
+wait "$first" || status=1
+exit "$status"
