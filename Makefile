@@ -102,7 +102,7 @@ clean:
 # With other goals, `make setup` installs only what they need.
 OTHER_GOALS = $(or $(filter-out setup,$(MAKECMDGOALS)),test-all)
 setup:
-	sh tests/setup.sh $(if $(filter test-all,$(OTHER_GOALS)),slow,$(if $(filter-out demo all install,$(OTHER_GOALS)),all,build))
+	sh tests/setup.sh $(if $(filter test-all bench,$(OTHER_GOALS)),slow,$(if $(filter-out demo all install,$(OTHER_GOALS)),all,build))
 
 demo: $(BINARY)
 	./$(BINARY) -p python.ini tests/jobs/demo.py

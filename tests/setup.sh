@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the Debian or Ubuntu packages that are missing. "build" is enough for the demo, "all" is for `make test`,
-# and "slow" is for `make test-all`.
+# and "slow" is for `make test-all` and `make bench`.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -89,6 +89,7 @@ if [ "$1" != build ]; then
     fetch_guest_kernel kernel linux-image-amd64 linux-image-generic
 fi
 if [ "$1" = slow ]; then
+    install_missing python3-ipykernel python3-jupyter-client
     fetch_python_mcp_client
     # A second kernel, with a later Landlock ABI. Debian 12 has it.
     fetch_guest_kernel kernel-6.12 linux-image-6.12-amd64

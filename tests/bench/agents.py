@@ -80,6 +80,8 @@ def live(_):
     if cells:
         report("a live step over MCP / a Jupyter cell", step / statistics.median(cells) / 1000, 1,
                detail=f"{statistics.median(cells) * 1000:.2f} ms")
+    else:
+        print("a live step over MCP / a Jupyter cell: skipped; `make setup` installs Jupyter")
     report("memory after 10,000 live steps / before", after[0] / before[0], 1.05, detail=f"{after[0]} KiB, {before[0]} KiB")
     report("descriptors added by 10,000 live steps", after[1] - before[1], 0)
 
