@@ -174,8 +174,8 @@ Programs notice this:
   pseudo-terminal. If a job that has asked for one of these fails, *warnings* names it.
 - There is also no other System V or POSIX queue, pidfd, extended attribute, *O_TMPFILE*, *fallocate* or list of network
   interfaces. _/proc_ has few files, and lists no processes. *sched_setaffinity* changes nothing.
-- TCP has no options, urgent data or resets, and all loopback addresses are one. A connection that has yet to be accepted
-  counts as 256K against *limits.memory*.
+- TCP has no options, urgent data or resets, and all loopback addresses are one. A server is told another port than its
+  client has. A connection that has yet to be accepted counts as 256K against *limits.memory*.
 - An abstract socket's name has at most 86 bytes, not counting zeros at its end.
   If a socket's path is too long in the host's form, *getsockname* gives
   another name.

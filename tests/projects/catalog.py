@@ -183,6 +183,7 @@ LANDLOCK_WALLS = [Wall("libuv", test, reason) for reason, tests in {
         tcp_bind6_error_fault tcp_bind6_error_inval tcp_bind6_localhost_ok tcp_create_early_bad_bind udp_connect6
         udp_create_early_bad_bind udp_dual_stack udp_ipv6_only udp_multicast_interface6 udp_options6""",
     "the job cannot list network interfaces": "ip6_addr_link_local platform_output",
+    "a server is told another port than its client has": "getsockname_tcp",
     "the job cannot make a pseudo-terminal": "tty_pty",
     "a Unix socket stands for TCP, and ends differently": "not_readable_nor_writable_on_read_error tcp_read_stop_start tcp_rst",
 }.items() for test in tests.split()]
