@@ -105,7 +105,8 @@ scenario_exit_statuses() {
 
 scenario_limits() {
     json -m 32M -x hog memory 100 sleep 20000
-    json -s limits.processes=4 -x hog threads 10 sleep 20000
+    # The job may meet the kernel's cap, and exit, before it is killed.
+    json -s limits.processes=4 -x hog threads 10 sleep 20000 | jq -Rrc '(fromjson? | del(.exit_code, .signal, .stderr, .stderr_bytes)) // .'
     json -s limits.disk=4M -x sh -c 'exec 2>&-; head -c 5000000 /dev/zero >f; sleep 20'
     json -s limits.stream=1K -s limits.stdout=0 -x sh -c 'head -c 2000 /dev/zero; sleep 20' | jq -Rc 'fromjson? | select(.status) | {status, exit_code}'
     json -s limits.enforce=kernel -s limits.cgroup=off -x true
