@@ -353,7 +353,9 @@ differences:
 
 # PROCESSORS
 
-The tests run on x86-64. The filter for aarch64 is built and checked, but has not been run.
+All tests run on x86-64. For aarch64, the tests of containment and some tests of the limits run in an emulated machine with
+Debian's arm64 kernel. sbxrun has not run on arm64 hardware. There, Landlock and the microVM are refused, and gVisor is
+untested.
 
 # SEE ALSO
 

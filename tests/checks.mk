@@ -1,7 +1,7 @@
 # Tests, linters and benchmarks. Included by the Makefile.
 
 C_FILES := sbxrun.c $(sort $(shell find src tests -name "*.[ch]" -not -path "tests/jobs/*")) tests/jobs/c_sum.c
-SHELL_FILES := .ci/run $(shell find src -name "*.sh") $(wildcard tests/*.sh tests/fuzz/*.sh tests/support/*.sh tests/released/*.sh) completions/sbxrun.bash $(filter %.bash,$(LOADERS))
+SHELL_FILES := .ci/run $(shell find src -name "*.sh") $(wildcard tests/*.sh tests/arm64/*.sh tests/fuzz/*.sh tests/support/*.sh tests/released/*.sh) completions/sbxrun.bash $(filter %.bash,$(LOADERS))
 CORES := $(shell nproc)
 # The unit tests and the fuzzers share one build.
 MAKE_SANITIZED = $(MAKE) -s -j$(CORES) CC=clang BUILD=$(BUILD)/sanitized HARDENING= WARNINGS= \

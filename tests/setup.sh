@@ -67,6 +67,21 @@ fetch_guest_kernel() {
     rm -r build/kernel
 }
 
+# For tests/arm64. Only Debian serves arm64 packages from the sources that an x86-64 machine has.
+fetch_arm64_guest() {
+    home=/usr/local/share/sbxrun/arm64
+    [ "$(uname -m)" = x86_64 ] && grep -qx ID=debian /etc/os-release || return 0
+    install_missing qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross e2fsprogs
+    [ ! -e "$home" ] || return 0
+    rm -rf build/arm64-packages
+    sh tests/arm64/fetch.sh build/arm64-packages
+    as_root rm -rf "$home.new"
+    as_root mkdir -p "$(dirname "$home")"
+    as_root cp -a --no-preserve=ownership build/arm64-packages/root "$home.new"
+    as_root mv "$home.new" "$home"
+    rm -r build/arm64-packages
+}
+
 # The official client, which the MCP server is tested with.
 fetch_mcp_client() {
     [ -d build/mcp/node_modules/@modelcontextprotocol/client ] ||
@@ -93,4 +108,5 @@ if [ "$1" = slow ]; then
     fetch_python_mcp_client
     # A second kernel, with a later Landlock ABI. Debian 12 has it.
     fetch_guest_kernel kernel-6.12 linux-image-6.12-amd64
+    fetch_arm64_guest
 fi

@@ -10,6 +10,7 @@ import pytest
 from harness import PYTHON, blocked, descendants, output_of, quoted, status_field
 
 X86 = os.uname().machine == "x86_64"
+SOCKET = 41 if X86 else 198
 
 PRELUDE = """
 import ctypes, errno, os, socket, sys
@@ -241,25 +242,28 @@ def test_signals_and_umask_are_reset(caller):
     assert caller.shell(f"{start} {probe}").stdout.split()[4] != "0" * 16
 
 
+def numbered(on_x86, on_arm64, arguments):
+    return f"{on_x86 if X86 else on_arm64}, {arguments}"
+
+
 # The arguments are invalid, so where the kernel answers, nothing happens.
 CALLS = {
-    "ptrace": "101, 3, -1, 0, 0",
-    "process_vm_readv": "310, -1, 0, 0, 0, 0, 1",
-    "unshare": "272, 1",
-    "setns": "308, -1, 0",
-    "mount": "165, 1, 1, 1, 0, 1",
-    "keyctl": "250, -1",
-    "bpf": "321, -1, 1, 99999",
-    "perf_event_open": "298, 0, 0, 0, 0, -1",
-    "ioctl": "16, -1, 0x5412",
-    "ioctl with high bits": "16, -1, 0x1_0000_541C",
-    "clone": "56, 0x1000_0800",
-    "socket": "41, 40, 99, 0",
-    "seccomp": "317, 1, 8, 1",
+    "ptrace": numbered(101, 117, "3, -1, 0, 0"),
+    "process_vm_readv": numbered(310, 270, "-1, 0, 0, 0, 0, 1"),
+    "unshare": numbered(272, 97, "1"),
+    "setns": numbered(308, 268, "-1, 0"),
+    "mount": numbered(165, 40, "1, 1, 1, 0, 1"),
+    "keyctl": numbered(250, 219, "-1"),
+    "bpf": numbered(321, 280, "-1, 1, 99999"),
+    "perf_event_open": numbered(298, 241, "0, 0, 0, 0, -1"),
+    "ioctl": numbered(16, 29, "-1, 0x5412"),
+    "ioctl with high bits": numbered(16, 29, "-1, 0x1_0000_541C"),
+    "clone": numbered(56, 220, "0x1000_0800"),
+    "socket": f"{SOCKET}, 40, 99, 0",
+    "seccomp": numbered(317, 277, "1, 8, 1"),
 }
 
 
-@pytest.mark.skipif(not X86, reason="the call numbers are x86-64's")
 @pytest.mark.parametrize("name", CALLS)
 def test_call_is_refused_and_reported(caller, name):
     caller.drop_outer_filter()
@@ -268,14 +272,14 @@ def test_call_is_refused_and_reported(caller, name):
     assert blocked(caller.python(PRELUDE + f"call({CALLS[name]})"), "syscall") == [name.split()[0]]
 
 
-@pytest.mark.skipif(not X86, reason="the call numbers are x86-64's")
-@pytest.mark.parametrize("arguments", ["435, 0, 0", "425, 0, 0", "278, -1, 0, 0, 0", "41, 2, 1, 132", "41, 16, 3, 12"],
+@pytest.mark.parametrize("arguments", ["435, 0, 0", "425, 0, 0", numbered(278, 75, "-1, 0, 0, 0"), f"{SOCKET}, 2, 1, 132",
+                                       f"{SOCKET}, 16, 3, 12"],
                          ids=["clone3", "io_uring", "vmsplice", "sctp", "netfilter"])
 def test_unlisted_call_gets_enosys(caller, arguments):
     caller.drop_outer_filter()
-    if arguments.startswith("41"):  # outside, it could load a kernel module
+    if arguments.startswith(f"{SOCKET},"):  # outside, it could load a kernel module
         refusals = ["ENOSYS"] if caller.has_namespaces else ["EPROTONOSUPPORT", "EAFNOSUPPORT"]
-        refused, control = output_of(caller.python(PRELUDE + f"print(call({arguments}), call(41, 2, 1, 6))")).split()
+        refused, control = output_of(caller.python(PRELUDE + f"print(call({arguments}), call({SOCKET}, 2, 1, 6))")).split()
         assert refused in refusals and control == "ok"
     else:
         inside, outside = inside_and_outside(caller, f"call({arguments})")
