@@ -20,7 +20,7 @@ test: test-programs unit-test fuzz
 
 # The soak tests run last and alone, because their load would upset the tests that measure time.
 test-all: test-programs unit-test fuzz
-	$(PYTEST_SUITE) $(PYTEST_FLAGS)
+	$(PYTEST_SUITE) -m 'not soak' $(PYTEST_FLAGS)
 	$(MAKE) soak
 
 test-programs: | $(AFTER_SETUP)
@@ -86,8 +86,10 @@ format:
 bench: test-programs
 	$(PYTHON) tests/bench/bench.py $(BENCH_FLAGS)
 
+# SOAK=0.1 runs a tenth.
 soak: test-programs
-	SOAK=full $(PYTEST) -s tests/run/test_soak.py tests/supervise/test_piped_input.py $(PYTEST_FLAGS)
+	SOAK=$(or $(SOAK),full) $(PYTEST) -n 2 -rfEs --durations=10 -m soak \
+		tests/soak tests/supervise/test_piped_input.py tests/run/test_live_sessions.py $(PYTEST_FLAGS)
 	$(PYTHON) tests/bench/bench.py scaling
 
 include tests/projects/projects.mk

@@ -11,6 +11,7 @@ import pytest
 
 from harness import PYTHON, REPO, blocked, descendants, is_alive, output_of, wait_until
 from mcp_protocol import call, mcp, request, text_of
+from stress import scaled
 
 ISOLATIONS = pytest.mark.parametrize("isolation", ["namespace", "gvisor"])
 
@@ -220,8 +221,10 @@ def test_close_delivers_the_files_and_leaves_no_process(live):
     assert not any(map(is_alive, processes[1:]))
 
 
-@pytest.mark.parametrize("seed", range(12 if os.environ.get("SOAK") != "whole" else 300))
-def test_killing_any_process_leaves_none_behind_and_no_caller_waiting(live, seed):
+@pytest.mark.soak
+@pytest.mark.parametrize("seed", range(scaled(300, 12)))
+def test_killing_any_process_leaves_none_behind_and_no_caller_waiting(live, seed, record_property):
+    record_property("kills", 1)
     chance, step = random.Random(seed), live("shell")
     step("sleep 999 &")
     running = step.caller.start("--session", step.id, "-c", "sleep 0.2")

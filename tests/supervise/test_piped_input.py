@@ -8,6 +8,8 @@ import threading
 
 import pytest
 
+from stress import deadline, scaled
+
 DATA = random.Random(2).randbytes(3 << 20)
 
 
@@ -38,10 +40,12 @@ def test_job_gets_each_byte_once_and_unread_bytes_stay_for_the_caller(user, kind
         assert done.stdout == data[:wanted] and stream.readall() == data[wanted:]
 
 
-def test_piped_runs_under_load(user):
+@pytest.mark.soak
+def test_piped_runs_under_load(user, record_property):
     user.write("data", DATA)
     expected = user.outside("cksum", input=DATA, stdout=subprocess.PIPE).stdout.decode()
-    each = 1250 if os.environ.get("SOAK") else 10
+    each = scaled(1250, 10)
     script = f"for i in $(seq {each}); do cat data | sbxrun -t 60 -x cksum; done"
-    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+    with deadline(), concurrent.futures.ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda _: user.shell(script, timeout=1800).stdout, range(4))) == [expected * each] * 4
+    record_property("piped runs", 4 * each)
