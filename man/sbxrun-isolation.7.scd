@@ -132,6 +132,9 @@ Docker's default filter allows. The tests of walls and limits run under such a f
 Those that depend most on the kernel also run in QEMU, on Debian's 6.1 (ABI 2) and 6.12 (ABI 6). It has not been run in
 Docker itself, in Kubernetes, on Ubuntu or on WSL2.
 
+Of the twelve public projects in *make test-projects*, eleven give the same results as with no sandbox. In libuv, 65 of 410
+tests fail or are skipped because of what is listed below, mostly UDP, inotify and IPv6.
+
 The job has no namespaces. Landlock lets it open only the files that the profile gives. A _tracer_, which has the job's
 uid, follows every thread of the job with *ptrace*. If the tracer dies, the kernel kills the job.
 
