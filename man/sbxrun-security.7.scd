@@ -92,12 +92,12 @@ The job is never root
 
 No failure weakens the sandbox
 	If any system call fails while the sandbox is being built, the job either has every protection or does not run.
-	(*test_no_failed_call_leaves_a_wall_out*)
+	(*test_call_failed*)
 
 The job ends, and leaves nothing behind
 	The timeout is enforced from outside the sandbox. If sbxrun is killed, the sandbox dies with it. If sbxrun is
 	suspended, PID 1 ends the job one second after the timeout. (*test_deadline_kills_the_whole_tree*,
-	*test_killed_at_any_moment_leaves_nothing*, *test_supervisor_killed_at_random_moments*, *test_mixed_runs*)
+	*test_killed_at_any_moment_leaves_nothing*, *test_process_killed_at_a_random_moment*, *test_single_runs*)
 
 The job's output is only data
 	Only regular files are delivered, and no link is followed. Their content is checked by a process that can do
