@@ -3,6 +3,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import time
 from pathlib import Path
 
@@ -33,7 +34,7 @@ CHANGE_TREE = "echo new | tee a b/c > z; mkdir d; seq 50000 > d/added; rm gone; 
 
 def was_cut_short(result):
     causes = "could not be measured|cannot watch the job|first process was killed"
-    return result["status"] in ("timeout", "disk") or re.search(causes, result.get("message") or "")
+    return result["status"] in ("timeout", "disk", "signaled") or re.search(causes, result.get("message") or "")
 
 
 def differences(made, whole):
@@ -47,6 +48,7 @@ class Scene:
 
     script, effects, results = "", ["results"], 1
     blameless = ["ok", "error", "cancelled", "timeout"]
+    may_be_killed = False
 
     def __init__(self, caller):
         self.caller, self.intact, self.fallbacks = caller, None, []
@@ -116,7 +118,8 @@ class Scene:
             if isinstance(made, dict) and "remains in" in printed + said:
                 effects[effect] = {name: content for name, content in made.items() if not name.startswith(".sbxrun-")}
         for result in results:
-            if result["status"] not in self.blameless:
+            was_killed = self.may_be_killed and result["status"] in ("signaled", "failed") and result["signal"] == signal.SIGKILL
+            if result["status"] not in self.blameless and not was_killed:
                 wrong.append(f"the job is blamed: {result['status']}, {result['message']}, {result['stderr']}")
             if not self.is_confined(result):
                 wrong.append(f"the confinement differs: {set(result['stdout'].splitlines()) ^ set(self.intact.splitlines())}")

@@ -65,6 +65,8 @@ def is_sbxrun(pid, caller):
 @EACH_SCENE
 def test_process_killed_at_a_random_moment(kind, caller, survivors, record_property):
     scene, chance, wrong, kills, statuses = kind(caller), random.Random(caller.uid), [], 0, collections.Counter()
+    # Until its exec, the job's own process is one of sbxrun's.
+    scene.may_be_killed = True
     while kills < scaled(KILLS[kind], 8) or set(statuses) == {0}:
         # Timed again and again, so that the kills keep up with the machine's load.
         if sum(statuses.values()) % 8 == 0:
