@@ -99,6 +99,11 @@ under a cgroup on the host, and the microVM has not.
 :  refused
 :  refused
 :  refused
+|  --warm
+:  yes
+:  jobs start cold
+:  jobs start cold
+:  jobs start cold
 |  hides which paths exist on the host, and its name
 :  yes
 :  yes
@@ -128,7 +133,7 @@ under a cgroup on the host, and the microVM has not.
 # LANDLOCK
 
 It needs x86-64, Landlock ABI 2 (Linux 5.19) and the right to trace its own children. It makes only system calls that
-Docker's default filter allows. The tests of walls and limits run under such a filter, as root and as an ordinary user.
+Docker's default filter allows. The tests of containment and limits run under such a filter, as root and as an ordinary user.
 Those that depend most on the kernel also run in QEMU, on Debian's 6.1 (ABI 2) and 6.12 (ABI 6). It has not been run in
 Docker itself, in Kubernetes, on Ubuntu or on WSL2.
 
@@ -154,7 +159,7 @@ uid, follows every thread of the job with *ptrace*. If the tracer dies, the kern
 The folder is in _sbxrun-UID_ under *TMPDIR*, _/tmp_, _/var/tmp_ or _/dev/shm_: the first that can hold programs and is not
 given to the job. So the job's files may reach the host's disk. If sbxrun is killed, the next run removes the folder.
 
-These walls are weaker than those of *namespace*:
+This protection is weaker than that of *namespace*:
 
 - The job can learn whether a path exists on the host, its size, times and owner, and where a link leads. If the host
   mounts folders on demand, such a look-up can set that off, and so reach the network.

@@ -57,7 +57,7 @@ static bool mentions_program(struct bytes text, int programs)
 {
     char word[MAX_NAME + 1];
     for (size_t at = 0, used = 0; at <= text.length; at++) {
-        char next = at < text.length ? text.data[at] : ' ';
+        char next = (char)(at < text.length ? text.data[at] : ' ');
         if (isalnum((unsigned char)next) || next == '-' || next == '_' || next == '+') {
             word[MIN(used, MAX_NAME - 1)] = next;
             used++;

@@ -70,7 +70,9 @@ static void destroy(struct run *run)
 
 int run_start(struct run *run)
 {
-    if (cgroup_open_for(&run->cgroup, &run->request->profile.limits, &run->error) < 0)
+    /* First, or a user is told to get a cgroup for an isolation that cannot use it. */
+    if (isolation_check(run->request, &run->error) < 0 ||
+        cgroup_open_for(&run->cgroup, &run->request->profile.limits, &run->error) < 0)
         return -1;
     for (int tries = 1; create_sandbox(run) < 0; tries++) {
         /* ESTALE means that one of the caller's files was replaced between its check and its use. */

@@ -205,7 +205,7 @@ def test_tree_output_batch_and_session(box):
 
 
 @pytest.mark.parametrize("flags, name", [(["--mcp", "-p", "python", "-s", "log.paths=on"], "log.paths"),
-                                         (["-s", "limits.enforce=kernel", "-x", "true"], "kernel")])
+                                         (["-s", "limits.enforce=kernel", "-x", "true"], "not offer limits.enforce")])
 def test_what_it_lacks_is_refused_by_name(user_box, flags, name):
     done = user_box.run(*flags)
     assert done.returncode == 125 and name in done.stderr
