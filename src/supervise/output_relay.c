@@ -74,10 +74,13 @@ bool output_relay_move(struct relay *relay, uint64_t *allowance, bool job_is_dea
     if (got < 0 && (errno == EINTR || (errno == EAGAIN && !job_is_dead)))
         return true;
     if (got <= 0) {
+        int cause = got < 0 && errno != EAGAIN ? errno : 0;
+        struct stat source;
         if (relay->marker)
             output_relay_add(relay, relay->marker->held, relay->marker->held_length);
         /* EIO is how a pseudo-terminal ends. */
-        relay->failure = got < 0 && errno != EAGAIN && errno != EIO ? errno : relay->failure;
+        if (cause && !(cause == EIO && fstat(relay->from, &source) == 0 && S_ISCHR(source.st_mode)))
+            relay->failure = cause;
         close_fd(&relay->from);
         if (relay->to_terminal)
             terminal_filter_end(&relay->filter, &relay->pending);
