@@ -152,7 +152,9 @@ def test_call_failed(kind, caller, make_caller, fail_call, survivors, record_pro
     scene = kind(caller)
     calls = list_calls(scene, fail_call)
     if kind is Single:
-        every_call = [call for alike in calls.values() for call in alike]
+        # The process that traces the job starts after the set-up, and a fault in it can hold the job until its timeout.
+        tracers = {call[0] for context, alike in calls.items() if context[-1] == "ptrace" for call in alike} - {"0."}
+        every_call = [call for alike in calls.values() for call in alike if call[0] not in tracers or call is alike[0]]
         disturb_each(scene, "fail", every_call, fail_call, survivors, record_property, sample=40, least_stopped=5)
     else:
         known = list_calls(Single(make_caller("user" if caller.uid else "root")), fail_call)
