@@ -86,9 +86,9 @@ format:
 bench: test-programs
 	$(PYTHON) tests/bench/bench.py $(BENCH_FLAGS)
 
-# SOAK=0.1 runs a tenth.
+# SOAK=0.1 runs a tenth. There are more workers than cores, because some faults leave a job waiting for its timeout.
 soak: test-programs
-	SOAK=$(or $(SOAK),full) $(PYTEST) -n 2 -rfEs --durations=10 -m soak \
+	SOAK=$(or $(SOAK),full) $(PYTEST) -n 4 -rfEs --durations=10 -m soak \
 		tests/soak tests/supervise/test_piped_input.py tests/run/test_live_sessions.py $(PYTEST_FLAGS)
 	$(PYTHON) tests/bench/bench.py scaling
 
