@@ -209,8 +209,9 @@ static _Noreturn void serve(const struct restarter *restarter, int socket)
         _exit(1);
     struct pollfd fds[] = {{socket, POLLIN, 0}, {signalfd(-1, &child_only, SFD_NONBLOCK), POLLIN, 0}};
     while (fds[1].fd >= 0) {
-        poll(fds, LENGTH(fds), interrupt_blocked_calls(restarter) ? BLOCKED_CHECK_MS : -1);
-        if (fds[0].revents && take_order(socket) < 0)
+        /* After a failure the events are the last call's, and a read would block. */
+        int ready = poll(fds, LENGTH(fds), interrupt_blocked_calls(restarter) ? BLOCKED_CHECK_MS : -1);
+        if (ready > 0 && fds[0].revents && take_order(socket) < 0)
             break;
         signals_next(fds[1].fd);
         /* Bounded, so that a flood of signals cannot keep the supervisor waiting. */
