@@ -231,6 +231,8 @@ void trace_job(pid_t job, int go)
         if (!is_killing && (now >= kill_at || tracer->counts->out_of_bytes || tracer->counts->out_of_inodes))
             kill_job();
     }
+    /* A wait that failed also ends the loop, and must not pass for an exit status of 0. */
+    must(main_process ? -1 : 0, "learn how the job ended");
     disk_walk();
     tracer->counts->cpu_ms = (uint64_t)(tasks_cpu_time() / MILLISECOND);
     getrusage(RUSAGE_CHILDREN, &report.usage);
