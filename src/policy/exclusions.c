@@ -6,13 +6,35 @@
 #include "util/path.h"
 #include "workspace/exclusions.h"
 
+#include <errno.h>
 #include <string.h>
+
+/* A path that is missing, or that the caller cannot reach, does not lead the job to anything. */
+static void note_failure(struct policy *policy, const char *path)
+{
+    if (errno != ENOENT && errno != ENOTDIR && errno != EACCES) {
+        policy->unexamined.path = path;
+        policy->unexamined.error = errno;
+    }
+}
+
+static const char *real_path(struct policy *policy, const char *path)
+{
+    const char *real = path_real(path);
+    if (!real)
+        note_failure(policy, path);
+    return real;
+}
 
 static void exclude(struct policy *policy, const char *path, const char *credential)
 {
     struct stat status;
-    if (path && stat(path, &status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
-        PUSH(policy->spec.workspace.exclusions, (struct exclusion){.path = path_real(path),
+    if (!path)
+        return;
+    if (stat(path, &status) < 0)
+        note_failure(policy, path);
+    else if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))
+        PUSH(policy->spec.workspace.exclusions, (struct exclusion){.path = real_path(policy, path),
                                                                    .credential = credential,
                                                                    .device = status.st_dev,
                                                                    .inode = status.st_ino,
@@ -35,18 +57,18 @@ void exclusions_find(struct policy *policy)
 }
 
 /* What is left of `path` after the source: "" for the source itself, or NULL if it does not hold the path. */
-static const char *place_within(const char *source, const char *path)
+static const char *place_within(struct policy *policy, const char *source, const char *path)
 {
-    const char *real = source ? path_real(source) : NULL;
+    const char *real = source ? real_path(policy, source) : NULL;
     return real && path_within(path, real) ? path + strlen(real) : NULL;
 }
 
-static bool is_copied(const struct policy *policy, const char *path)
+static bool is_copied(struct policy *policy, const char *path)
 {
-    const char *rest = place_within(policy->request->workdir, path);
+    const char *rest = place_within(policy, policy->request->workdir, path);
     bool is_copied = rest && !is_within_hidden(&policy->spec.workspace.hidden, rest + 1);
     FOR_EACH (input, policy->spec.inputs)
-        is_copied |= place_within(input->source, path) != NULL;
+        is_copied |= place_within(policy, input->source, path) != NULL;
     return is_copied;
 }
 
@@ -71,7 +93,8 @@ int exclusions_apply_to_view(struct policy *policy, struct error *error)
             return refuse_credential(exclusion, error);
         for (size_t i = 0; exclusion->path && i < entries; i++) {
             struct view_entry *entry = &policy->spec.view.items[i];
-            const char *rest = has_host_source(entry) ? place_within(entry->source, exclusion->path) : NULL;
+            const char *rest =
+                has_host_source(entry) ? place_within(policy, entry->source, exclusion->path) : NULL;
             if (rest && exclusion->credential)
                 return refuse_credential(exclusion, error);
             if (rest && *rest && entry->kind == VIEW_LAYER)
@@ -82,5 +105,9 @@ int exclusions_apply_to_view(struct policy *policy, struct error *error)
                            "other runs' data");
         }
     }
-    return 0;
+    errno = policy->unexamined.error;
+    return errno
+               ? fail_errno(error, "cannot examine %s, to keep credentials and other runs' data from the job",
+                            policy->unexamined.path)
+               : 0;
 }

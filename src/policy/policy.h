@@ -21,6 +21,10 @@ struct policy {
     const char *command;  /* of -x, as the job finds it */
     string_list args;
     string_list search_path; /* the job's PATH */
+    struct {
+        const char *path;
+        int error;
+    } unexamined; /* a path of which it is not known whether it must be kept from the job */
 };
 
 int policy_make(struct policy *policy, const struct request *request, bool has_cgroup, struct error *error);

@@ -141,3 +141,17 @@ def test_mounted_file_that_is_replaced_during_set_up(caller):
     results = while_changing(lambda: caller.write("new", "whole").rename(mounted),
                              lambda: [caller.result("-s", "mounts.read_only=settings -> /s", "-x", "cat", "/s") for _ in range(40)])
     assert {(result["message"], result["stdout"]) for result in results} == {("", "whole")}
+
+
+@pytest.mark.parametrize("call", ["newfstatat", "readlink"])
+def test_log_folder_that_cannot_be_examined_stops_the_run(user, call):
+    user.write("data/log/earlier", "another run's")
+    log = user.folder / "data/log"
+    log.chmod(0o700)
+    command = [user.binary, "-s", f"mounts.read_only={log.parent} -> /data", "-s", f"log.dir={log}", "-x", "grep", "-r", "", "/data"]
+    clean = user.outside(*command)
+    assert clean.returncode in (1, 2) and not clean.stdout, clean.stderr
+    outcomes = [user.outside("strace", "-o", "/dev/null", "-P", log, "-e", f"inject={call}:error=EIO:when={n}", *command)
+                for n in (1, 2, 3)]
+    assert not any(done.stdout for done in outcomes)
+    assert any(done.returncode == 125 and f"cannot examine {log}" in done.stderr for done in outcomes)
