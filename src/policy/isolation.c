@@ -38,7 +38,7 @@ int isolation_check(const struct request *request, struct error *error)
     const char *lacking = NULL;
     bool only_samples = isolation == ISOLATION_GVISOR || isolation == ISOLATION_LANDLOCK;
     if (only_samples && profile->limits.enforce.value == ENFORCE_KERNEL)
-        lacking = "limits.enforce = kernel, because its memory is kept by sampling";
+        lacking = "limits.enforce = kernel, because only the watchdog can limit its memory";
     else if (only_samples && profile->log.paths.value)
         lacking = "log.paths = on";
     else if (isolation == ISOLATION_MICROVM && request->keeps_files)
