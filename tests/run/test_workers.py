@@ -119,12 +119,17 @@ def test_batch_waits_for_namespaces_and_runs_each_job_once(user, kind):
     with with_few_namespaces(user, kind, 3, "--batch", "-p", "sh", "-j", "6", "--log", "log") as running:
         results = list(map(json.loads, running.communicate(as_line({"code": "exec sleep .1"}) * 6, 60)[0].splitlines()))
     assert [result["status"] for result in results] == ["ok"] * 6
-    starts = [record["id"] for record in records(user) if record["event"] == "start"]
+    for event in "start", "end":
+        assert sorted(record["id"] for record in records(user) if record["event"] == event) == sorted(result["id"] for result in results)
+
+
+def test_try_that_meets_a_shortage_after_its_start_is_logged_gets_an_end(user):
+    done = user.outside("strace", "-f", "-o", "/dev/null", "-e", "trace=pivot_root", "-e", "inject=pivot_root:error=EMFILE",
+                        user.binary, "--batch", "-p", "sh", "--log", "log", input=json.dumps({"code": "true"}))
     ends = {record["id"]: record["result"] for record in records(user) if record["event"] == "end"}
-    assert sorted(starts) == sorted(ends)
-    # The network namespace is made after the start is logged.
-    withdrawn = [end for id, end in ends.items() if id not in [result["id"] for result in results]]
-    assert bool(withdrawn) == (kind == "net") and all("queued again" in end["message"] and not end["isolation"] for end in withdrawn)
+    assert sorted(record["id"] for record in records(user) if record["event"] == "start") == sorted(ends)
+    assert ends.pop(json.loads(done.stdout)["id"])["status"] == "error"
+    assert ends and all("queued again" in end["message"] and not end["isolation"] for end in ends.values())
 
 
 def test_shortage_with_nothing_running_is_an_error(user):
