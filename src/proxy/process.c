@@ -8,6 +8,7 @@
 #include "proxy/server.h"
 #include "proxy/warnings.h"
 #include "util/fd.h"
+#include "util/signals.h"
 
 #include <signal.h>
 #include <string.h>
@@ -110,8 +111,7 @@ void proxy_stop(struct proxy_process *process, struct result *result)
 {
     if (process->pid) {
         if (waitpid(process->pid, NULL, WNOHANG) == 0) {
-            kill(process->pid, SIGKILL);
-            TEMP_FAILURE_RETRY(waitpid(process->pid, NULL, 0));
+            kill_and_reap(&process->pid);
         } else if (result->isolation) {
             PUSH(result->warnings, "the proxy died, and from then on the job had no network");
         }
