@@ -15,7 +15,8 @@ def landlock(_):
     for name, command, runs, target in [("python3 -c pass", "python3 -c pass", 20, 1.75),
                                         ("a CPU-bound loop", "python3 -c 'sum(range(10**8))'", 1, 1.02),
                                         ("import pandas", "python3 -c 'import pandas'", 1, None), ("a compile", "cc -O2 a.c", 4, None)]:
-        ours, bare = side_by_side([f"sbxrun -q --isolation landlock -t 60 -i a.c -x {command}", command], runs, within=within)
+        inputs = "-i a.c" if "a.c" in command else ""
+        ours, bare = side_by_side([f"sbxrun -q --isolation landlock -t 60 {inputs} -x {command}", command], runs, within=within)
         report(f"Landlock / no sandbox, {name}", ours / bare, target, detail=f"{ours:.0f} ms, {bare:.0f} ms")
 
 
