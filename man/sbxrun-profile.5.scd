@@ -688,7 +688,7 @@ A file in it is left out unless everyone may read it, its name is not hidden, an
 Text of more than 8M under _/etc_ is left out unread. The search for secrets goes by their usual spellings, so it can miss one.
 *--explain* lists what comes in and what is left out.
 
-All this takes some milliseconds. So with *run.settings = auto*, sbxrun skips it for a job that has no work tree and no inputs,
+All this can take tens of milliseconds where much is installed. So with *run.settings = auto*, sbxrun skips it for a job that has no work tree and no inputs,
 and whose code and arguments name no program but the most basic. In Python and JavaScript that has no word such as
 *subprocess* or *exec*, only the imports count. *always* and *never* decide it for every job.
 
