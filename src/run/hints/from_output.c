@@ -153,12 +153,12 @@ static const char *for_lone_program(const struct run *run, const char *path)
                   : NULL;
 }
 
-/* Where the job finds a host path that it was given as an input; or NULL. */
-static const char *path_of_input(const struct run *run, const char *path)
+/* Where the job finds a real host path that it was given as an input; or NULL. */
+static const char *path_of_input(const struct run *run, const char *real)
 {
     FOR_EACH (input, run->policy.spec.inputs) {
-        const char *source = input->source ? path_real(input->source) : NULL, *real = path_real(path);
-        if (!source || !real || !path_within(real, source))
+        const char *source = input->source ? path_real(input->source) : NULL;
+        if (!source || !path_within(real, source))
             continue;
         const char *inside = arena_format("%s%s", input->target, real + strlen(source));
         return hint_can_name(inside) ? inside : NULL;
@@ -187,7 +187,7 @@ static const char *for_missing_host_path(const struct run *run, const char *path
         return NULL;
     if (folder_of_lone_program(run, path))
         return for_lone_program(run, path);
-    const char *inside = path_of_input(run, path);
+    const char *inside = path_of_input(run, real);
     if (inside)
         return arena_format("the job has that input as %s; use that name, or add -s mounts.read_only=%s",
                             hint_quote(inside), hint_quote(path));
@@ -220,8 +220,9 @@ static const char *for_missing_file(const struct run *run, const char *name)
         path += sizeof JOB_FOLDER;
     else if (top && path_within(path, top) && !same(path, top))
         path += strlen(top) + 1;
-    if (for_output_folder(run, path))
-        return for_output_folder(run, path);
+    const char *about_output = for_output_folder(run, path);
+    if (about_output)
+        return about_output;
     if (path[0] == '/')
         return for_missing_host_path(run, path);
     if (!path_stays_below(path) || is_in_job_folder(run, path) ||

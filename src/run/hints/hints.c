@@ -54,8 +54,9 @@ static const char *for_lowered_limit(const struct run *run)
 static const char *for_ceiling(const struct run *run)
 {
     const struct limits *limits = &run->policy.spec.limits;
-    if (for_lowered_limit(run))
-        return for_lowered_limit(run);
+    const char *about_lowering = for_lowered_limit(run);
+    if (about_lowering)
+        return about_lowering;
     switch (run->result->status) {
     case STATUS_TIMEOUT:
         return arena_format(
