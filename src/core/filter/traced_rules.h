@@ -23,8 +23,7 @@ static const char *const untraced_calls[] = {
     /* They reach only the calling process, its children and its session. */
     "arch_prctl clone exit exit_group fork getcpu getpgrp getpid getppid getrlimit getrusage gettid prctl "
     "prlimit64 restart_syscall rseq sched_get_priority_max sched_get_priority_min sched_yield "
-    "set_robust_list "
-    "set_tid_address setpgid setrlimit setsid vfork wait4 waitid",
+    "set_robust_list set_tid_address setpgid setrlimit setsid vfork wait4 waitid",
     "capget capset getegid geteuid getgid getgroups getresgid getresuid getuid setfsgid setfsuid setgid "
     "setgroups setregid setresgid setresuid setreuid setuid",
     "alarm clock_getres clock_gettime clock_nanosleep getitimer gettimeofday nanosleep rt_sigaction "
