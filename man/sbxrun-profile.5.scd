@@ -170,6 +170,9 @@ A job that exceeds a limit is stopped, unless the key says otherwise. *sbxrun-se
 *colour* = no
 	With *auto*, as in *ci*, tools keep their colours when sbxrun writes to a terminal. See *STREAMS* in *sbxrun*(1).
 
+*debug* = no
+	*yes*, as in *sh* and *ci*, lets the job's processes trace one another.
+
 *buffered* = no
 	*yes* makes printing faster, but a job that is killed can lose its last output. See *BUFFERING*.
 

@@ -128,7 +128,7 @@ static void whole_spec(const struct codec *codec, struct spec *spec)
     PLAIN(spec->job_file_is_in_tree), PLAIN(spec->links_out), PLAIN(spec->runs_steps),
         PLAIN(spec->starts_later), PLAIN(spec->grace);
     PLAIN(spec->stdin_kind), PLAIN(spec->shares_streams), PLAIN(spec->reports_paths),
-        PLAIN(spec->bounds_kernel_memory);
+        PLAIN(spec->allows_tracing), PLAIN(spec->bounds_kernel_memory);
     PLAIN(spec->has_writable_proc), PLAIN(spec->has_foreign_listener), PLAIN(spec->has_busy_neighbours);
     TEXT(spec->engine.program), TEXT(spec->engine.kernel), TEXT(spec->engine.kernel_origin);
     PLAIN(spec->terminal), PLAIN(spec->fork_role);

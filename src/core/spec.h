@@ -247,6 +247,7 @@ struct spec {
     enum stdin_kind stdin_kind;
     bool shares_streams;       /* stdout and stderr are one pipe */
     bool reports_paths;        /* log.paths */
+    bool allows_tracing;       /* run.debug */
     bool bounds_kernel_memory; /* no cgroup counts socket buffers and huge pages */
     bool has_writable_proc;    /* only for runsc, which writes its own uid maps */
     bool has_foreign_listener; /* a filter around sbxrun holds the only seccomp listener */

@@ -28,7 +28,7 @@ static struct spec original = {
     .limits = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}, .cpu_count = 3, .filter = 4, .grace = 5,
     .view = ONE(entry), .inputs = ONE(input), .earlier_inputs = ONE(input), .argv = WORDS, .environment = WORDS,
     .job_file = TEXT(16), .job_file_is_in_tree = true, .links_out = true, .runs_steps = true, .starts_later = true,
-    .shares_streams = true, .stdin_kind = STDIN_FILE, .reports_paths = true, .bounds_kernel_memory = true, .has_writable_proc = true,
+    .shares_streams = true, .stdin_kind = STDIN_FILE, .reports_paths = true, .allows_tracing = true, .bounds_kernel_memory = true, .has_writable_proc = true,
     .has_busy_neighbours = true, .has_foreign_listener = true,
     .fork_role = ROLE_FORK,
     .workspace = {WORKSPACE_GIT_INDEX, TEXT(17), TEXT(18), TEXT(19), {WORDS, WORDS, WORDS, WORDS, WORDS},

@@ -91,7 +91,7 @@ struct profile {
     const char *name, *source;
     enum origin_kind source_kind;
     struct text_setting extends, description, interpreter, build, loader, fork_loader, step_loader, kernel;
-    struct number_setting isolation, settings, colour, display, buffered, warm;
+    struct number_setting isolation, settings, colour, debug, display, buffered, warm;
     list_setting suffixes, preload, tools;
     struct limit_settings limits;
     list_setting read_only, optional, layers, hide, show, env, file_lines;

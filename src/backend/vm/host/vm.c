@@ -51,6 +51,7 @@ static void pack_job(const struct spec *job, nanoseconds grace, struct buffer *o
         .shares_streams = job->shares_streams,
         .terminal = job->terminal,
         .reports_paths = job->reports_paths,
+        .allows_tracing = job->allows_tracing,
         .workspace.kind = job->workspace.kind,
         .network.has_proxy = job->network.has_proxy,
         .output = {.folder = job->output.folder || job->output.wants_content || job->output.has_value
