@@ -16,6 +16,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
                           suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 settings.load_profile("seeded")
 
+RUNTIMES = Path("/usr/local/share/sbxrun/runtimes")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("runtimes"):
+        others = [pytest.param(name, marks=pytest.mark.slow) for name in ("oldest", "newest")]
+        metafunc.parametrize("runtimes", ["system", *others], indirect=True)
+
 
 def pytest_collection_modifyitems(items):
     """One worker takes a whole group, so the long ones go first, or the other worker would idle at the end."""
@@ -37,8 +45,19 @@ def binary():
     remove(folder)
 
 
+@pytest.fixture(autouse=True)
+def runtimes(request):
+    """The folder of Python, Node and Java that comes first on each caller's PATH. None leaves the system's."""
+    name = getattr(request, "param", "system")
+    if name == "system":
+        return None
+    if not (RUNTIMES / name / "wanted").exists():
+        pytest.skip(f"the {name} Python, Node and Java are missing; `make setup` fetches them if micromamba is installed")
+    return RUNTIMES / name / "bin"
+
+
 @pytest.fixture
-def make_caller(binary):
+def make_caller(binary, runtimes):
     """Takes "root" or "user", alone or followed by "-warm" or "-landlock"."""
     folders, to_close = [], []
 
@@ -55,7 +74,10 @@ def make_caller(binary):
         uid = 0 if kind == "root" else os.getuid() or ORDINARY_UID
         folders.append(Path(tempfile.mkdtemp(prefix="sbxrun-test-")))
         os.chown(folders[-1], uid, -1)
-        return Caller(uid, binary, folders[-1])
+        caller = Caller(uid, binary, folders[-1])
+        if runtimes:
+            caller.env["PATH"] = f"{runtimes}:{caller.env['PATH']}"
+        return caller
 
     yield make
     for opened in to_close:

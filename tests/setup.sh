@@ -94,6 +94,16 @@ fetch_python_mcp_client() {
         micromamba create -q -y -p "$PWD/build/mcp/python" -c conda-forge python=3.12 mcp=1.28.1
 }
 
+# Installs the other arguments from conda-forge in the folder $1, where every user can run them.
+fetch_runtimes() {
+    home=/usr/local/share/sbxrun/runtimes/$1
+    shift
+    [ "$(cat "$home/wanted" 2>/dev/null)" != "$*" ] && command -v micromamba >/dev/null || return 0
+    as_root rm -rf "$home"
+    as_root "$(command -v micromamba)" create -q -y -p "$home" -c conda-forge "$@"
+    echo "$*" | as_root tee "$home/wanted" >/dev/null
+}
+
 # shellcheck disable=SC2086
 install_missing $packages
 if [ "$1" != build ]; then
@@ -106,6 +116,9 @@ fi
 if [ "$1" = slow ]; then
     install_missing python3-ipykernel python3-jupyter-client
     fetch_python_mcp_client
+    # The loaders are tested on both ends of what sbxrun-support(7) lists. Without micromamba, those tests are skipped.
+    fetch_runtimes oldest python=3.8 nodejs=18 openjdk=11 pip numpy matplotlib-base
+    fetch_runtimes newest python=3.15 nodejs openjdk pip numpy
     # A second kernel, with a later Landlock ABI. Debian 12 has it.
     fetch_guest_kernel kernel-6.12 linux-image-6.12-amd64
     fetch_arm64_guest

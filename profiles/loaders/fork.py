@@ -13,7 +13,6 @@ import os
 import sys
 
 CHANNEL, REQUESTS, FORKER = 3, 4, 5
-FAILED_FLUSH_STATUS = 120  # as the interpreter has it
 WRITABLE_FOLDERS = ('/job', '/out', '/tmp', '/dev/shm', '/home')
 WRITERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 LAYERS = (io.TextIOWrapper, io.BufferedIOBase, io.BufferedWriter, io.BufferedRandom, io.FileIO)  # the outermost first
@@ -69,7 +68,8 @@ def prepare_to_fork():
     compile('def f(a: int = 1): return [f"{a}", 1.5]', '', 'exec')  # what this sets up, no fork has to
     gc.collect()
     gc.freeze()  # a collection would write to every object, and so copy its page
-    for thing in template_main, vars(template_main):  # these two are the job's, and have to be collected at its end
+    main = sys.modules['__main__']
+    for thing in main, vars(main):  # these two are the job's, and have to be collected at its end
         ctypes.pythonapi.PyObject_GC_UnTrack(ctypes.py_object(thing))
         ctypes.pythonapi.PyObject_GC_Track(ctypes.py_object(thing))
 
@@ -111,16 +111,11 @@ def objects_of_the_job(is_wanted):
     return [thing for thing in things if id(type(thing)) in kinds]
 
 
-def flush(streams):
-    """Returns whether all of them could be flushed."""
-    has_failed = False
-    for stream in streams:
-        try:
-            if stream is not None and not stream.closed:
-                stream.flush()
-        except Exception:
-            has_failed = True
-    return not has_failed
+def flush(stream):
+    try:
+        stream.flush()
+    except Exception:
+        pass  # it is closed, or its finalizer will report this
 
 
 def closing_order(thing):
@@ -141,40 +136,21 @@ class LastStep:
         finalize_leftovers()
 
 
-def has_succeeded(main):
-    """The interpreter takes __file__ away unless the job raised SystemExit, whose status cannot be read here."""
-    has_returned = '__file__' not in main and '__cached__' not in main and hasattr(main.get('__loader__'), 'path')
-    return has_returned and 'last_value' not in vars(sys)
+def hide_template():
+    """The last exit handler. The interpreter then ends as it always does, with the status that only it knows.
 
-
-def end_job():
-    """The last exit handler. Finalizing the template's modules would copy every page that they have, so it avoids that."""
-    flush(stream for stream in objects_of_the_job(lambda kind: kind in WRITERS)
-          if stream is not sys.stdout and stream is not sys.stderr)
-    if not has_succeeded(vars(globals().pop('template_main'))) or _thread._count() or not flush([sys.stdout, sys.stderr]):
-        # Only the interpreter knows the exit status. It goes on, but is not shown the template's modules.
-        for name in template_names:
-            sys.modules.pop(name, None)
-        last_module.step = LastStep()
-        sys.modules[last_module.__name__] = last_module
-        return
-    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
-    has_own_modules = len(sys.modules) > template_module_count
-    while len(sys.modules) > template_module_count:
-        sys.modules.popitem()
-    sys.modules.pop('__main__', None)
-    gc.collect()
-    finalize_leftovers()
-    status = 0 if flush([sys.stdout, sys.stderr]) else FAILED_FLUSH_STATUS
-    if has_own_modules:
-        exit_from_c(status)  # their libraries may have exit handlers
-    flush_from_c(None)
-    os._exit(status)
+    It is not shown the template's modules, because finalizing them would copy every page that they have.
+    """
+    for stream in objects_of_the_job(lambda kind: kind in WRITERS):
+        if stream is not sys.stdout and stream is not sys.stderr:
+            flush(stream)
+    for name in template_names:
+        sys.modules.pop(name, None)
+    last_module.step = LastStep()
+    sys.modules[last_module.__name__] = last_module
 
 
 def fork_and_receive_job():
-    global template_module_count
-    template_module_count = len(sys.modules)
     template_files.update(os.listdir())
     template_names.extend(name for name in sys.modules if name not in ('__main__', 'sys', 'builtins'))
     template_modules.extend(map(sys.modules.get, template_names))
@@ -193,10 +169,9 @@ def before_job_file(path):
 
 
 call_finalizer = ctypes.pythonapi.PyObject_CallFinalizer
-exit_from_c, flush_from_c = ctypes.pythonapi.exit, ctypes.pythonapi.fflush
-template_main, last_module = sys.modules['__main__'], type(sys)('sbxrun-last')
-template_modules, template_names, template_files, template_module_count = [last_module], [], set(), 0
-atexit.register(end_job)
+last_module = type(sys)('sbxrun-last')
+template_modules, template_names, template_files = [last_module], [], set()
+atexit.register(hide_template)
 restore_search_path()
 import_real_sitecustomize()
 preload()

@@ -31,6 +31,23 @@ def template_processes(server):
     return wait_until(lambda: len(found := descendants(server.process.pid)) == 3 and found)
 
 
+@pytest.mark.runtimes
+def test_exit_status_is_the_interpreters(user):
+    statuses = {
+        "import sys; sys.exit(3)": 3, "raise SystemExit('why')": 1, "exit(256)": 0, "exit(-1)": 255, "assert False": 1, "": 0,
+        "import unittest\nclass T(unittest.TestCase):\n    def test(self): self.fail()\nunittest.main()": 1,
+        "import argparse; argparse.ArgumentParser().parse_args(['-x'])": 2,
+        "globals().pop('__file__'), globals().pop('__cached__', None); exit(4)": 4,
+        "import sys; sys.excepthook = lambda *_: (vars(sys).pop('last_value'), exit(5)); 1 / 0": 5,
+        "import atexit, sys; atexit.register(vars(sys).pop, 'last_value'); 1 / 0": 1,
+        "import sys; sys.stdout = open('/dev/full', 'w'); print(1)": 120,
+    }
+    results, said = warm_batch(user, [{"code": f"{IS_WARM}\n{code}"} for code in statuses])
+    assert dict(zip(statuses, (result["exit_code"] for result in results))) == statuses
+    assert {result["stdout"] for result in results} == {"True\n"} and said == ""
+
+
+@pytest.mark.runtimes
 @pytest.mark.parametrize("code", [
     "import os, sys; print(__name__, __file__, sorted(globals()), sys.argv, sys.orig_argv, sys.path, os.environ, sys.flags,"
     " os.listdir('/proc/self/fd'), os.listdir(), input(), sys.modules.get('sitecustomize'), os.getppid(), os.umask(0))",
