@@ -9,10 +9,13 @@ def burn(seconds):
     end = time.process_time() + seconds
     while time.process_time() < end:
         pass
+def tell():
+    os.write(2, b'%f ' % time.process_time())
 def child(seconds, then=0):
     done, held = os.pipe()
     if not os.fork():
         burn(seconds)
+        tell()
         then and (os.close(held), time.sleep(then))
         os._exit(0)
     os.close(held)
@@ -23,7 +26,7 @@ IGNORE = "signal.signal(signal.SIGCHLD, signal.SIG_IGN)\n"
 # In glibc's struct sigaction, the flags follow the handler and 128 bytes of mask.
 NO_WAIT = "ctypes.CDLL(None).sigaction(signal.SIGCHLD, (ctypes.c_long * 19)(*[0] * 17, 2), None)\n"
 SHORT_CHILDREN = "for _ in range(200): child(.003)\n"
-# Each uses 0.6s, and a little more to start its processes.
+# Each uses 0.6s, and more to start and end its processes.
 JOBS = {
     "alone": "burn(.6)",
     "waited": "for _ in range(200): child(.003); os.wait()",
@@ -33,8 +36,8 @@ JOBS = {
     "no_wait_inherited": NO_WAIT + "if os.fork():\n try: os.wait()\n except OSError: pass\nelse:\n " + SHORT_CHILDREN,
     "waits_again": NO_WAIT + "child(.1); time.sleep(.1); signal.signal(signal.SIGCHLD, signal.SIG_DFL); child(.5); os.wait()",
     "ignored_and_spawned": IGNORE + "for _ in range(6): subprocess.run([sys.executable, '-Sc', "
-                                    "'import time\\nwhile time.process_time() < .1: pass'])",
-    "orphans": "for _ in range(3):\n if not os.fork(): child(.2); os._exit(0)\n os.wait()",
+                                    "'import os, time\\nwhile time.process_time() < .1: pass\\nos.write(2, b\"%f \" % time.process_time())'])",
+    "orphans": "for _ in range(3):\n if not os.fork(): child(.2); tell(); os._exit(0)\n os.wait()",
     "killed_at_the_end": "child(.6, then=60)",
     "ignored_and_killed": IGNORE + "child(.3, then=60); child(.3, then=60)",
 }
@@ -57,8 +60,12 @@ def limit(time):
 
 @pytest.mark.parametrize("name", JOBS)
 def test_every_process_is_counted_once(each_backend, name):
-    result = each_backend.python(BURN + JOBS[name])
-    assert output_of(result) == "" and 570 <= result["usage"]["cpu_ms"] < 1100
+    result = each_backend.python(BURN + JOBS[name] + "\ntell(); os._exit(0)")
+    told = 1000 * sum(map(float, result["stderr"].split()))
+    # What it costs to start a process depends on the machine and its load, and is in what they told. To end one costs
+    # less than that. Counting them twice would add at least 600.
+    starting = told - 600
+    assert result["status"] == "ok" and 570 <= result["usage"]["cpu_ms"] < told + starting + 200
     assert result["limits"]["cpu_time_ms"] is None
 
 
