@@ -2,7 +2,7 @@
 import pytest
 
 from cgroup_guest import AS_USER, IN_DELEGATED, GuestCaller
-from harness import Server, output_of, wait_until
+from harness import Server, wait_until
 
 BURN = """import ctypes, os, signal, subprocess, sys, time
 def burn(seconds):
@@ -36,7 +36,8 @@ JOBS = {
     "no_wait_inherited": NO_WAIT + "if os.fork():\n try: os.wait()\n except OSError: pass\nelse:\n " + SHORT_CHILDREN,
     "waits_again": NO_WAIT + "child(.1); time.sleep(.1); signal.signal(signal.SIGCHLD, signal.SIG_DFL); child(.5); os.wait()",
     "ignored_and_spawned": IGNORE + "for _ in range(6): subprocess.run([sys.executable, '-Sc', "
-                                    "'import os, time\\nwhile time.process_time() < .1: pass\\nos.write(2, b\"%f \" % time.process_time())'])",
+                                    "'import os, time\\nwhile time.process_time() < .1: pass\\n"
+                                    "os.write(2, b\"%f \" % time.process_time())'])",
     "orphans": "for _ in range(3):\n if not os.fork(): child(.2); tell(); os._exit(0)\n os.wait()",
     "killed_at_the_end": "child(.6, then=60)",
     "ignored_and_killed": IGNORE + "child(.3, then=60); child(.3, then=60)",
