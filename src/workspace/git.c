@@ -17,13 +17,52 @@
 
 enum { MAX_ARGUMENTS = 24 };
 
+/* Where the repository is, as a hook has it. */
 static const char *const repository_variables[] = {
-    "GIT_DIR",        "GIT_WORK_TREE",        "GIT_INDEX_FILE",
-    "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_PREFIX"};
+    "GIT_DIR=",        "GIT_WORK_TREE=",        "GIT_INDEX_FILE=",
+    "GIT_COMMON_DIR=", "GIT_OBJECT_DIRECTORY=", "GIT_ALTERNATE_OBJECT_DIRECTORIES="};
+
+/* The caller's settings, and which repositories their git finds and accepts. */
+static const char *const setting_variables[] = {
+    "GIT_CONFIG_",
+    "GIT_CEILING_DIRECTORIES=", "GIT_DISCOVERY_ACROSS_FILESYSTEM=", "GIT_TEST_ASSUME_DIFFERENT_OWNER="};
+
+static bool starts_with_any(const char *text, const char *const *starts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (starts_with(text, starts[i]))
+            return true;
+    return false;
+}
+
+/* Any other variable of git's, such as GIT_LITERAL_PATHSPECS or GIT_TRACE, could change its answers. */
+static char **filter_environment(const struct repository *repository)
+{
+    string_list kept = {0};
+    for (char **variable = environ; *variable; variable++)
+        if (!starts_with(*variable, "GIT_") ||
+            starts_with_any(*variable, setting_variables, LENGTH(setting_variables)) ||
+            (repository->is_callers &&
+             starts_with_any(*variable, repository_variables, LENGTH(repository_variables))))
+            PUSH(kept, *variable);
+    PUSH(kept, NULL);
+    return (char **)kept.items;
+}
+
+/* The error has a number, unless git says that the folder is in no repository. */
+static int fail_as_git_says(const char *message, struct error *error)
+{
+    const char *fatal = strstr(message, "fatal: "), *line = fatal ? fatal : message;
+    (void)fail(error, "git failed: %.*s%s", (int)strcspn(line, "\n"), line,
+               strstr(line, "safe.directory")
+                   ? "; if you trust it, name it with git config --global --add safe.directory"
+                   : "");
+    error->number = starts_with(line, "fatal: not a git repository (or any") ? 0 : ECHILD;
+    return -1;
+}
 
 static _Noreturn void become_git(const struct repository *repository, const char *const *words,
-                                 const int streams[3])
+                                 const char *const *environment, const int streams[3])
 {
     const char *argv[MAX_ARGUMENTS] = {
         "git", "--no-replace-objects", "-c", "core.fsmonitor=", "-c", "safe.bareRepository=explicit"};
@@ -32,13 +71,12 @@ static _Noreturn void become_git(const struct repository *repository, const char
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (dup2(streams[fd], fd) < 0)
             _exit(EXIT_CANNOT_RUN);
-    for (size_t i = 0; !repository->is_callers && i < LENGTH(repository_variables); i++)
-        unsetenv(repository_variables[i]);
+    environ = environment ? (char **)environment : filter_environment(repository);
     if (repository->folder && chdir(repository->folder) < 0)
         _exit(EXIT_CANNOT_RUN);
-    /* A partial clone would otherwise fetch what it lacks. */
-    if (setenv("GIT_ALLOW_PROTOCOL", "", 1) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
-        signals_reset() == 0)
+    /* A partial clone would otherwise fetch what it lacks, and git would translate its messages. */
+    if (setenv("GIT_ALLOW_PROTOCOL", "", 1) == 0 && setenv("LC_ALL", "C", 1) == 0 &&
+        prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && signals_reset() == 0)
         execv(repository->program, (char *const *)argv);
     _exit(EXIT_CANNOT_RUN);
 }
@@ -57,7 +95,7 @@ int git_start(struct git *git, const struct repository *repository, const char *
     scoped_fd reading = ends[0];
     scoped_fd writing = ends[1];
     if ((git->pid = fork()) == 0)
-        become_git(repository, words, (int[]){fed, writing, errors});
+        become_git(repository, words, NULL, (int[]){fed, writing, errors});
     if (git->pid < 0 || !(git->output = fdopen(reading, "r")))
         return fail_errno(error, "cannot run git");
     take_fd(&reading);
@@ -67,7 +105,7 @@ int git_start(struct git *git, const struct repository *repository, const char *
 
 int git_finish(struct git *git, int outcome, struct error *error)
 {
-    char message[512];
+    char message[2048];
     int status = -1;
     fclose(git->output);
     TEMP_FAILURE_RETRY(waitpid(git->pid, &status, 0));
@@ -80,7 +118,7 @@ int git_finish(struct git *git, int outcome, struct error *error)
         error->number = ECHILD;
         return -1;
     }
-    return fail(error, "git failed: %.*s", (int)strcspn(message, "\n"), message);
+    return fail_as_git_says(message, error);
 }
 
 int git_capture(const struct repository *repository, const char *const *words, struct buffer *output,
@@ -102,14 +140,13 @@ int git_capture(const struct repository *repository, const char *const *words, s
 
 int git_run(const struct repository *repository, const struct git_command *command, struct error *error)
 {
-    char message[512];
+    char message[2048];
     int status = -1;
     scoped_fd errors = memfd_create("errors", MFD_CLOEXEC);
     pid_t pid = errors < 0 || lseek(command->input, 0, SEEK_SET) < 0 ? -1 : fork();
-    if (pid == 0) {
-        environ = command->environment ? (char **)command->environment : environ;
-        become_git(repository, command->words, (int[]){command->input, command->output, errors});
-    }
+    if (pid == 0)
+        become_git(repository, command->words, command->environment,
+                   (int[]){command->input, command->output, errors});
     if (pid < 0)
         return fail_errno(error, "cannot run git");
     scoped_fd end = open_pidfd(pid);
@@ -121,8 +158,7 @@ int git_run(const struct repository *repository, const struct git_command *comma
         lseek(command->output, 0, SEEK_SET) == 0)
         return 0;
     reread_text(errors, message, sizeof message);
-    return has_ended ? fail(error, "git failed: %.*s", (int)strcspn(message, "\n"), message)
-                     : fail(error, "git did not answer");
+    return has_ended ? fail_as_git_says(message, error) : fail(error, "git did not answer");
 }
 
 int git_list(const struct repository *repository, const char *const *words, const char *prefix,
