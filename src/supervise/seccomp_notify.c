@@ -4,6 +4,7 @@
 
 #include "core/filter.h"
 #include "limits/sockets.h"
+#include "supervise/layer_tops.h"
 #include "util/path.h"
 #include "util/process_tree.h"
 
@@ -214,11 +215,10 @@ static int on_rename_or_rmdir(struct seccomp_notify *notify, const struct seccom
     bool has_folders = meaning != CALL_RENAME && meaning != CALL_RMDIR, is_rename = meaning < CALL_RMDIR;
     unsigned flags = meaning == CALL_RENAME_AT_WITH_FLAGS ? (unsigned)call->data.args[4] : 0;
     size_t next = 0;
-    bool is_taken =
-        take_path(call, has_folders, &next, from) &&
-        (!is_rename || take_path(call, has_folders, &next, to)) &&
-        layer_moves_take(&notify->moves, notify->sandbox, call, from, is_rename ? to : NULL, flags);
-    return is_taken ? ANSWERED : PROCEED;
+    if (!take_path(call, has_folders, &next, from) || (is_rename && !take_path(call, has_folders, &next, to)))
+        return PROCEED;
+    int outcome = layer_top_change(notify->sandbox, call, from, is_rename ? to : NULL, flags);
+    return outcome < 0 ? PROCEED : outcome ? outcome : SUCCEED;
 }
 
 /* The caller's own thread that the sandbox knows by this number, as we number it; or 0. */
@@ -344,7 +344,6 @@ void notify_handle_call(struct seccomp_notify *notify)
 void notify_finish(struct seccomp_notify *notify)
 {
     restarter_stop(&notify->restarter);
-    layer_moves_stop(&notify->moves);
     notify_report_ports(notify);
 }
 

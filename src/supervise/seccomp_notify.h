@@ -3,7 +3,6 @@
 
 #include "limits/limiter.h"
 #include "supervise/call_restart.h"
-#include "supervise/layer_moves.h"
 
 enum { MAX_UNANSWERED_PORTS = 32 };
 
@@ -12,7 +11,6 @@ struct seccomp_notify {
     struct limiter *limiter;
     struct blocked *blocked;
     struct restarter restarter;
-    struct layer_moves moves;
     /* Connections to the loopback where nothing listened. They are dropped if the job later listens there. */
     struct unanswered {
         uint16_t port;

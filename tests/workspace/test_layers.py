@@ -1,4 +1,4 @@
-"""Layers: mounts.layer, and the large ignored folders of a work tree. A job must not be able to tell them from a copy."""
+"""Layers: mounts.layer, and the large ignored folders of a work tree. They act as a copy would, except for EXDEV."""
 import os
 import socket
 
@@ -14,18 +14,23 @@ FILL = """mkdir -p node_modules/{a,b/deep/.ssh,many} src; echo node_modules > .g
           echo SECRET | tee node_modules/.env node_modules/b/deep/x.pem > node_modules/b/deep/.ssh/config; chmod 700 node_modules/a/file"""
 LIST = "find . -name .git -prune -o -path '*/many/*' -o -printf '%P %y %m %l\\n' | sort; grep -r . --exclude-dir=.git | sort"
 CALLS = """
-import errno, os, shutil, sys
+import errno, os, shutil, subprocess, sys
+def move(old, new):
+    if os.path.lexists(old) and not os.path.lexists(new):
+        subprocess.run(["mv", "-T", old, new], stderr=subprocess.DEVNULL)
+def write(path):
+    open(path, "a").write("x")
 for call, *paths in eval(sys.argv[1]):
     try:
-        {"rmtree": shutil.rmtree, "write": lambda path: open(path, "a").write("x")}.get(call, getattr(os, call, None))(*paths)
+        {"rmtree": shutil.rmtree, "write": write, "move": move}.get(call, getattr(os, call, None))(*paths)
     except OSError as error:
         print(call, paths, errno.errorcode.get(error.errno))
 """
-EVERYTHING = [("write", "node_modules/a/file"), ("rename", "node_modules/b", "node_modules/c"),
-              ("rename", "node_modules/a", "src/a"), ("rename", "src", "node_modules/src"), ("rmdir", "node_modules"),
+EVERYTHING = [("write", "node_modules/a/file"), ("move", "node_modules/b", "node_modules/c"),
+              ("move", "node_modules/a", "src/a"), ("move", "src", "node_modules/src"), ("rmdir", "node_modules"),
               ("rename", "node_modules/c", "node_modules/many"), ("rmtree", "node_modules/many"), ("mkdir", "node_modules/many"),
-              ("rename", "node_modules", "moved"), ("rename", "moved/c/deep/file", "file"), ("rename", "moved/src", "src"),
-              ("rename", "moved/c", "c"), ("rmtree", "moved"), ("mkdir", "node_modules")]
+              ("rename", "node_modules", "moved"), ("move", "moved/c/deep/file", "file"), ("move", "moved/src", "src"),
+              ("move", "moved/c", "c"), ("rmtree", "moved"), ("mkdir", "node_modules")]
 
 
 def has_overlay():
@@ -71,7 +76,7 @@ def test_session_gives_the_same(user, open_session):
 
 PATHS = st.sampled_from(["node_modules", "node_modules/a", "node_modules/a/file", "node_modules/a/link", "node_modules/b",
                          "node_modules/b/deep", "node_modules/new", "src", "src/file", "src/new", "new", "new/a", "new/b/"])
-RANDOM_CALLS = st.lists(st.tuples(st.just("rename"), PATHS, PATHS)
+RANDOM_CALLS = st.lists(st.tuples(st.just("move"), PATHS, PATHS)
                         | st.tuples(st.sampled_from(["rmdir", "rmtree", "mkdir", "write"]), PATHS),
                         min_size=12, max_size=25)
 
@@ -87,6 +92,44 @@ def test_random_calls_do_what_they_do_in_a_plain_folder(user):
         assert inside(user, script + " || true", "-C", ".") == on_a_plain_copy(user, script)
 
     check()
+
+
+@NEEDS_OVERLAY
+@pytest.mark.parametrize("opened, old, new, written, outcome", [
+    ("node_modules/t", "node_modules/t", "r", "node_modules/t", "EXDEV"),
+    ("t", "t", "node_modules/r", "t", "EXDEV"),
+    ("node_modules/a/t", "node_modules/a", "r", "node_modules/a/t", "EXDEV"),
+    ("node_modules/a/t", "node_modules/a", "node_modules/r", "node_modules/a/t", "EXDEV"),
+    ("node_modules/t", "node_modules/t", "node_modules/r", "node_modules/r", "renamed"),
+    ("node_modules/t", "node_modules", "r", "r/t", "renamed")])
+def test_rename_keeps_an_open_file_or_fails(caller, opened, old, new, written, outcome):
+    make_repository(caller, FILL)
+    code = f"""import errno, os
+file = open("{opened}", "wb", 0)
+file.write(b"first,")
+try: os.rename("{old}", "{new}"), print("renamed")
+except OSError as error: print(errno.errorcode[error.errno])
+file.write(b"second")"""
+    assert inside(caller, f"{PYTHON} -c '{code}'; cat {written} || true", "-C", ".").split() == [outcome, "first,second"]
+
+
+@NEEDS_OVERLAY
+def test_top_folder_is_renamed_and_replaced_as_any_other(caller):
+    make_repository(caller, FILL)
+    script = script_for([("rename", "src", "node_modules"), ("rename", "src/file", "node_modules"), ("rename", "absent", "node_modules"),
+                         ("rename", "src/file", "node_modules/"), ("rename", "node_modules", "node_modules/"),
+                         ("rename", "node_modules", "src"), ("rename", "node_modules", "src/file"), ("rename", "node_modules", "src/m"),
+                         ("rename", "src/m", "src"), ("rename", "src/m/", "m"), *[("rmtree", f"m/{name}") for name in ("a", "b", "many")],
+                         ("rename", "src", "m")])
+    assert inside(caller, script, "-C", ".") == on_a_plain_copy(caller, script)
+
+
+@NEEDS_OVERLAY
+def test_moved_layer_is_seen_by_what_reads_the_tree_back(user):
+    repo = make_repository(user, FILL)
+    output_of(ci(user, "mv node_modules/a/file node_modules/a/new; mv node_modules vendor", "-C", ".", "--collect", "vendor/a/new",
+                 "-o", user.folder / "results"))
+    assert (user.folder / "results/vendor/a/new").read_text() == "a\n" and not (repo / "vendor").exists()
 
 
 @NEEDS_OVERLAY
@@ -124,7 +167,7 @@ def test_mounts_layer(caller, with_isolation, isolation):
         listener.bind(str(repo / "node_modules/socket"))
         before = tree(repo)
         result = with_isolation(isolation, caller).dash(
-            f"""cd /data; echo more >> a/file; {PYTHON} -c 'import os; os.rename("a", "c")'; rm -r many; ls; cat c/file
+            f"""cd /data; echo more >> a/file; {PYTHON} -c 'import shutil; shutil.move("a", "c")'; rm -r many; ls; cat c/file
                 echo more >> /one; cat /one; touch {repo}/src/new""",
             "-s", f"mounts.layer={repo}/node_modules -> /data", "-s", f"mounts.layer={repo}/src/file -> /one",
             "-s", f"mounts.layer={repo}/src")

@@ -264,7 +264,7 @@ static const struct rule observations[] = {
     {NOTIFY("sendto", CALL_SENDTO), .tests = {HAS(5, 16)}},
     {NOTIFY("sendmsg", CALL_SENDMSG), .tests = {BITS(2, MSG_EOR, 0)}},
 
-    /* The kernel refuses some of these in a layer, so the supervisor does them (supervise/layer_moves.c). */
+    /* The kernel refuses these for a layer's top folder, so supervise/layer_tops.c does them. */
     {NOTIFY("rename", CALL_RENAME), .only_with = FILTER_LAYERS},
     {NOTIFY("renameat", CALL_RENAME_AT), .only_with = FILTER_LAYERS},
     {NOTIFY("renameat2", CALL_RENAME_AT_WITH_FLAGS), .only_with = FILTER_LAYERS},
