@@ -13,6 +13,8 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+enum { MAX_NAMED_BACKUPS = 8 };
+
 struct backup_name {
     char text[40];
 };
@@ -154,23 +156,42 @@ static bool was_placed(const struct delivery *delivery, int staging, size_t inde
     return fstatat(staging, format_count(index).text, &status, 0) < 0 ? errno == ENOENT : status.st_nlink > 1;
 }
 
+/* Whether the caller has written, replaced or removed the file since it was placed. */
+static bool was_edited(const struct candidate *candidate, int parent, const char *name)
+{
+    struct stat now;
+    if (fstatat(parent, name, &now, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT;
+    const struct stamp *placed = &candidate->stamp;
+    return now.st_ino != placed->inode || now.st_mode != placed->mode ||
+           (uint64_t)now.st_size != candidate->file.size || now.st_mtim.tv_sec != placed->modified.tv_sec ||
+           now.st_mtim.tv_nsec != placed->modified.tv_nsec;
+}
+
 static void take_back(struct delivery *delivery, int staging, size_t index)
 {
     struct candidate *candidate = &delivery->candidates[index];
     const char *path = candidate->file.path, *name = path_name(path);
-    /* A deletion has no staged file, so one that has not begun would pass for a file that was added. */
-    if (candidate->deletes && !candidate->replaces)
-        return;
-    bool is_placed = was_placed(delivery, staging, index);
+    struct backup_name backup = backup_name(index);
+    bool is_placed = !candidate->deletes && was_placed(delivery, staging, index);
     scoped_fd parent = open_prefix(delivery->destination, path, (size_t)(name - path));
     if (!candidate->replaces) {
-        candidate->is_left = is_placed && (parent < 0 || unlinkat(parent, name, 0) < 0) && errno != ENOENT;
-    } else if ((faccessat(staging, backup_name(index).text, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ||
-                errno != ENOENT) &&
-               renameat(staging, backup_name(index).text, parent, name) < 0) {
-        candidate->is_left = is_placed;
-        delivery->staging_holds_originals = true;
+        if (is_placed && (parent >= 0 || errno != ENOENT))
+            candidate->is_left = was_edited(candidate, parent, name)
+                                     ? faccessat(parent, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0
+                                     : unlinkat(parent, name, 0) < 0;
+        return;
     }
+    if (faccessat(staging, backup.text, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT)
+        return;
+    /* Where nothing was placed, the name is free, or still has the caller's file. */
+    bool is_back =
+        is_placed ? !was_edited(candidate, parent, name) && renameat(staging, backup.text, parent, name) == 0
+                  : rename_without_replacing(staging, backup.text, parent, name) == 0 ||
+                        (errno == EEXIST && !candidate->deletes);
+    candidate->is_left = !is_back && (is_placed || candidate->deletes);
+    candidate->keeps_backup = !is_back;
+    delivery->staging_holds_originals |= !is_back;
 }
 
 static void remove_new_folders(int destination, const struct candidate *candidate)
@@ -194,4 +215,22 @@ void commit_undo(struct delivery *delivery, int staging)
             remove_new_folders(delivery->destination, &delivery->candidates[i]);
     }
     delivery->is_moving = false;
+    for (size_t i = 0; delivery->staging_holds_originals && i < delivery->count; i++)
+        unlinkat(staging, format_count(i).text, 0);
+}
+
+const char *describe_backups(const struct delivery *delivery)
+{
+    scoped_buffer text = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < delivery->count; i++)
+        if (delivery->candidates[i].keeps_backup && ++count <= MAX_NAMED_BACKUPS)
+            buffer_format(&text, "%s%s was %.200s", count > 1 ? ", " : "", backup_name(i).text,
+                          delivery->candidates[i].file.path);
+    if (count > MAX_NAMED_BACKUPS)
+        buffer_format(&text, ", and %zu more", count - MAX_NAMED_BACKUPS);
+    return count ? arena_format(", with the old files that could not be put back, or whose place was edited "
+                                "meanwhile: %s",
+                                text.data)
+                 : "";
 }

@@ -55,6 +55,23 @@ bool is_gitmodules_path(const char *path)
     return has_part(path, (const char *const[]){".gitmodules", "gitmod~[1-4]", "gi7eba~[1-9]", NULL});
 }
 
+const char *within_git_folder(const char *path)
+{
+    const char *found = starts_with(path, ".git/") ? path : strstr(path, "/.git/");
+    return found ? strchr(found + 1, '/') + 1 : NULL;
+}
+
+bool is_git_ref(const char *path)
+{
+    static const char *const names[] = {"HEAD",       "packed-refs",      "refs/*",      "reftable/*",
+                                        "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-*"};
+    const char *rest = within_git_folder(path);
+    for (size_t i = 0; rest && i < LENGTH(names); i++)
+        if (fnmatch(names[i], rest, 0) == 0)
+            return true;
+    return false;
+}
+
 static bool has_path(const string_list *sorted, const char *path)
 {
     const char *first = first_path_within(sorted, path);

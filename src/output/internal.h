@@ -5,15 +5,24 @@
 
 #define CHANGED_MEANWHILE "has changed on the host since the job got its copy"
 
+/* What tells a staged file from any later version of it. */
+struct stamp {
+    ino_t inode;
+    mode_t mode;
+    struct timespec modified;
+};
+
 struct candidate {
     struct output_file file;
     struct bytes original; /* if set, the file takes the place of one that must hold just this */
     bool deletes;          /* that one is only removed */
-    char problem[128];     /* why its content is refused, or "" */
+    struct stamp stamp;
+    char problem[128]; /* why its content is refused, or "" */
     /* Each is set before the change that it names, so that another process can undo a move at any point. */
     size_t first_new_folder; /* the length of its path, or 0 */
     bool replaces;
-    bool is_left; /* the undo failed, so it is in the output folder */
+    bool is_left;      /* the undo failed, so it is in the output folder */
+    bool keeps_backup; /* and what it replaced stays in the hidden folder */
 };
 
 /* In memory that the writer shares with the supervisor. */
@@ -49,6 +58,8 @@ int writer_run(struct delivery *delivery, struct result *result);
 int commit_all(struct delivery *delivery, int staging);
 /* Puts back what commit_all did, wherever that stopped. It can be repeated. */
 void commit_undo(struct delivery *delivery, int staging);
+/* The end of a sentence about the hidden folder: which of the caller's files the undo left there. */
+const char *describe_backups(const struct delivery *delivery);
 
 /* sbxrun's own files, which may be in the output folder too. */
 bool is_log_file(const struct output_spec *contract, int destination, const char *path);
@@ -76,6 +87,10 @@ int copy_attributes(int folder, const char *path, int to);
 /* git_paths.c. The first two know each spelling that some file system takes for the name. */
 bool is_git_path(const char *path);
 bool is_gitmodules_path(const char *path);
+/* What follows ".git/", or NULL. */
+const char *within_git_folder(const char *path);
+/* Whether it holds a ref, or the state of a merge or a rebase. */
+bool is_git_ref(const char *path);
 bool is_tracked(const struct changes_spec *changes, const char *path);
 /* For a path that the host's tree had before the run. */
 bool was_ignored(const struct changes_spec *changes, const char *path);

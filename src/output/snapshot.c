@@ -50,11 +50,13 @@ bool is_too_deep_to_read(const struct walk_entry *entry)
     return strlen(entry->path) > MAX_READ_PATH || (entry->type == DT_DIR && entry->depth >= WALK_MAX_DEPTH);
 }
 
-/* Only the content of what can come back is worth its memory. */
+/* Only the content of what can come back is worth its memory, and that of git's refs, which
+ * are often written with no change. */
 static bool needs_content(const struct changes_spec *changes, const char *path)
 {
-    return changes->is_wanted && !is_git_path(path) &&
-           (!was_ignored(changes, path) || (patterns_match(&changes->apply, path) & PATTERN_COVERS));
+    if (!changes->is_wanted || is_git_path(path))
+        return changes->is_wanted && is_git_ref(path);
+    return !was_ignored(changes, path) || (patterns_match(&changes->apply, path) & PATTERN_COVERS);
 }
 
 static int keep_content(struct taking *taking, const struct walk_entry *entry, uint64_t size)
@@ -100,12 +102,33 @@ static int compare_entries(const void *a, const void *b)
     return strcmp(((const struct snapshot_entry *)a)->path, ((const struct snapshot_entry *)b)->path);
 }
 
+/* git takes a damaged repository for none. Its ignored files would then come back. */
+static int check_repository(const struct spec *spec, struct error *error)
+{
+    const char *folder = spec->workspace.top;
+    while (spec->changes.is_wanted && !spec->changes.has_repository) {
+        const char *git = path_join(folder, ".git");
+        scoped_dir listing = open_listing(AT_FDCWD, git);
+        if (listing ? next_entry(listing) != NULL : errno != ENOENT)
+            return fail(error, "cannot tell what git ignores: %s",
+                        spec->workspace.git ? arena_format("git cannot read %s; see git status", git)
+                                            : "git was not found on PATH; install it");
+        /* Where git ran, it knows best how far up to look. */
+        if (spec->workspace.git || same(folder, "/"))
+            break;
+        folder = path_parent(folder);
+    }
+    return 0;
+}
+
 int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, int scratch,
                       struct error *error)
 {
     *snapshot = (struct job_snapshot){.contents = ""};
     if (!spec->changes.is_wanted && !spec->output.collect.count)
         return 0;
+    if (check_repository(spec, error) < 0)
+        return -1;
     scoped_fd job = open_top(scratch, SCRATCH_JOB);
     scoped_fd contents = memfd_create("snapshot", MFD_CLOEXEC);
     struct taking taking = {snapshot, spec, contents, 0};

@@ -67,6 +67,20 @@ static int judge(struct writer *writer, struct candidate *candidate)
     return 0;
 }
 
+/* A file's time moves in ticks of some milliseconds. Set back a little, it shows a write in the same tick. */
+static int take_stamp(int file, struct stamp *stamp)
+{
+    struct stat status;
+    if (fstat(file, &status) < 0)
+        return -1;
+    status.st_mtim.tv_nsec -= status.st_mtim.tv_nsec > 0;
+    futimens(file, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, status.st_mtim});
+    if (fstat(file, &status) < 0)
+        return -1;
+    *stamp = (struct stamp){status.st_ino, status.st_mode, status.st_mtim};
+    return 0;
+}
+
 static int stage(struct writer *writer, size_t index)
 {
     struct delivery *delivery = writer->delivery;
@@ -90,7 +104,7 @@ static int stage(struct writer *writer, size_t index)
     if (candidate->original.data && copy_attributes(delivery->destination, path, copy) < 0)
         return fail_errno(error, "cannot keep the owner and mode of %s", path);
     /* Network file systems report a full disk only now. */
-    if (copy >= 0 && close(take_fd(&copy)) < 0)
+    if (copy >= 0 && (take_stamp(copy, &candidate->stamp) < 0 || close(take_fd(&copy)) < 0))
         return fail_errno(error, "cannot write %s to %s", path, delivery->place);
     return writer->examines ? judge(writer, candidate) : 0;
 }
@@ -244,9 +258,7 @@ int writer_run(struct delivery *delivery, struct result *result)
     if (!delivery->is_settled)
         settle_for_writer(delivery);
     if (delivery->staging_is_left)
-        PUSH(result->warnings,
-             arena_format("%s remains in %s%s", delivery->staging_name, delivery->place,
-                          delivery->staging_holds_originals ? ", with the files that could not be put back"
-                                                            : ""));
+        PUSH(result->warnings, arena_format("%s remains in %s%s", delivery->staging_name, delivery->place,
+                                            describe_backups(delivery)));
     return delivery->finished ? 0 : -1;
 }

@@ -57,7 +57,10 @@ static int fail_as_git_says(const char *message, struct error *error)
                strstr(line, "safe.directory")
                    ? "; if you trust it, name it with git config --global --add safe.directory"
                    : "");
-    error->number = starts_with(line, "fatal: not a git repository (or any") ? 0 : ECHILD;
+    /* ls-files says the second from deep within an ignored folder, which is no part of the repository. */
+    bool is_outside = starts_with(line, "fatal: not a git repository (or any") ||
+                      strstr(line, "directory entry not superset of");
+    error->number = is_outside ? 0 : ECHILD;
     return -1;
 }
 

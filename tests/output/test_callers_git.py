@@ -36,10 +36,18 @@ def test_repository_of_another_owner_stops_the_run(root, folder):
     assert outside(root, "cat a *.log", folder).split() == ["y", "x"]
 
 
-@pytest.mark.parametrize("damage", ["echo [ >> .git/config", "rm -r .git; echo 'gitdir: /absent' > .git", "echo x > .git/index"])
+@pytest.mark.parametrize("damage", ["echo [ >> .git/config", "rm -r .git; echo 'gitdir: /absent' > .git", "echo x > .git/index",
+                                    "rm .git/HEAD"])
 def test_damaged_repository_stops_the_run(user, damage):
     repo = make_repository(user, START)
     outside(user, damage)
     result = user.result("-C", repo, "--apply", *JOB)
     assert result["exit"] == 125 and "cannot tell what git ignores" in result["message"]
     assert outside(user, "cat a *.log").split() == ["x", "x"]
+
+
+def test_repository_needs_git(user):
+    make_repository(user, f"{START}; mkdir sub")
+    result = user.result("-C", "repo/sub", "--apply", "-x", "/bin/true", env={"PATH": "/absent"})
+    assert result["exit"] == 125 and "git was not found" in result["message"]
+    assert user.result("-C", user.mkdir("plain"), "--apply", "-x", "/bin/true", env={"PATH": "/absent"})["exit"] == 0

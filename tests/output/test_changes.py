@@ -124,9 +124,10 @@ def test_random_changes(user, seed):
     assert state(repo) == after
 
     user.outside(PYTHON, "-c", BUILD, repo, input=repr(before))
-    assert user.result("--apply", *job, input=repr(after))["exit"] == 0
-    assert state(repo) == {path: (after[path][0], old[1]) if isinstance(old, tuple) and isinstance(after.get(path), tuple)
-                           else old for path, old in before.items()}
+    assert user.result(*APPLY_ALL, *job, input=repr(after))["exit"] == 123 and state(repo) == before
+    edited = {path: (after[path][0], old[1]) if isinstance(old, tuple) and isinstance(after.get(path), tuple) else old
+              for path, old in before.items()}
+    assert user.result("--apply", *job, input=repr(edited))["exit"] == 0 and state(repo) == edited
 
 
 def test_no_change_is_an_empty_patch(caller):
@@ -196,22 +197,18 @@ def test_nothing_of_the_repositorys_is_run(user):
 
 
 @pytest.mark.parametrize("tree", [["-C", "."], ["--staged"]])
-def test_apply_writes_content_and_says_what_it_leaves(caller, tree):
-    repo = set_up(caller, "echo x | tee a gone run both > to-link; ln -s a link; chmod 640 a")
-    result = run(caller, "echo y | tee a both > new; rm gone; chmod +x run both; ln -sf run link; ln -sf a to-link; exit 3",
-                 "--apply", tree=tree)
-    assert result["exit"] == 3 and changes(result) == {
-        "a": ("modified", True), "both": ("modified", True), "gone": ("deleted", False), "new": ("added", False),
-        "link": ("modified", False), "run": ("modified", False), "to-link": ("modified", False)}
-    assert caller.shell("git -C repo diff --summary; git -C repo status -s").stdout == " M a\n M both\n"
+def test_apply_writes_content_and_keeps_modes(caller, tree):
+    repo = set_up(caller, "echo x | tee a > run; chmod 640 a; chmod 755 run")
+    result = run(caller, "echo y | tee a > new; mv new run; exit 3", "--apply", tree=tree)
+    assert result["exit"] == 3 and changes(result) == {"a": ("modified", True), "run": ("modified", True)}
+    assert caller.shell("git -C repo diff --summary; git -C repo status -s").stdout == " M a\n M run\n"
     assert (repo / "a").read_text() == "y\n" and stat.S_IMODE((repo / "a").stat().st_mode) == 0o640
-    assert [line.split(": ")[1] for line in result["warnings"]] == ["gone, new", "link, to-link", "both, run"]
-    assert "not applied" in caller.run("-q", "-C", "repo", "--apply", "-x", "touch", "new").stderr
+    assert "stay executable" in warnings(result)
 
 
 def test_globs_let_files_be_added_and_deleted(caller):
     repo = set_up(caller, "mkdir gen; echo x | tee gen/old > kept; echo '*.o' > .gitignore; echo x > gen/a.o")
-    script = "rm gen/old kept; mkdir -p gen/new; echo y | tee gen/new/.a gen/a.o gen/b.o > c.o; chmod 4755 gen/b.o; ln -s / gen/l"
+    script = "rm gen/old; mkdir -p gen/new; echo y | tee gen/new/.a gen/a.o gen/b.o > c.o; chmod 4644 gen/b.o"
     assert "without --apply" in warnings(run(caller, script, "-s", "workdir.apply=gen"))
     result = run(caller, script, "--apply", "-s", "workdir.apply=gen")
     assert result["exit"] == 0 and "git ignores do not come back (workdir.apply): c.o" in warnings(result)
@@ -290,15 +287,19 @@ def test_never_sbxruns_own_files(user):
 def test_never_through_a_link(caller):
     outside = caller.write("outside/a", "x\n")
     repo = set_up(caller, "ln -s ../outside folder; ln -s ../outside/a link; ln ../outside/a hard")
-    assert run(caller, "rm link; echo y | tee link > hard", *APPLY_ALL)["exit"] == 0
+    assert run(caller, "echo y > hard", *APPLY_ALL)["exit"] == 0
+    assert run(caller, "rm link; echo y > link", *APPLY_ALL)["exit"] == 123
     result = run(caller, "rm folder; mkdir folder; echo y > folder/a; echo z > hard", *APPLY_ALL)
+    assert result["exit"] == 123 and "changed the link folder" in result["message"]
+    (repo / "untracked").symlink_to("../outside")
+    result = run(caller, "mkdir untracked; echo y > untracked/a", *APPLY_ALL, tree=["--staged"])
     assert result["exit"] == 123 and "would go through a link" in result["message"]
     assert (outside.read_text(), (repo / "hard").read_text(), os.listdir(outside.parent)) == ("x\n", "y\n", ["a"])
 
 
 def test_never_a_mode_or_an_owner(root):
     repo = set_up(root, "echo x | tee a b > c; chown 4242:4243 a; chmod 600 a; chmod 555 b; chmod 4755 c")
-    assert run(root, "chmod 777 a; chmod 600 b; echo y | tee a b; chmod 0 b", "--apply")["exit"] == 0
+    assert run(root, "chmod 666 a; chmod 600 b; echo y | tee a b; chmod 0 b", "--apply")["exit"] == 0
     assert root.shell("cd repo; stat -c '%a %u %g' a b; cat a b").stdout == "600 4242 4243\n555 0 0\ny\ny\n"
     assert "set-user-ID" in run(root, "echo y > c", "--apply")["message"] and (repo / "c").read_text() == "x\n"
 
@@ -406,14 +407,14 @@ def test_full_disk_changes_nothing(user):
     assert done.stdout == "125\na\nb\nx\nx\n" and "No space left" in done.stderr
 
 
-def stop_writer_half_way(caller):
+def stop_writer_half_way(caller, also="true"):
     repo = set_up(caller, "for i in {1000..3999}; do echo x > $i; done", commit=False)
-    running = start(caller, "for i in ????; do echo y > $i; done", "--apply")
+    running = start(caller, f"for i in ????; do echo y > $i; done; {also}", *APPLY_ALL)
     running.stdin.close()
     running.stdin = None
     wait_until(lambda: any(repo.glob(".sbxrun-*")))
     writer = next(pid for pid in descendants(running.pid) if is_alive(pid) and os.getsid(pid) == pid)
-    while (repo / "1000").read_text() == "x\n":
+    while (repo / "1003").read_text() == "x\n":
         assert running.poll() is None
     os.kill(writer, signal.SIGSTOP)
     if (repo / "3999").read_text() != "x\n":
@@ -443,6 +444,19 @@ def test_apply_is_undone_if_the_writer_is_killed(user):
     assert finish(user, running)["exit"] == 125 and contents(repo) == {b"x\n"} and len(os.listdir(repo)) == 3000
 
 
+@pytest.mark.parametrize("victim, number", [("writer", signal.SIGKILL), ("supervisor", signal.SIGTERM)])
+def test_undo_keeps_what_was_edited_meanwhile(user, victim, number):
+    repo, running, writer = stop_writer_half_way(user, "echo y > 0-added; echo y > 0-plain; rm 1001")
+    for name in "0-added", "1000", "1001", "saved":
+        (repo / name).write_text("z\n")
+    (repo / "saved").rename(repo / "1002")
+    os.kill(writer if victim == "writer" else running.pid, number)
+    result = finish(user, running)
+    edited = {name.decode() for name, (content, _) in state(repo).items() if content != b"x\n"}
+    assert edited == {"0-added", "1000", "1001", "1002"} == {path for path, (_, applied) in changes(result).items() if applied}
+    assert contents(repo) == {b"x\n", b"z\n"} and "2.old was 1000, 3.old was 1001, 4.old was 1002" in warnings(result)
+
+
 def test_edit_during_the_moves_is_kept(user):
     repo, running, writer = stop_writer_half_way(user)
     (repo / "3999").write_text("mine")
@@ -461,7 +475,7 @@ def test_log_of_hashes_has_no_names(user):
 @pytest.mark.xdist_group("backends")
 def test_gvisor(caller, with_isolation):
     repo = set_up(caller, "echo x | tee a > gone")
-    result = run(with_isolation("gvisor", caller), "echo y | tee a > new; rm gone", "--diff", "../patch", "--apply",
+    result = run(with_isolation("gvisor", caller), "echo y | tee a > new; rm gone", "--diff", "../patch", *APPLY_ALL,
                  "--collect", "new", "-o", "../results")
-    assert changes(result) == {"a": ("modified", True), "gone": ("deleted", False), "new": ("added", False)}
+    assert changes(result) == {"a": ("modified", True), "gone": ("deleted", True), "new": ("added", True)}
     assert (repo / "a").read_text() == (caller.folder / "results/new").read_text() == "y\n"

@@ -1,40 +1,25 @@
-/* Run by the supervisor: chooses the changes that --apply writes to the caller's tree, and hands them to the
+/* Run by the supervisor: checks the changes that --apply writes to the caller's tree, and hands them to the
  * output writer, which makes all of them or none. The changes are untrusted, and the tree may have changed
  * since it was copied. */
 #include "output/changes/internal.h"
 
 #include "util/fd.h"
 
-#include <string.h>
-#include <sys/mman.h>
-
-/* Whether it is to be written. What is left of it is noted. */
-static bool choose(struct changes *changes, const struct change *change)
-{
-    mode_t old = change->before ? change->before->mode : 0;
-    enum omission omission = S_ISLNK(old) || S_ISLNK(change->mode)                   ? UNAPPLIED_LINK
-                             : (!old || !change->mode) && !is_named(changes, change) ? UNAPPLIED_NAME
-                             : change->mode && ((old ^ change->mode) & S_IXUSR)      ? UNAPPLIED_MODE
-                                                                                     : OMITTED_NOT;
-    if (omission)
-        note_omission(changes, omission, change->path);
-    return change->has_new_content && (!omission || omission == UNAPPLIED_MODE);
-}
-
 /* As when the same fix was applied before, but not staged. */
 static bool is_already_made(const struct changes *changes, int tree, const struct change *change)
 {
+    if (!change->has_new_content)
+        return false;
     if (!change->mode) {
         scoped_fd existing = open_beneath(tree, change->path, O_PATH | O_NOFOLLOW, 0);
         return existing < 0 && errno == ENOENT;
     }
-    scoped_fd file = open_beneath(changes->job, change->path, O_RDONLY, 0);
-    char *content = mmap(NULL, change->size + 1, PROT_READ, MAP_PRIVATE, file, 0);
-    if (content == MAP_FAILED)
-        return false;
-    bool is_same = file_compare(tree, change->path, (struct bytes){content, change->size}) == 0;
-    munmap(content, change->size + 1);
-    return is_same;
+    struct stat status;
+    scoped_content content = map_new_content(changes, change);
+    scoped_fd file = open_regular(tree, change->path, &status);
+    return file >= 0 && content.length == change->size &&
+           (status.st_mode & S_IXUSR) >= (change->mode & S_IXUSR) &&
+           file_compare(tree, change->path, content) == 0;
 }
 
 /* The writer checks again, as it replaces each file. This can say more of the reason. */
@@ -59,7 +44,7 @@ static int check_host_file(struct changes *changes, int tree, const struct candi
                               is_staged
                                   ? "is not the same in the work tree as the job got it from the index; "
                                     "stage or stash its changes, or use -C"
-                                  : CHANGED_MEANWHILE);
+                                  : CHANGED_MEANWHILE "; run the job again");
     if (status.st_mode & (S_ISUID | S_ISGID))
         return refuse_changes(changes, "%.300s is set-user-ID or set-group-ID", path);
     return 0;
@@ -67,10 +52,16 @@ static int check_host_file(struct changes *changes, int tree, const struct candi
 
 static int fill_delivery(struct changes *changes, struct delivery *delivery)
 {
+    FOR_EACH (change, changes->list)
+        change->is_already_made = is_already_made(changes, delivery->destination, change);
+    if (changes_check_whole(changes) < 0)
+        return -1;
     FOR_EACH (change, changes->list) {
-        change->is_applied = choose(changes, change);
-        if (!change->is_applied || is_already_made(changes, delivery->destination, change))
+        change->is_applied = true;
+        if (change->is_already_made)
             continue;
+        if (change->before && change->mode && (change->before->mode & ~change->mode & S_IXUSR))
+            note_omission(changes, UNAPPLIED_MODE, change->path);
         struct candidate *candidate = &delivery->candidates[delivery->count++];
         *candidate =
             (struct candidate){.file = {.path = change->path, .size = change->size, .is_from_job = true},

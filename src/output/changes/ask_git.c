@@ -43,8 +43,11 @@ static int mark_repository(struct changes *changes)
     const char *real = path_real(path_join(top, folder));
     if (real && path_within(real, top) && !same(real, top))
         FOR_EACH (change, changes->list)
-            if (path_within(change->path, real + strlen(top) + !same(top, "/")))
+            if (path_within(change->path, real + strlen(top) + !same(top, "/")) &&
+                change->omission != OMITTED_GIT) {
                 change->omission = OMITTED_GIT;
+                change->is_needed = true;
+            }
     return 0;
 }
 
@@ -57,11 +60,22 @@ static const char *submodule_of(const struct workspace_spec *workspace, const ch
     return nearest;
 }
 
-static bool is_question_for(const struct changes *changes, const struct change *change, const char *submodule)
+/* The path to ask about, from the top of the submodule; or NULL. A secret or a repository is needed although
+ * git ignores it, but not if git ignores its whole folder, as with a dependency's. */
+static const char *question_for(const struct changes *changes, const struct change *change,
+                                const char *submodule)
 {
-    return !change->before && !change->omission && !is_named(changes, change) &&
-           !is_tracked(&changes->spec->changes, change->path) &&
-           same(submodule_of(&changes->spec->workspace, change->path), submodule);
+    if (!same(submodule_of(&changes->spec->workspace, change->path), submodule))
+        return NULL;
+    const char *path = change->path + strlen(submodule) + (*submodule != '\0');
+    if (change->is_needed) {
+        const char *rest = within_git_folder(path), *end = rest ? rest - strlen(".git/") : path_name(path);
+        return end > path ? arena_bytes(path, (size_t)(end - path)) : NULL;
+    }
+    return change->before || change->omission || is_named(changes, change) ||
+                   is_tracked(&changes->spec->changes, change->path)
+               ? NULL
+               : path;
 }
 
 /* git refuses a path that leads through a link, so the link stands for it. With "./" before it, no name is
@@ -116,17 +130,21 @@ static int mark_ignored(struct changes *changes, const char *submodule)
     bool may_be_all_ignored = !*submodule && *changes->prefix;
     if (may_be_all_ignored)
         add_question(&questions, checkout, ".");
-    FOR_EACH (change, changes->list)
-        if (is_question_for(changes, change, submodule))
-            add_question(&questions, checkout, change->path + strlen(submodule) + (*submodule != '\0'));
+    FOR_EACH (change, changes->list) {
+        const char *path = question_for(changes, change, submodule);
+        if (path)
+            add_question(&questions, checkout, path);
+    }
     size_t at = 0;
     if (questions.length && check_ignore(changes, &repository, &questions, &answers) < 0)
         return -1;
     if (may_be_all_ignored && next_is_ignored(&answers, &at))
         return 0;
     FOR_EACH (change, changes->list)
-        if (is_question_for(changes, change, submodule) && next_is_ignored(&answers, &at))
-            change->omission = OMITTED_IGNORED;
+        if (question_for(changes, change, submodule) && next_is_ignored(&answers, &at)) {
+            change->omission = change->omission ? change->omission : OMITTED_IGNORED;
+            change->is_needed = false;
+        }
     return 0;
 }
 

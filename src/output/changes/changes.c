@@ -23,9 +23,7 @@ static const struct {
     [OMITTED_DEEP] = {"these paths are too long or too deep to come back", true},
     [OMITTED_IGNORED] = {"changes that git ignores do not come back (workdir.apply)", false},
     [OMITTED_LAYER] = {"changes within a layer do not come back (workdir.apply)", false},
-    [UNAPPLIED_NAME] = {"added and deleted files are not applied (workdir.apply, or --diff)", true},
-    [UNAPPLIED_LINK] = {"changes to links are not applied (--diff)", true},
-    [UNAPPLIED_MODE] = {"modes are not applied (--diff)", true},
+    [UNAPPLIED_MODE] = {"these files stay executable, although the job's copies are not", true},
 };
 
 void note_omission(struct changes *changes, enum omission omission, const char *path)
@@ -69,11 +67,21 @@ bool is_named(const struct changes *changes, const struct change *change)
 
 static enum omission judge(const struct changes *changes, const struct change *change)
 {
+    if (is_in_cache(changes, change))
+        return OMITTED_CACHE;
     if (is_git_path(change->path) || (S_ISLNK(change->mode) && is_gitmodules_path(change->path)))
         return OMITTED_GIT;
     if (tree_path_is_excluded(changes->spec, change->path, &(struct error){0}))
         return OMITTED_HIDDEN;
     return change->before && !change->before->has_content ? OMITTED_IGNORED : OMITTED_NOT;
+}
+
+/* In a repository, only the refs lead to work. Many commands write to the rest in passing. */
+static bool is_needed(const struct changes *changes, const struct change *change)
+{
+    if (change->omission == OMITTED_GIT)
+        return !within_git_folder(change->path) || changes_a_ref(changes, change);
+    return change->omission == OMITTED_HIDDEN;
 }
 
 /* Even git status writes the index. */
@@ -106,15 +114,20 @@ static int select_changes(struct changes *changes)
     if (changes_find(changes) < 0)
         return -1;
     FOR_EACH (change, changes->list)
-        change->omission = judge(changes, change);
+        if (!change->omission) {
+            change->omission = judge(changes, change);
+            change->is_needed = is_needed(changes, change);
+        }
     if (changes_ask_git(changes) < 0)
         return -1;
     FOR_EACH (change, changes->list)
         if (!change->omission)
             changes->list.items[kept++] = *change;
-        else if (!is_git_index(change->path))
-            note_omission(changes, change->omission, change->path);
+        else if (change->omission != OMITTED_CACHE && !is_git_index(change->path))
+            PUSH(changes->left_out, *change);
     changes->list.count = kept;
+    FOR_EACH (change, changes->left_out)
+        note_omission(changes, change->omission, change->path);
     return check_limits(changes);
 }
 
@@ -139,20 +152,44 @@ static void apply(struct changes *changes)
                       : "no change is applied");
 }
 
+/* Why a file may be half written, or NULL. */
+static const char *why_unfinished(const struct changes *changes, enum run_status job_status)
+{
+    FOR_EACH (change, changes->list) {
+        if (job_status != STATUS_OK && job_status != STATUS_FAILED)
+            return "the job was cut short, so a file may be half written";
+        if (job_status == STATUS_FAILED && (change->mode || is_named(changes, change)) &&
+            looks_half_written(changes, change))
+            return arena_format("the job failed, and %.200s has lost its end, so it may be half written",
+                                change->path);
+    }
+    return NULL;
+}
+
+static void report_unfinished(struct changes *changes, const char *why)
+{
+    struct result *result = changes->result;
+    const char *consequence = changes->spec->changes.applies ? "; no change is applied" : " in the patch";
+    /* A fixer's own status would say that it has fixed the file. */
+    if (changes->spec->changes.applies && result->status == STATUS_FAILED) {
+        result->exit_status = EXIT_OUTPUT_REJECTED;
+        consequence =
+            "; no change is applied. If the change is right, use --diff, or make the command exit 0";
+    }
+    PUSH(result->warnings, arena_format("%s%s", why, consequence));
+    result->lost_files = true;
+}
+
 static void deliver(struct changes *changes, enum run_status job_status)
 {
     const struct spec *spec = changes->spec;
-    bool was_cut_short = job_status != STATUS_OK && job_status != STATUS_FAILED;
-    if (was_cut_short && changes->list.count) {
-        PUSH(changes->result->warnings,
-             arena_format("the job was cut short, so a file may be half written%s",
-                          spec->changes.applies ? "; no change is applied" : " in the patch"));
-        changes->result->lost_files = true;
-    }
+    const char *unfinished = why_unfinished(changes, job_status);
+    if (unfinished)
+        report_unfinished(changes, unfinished);
     if (spec->output.patch_path && changes_write_patch(changes) < 0)
         report_failure(changes, spec->changes.applies ? "no patch is written, and no change is applied"
                                                       : "no patch is written");
-    else if (spec->changes.applies && !was_cut_short)
+    else if (spec->changes.applies && !unfinished)
         apply(changes);
     FOR_EACH (change, changes->list)
         PUSH(changes->result->changes, (struct changed_file){change->path,
@@ -183,4 +220,5 @@ void changes_bring_back(const struct spec *spec, const struct caller *caller,
         deliver(&changes, job_status);
     warn_of_omissions(&changes);
     free(changes.list.items);
+    free(changes.left_out.items);
 }

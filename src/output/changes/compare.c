@@ -36,6 +36,26 @@ static int compare_content(const struct changes *changes, const struct walk_entr
                       : (size_t)length != content.length || memcmp(target, content.data, content.length) != 0;
 }
 
+static int count_name(struct comparison *comparison, const char *path)
+{
+    if ((comparison->path_bytes += strlen(path)) <= MAX_PATH_BYTES)
+        return 0;
+    return refuse_changes(comparison->changes, "their names alone come to more than %s",
+                          format_size(MAX_PATH_BYTES).text);
+}
+
+static int stop_at_file(const struct walk_entry *entry, void *context, struct error *error)
+{
+    (void)context, (void)error;
+    return entry->type == DT_DIR ? WALK_ENTER : -1;
+}
+
+static bool may_hold_files(const struct walk_entry *entry)
+{
+    scoped_fd folder = open_beneath(entry->folder, entry->name, O_PATH | O_DIRECTORY, 0);
+    return walk_folder(folder, &(struct walk){.visit = stop_at_file}, &(struct error){0}) < 0;
+}
+
 static int visit(const struct walk_entry *entry, void *context, struct error *error)
 {
     struct comparison *comparison = context;
@@ -46,7 +66,11 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
     if (is_listed(&changes->snapshot->mount_points, entry->path))
         return WALK_SKIP;
     if (is_too_deep_to_read(entry)) {
-        note_omission(changes, OMITTED_DEEP, entry->path);
+        if (count_name(comparison, entry->path) < 0)
+            return -1;
+        PUSH(changes->list, (struct change){.path = arena_string(entry->path),
+                                            .omission = OMITTED_DEEP,
+                                            .is_needed = entry->type != DT_DIR || may_hold_files(entry)});
         return WALK_SKIP;
     }
     if (examine_as_owner(entry->folder, entry->name, &now) < 0)
@@ -66,9 +90,8 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
     /* As for git, a mode is only whether the owner can run the file. */
     if (!has_new_content && !((before->mode ^ now.st_mode) & S_IXUSR))
         return WALK_SKIP;
-    if ((comparison->path_bytes += strlen(entry->path)) > MAX_PATH_BYTES)
-        return refuse_changes(changes, "their names alone come to more than %s",
-                              format_size(MAX_PATH_BYTES).text);
+    if (count_name(comparison, entry->path) < 0)
+        return -1;
     PUSH(changes->list, (struct change){.path = arena_string(entry->path),
                                         .before = before,
                                         .mode = now.st_mode,

@@ -13,10 +13,8 @@ enum omission {
     OMITTED_DEEP,
     OMITTED_IGNORED,
     OMITTED_LAYER,
-    /* These are in the patch. */
-    UNAPPLIED_NAME,
-    UNAPPLIED_LINK,
-    UNAPPLIED_MODE,
+    OMITTED_CACHE,
+    UNAPPLIED_MODE, /* this one is in the patch */
     OMISSIONS
 };
 
@@ -26,7 +24,9 @@ struct change {
     mode_t mode;                         /* 0 if it was deleted */
     uint64_t size;
     bool has_new_content, is_applied;
+    bool is_already_made; /* in the caller's tree */
     enum omission omission;
+    bool is_needed; /* it is omitted, and the other changes are not whole without it */
 };
 
 enum { MAX_OMITTED_NAMES = 3 };
@@ -43,7 +43,7 @@ struct changes {
     struct result *result;
     int job;
 
-    ARRAY(struct change) list; /* sorted by path */
+    ARRAY(struct change) list, left_out; /* sorted by path */
     struct omitted omitted[OMISSIONS];
     const char *prefix; /* from the top of the repository to the work tree, with a final slash; or "" */
     const char *object_format; /* the repository's */
@@ -62,11 +62,40 @@ bool is_named(const struct changes *changes, const struct change *change);
 /* compare.c: fills the list. */
 int changes_find(struct changes *changes);
 
+/* caches.c */
+bool is_in_cache(const struct changes *changes, const struct change *change);
+
+/* git_refs.c */
+bool changes_a_ref(const struct changes *changes, const struct change *change);
+
 /* ask_git.c: marks what git ignores or owns, and sets `prefix` and `object_format`. */
 int changes_ask_git(struct changes *changes);
 
 /* patch.c */
 int changes_write_patch(struct changes *changes);
+
+/* content.c. Each is empty where there is no such file, or it cannot be read. */
+struct bytes old_content(const struct changes *changes, const struct change *change);
+struct bytes map_new_content(const struct changes *changes, const struct change *change);
+void unmap_content(struct bytes *content);
+#define scoped_content __attribute__((cleanup(unmap_content))) struct bytes
+int is_word_byte(int byte);
+/* The bytes that `keeps` accepts, in lower case. */
+struct buffer reduce(struct bytes text, int (*keeps)(int));
+/* These skip blank lines. The first takes a line off `rest`, and its length is 0 at the end. */
+struct bytes next_line(struct bytes *rest);
+size_t count_lines(struct bytes text);
+
+/* half_written.c */
+bool looks_half_written(const struct changes *changes, const struct change *change);
+
+/* moved_lines.c */
+int check_moved_lines(struct changes *changes);
+
+/* whole.c */
+int changes_check_whole(struct changes *changes);
+/* The option that adds the path to workdir.apply. */
+const char *option_to_name(const char *path);
 
 /* apply.c */
 int changes_apply(struct changes *changes);
