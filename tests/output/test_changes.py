@@ -131,7 +131,7 @@ def test_random_changes(user, seed):
 
 
 def test_no_change_is_an_empty_patch(caller):
-    set_up(caller, "echo x > a; echo 'cat a in/b' > job.sh; echo old > ../patch; mkdir ../in; echo x > ../in/b")
+    set_up(caller, "echo x > a; echo 'cat a in/b' > job.sh; echo 'diff --git a/a b/a' > ../patch; mkdir ../in; echo x > ../in/b")
     caller.write("loose.sh", "touch a; cp a b; mv b a; mkdir empty; git status")
     for job in "repo/job.sh", "loose.sh":
         result = caller.result("-p", "ci", "-C", "repo", "-i", "in/b", "--diff", "patch", "--apply", job)
@@ -280,8 +280,8 @@ def test_never_a_hidden_name(caller):
 def test_never_sbxruns_own_files(user):
     set_up(user, "")
     for option in "--diff", "--result":
-        result = run(user, "echo forged > own", "--apply", option, "own")
-        assert result["exit"] == 123 and not (user.folder / "repo/own").read_text().startswith("forged")
+        result = run(user, f"echo forged > {option[2:]}", *APPLY_ALL, option, option[2:])
+        assert result["exit"] == 123 and not (user.folder / "repo" / option[2:]).read_text().startswith("forged")
 
 
 def test_never_through_a_link(caller):

@@ -204,7 +204,29 @@ static int refuse_unknown(const char *word, struct error *error)
     return fail(error, "unknown option %s%s", word, *nearest ? nearest : "; see --help");
 }
 
-static int take_option(struct options *options, int code, const char *word, struct error *error)
+/* Code may well start with a dash, so there only an option's exact spelling counts. */
+static bool looks_like_option(const char *word, bool is_code)
+{
+    if (word[0] != '-' || !word[1])
+        return false;
+    for (const struct option_entry *entry = table; entry < table + LENGTH(table); entry++)
+        if ((word[1] == entry->letter && (!is_code || !word[2])) ||
+            (word[1] == '-' && (!is_code || (entry->name && same(word + 2, entry->name)))))
+            return true;
+    return false;
+}
+
+/* The word is given back, to be read as the option that it is. */
+static int refuse_value(const struct option_entry *entry, struct error *error)
+{
+    const char *spelling = spelling_of(entry);
+    optind--;
+    return fail(error, "%s needs %s, but %s looks like an option; if it is the value, write %s%s%s", spelling,
+                entry->argument, optarg, spelling, entry->name ? "=" : "", optarg);
+}
+
+static int take_option(struct options *options, int code, const char *word, const char *next,
+                       struct error *error)
 {
     int wanted = code == ':' ? optopt : code;
     for (size_t i = 0; i < LENGTH(table); i++) {
@@ -215,6 +237,8 @@ static int take_option(struct options *options, int code, const char *word, stru
             break;
         if (code == ':')
             return fail(error, "%s needs %s", spelling_of(&table[i]), table[i].argument);
+        if (table[i].argument && optarg == next && looks_like_option(next, table[i].letter == 'c'))
+            return refuse_value(&table[i], error);
         is_given[i] = true;
         return apply(options, &table[i], optarg ? optarg : "", error);
     }
@@ -273,11 +297,11 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
     struct error later;
     int outcome = 0;
     while (!options->code && optind < argc) {
-        const char *word = argv[optind];
+        const char *word = argv[optind], *next = argv[optind + 1];
         int code = getopt_long(argc, argv, letters, names, NULL);
         if (code == -1)
             break;
-        outcome |= take_option(options, code, word, outcome ? &later : error);
+        outcome |= take_option(options, code, word, next, outcome ? &later : error);
     }
     for (int i = optind; i < argc; i++)
         PUSH(options->operands, arena_string(argv[i]));
