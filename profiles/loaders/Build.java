@@ -1,18 +1,22 @@
 // Compiles one source file into a jar: java Build.java SOURCE JAR. It accepts what `java SOURCE` does: a file of any
 // name, a #! line, and classes from the class path.
-import com.sun.source.tree.*;
-import com.sun.source.util.JavacTask;
+import com.sun.source.tree.CompilationUnitTree;
+import com.sun.source.util.*;
 import java.io.*;
 import java.nio.file.*;
 import java.util.*;
+import java.util.function.Predicate;
 import java.util.jar.*;
 import java.util.stream.Collectors;
+import javax.lang.model.element.*;
+import javax.lang.model.type.*;
+import javax.lang.model.util.*;
 import javax.tools.*;
 
 class Build {
     public static void main(String[] args) throws IOException {
         Path source = Path.of(args[0]);
-        String text = new String(Files.readAllBytes(source)).replaceFirst("^#!", "//");
+        String text = withoutShebang(new String(Files.readAllBytes(source)));
         JavaFileObject file = new SimpleJavaFileObject(source.toUri(), JavaFileObject.Kind.SOURCE) {
             public CharSequence getCharContent(boolean ignoresErrors) {
                 return text;
@@ -38,14 +42,22 @@ class Build {
         List<String> options = List.of("-proc:none", "-Xdiags:verbose");
         DiagnosticCollector<JavaFileObject> diagnostics = new DiagnosticCollector<>();
         JavacTask task = (JavacTask) compiler.getTask(null, files, diagnostics, options, null, List.of(file));
-        String main = mainClassOf(task.parse().iterator().next());
-        if (diagnostics.getDiagnostics().stream().noneMatch(one -> one.getKind() == Diagnostic.Kind.ERROR))
+        List<EntryPoint> entryPoints = new ArrayList<>();
+        CompilationUnitTree unit = task.parse().iterator().next();
+        if (!hasErrors(diagnostics))
+            task.analyze();
+        if (!hasErrors(diagnostics)) {
+            List<TypeElement> types = ElementFilter.typesIn(unit.getTypeDecls().stream()
+                .map(tree -> Trees.instance(task).getElement(TreePath.getPath(unit, tree)))
+                .filter(Objects::nonNull).collect(Collectors.toList()));
+            for (TypeElement type : types)
+                findEntryPoints(type, type == types.get(0), task.getElements(), entryPoints);
             task.generate();
+        }
         diagnostics.getDiagnostics().forEach(System.err::println);
-        if (diagnostics.getDiagnostics().stream().anyMatch(one -> one.getKind() == Diagnostic.Kind.ERROR))
+        if (hasErrors(diagnostics))
             fail("compilation failed");
-        if (main == null)
-            fail("no class declared in source file");
+        String main = choose(entryPoints, source.getFileName().toString());
 
         Manifest manifest = new Manifest();
         manifest.getMainAttributes().putValue("Manifest-Version", "1.0");
@@ -61,19 +73,65 @@ class Build {
         }
     }
 
-    // The first class with a main method, or else the first class.
-    static String mainClassOf(CompilationUnitTree unit) {
-        String prefix = unit.getPackageName() == null ? "" : unit.getPackageName() + ".", first = null;
-        for (Tree tree : unit.getTypeDecls()) {
-            if (!(tree instanceof ClassTree))
-                continue;
-            String name = prefix + ((ClassTree) tree).getSimpleName();
-            for (Tree member : ((ClassTree) tree).getMembers())
-                if (member instanceof MethodTree && ((MethodTree) member).getName().contentEquals("main"))
-                    return name;
-            first = first == null ? name : first;
+    static String withoutShebang(String text) {
+        return text.startsWith("#!") ? "//" + text.substring(2) : text;
+    }
+
+    static boolean hasErrors(DiagnosticCollector<JavaFileObject> diagnostics) {
+        return diagnostics.getDiagnostics().stream().anyMatch(one -> one.getKind() == Diagnostic.Kind.ERROR);
+    }
+
+    // A class that the launcher can start.
+    static class EntryPoint {
+        final String name, simpleName;
+        final boolean isPublic, isTopLevel, isFirst, inherits;
+
+        EntryPoint(TypeElement type, boolean isFirst, Elements elements) {
+            this.isFirst = isFirst;
+            inherits = ElementFilter.methodsIn(type.getEnclosedElements()).stream().noneMatch(Build::isMain);
+            name = elements.getBinaryName(type).toString();
+            simpleName = type.getSimpleName().toString();
+            isTopLevel = !type.getNestingKind().isNested();
+            isPublic = type.getModifiers().contains(Modifier.PUBLIC);
         }
-        return first;
+    }
+
+    static boolean isMain(ExecutableElement method) {
+        if (!method.getSimpleName().contentEquals("main") || method.getReturnType().getKind() != TypeKind.VOID)
+            return false;
+        List<? extends VariableElement> parameters = method.getParameters();
+        TypeMirror only = parameters.size() == 1 ? parameters.get(0).asType() : null;
+        Element item = only instanceof ArrayType && ((ArrayType) only).getComponentType() instanceof DeclaredType
+            ? ((DeclaredType) ((ArrayType) only).getComponentType()).asElement() : null;
+        boolean takesStrings = item != null && item.toString().equals("java.lang.String");
+        Set<Modifier> modifiers = method.getModifiers();
+        if (Runtime.version().feature() >= 25)
+            return (takesStrings || parameters.isEmpty()) && !modifiers.contains(Modifier.PRIVATE);
+        return takesStrings && modifiers.containsAll(Set.of(Modifier.PUBLIC, Modifier.STATIC));
+    }
+
+    static void findEntryPoints(TypeElement type, boolean isFirst, Elements elements, List<EntryPoint> found) {
+        if (ElementFilter.methodsIn(elements.getAllMembers(type)).stream().anyMatch(Build::isMain))
+            found.add(new EntryPoint(type, isFirst, elements));
+        for (TypeElement nested : ElementFilter.typesIn(type.getEnclosedElements()))
+            findEntryPoints(nested, false, elements, found);
+    }
+
+    // Each rule narrows the choice, unless it would leave nothing. The last is that of `java SOURCE`.
+    static String choose(List<EntryPoint> all, String fileName) {
+        List<Predicate<EntryPoint>> rules = List.of(
+            one -> one.isTopLevel, one -> fileName.equals(one.simpleName + ".java"), one -> one.isPublic,
+            one -> one.simpleName.equals("Main"), one -> !one.inherits, one -> one.isFirst);
+        List<EntryPoint> left = all;
+        for (Predicate<EntryPoint> rule : rules)
+            if (left.stream().anyMatch(rule))
+                left = left.stream().filter(rule).collect(Collectors.toList());
+        if (left.isEmpty())
+            fail("no class has the method public static void main(String[])");
+        if (left.size() > 1)
+            fail("several classes have a main method: " + left.stream().map(one -> one.name).collect(Collectors.joining(", "))
+                 + "; make only the one to run public, or name it Main or after the file");
+        return left.get(0).name;
     }
 
     static void fail(String message) {

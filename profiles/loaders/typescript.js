@@ -6,6 +6,8 @@ const path = require('path')
 const url = require('url')
 const vm = require('vm')
 
+const UNSETTLED_AWAIT = 13
+
 function findCompiler () {
   const paths = [process.cwd(), path.resolve(process.execPath, '../../lib'), '/usr/local/lib']
   try {
@@ -24,6 +26,14 @@ function compiles (code) {
   }
 }
 
+// As Node does for a module.
+function failIfNeverSettled (promise) {
+  let isIdle = false
+  const check = status => { if (isIdle && !status) process.exitCode = UNSETTLED_AWAIT }
+  process.once('beforeExit', () => { isIdle = true }).on('exit', check)
+  promise.finally(() => process.off('exit', check))
+}
+
 function useCompiler (ts) {
   const compilerOptions = { module: 'commonjs', target: 'es2022', esModuleInterop: true, inlineSourceMap: true }
   function load (module, file) {
@@ -35,8 +45,13 @@ function useCompiler (ts) {
       process.stderr.write(ts.formatDiagnostics(diagnostics, host))
       process.exit(1)
     }
-    // CommonJS has no await at the top level.
-    module._compile(compiles(outputText) ? outputText : `(async () => {${outputText}\n})()`, file)
+    if (compiles(outputText)) return module._compile(outputText, file)
+    // CommonJS has no await at the top level, so the file becomes a function that nothing but the process waits for.
+    const awaiting = `return (async () => {${outputText}\n})()`
+    if (module.id !== '.' && compiles(awaiting)) {
+      throw new Error(`${file} is imported and has await at the top level; install the npm package tsx, and use the suffix .mts`)
+    }
+    failIfNeverSettled(module._compile(awaiting, file))
   }
   for (const suffix of ['.ts', '.mts', '.cts']) require.extensions[suffix] = load
   Module._load(process.argv[1], null, true)
@@ -53,7 +68,7 @@ function useNode () {
         if (!/^file:.*\.[cm]?ts$/.test(address)) return next(address, context)
         const text = fs.readFileSync(url.fileURLToPath(address), 'utf8')
         const source = Module.stripTypeScriptTypes(text, { mode: 'transform' })
-        return { format: compiles(source) ? 'commonjs' : 'module', source, shortCircuit: true }
+        return { format: compiles(source) && !address.endsWith('.mts') ? 'commonjs' : 'module', source, shortCircuit: true }
       }
     })
   } catch {}

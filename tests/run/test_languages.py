@@ -48,10 +48,26 @@ def test_sample(make_caller, suffix):
     assert (output_of(result), result["stage"]) == ("--arg line 4", "run")
 
 
+@pytest.mark.runtimes
 def test_typescript_with_only_node(user):
     user.write("a.ts", (REPO / "tests/jobs/languages/sample.ts").read_bytes())
     result = user.result("-t", "60", "-s", "run.interpreter=nonesuch || node /etc/sbxrun/typescript.cjs", "a.ts", "x", input="y\n")
     assert result["stdout"] == "x y 4\n" or (result["exit"] == 127 and "install the npm package tsx" in result["stderr"])
+
+
+@pytest.mark.runtimes
+def test_typescript_ends_as_a_module_does(user):
+    def run(code):
+        return user.result("-t", "60", "-s", "run.interpreter=node /etc/sbxrun/typescript.cjs", "-i", "late.ts", user.write("a.ts", code))
+
+    user.write("late.ts", "await null; export const value: number = 1")
+    if run("")["exit"] == 127:
+        pytest.skip("this Node cannot run TypeScript, and the package typescript is not installed")
+    statuses = {"await new Promise(() => {})": 13, "await null; throw 1": 1, "await null; process.exitCode = 3": 3, "await null": 0,
+                "await null; process.exit(0)": 0, "setTimeout(() => { throw 1 })": 1}
+    assert {code: run(f"export const a: number = 1; {code}")["exit_code"] for code in statuses} == statuses
+    result = run("import { value } from './late.ts'; console.log(value)")
+    assert result["stdout"] == "1\n" or (result["exit_code"] == 1 and "install the npm package tsx" in result["stderr"])
 
 
 def test_sql_prints_rows_and_stops_at_an_error(make_caller):
@@ -89,6 +105,33 @@ def test_stage_tells_a_compile_error_from_a_failed_run(caller):
     assert caller.result("-x", "false")["stage"] == caller.result("--nonesuch")["stage"] == "run"
 
 
+def java_class(head, body=""):
+    name = head.split("class ")[1].split()[0]
+    return f'{head} {{ public static void main(String... a) {{ System.out.print("{name}"); }} {body} }}\n'
+
+
+@pytest.mark.runtimes
+@pytest.mark.parametrize("name, code, expected", [
+    pytest.param("job", java_class("class Demo") + java_class("public class Solution"), "Solution", id="public"),
+    pytest.param("job", "class Node {}" + java_class("class A") + java_class("class B"), None, id="no-choice"),
+    *(pytest.param(*row, id=name, marks=pytest.mark.slow) for name, *row in [
+        ("Main", "job", "package a.b;" + java_class("class Demo") + java_class("class Main"), "Main"),
+        ("first", "job", java_class("class A") + ";" + java_class("class B"), "A"),
+        ("subclass", "job", "class B extends A { static { System.out.print(1); } }" + java_class("class A"), "A"),
+        ("file", "Wanted", java_class("class Main") + java_class("class Wanted"), "Wanted"),
+        ("no-entry-point", "job", "public class A { static void main(int a) {} }" + java_class("class B"), "B"),
+        ("nested", "job", "#!/usr/bin/env java\nclass A { " + java_class("static class B") + "}", "B"),
+        ("outer", "job", java_class("class A", java_class("public static class Main")), "A"),
+        ("inherited", "job", java_class("class A") + "public class B extends A { static { System.out.print(1); } }", "1A")])])
+def test_java_runs_the_class_that_is_meant_or_refuses(user, name, code, expected):
+    result = user.result("-t", "60", user.write(f"{name}.java", code))
+    if expected:
+        assert output_of(result) == expected
+    else:
+        assert (result["status"], result["stage"]) == ("failed", "build") and "main method: A, B; make" in result["stderr"]
+
+
+@pytest.mark.runtimes
 def test_java_compile_error(user):
     result = user.result("-p", "java", "-c", 'class A { public static void main(String[] a) { int i = ""; } }')
     assert (result["stage"], result["exit_code"]) == ("build", 1) and "main.java:1: error: incompatible types" in result["stderr"]
