@@ -22,12 +22,13 @@ struct scan {
     const struct output_spec *contract;
     struct result *result;
     const struct job_snapshot *snapshot;
-    int out, job;
+    const struct baseline *baseline; /* only for the whole of a session's /job */
+    int out, job, destination;
     string_list skipped; /* sorted */
     bool is_in_job;      /* the walk is of /job, for output.collect */
     bool *has_matched;   /* for each of its globs */
     string_list stale;
-    bool is_whole_job, is_partial, rejected;
+    bool is_partial, rejected;
     ARRAY(struct output_file) files;
     uint64_t bytes;
 };
@@ -155,8 +156,12 @@ static int add_job_file(struct scan *scan, const struct walk_entry *entry, const
     if (namesake >= 0)
         return breach(scan, entry->path, "is in both " OUT_FOLDER " and " JOB_FOLDER " (output.collect)",
                       error);
-    if (before && (scan->snapshot->is_exported ? !status->st_mtime : looks_untouched(before, status)))
+    if (before && (scan->snapshot->is_exported ? !status->st_mtime : looks_untouched(before, status))) {
         PUSH(scan->stale, before->path);
+        /* It would undo the caller's own edits. */
+        if (is_work_tree(scan->snapshot->work_tree, scan->destination))
+            return WALK_SKIP;
+    }
     return add_file(scan, entry, (uint64_t)status->st_size, error);
 }
 
@@ -167,6 +172,9 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
         return fail(error, "cancelled");
     struct screening screening = output_screen(scan->contract, entry, scan->is_in_job);
     if (!screening.is_wanted || is_listed(&scan->skipped, entry->path))
+        return WALK_SKIP;
+    if (scan->baseline && entry->type == DT_REG &&
+        baseline_says_skip(scan->baseline, scan->out, scan->destination, entry->path))
         return WALK_SKIP;
     if (screening.why)
         return leave_behind(scan, entry->path, screening.why);
@@ -229,8 +237,25 @@ int compare_files(const void *a, const void *b)
     return strcmp(((const struct output_file *)a)->path, ((const struct output_file *)b)->path);
 }
 
-static int deliver(struct scan *scan, int destination, struct error *error)
+static int add_candidates(struct scan *scan, struct delivery *delivery)
 {
+    bool is_to_tree = !scan->baseline && is_work_tree(scan->snapshot->work_tree, scan->destination);
+    SORT(scan->files, compare_files);
+    FOR_EACH (file, scan->files) {
+        struct candidate *candidate = &delivery->candidates[delivery->count++];
+        scoped_fd old = is_to_tree && file->is_from_job
+                            ? open_regular(scan->destination, file->path, &(struct stat){0})
+                            : -1;
+        *candidate = (struct candidate){.file = *file, .keeps_attributes = old >= 0};
+        if (scan->baseline && baseline_check_place(scan->baseline, delivery, candidate) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int deliver(struct scan *scan, struct error *error)
+{
+    int destination = scan->destination;
     const struct output_spec *contract = scan->contract;
     struct delivery *delivery = delivery_new(scan->files.count, scan->result);
     if (!delivery)
@@ -242,11 +267,7 @@ static int deliver(struct scan *scan, int destination, struct error *error)
     delivery->job = scan->job;
     delivery->destination = destination;
     delivery->is_partial = scan->is_partial;
-    SORT(scan->files, compare_files);
-    FOR_EACH (file, scan->files)
-        delivery->candidates[delivery->count++].file = *file;
-
-    int outcome = writer_run(delivery, scan->result);
+    int outcome = add_candidates(scan, delivery) < 0 ? -1 : writer_run(delivery, scan->result);
     for (const struct candidate *one = delivery->candidates; one < delivery->candidates + delivery->count;
          one++)
         if (*one->problem)
@@ -299,20 +320,20 @@ static void report_failure(const struct scan *scan, const struct error *error)
     report_delivery_failure(result, scan->rejected, left, message);
 }
 
-static void collect(struct scan *scan, int destination)
+static void collect(struct scan *scan)
 {
     struct result *result = scan->result;
     struct error error;
     bool delivered = walk_folder(scan->out, &(struct walk){.visit = visit, .context = scan}, &error) == 0 &&
-                     (scan->is_whole_job || !scan->contract->collect.count || scan_job(scan, &error) == 0) &&
-                     (scan->is_whole_job || check_required(scan, &error) == 0) &&
-                     (!scan->files.count || deliver(scan, destination, &error) == 0);
+                     (scan->baseline || !scan->contract->collect.count || scan_job(scan, &error) == 0) &&
+                     (scan->baseline || check_required(scan, &error) == 0) &&
+                     (!scan->files.count || deliver(scan, &error) == 0);
     free(scan->files.items);
     if (delivered && scan->contract->wants_content)
         attach_content(scan->out, scan->job, result);
     if (!delivered)
         report_failure(scan, &error);
-    result->lost_files |= (destination >= 0 || scan->contract->wants_content) &&
+    result->lost_files |= (scan->destination >= 0 || scan->contract->wants_content) &&
                           (!delivered || result->blocked.of_kind[BLOCKED_OUTPUT]);
 }
 
@@ -341,21 +362,24 @@ void output_collect(const struct output_spec *contract, const struct caller *cal
                         .snapshot = snapshot,
                         .out = out,
                         .job = job,
+                        .destination = destination,
                         .is_partial = result->status != STATUS_OK};
     scan.skipped = (string_list){(const char *[]){EXPORTED_JOB}, snapshot->is_exported};
-    collect(&scan, destination);
+    collect(&scan);
 }
 
 void output_collect_job(const struct output_spec *contract, const struct caller *caller, int scratch,
-                        const string_list *skipped, int destination, struct result *result)
+                        const string_list *skipped, const struct baseline *baseline, int destination,
+                        struct result *result)
 {
     scoped_fd job = open_top(scratch, SCRATCH_JOB);
     struct scan scan = {.caller = caller,
                         .contract = contract,
-                        .is_whole_job = true,
+                        .baseline = baseline,
                         .result = result,
                         .out = job,
                         .job = -1,
+                        .destination = destination,
                         .skipped = *skipped};
-    collect(&scan, destination);
+    collect(&scan);
 }

@@ -16,6 +16,7 @@ struct candidate {
     struct output_file file;
     struct bytes original; /* if set, the file takes the place of one that must hold just this */
     bool deletes;          /* that one is only removed */
+    bool keeps_attributes; /* of the file that it replaces, as it always does with `original` */
     struct stamp stamp;
     char problem[128]; /* why its content is refused, or "" */
     /* Each is set before the change that it names, so that another process can undo a move at any point. */
@@ -83,6 +84,14 @@ int open_regular(int folder, const char *path, struct stat *status);
 int file_compare(int folder, const char *path, struct bytes content);
 /* Gives a new file the owner, mode and access list of the one that it is to replace. */
 int copy_attributes(int folder, const char *path, int to);
+
+/* baseline.c. `top` may be NULL. */
+bool is_work_tree(const char *top, int destination);
+/* Whether the file would go back to where it came from with nothing new. */
+bool baseline_says_skip(const struct baseline *baseline, int job, int destination, const char *path);
+/* Refuses to replace a file there that is not the one that the session got. */
+int baseline_check_place(const struct baseline *baseline, struct delivery *delivery,
+                         struct candidate *candidate);
 
 /* git_paths.c. The first two know each spelling that some file system takes for the name. */
 bool is_git_path(const char *path);

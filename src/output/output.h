@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/spec.h"
+#include "output/baseline.h"
 #include "output/snapshot.h"
 #include "result/result.h"
 #include "util/caller.h"
@@ -17,7 +18,8 @@ void output_collect(const struct output_spec *contract, const struct caller *cal
                     const struct job_snapshot *snapshot, int scratch, int destination, struct result *result);
 /* The same for the /job of a session, less the sorted paths in `skipped`. output.require does not apply. */
 void output_collect_job(const struct output_spec *contract, const struct caller *caller, int scratch,
-                        const string_list *skipped, int destination, struct result *result);
+                        const string_list *skipped, const struct baseline *baseline, int destination,
+                        struct result *result);
 /* Before the collection. At most `keep` bytes of the value go into the result. */
 void output_take_value(int scratch, size_t keep, struct result *result);
 

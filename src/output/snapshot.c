@@ -124,7 +124,7 @@ static int check_repository(const struct spec *spec, struct error *error)
 int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, int scratch,
                       struct error *error)
 {
-    *snapshot = (struct job_snapshot){.contents = ""};
+    *snapshot = (struct job_snapshot){.work_tree = spec->workspace.top, .contents = ""};
     if (!spec->changes.is_wanted && !spec->output.collect.count)
         return 0;
     if (check_repository(spec, error) < 0)

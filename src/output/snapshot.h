@@ -16,6 +16,7 @@ struct snapshot_entry {
 struct job_snapshot {
     ARRAY(struct snapshot_entry) entries; /* files and links, sorted by path */
     string_list mount_points;             /* sorted; what the job saw there is not in the scratch */
+    const char *work_tree;                /* or NULL */
     const char *contents;
     bool is_exported; /* afterwards, EXPORTED_JOB stands for /job */
 };

@@ -101,7 +101,8 @@ static int stage(struct writer *writer, size_t index)
         return fail_errno(error, "cannot check %s", path);
     if (transfer(writer, &candidate->file, source, copy) < 0)
         return -1;
-    if (candidate->original.data && copy_attributes(delivery->destination, path, copy) < 0)
+    if ((candidate->original.data || candidate->keeps_attributes) &&
+        copy_attributes(delivery->destination, path, copy) < 0)
         return fail_errno(error, "cannot keep the owner and mode of %s", path);
     /* Network file systems report a full disk only now. */
     if (copy >= 0 && (take_stamp(copy, &candidate->stamp) < 0 || close(take_fd(&copy)) < 0))

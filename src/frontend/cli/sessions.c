@@ -51,7 +51,7 @@ static int collect_and_close(const struct options *options)
     say_result(&result, options->quiet ? SAY_LOSSES : SAY_ALL);
     if (result.status != STATUS_OK)
         say("the session is still open%s",
-            result.status == STATUS_OUTPUT_REJECTED
+            result.status == STATUS_OUTPUT_REJECTED && result.blocked.of_kind[BLOCKED_OUTPUT]
                 ? "; here -s can set any output key, as in -s output.max_files=9999"
                 : "");
     else if (session_close_joined(request.session, &error) < 0)

@@ -24,6 +24,7 @@ void session_collect(const struct request *request, struct result *result)
     struct error error;
     struct audit_file audit_file = {.folder = -1};
     string_list skipped = {0};
+    struct baseline baseline = {0};
     scoped_fd destination = -1;
     static struct limits limits;
     struct output_spec contract = output_spec_of(request);
@@ -31,13 +32,15 @@ void session_collect(const struct request *request, struct result *result)
     result->limits = &limits;
     if (audit_file_open(&audit_file, &request->profile.log, &error) < 0 ||
         list_own_entries(request->session, &skipped, &error) < 0 ||
+        records_read_baseline(request->session, &baseline, &error) < 0 ||
         output_open_destination(&contract, &destination, &error) < 0)
         result_set_error(result, &error);
     else
-        output_collect_job(&contract, &request->caller, request->session->scratch, &skipped, destination,
-                           result);
+        output_collect_job(&contract, &request->caller, request->session->scratch, &skipped, &baseline,
+                           destination, result);
     if (audit_file.folder >= 0 && audit_end(&audit_file, request, result, &error) < 0)
         result->log_failure = arena_format("THIS DELIVERY IS NOT LOGGED: %s", error.text);
     close_fd(&audit_file.folder);
     free(skipped.items);
+    free(baseline.files.items);
 }

@@ -1,6 +1,7 @@
 /* What the files of a session share: the server's protocol, the records, and the stages of a step. */
 #pragma once
 
+#include "output/baseline.h"
 #include "run/lifetime.h"
 #include "run/session/session.h"
 
@@ -8,7 +9,7 @@
 #include <sys/un.h>
 
 /* Raise it when a message, a record, or the packed form of a profile, changes. */
-enum { SESSION_PROTOCOL = 5 };
+enum { SESSION_PROTOCOL = 6 };
 
 #define HOW_TO_COLLECT "sbxrun --close %s -o DIR"
 
@@ -68,6 +69,8 @@ int records_create(struct run *run);
 int records_add_inputs(struct run *run);
 /* For a live step, whose inputs are copied into /job and not kept. */
 int records_forget_replaced_inputs(struct run *run);
+int records_extend_baseline(struct run *run);
+int records_read_baseline(const struct session *session, struct baseline *baseline, struct error *error);
 int records_read_inputs(struct session *session, struct error *error);
 int records_read(struct request *request, struct error *error);
 /* The paths within /job at which a step sees an input, or something of the profile's. */

@@ -40,7 +40,7 @@ int live_add_inputs(struct run *run, int copies)
     struct copier copier = {.spec = spec, .top = job};
     mode_t callers_mask = umask(022);
     bool is_done =
-        records_forget_replaced_inputs(run) == 0 &&
+        records_forget_replaced_inputs(run) == 0 && records_extend_baseline(run) == 0 &&
         walk_folder(copies, &(struct walk){.visit = remove_namesake, .context = &job}, &run->error) == 0 &&
         copy_folder(&copier, "", copies, false, &run->error) == 0;
     umask(callers_mask);

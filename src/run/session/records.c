@@ -14,6 +14,7 @@
 #define MANIFEST_RECORD "manifest"
 #define TREE_RECORD "tree"
 #define MOUNTS_RECORD "mounts"
+#define BASELINE_RECORD "baseline"
 
 /* A step that is killed meanwhile leaves the old record whole. */
 static int replace_record(int folder, const char *name, const struct buffer *content)
@@ -90,25 +91,68 @@ static int keep_inputs(int folder, const struct run *run)
     return write_manifest(folder, run, spec->inputs.count);
 }
 
-static int list_tree_file(const struct walk_entry *entry, void *paths, struct error *error)
+struct listing {
+    struct buffer *paths, *baseline;
+    const struct input *input; /* that is walked, or NULL for the work tree */
+    const char *source;
+};
+
+static int list_tree_file(const struct walk_entry *entry, void *context, struct error *error)
 {
-    (void)error;
+    struct listing *listing = context;
     if (entry->type != DT_DIR)
-        buffer_add(paths, entry->path, strlen(entry->path) + 1);
+        buffer_add(listing->paths, entry->path, strlen(entry->path) + 1);
+    if (entry->type == DT_REG && !starts_with(entry->path, ".git/") &&
+        baseline_pack(listing->baseline, entry->folder, entry->name, entry->path, NULL) < 0)
+        return fail_errno(error, "cannot read %s", entry->path);
     return WALK_ENTER;
 }
 
-/* So that a file which a step deleted can be told from one that is new on the host. */
-static int write_tree_record(int folder, const struct run *run)
+static int list_files(int folder, const struct walk *walk)
 {
     struct error error;
-    scoped_buffer paths = {0};
-    scoped_fd job = open_beneath(run->backend.sandbox.storage[STORAGE_SCRATCH], SCRATCH_JOB, O_PATH, 0);
-    buffer_add(&paths, "", 1);
-    if (walk_folder(job, &(struct walk){.visit = list_tree_file, .context = &paths}, &error) == 0)
-        return replace_record(folder, TREE_RECORD, &paths);
+    if (walk_folder(folder, walk, &error) == 0)
+        return 0;
     errno = error.number ? error.number : ENAMETOOLONG;
     return -1;
+}
+
+/* So that a file which a step deleted or changed can be told from one that the caller added or changed. */
+static int write_tree_records(int folder, const struct run *run)
+{
+    scoped_buffer paths = {0};
+    scoped_buffer baseline = {0};
+    scoped_fd job = open_beneath(run->backend.sandbox.storage[STORAGE_SCRATCH], SCRATCH_JOB, O_PATH, 0);
+    struct listing listing = {.paths = &paths, .baseline = &baseline};
+    buffer_add(&paths, "", 1);
+    if (list_files(job, &(struct walk){.visit = list_tree_file, .context = &listing}) < 0 ||
+        replace_record(folder, TREE_RECORD, &paths) < 0)
+        return -1;
+    return replace_record(folder, BASELINE_RECORD, &baseline);
+}
+
+static int list_input_file(const struct walk_entry *entry, void *context, struct error *error)
+{
+    struct listing *listing = context;
+    const char *target = listing->input->target;
+    if (entry->type == DT_REG &&
+        baseline_pack(listing->baseline, entry->folder, entry->name, path_join(target, entry->path),
+                      path_join(listing->source, entry->path)) < 0)
+        return fail_errno(error, "cannot read %s", entry->path);
+    return WALK_ENTER;
+}
+
+static int list_input(struct buffer *baseline, int copies, const struct input *input)
+{
+    const char *parent = input->source ? path_real(path_parent(input->source)) : NULL;
+    struct listing listing = {.baseline = baseline, .input = input};
+    if (!parent)
+        return 0;
+    listing.source = path_join(parent, path_name(input->source));
+    if (!input->is_folder)
+        return baseline_pack(baseline, copies, input->target, input->target, listing.source);
+    scoped_fd folder = open_beneath(copies, input->target, O_PATH | O_DIRECTORY, 0);
+    return list_files(folder, &(struct walk){.visit = list_input_file, .context = &listing});
 }
 
 static int write_mounts_record(int folder, const struct spec *spec)
@@ -129,7 +173,7 @@ static int write_first_records(int folder, const struct run *run)
     profile_pack(&settled, &profile);
     if (reserve_inodes(run->backend.sandbox.storage[STORAGE_SCRATCH]) < 0 ||
         mkdirat(folder, INPUTS_KEPT, 0755) < 0 || replace_record(folder, PROFILE_RECORD, &profile) < 0 ||
-        write_tree_record(folder, run) < 0 || write_mounts_record(folder, &run->policy.spec) < 0)
+        write_tree_records(folder, run) < 0 || write_mounts_record(folder, &run->policy.spec) < 0)
         return -1;
     return keep_inputs(folder, run);
 }
@@ -161,6 +205,25 @@ int records_forget_replaced_inputs(struct run *run)
 {
     bool has_replaced = run->request->session->inputs.count > run->policy.spec.earlier_inputs.count;
     return has_replaced ? write_as_job(write_kept_manifest, run, &run->error) : 0;
+}
+
+static int write_baseline(int folder, const struct run *run)
+{
+    const struct spec *spec = &run->policy.spec;
+    scoped_buffer baseline = {.limit = GIB};
+    scoped_fd copies = open_beneath(folder, INPUTS_NEW, O_PATH | O_DIRECTORY, 0);
+    /* The job's uid may not be able to find the caller's files. */
+    create_as_caller(&spec->identity);
+    int outcome = buffer_read_file(&baseline, folder, BASELINE_RECORD);
+    FOR_EACH (input, spec->inputs)
+        outcome = outcome < 0 ? -1 : list_input(&baseline, copies, input);
+    create_as_job(&spec->identity);
+    return outcome < 0 ? -1 : replace_record(folder, BASELINE_RECORD, &baseline);
+}
+
+int records_extend_baseline(struct run *run)
+{
+    return write_as_job(write_baseline, run, &run->error);
 }
 
 int records_add_inputs(struct run *run)
@@ -200,6 +263,14 @@ int records_read(struct request *request, struct error *error)
         return fail(
             error, "cannot read the session's records; if another version of sbxrun opened it, use that one");
     return 0;
+}
+
+int records_read_baseline(const struct session *session, struct baseline *baseline, struct error *error)
+{
+    struct unpacker record = read_record(session->copies, BASELINE_RECORD);
+    *baseline = (struct baseline){.work_tree = session->work_tree};
+    baseline_unpack(baseline, &record);
+    return unpacked_whole(&record) ? 0 : fail(error, "cannot read the session's records");
 }
 
 int records_list_mount_points(const struct session *session, string_list *paths, struct error *error)
