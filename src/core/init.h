@@ -27,7 +27,8 @@ enum init_event {
     INIT_WANTS_FORK,   /* with the namespaces and the streams that it sent to the template */
     INIT_READY,        /* with enum monitor_fd; the job starts now */
     INIT_EXEC_FAILED,
-    INIT_JOB_ENDED, /* every process of the job is dead and reaped */
+    INIT_MAIN_ENDED, /* other processes are left; they run until they end, or until COMMAND_KILL */
+    INIT_JOB_ENDED,  /* every process of the job is dead and reaped */
 };
 
 enum storage_fd { STORAGE_STORE, STORAGE_SCRATCH, STORAGE_FDS };
@@ -117,6 +118,10 @@ _Noreturn void session_mounts_main(struct setup *setup);
 /* Runs in the proxy: confines it to the spec's view, and returns the socket that it is to listen on. */
 int confine_proxy(struct setup *setup);
 
+/* For a job that starts now. The supervisor enforces the deadline. The sandbox's first process kills the job
+ * at this later moment, in case the supervisor is stopped. */
+nanoseconds backup_deadline(const struct limits *limits);
+
 /* Whether the process has no higher resource limits than a job gets. */
 bool job_has_limits(const struct spec *spec, pid_t job);
 
@@ -125,6 +130,8 @@ int capabilities_drop(void);
 /* Loads that filter, and returns its listener or a stand-in. */
 int privileges_load_variant(int variant);
 int resource_cap(int resource, rlim_t most);
+/* Gives the process, or this one for 0, the soft limits that it would otherwise inherit from the caller. */
+int resources_reset_soft(const struct limits *limits, pid_t job);
 /* Returns the end that a job writes to, and sets `*reader`, which does not block. */
 int terminal_open(const struct terminal_spec *terminal, int *reader);
 int proxy_port_listen(void);

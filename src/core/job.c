@@ -14,7 +14,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-enum { STACK_BYTES = 65536, QUEUED_SIGNALS = 1024, MESSAGE_QUEUE_BYTES = 819200 };
+enum { STACK_BYTES = 65536, QUEUED_SIGNALS = 1024, MESSAGE_QUEUE_BYTES = 819200, LOCKED_BYTES = 8 << 20 };
 
 static int cap_process(pid_t pid, int resource, rlim_t most)
 {
@@ -34,6 +34,26 @@ static int check_cap(pid_t pid, int resource, rlim_t most)
 {
     struct rlimit limit;
     return prlimit(pid, (unsigned)resource, NULL, &limit) == 0 && limit.rlim_max <= most ? 0 : -1;
+}
+
+/* Only the soft limits, so that a job can still raise its stack as it could outside. */
+int resources_reset_soft(const struct limits *limits, pid_t job)
+{
+    const struct {
+        unsigned resource;
+        rlim_t usual;
+    } soft[] = {{RLIMIT_STACK, limits->stack}, {RLIMIT_MEMLOCK, LOCKED_BYTES}, {RLIMIT_AS, RLIM_INFINITY},
+                {RLIMIT_DATA, RLIM_INFINITY},  {RLIMIT_FSIZE, RLIM_INFINITY},  {RLIMIT_CPU, RLIM_INFINITY}};
+    for (size_t i = 0; i < LENGTH(soft); i++) {
+        struct rlimit limit;
+        if (prlimit(job, soft[i].resource, NULL, &limit) < 0)
+            return -1;
+        rlim_t wanted = MIN(soft[i].usual, limit.rlim_max);
+        if (limit.rlim_cur != wanted &&
+            prlimit(job, soft[i].resource, &(struct rlimit){wanted, limit.rlim_max}, NULL) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static int for_each_limit(const struct spec *spec, pid_t job, int (*action)(pid_t, int, rlim_t))
@@ -64,6 +84,7 @@ static int for_each_limit(const struct spec *spec, pid_t job, int (*action)(pid_
 void job_set_limits(const struct spec *spec, pid_t job)
 {
     must(for_each_limit(spec, job, cap_process), "set a resource limit");
+    must(resources_reset_soft(&spec->limits, job), "set a resource limit");
 }
 
 bool job_has_limits(const struct spec *spec, pid_t job)
@@ -103,12 +124,17 @@ struct reaper {
     const struct spec *spec;
     int control, children;
     nanoseconds deadline;
-    bool got_kill_command;
+    bool is_killing, outlived_deadline;
 };
+
+nanoseconds backup_deadline(const struct limits *limits)
+{
+    return clock_now() + (nanoseconds)(limits->timeout_ms + limits->grace_ms) * MILLISECOND + SECOND;
+}
 
 static void start_deadline(struct reaper *reaper)
 {
-    reaper->deadline = clock_now() + (nanoseconds)reaper->spec->limits.timeout_ms * MILLISECOND;
+    reaper->deadline = backup_deadline(&reaper->spec->limits);
 }
 
 static void handle_command(struct reaper *reaper)
@@ -124,12 +150,12 @@ static void handle_command(struct reaper *reaper)
     if (command == COMMAND_BEGIN)
         start_deadline(reaper);
     kill(-1, signal_for[command]);
-    reaper->got_kill_command |= command == COMMAND_KILL;
+    reaper->is_killing |= command == COMMAND_KILL;
 }
 
-/* Returns false once `until` has passed. */
-static bool wait_for_event(struct reaper *reaper, nanoseconds until)
+static void wait_for_event(struct reaper *reaper)
 {
+    nanoseconds until = reaper->outlived_deadline ? NEVER : reaper->deadline;
     struct pollfd either[] = {{.fd = reaper->control, .events = POLLIN},
                               {.fd = reaper->children, .events = POLLIN}};
     struct timespec left = time_until(until);
@@ -138,7 +164,10 @@ static bool wait_for_event(struct reaper *reaper, nanoseconds until)
     if (either[0].revents)
         handle_command(reaper);
     signals_next(reaper->children);
-    return clock_now() < until;
+    if (clock_now() >= until) {
+        reaper->outlived_deadline = reaper->is_killing = true;
+        kill(-1, SIGKILL);
+    }
 }
 
 /* Returns true once `job` is reaped or, if it is 0, once no process is left. */
@@ -186,21 +215,23 @@ void job_wait(const struct setup *setup, pid_t job)
     struct reaper reaper = {.spec = setup->spec,
                             .control = setup->control,
                             .children = must(signalfd(-1, &child_only, SFD_NONBLOCK), "watch for SIGCHLD"),
-                            .deadline = NEVER - BACKUP_DEADLINE_DELAY};
+                            .deadline = NEVER};
     if (!setup->spec->starts_later)
         start_deadline(&reaper);
 
     while (!reap_until(job, &report.wait_status))
-        if (!wait_for_event(&reaper,
-                            report.outlived_deadline ? NEVER : reaper.deadline + BACKUP_DEADLINE_DELAY)) {
-            report.outlived_deadline = true;
-            kill(-1, SIGKILL);
-        }
+        wait_for_event(&reaper);
     report.last_processes = 1 + count_other_processes();
 
-    nanoseconds grace_ends = MIN(clock_now() + STRAGGLER_GRACE, reaper.deadline - STRAGGLER_GRACE);
-    while (!reaper.got_kill_command && !reap_until(0, NULL) && wait_for_event(&reaper, grace_ends))
-        continue;
+    /* An engine is of no use without its shim. */
+    reaper.is_killing |= setup->resources->main != NULL;
+    if (!reaper.is_killing && !reap_until(0, NULL)) {
+        setup_report(&(struct init_report){.event = INIT_MAIN_ENDED}, NULL, 0);
+        do
+            wait_for_event(&reaper);
+        while (!reaper.is_killing && !reap_until(0, NULL));
+    }
+    report.outlived_deadline = reaper.outlived_deadline;
 
     /* Reap them here, since the kernel would not count their usage if it did so at PID 1's exit. */
     must(kill(-1, SIGKILL) < 0 && errno != ESRCH ? -1 : 0, "kill what the job left running");

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 
 static int control = -1, supervisor = -1;
@@ -90,6 +91,7 @@ void leave_caller(const struct setup *setup)
     control = setup->control;
     supervisor = setup->supervisor;
     umask(022);
+    personality(PER_LINUX); /* as under setarch -R or a debugger; no wall depends on it */
     must(setsid(), "leave the caller's terminal");
 }
 

@@ -58,11 +58,16 @@ enum stdin_kind { STDIN_PIPE, STDIN_NULL, STDIN_FILE /* a sealed copy */ };
 /* A template is an interpreter that is only ever forked. A fork's sandbox gets its job from one. */
 enum fork_role { ROLE_NONE, ROLE_TEMPLATE, ROLE_FORK };
 
+/* What Linux gives a process by default. */
+enum { USUAL_STACK = 8 << 20 };
+
 struct limits {
     uint64_t timeout_ms, memory, processes, millicpus, disk, input, stream, open_files;
     uint64_t kept_stdout, kept_stderr;
     uint64_t cpu_time_ms; /* 0 for no limit */
-    bool are_for_build;   /* so a verdict names the build's keys */
+    uint64_t stack;
+    uint64_t grace_ms;  /* between the interrupt and the kill */
+    bool are_for_build; /* so a verdict names the build's keys */
 };
 
 enum view_kind {

@@ -4,11 +4,38 @@
 #include "util/units.h"
 
 #include <sys/resource.h>
+#include <sys/sysinfo.h>
 
+/* A built-in profile's limit is an allowance, which nobody asked for. */
 static void lower(struct number_setting *limit, uint64_t most, const char *reason)
 {
     if (most < limit->value)
-        *limit = (struct number_setting){MAX(most, 1), {.place = reason}};
+        *limit = (struct number_setting){MAX(most, 1),
+                                         {.place = reason, .kind = ORIGIN_HOST},
+                                         is_built_in(limit->origin.kind) ? 0 : limit->value};
+}
+
+static uint64_t hard_stack_limit(void)
+{
+    struct rlimit own;
+    return getrlimit(RLIMIT_STACK, &own) == 0 ? own.rlim_max : RLIM_INFINITY;
+}
+
+/* glibc reserves as much for each thread, and the kernel refuses a mapping as large as the host's memory. */
+static uint64_t largest_usable_stack(void)
+{
+    struct sysinfo host;
+    return sysinfo(&host) == 0 ? host.totalram * host.mem_unit / 2 / MIB * MIB : USUAL_STACK;
+}
+
+/* A compiled program gets what judges give it. Interpreters keep the size that their own limits assume. */
+static uint64_t stack_of(const struct profile *profile)
+{
+    const struct limit_settings *limits = &profile->limits;
+    if (limits->stack.value != SETTING_AUTO)
+        return limits->stack.value;
+    uint64_t wanted = profile_runs_product(profile) ? MIN(limits->memory.value, largest_usable_stack()) : 0;
+    return MIN(MAX(wanted, USUAL_STACK), hard_stack_limit());
 }
 
 void limits_fit_to_caller(struct limit_settings *limits)
@@ -21,6 +48,10 @@ void limits_fit_to_caller(struct limit_settings *limits)
     if (getrlimit(RLIMIT_NPROC, &own) == 0)
         lower(&limits->processes, MAX(geteuid() ? own.rlim_cur : own.rlim_max, 2) - 2,
               "the caller's ulimit -u");
+    if (limits->stack.value != SETTING_AUTO) {
+        lower(&limits->stack, largest_usable_stack(), "half of the host's memory");
+        lower(&limits->stack, hard_stack_limit(), "the caller's ulimit -Hs");
+    }
     if (sched_getaffinity(0, sizeof cores, &cores) == 0)
         lower(&limits->millicpus, 1000 * (uint64_t)CPU_COUNT(&cores), "the caller's cores");
 }
@@ -31,6 +62,8 @@ void limits_change_for_build(struct limit_settings *limits)
     limits->timeout_ms = limits->build_timeout_ms;
     limits->memory = limits->build_memory;
     limits->cpu_time_ms.value = SETTING_OFF;
+    if (limits->stack.value == SETTING_AUTO || limits->stack.value < USUAL_STACK)
+        limits->stack.value = USUAL_STACK;
     limits->processes.value = MAX(limits->processes.value, 128);
     limits->disk.value = MAX(limits->disk.value, 512 * MIB);
     limits->stream.value = MAX(limits->stream.value, MIB);
@@ -45,6 +78,8 @@ struct limits limits_of(const struct profile *profile)
                            .cpu_time_ms =
                                from->cpu_time_ms.value == SETTING_OFF ? 0 : from->cpu_time_ms.value,
                            .memory = from->memory.value,
+                           .stack = stack_of(profile),
+                           .grace_ms = from->grace_ms.value,
                            .processes = from->processes.value,
                            .millicpus = from->millicpus.value,
                            .disk = from->disk.value,

@@ -14,7 +14,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 struct startup {
     bool is_ready;
@@ -110,11 +109,7 @@ int proxy_start(struct proxy_process *process, const struct spec *spec, struct e
 void proxy_stop(struct proxy_process *process, struct result *result)
 {
     if (process->pid) {
-        if (waitpid(process->pid, NULL, WNOHANG) == 0) {
-            kill_and_reap(&process->pid);
-        } else if (result->isolation) {
-            PUSH(result->warnings, "the proxy died, and from then on the job had no network");
-        }
+        kill_and_reap(&process->pid);
         stats_report(process->stats, result);
         proxy_add_warnings(process->network, process->stats, result);
     }

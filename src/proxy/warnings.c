@@ -11,6 +11,7 @@ static void warn_of_budgets(const struct network_spec *network, const struct pro
                             struct result *result)
 {
     const char *shared = network->used_requests ? ", which the session's steps share" : "";
+    result->lost_data |= stats->ran_out_of_requests || stats->ran_out_of_bytes;
     if (stats->ran_out_of_requests)
         PUSH(result->warnings,
              arena_format("the network budget of %s request%s ran out%s; raise network.max_requests",

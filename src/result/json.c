@@ -76,10 +76,10 @@ json_t *limits_to_json(const struct limits *limits)
     json_t *cpus =
         millicpus % 1000 ? json_real((double)millicpus / 1000) : json_integer((json_int_t)millicpus / 1000);
     json_t *cpu_time = limits->cpu_time_ms ? json_integer((json_int_t)limits->cpu_time_ms) : json_null();
-    return json_pack("{sI sI sI so sI sI sI sI so}", "timeout_ms", limits->timeout_ms, "memory_bytes",
+    return json_pack("{sI sI sI so sI sI sI sI so sI}", "timeout_ms", limits->timeout_ms, "memory_bytes",
                      limits->memory, "processes", limits->processes, "cpus", cpus, "disk_bytes", limits->disk,
                      "input_bytes", limits->input, "stream_bytes", limits->stream, "open_files",
-                     limits->open_files, "cpu_time_ms", cpu_time);
+                     limits->open_files, "cpu_time_ms", cpu_time, "stack_bytes", limits->stack);
 }
 
 static void add_stream(json_t *object, const char *name, const struct capture *capture)
@@ -124,6 +124,15 @@ static void add_lists(json_t *object, const struct result *result)
     json_object_set_new(object, "hints", hints);
 }
 
+static json_t *killed_to_json(const struct result *result)
+{
+    json_t *killed = json_array();
+    FOR_EACH (process, result->killed)
+        json_array_append_new(killed, json_pack("{so so}", "name", json_text(process->name), "command",
+                                                json_text(process->command)));
+    return killed;
+}
+
 static json_t *changes_to_json(const struct result *result)
 {
     static const char *const names[] = {
@@ -150,6 +159,7 @@ json_t *result_to_json(const struct result *result)
                         json_pack("{sI sI sI}", "wall_ms", result->wall_ms, "cpu_ms", result->cpu_ms,
                                   "peak_memory_bytes", result->peak_memory));
     add_lists(object, result);
+    json_object_set_new(object, "killed", killed_to_json(result));
     if (result->lists_changes)
         json_object_set_new(object, "changes", changes_to_json(result));
     json_object_set_new(object, "value", json_text(result->value));

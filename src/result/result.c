@@ -49,6 +49,19 @@ void result_set_cancelled(struct result *result, int signal)
     result->exit_status = EXIT_SIGNAL_BASE + signal;
 }
 
+bool result_add_killed(struct result *result, const char *name, const char *command)
+{
+    if (result->killed.count < MAX_KILLED)
+        PUSH(result->killed, (struct killed_process){arena_string(name), arena_string(command)});
+    return result->killed.count < MAX_KILLED;
+}
+
+void result_add_unfinished(struct result *result, const char *path)
+{
+    if (result->unfinished.count < MAX_UNFINISHED)
+        PUSH(result->unfinished, arena_string(path));
+}
+
 const char *status_name(enum run_status status)
 {
     return statuses[status].name;

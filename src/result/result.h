@@ -45,6 +45,13 @@ struct host_use {
     uint64_t requests, sent, received;
 };
 
+enum { MAX_KILLED = 32, KILLED_COMMAND_BYTES = 256, MAX_UNFINISHED = 64 };
+
+/* Both are any bytes. */
+struct killed_process {
+    const char *name, *command;
+};
+
 struct result {
     char id[2 * ID_BYTES + 1];
     enum run_status status;
@@ -60,6 +67,7 @@ struct result {
     bool in_build; /* the run ended in its build stage */
     bool reader_stalled, preload_failed;
     bool lost_files;   /* some that the caller asked for were not delivered */
+    bool lost_data;    /* a warning says what else was cut short */
     bool met_shortage; /* the job never started, for want of something that other jobs may hold */
     struct capture out, err;
     uint64_t wall_ms, cpu_ms, peak_memory;
@@ -68,6 +76,8 @@ struct result {
     bool lists_changes; /* they were asked for */
     ARRAY(struct host_use) network;
     struct blocked blocked;
+    ARRAY(struct killed_process) killed;
+    string_list unfinished; /* the paths, in /out or /job, of the wanted files that those were writing */
     const char *log_failure;
 
     const struct limits *limits; /* NULL if no profile was loaded */
@@ -79,5 +89,8 @@ void result_init(struct result *result);
 void result_set(struct result *result, enum run_status status, const char *message);
 void result_set_error(struct result *result, const struct error *error);
 void result_set_cancelled(struct result *result, int signal);
+/* These two copy their texts. The first returns false once the list is full. */
+bool result_add_killed(struct result *result, const char *name, const char *command);
+void result_add_unfinished(struct result *result, const char *path);
 const char *status_name(enum run_status status);
 const char *signal_name(int signal);

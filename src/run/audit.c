@@ -177,6 +177,10 @@ static void remove_content(json_t *whole, const struct result *result)
         hash_field(item, "path");
     json_array_foreach (json_object_get(whole, "changes"), index, item)
         hash_field(item, "path");
+    json_array_foreach (json_object_get(whole, "killed"), index, item) {
+        hash_field(item, "name");
+        hash_field(item, "command");
+    }
     json_array_foreach (json_object_get(whole, "blocked"), index, item)
         if (result->blocked.attempts[index].kind >= BLOCKED_PATH)
             hash_field(item, "detail");

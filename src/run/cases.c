@@ -4,6 +4,7 @@
 #include "run/cases.h"
 
 #include "run/build.h"
+#include "run/lowered_limits.h"
 #include "run/run.h"
 #include "run/worker.h"
 #include "util/fd.h"
@@ -238,6 +239,7 @@ json_t *cases_run(const struct request *request, int offers, struct result *resu
     limits_fit_to_caller(&cases.request.profile.limits);
     limits = limits_of(&cases.request.profile);
     result->limits = &limits;
+    warn_of_lowered_limits(&cases.request.profile, result);
     result->exit_code = 0;
     cases.results = memfd_create("results", MFD_CLOEXEC);
     json_t *results = cases.results < 0 ? NULL : run_all(&cases);

@@ -7,6 +7,8 @@
 #include "run/build.h"
 #include "run/hints/hints.h"
 #include "run/lifetime.h"
+#include "run/lowered_limits.h"
+#include "run/unfinished.h"
 #include "supervise/stdin_file.h"
 #include "util/fd.h"
 #include "util/signals.h"
@@ -142,6 +144,7 @@ int run_spawn(struct run *run)
         return -1;
     run->limiter.copied_bytes = run->workspace.bytes;
     run->supervisor = supervisor_new(&run->backend, &run->limiter, run->session);
+    supervisor_watch_proxy(run->supervisor, run->proxy.pid, run->proxy.control);
     return 0;
 }
 
@@ -163,8 +166,9 @@ void run_collect(struct run *run, int scratch)
     const struct spec *spec = &run->policy.spec;
     if (spec->output.has_value)
         output_take_value(scratch, spec->limits.kept_stdout, run->result);
-    output_collect(&spec->output, &run->request->caller, &run->snapshot, scratch, run->destination,
-                   run->result);
+    if (unfinished_allow_delivery(&spec->output, run->result))
+        output_collect(&spec->output, &run->request->caller, &run->snapshot, scratch, run->destination,
+                       run->result);
 }
 
 bool run_supervise(struct run *run)
@@ -214,6 +218,8 @@ void run_close(struct run *run, int outcome)
     if (result->met_shortage && run->request->may_retry)
         withdraw(run);
     hints_add(run);
+    if (!run->request->is_build || result->status != STATUS_OK)
+        warn_of_lowered_limits(&run->request->profile, result);
     destroy(run);
     if (run->backend.resources.stdin_file > 0)
         stdin_file_finish(run->request->caller.stdin_fd, run->backend.resources.stdin_file);

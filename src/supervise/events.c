@@ -34,6 +34,9 @@ static void on_gone(struct supervisor *supervisor, const struct event *event)
     limiter_finish(supervisor->limiter, &event->last);
     apply_limiter(supervisor);
     apply_verdict(supervisor, event);
+    check_proxy(supervisor);
+    if (supervisor->gave_up_on_leftovers)
+        leftovers_find_unfinished(&supervisor->leftovers, supervisor->result);
     set_phase(supervisor, DEAD, supervisor->has_verdict ? READER_TIMEOUT : NEVER);
     stdin_relay_finish(&supervisor->stdin_relay);
 }
@@ -51,6 +54,9 @@ void on_event(struct supervisor *supervisor, struct event event)
         break;
     case EVENT_BROKEN:
         stop_job(supervisor, event.status, event.message);
+        break;
+    case EVENT_MAIN_ENDED:
+        on_main_ended(supervisor);
         break;
     case EVENT_JOB_ENDED:
         stop_clock(supervisor);

@@ -1,6 +1,7 @@
 /* The state of the supervisor's loop, shared by supervisor.c, stop.c and events.c. */
 #pragma once
 
+#include "supervise/leftovers.h"
 #include "supervise/output_relay.h"
 #include "supervise/seccomp_notify.h"
 #include "supervise/stdin_relay.h"
@@ -24,7 +25,10 @@ struct supervisor {
     bool has_verdict;                  /* the job was stopped, and the result says why */
     bool is_ready, job_has_ended, output_is_ready;
     bool paused, hung_up, listener_closed, sampled_at_stderr;
+    bool main_has_ended, gave_up_on_leftovers;
     int session;
+    pid_t proxy; /* 0 if there is none */
+    int proxy_control;
     nanoseconds wake_at; /* when supervisor_loop returns by itself */
     int lent_streams[2];
     struct init_report last;
@@ -33,6 +37,7 @@ struct supervisor {
     struct relay relays[2];
     struct stdin_relay stdin_relay;
     struct seccomp_notify notify;
+    struct leftovers leftovers;
 };
 
 /* supervisor.c. The loop returns true once `awaited` can be read, and false at the sandbox's end. */
@@ -50,6 +55,10 @@ void cancel_job(struct supervisor *supervisor, int signal);
 void on_signal(struct supervisor *supervisor, int signal);
 void on_phase_end(struct supervisor *supervisor);
 void apply_limiter(struct supervisor *supervisor);
+void on_main_ended(struct supervisor *supervisor);
+void look_at_leftovers(struct supervisor *supervisor);
+void on_proxy_death(struct supervisor *supervisor);
+void check_proxy(struct supervisor *supervisor);
 
 /* events.c */
 void on_event(struct supervisor *supervisor, struct event event);

@@ -46,6 +46,7 @@ bool supervisor_end_step(struct supervisor *supervisor)
     limiter_sample(limiter);
     limiter_check_cpu_time(limiter); /* the sample of an idle job does not */
     apply_limiter(supervisor);
+    check_proxy(supervisor);
     if (supervisor->phase != RUNNING)
         return false;
     result->cpu_ms = limiter_cpu_ms(limiter);

@@ -1,12 +1,17 @@
 /* Stops a job in steps: an interrupt, a kill by PID 1, and last a kill of PID 1 itself. */
 #include "supervise/internal.h"
 
+#include "util/fd.h"
 #include "util/units.h"
 
 #include <signal.h>
 
 /* PID 1 gets this long to kill the job and report its usage. Then it is killed itself. */
 #define INIT_TIMEOUT (500 * MILLISECOND)
+/* The same, when its report is the only source of the job's status. */
+#define PATIENT_INIT_TIMEOUT (10 * SECOND)
+/* What a second Ctrl-C leaves of limits.grace. Some callers send each signal twice. */
+#define SHORTEST_GRACE (100 * MILLISECOND)
 
 void signal_job(const struct supervisor *supervisor, enum init_command command)
 {
@@ -19,13 +24,21 @@ void set_phase(struct supervisor *supervisor, enum phase phase, nanoseconds dura
     supervisor->phase_ends = duration == NEVER ? NEVER : clock_now() + duration;
 }
 
+/* Around an engine the processes are the engine's, and the guest lists the job's. */
+static void list_killed(struct supervisor *supervisor)
+{
+    if (supervisor->phase == RUNNING && supervisor->backend->host == supervisor->backend->job)
+        processes_list_as_killed(&supervisor->leftovers.processes, supervisor->result);
+}
+
 static void kill_job(struct supervisor *supervisor)
 {
     if (supervisor->phase >= KILLED)
         return;
+    list_killed(supervisor);
     tasks_kill(&supervisor->limiter->tasks);
     signal_job(supervisor, COMMAND_KILL);
-    set_phase(supervisor, KILLED, INIT_TIMEOUT);
+    set_phase(supervisor, KILLED, supervisor->gave_up_on_leftovers ? PATIENT_INIT_TIMEOUT : INIT_TIMEOUT);
 }
 
 /* The job has only to stop and hand over its output, and a pause would delay that. */
@@ -55,8 +68,9 @@ static void interrupt_job(struct supervisor *supervisor)
         kill_job(supervisor);
         return;
     }
+    list_killed(supervisor);
     signal_job(supervisor, COMMAND_INTERRUPT);
-    wind_down(supervisor, supervisor->backend->host->grace);
+    wind_down(supervisor, (nanoseconds)supervisor->backend->host->limits.grace_ms * MILLISECOND);
 }
 
 /* Only the first verdict is recorded. */
@@ -82,10 +96,12 @@ void time_out(struct supervisor *supervisor)
         stop_job(supervisor, STATUS_ERROR, supervisor->start_timeout_message);
         return;
     }
-    set_verdict(supervisor, STATUS_TIMEOUT,
-                arena_format("stopped after %s (limits.%stimeout)",
-                             format_duration(supervisor->limits->timeout_ms).text,
-                             supervisor->limits->are_for_build ? "build_" : ""));
+    set_verdict(
+        supervisor, STATUS_TIMEOUT,
+        arena_format(
+            "stopped after %s (limits.%stimeout)%s", format_duration(supervisor->limits->timeout_ms).text,
+            supervisor->limits->are_for_build ? "build_" : "",
+            supervisor->main_has_ended ? ": the main process had ended, but others were still working" : ""));
     interrupt_job(supervisor);
 }
 
@@ -104,6 +120,8 @@ static void abandon_readers(struct supervisor *supervisor)
 
 void cancel_job(struct supervisor *supervisor, int signal)
 {
+    if (supervisor->phase == INTERRUPTED && !supervisor->job_has_ended)
+        supervisor->phase_ends = MIN(supervisor->phase_ends, clock_now() + SHORTEST_GRACE);
     if (!supervisor->has_verdict)
         result_set_cancelled(supervisor->result, signal);
     supervisor->result->cancel_signal = signal;
@@ -142,6 +160,40 @@ void on_phase_end(struct supervisor *supervisor)
     } else {
         abandon_readers(supervisor);
     }
+}
+
+void on_main_ended(struct supervisor *supervisor)
+{
+    supervisor->main_has_ended = true;
+    if (supervisor->start_timeout_message)
+        kill_job(supervisor);
+    else
+        leftovers_start(&supervisor->leftovers,
+                        supervisor->phase == RUNNING ? supervisor->phase_ends : NEVER);
+}
+
+void look_at_leftovers(struct supervisor *supervisor)
+{
+    bool are_held_up =
+        supervisor->paused || supervisor->relays[0].pending.length || supervisor->relays[1].pending.length;
+    if (leftovers_may_go_on(&supervisor->leftovers, are_held_up))
+        return;
+    supervisor->gave_up_on_leftovers = !supervisor->has_verdict;
+    kill_job(supervisor);
+}
+
+void on_proxy_death(struct supervisor *supervisor)
+{
+    supervisor->proxy = 0;
+    stop_job(supervisor, STATUS_ERROR, "the proxy died, so the job lost its connections; run it again");
+}
+
+/* The job can see its connection close, and end, before the control socket has closed. */
+void check_proxy(struct supervisor *supervisor)
+{
+    if (supervisor->proxy &&
+        (process_is_exiting(supervisor->proxy) || becomes_readable(supervisor->proxy_control, 0)))
+        on_proxy_death(supervisor);
 }
 
 void apply_limiter(struct supervisor *supervisor)

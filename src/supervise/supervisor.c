@@ -14,6 +14,7 @@ enum slot {
     SIGNALS,
     HANGUP,
     SESSION,
+    PROXY,
     AWAITED,
     BACKEND,
     CONTROL,
@@ -62,6 +63,7 @@ static nanoseconds prepare(struct supervisor *supervisor, struct pollfd *slots)
     slots[SIGNALS] = (struct pollfd){supervisor->caller->signal_fd, POLLIN, 0};
     slots[HANGUP] = (struct pollfd){supervisor->hung_up ? -1 : supervisor->caller->hangup_fd, 0, 0};
     slots[SESSION] = (struct pollfd){alive ? supervisor->session : -1, POLLIN, 0};
+    slots[PROXY] = (struct pollfd){alive && supervisor->proxy ? supervisor->proxy_control : -1, 0, 0};
     slots[BACKEND] = (struct pollfd){alive ? supervisor->backend->event_fd : -1, POLLIN, 0};
     slots[CONTROL] = (struct pollfd){alive ? supervisor->backend->sandbox.control : -1, POLLIN, 0};
     slots[CALLS] =
@@ -73,9 +75,10 @@ static nanoseconds prepare(struct supervisor *supervisor, struct pollfd *slots)
         if (!alive && supervisor->relays[i].from >= 0 && !supervisor->relays[i].pending.length)
             wake = 0;
     }
-    return supervisor->phase < KILLED
-               ? MIN(wake, MIN(supervisor->limiter->next_sample, supervisor->stdin_relay.retry_at))
-               : wake;
+    if (supervisor->phase >= KILLED)
+        return wake;
+    wake = MIN(wake, supervisor->leftovers.next_look);
+    return MIN(wake, MIN(supervisor->limiter->next_sample, supervisor->stdin_relay.retry_at));
 }
 
 static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
@@ -91,6 +94,8 @@ static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
         stop_job(supervisor, STATUS_CANCELLED,
                  "the session ended: it was closed, reached session.lifetime, or lost its keeper");
     }
+    if (slots[PROXY].revents)
+        on_proxy_death(supervisor);
     if (slots[CALLS].revents & POLLIN) {
         notify_handle_call(&supervisor->notify);
         if (supervisor->limiter->breach != STATUS_OK)
@@ -117,6 +122,8 @@ static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
         limiter_sample(supervisor->limiter);
         apply_limiter(supervisor);
     }
+    if (supervisor->phase < KILLED && now >= supervisor->leftovers.next_look)
+        look_at_leftovers(supervisor);
     if (now >= supervisor->phase_ends)
         on_phase_end(supervisor);
 }
@@ -151,7 +158,18 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
         .limiter = supervisor->limiter,
         .blocked = &result->blocked,
         .restarter = {.filter = sandbox->spec->filter, .listener = sandbox->monitors[MONITOR_LISTENER]}};
+    supervisor->leftovers = (struct leftovers){.spec = backend->job,
+                                               .processes = {sandbox->monitors[MONITOR_PROC], 1},
+                                               .scratch = sandbox->storage[STORAGE_SCRATCH],
+                                               .keeps_job = backend->resources.scratch != 0,
+                                               .next_look = NEVER};
     return supervisor;
+}
+
+void supervisor_watch_proxy(struct supervisor *supervisor, pid_t proxy, int control)
+{
+    supervisor->proxy = proxy;
+    supervisor->proxy_control = control;
 }
 
 bool supervisor_loop(struct supervisor *supervisor, int awaited)

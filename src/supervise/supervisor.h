@@ -9,6 +9,9 @@ struct supervisor;
  * socket or -1, closes. */
 struct supervisor *supervisor_new(struct backend *backend, struct limiter *limiter, int session);
 
+/* The job is stopped if its proxy dies, which closes the other end of `control`. */
+void supervisor_watch_proxy(struct supervisor *supervisor, pid_t proxy, int control);
+
 /* For a job that starts later. Each returns true once `fd` can be read or the backend is ready, and false
  * once the sandbox has ended and the result says why. The second pauses the sandbox, and samples nothing. */
 bool supervisor_wait(struct supervisor *supervisor, int fd, nanoseconds timeout,

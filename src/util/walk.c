@@ -10,7 +10,8 @@ static int walk_below(int folder, const char *name, struct buffer *path, unsigne
 {
     if (depth > WALK_MAX_DEPTH)
         return fail(error, "folders nest more than %d deep at %.200s", WALK_MAX_DEPTH, buffer_text(path));
-    int fd = open_beneath(folder, name, O_RDONLY | O_DIRECTORY, 0);
+    /* The name has no slash, so this is as strict as open_beneath, which gVisor cannot do. */
+    int fd = openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     scoped_dir listing = fd < 0 ? NULL : fdopendir(fd);
     if (!listing) {
         close_fd(&fd);

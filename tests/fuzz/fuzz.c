@@ -192,18 +192,18 @@ static void fuzz_session(char *text, size_t length)
 static void fuzz_guest_messages(char *text, size_t length)
 {
     struct guest_state state = {0};
-    struct blocked blocked = {0};
+    struct result result = {0};
     size_t size = offsetof(struct guest_message, text) + 8;
     bool is_valid = true;
     for (struct guest_message message; is_valid && length >= size; text += size, length -= size) {
         memcpy(memset(&message, 'x', sizeof message), text, size);
-        is_valid = guest_take_message(&state, &message, &blocked);
+        is_valid = guest_take_message(&state, &message, &result);
     }
     assert(state.status != STATUS_CANCELLED && state.status != STATUS_OUTPUT_REJECTED &&
            state.status <= STATUS_ERROR);
     assert(!state.is_done || (state.has_ended && state.is_ready));
-    for (size_t i = 0; i < blocked.count; i++)
-        assert(is_plain_text(blocked.attempts[i].detail));
+    for (size_t i = 0; i < result.blocked.count; i++)
+        assert(is_plain_text(result.blocked.attempts[i].detail));
 }
 
 static void ignore_message(void *context, const struct guest_message *message)

@@ -317,7 +317,7 @@ def test_proxy_is_confined(root, plain):
         wait_until(lambda: not is_alive(proxy))
         running.communicate()
     result = parse_result((root.folder / "r").read_text(), running.returncode)
-    assert (result["exit"], plain.seen) == (7, []) and "the proxy died" in result["warnings"][0]
+    assert (result["exit"], plain.seen) == (125, []) and "the proxy died" in result["message"]
 
 
 def test_proxy_dies_with_the_supervisor(caller, plain):

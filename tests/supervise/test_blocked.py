@@ -51,7 +51,7 @@ def test_hosts_loopback_service_is_reported(caller):
         assert blocked(caller.python(code), "network") == [f"127.0.0.1:{port}"]
         assert f"sbxrun: blocked network: 127.0.0.1:{port}\n" in caller.run("-p", "python", "-c", code).stderr
         handled = caller.run("-p", "python", "-c", f"try: {code.replace('; ', ';')}\nexcept OSError: print('refused')")
-        assert (handled.stdout, handled.stderr) == ("refused\n", "")
+        assert (handled.stdout, handled.stderr) == ("refused\n", f"sbxrun: blocked network: 127.0.0.1:{port}\n")
 
 
 def test_connecting_to_the_jobs_own_server_is_not_reported(offline):

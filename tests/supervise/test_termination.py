@@ -12,7 +12,7 @@ from harness import descendants, is_alive, parse_result, processes_in, status_fi
 IGNORES_SIGNALS = "trap '' INT TERM HUP; setsid sleep 60 & (sleep 60 &); echo ready; while :; do sleep 60; done"
 FIELDS = {"version", "id", "status", "message", "exit_code", "signal", "timed_out", "stdout", "stdout_bytes",
           "stdout_clipped", "stderr", "stderr_bytes", "stderr_clipped", "usage", "files", "blocked", "warnings", "hints",
-          "value", "state_lost", "stage",
+          "value", "state_lost", "stage", "killed",
           "network", "limits", "isolation", "accelerator", "enforced_by", "exit"}
 
 

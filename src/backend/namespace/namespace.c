@@ -63,6 +63,8 @@ struct event namespace_next_event(struct backend *backend)
         return (struct event){0};
     if (got != sizeof report)
         return backend_abandon(backend);
+    if (report.event == INIT_MAIN_ENDED)
+        return (struct event){.kind = EVENT_MAIN_ENDED};
     if (report.event == INIT_JOB_ENDED)
         return (struct event){.kind = EVENT_GONE, .last = report};
     explain_failed_start(&report, &error);

@@ -50,13 +50,21 @@ int say_error(const struct error *error)
     return error->exit_status;
 }
 
+enum {
+    FILES_LEFT = 1 << BLOCKED_OUTPUT,
+    /* A job that succeeds may have skipped some work for want of one of these. */
+    REFUSALS = 1 << BLOCKED_NETWORK | 1 << BLOCKED_SYSCALL,
+    PATHS = 1 << BLOCKED_PATH
+};
+
 /* Files and other attempts are listed separately, so that neither crowds out the other. */
-static void say_blocked(const struct blocked *blocked, bool of_files)
+static void say_blocked(const struct blocked *blocked, unsigned kinds)
 {
+    bool of_files = kinds == FILES_LEFT;
     uint64_t said = 0, more = 0;
     for (size_t i = 0; i < blocked->count; i++) {
         const struct blocked_attempt *attempt = &blocked->attempts[i];
-        if ((attempt->kind == BLOCKED_OUTPUT) != of_files)
+        if (!(kinds >> attempt->kind & 1))
             continue;
         if (same(attempt->detail, BLOCKED_OVERFLOW) || said++ >= MAX_ATTEMPTS_SAID)
             more += attempt->count;
@@ -69,6 +77,25 @@ static void say_blocked(const struct blocked *blocked, bool of_files)
         say("and %" PRIu64 " more; --json lists up to %d", more, BLOCKED_PER_KIND);
 }
 
+static void say_killed(const struct result *result)
+{
+    scoped_buffer names = {0};
+    for (size_t i = 0; i < MIN(result->killed.count, MAX_ATTEMPTS_SAID); i++) {
+        buffer_add_string(&names, i ? ", " : "");
+        add_escaped(&names, result->killed.items[i].name);
+    }
+    if (result->killed.count)
+        say("killed what the job left running: %s%s", buffer_text(&names),
+            result->killed.count > MAX_ATTEMPTS_SAID ? " and more" : "");
+}
+
+/* The exit status says that the job was stopped, but not that what the caller got is only a part. */
+static bool was_cut_short(const struct result *result)
+{
+    return result->status == STATUS_STREAM || result->status == STATUS_DISK ||
+           (result->status >= STATUS_SIGNALED && result->files.count);
+}
+
 void say_result(const struct result *result, enum verbosity verbosity)
 {
     may_wait = !result->reader_stalled;
@@ -77,12 +104,15 @@ void say_result(const struct result *result, enum verbosity verbosity)
         result->status > STATUS_FAILED && !(result->status == STATUS_SIGNALED && result->signal == SIGPIPE);
     bool is_rejected = result->status == STATUS_OUTPUT_REJECTED, says_all = verbosity == SAY_ALL;
     bool says_losses =
-        says_all || (verbosity == SAY_LOSSES && (result->lost_files || result->reader_stalled));
-    if (says_all && result->status != STATUS_OK)
-        say_blocked(&result->blocked, false);
+        says_all || (verbosity == SAY_LOSSES && (result->lost_files || result->lost_data ||
+                                                 result->reader_stalled || was_cut_short(result)));
+    if (says_all)
+        say_blocked(&result->blocked, result->status == STATUS_OK ? REFUSALS : REFUSALS | PATHS);
+    if (says_all && (result->status <= STATUS_SIGNALED || is_rejected))
+        say_killed(result);
     if (says_losses && !is_rejected)
-        say_blocked(&result->blocked, true);
-    if (result->status == STATUS_ERROR || (is_rejected ? says_losses : is_notable && says_all))
+        say_blocked(&result->blocked, FILES_LEFT);
+    if (result->status == STATUS_ERROR || (is_notable && says_losses))
         say("%s", result->message);
     if (says_losses)
         FOR_EACH (warning, result->warnings)

@@ -2,6 +2,7 @@
  * and file contents in the result come from the job, and are untrusted. */
 #include "frontend/mcp/tools.h"
 
+#include "util/text.h"
 #include "util/units.h"
 
 enum { BYTES_PER_LIST_ITEM = 128, MAX_NAMED_IMAGES = 32 };
@@ -48,6 +49,10 @@ static json_t *summary(const json_t *result)
     json_array_foreach (json_object_get(result, "blocked"), index, item)
         buffer_format(&text, "\nblocked %s: %s", json_field_text(item, "kind"),
                       json_field_text(item, "detail"));
+    json_array_foreach (json_object_get(result, "killed"), index, item) {
+        buffer_add_string(&text, "\nkilled: ");
+        add_escaped(&text, json_field_text(item, "command"));
+    }
     json_array_foreach (json_object_get(result, "warnings"), index, item)
         buffer_format(&text, "\nwarning: %s", json_string_value(item));
     json_array_foreach (json_object_get(result, "hints"), index, item)
@@ -155,7 +160,7 @@ static bool clip_stream(json_t *result, const char *const names[3], size_t keep)
 /* Cuts each stream, file text and list down to about `keep` bytes. Returns whether anything was cut. */
 static bool shorten(json_t *result, size_t keep)
 {
-    static const char *const lists[] = {"files", "blocked", "network", "warnings"};
+    static const char *const lists[] = {"files", "blocked", "network", "warnings", "killed"};
     bool has_cut =
         clip_stream(result, (const char *const[]){"stdout", "stdout_bytes", "stdout_clipped"}, keep);
     has_cut |= clip_stream(result, (const char *const[]){"stderr", "stderr_bytes", "stderr_clipped"}, keep);

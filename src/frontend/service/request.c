@@ -86,10 +86,12 @@ static int read_files(json_t *files, input_list *inputs, struct error *error)
     return 0;
 }
 
-static void lower(struct number_setting *limit, uint64_t most)
+static void lower(struct number_setting *limit, uint64_t asked)
 {
-    if (most < limit->value)
-        *limit = (struct number_setting){most, {"the request", "", ORIGIN_REQUEST}};
+    if (asked < limit->value)
+        *limit = (struct number_setting){.value = asked, .origin = {"the request", "", ORIGIN_REQUEST}};
+    else if (asked > limit->value)
+        limit->asked = asked;
 }
 
 static int lower_time(const json_t *fields, const char *name, struct number_setting *limit,

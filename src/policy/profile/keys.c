@@ -41,10 +41,13 @@ const struct key keys[] = {
     {KEY("run", "display", KEY_CHOICE, display), .choices = {"no", "yes"}},
     {KEY("limits", "timeout", KEY_TIME, limits.timeout_ms), .in_step = STEP_LOWERS, .min = 1,
      .max = DAYS(30)},
+    {KEY("limits", "grace", KEY_TIME, limits.grace_ms), .in_step = STEP_LOWERS, .max = DAYS(1)},
     {KEY("limits", "cpu_time", KEY_TIME, limits.cpu_time_ms), .in_step = STEP_LOWERS, .min = 1,
      .max = DAYS(30), .may_be_off = true},
     {KEY("limits", "memory", KEY_SIZE, limits.memory), .in_step = STEP_LOWERS, .min = 4 * MIB,
      .max = 16 * TIB},
+    {KEY("limits", "stack", KEY_SIZE, limits.stack), .in_step = STEP_SETS, .min = 256 * KIB, .max = 16 * TIB,
+     .may_be_auto = true},
     {KEY("limits", "processes", KEY_COUNT, limits.processes), .in_step = STEP_LOWERS, .min = 1, .max = 32768},
     {KEY("limits", "cpus", KEY_FRACTION, limits.millicpus), .in_step = STEP_LOWERS, .min = 10,
      .max = 1024000},
@@ -205,10 +208,10 @@ static int parse_number(const struct key *key, const char *text, uint64_t *value
     }
 }
 
-static const char *show_number(const struct key *key, uint64_t value)
+const char *key_show_number(const struct key *key, uint64_t value)
 {
-    if (value == SETTING_OFF)
-        return "off";
+    if (value >= SETTING_AUTO)
+        return value == SETTING_OFF ? "off" : "auto";
     switch (key->type) {
     case KEY_TIME:
         return arena_string(format_duration(value).text);
@@ -229,14 +232,16 @@ static int assign_number(const struct key *key, struct number_setting *field,
 {
     /* A number never contains '#' or ';', so a comment after one needs no space before it. */
     const char *text = unquote(trim(arena_bytes(setting->value, strcspn(setting->value, "#;"))));
-    uint64_t value = SETTING_OFF;
-    bool is_off = key->may_be_off && strcasecmp(text, "off") == 0;
-    if (!is_off && parse_number(key, text, &value, error) < 0)
+    const char *word = key->may_be_off ? "off" : key->may_be_auto ? "auto" : NULL;
+    uint64_t value = key->may_be_off ? SETTING_OFF : SETTING_AUTO;
+    bool is_word = word && strcasecmp(text, word) == 0;
+    if (!is_word && parse_number(key, text, &value, error) < 0)
         return -1;
-    if (!is_off && key->type != KEY_CHOICE && (value < key->min || value > key->max))
-        return fail(error, "%s is out of range; it must be from %s to %s%s", text, show_number(key, key->min),
-                    show_number(key, key->max), key->may_be_off ? ", or off" : "");
-    *field = (struct number_setting){value, setting->origin};
+    if (!is_word && key->type != KEY_CHOICE && (value < key->min || value > key->max))
+        return fail(error, "%s is out of range; it must be from %s to %s%s", text,
+                    key_show_number(key, key->min), key_show_number(key, key->max),
+                    word ? arena_format(", or %s", word) : "");
+    *field = (struct number_setting){.value = value, .origin = setting->origin};
     return 0;
 }
 
@@ -312,7 +317,7 @@ list_setting key_values(const struct key *key, const struct profile *profile)
     if (key->type <= KEY_CHOICE) {
         const struct number_setting *number = field;
         PUSH(values,
-             (struct text_setting){.value = show_number(key, number->value), .origin = number->origin});
+             (struct text_setting){.value = key_show_number(key, number->value), .origin = number->origin});
     } else if (key->type != KEY_LOADER && ((const struct text_setting *)field)->value) {
         PUSH(values, *(const struct text_setting *)field);
     }

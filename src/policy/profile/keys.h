@@ -30,7 +30,7 @@ struct key {
     size_t offset;
     enum step_access in_step;
     uint64_t min, max;
-    bool may_be_off;
+    bool may_be_off, may_be_auto;
     const char *choices[6];
     /* Checks a text value, and may normalize it. */
     int (*check)(struct text_setting *setting, struct error *error);
@@ -51,5 +51,7 @@ bool key_is_literal(const struct key *key, enum origin_kind kind);
 /* `setting->value` still has its quotes. */
 int key_assign(const struct key *key, struct profile *profile, struct text_setting setting,
                struct error *error);
+/* A number, as it would be written for this key. */
+const char *key_show_number(const struct key *key, uint64_t value);
 /* A key's current values, as they would be written. */
 list_setting key_values(const struct key *key, const struct profile *profile);

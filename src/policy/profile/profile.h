@@ -12,7 +12,8 @@ enum origin_kind {
     ORIGIN_BUILT_IN_BASE,
     ORIGIN_OPTION,
     ORIGIN_VARIABLE,
-    ORIGIN_REQUEST
+    ORIGIN_REQUEST,
+    ORIGIN_HOST /* the caller's own limits */
 };
 
 /* Where a value was written. */
@@ -30,6 +31,7 @@ static inline bool is_built_in(enum origin_kind kind)
 struct number_setting {
     uint64_t value;
     struct origin origin;
+    uint64_t asked; /* for a limit: more that the user asked for and cannot have; or 0 */
 };
 
 struct text_setting {
@@ -48,11 +50,15 @@ enum { TRACKED_HIDE, TRACKED_SHOW };
 
 /* A limit that is off. Any other value is lower. */
 #define SETTING_OFF UINT64_MAX
+/* A limit that follows from other keys. */
+#define SETTING_AUTO (UINT64_MAX - 1)
 
 struct limit_settings {
     struct number_setting timeout_ms, memory, processes, millicpus, disk, input, stream, open_files;
     struct number_setting kept_stdout, kept_stderr, enforce, build_timeout_ms, build_memory;
     struct number_setting cpu_time_ms; /* or SETTING_OFF */
+    struct number_setting stack;       /* or SETTING_AUTO */
+    struct number_setting grace_ms;
     struct text_setting cgroup;
 };
 

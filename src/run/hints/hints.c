@@ -11,6 +11,7 @@
 
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -81,6 +82,25 @@ static const char *for_ceiling(const struct run *run)
     default:
         return NULL;
     }
+}
+
+/* An overflow is a SIGSEGV like any other, but the job must first have used that much memory. */
+static const char *for_stack(const struct run *run)
+{
+    const struct limits *limits = &run->policy.spec.limits;
+    const struct result *result = run->result;
+    struct rlimit own;
+    if (result->status != STATUS_SIGNALED || result->signal != SIGSEGV || result->in_build ||
+        result->peak_memory < limits->stack - limits->stack / 8)
+        return NULL;
+    const char *advice = getrlimit(RLIMIT_STACK, &own) == 0 && own.rlim_max <= limits->stack
+                             ? "raise the caller's ulimit -Hs"
+                         : limits->stack >= limits->memory
+                             ? "raise the memory limit"
+                             : arena_format("add -s limits.stack=%s",
+                                            format_size(MIN(8 * limits->stack, limits->memory)).text);
+    return arena_format("if the job recurses deeply, its stack of %s may have run out; %s",
+                        format_size(limits->stack).text, advice);
 }
 
 /* These runtimes make a system call for each print unless they buffer. */
@@ -268,6 +288,7 @@ static void add_for_outcome(const struct run *run)
         result->status == STATUS_OUTPUT_REJECTED)
         return;
     hint_add(run, for_ceiling(run));
+    hint_add(run, for_stack(run));
     hint_add(run, for_slow_printing(run));
     /* A job may retry a host until the timeout, but no host explains another ceiling. */
     bool host_may_matter = !result->in_build && (result->status == STATUS_TIMEOUT || !for_ceiling(run));

@@ -146,7 +146,8 @@ static void pack_step(struct step *step, const char *stdin_path, const char *cod
 static void begin_stopping(struct step *step)
 {
     if (!step->is_stopping)
-        step->give_up_at = clock_now() + INTERRUPT_TIMEOUT + SUPERVISOR_TIMEOUT;
+        step->give_up_at = clock_now() + (nanoseconds)step->run->policy.spec.limits.grace_ms * MILLISECOND +
+                           INTERRUPT_TIMEOUT + SUPERVISOR_TIMEOUT;
     step->is_stopping = true;
 }
 
@@ -321,10 +322,12 @@ static int check_options(const struct request *request, struct error *error)
         own->limits.processes.value != limits.processes.value ||
         own->limits.millicpus.value != limits.millicpus.value ||
         own->limits.open_files.value != limits.open_files.value ||
+        own->limits.stack.value != limits.stack.value ||
+        own->limits.grace_ms.value != limits.grace_ms.value ||
         own->network.max_bytes.value != opened->network.max_bytes.value ||
         own->network.max_requests.value != opened->network.max_requests.value)
         return fail(error, "a step of a live session cannot lower its memory, processes, CPUs, open files or "
-                           "network budget; set those with --open");
+                           "network budget, or change its stack or grace; set those with --open");
     return 0;
 }
 

@@ -12,6 +12,20 @@ void guest_report(const struct guest *guest, const struct guest_message *message
         _exit(EXIT_OWN_FAILURE);
 }
 
+void guest_report_killed(const struct guest *guest, const struct result *result)
+{
+    FOR_EACH (process, result->killed) {
+        struct guest_message message = {.kind = GUEST_KILLED};
+        snprintf(message.text, sizeof message.text, "%.64s%c%s", process->name, '\0', process->command);
+        guest_report(guest, &message);
+    }
+    FOR_EACH (path, result->unfinished) {
+        struct guest_message message = {.kind = GUEST_UNFINISHED};
+        snprintf(message.text, sizeof message.text, "%s", *path);
+        guest_report(guest, &message);
+    }
+}
+
 struct guest_message guest_wait_for_go(const struct guest *guest)
 {
     struct guest_message message = {.kind = GUEST_READY};

@@ -8,6 +8,7 @@
 #include "core/init.h"
 #include "result/result.h"
 #include "result/verdict_text.h"
+#include "supervise/leftovers.h"
 #include "util/fd.h"
 #include "util/remove.h"
 #include "util/signals.h"
@@ -51,7 +52,8 @@ static _Noreturn void become_job(const struct spec *spec, int errors, bool has_s
     if (read_some(errors, &(char){0}, 1) == 1 &&
         resource_cap(RLIMIT_NPROC, spec->limits.processes + 1) == 0 &&
         resource_cap(RLIMIT_NOFILE, spec->limits.open_files) == 0 && resource_cap(RLIMIT_CORE, 0) == 0 &&
-        setresuid(0, 0, 0) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0 && unshare(CLONE_NEWUSER) == 0 &&
+        resources_reset_soft(&spec->limits, 0) == 0 && setresuid(0, 0, 0) == 0 &&
+        prctl(PR_SET_DUMPABLE, 1) == 0 && unshare(CLONE_NEWUSER) == 0 &&
         (write_text_at(AT_FDCWD, "/proc/self/setgroups", "deny") == 0 || errno == ENOENT) &&
         write_text_at(AT_FDCWD, "/proc/self/uid_map", map) == 0 &&
         write_text_at(AT_FDCWD, "/proc/self/gid_map", map) == 0 && capabilities_drop() == 0 &&
@@ -80,7 +82,10 @@ struct reaper {
     const struct spec *spec;
     struct pollfd fds[3]; /* SIGCHLD, the interrupt, and messages */
     pid_t job;            /* 0 once it is reaped */
-    nanoseconds kill_at;
+    nanoseconds deadline, kill_at;
+    struct leftovers leftovers;
+    bool gave_up_on_leftovers;
+    struct result result; /* only its lists are used */
     struct guest_message end;
 };
 
@@ -94,8 +99,24 @@ static void reap(struct reaper *reaper)
             reaper->job = 0;
             reaper->end.signal = WIFSIGNALED(status) ? (uint32_t)WTERMSIG(status) : 0;
             reaper->end.exit_code = WIFEXITED(status) ? (uint32_t)WEXITSTATUS(status) : 0;
-            reaper->kill_at = reaper->kill_at == NEVER ? clock_now() + STRAGGLER_GRACE : reaper->kill_at;
+            leftovers_start(&reaper->leftovers, reaper->kill_at == NEVER ? reaper->deadline : NEVER);
         }
+}
+
+static void kill_by(struct reaper *reaper, nanoseconds moment)
+{
+    if (reaper->kill_at == NEVER)
+        processes_list_as_killed(&reaper->leftovers.processes, &reaper->result);
+    reaper->kill_at = MIN(reaper->kill_at, moment);
+}
+
+static void look_at_leftovers(struct reaper *reaper)
+{
+    struct pollfd streams[] = {{STDOUT_FILENO, POLLOUT, 0}, {STDERR_FILENO, POLLOUT, 0}};
+    if (leftovers_may_go_on(&reaper->leftovers, poll(streams, LENGTH(streams), 0) < (int)LENGTH(streams)))
+        return;
+    reaper->gave_up_on_leftovers = reaper->kill_at == NEVER;
+    kill_by(reaper, 0);
 }
 
 static void wait_for_job(struct reaper *reaper)
@@ -105,8 +126,10 @@ static void wait_for_job(struct reaper *reaper)
             reaper->end.status = STATUS_PROCESSES;
             snprintf(reaper->end.text, sizeof reaper->end.text, "%s",
                      too_many_processes(&reaper->spec->limits, threads));
-            reaper->kill_at = 0;
+            kill_by(reaper, 0);
         }
+        if (clock_now() >= reaper->leftovers.next_look)
+            look_at_leftovers(reaper);
         if (clock_now() >= reaper->kill_at)
             kill(-1, SIGKILL);
         poll(reaper->fds, LENGTH(reaper->fds), SAMPLE_MS);
@@ -117,7 +140,7 @@ static void wait_for_job(struct reaper *reaper)
             kill(-1, SIGINT);
         if (reaper->fds[1].revents) {
             reaper->fds[1].fd = -1;
-            reaper->kill_at = clock_now() + reaper->spec->grace;
+            kill_by(reaper, clock_now() + (nanoseconds)reaper->spec->limits.grace_ms * MILLISECOND);
             kill(-1, SIGINT);
         }
     }
@@ -141,8 +164,15 @@ int gvisor_run(struct guest *guest, struct error *error)
         setresuid(FIRST_PROCESS_UID, 0, FIRST_PROCESS_UID) < 0 ||
         make_socket_pair(SOCK_SEQPACKET, &errors[0], &errors[1]) < 0)
         return fail_errno(error, "cannot prepare for the job");
+    reaper.leftovers = (struct leftovers){.spec = reaper.spec,
+                                          .processes = {open("/proc", O_RDONLY | O_CLOEXEC), OWN_PROCESSES},
+                                          .scratch = open("/", O_RDONLY | O_CLOEXEC),
+                                          .next_look = NEVER};
+    if (reaper.leftovers.processes.proc < 0 || reaper.leftovers.scratch < 0)
+        return fail_errno(error, "cannot prepare for the job");
     bool has_stat_fixup = stat_fixup_is_needed();
     guest_wait_for_go(guest);
+    reaper.deadline = clock_now() + (nanoseconds)reaper.spec->limits.timeout_ms * MILLISECOND;
     if ((reaper.job = fork()) == 0)
         become_job(reaper.spec, errors[1], has_stat_fixup);
     if (reaper.job < 0 || (has_stat_fixup && stat_fixup_attach(reaper.job) < 0) ||
@@ -156,6 +186,9 @@ int gvisor_run(struct guest *guest, struct error *error)
             .kind = GUEST_ENDED, .status = STATUS_ERROR, .exit_code = (uint32_t)error->exit_status};
         snprintf(reaper.end.text, sizeof reaper.end.text, "%.1000s", error->text);
     }
+    if (reaper.gave_up_on_leftovers)
+        leftovers_find_unfinished(&reaper.leftovers, &reaper.result);
+    guest_report_killed(guest, &reaper.result);
     guest_report(guest, &reaper.end);
     return 0;
 }

@@ -5,6 +5,7 @@
 #include "backend/vm/protocol/guest_message.h"
 #include "core/spec.h"
 #include "output/snapshot.h"
+#include "result/result.h"
 
 /* The first process's state. Its descriptors 0, 1 and 2 are the job's streams. */
 struct guest {
@@ -18,6 +19,8 @@ struct guest {
 int relay_fork(struct guest *guest, int mux, int (*become_relay)(void));
 
 void guest_report(const struct guest *guest, const struct guest_message *message);
+/* Sends the result's `killed` and `unfinished`. */
+void guest_report_killed(const struct guest *guest, const struct result *result);
 /* Sends GUEST_READY, and returns the GUEST_GO that answers it. */
 struct guest_message guest_wait_for_go(const struct guest *guest);
 

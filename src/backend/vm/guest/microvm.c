@@ -81,6 +81,7 @@ static void report(const struct guest *guest, const struct result *result)
         snprintf(message.text, sizeof message.text, "%s", attempt->detail);
         guest_report(guest, &message);
     }
+    guest_report_killed(guest, result);
     bool is_stopped = result->status > STATUS_SIGNALED && result->status != STATUS_CANCELLED;
     int exit_code = result->status == STATUS_ERROR ? result->exit_status : result->exit_code;
     struct guest_message end = {.kind = GUEST_ENDED,

@@ -4,6 +4,7 @@
 #include "util/clock.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -36,7 +37,7 @@ static bool apply_end(struct guest_state *state, const struct guest_message *mes
 }
 
 static bool apply_message(struct guest_state *state, const struct guest_message *message,
-                          struct blocked *blocked)
+                          struct result *result)
 {
     switch (message->kind) {
     case GUEST_READY:
@@ -44,8 +45,19 @@ static bool apply_message(struct guest_state *state, const struct guest_message 
     case GUEST_BLOCKED:
         if (!state->is_ready || message->status >= BLOCKED_KINDS || !message->count)
             return false;
-        blocked_add_many(blocked, (enum blocked_kind)message->status, message->text,
+        blocked_add_many(&result->blocked, (enum blocked_kind)message->status, message->text,
                          MIN(message->count, LARGEST_FIGURE));
+        return true;
+    case GUEST_KILLED:
+        if (!state->is_ready || strlen(message->text) >= KILLED_COMMAND_BYTES)
+            return false;
+        result_add_killed(result, message->text, message->text + strlen(message->text) + 1);
+        return true;
+    case GUEST_UNFINISHED:
+        if (!state->is_ready ||
+            (!starts_with(message->text, OUT_FOLDER "/") && !starts_with(message->text, JOB_FOLDER "/")))
+            return false;
+        result_add_unfinished(result, message->text);
         return true;
     case GUEST_ENDED:
         return state->is_ready && !state->has_ended && apply_end(state, message);
@@ -56,10 +68,10 @@ static bool apply_message(struct guest_state *state, const struct guest_message 
     }
 }
 
-bool guest_take_message(struct guest_state *state, struct guest_message *message, struct blocked *blocked)
+bool guest_take_message(struct guest_state *state, struct guest_message *message, struct result *result)
 {
     message->text[sizeof message->text - 1] = '\0';
-    if (++state->message_count <= MAX_MESSAGES && apply_message(state, message, blocked))
+    if (++state->message_count <= MAX_MESSAGES && apply_message(state, message, result))
         return true;
     state->status = STATUS_ERROR;
     state->message =

@@ -16,5 +16,5 @@ struct guest_state {
 };
 
 /* Returns false if the message is invalid or reports a failure. The state's `message` then says why. */
-bool guest_take_message(struct guest_state *state, struct guest_message *message, struct blocked *blocked);
+bool guest_take_message(struct guest_state *state, struct guest_message *message, struct result *result);
 void send_to_guest(int channel, enum message_kind kind);

@@ -28,8 +28,8 @@ struct vm {
 
 /* Starts the outer spec as a copy of the job's. The caller adds arguments, and raises the limits. */
 struct vm *vm_prepare(struct backend *backend, const char *name, int filter);
-/* The engine gets `engine_grace` more than the job to stop. */
-void vm_set_job(struct backend *backend, nanoseconds job_grace, nanoseconds engine_grace);
+/* The job gets at least `least_grace` to stop, and the engine `engine_grace` more than the job. */
+void vm_set_job(struct backend *backend, nanoseconds least_grace, nanoseconds engine_grace);
 int vm_spawn(struct backend *backend, int proxy, struct error *error);
 void vm_begin(struct backend *backend, struct limiter *limiter);
 struct event vm_next_event(struct backend *backend);

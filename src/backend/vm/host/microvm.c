@@ -302,7 +302,7 @@ static int prepare(struct backend *backend, struct error *error)
                                MIN(output->max_files, disk_inode_budget(limits)) / SLOWEST_FILES_A_SECOND);
     limits->memory = machine.snapshot.memory_bytes + QEMU_OWN_MIB * MIB;
     limits->disk += output->max_size;
-    vm_set_job(backend, machine.has_kvm ? job->grace : SECOND, 3 * SECOND);
+    vm_set_job(backend, machine.has_kvm ? 0 : SECOND, 3 * SECOND);
     return 0;
 }
 

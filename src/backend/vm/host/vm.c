@@ -21,6 +21,7 @@ struct vm *vm_prepare(struct backend *backend, const char *name, int filter)
     outer->argv = outer->environment = (string_list){0};
     outer->filter = filter;
     outer->starts_later = true;
+    outer->limits.stack = USUAL_STACK;
     outer->stdin_kind = STDIN_PIPE;
     outer->terminal = (struct terminal_spec){0};
     /* The guest has a /proc of its own, and runsc cannot mount one beside a /proc that is partly covered. */
@@ -38,21 +39,26 @@ struct vm *vm_prepare(struct backend *backend, const char *name, int filter)
 }
 
 /* The guest receives no host path other than those that the job sees. */
-static void pack_job(const struct spec *job, nanoseconds grace, struct buffer *out)
+static void pack_job(const struct backend *backend, uint64_t grace_ms, struct buffer *out)
 {
+    const struct spec *job = backend->job;
     struct spec sent = {
         .limits = job->limits,
         .filter = job->filter,
         .links_out = job->links_out,
         .argv = job->argv,
         .environment = job->environment,
-        .grace = grace,
+        .runs_steps = job->runs_steps,
         .stdin_kind = job->stdin_kind,
         .shares_streams = job->shares_streams,
         .terminal = job->terminal,
         .reports_paths = job->reports_paths,
         .allows_tracing = job->allows_tracing,
         .workspace.kind = job->workspace.kind,
+        /* So that the guest knows which files to wait for. A session keeps all of /job. */
+        .changes = {.is_wanted = job->changes.is_wanted || backend->resources.scratch,
+                    .apply = job->changes.apply,
+                    .ignored = job->changes.ignored},
         .network.has_proxy = job->network.has_proxy,
         .output = {.folder = job->output.folder || job->output.wants_content || job->output.has_value
                                  ? OUT_FOLDER
@@ -62,6 +68,7 @@ static void pack_job(const struct spec *job, nanoseconds grace, struct buffer *o
                    .collect = job->output.collect,
                    .allow = job->output.allow,
                    .require = job->output.require}};
+    sent.limits.grace_ms = grace_ms;
     FOR_EACH (entry, job->view)
         PUSH(sent.view, (struct view_entry){.kind = entry->kind,
                                             .target = entry->target,
@@ -76,12 +83,13 @@ static void pack_job(const struct spec *job, nanoseconds grace, struct buffer *o
     free_pointer(&sent.earlier_inputs.items);
 }
 
-void vm_set_job(struct backend *backend, nanoseconds job_grace, nanoseconds engine_grace)
+void vm_set_job(struct backend *backend, nanoseconds least_grace, nanoseconds engine_grace)
 {
     struct vm *vm = backend->state;
-    pack_job(backend->job, job_grace, &vm->packed_job);
-    vm->outer.grace = job_grace + engine_grace;
-    vm->outer.limits.timeout_ms += (uint64_t)((vm->outer.grace + backend->delivery_time) / MILLISECOND);
+    uint64_t grace_ms = MAX(backend->job->limits.grace_ms, (uint64_t)(least_grace / MILLISECOND));
+    pack_job(backend, grace_ms, &vm->packed_job);
+    vm->outer.limits.grace_ms = grace_ms + (uint64_t)(engine_grace / MILLISECOND);
+    vm->outer.limits.timeout_ms += (uint64_t)(backend->delivery_time / MILLISECOND);
 }
 
 int vm_spawn(struct backend *backend, int proxy, struct error *error)
@@ -127,12 +135,13 @@ static struct event next_guest_event(struct backend *backend)
             continue;
         if (got != sizeof message) {
             backend->event_fd = -1;
-        } else if (!guest_take_message(&vm->guest, &message, &backend->result->blocked)) {
+        } else if (!guest_take_message(&vm->guest, &message, backend->result)) {
             backend->event_fd = -1;
             return (struct event){EVENT_BROKEN, STATUS_ERROR,
                                   .message =
                                       arena_format("the %s engine failed: %s", vm->name, vm->guest.message)};
-        } else if (message.kind != GUEST_BLOCKED && !(message.kind == GUEST_READY && vm->end.kind)) {
+        } else if (message.kind < LENGTH(kinds) && kinds[message.kind] &&
+                   !(message.kind == GUEST_READY && vm->end.kind)) {
             return (struct event){kinds[message.kind], vm->guest.status, vm->guest.message,
                                   .exit_status = vm->guest.exit_status};
         }

@@ -12,11 +12,13 @@
 
 enum message_kind {
     /* From the guest, and so untrusted. */
-    GUEST_READY,   /* the job can start */
-    GUEST_BLOCKED, /* `status` is the kind, `count` and `text` the rest */
-    GUEST_ENDED,   /* every process of the job is dead */
-    GUEST_DONE,    /* its files are in the outer sandbox */
-    GUEST_FAILED,  /* the guest or the engine failed; `text` says how */
+    GUEST_READY,      /* the job can start */
+    GUEST_BLOCKED,    /* `status` is the kind, `count` and `text` the rest */
+    GUEST_KILLED,     /* `text` is a process's name, a NUL, and its command */
+    GUEST_UNFINISHED, /* `text` is the path of a file that one of those was writing */
+    GUEST_ENDED,      /* every process of the job is dead */
+    GUEST_DONE,       /* its files are in the outer sandbox */
+    GUEST_FAILED,     /* the guest or the engine failed; `text` says how */
     /* From the supervisor. */
     GUEST_GO, /* `count` is the time of day in nanoseconds, and `text` is random */
     GUEST_INTERRUPT,
