@@ -20,7 +20,7 @@ RUNTIMES = Path("/usr/local/share/sbxrun/runtimes")
 
 
 def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("runtimes"):
+    if metafunc.definition.get_closest_marker("runtimes") and "make_caller" in metafunc.fixturenames:
         others = [pytest.param(name, marks=pytest.mark.slow) for name in ("oldest", "newest")]
         metafunc.parametrize("runtimes", ["system", *others], indirect=True)
 
@@ -76,6 +76,7 @@ def make_caller(binary, runtimes):
         os.chown(folders[-1], uid, -1)
         caller = Caller(uid, binary, folders[-1])
         if runtimes:
+            caller.runtimes = runtimes
             caller.env["PATH"] = f"{runtimes}:{caller.env['PATH']}"
         return caller
 

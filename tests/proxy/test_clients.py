@@ -40,7 +40,7 @@ FOR_A_BUILD = ["-t", "110", "-m", "2G", "-s", "limits.processes=256"]
 
 def with_program(user, name):
     """Gives the user the suite's own program of that name, so that the suite's PATH chooses the version."""
-    if not (path := shutil.which(name)):
+    if not (path := shutil.which(name, path=user.runtimes)):
         pytest.skip(f"{name} is not installed")
     user.env["PATH"] = f"{Path(path).parent}:{user.env['PATH']}"
 
@@ -117,12 +117,14 @@ def node(user, code, *flags):
     return user.result("-t", "30", *flags, "-x", "node", "-e", NODE + code)
 
 
+@pytest.mark.runtimes
 def test_node(user, plain, protected):
     url, flags = protected
     result = node(user, f"tryBoth('{plain.url}/hello', '{url}/protected')", *flags, *plain.rule)
     assert output_of(result).split() == ["hello"] * 2 + ["welcome"] * 2 and result["blocked"] == []
 
 
+@pytest.mark.runtimes
 def test_node_gets_large_responses_and_a_refusal(user, plain):
     code = f"""(async () => {{
       for (let i = 0; i < 2; i++) console.log((await get('{plain.url}/zeros/3000000')).length)
@@ -133,12 +135,14 @@ def test_node_gets_large_responses_and_a_refusal(user, plain):
     assert lengths == ["3000000"] * 3 and "403" in refusal and plain.seen[-1]["body"] == b"sent"
 
 
+@pytest.mark.runtimes
 def test_node_verifies_the_server_and_is_refused_other_hosts(user, secure):
     result = node(user, f"tryBoth('{secure.url}/hello', 'https://api.test/hello')", *secure.rule)
     assert output_of(result).count("certificate") >= 2 and secure.seen == []
     assert blocked(result, "network") == ["api.test:443 (network.allow)"]
 
 
+@pytest.mark.runtimes
 def test_node_keeps_its_own_loopback_and_options(user):
     code = """const server = require('http').createServer((_, response) => response.end(process.title)).listen(8000, async () => {
       await tryBoth('http://localhost:8000', 'http://127.0.0.1:8000')
@@ -148,6 +152,7 @@ def test_node_keeps_its_own_loopback_and_options(user):
     assert output_of(result).split() == ["own"] * 4 and result["network"] == []
 
 
+@pytest.mark.runtimes
 def test_node_that_was_started_ahead(user, plain):
     [result], _ = batch(user, [{"code": NODE + f"tryBoth('{plain.url}/hello')"}], "-p", "node", "-s", "run.preload=fs", *plain.rule)
     assert result["stdout"].split() == ["hello"] * 2

@@ -33,6 +33,7 @@ def verdict(result):
     return result["status"], result["exit_code"], result["state_lost"]
 
 
+@pytest.mark.runtimes
 @ISOLATIONS
 @pytest.mark.parametrize("profile, first, failure, loop, last", [
     ("notebook", "import os\na = 41", "1/0", "while True: pass", "print(a + 1)"),
@@ -47,6 +48,7 @@ def test_state_outlasts_a_failure_and_a_timeout(live, caller, isolation, profile
     assert output_of(step(last)) == "42"
 
 
+@pytest.mark.runtimes
 @ISOLATIONS
 @pytest.mark.parametrize("profile, code", [("notebook", "import sys; print(sys.stdin.read().upper())"), ("shell", "tr a-z A-Z"),
                                            ("node", "console.log(require('fs').readFileSync(0, 'utf8').toUpperCase())")])
@@ -55,9 +57,12 @@ def test_step_reads_its_own_input_and_never_the_next_steps_code(live, isolation,
     assert [output_of(step(code, **options)) for options in ({"input": "one"}, {}, {"input": "x" * 200000})][:2] == ["ONE", ""]
 
 
+@pytest.mark.runtimes
 def test_value_figures_and_images(live, caller):
     step = live("notebook", caller=caller)
     assert [step(code)["value"] for code in ("a = 2", "a * 21", "_ + 1", "a;", "'é'", "None")] == [None, "42", "43", None, "'é'", None]
+    if caller.runtimes and not list(caller.runtimes.parent.glob("lib/python*/site-packages/matplotlib")):
+        pytest.skip("conda-forge has no matplotlib for this Python yet")
     result = step("%matplotlib inline\nimport matplotlib.pyplot as plt\nfrom PIL import Image\n"
                   "plt.plot([1]); plt.show(); plt.plot([2])\ndisplay(Image.new('RGB', (2, 2)), 5)", "-o", "out")
     assert output_of(result) == "5" and [(file["path"], file["type"]) for file in result["files"]] == [
@@ -65,6 +70,7 @@ def test_value_figures_and_images(live, caller):
     assert step("1", "-o", "out")["files"] == []
 
 
+@pytest.mark.runtimes
 def test_display_in_a_single_run(caller):
     caller.write("cell.py", "import sys\nprint(sys.argv, __name__)\nawait __import__('asyncio').sleep(0)\n6 * 7")
     assert caller.run("-p", "notebook", "cell.py", "a").stdout == "['/job/cell.py', 'a'] __main__\n42\n"
@@ -72,6 +78,7 @@ def test_display_in_a_single_run(caller):
     assert caller.python("1")["value"] is None
 
 
+@pytest.mark.runtimes
 def test_notebook_syntax(live):
     step = live("notebook")
     assert step("import asyncio\nawait asyncio.sleep(0, 'done')")["value"] == "'done'"
@@ -86,6 +93,7 @@ def test_notebook_syntax(live):
     assert verdict(step("raise SystemExit(3)")) == ("failed", 3, False)
 
 
+@pytest.mark.runtimes
 def test_traceback_has_the_lines_of_steps_and_none_of_the_loaders(live):
     step = live("notebook")
     step("def divide(x):\n    return 1 / x")
@@ -95,6 +103,7 @@ def test_traceback_has_the_lines_of_steps_and_none_of_the_loaders(live):
     assert "steps.py" not in step("(")["stderr"]
 
 
+@pytest.mark.runtimes
 def test_node_has_top_level_await_and_can_declare_again(live):
     step = live("node", "-s", "run.display=yes")
     assert [step(code)["value"] for code in ("const a = await Promise.resolve(1); a", "const a = 2; a", "require('path').sep")] == [
@@ -119,6 +128,7 @@ def test_shell_step_may_end_in_half_a_character(live):
     assert output_of(step('a=é; printf %s "$A" | wc -c; echo ${#a} # \udcc3', "-t", "10", "-e", "A=\udcf0")) == "1\n1"
 
 
+@pytest.mark.runtimes
 def test_output_belongs_to_its_step_and_what_comes_between_is_bounded(live):
     step = live("notebook")
     assert output_of(step("import ctypes, os\nos.system('echo child'); ctypes.CDLL(None).puts(b'library');")) == "child\nlibrary"
@@ -166,6 +176,7 @@ def test_job_that_takes_over_the_loader_cannot_outlast_a_deadline_or_forge_a_ver
     assert verdict(step("true", "-t", "200ms")) == ("timeout", None, True) and time.monotonic() - started < 10
 
 
+@pytest.mark.runtimes
 def test_cancel_interrupts_and_keeps_the_state(live):
     step = live("notebook")
     running = step.caller.start("--session", step.id, "-c", "a = 1; print(flush=True); import time; time.sleep(60)")
@@ -174,6 +185,7 @@ def test_cancel_interrupts_and_keeps_the_state(live):
     assert running.wait(10) == -signal.SIGTERM and step("a")["value"] == "1"
 
 
+@pytest.mark.runtimes
 def test_inputs_files_and_commands(live, caller):
     caller.write("data.txt", "old")
     step = live("notebook", "-i", "data.txt", caller=caller)

@@ -17,7 +17,7 @@ SCRIPTS = [
     ("js", "if (require.main === module) { console.log('main'); process.exitCode = 4 }"),
     ("mjs", "#!/usr/bin/env node\nconsole.log(path.sep, '😀')\nimport path, {\n  join as glue\n} from 'path'\n[glue('a')].map(a => a)"),
     ("mjs", "import word, * as all from './lib.mjs'; import { count, 'a b' as more } from './lib.mjs'\n"
-            "const before = count; more(); console.log(word, count - before, Object.keys(all), import.meta.url.startsWith('file:///job/'))"),
+            "const was = count; more(); console.log(word, count - was, Object.keys(all), import.meta.url.startsWith('file:///job/'))"),
     ("mjs", "import process from 'process'; import { setTimeout as pause } from 'timers/promises'; await pause(20); console.log(1)"),
     ("mjs", "export const one = 1; export function two () {}; export { one as uno }; export * from 'os'\n"
             "export default (console.log(one, two.name))"),

@@ -47,6 +47,7 @@ def test_text_printed_before_a_kill_is_kept(user, profile, code):
     assert (result["status"], result["stdout"]) == ("timeout", "before")
 
 
+@pytest.mark.runtimes
 def test_node_loses_nothing_at_exit(user):
     done = user.shell("sbxrun -p node -c 'console.log(\"x\".repeat(1e6)); process.exit(0)' | (sleep .5; wc -c)")
     assert done.stdout.strip() == "1000001"

@@ -9,6 +9,8 @@ import pytest
 
 from harness import Server, descendants, is_alive, output_of, tree, wait_until
 
+pytestmark = pytest.mark.runtimes
+
 MODULES = {"python": "decimal", "node": "zlib"}
 IS_WARM = {"python": "import sys; print('decimal' in sys.modules)",
            "node": "console.log(process.moduleLoadList.includes('NativeModule zlib') ? 'True' : 'False')"}

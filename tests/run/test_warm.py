@@ -13,6 +13,8 @@ from cgroup_guest import AS_USER, IN_DELEGATED, Guest
 from harness import (PYTHON, FilteredCaller, Server, WarmCaller, as_line, descendants, is_alive, output_of, quoted, status_field, tree,
                      wait_until)
 
+pytestmark = pytest.mark.runtimes
+
 IS_WARM = "import sys; print('colorsys' in sys.modules and 'ctypes' in sys.modules)"
 FLAGS = ["--batch", "--warm", "-t", "30", "-p", "python", "-s", "run.preload=colorsys"]
 
@@ -31,7 +33,6 @@ def template_processes(server):
     return wait_until(lambda: len(found := descendants(server.process.pid)) == 3 and found)
 
 
-@pytest.mark.runtimes
 def test_exit_status_is_the_interpreters(user):
     statuses = {
         "import sys; sys.exit(3)": 3, "raise SystemExit('why')": 1, "exit(256)": 0, "exit(-1)": 255, "assert False": 1, "": 0,
@@ -47,7 +48,6 @@ def test_exit_status_is_the_interpreters(user):
     assert {result["stdout"] for result in results} == {"True\n"} and said == ""
 
 
-@pytest.mark.runtimes
 @pytest.mark.parametrize("code", [
     "import os, sys; print(__name__, __file__, sorted(globals()), sys.argv, sys.orig_argv, sys.path, os.environ, sys.flags,"
     " os.listdir('/proc/self/fd'), os.listdir(), input(), sys.modules.get('sitecustomize'), os.getppid(), os.umask(0))",

@@ -32,6 +32,7 @@ def echoed(result):
     return list(map(os.fsdecode, bytes.fromhex(result["stdout"]).split(b"\0")))
 
 
+@pytest.mark.runtimes
 @pytest.mark.parametrize("profile, code, pieces", [("notebook", PYTHON_ECHO, TEXT + NOT_UTF_8), ("shell", SHELL_ECHO, TEXT + NOT_UTF_8),
                                                    ("node", NODE_ECHO, TEXT)], ids=["notebook", "shell", "node"])
 def test_step_gets_its_fields_unchanged(caller, survivors, open_session, record_property, profile, code, pieces):
@@ -45,6 +46,7 @@ def test_step_gets_its_fields_unchanged(caller, survivors, open_session, record_
     record_property("random inputs", steps)
 
 
+@pytest.mark.runtimes
 @pytest.mark.parametrize("flags, code", [("-p python -s run.preload=colorsys", PYTHON_ECHO), ("-p python --warm", PYTHON_ECHO),
                                          ("-p node -s run.preload=zlib", NODE_ECHO)], ids=["python", "warm", "node"])
 def test_waiting_interpreter_gets_its_fields_unchanged(caller, survivors, record_property, flags, code):

@@ -19,6 +19,7 @@ class Caller:
 
     Process = subprocess.Popen
     has_namespaces = True  # whether its jobs do
+    runtimes = None  # see the fixture
 
     def __init__(self, uid, binary, folder):
         self.uid, self.binary, self.folder = uid, str(binary), folder
