@@ -107,6 +107,18 @@ static int check_limits(struct changes *changes)
     return 0;
 }
 
+/* A list that is full may have left out the one that matters. */
+static int check_finished(struct changes *changes)
+{
+    const string_list *unfinished = &changes->result->unfinished;
+    FOR_EACH (change, changes->list)
+        if (unfinished->count == MAX_UNFINISHED ||
+            (unfinished->count && list_has(unfinished, path_join(JOB_FOLDER, change->path))))
+            return refuse_changes(changes, "%.300s may be half written; make the job wait for its writer",
+                                  change->path);
+    return 0;
+}
+
 /* Leaves in the list only what may come back. */
 static int select_changes(struct changes *changes)
 {
@@ -128,7 +140,7 @@ static int select_changes(struct changes *changes)
     changes->list.count = kept;
     FOR_EACH (change, changes->left_out)
         note_omission(changes, change->omission, change->path);
-    return check_limits(changes);
+    return check_finished(changes) < 0 ? -1 : check_limits(changes);
 }
 
 static void report_failure(struct changes *changes, const char *consequence)
