@@ -44,7 +44,8 @@ static int check_host_file(struct changes *changes, int tree, const struct candi
                               is_staged
                                   ? "is not the same in the work tree as the job got it from the index; "
                                     "stage or stash its changes, or use -C"
-                                  : CHANGED_MEANWHILE "; run the job again");
+                                  : CHANGED_MEANWHILE "; run the job again. If it has a hidden name, the job "
+                                                      "gets it as it is staged (mounts.show)");
     if (status.st_mode & (S_ISUID | S_ISGID))
         return refuse_changes(changes, "%.300s is set-user-ID or set-group-ID", path);
     return 0;
