@@ -2,7 +2,9 @@
 
 It imports the modules, waits for the job, and removes its own traces. sbxrun-agents(7) describes descriptor 3.
 """
+import atexit
 import gc
+import io
 import os
 import sys
 
@@ -35,6 +37,26 @@ def preload(names):
     sys.path.remove(os.getcwd())
 
 
+def is_open_for_writing(thing):
+    try:
+        return issubclass(type(thing), io.IOBase.__base__) and thing.writable() and thing.fileno() >= 0
+    except Exception:
+        return False
+
+
+def has_open_file():
+    streams = [sys.stdout, sys.stderr]
+    streams += [getattr(stream, 'buffer', None) for stream in streams]
+    streams += [getattr(stream, 'raw', None) for stream in streams]
+    return any(is_open_for_writing(thing) and all(thing is not stream for stream in streams) for thing in gc.get_objects())
+
+
+def thaw_for_finalizers(must):
+    """An object that a frozen module refers to is never finalized, so a file would lose its buffer. Only the job's are listed."""
+    if must or any(hasattr(kind, '__del__') for kind in {id(type(thing)): type(thing) for thing in gc.get_objects()}.values()):
+        gc.unfreeze()
+
+
 def freeze_modules():
     """Later collections, including the one at exit, then skip the modules. They must not skip the job's variables."""
     preloaded = set(sys.modules)
@@ -42,6 +64,7 @@ def freeze_modules():
         import ctypes
     except ImportError:
         return
+    atexit.register(thaw_for_finalizers, has_open_file())
     gc.freeze()
     variables = ctypes.py_object(vars(sys.modules['__main__']))
     ctypes.pythonapi.PyObject_GC_UnTrack(variables)

@@ -32,6 +32,8 @@ def ask_when_ready(server, **request):
     ("python", "class A:\n    def __del__(self): print('finalized', name)\nname = 'a'; a = A(); a.cycle = a"),
     ("python", "def g(): pass\nf = open(1, 'w', closefd=False); f.write('left open')"),
     ("python", "import sys; print('ctypes' in sys.modules); import ctypes; ctypes.CDLL(None).puts(ctypes.c_char_p(b'from C'))"),
+    ("python", "import numbers; f = numbers.Real.f = open(1, 'w', closefd=False); f.write('left in a class')"),
+    ("python", "import numbers; numbers.Real.hook = lambda: 0; f = open(1, 'w', closefd=False); f.write('held by a hook'); exit(3)"),
     ("python", "import os; os.abort()"), ("python", "import os; os.system('python3 -c \"print(1)\"')"),
     ("python", "import multiprocessing as m\nif __name__ == '__main__': print(m.get_context('spawn').Pool(1).map(abs, [-1]))"),
     ("node", "console.log(require.main === module, __filename, process.argv, process.execArgv, process.env, require('fs').readFileSync(0),"
@@ -47,6 +49,12 @@ def test_job_behaves_the_same_in_a_standby(caller, language, code):
         warm = ask_when_ready(server, **request)
     ignored = {"id": None, "line": None, "usage": None}
     assert {**warm, **ignored} == {**cold, **ignored}
+
+
+def test_file_that_a_module_opened_is_flushed(user):
+    user.write("log.py", "file = open(1, 'w', closefd=False)\ndef write(text): file.write(text)")
+    with batch_with_preload(user, "python", "-i", "log.py", "-s", "run.preload=log") as server:
+        assert output_of(ask_when_ready(server, code="import sys; sys.modules['log'].write('kept')")) == "kept"
 
 
 def test_nothing_crosses_between_standbys(caller):
