@@ -182,6 +182,8 @@ static void add_untraced_calls(void)
 
 static void add_exceptions(int variant)
 {
+    if (variant != FILTER_CHECKER && variant != FILTER_PROXY && variant != FILTER_REAPER)
+        add_rules(host_file_exceptions, LENGTH(host_file_exceptions), variant);
     if (variant == FILTER_TRACED)
         add_traced_exceptions();
     if (variant == FILTER_REAPER)

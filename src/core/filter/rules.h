@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/close_range.h>
+#include <linux/fscrypt.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
@@ -195,6 +196,20 @@ static const struct rule proxy_rules[] = {
     {ALLOW("ioctl"), .tests = {INT_IS(1, FIONREAD)}},
 };
 
+/* They act on the host through a file that is open only for reading, so no mount or Landlock rule stops them.
+ * The filters of jobs and of engines all have these, and answer as a kernel without the feature would. */
+static const struct rule host_file_exceptions[] = {
+    /* A lease or a delegation stalls the host's programs that use the file. The second rule matches
+     * F_SETDELEG, the newest command, and the 15 numbers that the kernel will give out next. */
+    {ANSWER("fcntl", EINVAL), .tests = {INT_IS(1, F_SETLEASE)}},
+    {ANSWER("fcntl", EINVAL), .tests = {BITS(1, 0xFFFFFFF0U, F_SETLEASE + 16)}},
+    /* The hint stays on the inode, for everyone who writes to it. */
+    {ANSWER("fcntl", EINVAL), .tests = {INT_IS(1, F_SET_RW_HINT)}},
+    /* These keys belong to the whole file system. Removing one locks the caller's encrypted folders. */
+    {ANSWER("ioctl", ENOTTY), .tests = {INT_IS(1, FS_IOC_ADD_ENCRYPTION_KEY)}},
+    {ANSWER("ioctl", ENOTTY), .tests = {INT_IS(1, FS_IOC_REMOVE_ENCRYPTION_KEY)}},
+};
+
 /* Exceptions to the lists above. The build fails if two rules give one call different answers. */
 static const struct rule exceptions[] = {
     /* Programs try this at start-up. Answer as a kernel without audit would, and do not report a denial. */
@@ -212,8 +227,6 @@ static const struct rule exceptions[] = {
     /* PID 1 has the job's uid, so the job could otherwise starve it of resources or CPU time. */
     {REFUSE("prlimit64"), .tests = {INT_IS(0, 1)}},
     {REFUSE("sched_setscheduler"), .tests = {INT_IS(0, 1)}},
-    /* A lease on a mounted file would stall the host's programs that open it. */
-    {ANSWER("fcntl", EINVAL), .tests = {INT_IS(1, F_SETLEASE)}},
     /* narrow_rules already excludes these sockets. They are listed so that the result reports them. */
     {REFUSE("socket"), .tests = {INT_IS(0, AF_VSOCK)}},
     {REFUSE("socket"), .tests = {INT_IS(0, AF_PACKET)}},
@@ -247,8 +260,8 @@ static const struct rule runsc_exceptions[] = {
     /* The reasons for these four are as in `exceptions`. */
     {ANSWER("socket", EAFNOSUPPORT), .tests = {INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_AUDIT)}},
     {ANSWER("ioctl", EPERM), .tests = {INT_IS(1, TIOCSTI)}},
+    {ANSWER("ioctl", EPERM), .tests = {INT_IS(1, TIOCLINUX)}},
     {ANSWER("ioctl", EPERM), .tests = {INT_IS(1, TIOCSETD)}},
-    {ANSWER("fcntl", EINVAL), .tests = {INT_IS(1, F_SETLEASE)}},
     /* Answer as a kernel without listeners would. runsc's systrap platform gives up on any other error. */
     {ANSWER("seccomp", EINVAL),
      .tests = {INT_IS(0, SECCOMP_SET_MODE_FILTER), HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)}},

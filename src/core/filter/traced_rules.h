@@ -93,8 +93,6 @@ static const struct rule traced_exceptions[] = {
     /* They choose the process that gets SIGIO. */
     {TRACE("fcntl"), .tests = {INT_IS(1, F_SETOWN)}},
     {ANSWER("fcntl", EINVAL), .tests = {INT_IS(1, F_SETOWN_EX)}},
-    /* F_SETDELEG, which stalls others as a lease does. */
-    {ANSWER("fcntl", EINVAL), .tests = {INT_IS(1, 1040)}},
     /* A Unix socket that stands for a TCP socket has no such options. */
     {ANSWER("setsockopt", 0), .tests = {INT_IS(1, IPPROTO_IP)}},
     {ANSWER("setsockopt", 0), .tests = {INT_IS(1, IPPROTO_TCP)}},
