@@ -35,7 +35,9 @@ enum call_meaning {
     CALL_THREAD,
     CALL_SHARED_MAPPING,
     CALL_SET_HANDLER,
-    CALL_SET_TIMER,
+    CALL_ASK_FOR_SIGNAL,
+    CALL_OPEN_TERMINAL,
+    CALL_RESIZE_TERMINAL,
     CALL_SEND_SIGNAL,           /* the signal is the second argument */
     CALL_SEND_SIGNAL_TO_THREAD, /* the third */
     CALL_MEMFD,

@@ -4,17 +4,21 @@
  * sandbox. So a helper process traces the job's processes that have such a handler. When a signal interrupts
  * an observed call, the helper blocks signals, lets the call restart, and unblocks them once the call has
  * returned or really sleeps. Other processes are not traced, because a traced process is also woken by
- * signals that it ignores.
+ * signals that it ignores (see util/cut_writes.c).
  *
- * It also traces a process that has the kernel discard its ended children, for unwaited.c.
+ * It also traces a process that has the kernel discard its ended children, for unwaited.c. It gives way to
+ * the job's own debuggers (handover.c).
  *
- * The helper has the caller's rights. It reads only the job's registers, and no confinement depends on it. */
+ * The helper has the caller's rights. It touches only the job's registers, and no confinement depends on it.
+ */
 #include "supervise/call_restart.h"
 
 #include "core/filter.h"
+#include "util/cut_writes.h"
 #include "util/fd.h"
 #include "util/process_tree.h"
 #include "util/signals.h"
+#include "util/tracee.h"
 
 #include <elf.h>
 #include <poll.h>
@@ -34,13 +38,19 @@ enum {
     TRACE_OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
                     PTRACE_O_TRACESYSGOOD
 };
-enum { SYSCALL_STOP = SIGTRAP | 0x80, BLOCKED_CHECK_MS = 1, ANSWER_TIMEOUT_MS = 500, MAX_STOPS = 64 };
+enum {
+    SYSCALL_STOP = SIGTRAP | 0x80,
+    BLOCKED_CHECK_MS = 1,
+    HANDOVER_CHECK_MS = 10,
+    ANSWER_TIMEOUT_MS = 500,
+    MAX_STOPS = 64
+};
 
 /* A thread whose call is being restarted. After the call returns, it gets signals until its next call. */
 struct replay {
     pid_t thread;
     uint64_t mask;
-    bool has_returned;
+    bool has_returned, may_fail; /* it may once it really sleeps */
 };
 
 static ARRAY(struct replay) replays;
@@ -48,6 +58,7 @@ static ARRAY(struct replay) replays;
 struct trace_order {
     pid_t thread;
     enum child_handling children;
+    struct attach_call attach; /* in place of those two, if it has a thread */
 };
 
 /* Whether the signal that stopped the thread interrupted a restartable call. If so, reads that call. */
@@ -57,7 +68,6 @@ static bool read_interrupted_call(pid_t thread, int *number, uint64_t args[6])
     if (ptrace(PTRACE_GETREGSET, thread, (long)NT_PRSTATUS, &(struct iovec){&regs, sizeof regs}) < 0)
         return false;
 #ifdef __x86_64__
-    enum { ERESTARTSYS = 512 };
     *number = (int)regs.orig_rax;
     memcpy(args, (uint64_t[]){regs.rdi, regs.rsi, regs.rdx, regs.r10, regs.r8, regs.r9}, 6 * sizeof *args);
     return (long)regs.rax == -ERESTARTSYS;
@@ -89,6 +99,12 @@ static void end_replay(struct replay *replay)
         *replay = replays.items[--replays.count];
 }
 
+static void forget_thread(pid_t thread)
+{
+    end_replay(find_replay(thread));
+    cut_write_forget(thread);
+}
+
 /* Blocks all signals. When the thread resumes, the kernel requeues the blocked signal with its siginfo. */
 static void begin_replay(const struct restarter *restarter, pid_t thread)
 {
@@ -111,8 +127,12 @@ static void on_call_stop(pid_t thread)
     struct replay *replay = find_replay(thread);
     ptrace(PTRACE_GET_SYSCALL_INFO, thread, sizeof call, &call);
     if (call.op == PTRACE_SYSCALL_INFO_EXIT)
+        cut_write_on_return(thread);
+    /* SIGSTOP and SIGCONT interrupt the call whatever the mask. It then restarts once more. */
+    bool restarts = call.exit.rval == -ERESTARTSYS && replay && !replay->may_fail;
+    if (call.op == PTRACE_SYSCALL_INFO_EXIT && !restarts)
         restore_mask(replay, thread);
-    else if (replay && replay->has_returned)
+    else if (call.op != PTRACE_SYSCALL_INFO_EXIT && replay && replay->has_returned)
         end_replay(replay);
 }
 
@@ -123,26 +143,38 @@ static void on_exec(pid_t thread)
     ptrace(PTRACE_GETEVENTMSG, thread, 0L, &former_id);
     restore_mask(find_replay((pid_t)former_id), thread);
     end_replay(find_replay((pid_t)former_id));
-    end_replay(find_replay(thread));
+    forget_thread(thread);
     ptrace(unwaited_on_exec(thread) ? PTRACE_CONT : PTRACE_DETACH, thread, 0L, 0L);
 }
 
 static void on_stop(const struct restarter *restarter, pid_t thread, int status)
 {
     int event = status >> 16, signal = WSTOPSIG(status);
-    if (event == PTRACE_EVENT_EXEC) {
+    bool is_awaited = handover_awaits(thread);
+    /* Any other stop cancels the one that was asked for. */
+    if (is_awaited && event != PTRACE_EVENT_STOP)
+        ptrace(PTRACE_INTERRUPT, thread, 0L, 0L);
+    if (is_awaited && event == PTRACE_EVENT_STOP) {
+        restore_mask(find_replay(thread), thread);
+        end_replay(find_replay(thread));
+        cut_write_cancel(thread);
+        ptrace(PTRACE_DETACH, thread, 0L, 0L);
+    } else if (event == PTRACE_EVENT_EXEC) {
         on_exec(thread);
     } else if (event == PTRACE_EVENT_STOP && signal != SIGTRAP) {
         ptrace(PTRACE_LISTEN, thread, 0L, 0L);
     } else {
         bool is_signal = !event && signal != SYSCALL_STOP;
+        if (is_signal)
+            cut_write_on_signal(thread, signal);
         if (event == PTRACE_EVENT_FORK)
             unwaited_on_fork(thread);
         else if (signal == SYSCALL_STOP)
             on_call_stop(thread);
         else if (is_signal && !find_replay(thread))
             begin_replay(restarter, thread);
-        ptrace(find_replay(thread) ? PTRACE_SYSCALL : PTRACE_CONT, thread, 0L, is_signal ? (long)signal : 0L);
+        bool stops_at_calls = find_replay(thread) || cut_write_is_resumed(thread);
+        ptrace(stops_at_calls ? PTRACE_SYSCALL : PTRACE_CONT, thread, 0L, is_signal ? (long)signal : 0L);
     }
 }
 
@@ -164,7 +196,7 @@ static bool interrupt_blocked_calls(const struct restarter *restarter)
         if (!replay->has_returned && is_asleep(replay->thread) &&
             poll(&(struct pollfd){restarter->listener, POLLIN | POLLOUT, 0}, 1, 0) == 0 &&
             is_asleep(replay->thread))
-            ptrace(PTRACE_INTERRUPT, replay->thread, 0L, 0L);
+            replay->may_fail = ptrace(PTRACE_INTERRUPT, replay->thread, 0L, 0L) == 0;
     }
     return some_pending;
 }
@@ -172,12 +204,15 @@ static bool interrupt_blocked_calls(const struct restarter *restarter)
 /* Repeats until it finds no new thread, since a thread may start another during the scan. */
 static bool trace_process(pid_t pid)
 {
+    bool has_all = true;
     for (bool found_new = true; found_new;) {
         scoped_dir threads = list_threads(pid);
         found_new = false;
         for (struct dirent *entry; threads && (entry = next_entry(threads));) {
             pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
-            if (ptrace(PTRACE_SEIZE, thread, 0L, (long)TRACE_OPTIONS) == 0)
+            if (handover_has(thread))
+                has_all = false;
+            else if (ptrace(PTRACE_SEIZE, thread, 0L, (long)TRACE_OPTIONS) == 0)
                 found_new = true;
             /* EPERM is harmless for a thread that is traced already, or has exited (it has no VmSize). */
             else if (errno != ESRCH &&
@@ -186,14 +221,18 @@ static bool trace_process(pid_t pid)
                 return false;
         }
     }
-    return true;
+    return has_all;
 }
 
-static int take_order(int socket)
+static int take_order(const struct restarter *restarter, int socket)
 {
     struct trace_order order;
     if (read_exactly(socket, &order, sizeof order) < 0)
         return -1;
+    if (order.attach.thread) {
+        handover_begin(restarter->listener, order.attach);
+        return 0;
+    }
     unwaited_set_handling(order.thread, order.children);
     return write_all(socket, &(bool){order.children == CHILDREN_KEPT || trace_process(order.thread)},
                      sizeof(bool));
@@ -209,9 +248,10 @@ static _Noreturn void serve(const struct restarter *restarter, int socket)
         _exit(1);
     struct pollfd fds[] = {{socket, POLLIN, 0}, {signalfd(-1, &child_only, SFD_NONBLOCK), POLLIN, 0}};
     while (fds[1].fd >= 0) {
+        int timeout = handover_update(restarter->listener, trace_process) ? HANDOVER_CHECK_MS : -1;
         /* After a failure the events are the last call's, and a read would block. */
-        int ready = poll(fds, LENGTH(fds), interrupt_blocked_calls(restarter) ? BLOCKED_CHECK_MS : -1);
-        if (ready > 0 && fds[0].revents && take_order(socket) < 0)
+        int ready = poll(fds, LENGTH(fds), interrupt_blocked_calls(restarter) ? BLOCKED_CHECK_MS : timeout);
+        if (ready > 0 && fds[0].revents && take_order(restarter, socket) < 0)
             break;
         signals_next(fds[1].fd);
         /* Bounded, so that a flood of signals cannot keep the supervisor waiting. */
@@ -221,7 +261,7 @@ static _Noreturn void serve(const struct restarter *restarter, int socket)
             if (WIFSTOPPED(status))
                 on_stop(restarter, thread, status);
             else
-                end_replay(find_replay(thread));
+                forget_thread(thread);
             if (stops == MAX_STOPS && raise(SIGCHLD) == 0)
                 break;
         }
@@ -232,7 +272,6 @@ static _Noreturn void serve(const struct restarter *restarter, int socket)
 static bool send_order(struct restarter *restarter, struct trace_order order)
 {
     scoped_fd theirs = -1;
-    bool is_traced = false;
     if (!restarter->pid) {
         void *shared = mmap(NULL, sizeof *restarter->unwaited_us, PROT_READ | PROT_WRITE,
                             MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -241,7 +280,13 @@ static bool send_order(struct restarter *restarter, struct trace_order order)
         if (restarter->pid == 0)
             serve(restarter, theirs);
     }
-    if (restarter->pid > 0 && send_with_fds(restarter->socket, &order, sizeof order, NULL, 0) == 0 &&
+    return restarter->pid > 0 && send_with_fds(restarter->socket, &order, sizeof order, NULL, 0) == 0;
+}
+
+static bool have_traced(struct restarter *restarter, pid_t thread, enum child_handling children)
+{
+    bool is_traced = false;
+    if (send_order(restarter, (struct trace_order){.thread = thread, .children = children}) &&
         becomes_readable(restarter->socket, ANSWER_TIMEOUT_MS))
         read_exactly(restarter->socket, &is_traced, sizeof is_traced);
     return is_traced;
@@ -249,14 +294,19 @@ static bool send_order(struct restarter *restarter, struct trace_order order)
 
 void restarter_trace(struct restarter *restarter, pid_t thread)
 {
-    restarter->has_failed |= !send_order(restarter, (struct trace_order){thread, CHILDREN_AS_BEFORE});
+    restarter->has_failed |= !have_traced(restarter, thread, CHILDREN_AS_BEFORE);
+}
+
+bool restarter_hand_over(struct restarter *restarter, struct attach_call call)
+{
+    return send_order(restarter, (struct trace_order){.attach = call});
 }
 
 void restarter_watch_children(struct restarter *restarter, pid_t thread, enum child_handling children)
 {
     restarter->counts_children |= children != CHILDREN_KEPT;
     if (restarter->counts_children)
-        send_order(restarter, (struct trace_order){thread, children});
+        have_traced(restarter, thread, children);
 }
 
 void restarter_stop(struct restarter *restarter)

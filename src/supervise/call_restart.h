@@ -1,6 +1,7 @@
 /* Keeps a system call that the supervisor observes from failing with EINTR where it otherwise would not. */
 #pragma once
 
+#include "supervise/handover.h"
 #include "supervise/unwaited.h"
 
 struct restarter {
@@ -16,4 +17,6 @@ struct restarter {
 void restarter_trace(struct restarter *restarter, pid_t thread);
 /* If the thread's process discards its children, traces them to count their CPU time. */
 void restarter_watch_children(struct restarter *restarter, pid_t thread, enum child_handling children);
+/* Returns true if the helper will answer the call, which it does once it has let go of the thread. */
+bool restarter_hand_over(struct restarter *restarter, struct attach_call call);
 void restarter_stop(struct restarter *restarter);

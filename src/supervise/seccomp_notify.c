@@ -176,26 +176,23 @@ static void on_handler(struct seccomp_notify *notify, const struct seccomp_notif
         unsigned long flags;
     } action = {0};
     read_job(call, call->data.args[1], &action, sizeof action);
-    if (action.handler > (uintptr_t)SIG_IGN && !(action.flags & SA_RESTART))
-        restarter_trace(&notify->restarter, (pid_t)call->pid);
-    /* A cgroup counts every process by itself. */
-    if ((int)call->data.args[0] != SIGCHLD || notify->limiter->cgroup->folder >= 0)
-        return;
-    restarter_watch_children(&notify->restarter, (pid_t)call->pid,
-                             action.flags & SA_NOCLDWAIT            ? CHILDREN_NOT_WAITED_FOR
-                             : action.handler == (uintptr_t)SIG_IGN ? CHILDREN_IGNORED
-                                                                    : CHILDREN_KEPT);
-    notify->limiter->cpu_time.unwaited_us = notify->restarter.unwaited_us;
+    notify_on_handler(notify, (pid_t)call->pid, (int)call->data.args[0], action.handler, action.flags);
 }
 
-/* Whom the signal is for is in the sandbox's own numbers, so all that handle it are followed. */
-static void on_signal(struct seccomp_notify *notify, const struct seccomp_notif *call, int signal)
+static int on_refused_call(struct seccomp_notify *notify, const struct seccomp_notif *call, const char *name)
 {
-    pid_t init = notify->sandbox->pid;
-    pid_list handlers = (pid_t)call->pid == init ? (pid_list){0} : process_tree_find_handlers(init, signal);
-    FOR_EACH (pid, handlers)
-        restarter_trace(&notify->restarter, *pid);
-    free(handlers.items);
+    struct attach_call attach;
+    switch (debuggers_judge(&notify->debuggers, notify->sandbox, call, &attach)) {
+    case DEBUG_ATTACHES:
+        return restarter_hand_over(&notify->restarter, attach) ? ANSWERED : PROCEED;
+    case DEBUG_ALLOWED:
+        return PROCEED;
+    case DEBUG_NO_SUCH_THREAD:
+        return ESRCH;
+    default:
+        blocked_add(notify->blocked, BLOCKED_SYSCALL, name);
+        return EPERM;
+    }
 }
 
 /* Reads the path, after its folder if the call has one, and moves `*next` past those arguments. */
@@ -221,18 +218,6 @@ static int on_rename_or_rmdir(struct seccomp_notify *notify, const struct seccom
     return outcome < 0 ? PROCEED : outcome ? outcome : SUCCEED;
 }
 
-/* The caller's own thread that the sandbox knows by this number, as we number it; or 0. */
-static pid_t find_thread(const struct seccomp_notif *call, pid_t wanted)
-{
-    scoped_dir threads = wanted ? list_threads((pid_t)call->pid) : NULL;
-    for (struct dirent *entry; threads && (entry = next_entry(threads));) {
-        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (process_status_field(thread, "\nNSpid:", 10) == (uint64_t)wanted)
-            return thread;
-    }
-    return wanted ? 0 : (pid_t)call->pid;
-}
-
 /* Programs take their cores to be numbered from 0, so asking only for cores that the job lacks changes
  * nothing, and is no error. Nor does a call for another process change anything. */
 static int set_affinity(const struct seccomp_notify *notify, const struct seccomp_notif *call)
@@ -244,7 +229,8 @@ static int set_affinity(const struct seccomp_notify *notify, const struct seccom
     if (!CPU_COUNT(&wanted))
         return EINVAL;
     CPU_AND(&wanted, &wanted, &notify->sandbox->spec->cpus);
-    pid_t thread = CPU_COUNT(&wanted) ? find_thread(call, (pid_t)call->data.args[0]) : 0;
+    pid_t caller = (pid_t)call->pid, number = (pid_t)call->data.args[0];
+    pid_t thread = !CPU_COUNT(&wanted) ? 0 : number ? process_find_thread(caller, number) : caller;
     /* While the call is still waiting, its pid cannot have become another process's. */
     if (thread &&
         ioctl(notify->sandbox->monitors[MONITOR_LISTENER], SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0)
@@ -268,11 +254,11 @@ static int decide(struct seccomp_notify *notify, const struct seccomp_notif *cal
     const struct reported_call *known = filter_find_rule(notify->restarter.filter, call->data.nr, args);
     if (!known)
         return ENOSYS;
-    if (known->meaning == CALL_REFUSED) {
-        blocked_add(notify->blocked, BLOCKED_SYSCALL, known->name);
-        return EPERM;
-    }
+    if (notify->has_terminal)
+        notify_check_terminal(notify, (pid_t)call->pid);
     switch (known->meaning) {
+    case CALL_REFUSED:
+        return on_refused_call(notify, call, known->name);
     case CALL_CONNECT:
         on_address(notify, call, args[1], args[2]);
         break;
@@ -291,12 +277,20 @@ static int decide(struct seccomp_notify *notify, const struct seccomp_notif *cal
     case CALL_SET_HANDLER:
         on_handler(notify, call);
         break;
-    case CALL_SET_TIMER:
+    case CALL_ASK_FOR_SIGNAL:
         restarter_trace(&notify->restarter, (pid_t)call->pid);
         break;
+    case CALL_OPEN_TERMINAL:
+        notify->has_terminal = true;
+        break;
+    case CALL_RESIZE_TERMINAL:
+        notify_on_signal(notify, (pid_t)call->pid, SIGWINCH, 0);
+        break;
     case CALL_SEND_SIGNAL:
+        notify_on_signal(notify, (pid_t)call->pid, (int)args[1], 0);
+        break;
     case CALL_SEND_SIGNAL_TO_THREAD:
-        on_signal(notify, call, (int)args[known->meaning == CALL_SEND_SIGNAL ? 1 : 2]);
+        notify_on_signal(notify, (pid_t)call->pid, (int)args[2], (pid_t)args[1]);
         break;
     case CALL_MEMFD:
         return give_memfd(notify, call);
@@ -344,6 +338,7 @@ void notify_handle_call(struct seccomp_notify *notify)
 void notify_finish(struct seccomp_notify *notify)
 {
     restarter_stop(&notify->restarter);
+    debuggers_forget(&notify->debuggers);
     notify_report_ports(notify);
 }
 

@@ -3,6 +3,7 @@
 
 #include "limits/limiter.h"
 #include "supervise/call_restart.h"
+#include "supervise/debuggers.h"
 
 enum { MAX_UNANSWERED_PORTS = 32 };
 
@@ -11,6 +12,8 @@ struct seccomp_notify {
     struct limiter *limiter;
     struct blocked *blocked;
     struct restarter restarter;
+    struct debuggers debuggers;
+    bool has_terminal; /* the job has opened a pseudo-terminal */
     /* Connections to the loopback where nothing listened. They are dropped if the job later listens there. */
     struct unanswered {
         uint16_t port;
@@ -27,6 +30,13 @@ void notify_handle_dns_query(struct seccomp_notify *notify);
 /* Adds the connections to the loopback that found nobody listening to the blocked attempts. */
 void notify_report_ports(struct seccomp_notify *notify);
 void notify_finish(struct seccomp_notify *notify);
+
+/* signal_calls.c. Each has the processes traced that a signal could now interrupt in a reported call. */
+void notify_on_handler(struct seccomp_notify *notify, pid_t thread, int signal, uintptr_t handler,
+                       unsigned long flags);
+/* `receiver` is the sandbox's number for the one thread that gets the signal, or 0. */
+void notify_on_signal(struct seccomp_notify *notify, pid_t sender, int signal, pid_t receiver);
+void notify_check_terminal(struct seccomp_notify *notify, pid_t thread);
 
 /* Whether to report this absolute, tidy path. It never looks at the host. */
 bool path_is_outside_view(const struct spec *spec, const char *path);

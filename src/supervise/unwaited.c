@@ -14,16 +14,6 @@ static bool is_counting;
 /* The processes with SA_NOCLDWAIT, which /proc does not show. */
 static pid_list not_waiting;
 
-static pid_t process_of(pid_t thread)
-{
-    return (pid_t)process_status_field(thread, "\nTgid:", 10);
-}
-
-static pid_t parent_of(pid_t process)
-{
-    return (pid_t)process_status_field(process, "\nPPid:", 10);
-}
-
 static int *find_not_waiting(pid_t process)
 {
     FOR_EACH (known, not_waiting)
@@ -68,7 +58,7 @@ void unwaited_on_fork(pid_t thread)
 bool unwaited_on_exec(pid_t process)
 {
     forget(process);
-    return is_counting && (discards_children(process) || discards_children(parent_of(process)));
+    return is_counting && (discards_children(process) || discards_children(process_parent(process)));
 }
 
 pid_t unwaited_wait(int *status, _Atomic uint64_t *total_us)
@@ -80,7 +70,7 @@ pid_t unwaited_wait(int *status, _Atomic uint64_t *total_us)
     if (waitid(P_ALL, 0, &next, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 || !next.si_pid)
         return 0;
     pid_t thread = next.si_pid;
-    pid_t parent = next.si_code != CLD_TRAPPED && process_of(thread) == thread ? parent_of(thread) : 0;
+    pid_t parent = next.si_code != CLD_TRAPPED && process_of(thread) == thread ? process_parent(thread) : 0;
     bool is_discarded = parent && discards_children(parent);
     if (wait4(thread, status, WNOHANG | __WALL, &usage) != thread)
         return 0;

@@ -61,6 +61,46 @@ uint64_t process_status_field(pid_t pid, const char *label, int base)
     return last ? strtoull(last, NULL, base) : 0;
 }
 
+pid_t process_of(pid_t thread)
+{
+    return (pid_t)process_status_field(thread, "\nTgid:", 10);
+}
+
+pid_t process_parent(pid_t process)
+{
+    return (pid_t)process_status_field(process, "\nPPid:", 10);
+}
+
+bool processes_share_memory(pid_t first, pid_t second)
+{
+    return syscall(SYS_kcmp, first, second, KCMP_VM, 0, 0) == 0;
+}
+
+pid_t process_find_thread(pid_t process, pid_t number)
+{
+    scoped_dir threads = number > 0 ? list_threads(process) : NULL;
+    for (struct dirent *entry; threads && (entry = next_entry(threads));) {
+        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (process_status_field(thread, "\nNSpid:", 10) == (uint64_t)number)
+            return thread;
+    }
+    return 0;
+}
+
+pid_t process_tree_find_thread(pid_t init, pid_t number)
+{
+    /* /proc can leave out a child or a thread if another exits while it is read. */
+    enum { TRIES = 3 };
+    pid_t thread = 0;
+    for (int try = 0; !thread && try < TRIES; try++) {
+        process_tree processes = list_descendants(init);
+        for (size_t i = 0; !thread && i < processes.count; i++)
+            thread = process_find_thread(processes.items[i].pid, number);
+        free(processes.items);
+    }
+    return thread;
+}
+
 pid_list process_tree_find_handlers(pid_t init, int signal)
 {
     process_tree processes = list_descendants(init);
@@ -77,7 +117,7 @@ pid_list process_tree_find_borrowers(pid_t init)
     process_tree processes = list_descendants(init);
     pid_list children = {0};
     FOR_EACH (process, processes)
-        if (syscall(SYS_kcmp, process->parent, process->pid, KCMP_VM, 0, 0) == 0)
+        if (processes_share_memory(process->parent, process->pid))
             PUSH(children, (int)process_status_field(process->pid, "\nNSpid:", 10));
     free(processes.items);
     return children;

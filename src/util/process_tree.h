@@ -12,6 +12,13 @@ typedef ARRAY(int) pid_list;
 DIR *list_threads(pid_t pid);
 /* The last number on a line of /proc/PID/status, or 0. `label` must start with a newline. */
 uint64_t process_status_field(pid_t pid, const char *label, int base);
+pid_t process_of(pid_t thread);
+pid_t process_parent(pid_t process);
+bool processes_share_memory(pid_t first, pid_t second);
+/* The host's ID of the process's thread that the sandbox knows by this number; or 0. */
+pid_t process_find_thread(pid_t process, pid_t number);
+/* The same, among all processes but PID 1. */
+pid_t process_tree_find_thread(pid_t init, pid_t number);
 /* Between vfork and exec a child runs in its parent's memory, and /proc shows all of it under both. Returns
  * the IDs that such children have inside the sandbox. */
 pid_list process_tree_find_borrowers(pid_t init);

@@ -157,6 +157,14 @@ static void add_id_calls(const char *const *calls, enum call_meaning meaning, un
                       variant);
 }
 
+static void add_signal_call(const char *call, enum call_meaning meaning, unsigned index, int variant)
+{
+    for (size_t i = 0; i < LENGTH(sent_signals); i++)
+        add_rule((struct rule){NOTIFY(call, meaning),
+                               .tests = {BITS(index, ~(sent_signals[i].count - 1), sent_signals[i].first)}},
+                 variant);
+}
+
 static void add_traced_exceptions(void)
 {
     add_names(refused_calls, (struct rule){REFUSE(NULL)}, FILTER_TRACED);
@@ -201,6 +209,8 @@ static void add_exceptions(int variant)
     add_id_calls(chown_calls, CALL_CHOWN, 1, 2, variant);
     add_id_calls(chown_at_calls, CALL_CHOWN_AT, 2, 2, variant);
     add_rules(observations, LENGTH(observations), variant);
+    add_signal_call("kill", CALL_SEND_SIGNAL, 1, variant);
+    add_signal_call("tgkill", CALL_SEND_SIGNAL_TO_THREAD, 2, variant);
     add_names(path_calls, (struct rule){NOTIFY(NULL, CALL_PATH), .only_with = FILTER_PATHS}, variant);
     add_names(path_at_calls, (struct rule){NOTIFY(NULL, CALL_PATH_AT), .only_with = FILTER_PATHS}, variant);
 }

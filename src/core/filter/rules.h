@@ -75,7 +75,7 @@ static const char *const refused_calls[] = {
     /* They change the job's mounts or namespaces, or bypass them. */
     "chroot fsconfig fsmount fsopen fspick mount mount_setattr move_mount open_by_handle_at open_tree "
     "pivot_root setns umount2 unshare",
-    /* They read or change another process. */
+    /* They read or change another process. supervise/debuggers.c lets some of the last three proceed. */
     "kcmp migrate_pages move_pages pidfd_getfd process_madvise process_vm_readv process_vm_writev ptrace",
     /* Keyrings have no namespace. */
     "add_key keyctl request_key",
@@ -155,11 +155,6 @@ struct rule {
 #define NOTIFY(name, what) .call = (name), .action = SCMP_ACT_NOTIFY, .meaning = (what)
 #define REFUSE(name) NOTIFY(name, CALL_REFUSED)
 #define HANDLER_FOR(signal) {NOTIFY("rt_sigaction", CALL_SET_HANDLER), .tests = {INT_IS(0, signal), {1, SCMP_CMP_GT, 0, 0}}}
-/* The last rule matches the real-time signals. */
-#define SENDING(name, what, index) \
-    {NOTIFY(name, what), .tests = {INT_IS(index, SIGHUP)}}, {NOTIFY(name, what), .tests = {INT_IS(index, SIGINT)}}, \
-    {NOTIFY(name, what), .tests = {INT_IS(index, SIGQUIT)}}, {NOTIFY(name, what), .tests = {INT_IS(index, SIGTERM)}}, \
-    {NOTIFY(name, what), .tests = {BITS(index, 0xFFFFFFE0U, 32)}}
 /* A protocol of 0 means the default for the type. */
 #define IP_SOCKET(family, type, protocol) \
     {ALLOW("socket"), .tests = {INT_IS(0, family), BITS(1, 0xF, type), INT_IS(2, 0)}}, \
@@ -301,17 +296,34 @@ static const struct rule observations[] = {
 
     /* A signal handler can make any call above fail with EINTR, so these tell supervise/call_restart.c which
      * processes to trace. Only a few signals' handlers are observed, because posix_spawn resets every
-     * handler. The other signals are observed when a timer is set for them, or when they are sent. */
+     * handler: those that the kernel or PID 1 sends, and those that runtimes send all the time. */
     HANDLER_FOR(SIGALRM),
     HANDLER_FOR(SIGCHLD),
+    HANDLER_FOR(SIGCONT),
     HANDLER_FOR(SIGIO),
+    HANDLER_FOR(SIGPWR),
+    HANDLER_FOR(SIGURG),
     HANDLER_FOR(SIGUSR1),
     HANDLER_FOR(SIGUSR2),
-    {NOTIFY("setitimer", CALL_SET_TIMER), .tests = {INT_IS(0, ITIMER_VIRTUAL)}},
-    {NOTIFY("setitimer", CALL_SET_TIMER), .tests = {INT_IS(0, ITIMER_PROF)}},
-    {NOTIFY("timer_create", CALL_SET_TIMER)},
-    SENDING("kill", CALL_SEND_SIGNAL, 1),
-    SENDING("pidfd_send_signal", CALL_SEND_SIGNAL, 1),
-    SENDING("rt_sigqueueinfo", CALL_SEND_SIGNAL, 1),
-    SENDING("tgkill", CALL_SEND_SIGNAL_TO_THREAD, 2),
+    HANDLER_FOR(SIGXCPU),
+    /* The other signals are observed when the kernel is asked for them, or when they are sent. */
+    {NOTIFY("setitimer", CALL_ASK_FOR_SIGNAL), .tests = {INT_IS(0, ITIMER_VIRTUAL)}},
+    {NOTIFY("setitimer", CALL_ASK_FOR_SIGNAL), .tests = {INT_IS(0, ITIMER_PROF)}},
+    {NOTIFY("timer_create", CALL_ASK_FOR_SIGNAL)},
+    {NOTIFY("mq_notify", CALL_ASK_FOR_SIGNAL)},
+    {NOTIFY("fcntl", CALL_ASK_FOR_SIGNAL), .tests = {INT_IS(1, F_SETSIG)}},
+    {NOTIFY("ioctl", CALL_OPEN_TERMINAL), .tests = {INT_IS(1, TIOCSPTLCK)}},
+    {NOTIFY("ioctl", CALL_RESIZE_TERMINAL), .tests = {INT_IS(1, TIOCSWINSZ)}},
+    {NOTIFY("pidfd_send_signal", CALL_SEND_SIGNAL)},
+    {NOTIFY("rt_sigqueueinfo", CALL_SEND_SIGNAL)},
+    {NOTIFY("tkill", CALL_SEND_SIGNAL)},
+    {NOTIFY("rt_tgsigqueueinfo", CALL_SEND_SIGNAL_TO_THREAD)},
 };
+
+/* kill and tgkill are observed for each signal that can have a handler, unless that is observed above. Each
+ * range is one masked test, so its length is a power of two that divides its start. */
+static const struct {
+    uint32_t first, count;
+} sent_signals[] = {{SIGHUP, 1},   {SIGINT, 2},    {SIGILL, 4},  {SIGFPE, 1},  {SIGSEGV, 1}, {SIGPIPE, 1},
+                    {SIGTERM, 1},  {SIGSTKFLT, 1}, {SIGTSTP, 2}, {SIGTTOU, 1}, {SIGXFSZ, 1}, {SIGVTALRM, 2},
+                    {SIGWINCH, 1}, {SIGSYS, 1},    {32, 32},     {64, 1}};

@@ -2,6 +2,7 @@
  * the kernel kills every thread that it traces. */
 #include "core/landlock/internal.h"
 
+#include "util/cut_writes.h"
 #include "util/process_tree.h"
 
 #include <signal.h>
@@ -39,6 +40,7 @@ static void on_exec(struct task *task)
     *task = (struct task){
         .tid = pid, .pid = pid, .slot = task->slot, .serial = task->serial, .has_called_exec = true};
     loans_end(pid);
+    cut_write_forget(pid);
     if (ptrace(PTRACE_GETEVENTMSG, pid, 0L, &former) == 0 && (pid_t)former != pid)
         task_remove((pid_t)former);
     /* A program that its user cannot read hides its descriptors and memory from the watchdog. */
@@ -70,13 +72,18 @@ static void on_stop(pid_t tid, int status)
         ptrace(PTRACE_LISTEN, tid, 0L, 0L);
         return;
     }
+    if (!event && signal != SYSCALL_STOP)
+        cut_write_on_signal(tid, signal);
+    bool is_entry =
+        signal == SYSCALL_STOP && (stops_every_call || cut_write_is_resumed(tid)) && is_call_entry(tid);
+    if (signal == SYSCALL_STOP && !is_entry)
+        cut_write_on_return(tid);
     unsigned long child = 0;
     if (event == PTRACE_EVENT_EXEC)
         on_exec(task);
-    else if (event == PTRACE_EVENT_SECCOMP ? !stops_every_call
-                                           : signal == SYSCALL_STOP && stops_every_call && is_call_entry(tid))
+    else if (event == PTRACE_EVENT_SECCOMP ? !stops_every_call : is_entry && stops_every_call)
         call_on_entry(task);
-    else if (signal == SYSCALL_STOP)
+    else if (signal == SYSCALL_STOP && !is_entry)
         call_on_exit(task);
     else if (event >= PTRACE_EVENT_FORK && event <= PTRACE_EVENT_CLONE)
         ptrace(PTRACE_GETEVENTMSG, tid, 0L, &child);
@@ -92,7 +99,8 @@ static void on_stop(pid_t tid, int status)
     if (known && !known->is_zombie && !known->has_called_exec && known->pid == known->tid &&
         call_shares_memory(task))
         loan_start(tid, known->pid);
-    bool wants_exit = stops_every_call || (task && task->at_exit != AT_EXIT_NOTHING);
+    bool wants_exit =
+        stops_every_call || cut_write_is_resumed(tid) || (task && task->at_exit != AT_EXIT_NOTHING);
     ptrace(wants_exit ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0L,
            event || signal == SYSCALL_STOP ? 0L : (long)signal);
 }
@@ -125,8 +133,10 @@ static bool serve_stops(bool *is_busy)
             return true;
         }
         /* Its id is free after the wait, so it must leave the list first. */
-        if (has_ended)
+        if (has_ended) {
             task_on_exit(tid);
+            cut_write_forget(tid);
+        }
         /* This takes only a stop: the thread may have been killed since. */
         siginfo_t stop = {0};
         if (!has_ended && waitid(P_PID, (id_t)tid, &stop, WSTOPPED | WNOHANG | __WALL) == 0 && stop.si_pid) {
