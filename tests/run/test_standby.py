@@ -32,8 +32,6 @@ def ask_when_ready(server, **request):
     ("python", "class A:\n    def __del__(self): print('finalized', name)\nname = 'a'; a = A(); a.cycle = a"),
     ("python", "def g(): pass\nf = open(1, 'w', closefd=False); f.write('left open')"),
     ("python", "import sys; print('ctypes' in sys.modules); import ctypes; ctypes.CDLL(None).puts(ctypes.c_char_p(b'from C'))"),
-    ("python", "import numbers; f = numbers.Real.f = open(1, 'w', closefd=False); f.write('left in a class')"),
-    ("python", "import numbers; numbers.Real.hook = lambda: 0; f = open(1, 'w', closefd=False); f.write('held by a hook'); exit(3)"),
     ("python", "import os; os.abort()"), ("python", "import os; os.system('python3 -c \"print(1)\"')"),
     ("python", "import multiprocessing as m\nif __name__ == '__main__': print(m.get_context('spawn').Pool(1).map(abs, [-1]))"),
     ("node", "console.log(require.main === module, __filename, process.argv, process.execArgv, process.env, require('fs').readFileSync(0),"
@@ -51,10 +49,15 @@ def test_job_behaves_the_same_in_a_standby(caller, language, code):
     assert {**warm, **ignored} == {**cold, **ignored}
 
 
-def test_file_that_a_module_opened_is_flushed(user):
-    user.write("log.py", "file = open(1, 'w', closefd=False)\ndef write(text): file.write(text)")
-    with batch_with_preload(user, "python", "-i", "log.py", "-s", "run.preload=log") as server:
-        assert output_of(ask_when_ready(server, code="import sys; sys.modules['log'].write('kept')")) == "kept"
+@pytest.mark.parametrize("module, code", [
+    ("file = open(1, 'w', closefd=False)", "mine.file.write('kept')"),
+    ("", "mine.file = open(1, 'w', closefd=False); mine.file.write('kept')"),
+    ("", "mine.Holder.hook = lambda: 0; file = open(1, 'w', closefd=False); file.write('kept')"),
+    ("", "mine.Holder.one = type('A', (), {'__del__': lambda self, say=print: say('kept')})()")])
+def test_what_a_preloaded_module_refers_to_is_finalized(user, module, code):
+    user.write("mine.py", f"class Holder:\n    def method(self): pass\n{module}")
+    with batch_with_preload(user, "python", "-i", "mine.py", "-s", "run.preload=mine") as server:
+        assert output_of(ask_when_ready(server, code=f"import sys; mine = sys.modules['mine']; {code}")) == "kept"
 
 
 def test_nothing_crosses_between_standbys(caller):
