@@ -118,7 +118,7 @@ if [ "$1" = slow ]; then
     fetch_python_mcp_client
     # The loaders are tested on both ends of what sbxrun-support(7) lists. Without micromamba, those tests are skipped.
     fetch_runtimes oldest python=3.8 nodejs=18 typescript=5 openjdk=11 pip numpy matplotlib-base
-    fetch_runtimes newest python=3.15 nodejs openjdk pip numpy
+    fetch_runtimes newest python=3.15 nodejs openjdk pip numpy uv
     # A second kernel, with a later Landlock ABI. Debian 12 has it.
     fetch_guest_kernel kernel-6.12 linux-image-6.12-amd64
     fetch_arm64_guest

@@ -48,14 +48,15 @@ static void view_entry(const struct codec *codec, struct view_entry *entry)
     PLAIN(entry->is_folder), PLAIN(entry->is_lent), PLAIN(entry->device), PLAIN(entry->inode);
     PLAIN(entry->owner), PLAIN(entry->group), PLAIN(entry->is_system), PLAIN(entry->is_private);
     PLAIN(entry->is_asked_for), TEXT(entry->original), TEXT(entry->upper);
-    PLAIN(entry->is_java_trust_store);
+    PLAIN(entry->is_java_trust_store), PLAIN(entry->search);
     LIST(entry->masked, text);
 }
 
 static void input(const struct codec *codec, struct input *file)
 {
     TEXT(file->target), TEXT(file->source), PLAIN(file->size), PLAIN(file->is_folder);
-    PLAIN(file->was_listed), PLAIN(file->through_no_link), PLAIN(file->bytes.length);
+    PLAIN(file->was_listed), PLAIN(file->is_uncounted), PLAIN(file->through_no_link),
+        PLAIN(file->bytes.length);
     if (codec->out)
         buffer_add(codec->out, file->bytes.data, file->bytes.length);
     else
@@ -78,15 +79,24 @@ static void credential(const struct codec *codec, struct credential *one)
     PLAIN(one->host), PLAIN(one->uses_tls);
 }
 
+static void hiding(const struct codec *codec, struct hiding *part)
+{
+    LIST(part->hide, text);
+    LIST(part->show, text);
+    LIST(part->built_in_hide, text);
+    LIST(part->built_in_show, text);
+    LIST(part->exempt, text);
+    LIST(part->named, text);
+    LIST(part->found, text);
+}
+
 static void workspace(const struct codec *codec, struct workspace_spec *part)
 {
     PLAIN(part->kind), TEXT(part->folder), TEXT(part->top), TEXT(part->git), PLAIN(part->earlier_bytes);
     PLAIN(part->is_read_back), TEXT(part->new_inputs), TEXT(part->mounted_inputs);
-    LIST(part->hidden.hide, text);
-    LIST(part->hidden.show, text);
-    LIST(part->hidden.built_in_hide, text);
-    LIST(part->hidden.built_in_show, text);
-    LIST(part->hidden.exempt, text);
+    hiding(codec, &part->hidden);
+    hiding(codec, &part->hidden_in_inputs);
+    LIST(part->replacements, input);
     LIST(part->with, text);
     LIST(part->submodules, text);
     LIST(part->repository, input);

@@ -84,6 +84,14 @@ enum view_kind {
     VIEW_ENGINE_STATE, /* a small writable folder that the job never sees */
 };
 
+/* How a mount is searched for secrets. */
+enum search_scope {
+    SEARCH_WHOLE,
+    SEARCH_PROJECT, /* less what git tracks */
+    SEARCH_NAMES,   /* the content only in the first levels */
+    SEARCH_NOTHING, /* installed packages, or searched already */
+};
+
 struct view_entry {
     enum view_kind kind;
     const char *target, *source;
@@ -102,6 +110,7 @@ struct view_entry {
     bool is_system;    /* readable by all, at a path that all can reach */
     bool is_private;   /* only its owner can use it, so root's job is made its owner */
     bool is_asked_for; /* a profile of the user's names it */
+    enum search_scope search;
 
     bool is_java_trust_store; /* for VIEW_COVER: it holds CA_BUNDLE's certificates, in Java's form */
 };
@@ -122,6 +131,7 @@ struct input {
     uint64_t size; /* only for an input of a session's earlier step */
     bool is_folder;
     bool was_listed;      /* found in a folder, and not named by the caller */
+    bool is_uncounted;    /* by limits.input, since it could have been a mount */
     bool through_no_link; /* the source was chosen from what may be the job's own tree */
 };
 
@@ -136,11 +146,13 @@ struct exclusion {
     bool is_folder;
 };
 
-/* Which names of a work tree the job does not get. workspace/hiding.h says how the lists combine. */
+/* Which names of a folder the job does not get. workspace/hiding.h says how the lists combine. */
 struct hiding {
     string_list hide, show; /* the user's mounts.hide and mounts.show */
     string_list built_in_hide, built_in_show;
     string_list exempt; /* sorted paths that built_in_hide leaves alone, such as those that git tracks */
+    string_list named;  /* sorted paths that no list hides, since the caller named them */
+    string_list found;  /* sorted paths that the search for secrets has added to built_in_hide */
 };
 
 /* What /job starts with. */
@@ -149,11 +161,12 @@ struct workspace_spec {
     const char *folder; /* as the caller named it */
     const char *top;    /* the real path of the work tree, a session's too; or NULL */
     const char *git;    /* the caller's git, if it is needed */
-    struct hiding hidden;
-    string_list with;       /* untracked paths that are copied beside the git index */
-    string_list submodules; /* those that are checked out */
-    input_list repository;  /* the files and folders of the .git that the job gets */
-    bool is_read_back;      /* files of /job are wanted once the job has ended */
+    struct hiding hidden, hidden_in_inputs;
+    input_list replacements; /* what the job gets in place of some hidden files of the tree */
+    string_list with;        /* untracked paths that are copied beside the git index */
+    string_list submodules;  /* those that are checked out */
+    input_list repository;   /* the files and folders of the .git that the job gets */
+    bool is_read_back;       /* files of /job are wanted once the job has ended */
     ARRAY(struct exclusion) exclusions;
     uint64_t earlier_bytes; /* what a session has already used of limits.input */
 

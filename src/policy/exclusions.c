@@ -1,12 +1,14 @@
-/* Finds the caller's files that no job gets (the audit log, other runs' data and credentials), and keeps them
- * out of the view. */
+/* Finds the caller's files that no job gets (the audit log, the cache, other runs' data and credentials), and
+ * keeps them out of the view. */
 #include "policy/internal.h"
 
 #include "policy/profile/values.h"
+#include "util/cache.h"
 #include "util/path.h"
 #include "workspace/exclusions.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* A path that is missing, or that the caller cannot reach, does not lead the job to anything. */
@@ -41,6 +43,39 @@ static void exclude(struct policy *policy, const char *path, const char *credent
                                                                    .is_folder = S_ISDIR(status.st_mode)});
 }
 
+static bool holds(const char *folder, const char *path)
+{
+    const char *real = folder ? path_real(folder) : NULL;
+    return real && path_within(path, real);
+}
+
+/* An exclusion makes every copy slower, so the cache is one only where the job is given a folder around it.
+ */
+static void exclude_cache(struct policy *policy)
+{
+    const struct request *request = policy->request;
+    const struct profile *profile = &request->profile;
+    const list_setting *mounts[] = {&profile->read_only, &profile->optional, &profile->layers};
+    string_list folders = {0};
+    if (request->workdir || policy->spec.workspace.top)
+        PUSH(folders, request->workdir ? request->workdir : policy->spec.workspace.top);
+    FOR_EACH (path, request->input_paths)
+        PUSH(folders, *path);
+    for (size_t i = 0; i < LENGTH(mounts); i++)
+        FOR_EACH (mount, *mounts[i])
+            if (!is_built_in(mount->origin.kind))
+                PUSH(folders, mount_rule_parse(mount).source);
+    const char *cache = folders.count && cache_path() ? path_real(cache_path()) : NULL;
+    FOR_EACH (exclusion, policy->spec.workspace.exclusions)
+        cache = cache && exclusion->path && same(exclusion->path, cache) ? NULL : cache;
+    for (size_t i = 0; cache && i < folders.count; i++)
+        if (holds(folders.items[i], cache)) {
+            exclude(policy, cache, NULL);
+            break;
+        }
+    free(folders.items);
+}
+
 void exclusions_find(struct policy *policy)
 {
     const struct profile *profile = &policy->request->profile;
@@ -54,6 +89,7 @@ void exclusions_find(struct policy *policy)
     exclude(policy, profile->log.dir.value, NULL);
     FOR_EACH (path, policy->request->others_data)
         exclude(policy, *path, NULL);
+    exclude_cache(policy);
 }
 
 /* What is left of `path` after the source: "" for the source itself, or NULL if it does not hold the path. */
@@ -88,6 +124,7 @@ static void mask(struct view_entry *layer, const char *path)
 int exclusions_apply_to_view(struct policy *policy, struct error *error)
 {
     size_t entries = policy->spec.view.count;
+    exclude_cache(policy); /* this run may have made it */
     FOR_EACH (exclusion, policy->spec.workspace.exclusions) {
         if (exclusion->credential && exclusion->path && is_copied(policy, exclusion->path))
             return refuse_credential(exclusion, error);

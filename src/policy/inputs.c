@@ -1,9 +1,11 @@
 /* Decides what appears in /job: the job file and the inputs. */
 #include "policy/internal.h"
 
+#include "policy/secrets/search.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "workspace/exclusions.h"
+#include "workspace/path_warning.h"
 #include "workspace/sqlite.h"
 
 #include <stdlib.h>
@@ -103,6 +105,22 @@ static const char *as_argument(const char *arg, const char *target)
                : arena_format("%s%s", target[0] == '-' ? "./" : "", target);
 }
 
+/* Without them, an SQLite database shows old rows, or half of a change. */
+static void add_sqlite_journals(struct policy *policy, const char *path, const char *target)
+{
+    static const char *const suffixes[] = {"-wal", "-journal"};
+    scoped_fd file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    const char *real = sqlite_mode_of(file) == NOT_SQLITE ? NULL : path_real(path);
+    struct stat status;
+    for (size_t i = 0; real && i < LENGTH(suffixes); i++) {
+        const char *journal = arena_format("%s%s", real, suffixes[i]);
+        if (lstat(journal, &status) == 0 && S_ISREG(status.st_mode))
+            PUSH(policy->spec.inputs, (struct input){.target = arena_format("%s%s", target, suffixes[i]),
+                                                     .source = journal,
+                                                     .was_listed = true});
+    }
+}
+
 /* A hook's arguments come from the commit, so a link among them may lead neither out of the tree nor to a
  * secret in it. Returns the argument as the job needs it. */
 static const char *add_if_local_file(struct policy *policy, const char *here, const char *arg)
@@ -114,6 +132,7 @@ static const char *add_if_local_file(struct policy *policy, const char *here, co
         path_is_excluded(&policy->spec, here, source, &reported_later) > 0)
         return arg;
     PUSH(policy->spec.inputs, (struct input){.target = target, .source = source, .through_no_link = true});
+    add_sqlite_journals(policy, source, target);
     return as_argument(arg, target);
 }
 
@@ -127,40 +146,49 @@ static const char *add_argument(struct policy *policy, const char *here, const c
     return placed ? as_argument(arg, placed) : add_if_local_file(policy, here, arg);
 }
 
+/* The folder itself is given, whatever its name. */
+static int find_secrets(struct policy *policy, const char *folder, const char *target, struct error *error)
+{
+    struct secret_search search = {.policy = policy, .folder = path_real(folder), .prefix = target};
+    int outcome =
+        search.folder ? secret_search_run(&search, "", error) : fail_errno(error, "cannot examine it");
+    if (*target)
+        PUSH(search.exempt, target);
+    secret_search_end(&search, &policy->spec.workspace.hidden_in_inputs);
+    return outcome < 0 ? fail_within(error, "the input %s", folder) : 0;
+}
+
 /* "-i ." cannot be /job itself, which is writable, so each entry becomes an input. */
 static int add_current_folder(struct policy *policy, struct error *error)
 {
+    const struct hiding *hidden = &policy->spec.workspace.hidden_in_inputs;
     scoped_dir listing = open_listing(AT_FDCWD, ".");
     if (!listing)
         return fail_errno(error, "cannot list the input folder .");
-    for (struct dirent *entry; (entry = next_entry(listing));)
-        if (entry->d_type == DT_LNK) {
-            add_if_local_file(policy, path_real("."), entry->d_name);
+    if (find_secrets(policy, ".", "", error) < 0)
+        return -1;
+    string_list left_out = {0};
+    for (struct dirent *entry; (entry = next_entry(listing));) {
+        const char *name = arena_string(entry->d_name),
+                   *here = entry->d_type == DT_LNK ? path_real(".") : NULL;
+        const char *behind = here ? below(path_real(name), here) : NULL;
+        if (hiding_visit(hidden, name, &(struct walk_entry){.type = entry->d_type, .depth = 1},
+                         &(unsigned){0}) == HIDDEN ||
+            (behind && is_within_hidden(hidden, behind))) {
+            if (!same(name, ".git"))
+                PUSH(left_out, name);
+        } else if (here) {
+            add_if_local_file(policy, here, name);
         } else if ((entry->d_type == DT_REG || entry->d_type == DT_DIR) &&
-                   entry_is_excluded(&policy->spec, AT_FDCWD, entry->d_name, error) <= 0) {
-            const char *name = arena_string(entry->d_name);
+                   entry_is_excluded(&policy->spec, AT_FDCWD, name, error) <= 0) {
             PUSH(policy->spec.inputs, (struct input){.target = name,
                                                      .source = name,
                                                      .is_folder = entry->d_type == DT_DIR,
                                                      .was_listed = true});
         }
-    return 0;
-}
-
-/* Without them, an SQLite database shows old rows, or half of a change. */
-static void add_sqlite_journals(struct policy *policy, const char *path, const char *target)
-{
-    static const char *const suffixes[] = {"-wal", "-journal"};
-    scoped_fd file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    const char *real = sqlite_mode_of(file) == NOT_SQLITE ? NULL : path_real(path);
-    struct stat status;
-    for (size_t i = 0; real && i < LENGTH(suffixes); i++) {
-        const char *journal = arena_format("%s%s", real, suffixes[i]);
-        if (lstat(journal, &status) == 0 && S_ISREG(status.st_mode))
-            PUSH(policy->spec.inputs, (struct input){.target = arena_format("%s%s", target, suffixes[i]),
-                                                     .source = journal,
-                                                     .was_listed = true});
     }
+    warn_of_hidden(&policy->warnings, left_out);
+    return 0;
 }
 
 static int add_path(struct policy *policy, const char *path, struct error *error)
@@ -184,7 +212,7 @@ static int add_path(struct policy *policy, const char *path, struct error *error
          (struct input){.target = target, .source = path, .is_folder = S_ISDIR(status.st_mode)});
     if (S_ISREG(status.st_mode))
         add_sqlite_journals(policy, path, target);
-    return 0;
+    return S_ISDIR(status.st_mode) ? find_secrets(policy, path, target, error) : 0;
 }
 
 static void add_arguments(struct policy *policy)
@@ -209,6 +237,8 @@ static int compare_inputs(const void *a, const void *b)
 static bool is_part_of(const struct input *inner, const struct input *outer)
 {
     struct stat own;
+    if (inner->source && outer->source && inner->was_listed && access(inner->source, F_OK) < 0)
+        return true;
     return inner->source && outer->source && stat(inner->source, &own) == 0 &&
            path_is_file(arena_format("%s%s", outer->source, inner->target + strlen(outer->target)), &own);
 }
@@ -216,6 +246,15 @@ static bool is_part_of(const struct input *inner, const struct input *outer)
 static const char *describe(const struct input *input)
 {
     return input->source ? input->source : arena_format("the given content of %s", input->target);
+}
+
+/* A file that the caller names is given, also where it lies within an input folder. */
+static void show_named(struct hiding *hidden, const input_list *inputs)
+{
+    FOR_EACH (input, *inputs)
+        if (!input->was_listed && !input->is_folder && is_within_hidden(hidden, input->target))
+            PUSH(hidden->named, input->target);
+    SORT(hidden->named, compare_paths);
 }
 
 static int merge_overlaps(input_list *inputs, struct error *error)
@@ -265,6 +304,9 @@ static int add_earlier_inputs(struct policy *policy, struct error *error)
 int inputs_choose(struct policy *policy, struct error *error)
 {
     const struct request *request = policy->request;
+    struct workspace_spec *workspace = &policy->spec.workspace;
+    workspace->hidden_in_inputs = workspace->hidden;
+    workspace->hidden_in_inputs.exempt = workspace->hidden_in_inputs.found = (string_list){0};
     FOR_EACH (path, request->input_paths)
         if (add_path(policy, *path, error) < 0)
             return -1;
@@ -277,6 +319,7 @@ int inputs_choose(struct policy *policy, struct error *error)
     }
     if ((request->kind == JOB_FILE || request->kind == JOB_CODE) && add_job_file(policy, error) < 0)
         return -1;
+    show_named(&workspace->hidden_in_inputs, &policy->spec.inputs);
     if (merge_overlaps(&policy->spec.inputs, error) < 0)
         return -1;
     if (request->build)

@@ -19,6 +19,7 @@ int work_tree_choose(struct policy *policy, struct error *error);
 struct tree_facts {
     bool is_known;
     string_list tracked, ignored;
+    string_list encrypted; /* tracked files that a filter decrypts */
 };
 
 /* Finds the facts and the submodules, and with workdir.git makes the job's own repository. */
@@ -40,11 +41,10 @@ int view_offer_layer(struct policy *policy, const char *source, const char *targ
 const char *layer_writes_path(const char *target);
 /* Adds a writable folder. A step gets it only if the session was opened with it. */
 void view_add_empty_scratch(struct policy *policy, const char *target, const char *reason);
-/* Makes a layer of this folder of the work tree, if it is large and can be one. */
-int view_offer_tree_layer(struct policy *policy, const char *path, struct error *error);
-/* Covers the sockets and FIFOs within a folder that is mounted. */
-int view_cover_sockets(struct policy *policy, const char *source, const char *target, const char *reason,
-                       struct error *error);
+/* Makes a layer of this folder of the work tree, if it is a large dependency or build folder and can be one.
+ * `secrets` are the sorted paths that a layer must not hold. */
+int view_offer_tree_layer(struct policy *policy, const char *path, const string_list *secrets,
+                          struct error *error);
 
 /* What to install for a program, by Debian's name for it where there is one; else "it". */
 const char *package_of(const char *program);
@@ -77,8 +77,6 @@ int proxy_view_make(view *entries, struct error *error);
 string_list values_of(const list_setting *settings);
 /* Puts an empty file or folder over one that a mount would show. */
 void view_cover(struct policy *policy, const char *target, bool is_folder, const char *reason);
-/* Covers the names in mounts.hide within a folder that is mounted at its own path. */
-int view_cover_hidden(struct policy *policy, const char *folder, struct error *error);
 /* Whether the work tree's copy takes the place of this path of the mount. */
 bool view_shows_copy_at(const struct policy *policy, const struct view_entry *mount, const char *path);
 /* Makes the work tree's host path lead to the copy. */

@@ -2,12 +2,15 @@
 #include "policy/internal.h"
 
 #include "core/filter.h"
+#include "policy/secrets/search.h"
+#include "policy/tools/host_files.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/sha256.h"
 #include "util/units.h"
 #include "workspace/exclusions.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,7 +23,6 @@ struct survey {
     const struct spec *spec;
     const char *prefix; /* its path in the work tree, or NULL */
     struct stat top;
-    unsigned hidden_depth;
     uint64_t entries, bytes;
     string_list masked;
     bool is_unfit;
@@ -67,7 +69,11 @@ static struct view_entry *add_entry(struct policy *policy, const char *source, c
                                     const char *reason, struct error *error)
 {
     view *entries = &policy->spec.view;
-    return view_bind(entries, source, target, reason, error) < 0 ? NULL : &entries->items[entries->count - 1];
+    if (view_bind(entries, source, target, reason, error) < 0)
+        return NULL;
+    /* A layer has its own list of what is left out. */
+    entries->items[entries->count - 1].search = SEARCH_NOTHING;
+    return &entries->items[entries->count - 1];
 }
 
 static void make_layer(struct view_entry *entry, string_list masked)
@@ -89,12 +95,11 @@ static int survey_entry(const struct walk_entry *entry, void *context, struct er
         buffer_add_string(&path, survey->prefix);
         buffer_add_string(&path, entry->path);
     }
-    int is_left_out = entry->type == DT_SOCK || entry->type == DT_FIFO || entry->type == DT_CHR ||
-                              entry->type == DT_BLK ||
-                              (survey->prefix && hiding_visit(&survey->spec->workspace.hidden, path.data,
-                                                              entry, &survey->hidden_depth) == HIDDEN)
-                          ? 1
-                          : entry_is_excluded(survey->spec, entry->folder, entry->name, error);
+    int is_left_out =
+        entry->type == DT_SOCK || entry->type == DT_FIFO || entry->type == DT_CHR || entry->type == DT_BLK ||
+                (survey->prefix && is_among_paths(&survey->spec->workspace.hidden.found, path.data))
+            ? 1
+            : entry_is_excluded(survey->spec, entry->folder, entry->name, error);
     if (is_left_out > 0)
         PUSH(survey->masked, arena_string(entry->path));
     if (is_left_out)
@@ -131,7 +136,7 @@ static bool try_layer(struct policy *policy, struct view_entry *entry, const cha
     return true;
 }
 
-int view_offer_tree_layer(struct policy *policy, const char *path, struct error *error)
+static int offer_layer(struct policy *policy, const char *path, struct error *error)
 {
     const char *source = path_join(policy->spec.workspace.top, path), *target = path_join(JOB_FOLDER, path),
                *real;
@@ -144,11 +149,42 @@ int view_offer_tree_layer(struct policy *policy, const char *path, struct error 
             return 0;
     int is_excluded = tree_path_is_excluded(&policy->spec, path, error);
     struct view_entry *entry =
-        is_excluded ? NULL
-                    : add_entry(policy, source, target, "a large folder that git does not track", error);
+        is_excluded ? NULL : add_entry(policy, source, target, "a large dependency or build folder", error);
     if (entry && !try_layer(policy, entry, arena_format("%s/", path)))
         policy->spec.view.count--;
     return entry || is_excluded > 0 ? 0 : -1;
+}
+
+static bool can_be_rebuilt(const char *folder)
+{
+    static const char *const signs[] = {"pyvenv.cfg",     "conda-meta",    "CACHEDIR.TAG",
+                                        "CMakeCache.txt", "meson-private", "build.ninja"};
+    static const char names[] =
+        "@(?(_|.)build|build-*|cmake-build-*|dist|dist-newstyle|out|obj|target|deps|.tox|.nox|.pixi|"
+        ".gradle|.next|.nuxt|.svelte-kit|.parcel-cache|.turbo|.stack-work|.dart_tool|?(.)zig-cache)";
+    bool has_sign =
+        is_dependency_name(path_name(folder)) || fnmatch(names, path_name(folder), FNM_EXTMATCH) == 0;
+    for (size_t i = 0; !has_sign && i < LENGTH(signs); i++)
+        has_sign = has(folder, signs[i]);
+    return has_sign;
+}
+
+/* A mask goes by the path, so a rename on the host would uncover what it hides. A folder with a secret in it
+ * is therefore copied, and only its subfolders can be layers. */
+int view_offer_tree_layer(struct policy *policy, const char *path, const string_list *secrets,
+                          struct error *error)
+{
+    const char *source = path_join(policy->spec.workspace.top, path);
+    if (!can_be_rebuilt(source))
+        return 0;
+    if (!first_path_within(secrets, path))
+        return offer_layer(policy, path, error);
+    string_list names = names_in(source);
+    FOR_EACH (name, names)
+        if (!first_path_within(secrets, path_join(path, *name)) &&
+            offer_layer(policy, path_join(path, *name), error) < 0)
+            return -1;
+    return 0;
 }
 
 int view_offer_layer(struct policy *policy, const char *source, const char *target, const char *reason,

@@ -5,7 +5,6 @@
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/walk.h"
-#include "workspace/exclusions.h"
 
 #include <fnmatch.h>
 #include <glob.h>
@@ -18,7 +17,6 @@ enum { MAX_SEARCHED_ENTRIES = 2000000 };
 struct cover_search {
     struct policy *policy;
     const char *target, *reason;
-    const struct hiding *hidden; /* or NULL */
     size_t seen;
 };
 
@@ -28,12 +26,8 @@ static int cover_entry(const struct walk_entry *entry, void *context, struct err
     struct cover_search *search = context;
     if (++search->seen > MAX_SEARCHED_ENTRIES)
         return fail(error, "it holds more than %d entries; mount narrower paths", MAX_SEARCHED_ENTRIES);
-    scoped_buffer target = {0};
-    buffer_format(&target, "%s/%s", search->target, entry->path);
-    /* A link shows only what is in the view anyway. */
-    if (entry->type == DT_SOCK || entry->type == DT_FIFO ||
-        (search->hidden && entry->type != DT_LNK && is_hidden(search->hidden, target.data))) {
-        view_cover(search->policy, arena_string(target.data), entry->type == DT_DIR, search->reason);
+    if (entry->type == DT_SOCK || entry->type == DT_FIFO) {
+        view_cover(search->policy, path_join(search->target, entry->path), false, search->reason);
         return WALK_SKIP;
     }
     /* What we cannot enter, the job cannot either. */
@@ -41,25 +35,23 @@ static int cover_entry(const struct walk_entry *entry, void *context, struct err
                                                                                                  : WALK_SKIP;
 }
 
-static int search_folder(const char *source, struct cover_search search, struct error *error)
+static int cover_sockets(struct policy *policy, struct mount_rule rule, const char *reason,
+                         struct error *error)
 {
-    scoped_fd folder = open(source, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct cover_search search = {policy, rule.target, reason, 0};
+    scoped_fd folder = open(rule.source, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (walk_folder(folder, &(struct walk){.visit = cover_entry, .context = &search}, error) < 0)
-        return fail_within(error, "%s: cannot search %s for sockets", search.reason, source);
+        return fail_within(error, "%s: cannot search %s for sockets", reason, rule.source);
     return 0;
 }
 
-int view_cover_hidden(struct policy *policy, const char *folder, struct error *error)
+/* Lists of links, names and numbers, which every run gets and in which no program keeps a secret. */
+static bool is_system_table(const char *path)
 {
-    return search_folder(
-        folder, (struct cover_search){policy, folder, "mounts.hide", &policy->spec.workspace.hidden, 0},
-        error);
-}
-
-int view_cover_sockets(struct policy *policy, const char *source, const char *target, const char *reason,
-                       struct error *error)
-{
-    return search_folder(source, (struct cover_search){policy, target, reason, NULL, 0}, error);
+    return fnmatch(
+               "/etc/"
+               "@(alternatives|crypto-policies|fonts|ld.so.cache|matplotlibrc|mime.types|protocols|services)",
+               path, FNM_EXTMATCH) == 0;
 }
 
 static int check_paths(struct mount_rule rule, const char *place, struct error *error)
@@ -88,9 +80,10 @@ static int add_mount(struct policy *policy, struct mount_rule rule, const struct
     struct view_entry *entry = &policy->spec.view.items[policy->spec.view.count - 1];
     entry->is_system = is_built_in(origin->kind);
     entry->is_asked_for = !is_built_in(origin->kind);
+    entry->search = is_system_table(rule.source) ? SEARCH_NOTHING : SEARCH_WHOLE;
     if (entry->is_system || !entry->is_folder)
         return 0;
-    return view_cover_sockets(policy, rule.source, rule.target, origin->place, error);
+    return cover_sockets(policy, rule, origin->place, error);
 }
 
 static int add_if_present(struct policy *policy, struct mount_rule rule, const struct origin *origin,

@@ -1,6 +1,7 @@
 /* Makes the spec, step by step. The command and the environment are chosen here. */
 #include "policy/internal.h"
 
+#include "policy/secrets/search.h"
 #include "util/buffer.h"
 #include "util/path.h"
 #include "workspace/exclusions.h"
@@ -281,7 +282,8 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
         choose_command(policy, error) < 0)
         return -1;
     choose_environment(policy);
-    if (settings_add(policy, error) < 0 || exclusions_apply_to_view(policy, error) < 0)
+    if (settings_add(policy, error) < 0 || secrets_apply_to_view(policy, error) < 0 ||
+        exclusions_apply_to_view(policy, error) < 0)
         return -1;
     view_add_tree_path(policy);
     return view_finish(policy, error) < 0 ? -1 : clients_extend_view(policy, error);

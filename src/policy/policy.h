@@ -8,19 +8,21 @@
 struct policy {
     struct spec spec;
     const struct request *request;
-    list_setting variables;        /* the environment, with the origin of each */
-    bool runs_session_file;        /* the job file is in the session already, and is no input */
-    bool shares_fifos;             /* the job can open a FIFO that is made outside */
-    bool has_settings;             /* of installed programs, from /etc and /var */
-    string_list withheld_settings; /* those of them that may hold a secret */
-    string_list git_objects;       /* the host folders that the job's repositories use */
-    string_list warnings;          /* for the result: what could not be made the same as outside */
+    list_setting variables;  /* the environment, with the origin of each */
+    bool runs_session_file;  /* the job file is in the session already, and is no input */
+    bool shares_fifos;       /* the job can open a FIFO that is made outside */
+    bool has_settings;       /* of installed programs, from /etc and /var */
+    string_list withheld;    /* what is left out of the mounts, as it may hold a secret */
+    string_list git_objects; /* the host folders that the job's repositories use */
+    string_list warnings;    /* for the result: what could not be made the same as outside */
 
     /* Used while the spec is made. */
     size_t fixed_entries; /* how many of the view's first entries every sandbox has */
     const char *command;  /* of -x, as the job finds it */
     string_list args;
-    string_list search_path; /* the job's PATH */
+    string_list named_programs;         /* real paths; the job gets them even if they hold a secret */
+    struct tracked_files *repositories; /* those that git has been asked about */
+    string_list search_path;            /* the job's PATH */
     struct {
         const char *path;
         int error;

@@ -33,8 +33,8 @@ struct session {
     input_list inputs;       /* of earlier steps */
     struct profile opened;   /* as it was before this step's options */
     string_list git_objects; /* the host folders that the tree's repositories use */
-    string_list exempt;      /* from the built-in list of hidden names */
-    string_list warnings;    /* from the opening, for the first step to give */
+    string_list exempt, found; /* of the work tree; see struct hiding */
+    string_list warnings;      /* from the opening, for the first step to give */
     uint64_t network_bytes, network_requests;
 };
 

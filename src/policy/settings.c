@@ -5,14 +5,14 @@
  * those, a file is left out unless everyone may read it and it shows no sign of a password or token. */
 #include "policy/internal.h"
 
+#include "policy/secrets/file.h"
+#include "policy/secrets/search.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "workspace/hiding.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <limits.h>
-#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,10 +22,6 @@ enum {
     LINK_DEPTH = 3,
     MAX_LINK_SEARCH = 1000,
     MAX_ENTRIES = 5000,
-    MAX_TEXT_BYTES = 8 << 20,
-    LONG_LINE = 4096,
-    BEFORE_CLUE = 16,
-    AFTER_CLUE = 48,
     MAX_VIEW_WITH_SETTINGS = MAX_MOUNTS * 3 / 4
 };
 
@@ -71,20 +67,6 @@ static const char *const never[] = {
 static const char *const not_searched[] = {"X11",   "bash*",   "fish",     "fonts", "java*",
                                            "perl*", "python*", "terminfo", "vim",   "zsh"};
 
-/* A telling word with a value that is no placeholder, a netrc's line, a URL with a user, or a key. */
-static const char secret_pattern[] =
-    "(pass(word|wd|phrase)|secret|token|_auth|api.?key|access.?key|credentials?|[._]pwd?)"
-    "([\"']?[ \t]*(=>?|:|>|<-)[ \t]*[\"']?|[\"'],[ \t]*[\"']|\" value=\")[^][:space:]\"'<>$%{@=,;)\\]"
-    "|^[ \t]*(machine .* )?password[ \t]+[^[:space:]]+[ "
-    "\t]*$|://[^/[:space:]\"'<>$]+@|authorization:|private key-";
-
-/* The pattern is slow, so it is tried only on lines that have one of these. */
-static const char *const secret_clues[] = {"passw", "passph",     "secret", "token", "auth",
-                                           "key",   "credential", "_pw",    ".pw",   "://"};
-
-/* Examples that packages ship. */
-static const char *const examples[] = {"not yet implemented", "value=\"passphrase\""};
-
 static bool matches_any(const char *const *patterns, size_t count, const char *text)
 {
     for (size_t i = 0; i < count; i++)
@@ -93,68 +75,8 @@ static bool matches_any(const char *const *patterns, size_t count, const char *t
     return false;
 }
 
-static bool line_holds_secret(const char *line)
-{
-    static regex_t pattern;
-    static int compiled = -1;
-    for (size_t i = 0; i < LENGTH(examples); i++)
-        if (strstr(line, examples[i]))
-            return false;
-    if (compiled < 0)
-        compiled = regcomp(&pattern, secret_pattern, REG_EXTENDED | REG_NOSUB);
-    return compiled != 0 || regexec(&pattern, line, 0, NULL, 0) != REG_NOMATCH;
-}
-
-/* Generated XML and JSON can be one line of megabytes, so only the text around each clue is tried. */
-static bool long_line_holds_secret(const char *line, const char *clue)
-{
-    for (const char *at = line; (at = strstr(at, clue)); at++) {
-        size_t before = MIN((size_t)(at - line), (size_t)BEFORE_CLUE);
-        size_t user = same(clue, "://") ? strcspn(at + strlen(clue), "/ \t\"'<>$") : 0;
-        scoped char *part = strndup(at - before, before + user + AFTER_CLUE);
-        if (!part || line_holds_secret(part))
-            return true;
-        at += user;
-    }
-    return false;
-}
-
-static bool text_holds_secret(char *text, size_t length)
-{
-    char folded[UCHAR_MAX + 1] = "\n";
-    for (int byte = 1; byte <= UCHAR_MAX; byte++)
-        folded[byte] = (char)tolower(byte);
-    for (size_t i = 0; i < length; i++)
-        text[i] = folded[(unsigned char)text[i]];
-    for (size_t i = 0; length && i < LENGTH(secret_clues); i++)
-        for (char *at = text; (at = strstr(at, secret_clues[i]));) {
-            const char *before = memrchr(text, '\n', (size_t)(at - text)), *line = before ? before + 1 : text;
-            at = strchrnul(at, '\n');
-            char end = *at;
-            *at = '\0';
-            if (at - line > LONG_LINE ? long_line_holds_secret(line, secret_clues[i])
-                                      : line_holds_secret(line))
-                return true;
-            *at = end;
-        }
-    return false;
-}
-
-/* Under /var, a file that is not text is generated data, such as a TeX format. */
-static int may_hold_secret(const struct walk_entry *entry, bool is_generated)
-{
-    char start[512];
-    scoped_buffer text = {.limit = MAX_TEXT_BYTES};
-    scoped_fd file = openat(entry->folder, entry->name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
-    ssize_t got = file < 0 ? -1 : pread(file, start, sizeof start, 0);
-    if (got > 0 && memchr(start, 0, (size_t)got))
-        return !is_generated;
-    if (got < 0 || buffer_read(&text, file) < 0)
-        return errno == EFBIG ? !is_generated : -1;
-    return text_holds_secret(text.data, text.length);
-}
-
-struct search {
+struct settings_search {
+    struct clean_files *clean;
     const struct hiding *hiding;
     const char *top;
     size_t entries;
@@ -162,26 +84,29 @@ struct search {
 };
 
 /* Returns 1 or 0, or -1 with errno set. */
-static int is_unsafe(const struct search *search, const struct walk_entry *entry)
+static int is_unsafe(const struct settings_search *search, const struct walk_entry *entry)
 {
     struct stat status;
     /* A link shows only what is in the view anyway. */
     if (entry->type == DT_LNK)
         return false;
     if (is_hidden(search->hiding, entry->path))
-        return true;
+        return is_hidden_by_user(search->hiding, entry->path) ||
+               file_is_certificates(search->clean, entry) <= 0;
     if (fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return -1;
     if (S_ISDIR(status.st_mode) || S_ISLNK(status.st_mode))
         return (status.st_mode & (S_IROTH | S_IXOTH)) != (S_IROTH | S_IXOTH);
-    return S_ISREG(status.st_mode) && status.st_mode & S_IROTH
-               ? may_hold_secret(entry, starts_with(search->top, "/var/"))
-               : true;
+    if (!S_ISREG(status.st_mode) || !(status.st_mode & S_IROTH))
+        return true;
+    /* Under /var, a file that is not text is generated data, such as a TeX format. */
+    int is_secret = settings_hold_secret(search->clean, entry, !starts_with(search->top, "/var/"));
+    return is_secret > 0 ? !is_shown_anyway(search->hiding, entry->path) : is_secret;
 }
 
 static int find_unsafe(const struct walk_entry *entry, void *context, struct error *error)
 {
-    struct search *search = context;
+    struct settings_search *search = context;
     if (++search->entries > MAX_ENTRIES)
         return fail(error, "it holds more than %d entries", MAX_ENTRIES);
     int outcome = is_unsafe(search, entry);
@@ -207,6 +132,7 @@ static int add_safe_parts(struct policy *policy, const char *path, const string_
         view_add(policy, VIEW_LINK, path, arena_string(link), REASON);
     } else if (!first && view_bind(&policy->spec.view, path, path, REASON, error) == 0) {
         policy->spec.view.items[policy->spec.view.count - 1].is_system = true;
+        policy->spec.view.items[policy->spec.view.count - 1].search = SEARCH_NOTHING;
     } else if (!first) {
         return error->number == ENOENT ? 0 : -1;
     }
@@ -217,12 +143,12 @@ static int add_safe_parts(struct policy *policy, const char *path, const string_
     return 0;
 }
 
-static int add_place(struct policy *policy, const char *path, struct error *error)
+static int add_place(struct policy *policy, struct clean_files *clean, const char *path, struct error *error)
 {
     FOR_EACH (entry, policy->spec.view)
         if (path_within(path, entry->target) || path_within(entry->target, path))
             return 0;
-    struct search search = {&policy->spec.workspace.hidden, path, 0, {0}};
+    struct settings_search search = {clean, &policy->spec.workspace.hidden, path, 0, {0}};
     if (is_unsafe(&search, &(struct walk_entry){.folder = AT_FDCWD, .name = path, .path = path + 1}))
         return 0;
     scoped_fd folder = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -232,9 +158,9 @@ static int add_place(struct policy *policy, const char *path, struct error *erro
         folder < 0 ? 0 : walk_folder(folder, &(struct walk){.visit = find_unsafe, .context = &search}, error);
     SORT(search.found, compare_paths);
     FOR_EACH (unsafe, search.found)
-        PUSH(policy->withheld_settings, *unsafe);
+        PUSH(policy->withheld, *unsafe);
     if (outcome < 0)
-        PUSH(policy->withheld_settings, path);
+        PUSH(policy->withheld, path);
     /* A folder that is too large to search is left out. Any other failure stops the run. */
     outcome = outcome < 0 ? (error->number ? -1 : 0) : add_safe_parts(policy, path, &search.found, error);
     free(search.found.items);
@@ -254,7 +180,7 @@ static void add_top(string_list *tops, const char *path)
 
 static int find_link(const struct walk_entry *entry, void *context, struct error *error)
 {
-    struct search *search = context;
+    struct settings_search *search = context;
     char link[PATH_MAX] = "";
     (void)error;
     if (entry->type == DT_LNK && readlinkat(entry->folder, entry->name, link, sizeof link - 1) > 0 &&
@@ -268,7 +194,7 @@ static void find_linked_places(string_list *tops, const char *name)
     static const char *const homes[] = {"/usr/lib", "/usr/lib64", "/usr/share", "/usr/local/lib",
                                         "/usr/local/share"};
     for (size_t i = 0; i < LENGTH(homes); i++) {
-        struct search search = {.top = path_join(homes[i], name), .found = *tops};
+        struct settings_search search = {.top = path_join(homes[i], name), .found = *tops};
         scoped_fd folder = open(search.top, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (folder >= 0)
             walk_folder(folder, &(struct walk){.visit = find_link, .context = &search}, &(struct error){0});
@@ -297,8 +223,10 @@ int settings_add(struct policy *policy, struct error *error)
         }
     }
     int outcome = 0;
+    struct clean_files clean = {.folder = REASON};
     FOR_EACH (top, tops)
-        outcome = outcome < 0 ? -1 : add_place(policy, *top, error);
+        outcome = outcome < 0 ? -1 : add_place(policy, &clean, *top, error);
+    clean_files_close(&clean);
     free(tops.items);
     return outcome;
 }

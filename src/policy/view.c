@@ -69,6 +69,7 @@ int view_add_system_folders(struct policy *policy, struct error *error)
             if (view_bind(&policy->spec.view, system_folders[i], system_folders[i], "system", error) < 0)
                 return -1;
             policy->spec.view.items[policy->spec.view.count - 1].is_system = true;
+            policy->spec.view.items[policy->spec.view.count - 1].search = SEARCH_NOTHING;
         }
     }
     return 0;

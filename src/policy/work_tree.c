@@ -2,11 +2,14 @@
  * and which folders are layers. The tree may be hostile. */
 #include "policy/internal.h"
 
+#include "policy/secrets/search.h"
+#include "policy/secrets/tracked.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/path_pattern.h"
 #include "workspace/exclusions.h"
 #include "workspace/git.h"
+#include "workspace/path_warning.h"
 
 #include <fnmatch.h>
 #include <glob.h>
@@ -27,18 +30,6 @@ static const char *find_top(const struct request *request)
     return top;
 }
 
-/* git runs outside the sandbox, so it must not be the tree's own, as from node_modules/.bin on PATH. */
-static const char *find_git(const char *top)
-{
-    const char *git;
-    if (program_find("git", &git, &(struct error){0}) < 0)
-        return NULL;
-    const char *real = path_real(git), *folder = path_real(path_parent(git));
-    if (path_within("/usr", top) || (real && !path_within(real, top) && folder && !path_within(folder, top)))
-        return git;
-    return access("/usr/bin/git", X_OK) == 0 ? "/usr/bin/git" : NULL;
-}
-
 static bool holds(const char *top, const char *folder, const char *name)
 {
     return access(arena_format("%s/%s/%s", top, folder, name), F_OK) == 0;
@@ -49,16 +40,43 @@ static bool is_environment(const char *top, const char *folder)
     return holds(top, folder, "pyvenv.cfg") || holds(top, folder, "conda-meta");
 }
 
-static void exempt_tracked(struct policy *policy, const struct tree_facts *facts)
+/* The index has no more than what was staged. */
+static void exempt_index(struct hiding *hidden, const struct tree_facts *facts)
+{
+    FOR_EACH (path, facts->tracked)
+        if (is_on_built_in_list(hidden, *path))
+            PUSH(hidden->exempt, *path);
+    SORT(hidden->exempt, compare_paths);
+}
+
+/* A venv is often named .env. */
+static bool may_come_with(const struct workspace_spec *workspace, const char *path)
+{
+    return !is_within_hidden(&workspace->hidden, path) ||
+           (is_environment(workspace->top, path) && !is_hidden_by_user(&workspace->hidden, path));
+}
+
+/* Gives the paths that a layer must not hold. */
+static int find_secrets(struct policy *policy, const struct tree_facts *facts, string_list *secrets,
+                        struct error *error)
 {
     struct workspace_spec *workspace = &policy->spec.workspace;
-    FOR_EACH (path, facts->tracked)
-        if (is_on_built_in_list(&workspace->hidden, *path))
-            PUSH(workspace->hidden.exempt, *path);
-    /* A common name for a venv, and not the file of secrets that the list means. */
-    if (is_environment(workspace->top, ".env"))
-        PUSH(workspace->hidden.exempt, ".env");
-    SORT(workspace->hidden.exempt, compare_paths);
+    struct secret_search search = {.policy = policy, .folder = workspace->top, .prefix = "", .facts = facts};
+    int outcome = policy->request->staged ? 0 : secret_search_run(&search, "", error);
+    for (size_t i = 0; outcome == 0 && i < workspace->with.count; i++)
+        outcome = secret_search_run(&search, workspace->with.items[i], error);
+    FOR_EACH (file, search.replacements)
+        PUSH(workspace->replacements, *file);
+    FOR_EACH (path, search.secrets)
+        PUSH(*secrets, *path);
+    SORT(*secrets, compare_paths);
+    warn_of_paths(&policy->warnings, "the job has only the staged version of", search.staged,
+                  "yours may hold a secret; mounts.show gives it as it is");
+    warn_of_paths(&policy->warnings, "lines with a secret are left out of", search.redacted,
+                  "mounts.show gives it as it is");
+    search.staged = search.redacted = (string_list){0};
+    secret_search_end(&search, &workspace->hidden);
+    return outcome < 0 ? fail_within(error, "%s (mounts.hide leaves names out)", workspace->top) : 0;
 }
 
 /* A profile's pattern is for many trees, so it need not match. One with no slash matches at any depth. */
@@ -104,7 +122,7 @@ static int add_path(struct policy *policy, const struct text_setting *setting, s
                 error,
                 "%s: %s is not a part of the work tree; give the job other paths with -i or mounts.layer",
                 place, value);
-        else if (!is_within_hidden(&workspace->hidden, path))
+        else if (may_come_with(workspace, path))
             PUSH(workspace->with, path);
         else if (is_typed)
             outcome =
@@ -119,7 +137,7 @@ static int choose_with(struct policy *policy, struct error *error)
 {
     struct workspace_spec *workspace = &policy->spec.workspace;
     const list_setting *settings = &policy->request->profile.workdir.with;
-    struct repository repository = {workspace->git, workspace->top, true};
+    struct repository repository = {.program = workspace->git, .folder = workspace->top, .is_callers = true};
     string_list untracked = {0};
     int outcome =
         settings->count
@@ -153,7 +171,8 @@ static bool may_be_read_back(const struct policy *policy, const char *folder, bo
 }
 
 /* Folders that git ignores or --with names. In a tree that is no repository, those at its top. */
-static int choose_layers(struct policy *policy, const struct tree_facts *facts, struct error *error)
+static int choose_layers(struct policy *policy, const struct tree_facts *facts, const string_list *secrets,
+                         struct error *error)
 {
     const struct workspace_spec *workspace = &policy->spec.workspace;
     string_list top_names = {0};
@@ -169,7 +188,7 @@ static int choose_layers(struct policy *policy, const struct tree_facts *facts, 
         const char *ignored = first_path_within(&facts->ignored, *path);
         if (outcome == 0 && !first_path_within(&facts->tracked, *path) &&
             !may_be_read_back(policy, *path, ignored && same(ignored, *path)))
-            outcome = view_offer_tree_layer(policy, *path, error);
+            outcome = view_offer_tree_layer(policy, *path, secrets, error);
     }
     free(top_names.items);
     return outcome;
@@ -195,16 +214,18 @@ static int read_tree(struct policy *policy, struct error *error)
     const struct workdir_settings *settings = &request->profile.workdir;
     struct tree_facts facts = {0};
     bool shows_tracked = settings->tracked.value == TRACKED_SHOW;
-    if (!request->staged && !settings->git.value && !shows_tracked && !wants_changes(request) &&
-        !is_large(policy->spec.workspace.top))
-        return 0;
-    policy->spec.workspace.git = find_git(policy->spec.workspace.top);
-    int outcome = repository_read(policy, &facts, error);
-    if (outcome == 0 && shows_tracked)
-        exempt_tracked(policy, &facts);
+    bool asks_git = request->staged || settings->git.value || shows_tracked || wants_changes(request) ||
+                    is_large(policy->spec.workspace.top);
+    string_list secrets = {0};
+    policy->spec.workspace.git = asks_git ? git_find(policy->spec.workspace.top) : NULL;
+    int outcome = asks_git ? repository_read(policy, &facts, error) : 0;
+    if (outcome == 0 && shows_tracked && request->staged)
+        exempt_index(&policy->spec.workspace.hidden, &facts);
     if (outcome == 0 && request->staged && choose_with(policy, error) < 0)
         outcome = fail_within(error, "--staged");
-    outcome = outcome < 0 ? -1 : choose_layers(policy, &facts, error);
+    outcome = outcome < 0 ? -1 : find_secrets(policy, &facts, &secrets, error);
+    outcome = outcome < 0 || !asks_git ? outcome : choose_layers(policy, &facts, &secrets, error);
+    free(secrets.items);
     policy->spec.changes.has_repository = facts.is_known;
     policy->spec.changes.tracked = facts.tracked;
     policy->spec.changes.ignored = facts.ignored;
@@ -244,6 +265,7 @@ int work_tree_choose(struct policy *policy, struct error *error)
     if (!request->session)
         return workspace->top ? read_tree(policy, error) : 0;
     workspace->hidden.exempt = request->session->exempt;
+    workspace->hidden.found = request->session->found;
     if (request->session->step == 1)
         FOR_EACH (warning, request->session->warnings)
             PUSH(policy->warnings, *warning);

@@ -22,6 +22,8 @@ enum { STRIDE = 16 << 20 };
 static int count_bytes(struct copier *copier, uint64_t bytes, struct error *error)
 {
     uint64_t limit = copier->spec->limits.input;
+    if (copier->is_uncounted)
+        return 0;
     if (bytes > excess(limit, copier->bytes))
         return fail(error, "the job's files come to more than %s (limits.input)", format_size(limit).text);
     copier->bytes += bytes;
@@ -127,23 +129,34 @@ int copy_content(struct copier *copier, const char *path, int source, int copy, 
     return transfer(copier, path, source, copy, 0, error);
 }
 
-int copy_file(struct copier *copier, const char *path, int source, struct error *error)
+int copy_file_once(struct copier *copier, const char *path, int source, const struct stat *status,
+                   struct error *error)
 {
-    struct stat status;
-    if (fstat(source, &status) < 0 || !S_ISREG(status.st_mode))
-        return fail(error, "%s is not a regular file", path);
-    scoped_fd copy = copy_begin_file(copier, path, (uint64_t)status.st_size, status.st_mode, error);
-    if (copy < 0 || transfer(copier, path, source, copy, (uint64_t)status.st_size, error) < 0)
+    uint64_t size = (uint64_t)status->st_size;
+    scoped_fd copy = copy_begin_file(copier, path, size, status->st_mode, error);
+    lseek(source, 0, SEEK_SET);
+    if (copy < 0 || transfer(copier, path, source, copy, size, error) < 0)
         return -1;
     /* make, git and Python's cache go by the time. */
-    futimens(copy, (struct timespec[]){status.st_atim, status.st_mtim});
+    futimens(copy, (struct timespec[]){status->st_atim, status->st_mtim});
     return 0;
+}
+
+void copy_take_back(struct copier *copier, const char *path)
+{
+    struct stat status;
+    create_as_job(&copier->spec->identity);
+    scoped_fd parent = open_beneath(copier->top, path_parent(path), O_PATH | O_DIRECTORY, 0);
+    if (fstatat(parent, path_name(path), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        unlinkat(parent, path_name(path), 0) == 0)
+        copier->bytes = excess(copier->bytes, (uint64_t)status.st_size);
+    create_as_caller(&copier->spec->identity);
 }
 
 struct folder_copy {
     struct copier *copier;
     const char *prefix;
-    bool is_work_tree;
+    enum folder_kind kind;
     unsigned hidden_depth;
 };
 
@@ -156,7 +169,7 @@ static int copy_listed_link(const struct folder_copy *copy, const char *path, co
         return errno == ENOENT || errno == EINVAL ? 0
                                                   : fail_errno(error, "cannot read the link %s", entry->path);
     struct copier *copier = copy->copier;
-    if (copy->is_work_tree)
+    if (copy->kind == FOLDER_OF_TREE)
         check_tree_link(copier, path, target);
     struct stat status;
     if (copy_link(copier, path, target, error) < 0)
@@ -167,25 +180,12 @@ static int copy_listed_link(const struct folder_copy *copy, const char *path, co
     return 0;
 }
 
-/* To open a database in WAL mode, SQLite has to find these two files or make them, and an input is read-only.
- */
-static int add_sqlite_companions(struct copier *copier, const char *path, const struct walk_entry *entry,
-                                 struct error *error)
-{
-    static const char *const suffixes[] = {"-wal", "-shm"};
-    for (size_t i = 0; i < LENGTH(suffixes); i++)
-        if (faccessat(entry->folder, arena_format("%s%s", entry->name, suffixes[i]), F_OK,
-                      AT_SYMLINK_NOFOLLOW) < 0 &&
-            errno == ENOENT &&
-            copy_bytes(copier, arena_format("%s%s", path, suffixes[i]), (struct bytes){0}, error) < 0)
-            return -1;
-    return 0;
-}
-
 static int copy_listed_file(const struct folder_copy *copy, const char *path, const struct walk_entry *entry,
                             struct error *error)
 {
     struct stat status;
+    if (is_sqlite_journal(entry->folder, entry->name))
+        return 0;
     scoped_fd source =
         openat(entry->folder, entry->name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
     if (source < 0 || fstat(source, &status) < 0)
@@ -196,9 +196,9 @@ static int copy_listed_file(const struct folder_copy *copy, const char *path, co
         return 0;
     if (copy_file(copy->copier, path, source, error) < 0)
         return -1;
-    bool is_input = !copy->is_work_tree && *copy->prefix;
-    return is_input && sqlite_mode_of(source) == SQLITE_WAL
-               ? add_sqlite_companions(copy->copier, path, entry, error)
+    bool is_input = copy->kind != FOLDER_OF_TREE && *copy->prefix;
+    return is_input && sqlite_may_be(&status) && sqlite_mode_of(source) == SQLITE_WAL
+               ? sqlite_make_readable(copy->copier, path, error)
                : 0;
 }
 
@@ -211,14 +211,26 @@ static bool is_layer(const struct spec *spec, const char *path)
     return false;
 }
 
+static const struct hiding *hiding_for(const struct spec *spec, enum folder_kind kind)
+{
+    static const struct hiding nothing;
+    return kind == FOLDER_OF_TREE    ? &spec->workspace.hidden
+           : kind == FOLDER_OF_INPUT ? &spec->workspace.hidden_in_inputs
+                                     : &nothing;
+}
+
 static int copy_entry(const struct walk_entry *entry, void *context, struct error *error)
 {
     struct folder_copy *copy = context;
     struct copier *copier = copy->copier;
     scoped_buffer path = {0};
     buffer_format(&path, "%s%s%s", copy->prefix, *copy->prefix ? "/" : "", entry->path);
-    if (copy->is_work_tree &&
-        hiding_visit(&copier->spec->workspace.hidden, path.data, entry, &copy->hidden_depth) == HIDDEN) {
+    /* The folder itself has the depth 1, since it may be hidden too. */
+    struct walk_entry deeper = {.type = entry->type, .depth = entry->depth + 1};
+    const struct hiding *hiding = hiding_for(copier->spec, copy->kind);
+    /* With --staged, a name is exempt for the index's version, and may be found for the one on disk. */
+    if (hiding_visit(hiding, path.data, &deeper, &copy->hidden_depth) == HIDDEN ||
+        (is_among_paths(&hiding->found, path.data) && is_among_paths(&hiding->exempt, path.data))) {
         PUSH(copier->hidden, arena_string(path.data));
         return WALK_SKIP;
     }
@@ -235,12 +247,15 @@ static int copy_entry(const struct walk_entry *entry, void *context, struct erro
     scoped_fd existing = outcome < 0 ? open_beneath(copier->top, path.data, O_PATH | O_DIRECTORY, 0) : -1;
     if (entry->type != DT_DIR || (outcome < 0 && existing < 0))
         return WALK_SKIP;
-    return copy->is_work_tree && is_layer(copier->spec, path.data) ? WALK_SKIP : WALK_ENTER;
+    return copy->kind == FOLDER_OF_TREE && is_layer(copier->spec, path.data) ? WALK_SKIP : WALK_ENTER;
 }
 
-int copy_folder(struct copier *copier, const char *path, int source, bool is_work_tree, struct error *error)
+int copy_folder(struct copier *copier, const char *path, int source, enum folder_kind kind,
+                struct error *error)
 {
-    struct folder_copy copy = {copier, path, is_work_tree, 0};
+    struct folder_copy copy = {copier, path, kind,
+                               is_within_hidden(hiding_for(copier->spec, kind), path) &&
+                                   !is_hidden_by_user(hiding_for(copier->spec, kind), path)};
     if (entry_is_excluded(copier->spec, source, ".", error))
         return fail(error, "it is also the folder for the log or a batch's output, which other runs must not "
                            "see; use a subfolder for that");
@@ -256,9 +271,9 @@ int copy_tree_entry(struct copier *copier, int tree, const char *path, struct er
     if (folder < 0 || fstatat(folder, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0)
         return fail_errno(error, "cannot read %s", path);
     struct walk_entry entry = {folder, path_name(path), path, (unsigned char)IFTODT(status.st_mode), 1};
-    int choice = copy_entry(&entry, &(struct folder_copy){copier, "", true, 0}, error);
+    int choice = copy_entry(&entry, &(struct folder_copy){copier, "", FOLDER_OF_TREE, 0}, error);
     scoped_fd source = choice == WALK_ENTER ? open_beneath(folder, entry.name, O_PATH | O_DIRECTORY, 0) : -1;
-    return choice == WALK_ENTER ? copy_folder(copier, path, source, true, error) : choice;
+    return choice == WALK_ENTER ? copy_folder(copier, path, source, FOLDER_OF_TREE, error) : choice;
 }
 
 int copy_input(struct copier *copier, const struct input *input, struct error *error)
@@ -266,6 +281,9 @@ int copy_input(struct copier *copier, const struct input *input, struct error *e
     if (!input->source)
         return input->is_folder ? copy_empty_folder(copier, input->target, error)
                                 : copy_bytes(copier, input->target, input->bytes, error);
+    int is_there = input->is_folder ? 0 : sqlite_complete_journal(copier, input->target, error);
+    if (is_there)
+        return MIN(is_there, 0);
     int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
     scoped_fd source =
         input->through_no_link ? open_beneath(AT_FDCWD, input->source, flags, 0) : open(input->source, flags);
@@ -273,7 +291,11 @@ int copy_input(struct copier *copier, const struct input *input, struct error *e
         errno = ESTALE; /* the next try lists the folder again */
     if (source < 0)
         return fail_errno(error, "cannot read %s", input->source);
-    int outcome = input->is_folder ? copy_folder(copier, input->target, source, false, error)
+    copier->is_uncounted = input->is_uncounted;
+    int outcome = input->is_folder ? copy_folder(copier, input->target, source, FOLDER_OF_INPUT, error)
                                    : copy_file(copier, input->target, source, error);
+    copier->is_uncounted = false;
+    if (outcome == 0 && !input->is_folder && sqlite_mode_of(source) != NOT_SQLITE)
+        outcome = sqlite_check_journal(copier, input, error);
     return outcome < 0 ? fail_within(error, "%s", input->source) : 0;
 }

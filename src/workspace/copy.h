@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/spec.h"
+#include "workspace/consistency.h"
 
 #include <sys/stat.h>
 
@@ -12,20 +13,34 @@ struct copier {
     const struct spec *spec;
     int top; /* where the copies go */
     uint64_t bytes, entries;
+    bool is_uncounted; /* the file that is being copied */
+    struct copied_files copied;
     /* What is not the same as in the caller's work tree. */
     string_list hidden, dangling_links, lfs_pointers;
 };
 
 /* Each `path` is relative to `top`. Missing parents are made. */
 int copy_bytes(struct copier *copier, const char *path, struct bytes bytes, struct error *error);
+/* The copy is the file as it was at one moment, or this fails. A database comes with its journal. */
 int copy_file(struct copier *copier, const char *path, int source, struct error *error);
+/* One try, with no such check. */
+int copy_file_once(struct copier *copier, const char *path, int source, const struct stat *status,
+                   struct error *error);
+void copy_take_back(struct copier *copier, const char *path);
 int copy_input(struct copier *copier, const struct input *input, struct error *error);
 /* Into a file that is there already. */
 int copy_content(struct copier *copier, const char *path, int source, int copy, struct error *error);
 
+enum folder_kind {
+    FOLDER_OF_TREE,  /* hidden names are left out, and a layer's folder stays empty */
+    FOLDER_OF_INPUT, /* hidden names are left out */
+    FOLDER_AS_IT_IS, /* the profile names it, or it is a copy already */
+};
+
 /* Links are copied as links. Sockets, pipes and devices are left out, and so is a name that the copy has
- * already. In the work tree, hidden names are too, and a layer's folder stays empty. */
-int copy_folder(struct copier *copier, const char *path, int source, bool is_work_tree, struct error *error);
+ * already. */
+int copy_folder(struct copier *copier, const char *path, int source, enum folder_kind kind,
+                struct error *error);
 /* The same for one entry of the work tree, of any type. */
 int copy_tree_entry(struct copier *copier, int tree, const char *path, struct error *error);
 

@@ -9,7 +9,7 @@ static int fill(struct copier *copier, struct error *error)
     scoped_fd source = open(workspace->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (source < 0)
         return fail_errno(error, "--workdir: cannot read %s", workspace->folder);
-    if (copy_folder(copier, "", source, true, error) < 0)
+    if (copy_folder(copier, "", source, FOLDER_OF_TREE, error) < 0)
         return fail_within(error, "--workdir %s (mounts.hide leaves names out)", workspace->folder);
     return 0;
 }

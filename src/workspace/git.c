@@ -75,7 +75,8 @@ static _Noreturn void become_git(const struct repository *repository, const char
         if (dup2(streams[fd], fd) < 0)
             _exit(EXIT_CANNOT_RUN);
     environ = environment ? (char **)environment : filter_environment(repository);
-    if (repository->folder && chdir(repository->folder) < 0)
+    if ((repository->folder && chdir(repository->folder) < 0) ||
+        (repository->variable && putenv((char *)repository->variable) != 0))
         _exit(EXIT_CANNOT_RUN);
     /* A partial clone would otherwise fetch what it lacks, and git would translate its messages. */
     if (setenv("GIT_ALLOW_PROTOCOL", "", 1) == 0 && setenv("LC_ALL", "C", 1) == 0 &&
@@ -127,8 +128,14 @@ int git_finish(struct git *git, int outcome, struct error *error)
 int git_capture(const struct repository *repository, const char *const *words, struct buffer *output,
                 struct error *error)
 {
+    return git_exchange(repository, words, &(struct buffer){0}, output, error);
+}
+
+int git_exchange(const struct repository *repository, const char *const *words, const struct buffer *input,
+                 struct buffer *output, struct error *error)
+{
     struct git git;
-    if (git_start(&git, repository, words, &(struct buffer){0}, error) < 0)
+    if (git_start(&git, repository, words, input, error) < 0)
         return -1;
     /* A FIFO in a hostile .git would hold git up for ever. */
     int outcome = readable_unless_cancelled(fileno(git.output), clock_now() + GIT_TIMEOUT)

@@ -9,6 +9,8 @@
 
 enum { GIT_SUBMODULE_MODE = 0160000 };
 
+#define GIT_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 struct index_entry {
     const char *path; /* from the top of the repository */
     const char *id;
@@ -18,14 +20,18 @@ struct index_entry {
 typedef ARRAY(struct index_entry) git_index;
 
 struct repository {
-    const char *program; /* NULL if git was not found */
-    const char *folder;  /* where git is run; NULL for the current folder */
-    bool is_callers;     /* GIT_DIR and its like, as a hook has them, are about this one */
+    const char *program;  /* NULL if git was not found */
+    const char *folder;   /* where git is run; NULL for the current folder */
+    bool is_callers;      /* GIT_DIR and its like, as a hook has them, are about this one */
+    const char *variable; /* one more NAME=VALUE for git; or NULL */
 };
 
 /* `words` end with NULL. */
 int git_capture(const struct repository *repository, const char *const *words, struct buffer *output,
                 struct error *error);
+/* The same, for a command that reads `input`. */
+int git_exchange(const struct repository *repository, const char *const *words, const struct buffer *input,
+                 struct buffer *output, struct error *error);
 /* For a command that ends each path with a NUL. Each is added after `prefix`, without a final slash. */
 int git_list(const struct repository *repository, const char *const *words, const char *prefix,
              string_list *paths, struct error *error);

@@ -69,8 +69,9 @@ static int copy_repository(struct copier *copier, struct index_entry submodule, 
                            struct error *error)
 {
     const struct workspace_spec *workspace = &copier->spec->workspace;
-    struct repository repository = {
-        workspace->git, submodule.id ? path_join(workspace->top, submodule.path) : NULL, !submodule.id};
+    struct repository repository = {.program = workspace->git,
+                                    .folder = submodule.id ? path_join(workspace->top, submodule.path) : NULL,
+                                    .is_callers = !submodule.id};
     scoped_buffer ids = {0};
     git_index entries = {0};
     struct git git;

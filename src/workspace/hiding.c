@@ -13,8 +13,9 @@
 static bool could_match(const char *pattern, const char *tail, char last)
 {
     char own_last = pattern[strlen(pattern) - 1];
-    return (*pattern == *tail || *pattern == '*' || *pattern == '?' || *pattern == '[' || *pattern == '\\') &&
-           (own_last == last || own_last == '*' || own_last == '?' || own_last == ']');
+    return (((*pattern ^ *tail) & ~0x20) == 0 || *pattern == '*' || *pattern == '?' || *pattern == '[' ||
+            *pattern == '\\') &&
+           (((own_last ^ last) & ~0x20) == 0 || own_last == '*' || own_last == '?' || own_last == ']');
 }
 
 /* The earliest offset in the path at which one of the patterns starts to match. */
@@ -28,7 +29,7 @@ static size_t match(const string_list *patterns, const char *path)
         for (const char *slash = *pattern; (slash = strchr(slash, '/')) && tail > path; slash++)
             for (tail--; tail > path && tail[-1] != '/';)
                 tail--;
-        if (could_match(*pattern, tail, last) && fnmatch(*pattern, tail, FNM_PATHNAME) == 0)
+        if (could_match(*pattern, tail, last) && fnmatch(*pattern, tail, FNM_PATHNAME | FNM_CASEFOLD) == 0)
             earliest = MIN(earliest, (size_t)(tail - path));
     }
     return earliest;
@@ -65,6 +66,17 @@ const char *first_path_within(const string_list *sorted, const char *path)
     return low < sorted->count && path_within(sorted->items[low], path) ? sorted->items[low] : NULL;
 }
 
+bool is_among_paths(const string_list *sorted, const char *path)
+{
+    const char *first = first_path_within(sorted, path);
+    return first && same(first, path);
+}
+
+static bool is_built_in_name(const struct hiding *hiding, const char *path)
+{
+    return match(&hiding->built_in_hide, path) != NOWHERE || is_among_paths(&hiding->found, path);
+}
+
 static enum visibility visibility_of(const struct hiding *hiding, const char *path)
 {
     /* Where the name starts that each list has hidden. */
@@ -78,7 +90,7 @@ static enum visibility visibility_of(const struct hiding *hiding, const char *pa
         size_t name = (size_t)(path_name(part.data) - part.data), shown = match(&hiding->show, part.data);
         if (match(&hiding->hide, part.data) != NOWHERE)
             by_user = MIN(by_user, name);
-        if (!is_in_shown && match(&hiding->built_in_hide, part.data) != NOWHERE)
+        if (!is_in_shown && is_built_in_name(hiding, part.data))
             by_built_in = MIN(by_built_in, name);
         exempt = first_path_within(&hiding->exempt, part.data);
         if (shown <= by_user)
@@ -88,14 +100,17 @@ static enum visibility visibility_of(const struct hiding *hiding, const char *pa
             (exempt && same(exempt, part.data)))
             by_built_in = NOWHERE;
     }
-    if (by_user == NOWHERE && by_built_in == NOWHERE)
+    if ((by_user == NOWHERE && by_built_in == NOWHERE) || is_among_paths(&hiding->named, path))
         return SHOWN;
-    return (exempt && by_user == NOWHERE) || could_match_within(&hiding->show, path) ? HOLDS_SHOWN : HIDDEN;
+    return (exempt && by_user == NOWHERE) || first_path_within(&hiding->named, path) ||
+                   could_match_within(&hiding->show, path)
+               ? HOLDS_SHOWN
+               : HIDDEN;
 }
 
 static bool is_listed(const struct hiding *hiding, const char *path)
 {
-    return match(&hiding->hide, path) != NOWHERE || match(&hiding->built_in_hide, path) != NOWHERE;
+    return match(&hiding->hide, path) != NOWHERE || is_built_in_name(hiding, path);
 }
 
 bool is_hidden(const struct hiding *hiding, const char *path)
@@ -106,6 +121,11 @@ bool is_hidden(const struct hiding *hiding, const char *path)
 bool is_within_hidden(const struct hiding *hiding, const char *path)
 {
     return visibility_of(hiding, path) != SHOWN;
+}
+
+bool is_hidden_by_user(const struct hiding *hiding, const char *path)
+{
+    return is_within_hidden(&(struct hiding){.hide = hiding->hide, .show = hiding->show}, path);
 }
 
 bool is_on_built_in_list(const struct hiding *hiding, const char *path)

@@ -1,9 +1,9 @@
-/* Decides which names of a work tree are hidden from the job.
+/* Decides which names of a folder are hidden from the job.
  *
- * A pattern matches the end of a path, in whole names, and hides all that a matching folder holds. The
- * built-in list does not apply to what is exempt, or to what lies in something that is shown. The user's own
- * list gives way only to a pattern of the user's mounts.show that names the hidden thing, or a path through
- * it. */
+ * A pattern matches the end of a path, in whole names and in any letter case, and hides all that a matching
+ * folder holds. The built-in list does not apply to what is exempt, or to what lies in something that is
+ * shown. The user's own list gives way only to a pattern of the user's mounts.show that names the hidden
+ * thing, or a path through it. */
 #pragma once
 
 #include "core/spec.h"
@@ -17,6 +17,9 @@ bool is_hidden(const struct hiding *hiding, const char *path);
 /* For the path and each folder above it. */
 bool is_within_hidden(const struct hiding *hiding, const char *path);
 
+/* The same for the user's own list alone. */
+bool is_hidden_by_user(const struct hiding *hiding, const char *path);
+
 /* Whether the built-in list has the path or a folder above it, whatever is shown. */
 bool is_on_built_in_list(const struct hiding *hiding, const char *path);
 
@@ -26,4 +29,5 @@ enum visibility hiding_visit(const struct hiding *hiding, const char *path, cons
 
 /* The first of the sorted paths that is `path` or lies within it, or NULL. */
 const char *first_path_within(const string_list *sorted, const char *path);
+bool is_among_paths(const string_list *sorted, const char *path);
 int compare_paths(const void *a, const void *b);

@@ -4,33 +4,19 @@
 #include "util/fd.h"
 #include "util/path.h"
 #include "workspace/hiding.h"
+#include "workspace/path_warning.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/sendfile.h>
 
-enum { MAX_NAMED = 8 };
-
-/* The user's own files are nearer the top than those of dependencies. */
-static int compare_lengths(const void *a, const void *b)
+static bool is_replaced(const struct spec *spec, const char *path)
 {
-    size_t first = strlen(*(const char *const *)a), second = strlen(*(const char *const *)b);
-    return first == second ? compare_strings(a, b) : first < second ? -1 : 1;
-}
-
-/* Frees the list. */
-static void warn(struct workspace *workspace, const char *what, string_list paths, const char *advice)
-{
-    scoped_buffer text = {0};
-    SORT(paths, compare_lengths);
-    for (size_t i = 0; i < MIN(paths.count, MAX_NAMED); i++)
-        buffer_format(&text, "%s%.200s", i ? ", " : "", paths.items[i]);
-    if (paths.count > MAX_NAMED)
-        buffer_format(&text, " and %zu more", paths.count - MAX_NAMED);
-    if (paths.count)
-        PUSH(workspace->warnings, arena_format("%s: %s (%s)", what, text.data, advice));
-    free(paths.items);
+    FOR_EACH (file, spec->workspace.replacements)
+        if (same(file->target, path))
+            return true;
+    return false;
 }
 
 /* A job cannot be asked what it looked for: a loop over a pattern that matches nothing succeeds. So all is
@@ -46,14 +32,14 @@ static void warn_of_differences(struct workspace *workspace, struct copier *copi
                 PUSH(copier->hidden, path + sizeof JOB_FOLDER);
         }
     FOR_EACH (path, copier->hidden)
-        if (!same(path_name(*path), ".git"))
+        if (!same(path_name(*path), ".git") && !is_replaced(copier->spec, *path))
             PUSH(names, *path);
     free(copier->hidden.items);
-    warn(workspace, "hidden from the job", names, "mounts.hide; mounts.show shows a name");
-    warn(workspace, "links that lead out of the work tree", copier->dangling_links,
-         "the job lacks what they lead to; see mounts.read_only");
-    warn(workspace, "the job has only the Git LFS pointers of", copier->lfs_pointers,
-         "-C gives it the files");
+    warn_of_hidden(&workspace->warnings, names);
+    warn_of_paths(&workspace->warnings, "links that lead out of the work tree", copier->dangling_links,
+                  "the job lacks what they lead to; see mounts.read_only");
+    warn_of_paths(&workspace->warnings, "the job has only the Git LFS pointers of", copier->lfs_pointers,
+                  "-C gives it the files");
 }
 
 /* For a layer that cannot be an overlay. PID 1 has made its file or folder. */
@@ -67,7 +53,7 @@ static int copy_original(struct copier *copier, int scratch, const struct view_e
     if (source < 0 || copy < 0 || fstat(source, &status) < 0 ||
         (!entry->is_folder && fchmod(copy, (status.st_mode & 0777) | S_IRUSR | S_IWUSR) < 0))
         return fail_errno(error, "%s: cannot copy %s", entry->reason, entry->original);
-    int outcome = entry->is_folder ? copy_folder(copier, "", source, false, error)
+    int outcome = entry->is_folder ? copy_folder(copier, "", source, FOLDER_AS_IT_IS, error)
                                    : copy_content(copier, entry->original, source, copy, error);
     return outcome < 0 ? fail_within(error, "%s: %s has to be copied here", entry->reason, entry->original)
                        : 0;
@@ -89,7 +75,7 @@ static int copy_earlier_copy(struct copier *copier, int input_copies, const stru
     scoped_fd source = open_beneath(input_copies, input->target, O_RDONLY, 0);
     if (source < 0)
         return fail_errno(error, "cannot read the build's copy of %s", input->target);
-    return input->is_folder ? copy_folder(copier, input->target, source, false, error)
+    return input->is_folder ? copy_folder(copier, input->target, source, FOLDER_AS_IT_IS, error)
                             : copy_file(copier, input->target, source, error);
 }
 
@@ -116,9 +102,15 @@ static int fill(struct workspace *workspace, const struct sandbox *sandbox, int 
     const struct spec *spec = sandbox->spec;
     const struct workspace_ops *ops = all[spec->workspace.kind];
     scoped_fd job = ops->fill ? open_beneath(sandbox->storage[STORAGE_SCRATCH], SCRATCH_JOB, O_PATH, 0) : -1;
-    struct copier copier = {.spec = spec, .top = job, .bytes = spec->workspace.earlier_bytes};
+    struct copier copier = {.spec = spec,
+                            .top = job,
+                            .bytes = spec->workspace.earlier_bytes,
+                            .copied.start = read_clock(CLOCK_REALTIME_COARSE)};
     if (ops->fill && ops->fill(&copier, error) < 0)
         return -1;
+    FOR_EACH (file, spec->workspace.replacements)
+        if (copy_input(&copier, file, error) < 0 && error->number != EEXIST)
+            return -1;
     FOR_EACH (file, spec->workspace.repository)
         if (copy_input(&copier, file, error) < 0)
             return fail_within(error, "workdir.git");
@@ -128,11 +120,8 @@ static int fill(struct workspace *workspace, const struct sandbox *sandbox, int 
     *workspace = (struct workspace){.bytes = copier.bytes,
                                     .tree_bytes = copier.bytes,
                                     .input_bytes = arena_alloc(spec->inputs.count * sizeof(uint64_t))};
-    warn_of_differences(workspace, &copier);
-    if (!spec->inputs.count)
-        return 0;
-    scoped_fd copies = copier.top = workspace_open_inputs(sandbox);
-    if (copies < 0)
+    scoped_fd copies = copier.top = spec->inputs.count ? workspace_open_inputs(sandbox) : -1;
+    if (spec->inputs.count && copies < 0)
         return fail_errno(error, "cannot open the sandbox's folder for inputs");
     FOR_EACH (input, spec->inputs) {
         scoped_fd own = -1;
@@ -146,7 +135,8 @@ static int fill(struct workspace *workspace, const struct sandbox *sandbox, int 
         workspace->input_bytes[input - spec->inputs.items] = copier.bytes - workspace->bytes;
         workspace->bytes = copier.bytes;
     }
-    return 0;
+    warn_of_differences(workspace, &copier);
+    return copied_files_check(&copier.copied, error);
 }
 
 int workspace_fill(struct workspace *workspace, const struct sandbox *sandbox, struct error *error)

@@ -8,6 +8,7 @@
 #include "frontend/service/id_finder.h"
 #include "output/formats.h"
 #include "policy/profile/reader.h"
+#include "policy/secrets/text.h"
 #include "policy/tools/toml.h"
 #include "proxy/http.h"
 #include "proxy/tls_hello.h"
@@ -244,6 +245,17 @@ static void fuzz_toml(char *text, size_t length)
     free(values.items);
 }
 
+static void fuzz_secrets(char *text, size_t length)
+{
+    scoped_buffer kept = {0};
+    for (enum text_kind kind = TEXT_SETTINGS; kind <= TEXT_HTTP_CACHE; kind++) {
+        const char *found = secret_in_text((struct bytes){text, length}, kind);
+        assert(!found || (found >= text && found < text + length));
+    }
+    if (add_without_secrets(&kept, (struct bytes){text, strlen(text)}))
+        assert(kept.length <= length);
+}
+
 static const struct target {
     const char *name;
     void (*run)(char *text, size_t length);
@@ -263,6 +275,7 @@ static const struct target {
     {"guest", fuzz_guest_messages},
     {"mux", fuzz_mux},
     {"toml", fuzz_toml},
+    {"secrets", fuzz_secrets},
     {"marker", fuzz_marker},
     {"dns", fuzz_dns},
     {"id", fuzz_id},

@@ -16,6 +16,7 @@ declare -A seeds=(
     [hello]='\x16\x03\x01\x00\x3e\x01\x00\x00\x3a\x03\x030123456789abcdef0123456789abcdef\x00\x00\x02\x13\x01\x01\x00\x00\x0f\x00\x00\x00\x0b\x00\x09\x00\x00\x06a.test'
     [profile]='[run]\ninterpreter = "a" b ; c\n[limits]\nmemory: 1.5G\n[mounts]\nread_only = a -> /b\n[network]\nallow = *.a.test:1\n[env]\nA=1\n[credential a]\nheader = A\n'
     [toml]='[tools] # a\n"a:b".c = [{version = "1\\"", d = 2}, """3"""]\n[[e.f]]\n'
+    [secrets]='<key>API_KEY</key><string>a</string> -u a:b https://a:b@c/ Bearer eyJ.a.b "d": "a" h:5432:a:b:c\n-----BEGIN PRIVATE KEY-----\nu:\x241\x24a\nA_PASS=b1'
     [units]='2.5 min'
     [streams]='\x09a\xc3\xa9\x1b[38;5;8mb\x1b]0;\x07'
     [formats]='{"a": [1.5e-3, true, null, "\\u00e9\xc3\xa9"]}'

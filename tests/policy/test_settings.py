@@ -37,11 +37,21 @@ def test_settings_that_a_program_links_to_come_with_it(root, job):
 
 def test_no_secret_comes_with_them(root):
     secrets = ["password = hunter2", "<password>hunter2</password>", "//host/:_authToken=abc", "index-url = https://abc@host/simple",
-               "machine host login me password hunter2", "-----BEGIN PRIVATE KEY-----", '"api_key": "abc"', "# DB_PWD=old"]
+               "machine host login me password hunter2", "-----BEGIN PRIVATE KEY-----", '"api_key": "abc"', "# DB_PWD=old",
+               "SECRET_KEY=abcdef", "DB_PASS=letmein", "GITHUB_PAT=abcdef", "env[DB_PASSWORD] = letmein", "url = https://host/?auth=a1b2c3d4"]
     script = "".join(f"echo '{text}' > /etc/widget/conf.d/{number}\n" for number, text in enumerate(secrets))
     script += "cd /etc/widget; echo a > private; chmod 640 private; echo a > server.key; mkdir -m 700 closed; echo a > closed/a; cd /\n"
     assert with_widget(root, script + "$SBXRUN -x widget") == SHOWN
-    assert with_widget(root, script + "$SBXRUN --explain -x widget | grep -c 'widget.*may hold a secret'") == ["11"]
+    assert with_widget(root, script + "$SBXRUN --explain -x widget | grep -c 'widget.*may hold a secret'") == ["16"]
+
+
+def test_java_works_without_the_password_of_the_hosts_proxy(root):
+    script = r"""for file in /etc/java-*/net.properties; do echo http.proxyPassword=hunter2 >> $file; done
+        $SBXRUN -x sh -c 'cat /etc/java-*/net.properties' | grep ^http.proxyPassword | sort -u
+        echo 'class A { public static void main(String[] a) { System.out.println(java.net.ProxySelector.getDefault().select(
+              java.net.URI.create("http://a.test/")).get(0).type()); } }' > A.java
+        $SBXRUN -t 60 A.java; $SBXRUN -t 60 -s network.allow=a.test:80 A.java"""
+    assert with_widget(root, script) == ["http.proxyPassword=", "DIRECT", "HTTP"]
 
 
 @pytest.mark.parametrize("middle, is_shown", [("<key>a</key>", True), ("<password>hunter2</password>", False),

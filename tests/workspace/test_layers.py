@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from harness import PYTHON, output_of, tree
 from repository import TREES, ci, inside, make_repository, outside
 
-FILL = """mkdir -p node_modules/{a,b/deep/.ssh,many} src; echo node_modules > .gitignore; touch node_modules/many/{1..300}
+FILL = """mkdir -p node_modules/{a,b/deep,many} src; echo node_modules > .gitignore; touch node_modules/many/{1..300}
           echo a > node_modules/a/file; echo b > node_modules/b/deep/file; echo src > src/file; ln -s file node_modules/a/link
-          echo SECRET | tee node_modules/.env node_modules/b/deep/x.pem > node_modules/b/deep/.ssh/config; chmod 700 node_modules/a/file"""
+          echo SECRET | tee node_modules/a/.env > node_modules/b/deep/.npmrc; chmod 700 node_modules/a/file"""
 LIST = "find . -name .git -prune -o -path '*/many/*' -o -printf '%P %y %m %l\\n' | sort; grep -r . --exclude-dir=.git | sort"
 CALLS = """
 import errno, os, shutil, subprocess, sys
@@ -46,17 +46,17 @@ def script_for(calls):
 
 def on_a_plain_copy(caller, script):
     return outside(caller, f"""rm -rf ../plain; cp -a . ../plain; cd ../plain; umask 022
-                               rm -r node_modules/.env node_modules/b/deep/{{x.pem,.ssh}}; {script} || true""")
+                               rm node_modules/a/.env node_modules/b/deep/.npmrc; {script} || true""")
 
 
 @NEEDS_OVERLAY
 @pytest.mark.parametrize("flags", TREES, ids=["workdir", "staged"])
-def test_large_ignored_folder_is_a_layer_with_its_secrets_hidden(caller, flags):
+def test_large_ignored_folder_is_a_layer_without_its_hidden_names(caller, flags):
     repo = make_repository(caller, FILL)
     before = tree(repo / "node_modules")
     result = ci(caller, f"stat -fc %T node_modules; cat {repo}/node_modules/a/file; ! grep -r SECRET .; rm -r node_modules; ls", *flags)
     assert output_of(result).split() == ["overlayfs", "a", "src"]
-    assert "node_modules/.env, node_modules/b/deep/.ssh, node_modules/b/deep/x.pem" in result["warnings"][0]
+    assert "node_modules/a/.env, node_modules/b/deep/.npmrc" in result["warnings"][0]
     assert tree(repo / "node_modules") == before
 
 

@@ -76,8 +76,8 @@ static void print_spec(const struct policy *policy, const struct cgroup *cgroup,
     if (has_work_tree(policy->request))
         print_row(JOB_FOLDER ": starts as a copy, less mounts.hide",
                   policy->request->staged ? "the git index" : policy->request->workdir);
-    FOR_EACH (path, policy->withheld_settings)
-        print_row(arena_format("%s: left out, as it may hold a secret", *path), "run.settings");
+    FOR_EACH (path, policy->withheld)
+        print_row(arena_format("%s: left out, as it may hold a secret", *path), "mounts.hide");
     FOR_EACH (path, spec->workspace.with)
         print_row(arena_format(JOB_FOLDER "/%s: from the work tree", *path), "workdir.with");
     if (spec->workspace.repository.count)

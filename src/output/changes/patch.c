@@ -6,8 +6,8 @@
 
 #include "util/fd.h"
 #include "util/path.h"
-#include "util/remove.h"
 #include "util/signals.h"
+#include "util/temporary_folder.h"
 #include "util/terminal_filter.h"
 #include "workspace/git.h"
 
@@ -16,50 +16,6 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-
-enum { REMOVAL_TRIES = 20, REMOVAL_PAUSE_MS = 50 };
-
-struct temporary_folder {
-    const char *path;
-    pid_t cleaner;
-    int lifeline;
-};
-
-/* The folder holds the caller's files, so a process of its own removes it even if we are killed. git may then
- * take a moment to die. */
-static _Noreturn void remove_later(const char *path, int lifeline)
-{
-    setsid();
-    close_all_but(&lifeline, 1);
-    int parent = open(path_parent(path), O_PATH | O_DIRECTORY);
-    read_some(lifeline, &(char){0}, 1);
-    for (int tries = 0; remove_entry(parent, path_name(path)) < 0 && tries < REMOVAL_TRIES; tries++)
-        poll(NULL, 0, REMOVAL_PAUSE_MS);
-    _exit(0);
-}
-
-static int temporary_folder_make(struct temporary_folder *folder, const char *id, struct error *error)
-{
-    const char *parent = getenv("TMPDIR");
-    scoped_fd theirs = -1;
-    parent = parent && *parent == '/' ? parent : "/tmp";
-    folder->path = arena_format("%s/sbxrun-diff-%s", parent, id);
-    if (make_socket_pair(SOCK_STREAM, &folder->lifeline, &theirs) == 0 && (folder->cleaner = fork()) == 0)
-        remove_later(folder->path, theirs);
-    if (folder->cleaner <= 0 || mkdir(folder->path, 0700) < 0)
-        return fail_errno(error, "cannot make a folder in %s (TMPDIR)", parent);
-    return 0;
-}
-
-static void temporary_folder_remove(struct temporary_folder *folder)
-{
-    shutdown(folder->lifeline, SHUT_WR); /* in case the cleaner could not close its copy of this end */
-    close_fd(&folder->lifeline);
-    if (folder->cleaner > 0)
-        TEMP_FAILURE_RETRY(waitpid(folder->cleaner, NULL, 0));
-}
 
 static void add_quoted(struct buffer *out, const char *text)
 {
@@ -220,11 +176,11 @@ int changes_write_patch(struct changes *changes)
 {
     if (!changes->list.count)
         return 0;
-    struct temporary_folder folder = {.lifeline = -1};
+    struct temporary_folder folder;
     scoped_fd patch = -1;
     struct stat before = {0};
     int to = changes->caller->patch_fd;
-    int outcome = temporary_folder_make(&folder, changes->result->id, &changes->error) < 0
+    int outcome = temporary_folder_make(&folder, "diff", &changes->error) < 0
                       ? -1
                       : make_patch(changes, folder.path, &patch);
     temporary_folder_remove(&folder);

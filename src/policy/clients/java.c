@@ -48,7 +48,11 @@ static const char *file_behind(const view *finished, const char *path)
                            : NULL;
     const char *place = !real || view_host_path(finished, path) ? path : real;
     const char *host = view_host_path(finished, place);
+    const struct view_entry *own = view_entry_around(finished, real && !host ? real : place);
     struct stat status;
+    /* It is covered already, since it has the password of the host's own proxy. */
+    if (own && own->kind == VIEW_COVER && !own->is_folder)
+        return own->target;
     /* A file that is mounted by itself is one that the profile chose. */
     return host && stat(host, &status) == 0 && S_ISREG(status.st_mode) &&
                    !same(view_entry_around(finished, place)->target, place)

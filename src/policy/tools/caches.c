@@ -2,6 +2,7 @@
  * the packages come: the credentials and settings beside them stay out, and those within them are masked. */
 #include "policy/tools/tools.h"
 
+#include "policy/secrets/search.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "workspace/exclusions.h"
@@ -10,6 +11,7 @@
 
 /* Each can hold the URL of a remote, with a password in it. */
 #define GIT_REMOTE_FILES "{config,FETCH_HEAD,logs}"
+#define NPM_CACHE ".npm/_cacache"
 /* Their tools do not start with a read-only cache. */
 #define UV_CACHE ".cache/uv"
 #define GRADLE_CACHE ".gradle/caches/modules-2"
@@ -27,6 +29,15 @@ bool tools_serve_project(const struct tools *tools, const char *names)
     return is_wanted && tools_find(tools, names);
 }
 
+/* Where a cache stores requests. They have the Authorization header if the reply said that it varies by that.
+ */
+static const char *stored_requests(const char *target)
+{
+    return same(target, HOME_FOLDER "/" NPM_CACHE)  ? "index-v*"
+           : same(target, HOME_FOLDER "/" UV_CACHE) ? "{simple,flat-index,wheels,sdists,built-wheels}-v*"
+                                                    : NULL;
+}
+
 static int add_layer(struct tools *tools, const char *real, const char *target, const char *masked)
 {
     struct policy *policy = tools->exposure.policy;
@@ -37,6 +48,9 @@ static int add_layer(struct tools *tools, const char *real, const char *target, 
     string_list found = masked ? paths_matching(real, masked) : (string_list){0}, paths = {0};
     FOR_EACH (path, found)
         PUSH(paths, below(*path, real));
+    found = stored_requests(target) ? paths_matching(real, stored_requests(target)) : (string_list){0};
+    if (secrets_find_in_cache(real, &found, &paths, &tools->error) < 0)
+        return -1;
     size_t index = policy->spec.view.count;
     if (view_add_layer(policy, real, target, tools->exposure.reason, paths, &tools->error) < 0)
         return -1;
@@ -162,7 +176,8 @@ static void bring_maven_start_files(struct tools *tools)
     int outcome = 0;
     tools->exposure.reason = "needed by mvn";
     for (size_t i = 0; outcome == 0 && i < LENGTH(start_files); i++)
-        outcome = has("/", start_files[i]) ? expose_real_path(&tools->exposure, start_files[i]) : 0;
+        outcome =
+            has("/", start_files[i]) ? expose_real_path(&tools->exposure, start_files[i], SEARCH_WHOLE) : 0;
     tools_settle(tools, mark, outcome, "Maven's start-up files");
 }
 
@@ -194,7 +209,7 @@ static void bring_npm_caches(struct tools *tools)
     const char *cache = folder_from("npm_config_cache", folder_from("NPM_CONFIG_CACHE", NULL));
     cache = cache ? cache : folder_in_file(in_home(".npmrc"), "cache");
     cache = cache ? cache : in_home(".npm");
-    layer_bring(tools, under(cache, "_cacache"), ".npm/_cacache", NULL);
+    layer_bring(tools, under(cache, "_cacache"), NPM_CACHE, NULL);
     layer_bring(tools, under(cache, "_npx"), ".npm/_npx", NULL);
     bring_cache(tools,
                 folder_from("COREPACK_HOME", in_xdg_folder("XDG_CACHE_HOME", ".cache", "node/corepack")),

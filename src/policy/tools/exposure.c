@@ -121,9 +121,10 @@ int admit_from_tree(struct exposure *exposure, const char *path)
             "cannot run %s: it is in the work tree, and hidden from the job (mounts.hide); move it, or "
             "change that list",
             path);
-    if (is_excluded < 0 || (placed && policy->request->staged && !exposure->index.count &&
-                            git_read_index(&(struct repository){policy->spec.workspace.git, NULL, true},
-                                           &exposure->index, exposure->error) < 0))
+    if (is_excluded < 0 ||
+        (placed && policy->request->staged && !exposure->index.count &&
+         git_read_index(&(struct repository){.program = policy->spec.workspace.git, .is_callers = true},
+                        &exposure->index, exposure->error) < 0))
         return -1;
     return 0;
 }
@@ -173,7 +174,7 @@ int check_remapping(struct exposure *exposure, struct view_entry *entry)
     return 0;
 }
 
-static int mount_path(struct exposure *exposure, const char *path, bool is_private)
+static int mount_path(struct exposure *exposure, const char *path, bool is_private, enum search_scope search)
 {
     view *entries = &exposure->policy->spec.view;
     int is_there = exposure->is_unasked ? check_place(exposure, path) : 0;
@@ -183,14 +184,15 @@ static int mount_path(struct exposure *exposure, const char *path, bool is_priva
         return -1;
     struct view_entry *entry = &entries->items[entries->count - 1];
     entry->is_private |= is_private;
+    entry->search = search;
     if (exposure->is_unasked)
         set_add(&exposure->mounted, path);
     return exposure->is_unasked ? check_remapping(exposure, entry) : 0;
 }
 
-int expose_real_path(struct exposure *exposure, const char *path)
+int expose_real_path(struct exposure *exposure, const char *path, enum search_scope search)
 {
-    return is_provided(exposure, path) ? 0 : mount_path(exposure, path, false);
+    return is_provided(exposure, path) ? 0 : mount_path(exposure, path, false, search);
 }
 
 /* A shim becomes a link to the program that it would start. */
@@ -252,7 +254,7 @@ static int repeat_route(struct exposure *exposure, const struct route *route)
         return fail(exposure->error,
                     "a link in the work tree leads out of it; mount its target (mounts.read_only)");
     const char *store = exposure->is_unasked ? store_of(route->end) : NULL;
-    if (store && expose_real_path(exposure, store) < 0)
+    if (store && expose_real_path(exposure, store, SEARCH_NOTHING) < 0)
         return -1;
     for (const struct hop *hop = route->hops; hop < route->hops + route->count; hop++)
         if (admit_from_tree(exposure, hop->path) < 0 ||
@@ -307,7 +309,8 @@ static int expose_surroundings(struct exposure *exposure, struct needs *needs, c
     /* What npm installs under a shared prefix. */
     if (exposure->is_unasked && modules && !is_link && !in_tree(exposure->policy, path))
         return expose_real_path(exposure,
-                                arena_bytes(path, (size_t)(modules - path) + strlen("/lib/node_modules")));
+                                arena_bytes(path, (size_t)(modules - path) + strlen("/lib/node_modules")),
+                                SEARCH_NOTHING);
     const char *prefix = installation_of(exposure, folder);
     if (!prefix || (is_link && !is_environment(prefix)))
         return is_link ? 0 : expose_own_libraries(exposure, path);
@@ -363,6 +366,8 @@ static int expose_need(struct exposure *exposure, struct needs *needs, struct ne
         return -1;
     const char *path = route.end;
     bool is_in_tree = in_tree(exposure->policy, path);
+    if (!exposure->is_unasked)
+        PUSH(exposure->policy->named_programs, path);
     char line[256] = "";
     if (exposure->is_unasked ? !is_in_tree || !is_in_copy(exposure, path)
                              : is_in_tree || !view_is_system_path(path))
@@ -377,7 +382,8 @@ static int expose_need(struct exposure *exposure, struct needs *needs, struct ne
     if (expose_surroundings(exposure, needs, path, false) < 0)
         return -1;
     bool is_private = !set_has(&exposure->mounted, path) && only_root_can_run(exposure, path);
-    if ((is_private || !is_provided(exposure, path)) && mount_path(exposure, path, is_private) < 0)
+    if ((is_private || !is_provided(exposure, path)) &&
+        mount_path(exposure, path, is_private, SEARCH_WHOLE) < 0)
         return -1;
     if (starts_with(line, "#!") && !(exposure->is_unasked && (is_in_tree || route.is_trees_choice)))
         need_script_interpreter(exposure, needs, line);

@@ -39,7 +39,7 @@ int expose_venv_base(struct exposure *exposure, const char *prefix);
 /* Repeats the links on the way to a path, and gives the real one. */
 int expose_links(struct exposure *exposure, const char *path, const char **real);
 /* Mounts a file or a folder, whose path has no link in it. */
-int expose_real_path(struct exposure *exposure, const char *path);
+int expose_real_path(struct exposure *exposure, const char *path, enum search_scope search);
 int expose_link(struct exposure *exposure, const char *path, const char *target);
 /* Fails if root's private file cannot be shown to the job's uid here. Found out later, that would stop the
  * run. */

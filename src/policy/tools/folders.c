@@ -103,7 +103,8 @@ static void merge_mounts(struct tools *tools, const char *folder, size_t first_e
 
     struct exposure_mark mark = exposure_mark(&tools->exposure);
     scoped_dir listing = open_listing(AT_FDCWD, folder);
-    can_merge = listing && expose_real_path(&tools->exposure, folder) == 0 && entries->count > mark.entries;
+    can_merge = listing && expose_real_path(&tools->exposure, folder, SEARCH_WHOLE) == 0 &&
+                entries->count > mark.entries;
     for (struct dirent *entry; can_merge && (entry = next_entry(listing));) {
         /* A subfolder may hold what is brought later, which cannot be mounted within a cover. */
         can_merge = entry->d_type != DT_DIR || same(entry->d_name, "__pycache__");

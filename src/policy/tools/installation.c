@@ -4,16 +4,12 @@
 
 #include "util/fd.h"
 #include "util/path.h"
-#include "util/walk.h"
 #include "workspace/exclusions.h"
 
 #include <string.h>
 
-/* The search for hidden names goes below this depth only until it has seen that many entries. */
-enum { ALWAYS_SEARCHED_DEPTH = 2, MAX_SEARCHED_ENTRIES = 2000 };
-
-#define USUAL_PARTS "bin lib lib64 libexec include share"
-#define SETTINGS_PARTS "ssl etc/fonts conf release pyvenv.cfg"
+#define PACKAGE_PARTS "lib lib64 libexec include share"
+#define SETTINGS_PARTS "ssl etc/fonts conf release pyvenv.cfg go.env"
 
 static const struct kind {
     const char *signs[2]; /* it has both */
@@ -25,7 +21,7 @@ static const struct kind {
     {{"lib/node_modules", "."}, "", true},
     {{"Cellar", "opt"}, "Cellar opt sbin", true}, /* Homebrew */
     {{"shims", "versions"}, "version", true},     /* the command of pyenv or rbenv */
-    {{"pkg/tool", "src/runtime"}, "pkg src api misc go.env VERSION", false},
+    {{"pkg/tool", "src/runtime"}, "pkg src api misc VERSION", false},
     {{"release", "bin/java"}, "jmods jre", false},
     {{"boot", "bin/mvn"}, "boot", false},
     {{"lib/plugins", "bin/gradle"}, "", false},
@@ -122,63 +118,27 @@ const char *installation_of(const struct exposure *exposure, const char *folder)
                : NULL;
 }
 
-struct hidden_search {
-    struct policy *policy;
-    const char *folder;
-    size_t seen;
-};
-
-static int cover_if_hidden(const struct walk_entry *entry, void *context, struct error *error)
+/* For the parts that hold an installation's packages. Those of a known one are public, and so are those that
+ * the caller's own command comes with. */
+static enum search_scope search_for(const struct exposure *exposure, const char *prefix)
 {
-    (void)error;
-    struct hidden_search *search = context;
-    scoped_buffer path = {0};
-    buffer_format(&path, "%s/%s", search->folder, entry->path);
-    if (entry->type == DT_SOCK || entry->type == DT_FIFO ||
-        (entry->type != DT_LNK && is_hidden(&search->policy->spec.workspace.hidden, path.data))) {
-        view_cover(search->policy, arena_string(path.data), entry->type == DT_DIR, "mounts.hide");
-        return WALK_SKIP;
-    }
-    bool goes_on = ++search->seen < MAX_SEARCHED_ENTRIES || entry->depth < ALWAYS_SEARCHED_DEPTH;
-    return goes_on && entry->type == DT_DIR &&
-                   faccessat(entry->folder, entry->name, R_OK | X_OK, AT_EACCESS) == 0
-               ? WALK_ENTER
-               : WALK_SKIP;
+    if (is_project(prefix) ||
+        (in_tree(exposure->policy, path_join(prefix, "bin")) && !is_environment(prefix)))
+        return SEARCH_PROJECT;
+    return in_tree(exposure->policy, prefix) || (exposure->is_unasked && !is_known_installation(prefix))
+               ? SEARCH_NAMES
+               : SEARCH_NOTHING;
 }
 
-/* Every run pays for this search, whether it uses the folder or not, so it is bounded. */
-static int cover_hidden_quickly(struct exposure *exposure, const char *path)
+static int expose_part(struct exposure *exposure, const char *part, enum search_scope search)
 {
-    struct hidden_search search = {exposure->policy, path, 0};
-    scoped_fd folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return walk_folder(folder, &(struct walk){.visit = cover_if_hidden, .context = &search}, exposure->error);
+    return search != SEARCH_NOTHING && is_hidden(&exposure->policy->spec.workspace.hidden, path_name(part))
+               ? 0
+               : expose_real_path(exposure, part, search);
 }
 
-enum search { SEARCH_NONE, SEARCH_QUICK, SEARCH_WHOLE };
-
-/* A known installation has certificates and test keys that its programs need. */
-static enum search search_for(const struct exposure *exposure, const char *prefix)
-{
-    if (in_tree(exposure->policy, path_join(prefix, "bin")) || is_project(prefix))
-        return exposure->is_unasked && !in_tree(exposure->policy, prefix) ? SEARCH_QUICK : SEARCH_WHOLE;
-    return exposure->is_unasked && !is_known_installation(prefix) ? SEARCH_QUICK : SEARCH_NONE;
-}
-
-static int expose_part(struct exposure *exposure, const char *part, enum search search)
-{
-    view *entries = &exposure->policy->spec.view;
-    size_t before = entries->count;
-    if (search != SEARCH_NONE && is_hidden(&exposure->policy->spec.workspace.hidden, part))
-        return 0;
-    if (expose_real_path(exposure, part) < 0)
-        return -1;
-    if (search == SEARCH_NONE || entries->count == before || !entries->items[before].is_folder)
-        return 0;
-    return search == SEARCH_QUICK ? cover_hidden_quickly(exposure, part)
-                                  : view_cover_hidden(exposure->policy, part, exposure->error);
-}
-
-static int expose_parts(struct exposure *exposure, const char *prefix, const char *names, enum search search)
+static int expose_parts(struct exposure *exposure, const char *prefix, const char *names,
+                        enum search_scope search)
 {
     string_list patterns = split(names, " ");
     FOR_EACH (pattern, patterns) {
@@ -210,18 +170,23 @@ int expose_installation(struct exposure *exposure, const char *prefix)
 {
     if (!set_add(&exposure->prefixes, prefix))
         return 0;
-    enum search search = search_for(exposure, prefix);
-    if (expose_parts(exposure, prefix, USUAL_PARTS, search) < 0 ||
-        (search != SEARCH_QUICK && expose_parts(exposure, prefix, SETTINGS_PARTS, search) < 0))
+    enum search_scope search = search_for(exposure, prefix);
+    bool is_unknown =
+        exposure->is_unasked && !is_known_installation(prefix) && !in_tree(exposure->policy, prefix);
+    /* People add their own scripts and settings to these. */
+    enum search_scope own_files = search == SEARCH_PROJECT ? search : SEARCH_WHOLE;
+    if (expose_parts(exposure, prefix, "bin", own_files) < 0 ||
+        expose_parts(exposure, prefix, PACKAGE_PARTS, search) < 0 ||
+        (!is_unknown && expose_parts(exposure, prefix, SETTINGS_PARTS, own_files) < 0))
         return -1;
     for (size_t i = 0; i < LENGTH(kinds); i++)
         if (*kinds[i].more_parts && is_of_kind(prefix, &kinds[i]) &&
             expose_parts(exposure, prefix, kinds[i].more_parts, search) < 0)
             return -1;
     const struct kind *flat = flat_kind_of(prefix);
-    if (flat && expose_parts(exposure, prefix, flat->more_parts, SEARCH_NONE) < 0)
+    if (flat && expose_parts(exposure, prefix, flat->more_parts, SEARCH_NOTHING) < 0)
         return -1;
-    if (search != SEARCH_QUICK && has(prefix, "bin/mvn"))
+    if (!is_unknown && has(prefix, "bin/mvn"))
         cover_maven_settings(exposure, prefix);
     return 0;
 }
@@ -239,7 +204,7 @@ int expose_own_libraries(struct exposure *exposure, const char *program)
         const char *real = path_real(*path);
         if (real && path_within(real, path_parent(*path)) &&
             expose_part(exposure, *path,
-                        is_shared_prefix(prefix) && exposure->is_unasked ? SEARCH_NONE
+                        is_shared_prefix(prefix) && exposure->is_unasked ? SEARCH_NOTHING
                                                                          : search_for(exposure, prefix)) < 0)
             return -1;
     }

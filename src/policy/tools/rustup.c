@@ -72,7 +72,7 @@ static int expose_toolchains(struct exposure *exposure, const char *home)
         return -1;
     if (is_shared_prefix(real))
         return fail(exposure->error, "it leads to a home folder");
-    if (expose_real_path(exposure, real) < 0)
+    if (expose_real_path(exposure, real, SEARCH_NOTHING) < 0)
         return -1;
     /* What `rustup toolchain link` made. */
     string_list names = names_in(real);

@@ -69,7 +69,7 @@ static int expose_package(struct tools *tools, const char *folder)
     const char *real;
     if (expose_links(&tools->exposure, folder, &real) < 0)
         return -1;
-    return is_shared_prefix(real) ? 0 : expose_real_path(&tools->exposure, real);
+    return is_shared_prefix(real) ? 0 : expose_real_path(&tools->exposure, real, SEARCH_NAMES);
 }
 
 /* The selected versions' own folders take the place of the shims. */

@@ -45,6 +45,7 @@ static int write_manifest(int folder, const struct run *run, size_t added)
     pack_texts(&manifest, &warnings);
     pack_texts(&manifest, &run->policy.git_objects);
     pack_texts(&manifest, &spec->workspace.hidden.exempt);
+    pack_texts(&manifest, &spec->workspace.hidden.found);
     pack_number(&manifest, spec->earlier_inputs.count + added);
     FOR_EACH (input, spec->earlier_inputs)
         pack_input(&manifest, input, input->size);
@@ -61,6 +62,7 @@ void manifest_unpack(struct session *session, struct unpacker *in)
     session->warnings = unpack_texts(in);
     session->git_objects = unpack_texts(in);
     session->exempt = unpack_texts(in);
+    session->found = unpack_texts(in);
     for (size_t left = unpack_count(in); left; left--) {
         struct input input = {.target = unpack_text(in)};
         input.size = unpack_number(in);

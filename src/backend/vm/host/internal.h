@@ -61,7 +61,6 @@ struct snapshot {
     uint64_t memory_bytes;
 };
 
-int cache_open(struct error *error);
 /* Returns a descriptor that holds the lock, or -1 if the wait fails or is cancelled. */
 int cache_lock(int folder, struct error *error);
 int image_create(uint64_t memory_bytes, int files[IMAGE_FILES]);

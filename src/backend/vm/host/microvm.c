@@ -3,6 +3,7 @@
  * has mounted either share or received a job. */
 #include "backend/vm/host/internal.h"
 
+#include "util/cache.h"
 #include "util/fd.h"
 #include "util/signals.h"
 #include "util/units.h"
@@ -281,7 +282,7 @@ static int prepare(struct backend *backend, struct error *error)
     const struct output_spec *output = &job->output;
     if (kernel_find(&job->engine, &machine.kernel, error) < 0)
         return -1;
-    scoped_fd cache = machine.snapshot.folder = cache_open(error);
+    scoped_fd cache = machine.snapshot.folder = cache_open("", true, error);
     if (cache < 0)
         return -1;
     if (image_create(machine.snapshot.memory_bytes, machine.files) < 0)

@@ -25,25 +25,6 @@ struct piece {
 
 static uint64_t piece_data[PIECE_BYTES / sizeof(uint64_t)];
 
-int cache_open(struct error *error)
-{
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    cache = cache && cache[0] == '/' ? cache : home && home[0] == '/' ? path_join(home, ".cache") : NULL;
-    if (!cache)
-        return fail(error, "a microVM needs a cache for its snapshot; set XDG_CACHE_HOME");
-    const char *path = path_join(cache, "sbxrun");
-    scoped_fd folder = open_or_make_folder(path, 0700);
-    struct stat status;
-    if (folder < 0 || fstat(folder, &status) < 0)
-        return fail_errno(error, "cannot use %s for the microVM's snapshot (XDG_CACHE_HOME moves it)", path);
-    if (status.st_uid != geteuid() || status.st_mode & (S_IWGRP | S_IWOTH))
-        return fail(
-            error,
-            "another user could change the snapshots in %s; make it yours alone, or set XDG_CACHE_HOME",
-            path);
-    return take_fd(&folder);
-}
-
 int cache_lock(int folder, struct error *error)
 {
     scoped_fd lock = open_beneath(folder, "lock", O_RDWR | O_CREAT, 0600);

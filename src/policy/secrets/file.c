@@ -1,0 +1,216 @@
+/* Chooses how strictly a file is judged, from its name, and reads it. The file may be hostile. */
+#include "policy/secrets/file.h"
+
+#include "policy/secrets/text.h"
+#include "policy/secrets/words.h"
+#include "util/fd.h"
+#include "util/memory.h"
+#include "util/path.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+enum {
+    MAX_SMALL_BYTES = 128 << 10,
+    MAX_SETTINGS_BYTES = 8 << 20,
+    SAMPLE_BYTES = 512,
+    MAX_KEY_BYTES = 16 << 10
+};
+/* They follow enum text_kind, as a further way to check a file. */
+enum { CHECK_WHOLE_TEXT = TEXT_HTTP_CACHE + 1, CHECK_GENERATED, CHECK_CERTIFICATES };
+
+static const char code_suffixes[] = " ac adb ads am astro c cbl cc cjs clj cmake cpp cs css cts cu cxx dart "
+                                    "el erl ex exs f f90 fs go groovy h hh hpp"
+                                    " hs in inc ino ipp java jl js jsx kt l lua m m4 mjs ml mm mts nim pas "
+                                    "php pl pm pp proto pxd py pyi pyx r rb rbs"
+                                    " rs scala scss sol svelte swift t tcl ts tsx v vim vue y zig ";
+static const char prose_suffixes[] =
+    " adoc csv htm html ipynb jsonl log markdown md org pod rst tex tsv txt ";
+/* Compilers' products, media, and tables of names. */
+static const char unread_suffixes[] =
+    " a beam bmp class d dll dylib flac gch gif gz hi ico jar jfc jpeg jpg map mo mp3 mp4 npy o obj parquet "
+    "pch pdf"
+    " png po pyc rlib rmeta so svg tif tiff ttf wasm wav webp whl woff woff2 xz zip zst ";
+static const char secret_suffixes[] = " agekey env kdb keytab p8 pkcs12 ppk secret secrets token ";
+static const char settings_words[] =
+    " conf config configuration credentials creds env keys local secret secrets settings ";
+static const char test_words[] =
+    " conftest example examples fixtures sample samples spec test testdata tests ";
+
+static struct bytes bytes_of(const char *text)
+{
+    return (struct bytes){text, strlen(text)};
+}
+
+static bool has_suffix_among(const char *list, const char *name)
+{
+    const char *suffix = path_suffix(name);
+    return *suffix && is_among(list, bytes_of(suffix + 1));
+}
+
+const char *original_name(const char *name)
+{
+    size_t length = strlen(name), stem = length - strlen(path_suffix(name));
+    if (length > 2 && name[0] == '#' && name[length - 1] == '#')
+        return arena_bytes(name + 1, length - 2);
+    if (length > 1 && name[length - 1] == '~')
+        return arena_bytes(name, length - 1);
+    if (name[0] == '.' && fnmatch(".?*.sw[a-p]", name, 0) == 0)
+        return arena_bytes(name + 1, stem - 1);
+    return stem && has_suffix_among(" backup bak old orig save ", name) ? arena_bytes(name, stem) : NULL;
+}
+
+bool path_names_secret(const char *path)
+{
+    const char *name = path_name(path), *suffix = path_suffix(name);
+    struct bytes stem = {name, strlen(name) - (suffix == name ? 0 : strlen(suffix))};
+    if (has_suffix_among(secret_suffixes, name))
+        return !same(name, "go.env");
+    /* Code and documents that are about secrets have such names too. */
+    if (*suffix && suffix != name &&
+        !has_suffix_among(" cfg conf csv ini json properties toml txt yaml yml ", name))
+        return false;
+    const char *before = name > path ? memrchr(path, '/', (size_t)(name - 1 - path)) : NULL,
+               *folder = before ? before + 1 : path;
+    return name_ends_with_secret(stem) || is_among(" token .token ", stem) ||
+           (name > path &&
+            is_among(" secrets .secrets .credentials ",
+                     (struct bytes){folder, (size_t)(name - 1 - folder)}) &&
+            !starts_with(name, ".git"));
+}
+
+static enum text_kind kind_by_name(const char *path)
+{
+    const char *name = path_name(path), *original = original_name(name);
+    name = original ? original : name;
+    if (has_suffix_among(code_suffixes, name))
+        return has_part_among(test_words, bytes_of(path))       ? TEXT_TEST
+               : has_part_among(settings_words, bytes_of(name)) ? TEXT_SETTINGS_IN_CODE
+                                                                : TEXT_CODE;
+    return has_suffix_among(prose_suffixes, name) ? TEXT_PROSE : TEXT_SETTINGS;
+}
+
+/* A script with no suffix is code, unless it is a shell's, where a bare word is a value. */
+static enum text_kind kind_by_start(enum text_kind kind, const char *text)
+{
+    size_t line = strcspn(text, "\n");
+    return kind == TEXT_SETTINGS && starts_with(text, "#!") && !memmem(text, line, "sh", 2) ? TEXT_CODE
+                                                                                            : kind;
+}
+
+/* A private key or a PKCS #12 file in DER: a sequence as long as the file, which opens with a small version
+ * number. */
+static bool is_binary_key(const struct buffer *content, off_t size)
+{
+    const unsigned char *bytes = (const unsigned char *)content->data;
+    if (content->length < 16 || size > MAX_KEY_BYTES)
+        return false;
+    size_t head = bytes[1] == 0x82 ? 4 : bytes[1] == 0x81 ? 3 : 2;
+    size_t length = head == 4 ? (size_t)bytes[2] << 8 | bytes[3] : bytes[head - 1];
+    return bytes[0] == 0x30 && head + length == (size_t)size && bytes[head] == 2 && bytes[head + 1] == 1 &&
+           bytes[head + 2] <= 3;
+}
+
+/* Windows tools write UTF-16, in which the ASCII of a secret has a NUL beside each letter. */
+static void drop_nuls_of_utf16(struct buffer *text)
+{
+    size_t kept = 0;
+    if (!starts_with(buffer_text(text), "\xff\xfe") && !starts_with(buffer_text(text), "\xfe\xff"))
+        return;
+    for (size_t i = 2; i < text->length; i++)
+        if (text->data[i])
+            text->data[kept++] = text->data[i];
+    buffer_truncate(text, kept);
+}
+
+static bool has_only_certificates(const char *text)
+{
+    size_t count = 0;
+    for (const char *at = text; (at = strstr(at, "-----BEGIN ")); at++, count++)
+        if (!starts_with(at, "-----BEGIN CERTIFICATE-") &&
+            !starts_with(at, "-----BEGIN TRUSTED CERTIFICATE-"))
+            return false;
+    return count;
+}
+
+static int judge(int file, const struct stat *status, unsigned check)
+{
+    char sample[SAMPLE_BYTES];
+    scoped_buffer text = {.limit = MAX_SETTINGS_BYTES};
+    if (check == TEXT_HTTP_CACHE) {
+        if (lseek(file, MAX(status->st_size - MAX_SMALL_BYTES, 0), SEEK_SET) < 0 ||
+            buffer_read(&text, file) < 0)
+            return -1;
+        return secret_in_text((struct bytes){text.data, text.length}, TEXT_HTTP_CACHE) != NULL;
+    }
+    ssize_t got = read_some(file, sample, sizeof sample);
+    if (got < 0)
+        return -1;
+    buffer_add(&text, sample, (size_t)got);
+    if (is_binary_key(&text, status->st_size))
+        return true;
+    if (memchr(sample, 0, (size_t)got) && !memchr("\xff\xfe", sample[0], 2))
+        return check == CHECK_WHOLE_TEXT || check == CHECK_CERTIFICATES;
+    if (got == sizeof sample && buffer_read(&text, file) < 0)
+        return errno == EFBIG ? check != CHECK_GENERATED : -1;
+    drop_nuls_of_utf16(&text);
+    if (check == CHECK_CERTIFICATES)
+        return !has_only_certificates(buffer_text(&text)) ||
+               secret_in_text((struct bytes){text.data, text.length}, TEXT_PROSE);
+    enum text_kind kind = check >= CHECK_WHOLE_TEXT ? TEXT_SETTINGS : (enum text_kind)check;
+    return secret_in_text((struct bytes){text.data, text.length}, kind_by_start(kind, buffer_text(&text))) !=
+           NULL;
+}
+
+/* `if_unread` is the answer for a file that has gone, is empty, or cannot be read. */
+static int check_file(struct clean_files *clean, const struct walk_entry *entry, unsigned check,
+                      bool if_unread)
+{
+    struct stat status;
+    if (fstatat(entry->folder, entry->name, &status, 0) < 0)
+        return errno == ENOENT || errno == EACCES || errno == ELOOP ? if_unread : -1;
+    if (!S_ISREG(status.st_mode) || !status.st_size ||
+        (check < TEXT_HTTP_CACHE && status.st_size > MAX_SMALL_BYTES))
+        return if_unread;
+    if (clean_files_have(clean, &status, check))
+        return false;
+    scoped_fd file = openat(entry->folder, entry->name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (file < 0 || fstat(file, &status) < 0)
+        return errno == ENOENT || errno == EACCES || errno == ELOOP || errno == ENXIO ? if_unread : -1;
+    int verdict = S_ISREG(status.st_mode) ? judge(file, &status, check) : if_unread;
+    if (verdict == 0)
+        clean_files_add(clean, &status, check);
+    return verdict;
+}
+
+int file_holds_secret(struct clean_files *clean, const struct walk_entry *entry, const char *path)
+{
+    return has_suffix_among(unread_suffixes, path) ? 0 : check_file(clean, entry, kind_by_name(path), false);
+}
+
+int settings_hold_secret(struct clean_files *clean, const struct walk_entry *entry, bool must_be_text)
+{
+    return check_file(clean, entry, must_be_text ? CHECK_WHOLE_TEXT : CHECK_GENERATED, false);
+}
+
+int request_holds_secret(struct clean_files *clean, const struct walk_entry *entry)
+{
+    return check_file(clean, entry, TEXT_HTTP_CACHE, false);
+}
+
+int file_is_certificates(struct clean_files *clean, const struct walk_entry *entry)
+{
+    int has_more = check_file(clean, entry, CHECK_CERTIFICATES, true);
+    return has_more < 0 ? -1 : !has_more;
+}
+
+const char *file_without_secrets(const char *path)
+{
+    scoped_buffer text = {.limit = MAX_SMALL_BYTES};
+    scoped_buffer kept = {0};
+    if (buffer_read_file(&text, AT_FDCWD, path) < 0 || strlen(buffer_text(&text)) != text.length ||
+        !add_without_secrets(&kept, (struct bytes){buffer_text(&text), text.length}) ||
+        kept.length == text.length)
+        return NULL;
+    return arena_string(buffer_text(&kept));
+}

@@ -1,0 +1,51 @@
+/* The one rule for secrets. Every folder that a job gets from the caller passes through here: a work tree, an
+ * input, and a mount that no profile of the user's names.
+ *
+ * A file is left out if it has a hidden name, or if git does not track it and it holds a secret. What an
+ * installed package ships is public, and so is a certificate. */
+#pragma once
+
+#include "policy/internal.h"
+#include "policy/secrets/clean_files.h"
+#include "util/walk.h"
+
+struct secret_search {
+    struct policy *policy;
+    const char *folder; /* its real path on the host */
+    const char *prefix; /* what the paths below start with; the built-in names do not apply to it */
+    bool is_mount;      /* so a link shows only what is in the view anyway, and a socket would connect */
+    bool skips_content; /* but for the first levels */
+    bool ignores_git;   /* a repository of dotfiles may track a private script */
+    const struct tree_facts *facts; /* so that tracked files need not be read; or NULL */
+
+    /* The outcome, unsorted. */
+    string_list left_out;
+    string_list secrets;          /* those of them that are neither .git nor harmless files of a package */
+    string_list by_content;       /* those of them that have no hidden name */
+    string_list exempt;           /* hidden names that are given after all */
+    input_list replacements;      /* what the job gets in place of some that are left out */
+    string_list staged, redacted; /* the replacements: git's version, or the file less some lines */
+
+    /* The state of the walk. */
+    struct hiding names;
+    struct clean_files clean;
+    unsigned hidden_depth, dependency_depth;
+    size_t dependency_path_length, entries;
+    string_list hidden_links;
+};
+
+/* `start` is a path within the folder, or "" for all of it. It may be called for several. */
+int secret_search_run(struct secret_search *search, const char *start, struct error *error);
+/* Adds the outcome to the names that a copy goes by, and frees the search. */
+void secret_search_end(struct secret_search *search, struct hiding *hiding);
+
+/* Whether a folder of this name holds installed packages. */
+bool is_dependency_name(const char *name);
+/* Whether mounts.show lets the job have this file, although it holds a secret. */
+bool is_shown_anyway(const struct hiding *hiding, const char *path);
+
+/* view.c: covers the secrets in each mount, unless its entry says that it needs no search. */
+int secrets_apply_to_view(struct policy *policy, struct error *error);
+/* Adds the stored requests with a credential in them, from these folders of a download cache. */
+int secrets_find_in_cache(const char *cache, const string_list *folders, string_list *found,
+                          struct error *error);

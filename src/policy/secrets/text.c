@@ -1,0 +1,380 @@
+/* Finds secrets in untrusted text, in one pass over its words. A secret is a token or a key of a known shape,
+ * a password in a URL, or a setting whose name and value together score enough. */
+#include "policy/secrets/text.h"
+
+#include "policy/secrets/words.h"
+#include "util/memory.h"
+
+#include <ctype.h>
+#include <string.h>
+
+/* Nothing looks further than this from a word. */
+enum { MAX_NAME = 100, MAX_VALUE = 256, MAX_URL_USER = 2048, MIN_TOKEN = 20, NEVER_ENOUGH = 7 };
+
+static const struct rule {
+    unsigned least_score;
+    bool needs_quotes; /* a bare value is an expression */
+    bool counts_keys;  /* private keys, signed tokens and password hashes */
+    enum value_score least_password;
+} rules[] = {
+    [TEXT_SETTINGS] = {4, false, true, VALUE_WORD},
+    [TEXT_SETTINGS_IN_CODE] = {4, true, true, VALUE_WORD},
+    [TEXT_PROSE] = {5, false, true, VALUE_MIXED},
+    [TEXT_CODE] = {5, true, true, VALUE_MIXED},
+    [TEXT_TEST] = {NEVER_ENOUGH, true, false, VALUE_RANDOM},
+    [TEXT_HTTP_CACHE] = {NEVER_ENOUGH, true, false, VALUE_WORD},
+};
+
+struct scan {
+    const char *start, *end;
+    enum text_kind kind;
+    const struct rule *rule;
+};
+
+static size_t span(const char *at, const char *letters, size_t most)
+{
+    size_t length = 0;
+    while (length < most && at[length] && strchr(letters, at[length]))
+        length++;
+    return length;
+}
+
+static size_t span_until(const char *at, const char *letters, size_t most)
+{
+    size_t length = 0;
+    while (length < most && !strchr(letters, at[length]))
+        length++;
+    return length;
+}
+
+static const char *skip(const char *at, const char *letters)
+{
+    return at + span(at, letters, MAX_VALUE);
+}
+
+static bool has_prefix(const char *at, const char *prefix)
+{
+    return strncasecmp(at, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_word_letter(char letter)
+{
+    return (unsigned char)((letter | 0x20) - 'a') < 26 || (unsigned char)(letter - '0') < 10 ||
+           letter == '_' || letter == '-' || letter == '.';
+}
+
+static size_t base64_span(const char *at, size_t most)
+{
+    size_t length = 0;
+    while (length < most && (is_word_letter(at[length]) || at[length] == '+' || at[length] == '/'))
+        length++;
+    return length;
+}
+
+/* The last letter before `at` that is not a blank or a quote; a newline at the start of the text. */
+static char letter_before(const struct scan *scan, const char *at)
+{
+    for (size_t left = MAX_VALUE; at > scan->start && left; left--)
+        if (!*--at || !strchr(" \t\"'", *at))
+            return *at;
+    return '\n';
+}
+
+static bool is_at_line_end(const char *at)
+{
+    return strchr("\r\n#;", *skip(at, " \t"));
+}
+
+/* `at` follows "://". A user with no password may be a token. */
+static bool url_has_password(const struct scan *scan, struct bytes scheme, const char *at)
+{
+    static const char *const webhooks[] = {"hooks.slack.com/services/", "discord.com/api/webhooks/",
+                                           "discordapp.com/api/webhooks/"};
+    for (size_t i = 0; i < LENGTH(webhooks); i++)
+        if (has_prefix(at, webhooks[i]))
+            return base64_span(at + strlen(webhooks[i]), MAX_VALUE) >= MIN_TOKEN && scan->kind != TEXT_TEST;
+    size_t length = span_until(at, "@/ \t\r\n\"'<>", MAX_URL_USER);
+    if (at[length] != '@')
+        return false;
+    const char *colon = memchr(at, ':', length), *start = colon ? colon + 1 : at;
+    struct bytes password = {start, (size_t)(at + length - start)};
+    if (colon && (!password.length || is_among(" x-oauth-basic x ", password)))
+        password = (struct bytes){at, (size_t)(colon - at)};
+    if (is_among(" pass pwd secret token user username git anonymous ", password))
+        return false;
+    /* A forge puts the user's name in the URL to clone. */
+    bool may_be_token = is_among(" http https ", scheme) && !has_prefix(at + length, "@git") &&
+                        !has_prefix(at + length, "@bitbucket");
+    return score_value(password) >= (colon || may_be_token ? scan->rule->least_password : VALUE_RANDOM);
+}
+
+/* `at` follows "-----BEGIN". Code that only names the header has no key after it. */
+static bool is_private_key(const struct scan *scan, const char *at)
+{
+    size_t length = span_until(at, "-\n", MAX_NAME);
+    if (!memmem(at, length, "PRIVATE KEY", 11) && !memmem(at, length, "Static key", 10))
+        return false;
+    at += length;
+    if (scan->kind == TEXT_SETTINGS && strchr("\r\n\\", *skip(at, "-")))
+        return true;
+    for (const char *end = at + strnlen(at, MAX_VALUE); at < end; at += base64_span(at, MAX_NAME) + 1)
+        if (base64_span(at, MAX_NAME) >= 48)
+            return true;
+    return false;
+}
+
+/* As in .pgpass: HOST:PORT:DATABASE:USER:PASSWORD. `at` follows the host. */
+static bool is_pgpass_line(const char *at)
+{
+    size_t digits = span(at + 1, "0123456789", 6);
+    if ((digits < 4 || digits > 5) && at[1] != '*')
+        return false;
+    at += 1 + MAX(digits, 1);
+    for (int field = 0; field < 3; field++) {
+        size_t length = *at == ':' ? span_until(at + 1, ": \t\r\n", MAX_NAME) : 0;
+        if (!length || (field < 2 && !isalpha((unsigned char)at[1]) && at[1] != '*'))
+            return false;
+        at += 1 + length;
+    }
+    return is_at_line_end(at);
+}
+
+/* As crypt(3) writes one: $METHOD$SALT$HASH. `at` follows the method. */
+static bool is_password_hash(const struct scan *scan, struct bytes method, const char *at)
+{
+    return method.data - scan->start >= 2 && method.data[-1] == '$' && strchr(":'\"", method.data[-2]) &&
+           is_among(" 1 5 6 y 2a 2b 2y apr1 ", method) &&
+           span(at, "$./abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789", MAX_NAME) >
+               MIN_TOKEN;
+}
+
+/* A JSON Web Key has its private part in "d". `at` follows the name. */
+static bool is_web_key(const char *at)
+{
+    const char *value = skip(at, "\": ");
+    return at[1] == ':' && value[-1] == '"' && base64_span(value, MAX_NAME) >= 40 &&
+           score_value((struct bytes){value, 40}) == VALUE_RANDOM;
+}
+
+static bool is_signed_token(struct bytes word)
+{
+    const char *claims = starts_with(word.data, "eyJ") ? memchr(word.data, '.', word.length) : NULL;
+    const char *signature =
+        claims ? memchr(claims + 1, '.', word.length - (size_t)(claims + 1 - word.data)) : NULL;
+    return signature && word.data + word.length - signature > MIN_TOKEN;
+}
+
+/* What follows "Bearer" or "Basic". */
+static bool is_authorization(const struct scan *scan, struct bytes word, const char *at)
+{
+    struct bytes value = {at + 1, base64_span(at + 1, MAX_VALUE)};
+    /* A binary cache has no separator before the value. */
+    if (scan->kind == TEXT_HTTP_CACHE)
+        return value.length &&
+               (has_prefix(at - 5, "Basic") || (word.length > 5 && has_prefix(at - 6, "Bearer")));
+    return scan->kind != TEXT_TEST && is_among(" bearer ", word) && score_value(value) == VALUE_RANDOM;
+}
+
+/* Secrets that need no name. `at` follows the word. */
+static bool has_known_shape(const struct scan *scan, struct bytes word, const char *at)
+{
+    const struct rule *rule = scan->rule;
+    if (word.length >= MIN_TOKEN && (is_issued_token(word) || (rule->counts_keys && is_signed_token(word))))
+        return true;
+    if (*at == ':' && at[1] == '/' && at[2] == '/')
+        return url_has_password(scan, word, at + 3);
+    if (*at == ':' && rule->counts_keys)
+        return (word.data[0] == 'P' && starts_with(word.data, "PuTTY-User-Key-File-")) ||
+               (scan->kind == TEXT_SETTINGS && is_pgpass_line(at) && letter_before(scan, word.data) == '\n');
+    if (*at == '$')
+        return rule->counts_keys && is_password_hash(scan, word, at);
+    if (*at == '"')
+        return rule->counts_keys && word.length == 1 && word.data[0] == 'd' && is_web_key(at);
+    if (*at != ' ')
+        return false;
+    if (word.length >= 5 && (at[-1] == 'r' || at[-1] == 'c') && (at[-2] == 'e' || at[-2] == 'i'))
+        return is_authorization(scan, word, at);
+    if (word.length >= 10 && at[-1] == 'N' && starts_with(at - 10, "-----BEGIN"))
+        return rule->counts_keys && is_private_key(scan, at);
+    if (word.data[0] == '-' && !rule->needs_quotes && is_among(" -u --user ", word)) {
+        const char *user = skip(at, " \"'"), *colon = user + span_until(user, ": \n", MAX_NAME);
+        return *colon == ':' &&
+               score_value((struct bytes){colon + 1, span_until(colon + 1, " \"'\r\n", MAX_VALUE)}) >=
+                   VALUE_MIXED;
+    }
+    return word.length == 8 && scan->kind == TEXT_PROSE &&
+           starts_with(word.data, "Netscape HTTP Cookie File");
+}
+
+enum separator { NO_SEPARATOR, BY_BLANK, BY_COLON, BY_SIGN };
+
+/* As in name="token" value="...", or a property list. */
+static const char *skip_to_value_field(const char *at)
+{
+    at = skip(at + (has_prefix(at, "</key>") ? 6 : has_prefix(at, "</name>") ? 7 : 0), " \t\r\n,\"'");
+    if (has_prefix(at, "<string>") || has_prefix(at, "<value>"))
+        return strchr(at, '>') + 1;
+    const char *after = has_prefix(at, "value") ? skip(at + 5, "\"' ") : "";
+    return *after == '=' || *after == ':' ? after + 1 : NULL;
+}
+
+/* Moves `*at` from the end of a name to its value. */
+static enum separator pass_separator(const struct scan *scan, struct bytes name, const char **at)
+{
+    const char *field = skip_to_value_field(*at), *closed = skip(*at, "\\\"']"), *next = skip(closed, " \t");
+    char before = letter_before(scan, name.data);
+    size_t sign = span(next, ":?+", 1) + 1;
+    if (field)
+        return *at = field, BY_SIGN;
+    if (next[sign - 1] == '=')
+        return *at = next + sign + (next[sign] == '>'), next[sign] == '=' ? NO_SEPARATOR : BY_SIGN;
+    if (*next == ':')
+        return *at = next + 1, next[1] == ':' ? NO_SEPARATOR : BY_COLON;
+    if (starts_with(next, "<-"))
+        return *at = next + 2, BY_SIGN;
+    /* An element of XML, after any attributes; or a call such as define('NAME', 'value'). */
+    next += before == '<' ? span_until(next, "<>\n", MAX_NAME) : 0;
+    if ((*next == '>' && before == '<') || (*next == ',' && before == '(' && closed > *at))
+        return *at = next + 1, BY_SIGN;
+    bool has_blank = closed == *at && next > closed;
+    *at = next;
+    return has_blank ? BY_BLANK : NO_SEPARATOR;
+}
+
+struct value {
+    struct bytes text;
+    bool is_quoted;
+    const char *rest; /* of the line */
+};
+
+static struct value read_value(const char *at)
+{
+    at = skip(at, " \t");
+    at += strchr("\\bru", *at) && *at && (at[1] == '"' || at[1] == '\'');
+    bool is_quoted = *at == '"' || *at == '\'';
+    const char ends[] = {*at, '\r', '\n', '\0'};
+    at += is_quoted;
+    /* The credential follows the name of its scheme. */
+    if (has_prefix(at, "bearer ") || has_prefix(at, "basic ") || has_prefix(at, "token "))
+        at = strchr(at, ' ') + 1;
+    size_t length = span_until(at, is_quoted ? ends : " \t\r\n;,&<\"'", MAX_VALUE);
+    return (struct value){{at, length}, is_quoted, at + length + (is_quoted && at[length])};
+}
+
+static bool has_letter(struct bytes text, int (*is_of_kind)(int))
+{
+    for (size_t i = 0; i < text.length; i++)
+        if (is_of_kind((unsigned char)text.data[i]))
+            return true;
+    return false;
+}
+
+static bool is_mixed_case_random(struct bytes text)
+{
+    return text.length >= MIN_TOKEN && base64_span(text.data, MAX_VALUE) + 2 >= text.length &&
+           has_letter(text, islower) && has_letter(text, isupper) && has_letter(text, isdigit) &&
+           score_value(text) == VALUE_RANDOM && !memchr(text.data, '.', text.length);
+}
+
+static bool is_expression(struct value value)
+{
+    return !value.is_quoted && span_until(value.text.data, "([{", value.text.length) < value.text.length &&
+           (strchr(")]}([{", value.text.data[value.text.length - 1]) || !is_at_line_end(value.rest));
+}
+
+static bool is_secret_setting(const struct scan *scan, struct bytes name, const char *at)
+{
+    unsigned name_score = score_name(name);
+    char before = letter_before(scan, name.data);
+    bool is_name_quoted = *at == '"', is_variable = !has_letter(name, islower);
+    enum separator separator = name_score ? pass_separator(scan, name, &at) : NO_SEPARATOR;
+    if (!separator)
+        return false;
+    struct value value = read_value(at);
+    bool repeats_name =
+        value.text.length == name.length && strncasecmp(value.text.data, name.data, name.length) == 0;
+    /* In JSON, "key" names the field of a record. */
+    if ((scan->rule->needs_quotes && !value.is_quoted) || is_expression(value) || repeats_name ||
+        (is_name_quoted && is_among(" key keys ", name)))
+        return false;
+    unsigned value_score = score_value(value.text);
+    bool is_phrase = value.is_quoted ? memchr(value.text.data, ' ', value.text.length) != NULL
+                                     : *value.rest == ' ' && isalpha((unsigned char)*skip(value.rest, " "));
+    /* Sentences put words after "password" too. */
+    bool may_be_prose =
+        separator == BY_BLANK
+            ? is_phrase || (!value.is_quoted && (before != '\n' || !is_at_line_end(value.rest)))
+            : is_phrase && !(separator == BY_SIGN && (is_variable || !value.is_quoted)) &&
+                  !has_part_among(" passphrase mnemonic ", name);
+    bool is_directive = name.data[0] == '-' || is_among(" password ", name) ||
+                        ((is_variable || name_score == NAME_CERTAIN) && is_at_line_end(value.rest));
+    if (separator == BY_BLANK && may_be_prose && !is_directive)
+        return false;
+    return value_score && name_score + value_score >= scan->rule->least_score + may_be_prose;
+}
+
+/* As in a .env file, where the name is often only a service's. */
+static bool is_random_variable(const struct scan *scan, struct bytes name, const char *at)
+{
+    return scan->kind == TEXT_SETTINGS && *at == '=' && isupper((unsigned char)name.data[0]) &&
+           !has_letter(name, islower) && is_mixed_case_random(read_value(at + 1).text) &&
+           !has_part_among(" checksum digest hash id integrity public publishable sha sum version ", name);
+}
+
+const char *secret_in_text(struct bytes text, enum text_kind kind)
+{
+    const struct scan scan = {text.data, text.data + text.length, kind, &rules[kind]};
+    if (!text.length)
+        return NULL;
+    struct bytes first = {text.data, span_until(text.data, " \t\r\n", MAX_VALUE)};
+    if (kind != TEXT_HTTP_CACHE && first.length + 2 >= text.length && is_mixed_case_random(first))
+        return text.data;
+    for (const char *at = scan.start; at < scan.end;) {
+        if (!is_word_letter(*at++))
+            continue;
+        const char *start = at - 1;
+        while (is_word_letter(*at))
+            at++;
+        struct bytes word = {start, (size_t)(at - start)};
+        if (has_known_shape(&scan, word, at) || is_random_variable(&scan, word, at) ||
+            (word.length <= MAX_NAME && scan.rule->least_score < NEVER_ENOUGH && name_has_clue(word) &&
+             is_secret_setting(&scan, word, at)))
+            return start;
+    }
+    return NULL;
+}
+
+static bool has_open_quote(const char *line, const char *end)
+{
+    char open = 0;
+    for (; line < end; line++)
+        if (*line == open)
+            open = 0;
+        else if (!open && (*line == '"' || *line == '\''))
+            open = *line;
+    return open;
+}
+
+bool add_without_secrets(struct buffer *out, struct bytes settings)
+{
+    const char *at = settings.data, *end = at + settings.length;
+    for (const char *found;
+         at < end && (found = secret_in_text((struct bytes){at, (size_t)(end - at)}, TEXT_SETTINGS));) {
+        const char *newline = memrchr(at, '\n', (size_t)(found - at)), *line = newline ? newline + 1 : at;
+        const char *line_end = strchrnul(found, '\n');
+        scoped_buffer alone = {0};
+        buffer_add(&alone, line, (size_t)(line_end - line));
+        if (line_end[-1] == '\\' || has_open_quote(line, line_end) || strstr(alone.data, "-----BEGIN") ||
+            !secret_in_text((struct bytes){alone.data, alone.length}, TEXT_SETTINGS))
+            return false;
+        /* The name stays, since another line may refer to it. */
+        buffer_truncate(&alone, strcspn(alone.data, "=") + 1);
+        bool keeps_name = ends_with(alone.data, "=") &&
+                          !has_open_quote(alone.data, alone.data + alone.length) &&
+                          !secret_in_text((struct bytes){alone.data, alone.length}, TEXT_SETTINGS);
+        buffer_add(out, at, (size_t)(line - at) + (keeps_name ? alone.length : 0));
+        at = line_end;
+    }
+    buffer_add(out, at, (size_t)(end - at));
+    return true;
+}

@@ -1,0 +1,121 @@
+/* Applies the rule for secrets to the mounts, once the view has them all. So a mount that is added anywhere
+ * in the policy is searched, unless its entry says why it need not be. */
+#include "policy/secrets/search.h"
+
+#include "policy/secrets/file.h"
+#include "util/fd.h"
+#include "util/path.h"
+#include "workspace/hiding.h"
+#include "workspace/path_warning.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool has_own_entry(const struct policy *policy, const char *target)
+{
+    FOR_EACH (entry, policy->spec.view)
+        if (entry->kind == VIEW_COVER && path_within(target, entry->target))
+            return true;
+    return false;
+}
+
+static const char *replacement_for(const struct secret_search *search, const char *path)
+{
+    FOR_EACH (file, search->replacements)
+        if (same(file->target, path))
+            return file->bytes.data;
+    return NULL;
+}
+
+/* Returns false if the whole mount has to go. */
+static bool withhold(const struct secret_search *search, size_t index, const char *path, string_list *named)
+{
+    struct policy *policy = search->policy;
+    struct view_entry *mount = &policy->spec.view.items[index];
+    const char *rest = path + strlen(search->prefix), *text = replacement_for(search, path);
+    const char *host = arena_format("%s%s", search->folder, rest),
+               *target = arena_format("%s%s", mount->target, rest);
+    struct stat status;
+    if (list_has(&policy->named_programs, host) || has_own_entry(policy, target) ||
+        view_shows_copy_at(policy, mount, host) || lstat(host, &status) < 0 || S_ISLNK(status.st_mode))
+        return true;
+    PUSH(policy->withheld, target);
+    if (!mount->is_system && list_has(&search->by_content, path))
+        PUSH(*named, target);
+    if (*rest) {
+        view_cover(policy, target, S_ISDIR(status.st_mode), "it holds a secret");
+        policy->spec.view.items[policy->spec.view.count - 1].source = text ? text : "";
+    } else if (text) {
+        *mount = (struct view_entry){
+            .kind = VIEW_COVER, .target = target, .source = text, .reason = mount->reason};
+    }
+    return *rest || text;
+}
+
+int secrets_apply_to_view(struct policy *policy, struct error *error)
+{
+    view *entries = &policy->spec.view;
+    string_list named = {0};
+    int outcome = 0;
+    for (size_t i = entries->count; outcome == 0 && i-- > 0;) {
+        const struct view_entry *mount = &entries->items[i];
+        if (!has_host_source(mount) || mount->is_asked_for || mount->search == SEARCH_NOTHING)
+            continue;
+        const char *real = path_real(mount->source), *reason = mount->reason;
+        struct secret_search search = {.policy = policy,
+                                       .folder = real ? real : mount->source,
+                                       .prefix = mount->source + 1,
+                                       .is_mount = true,
+                                       .ignores_git = mount->search != SEARCH_PROJECT,
+                                       .skips_content = mount->search == SEARCH_NAMES};
+        bool stays = true;
+        if (secret_search_run(&search, "", error) < 0)
+            outcome = fail_within(error, "%s: cannot search %s for secrets", reason, search.folder);
+        FOR_EACH (path, search.left_out)
+            stays &= withhold(&search, i, *path, &named);
+        if (!stays)
+            memmove(&entries->items[i], &entries->items[i + 1],
+                    (--entries->count - i) * sizeof *entries->items);
+        secret_search_end(&search, NULL);
+    }
+    warn_of_paths(&policy->warnings, "secrets in your tools are kept from the job", named,
+                  "mounts.show shows a name");
+    return outcome;
+}
+
+struct cache_search {
+    struct clean_files clean;
+    const char *folder;
+    string_list *found;
+};
+
+/* npm's entries have no suffix. uv keeps unpacked sources beside its own. */
+static int check_request(const struct walk_entry *entry, void *context, struct error *error)
+{
+    struct cache_search *search = context;
+    const char *suffix = path_suffix(entry->name);
+    if (entry->type == DT_DIR)
+        return same(entry->name, "src") && entry->depth > 2 ? WALK_SKIP : WALK_ENTER;
+    if (entry->type != DT_REG ||
+        (*suffix && !same(suffix, ".http") && !same(suffix, ".rkyv") && !same(suffix, ".msgpack")))
+        return WALK_SKIP;
+    int is_secret = request_holds_secret(&search->clean, entry);
+    if (is_secret > 0)
+        PUSH(*search->found, path_join(search->folder, entry->path));
+    return is_secret < 0 ? fail_errno(error, "cannot check %s for secrets", entry->path) : WALK_SKIP;
+}
+
+int secrets_find_in_cache(const char *cache, const string_list *folders, string_list *found,
+                          struct error *error)
+{
+    struct cache_search search = {.clean.folder = cache, .found = found};
+    int outcome = 0;
+    for (size_t i = 0; outcome == 0 && i < folders->count; i++) {
+        scoped_fd folder = open(folders->items[i], O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        search.folder = below(folders->items[i], cache);
+        if (folder >= 0 || errno != ENOTDIR)
+            outcome = walk_folder(folder, &(struct walk){.visit = check_request, .context = &search}, error);
+    }
+    clean_files_close(&search.clean);
+    return outcome;
+}
