@@ -192,18 +192,22 @@ static unsigned count_other_processes(void)
 }
 
 /* The sandboxes of a template's forks lie within its PID namespace, and would end with its PID 1. So that one
- * outlives the interpreter, signals nothing, and takes any command as the order to exit. */
-static _Noreturn void hold_namespace(int control)
+ * outlives the interpreter. It pauses and resumes only the interpreter's process group, which no fork is in,
+ * and takes any other command as the order to exit. */
+static _Noreturn void hold_namespace(int control, pid_t interpreter)
 {
+    unsigned char command;
     signal(SIGCHLD, SIG_IGN);
-    TEMP_FAILURE_RETRY(read(control, &(char){0}, 1));
+    while (TEMP_FAILURE_RETRY(read(control, &command, 1)) == 1 &&
+           (command == COMMAND_PAUSE || command == COMMAND_RESUME))
+        kill(-interpreter, command == COMMAND_PAUSE ? SIGSTOP : SIGCONT);
     _exit(0);
 }
 
 void job_wait(const struct setup *setup, pid_t job)
 {
     if (setup->spec->fork_role == ROLE_TEMPLATE)
-        hold_namespace(setup->control);
+        hold_namespace(setup->control, job);
     struct init_report report = {.event = INIT_JOB_ENDED};
     struct rusage own = {0};
     getrusage(RUSAGE_SELF, &own);

@@ -143,6 +143,13 @@ def test_limits_hold_without_an_exec(caller):
     assert "KeyboardInterrupt" in results[1]["stderr"] and output_of(results[3]) == "True"
 
 
+def test_template_is_paused_for_a_fraction_of_a_core_and_goes_on(user):
+    user.write("busy.py", "import signal\nresumed = []\nsignal.signal(signal.SIGCONT, lambda *_: resumed.append(1))\n"
+                          "while not resumed: pass")
+    results, said = warm_batch(user, [{"code": IS_WARM}] * 3, "-i", "busy.py", "-s", "run.preload=busy", "-s", "limits.cpus=0.25")
+    assert ([output_of(result) for result in results], said) == (["True"] * 3, "")
+
+
 @pytest.mark.parametrize("change, check", [("os.open('/dev/null', os.O_RDONLY)", "descriptors"), ("os.chdir('/')", "root folder"),
                                            ("os.dup2(1, 2)", "descriptors")])
 def test_fork_that_fails_a_check_gets_no_job(user, change, check):

@@ -51,6 +51,8 @@ static int open_for_forks(struct run *run, int *fds)
     if (find_main_process(&run->backend.sandbox, &pid, &run->error) < 0 ||
         check_template(pid, &run->error) < 0)
         return -1;
+    /* It may have been paused for limits.cpus just as it answered, and nothing watches it from here on. */
+    run->backend.ops->signal(&run->backend, COMMAND_RESUME);
     proxy_stop(&run->proxy, run->result);
     /* The modules have counted a job's cores. From now on it should fork on any that is free. */
     if (sched_getaffinity(0, sizeof ours, &ours) == 0)
