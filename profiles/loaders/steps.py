@@ -5,6 +5,7 @@ With arguments it runs that file once. With none it runs steps; sbxrun-agents(7)
 import ast
 import builtins
 import importlib
+import itertools
 import linecache
 import os
 import signal
@@ -98,15 +99,22 @@ class AfterImport:
 
 def expand(command: str, names: dict) -> str:
     """Puts in the values of {expression} and $name, where they have one."""
-    import re
-
-    def value(match: object) -> str:
+    parts, at = [], 0
+    while at < len(command):
+        end, text = at + 1, None
         try:
-            return str(eval(match[1], names) if match[1] else names[match[2]])
+            if command[at] == '{' and not command.endswith('$', 0, at):
+                close = command.index('}', at)
+                if '{' not in command[end:close]:
+                    text, end = str(eval(command[end:close], names)), close + 1
+            elif command[at] == '$':
+                name = ''.join(itertools.takewhile(lambda letter: letter.isalnum() or letter == '_', command[end:]))
+                text, end = str(names[name]), end + len(name)
         except Exception:
-            return match[0]
-
-    return re.sub(r'(?<!\$)\{([^{}]+)\}|\$([A-Za-z_]\w*)', value, command)
+            pass
+        parts.append(command[at] if text is None else text)
+        at = end
+    return ''.join(parts)
 
 
 def run_program(args: list, captures: bool = False) -> object:
@@ -142,6 +150,15 @@ def find_new_modules() -> None:
     importlib.invalidate_caches()
 
 
+def magic_in(line: str) -> str:
+    """The magic that is the whole line, or that it assigns to names. Empty if there is none."""
+    targets, _, value = line.partition('=')
+    are_names = targets.strip() and all(letter.isalnum() or letter in '_., ' for letter in targets.lstrip())
+    text = (value if are_names else line).lstrip()
+    is_command = text.startswith('!') and not text.startswith('!=')
+    return text if is_command or (text.startswith('%') and text.lstrip('%')[:1].isalpha()) else ''
+
+
 def parse(code: str, name: str) -> ast.Module:
     """A line is taken for a magic only if Python stops at it, so none in a string or an expression is."""
     lines = code.split('\n')
@@ -149,18 +166,17 @@ def parse(code: str, name: str) -> ast.Module:
         try:
             return compile('\n'.join(lines), name, 'exec', ast.PyCF_ONLY_AST | TOP_LEVEL_AWAIT)
         except SyntaxError as error:
-            import re
             index = (error.lineno or 0) - 1
             line = lines[index].rstrip() if 0 <= index < len(lines) else ''
-            match = re.fullmatch(r'(\s*(?:[\w., ]+= *)?)(!(?!=).*|%%?[A-Za-z].*)', line)
-            if not match:
+            command, end = magic_in(line), index + 1
+            if not command:
                 raise
-            command, end = match[2], index + 1
+            before = line[:-len(command)]
             while command.endswith('\\') and end < len(lines):
                 command, lines[end], end = command[:-1] + lines[end].rstrip(), '', end + 1
             if command.startswith('%%'):
                 magic(command, False)
-            lines[index] = f'{match[1]}__sbxrun_magic__({command!r}, {"=" in match[1]})'
+            lines[index] = f'{before}__sbxrun_magic__({command!r}, {"=" in before})'
     raise UsageError(f'more than {MAX_MAGICS} magics in one step')
 
 
