@@ -184,8 +184,12 @@ passed to *display()* or are the last value. *run.display* also works without a 
 In bash, the current folder, variables, functions, options and background jobs last. *exit* ends the interpreter, as
 does a failure after *set -e*.
 
-In Node, *await* works at the top level, and a name can be declared again. If a step's last value is a promise, the step
-ends when that is settled. Timers go on in the background.
+In Node, *import* and *await* work at the top level, and a name can be declared again. Such names are global, so one like
+*setTimeout* also hides Node's from the modules. A step waits for its last value, if that is a promise, and for the timers,
+file operations, HTTP requests and child processes that it started. An error in their callbacks fails it.
+
+A server, or anything after *unref()*, holds up no step. What may never end gets one second, and is then named on stderr and
+left running: an interval, a timer of over 10s, a connection, a worker, or a child with no *exit* or *close* listener.
 
 ## When a step fails
 

@@ -460,14 +460,16 @@ and limits.
 	_/home/sandbox/.cache/go-build_.
 
 *java*
-	Built with the JDK. The file may have any name, and the first class with a *main* method is run.
+	Built with the JDK. The file may have any name. Of several classes with a *main* method, the one named after the file is
+	run; else the public one; else *Main*; else the file's first class. Otherwise the build fails, and lists them.
 
 *typescript*
 	Run by the first of *bun*, *tsx*, *deno* and *node* that is on PATH, with 10s, 512M and 64 processes. Types are not
 	checked.
 
 	*node* uses the package *typescript*, if that is installed beside it or in _/job_. Without the package, Node must be 22.18
-	or later, and may refuse enums. With *tsx*, *await* at the top level needs the suffix _.mts_.
+	or later, and may refuse enums. With *tsx*, *await* at the top level needs the suffix _.mts_. With the package, an
+	imported file cannot have it.
 
 *sql*
 	Run by *sqlite3* on an empty database in memory. Rows are printed, and the first error fails the job. Each _ARG_ is one

@@ -175,6 +175,11 @@ combinations in which every pair of choices meets. These cases are among them:
 Jobs run at different speeds in different isolations, so one that is near *limits.timeout* or *limits.cpu_time* can pass
 in one and not in another. Memory is also counted in different ways; see *sbxrun-isolation*(7).
 
+# VERSIONS OF THE LANGUAGES
+
+Live sessions, standbys and warm starts are tested with Python 3.8 and 3.15, and Node 18 and 26. The profile *java* is tested
+with Java 11 and 25.
+
 # SEE ALSO
 
 *sbxrun*(1), *sbxrun-isolation*(7), *sbxrun-agents*(7)
