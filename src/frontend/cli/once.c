@@ -2,6 +2,7 @@
 #include "frontend/modes.h"
 
 #include "frontend/cli/messages.h"
+#include "frontend/cli/report_file.h"
 #include "result/json.h"
 #include "run/hints/hints.h"
 #include "run/run.h"
@@ -32,24 +33,6 @@ static int read_code(struct request *request, const char *source, uint64_t limit
     return 0;
 }
 
-/* As when --result is taken for a flag, and gets the job file as its value. */
-static bool is_needed_by_job(const struct options *options, const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size)
-        return false;
-    bool is_needed = profile_for_suffix(path_suffix(path));
-    FOR_EACH (input, options->inputs)
-        is_needed |= path_is_file(*input, &status);
-    FOR_EACH (profile, options->profiles)
-        is_needed |= strpbrk(*profile, "/.") && path_is_file(*profile, &status);
-    FOR_EACH (operand, options->operands)
-        if (options->input_args ||
-            (operand == options->operands.items && !options->code && !options->is_command))
-            is_needed |= path_is_file(*operand, &status);
-    return is_needed;
-}
-
 /* Opened first, so that a bad path costs no run and an old result is never taken for this one. */
 static int open_result_file(const struct options *options, int *fd, struct error *error)
 {
@@ -62,13 +45,7 @@ static int open_result_file(const struct options *options, int *fd, struct error
             *fd = own;
             return 0;
         }
-    if (is_needed_by_job(options, path))
-        return fail(error,
-                    "--result would overwrite %s, which is a program, an input or a profile; give it a file "
-                    "of its own",
-                    path);
-    *fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
-    return *fd < 0 ? fail_errno(error, "--result: cannot write %s", path) : 0;
+    return (*fd = report_file_open_result(options, error)) < 0 ? -1 : 0;
 }
 
 /* The patch has standard output to itself, or the job could print one of its own there. */
@@ -98,13 +75,7 @@ static int open_patch_file(const struct options *options, int result_file, int *
     if (!is_discarded && (names_open_file(path, STDERR_FILENO) || names_open_file(path, result_file)))
         return fail(error, "--diff: %s also takes the result or standard error; give it a file of its own",
                     path);
-    if (is_needed_by_job(options, path))
-        return fail(error,
-                    "--diff would overwrite %s, which is a program, an input or a profile; give it a file of "
-                    "its own",
-                    path);
-    *fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
-    return *fd < 0 ? fail_errno(error, "--diff: cannot write %s", path) : 0;
+    return (*fd = report_file_open_patch(options, error)) < 0 ? -1 : 0;
 }
 
 static int prepare(const struct options *options, int result_file, struct request *request,

@@ -1,0 +1,83 @@
+/* Opens the files of --result and --diff. Each replaces only an earlier one of its kind, or a file that holds
+ * nothing. */
+#include "frontend/cli/report_file.h"
+
+#include "util/fd.h"
+#include "util/path.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+enum { EXAMINED_BYTES = 65536, SHORTEST_FULL_ID = 40 };
+
+/* As when --result is taken for a flag, and gets the job file as its value. */
+static bool is_needed_by_job(const struct options *options, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size)
+        return false;
+    bool is_needed = profile_for_suffix(path_suffix(path));
+    FOR_EACH (input, options->inputs)
+        is_needed |= path_is_file(*input, &status);
+    FOR_EACH (profile, options->profiles)
+        is_needed |= strpbrk(*profile, "/.") && path_is_file(*profile, &status);
+    FOR_EACH (operand, options->operands)
+        if (options->input_args ||
+            (operand == options->operands.items && !options->code && !options->is_command))
+            is_needed |= path_is_file(*operand, &status);
+    return is_needed;
+}
+
+static bool is_result(const char *text)
+{
+    const char *end = strchr(text, '\n');
+    return starts_with(text, "{\"version\":") && strstr(text, ",\"id\":\"") &&
+           strstr(text, "\",\"status\":\"") && (!end || !end[1]);
+}
+
+/* A patch that the caller made with git diff has shortened ids. */
+static bool is_patch(const char *text)
+{
+    const char *index = strstr(text, "\nindex ");
+    return starts_with(text, "diff --git ") &&
+           (!index || strspn(index + strlen("\nindex "), "0123456789abcdef") >= SHORTEST_FULL_ID);
+}
+
+static bool may_replace(const char *path, bool (*is_earlier_one)(const char *))
+{
+    static char start[EXAMINED_BYTES];
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return true;
+    if (!S_ISREG(status.st_mode) || !status.st_size)
+        return !S_ISBLK(status.st_mode);
+    return read_text_at(AT_FDCWD, path, start, sizeof start) > 0 &&
+           ((off_t)strspn(start, " \r\n") == status.st_size || is_earlier_one(start));
+}
+
+static int open_report(const struct options *options, const char *option, const char *path, const char *kind,
+                       bool (*is_earlier_one)(const char *), struct error *error)
+{
+    if (is_needed_by_job(options, path))
+        return fail(
+            error,
+            "%s would overwrite %s, which is a program, an input or a profile; give it a file of its own",
+            option, path);
+    if (!may_replace(path, is_earlier_one))
+        return fail(error,
+                    "%s would overwrite %s, which is not a %s that sbxrun wrote; name another file, or "
+                    "remove that one",
+                    option, path, kind);
+    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+    return file < 0 ? fail_errno(error, "%s: cannot write %s", option, path) : file;
+}
+
+int report_file_open_result(const struct options *options, struct error *error)
+{
+    return open_report(options, "--result", options->result_path, "result", is_result, error);
+}
+
+int report_file_open_patch(const struct options *options, struct error *error)
+{
+    return open_report(options, "--diff", options->patch_path, "patch", is_patch, error);
+}
