@@ -49,7 +49,8 @@ result
 # OPTIONS
 
 Options come first. They end at _FILE_ or _COMMAND_, after *-c* _CODE_, or at *--*, and the rest is passed to the job
-unchanged. Long options cannot be abbreviated. A _FILE_ of *-* is standard input, and needs *-p*.
+unchanged. Long options cannot be abbreviated. A value that looks like an option is refused, unless it is attached, as in
+*--diff=--odd*. A _FILE_ of *-* is standard input, and needs *-p*.
 
 ## What to run
 
@@ -135,8 +136,8 @@ unchanged. Long options cannot be abbreviated. A _FILE_ of *-* is standard input
 	Prints only the result, as one line of JSON, which includes the job's stdout and stderr. See *RESULT*.
 
 *--result* _FILE_
-	Writes the result to _FILE_, and passes on the job's stdout and stderr as usual. To guard against a slip, it
-	refuses to overwrite an input, a profile, or a file with a language's suffix.
+	Writes the result to _FILE_, and passes on the job's stdout and stderr as usual. If _FILE_ is a regular file
+	already, it must be empty or hold an earlier result.
 
 *--log* _DIR_
 	Records each run in _DIR_. It overrides *SBXRUN_LOG*, which overrides *log.dir*. See *AUDIT LOG*.
@@ -189,6 +190,9 @@ A _session_ is a sandbox whose files last across several jobs, called _steps_. S
 	inputs. *-s* can set any key of *[output]* for this, and *output.require* does not apply. If the delivery fails, the
 	session stays open.
 
+	If _DIR_ is the session's work tree, only the files that the session added or changed are delivered, and each keeps
+	the mode of the one that it replaces. None is, if one of them is not on the host as the session got it.
+
 *--list-sessions*
 	Lists the caller's sessions; with *--json*, as one object on each line. A session that does not answer is named on
 	stderr.
@@ -225,7 +229,7 @@ A _session_ is a sandbox whose files last across several jobs, called _steps_. S
 sbxrun exits with the job's own status, or with 128 plus the signal's number if the job died of a signal. The exceptions are:
 
 [[ 123
-:[ the job succeeded, but its output files or its changes were rejected
+:[ the job succeeded, but its output files or its changes were rejected; or *--apply* found a half-written file
 |  124
 :  the job was stopped at the timeout
 |  125
@@ -386,8 +390,8 @@ A glob starts at the top of */job*, even if it has no slash. *\*\** stands for a
 matches brings its content. A dotfile is delivered only if the glob spells its dot, as _.coverage_ does. Inputs and
 _.git_ never are. If the same path is in both */out* and */job*, the delivery is rejected.
 
-sbxrun warns of each glob that matches no file. It also warns if it delivers a file that the job started with and did
-not write, such as an old report.
+sbxrun warns of each glob that matches no file. It also warns of a file that the job started with and did not write, such
+as an old report. If _DIR_ is the work tree, such a file is not delivered, and a file that is replaced keeps its mode.
 
 ## Old files in the output folder
 
@@ -403,8 +407,8 @@ delivery.
 
 A second process copies the files to a temporary folder in _DIR_, _.sbxrun-ID_, and then moves them into place. If sbxrun
 is killed, that process removes the folder or finishes the moves. If that process is killed, sbxrun undoes the moves, and
-lists in the result's *files* any that it cannot undo. Only if both are killed can a partial delivery and the temporary
-folder remain.
+lists in the result's *files* any that it cannot undo. A file that you edited meanwhile stays, and the temporary folder
+keeps the one that it replaced. Only if both are killed can a partial delivery remain unreported.
 
 # WORK TREES
 
@@ -466,9 +470,9 @@ What comes back may be hostile: a changed _Makefile_ is code that you will run l
 sbxrun -p ci -C . --diff - -x make format | git apply
 ```
 
-The patch covers text and binary files, modes, links, additions and deletions. _FILE_ is emptied before the job starts,
-and stays empty if nothing changed. With *-*, the patch goes to standard output and the job's stdout to stderr, so *--json*
-cannot be used. On a terminal, the patch is filtered as the job's output is.
+The patch covers text and binary files, modes, links, additions and deletions. _FILE_ must be new, empty or an earlier
+patch of sbxrun's. It is emptied before the job starts, and stays empty if nothing changed. With *-*, the patch goes to
+standard output and the job's stdout to stderr, so *--json* cannot be used. On a terminal, it is filtered as the job's output is.
 
 *--diff* needs git, but the tree need not be a repository. git works in a folder in *TMPDIR*, with none of the caller's or
 the repository's settings. If *-C* names a subfolder of a repository, paths start at the repository's top, as with
@@ -476,14 +480,16 @@ the repository's settings. If *-C* names a subfolder of a repository, paths star
 
 ## Applying
 
-*--apply* writes back the new content of regular files that already existed. It does so even if the job exits with an
-error, because many formatters do that when they change a file. It adds or deletes a file only if *workdir.apply* names
-it. It never changes a mode, makes or changes a link, or writes through one. A warning names each change that it leaves
-out. With *--staged* it writes to the work tree, and never to the index.
+*--apply* writes back the whole change or nothing, in the same way as a delivery (see *If sbxrun is killed*). With
+*--staged* it writes to the work tree, and never to the index. It applies nothing, and says what to do, if the job:
 
-It is all or nothing, in the same way as a delivery (see *If sbxrun is killed*). Nothing is applied if any file:
+- added or deleted a file that *workdir.apply* does not name, or moved lines to one that git ignores;
+- made or changed a link, made a file executable, or changed only its mode;
+- wrote a hidden name, or changed a git ref, as a commit or a stash does, outside the folders that git ignores.
 
-- has changed on the host since it was copied or, with *--staged*, differs from the index;
+Nor does it apply anything if a file:
+
+- is not on the host as the job got it, as after an edit or, with *--staged*, if it differs from the index;
 - is to be added, but exists already;
 - is reached through a link, or is to replace a folder, or to be replaced by one;
 - is set-user-ID or set-group-ID, or is the patch, the result, or sbxrun's stdout or stderr.
@@ -491,15 +497,18 @@ It is all or nothing, in the same way as a delivery (see *If sbxrun is killed*).
 sbxrun then exits 123, or 125 if the disk is full. A job that failed keeps its own status. A file that already has the
 new content is no obstacle, and counts as applied.
 
+Many formatters exit with an error when they change a file, so a failed job's changes are applied too. But if one of its
+files is emptied, deleted or lacks its old end, as after a crash, nothing is, and sbxrun exits 123.
+
 Each file is replaced by a new one with the same mode, access list and *user* extended attributes. Another hard link to it
-therefore keeps the old content. The caller becomes the owner, except that root keeps the owner and group. An added file
-is never executable.
+therefore keeps the old content. The caller becomes the owner, except that root keeps the owner and group.
 
 ## What counts as a change
 
 A change is a difference from what */job* held at the start. To compare, sbxrun keeps a second copy, in memory, of the
 files that git does not ignore. As in git, the only mode that counts is whether the owner can run the file, and an empty
-folder is no change.
+folder is no change. Nor is a tool's cache, unless git tracks it or *workdir.apply* spells its name: a folder with a
+_CACHEDIR.TAG_, or a name such as _\_\_pycache\_\__, _.tox_ or _.\*cache_.
 
 Changes to these never come back. A warning counts each kind, and names the first three:
 
@@ -507,7 +516,7 @@ Changes to these never come back. A warning counts each kind, and names the firs
 - hidden names, and the audit log;
 - sockets, FIFOs and devices, and paths of more than 2,048 bytes or 128 levels;
 - files that git ignores, unless *workdir.apply* names them. The rules on the host decide, so it makes no difference if
-  the job edits _.gitignore_.
+  the job edits _.gitignore_. If git cannot read the repository, or refuses it (*safe.directory*), the job does not run.
 
 Nothing comes back if the changed files exceed *output.max_files* or *output.max_size*, or if the run was cancelled. If
 the job reached a limit or died of a signal, a file may be half written. sbxrun then writes the patch with a warning, and
@@ -785,6 +794,9 @@ hints. Names that the job chose (of output files, changes and blocked paths) are
 *detail_sha256*. Blocked hosts and the names of inputs are kept.
 
 # ENVIRONMENT
+
+*GIT_DIR*, *GIT_CONFIG_GLOBAL* and the like
+	sbxrun's own calls of git get the variables that find the repository or hold settings, and no other *GIT_* variable.
 
 *SBXRUN_ISOLATION*
 	The isolation to use if neither the profile nor an option names one.
