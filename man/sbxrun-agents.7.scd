@@ -204,8 +204,9 @@ The interpreter and all its processes are ended, and the result has *state_lost*
 - the interpreter exits;
 - the sbxrun that runs the step gets SIGKILL.
 
-The files stay, and the next step starts a new interpreter. *--close* with *-o* also ends the interpreter, before it
-collects the files.
+The files stay, and the next step starts a new interpreter. *--close* with *-o* first lets the interpreter exit, and
+waits up to the timeout for the processes that still work. If one has to be killed with a file open, it delivers nothing
+and exits 123; a second *--close* takes the files as they are. A step's input that would go back unchanged is skipped.
 
 ## Between steps
 
@@ -343,7 +344,8 @@ loader reads these fields, each of which ends with a NUL:
 . the number of variables, and then each as _NAME_=_VALUE_;
 . the number of arguments, and then each argument.
 
-When the step ends, the loader writes the marker and the exit status, as three digits, to both stdout and stderr.
+When the step ends, the loader writes the marker and the exit status, as three digits, to both stdout and stderr. At the
+end of the descriptor, it closes the job's files and exits.
 
 With *run.display*, it writes the last value to the file that *SBXRUN_DISPLAY* names. Outside a session, it reads no steps,
 and gets the job file and the job's arguments as its own arguments.

@@ -359,7 +359,7 @@ async function * readFields () {
     rest = Buffer.concat([rest, chunk])
     for (let end; (end = rest.indexOf(0)) >= 0; rest = rest.subarray(end + 1)) yield rest.toString('utf8', 0, end)
   }
-  process.exit(0)
+  await new Promise(() => {}) // Node exits once its pending writes are done
 }
 
 async function serve () {

@@ -3,14 +3,18 @@
 With arguments it runs that file once. With none it runs steps; sbxrun-agents(7) describes descriptor 3.
 """
 import ast
+import atexit
 import builtins
 import importlib
+import io
 import itertools
 import linecache
 import os
 import signal
+import stat
 import sys
 
+OUT_FOLDER = os.environ.get('SBXRUN_OUT', '/out')
 VALUE_FILE = os.environ.pop('SBXRUN_DISPLAY', None)
 TOP_LEVEL_AWAIT = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 COROUTINE_FLAG = 0x80
@@ -267,6 +271,53 @@ def flush() -> None:
             pass
 
 
+def find_objects(kind: type) -> list:
+    import gc
+    return [found for found in gc.get_objects() if issubclass(type(found), kind)]
+
+
+def is_written_file(file: object) -> bool:
+    try:
+        return file.writable() and stat.S_ISREG(os.fstat(file.fileno()).st_mode)  # a pipe could block
+    except io.UnsupportedOperation:  # as for a member of an archive
+        return True
+    except Exception:
+        return False
+
+
+def find_written_files() -> list:
+    """Each comes before those that it may wrap."""
+    files = filter(is_written_file, find_objects(io.IOBase.__base__))
+    return sorted(files, key=lambda file: (not isinstance(file, io.TextIOBase), is_plain(file)))
+
+
+def is_plain(file: object) -> bool:
+    return isinstance(file, (io.BufferedWriter, io.BufferedRandom, io.FileIO))
+
+
+def call_each(method: str, files: list) -> None:
+    for file in files:
+        try:
+            getattr(file, method)()
+        except Exception:
+            pass
+
+
+def close_files() -> None:
+    """At its exit Python may close a file before what wraps it, and closes none that a thread can reach."""
+    tars, zips = (find_objects(getattr(sys.modules.get(module), kind, ()))
+                  for module, kind in (('tarfile', 'TarFile'), ('zipfile', 'ZipFile')))
+    files = find_written_files()
+    call_each('close', tars + [file for file in files if not is_plain(file)] + zips + files)
+
+
+def has_output() -> bool:
+    try:
+        return any(not name.startswith('.') for name in os.listdir(OUT_FOLDER))
+    except OSError:
+        return False
+
+
 def set_stdin(path: str) -> None:
     opened = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a FIFO that nobody writes to any more would block
     os.set_blocking(opened, True)
@@ -292,6 +343,7 @@ def serve() -> None:
     channel, *streams = (fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 12) for fd in (3, 1, 2))
     os.close(3)
     sys.path[0] = ''
+    atexit.register(close_files)
     fields = read_fields(channel)
     for marker in fields:
         kind, name, stdin, code = (next(fields) for _ in range(4))
@@ -302,9 +354,12 @@ def serve() -> None:
             main.__file__ = name
         set_stdin(stdin)
         status = status_of(run_command, args) if kind == 'command' else run(code.lstrip('\ufeff'), name)
+        if has_output():
+            call_each('flush', find_written_files())
         flush()
         for stream in streams:
             os.write(stream, f'{marker}{status:03}'.encode())
+    call_each('flush', find_written_files())  # in case a thread never lets Python exit
 
 
 def run_file() -> None:

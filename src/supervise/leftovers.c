@@ -130,7 +130,7 @@ static bool note_work(struct leftovers *leftovers)
 static bool judge_round(struct leftovers *leftovers)
 {
     /* A live session has lost its interpreter, and the next step must not wait to hear that. */
-    bool can_wait = !leftovers->spec->runs_steps;
+    bool can_wait = !leftovers->spec->runs_steps || clock_now() < leftovers->winds_up_until;
     if (can_wait && 3 * leftovers->busy_looks >= leftovers->looks)
         return note_work(leftovers);
     /* First, so that one that wakes from here on is seen to run, or to have written. */

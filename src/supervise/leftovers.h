@@ -7,8 +7,9 @@
 struct leftovers {
     const struct spec *spec;
     struct job_processes processes;
-    int scratch;    /* holds SCRATCH_OUT and SCRATCH_JOB */
-    bool keeps_job; /* a session's later steps will see /job */
+    int scratch;                /* holds SCRATCH_OUT and SCRATCH_JOB */
+    bool keeps_job;             /* a session's later steps will see /job */
+    nanoseconds winds_up_until; /* for a live session that is being closed; or 0 */
 
     nanoseconds next_look, round_ends, worked_at, deadline;
     unsigned looks, busy_looks;

@@ -64,6 +64,17 @@ bool supervisor_end_step(struct supervisor *supervisor)
     return true;
 }
 
+void supervisor_wind_up(struct supervisor *supervisor, nanoseconds deadline)
+{
+    /* Around an engine the processes are the engine's, so only the interpreter's exit can be seen. */
+    bool sees_processes = supervisor->backend->host == supervisor->backend->job;
+    supervisor->leftovers.winds_up_until = deadline;
+    if (sees_processes)
+        leftovers_start(&supervisor->leftovers, NEVER);
+    if (supervisor_watch(supervisor, -1, sees_processes ? NEVER : deadline))
+        supervisor_kill(supervisor, STATUS_TIMEOUT, "stopped at limits.timeout");
+}
+
 void supervisor_kill(struct supervisor *supervisor, enum run_status status, const char *message)
 {
     stop_job(supervisor, status, message);

@@ -18,5 +18,9 @@ void supervisor_start_step(struct supervisor *supervisor, uint64_t cpu_time_ms);
  * ceiling. */
 bool supervisor_end_step(struct supervisor *supervisor);
 
+/* For an interpreter that has been told to exit: waits as long as any process works, up to the deadline, and
+ * returns once all are dead. */
+void supervisor_wind_up(struct supervisor *supervisor, nanoseconds deadline);
+
 /* Kills the job, and returns once it is dead. */
 void supervisor_kill(struct supervisor *supervisor, enum run_status status, const char *message);

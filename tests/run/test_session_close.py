@@ -1,4 +1,9 @@
 """--close with -o loses neither the caller's work nor the session's."""
+import gzip
+import io
+import shutil
+import zipfile
+
 import pytest
 
 from harness import output_of, tree
@@ -64,3 +69,53 @@ def test_collect_into_the_tree_leaves_what_the_job_did_not_write(caller):
     result = caller.sh("echo new > run", "--staged", "--collect", "*", "-o", ".", "--overwrite", cwd=repo)
     assert [file["path"] for file in result["files"]] == ["run"]
     assert outside(caller, "cat edited run; test -x run; test -x tool").split() == ["mine", "new"]
+
+
+ROWS = "".join(f"{number}\n" for number in range(1, 2001)).encode()
+UNPACK = {"plain": bytes, "packed": gzip.decompress, "zip": lambda data: zipfile.ZipFile(io.BytesIO(data)).read("rows")}
+OPEN_IN_PYTHON = """import csv, gzip, io, threading, time, zipfile
+files = [open('plain', 'w'), gzip.open('packed', 'wt'), io.TextIOWrapper((z := zipfile.ZipFile('zip', 'w')).open('rows', 'w'))]
+for file in files:
+    csv.writer(file, lineterminator='\\n').writerows([n] for n in range(1, 2001))
+threading.Thread(target=lambda: time.sleep(999), daemon=True).start()"""
+OPEN_IN_NODE = """const file = require('fs').createWriteStream('plain'); let n = 0
+const timer = setInterval(() => { for (let i = 0; i < 100; i++) file.write(`${++n}\\n`); if (n === 2000) clearInterval(timer) }, 20);"""
+OPEN_IN_BASH = "exec 5> >(gzip > packed); seq 2000 >&5; sleep 999 5>&- &"
+GVISOR = [pytest.mark.slow, pytest.mark.xdist_group("backends"), pytest.mark.skipif(not shutil.which("runsc"), reason="runsc is missing")]
+
+
+@pytest.mark.parametrize("isolation, profile, code, names", [
+    pytest.param("namespace", "notebook", OPEN_IN_PYTHON, UNPACK, id="python"),
+    pytest.param("namespace", "node", OPEN_IN_NODE, ["plain"], id="node"),
+    pytest.param("namespace", "shell", OPEN_IN_BASH, ["packed"], id="bash"),
+    pytest.param("gvisor", "notebook", OPEN_IN_PYTHON, UNPACK, id="python-gvisor", marks=GVISOR)])
+def test_open_files_of_a_live_session_are_finished(caller, open_session, isolation, profile, code, names):
+    session = open_session(caller, "--live", "-p", profile, "--isolation", isolation, "-m", "1G")
+    output_of(session.step("-c", code))
+    done = close(session, "-o", "out")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert {name: UNPACK[name](data) for name, data in tree(caller.folder / "out").items()} == dict.fromkeys(names, ROWS)
+
+
+@pytest.mark.parametrize("profile, code", [
+    ("notebook", "import threading, time; threading.Thread(target=time.sleep, args=[999]).start()"),
+    ("node", "require('http').createServer().listen(8000);"), ("shell", "while :; do :; done &")])
+def test_what_never_ends_does_not_stop_the_delivery(user, open_session, profile, code):
+    session = open_session(user, "--live", "-p", profile)
+    output_of(session.step("-c", code))
+    output_of(session.sh("echo done > file"))
+    assert close(session, "-o", "out", "-t", "1").returncode == 0 and tree(user.folder / "out") == {"file": b"done\n"}
+
+
+def test_file_whose_writer_is_killed_is_not_delivered_as_whole(user, open_session):
+    session = open_session(user, "--live", "-p", "shell")
+    output_of(session.step("-c", "(seq 9; sleep 999) | gzip > packed &"))
+    done = close(session, "-o", "out", "-t", "1")
+    assert done.returncode == 123 and "/job/packed may be unfinished" in done.stderr and tree(user.folder / "out") == {}
+    assert close(session, "-o", "out").returncode == 0 and list(tree(user.folder / "out")) == ["packed"]
+
+
+def test_step_delivers_the_rows_of_an_open_file(user, open_session):
+    session = open_session(user, "-p", "notebook")
+    output_of(session.step("-o", "out", "-c", "file = open('/out/rows', 'w'); print('row', file=file)"))
+    assert tree(user.folder / "out") == {"rows": b"row\n"}

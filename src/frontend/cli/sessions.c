@@ -48,6 +48,7 @@ static int collect_and_close(const struct options *options)
         result_set(&result, STATUS_ERROR, "cannot take over signals");
     else
         session_collect(&request, &result);
+    result.lost_files |= result.status != STATUS_OK;
     say_result(&result, options->quiet ? SAY_LOSSES : SAY_ALL);
     if (result.status != STATUS_OK)
         say("the session is still open%s",

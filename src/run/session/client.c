@@ -233,6 +233,17 @@ int session_reach_interpreter(const struct session *session, bool *is_new, struc
     return passed[0] < 0 ? fail(error, "cannot start a process for the session's interpreter") : passed[0];
 }
 
+int session_find_interpreter(const struct session *session, int *channel, struct error *error)
+{
+    int passed[STORAGE_FDS];
+    if (server_send(session->server, (struct server_call){.kind = CALL_FIND_INTERPRETER}, NULL) < 0)
+        return fail_unreachable(session->id, error);
+    if (receive_answer(session->server, session->id, &(struct server_answer){0}, passed, error) < 0)
+        return -1;
+    *channel = passed[0];
+    return 0;
+}
+
 void session_drop_interpreter(const struct session *session)
 {
     server_send(session->server, (struct server_call){.kind = CALL_DROP_INTERPRETER}, NULL);

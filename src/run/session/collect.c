@@ -1,5 +1,5 @@
 /* Takes a session's /job out without running any code, for --close with -o. */
-#include "run/session/internal.h"
+#include "run/session/live.h"
 
 #include "output/output.h"
 #include "run/audit.h"
@@ -36,6 +36,8 @@ void session_collect(const struct request *request, struct result *result)
         output_open_destination(&contract, &destination, &error) < 0)
         result_set_error(result, &error);
     else
+        live_finish(request, result);
+    if (result->status == STATUS_OK)
         output_collect_job(&contract, &request->caller, request->session->scratch, &skipped, &baseline,
                            destination, result);
     if (audit_file.folder >= 0 && audit_end(&audit_file, request, result, &error) < 0)

@@ -19,10 +19,11 @@ enum call_kind {
     CALL_BEGIN /* with PID 1's pidfd */,
     CALL_END, /* every process is dead; with the whole session's network use */
     CALL_CLOSE,
-    CALL_COLLECT,     /* join without counting a step */
-    CALL_UNCOUNT,     /* the job did not start, and will be tried again */
-    CALL_INTERPRETER, /* with the step's two mounts, for a new one; the answer has the socket to its
-                         supervisor */
+    CALL_COLLECT,          /* join without counting a step */
+    CALL_UNCOUNT,          /* the job did not start, and will be tried again */
+    CALL_INTERPRETER,      /* with the step's two mounts, for a new one; the answer has the socket to its
+                              supervisor */
+    CALL_FIND_INTERPRETER, /* the same answer, but none is started */
     CALL_DROP_INTERPRETER,
     CALL_RENEW,   /* the step's sandbox is gone, and it needs the mounts for another */
     CALL_CONTINUE /* as CALL_BEGIN, for that other sandbox */
@@ -95,4 +96,6 @@ void warn_of_last_steps(const struct request *request, struct result *result);
 
 /* Returns a socket to the supervisor of the session's interpreter, which is started if there is none. */
 int session_reach_interpreter(const struct session *session, bool *is_new, struct error *error);
+/* `*channel` is -1 if there is none. */
+int session_find_interpreter(const struct session *session, int *channel, struct error *error);
 void session_drop_interpreter(const struct session *session);

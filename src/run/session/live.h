@@ -21,6 +21,9 @@ void interpreter_start(struct interpreter *interpreter, const struct request *op
 /* Returns once its processes are dead. */
 void interpreter_stop(struct interpreter *interpreter);
 
+/* The byte that comes with a step's socket. */
+enum { ATTACH_TO_RUN, ATTACH_TO_FINISH };
+
 /* From a step to the supervisor. */
 struct step_command {
     enum { STEP_START, STEP_INTERRUPT, STEP_PRINTED_TOO_MUCH, STEP_END } kind;
@@ -48,6 +51,10 @@ struct report {
 
 /* Blocked attempts, hosts and warnings are added to `gathered`. */
 int report_receive(int socket, struct report *report, struct result *gathered);
+
+/* Lets the session's interpreter, if it has one, exit and close its files. Returns once it is dead. If a file
+ * may be unfinished, the result says so. */
+void live_finish(const struct request *request, struct result *result);
 
 /* Gives the job a step's inputs and standard input. */
 int live_add_inputs(struct run *run, int copies);

@@ -20,6 +20,7 @@ struct step {
     uint64_t timeout_ms;
     nanoseconds deadline, repeat_at, kill_at;
     bool has_timed_out;
+    bool is_last; /* it has no code, and only waits for the interpreter to end */
 };
 
 static void interrupt(struct run *run, struct step *step)
@@ -97,9 +98,20 @@ static bool serve_step(struct run *run, struct step *step)
 static struct step accept_step(int channel)
 {
     struct step step = {.socket = -1, .deadline = NEVER, .repeat_at = NEVER, .kill_at = NEVER};
-    if (receive_with_fds(channel, &(char){0}, 1, &step.socket, 1) != 1 || step.socket < 0)
+    char kind;
+    if (receive_with_fds(channel, &kind, 1, &step.socket, 1) != 1 || step.socket < 0)
         _exit(EXIT_OWN_FAILURE);
+    step.is_last = kind == ATTACH_TO_FINISH;
     return step;
+}
+
+/* The end of the loader's input makes it exit, as at the end of a script. */
+static void finish(struct run *run, const struct step *step)
+{
+    struct step_command command = {0};
+    read_some(step->socket, &command, sizeof command);
+    close_fd(&run->backend.sandbox.stdin_pipe[1]);
+    supervisor_wind_up(run->supervisor, clock_now() + (nanoseconds)command.timeout_ms * MILLISECOND);
 }
 
 /* Returns the step that was running when the interpreter ended, if one was. */
@@ -110,11 +122,29 @@ static struct step serve(struct run *run, int channel)
     close_fd(&run->backend.sandbox.stdin_pipe[0]);
     while (supervisor_watch(run->supervisor, channel, NEVER)) {
         struct step step = accept_step(channel);
-        if (!serve_step(run, &step))
+        if (step.is_last)
+            finish(run, &step);
+        if (step.is_last || !serve_step(run, &step))
             return step;
         close(step.socket);
     }
     return (struct step){.socket = -1};
+}
+
+/* Only the files matter, and not how the interpreter exits. */
+static void judge_last_step(struct result *result)
+{
+    size_t count = result->unfinished.count;
+    if (count)
+        result_set(result, STATUS_OUTPUT_REJECTED,
+                   arena_format("%.300s%s may be unfinished, because a process was killed with it open",
+                                result->unfinished.items[0],
+                                count > 1 ? arena_format(" (and %zu more)", count - 1) : ""));
+    else if (result->status > STATUS_SIGNALED)
+        result_set(
+            result, STATUS_OUTPUT_REJECTED,
+            arena_format("a file may be unfinished, because the interpreter did not exit by itself: %s",
+                         result->message));
 }
 
 static _Noreturn void become_supervisor(const struct request *opening, const struct server_answer *state,
@@ -153,6 +183,8 @@ static _Noreturn void become_supervisor(const struct request *opening, const str
         step = serve(run, channel);
     if (step.has_timed_out && (result.status == STATUS_CANCELLED || result.status <= STATUS_SIGNALED))
         result_set(&result, STATUS_TIMEOUT, timeout_message(&step));
+    if (step.is_last)
+        judge_last_step(&result);
     run_close(run, outcome);
     /* run_close has put the proxy's refusals in the result, and the report takes them from its rows. */
     if (run->proxy.stats)

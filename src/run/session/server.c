@@ -111,8 +111,8 @@ static void on_call(struct server *server, struct client *client)
         send_mounts(server, client->fd);
     } else if (borrows && call.kind == CALL_UNCOUNT) {
         server->state.facts.steps--;
-    } else if (borrows && call.kind == CALL_INTERPRETER) {
-        if ((server->state.is_new = !server->interpreter.pid))
+    } else if (borrows && (call.kind == CALL_INTERPRETER || call.kind == CALL_FIND_INTERPRETER)) {
+        if ((server->state.is_new = call.kind == CALL_INTERPRETER && !server->interpreter.pid))
             interpreter_start(&server->interpreter, server->opening, &server->state, passed);
         send_or_hang_up(client->fd, &server->state, sizeof server->state, &server->interpreter.channel,
                         server->interpreter.pid > 0);
@@ -140,9 +140,6 @@ static void lend(struct server *server, struct client *client)
         answer(server, client->fd, NULL);
         disconnect(server, client);
     } else {
-        /* /job can only be collected while nothing runs in it. */
-        if (!client->is_step)
-            interpreter_stop(&server->interpreter);
         send_mounts(server, client->fd);
     }
 }
