@@ -108,6 +108,15 @@ const char *isolation_fork_obstacle(const struct profile *profile)
     return NULL;
 }
 
+const char *isolation_tracing_obstacle(const struct spec *spec)
+{
+    /* Only a supervisor that hears of the job's calls can let ptrace proceed. */
+    if (spec->isolation == ISOLATION_GVISOR || spec->isolation == ISOLATION_LANDLOCK)
+        return arena_format("with run.isolation = %s", isolation_name(spec->isolation));
+    bool lacks_listener = spec->filter & FILTER_NO_LISTENER;
+    return lacks_listener ? "where the host holds the only seccomp listener" : NULL;
+}
+
 static int find_engine(const struct profile *profile, enum isolation isolation, struct engine_spec *engine,
                        struct error *error)
 {

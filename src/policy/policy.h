@@ -71,6 +71,9 @@ int isolation_check(const struct request *request, struct error *error);
 /* Why the profile's jobs can never be forked, or NULL. */
 const char *isolation_fork_obstacle(const struct profile *profile);
 
+/* What rules out ptrace whatever run.debug says, worded to follow a verb; or NULL. */
+const char *isolation_tracing_obstacle(const struct spec *spec);
+
 bool isolation_has_engine(enum isolation isolation);
 
 /* Says which engine the isolation would run on, or NULL if it has none; or fails with what the host lacks. */

@@ -149,7 +149,7 @@ def test_environment_starts_empty(caller):
     assert inside_and_outside(caller, "os.getenv('TOKEN')", env={"TOKEN": "secret"}) == ("None", "secret")
     assert inside_and_outside(caller, "os.getenv('TOKEN')", "-e", "TOKEN= 'a' # {cpus}")[0] == "'a' # {cpus}"
     names = {line.split("=")[0] for line in caller.run("-x", "env").stdout.splitlines()}
-    assert names == {"PATH", "HOME", "USER", "LOGNAME", "SBXRUN_OUT", "LANG", "PYTHONUNBUFFERED", "MPLBACKEND", "LSAN_OPTIONS",
+    assert names == {"PATH", "HOME", "USER", "LOGNAME", "SBXRUN_OUT", "LANG", "PYTHONUNBUFFERED", "MPLBACKEND",
                      "NODE_OPTIONS"}
 
 

@@ -77,10 +77,23 @@ static const char *for_browser(const struct run *run, const char *name)
 static const char *for_tracer(const struct run *run, const char *name)
 {
     (void)name;
-    return was_refused(run, "ptrace")
-               ? "a job cannot use ptrace, so a debugger or strace cannot run a program; "
-                 "valgrind and -fsanitize=address work"
-               : NULL;
+    const char *obstacle = isolation_tracing_obstacle(&run->policy.spec);
+    if (!was_refused(run, "ptrace"))
+        return NULL;
+    if (obstacle)
+        return arena_format("a job cannot use ptrace %s, so a debugger or strace cannot run", obstacle);
+    return run->policy.spec.allows_tracing
+               ? "a job cannot trace PID 1 or be traced by it, and a traced process cannot attach to a tracer"
+               : "the job cannot use ptrace; to let its processes trace one another, add -s run.debug=yes";
+}
+
+static const char *for_leak_check(const struct run *run, const char *name)
+{
+    const char *obstacle = isolation_tracing_obstacle(&run->policy.spec);
+    return obstacle ? arena_format("the leak check cannot run %s; to do without it, "
+                                   "add -s env.LSAN_OPTIONS=detect_leaks=0",
+                                   obstacle)
+                    : for_tracer(run, name);
 }
 
 static const char *for_system_v(const struct run *run, const char *name)
@@ -129,6 +142,7 @@ static const struct {
     {"No usable sandbox", "^()()", for_browser},
     {"Failed to move to new namespace", "^()()", for_browser},
     {"SUID sandbox helper binary", "^()()", for_browser},
+    {"LeakSanitizer has encountered a fatal error", "^()()", for_leak_check},
     {"Operation not permitted", "^()()", for_tracer},
     {"Operation not permitted", "^()()", for_system_v},
     {"heap out of memory", "^()()", hint_for_memory},
