@@ -210,7 +210,7 @@ runsc can reach only the job's files.
 FIFOs and sockets exist only within gVisor, so one that is left in */out* is not listed in *blocked*. The job's
 _/proc_ is gVisor's. It is not read-only, and shows two processes that belong to sbxrun. runsc's own _/proc_ is
 writable too. Debian 12's runsc fails the kind of *stat* call that *ls*(1) makes, so with that version one of those
-two processes traces the job and corrects the call.
+two processes traces the job and corrects the call. A signal that a process ignores can then cut a blocked *write* short.
 
 # MICROVM
 

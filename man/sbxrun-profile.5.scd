@@ -171,7 +171,10 @@ A job that exceeds a limit is stopped, unless the key says otherwise. *sbxrun-se
 	With *auto*, as in *ci*, tools keep their colours when sbxrun writes to a terminal. See *STREAMS* in *sbxrun*(1).
 
 *debug* = no
-	*yes*, as in *sh* and *ci*, lets the job's processes trace one another.
+	*yes*, as in *sh* and *ci*, lets the job's processes trace, read and write one another, so gdb and strace work. They reach
+	none of sbxrun's, and every wall and limit holds, but more of the kernel is exposed. LeakSanitizer, which stops only its own
+	program's threads, also works with *no*, unless a container refuses *kcmp*(2). Neither works with *landlock* or *gvisor*. A
+	program whose leak check cannot run fails, unless you set *env.LSAN_OPTIONS=detect_leaks=0*.
 
 *buffered* = no
 	*yes* makes printing faster, but a job that is killed can lose its last output. See *BUFFERING*.

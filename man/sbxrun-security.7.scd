@@ -277,14 +277,13 @@ job. Where that is not enough, set *limits.enforce = kernel*.
 Most programs run unchanged. These are the known differences.
 
 Debuggers, sanitizers and browsers
-	*ptrace* is refused, so debuggers and LeakSanitizer do not work. *base* sets LSAN_OPTIONS, so that AddressSanitizer reports
-	everything but leaks. Valgrind works. A browser's own sandbox needs user namespaces, which are refused, so run Chromium with
-	*--no-sandbox*.
+	LeakSanitizer and Valgrind work. gdb and strace need *run.debug*; see *sbxrun-profile*(5). A browser's own sandbox needs user
+	namespaces, which are refused, so run Chromium with *--no-sandbox*.
 
 Missing system calls
 	*io_uring*, *clone3* and *vmsplice* get ENOSYS. So does *personality*, with any flag but ADDR_NO_RANDOMIZE and
-	READ_IMPLIES_EXEC. Open MPI warns that it cannot use *process_vm_readv*, and copies through shared memory instead. With the
-	watchdog, System V queues and semaphores are refused, so *fakeroot* does not work.
+	READ_IMPLIES_EXEC. File leases and delegations get EINVAL. Without *run.debug*, Open MPI warns that it cannot use
+	*process_vm_readv*. With the watchdog, System V queues and semaphores are refused, so *fakeroot* fails.
 
 Users
 	The sandbox has only one uid and one gid. *chown* and *setuid* to any other fail with EPERM, as for an ordinary user.
@@ -300,13 +299,11 @@ Interrupted system calls
 	names a path.
 
 	If a signal arrives during that wait, and its handler lacks SA_RESTART, the call would fail with EINTR, which few programs
-	expect. So sbxrun traces a process that has such a handler, or that starts a profiling or POSIX timer, and restarts the call.
+	expect. So sbxrun traces a process once such a signal can come, and restarts the call. A traced process is also woken by
+	signals that it ignores, so *epoll_wait* can return EINTR, and *writev* or *send* (on aarch64, *write* too) a short count.
 
-	A traced process is also woken by signals that it ignores. When a child exits, for example, *epoll_wait* can return EINTR,
-	and a blocked *write* can return a short count.
-
-	The calls can still fail with EINTR for SIGWINCH, SIGURG, SIGCONT and signals from a terminal. They also can if sbxrun
-	cannot use *ptrace*, as under *strace -f*; a job that fails then gets a warning.
+	A call can still fail with EINTR while another tracer has the process, or if the host forbids *ptrace*; a job that fails
+	then usually gets a warning. So can a process's first such call, for a key such as Ctrl-C in a terminal that the job opened.
 
 # WHEN THE HOST REFUSES
 
@@ -344,7 +341,7 @@ networking, and in some container runtimes, the host has already taken it. Every
 differences:
 
 - *blocked* lists no system calls or connections, and the result has a warning that says so.
-- *log.paths* and gVisor are refused, and layers are copied.
+- *log.paths*, gVisor and *ptrace* are refused, and layers are copied.
 - *sched_setaffinity* succeeds and changes nothing.
 - With the watchdog, *memfd_create* fails with ENOSYS, and all growth in the host's shared memory counts against a job that has
   a shared anonymous mapping.

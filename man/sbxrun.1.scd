@@ -285,7 +285,7 @@ sbxrun: hint: the job has only the files that it is given; add -i util.py, ...
 There are hints for:
 
 - a missing file, module or command, a hidden name, and a tool that needs its project's folder;
-- a blocked host, a write to a read-only place, and a debugger or a browser's own sandbox, which are refused;
+- a blocked host, a write to a read-only place, and a debugger, a leak check or a browser's own sandbox that was refused;
 - a limit that was reached. The suggested value is a guess, several times the old one;
 - a command given without *-x*, and an option that was needed but came after _FILE_;
 - an input, or the folder of *-o*, that the job looks for at its path on the host;
