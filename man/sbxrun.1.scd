@@ -441,13 +441,13 @@ To start quickly, sbxrun does not copy a large folder that git ignores, such as 
 overlay mount, in which the job reads the host's files, and its writes go to memory and are thrown away. Large means 256
 entries or 16M. In a tree that is not a git repository, each large folder at the top is a layer.
 
-The job can write, rename and delete in a layer as anywhere else, and hidden names are left out at any depth. A layer
+The job can write and delete in a layer, and rename or remove the whole of it. Hidden names are left out at any depth. A layer
 differs from a copy in three ways:
 
 - It does not count towards *limits.input*. A file that the job changes or moves counts towards *limits.disk*.
 - If the host's folder changes while the job runs, the job may see the change, even a new file with a hidden name.
-- A hard link between a layer and another folder fails with EXDEV. So does swapping two of its folders with
-  RENAME_EXCHANGE.
+- It is another file system, so a rename or a hard link into or out of it fails with EXDEV. So does renaming a folder that
+  it has from the host. *mv*, npm and pip then copy.
 
 The folder is copied after all:
 

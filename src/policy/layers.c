@@ -59,7 +59,7 @@ static bool can_overlay(const struct policy *policy, const struct view_entry *en
            (job->switched || (entry->owner == job->uid && entry->group == job->gid));
 }
 
-/* Only there can the supervisor finish the renames that an overlay refuses. A session keeps a copy. */
+/* Only there can the supervisor rename or remove a layer's top folder. A session keeps a copy. */
 static bool overlay_is_like_copy(const struct policy *policy)
 {
     return policy->spec.isolation == ISOLATION_NAMESPACE && !policy->request->session;
