@@ -136,7 +136,7 @@ static void whole_spec(const struct codec *codec, struct spec *spec)
     PLAIN(spec->isolation), PLAIN(spec->limiter), PLAIN(spec->identity), PLAIN(spec->limits);
     PLAIN(spec->cpus), PLAIN(spec->cpu_count), PLAIN(spec->filter), TEXT(spec->job_file);
     PLAIN(spec->job_file_is_in_tree), PLAIN(spec->links_out), PLAIN(spec->runs_steps),
-        PLAIN(spec->starts_later), PLAIN(spec->grace);
+        PLAIN(spec->starts_later);
     PLAIN(spec->stdin_kind), PLAIN(spec->shares_streams), PLAIN(spec->reports_paths),
         PLAIN(spec->allows_tracing), PLAIN(spec->bounds_kernel_memory);
     PLAIN(spec->has_writable_proc), PLAIN(spec->has_foreign_listener), PLAIN(spec->has_busy_neighbours);

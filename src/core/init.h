@@ -47,9 +47,6 @@ enum monitor_fd {
 /* With no cgroup, the most that one socket can hold. */
 enum { SOCKET_BUFFER_BOUND = 512 * 1024 };
 
-/* How long other processes may outlive the main one, as the tee in `exec > >(tee log)` does. */
-#define STRAGGLER_GRACE (100 * MILLISECOND)
-
 /* Where set-up failed. Hosts refuse each of these for different reasons. */
 enum setup_stage {
     STAGE_UNKNOWN,

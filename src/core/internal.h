@@ -81,10 +81,6 @@ void terminal_replace_streams(struct setup *setup);
 /* Loads the filter, and returns the socket to listen on. */
 int proxy_finish_confinement(const struct setup *setup);
 
-/* The supervisor enforces the deadline. The sandbox's first process is a backup, in case the supervisor is
- * stopped. */
-#define BACKUP_DEADLINE_DELAY SECOND
-
 void mark_job_started(void);
 pid_t job_start(const struct setup *setup);
 /* In place of job_start. The job has a filter of its own, whose listener this gives. */

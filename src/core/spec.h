@@ -260,7 +260,6 @@ struct spec {
 
     bool runs_steps;   /* it lasts for many steps, and its files are used from outside meanwhile */
     bool starts_later; /* the deadline waits for COMMAND_BEGIN */
-    nanoseconds grace; /* between the interrupt and the kill */
     enum fork_role fork_role;
     enum stdin_kind stdin_kind;
     bool shares_streams;       /* stdout and stderr are one pipe */

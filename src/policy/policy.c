@@ -12,8 +12,6 @@
 #include <string.h>
 #include <sys/statfs.h>
 
-#define INTERRUPT_GRACE (100 * MILLISECOND)
-
 static const char *const system_path[] = {"/usr/local/sbin", "/usr/local/bin", "/usr/sbin",
                                           "/usr/bin",        "/sbin",          "/bin"};
 
@@ -260,7 +258,6 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
         .request = request,
         .spec = {.limits = limits_of(&request->profile),
                  .output = (request->is_build ? output_spec_of_build : output_spec_of)(request),
-                 .grace = INTERRUPT_GRACE,
                  .starts_later = request->stands_by,
                  .fork_role = request->fork_role,
                  .runs_steps = request->kind == JOB_STEPS,

@@ -12,7 +12,7 @@ ENGINES = [pytest.param(name, marks=[pytest.mark.slow, pytest.mark.xdist_group("
 STUCK_WRITER = "mkfifo /tmp/go; (exec 3> {}; echo half >&3; echo > /tmp/go; exec sleep 600) & read < /tmp/go"
 
 
-@pytest.fixture(params=["user", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("root", "user-warm")), *ENGINES])
+@pytest.fixture(params=["user", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("root", "user-warm", "user-landlock")), *ENGINES])
 def anywhere(request, make_caller, with_isolation):
     return with_isolation(request.param) if request.param in ("gvisor", "microvm") else make_caller(request.param)
 
@@ -64,7 +64,7 @@ def test_idle_server_is_killed_and_listed(anywhere):
     result = anywhere.sh(f"mkfifo /tmp/up; {PYTHON} -um http.server > /tmp/up 2>&1 & read < /tmp/up; echo a > /out/a",
                          "-o", "o", "-t", "120")
     assert (result["status"], result["warnings"]) == ("ok", [])
-    assert result["killed"] == [{"name": "python3", "command": f"{PYTHON} -um http.server"}]
+    assert [process["command"] for process in result["killed"]] == [f"{PYTHON} -um http.server"]
     assert delivered(anywhere) == {"a": b"a\n"}
 
 

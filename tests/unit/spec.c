@@ -25,7 +25,7 @@ static struct credential credential = {TEXT(11), TEXT(12), TEXT(13), TEXT(14), T
 
 static struct spec original = {
     .isolation = ISOLATION_MICROVM, .limiter = LIMITER_CGROUP, .identity = {1, 2, true},
-    .limits = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13}, .cpu_count = 3, .filter = 4, .grace = 5,
+    .limits = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13}, .cpu_count = 3, .filter = 4,
     .view = ONE(entry), .inputs = ONE(input), .earlier_inputs = ONE(input), .argv = WORDS, .environment = WORDS,
     .job_file = TEXT(16), .job_file_is_in_tree = true, .links_out = true, .runs_steps = true, .starts_later = true,
     .shares_streams = true, .stdin_kind = STDIN_FILE, .reports_paths = true, .allows_tracing = true, .bounds_kernel_memory = true, .has_writable_proc = true,

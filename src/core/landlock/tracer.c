@@ -151,7 +151,6 @@ static bool serve_stops(bool *is_busy)
         if (tid == main_process) {
             report.wait_status = status;
             main_process = 0;
-            kill_at = MIN(clock_now() + STRAGGLER_GRACE, kill_at - BACKUP_DEADLINE_DELAY - STRAGGLER_GRACE);
         }
     }
     for (size_t i = 0; i < count; i++)
@@ -220,15 +219,18 @@ void trace_job(pid_t job, int go)
     must(fcntl(tracer->setup.control, F_SETFL, O_ASYNC), "listen to the supervisor");
     obey_commands();
     main_process = job;
-    kill_at = clock_now() + (nanoseconds)tracer->setup.spec->limits.timeout_ms * MILLISECOND +
-              BACKUP_DEADLINE_DELAY;
+    kill_at = backup_deadline(&tracer->setup.spec->limits);
     if ((stops_every_call = tracer->setup.spec->has_foreign_listener))
         must(ptrace(PTRACE_INTERRUPT, job, 0L, 0L), "trace the job");
     must(write(go, "", 1), "start the job");
     close(go);
 
     nanoseconds next_measure = clock_now() + MILLISECOND;
-    for (bool is_busy; serve_stops(&is_busy);) {
+    for (bool is_busy, has_told = false; serve_stops(&is_busy);) {
+        if (!main_process && !has_told && !is_killing) {
+            setup_report(&(struct init_report){.event = INIT_MAIN_ENDED}, NULL, 0);
+            has_told = true;
+        }
         struct timespec left = time_until(is_busy      ? 0
                                           : is_killing ? next_measure
                                                        : MIN(kill_at, next_measure));
@@ -237,7 +239,7 @@ void trace_job(pid_t job, int go)
         nanoseconds now = clock_now();
         if (now >= next_measure)
             next_measure = measure_job();
-        report.outlived_deadline |= now >= kill_at && main_process && !is_killing;
+        report.outlived_deadline |= now >= kill_at && !is_killing;
         if (!is_killing && (now >= kill_at || tracer->counts->out_of_bytes || tracer->counts->out_of_inodes))
             kill_job();
     }
