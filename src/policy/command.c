@@ -15,11 +15,14 @@
 const char *placeholders_expand(const struct policy *policy, const char *text)
 {
     uint64_t memory_mib = policy->spec.limits.memory / MIB;
+    uint64_t stack_kib = MIN(policy->spec.limits.stack, GIB) / KIB; /* the most that Java takes */
     const struct {
         const char *name;
         uint64_t value;
-    } limits[] = {
-        {"{memory_mib}", memory_mib}, {"{heap_mib}", memory_mib * 3 / 4}, {"{cpus}", policy->spec.cpu_count}};
+    } limits[] = {{"{memory_mib}", memory_mib},
+                  {"{heap_mib}", memory_mib * 3 / 4},
+                  {"{stack_kib}", stack_kib},
+                  {"{cpus}", policy->spec.cpu_count}};
     scoped_buffer out = {0};
     while (*text) {
         size_t i = 0, length = 1 + strcspn(text + 1, "{");

@@ -84,6 +84,9 @@ static int prepare(struct run *run)
         !is_prefix(&template->environment, &spec->environment) ||
         template->environment.count != spec->environment.count)
         return give_up(run, WARM_UNFIT, "its command or its environment is not the template's");
+    /* The room for the stack, and the size of each thread's, were fixed when the template started. */
+    if (spec->limits.stack != template->limits.stack)
+        return give_up(run, WARM_UNFIT, "its limits.stack is not the template's");
     FOR_EACH (input, spec->inputs)
         if (same(input->target, spec->job_file))
             forked->job_file = input;
