@@ -58,6 +58,14 @@ bool path_is_outside_view(const struct spec *spec, const char *path)
     return true;
 }
 
+/* By name, since libc and many libraries try other sockets in every run. */
+bool socket_is_hosts_service(const struct spec *spec, const char *path)
+{
+    static const char services[] =
+        "/*/@(.s.PGSQL.*|@(mysql|maria|redis|valkey|mongo|memcached|docker|podman)*.sock)";
+    return fnmatch(services, path, FNM_EXTMATCH) == 0 && path_is_outside_view(spec, path);
+}
+
 bool path_is_hosts_temporary(const struct sandbox *sandbox, const char *path)
 {
     if (!starts_with(path, "/tmp/"))

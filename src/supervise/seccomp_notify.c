@@ -126,7 +126,9 @@ static void on_address(struct seccomp_notify *notify, const struct seccomp_notif
     union address address = {.local = {0}};
     read_job(call, at, &address, MIN((uint32_t)length, sizeof address.local - 1));
     int family = address.any.sa_family;
-    if (family == AF_UNIX && notify->sandbox->spec->reports_paths)
+    if (family == AF_UNIX && socket_is_hosts_service(notify->sandbox->spec, address.local.sun_path))
+        blocked_add(notify->blocked, BLOCKED_NETWORK, address.local.sun_path);
+    else if (family == AF_UNIX && notify->sandbox->spec->reports_paths)
         record_path(notify, call, AT_FDCWD, address.local.sun_path, true);
     if (family != AF_INET && family != AF_INET6)
         return;

@@ -44,3 +44,5 @@ bool path_is_outside_view(const struct spec *spec, const char *path);
 bool path_is_hosts_temporary(const struct sandbox *sandbox, const char *path);
 /* The name that a DNS query asks about, and the length of the query up to the end of its question; or 0. */
 size_t dns_question(const unsigned char *packet, size_t length, char name[256]);
+/* Whether it is where a database, or Docker, listens on a host. The host is not looked at. */
+bool socket_is_hosts_service(const struct spec *spec, const char *path);
