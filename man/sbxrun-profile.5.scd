@@ -342,14 +342,12 @@ from_env = GITHUB_TOKEN
 	in *sbxrun*(1). Anything else is, and counts towards *limits.input*.
 
 *hide*
-	A list of the hidden names: files and folders that are left out of a work tree's copy, at any depth. Each is a glob for a
-	name, such as _\*.pem_, or for the end of a path, such as _.config/gh_. It may start or end with _\*\*_.
-
-	The built-in list has _.git_, _.env\*_ and the usual key and credential files; *--explain* shows it. A warning names what
-	was left out.
+	A list of the hidden names; see *SECRETS*. Each is a glob for a name, such as _\*.pem_, or for the end of a path, such as
+	_.config/gh_, in any letter case. It may start or end with _\*\*_. The built-in list has _.git_, _.env\*_ and the usual key
+	and credential files; *--explain* shows it. An empty list hides nothing, not even by content.
 
 *show*
-	A list of such globs, for names that are not to be hidden after all. Showing a folder also shows all that the built-in
+	A list of such globs, for files that the job gets although they may hold a secret. Showing a folder also shows all that the built-in
 	list would hide within it. A name that you added to *hide* yourself stays hidden, unless *show* names it too.
 
 ## [workdir]
@@ -360,26 +358,21 @@ These keys apply to a work tree. See *WORK TREES* in *sbxrun*(1).
 	*yes*, as in *ci*, gives the copy a git repository with the history, the refs and the index, and does the same for each
 	submodule. The job can change it, and the changes are thrown away.
 
-	*The history can hold a secret that is hidden from the tree.* The job can read every object in the repository:
-	deleted files, other branches, and whatever was once staged or stashed.
+	It has only the objects that the branches, tags, notes and the index reach. So the job cannot read what was stashed, or
+	staged and then reset. It can read all that is committed, except the files that *mounts.hide* keeps from it. sbxrun packs
+	those objects once, in _$XDG_CACHE_HOME/sbxrun_, and later only what is new.
 
-	The repository has no remote, hook, reflog or stash. Of the caller's settings it has only those that describe the
-	checkout: *core.filemode*, *symlinks*, *ignorecase*, *autocrlf* and *eol*. Objects that are borrowed from another
-	repository are there only if *mounts.read_only* names their folder.
+	The repository has no remote, hook or reflog. Of the caller's settings it has only those that describe the
+	checkout: *core.filemode*, *symlinks*, *ignorecase*, *autocrlf* and *eol*.
 
 	The job gets no repository, and a warning says so, if *-C* names only a part of one, or if _.git_ leads to a
-	repository that does not name this tree as its own.
+	repository that does not name this tree as its own. The same goes if it borrows objects from a folder that
+	*mounts.read_only* does not name.
 
 *tracked* = hide
-	With *show*, as in *ci*, the built-in hidden names do not apply to files that git tracks, such as _tests/server.pem_ or
-	_.env.example_, nor to a venv named _.env_. Names that you added to *mounts.hide* still apply. To keep tracked files with
-	hidden names from a job of *ci*, set both of these, since the history holds the files too:
-
-```
-[workdir]
-tracked = hide
-git = no
-```
+	With *show*, as in *ci*, the job gets a tracked file with a built-in hidden name, such as _tests/server.pem_ or
+	_.env.example_. It gets the version that is staged, so not a key that you typed in, nor what a filter decrypted. Names that
+	you added to *mounts.hide* stay hidden.
 
 *with*
 	A list of untracked files and folders that *--staged* also copies, without their hidden names. If the index has a file
@@ -438,6 +431,24 @@ buffering.
 *builtin*
 	Adds the text of a file that is built into sbxrun, such as _steps.py_. *make install* puts copies of them all in
 	_share/sbxrun/profiles/loaders_.
+
+# SECRETS
+
+One rule covers each folder that the job gets: a work tree, an input, a toolchain, and the parts of _/etc_. It does not cover
+_/usr_, or what your profile names in *[mounts]*. The job does not get:
+
+- a file or folder with a hidden name (*mounts.hide*), an editor's copy of one, or the untracked file that it links to;
+- a file that git does not track, if its name says that it is a secret, as _secrets.yaml_ and _prod.env_ do;
+- such a file of up to 128K, if it holds a private key, a service's token, a URL with a password, or a setting such as
+  *DB_PASS=*_value_. Source code takes more evidence than settings do;
+- what git-crypt and similar filters have decrypted, if sbxrun reads the repository.
+
+A warning names each, and *mounts.show* gives it after all. The job does get certificates, a build's copy of a tracked file,
+and what installed packages ship in folders such as _node\_modules_ and _site-packages_. A venv's _activate_ and the settings of
+Java and OpenSSL come with the secret values taken out.
+
+The check of content goes by the usual spellings, so it can miss a secret; _tests/bench/README.md_ in the source has its
+figures. Name such a file in *mounts.hide*.
 
 # LANGUAGES
 
@@ -555,8 +566,7 @@ that the link leads through, which is how a venv brings the Python that it was m
 ## A program in the work tree
 
 It runs from the sandbox's copy of the tree. With *--staged*, if neither the index nor *workdir.with* has the program, it is
-mounted from the host, and the hidden names in that mount are covered by empty files. They are covered in the same way in
-any installation that is itself a repository, or that contains the current folder. A program under a hidden name is refused.
+mounted from the host, and the secrets in that mount are covered by empty files. A program under a hidden name is refused.
 
 # TOOLCHAINS
 
@@ -575,13 +585,12 @@ An installation's _bin_
 	The installation (see *INTERPRETERS*), and the other parts that Go, a JDK, Maven, conda or Homebrew needs. Maven's
 	_conf/settings.xml_ is emptied.
 
-	A venv, a conda environment and a language's own distribution come as they are. Any other installation comes without
-	_conf_, _ssl_ and _etc_, and with its hidden names covered. In a part with over 2,000 entries, sbxrun is sure to find
-	hidden names only in the first two levels.
+	The packages of a venv, a conda environment or a language's own distribution come as they are. Any other installation comes
+	without _conf_, _ssl_ and _etc_, and its content is checked for secrets in the first two levels of each part.
 
 Any other folder, such as _~/bin_, _~/.local/bin_ or a repository's _bin_
-	Only its programs: binaries, and scripts that start with *#!*. The job can read them, so keep tokens out of such scripts,
-	or name the scripts in *mounts.hide*. A link or a *#!* line also brings the installation that it leads to, as pipx and
+	Only its programs: binaries, and scripts that start with *#!*. A script with a secret in it comes only if you name it.
+	A link or a *#!* line also brings the installation that it leads to, as pipx and
 	*uv tool* need.
 
 A folder in the work tree, or a relative entry
@@ -676,8 +685,7 @@ The job gets a cache only if the tool is on its PATH, and one of these is true: 
 the tool is the command, or *run.tools* names it. If the job has no network, sbxrun sets *CARGO_NET_OFFLINE* and *UV_OFFLINE*.
 
 Credentials and settings stay out: _credentials.toml_, _config.toml_, _settings.xml_, _gradle.properties_, _init.d_,
-_.npmrc_, _uv.toml_, and the remotes of the git clones in a cache. A cache may still record the URL of a registry, so
-keep passwords out of those URLs. Since your settings stay out, a tool finds packages that came from a mirror only if the
+_.npmrc_, _uv.toml_, the remotes of the git clones in a cache, and each request with a credential that npm or uv has stored. Since your settings stay out, a tool finds packages that came from a mirror only if the
 project's own settings name that mirror. Maven finds them anyway.
 
 Where an overlay cannot be mounted, as in a microVM, the caches are read-only. Those of uv and Gradle are then left out, with
@@ -692,8 +700,7 @@ that hwloc and MPI read.
 A folder counts as a program's own if the folder of the same name under _/usr_ has a link into it, or if it is on a short
 built-in list (PHP, ImageMagick, LibreOffice and others).
 
-A file in it is left out unless everyone may read it, its name is not hidden, and its text shows no password, token or key.
-Text of more than 8M under _/etc_ is left out unread. The search for secrets goes by their usual spellings, so it can miss one.
+A file in it is left out unless everyone may read it and it shows no secret. Text of more than 8M under _/etc_ is left out unread.
 *--explain* lists what comes in and what is left out.
 
 All this can take tens of milliseconds where much is installed. So with *run.settings = auto*, sbxrun skips it for a job that has no work tree and no inputs,

@@ -65,12 +65,11 @@ Some files never reach the job
 	to run. (*test_log_and_output_folder_come_by_no_way*,
 	*test_credential_file_comes_by_no_way*)
 
-A work tree brings no untracked secret
-	Hidden names are left out of the copy, of layers and of *--with*. The job's repository has none of the caller's
-	settings, and a hostile _.git_ cannot bring another repository. The history itself can hold secrets; see
-	*workdir.git* in *sbxrun-profile*(5). (*test_tracked_files_are_shown_and_untracked_secrets_are_not*,
-	*test_large_ignored_folder_is_a_layer_with_its_secrets_hidden*,
-	*test_nothing_of_the_callers_comes_in_and_nothing_goes_out*, *test_hostile_tree_cannot_bring_another_repository*)
+A folder brings no secret
+	Inputs, work trees, toolchains and settings pass one check; see *SECRETS* in *sbxrun-profile*(5). The job's repository has
+	none of the caller's settings, and no object that was never committed. A hostile _.git_ cannot bring another repository.
+	(*test_untracked_secrets_stay_out_and_ordinary_files_come*, *test_toolchains_come_without_their_secrets*,
+	*test_secret_that_was_never_committed_is_out_of_reach*, *test_hostile_tree_cannot_bring_another_repository*)
 
 No secrets are inherited
 	The job gets none of the caller's variables, descriptors, terminals or keyrings.
@@ -138,7 +137,8 @@ No other program runs outside the sandbox
 # WHAT IS NOT PROMISED
 
 Files
-	The job can read a secret in anything that is mounted, including _/usr_ and the interpreter's installation.
+	The job can read a secret that is committed, that is in _/usr_ or within an installed package, or that has neither a
+	hidden name nor a usual spelling.
 
 	It can connect to a socket or FIFO in _/usr_ or the interpreter's installation, and to one that is created in a mounted
 	folder after the job starts.

@@ -37,8 +37,8 @@ work tree
 	A project's folder of which the job gets a writable copy (*-C* or *--staged*).
 
 hidden name
-	A file name that usually holds a secret, such as _.env_ or _\*.pem_. Such files are left out of a work tree's copy.
-	*mounts.hide* lists the names.
+	A file name that usually holds a secret, such as _.env_ or _\*.pem_. Such files are left out of every folder that the job
+	gets, and so are untracked files with a secret in them. See *SECRETS* in *sbxrun-profile*(5).
 
 deliver
 	To copy the job's output files from the sandbox to the host (*-o*).
@@ -338,7 +338,8 @@ An input keeps its relative path under */job*. If the path is absolute or starts
 _/data/a.csv_ appears as _/job/a.csv_. If the job file lies within an input, it runs from there, so it finds the files
 beside it.
 
-Within a folder, symbolic links are copied as links. Sockets, pipes, devices and the audit log are left out. There can be
+Within a folder, symbolic links are copied as links. Secrets, sockets, pipes, devices and the audit log are left out. A file
+that you name is always given. There can be
 50,000 inputs, which hold at most 2,000,000 files, 128 folders deep, and must fit *limits.input*.
 
 ## Arguments as inputs
@@ -350,11 +351,13 @@ again, and its _ARG_ becomes its path in the copy.
 *-a* leaves out a link that leads out of the current folder, or to a hidden name. *-i .* does the same for links that
 are directly in the current folder.
 
-## SQLite databases
+## Files that are changing
 
-A database is copied with its _-wal_ or _-journal_ file. The files are copied one after another, so a database that is
-being written at that moment can be inconsistent. Within a folder, a database in WAL mode gets empty _-wal_ and _-shm_
-files if it has none, since SQLite could not open it otherwise.
+Inputs and work trees are copied as they were at one moment. If a file changes while it is read, sbxrun tries again for 2s
+and then exits 125. It does the same if several files keep changing during the copy. A file that only grows, such as a log,
+is copied as far as it has got.
+
+An SQLite database is read under SQLite's own locks, as by any reader, and comes with its _-wal_ or _-journal_ file.
 
 # OUTPUT
 
@@ -420,7 +423,7 @@ For a project's tests, add *-p ci*. That profile has larger limits, and gives th
 
 - the programs on the caller's PATH, with their download caches (*run.tools*);
 - a git repository with the history (*workdir.git*);
-- every file that git tracks, even one with a hidden name (*workdir.tracked*);
+- every file that git tracks, and one with a hidden name as it is staged (*workdir.tracked*);
 - with *--staged*, the usual untracked dependency folders, such as _node\_modules_ (*workdir.with*).
 
 Where the copy differs from the tree, sbxrun warns, even if the job succeeds. It names each hidden name other than _.git_,
@@ -437,15 +440,14 @@ Where sbxrun reads the repository, as it does for *ci*, *--staged* and *--diff*,
 
 ## Layers
 
-To start quickly, sbxrun does not copy a large folder that git ignores, such as _node\_modules_. It makes it a _layer_: an
-overlay mount, in which the job reads the host's files, and its writes go to memory and are thrown away. Large means 256
-entries or 16M. In a tree that is not a git repository, each large folder at the top is a layer.
+To start quickly, sbxrun does not copy a large dependency or build folder that git ignores, such as _node\_modules_, a venv
+or _target_. It makes it a _layer_: an overlay mount, in which the job reads the host's files, and its writes go to memory and
+are thrown away. Large means 256 entries or 16M.
 
-The job can write and delete in a layer, and rename or remove the whole of it. Hidden names are left out at any depth. A layer
-differs from a copy in three ways:
+The job can write and delete in a layer, and rename or remove the whole of it. A layer differs from a copy in three ways:
 
 - It does not count towards *limits.input*. A file that the job changes or moves counts towards *limits.disk*.
-- If the host's folder changes while the job runs, the job may see the change, even a new file with a hidden name.
+- If the host's folder changes while the job runs, the job may see the change.
 - It is another file system, so a rename or a hard link into or out of it fails with EXDEV. So does renaming a folder that
   it has from the host. *mv*, npm and pip then copy.
 
@@ -454,6 +456,7 @@ The folder is copied after all:
 - where an overlay cannot be mounted, as on Linux before 6.6;
 - in a session, and with any isolation but *namespace*;
 - if it holds a mount, or a folder of another owner;
+- if it holds a secret, though its other subfolders can still be layers;
 - if a glob of *--collect* could match in it.
 
 # CHANGES

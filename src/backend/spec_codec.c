@@ -84,7 +84,6 @@ static void hiding(const struct codec *codec, struct hiding *part)
     LIST(part->hide, text);
     LIST(part->show, text);
     LIST(part->built_in_hide, text);
-    LIST(part->built_in_show, text);
     LIST(part->exempt, text);
     LIST(part->named, text);
     LIST(part->found, text);

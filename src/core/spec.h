@@ -149,7 +149,7 @@ struct exclusion {
 /* Which names of a folder the job does not get. workspace/hiding.h says how the lists combine. */
 struct hiding {
     string_list hide, show; /* the user's mounts.hide and mounts.show */
-    string_list built_in_hide, built_in_show;
+    string_list built_in_hide;
     string_list exempt; /* sorted paths that built_in_hide leaves alone, such as those that git tracks */
     string_list named;  /* sorted paths that no list hides, since the caller named them */
     string_list found;  /* sorted paths that the search for secrets has added to built_in_hide */

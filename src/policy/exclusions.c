@@ -83,7 +83,7 @@ void exclusions_find(struct policy *policy)
     FOR_EACH (pattern, profile->hide)
         PUSH(*(is_built_in(pattern->origin.kind) ? &hiding->built_in_hide : &hiding->hide), pattern->value);
     FOR_EACH (pattern, profile->show)
-        PUSH(*(is_built_in(pattern->origin.kind) ? &hiding->built_in_show : &hiding->show), pattern->value);
+        PUSH(hiding->show, pattern->value);
     FOR_EACH (file, profile->credentials.from_file)
         exclude(policy, *file->value ? origin_path(&file->origin, file->value) : NULL, file->label);
     exclude(policy, profile->log.dir.value, NULL);

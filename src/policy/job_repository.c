@@ -180,7 +180,7 @@ static const struct hiding *hidden_in_history(const struct policy *policy)
     const struct hiding *lists = &policy->spec.workspace.hidden;
     bool shows_tracked = policy->request->profile.workdir.tracked.value == TRACKED_SHOW;
     struct hiding *hidden = arena_alloc(sizeof *hidden);
-    *hidden = (struct hiding){lists->hide, lists->show, .built_in_show = lists->built_in_show,
+    *hidden = (struct hiding){lists->hide, lists->show,
                               .built_in_hide = shows_tracked ? (string_list){0} : lists->built_in_hide};
     return hidden->hide.count || hidden->built_in_hide.count ? hidden : NULL;
 }

@@ -96,8 +96,7 @@ static enum visibility visibility_of(const struct hiding *hiding, const char *pa
         if (shown <= by_user)
             by_user = NOWHERE;
         is_in_shown |= shown != NOWHERE && shown <= by_built_in;
-        if (is_in_shown || match(&hiding->built_in_show, part.data) <= by_built_in ||
-            (exempt && same(exempt, part.data)))
+        if (is_in_shown || (exempt && same(exempt, part.data)))
             by_built_in = NOWHERE;
     }
     if ((by_user == NOWHERE && by_built_in == NOWHERE) || is_among_paths(&hiding->named, path))

@@ -59,7 +59,7 @@ static const char *repository_name(const struct history *history)
 {
     scoped_buffer key = {0};
     struct hiding hidden = history->hidden ? *history->hidden : (struct hiding){0};
-    const string_list *lists[] = {&hidden.hide, &hidden.show, &hidden.built_in_hide, &hidden.built_in_show};
+    const string_list *lists[] = {&hidden.hide, &hidden.show, &hidden.built_in_hide};
     pack_text(&key, history->objects);
     pack_text(&key, history->state);
     pack_text(&key, history->hidden ? history->prefix : "");

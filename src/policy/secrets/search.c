@@ -57,8 +57,7 @@ static const char *host_path(const struct secret_search *search, const char *pat
 
 bool is_shown_anyway(const struct hiding *hiding, const char *path)
 {
-    struct hiding if_found = {
-        .show = hiding->show, .built_in_show = hiding->built_in_show, .found = {&path, 1}};
+    struct hiding if_found = {.show = hiding->show, .found = {&path, 1}};
     return (!hiding->hide.count && !hiding->built_in_hide.count) || !is_within_hidden(&if_found, path);
 }
 
@@ -287,7 +286,7 @@ int secret_search_run(struct secret_search *search, const char *start, struct er
     const struct hiding *lists = &search->policy->spec.workspace.hidden;
     size_t first = search->secrets.count;
     struct stat status;
-    search->names = (struct hiding){lists->hide, lists->show, lists->built_in_hide, lists->built_in_show,
+    search->names = (struct hiding){lists->hide, lists->show, lists->built_in_hide,
                                     .exempt = {&search->prefix, *search->prefix != '\0'}};
     search->clean.folder = search->folder;
     search->hidden_depth = search->dependency_depth = 0;
