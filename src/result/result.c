@@ -59,7 +59,7 @@ bool result_add_killed(struct result *result, const char *name, const char *comm
 void result_add_unfinished(struct result *result, const char *path)
 {
     if (result->unfinished.count < MAX_UNFINISHED)
-        PUSH(result->unfinished, arena_string(path));
+        PUSH(result->unfinished, arena_format("%.2100s", path));
 }
 
 const char *status_name(enum run_status status)

@@ -20,7 +20,7 @@ bool unfinished_allow_delivery(const struct output_spec *output, struct result *
         delivered = !delivered && is_delivered(output, *path) ? *path : delivered;
     size_t others = result->unfinished.count - 1;
     const char *why = arena_format(
-        "%.300s%s may be unfinished, because a process that was left running was killed with it open; "
+        "%.300s%s may be unfinished, because a background process still had it open for writing; "
         "make the job wait for its background processes, or stop them, before it exits",
         delivered ? delivered : result->unfinished.items[0],
         others ? arena_format(" (and %zu more)", others) : "");

@@ -11,7 +11,10 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
-enum { STAT_BYTES = 512, FLAGS_AFTER_STATE = 6, PF_EXITING = 4, MAX_WRITTEN_FILES = 65536 };
+enum { STAT_BYTES = 512, PF_EXITING = 4, MAX_WRITTEN_FILES = 65536 };
+
+/* Field numbers in /proc/PID/stat. */
+enum { STATE = 3, FLAGS = 9, START_TIME = 22 };
 
 /* Calls `visit` with each process's folder, until it returns true. */
 static bool any_process(const struct job_processes *processes, bool (*visit)(int process, void *context),
@@ -19,7 +22,8 @@ static bool any_process(const struct job_processes *processes, bool (*visit)(int
 {
     scoped_dir listing = open_listing(processes->proc, ".");
     for (struct dirent *entry; listing && (entry = next_entry(listing));) {
-        scoped_fd process = strtol(entry->d_name, NULL, 10) > processes->last_own
+        long pid = strtol(entry->d_name, NULL, 10);
+        scoped_fd process = pid > processes->last_own && pid != processes->left_out
                                 ? openat(processes->proc, entry->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
                                 : -1;
         if (process >= 0 && visit(process, context))
@@ -36,6 +40,40 @@ static const char *read_stat(int folder, const char *path, char text[STAT_BYTES]
         return "";
     *name_end = '\0';
     return name_end + 2;
+}
+
+/* 0 if the process has gone. */
+static uint64_t stat_number(int folder, const char *path, int wanted)
+{
+    char text[STAT_BYTES];
+    const char *field = read_stat(folder, path, text);
+    for (int at = STATE; field && at < wanted; at++)
+        field = *field ? strchr(field + 1, ' ') : NULL;
+    return field ? strtoull(field, NULL, 10) : 0;
+}
+
+struct oldest {
+    uint64_t started;
+    pid_t pid;
+};
+
+static bool compare_age(int process, void *context)
+{
+    struct oldest *oldest = context;
+    char text[STAT_BYTES];
+    uint64_t started = stat_number(process, "stat", START_TIME);
+    pid_t pid = *read_stat(process, "stat", text) ? (pid_t)strtol(text, NULL, 10) : 0;
+    if (pid &&
+        (!oldest->pid || started < oldest->started || (started == oldest->started && pid < oldest->pid)))
+        *oldest = (struct oldest){started, pid};
+    return false;
+}
+
+pid_t processes_find_oldest(const struct job_processes *processes)
+{
+    struct oldest oldest = {0};
+    any_process(processes, compare_age, &oldest);
+    return oldest.pid;
 }
 
 static bool has_thread_in(int process, const char *states)
@@ -197,10 +235,7 @@ void processes_list_as_killed(const struct job_processes *processes, struct resu
 
 bool process_is_exiting(pid_t pid)
 {
-    char path[32], text[STAT_BYTES];
+    char path[32];
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    const char *field = read_stat(AT_FDCWD, path, text);
-    for (int i = 0; field && i < FLAGS_AFTER_STATE; i++)
-        field = *field ? strchr(field + 1, ' ') : NULL;
-    return field && (strtoul(field, NULL, 10) & PF_EXITING);
+    return stat_number(AT_FDCWD, path, FLAGS) & PF_EXITING;
 }

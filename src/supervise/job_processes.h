@@ -6,6 +6,7 @@
 struct job_processes {
     int proc;       /* holds a folder for each of them, named by its pid */
     pid_t last_own; /* the pids up to this one are sbxrun's */
+    pid_t left_out; /* or 0 */
 };
 
 struct file_id {
@@ -15,6 +16,8 @@ struct file_id {
 
 typedef ARRAY(struct file_id) file_id_list;
 
+/* The pid of the one that started first. */
+pid_t processes_find_oldest(const struct job_processes *processes);
 /* Whether a thread is running, or waits only for a core or the disk. */
 bool processes_are_running(const struct job_processes *processes);
 /* Whether one is in a sleep that ends within `longest`, and is no server's poll. */

@@ -96,12 +96,25 @@ static struct file_scan scan_wanted_files(const struct leftovers *leftovers, str
 {
     const struct spec *spec = leftovers->spec;
     struct file_scan scan = {leftovers, result, .last_write = leftovers->last_write};
-    if (spec->output.folder || spec->output.wants_content)
+    if (spec->output.folder || spec->output.wants_content || spec->runs_steps)
         scan_folder(&scan, SCRATCH_OUT);
     scan.is_in_job = true;
     if (spec->changes.is_wanted || spec->output.collect.count || leftovers->keeps_job)
         scan_folder(&scan, SCRATCH_JOB);
     return scan;
+}
+
+static void list_open_files(struct leftovers *leftovers)
+{
+    free(leftovers->open_files.items);
+    leftovers->open_files = processes_find_written_files(&leftovers->processes);
+    SORT(leftovers->open_files, compare_ids);
+}
+
+bool leftovers_have_file_open(struct leftovers *leftovers)
+{
+    list_open_files(leftovers);
+    return leftovers->open_files.count && scan_wanted_files(leftovers, NULL).has_open_file;
 }
 
 static void start_round(struct leftovers *leftovers)
@@ -136,9 +149,7 @@ static bool judge_round(struct leftovers *leftovers)
     /* First, so that one that wakes from here on is seen to run, or to have written. */
     bool may_resume = processes_are_pausing(&leftovers->processes, LONGEST_PAUSE) ||
                       processes_are_running(&leftovers->processes);
-    free(leftovers->open_files.items);
-    leftovers->open_files = processes_find_written_files(&leftovers->processes);
-    SORT(leftovers->open_files, compare_ids);
+    list_open_files(leftovers);
     struct file_scan scan = scan_wanted_files(leftovers, NULL);
     if (can_wait && scan.last_write > leftovers->last_write) {
         leftovers->last_write = scan.last_write;

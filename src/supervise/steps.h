@@ -13,6 +13,9 @@ bool supervisor_watch(struct supervisor *supervisor, int fd, nanoseconds until);
 void supervisor_lend_streams(struct supervisor *supervisor, int streams[2]);
 
 void supervisor_start_step(struct supervisor *supervisor, uint64_t cpu_time_ms);
+/* Waits, at most until `fd` can be read, while a background process works with a file of /out open. What
+ * stays open goes in the result's `unfinished`. Returns false if the sandbox has ended. */
+bool supervisor_await_writers(struct supervisor *supervisor, int fd, nanoseconds deadline);
 
 /* Takes the streams back, and puts the step's figures in the result. Returns false if the job has passed a
  * ceiling. */

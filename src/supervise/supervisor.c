@@ -159,7 +159,7 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
         .blocked = &result->blocked,
         .restarter = {.filter = sandbox->spec->filter, .listener = sandbox->monitors[MONITOR_LISTENER]}};
     supervisor->leftovers = (struct leftovers){.spec = backend->job,
-                                               .processes = {sandbox->monitors[MONITOR_PROC], 1},
+                                               .processes = {sandbox->monitors[MONITOR_PROC], .last_own = 1},
                                                .scratch = sandbox->storage[STORAGE_SCRATCH],
                                                .keeps_job = backend->resources.scratch != 0,
                                                .next_look = NEVER};

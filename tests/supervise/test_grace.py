@@ -35,3 +35,8 @@ def test_second_interrupt_ends_the_grace(user):
             assert running.stdout.readline() == b"\n"
             running.send_signal(signal.SIGTERM)
         assert running.wait(20) == -signal.SIGTERM
+
+
+@pytest.mark.slow
+def test_job_has_its_grace_under_landlock(make_caller):
+    assert make_caller("user-landlock").sh(SLOW_TO_STOP, "-s", "limits.grace=60s", "-t", "1")["stdout"] == "report\n"

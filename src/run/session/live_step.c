@@ -153,7 +153,7 @@ static void begin_stopping(struct step *step)
 
 static void cancel(struct step *step, int signal)
 {
-    if (!step->is_stopping && !step->has_asked_end)
+    if (!step->is_stopping && !step->has_ended)
         send_command(step, (struct step_command){.kind = STEP_INTERRUPT});
     if (signal)
         step->run->result->cancel_signal = signal;

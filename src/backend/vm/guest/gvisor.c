@@ -164,10 +164,11 @@ int gvisor_run(struct guest *guest, struct error *error)
         setresuid(FIRST_PROCESS_UID, 0, FIRST_PROCESS_UID) < 0 ||
         make_socket_pair(SOCK_SEQPACKET, &errors[0], &errors[1]) < 0)
         return fail_errno(error, "cannot prepare for the job");
-    reaper.leftovers = (struct leftovers){.spec = reaper.spec,
-                                          .processes = {open("/proc", O_RDONLY | O_CLOEXEC), OWN_PROCESSES},
-                                          .scratch = open("/", O_RDONLY | O_CLOEXEC),
-                                          .next_look = NEVER};
+    reaper.leftovers =
+        (struct leftovers){.spec = reaper.spec,
+                           .processes = {open("/proc", O_RDONLY | O_CLOEXEC), .last_own = OWN_PROCESSES},
+                           .scratch = open("/", O_RDONLY | O_CLOEXEC),
+                           .next_look = NEVER};
     if (reaper.leftovers.processes.proc < 0 || reaper.leftovers.scratch < 0)
         return fail_errno(error, "cannot prepare for the job");
     bool has_stat_fixup = stat_fixup_is_needed();

@@ -1,0 +1,35 @@
+/* A live step's files are taken while its background processes run on. This waits for those that are writing
+ * one. The interpreter is left out: its loader flushes what it has open. */
+#include "supervise/steps.h"
+
+#include "supervise/internal.h"
+#include "util/fd.h"
+
+/* For a process that the step has just started to open its file. */
+#define STARTING_TIME (50 * MILLISECOND)
+
+bool supervisor_await_writers(struct supervisor *supervisor, int fd, nanoseconds deadline)
+{
+    static const struct spec wants_only_out = {.output.folder = OUT_FOLDER};
+    struct leftovers writers = {.spec = &wants_only_out,
+                                .processes = supervisor->leftovers.processes,
+                                .scratch = supervisor->leftovers.scratch};
+    if (supervisor->backend->host != supervisor->backend->job)
+        return true;
+    writers.processes.left_out = processes_find_oldest(&writers.processes);
+    leftovers_start(&writers, deadline);
+    nanoseconds have_started = clock_now() + STARTING_TIME;
+    bool is_alive = true;
+    while (is_alive && ((clock_now() < have_started && processes_are_running(&writers.processes)) ||
+                        leftovers_have_file_open(&writers))) {
+        if (clock_now() >= deadline || becomes_readable(fd, 0) ||
+            !leftovers_may_go_on(&writers, supervisor->paused)) {
+            if (leftovers_have_file_open(&writers))
+                leftovers_find_unfinished(&writers, supervisor->result);
+            break;
+        }
+        is_alive = supervisor_watch(supervisor, fd, writers.next_look);
+    }
+    free_pointer(&writers.open_files.items);
+    return is_alive;
+}
