@@ -28,10 +28,11 @@ static void interrupt(struct run *run, struct step *step)
     if (step->kill_at != NEVER)
         return;
     run->backend.ops->interrupt_step(&run->backend, step->mark);
-    step->kill_at = clock_now() + INTERRUPT_TIMEOUT;
+    nanoseconds grace = MAX(INTERRUPT_TIMEOUT, (nanoseconds)run->policy.spec.limits.grace_ms * MILLISECOND);
+    step->kill_at = clock_now() + grace;
     step->deadline = NEVER;
     /* The first may come before the loader has begun the step. */
-    step->repeat_at = clock_now() + INTERRUPT_TIMEOUT / 2;
+    step->repeat_at = clock_now() + grace / 2;
 }
 
 static const char *timeout_message(const struct step *step)
@@ -41,6 +42,8 @@ static const char *timeout_message(const struct step *step)
 
 static bool end_step(struct run *run, const struct step *step)
 {
+    if (step->deadline != NEVER && !supervisor_await_writers(run->supervisor, step->socket, step->deadline))
+        return false;
     if (!supervisor_end_step(run->supervisor))
         return supervisor_watch(run->supervisor, -1, NEVER);
     run->result->status = step->has_timed_out ? STATUS_TIMEOUT : STATUS_OK;

@@ -62,6 +62,12 @@ int report_send(int socket, enum report_kind kind, struct result *result, struct
     pack_printed(&out, &result->err);
     result->warnings.count = MIN(result->warnings.count, MAX_WARNINGS);
     pack_texts(&out, &result->warnings);
+    pack_texts(&out, &result->unfinished);
+    pack_number(&out, result->killed.count);
+    FOR_EACH (process, result->killed) {
+        pack_text(&out, process->name);
+        pack_text(&out, process->command);
+    }
     pack_number(&out, result->blocked.count);
     for (size_t i = 0; i < result->blocked.count; i++) {
         pack_number(&out, result->blocked.attempts[i].kind);
@@ -71,7 +77,8 @@ int report_send(int socket, enum report_kind kind, struct result *result, struct
     pack_rows(&out, stats ? stats->hosts : NULL, stats ? LENGTH(stats->hosts) : 0);
     pack_rows(&out, stats ? stats->refusals : NULL, stats ? LENGTH(stats->refusals) : 0);
     free_pointer(&result->warnings.items);
-    result->warnings = (string_list){0};
+    free_pointer(&result->unfinished.items);
+    result->warnings = result->unfinished = (string_list){0};
     result->blocked = (struct blocked){.attempts = result->blocked.attempts};
     return send_or_hang_up(socket, out.data, out.length, streams, streams ? 3 : 0);
 }
@@ -82,6 +89,11 @@ static void unpack_lists(struct unpacker *in, struct result *gathered)
     FOR_EACH (warning, warnings)
         PUSH(gathered->warnings, *warning);
     free_pointer(&warnings.items);
+    gathered->unfinished = unpack_texts(in);
+    for (size_t left = unpack_count(in); left; left--) {
+        const char *name = unpack_text(in);
+        result_add_killed(gathered, name, unpack_text(in));
+    }
     for (size_t left = unpack_count(in); left; left--) {
         uint64_t kind = unpack_number(in) % BLOCKED_KINDS, count = unpack_number(in);
         blocked_add_many(&gathered->blocked, (enum blocked_kind)kind, unpack_text(in), count);

@@ -1,0 +1,34 @@
+"""A live step waits for the background processes that write its files, and has its limits.grace."""
+import lzma
+
+import pytest
+
+from harness import tree
+
+
+@pytest.fixture(params=["user", pytest.param("user-landlock", marks=pytest.mark.slow)])
+def live(request, make_caller, open_session):
+    return open_session(make_caller(request.param), "--live", "-p", "sh", "-s", "limits.grace=20s")
+
+
+def test_file_that_is_being_written_is_waited_for(live):
+    result = live.step("-o", "o", "-c", "exec 5> $SBXRUN_OUT/a.xz; seq 200000 | xz >&5 & exec 5>&-")
+    assert result["status"] == "ok"
+    assert lzma.decompress((live.caller.folder / "o/a.xz").read_bytes()).endswith(b"\n200000\n")
+
+
+def test_file_that_stays_open_is_rejected_and_the_session_goes_on(live):
+    result = live.step("-o", "o", "-t", "1", "-c", "exec 5> $SBXRUN_OUT/a; sleep 600 & exec 5>&-")
+    assert (result["exit"], result["state_lost"], tree(live.caller.folder / "o")) == (123, False, {})
+    assert live.step("-o", "o", "-c", "kill -0 $! && echo b > $SBXRUN_OUT/b")["status"] == "ok"
+
+
+def test_what_is_killed_with_the_interpreter_is_listed(live):
+    live.step("-c", "sleep 600 &")
+    assert [process["command"] for process in live.step("-c", "exit")["killed"]] == ["sleep 600"]
+
+
+@pytest.mark.slow
+def test_step_has_its_grace(live):
+    result = live.step("-t", "1", "-x", "sh", "-c", "trap 'sleep 2; echo report; exit' INT; sleep 600")
+    assert (result["status"], result["stdout"], result["state_lost"]) == ("timeout", "report\n", False)
