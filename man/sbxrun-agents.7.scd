@@ -194,8 +194,8 @@ left running: an interval, a timer of over 10s, a connection, a worker, or a chi
 ## When a step fails
 
 An error in a step loses nothing. At the timeout, or when a step is cancelled, the interpreter and the processes that the
-step started get SIGINT, and again 0.75s later. (Under gVisor, all of the session's processes do.) If the step stops within
-1.5s, nothing is lost either.
+step started get SIGINT, and again after half of *limits.grace*, which is at least 1.5s here. (Under gVisor, all of the
+session's processes do.) If the step stops within the grace, nothing is lost either.
 
 The interpreter and all its processes are ended, and the result has *state_lost*, if:
 
@@ -219,8 +219,8 @@ the first step, it includes the interpreter's start.
 
 ## Other differences from a plain session
 
-- When a step ends, the files in */out* are delivered and removed. A file that a background process is still writing is
-  taken as it is at that moment.
+- When a step ends, the files in */out* are delivered and removed. The step waits for a background process that works
+  with one open, and rejects the output if it stays open. Under gVisor, the file is taken as it is.
 - A step's inputs are writable.
 - *-x* runs a command as a child of the interpreter, and a variable from *-e* stays set.
 - A step cannot choose another language, or use *--collect*. It can lower only the timeout, the CPU time, and the limits on

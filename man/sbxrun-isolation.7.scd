@@ -59,11 +59,11 @@ under a cgroup on the host, and the microVM has not.
 :  the host, with gVisor's work for the job
 :  the guest's cgroup
 :  the tracer
-|  SIGINT to SIGKILL
-:  100 ms
+|  least *limits.grace*
+:  none
 :  200 ms
-:  100 ms; 1s if emulated
-:  100 ms
+:  1s if emulated
+:  none
 |  blocked calls and connections
 :  reported
 :  only the proxy's denials

@@ -63,8 +63,8 @@ Times
 
 Placeholders
 	In *run.interpreter*, *run.build* and *[env]*, *{memory_mib}* stands for the memory limit in MiB, *{heap_mib}* for three
-	quarters of it, and *{cpus}* for the job's number of cores. *{unless_buffered:*_TEXT_*}* stands for _TEXT_, or for
-	nothing with *run.buffered = yes*.
+	quarters of it, *{stack_kib}* for the stack in KiB, up to 1G, and *{cpus}* for the job's number of cores.
+	*{unless_buffered:*_TEXT_*}* stands for _TEXT_, or for nothing with *run.buffered = yes*.
 
 A file can have 1 MiB and 20,000 keys, a line 4,096 bytes, a list 10,000 values, a chain of *extends* 32 profiles, and a
 sandbox 900 mounts and generated files. On any mistake, sbxrun names the file and the line, and exits 125.
@@ -90,6 +90,13 @@ A job that exceeds a limit is stopped, unless the key says otherwise. *sbxrun-se
 
 *memory* = 256M
 	The memory that all of the job's processes use, not their address space. At least 4M.
+
+*grace* = 100ms
+	The time between SIGINT and SIGKILL, in which a job can report where it was. *ci* gives 5s.
+
+*stack* = auto
+	The size of the stack, whatever the caller's soft limit is. glibc gives each thread as much; only what is used counts as
+	*memory*. *auto* is the memory limit for a compiled program, up to half of the host's memory, and otherwise 8M.
 
 *processes* = 32
 	Processes and threads together.

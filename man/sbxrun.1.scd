@@ -143,7 +143,7 @@ unchanged. Long options cannot be abbreviated. A value that looks like an option
 	Records each run in _DIR_. It overrides *SBXRUN_LOG*, which overrides *log.dir*. See *AUDIT LOG*.
 
 *-q, --quiet*
-	Silences sbxrun's own messages, except those that report its own failure, or the loss of output that you asked for.
+	Silences sbxrun's own messages, except those that report its own failure, or output that was lost or cut short.
 
 ## Many jobs
 
@@ -265,11 +265,14 @@ The job runs as uid 1000, with a UTF-8 locale and its own loopback interface.
 
 # HOW A JOB ENDS
 
-The run ends when the job's main process does. Any other processes then get 100 ms to finish.
+When the main process ends, the others may go on up to the timeout, as long as they compute or write files that you asked
+for. They are killed after 100 ms of doing neither, or after 2.5s if one is in a shorter sleep or has such a file open. If
+such a file was open, sbxrun brings back no change or, if the job succeeded, no output, and exits 123. A job that failed
+keeps its status. For a file that a session keeps, there is a warning.
 
-At the timeout, the job gets SIGINT, and SIGKILL 100 ms later. The same happens if sbxrun gets SIGINT, SIGTERM, SIGHUP or
-SIGQUIT. The run is then _cancelled_, and sbxrun dies of that signal, so that a shell loop around it stops. Ctrl-Z
-suspends the job, but not the timeout.
+At the timeout, the job gets SIGINT, and SIGKILL after *limits.grace*. The same happens if sbxrun gets SIGINT, SIGTERM,
+SIGHUP or SIGQUIT; a second one cuts the grace short. The run is then _cancelled_, and sbxrun dies of that signal, so that
+a shell loop around it stops. Ctrl-Z suspends the job, but not the timeout. If the proxy dies, the run ends as an *error*.
 
 # HINTS
 
@@ -556,6 +559,9 @@ is still reading the code. Later versions may add fields.
 *hints*, *warnings*
 	Lists of sentences: what to change so that the job works (see *HINTS*), and sbxrun's other messages.
 
+*killed*
+	The *name* and *command* of up to 32 processes that were still there when sbxrun ended the run.
+
 *state_lost*
 	True if a live session's interpreter has ended, during this step or since the last. See *sbxrun-agents*(7).
 
@@ -594,7 +600,8 @@ is still reading the code. Later versions may add fields.
 *blocked*
 	What the job tried and was denied, each with a *kind* (network, syscall, path or output), a *detail* and a *count*.
 	It has at most 32 entries of each kind, and one more that counts the rest. It holds only what sbxrun observed. A
-	connection to the loopback is listed if nothing in the sandbox was listening there.
+	connection to the loopback is listed if nothing in the sandbox was listening there, and so is one to a database's usual
+	Unix socket. Without *--json*, blocked connections and calls are printed even if the job succeeds.
 
 *network*
 	For each allowed *host* that the job asked for: its *requests*, *bytes_sent* and *bytes_received*.
@@ -605,8 +612,8 @@ is still reading the code. Later versions may add fields.
 	The version of this format, 1, and the run's id, which is 32 random hex digits.
 
 *limits*
-	The limits in force. They are never higher than the caller's own *ulimit -n*, *ulimit -u* and number of cores.
-	*cpu_time_ms* is null if that limit is off.
+	The limits in force. They are never higher than the caller's own *ulimit -n*, *-u* and *-Hs*, and number of cores. A
+	warning names one that you set higher. *cpu_time_ms* is null if that limit is off.
 
 *isolation*
 	The isolation that was used, so never *auto*. It is null if the job never started.
@@ -663,8 +670,8 @@ A request needs *code* or *file*. The other fields are optional.
 |  *cases*
 :  a list of objects, each with *stdin* and *args*; see *Cases*
 
-A request can lower the profile's limits. If it asks for more, it gets the profile's, so give the command line the highest
-that any request needs, as with *-t 30s*. A request can name any file that the caller can read, so whoever writes the
+A request can lower the profile's limits. If it asks for more, it gets the profile's and a warning, so give the command
+line the highest that any request needs. A request can name any file that the caller can read, so whoever writes the
 requests must be trusted.
 
 Without *-p*, the suffix of a *file* selects its language, and *code* is refused. With *-p*, the suffix is ignored.
@@ -794,7 +801,7 @@ request's result, and *index* counts from 0. The request's build is recorded und
 
 With *log.content = hashes*, the log leaves out the code, the arguments, both streams, the value, the warnings and the
 hints. Names that the job chose (of output files, changes and blocked paths) are given only as *path_sha256* and
-*detail_sha256*. Blocked hosts and the names of inputs are kept.
+*detail_sha256*, and *killed* is hashed likewise. Blocked hosts and the names of inputs are kept.
 
 # ENVIRONMENT
 
