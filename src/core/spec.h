@@ -9,8 +9,10 @@
 #include "util/clock.h"
 #include "util/endpoint.h"
 #include "util/memory.h"
+#include "util/path.h"
 
 #include <sched.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #define JOB_FOLDER "/job"
@@ -250,6 +252,7 @@ struct spec {
     unsigned cpu_count;
     int filter; /* see core/filter.h */
 
+    const char *job_folder; /* where the job starts; a work tree's own path, to which /job is then a link */
     view view;
     input_list inputs;
     input_list earlier_inputs;     /* a session's, less those that `inputs` replace */
@@ -277,6 +280,13 @@ struct spec {
     struct changes_spec changes;
     struct engine_spec engine;
 };
+
+/* The rest of a path that lies below the job's folder; else NULL. */
+static inline const char *below_job_folder(const struct spec *spec, const char *path)
+{
+    size_t length = strlen(spec->job_folder);
+    return path_within(path, spec->job_folder) && path[length] ? path + length + 1 : NULL;
+}
 
 /* An inode costs the kernel about 1K, so this keeps their memory to a sixteenth of `disk`. */
 static inline uint64_t disk_inode_budget(const struct limits *limits)

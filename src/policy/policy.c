@@ -256,7 +256,8 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
 {
     *policy = (struct policy){
         .request = request,
-        .spec = {.limits = limits_of(&request->profile),
+        .spec = {.job_folder = JOB_FOLDER,
+                 .limits = limits_of(&request->profile),
                  .output = (request->is_build ? output_spec_of_build : output_spec_of)(request),
                  .starts_later = request->stands_by,
                  .fork_role = request->fork_role,
@@ -289,7 +290,8 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
 int policy_make_for_live_step(struct policy *policy, const struct request *request, struct error *error)
 {
     *policy = (struct policy){.request = request,
-                              .spec = {.isolation = (enum isolation)request->profile.isolation.value,
+                              .spec = {.job_folder = JOB_FOLDER,
+                                       .isolation = (enum isolation)request->profile.isolation.value,
                                        .limits = limits_of(&request->profile),
                                        .output = output_spec_of(request),
                                        .identity = request->session->identity},

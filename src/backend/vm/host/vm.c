@@ -45,6 +45,7 @@ static void pack_job(const struct backend *backend, uint64_t grace_ms, struct bu
     struct spec sent = {
         .limits = job->limits,
         .filter = job->filter,
+        .job_folder = job->job_folder,
         .links_out = job->links_out,
         .argv = job->argv,
         .environment = job->environment,
