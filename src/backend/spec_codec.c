@@ -89,6 +89,14 @@ static void hiding(const struct codec *codec, struct hiding *part)
     LIST(part->found, text);
 }
 
+static void checkout(const struct codec *codec, struct checkout_spec *part)
+{
+    TEXT(part->path), TEXT(part->common_folder), TEXT(part->config), TEXT(part->own_attributes);
+    TEXT(part->user_attributes), PLAIN(part->is_sha256), PLAIN(part->is_sparse), PLAIN(part->has_links);
+    PLAIN(part->adds_cr), PLAIN(part->is_given);
+    LIST(part->filters, text);
+}
+
 static void workspace(const struct codec *codec, struct workspace_spec *part)
 {
     PLAIN(part->kind), TEXT(part->folder), TEXT(part->top), TEXT(part->git), PLAIN(part->earlier_bytes);
@@ -100,6 +108,7 @@ static void workspace(const struct codec *codec, struct workspace_spec *part)
     LIST(part->submodules, text);
     LIST(part->repository, input);
     LIST(part->exclusions, exclusion);
+    LIST(part->checkouts, checkout);
 }
 
 static void network(const struct codec *codec, struct network_spec *part)

@@ -157,6 +157,17 @@ struct hiding {
     string_list found;  /* sorted paths that the search for secrets has added to built_in_hide */
 };
 
+/* The work tree's repository, or a submodule's, and how git checks its files out. */
+struct checkout_spec {
+    const char *path;          /* from the top of the work tree, with a final slash; or "" */
+    const char *common_folder; /* which holds its objects */
+    const char *config;        /* the settings that convert files. They name no program */
+    const char *own_attributes, *user_attributes; /* the text of those that are not in the tree */
+    string_list filters;                          /* those whose output the job may have */
+    bool is_sha256, is_sparse, has_links, adds_cr;
+    bool is_given; /* the job has a .git for it */
+};
+
 /* What /job starts with. */
 struct workspace_spec {
     enum workspace_kind kind;
@@ -170,6 +181,7 @@ struct workspace_spec {
     input_list repository;   /* the files and folders of the .git that the job gets */
     bool is_read_back;       /* files of /job are wanted once the job has ended */
     ARRAY(struct exclusion) exclusions;
+    ARRAY(struct checkout_spec) checkouts;
     uint64_t earlier_bytes; /* what a session has already used of limits.input */
 
     /* Folders of the store. They differ in a session, where new inputs join the earlier ones. */

@@ -4,6 +4,7 @@
 #include "output/changes/internal.h"
 
 #include "util/fd.h"
+#include "workspace/lfs.h"
 
 /* As when the same fix was applied before, but not staged. */
 static bool is_already_made(const struct changes *changes, int tree, const struct change *change)
@@ -51,6 +52,13 @@ static int check_host_file(struct changes *changes, int tree, const struct candi
     return 0;
 }
 
+/* As when git restores a file, and the job has no git-lfs. */
+static bool becomes_lfs_pointer(const struct changes *changes, const struct change *change)
+{
+    scoped_content content = map_new_content(changes, change);
+    return change->before && is_lfs_pointer(content) && !is_lfs_pointer(old_content(changes, change));
+}
+
 static int fill_delivery(struct changes *changes, struct delivery *delivery)
 {
     FOR_EACH (change, changes->list)
@@ -61,6 +69,11 @@ static int fill_delivery(struct changes *changes, struct delivery *delivery)
         change->is_applied = true;
         if (change->is_already_made)
             continue;
+        if (becomes_lfs_pointer(changes, change))
+            return refuse_changes(changes,
+                                  "%.300s would be replaced by its Git LFS pointer; have the job run git lfs "
+                                  "checkout, or use --diff",
+                                  change->path);
         if (change->before && change->mode && (change->before->mode & ~change->mode & S_IXUSR))
             note_omission(changes, UNAPPLIED_MODE, change->path);
         struct candidate *candidate = &delivery->candidates[delivery->count++];

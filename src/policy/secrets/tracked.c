@@ -28,7 +28,7 @@ const char *git_find(const char *untrusted_folder)
 }
 
 /* Such as git-crypt, transcrypt's "crypt", sops and agenix. */
-static bool is_encrypting_filter(struct bytes name)
+bool is_encrypting_filter(struct bytes name)
 {
     return memmem(name.data, name.length, "crypt", strlen("crypt")) ||
            has_part_among(" age agenix gpg openssl secret secrets sops strongbox vault ", name);

@@ -14,6 +14,8 @@ struct tracked_files {
 /* git runs outside the sandbox, so it must not be that folder's own, as from node_modules/.bin on PATH. */
 const char *git_find(const char *untrusted_folder);
 
+bool is_encrypting_filter(struct bytes name);
+
 /* Asks git, and remembers the answer. `git->folder` must be a real path. */
 const struct tracked_files *tracked_files_read(struct policy *policy, const struct repository *git,
                                                struct error *error);
