@@ -204,10 +204,11 @@ static int copy_listed_file(const struct folder_copy *copy, const char *path, co
 
 static bool is_layer(const struct spec *spec, const char *path)
 {
-    FOR_EACH (entry, spec->view)
-        if (entry->kind == VIEW_LAYER && starts_with(entry->target, JOB_FOLDER "/") &&
-            same(entry->target + sizeof JOB_FOLDER, path))
+    FOR_EACH (entry, spec->view) {
+        const char *own = entry->kind == VIEW_LAYER ? below_job_folder(spec, entry->target) : NULL;
+        if (own && same(own, path))
             return true;
+    }
     return false;
 }
 

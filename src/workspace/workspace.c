@@ -26,10 +26,9 @@ static void warn_of_differences(struct workspace *workspace, struct copier *copi
     string_list names = {0};
     FOR_EACH (entry, copier->spec->view)
         FOR_EACH (masked, entry->masked) {
-            const char *path = path_join(entry->target, *masked);
-            if (path_within(path, JOB_FOLDER) &&
-                is_within_hidden(&copier->spec->workspace.hidden, path + sizeof JOB_FOLDER))
-                PUSH(copier->hidden, path + sizeof JOB_FOLDER);
+            const char *path = below_job_folder(copier->spec, path_join(entry->target, *masked));
+            if (path && is_within_hidden(&copier->spec->workspace.hidden, path))
+                PUSH(copier->hidden, path);
         }
     FOR_EACH (path, copier->hidden)
         if (!same(path_name(*path), ".git") && !is_replaced(copier->spec, *path))
