@@ -13,7 +13,7 @@ import os
 import sys
 
 CHANNEL, REQUESTS, FORKER = 3, 4, 5
-WRITABLE_FOLDERS = ('/job', '/out', '/tmp', '/dev/shm', '/home')
+WRITABLE_FOLDERS = ('/job', '/out', '/tmp', '/dev/shm', '/home', os.getcwd(), os.path.expanduser('~'))
 WRITERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 LAYERS = (io.TextIOWrapper, io.BufferedIOBase, io.BufferedWriter, io.BufferedRandom, io.FileIO)  # the outermost first
 
@@ -175,7 +175,7 @@ atexit.register(hide_template)
 restore_search_path()
 import_real_sitecustomize()
 preload()
-if os.path.dirname(sys.argv[0]) == '/job' and sys.argv[0].endswith('.py'):
+if os.path.dirname(sys.argv[0]) == os.getcwd() and sys.argv[0].endswith('.py'):
     sys.path_hooks.insert(0, before_job_file)
 else:
     fork_and_receive_job()  # as with -m, the interpreter runs something else first

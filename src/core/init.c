@@ -76,7 +76,7 @@ static void build_root(void *context)
     if (!spec->has_writable_proc)
         root_seal_proc(&root);
     root_enter(&root);
-    must(chdir(JOB_FOLDER), "enter " JOB_FOLDER);
+    must_for(chdir(spec->job_folder), "enter", spec->job_folder);
 
     if (spec->stdin_kind == STDIN_NULL)
         setup->streams[0] = must(open("/dev/null", O_RDONLY), "open /dev/null");

@@ -172,20 +172,11 @@ void root_create(const struct setup *setup, struct root *root)
     attach(root->folder, root->store, "root", "the root folder");
 }
 
-/* Whether the entry shows /job, with all that is mounted in it, at the work tree's own path. */
-static bool is_job_alias(const struct view_entry *entry)
-{
-    return entry->kind == VIEW_SCRATCH && same(entry->source, SCRATCH_JOB) &&
-           !same(entry->target, JOB_FOLDER);
-}
-
 static int make_tree(const struct setup *setup, const struct root *root, size_t index)
 {
     const struct view_entry *entry = &setup->spec->view.items[index];
     switch (entry->kind) {
     case VIEW_SCRATCH:
-        if (is_job_alias(entry))
-            return must_for(mount_clone(root->folder, &JOB_FOLDER[1]), "bind", entry->target);
         return must_for(mount_clone(root->scratch, entry->source), "bind", entry->target);
     case VIEW_PROGRAM:
         return clone_tree(root->store, STORE_PROGRAM, MOUNT_READ_ONLY, entry->target);
@@ -210,21 +201,17 @@ static int make_tree(const struct setup *setup, const struct root *root, size_t 
     }
 }
 
-/* What lies within /job has to wait for the work tree, and an alias of /job has to wait for that. */
-enum phase { OUTSIDE_JOB, WITHIN_JOB, WITHIN_ALIAS };
+/* What lies within the job's folder has to wait for the work tree. */
+enum phase { OUTSIDE_JOB, WITHIN_JOB };
 
 static void apply_view(const struct setup *setup, const struct root *root, enum phase phase)
 {
-    const char *alias = NULL;
     struct cursor cursor = {.top = root->folder, .folder = -1};
     for (size_t i = 0; i < setup->spec->view.count; i++) {
         const struct view_entry *entry = &setup->spec->view.items[i];
         const char *path = entry->target + 1;
-        alias = is_job_alias(entry) ? entry->target : alias;
-        bool waits_for_files = starts_with(entry->target, JOB_FOLDER "/") || entry->kind == VIEW_PROGRAM;
-        enum phase due = alias && path_within(entry->target, alias) ? WITHIN_ALIAS
-                         : waits_for_files                          ? WITHIN_JOB
-                                                                    : OUTSIDE_JOB;
+        bool waits_for_files = below_job_folder(setup->spec, entry->target) || entry->kind == VIEW_PROGRAM;
+        enum phase due = waits_for_files ? WITHIN_JOB : OUTSIDE_JOB;
         if (entry->is_lent || due != phase)
             continue;
         if (entry->kind != VIEW_LINK && entry->kind != VIEW_FILE) {
@@ -280,11 +267,11 @@ void root_add_inputs(const struct setup *setup, const struct root *root)
     const struct spec *spec = setup->spec;
     scoped_fd copies =
         must(open_beneath(root->store, spec->workspace.mounted_inputs, O_PATH, 0), "open the inputs");
-    scoped_fd job = must(open_beneath(root->folder, &JOB_FOLDER[1], O_PATH, 0), "open " JOB_FOLDER);
+    scoped_fd job =
+        must_for(open_beneath(root->folder, spec->job_folder + 1, O_PATH, 0), "open", spec->job_folder);
     apply_view(setup, root, WITHIN_JOB);
     attach_inputs(&spec->earlier_inputs, copies, job);
     attach_inputs(&spec->inputs, copies, job);
-    apply_view(setup, root, WITHIN_ALIAS);
     if (spec->links_out && symlinkat(OUT_FOLDER, job, "out") < 0)
         must(errno == EEXIST || errno == ENOSPC ? 0 : -1, "link " JOB_FOLDER "/out");
     if (!setup->resources->scratch)

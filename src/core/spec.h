@@ -125,6 +125,15 @@ static inline bool has_host_source(const struct view_entry *entry)
 /* The job's file system. A folder comes before what it holds. */
 typedef ARRAY(struct view_entry) view;
 
+/* The innermost writable folder that holds this entry of a finished view; or NULL. */
+static inline const struct view_entry *scratch_around(const view *entries, const struct view_entry *inner)
+{
+    for (size_t i = (size_t)(inner - entries->items); i-- > 0;)
+        if (entries->items[i].kind == VIEW_SCRATCH && path_within(inner->target, entries->items[i].target))
+            return &entries->items[i];
+    return NULL;
+}
+
 /* A file or folder of which the job gets a read-only copy. */
 struct input {
     const char *target; /* relative to /job */
@@ -296,8 +305,10 @@ struct spec {
 /* The rest of a path that lies below the job's folder; else NULL. */
 static inline const char *below_job_folder(const struct spec *spec, const char *path)
 {
-    size_t length = strlen(spec->job_folder);
-    return path_within(path, spec->job_folder) && path[length] ? path + length + 1 : NULL;
+    if (!spec->job_folder || !path_within(path, spec->job_folder))
+        return NULL;
+    const char *rest = path + strlen(spec->job_folder);
+    return *rest ? rest + 1 : NULL;
 }
 
 /* An inode costs the kernel about 1K, so this keeps their memory to a sixteenth of `disk`. */

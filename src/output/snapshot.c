@@ -29,19 +29,13 @@ struct taking {
 
 static void list_mount_points(string_list *paths, const struct spec *spec)
 {
-    const char *alias = NULL;
     FOR_EACH (input, spec->inputs)
         PUSH(*paths, input->target);
     FOR_EACH (input, spec->earlier_inputs)
         PUSH(*paths, input->target);
-    FOR_EACH (entry, spec->view) {
-        if (entry->kind == VIEW_SCRATCH && same(entry->source, SCRATCH_JOB))
-            alias = entry->target;
-        else if (starts_with(entry->target, JOB_FOLDER "/"))
-            PUSH(*paths, entry->target + sizeof JOB_FOLDER);
-        else if (alias && path_within(entry->target, alias))
-            PUSH(*paths, entry->target + strlen(alias) + 1);
-    }
+    FOR_EACH (entry, spec->view)
+        if (below_job_folder(spec, entry->target))
+            PUSH(*paths, below_job_folder(spec, entry->target));
     SORT(*paths, compare_strings);
 }
 

@@ -149,19 +149,34 @@ static void add_profile_files(struct policy *policy)
 }
 
 /* With no user namespace, the job sees its real ids. */
+static struct identity seen_identity(const struct spec *spec)
+{
+    return spec->isolation == ISOLATION_LANDLOCK ? spec->identity
+                                                 : (struct identity){.uid = SANDBOX_ID, .gid = SANDBOX_ID};
+}
+
+static const char *passwd_text(const struct spec *spec, const char *home)
+{
+    return arena_format("root:x:0:0:root:/root:/bin/sh\n" SANDBOX_NAME ":x:%u:%u:" SANDBOX_NAME
+                        ":%s:/bin/sh\n"
+                        "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n",
+                        seen_identity(spec).uid, seen_identity(spec).gid, home);
+}
+
 static void add_user_files(struct policy *policy)
 {
-    bool is_mapped = policy->spec.isolation != ISOLATION_LANDLOCK;
-    uid_t user = is_mapped ? SANDBOX_ID : policy->spec.identity.uid,
-          group = is_mapped ? SANDBOX_ID : policy->spec.identity.gid;
-    view_add(policy, VIEW_FILE, "/etc/passwd",
-             arena_format("root:x:0:0:root:/root:/bin/sh\n" SANDBOX_NAME ":x:%u:%u:" SANDBOX_NAME
-                          ":" HOME_FOLDER ":/bin/sh\n"
-                          "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n",
-                          user, group),
-             "system");
+    view_add(policy, VIEW_FILE, "/etc/passwd", passwd_text(&policy->spec, HOME_FOLDER), "system");
     view_add(policy, VIEW_FILE, "/etc/group",
-             arena_format("root:x:0:\n" SANDBOX_NAME ":x:%u:\nnogroup:x:65534:\n", group), "system");
+             arena_format("root:x:0:\n" SANDBOX_NAME ":x:%u:\nnogroup:x:65534:\n",
+                          seen_identity(&policy->spec).gid),
+             "system");
+}
+
+void generated_files_set_home(struct policy *policy, const char *home)
+{
+    for (size_t i = 0; i < policy->fixed_entries; i++)
+        if (same(policy->spec.view.items[i].target, "/etc/passwd"))
+            policy->spec.view.items[i].source = passwd_text(&policy->spec, home);
 }
 
 void generated_files_add(struct policy *policy)

@@ -79,8 +79,11 @@ string_list values_of(const list_setting *settings);
 void view_cover(struct policy *policy, const char *target, bool is_folder, const char *reason);
 /* Whether the work tree's copy takes the place of this path of the mount. */
 bool view_shows_copy_at(const struct policy *policy, const struct view_entry *mount, const char *path);
-/* Makes the work tree's host path lead to the copy. */
-void view_add_tree_path(struct policy *policy);
+/* Until places_apply_to_view, targets in the tree and the home folder start with JOB_FOLDER and HOME_FOLDER.
+ * place_home needs the view's mounts, and gives the value of $HOME. */
+void place_work_tree(struct policy *policy);
+const char *place_home(struct policy *policy);
+void places_apply_to_view(struct policy *policy);
 bool view_is_system_path(const char *path);
 int view_add_system_folders(struct policy *policy, struct error *error);
 int view_add_system(struct policy *policy, struct error *error);
@@ -93,6 +96,7 @@ int settings_add(struct policy *policy, struct error *error);
 bool job_may_need_settings(const struct policy *policy);
 
 void generated_files_add(struct policy *policy);
+void generated_files_set_home(struct policy *policy, const char *home);
 void generated_files_add_hardware(struct policy *policy);
 
 /* Like program_find, with the versions that are selected in that folder. */

@@ -144,13 +144,13 @@ static void add_loader(struct policy *policy, const struct text_setting *loader)
                  loader->origin.place);
 }
 
-static void choose_environment(struct policy *policy)
+static void choose_environment(struct policy *policy, const char *home)
 {
     scoped_buffer search = {0};
     FOR_EACH (folder, policy->search_path)
         buffer_format(&search, "%s%s", search.length ? ":" : "", *folder);
     const char *const own[][2] = {{"PATH", arena_string(buffer_text(&search))},
-                                  {"HOME", HOME_FOLDER},
+                                  {"HOME", home},
                                   {"USER", SANDBOX_NAME},
                                   {"LOGNAME", SANDBOX_NAME},
                                   {"SBXRUN_OUT", OUT_FOLDER}};
@@ -256,6 +256,7 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
 {
     *policy = (struct policy){
         .request = request,
+        .home = HOME_FOLDER,
         .spec = {.job_folder = JOB_FOLDER,
                  .limits = limits_of(&request->profile),
                  .output = (request->is_build ? output_spec_of_build : output_spec_of)(request),
@@ -276,21 +277,25 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
     generated_files_add(policy);
     if (work_tree_choose(policy, error) < 0 || inputs_choose(policy, error) < 0 ||
         (!request->is_build && network_choose(policy, error) < 0) ||
-        view_add_profile_mounts(policy, error) < 0 || tools_bring(policy, error) < 0 ||
-        choose_command(policy, error) < 0)
+        view_add_profile_mounts(policy, error) < 0)
         return -1;
-    choose_environment(policy);
+    place_work_tree(policy);
+    if (tools_bring(policy, error) < 0 || choose_command(policy, error) < 0)
+        return -1;
+    const char *home = place_home(policy);
+    generated_files_set_home(policy, home);
+    choose_environment(policy, home);
     if (settings_add(policy, error) < 0 || secrets_apply_to_view(policy, error) < 0 ||
         exclusions_apply_to_view(policy, error) < 0)
         return -1;
-    view_add_tree_path(policy);
+    places_apply_to_view(policy);
     return view_finish(policy, error) < 0 ? -1 : clients_extend_view(policy, error);
 }
 
 int policy_make_for_live_step(struct policy *policy, const struct request *request, struct error *error)
 {
     *policy = (struct policy){.request = request,
-                              .spec = {.job_folder = JOB_FOLDER,
+                              .spec = {.job_folder = request->session->job_folder,
                                        .isolation = (enum isolation)request->profile.isolation.value,
                                        .limits = limits_of(&request->profile),
                                        .output = output_spec_of(request),

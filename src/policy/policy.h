@@ -19,6 +19,7 @@ struct policy {
     /* Used while the spec is made. */
     size_t fixed_entries; /* how many of the view's first entries every sandbox has */
     const char *command;  /* of -x, as the job finds it */
+    const char *home;     /* the real path of the job's home folder */
     string_list args;
     string_list named_programs;         /* real paths; the job gets them even if they hold a secret */
     struct tracked_files *repositories; /* those that git has been asked about */

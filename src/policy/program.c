@@ -80,7 +80,7 @@ int program_expose(struct policy *policy, const char *name, const char **path, s
     const char *folder = policy->spec.workspace.top ? path_real(path_parent(*path)) : NULL;
     const char *named = folder ? path_join(folder, path_name(*path)) : NULL;
     if (named && is_in_copy(&exposure, named))
-        *path = path_join(JOB_FOLDER, in_tree(policy, named));
+        *path = path_join(policy->spec.job_folder, in_tree(policy, named));
     exposure_free(&exposure);
     return outcome;
 }

@@ -25,7 +25,8 @@ struct session {
     int server;
     int scratch, copies; /* detached mounts */
     struct identity identity;
-    const char *work_tree; /* or NULL */
+    const char *work_tree;  /* or NULL */
+    const char *job_folder; /* at the opening */
     uint64_t work_tree_bytes;
     bool is_staged;
     struct bytes tree_files; /* the tree's paths at the opening, each between two NULs; read only if needed */

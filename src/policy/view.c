@@ -107,48 +107,8 @@ static bool mirrors_host(const struct view_entry *entry)
 bool view_shows_copy_at(const struct policy *policy, const struct view_entry *mount, const char *path)
 {
     const char *tree = policy->spec.workspace.top;
-    return tree && mirrors_host(mount) && !mount->is_asked_for && path_within(tree, mount->target) &&
-           path_within(path, tree);
-}
-
-static void add_path_to_job(struct policy *policy, const char *path)
-{
-    bool is_shown = false, holds_entries = false;
-    if (path_within(path, JOB_FOLDER) || path_within(path, OUT_FOLDER))
-        return;
-
-    FOR_EACH (entry, policy->spec.view) {
-        bool is_within = path_within(entry->target, path),
-             is_fixed = entry < policy->spec.view.items + policy->fixed_entries;
-        /* The sandbox has its own folder there, as for /tmp, or the profile has asked for the live tree. */
-        if ((is_within && is_fixed) || (entry->is_asked_for && path_within(path, entry->target)))
-            return;
-        /* A mount that shows the link by which the caller came leads to the real path anyway. */
-        if (!same(path, policy->spec.workspace.top) &&
-            (is_within || (has_host_source(entry) && path_within(path, entry->target))))
-            return;
-        is_shown |= view_shows_copy_at(policy, entry, path);
-        holds_entries |= is_within;
-    }
-    /* A link cannot stand in a read-only mount, or hold one. */
-    bool is_link = !is_shown && !holds_entries;
-    view_add(policy, is_link ? VIEW_LINK : VIEW_SCRATCH, path, is_link ? JOB_FOLDER : SCRATCH_JOB,
-             "the work tree");
-    policy->spec.view.items[policy->spec.view.count - 1].is_folder = !is_link;
-}
-
-void view_add_tree_path(struct policy *policy)
-{
-    const char *tree = policy->spec.workspace.top, *named = policy->request->workdir, *here = getenv("PWD");
-    if (!tree)
-        return;
-    add_path_to_job(policy, tree);
-    /* Tools record the path that the shell came by, which may go through a link. */
-    const char *path = here && here[0] == '/' ? path_tidy(path_join(here, named ? named : ".")) : "/", *real;
-    while (!named && (real = path_real(path)) && below(real, tree) && !same(path, "/"))
-        path = path_parent(path);
-    if ((real = path_real(path)) && same(real, tree) && !path_within(path, tree))
-        add_path_to_job(policy, path);
+    return tree && mirrors_host(mount) && same(tree, policy->spec.job_folder) &&
+           path_within(tree, mount->target) && path_within(path, tree);
 }
 
 static const struct view_entry *innermost_around(const view *entries, const char *target)

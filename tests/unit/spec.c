@@ -25,6 +25,7 @@ static struct network_rule rule = {{.host = "a.test", .port = 8}, true};
 static struct credential credential = {TEXT(11), TEXT(12), TEXT(13), TEXT(14), TEXT(15), {.port = 9}, true};
 
 static struct spec original = {
+    .job_folder = "/src/app",
     .isolation = ISOLATION_MICROVM, .limiter = LIMITER_CGROUP, .identity = {1, 2, true},
     .limits = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13}, .cpu_count = 3, .filter = 4,
     .view = ONE(entry), .inputs = ONE(input), .earlier_inputs = ONE(input), .argv = WORDS, .environment = WORDS,

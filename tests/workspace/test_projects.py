@@ -15,7 +15,7 @@ SECRETS = "mkdir -p tests .aws; for name in .env tests/local.pem .aws/credential
 def test_host_path_leads_to_the_copy(caller, flags):
     repo = make_repository(caller, "echo committed > file")
     before = tree(repo / "file")
-    assert inside(caller, f"echo new > {repo}/file; cat /job/file; pwd", *flags).split() == ["new", "/job"]
+    assert inside(caller, f"echo new > {repo}/file; cat /job/file; pwd", *flags).split() == ["new", str(repo)]
     assert (repo / "file").read_text() == "committed\n" and tree(repo / "file") == before
 
 
@@ -30,8 +30,8 @@ def test_tree_under_var_tmp(caller):
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         os.chmod(folder, 0o755)
         assert output_of(caller.result("-C", folder, "-x", "sh", "-c",
-                                       f"touch {folder}/made /var/tmp/other; ls /job /tmp/other")).split() == [
-            "/tmp/other", "/job:", "made"]
+                                       f"touch {folder}/made /var/tmp/other; ls /job/ /tmp/other")).split() == [
+            "/tmp/other", "/job/:", "made"]
 
 
 def test_host_path_that_holds_a_mount_still_shows_the_inputs(caller):

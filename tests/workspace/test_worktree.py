@@ -74,7 +74,7 @@ def test_link_in_the_tree_cannot_redirect_an_input(caller):
 def test_job_file_in_the_tree_keeps_its_place(caller):
     caller.write("repo/main.py", "value = 42")
     caller.write("repo/tools/job.py", "print(__file__)")
-    assert caller.run("-C", "repo", "repo/tools/job.py").stdout == "/job/tools/job.py\n"
+    assert caller.run("-C", "repo", "repo/tools/job.py").stdout == f"{caller.folder}/repo/tools/job.py\n"
     assert output_of(caller.python("import main; print(main.value)", "-C", "repo")) == "42"
 
 
@@ -150,7 +150,7 @@ def test_job_file_that_is_a_link_in_the_tree_and_modes(caller):
 
 def test_staged_job_file_is_the_staged_one_in_its_place(caller, repo):
     caller.shell("cd repo/sub; echo 'echo staged $0' > t.sh; git add t.sh; echo 'echo later' > t.sh")
-    assert caller.run("--staged", "t.sh", cwd=repo / "sub").stdout == "staged /job/sub/t.sh\n"
+    assert caller.run("--staged", "t.sh", cwd=repo / "sub").stdout == f"staged {repo}/sub/t.sh\n"
 
 
 def test_input_args_through_a_linked_current_folder(user):

@@ -10,7 +10,6 @@
 
 mount_list mounts;
 static const char *generated_root, *inputs;
-static string_list aliases; /* of /job */
 
 static int compare_mounts(const void *a, const void *b)
 {
@@ -65,7 +64,8 @@ static struct mount *mount_around(const char *path, size_t *length)
 static bool stat_placeholder(const struct mount *input, struct stat *status)
 {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/" SCRATCH_JOB "%s", tracer->scratch, input->target + strlen(JOB_FOLDER));
+    snprintf(path, sizeof path, "%s/" SCRATCH_JOB "%s", tracer->scratch,
+             input->target + strlen(tracer->setup.spec->job_folder));
     return lstat(path, status) == 0;
 }
 
@@ -88,14 +88,8 @@ static const struct mount *current_mount_around(const char *path, size_t *length
 
 int view_to_host(const char *path, char host[PATH_MAX], enum area *area)
 {
-    char in_job[PATH_MAX];
     size_t length;
     const struct mount *mount = current_mount_around(path, &length);
-    if (mount && list_has(&aliases, mount->target)) {
-        if (snprintf(in_job, sizeof in_job, JOB_FOLDER "%s", path + length) >= PATH_MAX)
-            return -ENAMETOOLONG;
-        mount = current_mount_around(path = in_job, &length);
-    }
     *area = mount ? mount->area : AREA_GENERATED;
     return snprintf(host, PATH_MAX, "%s%s", mount ? mount->host : generated_root, path + length) < PATH_MAX
                ? 0
@@ -108,14 +102,14 @@ bool view_from_host(const char *host, char path[PATH_MAX])
     if (path_within(host, generated_root))
         from = generated_root, to = same(host, from) ? "/" : "";
     else if (path_within(host, inputs))
-        from = inputs, to = JOB_FOLDER;
+        from = inputs, to = tracer->setup.spec->job_folder;
     else if (path_within(host, "/proc"))
         from = to = "";
     else
         FOR_EACH (entry, tracer->setup.spec->view) {
             const struct mount *mount = mount_at(entry->target);
             /* Where a folder is shown twice, the shorter name is the usual one. */
-            if (mount && path_within(host, mount->host) && !list_has(&aliases, mount->target) &&
+            if (mount && path_within(host, mount->host) &&
                 (!from || strlen(mount->host) > strlen(from) ||
                  (same(mount->host, from) && strlen(mount->target) < strlen(to))))
                 from = mount->host, to = mount->target;
@@ -180,8 +174,6 @@ static void add_entry(const struct view_entry *entry)
     if (entry->kind == VIEW_SCRATCH) {
         mount.host = path_join(tracer->scratch, entry->source);
         mount.area = AREA_WRITABLE;
-        if (same(entry->source, SCRATCH_JOB) && !same(entry->target, JOB_FOLDER))
-            PUSH(aliases, entry->target);
     } else if (entry->kind == VIEW_DEVICE) {
         /* A container may lack /dev/tty. */
         if (!(mount.host = path_real(entry->source)))
@@ -202,8 +194,9 @@ static void add_entry(const struct view_entry *entry)
 static void add_inputs(const input_list *list)
 {
     FOR_EACH (input, *list)
-        PUSH(mounts, (struct mount){path_join(JOB_FOLDER, input->target), path_join(inputs, input->target),
-                                    AREA_READ_ONLY, NULL, input->is_folder, true, NULL});
+        PUSH(mounts, (struct mount){path_join(tracer->setup.spec->job_folder, input->target),
+                                    path_join(inputs, input->target), AREA_READ_ONLY, NULL, input->is_folder,
+                                    true, NULL});
 }
 
 static void note_placeholders(void)

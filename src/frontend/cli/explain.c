@@ -49,8 +49,6 @@ static const char *describe_entry(const struct view_entry *entry)
     case VIEW_DEVICE:
         return "device";
     case VIEW_SCRATCH:
-        if (same(entry->source, SCRATCH_JOB) && !same(entry->target, JOB_FOLDER))
-            return "the same as " JOB_FOLDER;
         return entry->original ? arena_format("a copy of %s, writable, thrown away", entry->original)
                                : "writable, thrown away";
     case VIEW_LAYER:

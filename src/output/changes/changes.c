@@ -52,11 +52,12 @@ static void warn_of_omissions(const struct changes *changes)
 static void note_written_layers(struct changes *changes, int scratch)
 {
     FOR_EACH (entry, changes->spec->view) {
-        if (entry->kind != VIEW_LAYER || !starts_with(entry->target, JOB_FOLDER "/"))
+        const char *path = below_job_folder(changes->spec, entry->target);
+        if (entry->kind != VIEW_LAYER || !path)
             continue;
         scoped_dir writes = open_listing(scratch, path_join(entry->upper, "upper"));
         if (writes && next_entry(writes))
-            note_omission(changes, OMITTED_LAYER, entry->target + sizeof JOB_FOLDER);
+            note_omission(changes, OMITTED_LAYER, path);
     }
 }
 

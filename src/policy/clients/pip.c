@@ -33,13 +33,14 @@ static void add_user_site(struct policy *policy, const view *finished, const cha
     const struct session *session = policy->request->session;
     const char *site = arena_format(HOME_FOLDER "/.local/lib/%s/site-packages", python);
     struct statfs disk;
-    if (!same(view_entry_around(finished, site)->target, HOME_FOLDER))
+    const char *placed = arena_format("%s%s", policy->home, site + strlen(HOME_FOLDER));
+    if (!same(view_entry_around(finished, placed)->target, policy->home))
         return;
     /* A step has to be able to start on a full disk. */
     if (session && (session_has(session, in_scratch(site)) || fstatfs(session->scratch, &disk) < 0 ||
                     disk.f_ffree < INODES_FOR_USER_SITE))
         return;
-    view_add(policy, VIEW_FILE, path_join(site, ".keep"), "", "network");
+    view_add(policy, VIEW_FILE, path_join(placed, ".keep"), "", "network");
 }
 
 static void add_user_sites(struct policy *policy, const view *finished)

@@ -29,8 +29,8 @@ bool hint_can_name(const char *name)
 
 static const char *for_read_only(const struct run *run, const char *name)
 {
-    const char *path = path_tidy(path_join(JOB_FOLDER, name));
-    if (!*name || path_within(path, JOB_FOLDER))
+    const char *path = path_tidy(path_join(run->policy.spec.job_folder, name));
+    if (!*name || path_within(path, JOB_FOLDER) || path_within(path, run->policy.spec.job_folder))
         return "the job file and the inputs are read-only; write to another name or to " OUT_FOLDER
                ", or give their folder with -C in place of -i";
     FOR_EACH (entry, run->policy.spec.view)

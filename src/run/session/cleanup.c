@@ -57,20 +57,19 @@ static int clear_for_inputs(int scratch, const input_list *inputs)
     return 0;
 }
 
-/* The view is sorted, so the entries within a writable folder come straight after that folder. */
 static int clear_for_view(int scratch, const view *entries)
 {
-    const struct view_entry *writable = NULL;
     FOR_EACH (entry, *entries) {
-        writable = entry->kind == VIEW_SCRATCH ? entry : writable;
-        if (!writable || !path_within(entry->target, writable->target))
-            continue;
-        bool is_created = entry->kind == VIEW_LINK || entry->kind == VIEW_FILE;
-        if (clear_path(scratch,
+        const struct view_entry *writable = scratch_around(entries, entry);
+        enum wanted_entry wanted = entry->kind == VIEW_LINK || entry->kind == VIEW_FILE ? WANTS_NOTHING
+                                   : entry->is_folder                                   ? WANTS_FOLDER
+                                                                                        : WANTS_FILE;
+        if (entry->kind == VIEW_SCRATCH && clear_path(scratch, entry->source, wanted) < 0)
+            return -1;
+        if (writable &&
+            clear_path(scratch,
                        arena_format("%s%s", writable->source, entry->target + strlen(writable->target)),
-                       is_created         ? WANTS_NOTHING
-                       : entry->is_folder ? WANTS_FOLDER
-                                          : WANTS_FILE) < 0)
+                       wanted) < 0)
             return -1;
     }
     return 0;

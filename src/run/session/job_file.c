@@ -14,27 +14,30 @@ enum { MAX_LINKS = 40 };
 /* Whether the job will see at this path what the scratch space has there. */
 static bool is_in_scratch(const struct policy *policy, const char *path)
 {
-    if (!starts_with(path, JOB_FOLDER "/"))
-        return path_within(JOB_FOLDER, path);
+    const char *own = below_job_folder(&policy->spec, path);
+    if (!own)
+        return path_within(policy->spec.job_folder, path);
     FOR_EACH (entry, policy->spec.view)
-        if (starts_with(entry->target, JOB_FOLDER "/") && path_within(path, entry->target))
+        if (below_job_folder(&policy->spec, entry->target) && path_within(path, entry->target))
             return false;
-    path += sizeof JOB_FOLDER;
-    return !is_within_input(&policy->spec.inputs, path) &&
-           !is_within_input(&policy->spec.earlier_inputs, path);
+    return !is_within_input(&policy->spec.inputs, own) && !is_within_input(&policy->spec.earlier_inputs, own);
 }
 
-/* Follows links as the job would. NULL if they leave the session's own files, or never end. */
+/* Follows links as the job would, to a path in the scratch. NULL if they leave the session's own files, or
+ * never end. */
 static const char *resolve(const struct policy *policy)
 {
-    const char *done = JOB_FOLDER;
+    const char *done = policy->spec.job_folder;
     unsigned links = 0;
     for (char *rest = arena_string(policy->spec.job_file); rest;) {
         char target[PATH_MAX] = "";
         const char *next = path_tidy(path_join(done, strsep(&rest, "/")));
+        next = same(next, JOB_FOLDER) ? policy->spec.job_folder : next;
+        const char *own = below_job_folder(&policy->spec, next);
         if (links > MAX_LINKS || strlen(next) >= PATH_MAX || !is_in_scratch(policy, next))
             return NULL;
-        if (readlinkat(policy->request->session->scratch, next + 1, target, sizeof target - 1) < 0) {
+        if (!own || readlinkat(policy->request->session->scratch, path_join(SCRATCH_JOB, own), target,
+                               sizeof target - 1) < 0) {
             done = next;
             continue;
         }
@@ -42,7 +45,8 @@ static const char *resolve(const struct policy *policy)
         done = target[0] == '/' ? "/" : done;
         rest = arena_format("%s%s%s", target, rest ? "/" : "", rest ? rest : "");
     }
-    return done;
+    const char *own = below_job_folder(&policy->spec, done);
+    return own ? path_join(SCRATCH_JOB, own) : NULL;
 }
 
 int job_file_find(const struct policy *policy, struct error *error)
@@ -55,7 +59,7 @@ int job_file_find(const struct policy *policy, struct error *error)
                     "the job file " JOB_FOLDER
                     "/%s leads to no file of the session's work tree; run it with -x",
                     name);
-    session->job_file = path + 1;
+    session->job_file = path;
     scoped_fd file = open_beneath(session->scratch, session->job_file, O_RDONLY | O_NONBLOCK, 0);
     if (file < 0 || fstat(file, &status) < 0)
         return fail_errno(

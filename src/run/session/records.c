@@ -39,6 +39,7 @@ static int write_manifest(int folder, const struct run *run, size_t added)
     const struct session *session = run->request->session;
     scoped_buffer manifest = {0};
     pack_text(&manifest, spec->workspace.top);
+    pack_text(&manifest, session ? session->job_folder : spec->job_folder);
     pack_number(&manifest, session ? session->is_staged : run->request->staged);
     pack_number(&manifest, session ? session->work_tree_bytes : run->workspace.tree_bytes);
     string_list warnings = session ? session->warnings : run->result->warnings;
@@ -57,6 +58,7 @@ static int write_manifest(int folder, const struct run *run, size_t added)
 void manifest_unpack(struct session *session, struct unpacker *in)
 {
     session->work_tree = unpack_optional_text(in);
+    session->job_folder = unpack_text(in);
     session->is_staged = unpack_number(in);
     session->work_tree_bytes = unpack_number(in);
     session->warnings = unpack_texts(in);
@@ -161,8 +163,8 @@ static int write_mounts_record(int folder, const struct spec *spec)
 {
     scoped_buffer paths = {0};
     FOR_EACH (step, spec->view)
-        if (starts_with(step->target, JOB_FOLDER "/"))
-            pack_text(&paths, step->target + sizeof JOB_FOLDER);
+        if (below_job_folder(spec, step->target))
+            pack_text(&paths, below_job_folder(spec, step->target));
     pack_text(&paths, "");
     return replace_record(folder, MOUNTS_RECORD, &paths);
 }

@@ -21,12 +21,10 @@ enum { BACKUP_DEADLINE_DELAY_MS = 1000, MOST_OPEN_FILES = 1 << 20 };
 /* The outer root already has every entry, except devices, /proc and those within a writable folder. */
 static int adapt_view(view *entries, struct error *error)
 {
-    const char *writable = NULL;
     FOR_EACH (entry, *entries) {
         struct stat status;
-        writable = entry->kind == VIEW_SCRATCH ? entry->target : writable;
         bool is_own = entry->kind == VIEW_PROC || entry->kind == VIEW_TERMINALS || entry->kind == VIEW_DEVICE;
-        entry->is_lent = !is_own && !(writable && path_within(entry->target, writable));
+        entry->is_lent = !is_own && entry->kind != VIEW_SCRATCH && !scratch_around(entries, entry);
         if (entry->original)
             entry->original = arena_format(OUTER "%s", entry->target);
         if (entry->kind == VIEW_DEVICE)
@@ -61,7 +59,7 @@ static int complete_spec(struct spec *spec, struct error *error)
     /* The outer sandbox has the work tree, wherever that came from. */
     spec->workspace =
         (struct workspace_spec){.kind = spec->workspace.kind ? WORKSPACE_FOLDER : WORKSPACE_EMPTY,
-                                .folder = OUTER JOB_FOLDER,
+                                .folder = arena_format(OUTER "%s", spec->job_folder),
                                 .new_inputs = STORE_INPUTS,
                                 .mounted_inputs = STORE_INPUTS};
     /* The supervisor outside enforces these. */
@@ -112,7 +110,7 @@ int microvm_run(struct guest *guest, struct error *error)
     if (machine_mount_share(SHARE_ROOT, OUTER, error) < 0 || complete_spec(spec, error) < 0)
         return -1;
     if (caller.signal_fd < 0 || clone_read_only(OUTER, &backend.resources.root) < 0 ||
-        clone_read_only(OUTER JOB_FOLDER, &backend.resources.copies) < 0)
+        clone_read_only(spec->workspace.folder, &backend.resources.copies) < 0)
         return fail_errno(error, "cannot prepare for the job");
     if (cgroup_open(&cgroup, error) < 0 || backend_prepare(&backend, spec, &caller, &result, error) < 0 ||
         limiter_attach(&limiter, spec, &cgroup, &backend.resources, error) < 0 ||
