@@ -538,7 +538,7 @@ def test_rustup_gets_its_toolchains_and_settings_of_its_own(caller, flags):
     caller.write("rust-toolchain.toml", '[toolchain]\nchannel = "beta"\n')
     env = on_path(caller, ".cargo/bin")
     assert output_of(ci(caller, "rustc", env, *flags)).splitlines() == [
-        "'version' = '12'", "'default_toolchain' = 'beta'", "[overrides]", "'/job/a' = 'nightly'", "beta"]
+        "'version' = '12'", "'default_toolchain' = 'beta'", "[overrides]", f"'{caller.folder}/tree/a' = 'nightly'", "beta"]
 
 
 @pytest.mark.slow

@@ -59,7 +59,8 @@ static const char *make_settings(const struct policy *policy, const char *home)
     FOR_EACH (value, settings)
         if (same(value->keys[0], "overrides") && in_tree(policy, path_join(value->keys[1], "any")))
             add_setting(&text,
-                        arena_format(JOB_FOLDER "%s", value->keys[1] + strlen(policy->spec.workspace.top)),
+                        arena_format("%s%s", policy->spec.job_folder,
+                                     value->keys[1] + strlen(policy->spec.workspace.top)),
                         value->text);
     free(settings.items);
     return arena_string(text.data);
