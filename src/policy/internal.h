@@ -15,6 +15,9 @@ const char *session_tree_path(const struct policy *policy, const char *path);
 /* What /job starts with: the work tree, its hidden names, its layers and its repository. */
 int work_tree_choose(struct policy *policy, struct error *error);
 
+/* For a subfolder of a repository, adds the tracked files above it. It needs the view's mounts. */
+int parent_files_add(struct policy *policy, struct error *error);
+
 /* What git says of the work tree. The paths are sorted, and start at its top. */
 struct tree_facts {
     bool is_known;

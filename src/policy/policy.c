@@ -289,6 +289,8 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
         exclusions_apply_to_view(policy, error) < 0)
         return -1;
     places_apply_to_view(policy);
+    if (parent_files_add(policy, error) < 0)
+        return -1;
     return view_finish(policy, error) < 0 ? -1 : clients_extend_view(policy, error);
 }
 
