@@ -12,6 +12,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#define OWN_PREFIX "sbxrun-"
+
 /* A work tree, a session or the inputs may well have a main.py of their own. */
 static const char *generated_job_name(const struct policy *policy)
 {
@@ -21,7 +23,19 @@ static const char *generated_job_name(const struct policy *policy)
     bool is_taken = has_work_tree(request) || request->session;
     FOR_EACH (input, policy->spec.inputs)
         is_taken |= path_within(input->target, name);
-    return is_taken ? arena_format("sbxrun-%s", name) : name;
+    return is_taken ? arena_format(OWN_PREFIX "%s", name) : name;
+}
+
+/* The code has to lie in the tree to import its modules, but is no part of the project. A session's steps
+ * may be in any language. */
+static void hide_job_file_from_git(struct policy *policy)
+{
+    FOR_EACH (file, policy->spec.workspace.repository)
+        if (same(file->target, ".git/info/exclude")) {
+            const char *text = arena_format("%.*s\n/" OWN_PREFIX "main\n/" OWN_PREFIX "main.*\n",
+                                            (int)file->bytes.length, file->bytes.data);
+            file->bytes = (struct bytes){text, strlen(text)};
+        }
 }
 
 const char *below(const char *path, const char *folder)
@@ -319,6 +333,8 @@ int inputs_choose(struct policy *policy, struct error *error)
     }
     if ((request->kind == JOB_FILE || request->kind == JOB_CODE) && add_job_file(policy, error) < 0)
         return -1;
+    if (request->kind == JOB_CODE || request->kind == JOB_NONE)
+        hide_job_file_from_git(policy);
     show_named(&workspace->hidden_in_inputs, &policy->spec.inputs);
     if (merge_overlaps(&policy->spec.inputs, error) < 0)
         return -1;

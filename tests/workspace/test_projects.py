@@ -141,3 +141,12 @@ def test_link_out_of_the_tree_is_named(user, flags):
 def test_lfs_pointer_is_named(user):
     make_repository(user, "printf 'version https://git-lfs.github.com/spec/v1\\noid sha256:%064d\\nsize 9\\n' 0 > big.bin; echo v > small")
     assert "Git LFS pointers of: big.bin (" in ci(user, "true", "--staged")["warnings"][0]
+
+
+@EACH_TREE
+def test_code_is_no_part_of_the_repository(caller, flags):
+    repo = make_repository(caller, "echo 'print(1)' > lib.py; echo __pycache__ > .gitignore")
+    script = "git status --short; git add -A; git commit -q --allow-empty -m second; git ls-files"
+    assert output_of(caller.result("-p", "ci", *flags, "-c", script, cwd=repo)).split() == [".gitignore", "lib.py"]
+    code = "import lib, os; os.system('git status --short')"
+    assert output_of(caller.result("-p", "python", "-s", "workdir.git=yes", *flags, "-c", code, cwd=repo)) == "1"
