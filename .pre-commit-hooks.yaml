@@ -2,9 +2,11 @@
 # SBXRUN_HOOK has sbxrun refuse a hook with no command. Unlike an option, it does no harm to an older sbxrun.
 - id: sbxrun
   name: sbxrun
-  description: Run a checker in a sandbox that holds only the changed files.
-  entry: env SBXRUN_HOOK=sbxrun sbxrun --profile ci --input-args
+  description: Run a checker on the changed files, in a sandbox with a throwaway copy of the project.
+  entry: env SBXRUN_HOOK=sbxrun sbxrun --profile ci --workdir . --input-args
   language: system
+  # Each run copies the whole tree.
+  require_serial: true
 - id: sbxrun-staged
   name: sbxrun (staged tree)
   description: Run a command in a sandbox, on a throwaway copy of what will be committed.

@@ -69,6 +69,13 @@ def test_pre_commit(caller, project):
     assert project("pass\n").returncode == 0
 
 
+def test_checker_hook_has_the_projects_settings(user):
+    user.write("repo/.flake8", "[flake8]\nmax-line-length = 20\n"), user.write("repo/app.py", "name = 'longer than twenty'\n")
+    configure_hooks(user, "  - id: sbxrun\n    args: [-x, flake8]\n    types: [python]\n")
+    done = user.shell("cd repo; git init -q; git add .; pre-commit run")
+    assert done.returncode == 1 and "app.py:1:21: E501" in done.stdout
+
+
 def test_hook_runs_only_what_its_args_name(user):
     user.write("repo/changed.sh", "echo changed file ran", 0o755)
     for name in "flow.sh", "block.sh":
