@@ -73,9 +73,9 @@ def test_file_system_and_identity(with_isolation, caller, name):
                           "-e", "A=1", "-C", "tree", "-i", "data", "-s", "mounts.read_only=models -> /ref", "-s",
                           "mounts.read_only=models -> /tmp/m",
                           env={"CANARY": "leaked"})
-    assert result["stdout"].splitlines() == ["sandbox", "sandbox", "/job", "1", "[] 1", "0 1 2 3", "treeinputmountedmounted",
-                                             "CapEff:\t0000000000000000",
-                                             "a", "/tmp/new", "/dev/shm/new", "/home/sandbox/new"], result
+    assert result["stdout"].splitlines() == ["sandbox", "sandbox", f"{backend.folder}/tree", "1", "[] 1", "0 1 2 3",
+                                             "treeinputmountedmounted", "CapEff:\t0000000000000000",
+                                             "a", "/tmp/new", "/dev/shm/new", f"{backend.folder}/new"], result
     assert (result["status"], result["isolation"], tree(backend.folder / "tree")) == ("ok", name, {"a": b"tree"})
     assert (result["accelerator"] in ("kvm", "emulation")) == (name == "microvm")
 

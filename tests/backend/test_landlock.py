@@ -201,7 +201,7 @@ def test_tree_output_batch_and_session(box):
         sbxrun -p c --batch | jq -j .stdout
         id=$(sbxrun --open -p sh); sbxrun --session $id -c 'echo kept > /tmp/f'; sbxrun --session $id -c 'cat /tmp/f'; sbxrun --close $id
         ls $TMPDIR/sbxrun-*/""", input=json.dumps({"code": '#include <stdio.h>\nint main() { puts("built"); }'}))
-    assert done.stdout.split()[1:] == ["/job", "new", "old", "+new", "built", "kept"], done.stderr
+    assert done.stdout.split()[1:] == [f"{box.folder}/project", "new", "old", "+new", "built", "kept"], done.stderr
 
 
 @pytest.mark.parametrize("flags, name", [(["--mcp", "-p", "python", "-s", "log.paths=on"], "log.paths"),

@@ -67,7 +67,7 @@ def test_work_tree_and_languages(caller, open_session):
     caller.write("job.js", "console.log(require('fs').readdirSync('.').join())")
     session = open_session(caller, "-p", "python", "-C", "tree")
     assert output_of(session.step("-c", "print(open('main.py').read()); open('new', 'w')")) == "ours"
-    assert output_of(session.step("tree/lib/run.py")) == "/job/lib/run.py"
+    assert output_of(session.step("tree/lib/run.py")) == f"{session.caller.folder}/tree/lib/run.py"
     assert output_of(session.step("job.js")) == "job.js,lib,main.py,new,sbxrun-main.py"
     assert session.step("-p", "ci", "-c", "echo $BASH_VERSINFO")["limits"]["memory_bytes"] == 256 << 20
 
