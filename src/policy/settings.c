@@ -2,12 +2,16 @@
  *
  * A folder there is a program's own if the program's folder of the same name under /usr has a link into it,
  * as /usr/lib/R has into /etc/R. A few programs name their folder only in their code, and are listed. Within
- * those, a file is left out unless everyone may read it and it shows no sign of a password or token. */
+ * those, a file is left out unless everyone may read it and it shows no sign of a password or token.
+ *
+ * The search takes tens of milliseconds, so its outcome is kept until a file or folder that it saw changes.
+ */
 #include "policy/internal.h"
 
 #include "policy/secrets/file.h"
 #include "policy/secrets/search.h"
 #include "util/fd.h"
+#include "util/memo.h"
 #include "util/path.h"
 #include "workspace/hiding.h"
 
@@ -26,6 +30,9 @@ enum {
 };
 
 static const char *const places[] = {"/etc", "/var/lib"};
+/* Where programs have their own folders. */
+static const char *const homes[] = {"/usr/lib", "/usr/lib64", "/usr/share", "/usr/local/lib",
+                                    "/usr/local/share"};
 
 static const char *const named_in_code[] = {"/etc/ImageMagick-*",
                                             "/etc/GraphicsMagick*",
@@ -75,9 +82,24 @@ static bool matches_any(const char *const *patterns, size_t count, const char *t
     return false;
 }
 
+/* A finding is one of these letters, and then a path. */
+enum finding { FOUND_SAFE = 's', FOUND_LINK = 'l', FOUND_UNSAFE = 'u' };
+
+struct survey {
+    struct memo *memo;
+    struct hiding hiding;
+    struct clean_files clean;
+    string_list taken; /* the paths that the view has already, in or above the places */
+    string_list findings;
+};
+
+static void add_finding(struct survey *survey, enum finding finding, const char *path)
+{
+    PUSH(survey->findings, arena_format("%c%s", finding, path));
+}
+
 struct settings_search {
-    struct clean_files *clean;
-    const struct hiding *hiding;
+    struct survey *survey;
     const char *top;
     size_t entries;
     string_list found;
@@ -86,13 +108,14 @@ struct settings_search {
 /* Returns 1 or 0, or -1 with errno set. */
 static int is_unsafe(const struct settings_search *search, const struct walk_entry *entry)
 {
+    const struct hiding *hiding = &search->survey->hiding;
+    struct clean_files *clean = &search->survey->clean;
     struct stat status;
     /* A link shows only what is in the view anyway. */
     if (entry->type == DT_LNK)
         return false;
-    if (is_hidden(search->hiding, entry->path))
-        return is_hidden_by_user(search->hiding, entry->path) ||
-               file_is_certificates(search->clean, entry) <= 0;
+    if (is_hidden(hiding, entry->path))
+        return is_hidden_by_user(hiding, entry->path) || file_is_certificates(clean, entry) <= 0;
     if (fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return -1;
     if (S_ISDIR(status.st_mode) || S_ISLNK(status.st_mode))
@@ -100,8 +123,8 @@ static int is_unsafe(const struct settings_search *search, const struct walk_ent
     if (!S_ISREG(status.st_mode) || !(status.st_mode & S_IROTH))
         return true;
     /* Under /var, a file that is not text is generated data, such as a TeX format. */
-    int is_secret = settings_hold_secret(search->clean, entry, !starts_with(search->top, "/var/"));
-    return is_secret > 0 ? !is_shown_anyway(search->hiding, entry->path) : is_secret;
+    int is_secret = settings_hold_secret(clean, entry, !starts_with(search->top, "/var/"));
+    return is_secret > 0 ? !is_shown_anyway(hiding, entry->path) : is_secret;
 }
 
 static int find_unsafe(const struct walk_entry *entry, void *context, struct error *error)
@@ -109,6 +132,8 @@ static int find_unsafe(const struct walk_entry *entry, void *context, struct err
     struct settings_search *search = context;
     if (++search->entries > MAX_ENTRIES)
         return fail(error, "it holds more than %d entries", MAX_ENTRIES);
+    if (entry->type != DT_LNK)
+        memo_watch(search->survey->memo, path_join(search->top, entry->path));
     int outcome = is_unsafe(search, entry);
     if (outcome < 0 && errno != ENOENT && errno != EACCES)
         return fail_errno(error, REASON ": cannot examine %s/%s", search->top, entry->path);
@@ -121,34 +146,23 @@ static int find_unsafe(const struct walk_entry *entry, void *context, struct err
 /* A folder that holds something unsafe is added entry by entry, so that the unsafe file is absent, and not
  * empty. */
 /* NOLINTNEXTLINE(misc-no-recursion): the walk that found `unsafe` had a bounded depth. */
-static int add_safe_parts(struct policy *policy, const char *path, const string_list *unsafe,
-                          struct error *error)
+static void find_safe_parts(struct survey *survey, const char *path, const string_list *unsafe)
 {
     const char *first = first_path_within(unsafe, path);
-    char link[PATH_MAX] = "";
-    if (policy->spec.view.count > MAX_VIEW_WITH_SETTINGS || (first && same(first, path)))
-        return 0;
-    if (readlink(path, link, sizeof link - 1) > 0) {
-        view_add(policy, VIEW_LINK, path, arena_string(link), REASON);
-    } else if (!first && view_bind(&policy->spec.view, path, path, REASON, error) == 0) {
-        policy->spec.view.items[policy->spec.view.count - 1].is_system = true;
-        policy->spec.view.items[policy->spec.view.count - 1].search = SEARCH_NOTHING;
-    } else if (!first) {
-        return error->number == ENOENT ? 0 : -1;
-    }
-    scoped_dir listing = first ? open_listing(AT_FDCWD, path) : NULL;
+    if (!first)
+        add_finding(survey, readlink(path, &(char){0}, 1) > 0 ? FOUND_LINK : FOUND_SAFE, path);
+    scoped_dir listing = first && !same(first, path) ? open_listing(AT_FDCWD, path) : NULL;
     for (struct dirent *entry; listing && (entry = next_entry(listing));)
-        if (add_safe_parts(policy, path_join(path, entry->d_name), unsafe, error) < 0)
-            return -1;
-    return 0;
+        find_safe_parts(survey, path_join(path, entry->d_name), unsafe);
 }
 
-static int add_place(struct policy *policy, struct clean_files *clean, const char *path, struct error *error)
+static int search_place(struct survey *survey, const char *path, struct error *error)
 {
-    FOR_EACH (entry, policy->spec.view)
-        if (path_within(path, entry->target) || path_within(entry->target, path))
+    FOR_EACH (taken, survey->taken)
+        if (path_within(path, *taken) || path_within(*taken, path))
             return 0;
-    struct settings_search search = {clean, &policy->spec.workspace.hidden, path, 0, {0}};
+    struct settings_search search = {.survey = survey, .top = path};
+    memo_watch(survey->memo, path);
     if (is_unsafe(&search, &(struct walk_entry){.folder = AT_FDCWD, .name = path, .path = path + 1}))
         return 0;
     scoped_fd folder = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -158,13 +172,14 @@ static int add_place(struct policy *policy, struct clean_files *clean, const cha
         folder < 0 ? 0 : walk_folder(folder, &(struct walk){.visit = find_unsafe, .context = &search}, error);
     SORT(search.found, compare_paths);
     FOR_EACH (unsafe, search.found)
-        PUSH(policy->withheld, *unsafe);
+        add_finding(survey, FOUND_UNSAFE, *unsafe);
     if (outcome < 0)
-        PUSH(policy->withheld, path);
-    /* A folder that is too large to search is left out. Any other failure stops the run. */
-    outcome = outcome < 0 ? (error->number ? -1 : 0) : add_safe_parts(policy, path, &search.found, error);
+        add_finding(survey, FOUND_UNSAFE, path);
+    else
+        find_safe_parts(survey, path, &search.found);
     free(search.found.items);
-    return outcome;
+    /* A folder that is too large to search is left out. Any other failure stops the run. */
+    return outcome < 0 && error->number ? -1 : 0;
 }
 
 /* Adds "/etc/NAME" or "/var/lib/NAME", if the path lies in one. */
@@ -186,15 +201,21 @@ static int find_link(const struct walk_entry *entry, void *context, struct error
     if (entry->type == DT_LNK && readlinkat(entry->folder, entry->name, link, sizeof link - 1) > 0 &&
         (strstr(link, "etc/") || strstr(link, "var/")))
         add_top(&search->found, path_tidy(path_join(path_parent(path_join(search->top, entry->path)), link)));
-    return ++search->entries > MAX_LINK_SEARCH ? -1 : entry->depth < LINK_DEPTH ? WALK_ENTER : WALK_SKIP;
+    if (++search->entries > MAX_LINK_SEARCH)
+        return -1;
+    if (entry->type != DT_DIR || entry->depth >= LINK_DEPTH)
+        return WALK_SKIP;
+    memo_watch(search->survey->memo, path_join(search->top, entry->path));
+    return WALK_ENTER;
 }
 
-static void find_linked_places(string_list *tops, const char *name)
+static void find_linked_places(struct survey *survey, string_list *tops, const char *name)
 {
-    static const char *const homes[] = {"/usr/lib", "/usr/lib64", "/usr/share", "/usr/local/lib",
-                                        "/usr/local/share"};
     for (size_t i = 0; i < LENGTH(homes); i++) {
-        struct settings_search search = {.top = path_join(homes[i], name), .found = *tops};
+        struct settings_search search = {.survey = survey, .top = path_join(homes[i], name), .found = *tops};
+        if (faccessat(AT_FDCWD, search.top, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        memo_watch(survey->memo, search.top);
         scoped_fd folder = open(search.top, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (folder >= 0)
             walk_folder(folder, &(struct walk){.visit = find_link, .context = &search}, &(struct error){0});
@@ -202,16 +223,13 @@ static void find_linked_places(string_list *tops, const char *name)
     }
 }
 
-int settings_add(struct policy *policy, struct error *error)
+static int search_host(struct survey *survey, struct error *error)
 {
-    uint64_t choice = policy->request->profile.settings.value;
-    if (choice == SETTINGS_NEVER || policy->request->keeps_files ||
-        (choice == SETTINGS_AUTO && !job_may_need_settings(policy)))
-        return 0;
-    policy->has_settings = true;
-    generated_files_add_hardware(policy);
     string_list tops = {0};
+    for (size_t i = 0; i < LENGTH(homes); i++)
+        memo_watch(survey->memo, homes[i]);
     for (size_t i = 0; i < LENGTH(places); i++) {
+        memo_watch(survey->memo, places[i]);
         scoped_dir listing = open_listing(AT_FDCWD, places[i]);
         for (struct dirent *entry; listing && (entry = next_entry(listing));) {
             const char *path = path_join(places[i], entry->d_name);
@@ -219,14 +237,65 @@ int settings_add(struct policy *policy, struct error *error)
                 add_top(&tops, path);
             if (entry->d_type == DT_DIR && !matches_any(never, LENGTH(never), entry->d_name) &&
                 !matches_any(not_searched, LENGTH(not_searched), entry->d_name))
-                find_linked_places(&tops, entry->d_name);
+                find_linked_places(survey, &tops, entry->d_name);
         }
     }
     int outcome = 0;
-    struct clean_files clean = {.folder = REASON};
     FOR_EACH (top, tops)
-        outcome = outcome < 0 ? -1 : add_place(policy, &clean, *top, error);
-    clean_files_close(&clean);
+        outcome = outcome < 0 ? -1 : search_place(survey, *top, error);
     free(tops.items);
+    buffer_free(&survey->clean.seen);
+    return outcome;
+}
+
+static int apply_finding(struct policy *policy, const char *finding, struct error *error)
+{
+    view *entries = &policy->spec.view;
+    const char *path = finding + 1;
+    char link[PATH_MAX] = "";
+    if (*finding == FOUND_UNSAFE)
+        PUSH(policy->withheld, path);
+    if (*finding == FOUND_UNSAFE || entries->count > MAX_VIEW_WITH_SETTINGS)
+        return 0;
+    if (*finding == FOUND_LINK) {
+        if (readlink(path, link, sizeof link - 1) > 0)
+            view_add(policy, VIEW_LINK, path, arena_string(link), REASON);
+        return 0;
+    }
+    if (view_bind(entries, path, path, REASON, error) < 0)
+        return error->number == ENOENT ? 0 : -1;
+    entries->items[entries->count - 1].is_system = true;
+    entries->items[entries->count - 1].search = SEARCH_NOTHING;
+    return 0;
+}
+
+int settings_add(struct policy *policy, struct error *error)
+{
+    if (policy->request->profile.settings.value == SETTINGS_NEVER || policy->request->keeps_files)
+        return 0;
+    generated_files_add_hardware(policy);
+    const struct hiding *lists = &policy->spec.workspace.hidden;
+    scoped_memo memo = {0};
+    /* The memo stands in for the list of clean files, so none is loaded or saved. */
+    struct survey survey = {
+        .memo = &memo,
+        .hiding = {.hide = lists->hide, .show = lists->show, .built_in_hide = lists->built_in_hide},
+        .clean.is_loaded = true};
+    FOR_EACH (entry, policy->spec.view)
+        for (size_t i = 0; i < LENGTH(places); i++)
+            if (path_within(entry->target, places[i]) || path_within(places[i], entry->target))
+                PUSH(survey.taken, entry->target);
+    memo_add_key(&memo, REASON);
+    const string_list *keys[] = {&survey.taken, &lists->hide, &lists->show, &lists->built_in_hide};
+    for (size_t i = 0; i < LENGTH(keys); i++)
+        memo_add_keys(&memo, keys[i]);
+
+    int outcome = 0;
+    if (!memo_recall(&memo, &survey.findings) && (outcome = search_host(&survey, error)) == 0)
+        memo_keep(&memo, &survey.findings);
+    FOR_EACH (finding, survey.findings)
+        outcome = outcome < 0 ? -1 : apply_finding(policy, *finding, error);
+    free(survey.taken.items);
+    free(survey.findings.items);
     return outcome;
 }

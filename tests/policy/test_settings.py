@@ -30,7 +30,7 @@ def with_widget(root, script):
 @pytest.mark.parametrize("job", ["-x widget", "-p sh -c 'widget | cat'", "-p python -c 'import os; os.system(\"widget\")'",
                                  "-p python -c 'import subprocess as s; s.run(\"widget\")'",
                                  "-p node -c 'require(\"child_process\").execSync(\"widget\", {stdio: \"inherit\"})'",
-                                 "-s run.settings=always -p sh -c '$(echo tegdiw | tr -d x | rev)'"])
+                                 "-p sh -c '$(echo tegdiw | rev)'", "-s run.settings=auto -x widget", "-s run.settings=always -x widget"])
 def test_settings_that_a_program_links_to_come_with_it(root, job):
     assert with_widget(root, f"$SBXRUN {job}") == SHOWN
 
@@ -62,19 +62,45 @@ def test_large_file_of_one_line_is_searched_too(root, middle, is_shown):
     assert ("/etc/widget/large.xml" in with_widget(root, script)) == is_shown
 
 
-@pytest.mark.parametrize("job", [["-x", "true"], ["-p", "python", "-c", "import math; print(sum([1]))"],
-                                 ["-p", "python", "-c", "import math\n# Do not make git do this."],
-                                 ["-s", "run.settings=never", "-x", "git"]])
-def test_trivial_job_does_not_search_for_them(user, job):
-    user.outside("strace", "-o", "calls", "-e", "openat,openat2", user.binary, "--explain", *job)
-    assert '"/usr"' not in (calls := (user.folder / "calls").read_text()) and "libc" in calls and '"/var/lib"' not in calls
+def test_text_of_the_job_does_not_decide(root):
+    code = 'print(open("/etc/widget/main.conf").read())'
+    assert with_widget(root, f"$SBXRUN -p python -c '{code}'; $SBXRUN -s run.settings=never -p python -c '{code}' || echo no") == [
+        "colour=blue", "no"]
 
 
-@pytest.mark.parametrize("profile, code", [("python", "import git"), ("node", "require('git')"), ("python", "f(usetex=True)"),
-                                           ("perl", "`git`")])
-def test_job_that_may_start_a_program_through_a_library_searches_for_them(user, profile, code):
-    user.outside("strace", "-o", "calls", "-e", "openat,openat2", user.binary, "--explain", "-p", profile, "-c", code)
-    assert '"/var/lib"' in (user.folder / "calls").read_text()
+# What changed in the last two seconds is not remembered.
+REMEMBERED = """export XDG_CACHE_HOME=$PWD/cache; mkdir -p cache/sbxrun /etc/java-0 /usr/local/share/widget/deep
+echo a=b > /etc/java-0/net.properties; sleep 3.1
+searches() { strace -o calls -e openat,openat2 $SBXRUN --explain -x true > plan; grep -cE '"(main.conf|net.properties)"' calls || true; }
+searches > /dev/null
+"""
+
+
+def test_search_is_remembered_and_a_damaged_memo_changes_nothing(root):
+    script = """grep /etc/ plan > first; searches; grep /etc/ plan | cmp - first
+        sed -i s,s/etc/widget,s/etc/wodget, cache/sbxrun/memos/*; searches; grep /etc/ plan | cmp - first
+        searches; chmod -t cache/sbxrun/memos/*; searches"""
+    assert [count != "0" for count in with_widget(root, REMEMBERED + script)] == [False, True, False, True]
+
+
+def test_each_change_is_noticed_by_the_next_run(root):
+    script = """$SBXRUN -s mounts.hide=main.conf -x test ! -e /etc/widget/main.conf
+        mount -t tmpfs none /usr/local/share/widget/deep; ln -s /etc/unrelated/conf /usr/local/share/widget/deep
+        $SBXRUN -x cat /etc/unrelated/conf; umount /usr/local/share/widget/deep; searches
+        echo password=hunter2 >> /etc/java-0/net.properties; $SBXRUN -x cat /etc/java-0/net.properties
+        touch -r /etc/widget/main.conf time; printf DB_PWD=abcd 1<> /etc/widget/main.conf; touch -r time /etc/widget/main.conf
+        $SBXRUN -x test ! -e /etc/widget/main.conf"""
+    assert with_widget(root, REMEMBERED + script) == ["plain", "0", "a=b", "password="]
+
+
+def test_memos_outside_the_cache_are_kept_from_the_job(root):
+    script = """cp $SBXRUN sbxrun; mount -t tmpfs none /tmp; export HOME=/nonexistent; sleep 3.1; ./sbxrun -x true; ls /tmp
+        ./sbxrun -s 'mounts.read_only=/tmp -> /host' -x find /host -type f"""
+    assert with_widget(root, script) == ["sbxrun-memos-0"]
+
+
+def test_run_leaves_nothing_in_a_home_with_no_cache(user):
+    assert user.result("-x", "true")["status"] == "ok" and not (user.folder / ".cache").exists()
 
 
 @pytest.mark.parametrize("command, name, text, printed", [

@@ -1,0 +1,31 @@
+/* Keeps what was learned from some of the host's files, for later runs, until one of those files changes. */
+#pragma once
+
+#include "util/buffer.h"
+#include "util/memory.h"
+
+/* Starts as zeros. */
+struct memo {
+    struct buffer key, watched;
+    bool is_unsettled; /* a file may change again, and look the same */
+};
+
+#define scoped_memo __attribute__((cleanup(memo_free))) struct memo
+
+/* The key is all that the answer depends on, other than the watched files, the user and this program. */
+void memo_add_key(struct memo *memo, const char *text);
+void memo_add_keys(struct memo *memo, const string_list *texts);
+/* Returns whether an answer was kept that still holds. If so, it adds it to `answer`. */
+bool memo_recall(const struct memo *memo, string_list *answer);
+
+/* Call it before the file is read, or the folder is listed. A link is followed, and the path need not exist.
+ */
+void memo_watch(struct memo *memo, const char *path);
+/* The same for all that a folder holds too. */
+void memo_watch_tree(struct memo *memo, const char *path);
+/* Does nothing if there is no place for it. */
+void memo_keep(const struct memo *memo, const string_list *answer);
+void memo_free(struct memo *memo);
+
+/* Where memos go while the caller has no cache. Like the cache, it must be kept from every job. */
+const char *memo_spare_path(void);
