@@ -26,6 +26,10 @@ enum {
 /* With FILTER_TRACED, the job cannot map or change memory below this address. */
 enum { TRACER_PAGES_END = 0x200000 };
 
+/* With the watchdog, a request for a larger socket buffer is cut to this, as by a host's net.core.wmem_max.
+ * The kernel doubles it, which gives the usual default. */
+enum { MAX_BUFFER_REQUEST = 106496 };
+
 /* What the supervisor does when a call is reported. */
 enum call_meaning {
     CALL_REFUSED, /* it answers EPERM; were it dead, the kernel would answer ENOSYS */
@@ -42,6 +46,8 @@ enum call_meaning {
     CALL_SEND_SIGNAL_TO_THREAD, /* the third */
     CALL_MEMFD,
     CALL_SET_AFFINITY,
+    CALL_SET_BUFFER_SIZE,
+    CALL_SYNC_FILE_SYSTEM,
     CALL_SET_ID,
     CALL_SET_TWO_IDS,
     CALL_SET_THREE_IDS,

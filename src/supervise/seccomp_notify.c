@@ -18,6 +18,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/un.h>
 #include <sys/xattr.h>
@@ -220,24 +221,54 @@ static int on_rename_or_rmdir(struct seccomp_notify *notify, const struct seccom
     return outcome < 0 ? PROCEED : outcome ? outcome : SUCCEED;
 }
 
-/* Programs take their cores to be numbered from 0, so asking only for cores that the job lacks changes
- * nothing, and is no error. Nor does a call for another process change anything. */
+/* While the call is still waiting, its pid cannot have become another process's. */
+static bool is_waiting(const struct seccomp_notify *notify, const struct seccomp_notif *call)
+{
+    return ioctl(notify->sandbox->monitors[MONITOR_LISTENER], SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
+}
+
+/* As in a cpuset: cores that the job lacks are dropped, and the kernel refuses an empty set. */
 static int set_affinity(const struct seccomp_notify *notify, const struct seccomp_notif *call)
 {
     cpu_set_t wanted = {0};
     size_t size = MIN((unsigned)call->data.args[1], sizeof wanted);
     if (read_job(call, call->data.args[2], &wanted, size) != size)
         return EFAULT;
-    if (!CPU_COUNT(&wanted))
-        return EINVAL;
-    CPU_AND(&wanted, &wanted, &notify->sandbox->spec->cpus);
     pid_t caller = (pid_t)call->pid, number = (pid_t)call->data.args[0];
-    pid_t thread = !CPU_COUNT(&wanted) ? 0 : number ? process_find_thread(caller, number) : caller;
-    /* While the call is still waiting, its pid cannot have become another process's. */
-    if (thread &&
-        ioctl(notify->sandbox->monitors[MONITOR_LISTENER], SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0)
-        sched_setaffinity(thread, sizeof wanted, &wanted);
-    return SUCCEED;
+    if (number == 1)
+        return EPERM;
+    pid_t thread = number ? process_find_thread(caller, number) : caller;
+    if (!thread && number > 0)
+        thread = process_tree_find_thread(notify->sandbox->pid, number);
+    if (!thread || !is_waiting(notify, call))
+        return ESRCH;
+    CPU_AND(&wanted, &wanted, &notify->sandbox->spec->cpus);
+    return sched_setaffinity(thread, sizeof wanted, &wanted) < 0 ? errno : SUCCEED;
+}
+
+/* The job could change the size after a check, so the supervisor makes the call. */
+static int set_buffer_size(const struct seccomp_notify *notify, const struct seccomp_notif *call)
+{
+    int size;
+    scoped_fd process = (int)syscall(SYS_pidfd_open, process_of((pid_t)call->pid), 0);
+    scoped_fd socket = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, (int)call->data.args[0], 0);
+    /* A container may refuse pidfd_getfd. The size is only a request, and getsockopt tells what came of it.
+     */
+    if (socket < 0)
+        return process >= 0 && errno == EBADF ? EBADF : SUCCEED;
+    if ((int)call->data.args[4] < (int)sizeof size)
+        return EINVAL;
+    if (read_job(call, call->data.args[3], &size, sizeof size) != sizeof size || !is_waiting(notify, call))
+        return EFAULT;
+    size = (int)MIN((unsigned)size, MAX_BUFFER_REQUEST);
+    return setsockopt(socket, SOL_SOCKET, (int)call->data.args[2], &size, sizeof size) < 0 ? errno : SUCCEED;
+}
+
+static int check_descriptor(const struct seccomp_notif *call)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%u/fd/%d", call->pid, (int)call->data.args[0]);
+    return readlink(path, &(char){0}, 1) < 0 && errno == ENOENT ? EBADF : SUCCEED;
 }
 
 static int check_ids(const uint64_t *ids, size_t count)
@@ -298,6 +329,10 @@ static int decide(struct seccomp_notify *notify, const struct seccomp_notif *cal
         return give_memfd(notify, call);
     case CALL_SET_AFFINITY:
         return set_affinity(notify, call);
+    case CALL_SET_BUFFER_SIZE:
+        return set_buffer_size(notify, call);
+    case CALL_SYNC_FILE_SYSTEM:
+        return check_descriptor(call);
     case CALL_SET_ID:
     case CALL_SET_TWO_IDS:
     case CALL_SET_THREE_IDS:

@@ -12,7 +12,7 @@ import ctypes, mmap, os
 libc = ctypes.CDLL(None, use_errno=True)
 print(libc.unshare(0x10000000), ctypes.get_errno())
 mmap.mmap(-1, 4096)[0] = 1
-os.sched_setaffinity(0, range(64))
+assert libc.sched_setaffinity(0, 8, b"\\xff" * 8) == -1
 print(len(os.sched_getaffinity(0)))
 """
 

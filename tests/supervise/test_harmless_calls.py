@@ -42,9 +42,60 @@ thread = threading.Thread(target=time.sleep, args=[9], daemon=True)
 thread.start()
 own = os.sched_getaffinity(0)
 os.sched_setaffinity(thread.native_id, [max(own)])
-os.sched_setaffinity(0, [1000])
 print(os.sched_getaffinity(thread.native_id) == {max(own)}, os.sched_getaffinity(0) == own)"""
     assert output_of(caller.python(code, "-s", "limits.cpus=2")) == "True True"
+
+
+ANSWERS = """
+import ctypes, errno, os, socket, subprocess
+libc = ctypes.CDLL(None, use_errno=True)
+def checked(outcome):
+    if outcome < 0:
+        raise OSError(ctypes.get_errno(), "")
+def pin_child():
+    child, core = subprocess.Popen(["cat"], stdin=subprocess.PIPE), max(os.sched_getaffinity(0))
+    os.sched_setaffinity(child.pid, [core])
+    return os.sched_getaffinity(child.pid) == {core}
+def resize(family, option):
+    made = socket.socket(family)
+    made.setsockopt(socket.SOL_SOCKET, option, 10000)
+    return made.getsockopt(socket.SOL_SOCKET, option)
+def no_delay(family):
+    made = socket.socket(family)
+    made.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return made.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+size = ctypes.byref(ctypes.c_int(10000))
+for call in [pin_child, lambda: os.sched_setaffinity(2 ** 30, os.sched_getaffinity(0)), lambda: os.sched_setaffinity(0, [1000]),
+             lambda: resize(socket.AF_UNIX, socket.SO_SNDBUF), lambda: resize(socket.AF_INET, socket.SO_RCVBUF),
+             lambda: checked(libc.setsockopt(99, socket.SOL_SOCKET, socket.SO_SNDBUF, size, 4)),
+             lambda: checked(libc.setsockopt(os.pipe()[0], socket.SOL_SOCKET, socket.SO_SNDBUF, size, 4)),
+             lambda: no_delay(socket.AF_INET), lambda: no_delay(socket.AF_UNIX),
+             lambda: checked(libc.syncfs(99)), lambda: checked(libc.syncfs(os.pipe()[0])), lambda: checked(libc.prctl(41, 1, 0, 0, 0))]:
+    try:
+        print(call())
+    except OSError as error:
+        print(errno.errorcode[error.errno])
+"""
+LARGE_BUFFER = """import socket
+made = socket.socket(socket.AF_UNIX)
+for size in 8 << 20, -1:
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, size)
+    print(made.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF))"""
+
+
+def test_calls_answer_as_they_do_outside(caller):
+    outside = caller.outside(PYTHON, "-c", ANSWERS).stdout.strip()
+    assert output_of(caller.python(ANSWERS, "-s", "limits.cpus=2", "-s", "limits.cgroup=off")) == outside and "ESRCH" in outside
+
+
+def test_calls_answer_as_they_do_outside_with_landlock(user, make_caller):
+    landlock = make_caller("user-landlock")
+    assert output_of(landlock.python(ANSWERS, "-s", "limits.cpus=2")) == user.outside(PYTHON, "-c", ANSWERS).stdout.strip()
+    assert output_of(landlock.python(LARGE_BUFFER)).split() == ["212992"] * 2
+
+
+def test_socket_buffer_cannot_grow_past_what_the_watchdog_assumes(caller):
+    assert output_of(caller.python(LARGE_BUFFER, "-s", "limits.cgroup=off")).split() == ["212992"] * 2
 
 
 @pytest.mark.parametrize("index, status", [(0, "ok"), (4, "failed")])
@@ -63,12 +114,12 @@ def test_processor_layout_and_memory_limit_are_the_jobs(user):
     assert output_of(user.sh(script, "-m", "100M")).split() == ["1", "0", str(100 << 20), "100000", "100000", "100"]
 
 
-def test_masks_of_the_cores_come_with_the_settings(user):
+def test_masks_of_the_cores_are_given(user):
     code = """import os
 core, = os.sched_getaffinity(0)
 mask = lambda core, name: int(open(f"/sys/devices/system/cpu/cpu{core}/topology/{name}").read().replace(",", ""), 16)
 print(mask(core, "core_cpus") == mask(core, "package_cpus") == 1 << core, mask(0, "core_cpus"), *os.listdir("/sys/class/net"))"""
-    assert output_of(user.python(code, "-s", "run.settings=always")) == "True 1 lo"
+    assert output_of(user.python(code)) == "True 1 lo"
 
 
 @pytest.mark.parametrize("flags, status", [("-RX", "ok"), ("--mmap-page-zero", "failed")])

@@ -46,9 +46,10 @@ static bool lacks_listener(int variant)
 /* What a rule does where no supervisor can be notified; 0 lets the call proceed. */
 static uint32_t unreported_action(enum call_meaning meaning, int variant)
 {
-    if (meaning == CALL_REFUSED || (meaning == CALL_SET_AFFINITY && variant == FILTER_SILENT))
+    if (meaning == CALL_REFUSED || (meaning == CALL_SET_AFFINITY && variant != FILTER_GUEST))
         return SCMP_ACT_ERRNO(EPERM);
-    if (meaning == CALL_SET_AFFINITY && variant != FILTER_GUEST)
+    /* A buffer's size is only a request, and getsockopt tells what came of it. There is nothing to flush. */
+    if (meaning == CALL_SET_BUFFER_SIZE || meaning == CALL_SYNC_FILE_SYSTEM)
         return SCMP_ACT_ERRNO(0);
     /* The watchdog could not count it. Programs fall back to /dev/shm, as on an older kernel. */
     return meaning == CALL_MEMFD ? SCMP_ACT_ERRNO(ENOSYS) : 0;
@@ -238,7 +239,7 @@ static void add_allowlist(int variant)
     if (variant == FILTER_RUNSC)
         add_names(runsc_calls, allow, variant);
     else
-        add_rule((struct rule){ALLOW("sched_setaffinity")}, variant);
+        add_names(supervised_calls, allow, variant);
 }
 
 static void print_filter(int variant)

@@ -70,6 +70,9 @@ static const char *const allowed_calls[] = {
     NULL,
 };
 
+/* The supervisor answers these. They are allowed only so that the exceptions' answer applies. */
+static const char *const supervised_calls[] = {"sched_setaffinity syncfs", NULL};
+
 /* These get EPERM, and the result lists them by name. */
 static const char *const refused_calls[] = {
     /* They change the job's mounts or namespaces, or bypass them. */
@@ -176,9 +179,8 @@ static const struct rule narrow_rules[] = {
      * need those to load their images, and they give nothing that mmap and mprotect do not. */
     {ALLOW("personality"), .tests = {INT_IS(0, 0xFFFFFFFFU)}},
     {ALLOW("personality"), .tests = {BITS(0, 0xFFBBFFFFU, 0)}},
-    /* They succeed and do nothing: they would flush the host's disks, where the job has written nothing. */
+    /* All that the job has written is in memory, so there is nothing to flush but the host's disks. */
     {ANSWER("sync", 0)},
-    {ANSWER("syncfs", 0)},
 };
 
 /* No Unix sockets: the proxy is in the host's network namespace, and could reach its abstract sockets. */
@@ -237,11 +239,14 @@ static const struct rule exceptions[] = {
     {REFUSE("msgget"), .only_with = FILTER_WATCHDOG},
     {REFUSE("semget"), .only_with = FILTER_WATCHDOG},
     /* PID 1 turned huge pages off, because they fill memory faster than the watchdog samples it. */
-    {ANSWER("prctl", EINVAL), .only_with = FILTER_WATCHDOG, .tests = {INT_IS(0, PR_SET_THP_DISABLE)}},
-    /* The watchdog assumes the default buffer size for a socket that it cannot list, so ignore a resize. */
-    {ANSWER("setsockopt", 0), .only_with = FILTER_WATCHDOG,
+    {ANSWER("prctl", EINVAL), .only_with = FILTER_WATCHDOG,
+     .tests = {INT_IS(0, PR_SET_THP_DISABLE), INT_IS(1, 0)}},
+    {ANSWER("prctl", EINVAL), .only_with = FILTER_WATCHDOG,
+     .tests = {INT_IS(0, PR_SET_THP_DISABLE), {2, SCMP_CMP_NE, 0, 0}}},
+    /* The watchdog assumes at most the default buffer size for a socket that it cannot list. */
+    {NOTIFY("setsockopt", CALL_SET_BUFFER_SIZE), .only_with = FILTER_WATCHDOG,
      .tests = {INT_IS(1, SOL_SOCKET), INT_IS(2, SO_SNDBUF)}},
-    {ANSWER("setsockopt", 0), .only_with = FILTER_WATCHDOG,
+    {NOTIFY("setsockopt", CALL_SET_BUFFER_SIZE), .only_with = FILTER_WATCHDOG,
      .tests = {INT_IS(1, SOL_SOCKET), INT_IS(2, SO_RCVBUF)}},
     /* It assumes the default size for pipes too. The size test is unmasked, so at worst it refuses more. */
     {ANSWER("fcntl", EPERM), .only_with = FILTER_WATCHDOG,
@@ -252,6 +257,7 @@ static const struct rule exceptions[] = {
 static const struct rule reaper_exception = {ANSWER("fcntl", EINVAL), .tests = {INT_IS(1, F_SETLEASE)}};
 
 static const struct rule runsc_exceptions[] = {
+    {ANSWER("syncfs", 0)},
     /* The reasons for these four are as in `exceptions`. */
     {ANSWER("socket", EAFNOSUPPORT), .tests = {INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_AUDIT)}},
     {ANSWER("ioctl", EPERM), .tests = {INT_IS(1, TIOCSTI)}},
@@ -281,6 +287,8 @@ static const struct rule observations[] = {
 
     /* The supervisor does this one itself, and keeps the job within limits.cpus. It never proceeds. */
     {NOTIFY("sched_setaffinity", CALL_SET_AFFINITY)},
+    /* It would flush the host's disks, so the supervisor only checks the descriptor. */
+    {NOTIFY("syncfs", CALL_SYNC_FILE_SYSTEM)},
 
     /* For log.paths. */
     {NOTIFY("open", CALL_OPEN), .only_with = FILTER_PATHS},

@@ -44,14 +44,14 @@ static const char *const traced_calls[] = {
     "mknodat open openat readlink readlinkat stat statfs symlink symlinkat",
     /* The tracer makes these changes itself. */
     "chmod chown fchmod fchmodat fchmodat2 fchown fchownat futimesat lchown rename renameat renameat2 rmdir "
-    "truncate unlink unlinkat utime utimensat utimes",
+    "syncfs truncate unlink unlinkat utime utimensat utimes",
     "accept accept4 bind connect getpeername getsockname getsockopt listen socket socketpair",
     /* They get ENOSYS, and a job that fails is told why. */
     "inotify_init inotify_init1 memfd_create shmget",
     /* They name a process. */
     "getpgid getpriority getsid kill rt_sigqueueinfo rt_tgsigqueueinfo sched_getaffinity "
     "sched_getattr sched_getparam sched_getscheduler sched_rr_get_interval sched_setparam sched_setscheduler "
-    "setpriority tgkill tkill",
+    "sched_setaffinity setpriority tgkill tkill",
     NULL,
 };
 
@@ -89,15 +89,13 @@ static const struct rule traced_exceptions[] = {
     /* Such a child would outlive the tracer. */
     {REFUSE("clone"), .tests = {HAS(0, CLONE_UNTRACED)}},
     /* The tracer must be able to read the process. */
-    {ANSWER("prctl", 0), .tests = {INT_IS(0, PR_SET_DUMPABLE)}},
+    {ANSWER("prctl", EPERM), .tests = {INT_IS(0, PR_SET_DUMPABLE), INT_IS(1, 0)}},
     /* They choose the process that gets SIGIO. */
     {TRACE("fcntl"), .tests = {INT_IS(1, F_SETOWN)}},
     {ANSWER("fcntl", EINVAL), .tests = {INT_IS(1, F_SETOWN_EX)}},
     /* A Unix socket that stands for a TCP socket has no such options. */
-    {ANSWER("setsockopt", 0), .tests = {INT_IS(1, IPPROTO_IP)}},
-    {ANSWER("setsockopt", 0), .tests = {INT_IS(1, IPPROTO_TCP)}},
-    {ANSWER("setsockopt", 0), .tests = {INT_IS(1, SOL_SOCKET), INT_IS(2, SO_REUSEPORT)}},
-    {ANSWER("sched_setaffinity", 0)},
+    {TRACE("setsockopt"), .tests = {INT_IS(1, IPPROTO_IP)}},
+    {TRACE("setsockopt"), .tests = {INT_IS(1, IPPROTO_TCP)}},
+    {TRACE("setsockopt"), .tests = {INT_IS(1, SOL_SOCKET), INT_IS(2, SO_REUSEPORT)}},
     {ANSWER("sync", 0)},
-    {ANSWER("syncfs", 0)},
 };

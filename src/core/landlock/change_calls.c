@@ -68,6 +68,13 @@ static long on_truncate(struct call *call)
     return file < 0 ? file : result_of(truncate(own_fd(file).path, (off_t)values_of(call)[0]));
 }
 
+/* The job's files end with it, so there is nothing to flush but the host's. */
+static long on_sync(struct call *call)
+{
+    scoped_fd file = (int)call->args[0] < 0 ? -1 : task_open_fd(call->task, (int)call->args[0]);
+    return file < 0 ? -EBADF : 0;
+}
+
 static long on_set_times(struct call *call)
 {
     uint64_t address = values_of(call)[0];
@@ -149,6 +156,7 @@ const struct handler change_handlers[] = {
     {"lchown", on_chown, .path = 1, .spares_link = true},
     {"fchown", on_chown, .folder = 1},
     {"fchownat", on_chown, .folder = 1, .path = 2, .flags = 5},
+    {.name = "syncfs", on_sync},
     {"truncate", on_truncate, .path = 1},
     {"utime", on_set_times, .path = 1},
     {"utimes", on_set_times, .path = 1},

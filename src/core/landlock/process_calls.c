@@ -54,6 +54,19 @@ static long on_scheduler(struct call *call)
                                 : sched_setparam((pid_t)call->args[0], &given));
 }
 
+/* As in a cpuset: cores that the job lacks are dropped, and the kernel refuses an empty set. */
+static long on_set_affinity(struct call *call)
+{
+    cpu_set_t wanted = {0};
+    if (!task_read(call->task, call->args[2], &wanted, MIN((unsigned)call->args[1], sizeof wanted)))
+        return -EFAULT;
+    const struct task *subject = (pid_t)call->args[0] ? task_named((pid_t)call->args[0]) : call->task;
+    if (!subject || subject->is_zombie)
+        return -ESRCH;
+    CPU_AND(&wanted, &wanted, &tracer->setup.spec->cpus);
+    return result_of(sched_setaffinity(subject->tid, sizeof wanted, &wanted));
+}
+
 /* These only read a number, so a reused id does no harm. */
 static long only_own_job(struct call *call)
 {
@@ -130,6 +143,7 @@ const struct handler process_handlers[] = {
     {"rt_tgsigqueueinfo", only_own_process, .path = 1},
     {"fcntl", only_own_process, .path = 3},
     {.name = "prlimit64", on_resource_limit},
+    {.name = "sched_setaffinity", on_set_affinity},
     {.name = "sched_setparam", on_scheduler},
     {.name = "sched_setscheduler", on_scheduler},
     {"getpriority", on_priority, .path = 2},

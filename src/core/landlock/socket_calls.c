@@ -5,6 +5,7 @@
 #include "util/path.h"
 
 #include <arpa/inet.h>
+#include <netinet/tcp.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
@@ -390,8 +391,26 @@ static long on_get_option(struct call *call)
     if ((level == SOL_SOCKET && option != SO_DOMAIN && option != SO_PROTOCOL) ||
         !(facts_of(call->task, call->args[0]).marks & IS_INET))
         return PROCEED;
-    int value = level != SOL_SOCKET ? 0 : option == SO_DOMAIN ? AF_INET : IPPROTO_TCP;
+    /* A Unix socket never delays. */
+    int value = level != SOL_SOCKET   ? level == IPPROTO_TCP && option == TCP_NODELAY
+                : option == SO_DOMAIN ? AF_INET
+                                      : IPPROTO_TCP;
     return give_value(call->task, call->args + 3, &value, sizeof value);
+}
+
+static long on_set_option(struct call *call)
+{
+    int option = (int)call->args[2], value;
+    bool is_size = (int)call->args[1] == SOL_SOCKET && (option == SO_SNDBUF || option == SO_RCVBUF);
+    /* Servers give up if they cannot tune TCP, and on the loopback its options change nothing that they need.
+     */
+    if (!is_size)
+        return facts_of(call->task, call->args[0]).marks & IS_INET ? 0 : PROCEED;
+    if (!task_read(call->task, call->args[3], &value, sizeof value))
+        return -EFAULT;
+    value = (int)MIN((unsigned)value, MAX_BUFFER_REQUEST);
+    call->args[3] = call_put(call, &value, sizeof value);
+    return PROCEED;
 }
 
 const struct handler socket_handlers[] = {
@@ -405,6 +424,7 @@ const struct handler socket_handlers[] = {
     {.name = "accept4", on_accept},
     {.name = "getsockname", on_get_name},
     {.name = "getpeername", on_get_name},
+    {.name = "setsockopt", on_set_option},
     {.name = "getsockopt", on_get_option},
     {0},
 };
