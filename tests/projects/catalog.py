@@ -3,6 +3,8 @@ from typing import Callable, NamedTuple
 
 import results
 
+TAPE = {"tape": "5.6.3"}
+
 
 class Bug(NamedTuple):
     path: str
@@ -25,6 +27,7 @@ class Project(NamedTuple):
     command: str
     read: Callable
     bug: Bug
+    staged_flags: tuple = ()
 
 
 def jinja(setup):
@@ -52,6 +55,40 @@ def fastq(setup):
     setup.from_npm("fastq")
     # It has no lock file, so a date fixes the versions of its linter and type definitions.
     setup.npm("--before=2023-03-01")
+
+
+def fastq_workspace(setup):
+    setup.from_npm("fastq", to="packages/fastq")
+    setup.from_npm("reusify", "1.0.4", to="packages/reusify")
+    setup.set_manifest(".", private=True, scripts={"test": "pnpm --recursive --workspace-concurrency=1 --reporter-hide-prefix test"})
+    setup.set_manifest("packages/reusify", devDependencies=TAPE, scripts={"test": "tape test.js"})
+    setup.set_manifest("packages/fastq", devDependencies=TAPE, scripts={"test": "tape test/test.js test/promise.js"},
+                       dependencies={"reusify": "workspace:*"})
+    setup.pnpm("10.34.10")
+
+
+def minimist_yarn(setup):
+    setup.from_npm("minimist")
+    setup.set_manifest(".", devDependencies=TAPE, scripts={"test": "tape 'test/*.js'"})
+    setup.yarn("4.19.0")
+
+
+def simplejson(setup):
+    setup.from_source_package("simplejson")
+    setup.venv("python3-pytest", editable=True)
+    # Its suite skips the extension's tests if that was not built.
+    setup.do("python", "-c", "import simplejson._speedups")
+
+
+def libyaml(setup):
+    setup.from_source_package("libyaml")
+    setup.autotools()
+
+
+def cjson_lfs(setup):
+    setup.from_source_package("cjson")
+    setup.use_lfs("tests/inputs/*")
+    setup.cmake()
 
 
 def logrus(setup):
@@ -144,6 +181,19 @@ PROJECTS = [
             results.tap, Bug("src/idna.c", "*(*d)++ = 'x';", "*(*d)++ = 'y';")),
     Project("java-diff-utils", "4.9", "Java, Maven", java_diff_utils, "mvn --batch-mode --projects java-diff-utils test", results.surefire,
             Bug("java-diff-utils/src/main/java/com/github/difflib/text/StringUtils.java", '"&lt;"', '"&gt;"')),
+    Project("fastq-pnpm", "1.15.0", "Node, pnpm workspace", fastq_workspace, "pnpm test", results.tape,
+            Bug("packages/fastq/queue.js", "counter++", "counter += 2")),
+    Project("minimist-yarn", "1.2.8", "Node, Yarn 4", minimist_yarn, "yarn test", results.tape,
+            Bug("index.js", ".test(x)) { return true; }", ".test(x)) { return false; }")),
+    # The extension is built in the tree, and the bug is in its C source.
+    Project("simplejson", "3.18.3", "Python, C extension", simplejson,
+            "sh -c 'python setup.py --quiet build_ext --inplace && pytest simplejson'", results.pytest,
+            Bug("simplejson/_speedups.c", "output[chars++] = 'b';", "output[chars++] = 'f';")),
+    Project("libyaml", "0.2.5", "C, autotools", libyaml, "make check", results.automake,
+            Bug("src/api.c", "*major = YAML_VERSION_MAJOR;", "*major = YAML_VERSION_MAJOR + 1;"), staged_flags=("--with", "ignored")),
+    # The files that its tests parse are in LFS.
+    Project("cjson-lfs", "1.7.15", "C, Git LFS", cjson_lfs, "make -C build all test", results.ctest,
+            Bug("tests/inputs/test1.expected", "glossary", "dictionary")),
 ]
 
 # These run only when they are named: not every mirror has their source packages.
@@ -158,7 +208,6 @@ EXTRA_PROJECTS = [
 
 # The tests that need what a wall refuses. Such a test may end differently inside, but it must be reported.
 WALLS = [
-    Wall("libuv", "socket_buffer_size", "socket buffers are bounded, so SO_SNDBUF and SO_RCVBUF do nothing"),
     *(Wall("libuv", test, "the run outside is in a user namespace with one uid, where another id gets EINVAL and not EPERM")
       for test in ("fs_chown", "spawn_setgid_fails", "spawn_setuid_fails")),
     Wall("libuv", "fs_copyfile", "the job is not root, and cannot write to a read-only file", only_for_root=True),

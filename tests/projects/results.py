@@ -41,6 +41,10 @@ def ctest(text):
     return named(r"Test +#\d+: (?P<name>\S+) \.+[ *]*(?P<outcome>\w+)", {"Passed": PASSED, "Skipped": SKIPPED}, text)
 
 
+def automake(text):
+    return named(r"^(?P<outcome>PASS|XFAIL|SKIP|FAIL|XPASS|ERROR): (?P<name>\S+)$", {"PASS": PASSED, "SKIP": SKIPPED, "XFAIL": SKIPPED}, text)
+
+
 def jsmn(text):
     return [result for counts in re.findall(r"PASSED: (\d+)\nFAILED: (\d+)", text) for result in unnamed(*counts)]
 

@@ -60,7 +60,8 @@ def plant(bug, account):
 def run_suite(project, account, sbxrun, way, with_bug):
     progress(f"{project.name}: {way}{', with the bug' * with_bug}")
     command = shlex.split(project.command)
-    command = [*sbxrun, "-p", "ci", *WAYS[way], "-x", *command] if WAYS[way] else account.without_network(command)
+    flags = project.staged_flags if way == "--staged" else ()
+    command = [*sbxrun, "-p", "ci", *WAYS[way], *flags, "-x", *command] if WAYS[way] else account.without_network(command)
     log = account.logs / f"{way.strip('-')}{'-bug' * with_bug}.log"
     log.unlink(missing_ok=True)
     account.restore()

@@ -17,6 +17,7 @@ import threading
 import tomllib
 import zipfile
 from pathlib import Path
+from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 from debian import SetupError, output_of, unpack_tarball
@@ -57,9 +58,14 @@ class Setup:
             raise SetupError(f"{package} is not version {self.project.version}. The versions are those of Debian 12.")
         shutil.copytree(root / path, self.tree / to, dirs_exist_ok=True)
 
-    def from_npm(self, package):
-        name = output_of(program("npm"), "pack", "--silent", f"{package}@{self.project.version}", cwd=self.scratch)
-        unpack_tarball(self.scratch / name.strip(), self.tree)
+    def from_npm(self, package, version=None, to="."):
+        name = output_of(program("npm"), "pack", "--silent", f"{package}@{version or self.project.version}", cwd=self.scratch)
+        unpack_tarball(self.scratch / name.strip(), self.tree / to)
+
+    def use_lfs(self, *patterns):
+        self.do("git", "init", "--quiet", "--initial-branch=main")
+        self.do("git", "lfs", "install")
+        self.do("git", "lfs", "track", *patterns)
 
     # Python
 
@@ -93,8 +99,8 @@ class Setup:
 
     # Node
 
-    def npm(self, *flags):
-        """nvm install && npm install."""
+    def nvm(self):
+        """nvm install. Returns the registry that the caller's npm uses."""
         node = output_of(program("node"), "--print", "process.execPath").strip()
         version = output_of(node, "--version").strip()
         prefix = self.home / ".nvm/versions/node" / version
@@ -107,9 +113,35 @@ class Setup:
         (self.home / ".nvm/alias/default").write_text(version + "\n")
         self.account.env.update(NVM_DIR=str(self.home / ".nvm"), NVM_BIN=str(prefix / "bin"), NVM_INC=str(prefix / "include/node"))
         self.account.prepend_path(prefix / "bin")
+        return output_of("npm", "config", "get", "registry").strip()
+
+    def npm(self, *flags):
+        registry = self.nvm()
         self.commit("node_modules/", "package-lock.json", ".nyc_output/", "coverage/")
-        registry = output_of("npm", "config", "get", "registry").strip()
         self.do("npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", *flags, npm_config_registry=registry)
+
+    def set_manifest(self, folder, **fields):
+        path = self.tree / folder / "package.json"
+        path.write_text(json.dumps({**(json.loads(path.read_text()) if path.exists() else {}), **fields}, indent=2) + "\n")
+
+    def pnpm(self, version):
+        """npm install --global pnpm && pnpm install, for a workspace of what is in packages/."""
+        registry = self.nvm()
+        self.do("npm", "install", "--global", f"pnpm@{version}", npm_config_registry=registry)
+        # From pnpm 11 on, a run checks the installation by default. That release needs Node 22.
+        (self.tree / "pnpm-workspace.yaml").write_text("packages:\n  - packages/*\nverifyDepsBeforeRun: install\n")
+        self.do("pnpm", "install", "--ignore-scripts", "--registry", registry)
+        self.commit("node_modules/")
+
+    def yarn(self, version):
+        """yarn install, with Yarn's defaults: Plug'n'Play, and the packages in a cache in the home folder."""
+        registry = self.nvm().rstrip("/")
+        self.do("npm", "install", "--global", f"@yarnpkg/cli-dist@{version}", npm_config_registry=registry)
+        (self.tree / "yarn.lock").touch()
+        proxies = {f"YARN_{name.upper()}": os.environ[name] for name in ("http_proxy", "https_proxy") if name in os.environ}
+        self.do("yarn", "install", YARN_NPM_REGISTRY_SERVER=registry, YARN_UNSAFE_HTTP_WHITELIST=urlsplit(registry).hostname,
+                YARN_ENABLE_TELEMETRY="0", **proxies)
+        self.commit(".yarn/", ".pnp.*")
 
     # Go
 
@@ -165,6 +197,14 @@ class Setup:
         self.commit("build/")
         self.do("cmake", "-S", ".", "-B", "build", *options)
         self.do("cmake", "--build", "build", "--target", target)
+
+    def autotools(self):
+        """autoreconf && ./configure && make check, in the tree. Git ignores all that those make."""
+        self.commit()
+        self.do("autoreconf", "--install", "--force")
+        self.do("./configure")
+        self.do("make", "check")
+        self.do("sh", "-c", "git ls-files --others --exclude-standard | sed s,^,/, > .git/info/exclude")
 
     # Java
 
