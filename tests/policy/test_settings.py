@@ -30,7 +30,8 @@ def with_widget(root, script):
 @pytest.mark.parametrize("job", ["-x widget", "-p sh -c 'widget | cat'", "-p python -c 'import os; os.system(\"widget\")'",
                                  "-p python -c 'import subprocess as s; s.run(\"widget\")'",
                                  "-p node -c 'require(\"child_process\").execSync(\"widget\", {stdio: \"inherit\"})'",
-                                 "-p sh -c '$(echo tegdiw | rev)'", "-s run.settings=auto -x widget", "-s run.settings=always -x widget"])
+                                 "-p sh -c '$(echo tegdiw | rev)'",
+                                 "-s run.settings=auto -x widget", "-s run.settings=always -x widget"])
 def test_settings_that_a_program_links_to_come_with_it(root, job):
     assert with_widget(root, f"$SBXRUN {job}") == SHOWN
 

@@ -42,7 +42,8 @@ def ctest(text):
 
 
 def automake(text):
-    return named(r"^(?P<outcome>PASS|XFAIL|SKIP|FAIL|XPASS|ERROR): (?P<name>\S+)$", {"PASS": PASSED, "SKIP": SKIPPED, "XFAIL": SKIPPED}, text)
+    outcomes = {"PASS": PASSED, "SKIP": SKIPPED, "XFAIL": SKIPPED}
+    return named(r"^(?P<outcome>PASS|XFAIL|SKIP|FAIL|XPASS|ERROR): (?P<name>\S+)$", outcomes, text)
 
 
 def jsmn(text):
