@@ -4,6 +4,7 @@
 
 #include "policy/profile/values.h"
 #include "util/cache.h"
+#include "util/memo.h"
 #include "util/path.h"
 #include "workspace/exclusions.h"
 
@@ -51,7 +52,7 @@ static bool holds(const char *folder, const char *path)
 
 /* An exclusion makes every copy slower, so the cache is one only where the job is given a folder around it.
  */
-static void exclude_cache(struct policy *policy)
+static void exclude_cache(struct policy *policy, const char *place)
 {
     const struct request *request = policy->request;
     const struct profile *profile = &request->profile;
@@ -65,7 +66,7 @@ static void exclude_cache(struct policy *policy)
         FOR_EACH (mount, *mounts[i])
             if (!is_built_in(mount->origin.kind))
                 PUSH(folders, mount_rule_parse(mount).source);
-    const char *cache = folders.count && cache_path() ? path_real(cache_path()) : NULL;
+    const char *cache = folders.count && place ? path_real(place) : NULL;
     FOR_EACH (exclusion, policy->spec.workspace.exclusions)
         cache = cache && exclusion->path && same(exclusion->path, cache) ? NULL : cache;
     for (size_t i = 0; cache && i < folders.count; i++)
@@ -74,6 +75,12 @@ static void exclude_cache(struct policy *policy)
             break;
         }
     free(folders.items);
+}
+
+static void exclude_caches(struct policy *policy)
+{
+    exclude_cache(policy, cache_path());
+    exclude_cache(policy, memo_spare_path());
 }
 
 void exclusions_find(struct policy *policy)
@@ -89,7 +96,7 @@ void exclusions_find(struct policy *policy)
     exclude(policy, profile->log.dir.value, NULL);
     FOR_EACH (path, policy->request->others_data)
         exclude(policy, *path, NULL);
-    exclude_cache(policy);
+    exclude_caches(policy);
 }
 
 /* What is left of `path` after the source: "" for the source itself, or NULL if it does not hold the path. */
@@ -124,7 +131,7 @@ static void mask(struct view_entry *layer, const char *path)
 int exclusions_apply_to_view(struct policy *policy, struct error *error)
 {
     size_t entries = policy->spec.view.count;
-    exclude_cache(policy); /* this run may have made it */
+    exclude_caches(policy); /* this run may have made them */
     FOR_EACH (exclusion, policy->spec.workspace.exclusions) {
         if (exclusion->credential && exclusion->path && is_copied(policy, exclusion->path))
             return refuse_credential(exclusion, error);

@@ -93,10 +93,8 @@ int view_add_system(struct policy *policy, struct error *error);
 int view_add_profile_mounts(struct policy *policy, struct error *error);
 /* Orders the entries, and drops those that another already covers. */
 int view_finish(struct policy *policy, struct error *error);
-/* Adds the settings that installed programs keep under /etc and /var, unless the job plainly needs none. */
+/* Adds the settings that installed programs keep under /etc and /var. */
 int settings_add(struct policy *policy, struct error *error);
-/* Whether the job could start a program that has such settings. */
-bool job_may_need_settings(const struct policy *policy);
 
 void generated_files_add(struct policy *policy);
 void generated_files_set_home(struct policy *policy, const char *home);

@@ -302,7 +302,6 @@ int policy_make_for_live_step(struct policy *policy, const struct request *reque
                                        .limits = limits_of(&request->profile),
                                        .output = output_spec_of(request),
                                        .identity = request->session->identity},
-                              .has_settings = true,
                               .shares_fifos =
                                   !isolation_has_engine((enum isolation)request->profile.isolation.value)};
     if (work_tree_choose(policy, error) < 0 || inputs_choose(policy, error) < 0)

@@ -11,7 +11,6 @@ struct policy {
     list_setting variables;  /* the environment, with the origin of each */
     bool runs_session_file;  /* the job file is in the session already, and is no input */
     bool shares_fifos;       /* the job can open a FIFO that is made outside */
-    bool has_settings;       /* of installed programs, from /etc and /var */
     string_list withheld;    /* what is left out of the mounts, as it may hold a secret */
     string_list git_objects; /* the host folders that the job's repositories use */
     string_list warnings;    /* for the result: what could not be made the same as outside */

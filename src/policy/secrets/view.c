@@ -4,6 +4,7 @@
 
 #include "policy/secrets/file.h"
 #include "util/fd.h"
+#include "util/memo.h"
 #include "util/path.h"
 #include "workspace/hiding.h"
 #include "workspace/path_warning.h"
@@ -52,6 +53,48 @@ static bool withhold(const struct secret_search *search, size_t index, const cha
     return *rest || text;
 }
 
+/* Every run has the system's mounts, so what their search finds is kept until they change. The memo has two
+ * strings for each file that is left out: its path, and "=" with its replacement, or "" for none. */
+static int search_system_mount(struct secret_search *search, struct error *error)
+{
+    struct policy *policy = search->policy;
+    const struct hiding *lists = &policy->spec.workspace.hidden;
+    scoped_memo memo = {0};
+    string_list answer = {0};
+    int outcome = 0;
+    memo_add_key(&memo, search->folder);
+    memo_add_key(&memo, search->prefix);
+    memo_add_keys(&memo, &lists->hide);
+    memo_add_keys(&memo, &lists->show);
+    memo_add_keys(&memo, &lists->built_in_hide);
+    if (memo_recall(&memo, &answer)) {
+        for (size_t i = 0; i + 1 < answer.count; i += 2) {
+            const char *path = answer.items[i], *text = answer.items[i + 1];
+            PUSH(search->left_out, path);
+            if (*text)
+                PUSH(search->replacements,
+                     (struct input){.target = path, .bytes = {text + 1, strlen(text + 1)}});
+        }
+    } else {
+        /* What this run excludes, a later one may not. */
+        struct policy any_run = *policy;
+        any_run.spec.workspace.exclusions.count = 0;
+        search->policy = &any_run;
+        memo_watch_tree(&memo, search->folder);
+        outcome = secret_search_run(search, "", error);
+        search->policy = policy;
+        FOR_EACH (path, search->left_out) {
+            const char *text = replacement_for(search, *path);
+            PUSH(answer, *path);
+            PUSH(answer, text ? arena_format("=%s", text) : "");
+        }
+        if (outcome == 0)
+            memo_keep(&memo, &answer);
+    }
+    free(answer.items);
+    return outcome;
+}
+
 int secrets_apply_to_view(struct policy *policy, struct error *error)
 {
     view *entries = &policy->spec.view;
@@ -69,7 +112,8 @@ int secrets_apply_to_view(struct policy *policy, struct error *error)
                                        .ignores_git = mount->search != SEARCH_PROJECT,
                                        .skips_content = mount->search == SEARCH_NAMES};
         bool stays = true;
-        if (secret_search_run(&search, "", error) < 0)
+        bool is_in_etc = mount->is_system && mount->search == SEARCH_WHOLE && below(mount->source, "/etc");
+        if ((is_in_etc ? search_system_mount(&search, error) : secret_search_run(&search, "", error)) < 0)
             outcome = fail_within(error, "%s: cannot search %s for secrets", reason, search.folder);
         FOR_EACH (path, search.left_out)
             stays &= withhold(&search, i, *path, &named);

@@ -152,16 +152,9 @@ static const char *for_missing_host_path(const struct run *run, const char *path
 {
     static const char *const system_folders[] = {"/dev", "/etc",  "/proc",    "/run",     "/sys",
                                                  "/var", "/boot", OUT_FOLDER, HOME_FOLDER};
-    const struct policy *policy = &run->policy;
-    bool is_setting =
-        starts_with(path, "/etc/") || starts_with(path, "/var/lib/") || starts_with(path, "/usr/");
     const char *real = run->request->is_from_model || !host_has(path) ? NULL : path_real(path);
     if (!real)
         return NULL;
-    if (is_setting && !policy->has_settings && run->request->profile.settings.value == SETTINGS_AUTO &&
-        (!starts_with(path, "/usr/") || !starts_with(real, "/usr/")))
-        return "the job lacks the settings that installed programs keep under /etc and /var; add -s "
-               "run.settings=always";
     for (size_t i = 0; i < LENGTH(system_folders); i++)
         if (path_within(path, system_folders[i]) || path_within(real, system_folders[i]))
             return NULL;
