@@ -55,6 +55,10 @@ A program built with *-fsanitize=address* fails if it leaks
 	It also fails where the leak check cannot run: with *landlock* or *gvisor*, and where the host has taken the seccomp
 	listener. To do without the check, add *-s env.LSAN_OPTIONS=detect_leaks=0*.
 
+*sched_setaffinity* can fail
+	The job's cores need not start at 0, so *taskset -c 0* can get EINVAL. Choose among those that *sched_getaffinity* gives.
+	Where the host has taken the seccomp listener it gets EPERM, as does turning off PR_SET_DUMPABLE with *landlock*.
+
 Jobs of *sh* and *ci* can use *ptrace*
 	To refuse it, set *run.debug = no*.
 

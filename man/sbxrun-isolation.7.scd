@@ -181,8 +181,8 @@ Programs notice this:
 - There is no UDP, IPv6, Unix datagram socket with a name, System V shared memory, *memfd_create*, *inotify* or new
   pseudo-terminal. If a job that has asked for one of these fails, *warnings* names it.
 - There is also no other System V or POSIX queue, pidfd, extended attribute, *O_TMPFILE*, *fallocate* or list of network
-  interfaces. _/proc_ has few files, and lists no processes. *sched_setaffinity* changes nothing.
-- TCP has no options, urgent data or resets, and all loopback addresses are one. A server is told another port than its
+  interfaces. _/proc_ has few files, and lists no processes. PR_SET_DUMPABLE cannot be turned off.
+- TCP ignores its options, has no urgent data or resets, and all loopback addresses are one. A server is told another port than its
   client has. A connection that has yet to be accepted counts as 256K against *limits.memory*.
 - An abstract socket's name has at most 86 bytes, not counting zeros at its end.
   If a socket's path is too long in the host's form, *getsockname* gives

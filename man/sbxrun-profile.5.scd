@@ -187,8 +187,8 @@ A job that exceeds a limit is stopped, unless the key says otherwise. *sbxrun-se
 	*yes* makes printing faster, but a job that is killed can lose its last output. See *BUFFERING*.
 
 *settings* = auto
-	Whether the job gets the configuration that installed programs keep under _/etc_ and _/var/lib_: *auto*, *always* or
-	*never*. See *PROGRAMS' SETTINGS*.
+	Whether the job gets the configuration that installed programs keep under _/etc_ and _/var/lib_: *auto* or *always*, which
+	mean the same, or *never*. See *PROGRAMS' SETTINGS*.
 
 *preload*
 	A list of modules that *--batch* and *--mcp* import before a job arrives. Other modes ignore it. See *STANDBYS* in
@@ -710,9 +710,8 @@ built-in list (PHP, ImageMagick, LibreOffice and others).
 A file in it is left out unless everyone may read it and it shows no secret. Text of more than 8M under _/etc_ is left out unread.
 *--explain* lists what comes in and what is left out.
 
-All this can take tens of milliseconds where much is installed. So with *run.settings = auto*, sbxrun skips it for a job that has no work tree and no inputs,
-and whose code and arguments name no program but the most basic. In Python and JavaScript that has no word such as
-*subprocess* or *exec*, only the imports count. *always* and *never* decide it for every job.
+Every job gets them, unless *run.settings = never*. The search can take tens of milliseconds, so sbxrun remembers its outcome
+until a file or folder that it saw changes: in _$XDG_CACHE_HOME/sbxrun_ if that exists, or else in _/tmp/sbxrun-memos-UID_.
 
 # NETWORK CLIENTS
 

@@ -226,7 +226,7 @@ A job can also hold memory outside its own pages. Each kind is counted, bounded 
 |  pipes, epoll, inotify
 :  counted as if full, about once a second; a pipe cannot grow past 64K; an inotify descriptor counts as 4M in each process that holds it
 |  socket buffers
-:  bounded at 512K a socket, and counted once they could take the job over its limit; SO_SNDBUF and SO_RCVBUF do nothing
+:  bounded at 512K a socket, and counted once they could take the job over its limit; SO_SNDBUF and SO_RCVBUF give at most 208K
 |  descriptors queued in a socket
 :  bounded by *open_files*
 |  POSIX queues, signals, timers
@@ -291,7 +291,7 @@ Users
 Cores and memory
 	_/proc/stat_ and _/sys/devices/system/cpu_ list only the job's cores, each as a separate physical core. _/proc/meminfo_ and
 	_/sys/fs/cgroup_ give the job's limits. These files do not change as the job runs. _/proc/cpuinfo_ and *sysinfo*(2) describe
-	the host. *sched_setaffinity* succeeds, but only moves a thread of the calling process among the job's own cores.
+	the host. As in a cpuset, *sched_setaffinity* drops the cores that the job lacks, and fails with EINVAL if none is left.
 
 Interrupted system calls
 	Some calls wait a few microseconds while the supervisor records or counts them: *connect*, *sendto*, *sendmsg*, a shared
@@ -342,7 +342,7 @@ differences:
 
 - *blocked* lists no system calls or connections, and the result has a warning that says so.
 - *log.paths*, gVisor and *ptrace* are refused, and layers are copied.
-- *sched_setaffinity* succeeds and changes nothing.
+- *sched_setaffinity* fails with EPERM. With the watchdog, a socket keeps its buffer sizes whatever is requested.
 - With the watchdog, *memfd_create* fails with ENOSYS, and all growth in the host's shared memory counts against a job that has
   a shared anonymous mapping.
 - With the watchdog, if a process exits as soon as *limits.processes* refuses it a thread or a child, sbxrun can miss that
