@@ -33,6 +33,18 @@ Only dependency and build folders are layers
 A file that never stops changing stops the run
 	Stop its writer, or name it in *mounts.hide*.
 
+## Paths
+
+With a work tree, */job* and _/home/sandbox_ are links
+	The job starts at the tree's own path, and *$HOME* is the caller's path. Drop any step that rewrites _/job_ in a report. For
+	a tool that does not follow a link that it is given, such as *find* or *cp -r*, write _/job/_ or _._ in place of _/job_.
+
+With *ci*, a subfolder of a repository gets the tracked files above it
+	Name in *mounts.hide* any that the job must not read.
+
+The hook *sbxrun* gets the whole work tree
+	To give a checker only the changed files, use a local hook whose entry is *sbxrun -p ci --input-args*.
+
 ## Verdicts
 
 A job's background processes

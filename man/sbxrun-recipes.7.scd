@@ -31,8 +31,7 @@ sbxrun has three hooks for the pre-commit framework. Each needs sbxrun on PATH, 
 command, *-c* and code, or a script. A hook whose *args* name nothing is refused.
 
 *sbxrun*
-	For a checker. The job gets only the changed files, with their names as arguments. If the checker has a configuration
-	file, add it to *args* with *-i*.
+	For a checker. The job gets a copy of the work tree, and the changed files' names as arguments.
 
 *sbxrun-staged*
 	For a test suite. The job gets a copy of all that will be committed. It runs for every commit, even one that only

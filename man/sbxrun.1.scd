@@ -65,6 +65,7 @@ unchanged. Long options cannot be abbreviated. A value that looks like an option
 *-c* _CODE_
 	Runs _CODE_, in the language that *-p* selects. The job file is named *main* plus the profile's suffix. To avoid a
 	clash, it is *sbxrun-main* plus the suffix if an input has that name, in a work tree, and in a session.
+	The repository of *workdir.git* ignores it.
 
 *-x*
 	Runs _COMMAND_ in place of an interpreter. A bare name is looked up on the caller's PATH. A relative path, such as
@@ -418,15 +419,20 @@ keeps the one that it replaced. Only if both are killed can a partial delivery r
 
 # WORK TREES
 
-With *-C* or *--staged*, */job* is a copy of the work tree, which the job can change at will. Within the sandbox, the
-tree's path on the host also leads to the copy. So things that remember that path still work: a venv, an editable
-install, a configured CMake folder. The copy counts towards *limits.input*, and what the job adds towards *limits.disk*.
+With *-C* or *--staged*, the job starts in a copy of the work tree, at the tree's own path, and can change it at will. The
+copy counts towards *limits.input*, and what the job adds towards *limits.disk*. *$HOME* has the caller's path, and is
+still private. */job* and _/home/sandbox_ are links to the two.
+
+If the sandbox or a mount needs the tree's path, as with _/tmp_ itself, the copy is at */job*, with a warning. The home folder
+stays at _/home/sandbox_ if the caller's lies within the tree or a mount, or if a mount leaves no room for a cache.
 
 For a project's tests, add *-p ci*. That profile has larger limits, and gives the job:
 
 - the programs on the caller's PATH, with their download caches (*run.tools*);
 - a git repository with the history (*workdir.git*);
 - every file that git tracks, and one with a hidden name as it is staged (*workdir.tracked*);
+- in a subfolder of a repository, the tracked text files in each folder above it, such as _pytest.ini_, and in their _.cargo_,
+  _.config_, _.mvn_, _.bundle_, _.yarn_ and _.mise_. For other packages or the top's _node\_modules_, give *-C* the top;
 - with *--staged*, the usual untracked dependency folders, such as _node\_modules_ (*workdir.with*).
 
 Where the copy differs from the tree, sbxrun warns, even if the job succeeds. It names each hidden name other than _.git_,
