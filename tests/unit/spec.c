@@ -21,6 +21,7 @@ static struct view_entry entry = {
     SEARCH_NAMES, true};
 static struct input input = {TEXT(6), TEXT(7), {TEXT(8), sizeof texts - 8}, 5, true, true, true, true};
 static struct exclusion exclusion = {TEXT(9), TEXT(10), 6, 7, true};
+static struct checkout_spec checkout = {TEXT(1), TEXT(2), TEXT(3), TEXT(4), TEXT(5), WORDS, true, true, true, true, true};
 static struct network_rule rule = {{.host = "a.test", .port = 8}, true};
 static struct credential credential = {TEXT(11), TEXT(12), TEXT(13), TEXT(14), TEXT(15), {.port = 9}, true};
 
@@ -34,7 +35,7 @@ static struct spec original = {
     .has_busy_neighbours = true, .has_foreign_listener = true,
     .fork_role = ROLE_FORK,
     .workspace = {WORKSPACE_GIT_INDEX, TEXT(17), TEXT(18), TEXT(19), {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS},
-                  {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS}, ONE(input), WORDS, WORDS, ONE(input), true, ONE(exclusion), 6, TEXT(20), TEXT(21)},
+                  {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS}, ONE(input), WORDS, WORDS, ONE(input), true, ONE(exclusion), ONE(checkout), 6, TEXT(20), TEXT(21)},
     .network = {true, ONE(rule), ONE(credential), {.port = 7}, TEXT(22), true, 8, 9, 10, 11, ONE(entry)},
     .output = {TEXT(1), TEXT(2), 12, 13, WORDS, WORDS, WORDS, true, true, true, true, true, TEXT(3), TEXT(4), TEXT(5)},
     .changes = {true, true, WORDS, true, WORDS, WORDS}, .terminal = {true, true, 14, 15},
@@ -53,6 +54,7 @@ static size_t list_size(const void *pointer)
            : pointer == &entry      ? sizeof entry
            : pointer == &input      ? sizeof input
            : pointer == &exclusion  ? sizeof exclusion
+           : pointer == &checkout   ? sizeof checkout
            : pointer == &rule       ? sizeof rule
            : pointer == &credential ? sizeof credential
                                     : 0;
