@@ -14,6 +14,7 @@ from replay import HERE, SCENARIOS, replay
 OVERSTATED = "0.1.0 reported a limit above the caller's own, which the job never had."
 CI_TRACKED = "The built-in ci now gives a project its tracked files and its history. A stored copy of ci does not."
 CI_OUTPUT = "The built-in ci now allows more output."
+OWN_PATH = "A work tree is now at its own path, which tools record and compare. /job leads there."
 # Each result that is not as it was: (scenario, line of its results, field, value now), and why.
 CHANGED = {
     ("defaults", 1, ".limits.cpus", "1"): OVERSTATED,
@@ -22,6 +23,9 @@ CHANGED = {
     ("defaults", 8, ".ci.limits.open_files = 8192", '"<absent>"'): OVERSTATED,
     ("defaults", 8, ".ci.output.max_files = 256", '"<absent>"'): CI_OUTPUT,
     ("defaults", 8, ".ci.output.max_size = 64M", '"<absent>"'): CI_OUTPUT,
+    ("work_trees", 18, "", '"edited HOME/tree/sub/check.sh"'): OWN_PATH,
+    ("work_trees", 21, "", '"HOME/tree/sbxrun-main.sh"'): OWN_PATH,
+    ("work_trees", 27, "", '"staged HOME/tree/sub/check.sh"'): OWN_PATH,
     ("work_trees", 33, ".stdout", json.dumps(".env\n.git\nkey.pem\nsub\ntracked\nuntracked\n")): CI_TRACKED,
     ("work_trees", 33, ".stdout_bytes", "40"): CI_TRACKED,
 }
