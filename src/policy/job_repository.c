@@ -19,6 +19,8 @@
 
 #define OBJECTS_MOUNT "/run/git/%zu"
 
+enum { LFS_SHARE_OF_DISK = 4 };
+
 static void add_file(struct policy *policy, const struct checkout *checkout, const char *name,
                      const char *text)
 {
@@ -40,22 +42,73 @@ static void copy_if_present(struct policy *policy, const struct checkout *checko
                             .was_listed = true});
 }
 
-/* The copies have new inodes and change times, so git is told to go by size and time of modification. */
-static const char *make_config(const struct checkout *checkout)
+static void add_index(struct policy *policy, const struct checkout *checkout)
 {
-    static const char *const carried[] = {"filemode", "symlinks", "ignorecase", "autocrlf", "eol"};
-    bool is_sha1 = !same(checkout->object_format, "sha256");
-    const char *config = arena_format("[core]\n\trepositoryformatversion = %d\n\tbare = false\n\tcheckstat = "
-                                      "minimal\n\ttrustctime = false\n",
-                                      !is_sha1);
-    for (size_t i = 0; i < LENGTH(carried); i++) {
-        const char *value = checkout_setting(checkout, carried[i]);
-        if (value && strlen(value) <= strlen("native") &&
-            !value[strspn(value, "01abcdefghijklmnopqrstuvwxyzFT")])
-            config = arena_format("%s\t%s = %s\n", config, carried[i], value);
+    copy_if_present(policy, checkout, checkout->index, "index");
+    scoped_dir listing = open_listing(AT_FDCWD, checkout->git_folder);
+    for (struct dirent *entry; listing && (entry = next_entry(listing));)
+        if (starts_with(entry->d_name, "sharedindex."))
+            copy_if_present(policy, checkout, path_join(checkout->git_folder, entry->d_name), entry->d_name);
+}
+
+static void add_settings(struct policy *policy, const struct checkout *checkout,
+                         const struct checkout_spec *spec, const struct history *history)
+{
+    /* Only in a partial clone does git commit an entry that is skipped and has no object. */
+    static const char partial[] = "[extensions]\n\tpartialclone = outside-the-sandbox\n";
+    static const char lfs[] =
+        "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmudge = git-lfs smudge -- %f\n"
+        "\tprocess = git-lfs filter-process\n\trequired = true\n";
+    const char *found;
+    bool has_lfs = list_has(&spec->filters, "lfs") &&
+                   program_find("git-lfs", &found, &(struct error){0}) == 0 &&
+                   (starts_with(found, "/usr/") || policy->request->profile.tools.count);
+    add_file(policy, checkout, "config",
+             arena_format("%s[submodule]\n\tactive = .\n%s%s", spec->config,
+                          history->is_partial ? partial : "", has_lfs ? lfs : ""));
+    if (*spec->own_attributes)
+        add_file(policy, checkout, "info/attributes", spec->own_attributes);
+    if (*spec->user_attributes)
+        add_file(policy, checkout, USER_ATTRIBUTES_FILE, spec->user_attributes);
+    if (spec->is_sparse)
+        add_file(policy, checkout, "info/sparse-checkout",
+                 git_rules_in(path_join(checkout->git_folder, "info/sparse-checkout")));
+}
+
+/* They are copies that limits.input does not count, so they may take only a part of the job's disk. */
+static int add_lfs_objects(struct policy *policy, const struct checkout *checkout,
+                           const struct history *history, struct error *error)
+{
+    string_list paths = {0};
+    uint64_t room = policy->spec.limits.disk / LFS_SHARE_OF_DISK;
+    bool is_full = false;
+    struct stat status;
+    if (access(path_join(checkout->common_folder, "lfs/objects"), F_OK) < 0)
+        return 0;
+    int outcome = history_list_lfs_objects(history, &paths, error);
+    FOR_EACH (path, paths) {
+        const char *source = path_join(checkout->common_folder, *path);
+        if ((path > paths.items && same(*path, path[-1])) || !leads_to("/", source, source) ||
+            stat(source, &status) < 0 || !S_ISREG(status.st_mode))
+            continue;
+        if ((uint64_t)status.st_size > room) {
+            is_full = true;
+            continue;
+        }
+        room -= (uint64_t)status.st_size;
+        PUSH(policy->spec.workspace.repository,
+             (struct input){.target = arena_format("%s.git/%s", checkout->path, *path),
+                            .source = source,
+                            .was_listed = true,
+                            .is_uncounted = true,
+                            .through_no_link = true});
     }
-    return arena_format("%s[submodule]\n\tactive = .\n%s", config,
-                        is_sha1 ? "" : "[extensions]\n\tobjectformat = sha256\n");
+    free(paths.items);
+    if (is_full)
+        PUSH(policy->warnings,
+             "the job's git cannot restore every Git LFS file: their objects would take more "
+             "than a quarter of limits.disk");
+    return outcome;
 }
 
 /* The caller's own lists of what to ignore stay outside, so what they ignore today is named path by path. */
@@ -152,11 +205,15 @@ static void add_tip(string_list *tips, const char *line)
         PUSH(*tips, arena_bytes(line, digits));
 }
 
-/* Each line is an id and a name. Returns the text of packed-refs. */
-static const char *choose_refs(char *refs, struct history *history)
+/* Each line is an id and a name, after a star if HEAD leads there. Returns the text of packed-refs. */
+static const char *choose_refs(char *refs, struct history *history, const char **branch)
 {
     scoped_buffer kept = {0};
-    for (const char *line, *name; (line = strsep(&refs, "\n")) && (name = strchr(line, ' '));) {
+    for (const char *line, *name; (line = strsep(&refs, "\n")) && *line && (name = strchr(line + 1, ' '));) {
+        if (*line++ == '*') {
+            history->head = arena_bytes(line, (size_t)(name - line));
+            *branch = name + 1;
+        }
         if (!is_public_ref(name + 1))
             continue;
         buffer_format(&kept, "%s\n", line);
@@ -183,6 +240,15 @@ static const struct hiding *hidden_in_history(const struct policy *policy)
     *hidden = (struct hiding){lists->hide, lists->show,
                               .built_in_hide = shows_tracked ? (string_list){0} : lists->built_in_hide};
     return hidden->hide.count || hidden->built_in_hide.count ? hidden : NULL;
+}
+
+static bool has_hidden_entry(const struct history *history)
+{
+    for (size_t i = 0; history->hidden && i < history->repository->entries.count; i++)
+        if (is_within_hidden(history->hidden,
+                             path_join(history->prefix, history->repository->entries.items[i].path)))
+            return true;
+    return false;
 }
 
 /* With Landlock there is no mount, and root's job could not reach root's cache. */
@@ -217,16 +283,12 @@ static int add_objects(struct policy *policy, const struct checkout *checkout, c
 }
 
 int job_repository_make(struct policy *policy, const struct checkout *checkout,
-                        const struct tree_facts *facts, struct error *error)
+                        const struct checkout_spec *spec, const struct tree_facts *facts, struct error *error)
 {
     static const char *const states[] = {"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"};
     static const char *const folders[] = {"refs", "refs/heads", "refs/tags", "hooks"};
-    const char *branch = checkout_ask(checkout, GIT_WORDS("symbolic-ref", "-q", "HEAD"), error);
-    const char *commit = checkout_ask(checkout, GIT_WORDS("rev-parse", "-q", "--verify", "HEAD"), error);
     char *refs =
-        branch || commit
-            ? checkout_ask(checkout, GIT_WORDS("for-each-ref", "--format=%(objectname) %(refname)"), error)
-            : NULL;
+        checkout_ask(checkout, GIT_WORDS("for-each-ref", "--format=%(HEAD)%(objectname) %(refname)"), error);
     if (!refs)
         return fail_within(error, "workdir.git");
     struct history history = {.repository = checkout->tracked,
@@ -234,18 +296,25 @@ int job_repository_make(struct policy *policy, const struct checkout *checkout,
                               .state =
                                   arena_format("%s%s", text_if_present(checkout->common_folder, "shallow"),
                                                checkout->promised_packs),
-                              .head = commit,
                               .hidden = hidden_in_history(policy),
                               .prefix = checkout->path};
-    add_tip(&history.tips, commit ? commit : "");
+    const char *branch = NULL, *packed_refs = choose_refs(refs, &history, &branch);
+    /* HEAD is detached, or its branch has no commit yet. */
+    if (!branch &&
+        !(history.head = checkout_ask(checkout, GIT_WORDS("rev-parse", "-q", "--verify", "HEAD"), error)) &&
+        !(branch = checkout_ask(checkout, GIT_WORDS("symbolic-ref", "-q", "HEAD"), error)))
+        return fail_within(error, "workdir.git");
+    history.is_partial = *checkout->promised_packs || has_hidden_entry(&history);
+    add_tip(&history.tips, history.head ? history.head : "");
     for (size_t i = 0; i < LENGTH(folders); i++)
         add_file(policy, checkout, folders[i], NULL);
     add_file(policy, checkout, "HEAD",
-             branch ? arena_format("ref: %s\n", branch) : arena_format("%s\n", commit));
-    add_file(policy, checkout, "packed-refs", choose_refs(refs, &history));
-    add_file(policy, checkout, "config", make_config(checkout));
+             branch ? arena_format("ref: %s\n", branch) : arena_format("%s\n", history.head));
+    add_file(policy, checkout, "packed-refs", packed_refs);
+    add_settings(policy, checkout, spec, &history);
     add_file(policy, checkout, "info/exclude", make_exclude(checkout, &facts->ignored));
-    copy_if_present(policy, checkout, checkout->index, "index");
+    if (!policy->request->staged)
+        add_index(policy, checkout);
     copy_if_present(policy, checkout, path_join(checkout->common_folder, "shallow"), "shallow");
     /* ORIG_HEAD is no tip: after a reset it names the commit that was taken back. */
     copy_if_present(policy, checkout, path_join(checkout->git_folder, "ORIG_HEAD"), "ORIG_HEAD");
@@ -255,12 +324,10 @@ int job_repository_make(struct policy *policy, const struct checkout *checkout,
             add_tip(&history.tips, *line);
         copy_if_present(policy, checkout, path_join(checkout->git_folder, states[i]), states[i]);
     }
-    scoped_dir listing = open_listing(AT_FDCWD, checkout->git_folder);
-    for (struct dirent *entry; listing && (entry = next_entry(listing));)
-        if (starts_with(entry->d_name, "sharedindex."))
-            copy_if_present(policy, checkout, path_join(checkout->git_folder, entry->d_name), entry->d_name);
     SORT(history.tips, compare_strings);
-    int outcome = add_objects(policy, checkout, &history, error);
+    int outcome = add_objects(policy, checkout, &history, error) < 0
+                      ? -1
+                      : add_lfs_objects(policy, checkout, &history, error);
     free(history.tips.items);
     free(history.shared_tips.items);
     return outcome;

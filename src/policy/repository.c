@@ -37,21 +37,8 @@ static int locate(struct checkout *checkout, struct error *error)
     if (!rest)
         return fail(error, "git named a folder that cannot be used");
     checkout->index = path_join(checkout->git.folder, rest);
-    const char *settings = checkout_ask(
-        checkout,
-        GIT_WORDS("config", "--get-regexp", "^core\\.(worktree|filemode|symlinks|ignorecase|autocrlf|eol)$"),
-        error);
-    checkout->settings = arena_format("\n%s\n", settings ? settings : "");
+    checkout_read_settings(checkout);
     return 0;
-}
-
-/* The last value stands. */
-const char *checkout_setting(const struct checkout *checkout, const char *name)
-{
-    const char *label = arena_format("\ncore.%s ", name), *value = NULL;
-    for (const char *at = checkout->settings; (at = strstr(at, label)); at++)
-        value = at + strlen(label);
-    return value ? arena_bytes(value, strcspn(value, "\n")) : NULL;
 }
 
 bool leads_to(const char *folder, const char *path, const char *wanted)
@@ -70,7 +57,7 @@ static bool is_own_repository(const struct checkout *checkout)
         return same(path_parent(folder), path_join(common, "worktrees")) &&
                read_text_at(AT_FDCWD, path_join(folder, "gitdir"), named, sizeof named) > 0 &&
                leads_to(folder, arena_bytes(named, strcspn(named, "\n")), own);
-    return same(folder, own) || leads_to(folder, checkout_setting(checkout, "worktree"), checkout->top);
+    return same(folder, own) || leads_to(folder, checkout_setting(checkout, "core.worktree"), checkout->top);
 }
 
 /* A submodule that is checked out is added to `pending`. */
@@ -141,7 +128,12 @@ static int read_checkout(struct policy *policy, struct index_entry submodule, st
     if (wants_repository && why && (is_known || access(path_join(folder, ".git"), F_OK) == 0))
         PUSH(policy->warnings,
              arena_format("%s is no git repository in the sandbox (workdir.git): %s", folder, why));
-    return wants_repository && !why ? job_repository_make(policy, &checkout, facts, error) : 0;
+    if (!is_known)
+        return 0;
+    struct checkout_spec spec = checkout_describe(&checkout);
+    spec.is_given = wants_repository && !why;
+    PUSH(workspace->checkouts, spec);
+    return spec.is_given ? job_repository_make(policy, &checkout, &spec, facts, error) : 0;
 }
 
 int repository_read(struct policy *policy, struct tree_facts *facts, struct error *error)

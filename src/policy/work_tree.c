@@ -133,7 +133,14 @@ static int add_path(struct policy *policy, const struct text_setting *setting, s
     return outcome;
 }
 
-static int choose_with(struct policy *policy, struct error *error)
+static void add_ignored(struct workspace_spec *workspace, const struct tree_facts *facts)
+{
+    FOR_EACH (path, facts->ignored)
+        if (may_come_with(workspace, *path))
+            PUSH(workspace->with, *path);
+}
+
+static int choose_with(struct policy *policy, const struct tree_facts *facts, struct error *error)
 {
     struct workspace_spec *workspace = &policy->spec.workspace;
     const list_setting *settings = &policy->request->profile.workdir.with;
@@ -145,6 +152,10 @@ static int choose_with(struct policy *policy, struct error *error)
                        "", &untracked, error)
             : 0;
     FOR_EACH (setting, *settings) {
+        if (same(setting->value, "ignored")) {
+            add_ignored(workspace, facts);
+            continue;
+        }
         bool is_auto = same(setting->value, "auto");
         if (outcome == 0 &&
             (is_auto || (setting->origin.kind != ORIGIN_OPTION && !strchr(setting->value, '/'))))
@@ -221,7 +232,7 @@ static int read_tree(struct policy *policy, struct error *error)
     int outcome = asks_git ? repository_read(policy, &facts, error) : 0;
     if (outcome == 0 && shows_tracked && request->staged)
         exempt_index(&policy->spec.workspace.hidden, &facts);
-    if (outcome == 0 && request->staged && choose_with(policy, error) < 0)
+    if (outcome == 0 && request->staged && choose_with(policy, &facts, error) < 0)
         outcome = fail_within(error, "--staged");
     outcome = outcome < 0 ? -1 : find_secrets(policy, &facts, &secrets, error);
     outcome = outcome < 0 || !asks_git ? outcome : choose_layers(policy, &facts, &secrets, error);

@@ -277,6 +277,12 @@ int copy_tree_entry(struct copier *copier, int tree, const char *path, struct er
     return choice == WALK_ENTER ? copy_folder(copier, path, source, FOLDER_OF_TREE, error) : choice;
 }
 
+int open_through_no_link(const char *path, int flags)
+{
+    scoped_fd root = *path == '/' ? open("/", O_PATH | O_CLOEXEC) : -1;
+    return *path == '/' ? open_beneath(root, path + 1, flags, 0) : open_beneath(AT_FDCWD, path, flags, 0);
+}
+
 int copy_input(struct copier *copier, const struct input *input, struct error *error)
 {
     if (!input->source)
@@ -287,7 +293,7 @@ int copy_input(struct copier *copier, const struct input *input, struct error *e
         return MIN(is_there, 0);
     int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
     scoped_fd source =
-        input->through_no_link ? open_beneath(AT_FDCWD, input->source, flags, 0) : open(input->source, flags);
+        input->through_no_link ? open_through_no_link(input->source, flags) : open(input->source, flags);
     if (source < 0 && errno == ENOENT && input->was_listed)
         errno = ESTALE; /* the next try lists the folder again */
     if (source < 0)

@@ -16,8 +16,10 @@ struct copier {
     bool is_uncounted; /* the file that is being copied */
     struct copied_files copied;
     /* What is not the same as in the caller's work tree. */
-    string_list hidden, dangling_links, lfs_pointers;
+    string_list hidden, dangling_links, lfs_pointers, unfiltered;
 };
+
+int open_through_no_link(const char *path, int flags);
 
 /* Each `path` is relative to `top`. Missing parents are made. */
 int copy_bytes(struct copier *copier, const char *path, struct bytes bytes, struct error *error);

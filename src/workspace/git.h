@@ -9,6 +9,9 @@
 
 enum { GIT_SUBMODULE_MODE = 0160000 };
 
+/* In a .git of our making, the copy of the caller's core.attributesFile. */
+#define USER_ATTRIBUTES_FILE "info/user-attributes"
+
 #define GIT_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 struct index_entry {

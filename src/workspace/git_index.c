@@ -1,97 +1,193 @@
-/* The workspace of --staged: /job is a copy of the git index. git is asked for raw blobs: a checkout would
- * run the repository's filters.
- */
+/* The workspace of --staged: /job is what a checkout of the git index would be. The repository's own git is
+ * never asked for one, since it would run the repository's filters. */
 #include "workspace/workspace.h"
 
 #include "util/fd.h"
 #include "util/path.h"
 #include "workspace/exclusions.h"
-#include "workspace/git.h"
+#include "workspace/job_index.h"
+#include "workspace/staged_file.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
-#define LFS_POINTER "version https://git-lfs."
-enum { MAX_LFS_POINTER_BYTES = 1024 };
+typedef ARRAY(struct staged_file) staged_files;
 
-/* Drops the entries that the job does not get, gives the rest their whole paths, and lists the ids of the
- * blobs. */
-static int select_entries(struct copier *copier, git_index *entries, const char *prefix, struct buffer *ids,
-                          struct error *error)
+/* The work on one repository. */
+struct staging {
+    struct copier *copier;
+    int tree;
+    const struct checkout_spec *checkout;
+    struct repository repository;
+    index_records records;
+    struct converter converter;
+    staged_files blobs;       /* the files that cannot be taken from the work tree as they are */
+    const char *shown_folder; /* the last one that was found not to be hidden */
+};
+
+static int compare_records(const void *a, const void *b)
+{
+    return strcmp(((const struct index_record *)a)->entry.path, ((const struct index_record *)b)->entry.path);
+}
+
+/* What the submodule's own index knows of a file holds where the commit has the same one. */
+static int use_commit(struct staging *staging, const char *commit, struct error *error)
+{
+    git_index entries = {0};
+    index_records own = staging->records;
+    int outcome = git_read_commit(&staging->repository, commit, &entries, error);
+    staging->records = (index_records){0};
+    FOR_EACH (entry, entries) {
+        struct index_record record = {.entry = *entry};
+        const struct index_record *known =
+            own.count ? bsearch(&record, own.items, own.count, sizeof record, compare_records) : NULL;
+        if (known && !known->stage && !known->is_only_named && same(known->entry.id, entry->id))
+            record = *known;
+        record.entry = *entry;
+        PUSH(staging->records, record);
+    }
+    free(entries.items);
+    free(own.items);
+    return outcome;
+}
+
+/* Lists what would be committed. */
+static int list_records(struct staging *staging, const char *commit, struct error *error)
 {
     size_t kept = 0;
-    FOR_EACH (entry, *entries) {
-        entry->path = *prefix ? path_join(prefix, entry->path) : entry->path;
-        int is_excluded = tree_path_is_excluded(copier->spec, entry->path, error);
-        if (is_excluded < 0)
-            return -1;
-        if (!is_excluded)
-            entries->items[kept++] = *entry;
-        else if (is_within_hidden(&copier->spec->workspace.hidden, entry->path))
-            PUSH(copier->hidden, entry->path);
-        if (!is_excluded && entry->mode != GIT_SUBMODULE_MODE)
-            buffer_format(ids, "%s\n", entry->id);
+    if (index_list(&staging->repository, &staging->records, error) < 0 ||
+        (commit && use_commit(staging, commit, error) < 0))
+        return -1;
+    FOR_EACH (record, staging->records) {
+        if (record->stage)
+            return fail(error, "%s has a merge conflict; resolve it and git add it", record->entry.path);
+        if (!record->is_only_named)
+            staging->records.items[kept++] = *record;
     }
-    entries->count = kept;
+    staging->records.count = kept;
     return 0;
 }
 
-static int copy_blob(struct copier *copier, const struct index_entry *entry, FILE *blobs, struct error *error)
+static int is_withheld(struct staging *staging, const char *path, struct error *error)
 {
-    static char chunk[65536];
-    const char *kind = fgets(chunk, sizeof chunk, blobs) ? strstr(chunk, " blob ") : NULL;
-    if (!kind)
-        return fail(error, "the repository lacks the content of %s", entry->path);
-    uint64_t left = strtoull(kind + strlen(" blob "), NULL, 10);
-    if (S_ISLNK(entry->mode)) {
-        if (left >= PATH_MAX || fread(chunk, 1, left + 1, blobs) != left + 1)
-            return fail(error, "cannot read the link %s", entry->path);
-        chunk[left] = '\0';
-        check_tree_link(copier, entry->path, chunk);
-        return copy_link(copier, entry->path, chunk, error);
+    const struct spec *spec = staging->copier->spec;
+    const char *folder = path_parent(path);
+    bool is_in_shown = staging->shown_folder && same(folder, staging->shown_folder);
+    if ((is_in_shown ? is_hidden : is_within_hidden)(&spec->workspace.hidden, path)) {
+        PUSH(staging->copier->hidden, path);
+        return 1;
     }
-    bool may_be_pointer = left > strlen(LFS_POINTER) && left < MAX_LFS_POINTER_BYTES;
-    scoped_fd copy = copy_begin_file(copier, entry->path, left, entry->mode, error);
-    if (copy < 0)
+    if (!is_in_shown && !is_within_hidden(&spec->workspace.hidden, folder))
+        staging->shown_folder = folder;
+    return path_is_excluded(spec, spec->workspace.top, path, error);
+}
+
+static int copy_or_put_off(struct staging *staging, struct index_record *record, git_index *submodules,
+                           struct error *error)
+{
+    const char *path = path_join(staging->checkout->path, record->entry.path);
+    struct staged_file file = {staging->copier, staging->checkout, record, .tree = staging->tree,
+                               .path = path};
+    bool is_outside_sparse = record->is_skipped && staging->checkout->is_sparse &&
+                             faccessat(staging->tree, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0;
+    int is_left_out = is_outside_sparse ? 1 : is_withheld(staging, path, error);
+    record->is_skipped = is_left_out;
+    record->is_assumed_unchanged = false;
+    if (is_left_out)
+        return is_left_out;
+    if (record->entry.mode == GIT_SUBMODULE_MODE) {
+        if (list_has(&staging->copier->spec->workspace.submodules, path))
+            PUSH(*submodules, (struct index_entry){path, record->entry.id, GIT_SUBMODULE_MODE});
+        return copy_empty_folder(staging->copier, path, error);
+    }
+    if (S_ISREG(record->entry.mode))
+        file.conversion = staging->converter.conversions[record - staging->records.items];
+    int is_copied = file.conversion.is_built_in || file.conversion.filter ? 0 : staged_try_tree(&file, error);
+    if (!is_copied)
+        PUSH(staging->blobs, file);
+    return is_copied;
+}
+
+static int copy_blobs(const struct staging *staging, struct error *error)
+{
+    scoped_buffer ids = {0};
+    struct git git;
+    int outcome = 0;
+    FOR_EACH (file, staging->blobs)
+        buffer_format(&ids, "%s\n", file->record->entry.id);
+    if (!ids.length)
+        return 0;
+    if (git_start(&git, &staging->repository, GIT_WORDS("cat-file", "--batch", "--buffer"), &ids, error) < 0)
         return -1;
-    for (size_t got; left; left -= got)
-        if (!(got = fread(chunk, 1, MIN(left, sizeof chunk), blobs)) || write_all(copy, chunk, got) < 0)
-            return fail(error, "cannot copy %s", entry->path);
-    if (may_be_pointer && starts_with(chunk, LFS_POINTER))
-        PUSH(copier->lfs_pointers, entry->path);
-    return getc(blobs) == '\n' ? 0 : fail(error, "cannot copy %s", entry->path);
+    for (size_t i = 0; outcome == 0 && i < staging->blobs.count; i++)
+        outcome = staged_copy_blob(&staging->blobs.items[i], git.output, error);
+    return git_finish(&git, outcome, error);
+}
+
+/* The blobs have been held to limits.input by now, which bounds what the converter writes. */
+static int convert_blobs(const struct staging *staging, struct error *error)
+{
+    scoped_buffer paths = {0};
+    FOR_EACH (file, staging->blobs) {
+        int is_filtered = staged_try_filtered(file, error);
+        if (is_filtered < 0)
+            return -1;
+        file->conversion.is_built_in &= !is_filtered;
+        if (file->conversion.is_built_in)
+            buffer_add(&paths, file->record->entry.path, strlen(file->record->entry.path) + 1);
+    }
+    scoped_fd converted = paths.length ? converter_run(&staging->converter, &paths, error) : -1;
+    if (paths.length && converted < 0)
+        return -1;
+    FOR_EACH (file, staging->blobs) {
+        if (file->conversion.is_built_in && staged_copy_converted(file, converted, error) < 0)
+            return -1;
+        staged_set_time(file);
+    }
+    return 0;
+}
+
+static int write_index(struct staging *staging, struct error *error)
+{
+    struct stat copy;
+    FOR_EACH (record, staging->records)
+        if (fstatat(staging->copier->top, path_join(staging->checkout->path, record->entry.path), &copy,
+                    AT_SYMLINK_NOFOLLOW) == 0)
+            index_record_refresh(record, &copy);
+    return job_index_write(staging->copier, staging->checkout, &staging->records, error);
+}
+
+static int check_out(struct staging *staging, const char *commit, git_index *submodules, struct error *error)
+{
+    if (list_records(staging, commit, error) < 0 ||
+        converter_start(&staging->converter, &staging->records, error) < 0)
+        return -1;
+    FOR_EACH (record, staging->records)
+        if (copy_or_put_off(staging, record, submodules, error) < 0)
+            return -1;
+    if (copy_blobs(staging, error) < 0 || convert_blobs(staging, error) < 0)
+        return -1;
+    return staging->checkout->is_given ? write_index(staging, error) : 0;
 }
 
 /* Copies the index or, for a submodule, its staged commit. Adds the submodules that it finds to `pending`. */
-static int copy_repository(struct copier *copier, struct index_entry submodule, git_index *pending,
+static int copy_repository(struct copier *copier, int tree, struct index_entry submodule, git_index *pending,
                            struct error *error)
 {
     const struct workspace_spec *workspace = &copier->spec->workspace;
-    struct repository repository = {.program = workspace->git,
-                                    .folder = submodule.id ? path_join(workspace->top, submodule.path) : NULL,
-                                    .is_callers = !submodule.id};
-    scoped_buffer ids = {0};
-    git_index entries = {0};
-    struct git git;
-    int outcome = -1;
-    if (git_read_commit(&repository, submodule.id, &entries, error) == 0 &&
-        select_entries(copier, &entries, submodule.path, &ids, error) == 0 &&
-        git_start(&git, &repository, (const char *const[]){"cat-file", "--batch", "--buffer", NULL}, &ids,
-                  error) == 0) {
-        outcome = 0;
-        for (const struct index_entry *entry = entries.items;
-             outcome == 0 && entry != entries.items + entries.count; entry++) {
-            bool is_submodule = entry->mode == GIT_SUBMODULE_MODE;
-            outcome = is_submodule ? copy_empty_folder(copier, entry->path, error)
-                                   : copy_blob(copier, entry, git.output, error);
-            if (is_submodule && list_has(&workspace->submodules, entry->path))
-                PUSH(*pending, *entry);
-        }
-        outcome = git_finish(&git, outcome, error);
+    const char *prefix = submodule.id ? arena_format("%s/", submodule.path) : "";
+    int outcome = 0;
+    FOR_EACH (checkout, workspace->checkouts) {
+        if (!same(checkout->path, prefix))
+            continue;
+        struct staging staging = {copier, tree, checkout, repository_of(workspace, checkout),
+                                  .converter = {workspace->git, checkout}};
+        outcome = check_out(&staging, submodule.id, pending, error);
+        converter_end(&staging.converter);
+        free(staging.records.items);
+        free(staging.blobs.items);
+        break;
     }
-    free(entries.items);
     if (outcome < 0 && submodule.id)
         return fail_within(error,
                            "cannot copy the submodule %s at its staged commit; try git submodule update",
@@ -102,15 +198,15 @@ static int copy_repository(struct copier *copier, struct index_entry submodule, 
 static int fill(struct copier *copier, struct error *error)
 {
     const struct workspace_spec *workspace = &copier->spec->workspace;
+    scoped_fd tree = open(workspace->top, O_PATH | O_DIRECTORY | O_CLOEXEC);
     git_index pending = {0};
-    int outcome = copy_repository(copier, (struct index_entry){.path = ""}, &pending, error);
+    int outcome = copy_repository(copier, tree, (struct index_entry){.path = ""}, &pending, error);
     for (size_t i = 0; outcome == 0 && i < pending.count; i++)
-        outcome = copy_repository(copier, pending.items[i], &pending, error);
+        outcome = copy_repository(copier, tree, pending.items[i], &pending, error);
     free(pending.items);
     if (outcome < 0)
         return fail_within(error, "--staged");
     /* After the index, whose version of a file stands. */
-    scoped_fd tree = open(workspace->top, O_PATH | O_DIRECTORY | O_CLOEXEC);
     FOR_EACH (path, workspace->with)
         if (copy_tree_entry(copier, tree, *path, error) < 0)
             return fail_within(error, "%s (workdir.with)", *path);

@@ -4,6 +4,7 @@
 #include "util/fd.h"
 #include "util/path.h"
 #include "workspace/hiding.h"
+#include "workspace/job_index.h"
 #include "workspace/path_warning.h"
 
 #include <limits.h>
@@ -38,7 +39,24 @@ static void warn_of_differences(struct workspace *workspace, struct copier *copi
     warn_of_paths(&workspace->warnings, "links that lead out of the work tree", copier->dangling_links,
                   "the job lacks what they lead to; see mounts.read_only");
     warn_of_paths(&workspace->warnings, "the job has only the Git LFS pointers of", copier->lfs_pointers,
-                  "-C gives it the files");
+                  "git lfs pull fetches the files");
+    warn_of_paths(&workspace->warnings, "no git filter is run, so the job has the unfiltered content of",
+                  copier->unfiltered, "git add takes in your version");
+}
+
+/* It has the mode of the file whose place it takes. */
+static int copy_replacement(struct copier *copier, const struct input *file, struct error *error)
+{
+    struct stat status;
+    bool is_executable = lstat(path_join(copier->spec->workspace.top, file->target), &status) == 0 &&
+                         S_ISREG(status.st_mode) && (status.st_mode & S_IXUSR);
+    scoped_fd copy =
+        copy_begin_file(copier, file->target, file->bytes.length, is_executable ? 0755 : 0644, error);
+    if (copy < 0)
+        return -1;
+    return write_all(copy, file->bytes.data, file->bytes.length) < 0
+               ? fail_errno(error, "cannot write %s", file->target)
+               : 0;
 }
 
 /* For a layer that cannot be an overlay. PID 1 has made its file or folder. */
@@ -108,11 +126,13 @@ static int fill(struct workspace *workspace, const struct sandbox *sandbox, int 
     if (ops->fill && ops->fill(&copier, error) < 0)
         return -1;
     FOR_EACH (file, spec->workspace.replacements)
-        if (copy_input(&copier, file, error) < 0 && error->number != EEXIST)
+        if (copy_replacement(&copier, file, error) < 0 && error->number != EEXIST)
             return -1;
     FOR_EACH (file, spec->workspace.repository)
         if (copy_input(&copier, file, error) < 0)
             return fail_within(error, "workdir.git");
+    if (spec->workspace.kind == WORKSPACE_FOLDER && job_index_mend(&copier, error) < 0)
+        return fail_within(error, "workdir.git");
     FOR_EACH (entry, spec->view)
         if (entry->original && copy_original(&copier, sandbox->storage[STORAGE_SCRATCH], entry, error) < 0)
             return -1;

@@ -94,7 +94,7 @@ def test_hidden_tracked_file_is_not_in_the_history(user, setting, has_cache):
                      echo SECRET3 > d/prod.key; git add d""")
     assert inside(user, COUNT, "-C", ".") == "3"
     for flags in TREES:
-        assert inside(user, f"{COUNT}; git log --format=%s; git show HEAD:a", *flags, "-s", setting).split() == [
+        assert inside(user, f"({COUNT}) 2> /dev/null; git log --format=%s; git show HEAD:a", *flags, "-s", setting).split() == [
             "0", "changed", "moved", "first", "a"]
 
 

@@ -13,6 +13,7 @@ struct history {
     string_list shared_tips;     /* those of remote branches and tags, which are seldom rewritten */
     const struct hiding *hidden; /* the files whose content is left out of every commit; or NULL */
     const char *prefix;          /* the repository's path in the work tree */
+    bool is_partial;             /* the job will lack some objects that its index names */
 };
 
 /* Folders of objects in the cache, which stay for as long as this process lasts. Fails if there is no cache.
@@ -22,3 +23,6 @@ int history_pack_in_cache(const struct history *history, string_list *folders, s
 int history_pack_once(const struct history *history, input_list *files, struct error *error);
 /* The files of a folder of objects, in the same form. */
 int history_open_packs(const char *folder, input_list *files, struct error *error);
+/* The paths, from the repository's folder, of the Git LFS objects that the job may have. Sorted; one can be
+ * there twice, or not have been fetched. */
+int history_list_lfs_objects(const struct history *history, string_list *paths, struct error *error);

@@ -1,6 +1,7 @@
 /* Runs git's plumbing on a repository that may be hostile. Nothing is written to that repository. */
 #include "policy/history/objects.h"
 
+#include "policy/tools/host_files.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/temporary_folder.h"
@@ -170,6 +171,11 @@ int objects_pack(const struct history *history, const struct buffer *ids, const 
                                path_join(folder, "pack/pack")),
                      ids, &names, error) < 0)
         return -1;
+    /* git accepts that objects are missing if a pack that names them is marked as a partial clone's. */
+    string_list packs = split(buffer_text(&names), "\n");
+    for (size_t i = 0; history->is_partial && i < packs.count; i++)
+        if (mknodat(top, arena_format("pack/pack-%s.promisor", packs.items[i]), S_IFREG | 0600, 0) < 0)
+            return fail_errno(error, "cannot finish %s", folder);
     if (unlinkat(info, "alternates", 0) < 0 || fchmod(top, 0755) < 0)
         return fail_errno(error, "cannot finish %s", folder);
     return walk_folder(top, &(struct walk){.visit = open_to_all}, error);

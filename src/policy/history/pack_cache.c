@@ -62,6 +62,7 @@ static const char *repository_name(const struct history *history)
     const string_list *lists[] = {&hidden.hide, &hidden.show, &hidden.built_in_hide};
     pack_text(&key, history->objects);
     pack_text(&key, history->state);
+    pack_number(&key, history->is_partial);
     pack_text(&key, history->hidden ? history->prefix : "");
     for (size_t i = 0; i < LENGTH(lists); i++)
         pack_texts(&key, lists[i]);

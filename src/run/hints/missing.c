@@ -81,6 +81,11 @@ static const char *for_file_of_tree(const struct run *run, const char *path)
             hint_quote(path));
     if (!run->request->staged || !may_suggest(run, path_join(workspace->top, path)))
         return NULL;
+    FOR_EACH (ignored, run->policy.spec.changes.ignored)
+        if (path_within(path, *ignored))
+            return arena_format(
+                "%s is not in the git index, since git ignores it; add --with ignored, or --with %s",
+                hint_quote(path), hint_quote(path));
     return arena_format("%s is not in the git index; git add it, or add --with %s", hint_quote(path),
                         hint_quote(path));
 }
