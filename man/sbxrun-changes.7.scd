@@ -35,6 +35,10 @@ A file that never stops changing stops the run
 
 ## Paths
 
+*--staged* gives files as a checkout would
+	To check the bytes that will be committed, use *git show :*_path_. Git LFS content counts towards *limits.input*. For a file
+	outside a sparse checkout, run *git sparse-checkout add* first. Write *--with ./ignored* for a path of that name.
+
 With a work tree, */job* and _/home/sandbox_ are links
 	The job starts at the tree's own path, and *$HOME* is the caller's path. Drop any step that rewrites _/job_ in a report. For
 	a tool that does not follow a link that it is given, such as *find* or *cp -r*, write _/job/_ or _._ in place of _/job_.

@@ -370,7 +370,9 @@ These keys apply to a work tree. See *WORK TREES* in *sbxrun*(1).
 	those objects once, in _$XDG_CACHE_HOME/sbxrun_, and later only what is new.
 
 	The repository has no remote, hook or reflog. Of the caller's settings it has only those that describe the
-	checkout: *core.filemode*, *symlinks*, *ignorecase*, *autocrlf* and *eol*.
+	checkout: *core.filemode*, *symlinks*, *ignorecase*, *autocrlf*, *eol*, the attributes and the sparse patterns. It has
+	the Git LFS objects of the index and of HEAD, up to a quarter of *limits.disk*. A hidden tracked file is marked
+	skip-worktree, so git works unless it has to read that file.
 
 	The job gets no repository, and a warning says so, if *-C* names only a part of one, or if _.git_ leads to a
 	repository that does not name this tree as its own. The same goes if it borrows objects from a folder that
@@ -387,6 +389,7 @@ These keys apply to a work tree. See *WORK TREES* in *sbxrun*(1).
 
 	Each is a path or a glob from the top of the repository, and need not match anything. In a profile, one with no slash also
 	matches in any tracked folder. *auto* means each venv, conda environment, and configured CMake or Meson folder.
+	*ignored* means all that git ignores, for a project that builds in its tree, as with autotools.
 
 *apply*
 	A list of globs, written as for *--collect*, for files that *--apply* may also add and delete. *--apply* and *--diff* take

@@ -112,7 +112,7 @@ unchanged. Long options cannot be abbreviated. A value that looks like an option
 
 *--with* _PATH_
 	With *--staged*, also copies this untracked file or folder (*workdir.with*). _PATH_ is relative to the current
-	folder or, if it is not found there, to the top of the repository.
+	folder or, if it is not found there, to the top of the repository. *--with ignored* copies all that git ignores.
 
 ## Files out
 
@@ -441,9 +441,10 @@ a link that leads out of the tree, a Git LFS pointer, and a repository that it c
 With *-C*, a _FILE_ within the tree runs at its own path in the copy. It is refused if it is a link to a hidden name. A
 file that is deleted from the tree while sbxrun is copying is skipped.
 
-With *--staged*, */job* is the top folder of the repository. Files are as they will be committed, and no git filter is
-applied, so Git LFS files are pointers. A submodule that is checked out is there, at its staged commit. If _FILE_ is in the
-index, the staged version runs.
+With *--staged*, */job* is the top folder of the repository. Files are as a checkout of the index would be, with its line
+endings, encodings, sparse patterns and fetched Git LFS content. No filter is run: a file with another smudge filter is the
+tree's if it is unchanged and not decrypted, and otherwise unfiltered. A file that is the same in the tree keeps its time, and
+any other is new. A submodule that is checked out is there, at its staged commit. If _FILE_ is in the index, the staged version runs.
 
 Where sbxrun reads the repository, as it does for *ci*, *--staged* and *--diff*, at most 256 submodules can be checked out.
 
@@ -496,7 +497,7 @@ the repository's settings. If *-C* names a subfolder of a repository, paths star
 *--staged* it writes to the work tree, and never to the index. It applies nothing, and says what to do, if the job:
 
 - added or deleted a file that *workdir.apply* does not name, or moved lines to one that git ignores;
-- made or changed a link, made a file executable, or changed only its mode;
+- made or changed a link, made a file executable or a Git LFS pointer, or changed only its mode;
 - wrote a hidden name, or changed a git ref, as a commit or a stash does, outside the folders that git ignores.
 
 Nor does it apply anything if a file:
