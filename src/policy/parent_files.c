@@ -21,6 +21,12 @@ enum { MAX_FILE_BYTES = 8 << 20, MAX_ALL_BYTES = 32 << 20, MAX_FILES = MAX_MOUNT
 /* Folders in which tools look, in each folder on their way up. */
 #define SETTINGS_FOLDERS "@(.cargo|.config|.mvn|.bundle|.yarn|.mise)/*"
 
+/* These tools refuse a workspace unless they can load each member, used or not. */
+static const struct {
+    const char *name, *members;
+} workspaces[] = {{"go.work", "?(*/)go.@(mod|sum)"},
+                  {"Cargo.toml", "?(*/)@(Cargo.toml|src/lib.rs|src/main.rs)"}};
+
 struct parent_files {
     struct policy *policy;
     const struct tracked_files *tracked;
@@ -107,6 +113,23 @@ static int add_file(struct parent_files *files, const char *path, struct error *
     return 0;
 }
 
+static int add_members(struct parent_files *files, const char *tree, const char *workspace,
+                       struct error *error)
+{
+    const char *name = path_name(workspace);
+    size_t length = (size_t)(name - workspace);
+    for (size_t i = 0; i < LENGTH(workspaces); i++) {
+        if (!same(name, workspaces[i].name))
+            continue;
+        FOR_EACH (entry, files->tracked->entries)
+            if (strncmp(entry->path, workspace, length) == 0 && !path_within(entry->path, tree) &&
+                fnmatch(workspaces[i].members, entry->path + length, FNM_EXTMATCH) == 0 &&
+                add_file(files, entry->path, error) < 0)
+                return -1;
+    }
+    return 0;
+}
+
 int parent_files_add(struct policy *policy, struct error *error)
 {
     const char *tree = policy->spec.workspace.top, *own;
@@ -124,6 +147,9 @@ int parent_files_add(struct policy *policy, struct error *error)
     FOR_EACH (entry, files.tracked->entries)
         if (outcome == 0 && is_found_from(own, entry->path))
             outcome = add_file(&files, entry->path, error);
+    FOR_EACH (entry, files.tracked->entries)
+        if (outcome == 0 && is_found_from(own, entry->path))
+            outcome = add_members(&files, own, entry->path, error);
     secret_search_end(&files.search, NULL);
     warn_of_hidden(&policy->warnings, files.hidden);
     warn_of_paths(&policy->warnings, "the job lacks these files from above the work tree", files.left_out,

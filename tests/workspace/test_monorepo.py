@@ -21,6 +21,13 @@ def test_only_tracked_files_on_the_way_up_are_given(caller):
     assert output_of(caller.result("-C", PACKAGE, "-x", "sh", "-c", LIST)) == "./packages/app/own"
 
 
+def test_workspace_can_load_its_other_members(user):
+    make_repository(user, """mkdir -p packages/app packages/lib/src; touch go.work Cargo.toml packages/app/own
+                             cd packages/lib; touch go.mod lib.go Cargo.toml src/lib.rs src/other.rs; cd ../..""")
+    assert inside(user, "cd ../lib; find . -type f | sort", "-C", ".", folder=PACKAGE).split() == [
+        "./Cargo.toml", "./go.mod", "./src/lib.rs"]
+
+
 def test_secrets_above_stay_out(caller):
     caller.write("private", "SECRET")
     make_repository(caller, """mkdir -p packages/app; touch packages/app/own; echo staged > .env; echo SECRET > mine
