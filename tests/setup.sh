@@ -11,7 +11,7 @@ if [ "$1" != build ]; then
         util-linux procps time strace jq git git-lfs autoconf automake zsh fish busybox-static cpio qemu-system-x86 runsc
         pre-commit parallel openssh-server openssh-client dpkg-dev lintian
         curl openssl iproute2 python3-requests python3-pip maven gradle clang libclang-rt-dev
-        g++ php-cli sqlite3 automake libtool
+        rbenv g++ php-cli sqlite3 automake libtool
         bubblewrap hyperfine clang-format clang-tidy shellcheck flake8"
 fi
 
@@ -119,6 +119,7 @@ if [ "$1" = slow ]; then
     # The loaders are tested on both ends of what sbxrun-support(7) lists. Without micromamba, those tests are skipped.
     fetch_runtimes oldest python=3.8 nodejs=18 typescript=5 openjdk=11 pip numpy matplotlib-base
     fetch_runtimes newest python=3.15 nodejs openjdk pip numpy uv
+    fetch_runtimes mise mise
     # A second kernel, with a later Landlock ABI. Debian 12 has it.
     fetch_guest_kernel kernel-6.12 linux-image-6.12-amd64
     fetch_arm64_guest

@@ -4,7 +4,6 @@
 #include "output/internal.h"
 #include "policy/profile/values.h"
 #include "policy/shebang.h"
-#include "policy/tools/version_managers.h"
 #include "run/hints/internal.h"
 #include "util/fd.h"
 #include "util/path.h"
@@ -99,47 +98,6 @@ void fuzz_shebang(char *text, size_t length)
     void *lists[] = {words.items, line.arguments.items, line.variables.items, profile.env.items};
     for (size_t i = 0; i < LENGTH(lists); i++)
         free(lists[i]);
-}
-
-static void install_managers(void)
-{
-    static const char *const programs[] = {"asdf/installs/node/20.1",    "asdf/installs/nodejs/ref-a",
-                                           "mise/installs/node/20.1",    "mise/installs/node/lts-a",
-                                           "pyenv/versions/3.13.1t",     "pyenv/versions/3/envs/a",
-                                           "volta/tools/image/node/20.1"};
-    for (size_t i = 0; i < LENGTH(programs); i++)
-        put_text(path_join(programs[i], "bin/node"), "");
-    put_text("asdf/shims/node", "#!asdf");
-    put_text("mise/shims/node", "#!mise");
-    put_text("pyenv/shims/node", "#!pyenv");
-    put_text("volta/bin/volta-shim", "");
-    put_text(".asdfrc", "legacy_version_file = yes");
-    assert(symlink("volta-shim", "volta/bin/node") == 0 || errno == EEXIST);
-    setenv("MISE_CEILING_PATHS", enter_folder(), 1);
-}
-
-/* A project's files can select only what is within the manager's own folder. */
-void fuzz_versions(char *text, size_t length)
-{
-    static const char *const shims[] = {"asdf/shims", "mise/shims", "pyenv/shims", "volta/bin"};
-    static const char *const files[][3] = {
-        {".tool-versions", "mise.toml", "mise.lock"}, {"package.json"}, {".python-version", ".nvmrc"}};
-    static bool are_installed;
-    if (!are_installed)
-        install_managers();
-    are_installed = true;
-    const char *part = text;
-    for (size_t i = 0; i < LENGTH(files); i++, part = next_part(part, text + length))
-        for (size_t j = 0; j < LENGTH(files[i]) && files[i][j]; j++)
-            put_text(path_join("project", files[i][j]), part);
-    for (size_t i = 0; i < LENGTH(shims); i++) {
-        struct selection selection;
-        assert(selection_make(&selection, path_join(enter_folder(), shims[i]),
-                              path_join(enter_folder(), "project")));
-        FOR_EACH (choice, selection.choices)
-            assert(!choice->folder || path_within(path_tidy(choice->folder), selection.root));
-        selection_free(&selection);
-    }
 }
 
 /* A hint is one line of plain text, and never says to give the job a secret. */

@@ -9,7 +9,6 @@
 #include "output/formats.h"
 #include "policy/profile/reader.h"
 #include "policy/secrets/text.h"
-#include "policy/tools/toml.h"
 #include "proxy/http.h"
 #include "proxy/tls_hello.h"
 #include "run/session/internal.h"
@@ -237,14 +236,6 @@ static void fuzz_mux(char *text, size_t length)
     buffer_free(&mux.out);
 }
 
-static void fuzz_toml(char *text, size_t length)
-{
-    toml values = toml_parse(text);
-    FOR_EACH (value, values)
-        assert(strlen(value->text) <= length && value->keys[TOML_MAX_KEYS - 1]);
-    free(values.items);
-}
-
 static void fuzz_secrets(char *text, size_t length)
 {
     scoped_buffer kept = {0};
@@ -274,7 +265,6 @@ static const struct target {
     {"session", fuzz_session},
     {"guest", fuzz_guest_messages},
     {"mux", fuzz_mux},
-    {"toml", fuzz_toml},
     {"secrets", fuzz_secrets},
     {"marker", fuzz_marker},
     {"dns", fuzz_dns},
@@ -282,7 +272,6 @@ static const struct target {
     {"git", fuzz_git},
     {"paths", fuzz_paths},
     {"shebang", fuzz_shebang},
-    {"versions", fuzz_versions},
     {"hints", fuzz_hints},
     {"report", fuzz_report, seed_report},
     {"spec", fuzz_spec, seed_spec},

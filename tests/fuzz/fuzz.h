@@ -19,5 +19,4 @@ void fuzz_id(char *text, size_t length);
 void fuzz_git(char *text, size_t length);
 void fuzz_paths(char *text, size_t length);
 void fuzz_shebang(char *text, size_t length);
-void fuzz_versions(char *text, size_t length);
 void fuzz_hints(char *text, size_t length);

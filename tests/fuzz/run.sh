@@ -15,7 +15,6 @@ declare -A seeds=(
     [host]='[::ffff:192.0.2.1]:443'
     [hello]='\x16\x03\x01\x00\x3e\x01\x00\x00\x3a\x03\x030123456789abcdef0123456789abcdef\x00\x00\x02\x13\x01\x01\x00\x00\x0f\x00\x00\x00\x0b\x00\x09\x00\x00\x06a.test'
     [profile]='[run]\ninterpreter = "a" b ; c\n[limits]\nmemory: 1.5G\n[mounts]\nread_only = a -> /b\n[network]\nallow = *.a.test:1\n[env]\nA=1\n[credential a]\nheader = A\n'
-    [toml]='[tools] # a\n"a:b".c = [{version = "1\\"", d = 2}, """3"""]\n[[e.f]]\n'
     [secrets]='<key>API_KEY</key><string>a</string> -u a:b https://a:b@c/ Bearer eyJ.a.b "d": "a" h:5432:a:b:c\n-----BEGIN PRIVATE KEY-----\nu:\x241\x24a\nA_PASS=b1'
     [units]='2.5 min'
     [streams]='\x09a\xc3\xa9\x1b[38;5;8mb\x1b]0;\x07'
@@ -31,7 +30,6 @@ declare -A seeds=(
     [git]=':000000 100644 0000 e69d A\0a/b c\0:000000 160000 0000 1234 A\0sub\0:000000 000000 0000 0000 U\0c\0'
     [paths]='a/**/[!b]*.c\0a/.G\xe2\x80\x8cit. /b/git~1:x/c.c'
     [shebang]='#!/usr/bin/env -S -u B A=1 python3.11 -X "a b" \\c\r\n'
-    [versions]='node 20 path:/usr ref:a system\n[tools]\nnode = ["lts/a", {prefix = "2"}]\n[alias.node.versions]\na = "v20.1"\n\0{"volta": {"node": "20", "extends": "package.json"}}\0python-3/envs/a\n../..\n3.13t:20.1'
     [hints]="No module named 'a.b'\\nsh: x: command not found\\ncat: data/a.csv: No such file or directory\\nCannot find module \\xe2\\x80\\x98./.env\\xe2\\x80\\x99\\ncan't open key.pem, link.txt or a\$b.txt.\\ntouch: '/usr/a': Read-only file system\\nspawn b ENOENT\\nCan't locate A.pm in @INC"
     [report]='' [spec]='' [order]=''
 )

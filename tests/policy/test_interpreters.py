@@ -69,47 +69,6 @@ def test_node_as_nvm_installs_it(caller):
     assert output_of(caller.result("-p", "node", "-c", code, env=on_path(prefix / "bin"))) == f"{prefix}/bin/node false"
 
 
-@pytest.fixture
-def pyenv(caller):
-    for version in "3.9.1", "3.11.2", "3.11.10":
-        install(caller, f".pyenv/versions/{version}", "python3", version)
-    caller.write(".pyenv/shims/python3", f"#!/bin/sh\ntouch {caller.folder}/shim-ran\nexec pyenv exec python3", 0o755)
-    caller.write(".pyenv/version", "3.9.1\n")
-
-    def run(**env):
-        result = caller.python("print('system')", cwd=caller.mkdir("project/sub"),
-                               env={**on_path(caller.folder / ".pyenv/shims"), **env})
-        assert not (caller.folder / "shim-ran").exists()
-        return result
-
-    return run
-
-
-def test_pyenv_shim_is_read_and_never_run(caller, pyenv):
-    assert output_of(pyenv()) == "3.9.1"
-    caller.write("project/.python-version", "# pinned\r\n3.11\r\n")
-    assert output_of(pyenv()) == "3.11.10"
-    assert output_of(pyenv(PYENV_VERSION="3.5:3.11.2")) == "3.11.2"
-    assert output_of(pyenv(PYENV_VERSION="system")) == "system"
-
-
-def test_version_file_cannot_point_outside_the_manager(caller, pyenv):
-    install(caller, "project/evil", "python3", "evil")
-    caller.write("project/.python-version", "../../project/evil\n")
-    result = pyenv()
-    assert result["exit"] == 127 and "selects version" in result["message"]
-
-
-@pytest.mark.parametrize("name, text", [(".tool-versions", "nodejs 20\npython 3.12.1 # x\n"),
-                                        ("mise.toml", '[tools]\npython = "3.12"\n')])
-def test_asdf_and_mise_shims(caller, name, text):
-    for version in "3.12.1", "3.13.0":
-        install(caller, f"manager/installs/python/{version}", "python3", version)
-    caller.write("manager/shims/python3", "#!/bin/sh\nexit 9", 0o755)
-    caller.write(name, text)
-    assert output_of(caller.python("", env=on_path(caller.folder / "manager/shims"))) == "3.12.1"
-
-
 def test_program_in_the_home_folder_is_mounted_alone(caller):
     caller.write("bin/tool", f"#!/bin/sh\nfind {caller.folder} -type f", 0o755)
     for secret in "bin/other", "lib/private", "share/notes":

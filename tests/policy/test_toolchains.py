@@ -379,153 +379,7 @@ def test_cache_needs_a_project_or_a_name_and_is_never_a_home_folder(user):
     assert leaks(user, on_path(user, "bin", UV_CACHE_DIR=user.folder)) == []
 
 
-# Version managers
-
-def shims(caller, root, mark, *names):
-    for name in names:
-        script(caller, f"{root}/shims/{name}", f"touch {caller.folder}/shim-ran # {mark}")
-    return f"{root}/shims"
-
-
-def selected(caller, folder, name, files, variables):
-    """What the program says when a script starts it, which must be what it says as the command."""
-    for path, text in files.items():
-        caller.write(os.path.normpath(f"tree/{path}"), text)
-    env = on_path(caller, folder, "system", **variables)
-    script(caller, f"system/{name}", "echo system")
-    said = words(ci(caller, name, env))
-    assert words(caller.result("-C", "tree", "-x", name, env=env)) == said
-    assert not (caller.folder / "shim-ran").exists()
-    return said[0]
-
-
-@pytest.mark.parametrize("files, variables, expected", [
-    ({}, {}, "system"),
-    ({"../.pyenv/version": "3.9.1"}, {}, "3.9.1"),
-    ({"../.pyenv/version": "3.9.1", "../.python-version": "# 3.9\r\n3.11\r\n"}, {}, "3.11.10"),
-    ({".python-version": "python-3.11.2"}, {}, "3.11.2"),
-    ({".python-version": "3.13"}, {}, "3.13.0"),
-    ({".python-version": "3.13t"}, {}, "3.13.1t"),
-    ({".python-version": "2.7\n3.9"}, {}, "3.9.1"),
-    ({".python-version": "2.7"}, {}, "system"),
-    ({".python-version": "system\n3.9"}, {}, "system"),
-    ({".python-version": "3.9.1/envs/mine"}, {}, "mine"),
-    ({".python-version": "3.9"}, {"PYENV_VERSION": "3.11.2:3.9"}, "3.11.2")])
-def test_pyenv(user, files, variables, expected):
-    for version in "3.9.1 3.9.1/envs/mine 3.11.2 3.11.10 3.13.0 3.13.1t 3.13.2rc1".split():
-        install(user, f".pyenv/versions/{version}", "tool")
-    install(user, ".pyenv/versions/2.7.18", "other")
-    assert selected(user, shims(user, ".pyenv", "pyenv", "tool"), "tool", files, variables) == expected
-
-
-@pytest.mark.parametrize("manager, file", [("rbenv", ".ruby-version"), ("nodenv", ".node-version"),
-                                           ("plenv", ".perl-version"), ("jenv", ".java-version"), ("goenv", ".go-version")])
-def test_rbenv_family(user, manager, file):
-    for version in "1.0", "2.0":
-        install(user, f"root/versions/{version}", "tool")
-    assert selected(user, shims(user, "root", manager, "tool"), "tool", {file: "1.0\n"}, {}) == "1.0"
-
-
-@pytest.mark.parametrize("files, variables, expected", [
-    ({"../.tool-versions": "nodejs 18.1.0", ".tool-versions": "nodejs-x 20.1.0\n# nodejs 20.1.0"}, {}, "18.1.0"),
-    ({".tool-versions": "python 3\nnodejs 20.1.0 18.1.0 # x\n"}, {}, "20.1.0"),
-    ({".tool-versions": "nodejs ref:main"}, {}, "ref-main"),
-    ({".tool-versions": "nodejs system"}, {}, "system"),
-    ({".tool-versions": "nodejs 18.1.0"}, {"ASDF_NODEJS_VERSION": "20.1.0"}, "20.1.0"),
-    ({".nvmrc": "20.1.0", "../.tool-versions": "nodejs 18.1.0"}, {}, "18.1.0"),
-    ({".nvmrc": "20.1.0", "../.asdfrc": "legacy_version_file = yes"}, {}, "20.1.0")])
-def test_asdf(user, files, variables, expected):
-    for version in "18.1.0", "20.1.0", "ref-main":
-        install(user, f".asdf/installs/nodejs/{version}", "tool")
-    assert selected(user, shims(user, ".asdf", "asdf", "tool"), "tool", files, variables) == expected
-
-
-def node(version):
-    return f'[tools]\nnode = "{version}"\n'
-
-
-GLOBAL = "../.config/mise/config.toml"
-STRONGER_FILES = [("mise.local.toml", ".mise.toml"), (".mise.toml", "mise.toml"), ("mise/config.toml", ".mise/config.toml"),
-                  (".config/mise.toml", ".config/mise/config.toml"), (".config/mise/conf.d/a.toml", "../mise.local.toml"),
-                  ("../mise.toml", GLOBAL)]
-
-
-@pytest.mark.parametrize("files, variables, expected", [
-    *[({strong: node(18), weak: node(20)}, {}, "18.1.0") for strong, weak in STRONGER_FILES],
-    *[({"mise.toml": text}, {}, "18.1.0") for text in [
-        '[tools]\nnode = {postinstall = "20", version = "18"}', "[tools.node]\nversion = '18'", 'tools.node = "18"',
-        '[tools]\nnode = [\n"18", # 20\n"20"]', '[tools]\nnodejs = "18"', '[tools]\n"core:node" = "v18.1.0"',
-        '[env]\nnode = "20"\n[tasks.a]\nrun = """\n[tools]\nnode = "20"\n"""\n' + node(18),
-        node("mine") + '[tool_alias.node.versions]\nmine = "18"', node("lts"), node("prefix:18")]],
-    ({"mise.toml": node("latest")}, {}, "20.10.0"),
-    ({"mise.toml": node(20), "mise.lock": '[[tools.node]]\nversion = "20.1.0"'}, {}, "20.1.0"),
-    ({"mise.toml": node(18), ".tool-versions": "node 20"}, {}, "18.1.0"),
-    ({"mise.toml": node(18)}, {"MISE_NODE_VERSION": "20"}, "20.10.0"),
-    ({"mise.local.toml": node(18), "mise.ci.toml": node(20)}, {"MISE_ENV": "ci"}, "20.10.0"),
-    ({"mise.toml": node("system"), GLOBAL: node(18)}, {}, "system"),
-    ({"mise.toml": node(18) + '[settings]\ndisable_tools = ["node"]'}, {}, "system"),
-    ({".nvmrc": "20", GLOBAL: node(18)}, {}, "18.1.0"),
-    ({".nvmrc": "20", GLOBAL: node(18) + '[settings]\nidiomatic_version_file_enable_tools = ["node"]'}, {}, "20.10.0"),
-    ({GLOBAL: node("path:~/own")}, {}, "own"),
-    ({"mise.toml": '[tools]\n"aqua:Some/OtherTool" = "1"'}, {}, "unpacked")])
-def test_mise(user, files, variables, expected):
-    for version in "18.1.0", "20.1.0", "20.10.0":
-        install(user, f"mise/installs/node/{version}", "tool")
-    install(user, "own", "tool")
-    link(user, "mise/installs/node/lts", "18.1.0")
-    script(user, "mise/installs/aqua-some-other-tool/1.0/tool-1.0-linux/tool", "echo unpacked")
-    link(user, "mise/shims/tool", script(user, "programs/mise", f"touch {user.folder}/shim-ran"))
-    assert selected(user, "mise/shims", "tool", files, variables) == expected
-
-
-@pytest.mark.parametrize("name, files, expected", [
-    ("node", {}, "18.1.0"),
-    ("node", {"package.json": '{"volta": {"node": "20.1.0"}}'}, "20.1.0"),
-    ("node", {"package.json": '{"volta": {"extends": "a/b.json"}}', "a/b.json": '{"volta": {"node": "20.1.0"}}'}, "20.1.0"),
-    ("npm", {}, "9.0.0"),
-    ("npm", {"package.json": '{"volta": {"node": "20.1.0"}}'}, "20.1.0"),
-    ("tsc", {}, "typescript")])
-def test_volta(user, name, files, expected):
-    for version, program in ("18.1.0", "node"), ("18.1.0", "npm"), ("20.1.0", "node"), ("20.1.0", "npm"):
-        install(user, f".volta/tools/image/node/{version}", program)
-    install(user, ".volta/tools/image/npm/9.0.0", "npm")
-    install(user, ".volta/tools/image/packages/typescript", "tsc")
-    user.write(".volta/tools/user/platform.json", '{"node": {"runtime": "18.1.0", "npm": "9.0.0"}, "yarn": null}')
-    user.write(".volta/tools/user/bins/tsc.json", '{"name": "tsc", "package": "typescript"}')
-    script(user, ".volta/bin/volta-shim", f"touch {user.folder}/shim-ran")
-    for shim in "node", "npm", "tsc":
-        link(user, f".volta/bin/{shim}", "volta-shim")
-    assert selected(user, ".volta/bin", name, files, {}) == expected
-
-
-def test_link_to_a_shim_and_script_that_names_one(user):
-    install(user, ".pyenv/versions/1", "tool")
-    user.write(".pyenv/version", "1")
-    shim = user.folder / shims(user, ".pyenv", "pyenv", "tool") / "tool"
-    link(user, "bin/linked", shim)
-    user.write("bin/scripted", f"#!{shim}\n", 0o755)
-    assert words(user.sh("linked; scripted", env=on_path(user, "bin"))) == ["1", "1"]
-
-
-@pytest.mark.parametrize("mark, installs, file, text", [
-    ("pyenv", "versions", ".python-version", "9.9"), ("pyenv", "versions", ".python-version", "../../private"),
-    ("asdf", "installs/node", ".tool-versions", "node path:{private}"), ("mise", "installs/node", "mise.toml", node("9")),
-    ("mise", "installs/node", "mise.toml", node("path:{private}")), ("mise", "installs/node", "mise.toml", node("../../../private")),
-    ("pyenv", "versions", ".python-version", None)])
-def test_version_that_is_missing_or_outside_is_reported(user, mark, installs, file, text):
-    install(user, f"root/{installs}/1", "tool")
-    private = install(user, "private", "tool", SECRET).parent.parent
-    if text:
-        user.write(f"tree/{file}", text.format(private=private))
-    else:
-        link(user, f"tree/{file}", private / "lib/version")
-    env = on_path(user, shims(user, "root", mark, "tool"))
-    assert leaks(user, env) == []
-    result = ci(user, "echo ran", env)
-    assert output_of(result) == "ran" and f"{mark} selects version" in result["warnings"][0]
-    refused = user.result("-p", "ci", "-C", "tree", "-x", "tool", env=env)
-    assert refused["exit"] == 127 and SECRET not in refused["message"]
-
+# rustup
 
 @pytest.mark.parametrize("flags", [[], ["-s", "run.tools=", "--tool", "cargo"]])
 def test_rustup_gets_its_toolchains_and_settings_of_its_own(caller, flags):
@@ -538,7 +392,8 @@ def test_rustup_gets_its_toolchains_and_settings_of_its_own(caller, flags):
     caller.write("rust-toolchain.toml", '[toolchain]\nchannel = "beta"\n')
     env = on_path(caller, ".cargo/bin")
     assert output_of(ci(caller, "rustc", env, *flags)).splitlines() == [
-        "'version' = '12'", "'default_toolchain' = 'beta'", "[overrides]", f"'{caller.folder}/tree/a' = 'nightly'", "beta"]
+        'default_toolchain = "stable"', "[overrides]", f'"{caller.folder}/tree/a" = "nightly"', "beta"]
+    assert "beta" in output_of(ci(caller, "cat ../rust-toolchain.toml", env, *flags))
 
 
 @pytest.mark.slow

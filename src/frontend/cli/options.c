@@ -41,7 +41,7 @@ static const struct option_entry table[] = {
     {'t', "timeout", "TIME", "the time limit, as in 30s", KEY("limits.timeout=")},
     {'m', "memory", "SIZE", "the memory limit, as in 1G", KEY("limits.memory=")},
     {'s', "set", "SECTION.KEY=VALUE", "set any key of sbxrun-profile(5)", KEY("")},
-    {'e', "env", "NAME=VALUE", "give the job a variable", KEY("env.")},
+    {'e', "env", "NAME[=VALUE]", "give the job a variable, or pass yours", KEY("env.")},
     {0, "isolation", "NAME", "namespace, auto, landlock, gvisor or microvm", KEY("run.isolation=")},
     {0, "tool", "NAME", NULL, KEY("run.tools=")},
 
@@ -181,10 +181,13 @@ static int apply(struct options *options, const struct option_entry *entry, cons
             options->session = arena_string(value);
         return set_mode(options, entry, error);
     default:
-        if (entry->letter == 'e' && !strchr(value, '='))
-            return fail(error, "--env needs NAME=VALUE; to pass your own, write -e \"%s=$%s\"", value, value);
         PUSH(options->overrides,
-             (struct override){arena_format("%s%s", entry->key_prefix, value), spelling_of(entry)});
+             (struct override){arena_format("%s%s",
+                                            entry->letter == 'e' && *value && !strchr(value, '=')
+                                                ? "run.pass_env="
+                                                : entry->key_prefix,
+                                            value),
+                               spelling_of(entry)});
         return 0;
     }
 }

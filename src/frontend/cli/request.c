@@ -26,6 +26,7 @@ int options_load_profile(const struct options *options, const char *name, struct
     FOR_EACH (override, options->overrides)
         if (profile_override(profile, override->assignment, override->option, error) < 0)
             return -1;
+    profile_pass_variables(profile);
     return isolation_settle(profile, &named, error);
 }
 
@@ -138,6 +139,7 @@ static int load_step(const struct options *options, struct request *request, str
                                                             error) < 0)
             return -1;
     }
+    profile_pass_variables(profile);
     return 0;
 }
 

@@ -98,7 +98,7 @@ struct profile {
     enum origin_kind source_kind;
     struct text_setting extends, description, interpreter, build, loader, fork_loader, step_loader, kernel;
     struct number_setting isolation, settings, colour, debug, display, buffered, warm;
-    list_setting suffixes, preload, tools;
+    list_setting suffixes, preload, tools, pass_env;
     struct limit_settings limits;
     list_setting read_only, optional, layers, hide, show, env, file_lines;
     struct workdir_settings workdir;
@@ -130,3 +130,6 @@ bool profile_has_suffix(const struct profile *profile, const char *suffix);
 
 void profile_pack(const struct profile *profile, struct buffer *out);
 void profile_unpack(struct profile *profile, struct unpacker *in);
+
+/* Adds the caller's variables that run.pass_env names to [env]. */
+void profile_pass_variables(struct profile *profile);

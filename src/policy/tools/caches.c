@@ -216,6 +216,47 @@ static void bring_npm_caches(struct tools *tools)
                 "v1", ".cache/node/corepack", NULL);
 }
 
+/* pnpm installs everything again if its store is not where node_modules says. */
+static void bring_pnpm_store(struct tools *tools)
+{
+    const char *home = folder_from("PNPM_HOME", in_xdg_folder("XDG_DATA_HOME", ".local/share", "pnpm"));
+    const char *store = folder_in_file(in_xdg_folder("XDG_CONFIG_HOME", ".config", "pnpm/rc"), "store-dir");
+    store = store ? store : folder_in_file(in_home(".npmrc"), "store-dir");
+    store = store ? store : under(home, "store");
+    if (!store || !paths_matching(store, "v*/files").count)
+        return;
+    const char *own = in_home(".") ? below(store, in_home(".")) : NULL, *usual = ".local/share/pnpm/store";
+    layer_bring(tools, store, own ? own : usual, NULL);
+    if (own && !same(own, usual) && tools->exposure.policy->spec.workspace.top) {
+        variable_set(tools->exposure.policy, "npm_config_store_dir", store, tools->exposure.reason);
+        variable_set(tools->exposure.policy, "pnpm_config_store_dir", store, tools->exposure.reason);
+    }
+}
+
+static void bring_yarn_caches(struct tools *tools)
+{
+    layer_bring(tools, in_home(".yarn/berry/cache"), ".yarn/berry/cache", NULL);
+    layer_bring(tools, in_xdg_folder("XDG_CACHE_HOME", ".cache", "yarn"), ".cache/yarn", NULL);
+}
+
+/* Those of `gem install --user-install`, and of GEM_HOME. The credentials lie beside these folders. */
+static void bring_gems(struct tools *tools)
+{
+    static const char clones[] = "{,*/}{bundler/gems/*/.git,cache/bundler/git/*}/" GIT_REMOTE_FILES;
+    const char *home = folder_from("GEM_HOME", NULL);
+    tools->exposure.reason = "the caller's gems";
+    layer_bring(tools, in_home(".gem/ruby"), ".gem/ruby", clones);
+    layer_bring(tools, in_xdg_folder("XDG_DATA_HOME", ".local/share", "gem/ruby"), ".local/share/gem/ruby",
+                clones);
+    if (!home || !has(home, "specifications"))
+        return;
+    if (!is_provided(&tools->exposure, home)) {
+        layer_bring(tools, home, ".gem-home", arena_format("{credentials,%s}", clones));
+        home = HOME_FOLDER "/.gem-home";
+    }
+    variable_set(tools->exposure.policy, "GEM_HOME", home, tools->exposure.reason);
+}
+
 static void bring_uv_cache(struct tools *tools)
 {
     bring_cache(tools, folder_from("UV_CACHE_DIR", in_xdg_folder("XDG_CACHE_HOME", ".cache", "uv")),
@@ -236,8 +277,12 @@ void caches_bring(struct tools *tools)
         {"Maven", "mvn", "mvnw", bring_maven_caches},
         {"Gradle", "gradle", "gradlew", bring_gradle_caches},
         {"npm", "npm npx yarn pnpm", NULL, bring_npm_caches},
+        {"pnpm", "pnpm", NULL, bring_pnpm_store},
+        {"Yarn", "yarn", NULL, bring_yarn_caches},
         {"uv", "uv uvx", NULL, bring_uv_cache},
     };
+    if (tools_find(tools, "ruby"))
+        bring_gems(tools);
     if (has("/", "etc/maven") && tools_find(tools, "mvn"))
         bring_maven_start_files(tools);
     for (size_t i = 0; i < LENGTH(caches); i++)

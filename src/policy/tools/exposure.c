@@ -311,6 +311,11 @@ static int expose_surroundings(struct exposure *exposure, struct needs *needs, c
         return expose_real_path(exposure,
                                 arena_bytes(path, (size_t)(modules - path) + strlen("/lib/node_modules")),
                                 SEARCH_NOTHING);
+    /* A package's program needs the packages beside it. */
+    modules = strstr(path, "/node_modules/");
+    if (modules && !starts_with(modules - MIN(modules - path, 4), "/lib/"))
+        return expose_real_path(
+            exposure, arena_bytes(path, (size_t)(modules - path) + strlen("/node_modules")), SEARCH_NAMES);
     const char *prefix = installation_of(exposure, folder);
     if (!prefix || (is_link && !is_environment(prefix)))
         return is_link ? 0 : expose_own_libraries(exposure, path);

@@ -64,6 +64,11 @@ const char *link_target(const char *path)
     return length > 0 ? arena_bytes(target, (size_t)length) : NULL;
 }
 
+int remove_link(int folder, const char *name)
+{
+    return unlinkat(folder, name, 0);
+}
+
 const char *folder_above(const char *folder)
 {
     return same(folder, "/") ? NULL : path_parent(folder);

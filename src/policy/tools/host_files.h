@@ -18,6 +18,7 @@ bool has(const char *folder, const char *name);
 bool is_program(const char *path);
 /* What the link points to, or NULL if it is not one. */
 const char *link_target(const char *path);
+int remove_link(int folder, const char *name);
 /* The folder above, or NULL for the root folder. */
 const char *folder_above(const char *folder);
 /* The text of a small file, or NULL. `path` may be NULL. */

@@ -1,12 +1,9 @@
 /* Brings rustup's toolchains. Its proxies run within the sandbox, and choose among them as they do outside,
- * so `cargo +nightly` and a rust-toolchain file in any folder of the tree work. They get settings of their
- * own, because the job's folder has another path, and the folders above it are not there. */
-#include "policy/tools/tools.h"
+ * so `cargo +nightly` and a rust-toolchain file in any folder of the tree work. */
+#include "policy/tools/version_managers.h"
 
-#include "policy/tools/toml.h"
 #include "util/path.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define RUSTUP_FOLDER "/etc/sbxrun/rustup"
@@ -14,56 +11,24 @@
 static const char *const proxies[] = {"rustup",  "cargo",     "rustc",        "rustdoc",
                                       "rustfmt", "cargo-fmt", "cargo-clippy", "clippy-driver"};
 
-static const char *toolchain_in_file(const char *folder)
-{
-    const char *text = read_small_file(path_join(folder, "rust-toolchain"));
-    string_list words = split(text, " \t\r\n");
-    if (words.count == 1)
-        return words.items[0];
-    toml values = toml_parse(text ? text : read_small_file(path_join(folder, "rust-toolchain.toml")));
-    const char *channel = toml_find(&values, "toolchain", "channel");
-    free(values.items);
-    return channel;
-}
-
-/* The nearest override or file decides. The proxies read the files of the tree themselves. */
-static const char *default_toolchain(const struct policy *policy, const toml *settings)
-{
-    for (const char *folder = project_folder(policy); folder; folder = folder_above(folder)) {
-        const char *name = toml_find(settings, "overrides", folder);
-        if (!name && !in_tree(policy, path_join(folder, "any"))) {
-            /* The file may be a link to a secret, whose text the job must not get. */
-            string_list files = paths_matching(folder, "rust-toolchain{,.toml}");
-            name = files.count && !link_target(files.items[0]) ? toolchain_in_file(folder) : NULL;
-        }
-        if (name)
-            return name;
-    }
-    return toml_find(settings, "default_toolchain", "");
-}
-
-static void add_setting(struct buffer *text, const char *key, const char *value)
-{
-    if (value && is_plain_value(value) && !strpbrk(key, "'\n"))
-        buffer_format(text, "'%s' = '%s'\n", key, value);
-}
-
+/* The overrides name the caller's other projects, so only those that can apply are kept. They are sorted. */
 static const char *make_settings(const struct policy *policy, const char *home)
 {
-    toml settings = toml_parse(read_small_file(path_join(home, "settings.toml")));
+    string_list lines = split(read_small_file(path_join(home, "settings.toml")), "\r\n");
+    const char *project = project_folder(policy), *nearest = NULL;
     scoped_buffer text = {0};
-    add_setting(&text, "version", "12");
-    add_setting(&text, "default_host_triple", toml_find(&settings, "default_host_triple", ""));
-    add_setting(&text, "default_toolchain", default_toolchain(policy, &settings));
-    buffer_add_string(&text, "[overrides]\n");
-    FOR_EACH (value, settings)
-        if (same(value->keys[0], "overrides") && in_tree(policy, path_join(value->keys[1], "any")))
-            add_setting(&text,
-                        arena_format("%s%s", policy->spec.job_folder,
-                                     value->keys[1] + strlen(policy->spec.workspace.top)),
-                        value->text);
-    free(settings.items);
-    return arena_string(text.data);
+    FOR_EACH (line, lines) {
+        const char *end = strspn(*line, "\"'") ? strchr(*line + 1, **line) : NULL;
+        const char *folder = end ? arena_bytes(*line + 1, (size_t)(end - *line - 1)) : NULL;
+        bool is_above = folder && project && path_within(project, folder);
+        if (is_above && !policy->spec.workspace.top)
+            nearest = end + 1;
+        else if (!folder || is_above || in_tree(policy, folder))
+            buffer_format(&text, "%s\n", *line);
+    }
+    if (nearest)
+        buffer_format(&text, "'" JOB_FOLDER "'%s\n", nearest);
+    return arena_string(buffer_text(&text));
 }
 
 static int expose_toolchains(struct exposure *exposure, const char *home)
@@ -101,6 +66,7 @@ void rustup_bring(struct tools *tools)
         outcome = expose_program(&tools->exposure, path_join(path_parent(proxy), proxies[i]));
     if (!tools_settle(tools, mark, outcome, "rustup's toolchains"))
         return;
+    version_files_bring(tools, "rust-toolchain{,.toml}");
     variable_set(tools->exposure.policy, "RUSTUP_HOME", RUSTUP_FOLDER, "rustup");
     variable_set(tools->exposure.policy, "RUSTUP_AUTO_INSTALL", "0", "rustup");
 }

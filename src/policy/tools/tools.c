@@ -54,48 +54,6 @@ static void add_to_path(string_list *path, const char *folder)
         PUSH(*path, folder);
 }
 
-static void set_shim_variable(struct tools *tools, const struct selection *selection,
-                              const struct choice *choice)
-{
-    struct policy *policy = tools->exposure.policy;
-    FOR_EACH (earlier, policy->variables)
-        if (same(earlier->label, choice->variable))
-            return;
-    variable_set(policy, choice->variable, choice->value, selection->manager);
-}
-
-static int expose_package(struct tools *tools, const char *folder)
-{
-    const char *real;
-    if (expose_links(&tools->exposure, folder, &real) < 0)
-        return -1;
-    return is_shared_prefix(real) ? 0 : expose_real_path(&tools->exposure, real, SEARCH_NAMES);
-}
-
-/* The selected versions' own folders take the place of the shims. */
-static void bring_selection(struct tools *tools, const struct selection *selection)
-{
-    struct policy *policy = tools->exposure.policy;
-    tools->exposure.reason = arena_format("selected by %s", selection->manager);
-    FOR_EACH (choice, selection->choices) {
-        struct exposure_mark mark = exposure_mark(&tools->exposure);
-        if (choice->problem)
-            tools_warn(tools,
-                       arena_format("%s %s, so the job finds other programs of the same names, or none",
-                                    selection->manager, choice->problem));
-        if (!choice->folder ||
-            (choice->package &&
-             !tools_settle(tools, mark, expose_package(tools, choice->package), choice->package)))
-            continue;
-        const char *folder = folder_bring(tools, choice->folder);
-        add_to_path(choice->follows_system ? &tools->last : &policy->search_path, folder);
-        if (folder && choice->variable)
-            set_shim_variable(tools, selection, choice);
-    }
-    FOR_EACH (warning, selection->warnings)
-        tools_warn(tools, *warning);
-}
-
 /* A relative entry brings nothing. In a work tree it means the same to the job as to the caller. */
 static void bring_relative_entry(struct tools *tools, const char *entry)
 {
@@ -110,16 +68,26 @@ static void bring_relative_entry(struct tools *tools, const char *entry)
 static void bring_entry(struct tools *tools, const char *entry)
 {
     struct policy *policy = tools->exposure.policy;
-    struct selection selection;
-    bool is_managed = !in_tree(policy, entry) && selection_make(&selection, entry, project_folder(policy));
-    if (is_managed) {
-        bring_selection(tools, &selection);
-        selection_free(&selection);
-    }
-    /* Volta keeps its own programs among the shims. */
+    struct manager manager;
     tools->exposure.reason = "on the caller's PATH";
-    if (!is_managed || same(path_name(entry), "bin"))
+    if (in_tree(policy, entry) || !manager_find(&manager, entry)) {
         add_to_path(&policy->search_path, folder_bring(tools, entry));
+        return;
+    }
+    if (!manager_bring(tools, &manager))
+        return;
+    /* In /job the shims cannot see the folders that they would outside. */
+    string_list summary = {0};
+    if (!policy->spec.workspace.top && manager.kind->summary &&
+        manager_summary(&manager, project_folder(policy), &summary, &tools->error) < 0)
+        tools_warn(tools, arena_string(tools->error.text));
+    FOR_EACH (item, summary)
+        if (**item == '/')
+            add_to_path(&policy->search_path, *item);
+        else
+            variable_set(policy, arena_bytes(*item, strcspn(*item, "=")), strchr(*item, '=') + 1,
+                         manager.kind->name);
+    add_to_path(&policy->search_path, entry);
 }
 
 static void bring_whole_path(struct tools *tools)
@@ -152,6 +120,14 @@ static int bring_named(struct tools *tools, const struct text_setting *tool, str
     struct policy *policy = tools->exposure.policy;
     const char *name = strchr(tool->value, '/') ? origin_path(&tool->origin, tool->value) : tool->value,
                *path;
+    struct manager manager;
+    if (name[0] == '/' && manager_find(&manager, name)) {
+        if (!manager_bring(tools, &manager))
+            return fail(error, "%s: run.tools: %s", tool->origin.place, tools->error.text);
+        add_to_path(&policy->search_path, name);
+        add_to_path(&policy->search_path, path_parent(manager.program));
+        return 0;
+    }
     if (program_expose(policy, name, &path, error) < 0)
         return fail_within(error, "%s: run.tools", tool->origin.place);
     PUSH(tools->named, path_name(name));
@@ -198,16 +174,15 @@ int tools_bring(struct policy *policy, struct error *error)
         if (tools.is_auto)
             bring_whole_path(&tools);
         search_path_add_system(policy);
-        FOR_EACH (folder, tools.last)
-            add_to_path(&policy->search_path, *folder);
         variables_bring(&tools);
         python_bring(&tools);
         rustup_bring(&tools);
         caches_bring(&tools);
+        settings_files_bring(&tools);
+        missed_variables_report(&tools);
     }
     exposure_free(&tools.exposure);
     free(tools.named.items);
     free(tools.folders.items);
-    free(tools.last.items);
     return outcome;
 }

@@ -9,7 +9,6 @@ struct tools {
     bool is_auto;
     string_list named;   /* the names of the programs that the caller asked for */
     string_list folders; /* the real paths of those that have been brought */
-    string_list last;    /* folders that go after the system's on the job's PATH */
 };
 
 void tools_warn(struct tools *tools, const char *warning);
@@ -32,6 +31,14 @@ void variables_bring(struct tools *tools);
 void python_bring(struct tools *tools);
 void rustup_bring(struct tools *tools);
 void caches_bring(struct tools *tools);
+void settings_files_bring(struct tools *tools);
+void missed_variables_report(struct tools *tools);
+
+/* Whether NAME=VALUE shows no sign of a secret. */
+bool is_harmless_setting(const char *line);
+/* These do nothing if the job has that path already. The second leaves out the lines that hold a secret. */
+void settings_text_bring(struct tools *tools, const char *text, const char *target);
+void settings_file_bring(struct tools *tools, const char *source, const char *target);
 
 /* Gives the job a layer of a folder of the caller's at `target`, under its own home folder. `masked` is a
  * glob. */

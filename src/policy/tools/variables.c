@@ -20,18 +20,17 @@ static const struct {
     {"MAVEN_HOME", "bin/mvn", "mvn"},
     {"M2_HOME", "bin/mvn", "mvn"},
     {"GRADLE_HOME", "bin/gradle", "gradle"},
-    {"PYENV_ROOT", "bin/pyenv", "pyenv"},
-    {"RBENV_ROOT", "bin/rbenv", "rbenv"},
 };
 
 static const struct {
     const char *names, *tools;
 } plain_values[] = {
-    {"PYTHONNOUSERSITE", PYTHONS},
+    {"PYTHONNOUSERSITE PYTHONOPTIMIZE PYTHONHASHSEED PYTHONDEVMODE PYTHONSAFEPATH", PYTHONS},
     {"UV_PYTHON UV_PYTHON_PREFERENCE UV_OFFLINE UV_FROZEN UV_LOCKED UV_NO_SYNC UV_PROJECT_ENVIRONMENT", "uv"},
-    {"GOTOOLCHAIN GO111MODULE GOEXPERIMENT GOWORK CGO_ENABLED", "go"},
+    {"GOTOOLCHAIN GO111MODULE GOEXPERIMENT GOWORK GODEBUG GOOS GOARCH GOAMD64 CGO_ENABLED", "go"},
     {"RUSTUP_TOOLCHAIN CARGO_NET_OFFLINE", "cargo rustc"},
-    {"PYENV_VERSION", "pyenv"},
+    {"NODE_ENV", "node"},
+    {"BUNDLE_WITH BUNDLE_WITHOUT RUBYOPT", "ruby"},
 };
 
 static bool is_set(const struct policy *policy, const char *name)

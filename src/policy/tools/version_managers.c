@@ -1,161 +1,51 @@
-/* Recognises a version manager's shims, and holds what the managers have in common. */
+/* Recognises a version manager's shims, and finds its files and variables. It reads none of their rules. */
 #include "policy/tools/version_managers.h"
 
 #include "util/fd.h"
 #include "util/path.h"
 
-#include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { MAX_LINKS = 40, MAX_SHOWN_VERSION = 60 };
-
-const char *sample_shim(const struct selection *selection)
-{
-    char text[1024] = "";
-    scoped_dir listing = open_listing(AT_FDCWD, selection->shims);
-    for (struct dirent *entry; listing && !starts_with(text, "#!") && (entry = next_entry(listing));)
-        if (entry->d_type == DT_REG)
-            read_text_at(dirfd(listing), entry->d_name, text, sizeof text);
-    return arena_string(text);
-}
-
-static bool is_prerelease(const char *version)
-{
-    static const char *const words[] = {"dev",  "-src",    "latest",  "alpha",
-                                        "beta", "preview", "nightly", "-rc"};
-    for (size_t i = 0; i < LENGTH(words); i++)
-        if (strstr(version, words[i]))
-            return true;
-    /* As in 3.13.0rc1. */
-    const char *last = strrchr(version, '.');
-    last = last ? last + 1 + strspn(last + 1, "0123456789") : "";
-    size_t letters = starts_with(last, "rc") ? 2 : *last == 'a' || *last == 'b';
-    return letters && isdigit((unsigned char)last[letters]);
-}
-
-/* Python's free-threaded builds are a series of their own: 3.13t means the newest 3.13.Nt. */
-static bool is_free_threaded(const char *version)
-{
-    size_t length = strlen(version);
-    return length > 1 && version[length - 1] == 't' && isdigit((unsigned char)version[length - 2]);
-}
-
-const char *newest_version(const char *installs, const char *series)
-{
-    const char *best = NULL;
-    size_t length = strlen(series) - is_free_threaded(series);
-    string_list names = names_in(installs);
-    FOR_EACH (name, names) {
-        bool is_in_series = length ? strncmp(*name, series, length) == 0 && strspn(*name + length, ".-+")
-                                   : isdigit((unsigned char)**name);
-        if (is_in_series && !is_prerelease(*name) && is_free_threaded(*name) == is_free_threaded(series) &&
-            (!best || strverscmp(*name, best) > 0))
-            best = *name;
+#define WHICH "exec \"$0\" which \"$1\""
+#define LIKE_RBENV(name, prefix, files) \
+    { \
+        name, prefix "_", prefix "_ROOT", "versions", \
+            "version libexec " name ".d plugins/*/{bin,etc,libexec} aliases", files, WHICH \
     }
-    return best ? path_join(installs, best) : NULL;
-}
+/* A plugin or a setting may make any of these count. */
+#define LANGUAGE_FILES \
+    ".*-version .*-versions .nvmrc .sdkmanrc .yvmrc package.json Gemfile go.mod global.json " \
+    "rust-toolchain.toml"
 
-const char *installed_version(const char *installs, const char *version)
-{
-    /* Only pyenv-virtualenv has names with a slash. Any other could lead to a link that leaves the folder. */
-    string_list parts = split(version, "/");
-    if (!path_stays_below(version) ||
-        (parts.count != 1 && (parts.count != 3 || !same(parts.items[1], "envs"))))
-        return NULL;
-    return has(installs, version) ? path_join(installs, version) : newest_version(installs, version);
-}
+enum { MISE, ASDF, VOLTA };
 
-const char *version_at_path(const char *version, const char *origin)
-{
-    if (!starts_with(version, "path:"))
-        return NULL;
-    const char *global = in_home(".tool-versions"),
-               *settings = in_xdg_folder("XDG_CONFIG_HOME", ".config", "mise");
-    const char *path = version + strlen("path:"),
-               *folder = starts_with(path, "~/") ? in_home(path + 2) : path;
-    bool is_callers =
-        origin[0] != '/' || (global && same(origin, global)) || (settings && path_within(origin, settings));
-    return is_callers && folder && folder[0] == '/' && has(folder, "bin") ? path_tidy(folder) : NULL;
-}
-
-struct choice missing_version(const char *installs, const char *version, const char *origin)
-{
-    /* A version file may be a link to a secret, which a message must not quote. */
-    const char *real = origin[0] == '/' ? path_real(origin) : origin;
-    const char *shown = real && same(real, origin) ? arena_format("'%.*s'", MAX_SHOWN_VERSION, version) : "X";
-    return (struct choice){
-        .installs = installs,
-        .problem = arena_format("selects version %s (%s), which is not in %s", shown, origin, installs)};
-}
-
-static bool holds_shimmed_program(const struct selection *selection, const char *folder)
-{
-    scoped_dir listing = open_listing(AT_FDCWD, folder);
-    for (struct dirent *entry; listing && (entry = next_entry(listing));)
-        if (entry->d_type != DT_DIR &&
-            faccessat(AT_FDCWD, path_join(selection->shims, entry->d_name), F_OK, AT_SYMLINK_NOFOLLOW) == 0 &&
-            is_program(path_join(folder, entry->d_name)))
-            return true;
-    return false;
-}
-
-/* A plugin's script says where a tool's programs are. It cannot be run, so the usual places are tried. */
-void choose_program_folders(struct selection *selection, const char *version_folder, struct choice choice)
-{
-    static const char *const places[] = {".mise-bins", "{bin,go/bin,packages/bin}", ".", "*/bin", "*",
-                                         "*/*/bin"};
-    size_t before = selection->choices.count;
-    for (size_t i = 0; i < LENGTH(places) && selection->choices.count == before; i++) {
-        string_list folders = paths_matching(version_folder, places[i]);
-        FOR_EACH (folder, folders) {
-            choice.folder = *folder;
-            choice.package = same(path_name(*folder), "bin") ? NULL : version_folder;
-            if (holds_shimmed_program(selection, *folder))
-                PUSH(selection->choices, choice);
-        }
-    }
-}
-
-string_list tool_versions_line(const char *text, const char *tool)
-{
-    for (const char *line = text; line && *line; line = strchrnul(line, '\n')) {
-        line += strspn(line, " \t\r\n");
-        if (!starts_with(line, tool))
-            continue;
-        const char *rest = line + strlen(tool);
-        if (strspn(rest, " \t"))
-            return split(arena_bytes(rest, strcspn(rest, "#\n")), " \t\r");
-    }
-    return (string_list){0};
-}
-
-struct wanted wanted_by_variable(const char *manager, const char *tool)
-{
-    char *name = arena_format("%s_%s_VERSION", manager, tool);
-    for (char *at = name; *at; at++)
-        *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
-    return (struct wanted){split(variable(name), " \t"), name};
-}
+static const struct manager_kind kinds[] = {
+    [MISE] =
+        {"mise", "MISE_", "MISE_DATA_DIR", "installs/*", "plugins migrations installs/.mise*",
+         "{,.}mise*.{toml,lock} {.config/mise,.mise,mise}/{,conf.d/}*.{toml,lock} "
+         ".config/mise*.{toml,lock} " LANGUAGE_FILES,
+         /* Its shims defer to PATH for a tool that is not active. */
+         "\"$0\" which \"$1\" || { m=$(\"$0\" ls --current --missing) && [ -z \"$m\" ] && echo system; }",
+         "p=$(\"$0\" bin-paths) && echo \"$p\" | tr '\\n' '|'"},
+    [ASDF] = {"asdf", "ASDF_", "ASDF_DATA_DIR", "installs/*", "plugins lib libexec version.txt defaults",
+              LANGUAGE_FILES, WHICH,
+              "\"$0\" current 2>/dev/null | awk '$1 != \"Name\" && $2 !~ /^_/ { n = toupper($1); gsub(/-/, "
+              "\"_\", n); v = $2; "
+              "for (i = 3; i <= NF && $i !~ /^(\\/|ASDF_|Not$)/; i++) v = v \" \" $i; "
+              "printf \"ASDF_%s_VERSION=%s|\", n, v } END { print \"|\" }'"},
+    [VOLTA] = {"volta", "VOLTA_", "VOLTA_HOME", "tools/image/*",
+               "layout.v* tools/user tools/shared tools/inventory/node/*-npm", "package.json", WHICH},
+    LIKE_RBENV("pyenv", "PYENV", ".python-version"),
+    LIKE_RBENV("rbenv", "RBENV", ".ruby-version .rbenv-gemsets"),
+    LIKE_RBENV("nodenv", "NODENV", ".node-version .nvmrc package.json"),
+    LIKE_RBENV("plenv", "PLENV", ".perl-version"),
+    LIKE_RBENV("jenv", "JENV", ".java-version"),
+    LIKE_RBENV("goenv", "GOENV", ".go-version go.mod"),
+};
 
 static bool is_shims_folder(const char *folder)
 {
     return same(path_name(folder), "shims") && (has(folder, "../installs") || has(folder, "../versions"));
-}
-
-bool selection_make(struct selection *selection, const char *shims, const char *start)
-{
-    *selection = (struct selection){.shims = shims, .root = path_parent(shims), .start = start};
-    if (!is_shims_folder(shims))
-        return same(path_name(shims), "bin") && volta_select(selection);
-    return has(selection->root, "installs") ? asdf_select(selection) || mise_select(selection)
-                                            : rbenv_select(selection);
-}
-
-void selection_free(struct selection *selection)
-{
-    free(selection->choices.items);
-    free(selection->warnings.items);
 }
 
 bool is_shim(const char *path)
@@ -165,55 +55,125 @@ bool is_shim(const char *path)
            is_shims_folder(path_parent(path));
 }
 
-static bool some_version_has(const char *installs, const char *name)
+/* A shim is a link to the manager, or a script that ends with `exec MANAGER exec ...`. */
+static const char *program_behind(const char *shim)
 {
-    string_list versions = paths_matching(installs, "*/{.,bin,*/bin}");
-    FOR_EACH (folder, versions)
-        if (is_program(path_join(*folder, name)))
-            return true;
-    return false;
-}
-
-static bool is_elsewhere_on_path(const char *name)
-{
+    const char *target = link_target(shim);
+    char text[1024] = "";
+    if (target && same(path_name(target), "volta-shim"))
+        return path_join(path_parent(path_join(path_parent(shim), target)), "volta");
+    if (target)
+        return path_tidy(path_join(path_parent(shim), target));
+    read_text_at(AT_FDCWD, shim, text, sizeof text);
+    const char *line = strstr(text, "\nexec ");
+    string_list words = split(line, " \"'\n");
+    if (words.count < 2 || words.items[1][0] == '/')
+        return words.count < 2 ? NULL : words.items[1];
     FOR_EACH (folder, *caller_path())
-        if (**folder == '/' && is_program(path_join(*folder, name)) && !is_shim(path_join(*folder, name)))
-            return true;
+        if (**folder == '/' && is_program(path_join(*folder, words.items[1])))
+            return path_join(*folder, words.items[1]);
+    return NULL;
+}
+
+bool manager_find(struct manager *manager, const char *shims)
+{
+    if (!is_shims_folder(shims) && !(same(path_name(shims), "bin") && is_shim(path_join(shims, "node"))))
+        return false;
+    scoped_dir listing = open_listing(AT_FDCWD, shims);
+    for (struct dirent *entry; listing && (entry = next_entry(listing));) {
+        const char *program = program_behind(path_join(shims, entry->d_name));
+        for (size_t i = 0; program && i < LENGTH(kinds); i++)
+            if (same(path_name(program), kinds[i].name) && is_program(program)) {
+                *manager = (struct manager){&kinds[i], shims, path_parent(shims), program};
+                return true;
+            }
+    }
     return false;
 }
 
-static int resolve_with(const struct selection *selection, const char **path, struct error *error)
+static const char *mise_folder(void)
 {
-    const char *shim = *path, *name = path_name(shim), *problem = NULL;
-    FOR_EACH (choice, selection->choices) {
-        *path = choice->folder ? path_join(choice->folder, name) : NULL;
-        if (*path && is_program(*path) && !(choice->follows_system && is_elsewhere_on_path(name)))
-            return 0;
-        if (choice->problem && !problem && !choice->follows_system &&
-            some_version_has(choice->installs, name))
-            problem = choice->problem;
-    }
-    *path = NULL;
-    return problem ? fail_with(error, EXIT_NOT_FOUND,
-                               "the shim %s %s; install it, or give the program's full path", shim, problem)
-                   : 0;
+    return folder_from("MISE_CONFIG_DIR", in_xdg_folder("XDG_CONFIG_HOME", ".config", "mise"));
 }
 
-int shim_resolve(const char **path, const char *start, struct error *error)
+static const char *asdf_file(void)
 {
-    const char *at = path_tidy(*path);
-    for (int links = 0; !is_shim(at); links++) {
-        const char *target = link_target(at), *folder = target ? path_real(path_parent(at)) : NULL;
-        if (!folder || links == MAX_LINKS)
-            return 0;
-        at = path_tidy(path_join(folder, target));
+    return folder_from("ASDF_CONFIG_FILE", in_home(".asdfrc"));
+}
+
+string_list manager_variables(const struct manager *manager)
+{
+    string_list found = {0};
+    /* PYENV_DIR and its like name the folder of an outer call. */
+    for (char **entry = environ; *entry; entry++)
+        if (starts_with(*entry, manager->kind->prefix) && is_harmless_setting(*entry) &&
+            !strstr(*entry, "ENV_DIR="))
+            PUSH(found, *entry);
+    PUSH(found, arena_format("%s=%s", manager->kind->root_variable, manager->root));
+    if (manager->kind == &kinds[ASDF] && asdf_file())
+        PUSH(found, arena_format("ASDF_CONFIG_FILE=%s", asdf_file()));
+    if (manager->kind == &kinds[MISE]) {
+        if (mise_folder())
+            PUSH(found, arena_format("MISE_CONFIG_DIR=%s", mise_folder()));
+        /* What a file could make it run stays in the sandbox. It can install nothing there. */
+        PUSH(found, "MISE_TRUSTED_CONFIG_PATHS=/");
+        PUSH(found, "MISE_OFFLINE=1");
     }
-    struct selection selection;
-    int outcome = 0;
-    if (selection_make(&selection, path_parent(at), start)) {
-        *path = at;
-        outcome = resolve_with(&selection, path, error);
+    return kept_list(found);
+}
+
+static void add_matches(string_list *files, const char *folder, const char *names)
+{
+    string_list patterns = split(folder ? names : NULL, " ");
+    FOR_EACH (pattern, patterns) {
+        string_list found = paths_matching(folder, *pattern);
+        FOR_EACH (path, found)
+            PUSH(*files, *path);
     }
-    selection_free(&selection);
-    return outcome;
+}
+
+string_list manager_settings(const struct manager *manager)
+{
+    string_list files = {0};
+    const char *own = NULL;
+    if (manager->kind == &kinds[MISE]) {
+        add_matches(&files, mise_folder(), "{,conf.d/}*.{toml,lock}");
+        add_matches(&files, folder_from("MISE_SYSTEM_CONFIG_DIR", "/etc/mise"), "{,conf.d/}*.toml");
+        own = folder_from("MISE_GLOBAL_CONFIG_FILE", NULL);
+    } else if (manager->kind == &kinds[ASDF]) {
+        own = asdf_file();
+    }
+    if (own)
+        PUSH(files, own);
+    if (manager->kind < &kinds[VOLTA])
+        add_matches(&files, in_home("."), ".tool-versions");
+    return kept_list(files);
+}
+
+const char *manager_project_files(const struct manager *manager)
+{
+    const char *names = manager->kind->project_files;
+    string_list variables = manager_variables(manager);
+    FOR_EACH (entry, variables)
+        if (strstr(*entry, "_FILENAME=") || strstr(*entry, "_FILENAMES=")) {
+            string_list more = split(strchr(*entry, '=') + 1, ":,");
+            FOR_EACH (name, more)
+                names = arena_format("%s %s", names, *name);
+        }
+    return names;
+}
+
+string_list version_files_in(const char *folder, const char *names)
+{
+    string_list found = {0}, files = {0};
+    add_matches(&found, folder, names);
+    found = kept_list(found);
+    /* A project's link could lead to a secret, so it must lead to a file of the same kind. */
+    FOR_EACH (path, found) {
+        const char *real = path_real(*path), *name = path_name(*path);
+        if (real && (ends_with(real, name + (*name == '.')) || ends_with(real, "-version") ||
+                     ends_with(real, "/.nvmrc") || is_home_folder(folder)))
+            PUSH(files, *path);
+    }
+    return kept_list(files);
 }

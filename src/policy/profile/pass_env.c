@@ -1,0 +1,56 @@
+/* Turns run.pass_env into settings of [env], with the values that the caller has now. */
+#include "policy/profile/values.h"
+
+#include <fnmatch.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PLACE "run.pass_env"
+
+/* A glob leaves out the sandbox's own variables, and those that the proxy keeps from the job. */
+static bool matches(const struct profile *profile, const char *pattern, const char *name)
+{
+    if (same(pattern, name))
+        return true;
+    FOR_EACH (source, profile->credentials.from_env)
+        if (same(source->value, name))
+            return false;
+    return fnmatch(pattern, name, 0) == 0 &&
+           fnmatch("@(PATH|HOME|USER|LOGNAME|PWD|TMPDIR|SBXRUN_*)", name, FNM_EXTMATCH) != 0;
+}
+
+/* A value that is written out wins, unless it is built in, or is in a file and the name is on the command
+ * line. */
+static bool is_overridden(const struct profile *profile, const struct text_setting *pattern, const char *name)
+{
+    FOR_EACH (setting, profile->env)
+        if (same(setting->label, name) && !is_built_in(setting->origin.kind) &&
+            !same(setting->origin.place, PLACE) &&
+            (setting->origin.kind == ORIGIN_OPTION || pattern->origin.kind != ORIGIN_OPTION))
+            return true;
+    return false;
+}
+
+static void set(struct profile *profile, struct text_setting setting)
+{
+    size_t kept = 0;
+    FOR_EACH (old, profile->env)
+        if (!same(old->label, setting.label))
+            profile->env.items[kept++] = *old;
+    profile->env.count = kept;
+    PUSH(profile->env, setting);
+}
+
+void profile_pass_variables(struct profile *profile)
+{
+    list_setting own = {0}; /* a step shares its list with the session's profile */
+    FOR_EACH (setting, profile->env)
+        PUSH(own, *setting);
+    profile->env = own;
+    FOR_EACH (pattern, profile->pass_env)
+        for (char **entry = environ; *entry; entry++) {
+            const char *value = strchr(*entry, '='), *name = arena_bytes(*entry, strcspn(*entry, "="));
+            if (value && matches(profile, pattern->value, name) && !is_overridden(profile, pattern, name))
+                set(profile, (struct text_setting){value + 1, name, {PLACE, "", ORIGIN_OPTION}});
+        }
+}
