@@ -30,8 +30,7 @@ def with_widget(root, script):
 @pytest.mark.parametrize("job", ["-x widget", "-p sh -c 'widget | cat'", "-p python -c 'import os; os.system(\"widget\")'",
                                  "-p python -c 'import subprocess as s; s.run(\"widget\")'",
                                  "-p node -c 'require(\"child_process\").execSync(\"widget\", {stdio: \"inherit\"})'",
-                                 "-p sh -c '$(echo tegdiw | rev)'",
-                                 "-s run.settings=auto -x widget", "-s run.settings=always -x widget"])
+                                 "-p sh -c '$(echo tegdiw | rev)'", "-s run.settings=auto -x widget", "-s run.settings=always -x widget"])
 def test_settings_that_a_program_links_to_come_with_it(root, job):
     assert with_widget(root, f"$SBXRUN {job}") == SHOWN
 
@@ -39,7 +38,8 @@ def test_settings_that_a_program_links_to_come_with_it(root, job):
 def test_no_secret_comes_with_them(root):
     secrets = ["password = hunter2", "<password>hunter2</password>", "//host/:_authToken=abc", "index-url = https://abc@host/simple",
                "machine host login me password hunter2", "-----BEGIN PRIVATE KEY-----", '"api_key": "abc"', "# DB_PWD=old",
-               "SECRET_KEY=abcdef", "DB_PASS=letmein", "GITHUB_PAT=abcdef", "env[DB_PASSWORD] = letmein", "url = https://host/?auth=a1b2c3d4"]
+               "SECRET_KEY=abcdef", "DB_PASS=letmein", "GITHUB_PAT=abcdef", "env[DB_PASSWORD] = letmein",
+               "url = https://host/?auth=a1b2c3d4"]
     script = "".join(f"echo '{text}' > /etc/widget/conf.d/{number}\n" for number, text in enumerate(secrets))
     script += "cd /etc/widget; echo a > private; chmod 640 private; echo a > server.key; mkdir -m 700 closed; echo a > closed/a; cd /\n"
     assert with_widget(root, script + "$SBXRUN -x widget") == SHOWN

@@ -73,11 +73,11 @@ def minimist_yarn(setup):
     setup.yarn("4.19.0")
 
 
-def simplejson(setup):
-    setup.from_source_package("simplejson")
+def markupsafe_in_tree(setup):
+    setup.from_source_package("markupsafe")
     setup.venv("python3-pytest", editable=True)
     # Its suite skips the extension's tests if that was not built.
-    setup.do("python", "-c", "import simplejson._speedups")
+    setup.do("python", "-c", "import markupsafe._speedups")
 
 
 def libyaml(setup):
@@ -186,9 +186,9 @@ PROJECTS = [
     Project("minimist-yarn", "1.2.8", "Node, Yarn 4", minimist_yarn, "yarn test", results.tape,
             Bug("index.js", ".test(x)) { return true; }", ".test(x)) { return false; }")),
     # The extension is built in the tree, and the bug is in its C source.
-    Project("simplejson", "3.18.3", "Python, C extension", simplejson,
-            "sh -c 'python setup.py --quiet build_ext --inplace && pytest simplejson'", results.pytest,
-            Bug("simplejson/_speedups.c", "output[chars++] = 'b';", "output[chars++] = 'f';")),
+    Project("markupsafe-c", "2.1.2", "Python, C extension", markupsafe_in_tree,
+            "sh -c 'python setup.py --quiet build_ext --inplace && pytest'", results.pytest,
+            Bug("src/markupsafe/_speedups.c", "= '4';", "= '5';")),
     Project("libyaml", "0.2.5", "C, autotools", libyaml, "make check", results.automake,
             Bug("src/api.c", "*major = YAML_VERSION_MAJOR;", "*major = YAML_VERSION_MAJOR + 1;"), staged_flags=("--with", "ignored")),
     # The files that its tests parse are in LFS.
