@@ -279,6 +279,33 @@ static int check_ids(const uint64_t *ids, size_t count)
     return PROCEED;
 }
 
+/* These may lead to a signal that interrupts a later call. */
+static void on_signal_call(struct seccomp_notify *notify, const struct seccomp_notif *call,
+                           enum call_meaning meaning)
+{
+    const __u64 *args = call->data.args;
+    switch (meaning) {
+    case CALL_SET_HANDLER:
+        on_handler(notify, call);
+        break;
+    case CALL_ASK_FOR_SIGNAL:
+        restarter_trace(&notify->restarter, (pid_t)call->pid);
+        break;
+    case CALL_OPEN_TERMINAL:
+        notify->has_terminal = true;
+        break;
+    case CALL_RESIZE_TERMINAL:
+        notify_on_signal(notify, (pid_t)call->pid, SIGWINCH, 0);
+        break;
+    case CALL_SEND_SIGNAL:
+        notify_on_signal(notify, (pid_t)call->pid, (int)args[1], 0);
+        break;
+    default:
+        notify_on_signal(notify, (pid_t)call->pid, (int)args[2], (pid_t)args[1]);
+        break;
+    }
+}
+
 /* Returns an errno for the job, or one of the three above. */
 static int decide(struct seccomp_notify *notify, const struct seccomp_notif *call)
 {
@@ -308,22 +335,12 @@ static int decide(struct seccomp_notify *notify, const struct seccomp_notif *cal
         limiter_on_mapping(notify->limiter, args[1]);
         break;
     case CALL_SET_HANDLER:
-        on_handler(notify, call);
-        break;
     case CALL_ASK_FOR_SIGNAL:
-        restarter_trace(&notify->restarter, (pid_t)call->pid);
-        break;
     case CALL_OPEN_TERMINAL:
-        notify->has_terminal = true;
-        break;
     case CALL_RESIZE_TERMINAL:
-        notify_on_signal(notify, (pid_t)call->pid, SIGWINCH, 0);
-        break;
     case CALL_SEND_SIGNAL:
-        notify_on_signal(notify, (pid_t)call->pid, (int)args[1], 0);
-        break;
     case CALL_SEND_SIGNAL_TO_THREAD:
-        notify_on_signal(notify, (pid_t)call->pid, (int)args[2], (pid_t)args[1]);
+        on_signal_call(notify, call, known->meaning);
         break;
     case CALL_MEMFD:
         return give_memfd(notify, call);
