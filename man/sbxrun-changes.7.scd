@@ -119,6 +119,12 @@ A value that looks like an option has to be attached
 	It exits 123 if a process had to be killed with a file open. Stop the process in a last step, or close the session
 	again. A loader of your own should exit at the end of descriptor 3.
 
+*ci* passes your terminal's type, locale and time zone
+	To fix one, set it, as in *-e LANG=C.UTF-8*, or pass none with *-s run.pass_env=*.
+
+A version manager has to be installed, and chooses for itself
+	Keep *asdf* on PATH beside its shims. For a *path:* version, put its folder on PATH.
+
 # SEE ALSO
 
 *sbxrun*(1), *sbxrun-profile*(5)

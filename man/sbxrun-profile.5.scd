@@ -165,6 +165,11 @@ A job that exceeds a limit is stopped, unless the key says otherwise. *sbxrun-se
 	A list of the caller's programs, by name or path, that the job gets on its PATH, each with its installation. *auto*, as
 	in *sh* and *ci*, means everything on the caller's PATH. See *TOOLCHAINS*.
 
+*pass_env*
+	A list of names or globs of the caller's variables that the job gets. *ci* lists those of the terminal, the locale and the
+	time zone. A value in your own *[env]* wins. A glob never matches *PATH*, *HOME*, *USER*, *LOGNAME*, *PWD*, *TMPDIR*,
+	*SBXRUN_\** or a credential's *from_env*.
+
 *isolation* = namespace
 	*namespace*, *auto*, *landlock*, *gvisor* or *microvm*. See *sbxrun-isolation*(7).
 
@@ -620,48 +625,37 @@ a program finds through *LD_LIBRARY_PATH*, or in another installation.
 
 ## Version managers
 
-Managers such as pyenv put _shims_ on PATH: small programs that choose a version and then run it. sbxrun does not run them.
-It reads the manager's variables and files, and puts the selected versions on the job's PATH in place of the shims.
+mise, asdf, Volta, rustup, pyenv, rbenv, nodenv, plenv, jenv and goenv put _shims_ on PATH: small programs that choose a
+version and then run it. The manager itself chooses, and never runs outside a sandbox.
 
-It chooses once, at the top of the work tree, or in the current folder if there is no tree. So a version file in a subfolder
-has no effect, and commands such as *mise run* and *asdf exec* do not work in the job. A version must be the name of one that
-is installed, or the start of such a name, which means the newest that matches.
+With *run.tools = auto*, or the path of a folder of shims, the shims run in the job. It gets the manager, its plugins, the
+versions that it has installed, its variables such as *MISE_ENV*, its settings, and the version files in the folders above the
+project. A variable or a line that holds a secret is left out. So a version file in a subfolder counts, and *cargo +nightly*
+works. The manager can install nothing, and mise trusts every file. A job with no work tree gets the current folder's versions.
 
-pyenv, rbenv, nodenv, plenv, jenv, goenv
-	The variable, such as *PYENV_VERSION*; else the nearest file, such as _.python-version_; else the global _version_.
-
-asdf
-	A variable such as *ASDF_NODEJS_VERSION*; else the nearest _.tool-versions_; else the home folder's. With
-	*legacy_version_file*, the usual version files of Node, Python, Ruby, Go and Java count too.
-
-mise
-	A variable such as *MISE_NODE_VERSION*; else _mise.toml_ under any of its names, including those for *MISE_ENV*, or
-	_.tool-versions_; else the global and the system's files. Aliases, _mise.lock_, *disable_tools* and
-	*idiomatic_version_file_enable_tools* count. *[env]*, templates and *sub-* versions do not.
-
-	For both asdf and mise, a *path:* version counts only in a variable or a global file.
-
-Volta
-	The *volta* key of the nearest _package.json_; else the defaults. The packages of *volta install* come too, and run on the
-	selected Node.
-
-rustup
-	This is the exception: its own shims run in the sandbox, with all of the caller's toolchains, and the overrides that apply
-	to the tree. So *cargo +nightly* works, and so does a _rust-toolchain.toml_ in any folder of the tree.
+Otherwise, as for a lone _job.py_, sbxrun asks the manager in a sandbox of its own which program the shim would start. The
+answer must be one that the manager has installed, or the system's. It is cached until the manager's files or variables change.
 
 nvm, sdkman, conda and *mise activate* put real folders on PATH, and need nothing more.
 
 ## Variables
 
-With *run.tools*, these of the caller's variables reach the job, and no others. *[env]* and *-e* override them.
+With *run.tools*, these of the caller's variables reach the job. *run.pass_env* adds others. *[env]* and *-e* override them.
 
-- *VIRTUAL_ENV*, *CONDA_PREFIX*, *GOROOT*, *JAVA_HOME*, *MAVEN_HOME*, *M2_HOME*, *GRADLE_HOME*, *PYENV_ROOT* and
-  *RBENV_ROOT*, each with the installation that it names.
-- If the value is a plain name or version: *PYENV_VERSION*, *PYTHONNOUSERSITE*, *UV_PYTHON*, *UV_PYTHON_PREFERENCE*,
-  *UV_OFFLINE*, *UV_FROZEN*, *UV_LOCKED*, *UV_NO_SYNC*, *UV_PROJECT_ENVIRONMENT*, *GOTOOLCHAIN*, *GO111MODULE*,
-  *GOEXPERIMENT*, *GOWORK*, *CGO_ENABLED*, *RUSTUP_TOOLCHAIN* and *CARGO_NET_OFFLINE*.
+- *VIRTUAL_ENV*, *CONDA_PREFIX*, *GOROOT*, *JAVA_HOME*, *MAVEN_HOME*, *M2_HOME*, *GRADLE_HOME* and *GEM_HOME*, each with the
+  installation that it names.
+- If the value is a plain name or version: *PYTHONNOUSERSITE*, *PYTHONOPTIMIZE*, *PYTHONHASHSEED*, *PYTHONDEVMODE*,
+  *PYTHONSAFEPATH*, *UV_PYTHON*, *UV_PYTHON_PREFERENCE*, *UV_OFFLINE*, *UV_FROZEN*, *UV_LOCKED*, *UV_NO_SYNC*,
+  *UV_PROJECT_ENVIRONMENT*, *GOTOOLCHAIN*, *GO111MODULE*, *GOEXPERIMENT*, *GOWORK*, *GODEBUG*, *GOOS*, *GOARCH*, *GOAMD64*,
+  *CGO_ENABLED*, *RUSTUP_TOOLCHAIN*, *CARGO_NET_OFFLINE*, *NODE_ENV*, *RUBYOPT*, *BUNDLE_WITH* and *BUNDLE_WITHOUT*.
 - From *GOFLAGS*, the flags *-mod*, *-tags*, *-buildvcs*, *-race*, *-trimpath*, *-modcacherw* and *-count*.
 - From *PYTHONPATH*, if there is a work tree, the entries that are relative, in the tree, or under _/usr_.
+
+Under *ci*, a warning names, once for each project, the other variables of yours that its files mention, except those that
+look like secrets. The search covers the first 10,000 files and 16M of text.
+
+The job also gets the settings that change which code runs, from *go env -w*, _~/.npmrc_, _~/.bundle/config_, _~/.rspec_ and
+Cargo's _config.toml_ (*build*, *target*, *profile*, *alias* and *env*). It gets the gems of *gem install --user-install*.
 
 ## Download caches
 
@@ -687,6 +681,9 @@ can write to it, and the writes are thrown away.
 |  npm
 :  _\_cacache_, _\_npx_ and Corepack's cache
 :  *npm_config_cache*, _~/.npmrc_, *COREPACK_HOME*
+|  pnpm, Yarn
+:  the store, and the global cache
+:  *PNPM_HOME*, *store-dir*, *XDG_CACHE_HOME*
 |  uv
 :  its cache
 :  *UV_CACHE_DIR*, *XDG_CACHE_HOME*
@@ -694,7 +691,7 @@ can write to it, and the writes are thrown away.
 The job gets a cache only if the tool is on its PATH, and one of these is true: there is a work tree, a folder is an input,
 the tool is the command, or *run.tools* names it. If the job has no network, sbxrun sets *CARGO_NET_OFFLINE* and *UV_OFFLINE*.
 
-Credentials and settings stay out: _credentials.toml_, _config.toml_, _settings.xml_, _gradle.properties_, _init.d_,
+Credentials and other settings stay out: _credentials.toml_, _config.toml_, _settings.xml_, _gradle.properties_, _init.d_,
 _.npmrc_, _uv.toml_, the remotes of the git clones in a cache, and each request with a credential that npm or uv has stored. Since your settings stay out, a tool finds packages that came from a mirror only if the
 project's own settings name that mirror. Maven finds them anyway.
 

@@ -79,8 +79,8 @@ unchanged. Long options cannot be abbreviated. A value that looks like an option
 *-m, --memory* _SIZE_
 	Limits the job's memory to _SIZE_, such as *512M* or *2G* (*limits.memory*).
 
-*-e, --env* _NAME_=_VALUE_
-	Gives the job one variable, exactly as written.
+*-e, --env* _NAME_[=_VALUE_]
+	Gives the job one variable, exactly as written. With no value, it passes yours, if you have one (*run.pass_env*).
 
 *-s, --set* _SECTION_._KEY_=_VALUE_
 	Sets any key of the profile. If the key is a list, this adds to it. Paths are relative to the current folder.

@@ -55,6 +55,8 @@ static void warn_of_relative_entry(struct policy *policy, const char *name)
 int program_expose(struct policy *policy, const char *name, const char **path, struct error *error)
 {
     const char *project = project_folder(policy);
+    if ((*path = shim_to_run(policy, name)))
+        return 0;
     *path = name;
     if (!strchr(name, '/')) {
         if (program_find_from(project, name, path, error) < 0)
