@@ -41,6 +41,7 @@ int index_list(const struct repository *repository, index_records *records, stru
         char id[65];
         unsigned flags;
         int length = 0;
+        /* NOLINTBEGIN(cert-err34-c): git prints each from 32 bits, so none is out of range */
         if (!path || numbers >= end || !path_stays_below(++path) ||
             sscanf(at, "%o %64[0-9a-f] %u", &record.entry.mode, id, &record.stage) != 3 ||
             sscanf(numbers,
@@ -48,6 +49,7 @@ int index_list(const struct repository *repository, index_records *records, stru
                    &record.changed.tv_sec, &record.changed.tv_nsec, &record.modified.tv_sec,
                    &record.modified.tv_nsec, &record.size, &flags, &length) != 6)
             return fail(error, "the index has an entry that cannot be used: %.200s", path ? path : at);
+        /* NOLINTEND(cert-err34-c) */
         record.entry.path = arena_string(path);
         record.entry.id = arena_string(id);
         record.is_assumed_unchanged = flags & ASSUME_VALID;
