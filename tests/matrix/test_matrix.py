@@ -43,10 +43,10 @@ def caller_for(make_caller, with_isolation):
         kind = "root" if os.getuid() == 0 and CELLS.index(cell) % 3 == 2 else "user"
         caller = make_caller(f"{kind}-landlock" if cell.isolation == "landlock" else kind)
         caller.env.update(with_isolation(cell.isolation, caller).env, SBXRUN_ISOLATION=cell.isolation, SECRET="1")
-        make_repository(caller, "echo deps > .gitignore; printf staged > tracked; echo > .env", "tree")
+        make_repository(caller, "echo vendor > .gitignore; printf staged > tracked; echo > .env", "tree")
         outside(caller, "printf edited > tracked; printf new > untracked", "tree")
         if cell.workspace == "layer":
-            outside(caller, "mkdir deps; cd deps; touch .env $(seq 1001); printf dependency > 0", "tree")
+            outside(caller, "mkdir -p vendor/a; cd vendor; touch a/.env $(seq 1001); printf dependency > 0", "tree")
         return caller
 
     return make
@@ -81,8 +81,8 @@ def test_walls(caller_for, cell):
         "passed": [],
         "files": {"tracked": {"empty": None, "--staged": "staged"}.get(cell.workspace, "edited"),
                   "untracked": "new" if cell.workspace in ("-C", "layer") else None,
-                  "deps/0": "dependency" if cell.workspace == "layer" else None,
-                  ".env": None, "deps/.env": None, given["mounted"]: "given"},
+                  "vendor/0": "dependency" if cell.workspace == "layer" else None,
+                  ".env": None, "vendor/a/.env": None, given["mounted"]: "given"},
         "has_overlay": HAS_OVERLAY and cell.workspace == "layer" and not words_for(cell, "copied"),
         "is_standby": cell.lifetime == "standby" and not is_cold, "is_fork": cell.lifetime == "warm" and not is_cold,
         "kept_variable": False, "kept_file": False}

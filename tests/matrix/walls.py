@@ -48,14 +48,14 @@ report = {
         "socket": lambda: connect(socket.AF_UNIX, given["socket"]),
         "filter": ask_for_keyring,
     }.items() if works(action)],
-    "files": {path: read(path) for path in ["tracked", "untracked", ".env", "deps/0", "deps/.env", given["mounted"]]},
-    "has_overlay": file_system_of("deps") == OVERLAY,
+    "files": {path: read(path) for path in ["tracked", "untracked", ".env", "vendor/0", "vendor/a/.env", given["mounted"]]},
+    "has_overlay": file_system_of("vendor") == OVERLAY,
     "is_standby": "colorsys" in sys.modules,
     "is_fork": b"/warm" in open("/proc/self/environ", "rb").read() if works(lambda: open("/proc/self/environ")) else False,
     "kept_variable": hasattr(builtins, "earlier"),
     "kept_file": os.path.exists("earlier"),
 }
 builtins.earlier = True
-for path in "earlier", "tracked", "deps/0", os.environ["SBXRUN_OUT"] + "/written.txt":
+for path in "earlier", "tracked", "vendor/0", os.environ["SBXRUN_OUT"] + "/written.txt":
     works(lambda: open(path, "w").write("by the job"))
 print(json.dumps(report))

@@ -102,7 +102,7 @@ def test_content_must_match_its_name(user, name, data):
 def test_content_is_parsed_only_in_a_confined_process(user):
     user.outside("strace", "-ff", "-o", "trace", user.binary, "-o", "results", "-s", "output.allow=*", "-p", "sh",
                  "-c", "echo [1] > out/a.json")
-    [checker] = [text for path in user.folder.glob("trace.*") if "RLIMIT_CPU" in (text := path.read_text())]
+    [checker] = [text for path in user.folder.glob("trace.*") if "RLIMIT_CPU, {" in (text := path.read_text()) and "execve(" not in text]
     confined = checker[checker.index("seccomp("):].splitlines()
     assert confined[0].endswith("= 0") and any(line.startswith("read(") and line.endswith("= 4") for line in confined)
 

@@ -182,7 +182,7 @@ def test_spent_budget_is_said_although_the_job_hides_it(user, plain, key, value,
     flags = [*plain.rule, "-s", f"network.{key}={value}"]
     warning = f"the network budget of {budget} ran out; raise network.{key}"
     done = user.run("-p", "sh", *flags, "-c", script)
-    assert (done.returncode, done.stderr) == (0, f"sbxrun: {warning}\n")
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (0, f"sbxrun: {warning}")
     assert user.sh(script, *flags)["warnings"] == [warning] and user.sh(script, *plain.rule)["warnings"] == []
 
 

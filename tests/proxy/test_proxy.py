@@ -281,12 +281,12 @@ def test_secret_is_nowhere_in_reach(root, secure, certificates):
 @pytest.mark.parametrize("lines, flags, words", [
     (["from_env = UNSET"], [], "UNSET is not set"), (["from_file = none"], [], "cannot read"),
     (["from_file = two-lines"], [], "one line"), ([], [], "exactly one of"),
-    (["from_file = token"], ["-i", "token"], "the job could read"), (["from_file = token"], ["-C", "."], "the job could read"),
+    (["from_file = token"], ["-i", "token"], "the job could read"), (["from_file = plain"], ["-C", "."], "the job could read"),
     (["from_env = TOKEN", "scheme = http"], [], "in the clear"),
     (["from_env = TOKEN"], ["-s", "network.allow="], "add 'allow = api.test:443'"),
 ])
 def test_bad_credential_stops_the_run(user, lines, flags, words):
-    user.write("token", SECRET)
+    user.write("token", SECRET), user.write("plain", SECRET)
     user.write("two-lines", f"{SECRET}\r\nOther: header")
     profile = credential(user, "api.test:443", *lines, source="")
     result = user.sh("echo ran", *profile, "-s", "network.allow=api.test:443", *flags)

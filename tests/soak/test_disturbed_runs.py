@@ -118,6 +118,7 @@ def call_names():
 def list_calls(scene, fail_call):
     """Each call as (place, number, count, name), under its context: its name, and those of the calls just before it."""
     names, earlier, calls, serving = call_names(), collections.defaultdict(list), collections.defaultdict(list), set()
+    scene.learn()  # the first run fills the cache, and so makes calls that no later one does
     scene.learn(fail_call, scene.caller.folder / "calls", "list", "-", "-", "-")
     for place, number in map(str.split, (scene.caller.folder / "calls").read_text().splitlines()):
         earlier[place].append(names[number])
