@@ -4,6 +4,7 @@
 #include "output/internal.h"
 #include "policy/profile/values.h"
 #include "policy/shebang.h"
+#include "policy/tools/host_files.h"
 #include "run/hints/internal.h"
 #include "util/fd.h"
 #include "util/path.h"

@@ -85,3 +85,24 @@ def test_answer_follows_changes_and_is_only_what_is_installed(user):
     user.write(".pyenv/plugins/a/etc/pyenv.d/which/a.bash", f"echo {user.folder}/system/node; exit")
     refused = user.result("-x", "node")
     assert refused["exit"] == 127 and "has not installed" in refused["message"]
+
+
+def test_untracked_version_file_counts_with_staged(caller):
+    set_up(caller, "pyenv")
+    caller.write("tree/.python-version", "18")
+    assert caller.shell("cd tree; git init -q; touch a; git add a").returncode == 0
+    assert output_of(caller.result("-p", "ci", "--staged", "-x", "node", cwd=caller.folder / "tree")) == "18.1.0"
+
+
+def test_linked_version_file_brings_no_other_file(user):
+    set_up(user, "pyenv")
+    (user.folder / "tree/.python-version").symlink_to(user.write("notes", "private"))
+    assert "private" not in user.sh("cat /.python-version .python-version", cwd=user.folder / "tree")["stdout"]
+
+
+@pytest.mark.slow
+def test_missing_version_is_reported(user):
+    set_up(user, "mise")
+    user.write("mise.toml", node("9.0.0"))
+    assert "not installed" in user.sh("true")["warnings"][0]
+    assert user.result("-x", "node")["exit"] == 127

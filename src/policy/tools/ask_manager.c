@@ -143,7 +143,8 @@ int manager_summary(const struct manager *manager, const char *start, string_lis
         return -1;
     string_list named = split(answer, "|"), kept = {0};
     FOR_EACH (item, named)
-        if (is_installed(manager, *item) || (starts_with(*item, manager->kind->prefix) && strchr(*item, '=')))
+        if (is_installed(manager, *item) || same(*item, SOME_MISSING) ||
+            (starts_with(*item, manager->kind->prefix) && strchr(*item, '=')))
             PUSH(kept, *item);
     *items = kept_list(kept);
     return 0;

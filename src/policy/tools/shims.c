@@ -61,8 +61,8 @@ void version_files_bring(struct tools *tools, const char *names)
             /* What git does not track goes just above the copy, which stays clean. */
             else if (admit_from_tree(exposure, *file) == 0 && !is_in_copy(exposure, *file))
                 settings_file_bring(tools, *file, path_join(path_parent(tree), name));
-            /* This is the only folder above /job. */
-            if (!tree)
+            /* This is the only folder above /job. Node obeys a package.json there, so only Volta gets one. */
+            if (!tree && (!same(name, "package.json") || same(names, name)))
                 settings_file_bring(tools, *file, path_join("/", name));
         }
     }
@@ -81,7 +81,9 @@ bool manager_bring(struct tools *tools, const struct manager *manager)
         FOR_EACH (version, versions)
             bring_version(tools, path_join(*folder, *version));
     }
-    version_files_bring(tools, manager_project_files(manager));
+    /* In /job, its summary takes their place. */
+    if (policy->spec.workspace.top || !tools->is_auto || !manager->kind->summary)
+        version_files_bring(tools, manager_project_files(manager));
     string_list settings = manager_settings(manager), variables = manager_variables(manager);
     FOR_EACH (file, settings) {
         settings_file_bring(tools, *file, *file);

@@ -82,12 +82,17 @@ static void bring_entry(struct tools *tools, const char *entry)
         manager_summary(&manager, project_folder(policy), &summary, &tools->error) < 0)
         tools_warn(tools, arena_string(tools->error.text));
     FOR_EACH (item, summary)
-        if (**item == '/')
+        if (same(*item, SOME_MISSING))
+            tools_warn(tools,
+                       arena_format("%s selects a version that is not installed, so the job may find another",
+                                    manager.kind->name));
+        else if (**item == '/')
             add_to_path(&policy->search_path, *item);
         else
             variable_set(policy, arena_bytes(*item, strcspn(*item, "=")), strchr(*item, '=') + 1,
                          manager.kind->name);
-    add_to_path(&policy->search_path, entry);
+    if (policy->spec.workspace.top || !manager.kind->summary_replaces_shims)
+        add_to_path(&policy->search_path, entry);
 }
 
 static void bring_whole_path(struct tools *tools)

@@ -4,6 +4,7 @@
 #include "util/fd.h"
 #include "util/path.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #define WHICH "exec \"$0\" which \"$1\""
@@ -26,21 +27,24 @@ static const struct manager_kind kinds[] = {
          ".config/mise*.{toml,lock} " LANGUAGE_FILES,
          /* Its shims defer to PATH for a tool that is not active. */
          "\"$0\" which \"$1\" || { m=$(\"$0\" ls --current --missing) && [ -z \"$m\" ] && echo system; }",
-         "p=$(\"$0\" bin-paths) && echo \"$p\" | tr '\\n' '|'"},
+         "p=$(\"$0\" bin-paths) && echo \"$p\" | tr '\\n' '|' && "
+         "{ [ -z \"$(\"$0\" ls --current --missing)\" ] || echo " SOME_MISSING "; }",
+         true},
     [ASDF] = {"asdf", "ASDF_", "ASDF_DATA_DIR", "installs/*", "plugins lib libexec version.txt defaults",
               LANGUAGE_FILES, WHICH,
               "\"$0\" current 2>/dev/null | awk '$1 != \"Name\" && $2 !~ /^_/ { n = toupper($1); gsub(/-/, "
               "\"_\", n); v = $2; "
               "for (i = 3; i <= NF && $i !~ /^(\\/|ASDF_|Not$)/; i++) v = v \" \" $i; "
-              "printf \"ASDF_%s_VERSION=%s|\", n, v } END { print \"|\" }'"},
+              "printf \"ASDF_%s_VERSION=%s|\", n, v } END { print \"|\" }'",
+              false},
     [VOLTA] = {"volta", "VOLTA_", "VOLTA_HOME", "tools/image/*",
                "layout.v* tools/user tools/shared tools/inventory/node/*-npm", "package.json", WHICH},
     LIKE_RBENV("pyenv", "PYENV", ".python-version"),
     LIKE_RBENV("rbenv", "RBENV", ".ruby-version .rbenv-gemsets"),
-    LIKE_RBENV("nodenv", "NODENV", ".node-version .nvmrc package.json"),
+    LIKE_RBENV("nodenv", "NODENV", ".node-version .nvmrc"),
     LIKE_RBENV("plenv", "PLENV", ".perl-version"),
     LIKE_RBENV("jenv", "JENV", ".java-version"),
-    LIKE_RBENV("goenv", "GOENV", ".go-version go.mod"),
+    LIKE_RBENV("goenv", "GOENV", ".go-version"),
 };
 
 static bool is_shims_folder(const char *folder)
@@ -168,11 +172,12 @@ string_list version_files_in(const char *folder, const char *names)
     string_list found = {0}, files = {0};
     add_matches(&found, folder, names);
     found = kept_list(found);
-    /* A project's link could lead to a secret, so it must lead to a file of the same kind. */
+    /* A project's link could lead to a secret, so it must lead to a file that only a manager reads. */
     FOR_EACH (path, found) {
-        const char *real = path_real(*path), *name = path_name(*path);
-        if (real && (ends_with(real, name + (*name == '.')) || ends_with(real, "-version") ||
-                     ends_with(real, "/.nvmrc") || is_home_folder(folder)))
+        const char *real = path_real(*path);
+        if (real && (same(real, *path) || is_home_folder(folder) || ends_with(real, "/.nvmrc") ||
+                     fnmatch("*@(-version?(s)|/?(.)mise?(.*|/config).toml|/rust-toolchain?(.toml))", real,
+                             FNM_EXTMATCH) == 0))
             PUSH(files, *path);
     }
     return kept_list(files);

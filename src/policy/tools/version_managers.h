@@ -14,7 +14,11 @@ struct manager_kind {
     /* If files in several folders add up: prints the folders or variables that they come to, each before a |.
      */
     const char *summary;
+    bool summary_replaces_shims;
 };
+
+/* An item of a summary: a version is selected and not installed. */
+#define SOME_MISSING "missing"
 
 struct manager {
     const struct manager_kind *kind;
