@@ -191,8 +191,9 @@ PROJECTS = [
             Bug("src/markupsafe/_speedups.c", "= '4';", "= '5';")),
     Project("libyaml", "0.2.5", "C, autotools", libyaml, "make check", results.automake,
             Bug("src/api.c", "*major = YAML_VERSION_MAJOR;", "*major = YAML_VERSION_MAJOR + 1;"), staged_flags=("--with", "ignored")),
-    # The files that its tests parse are in LFS.
-    Project("cjson-lfs", "1.7.15", "C, Git LFS", cjson_lfs, "make -C build all test", results.ctest,
+    # The files that its tests parse are in LFS. CMake copies them only when it configures.
+    Project("cjson-lfs", "1.7.15", "C, Git LFS", cjson_lfs,
+            "sh -c 'cp tests/inputs/* build/tests/inputs && make -C build all test'", results.ctest,
             Bug("tests/inputs/test1.expected", "glossary", "dictionary")),
 ]
 

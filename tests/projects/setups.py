@@ -24,7 +24,7 @@ from debian import SetupError, output_of, unpack_tarball
 
 PYTHON = "/usr/bin/python3"
 DIST_PACKAGES = "usr/lib/python3/dist-packages"
-PYTHON_IGNORED = [".venv/", "__pycache__/", "*.egg-info/", "build/"]
+PYTHON_IGNORED = [".venv/", "__pycache__/", "*.egg-info/", "build/", "*.so"]
 GO_VERSION = "1.19"
 
 
