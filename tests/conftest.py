@@ -25,12 +25,21 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("runtimes", ["system", *others], indirect=True)
 
 
+def is_roots_copy(item):
+    """Root's jobs differ in their identity and their mounts, so the tests of the walls stay quick tests for both."""
+    return (hasattr(item, "callspec") and str(item.callspec.params.get("caller")).startswith("root")
+            and item.path.parent.name != "core")
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """One worker takes a whole group, so the long ones go first, or the other worker would idle at the end."""
     def rank(item):
         group = item.get_closest_marker("xdist_group")
         return ["backends", "guest", "packages", None].index(group and group.args[0])
 
+    for item in filter(is_roots_copy, items):
+        item.add_marker(pytest.mark.slow)
     items.sort(key=rank)
 
 
