@@ -72,7 +72,7 @@ bool path_names_secret(const char *path)
         return false;
     const char *before = name > path ? memrchr(path, '/', (size_t)(name - 1 - path)) : NULL,
                *folder = before ? before + 1 : path;
-    return name_ends_with_secret(stem) || is_among(" token .token ", stem) ||
+    return name_ends_with_secret(stem) || is_among(" token .token pw .pw .pass ", stem) ||
            (name > path &&
             is_among(" secrets .secrets .credentials ",
                      (struct bytes){folder, (size_t)(name - 1 - folder)}) &&
@@ -83,6 +83,9 @@ static enum text_kind kind_by_name(const char *path)
 {
     const char *name = path_name(path), *original = original_name(name);
     name = original ? original : name;
+    /* Next.js makes up an id and keys for each build, and does not start without them. */
+    if (fnmatch("?(*/).next/@(BUILD_ID|*-manifest.js?(on))", path, FNM_EXTMATCH) == 0)
+        return TEXT_TEST;
     if (has_suffix_among(code_suffixes, name))
         return has_part_among(test_words, bytes_of(path))       ? TEXT_TEST
                : has_part_among(settings_words, bytes_of(name)) ? TEXT_SETTINGS_IN_CODE

@@ -8,6 +8,8 @@
 #include <ctype.h>
 #include <string.h>
 
+/* Code as short as this was typed in, and not generated. */
+enum { MAX_SNIPPET = 2048 };
 /* Nothing looks further than this from a word. */
 enum { MAX_NAME = 100, MAX_VALUE = 256, MAX_URL_USER = 2048, MIN_TOKEN = 20, NEVER_ENOUGH = 7 };
 
@@ -85,6 +87,17 @@ static bool is_at_line_end(const char *at)
     return strchr("\r\n#;", *skip(at, " \t"));
 }
 
+static bool is_snippet(const struct scan *scan)
+{
+    return scan->kind == TEXT_CODE && scan->end - scan->start <= MAX_SNIPPET;
+}
+
+/* Where the text is found within reach of `at`, or NULL. */
+static const char *find_near(const char *at, const char *text)
+{
+    return memmem(at, strnlen(at, MAX_VALUE), text, strlen(text));
+}
+
 /* `at` follows "://". A user with no password may be a token. */
 static bool url_has_password(const struct scan *scan, struct bytes scheme, const char *at)
 {
@@ -102,6 +115,8 @@ static bool url_has_password(const struct scan *scan, struct bytes scheme, const
         password = (struct bytes){at, (size_t)(colon - at)};
     if (is_among(" pass pwd secret token user username git anonymous ", password))
         return false;
+    if (colon && is_snippet(scan) && !is_among(" bar baz foo test ", password))
+        return score_value(password) >= VALUE_WORD;
     /* A forge puts the user's name in the URL to clone. */
     bool may_be_token = is_among(" http https ", scheme) && !has_prefix(at + length, "@git") &&
                         !has_prefix(at + length, "@bitbucket");
@@ -175,6 +190,73 @@ static bool is_authorization(const struct scan *scan, struct bytes word, const c
     return scan->kind != TEXT_TEST && is_among(" bearer ", word) && score_value(value) == VALUE_RANDOM;
 }
 
+/* The password starts at `at`, perhaps with a quote. */
+static bool is_password_at(const char *at)
+{
+    at = skip(at, "\"'");
+    return score_value((struct bytes){at, span_until(at, " \"'\r\n", MAX_VALUE)}) >= VALUE_WORD;
+}
+
+/* Commands and statements that take a password with no name before it. `at` follows the first word. */
+static bool is_command_with_password(struct bytes word, const char *at)
+{
+    if (has_prefix(word.data, "identified by '"))
+        return is_password_at(at + strlen(" by "));
+    bool is_joined = starts_with(word.data, "mysql") || starts_with(word.data, "mariadb");
+    if (!is_joined && !starts_with(word.data, "sshpass "))
+        return false;
+    const char *option = memmem(at, span_until(at, "\n|;&", MAX_VALUE), " -p", 3);
+    return option && is_password_at(is_joined ? option + 3 : skip(option + 3, " "));
+}
+
+/* As in login("me", "password"). `at` is at the bracket. */
+static bool is_login_call(struct bytes word, const char *at)
+{
+    if (word.length < 5 || !has_prefix(at - 5, "login") || !at[1] || !strchr("\"'", at[1]))
+        return false;
+    const char *second = skip(at + span_until(at, ",)\n", MAX_NAME), ", ");
+    return *second == at[1] && is_password_at(second);
+}
+
+/* Go's USER:PASSWORD@tcp(HOST), a Telegram bot's token, and a Secret of Kubernetes. `at` is at the colon. */
+static bool is_secret_pair(struct bytes word, const char *at)
+{
+    struct bytes value = {at + 1, span_until(at + 1, "@ \"'\r\n", MAX_NAME)};
+    if (starts_with(value.data + value.length, "@tcp("))
+        return !is_among(" pass pwd secret ", value) && score_value(value) >= VALUE_WORD;
+    if (starts_with(word.data, "kind: Secret") && is_at_line_end(at + strlen(": Secret")))
+        return find_near(at, "\ndata:") || find_near(at, "\nstringData:");
+    return word.length >= 8 && isdigit((unsigned char)at[-1]) && starts_with(value.data, "AA") &&
+           base64_span(value.data, MAX_NAME) == 35 && score_value(value) == VALUE_RANDOM;
+}
+
+/* A browser's state, as test drivers save it after a login. `at` follows "cookies". */
+static bool has_saved_cookie(const char *at)
+{
+    const char *field = find_near(at, "\"value\":"),
+               *value = field ? skip(field + strlen("\"value"), "\": ") : "";
+    return *skip(at, "\": ") == '[' &&
+           score_value((struct bytes){value, span_until(value, "\"", MAX_VALUE)}) == VALUE_RANDOM;
+}
+
+/* A table whose heading has a column of passwords, and whose first row fills it. */
+static bool is_table_of_passwords(const char *text)
+{
+    const char *cell = text + span_until(text, "\n", MAX_URL_USER);
+    if (!*cell++ || span_until(text, ",", MAX_NAME) >= span_until(text, "\n=:({", MAX_NAME))
+        return false;
+    for (const char *name = text;; name++, cell++) {
+        struct bytes heading = {name, span_until(name, ",\n", MAX_NAME)};
+        if (!memchr(name, ' ', heading.length) && score_name(heading) == NAME_CERTAIN && *cell != ',' &&
+            score_value((struct bytes){cell, span_until(cell, ",\r\n", MAX_VALUE)}) >= VALUE_WORD)
+            return true;
+        name += heading.length;
+        cell += span_until(cell, ",\n", MAX_VALUE);
+        if (*name != ',' || *cell != ',')
+            return false;
+    }
+}
+
 /* Secrets that need no name. `at` follows the word. */
 static bool has_known_shape(const struct scan *scan, struct bytes word, const char *at)
 {
@@ -183,15 +265,25 @@ static bool has_known_shape(const struct scan *scan, struct bytes word, const ch
         return true;
     if (*at == ':' && at[1] == '/' && at[2] == '/')
         return url_has_password(scan, word, at + 3);
+    /* Java's properties files escape the colon. */
+    if (*at == '\\' && starts_with(at, "\\://"))
+        return url_has_password(scan, word, at + 4);
+    if (*at == '(')
+        return rule->counts_keys && is_login_call(word, at);
     if (*at == ':' && rule->counts_keys)
-        return (word.data[0] == 'P' && starts_with(word.data, "PuTTY-User-Key-File-")) ||
+        return is_secret_pair(word, at) ||
+               (word.data[0] == 'P' && starts_with(word.data, "PuTTY-User-Key-File-")) ||
                (scan->kind == TEXT_SETTINGS && is_pgpass_line(at) && letter_before(scan, word.data) == '\n');
     if (*at == '$')
         return rule->counts_keys && is_password_hash(scan, word, at);
     if (*at == '"')
-        return rule->counts_keys && word.length == 1 && word.data[0] == 'd' && is_web_key(at);
+        return rule->counts_keys &&
+               ((word.length == 1 && word.data[0] == 'd' && is_web_key(at)) ||
+                (word.length == 7 && starts_with(word.data, "cookies") && has_saved_cookie(at)));
     if (*at != ' ')
         return false;
+    if (rule->counts_keys && is_command_with_password(word, at))
+        return true;
     if (word.length >= 5 && (at[-1] == 'r' || at[-1] == 'c') && (at[-2] == 'e' || at[-2] == 'i'))
         return is_authorization(scan, word, at);
     if (word.length >= 10 && at[-1] == 'N' && starts_with(at - 10, "-----BEGIN"))
@@ -228,6 +320,12 @@ static enum separator pass_separator(const struct scan *scan, struct bytes name,
         return *at = field, BY_SIGN;
     if (next[sign - 1] == '=')
         return *at = next + sign + (next[sign] == '>'), next[sign] == '=' ? NO_SEPARATOR : BY_SIGN;
+    /* A declaration with a type, as in `key: String = "value"`. */
+    if (*next == ':' && scan->rule->needs_quotes) {
+        const char *type = skip(next + 1, " &"), *after = skip(type + base64_span(type, MAX_NAME), " ?");
+        if (after > type && after[0] == '=' && after[1] == ' ')
+            return *at = after + 1, BY_SIGN;
+    }
     if (*next == ':')
         return *at = next + 1, next[1] == ':' ? NO_SEPARATOR : BY_COLON;
     if (starts_with(next, "<-"))
@@ -310,7 +408,14 @@ static bool is_secret_setting(const struct scan *scan, struct bytes name, const 
                         ((is_variable || name_score == NAME_CERTAIN) && is_at_line_end(value.rest));
     if (separator == BY_BLANK && may_be_prose && !is_directive)
         return false;
-    return value_score && name_score + value_score >= scan->rule->least_score + may_be_prose;
+    /* Beside a user's name, "pass" is no verdict of a test. */
+    if (is_among(" pass pw pwd ", name) && !is_variable && separator != BY_BLANK) {
+        size_t back = MIN((size_t)(name.data - scan->start), MAX_NAME);
+        name_score = memmem(name.data - back, back, "user", 4) ? NAME_CERTAIN : name_score;
+    }
+    bool is_typed_in = is_snippet(scan) && name_score == NAME_CERTAIN && !score_name(value.text) &&
+                       span(value.text.data, "abcdefghijklmnopqrstuvwxyz", MAX_VALUE) == value.text.length;
+    return value_score && is_typed_in + name_score + value_score >= scan->rule->least_score + may_be_prose;
 }
 
 /* As in a .env file, where the name is often only a service's. */
@@ -327,7 +432,9 @@ const char *secret_in_text(struct bytes text, enum text_kind kind)
     if (!text.length)
         return NULL;
     struct bytes first = {text.data, span_until(text.data, " \t\r\n", MAX_VALUE)};
-    if (kind != TEXT_HTTP_CACHE && first.length + 2 >= text.length && is_mixed_case_random(first))
+    if (rules[kind].counts_keys && first.length + 2 >= text.length && is_mixed_case_random(first))
+        return text.data;
+    if (kind == TEXT_PROSE && is_table_of_passwords(text.data))
         return text.data;
     for (const char *at = scan.start; at < scan.end;) {
         if (!is_word_letter(*at++))

@@ -10,17 +10,18 @@ enum { MAX_WORD = 40, MAX_PARTS = 16, MIN_MIXED = 6, MIN_RANDOM = 16 };
 
 /* A name that ends with one of these, even within a word, is a secret's. */
 static const char *const certain_endings[] = {
-    "password",  "passwd",      "passphrase", "secret",      "secretkey",    "apikey",    "accesskey",
-    "authtoken", "accesstoken", "apitoken",   "requirepass", "masterauth",   "storepass", "keypass",
-    "dbpass",    "sshpass",     "rootpw",     "bindpw",      "presharedkey", "userpass"};
+    "password",    "passwd",   "passphrase",   "secret",     "secretkey", "apikey",  "accesskey", "authtoken",
+    "accesstoken", "apitoken", "requirepass",  "masterauth", "storepass", "keypass", "dbpass",    "sshpass",
+    "rootpw",      "bindpw",   "presharedkey", "userpass",   "passwort",  "kennwort"};
 
 /* With one of these before it, "key", "token" or "pass" is a secret too. */
 static const char qualifiers[] =
-    " access account admin api app auth bearer bot client consumer database db deploy encryption ftp gh "
+    " access account admin api app auth bearer become bot client consumer database db deploy encryption ftp "
+    "gh "
     "github"
     " gitlab imap jwt ldap licence license login mail master mongo mysql npm oauth personal pg postgres "
     "private"
-    " redis refresh registry root secret service shared signing smtp sql user wifi ";
+    " redis refresh registry root secret service shared signing smtp sql ssh sudo user vault vpn wifi ";
 /* With one of these before it, or after it, the word names something else. */
 static const char harmless_before[] =
     " allow ask bos cache check cls enable eos foreign has have hot idempotency is mask max min need next no "
