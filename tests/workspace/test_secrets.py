@@ -96,6 +96,24 @@ def test_what_a_filter_decrypts_is_not_given(user, filter, name):
     assert inside(user, f"base64 -d {name}", "-C", ".") == MARK
 
 
+@pytest.mark.parametrize("flags", TREES, ids=["workdir", "staged"])
+@pytest.mark.parametrize("clean, smudge, text", [("base64", "base64 -d", f"it opens with {MARK}"),
+                                                 ("gzip -n", "gunzip", MARK),
+                                                 (f"sed s/{MARK}/UNSET/", f"sed s/UNSET/{MARK}/", f"password = {MARK}"),
+                                                 (f"sed s/{MARK}/UNSET/", "cat", f"password = {MARK}")])
+def test_filter_of_any_name_keeps_its_secret(user, flags, clean, smudge, text):
+    make_repository(user, f"""git config filter.own.clean '{clean}'; git config filter.own.smudge '{smudge}'
+                              echo 'values filter=own' > .gitattributes; echo '{text}' > values; touch -d yesterday values""")
+    assert inside(user, f"ls values; ! {FIND_MARK} .", *flags) == "values"
+
+
+@pytest.mark.parametrize("attribute", ["eol=crlf", "filter=lfs"])
+def test_tracked_hidden_name_is_given_as_it_is_checked_out(user, attribute):
+    make_repository(user, f"git lfs install --local; echo 'a.key {attribute}' > .gitattributes; printf 'a\\r\\n' > a.key")
+    result = ci(user, "cat a.key", "-C", ".")
+    assert result["stdout"] == "a\r\n" and "staged version" not in str(result["warnings"])
+
+
 def test_venv_in_the_tree_works_without_its_secrets_and_stays_a_layer(caller):
     make_repository(caller, f"echo venv > .gitignore; {PYTHON} -m venv --without-pip venv; touch venv/lib/{{1..300}}")
     outside(caller, f"""echo 'export API_KEY={MARK}' >> venv/bin/activate

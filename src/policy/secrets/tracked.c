@@ -2,19 +2,18 @@
 #include "policy/secrets/tracked.h"
 
 #include "policy/internal.h"
-#include "policy/secrets/words.h"
+#include "policy/secrets/filters.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/sha256.h"
 #include "util/units.h"
-#include "workspace/hiding.h"
 
 #include <nettle/nettle-meta.h>
 #include <nettle/sha1.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_COMPARED_BYTES = 64 << 20, MAX_FILTERS = 16 };
+enum { MAX_COMPARED_BYTES = 64 << 20 };
 
 const char *git_find(const char *untrusted_folder)
 {
@@ -25,44 +24,6 @@ const char *git_find(const char *untrusted_folder)
     if (path_within("/usr", top) || (real && !path_within(real, top) && folder && !path_within(folder, top)))
         return git;
     return access("/usr/bin/git", X_OK) == 0 ? "/usr/bin/git" : NULL;
-}
-
-/* Such as git-crypt, transcrypt's "crypt", sops and agenix. */
-bool is_encrypting_filter(struct bytes name)
-{
-    return memmem(name.data, name.length, "crypt", strlen("crypt")) ||
-           has_part_among(" age agenix gpg openssl secret secrets sops strongbox vault ", name);
-}
-
-static void add_encrypting_filters(const char *attributes, string_list *names)
-{
-    scoped_buffer text = {.limit = MIB};
-    buffer_read_file(&text, AT_FDCWD, attributes);
-    for (const char *at = buffer_text(&text); (at = strstr(at, "filter=")) && names->count < MAX_FILTERS;) {
-        at += strlen("filter=");
-        struct bytes name = {at,
-                             strspn(at, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_")};
-        if (is_encrypting_filter(name) && !list_has(names, arena_bytes(at, name.length)))
-            PUSH(*names, arena_bytes(at, name.length));
-    }
-}
-
-static int find_encrypted(struct tracked_files *files, struct error *error)
-{
-    string_list filters = {0};
-    int outcome = 0;
-    add_encrypting_filters(path_join(files->git.folder, ".git/info/attributes"), &filters);
-    FOR_EACH (entry, files->entries)
-        if (S_ISREG(entry->mode) && same(path_name(entry->path), ".gitattributes"))
-            add_encrypting_filters(path_join(files->git.folder, entry->path), &filters);
-    for (size_t i = 0; outcome == 0 && i < filters.count; i++)
-        outcome =
-            git_list(&files->git,
-                     GIT_WORDS("ls-files", "-z", "--", arena_format(":(attr:filter=%s)", filters.items[i])),
-                     "", &files->encrypted, error);
-    free(filters.items);
-    SORT(files->encrypted, compare_paths);
-    return outcome;
 }
 
 static int compare_entries(const void *a, const void *b)
@@ -84,7 +45,7 @@ static int list_entries(struct tracked_files *files, struct error *error)
                                       (mode_t)strtoul(at, NULL, 8)});
     }
     SORT(files->entries, compare_entries);
-    return find_encrypted(files, error);
+    return filters_find_encrypted(files, error);
 }
 
 const struct tracked_files *tracked_files_read(struct policy *policy, const struct repository *git,
@@ -150,6 +111,28 @@ static const char *blob_id(const struct buffer *content, size_t digits)
     return hex;
 }
 
+static bool is_with_crlf(const struct buffer *content, const char *id)
+{
+    scoped_buffer plain = {0};
+    for (size_t i = 0; i < content->length; i++)
+        if (content->data[i] != '\r' || content->data[i + 1] != '\n')
+            buffer_add(&plain, &content->data[i], 1);
+    return same(blob_id(&plain, strlen(id)), id);
+}
+
+static bool is_lfs_content(const struct buffer *content, const char *id)
+{
+    struct sha256 hash;
+    char hex[SHA256_HEX + 1];
+    scoped_buffer pointer = {0};
+    sha256_start(&hash);
+    sha256_add(&hash, buffer_text(content), content->length);
+    sha256_end(&hash, hex);
+    buffer_format(&pointer, "version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %zu\n", hex,
+                  content->length);
+    return same(blob_id(&pointer, strlen(id)), id);
+}
+
 bool file_is_as_staged(const struct tracked_files *files, const struct index_entry *entry, const char *path)
 {
     scoped_buffer content = {.limit = MAX_COMPARED_BYTES};
@@ -158,7 +141,8 @@ bool file_is_as_staged(const struct tracked_files *files, const struct index_ent
         return false;
     const char *id = blob_id(&content, strlen(files->entries.items[0].id));
     if (entry)
-        return same(entry->id, id);
+        return same(entry->id, id) || is_with_crlf(&content, entry->id) ||
+               is_lfs_content(&content, entry->id);
     FOR_EACH (other, files->entries)
         if (same(other->id, id))
             return true;

@@ -6,15 +6,15 @@
 
 struct tracked_files {
     struct repository git;
-    git_index entries;     /* sorted, from the top of the repository */
-    string_list encrypted; /* sorted; the paths that a filter decrypts when they are checked out */
+    git_index entries; /* sorted, from the top of the repository */
+    string_list
+        encrypted; /* sorted; the paths that have a secret in the tree which a filter keeps out of git */
+    string_list plain_filters; /* those that were examined, and do no such thing */
     struct tracked_files *next;
 };
 
 /* git runs outside the sandbox, so it must not be that folder's own, as from node_modules/.bin on PATH. */
 const char *git_find(const char *untrusted_folder);
-
-bool is_encrypting_filter(struct bytes name);
 
 /* Asks git, and remembers the answer. `git->folder` must be a real path. */
 const struct tracked_files *tracked_files_read(struct policy *policy, const struct repository *git,
@@ -24,7 +24,7 @@ const struct tracked_files *tracked_files_read(struct policy *policy, const stru
 const struct tracked_files *tracked_files_around(struct policy *policy, const char *path, const char **own);
 /* The first entry that is `path`, or lies within it; or NULL. */
 const struct index_entry *tracked_entry_within(const struct tracked_files *files, const char *path);
-/* Whether the file's bytes are those of the entry; with no entry, those of any tracked file. */
+/* Whether the file is a plain checkout of the entry; with no entry, those of any tracked file. */
 bool file_is_as_staged(const struct tracked_files *files, const struct index_entry *entry, const char *path);
 int staged_content(const struct tracked_files *files, const struct index_entry *entry, uint64_t limit,
                    struct bytes *content, struct error *error);

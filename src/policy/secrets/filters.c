@@ -1,0 +1,143 @@
+/* A filter can have any name, so its commands and what it has stored count too. All of them are untrusted. */
+#include "policy/secrets/filters.h"
+
+#include "policy/secrets/text.h"
+#include "policy/secrets/words.h"
+#include "policy/tools/host_files.h"
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/units.h"
+#include "workspace/hiding.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+/* Each sample costs a run of git. */
+enum { MAX_FILTERS = 64, MAX_SAMPLES = 8, MAX_FILE_BYTES = 1 << 20, MIN_CIPHERTEXT = 16 };
+
+/* Such as git-crypt, transcrypt's "crypt", sops and agenix. */
+static bool names_encryption(const char *text)
+{
+    string_list words = split(text, " \n");
+    FOR_EACH (word, words) {
+        const char *name = path_name(*word);
+        if (strstr(name, "crypt") ||
+            has_part_among(" age agenix gpg openssl secret secrets sops strongbox vault ",
+                           (struct bytes){name, strlen(name)}))
+            return true;
+    }
+    return false;
+}
+
+static void add_filters(const char *attributes, string_list *names)
+{
+    scoped_buffer text = {.limit = MIB};
+    buffer_read_file(&text, AT_FDCWD, attributes);
+    for (const char *at = buffer_text(&text); (at = strstr(at, "filter=")) && names->count <= MAX_FILTERS;) {
+        at += strlen("filter=");
+        const char *name = arena_bytes(at, strspn(at, ALPHANUMERIC "-_"));
+        if (*name && !same(name, "lfs") && !list_has(names, name))
+            PUSH(*names, name);
+    }
+}
+
+static const char *command_of(const struct tracked_files *files, const char *filter, const char *step)
+{
+    scoped_buffer answer = {.limit = MIB};
+    git_capture(&files->git, GIT_WORDS("config", "--get", arena_format("filter.%s.%s", filter, step)),
+                &answer, &(struct error){0});
+    return arena_string(buffer_text(&answer));
+}
+
+/* Binary data in place of text, or a random word that the file does not have. */
+static bool is_ciphertext(struct bytes stored, const struct buffer *file)
+{
+    const char *text = buffer_text(file);
+    if (memchr(stored.data, 0, stored.length) || starts_with(stored.data, "Salted__"))
+        return strlen(text) == file->length;
+    for (const char *at = stored.data; *at; at += *at != '\0') {
+        struct bytes word = {at, strspn(at, ALPHANUMERIC "+/")};
+        if (word.length >= MIN_CIPHERTEXT && score_value(word) == VALUE_RANDOM &&
+            !memmem(text, file->length, word.data, word.length))
+            return true;
+        at += word.length;
+    }
+    return false;
+}
+
+enum finding { NOTHING, SECRET_IN_FILE, FILTER_ENCRYPTS };
+
+/* Some filters put a key in place of a placeholder, or only take it out. */
+static enum finding examine(const struct tracked_files *files, const char *path, size_t *samples_left)
+{
+    const struct index_entry *entry = tracked_entry_within(files, path);
+    const char *host = path_join(files->git.folder, path);
+    scoped_buffer file = {.limit = MAX_FILE_BYTES};
+    scoped_fd source = open(host, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (!entry || source < 0 || buffer_read(&file, source) < 0)
+        return NOTHING;
+    struct bytes stored, text = {buffer_text(&file), file.length};
+    const char *secret = secret_in_text(text, TEXT_SETTINGS);
+    if ((!secret && !*samples_left) || file_is_as_staged(files, entry, host))
+        return NOTHING;
+    if (staged_content(files, entry, 4 * MIB, &stored, &(struct error){0}) < 0)
+        return secret ? SECRET_IN_FILE : NOTHING;
+    if (*samples_left && ((*samples_left)--, is_ciphertext(stored, &file)))
+        return FILTER_ENCRYPTS;
+    /* What git has too is no secret from the job. */
+    while (secret) {
+        const char *end = strchrnul(secret, '\n');
+        if (!memmem(stored.data, stored.length, secret, (size_t)(end - secret)))
+            return SECRET_IN_FILE;
+        secret = secret_in_text((struct bytes){end, text.length - (size_t)(end - text.data)}, TEXT_SETTINGS);
+    }
+    return NOTHING;
+}
+
+static int add_files_of(struct tracked_files *files, const char *filter, struct error *error)
+{
+    string_list paths = {0};
+    int outcome =
+        git_list(&files->git, GIT_WORDS("ls-files", "-z", "--", arena_format(":(attr:filter=%s)", filter)),
+                 "", &paths, error);
+    size_t earlier = files->encrypted.count;
+    bool encrypts = names_encryption(filter);
+    /* These store a hash in place of a large file. */
+    if (paths.count && !encrypts && !is_among(" annex fat media ", (struct bytes){filter, strlen(filter)})) {
+        const char *smudge = command_of(files, filter, "smudge");
+        smudge = *smudge ? smudge : command_of(files, filter, "process");
+        size_t samples = *smudge && !same(path_name(smudge), "cat\n") ? MAX_SAMPLES : 0;
+        encrypts = names_encryption(smudge);
+        for (size_t i = 0; !encrypts && i < paths.count; i++) {
+            enum finding finding = examine(files, paths.items[i], &samples);
+            encrypts = finding == FILTER_ENCRYPTS;
+            if (finding == SECRET_IN_FILE)
+                PUSH(files->encrypted, paths.items[i]);
+        }
+    }
+    for (size_t i = 0; encrypts && i < paths.count; i++)
+        PUSH(files->encrypted, paths.items[i]);
+    if (files->encrypted.count == earlier)
+        PUSH(files->plain_filters, filter);
+    free(paths.items);
+    return outcome;
+}
+
+int filters_find_encrypted(struct tracked_files *files, struct error *error)
+{
+    string_list filters = {0};
+    add_filters(path_join(files->git.folder, ".git/info/attributes"), &filters);
+    FOR_EACH (entry, files->entries)
+        if (S_ISREG(entry->mode) && same(path_name(entry->path), ".gitattributes"))
+            add_filters(path_join(files->git.folder, entry->path), &filters);
+    int outcome = filters.count > MAX_FILTERS
+                      ? fail(error, "its attributes name more than %d filters", MAX_FILTERS)
+                      : 0;
+    for (size_t i = 0; outcome == 0 && i < filters.count; i++)
+        outcome = add_files_of(files, filters.items[i], error);
+    free(filters.items);
+    SORT(files->encrypted, compare_paths);
+    return outcome;
+}
