@@ -59,3 +59,16 @@ def test_uv(user, registry, tmp_path):
     assert int(done.stdout) > 0, done.stderr
     script = f"{holders(stored)}; {holders(SECRET)}; find ~/.cache/uv -name __init__.py | wc -l"
     assert output_of(user.result("-p", "ci", "-C", user.mkdir("app"), "-x", "sh", "-c", script, env=env)).split() == ["0", "0", "1"]
+
+
+@pytest.mark.parametrize("tool, record", [
+    ("mvn", ".m2/repository/a/b/1/b-1.jar.lastUpdated"),
+    ("gradle", ".gradle/caches/modules-2/metadata-2.1/resource-at-url.bin"),
+    ("go", "go/pkg/mod/cache/download/a.test/b/@v/v1.0.0.info"),
+    ("cargo", ".cargo/registry/index/a.test-1/config.json")])
+def test_password_in_a_recorded_url_stays_out(root, tool, record):
+    colon = "\\:" if tool == "mvn" else ":"
+    root.write(record, f"https{colon}//me{colon}{SECRET}@a.test/b")
+    root.write(record + ".kept", "package")
+    root.write(f"bin/{tool}", f"#!/bin/sh\ncat ~/{record}*", 0o755)
+    assert output_of(root.result("-p", "sh", "-x", tool, env={"PATH": f"{root.folder}/bin:/usr/bin"})) == "package"

@@ -9,7 +9,7 @@ def test_variable_is_passed_by_name_or_glob(user):
 
 
 def test_ci_passes_the_terminal_and_names_the_rest_once(user):
-    user.write("tree/test.py", "RUN_SLOW, API_TOKEN, TZ, NOT_SET, UNUSED_TOO")
+    user.write("tree/test.py", "RUN_SLOW, API_TOKEN, TZ, NOT_SET, UNUSED_TOO, HOME, PATH")
     env = {"TERM": "vt100", "TZ": "Asia/Tokyo", "RUN_SLOW": "1", "API_TOKEN": "1", "UNUSED": "1"}
     first, second = (user.result("-p", "ci", "-C", "tree", "-c", "echo $TERM $TZ $RUN_SLOW", env=env) for _ in range(2))
     assert output_of(first) == "vt100 Asia/Tokyo"
@@ -20,6 +20,11 @@ def test_settings_of_go(user):
     user.write("bin/go", "#!/bin/sh\ncat ~/.config/go/env", 0o755)
     user.write(".config/go/env", "GOFLAGS=-tags=slow\nGOPROXY=https://me:pw@a.test\n")
     assert output_of(user.sh("go", env={"PATH": f"{user.folder}/bin:/usr/bin"})) == "GOFLAGS=-tags=slow"
+
+
+def test_settings_of_rspec_in_the_folder_of_settings(user):
+    user.write(".config/rspec/options", "--tag slow\n"), user.write("tree/a")
+    assert output_of(user.result("-p", "ci", "-C", "tree", "-c", "cat ~/.config/rspec/options")) == "--tag slow"
 
 
 def test_gem_of_the_user(user):

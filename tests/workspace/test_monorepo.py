@@ -28,6 +28,12 @@ def test_workspace_can_load_its_other_members(user):
         "./Cargo.toml", "./go.mod", "./src/lib.rs"]
 
 
+def test_package_has_the_node_modules_of_the_top(caller):
+    make_repository(caller, """mkdir -p packages/app node_modules/dep; echo node_modules > .gitignore; echo {} > packages/app/package.json
+                               echo 'module.exports = 42' > node_modules/dep/index.js; echo TOKEN=SECRET > node_modules/.env""")
+    assert inside(caller, """node -p 'require("dep")'; ! grep -rs SECRET ../..""", "-C", ".", folder=PACKAGE) == "42"
+
+
 def test_secrets_above_stay_out(caller):
     caller.write("private", "SECRET")
     make_repository(caller, """mkdir -p packages/app; touch packages/app/own; echo staged > .env; echo SECRET > mine

@@ -47,5 +47,5 @@ bool is_shown_anyway(const struct hiding *hiding, const char *path);
 /* view.c: covers the secrets in each mount, unless its entry says that it needs no search. */
 int secrets_apply_to_view(struct policy *policy, struct error *error);
 /* Adds the stored requests with a credential in them, from these folders of a download cache. */
-int secrets_find_in_cache(const char *cache, const string_list *folders, string_list *found,
-                          struct error *error);
+int secrets_find_in_cache(const char *cache, const string_list *folders, const char *names,
+                          string_list *found, struct error *error);

@@ -9,6 +9,7 @@
 #include "workspace/hiding.h"
 #include "workspace/path_warning.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -129,19 +130,17 @@ int secrets_apply_to_view(struct policy *policy, struct error *error)
 
 struct cache_search {
     struct clean_files clean;
-    const char *folder;
+    const char *folder, *names;
     string_list *found;
 };
 
-/* npm's entries have no suffix. uv keeps unpacked sources beside its own. */
+/* uv keeps unpacked sources beside its own. */
 static int check_request(const struct walk_entry *entry, void *context, struct error *error)
 {
     struct cache_search *search = context;
-    const char *suffix = path_suffix(entry->name);
     if (entry->type == DT_DIR)
         return same(entry->name, "src") && entry->depth > 2 ? WALK_SKIP : WALK_ENTER;
-    if (entry->type != DT_REG ||
-        (*suffix && !same(suffix, ".http") && !same(suffix, ".rkyv") && !same(suffix, ".msgpack")))
+    if (entry->type != DT_REG || fnmatch(search->names, entry->name, FNM_EXTMATCH) != 0)
         return WALK_SKIP;
     int is_secret = request_holds_secret(&search->clean, entry);
     if (is_secret > 0)
@@ -149,10 +148,10 @@ static int check_request(const struct walk_entry *entry, void *context, struct e
     return is_secret < 0 ? fail_errno(error, "cannot check %s for secrets", entry->path) : WALK_SKIP;
 }
 
-int secrets_find_in_cache(const char *cache, const string_list *folders, string_list *found,
-                          struct error *error)
+int secrets_find_in_cache(const char *cache, const string_list *folders, const char *names,
+                          string_list *found, struct error *error)
 {
-    struct cache_search search = {.clean.folder = cache, .found = found};
+    struct cache_search search = {.clean.folder = cache, .names = names, .found = found};
     int outcome = 0;
     for (size_t i = 0; outcome == 0 && i < folders->count; i++) {
         scoped_fd folder = open(folders->items[i], O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

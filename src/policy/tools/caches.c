@@ -3,6 +3,7 @@
 #include "policy/tools/tools.h"
 
 #include "policy/secrets/search.h"
+#include "policy/secrets/tracked.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "workspace/exclusions.h"
@@ -29,14 +30,18 @@ bool tools_serve_project(const struct tools *tools, const char *names)
     return is_wanted && tools_find(tools, names);
 }
 
-/* Where a cache stores requests. They have the Authorization header if the reply said that it varies by that.
- */
-static const char *stored_requests(const char *target)
-{
-    return same(target, HOME_FOLDER "/" NPM_CACHE)  ? "index-v*"
-           : same(target, HOME_FOLDER "/" UV_CACHE) ? "{simple,flat-index,wheels,sdists,built-wheels}-v*"
-                                                    : NULL;
-}
+/* Where a cache records its requests. Their URLs can have a password, and they have the Authorization header
+ * if the reply said that it varies by that. */
+static const struct {
+    const char *target, *folders, *names;
+} stored_requests[] = {
+    {NPM_CACHE, "index-v*", "!(*.*)"},
+    {UV_CACHE, "{simple,flat-index,wheels,sdists,built-wheels}-v*", "@(!(*.*)|*.http|*.rkyv|*.msgpack)"},
+    {".m2/repository", "*", "@(*.lastUpdated|resolver-status.properties)"},
+    {GRADLE_CACHE, "metadata-*", "resource-at-url.bin"},
+    {"go/pkg/mod", "cache/download", "*.info"},
+    {".cargo/registry", "index", "config.json"},
+};
 
 static int add_layer(struct tools *tools, const char *real, const char *target, const char *masked)
 {
@@ -48,9 +53,13 @@ static int add_layer(struct tools *tools, const char *real, const char *target, 
     string_list found = masked ? paths_matching(real, masked) : (string_list){0}, paths = {0};
     FOR_EACH (path, found)
         PUSH(paths, below(*path, real));
-    found = stored_requests(target) ? paths_matching(real, stored_requests(target)) : (string_list){0};
-    if (secrets_find_in_cache(real, &found, &paths, &tools->error) < 0)
-        return -1;
+    for (size_t i = 0; i < LENGTH(stored_requests); i++) {
+        if (!same(target, path_join(HOME_FOLDER, stored_requests[i].target)))
+            continue;
+        found = paths_matching(real, stored_requests[i].folders);
+        if (secrets_find_in_cache(real, &found, stored_requests[i].names, &paths, &tools->error) < 0)
+            return -1;
+    }
     size_t index = policy->spec.view.count;
     if (view_add_layer(policy, real, target, tools->exposure.reason, paths, &tools->error) < 0)
         return -1;
@@ -233,6 +242,29 @@ static void bring_pnpm_store(struct tools *tools)
     }
 }
 
+/* Node looks for packages in each folder above a monorepo's package. The repository may be hostile, so a link
+ * is not followed. */
+static void bring_packages_above(struct tools *tools)
+{
+    struct policy *policy = tools->exposure.policy;
+    const char *tree = policy->spec.workspace.top, *own;
+    if (!tree || policy->request->profile.workdir.tracked.value != TRACKED_SHOW ||
+        !same(tree, policy->spec.job_folder) || has(tree, ".git") || !has(tree, "package.json"))
+        return;
+    const struct tracked_files *tracked = tracked_files_around(policy, tree, &own);
+    if (!tracked || is_home_folder(tracked->git.folder) || !tracked_entry_within(tracked, own))
+        return;
+    tools->exposure.reason = "packages above the work tree";
+    for (const char *folder = tree; !same(folder, tracked->git.folder);) {
+        folder = path_parent(folder);
+        const char *packages = path_join(folder, "node_modules"), *real = path_real(path_join(packages, "."));
+        if (!real || !same(real, packages) || is_within_hidden(&policy->spec.workspace.hidden, packages))
+            continue;
+        struct exposure_mark mark = exposure_mark(&tools->exposure);
+        tools_settle(tools, mark, expose_real_path(&tools->exposure, packages, SEARCH_NAMES), packages);
+    }
+}
+
 static void bring_yarn_caches(struct tools *tools)
 {
     layer_bring(tools, in_home(".yarn/berry/cache"), ".yarn/berry/cache", NULL);
@@ -281,6 +313,7 @@ void caches_bring(struct tools *tools)
         {"Yarn", "yarn", NULL, bring_yarn_caches},
         {"uv", "uv uvx", NULL, bring_uv_cache},
     };
+    bring_packages_above(tools);
     if (tools_find(tools, "ruby"))
         bring_gems(tools);
     if (has("/", "etc/maven") && tools_find(tools, "mvn"))

@@ -18,7 +18,7 @@ enum { MAX_FILE_BYTES = 128 << 10, MAX_BYTES = 16 << 20, MAX_ENTRIES = 10000, MA
 #define WORD "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 /* The sandbox has its own, or they describe the caller's login. */
 #define ORDINARY \
-    " PATH HOME USER LOGNAME PWD OLDPWD SHELL SHLVL TMPDIR HOSTNAME MAIL EDITOR VISUAL PAGER PS1 "
+    " path home user logname pwd oldpwd shell shlvl tmpdir hostname mail editor visual pager ps1 "
 #define NOT_ITS_OWN " .git node_modules vendor target build dist __pycache__ .tox .venv venv "
 
 struct mentions {

@@ -108,8 +108,11 @@ void settings_files_bring(struct tools *tools)
         bring_keys(
             tools, folder_from("BUNDLE_USER_CONFIG", in_home(".bundle/config")), ".bundle/config",
             "--- BUNDLE_WITH BUNDLE_ONLY: BUNDLE_PATH: BUNDLE_FROZEN: BUNDLE_DEPLOYMENT: BUNDLE_FORCE_RUBY");
-    if (tools_serve_project(tools, "ruby"))
+    if (tools_serve_project(tools, "ruby")) {
         bring_keys(tools, in_home(".rspec"), ".rspec", "-");
+        bring_keys(tools, in_xdg_folder("XDG_CONFIG_HOME", ".config", "rspec/options"),
+                   ".config/rspec/options", "-");
+    }
     if (tools_serve_project(tools, "cargo"))
         bring_cargo_tables(tools);
 }

@@ -37,8 +37,10 @@ static const char *for_read_only(const struct run *run, const char *name)
         if (entry->kind == VIEW_BIND && entry->is_asked_for && path_within(path, entry->target))
             return arena_format("%s is read-only; name it in mounts.layer in place of mounts.read_only",
                                 hint_quote(entry->target));
-    return "the job can write only in " JOB_FOLDER ", " OUT_FOLDER
-           ", /tmp and its home folder; write there, and keep files with " OUT_FOLDER " and -o DIR";
+    return arena_format("the job can write only in %s, " OUT_FOLDER
+                        ", /tmp and its home folder; write there, and keep files with " OUT_FOLDER
+                        " and -o DIR",
+                        run->policy.spec.workspace.top ? "its copy of the work tree" : JOB_FOLDER);
 }
 
 const char *hint_for_memory(const struct run *run, const char *name)
