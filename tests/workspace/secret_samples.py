@@ -66,6 +66,11 @@ SECRETS = {
     "dsn.go": 'package main\nconst dsn = "app:saffron@tcp(db:3306)/shop"\n',
     "mail.py": 'server.login("me@a.test", "qwlk mznx bvcp oiuy")\n',
     "bot.toml": f'bot = "7182736455:AA{TOKEN[:33]}"',
+    "sssd.conf": "ldap_default_authtok = Meadow7\n",
+    "snmpd.conf": "rocommunity n0tpublic\n",
+    "wlan.conf": 'network={\n  psk="rainy afternoon"\n}\n',
+    "haproxy.cfg": "stats auth admin:poppy\n",
+    "site.conf": "SetEnv DB_PASS larch\n",
 }
 
 ORDINARY = {

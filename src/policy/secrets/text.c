@@ -288,11 +288,12 @@ static bool has_known_shape(const struct scan *scan, struct bytes word, const ch
         return is_authorization(scan, word, at);
     if (word.length >= 10 && at[-1] == 'N' && starts_with(at - 10, "-----BEGIN"))
         return rule->counts_keys && is_private_key(scan, at);
-    if (word.data[0] == '-' && !rule->needs_quotes && is_among(" -u --user ", word)) {
+    if (!rule->needs_quotes && (word.data[0] == '-' || at[-1] == 'h') && is_among(" -u --user auth ", word)) {
         const char *user = skip(at, " \"'"), *colon = user + span_until(user, ": \n", MAX_NAME);
+        /* docker and chown take a user and a group in the same way. */
+        enum value_score least = word.data[0] == '-' ? VALUE_MIXED : rule->least_password;
         return *colon == ':' &&
-               score_value((struct bytes){colon + 1, span_until(colon + 1, " \"'\r\n", MAX_VALUE)}) >=
-                   VALUE_MIXED;
+               score_value((struct bytes){colon + 1, span_until(colon + 1, " \"'\r\n", MAX_VALUE)}) >= least;
     }
     return word.length == 8 && scan->kind == TEXT_PROSE &&
            starts_with(word.data, "Netscape HTTP Cookie File");
@@ -380,6 +381,15 @@ static bool is_expression(struct value value)
            (strchr(")]}([{", value.text.data[value.text.length - 1]) || !is_at_line_end(value.rest));
 }
 
+/* Whether one word comes before `at` on its line, as in "SetEnv NAME". */
+static bool follows_one_word(const struct scan *scan, const char *at)
+{
+    size_t back = MIN((size_t)(at - scan->start), MAX_NAME);
+    const char *newline = memrchr(at - back, '\n', back),
+               *word = skip(newline ? newline + 1 : at - back, " \t");
+    return word < at && skip(word + base64_span(word, MAX_NAME), " \t") == at;
+}
+
 static bool is_secret_setting(const struct scan *scan, struct bytes name, const char *at)
 {
     unsigned name_score = score_name(name);
@@ -404,6 +414,13 @@ static bool is_secret_setting(const struct scan *scan, struct bytes name, const 
             ? is_phrase || (!value.is_quoted && (before != '\n' || !is_at_line_end(value.rest)))
             : is_phrase && !(separator == BY_SIGN && (is_variable || !value.is_quoted)) &&
                   !has_part_among(" passphrase mnemonic ", name);
+    /* These settings leave no doubt: Name "two words", and a command's last two words, NAME value. */
+    if (scan->kind == TEXT_SETTINGS && name_score == NAME_CERTAIN && separator != BY_COLON &&
+        is_at_line_end(value.rest) &&
+        (value.is_quoted
+             ? before == '\n' && islower((unsigned char)value.text.data[0]) && !name_has_clue(value.text)
+             : is_variable && memchr(name.data, '_', name.length) && follows_one_word(scan, name.data)))
+        may_be_prose = false;
     bool is_directive = name.data[0] == '-' || is_among(" password ", name) ||
                         ((is_variable || name_score == NAME_CERTAIN) && is_at_line_end(value.rest));
     if (separator == BY_BLANK && may_be_prose && !is_directive)

@@ -10,9 +10,10 @@ enum { MAX_WORD = 40, MAX_PARTS = 16, MIN_MIXED = 6, MIN_RANDOM = 16 };
 
 /* A name that ends with one of these, even within a word, is a secret's. */
 static const char *const certain_endings[] = {
-    "password",    "passwd",   "passphrase",   "secret",     "secretkey", "apikey",  "accesskey", "authtoken",
-    "accesstoken", "apitoken", "requirepass",  "masterauth", "storepass", "keypass", "dbpass",    "sshpass",
-    "rootpw",      "bindpw",   "presharedkey", "userpass",   "passwort",  "kennwort"};
+    "password",  "passwd",      "passphrase",  "secret",      "secretkey",    "apikey",    "accesskey",
+    "authtoken", "accesstoken", "apitoken",    "requirepass", "masterauth",   "storepass", "keypass",
+    "dbpass",    "sshpass",     "rootpw",      "bindpw",      "presharedkey", "userpass",  "passwort",
+    "kennwort",  "authtok",     "rocommunity", "rwcommunity", "psk"};
 
 /* With one of these before it, "key", "token" or "pass" is a secret too. */
 static const char qualifiers[] =
@@ -155,6 +156,7 @@ bool name_has_clue(struct bytes name)
         case TRIPLE('s', 'a', 'l'):
         case TRIPLE('o', 'o', 'k'):
         case TRIPLE('m', 'n', 'e'):
+        case TRIPLE('m', 'u', 'n'):
             return true;
         default:
             if ((last & 0xffff) == TRIPLE(0, 'p', 'w'))
@@ -173,7 +175,7 @@ static enum name_score score_part(struct bytes before, struct bytes part, bool i
         if (ends(part, certain_endings[i]))
             return NAME_CERTAIN;
     bool is_qualified = is_among(qualifiers, before), is_variable = is_capitals && before.length;
-    if (is_among(" pass pw pwd psk token pat ", part))
+    if (is_among(" pass pw pwd token pat ", part))
         return is_qualified || is_variable ? NAME_CERTAIN : NAME_LIKELY;
     if (is_among(" mnemonic ", part))
         return is_capitals || !before.length ? NAME_CERTAIN : NAME_ORDINARY;
