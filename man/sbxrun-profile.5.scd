@@ -456,7 +456,7 @@ _/usr_, or what your profile names in *[mounts]*. The job does not get:
 - a file that git does not track, if its name says that it is a secret, as _secrets.yaml_ and _prod.env_ do;
 - such a file of up to 128K, if it holds a private key, a service's token, a URL with a password, or a setting such as
   *DB_PASS=*_value_. Source code takes more evidence than settings do;
-- what git-crypt and similar filters have decrypted, if sbxrun reads the repository.
+- what a git filter has decrypted, or a secret that it keeps out of commits, if sbxrun reads the repository.
 
 A warning names each, and *mounts.show* gives it after all. The job does get certificates, a build's copy of a tracked file,
 and what installed packages ship in folders such as _node\_modules_ and _site-packages_. A venv's _activate_ and the settings of
@@ -692,7 +692,8 @@ The job gets a cache only if the tool is on its PATH, and one of these is true: 
 the tool is the command, or *run.tools* names it. If the job has no network, sbxrun sets *CARGO_NET_OFFLINE* and *UV_OFFLINE*.
 
 Credentials and other settings stay out: _credentials.toml_, _config.toml_, _settings.xml_, _gradle.properties_, _init.d_,
-_.npmrc_, _uv.toml_, the remotes of the git clones in a cache, and each request with a credential that npm or uv has stored. Since your settings stay out, a tool finds packages that came from a mirror only if the
+_.npmrc_, _uv.toml_, the remotes of the git clones in a cache, and each request or URL with a credential that a tool has
+stored in its cache. Since your settings stay out, a tool finds packages that came from a mirror only if the
 project's own settings name that mirror. Maven finds them anyway.
 
 Where an overlay cannot be mounted, as in a microVM, the caches are read-only. Those of uv and Gradle are then left out, with

@@ -433,7 +433,8 @@ For a project's tests, add *-p ci*. That profile has larger limits, and gives th
 - every file that git tracks, and one with a hidden name as it is staged (*workdir.tracked*);
 - in a subfolder of a repository, the tracked text files in each folder above it, such as _pytest.ini_, and in their _.cargo_,
   _.config_, _.mvn_, _.bundle_, _.yarn_ and _.mise_. A Cargo or Go workspace also brings the manifests of its members, and
-  their _lib.rs_ or _main.rs_. For other packages or the top's _node\_modules_, give *-C* the top;
+  their _lib.rs_ or _main.rs_. A Node package gets each _node\_modules_ above it, read-only. For other packages,
+  give *-C* the top;
 - with *--staged*, the usual untracked dependency folders, such as _node\_modules_ (*workdir.with*).
 
 Where the copy differs from the tree, sbxrun warns, even if the job succeeds. It names each hidden name other than _.git_,

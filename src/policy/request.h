@@ -81,6 +81,7 @@ struct request {
     bool lacks_overlay;        /* a first try has shown that this host cannot mount one */
     bool has_busy_neighbours;  /* other runs keep the other cores in use */
     bool is_from_model;        /* an MCP client, which must not learn what the host has */
+    bool is_only_explained;    /* nothing will run */
     bool may_retry;            /* after a shortage, the request is made again */
     bool stands_by;            /* the interpreter starts now, and the code comes later */
     enum fork_role fork_role;  /* with `stands_by` */

@@ -11,6 +11,8 @@ def test_variable_is_passed_by_name_or_glob(user):
 def test_ci_passes_the_terminal_and_names_the_rest_once(user):
     user.write("tree/test.py", "RUN_SLOW, API_TOKEN, TZ, NOT_SET, UNUSED_TOO, HOME, PATH")
     env = {"TERM": "vt100", "TZ": "Asia/Tokyo", "RUN_SLOW": "1", "API_TOKEN": "1", "UNUSED": "1"}
+    explained = user.run("--explain", "-p", "ci", "-C", "tree", env=env).stdout
+    assert ": RUN_SLOW;" in explained and f"{user.folder}/tree: starts as a copy" in explained
     first, second = (user.result("-p", "ci", "-C", "tree", "-c", "echo $TERM $TZ $RUN_SLOW", env=env) for _ in range(2))
     assert output_of(first) == "vt100 Asia/Tokyo"
     assert len(first["warnings"]) == 1 and ": RUN_SLOW;" in first["warnings"][0] and second["warnings"] == []

@@ -72,16 +72,17 @@ static void print_spec(const struct policy *policy, const struct cgroup *cgroup,
             same(path_parent(entry->target), "/sys/devices/system/cpu"))
             print_row(arena_format("%s: %s", entry->target, describe_entry(entry)), entry->reason);
     if (has_work_tree(policy->request))
-        print_row(JOB_FOLDER ": starts as a copy, less mounts.hide",
+        print_row(arena_format("%s: starts as a copy, less mounts.hide", spec->job_folder),
                   policy->request->staged ? "the git index" : policy->request->workdir);
     FOR_EACH (path, policy->withheld)
         print_row(arena_format("%s: left out, as it may hold a secret", *path), "mounts.hide");
     FOR_EACH (path, spec->workspace.with)
-        print_row(arena_format(JOB_FOLDER "/%s: from the work tree", *path), "workdir.with");
+        print_row(arena_format("%s/%s: from the work tree", spec->job_folder, *path), "workdir.with");
     if (spec->workspace.repository.count)
-        print_row(JOB_FOLDER "/.git: the history and the index, and no settings", "workdir.git");
+        print_row(arena_format("%s/.git: the history and the index, and no settings", spec->job_folder),
+                  "workdir.git");
     FOR_EACH (input, spec->inputs)
-        print_row(arena_format(JOB_FOLDER "/%s: read-only copy", input->target),
+        print_row(arena_format("%s/%s: read-only copy", spec->job_folder, input->target),
                   input->source ? input->source : "the code");
     puts("\nVariables");
     FOR_EACH (variable, policy->variables)
@@ -137,6 +138,7 @@ int mode_explain(const struct options *options)
         request.kind = request.profile.interpreter.value ? JOB_CODE : JOB_COMMAND;
         request.name = request.kind == JOB_COMMAND ? "./COMMAND" : NULL;
     }
+    request.is_only_explained = true;
     limits_fit_to_caller(&request.profile.limits);
     if (cgroup_open_for(&cgroup, &request.profile.limits, &error) < 0)
         return say_error(&error);

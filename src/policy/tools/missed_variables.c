@@ -103,7 +103,9 @@ void missed_variables_report(struct tools *tools)
     (void)stat(path_join(tree, ".git/logs/HEAD"), &log);
     buffer_format(&state, "%lld", (long long)log.st_size);
     struct error ignored;
-    scoped_fd cache = search.wanted.count ? cache_open("variables", true, &ignored) : -1;
+    scoped_fd cache =
+        search.wanted.count && !request->is_only_explained ? cache_open("variables", true, &ignored) : -1;
+    /* With no cache, everything is new and nothing is remembered. */
     if (!search.wanted.count || !is_new(cache, tree, state.data))
         return;
     scoped_fd top = open(tree, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -114,7 +116,8 @@ void missed_variables_report(struct tools *tools)
         if (count < MAX_NAMES && is_new(cache, tree, *name))
             buffer_format(&names, "%s%s", count++ ? ", " : "", *name);
     free(search.found.items);
-    cache_sweep(cache, remove_link);
+    if (cache >= 0)
+        cache_sweep(cache, remove_link);
     if (count)
         PUSH(policy->warnings,
              arena_format("the project mentions variables of yours that the job does not get: "
