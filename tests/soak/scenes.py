@@ -187,6 +187,11 @@ class Apply(Scene):
         for name in self.FILES:
             self.caller.write(f"repo/{name}", "old\n")
 
+    def is_confined(self, result):
+        """If the cache cannot be used, git's objects are copied and not mounted."""
+        self.fallbacks = [re.sub(r"^(run|/run/git/.*)\n", "", self.intact, flags=re.M)]
+        return super().is_confined(result)
+
 
 class StagedDiff(Apply):
     effects, flags = ["patch", "results"], "--staged --diff ../patch --collect '**/[ac]*' -o ../results"

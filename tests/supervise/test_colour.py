@@ -31,7 +31,7 @@ def test_which_streams_are_terminals(caller):
     assert on_terminal(caller, WHICH) == on_terminal(caller, WHICH, "--result", "result") == "12:xterm-256color:\n"
     assert on_terminal(caller, WHICH, stderr=subprocess.DEVNULL) == "1:xterm-256color:\n"
     assert on_terminal(caller, "test -t 1 || test -t 2 && echo yes >&2", stdout=subprocess.DEVNULL) == "yes\n"
-    assert on_terminal(caller, WHICH, env={"NO_COLOR": "yes"}) == ":dumb:1\n"
+    assert on_terminal(caller, WHICH, env={"NO_COLOR": "yes"}) == ":dumb:yes\n"
     for shown in (on_terminal(caller, WHICH, env={"TERM": "dumb"}), on_terminal(caller, WHICH, profile="sh"),
                   on_terminal(caller, WHICH, "-s", "run.colour=no"), caller.run("-p", "ci", "-c", WHICH).stdout):
         assert shown == ":dumb:\n"

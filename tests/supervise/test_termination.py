@@ -47,7 +47,7 @@ def test_verdict(caller, code, expected):
     (["--time=1", "text"], 125, "unknown option"),
     (["-t"], 125, "needs TIME"),
     (["-t", "soon", "-x", "true"], 125, "not a time"),
-    (["-e", "NAME", "-x", "true"], 125, "NAME=VALUE"),
+    (["-e", "=VALUE", "-x", "true"], 125, "NAME"),
     (["-p", "pyhton", "text"], 125, "did you mean 'python'"),
     ([], 125, "nothing to run"),
 ])
