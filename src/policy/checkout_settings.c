@@ -101,7 +101,8 @@ static string_list choose_filters(const struct checkout *checkout)
             continue;
         const char *name = setting->name + strlen("filter.");
         size_t length = (size_t)(strrchr(setting->name, '.') - name);
-        if (list_has(&checkout->tracked->plain_filters, arena_bytes(name, length)))
+        if (starts_with(name, "lfs.") ||
+            list_has(&checkout->tracked->plain_filters, arena_bytes(name, length)))
             PUSH(filters, arena_bytes(name, length));
     }
     return filters;
