@@ -106,3 +106,13 @@ def test_missing_version_is_reported(user):
     user.write("mise.toml", node("9.0.0"))
     assert "not installed" in user.sh("true")["warnings"][0]
     assert user.result("-x", "node")["exit"] == 127
+
+
+def test_rust_of_asdf_uses_its_own_rustup(user):
+    own = ".asdf/installs/rust/1.70.0"
+    user.mkdir(".asdf/shims")
+    for home, version in (own, "1.70.0"), (".rustup", "other"):
+        user.write(f"{home}/toolchains/a/bin/rustc", f"#!/bin/sh\necho {version}\n", 0o755)
+    for name in "rustup", "rustc":
+        user.write(f"{own}/bin/{name}", "#!/bin/sh\nexec $RUSTUP_HOME/toolchains/a/bin/rustc\n", 0o755)
+    assert output_of(user.result("--tool", "rustc", "-x", "rustc", env={"PATH": f"{user.folder}/{own}/bin:/usr/bin"})) == "1.70.0"

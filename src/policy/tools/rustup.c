@@ -55,9 +55,14 @@ static int expose_toolchains(struct exposure *exposure, const char *home)
 void rustup_bring(struct tools *tools)
 {
     const char *home = folder_from("RUSTUP_HOME", in_home(".rustup"));
-    const char *proxy =
-        home && has(home, "toolchains") ? tools_find(tools, "cargo rustc rustup rustfmt") : NULL;
+    const char *proxy = tools_find(tools, "cargo rustc rustup rustfmt");
     if (!proxy || !has(path_parent(proxy), "rustup"))
+        return;
+    /* asdf installs a whole rustup for each version, which only its shim would point to. */
+    const char *prefix = path_parent(path_parent(proxy));
+    if (has(prefix, "toolchains") && has(prefix, "../../../shims"))
+        home = prefix;
+    if (!home || !has(home, "toolchains"))
         return;
     struct exposure_mark mark = exposure_mark(&tools->exposure);
     tools->exposure.reason = "rustup";
