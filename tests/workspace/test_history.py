@@ -49,7 +49,8 @@ def test_second_run_packs_nothing(user):
     repo = make_repository(user, HISTORY)
 
     def packs():
-        user.outside("strace", "-f", "-e", "execve", "-o", "../calls", user.binary, "-p", "ci", "-C", ".", "--explain", "-x", "true", cwd=repo)
+        user.outside("strace", "-f", "-e", "execve", "-o", "../calls", user.binary, "-p", "ci", "-C", ".", "--explain", "-x", "true",
+                     cwd=repo)
         return (user.folder / "calls").read_text().count('"pack-objects"')
 
     assert packs() > 0 and packs() == 0
@@ -58,7 +59,8 @@ def test_second_run_packs_nothing(user):
 
 
 @pytest.mark.parametrize("harm", ["rm -r sbxrun", "chmod -R a-w sbxrun", "chmod 777 sbxrun", "rm -r sbxrun; touch sbxrun",
-                                  "chmod -R u+w .; for f in $(find . -name '*.pack'); do printf X | dd of=$f bs=1 seek=40 conv=notrunc; done",
+                                  "chmod -R u+w .; for f in $(find . -name '*.pack'); "
+                                  "do printf X | dd of=$f bs=1 seek=40 conv=notrunc; done",
                                   "for f in $(find . -name chain); do printf X | dd of=$f bs=1 seek=90 conv=notrunc; done"])
 def test_result_is_the_same_whatever_happened_to_the_cache(user, harm):
     make_repository(user, HISTORY)

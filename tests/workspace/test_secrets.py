@@ -96,15 +96,17 @@ def test_what_a_filter_decrypts_is_not_given(user, filter, name):
     assert inside(user, f"base64 -d {name}", "-C", ".") == MARK
 
 
-@pytest.mark.parametrize("flags", TREES, ids=["workdir", "staged"])
+@pytest.mark.parametrize("way", ["input", "workdir", "ci", "staged"])
 @pytest.mark.parametrize("clean, smudge, text", [("base64", "base64 -d", f"it opens with {MARK}"),
                                                  ("gzip -n", "gunzip", MARK),
                                                  (f"sed s/{MARK}/UNSET/", f"sed s/UNSET/{MARK}/", f"password = {MARK}"),
                                                  (f"sed s/{MARK}/UNSET/", "cat", f"password = {MARK}")])
-def test_filter_of_any_name_keeps_its_secret(user, flags, clean, smudge, text):
+def test_filter_of_any_name_keeps_its_secret(user, way, clean, smudge, text):
     make_repository(user, f"""git config filter.own.clean '{clean}'; git config filter.own.smudge '{smudge}'
                               echo 'values filter=own' > .gitattributes; echo '{text}' > values; touch -d yesterday values""")
-    assert inside(user, f"ls values; ! {FIND_MARK} .", *flags) == "values"
+    flags = ["--staged"] if way == "staged" else WAYS[way]
+    result = user.result(*flags, "-x", "sh", "-c", f"find . -name values; ! {FIND_MARK} .", cwd=user.folder / "repo")
+    assert output_of(result) == ("" if way == "input" else "./values")
 
 
 @pytest.mark.parametrize("attribute", ["eol=crlf", "filter=lfs"])
@@ -129,7 +131,8 @@ def test_toolchains_come_without_their_secrets(caller):
         script.write(f"export API_KEY={MARK}\n")
     caller.write("bin/deploy", f"#!/bin/sh\nTOKEN={TOKEN}\necho deployed", 0o700)
     caller.write("bin/hello", "#!/bin/sh\necho hello", 0o700)
-    for name, text in {"conda-meta/history": "", "ssl/client.key": KEY, "ssl/cacert.pem": CERTIFICATE, "lib/test/a.pem": "shipped\n"}.items():
+    for name, text in {"conda-meta/history": "", "ssl/client.key": KEY, "ssl/cacert.pem": CERTIFICATE,
+                       "lib/test/a.pem": "shipped\n"}.items():
         caller.write(f"conda/{name}", text)
     caller.write("conda/bin/tool", "#!/bin/sh\n", 0o755)
     top = caller.folder

@@ -125,6 +125,23 @@ static int add_files_of(struct tracked_files *files, const char *filter, struct 
     return outcome;
 }
 
+bool filters_are_used_around(const char *path)
+{
+    while (!same(path, "/") && !has(path, ".git"))
+        path = path_parent(path);
+    if (!has(path, ".git"))
+        return false;
+    string_list filters = {0};
+    add_filters(path_join(path, ".git/info/attributes"), &filters);
+    add_filters(path_join(path, ".gitattributes"), &filters);
+    free(filters.items);
+    /* Tools such as git-crypt define theirs here, wherever its attributes are. */
+    const char *config = read_small_file(path_join(path, ".git/config"));
+    while (config && (config = strstr(config, "[filter \"")) && starts_with(config, "[filter \"lfs\""))
+        config++;
+    return filters.count || config;
+}
+
 int filters_find_encrypted(struct tracked_files *files, struct error *error)
 {
     string_list filters = {0};

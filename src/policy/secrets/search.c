@@ -2,6 +2,7 @@
 #include "policy/secrets/search.h"
 
 #include "policy/secrets/file.h"
+#include "policy/secrets/filters.h"
 #include "policy/secrets/tracked.h"
 #include "policy/secrets/words.h"
 #include "policy/tools/host_files.h"
@@ -171,7 +172,9 @@ static int judge_content(struct secret_search *search, const struct walk_entry *
                          struct error *error)
 {
     const char *original = original_name(entry->name);
-    bool is_decrypted = search->facts && is_among_paths(&search->facts->encrypted, path);
+    bool is_decrypted = search->asks_about_filters
+                            ? ask_git(search, path, false).is_encrypted
+                            : search->facts && is_among_paths(&search->facts->encrypted, path);
     if (search->facts && !is_decrypted && is_among_paths(&search->facts->tracked, path))
         return WALK_SKIP;
     /* Among programs, a name such as "passwd" says what the program does. */
@@ -288,6 +291,8 @@ int secret_search_run(struct secret_search *search, const char *start, struct er
     struct stat status;
     search->names = (struct hiding){lists->hide, lists->show, lists->built_in_hide,
                                     .exempt = {&search->prefix, *search->prefix != '\0'}};
+    search->asks_about_filters = !search->is_mount && !(search->facts && search->facts->is_known) &&
+                                 filters_are_used_around(search->folder);
     search->clean.folder = search->folder;
     search->hidden_depth = search->dependency_depth = 0;
     scoped_fd parent = open(path_parent(host), O_PATH | O_DIRECTORY | O_CLOEXEC);

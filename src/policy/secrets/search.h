@@ -29,6 +29,7 @@ struct secret_search {
     /* The state of the walk. */
     struct hiding names;
     struct clean_files clean;
+    bool asks_about_filters; /* with no facts, in a repository that has one */
     unsigned hidden_depth, dependency_depth;
     size_t dependency_path_length, entries;
     string_list hidden_links;
