@@ -456,7 +456,7 @@ _/usr_, or what your profile names in *[mounts]*. The job does not get:
 - a file that git does not track, if its name says that it is a secret, as _secrets.yaml_ and _prod.env_ do;
 - such a file of up to 128K, if it holds a private key, a service's token, a URL with a password, or a setting such as
   *DB_PASS=*_value_. Source code takes more evidence than settings do;
-- what a git filter has decrypted, or a secret that it keeps out of commits, if sbxrun reads the repository.
+- what a git filter has decrypted, or a secret that it keeps out of commits.
 
 A warning names each, and *mounts.show* gives it after all. The job does get certificates, a build's copy of a tracked file,
 and what installed packages ship in folders such as _node\_modules_ and _site-packages_. A venv's _activate_ and the settings of
