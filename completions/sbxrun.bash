@@ -11,7 +11,7 @@ _sbxrun() {
         limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only
         mounts.optional mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require
         network.allow network.allow_internal network.max_bytes network.max_requests network.ca_file
-        network.upstream session.live session.idle session.lifetime session.max_steps log.dir log.content log.retain
+        network.upstream session.live session.parallel session.idle session.lifetime session.max_steps log.dir log.content log.retain
         output.collect workdir.apply run.colour
         log.paths'
     case $previous in

@@ -4,7 +4,7 @@ set -l keys profile.description run.interpreter run.suffix run.tools run.isolati
     limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional \
     mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require network.allow \
     output.collect workdir.apply run.colour \
-    network.allow_internal network.max_bytes network.max_requests network.ca_file network.upstream session.live session.idle \
+    network.allow_internal network.max_bytes network.max_requests network.ca_file network.upstream session.live session.parallel session.idle \
     session.lifetime session.max_steps log.dir log.content log.retain log.paths
 
 complete -c sbxrun -s c -x -d 'run CODE with the interpreter'

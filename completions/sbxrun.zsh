@@ -17,7 +17,7 @@ _sbxrun_keys() {
         mounts.read_only mounts.optional mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow \
         output.collect workdir.apply run.colour \
         output.require network.allow network.allow_internal network.max_bytes network.max_requests \
-        network.ca_file network.upstream session.live session.idle session.lifetime session.max_steps log.dir log.content \
+        network.ca_file network.upstream session.live session.parallel session.idle session.lifetime session.max_steps log.dir log.content \
         log.retain log.paths
 }
 

@@ -72,6 +72,8 @@ struct backend_ops {
     long (*mark_step)(struct backend *backend);
     /* Before a step's result is sent. May be NULL. */
     void (*end_step)(struct backend *backend);
+    /* With EVENT_GONE, for each output pipe that still has a reader. May be NULL. */
+    void (*keep_pipe)(struct backend *backend, int pipe);
     /* Adds warnings, if the job's main process did not exit with 0. May be NULL. */
     void (*explain_failure)(struct backend *backend);
     /* Corrects the result with what only the backend knows. May be NULL. */

@@ -149,7 +149,7 @@ static void whole_spec(const struct codec *codec, struct spec *spec)
         PLAIN(spec->allows_tracing), PLAIN(spec->bounds_kernel_memory);
     PLAIN(spec->has_writable_proc), PLAIN(spec->has_foreign_listener), PLAIN(spec->has_busy_neighbours);
     TEXT(spec->engine.program), TEXT(spec->engine.kernel), TEXT(spec->engine.kernel_origin);
-    PLAIN(spec->terminal), PLAIN(spec->fork_role), TEXT(spec->job_folder);
+    PLAIN(spec->serves_jobs), PLAIN(spec->terminal), PLAIN(spec->fork_role), TEXT(spec->job_folder);
     LIST(spec->engine.view, view_entry);
     LIST(spec->view, view_entry);
     LIST(spec->inputs, input);

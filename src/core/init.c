@@ -126,6 +126,8 @@ void init_main(struct setup *setup)
 
     if (!job) {
         connect_streams(setup);
+        if (spec->serves_jobs)
+            jobs_serve(setup);
         job = job_start(setup);
     }
     mark_job_started();

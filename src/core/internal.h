@@ -87,3 +87,12 @@ pid_t job_start(const struct setup *setup);
 pid_t job_request_fork(const struct setup *setup, int *listener);
 void job_set_limits(const struct spec *spec, pid_t job);
 _Noreturn void job_wait(const struct setup *setup, pid_t job);
+/* The same for one job of several. What it leaves running goes on, unless it was stopped. */
+_Noreturn void job_wait_as_reaper(const struct setup *setup, pid_t job, uint64_t timeout_ms);
+/* In place of job_start and job_wait. */
+_Noreturn void jobs_serve(const struct setup *setup);
+
+/* Returns a descriptor that can be read when job_server_handle_event is due. */
+int job_server_open(void);
+void job_server_handle_event(const struct spec *spec, int events);
+void job_server_reap(void);

@@ -3,8 +3,10 @@
 #include "core/internal.h"
 
 #include "core/filter.h"
+#include "core/job_order.h"
 #include "util/clock.h"
 #include "util/fd.h"
+#include "util/process_tree.h"
 #include "util/signals.h"
 
 #include <poll.h>
@@ -15,6 +17,9 @@
 #include <sys/wait.h>
 
 enum { STACK_BYTES = 65536, QUEUED_SIGNALS = 1024, MESSAGE_QUEUE_BYTES = 819200, LOCKED_BYTES = 8 << 20 };
+enum { KILL_AGAIN_MS = 5 };
+
+#define AFTER_MAIN (250 * MILLISECOND)
 
 static int cap_process(pid_t pid, int resource, rlim_t most)
 {
@@ -123,9 +128,33 @@ pid_t job_start(const struct setup *setup)
 struct reaper {
     const struct spec *spec;
     int control, children;
+    int orders; /* of a sandbox that serves jobs; else -1 */
     nanoseconds deadline;
-    bool is_killing, outlived_deadline;
+    bool is_init, was_interrupted, is_killing, outlived_deadline;
 };
+
+static struct reaper reaper_of(const struct setup *setup)
+{
+    sigset_t exits;
+    sigemptyset(&exits);
+    sigaddset(&exits, SIGCHLD);
+    sigaddset(&exits, REAPER_EXIT_SIGNAL);
+    must(sigprocmask(SIG_BLOCK, &exits, NULL), "block SIGCHLD");
+    return (struct reaper){.spec = setup->spec,
+                           .control = setup->control,
+                           .children = must(signalfd(-1, &exits, SFD_NONBLOCK), "watch for SIGCHLD"),
+                           .orders = -1,
+                           .deadline = NEVER,
+                           .is_init = getpid() == 1};
+}
+
+static void signal_all(const struct reaper *reaper, int signal)
+{
+    if (reaper->is_init)
+        kill(-1, signal);
+    else
+        process_tree_signal(getpid(), signal);
+}
 
 nanoseconds backup_deadline(const struct limits *limits)
 {
@@ -145,28 +174,35 @@ static void handle_command(struct reaper *reaper)
                                      [COMMAND_KILL] = SIGKILL,
                                      [COMMAND_BEGIN] = 0};
     unsigned char command;
-    if (read(reaper->control, &command, 1) != 1 || command >= LENGTH(signal_for))
+    bool has_supervisor = read(reaper->control, &command, 1) == 1 && command < LENGTH(signal_for);
+    /* Only PID 1 takes the job with it. */
+    if (!has_supervisor && reaper->is_init)
         _exit(EXIT_OWN_FAILURE);
+    command = has_supervisor ? command : COMMAND_KILL;
     if (command == COMMAND_BEGIN)
         start_deadline(reaper);
-    kill(-1, signal_for[command]);
+    signal_all(reaper, signal_for[command]);
+    reaper->was_interrupted |= command == COMMAND_INTERRUPT;
     reaper->is_killing |= command == COMMAND_KILL;
 }
 
 static void wait_for_event(struct reaper *reaper)
 {
     nanoseconds until = reaper->outlived_deadline ? NEVER : reaper->deadline;
-    struct pollfd either[] = {{.fd = reaper->control, .events = POLLIN},
-                              {.fd = reaper->children, .events = POLLIN}};
+    struct pollfd any[] = {{.fd = reaper->control, .events = POLLIN},
+                           {.fd = reaper->children, .events = POLLIN},
+                           {.fd = reaper->orders, .events = POLLIN}};
     struct timespec left = time_until(until);
-    int ready = ppoll(either, LENGTH(either), until == NEVER ? NULL : &left, NULL);
+    int ready = ppoll(any, LENGTH(any), until == NEVER ? NULL : &left, NULL);
     must(ready < 0 && errno == EINTR ? 0 : ready, "wait for the job");
-    if (either[0].revents)
+    if (any[0].revents)
         handle_command(reaper);
+    if (any[2].revents)
+        job_server_handle_event(reaper->spec, reaper->orders);
     signals_next(reaper->children);
     if (clock_now() >= until) {
         reaper->outlived_deadline = reaper->is_killing = true;
-        kill(-1, SIGKILL);
+        signal_all(reaper, SIGKILL);
     }
 }
 
@@ -204,22 +240,37 @@ static _Noreturn void hold_namespace(int control, pid_t interpreter)
     _exit(0);
 }
 
+static struct init_report begin_report(void)
+{
+    struct rusage own = {0};
+    getrusage(RUSAGE_SELF, &own);
+    return (struct init_report){.event = INIT_JOB_ENDED, .inherited_peak = (uint64_t)own.ru_maxrss * 1024};
+}
+
+static _Noreturn void report_end(struct init_report *report)
+{
+    getrusage(RUSAGE_CHILDREN, &report->usage);
+    setup_report(report, NULL, 0);
+    _exit(0);
+}
+
+/* They are reaped here, since the kernel would not count their usage if it did so at PID 1's exit. */
+static _Noreturn void end_sandbox(const struct reaper *reaper, struct init_report *report)
+{
+    report->outlived_deadline = reaper->outlived_deadline;
+    must(kill(-1, SIGKILL) < 0 && errno != ESRCH ? -1 : 0, "kill what the job left running");
+    while (TEMP_FAILURE_RETRY(waitpid(-1, NULL, __WALL)) > 0)
+        continue;
+    must(errno == ECHILD ? 0 : -1, "reap what the job left running");
+    report_end(report);
+}
+
 void job_wait(const struct setup *setup, pid_t job)
 {
     if (setup->spec->fork_role == ROLE_TEMPLATE)
         hold_namespace(setup->control, job);
-    struct init_report report = {.event = INIT_JOB_ENDED};
-    struct rusage own = {0};
-    getrusage(RUSAGE_SELF, &own);
-    report.inherited_peak = (uint64_t)own.ru_maxrss * 1024;
-    sigset_t child_only;
-    sigemptyset(&child_only);
-    sigaddset(&child_only, SIGCHLD);
-    must(sigprocmask(SIG_SETMASK, &child_only, NULL), "block SIGCHLD");
-    struct reaper reaper = {.spec = setup->spec,
-                            .control = setup->control,
-                            .children = must(signalfd(-1, &child_only, SFD_NONBLOCK), "watch for SIGCHLD"),
-                            .deadline = NEVER};
+    struct init_report report = begin_report();
+    struct reaper reaper = reaper_of(setup);
     if (!setup->spec->starts_later)
         start_deadline(&reaper);
 
@@ -235,14 +286,43 @@ void job_wait(const struct setup *setup, pid_t job)
             wait_for_event(&reaper);
         while (!reaper.is_killing && !reap_until(0, NULL));
     }
-    report.outlived_deadline = reaper.outlived_deadline;
+    end_sandbox(&reaper, &report);
+}
 
-    /* Reap them here, since the kernel would not count their usage if it did so at PID 1's exit. */
-    must(kill(-1, SIGKILL) < 0 && errno != ESRCH ? -1 : 0, "kill what the job left running");
-    while (TEMP_FAILURE_RETRY(waitpid(-1, NULL, __WALL)) > 0)
-        continue;
-    must(errno == ECHILD ? 0 : -1, "reap what the job left running");
-    getrusage(RUSAGE_CHILDREN, &report.usage);
-    setup_report(&report, NULL, 0);
-    _exit(0);
+void jobs_serve(const struct setup *setup)
+{
+    struct init_report report = begin_report();
+    struct reaper reaper = reaper_of(setup);
+    reaper.orders = job_server_open();
+    mark_job_started();
+    start_deadline(&reaper);
+    while (!reaper.is_killing && !reaper.was_interrupted) {
+        wait_for_event(&reaper);
+        job_server_reap();
+    }
+    end_sandbox(&reaper, &report);
+}
+
+void job_wait_as_reaper(const struct setup *setup, pid_t job, uint64_t timeout_ms)
+{
+    struct init_report report = begin_report();
+    struct reaper reaper = reaper_of(setup);
+    struct limits limits = {.timeout_ms = timeout_ms, .grace_ms = setup->spec->limits.grace_ms};
+    bool has_ended = false;
+    mark_job_started();
+    reaper.deadline = backup_deadline(&limits);
+    while (!reaper.is_killing && !(has_ended = reap_until(job, &report.wait_status)))
+        wait_for_event(&reaper);
+    report.outlived_deadline = reaper.outlived_deadline;
+    /* A shell's background commands ignore the interrupt, so the others get only a moment to follow. */
+    reaper.deadline = clock_now() + AFTER_MAIN;
+    while (reaper.was_interrupted && !reaper.is_killing && !reap_until(0, NULL))
+        wait_for_event(&reaper);
+    while (reaper.is_killing && !(has_ended && reap_until(0, NULL))) {
+        signal_all(&reaper, SIGKILL);
+        becomes_readable(reaper.children, KILL_AGAIN_MS);
+        signals_next(reaper.children);
+        has_ended = has_ended || reap_until(job, &report.wait_status);
+    }
+    report_end(&report);
 }

@@ -264,6 +264,13 @@ static inline bool has_terminal(const struct terminal_spec *terminal)
     return terminal->is_stdout || terminal->is_stderr;
 }
 
+/* What one job of a sandbox runs. */
+struct job_spec {
+    string_list argv, environment; /* each ends with NULL */
+    const char *folder;            /* its current one */
+    uint64_t timeout_ms;
+};
+
 struct spec {
     enum isolation isolation;
     enum limiter_kind limiter;
@@ -283,6 +290,7 @@ struct spec {
     string_list argv, environment; /* each ends with NULL */
 
     bool runs_steps;   /* it lasts for many steps, and its files are used from outside meanwhile */
+    bool serves_jobs;  /* it has no main process, and PID 1 starts each job that it is sent */
     bool starts_later; /* the deadline waits for COMMAND_BEGIN */
     enum fork_role fork_role;
     enum stdin_kind stdin_kind;

@@ -54,6 +54,11 @@ int limiter_attach(struct limiter *limiter, const struct spec *spec, struct cgro
 void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const struct limits *job_limits,
                    struct result *result)
 {
+    if (!limiter->ops) {
+        limiter->next_sample = NEVER;
+        limiter->tasks.proc = -1;
+        return;
+    }
     bool whole_cores = limiter->limits->millicpus >= 1000 * (uint64_t)sandbox->spec->cpu_count;
     bool has_quota = limiter->cgroup->folder >= 0 && limiter->cgroup->has_cpu;
     limiter->sandbox = sandbox;
@@ -61,10 +66,12 @@ void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const
     limiter->memory_limit = limiter->limits->memory;
     limiter->throttles = !whole_cores && !has_quota;
     limiter->tasks = (struct tasks){.proc = sandbox->monitors[MONITOR_PROC],
-                                    .job_has_own_memory = sandbox->spec->fork_role == ROLE_FORK};
+                                    .job_has_own_memory = sandbox->spec->fork_role == ROLE_FORK,
+                                    .has_reapers = sandbox->spec->serves_jobs};
     limiter->cpu_time =
         (struct cpu_time){.limit = sandbox->spec->starts_later ? 0 : limiter->limits->cpu_time_ms};
-    limiter->init_is_pinned = !limiter->ops->init_works_for_job;
+    /* A job inherits its cores from PID 1. */
+    limiter->init_is_pinned = !limiter->ops->init_works_for_job && !sandbox->spec->serves_jobs;
     limiter->last_sample = clock_now();
     limiter->next_sample =
         limiter->last_sample + MIN(FIRST_INTERVAL, time_to_fill(limiter, 0, limiter->memory_limit));
@@ -157,6 +164,10 @@ void limiter_sample(struct limiter *limiter)
 {
     nanoseconds now = clock_now(), interval = USUAL_INTERVAL;
     uint64_t disk_before = limiter->disk.bytes;
+    if (!limiter->ops) {
+        limiter->next_sample = NEVER;
+        return;
+    }
     check_lateness(limiter, now);
     if (limiter->ops->is_idle && !limiter->throttles && limiter->ops->is_idle(limiter) &&
         (now - limiter->last_sample < LONGEST_IDLE_SKIP || limiter->is_between_steps)) {
@@ -231,6 +242,10 @@ uint64_t limiter_high_water(const struct limiter *limiter, const struct init_rep
 
 void limiter_finish(struct limiter *limiter, const struct init_report *last)
 {
+    if (!limiter->ops) {
+        limiter_raise_cpu_time(limiter, cpu_ms_of(&last->usage));
+        return;
+    }
     limiter_check_disk(limiter);
     check_lateness(limiter, clock_now());
     if (limiter->ops->finish)

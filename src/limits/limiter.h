@@ -22,7 +22,7 @@ struct cpu_time {
 };
 
 struct limiter {
-    const struct limiter_ops *ops;
+    const struct limiter_ops *ops; /* NULL for a job in a sandbox whose ceilings another supervisor keeps */
     struct cgroup *cgroup;
     void *state; /* the implementation's own */
     const struct sandbox *sandbox;

@@ -2,6 +2,7 @@
  * so a stat line is parsed only after its last ')', and a label counts only at the start of a line. */
 #include "limits/tasks.h"
 
+#include "core/job_order.h"
 #include "util/process_tree.h"
 #include "util/units.h"
 
@@ -12,7 +13,7 @@
 enum { MAX_KEPT_FDS = 256, TICKS_PER_SECOND = 100, PF_FORKNOEXEC = 0x40 };
 /* Field numbers in /proc/PID/stat. */
 enum { PARENT = 4, FLAGS = 9, MINOR_FAULTS, REAPED_FAULTS, MAJOR_FAULTS };
-enum { USER = 14, SYSTEM, REAPED_USER, REAPED_SYSTEM, THREADS = 20, RESIDENT = 24 };
+enum { USER = 14, SYSTEM, REAPED_USER, REAPED_SYSTEM, THREADS = 20, RESIDENT = 24, EXIT_SIGNAL = 38 };
 
 /* A process that has just exited is not an error. Any other failure is: the watchdog would miss memory. */
 static int fail_unless_gone(void)
@@ -46,11 +47,12 @@ static int read_stat(struct tasks *tasks, struct task *task)
     if (task->state == 'X') /* its parent's totals may have it already */
         return 0;
     at += 3;
-    uint64_t fields[RESIDENT + 1];
-    for (int field = PARENT; field <= RESIDENT; field++)
+    uint64_t fields[EXIT_SIGNAL + 1];
+    for (int field = PARENT; field <= EXIT_SIGNAL; field++)
         fields[field] = strtoull(at, &at, 10);
     task->parent = (int)fields[PARENT];
     task->threads = fields[THREADS];
+    task->exit_signal = (int)fields[EXIT_SIGNAL];
     tasks->job_has_own_memory |= task->pid > 1 && !(fields[FLAGS] & PF_FORKNOEXEC);
     task->faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS];
     task->cpu_ticks = fields[USER] + fields[SYSTEM];
@@ -99,6 +101,18 @@ static struct task *find_task(const task_list *list, int pid)
     return list->count ? bsearch(&pid, list->items, list->count, sizeof *list->items, compare_pids) : NULL;
 }
 
+/* A job's reaper, or its child before the exec. Their memory is a copy of PID 1's, and is closed to us. */
+static bool is_reapers(struct tasks *tasks, const struct task *task)
+{
+    if (!tasks->has_reapers || task->exit_signal != REAPER_EXIT_SIGNAL)
+        return false;
+    struct task parent = {.pid = task->parent, .stat_fd = -1};
+    bool is_so = task->parent == 1 || (read_stat(tasks, &parent) > 0 && parent.parent == 1 &&
+                                       parent.exit_signal == REAPER_EXIT_SIGNAL);
+    close_fd(&parent.stat_fd);
+    return is_so;
+}
+
 static int update_task(struct tasks *tasks, struct task *task, const struct task *before)
 {
     snprintf(task->folder, sizeof task->folder, "%d", task->pid);
@@ -107,7 +121,7 @@ static int update_task(struct tasks *tasks, struct task *task, const struct task
     if (found > 0 && is_zombie && task->threads > 1)
         find_live_thread(tasks, task);
     /* Until the first exec, the only process runs in PID 1's memory, which is not the job's. */
-    if (found > 0 && tasks->job_has_own_memory &&
+    if (found > 0 && tasks->job_has_own_memory && !is_reapers(tasks, task) &&
         (!before || is_zombie || task->faults != before->faults || task->resident != before->resident))
         found = read_status(tasks, task);
     if (found <= 0)

@@ -8,7 +8,7 @@
 
 struct task {
     int pid, parent; /* in the sandbox's PID namespace */
-    int stat_fd;
+    int stat_fd, exit_signal;
     char state;
     char folder[40]; /* under /proc: the process's, or a live thread's if the main thread has exited */
     uint64_t threads, faults, resident, cpu_ticks;
@@ -27,7 +27,7 @@ struct tasks {
     long first_pid_offset; /* skips /proc's other entries, which cost more to list than the pids */
     task_list list;        /* sorted by pid, without PID 1 */
     uint64_t threads;
-    bool job_has_own_memory;
+    bool job_has_own_memory, has_reapers;
     uint64_t ticks, reaped_faults; /* of the whole job so far */
     uint64_t reaped_ticks;         /* of the ended processes that someone waited for */
     uint64_t gone_ticks;           /* of all ended processes, as each was last seen */

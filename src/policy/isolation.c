@@ -37,12 +37,21 @@ int isolation_check(const struct request *request, struct error *error)
     uint64_t isolation = profile->isolation.value;
     const char *lacking = NULL;
     bool only_samples = isolation == ISOLATION_GVISOR || isolation == ISOLATION_LANDLOCK;
+    bool is_parallel = request->keeps_files && profile->session.parallel.value;
+    if (is_parallel && (profile->session.live.value || profile->display.value))
+        return fail(
+            error,
+            "%s: session.parallel cannot go with %s, which takes one step at a time; set one of them to no",
+            profile->session.parallel.origin.place,
+            profile->session.live.value ? "session.live" : "run.display");
     if (only_samples && profile->limits.enforce.value == ENFORCE_KERNEL)
         lacking = "limits.enforce = kernel, because only the watchdog can limit its memory";
     else if (only_samples && profile->log.paths.value)
         lacking = "log.paths = on";
     else if (isolation == ISOLATION_MICROVM && request->keeps_files)
         lacking = "sessions";
+    else if (isolation != ISOLATION_NAMESPACE && is_parallel)
+        lacking = "session.parallel";
     else if (isolation == ISOLATION_MICROVM && wants_changes(request))
         lacking = "--diff or --apply";
     else if (isolation != ISOLATION_NAMESPACE && request->stands_by)

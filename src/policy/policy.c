@@ -75,13 +75,15 @@ static int choose_command(struct policy *policy, struct error *error)
     if (request->kind == JOB_NONE)
         return request->profile.interpreter.value ? command_find_language(policy, &policy->spec.argv, error)
                                                   : 0;
-    if (request->kind == JOB_COMMAND) {
+    if (request->kind == JOB_COMMAND || request->kind == JOB_PARALLEL) {
         /* The command may well start the profile's interpreter, but can do without it. */
         string_list words = {0};
         struct error ignored;
         if (request->profile.interpreter.value && command_find_language(policy, &words, &ignored) == 0)
             add_search_folder(policy, &added_folders, words.items[0]);
         free(words.items);
+        if (request->kind == JOB_PARALLEL)
+            return 0;
         const char *path = pip_installed_script(policy, policy->command);
         if (!path && program_expose(policy, policy->command, &path, error) < 0)
             return -1;
@@ -262,7 +264,8 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
                  .output = (request->is_build ? output_spec_of_build : output_spec_of)(request),
                  .starts_later = request->stands_by,
                  .fork_role = request->fork_role,
-                 .runs_steps = request->kind == JOB_STEPS,
+                 .runs_steps = request->kind == JOB_STEPS || request->kind == JOB_PARALLEL,
+                 .serves_jobs = request->kind == JOB_PARALLEL,
                  .shares_streams = streams_can_share(request),
                  .has_busy_neighbours = request->has_busy_neighbours}};
     policy->spec.limits.are_for_build = request->is_build;
@@ -317,5 +320,37 @@ int policy_make_for_live_step(struct policy *policy, const struct request *reque
         if (is_new)
             PUSH(policy->variables, *variable);
     }
+    return 0;
+}
+
+int policy_make_for_parallel_step(struct policy *policy, const struct request *request, const char *code_name,
+                                  struct job_spec *job, struct error *error)
+{
+    struct spec *spec = &policy->spec;
+    if (request_needs_build(request))
+        return fail(error, "a parallel step has no build stage (run.build); run the compiler with -x");
+    if (policy_make_for_live_step(policy, request, error) < 0)
+        return -1;
+    policy->home = HOME_FOLDER;
+    spec->cpu_count = (unsigned)((spec->limits.millicpus + 999) / 1000);
+    spec->shares_streams = streams_can_share(request);
+    spec->stdin_kind = choose_stdin(policy);
+    *job = (struct job_spec){.folder = spec->job_folder, .timeout_ms = spec->limits.timeout_ms};
+    /* The view is the running sandbox's, so what this adds to it is dropped. */
+    struct policy finder = *policy;
+    finder.spec.job_file = code_name ? code_name : spec->job_file;
+    if (request->kind == JOB_COMMAND)
+        PUSH(job->argv, policy->command);
+    else if (command_find_for_job(&finder, NULL, &job->argv, error) < 0)
+        return -1;
+    FOR_EACH (arg, policy->args)
+        PUSH(job->argv, *arg);
+    PUSH(job->argv, NULL);
+    FOR_EACH (variable, policy->variables)
+        PUSH(job->environment, arena_format("%s=%s", variable->label,
+                                            variable->origin.kind == ORIGIN_OPTION
+                                                ? variable->value
+                                                : placeholders_expand(policy, variable->value)));
+    PUSH(job->environment, NULL);
     return 0;
 }

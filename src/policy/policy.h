@@ -35,6 +35,14 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
  */
 int policy_make_for_live_step(struct policy *policy, const struct request *request, struct error *error);
 
+/* The same, and the job. Code that was given as text is to be in the job's folder, as `code_name`. */
+int policy_make_for_parallel_step(struct policy *policy, const struct request *request, const char *code_name,
+                                  struct job_spec *job, struct error *error);
+
+/* Whether two live profiles may share a session's files. If not, `difference` names a key that rules it out.
+ */
+bool profiles_grant_same(const struct profile *a, const struct profile *b, const char **difference);
+
 /* The last part of the spec. It is apart because --explain works on a host that lacks the engine. */
 int policy_add_engine(struct policy *policy, struct error *error);
 

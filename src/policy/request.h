@@ -11,6 +11,7 @@ enum job_kind {
     JOB_CODE,
     JOB_COMMAND,
     JOB_STEPS /* a live session's interpreter */,
+    JOB_PARALLEL /* the sandbox of a session's parallel steps */,
     JOB_NONE /* only a session's files are wanted */
 };
 /* Within a session's folder for inputs: a step's copies are made in the first, and join the second once they
@@ -23,6 +24,7 @@ struct session {
     char id[2 * ID_BYTES + 1];
     uint64_t step;
     int server;
+    pid_t interpreter;   /* the supervisor that it has reached */
     int scratch, copies; /* detached mounts */
     struct identity identity;
     const char *work_tree;  /* or NULL */

@@ -49,6 +49,15 @@ void result_set_cancelled(struct result *result, int signal)
     result->exit_status = EXIT_SIGNAL_BASE + signal;
 }
 
+void result_take_walls(struct result *result, const struct result *other)
+{
+    result->isolation = other->isolation;
+    result->memory_by = other->memory_by;
+    result->processes_by = other->processes_by;
+    result->cpus_by = other->cpus_by;
+    result->disk_by = other->disk_by;
+}
+
 bool result_add_killed(struct result *result, const char *name, const char *command)
 {
     if (result->killed.count < MAX_KILLED)

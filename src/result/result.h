@@ -89,6 +89,8 @@ void result_init(struct result *result);
 void result_set(struct result *result, enum run_status status, const char *message);
 void result_set_error(struct result *result, const struct error *error);
 void result_set_cancelled(struct result *result, int signal);
+/* Copies the isolation, and what keeps each limit. */
+void result_take_walls(struct result *result, const struct result *other);
 /* These two copy their texts. The first returns false once the list is full. */
 bool result_add_killed(struct result *result, const char *name, const char *command);
 void result_add_unfinished(struct result *result, const char *path);

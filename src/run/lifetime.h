@@ -44,7 +44,7 @@ struct lifetime {
     int (*renew)(struct run *run);
 };
 
-extern const struct lifetime single_run, session_step, live_step;
+extern const struct lifetime single_run, session_step, live_step, parallel_step;
 
 struct run *run_new(const struct lifetime *lifetime, struct request *request, struct result *result);
 int run_open_log(struct run *run);

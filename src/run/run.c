@@ -261,9 +261,10 @@ static int build_and_run(struct run *run)
 void run(const struct request *request, struct result *result)
 {
     struct request *own = memcpy(arena_alloc(sizeof *request), request, sizeof *request);
-    const struct lifetime *lifetime = !request->session                     ? &single_run
-                                      : request->profile.session.live.value ? &live_step
-                                                                            : &session_step;
+    const struct lifetime *lifetime = !request->session                         ? &single_run
+                                      : request->profile.session.live.value     ? &live_step
+                                      : request->profile.session.parallel.value ? &parallel_step
+                                                                                : &session_step;
     struct run *run = run_new(lifetime, own, result);
     run_close(run, run_open_log(run) < 0 ? -1 : (lifetime->execute ? lifetime->execute : build_and_run)(run));
 }

@@ -39,6 +39,9 @@ static void on_gone(struct supervisor *supervisor, const struct event *event)
         leftovers_find_unfinished(&supervisor->leftovers, supervisor->result);
     set_phase(supervisor, DEAD, supervisor->has_verdict ? READER_TIMEOUT : NEVER);
     stdin_relay_finish(&supervisor->stdin_relay);
+    for (size_t i = 0; supervisor->backend->ops->keep_pipe && i < LENGTH(supervisor->relays); i++)
+        if (supervisor->relays[i].from >= 0)
+            supervisor->backend->ops->keep_pipe(supervisor->backend, supervisor->relays[i].from);
 }
 
 void on_event(struct supervisor *supervisor, struct event event)

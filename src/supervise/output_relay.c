@@ -94,5 +94,8 @@ bool output_relay_move(struct relay *relay, uint64_t *allowance, bool job_is_dea
     size_t length = fits ? (size_t)got : (size_t)*allowance;
     *allowance -= length;
     output_relay_add(relay, chunk, length);
+    /* What an ended step left running could keep the pipe full for ever. */
+    if (job_is_dead && !fits)
+        close_fd(&relay->from);
     return fits;
 }

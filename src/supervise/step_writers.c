@@ -8,12 +8,26 @@
 /* For a process that the step has just started to open its file. */
 #define STARTING_TIME (50 * MILLISECOND)
 
-bool supervisor_await_writers(struct supervisor *supervisor, int fd, nanoseconds deadline)
+static struct leftovers writers_of(const struct supervisor *supervisor)
 {
     static const struct spec wants_only_out = {.output.folder = OUT_FOLDER};
-    struct leftovers writers = {.spec = &wants_only_out,
-                                .processes = supervisor->leftovers.processes,
-                                .scratch = supervisor->leftovers.scratch};
+    return (struct leftovers){.spec = &wants_only_out,
+                              .processes = supervisor->leftovers.processes,
+                              .scratch = supervisor->leftovers.scratch};
+}
+
+void supervisor_find_open_files(struct supervisor *supervisor)
+{
+    struct leftovers writers = writers_of(supervisor);
+    leftovers_start(&writers, clock_now());
+    if (leftovers_have_file_open(&writers))
+        leftovers_find_unfinished(&writers, supervisor->result);
+    free_pointer(&writers.open_files.items);
+}
+
+bool supervisor_await_writers(struct supervisor *supervisor, int fd, nanoseconds deadline)
+{
+    struct leftovers writers = writers_of(supervisor);
     if (supervisor->backend->host != supervisor->backend->job)
         return true;
     writers.processes.left_out = processes_find_oldest(&writers.processes);

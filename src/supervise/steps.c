@@ -39,7 +39,7 @@ void supervisor_start_step(struct supervisor *supervisor, uint64_t cpu_time_ms)
     supervisor->started = clock_now();
 }
 
-bool supervisor_end_step(struct supervisor *supervisor)
+bool supervisor_measure_step(struct supervisor *supervisor)
 {
     struct limiter *limiter = supervisor->limiter;
     struct result *result = supervisor->result;
@@ -55,13 +55,18 @@ bool supervisor_end_step(struct supervisor *supervisor)
     if (supervisor->backend->ops->end_step)
         supervisor->backend->ops->end_step(supervisor->backend);
     notify_report_ports(&supervisor->notify);
+    return true;
+}
+
+void supervisor_end_step(struct supervisor *supervisor)
+{
+    struct limiter *limiter = supervisor->limiter;
     limiter_restart_cpu_time(limiter);
     supervisor->stream_allowance = supervisor->limits->stream;
     limiter->peak_memory = excess(limiter->last_memory, limiter->engine_memory);
     limiter->is_between_steps = true;
     for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
         supervisor->relays[i].from = supervisor->lent_streams[i];
-    return true;
 }
 
 void supervisor_wind_up(struct supervisor *supervisor, nanoseconds deadline)

@@ -17,9 +17,13 @@ void supervisor_start_step(struct supervisor *supervisor, uint64_t cpu_time_ms);
  * stays open goes in the result's `unfinished`. Returns false if the sandbox has ended. */
 bool supervisor_await_writers(struct supervisor *supervisor, int fd, nanoseconds deadline);
 
-/* Takes the streams back, and puts the step's figures in the result. Returns false if the job has passed a
- * ceiling. */
-bool supervisor_end_step(struct supervisor *supervisor);
+/* The same with no wait, and for every process. */
+void supervisor_find_open_files(struct supervisor *supervisor);
+
+/* Puts the step's figures in the result. Returns false if the job has passed a ceiling. */
+bool supervisor_measure_step(struct supervisor *supervisor);
+/* Takes the streams back, and starts the figures again. */
+void supervisor_end_step(struct supervisor *supervisor);
 
 /* For an interpreter that has been told to exit: waits as long as any process works, up to the deadline, and
  * returns once all are dead. */

@@ -155,7 +155,8 @@ void on_phase_end(struct supervisor *supervisor)
         kill_job(supervisor);
     } else if (supervisor->phase == KILLED) {
         kill_pidfd(supervisor->backend->sandbox.pidfd);
-        cgroup_kill(supervisor->limiter->cgroup);
+        if (supervisor->limiter->cgroup)
+            cgroup_kill(supervisor->limiter->cgroup);
         supervisor->phase_ends = NEVER;
     } else {
         abandon_readers(supervisor);

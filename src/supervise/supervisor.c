@@ -91,8 +91,7 @@ static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
     }
     if (slots[SESSION].revents) {
         supervisor->session = -1;
-        stop_job(supervisor, STATUS_CANCELLED,
-                 "the session ended: it was closed, reached session.lifetime, or lost its keeper");
+        stop_job(supervisor, STATUS_CANCELLED, SESSION_ENDED);
     }
     if (slots[PROXY].revents)
         on_proxy_death(supervisor);

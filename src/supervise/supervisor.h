@@ -3,6 +3,9 @@
 
 #include "backend/backend.h"
 
+#define SESSION_ENDED \
+    "the session ended: it was closed, reached session.lifetime, or its server process ended"
+
 struct supervisor;
 
 /* Takes the streams of a spawned sandbox. The ceilings hold from here. The job is stopped if `session`, a

@@ -7,6 +7,7 @@
 #include "util/units.h"
 
 #include <linux/kcmp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -121,6 +122,14 @@ pid_list process_tree_find_borrowers(pid_t init)
             PUSH(children, (int)process_status_field(process->pid, "\nNSpid:", 10));
     free(processes.items);
     return children;
+}
+
+void process_tree_signal(pid_t root, int signal)
+{
+    process_tree processes = list_descendants(root);
+    FOR_EACH (process, processes)
+        kill(process->pid, signal);
+    free(processes.items);
 }
 
 static bool is_named(pid_t pid, const char *name)

@@ -27,3 +27,5 @@ pid_list process_tree_find_handlers(pid_t init, int signal);
 /* Moves all processes except PID 1 to these cores or, with a `name`, only those with that argv[0]. Returns
  * how many were moved, or -1. */
 int process_tree_move(pid_t init, const char *name, const cpu_set_t *cores);
+/* Signals each descendant of `root`. It may miss one that is being made or is losing its parent. */
+void process_tree_signal(pid_t root, int signal);

@@ -3,7 +3,16 @@
 
 #include "util/fd.h"
 
+#include <stdio.h>
 #include <sys/stat.h>
+
+int folder_set_mode(int parent, const char *name, mode_t mode)
+{
+    char path[32];
+    scoped_fd folder = open_beneath(parent, name, O_PATH | O_DIRECTORY, 0);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", folder);
+    return folder < 0 ? -1 : chmod(path, mode);
+}
 
 /* Returns 0 if the entry is gone, or 1 if it is a non-empty folder. */
 static int try_remove(int folder, const char *name)
@@ -11,7 +20,7 @@ static int try_remove(int folder, const char *name)
     if (unlinkat(folder, name, 0) == 0 || errno == ENOENT ||
         (errno == EISDIR && unlinkat(folder, name, AT_REMOVEDIR) == 0))
         return 0;
-    return errno == ENOTEMPTY && fchmodat(folder, name, S_IRWXU, 0) == 0 ? 1 : -1;
+    return errno == ENOTEMPTY && folder_set_mode(folder, name, S_IRWXU) == 0 ? 1 : -1;
 }
 
 /* Removes entries until it finds a non-empty folder, and opens that as `*below`. */

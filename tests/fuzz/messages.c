@@ -77,7 +77,7 @@ void seed_report(struct buffer *out)
     capture_add(&result.out, "printed", strlen("printed"));
     blocked_add(&result.blocked, BLOCKED_SYSCALL, "ptrace");
     assert(make_socket_pair(SOCK_SEQPACKET, &ours, &theirs) == 0 &&
-           report_send(theirs, REPORT_STEP_ENDED, &result, &stats, NULL) == 0);
+           report_send(theirs, REPORT_STEP_ENDED, &result, &stats, NULL, 0) == 0);
     close_fd(&theirs);
     assert(buffer_read(out, ours) == 0);
 }

@@ -13,7 +13,9 @@
 static int prepare(struct backend *backend, struct error *error)
 {
     (void)error;
-    backend->resources.channel_type = backend->job->starts_later ? SOCK_STREAM : 0;
+    backend->resources.channel_type = backend->job->serves_jobs    ? SOCK_SEQPACKET
+                                      : backend->job->starts_later ? SOCK_STREAM
+                                                                   : 0;
     return 0;
 }
 

@@ -2,6 +2,7 @@
 #include "frontend/service/work_order.h"
 
 #include "frontend/service/fields.h"
+#include "policy/policy.h"
 #include "policy/profile/values.h"
 #include "run/session/session.h"
 #include "util/base64.h"
@@ -45,7 +46,12 @@ static int join_session(const struct service *service, const char *id, struct re
     request->staged = false;
     if (session_join(id, request, error) < 0)
         return -1;
-    profile_take_language(&request->profile, &service->profile);
+    const char *difference;
+    if (!same(request->profile.name, service->profile.name) &&
+        profiles_grant_same(&request->profile, &service->profile, &difference))
+        request->profile = request->session->opened = service->profile;
+    else
+        profile_take_language(&request->profile, &service->profile);
     return 0;
 }
 

@@ -98,6 +98,7 @@ const struct key keys[] = {
     {KEY("credential", "from_file", KEY_LABELLED, credentials.from_file)},
     {KEY("credential", "scheme", KEY_LABELLED, credentials.scheme), .check = check_scheme},
     {KEY("session", "live", KEY_CHOICE, session.live), .choices = {"no", "yes"}},
+    {KEY("session", "parallel", KEY_CHOICE, session.parallel), .choices = {"no", "yes"}},
     {KEY("session", "idle", KEY_TIME, session.idle_ms), .min = 1, .max = DAYS(30)},
     {KEY("session", "lifetime", KEY_TIME, session.lifetime_ms), .min = 1, .max = DAYS(30)},
     {KEY("session", "max_steps", KEY_COUNT, session.max_steps), .min = 1, .max = 1000000000},

@@ -90,7 +90,7 @@ struct log_settings {
 };
 
 struct session_settings {
-    struct number_setting idle_ms, lifetime_ms, max_steps, live;
+    struct number_setting idle_ms, lifetime_ms, max_steps, live, parallel;
 };
 
 struct profile {

@@ -1,6 +1,7 @@
 /* Prepares a session's files for the next step, by removing whatever is in the way of a mount point or an
- * input. Runs in the step's supervisor, while no process of the session is alive. It distrusts every name,
- * mode and link, since an earlier job made them. PID 1 follows no link either, but it would fail the step. */
+ * input. Runs in the sandbox's supervisor, while another interpreter's processes may be alive. It distrusts
+ * every name, mode and link, since an earlier job made them. PID 1 follows no link either, but it would fail
+ * the step. */
 #include "run/session/internal.h"
 
 #include "util/fd.h"
@@ -16,7 +17,7 @@ enum { RESERVED_INODES = 32 };
 /* Also removes a default ACL, which would override the mode of what is created in the folder. */
 static int restore_folder_access(int folder, const char *name, mode_t mode)
 {
-    if ((mode & S_IRWXU) != S_IRWXU && fchmodat(folder, name, 0755, 0) < 0)
+    if ((mode & S_IRWXU) != S_IRWXU && folder_set_mode(folder, name, 0755) < 0)
         return -1;
     scoped_fd opened = open_beneath(folder, name, O_RDONLY | O_DIRECTORY, 0);
     int outcome = fremovexattr(opened, "system.posix_acl_default");

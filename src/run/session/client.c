@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* A session server that is slow gets longer to answer than one that is stopped. */
 enum { TIMEOUT_MS = 5000, STOPPED_TIMEOUT_MS = 250, PING_INTERVAL_MS = 1000 };
@@ -18,7 +19,7 @@ int server_send(int server, struct server_call call, const int *fds)
 {
     call.protocol = SESSION_PROTOCOL;
     return send_with_fds(server, &call, sizeof call, fds,
-                         call.kind == CALL_INTERPRETER ? STORAGE_FDS : fds && *fds >= 0);
+                         call.kind == CALL_INTERPRETER ? INTERPRETER_FDS : fds && *fds >= 0);
 }
 
 static int call_server(const char *name, enum call_kind kind)
@@ -82,7 +83,7 @@ static int receive_answer_promptly(int server, const char *id, struct server_ans
         bool was_stopped = is_stopped(pid);
         if (!was_stopped && waited < TIMEOUT_MS)
             continue;
-        (void)fail(error, "the session %.64s does not answer: its keeper, process %d, %s", id, pid,
+        (void)fail(error, "the session %.64s does not answer: its server, process %d, %s", id, pid,
                    was_stopped ? "is stopped; continue it with SIGCONT, or close the session"
                                : "may be frozen or traced");
         error->number = ETIMEDOUT;
@@ -220,31 +221,53 @@ int session_close_joined(const struct session *session, struct error *error)
     return await_closing(session->server, session->id, error);
 }
 
-int session_reach_interpreter(const struct session *session, bool *is_new, struct error *error)
+int session_return(const struct session *session, struct error *error)
+{
+    if (server_send(session->server, (struct server_call){.kind = CALL_RETURN}, NULL) < 0)
+        return fail_unreachable(session->id, error);
+    return await_turn(session->server, session->id, error) < 0
+               ? -1
+               : receive_answer(session->server, session->id, &(struct server_answer){0}, NULL, error);
+}
+
+int session_reach_interpreter(struct session *session, bool *is_new, struct error *error)
 {
     struct server_answer answer;
-    int passed[STORAGE_FDS],
-        mounts[] = {[STORAGE_STORE] = session->copies, [STORAGE_SCRATCH] = session->scratch};
-    if (server_send(session->server, (struct server_call){.kind = CALL_INTERPRETER}, mounts) < 0)
+    struct server_call call = {.kind = CALL_INTERPRETER};
+    int passed[STORAGE_FDS];
+    scoped_buffer packed = {0};
+    scoped_fd profile = memfd_create("profile", MFD_CLOEXEC);
+    profile_pack(&session->opened, &packed);
+    snprintf(call.profile, sizeof call.profile, "%s", session->opened.name);
+    int fds[] = {[STORAGE_STORE] = session->copies,
+                 [STORAGE_SCRATCH] = session->scratch,
+                 [INTERPRETER_PROFILE] = profile};
+    if (profile < 0 || write_all(profile, packed.data, packed.length) < 0 ||
+        server_send(session->server, call, fds) < 0)
         return fail_unreachable(session->id, error);
     if (receive_answer(session->server, session->id, &answer, passed, error) < 0)
         return -1;
     *is_new = answer.is_new;
+    session->interpreter = answer.interpreter;
     return passed[0] < 0 ? fail(error, "cannot start a process for the session's interpreter") : passed[0];
 }
 
-int session_find_interpreter(const struct session *session, int *channel, struct error *error)
+int session_find_interpreter(struct session *session, int *channel, struct error *error)
 {
+    struct server_answer answer;
     int passed[STORAGE_FDS];
     if (server_send(session->server, (struct server_call){.kind = CALL_FIND_INTERPRETER}, NULL) < 0)
         return fail_unreachable(session->id, error);
-    if (receive_answer(session->server, session->id, &(struct server_answer){0}, passed, error) < 0)
+    if (receive_answer(session->server, session->id, &answer, passed, error) < 0)
         return -1;
+    session->interpreter = answer.interpreter;
     *channel = passed[0];
     return 0;
 }
 
 void session_drop_interpreter(const struct session *session)
 {
-    server_send(session->server, (struct server_call){.kind = CALL_DROP_INTERPRETER}, NULL);
+    server_send(session->server,
+                (struct server_call){.kind = CALL_DROP_INTERPRETER, .interpreter = session->interpreter},
+                NULL);
 }

@@ -9,7 +9,7 @@
 #include <sys/un.h>
 
 /* Raise it when a message, a record, or the packed form of a profile, changes. */
-enum { SESSION_PROTOCOL = 6 };
+enum { SESSION_PROTOCOL = 7 };
 
 #define HOW_TO_COLLECT "sbxrun --close %s -o DIR"
 
@@ -19,18 +19,24 @@ enum call_kind {
     CALL_BEGIN /* with PID 1's pidfd */,
     CALL_END, /* every process is dead; with the whole session's network use */
     CALL_CLOSE,
-    CALL_COLLECT,          /* join without counting a step */
-    CALL_UNCOUNT,          /* the job did not start, and will be tried again */
-    CALL_INTERPRETER,      /* with the step's two mounts, for a new one; the answer has the socket to its
-                              supervisor */
-    CALL_FIND_INTERPRETER, /* the same answer, but none is started */
+    CALL_COLLECT,     /* join without counting a step */
+    CALL_UNCOUNT,     /* the job did not start, and will be tried again */
+    CALL_INTERPRETER, /* with the step's two mounts and its profile, for a new one; the answer has the socket
+                         to its supervisor */
+    CALL_FIND_INTERPRETER, /* the same answer, for any that there is */
     CALL_DROP_INTERPRETER,
+    CALL_RELEASE, /* a parallel step gives up its turn while its job runs */
+    CALL_RETURN,  /* and waits for another, with no mounts */
     CALL_RENEW,   /* the step's sandbox is gone, and it needs the mounts for another */
     CALL_CONTINUE /* as CALL_BEGIN, for that other sandbox */
 };
 
+enum { INTERPRETER_PROFILE = STORAGE_FDS, INTERPRETER_FDS };
+
 struct server_call {
     uint32_t protocol, kind;
+    pid_t interpreter; /* the one to drop; it may have been replaced already */
+    char profile[256]; /* whose interpreter is wanted */
     uint64_t network_bytes, network_requests;
 };
 
@@ -39,6 +45,7 @@ struct server_answer {
     uint32_t protocol;
     struct session_facts facts;
     struct identity identity;
+    pid_t interpreter;
     bool is_new; /* the interpreter has been started for this call */
     uint64_t network_bytes, network_requests;
 };
@@ -95,7 +102,9 @@ int step_borrow_files(struct run *run);
 void warn_of_last_steps(const struct request *request, struct result *result);
 
 /* Returns a socket to the supervisor of the session's interpreter, which is started if there is none. */
-int session_reach_interpreter(const struct session *session, bool *is_new, struct error *error);
+int session_reach_interpreter(struct session *session, bool *is_new, struct error *error);
 /* `*channel` is -1 if there is none. */
-int session_find_interpreter(const struct session *session, int *channel, struct error *error);
+int session_find_interpreter(struct session *session, int *channel, struct error *error);
 void session_drop_interpreter(const struct session *session);
+/* Waits for the turn after CALL_RELEASE. */
+int session_return(const struct session *session, struct error *error);

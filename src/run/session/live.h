@@ -12,12 +12,13 @@
 
 /* The server's hold on the supervisor. */
 struct interpreter {
+    char profile[256];
     pid_t pid;   /* or 0 */
     int channel; /* a step sends one end of its own socket over this */
 };
 
 void interpreter_start(struct interpreter *interpreter, const struct request *opening,
-                       const struct server_answer *state, const int mounts[STORAGE_FDS]);
+                       const struct server_answer *state, const int fds[INTERPRETER_FDS]);
 /* Returns once its processes are dead. */
 void interpreter_stop(struct interpreter *interpreter);
 
@@ -31,7 +32,7 @@ struct step_command {
 };
 
 enum report_kind {
-    REPORT_ATTACHED,    /* with the job's three streams */
+    REPORT_ATTACHED,    /* with the job's three streams; or, for parallel steps, the socket for orders */
     REPORT_INTERRUPTED, /* the deadline has passed */
     REPORT_STEP_ENDED,
     REPORT_INTERPRETER_ENDED
@@ -39,7 +40,7 @@ enum report_kind {
 
 /* Sends what the result has gathered since the last report, and takes that out of it. `stats` may be NULL. */
 int report_send(int socket, enum report_kind kind, struct result *result, struct proxy_stats *stats,
-                const int *streams);
+                const int *fds, size_t count);
 
 struct report {
     enum report_kind kind;
@@ -60,3 +61,35 @@ void live_finish(const struct request *request, struct result *result);
 int live_add_inputs(struct run *run, int copies);
 /* Returns the path for the loader. `fifo` gets the two ends if there is input to relay, and else -1. */
 const char *live_make_stdin(struct run *run, int fifo[2]);
+
+/* attach.c. A step's connection to the supervisor of a sandbox that outlasts it. */
+struct attachment {
+    int socket;
+    struct report report; /* the last one */
+    bool has_asked_end;
+    /* Gets what was printed between steps. May be NULL. */
+    void (*on_report)(struct attachment *attachment);
+};
+
+/* The supervisor answers sooner than this, unless someone has stopped it. */
+#define SUPERVISOR_TIMEOUT (5 * SECOND)
+
+/* Refuses the options that were fixed when the sandbox started. */
+int step_check_options(const struct request *request, struct error *error);
+/* A sandbox that has ended since the last step is reported, and replaced. */
+int step_attach(struct run *run, struct attachment *attachment);
+void step_send(struct attachment *attachment, struct step_command command);
+void step_receive(struct run *run, struct attachment *attachment, nanoseconds until);
+/* Gives up the step's hold on the session. */
+void step_detach(struct run *run);
+
+/* step_files.c. Each needs the session's turn. The first copies in the step's inputs, and reads its code. */
+int step_take_files(struct run *run, struct buffer *code);
+/* Logs the start, puts the inputs in place, and counts the step. */
+int step_begin(struct run *run);
+void step_collect(struct run *run);
+
+/* parallel_sandbox.c. Returns once the sandbox has ended, with the sockets of the steps that were running. If
+ * it was asked to finish, `last` gets that caller's socket. */
+typedef ARRAY(int) socket_list;
+socket_list parallel_serve(struct run *run, int channel, int *last);

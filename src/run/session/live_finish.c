@@ -26,7 +26,8 @@ static int await_end(const struct request *request, int channel, struct report *
                : -1;
 }
 
-void live_finish(const struct request *request, struct result *result)
+/* Returns false if there is none. */
+static bool finish_one(const struct request *request, struct result *result)
 {
     static struct report report;
     struct error error;
@@ -34,7 +35,7 @@ void live_finish(const struct request *request, struct result *result)
     if (session_find_interpreter(request->session, &channel, &error) < 0)
         result_set_error(result, &error);
     if (channel < 0)
-        return;
+        return false;
     const char *why = await_end(request, channel, &report) < 0
                           ? "a file may be unfinished, because the interpreter's supervisor did not answer"
                       : report.result.status == STATUS_OUTPUT_REJECTED ? report.result.message
@@ -50,4 +51,12 @@ void live_finish(const struct request *request, struct result *result)
         result_set(
             result, STATUS_OUTPUT_REJECTED,
             arena_format("no file is delivered: %s; to take the files as they are, run this again", why));
+    return true;
+}
+
+void live_finish(const struct request *request, struct result *result)
+{
+    while (finish_one(request, result) &&
+           (result->status == STATUS_OK || result->status == STATUS_OUTPUT_REJECTED))
+        continue;
 }

@@ -44,10 +44,11 @@ static bool end_step(struct run *run, const struct step *step)
 {
     if (step->deadline != NEVER && !supervisor_await_writers(run->supervisor, step->socket, step->deadline))
         return false;
-    if (!supervisor_end_step(run->supervisor))
+    if (!supervisor_measure_step(run->supervisor))
         return supervisor_watch(run->supervisor, -1, NEVER);
+    supervisor_end_step(run->supervisor);
     run->result->status = step->has_timed_out ? STATUS_TIMEOUT : STATUS_OK;
-    report_send(step->socket, REPORT_STEP_ENDED, run->result, run->proxy.stats, NULL);
+    report_send(step->socket, REPORT_STEP_ENDED, run->result, run->proxy.stats, NULL, 0);
     run->result->status = STATUS_OK;
     return true;
 }
@@ -60,7 +61,7 @@ static bool serve_step(struct run *run, struct step *step)
     /* Before the step has the streams, or its first command could be taken for an earlier step's. */
     step->mark = run->backend.ops->mark_step ? run->backend.ops->mark_step(&run->backend) : 0;
     supervisor_lend_streams(supervisor, streams + 1);
-    report_send(step->socket, REPORT_ATTACHED, run->result, run->proxy.stats, streams);
+    report_send(step->socket, REPORT_ATTACHED, run->result, run->proxy.stats, streams, LENGTH(streams));
     while (supervisor_watch(supervisor, step->socket,
                             MIN(step->deadline, MIN(step->repeat_at, step->kill_at)))) {
         struct step_command command = {.kind = STEP_END};
@@ -76,7 +77,7 @@ static bool serve_step(struct run *run, struct step *step)
         if (is_silent && clock_now() >= step->deadline) {
             step->has_timed_out = true;
             interrupt(run, step);
-            report_send(step->socket, REPORT_INTERRUPTED, run->result, run->proxy.stats, NULL);
+            report_send(step->socket, REPORT_INTERRUPTED, run->result, run->proxy.stats, NULL, 0);
         } else if (is_silent && clock_now() >= step->repeat_at) {
             run->backend.ops->interrupt_step(&run->backend, step->mark);
             step->repeat_at = NEVER;
@@ -150,8 +151,19 @@ static void judge_last_step(struct result *result)
                          result->message));
 }
 
+static int read_profile(int file, struct profile *profile)
+{
+    static struct buffer packed = {.limit = GIB};
+    scoped_fd closed = file;
+    if (lseek(closed, 0, SEEK_SET) < 0 || buffer_read(&packed, closed) < 0)
+        return -1;
+    struct unpacker in = {packed.data, packed.length, false};
+    profile_unpack(profile, &in);
+    return unpacked_whole(&in) ? 0 : -1;
+}
+
 static _Noreturn void become_supervisor(const struct request *opening, const struct server_answer *state,
-                                        const int mounts[STORAGE_FDS], int channel)
+                                        const int fds[INTERPRETER_FDS], int channel)
 {
     static const struct lifetime interpreter = {.prepare = step_borrow_files, .start = run_spawn};
     static struct session session;
@@ -160,8 +172,8 @@ static _Noreturn void become_supervisor(const struct request *opening, const str
     struct error error;
     struct step step = {.socket = -1};
     session = (struct session){.server = -1,
-                               .scratch = mounts[STORAGE_SCRATCH],
-                               .copies = mounts[STORAGE_STORE],
+                               .scratch = fds[STORAGE_SCRATCH],
+                               .copies = fds[STORAGE_STORE],
                                .identity = state->identity,
                                .network_bytes = state->network_bytes,
                                .network_requests = state->network_requests};
@@ -172,18 +184,27 @@ static _Noreturn void become_supervisor(const struct request *opening, const str
                                .caller = {.stdin_fd = -1, .captures = true, .hangup_fd = channel}};
     result_init(&result);
     /* Version managers go by the current folder. It may be gone by now. */
-    if (close_all_but((int[]){0, 1, 2, channel, session.scratch, session.copies}, 6) < 0 ||
+    if (close_all_but((int[]){0, 1, 2, channel, session.scratch, session.copies, fds[INTERPRETER_PROFILE]},
+                      7) < 0 ||
         (request.caller.signal_fd = signals_take_over()) < 0 ||
         (opening->first_folder && chdir(opening->first_folder) < 0 && chdir("/") < 0) ||
-        records_read(&request, &error) < 0)
+        records_read(&request, &error) < 0 || read_profile(fds[INTERPRETER_PROFILE], &request.profile) < 0)
         _exit(EXIT_OWN_FAILURE);
+    request.kind = request.profile.session.parallel.value ? JOB_PARALLEL : JOB_STEPS;
     /* PID 1's own deadline is for the whole run, and the output belongs to the steps. */
     request.profile.limits.timeout_ms = request.profile.session.lifetime_ms;
     request.profile.output.dir.value = NULL;
     struct run *run = run_new(&interpreter, &request, &result);
     int outcome = run_start(run);
-    if (outcome == 0 && chdir("/") == 0 && run_await_engine(run))
+    socket_list running = {0};
+    bool is_up = outcome == 0 && chdir("/") == 0 && run_await_engine(run);
+    if (is_up && request.kind == JOB_STEPS) {
         step = serve(run, channel);
+    } else if (is_up) {
+        running = parallel_serve(run, channel, &step.socket);
+        if ((step.is_last = step.socket >= 0))
+            finish(run, &step);
+    }
     if (step.has_timed_out && (result.status == STATUS_CANCELLED || result.status <= STATUS_SIGNALED))
         result_set(&result, STATUS_TIMEOUT, timeout_message(&step));
     if (step.is_last)
@@ -192,8 +213,11 @@ static _Noreturn void become_supervisor(const struct request *opening, const str
     /* run_close has put the proxy's refusals in the result, and the report takes them from its rows. */
     if (run->proxy.stats)
         memset(run->proxy.stats->refusals, 0, sizeof run->proxy.stats->refusals);
-    while (!result.cancel_signal && (step.socket < 0 || report_send(step.socket, REPORT_INTERPRETER_ENDED,
-                                                                    &result, run->proxy.stats, NULL) < 0)) {
+    FOR_EACH (socket, running)
+        report_send(*socket, REPORT_INTERPRETER_ENDED, &result, run->proxy.stats, NULL, 0);
+    while (!result.cancel_signal &&
+           (step.socket < 0 ||
+            report_send(step.socket, REPORT_INTERPRETER_ENDED, &result, run->proxy.stats, NULL, 0) < 0)) {
         if (!readable_unless_cancelled(channel, NEVER))
             break;
         step = accept_step(channel);
@@ -202,14 +226,14 @@ static _Noreturn void become_supervisor(const struct request *opening, const str
 }
 
 void interpreter_start(struct interpreter *interpreter, const struct request *opening,
-                       const struct server_answer *state, const int mounts[STORAGE_FDS])
+                       const struct server_answer *state, const int fds[INTERPRETER_FDS])
 {
     scoped_fd theirs = -1;
     if (make_socket_pair(SOCK_SEQPACKET, &interpreter->channel, &theirs) < 0)
         return;
     pid_t server = getpid(), pid = fork();
     if (pid == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == server)
-        become_supervisor(opening, state, mounts, theirs);
+        become_supervisor(opening, state, fds, theirs);
     if (pid == 0)
         _exit(EXIT_OWN_FAILURE);
     if (pid < 0)

@@ -39,7 +39,7 @@ static void pack_rows(struct buffer *out, struct stats_row *rows, size_t count)
 }
 
 int report_send(int socket, enum report_kind kind, struct result *result, struct proxy_stats *stats,
-                const int *streams)
+                const int *fds, size_t count)
 {
     scoped_buffer out = {0};
     const char *texts[] = {result->message,      result->isolation, result->memory_by,
@@ -80,7 +80,7 @@ int report_send(int socket, enum report_kind kind, struct result *result, struct
     free_pointer(&result->unfinished.items);
     result->warnings = result->unfinished = (string_list){0};
     result->blocked = (struct blocked){.attempts = result->blocked.attempts};
-    return send_or_hang_up(socket, out.data, out.length, streams, streams ? 3 : 0);
+    return send_or_hang_up(socket, out.data, out.length, fds, count);
 }
 
 static void unpack_lists(struct unpacker *in, struct result *gathered)

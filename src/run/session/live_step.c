@@ -2,12 +2,10 @@
  * relays the output. All that it takes from the job is where the output ends, and an exit code. */
 #include "run/session/live.h"
 
-#include "output/output.h"
 #include "supervise/output_relay.h"
 #include "supervise/stdin_relay.h"
 #include "util/fd.h"
 #include "util/path.h"
-#include "util/remove.h"
 #include "util/signals.h"
 #include "util/units.h"
 
@@ -17,107 +15,26 @@
 
 /* Once the step is being stopped, how long its output waits for a reader that takes nothing. */
 #define READER_TIMEOUT (500 * MILLISECOND)
-/* The supervisor answers sooner than this, unless someone has stopped it. */
-#define SUPERVISOR_TIMEOUT (5 * SECOND)
-#define START_TIMEOUT (300 * SECOND)
-#define SNAPSHOT "snapshot"
 
 enum { KEPT_FOR_HINTS = 16384 };
 enum slot { SIGNALS, HANGUP, SERVER, SUPERVISOR, CODE, INPUT, FIRST_RELAY, SLOTS = FIRST_RELAY + 2 };
 
 struct step {
+    struct attachment link; /* first, so that it leads to the whole */
     struct run *run;
-    int socket, code_pipe;
+    int code_pipe;
     struct buffer code; /* what the loader has yet to be sent */
     struct end_marker markers[2];
     struct relay relays[2];
     struct stdin_relay stdin_relay;
     uint64_t allowance;
-    struct report report;
     nanoseconds give_up_at, stalled_at;
-    bool is_stopping, has_asked_end, has_ended, printed_too_much, lost_session;
+    bool is_stopping, has_ended, printed_too_much, lost_session;
 };
-
-static void send_command(const struct step *step, struct step_command command)
-{
-    send_with_fds(step->socket, &command, sizeof command, NULL, 0);
-}
-
-/* If the supervisor has gone without a word, so has the interpreter. One that ends a step unasked has missed
- * a command, and the step has not run to its end. */
-static void receive_report(struct step *step, nanoseconds until)
-{
-    struct session *session = step->run->request->session;
-    struct pollfd ready = {step->socket, POLLIN, 0};
-    struct timespec left = time_until(until);
-    if (ppoll(&ready, 1, &left, NULL) <= 0 ||
-        report_receive(step->socket, &step->report, step->run->result) < 0 ||
-        (step->report.kind == REPORT_STEP_ENDED && !step->has_asked_end)) {
-        step->report = (struct report){.kind = REPORT_INTERPRETER_ENDED, .result.exit_code = -1};
-        result_set(&step->report.result, STATUS_ERROR,
-                   "the supervisor of the session's interpreter was killed or stopped");
-    }
-    session->network_bytes = MAX(session->network_bytes, step->report.network_bytes);
-    session->network_requests = MAX(session->network_requests, step->report.network_requests);
-    for (size_t i = 0; i < LENGTH(step->relays); i++)
-        output_relay_add(&step->relays[i], step->report.printed[i].data, step->report.printed[i].length);
-}
-
-/* An interpreter that has ended since the last step is reported, and replaced. */
-static int attach(struct step *step)
-{
-    struct run *run = step->run;
-    const struct session *session = run->request->session;
-    for (bool is_new = false;;) {
-        scoped_fd theirs = -1;
-        scoped_fd channel = session_reach_interpreter(session, &is_new, &run->error);
-        if (channel < 0)
-            return -1;
-        close_fd(&step->socket);
-        if (make_socket_pair(SOCK_SEQPACKET, &step->socket, &theirs) < 0)
-            return fail_errno(&run->error, "cannot reach the session's interpreter");
-        send_with_fds(channel, "", 1, &theirs, 1);
-        close_fd(&theirs);
-        close_fd(&channel);
-        if (!readable_unless_cancelled(step->socket,
-                                       clock_now() + (is_new ? START_TIMEOUT : SUPERVISOR_TIMEOUT)) &&
-            signals_pending_cancel())
-            return -1;
-        receive_report(step, 0);
-        const struct result *ended = &step->report.result;
-        if (step->report.kind == REPORT_ATTACHED)
-            return 0;
-        session_drop_interpreter(session);
-        const char *why = ended->message ? ended->message : "it exited";
-        if (is_new)
-            return fail_with(&run->error,
-                             ended->status == STATUS_ERROR ? ended->exit_status : EXIT_OWN_FAILURE,
-                             "cannot start the session's interpreter: %s", why);
-        run->result->state_lost = true;
-        PUSH(run->result->warnings,
-             arena_format("this step ran in a new interpreter, because the last one ended before it: %s",
-                          why));
-    }
-}
 
 static void add_field(struct buffer *out, const char *text)
 {
     buffer_add(out, text, strlen(text) + 1);
-}
-
-static int read_code(const struct run *run, int copies, struct buffer *code, struct error *error)
-{
-    const struct session *session = run->request->session;
-    const char *job_file = run->policy.spec.job_file;
-    scoped_fd file = !job_file ? -1
-                     : session->job_file
-                         ? open_beneath(session->scratch, session->job_file, O_RDONLY | O_NONBLOCK, 0)
-                         : open_beneath(copies, job_file, O_RDONLY, 0);
-    if (job_file && buffer_read(code, file) < 0)
-        return fail_errno(error, "cannot read the job file %s", job_file);
-    return memchr(buffer_text(code), 0, code->length)
-               ? fail(error, "the code has a NUL byte; save it as UTF-8")
-               : 0;
 }
 
 /* sbxrun-agents(7) describes these fields. */
@@ -154,7 +71,7 @@ static void begin_stopping(struct step *step)
 static void cancel(struct step *step, int signal)
 {
     if (!step->is_stopping && !step->has_ended)
-        send_command(step, (struct step_command){.kind = STEP_INTERRUPT});
+        step_send(&step->link, (struct step_command){.kind = STEP_INTERRUPT});
     if (signal)
         step->run->result->cancel_signal = signal;
     begin_stopping(step);
@@ -165,7 +82,7 @@ static void move_output(struct step *step, struct relay *relay)
     bool had_reader = relay->to >= 0;
     if (!output_relay_move(relay, &step->allowance, step->has_ended) && !step->printed_too_much) {
         step->printed_too_much = true;
-        send_command(step, (struct step_command){.kind = STEP_PRINTED_TOO_MUCH});
+        step_send(&step->link, (struct step_command){.kind = STEP_PRINTED_TOO_MUCH});
         begin_stopping(step);
     }
     /* As SIGPIPE would stop a command whose reader has gone. */
@@ -194,14 +111,13 @@ static void handle_events(struct step *step, const struct pollfd *slots)
             (step->has_ended && step->relays[i].from >= 0 && !step->relays[i].pending.length))
             move_output(step, &step->relays[i]);
     if (!step->has_ended && (slots[SUPERVISOR].revents || clock_now() >= step->give_up_at)) {
-        receive_report(step, 0);
-        step->has_ended = step->report.kind != REPORT_INTERRUPTED;
-        if (step->report.kind != REPORT_STEP_ENDED)
+        step_receive(step->run, &step->link, 0);
+        step->has_ended = step->link.report.kind != REPORT_INTERRUPTED;
+        if (step->link.report.kind != REPORT_STEP_ENDED)
             begin_stopping(step);
     }
-    if (!step->has_asked_end && step->markers[0].is_found && step->markers[1].is_found) {
-        step->has_asked_end = true;
-        send_command(step, (struct step_command){.kind = STEP_END});
+    if (!step->link.has_asked_end && step->markers[0].is_found && step->markers[1].is_found) {
+        step_send(&step->link, (struct step_command){.kind = STEP_END});
     }
     for (struct relay *relay = step->relays;
          step->is_stopping && clock_now() >= step->stalled_at && relay < step->relays + 2; relay++)
@@ -219,7 +135,7 @@ static void relay_step(struct step *step)
             [SIGNALS] = {request->caller.signal_fd, POLLIN, 0},
             [HANGUP] = {step->run->result->cancel_signal ? -1 : request->caller.hangup_fd, 0, 0},
             [SERVER] = {step->lost_session ? -1 : request->session->server, POLLIN, 0},
-            [SUPERVISOR] = {step->has_ended ? -1 : step->socket, POLLIN, 0},
+            [SUPERVISOR] = {step->has_ended ? -1 : step->link.socket, POLLIN, 0},
             [CODE] = {step->code.length ? step->code_pipe : -1, POLLOUT, 0},
             [INPUT] = stdin_relay_pollfd(&step->stdin_relay),
             [FIRST_RELAY] = output_relay_pollfd(&step->relays[0]),
@@ -241,10 +157,10 @@ static void relay_step(struct step *step)
 static void conclude(const struct step *step)
 {
     const struct limits *limits = &step->run->policy.spec.limits;
-    const struct result *reported = &step->report.result;
+    const struct result *reported = &step->link.report.result;
     struct result *result = step->run->result;
     int failure = step->relays[0].failure ? step->relays[0].failure : step->relays[1].failure;
-    bool has_lost_state = step->report.kind == REPORT_INTERPRETER_ENDED;
+    bool has_lost_state = step->link.report.kind == REPORT_INTERPRETER_ENDED;
     result->state_lost |= has_lost_state;
     result->wall_ms = reported->wall_ms;
     result->cpu_ms = reported->cpu_ms;
@@ -255,8 +171,7 @@ static void conclude(const struct step *step)
     if (result->cancel_signal) {
         result_set_cancelled(result, result->cancel_signal);
     } else if (step->lost_session) {
-        result_set(result, STATUS_CANCELLED,
-                   "the session ended: it was closed, reached session.lifetime, or lost its keeper");
+        result_set(result, STATUS_CANCELLED, SESSION_ENDED);
     } else if (step->printed_too_much) {
         result_set(result, STATUS_STREAM,
                    arena_format("stopped after printing more than %s (limits.stream)",
@@ -280,84 +195,25 @@ static void conclude(const struct step *step)
         session_drop_interpreter(step->run->request->session);
 }
 
-static void collect(struct run *run)
+static void relay_printed(struct attachment *link)
 {
-    const struct session *session = run->request->session;
-    const struct identity *job = &run->policy.spec.identity;
-    struct error error;
-    create_as_job(job);
-    scoped_fd copy = remove_entry(session->copies, SNAPSHOT) < 0
-                         ? -1
-                         : open_parent_beneath(session->copies, SNAPSHOT "/", 0700);
-    int outcome = output_take_out(&run->policy.spec.output, session->scratch, copy, &error);
-    create_as_caller(job);
-    if (run->result->status == STATUS_CANCELLED)
-        outcome = 0;
-    else if (outcome == 0)
-        run_collect(run, copy);
-    if (outcome < 0 && run->result->status == STATUS_OK)
-        result_set_error(run->result, &error);
-    else if (outcome < 0)
-        PUSH(run->result->warnings, arena_string(error.text));
-    remove_entry(session->copies, SNAPSHOT);
-}
-
-/* These are the interpreter's, and were set when it started. */
-static int check_options(const struct request *request, struct error *error)
-{
-    const struct profile *own = &request->profile, *opened = &request->session->opened;
-    struct limit_settings limits = opened->limits;
-    limits_fit_to_caller(&limits);
-    if (!same(own->interpreter.value ? own->interpreter.value : "", opened->interpreter.value))
-        return fail(error,
-                    "a live session keeps one interpreter, that of %s; run another language with -x, or in a "
-                    "session of its own",
-                    opened->name);
-    if (own->output.collect.count)
-        return fail(
-            error,
-            "a live session does not offer output.collect, since its processes go on changing " JOB_FOLDER
-            "; copy the files to " OUT_FOLDER);
-    if (own->limits.memory.value != limits.memory.value ||
-        own->limits.processes.value != limits.processes.value ||
-        own->limits.millicpus.value != limits.millicpus.value ||
-        own->limits.open_files.value != limits.open_files.value ||
-        own->limits.stack.value != limits.stack.value ||
-        own->limits.grace_ms.value != limits.grace_ms.value ||
-        own->network.max_bytes.value != opened->network.max_bytes.value ||
-        own->network.max_requests.value != opened->network.max_requests.value)
-        return fail(error, "a step of a live session cannot lower its memory, processes, CPUs, open files or "
-                           "network budget, or change its stack or grace; set those with --open");
-    return 0;
+    struct step *step = (struct step *)link;
+    for (size_t i = 0; i < LENGTH(step->relays); i++)
+        output_relay_add(&step->relays[i], link->report.printed[i].data, link->report.printed[i].length);
 }
 
 /* Up to the point where the loader can be sent the step. */
 static int prepare(struct step *step)
 {
     struct run *run = step->run;
-    struct session *session = run->request->session;
-    struct sandbox *files = &run->backend.sandbox;
     scoped_buffer code = {.limit = run->policy.spec.limits.input};
     int fifo[2];
-    *files = (struct sandbox){
-        .spec = &run->policy.spec,
-        .storage = {[STORAGE_STORE] = session->copies, [STORAGE_SCRATCH] = session->scratch}};
-    if (remove_entry(session->copies, INPUTS_NEW) < 0)
-        return fail_errno(&run->error, "cannot clear up after the session's last step");
-    if ((run->policy.runs_session_file && job_file_find(&run->policy, &run->error) < 0) ||
-        workspace_fill(&run->workspace, files, &run->error) < 0)
-        return -1;
-    scoped_fd copies = workspace_open_inputs(files);
-    const char *stdin_path =
-        read_code(run, copies, &code, &run->error) < 0 ? NULL : live_make_stdin(run, fifo);
-    if (!stdin_path || run_record_start(run) < 0 || live_add_inputs(run, copies) < 0 ||
-        session_begin_sandbox(session, true, -1, &run->error) < 0)
+    const char *stdin_path = step_take_files(run, &code) < 0 ? NULL : live_make_stdin(run, fifo);
+    if (!stdin_path || step_begin(run) < 0)
         return -1;
     if (fifo[1] >= 0)
         stdin_relay_start(&step->stdin_relay, &run->request->caller, fifo);
     pack_step(step, stdin_path, buffer_text(&code));
-    run_add_warnings(run);
-    warn_of_last_steps(run->request, run->result);
     return 0;
 }
 
@@ -368,11 +224,11 @@ static int execute(struct run *run)
     const struct request *request = run->request;
     const struct limits *limits = &run->policy.spec.limits;
     struct capture *captures[] = {&result->out, &result->err};
-    if (check_options(request, &run->error) < 0 ||
+    if (step_check_options(request, &run->error) < 0 ||
         policy_make_for_live_step(&run->policy, request, &run->error) < 0)
         return -1;
     step = (struct step){.run = run,
-                         .socket = -1,
+                         .link = {.socket = -1, .on_report = relay_printed},
                          .stdin_relay = {.pipe = {-1, -1}, .retry_at = NEVER},
                          .allowance = limits->stream};
     result->out.keep = request->wants_result ? limits->kept_stdout : KEPT_FOR_HINTS;
@@ -385,35 +241,19 @@ static int execute(struct run *run)
         step.relays[i].from = -1;
         step.relays[i].marker = &step.markers[i];
     }
-    if (attach(&step) < 0 || prepare(&step) < 0)
+    if (step_attach(run, &step.link) < 0 || prepare(&step) < 0)
         return -1;
-    const struct result *reported = &step.report.result;
-    result->isolation = reported->isolation;
-    result->memory_by = reported->memory_by;
-    result->processes_by = reported->processes_by;
-    result->cpus_by = reported->cpus_by;
-    result->disk_by = reported->disk_by;
-    step.code_pipe = step.report.streams[0];
-    step.relays[0].from = step.report.streams[1];
-    step.relays[1].from = step.report.streams[2];
+    result_take_walls(result, &step.link.report.result);
+    step.code_pipe = step.link.report.streams[0];
+    step.relays[0].from = step.link.report.streams[1];
+    step.relays[1].from = step.link.report.streams[2];
     step.give_up_at = clock_now() + (nanoseconds)limits->timeout_ms * MILLISECOND + SUPERVISOR_TIMEOUT;
-    send_command(&step, (struct step_command){STEP_START, limits->timeout_ms, limits->cpu_time_ms});
+    step_send(&step.link, (struct step_command){STEP_START, limits->timeout_ms, limits->cpu_time_ms});
     relay_step(&step);
     stdin_relay_finish(&step.stdin_relay);
     conclude(&step);
-    collect(run);
+    step_collect(run);
     return 0;
 }
 
-static void finish(struct run *run)
-{
-    struct session *session = run->request->session;
-    server_send(session->server,
-                (struct server_call){.kind = CALL_END,
-                                     .network_bytes = session->network_bytes,
-                                     .network_requests = session->network_requests},
-                NULL);
-    close_fd(&session->server);
-}
-
-const struct lifetime live_step = {.execute = execute, .finish = finish};
+const struct lifetime live_step = {.execute = execute, .finish = step_detach};

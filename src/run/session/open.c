@@ -62,7 +62,7 @@ static _Noreturn void become_server(struct request request, const char *id, int 
     signal(SIGTERM, SIG_DFL);
     if (close_all_but((int[]){opener, owner}, 2) < 0 || fill_standard_fds() < 0 ||
         (signal_fd = signals_take_over()) < 0)
-        (void)fail_errno(&run.error, "cannot start the session's keeper");
+        (void)fail_errno(&run.error, "cannot start the session's server process");
     else if (hold_files(&run) == 0 && (listener = listen_for_steps(id, &run.error)) >= 0)
         run.error = (struct error){0};
     /* If the opener has gone, nobody knows the id. */
@@ -87,16 +87,16 @@ int session_open(const struct request *request, pid_t tied_to, char id[2 * ID_BY
         if (server == 0)
             become_server(*request, id, theirs, owner);
         if (server < 0) {
-            (void)fail_errno(error, "cannot start the session's keeper");
+            (void)fail_errno(error, "cannot start the session's server process");
             send_with_fds(theirs, error, sizeof *error, NULL, 0);
         }
         _exit(0);
     }
     if (intermediate < 0)
-        return fail_errno(error, "cannot start the session's keeper");
+        return fail_errno(error, "cannot start the session's server process");
     close_fd(&theirs);
     TEMP_FAILURE_RETRY(waitpid(intermediate, NULL, 0));
     if (receive_with_fds(ours, error, sizeof *error, NULL, 0) != sizeof *error)
-        return fail(error, "the session's keeper died as it started");
+        return fail(error, "the session's server process died as it started");
     return error->exit_status ? -1 : 0;
 }

@@ -13,32 +13,40 @@
 #include <string.h>
 
 /* A waiting step also connects to check that the server is alive, so the queue must not fill. */
-enum { MAX_CLIENTS = 4096, STEP_TIMEOUT_MS = 500, MOUNTS_TIMEOUT_MS = 100 };
+enum { MAX_CLIENTS = 4096, STEP_TIMEOUT_MS = 500, MOUNTS_TIMEOUT_MS = 100, MAX_INTERPRETERS = 16 };
 enum { SESSION_MOUNTS, OWNER, SIGNALS, LISTENER, STEP_PROCESSES, FIRST_CLIENT };
 
 struct client {
     int fd;
     bool waits, is_step;
+    bool is_running; /* a parallel step, which has given up its turn */
 };
 
 struct server {
     const struct sandbox *session_mounts;
     const struct request *opening;
     const struct session_settings *settings;
-    struct interpreter interpreter;
+    struct interpreter interpreters[MAX_INTERPRETERS];
     struct server_answer state;
     nanoseconds opened, last_used;
     struct client clients[MAX_CLIENTS]; /* in the order that they came */
     size_t client_count;
     int borrower;
+    bool has_lent_mounts;
+    size_t running_count;
     int step; /* a pidfd, until every process of the step is dead, even if its supervisor died first */
     int closer;
     bool is_over;
 };
 
-static bool is_busy(const struct server *server)
+static bool turn_is_taken(const struct server *server)
 {
     return server->borrower >= 0 || server->step >= 0;
+}
+
+static bool is_busy(const struct server *server)
+{
+    return turn_is_taken(server) || server->running_count;
 }
 
 static nanoseconds expiry(const struct server *server)
@@ -58,14 +66,22 @@ static void answer(struct server *server, int client, const int *mounts)
     send_or_hang_up(client, &server->state, sizeof server->state, mounts, mounts ? STORAGE_FDS : 0);
 }
 
+static void end_turn(struct server *server)
+{
+    if (server->has_lent_mounts)
+        server->is_over |=
+            control_send(server->session_mounts->control, COMMAND_CLONE_MOUNTS, &(struct error){0}) < 0;
+    server->has_lent_mounts = false;
+    server->borrower = -1;
+}
+
 static void disconnect(struct server *server, struct client *client)
 {
-    if (client->fd == server->borrower) {
-        struct error ignored;
-        server->is_over |= control_send(server->session_mounts->control, COMMAND_CLONE_MOUNTS, &ignored) < 0;
-        server->borrower = -1;
+    if (client->fd == server->borrower || client->is_running)
         server->last_used = clock_now();
-    }
+    if (client->fd == server->borrower)
+        end_turn(server);
+    server->running_count -= client->is_running;
     close_fd(&client->fd);
 }
 
@@ -85,19 +101,44 @@ static void send_mounts(struct server *server, int client)
         server->is_over = true;
     } else {
         server->borrower = client;
+        server->has_lent_mounts = true;
         answer(server, client, mounts);
     }
     for (size_t i = 0; i < STORAGE_FDS; i++)
         close_fd(&mounts[i]);
 }
 
+/* For CALL_INTERPRETER, starts the profile's own if there is none. */
+static void send_interpreter(struct server *server, int client, const struct server_call *call,
+                             const int *passed)
+{
+    static const struct interpreter none;
+    const struct interpreter *found = &none;
+    struct interpreter *unused = NULL;
+    for (struct interpreter *one = server->interpreters; one < server->interpreters + MAX_INTERPRETERS; one++)
+        if (!one->pid)
+            unused = one;
+        else if (call->kind == CALL_FIND_INTERPRETER ||
+                 !memcmp(one->profile, call->profile, sizeof one->profile))
+            found = one;
+    if ((server->state.is_new = call->kind == CALL_INTERPRETER && !found->pid && unused)) {
+        memcpy(unused->profile, call->profile, sizeof unused->profile);
+        interpreter_start(unused, server->opening, &server->state, passed);
+        found = unused;
+    }
+    server->state.interpreter = found->pid;
+    send_or_hang_up(client, &server->state, sizeof server->state, &found->channel, found->pid > 0);
+}
+
 static void on_call(struct server *server, struct client *client)
 {
     struct server_call call = {0};
-    int passed[STORAGE_FDS] = {-1, -1};
-    bool is_whole = receive_with_fds(client->fd, &call, sizeof call, passed, STORAGE_FDS) == sizeof call &&
-                    call.protocol == SESSION_PROTOCOL;
+    int passed[INTERPRETER_FDS] = {-1, -1, -1};
+    bool is_whole =
+        receive_with_fds(client->fd, &call, sizeof call, passed, INTERPRETER_FDS) == sizeof call &&
+        call.protocol == SESSION_PROTOCOL;
     bool borrows = is_whole && client->fd == server->borrower;
+    bool is_stepping = borrows || (is_whole && client->is_running);
     if (is_whole && (call.kind == CALL_JOIN || call.kind == CALL_COLLECT) && !borrows) {
         client->is_step = call.kind == CALL_JOIN;
         client->waits = true;
@@ -112,16 +153,21 @@ static void on_call(struct server *server, struct client *client)
     } else if (borrows && call.kind == CALL_UNCOUNT) {
         server->state.facts.steps--;
     } else if (borrows && (call.kind == CALL_INTERPRETER || call.kind == CALL_FIND_INTERPRETER)) {
-        if ((server->state.is_new = call.kind == CALL_INTERPRETER && !server->interpreter.pid))
-            interpreter_start(&server->interpreter, server->opening, &server->state, passed);
-        send_or_hang_up(client->fd, &server->state, sizeof server->state, &server->interpreter.channel,
-                        server->interpreter.pid > 0);
-    } else if (borrows && call.kind == CALL_DROP_INTERPRETER) {
-        interpreter_stop(&server->interpreter);
+        send_interpreter(server, client->fd, &call, passed);
+    } else if (is_stepping && call.kind == CALL_DROP_INTERPRETER) {
+        for (size_t i = 0; i < MAX_INTERPRETERS; i++)
+            if (server->interpreters[i].pid == call.interpreter)
+                interpreter_stop(&server->interpreters[i]);
+    } else if (borrows && call.kind == CALL_RELEASE && !client->is_running) {
+        client->is_running = true;
+        server->running_count++;
+        end_turn(server);
+    } else if (is_stepping && call.kind == CALL_RETURN && !borrows) {
+        client->waits = true;
     } else if (is_whole && call.kind == CALL_CLOSE) {
         server->closer = take_fd(&client->fd);
         server->is_over = true;
-    } else if (borrows && call.kind == CALL_END) {
+    } else if (is_stepping && call.kind == CALL_END) {
         server->state.network_bytes = MAX(server->state.network_bytes, call.network_bytes);
         server->state.network_requests = MAX(server->state.network_requests, call.network_requests);
         disconnect(server, client);
@@ -129,14 +175,17 @@ static void on_call(struct server *server, struct client *client)
         answer(server, client->fd, NULL);
         disconnect(server, client);
     }
-    for (size_t i = 0; i < STORAGE_FDS; i++)
+    for (size_t i = 0; i < INTERPRETER_FDS; i++)
         close_fd(&passed[i]);
 }
 
 static void lend(struct server *server, struct client *client)
 {
     client->waits = false;
-    if (client->is_step && server->state.facts.steps >= server->state.facts.max_steps) {
+    if (client->is_running) {
+        server->borrower = client->fd;
+        answer(server, client->fd, NULL);
+    } else if (client->is_step && server->state.facts.steps >= server->state.facts.max_steps) {
         answer(server, client->fd, NULL);
         disconnect(server, client);
     } else {
@@ -148,7 +197,8 @@ static void serve_queue(struct server *server)
 {
     size_t kept = 0;
     for (struct client *client = server->clients; client < server->clients + server->client_count; client++) {
-        if (client->fd >= 0 && client->waits && !is_busy(server) && !server->is_over)
+        if (client->fd >= 0 && client->waits && !(client->is_step ? turn_is_taken : is_busy)(server) &&
+            !server->is_over)
             lend(server, client);
         if (client->fd >= 0)
             server->clients[kept++] = *client;
@@ -225,7 +275,8 @@ void server_serve(struct backend *holder, const struct request *opening, const c
     }
     close(listener);
     end_step(&server);
-    interpreter_stop(&server.interpreter);
+    for (size_t i = 0; i < MAX_INTERPRETERS; i++)
+        interpreter_stop(&server.interpreters[i]);
     holder->ops->destroy(holder);
     if (server.closer >= 0)
         answer(&server, server.closer, NULL);

@@ -1,0 +1,149 @@
+/* Run by PID 1 of a sandbox that serves jobs. Each job gets a reaper, which adopts its orphans and so knows
+ * all that it started. Both inherit PID 1's confinement. A job can kill a reaper, but not read or trace it.
+ */
+#include "core/internal.h"
+
+#include "core/job_order.h"
+#include "util/fd.h"
+
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+enum { STACK_BYTES = 1 << 20 };
+
+struct launch {
+    const struct spec *spec;
+    struct job_spec job;
+};
+
+static int become_job(void *context)
+{
+    const struct launch *launch = context;
+    char *const *argv = (char *const *)launch->job.argv.items;
+    sigset_t none;
+    sigemptyset(&none);
+    must(setpgid(0, 0), "give the job a process group");
+    job_set_limits(launch->spec, 0);
+    must_for(chdir(launch->job.folder), "enter", launch->job.folder);
+    must(sigprocmask(SIG_SETMASK, &none, NULL), "unblock signals");
+    execvp(argv[0], argv);
+    setup_abort(INIT_EXEC_FAILED, "run", argv[0]);
+}
+
+static pid_t start_job(struct launch *launch)
+{
+    environ = (char **)launch->spec->environment.items;
+    FOR_EACH (variable, launch->job.environment)
+        must(*variable ? putenv((char *)*variable) : 0, "set a variable");
+    /* For a script with no #! line, execvp copies the arguments to the stack. */
+    size_t size = STACK_BYTES + launch->job.argv.count / 2 * 2 * sizeof(char *);
+    char *stack = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    must(stack == MAP_FAILED ? -1 : 0, "allocate a stack");
+    return must(clone(become_job, stack + size, CLONE_VM | CLONE_VFORK | REAPER_EXIT_SIGNAL, launch),
+                "start the job's process");
+}
+
+static _Noreturn void become_reaper(const struct spec *spec, const int fds[ORDER_FDS])
+{
+    struct launch launch = {.spec = spec};
+    struct setup setup = {.spec = spec, .control = fds[ORDER_CONTROL], .supervisor = -1};
+    sigset_t all;
+    sigfillset(&all);
+    leave_caller(&setup);
+    must(sigprocmask(SIG_SETMASK, &all, NULL), "block signals");
+    must(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt the job's orphans");
+    must(job_order_read(fds[ORDER_SPEC], &launch.job), "read the job");
+    int input =
+        fds[ORDER_STDIN] >= 0 ? fds[ORDER_STDIN] : must(open("/dev/null", O_RDONLY), "open /dev/null");
+    const int streams[] = {input, fds[ORDER_STDOUT], fds[ORDER_STDERR]};
+    for (int fd = 0; fd < CHANNEL_FD; fd++)
+        must(dup2(streams[fd], fd), "connect the job's streams");
+    must(close_all_but((int[]){0, 1, 2, setup.control}, 4), "close inherited descriptors");
+    int self = must(open_pidfd(getpid()), "open a pidfd");
+    setup_report(&(struct init_report){.event = INIT_READY}, &self, 1);
+    pid_t job = start_job(&launch);
+    must(close_all_but(&setup.control, 1), "close the job's streams");
+    job_wait_as_reaper(&setup, job, launch.job.timeout_ms);
+}
+
+static int watch(int events, int fd)
+{
+    return epoll_ctl(events, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}});
+}
+
+int job_server_open(void)
+{
+    int events = must(epoll_create1(EPOLL_CLOEXEC), "watch for jobs");
+    must(watch(events, CHANNEL_FD), "watch for jobs");
+    return events;
+}
+
+static void take_order(const struct spec *spec, int events)
+{
+    unsigned char order;
+    int fds[ORDER_FDS] = {-1, -1, -1, -1, -1};
+    ssize_t got = receive_with_fds(CHANNEL_FD, &order, 1, fds, ORDER_FDS);
+    if (got == 0)
+        _exit(EXIT_OWN_FAILURE);
+    if (got == 1 && order == ORDER_DRAIN && watch(events, fds[0]) == 0)
+        return;
+    long reaper = got == 1 && order == ORDER_START_JOB
+                      ? syscall(SYS_clone, REAPER_EXIT_SIGNAL, NULL, NULL, NULL, NULL)
+                      : 1;
+    if (reaper == 0)
+        become_reaper(spec, fds);
+    if (reaper < 0) {
+        struct init_report failure = {.event = INIT_FAILED, .error_number = errno, .step = "start the job"};
+        send_with_fds(fds[ORDER_CONTROL], &failure, sizeof failure, NULL, 0);
+    }
+    for (size_t i = 0; i < ORDER_FDS; i++)
+        close_fd(&fds[i]);
+}
+
+/* A server that an earlier job left running would die of SIGPIPE if nobody read its log. */
+static void drain(int events, int pipe)
+{
+    static char dropped[16384];
+    ssize_t got = read(pipe, dropped, sizeof dropped);
+    if (got > 0 || (got < 0 && errno == EAGAIN))
+        return;
+    epoll_ctl(events, EPOLL_CTL_DEL, pipe, NULL);
+    close(pipe);
+}
+
+void job_server_handle_event(const struct spec *spec, int events)
+{
+    struct epoll_event event;
+    if (epoll_wait(events, &event, 1, 0) != 1)
+        return;
+    if (event.data.fd == CHANNEL_FD)
+        take_order(spec, events);
+    else
+        drain(events, event.data.fd);
+}
+
+static void kill_session(pid_t leader)
+{
+    scoped_dir processes = open_listing(AT_FDCWD, "/proc");
+    for (struct dirent *entry; processes && (entry = next_entry(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        pid_t group = pid > 1 && getsid(pid) == leader ? getpgid(pid) : 0;
+        if (group > 1)
+            kill(-group, SIGKILL);
+    }
+}
+
+void job_server_reap(void)
+{
+    int status;
+    /* Nothing would keep the deadline of a job whose reaper has been killed. */
+    for (pid_t reaper; (reaper = waitpid(-1, &status, WNOHANG | (int)__WCLONE)) > 0;)
+        if (status)
+            kill_session(reaper);
+    while (waitpid(-1, NULL, WNOHANG) > 0)
+        continue;
+}

@@ -1,0 +1,73 @@
+/* Run by the supervisor of the sandbox that a session's parallel steps share. It keeps the ceilings, and
+ * tells each step what it has seen. The steps keep their own deadlines and streams. */
+#include "run/session/live.h"
+
+#include "supervise/steps.h"
+#include "util/fd.h"
+
+#include <sys/epoll.h>
+
+static int watch(int events, int fd)
+{
+    return epoll_ctl(events, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}});
+}
+
+/* CPU time and peak memory are counted for as long as any step is running. */
+static void attach(struct run *run, socket_list *steps, int socket)
+{
+    if (!steps->count) {
+        supervisor_lend_streams(run->supervisor, (int[2]){0});
+        supervisor_start_step(run->supervisor, run->policy.spec.limits.cpu_time_ms);
+    }
+    PUSH(*steps, socket);
+    report_send(socket, REPORT_ATTACHED, run->result, run->proxy.stats, &run->backend.sandbox.channel, 1);
+}
+
+/* If the sandbox has passed a ceiling, the step stays, and is told once the sandbox has ended. */
+static void detach(struct run *run, socket_list *steps, int events, int socket)
+{
+    struct step_command command;
+    bool is_waiting = recv(socket, &command, sizeof command, MSG_DONTWAIT) == sizeof command;
+    if (!supervisor_measure_step(run->supervisor))
+        return;
+    if (is_waiting) {
+        supervisor_find_open_files(run->supervisor);
+        report_send(socket, REPORT_STEP_ENDED, run->result, run->proxy.stats, NULL, 0);
+    }
+    size_t kept = 0;
+    FOR_EACH (step, *steps)
+        if (*step != socket)
+            steps->items[kept++] = *step;
+    steps->count = kept;
+    epoll_ctl(events, EPOLL_CTL_DEL, socket, NULL);
+    close(socket);
+    if (!steps->count)
+        supervisor_end_step(run->supervisor);
+}
+
+socket_list parallel_serve(struct run *run, int channel, int *last)
+{
+    socket_list steps = {0};
+    scoped_fd events = epoll_create1(EPOLL_CLOEXEC);
+    supervisor_begin_steps(run->supervisor);
+    if (events < 0 || watch(events, channel) < 0) {
+        supervisor_kill(run->supervisor, STATUS_ERROR, "cannot wait for the session's steps");
+        return steps;
+    }
+    while (*last < 0 && supervisor_watch(run->supervisor, events, NEVER)) {
+        struct epoll_event event;
+        char kind;
+        scoped_fd socket = -1;
+        if (epoll_wait(events, &event, 1, 0) != 1)
+            continue;
+        if (event.data.fd != channel)
+            detach(run, &steps, events, event.data.fd);
+        else if (receive_with_fds(channel, &kind, 1, &socket, 1) != 1 || socket < 0)
+            _exit(EXIT_OWN_FAILURE);
+        else if (kind == ATTACH_TO_FINISH)
+            *last = take_fd(&socket);
+        else if (watch(events, socket) == 0)
+            attach(run, &steps, take_fd(&socket));
+    }
+    return steps;
+}
