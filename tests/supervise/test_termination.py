@@ -47,7 +47,7 @@ def test_verdict(caller, code, expected):
     (["--time=1", "text"], 125, "unknown option"),
     (["-t"], 125, "needs TIME"),
     (["-t", "soon", "-x", "true"], 125, "not a time"),
-    (["-e", "=VALUE", "-x", "true"], 125, "NAME"),
+    (["-e", "=VALUE", "-x", "true"], 125, "not a variable name"),
     (["-p", "pyhton", "text"], 125, "did you mean 'python'"),
     ([], 125, "nothing to run"),
 ])
