@@ -10,6 +10,7 @@ enum event_kind {
     EVENT_READY,        /* an engine has started, and the job can begin */
     EVENT_START_FAILED, /* the job's program never ran; EVENT_GONE follows */
     EVENT_BROKEN,       /* the sandbox cannot go on, and has to be killed */
+    EVENT_TIMED_OUT,    /* with `keeps_deadline` */
     EVENT_MAIN_ENDED,   /* the job's main process has ended, and others have not */
     EVENT_JOB_ENDED,    /* the job is dead, but its output has yet to leave the engine */
     EVENT_OUTPUT_READY, /* now it has */
@@ -39,7 +40,7 @@ struct backend {
     const struct spec *host;   /* of the sandbox on this host: the job's own, or one around an engine */
     nanoseconds start_timeout; /* for EVENT_READY; 0 if the job starts with `spawn` */
     nanoseconds delivery_time; /* from EVENT_JOB_ENDED to EVENT_OUTPUT_READY */
-    bool kill_loses_output;
+    bool kill_loses_output, keeps_deadline;
     bool exports_job; /* the job's own /job is out of reach, and EXPORTED_JOB stands for it */
     void *state;      /* the backend's own */
 

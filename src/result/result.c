@@ -3,14 +3,14 @@
 
 #include <string.h>
 
-/* For the first three, the exit status is the job's. */
 static const struct {
     const char *name;
     int exit_status;
+    bool is_jobs_own; /* and so is the exit status */
 } statuses[] = {
-    [STATUS_OK] = {"ok", 0},
-    [STATUS_FAILED] = {"failed", 0},
-    [STATUS_SIGNALED] = {"signaled", 0},
+    [STATUS_OK] = {"ok", 0, true},
+    [STATUS_FAILED] = {"failed", 0, true},
+    [STATUS_SIGNALED] = {"signaled", 0, true},
     [STATUS_TIMEOUT] = {"timeout", EXIT_TIMEOUT},
     [STATUS_MEMORY] = {"memory", EXIT_CEILING},
     [STATUS_PROCESSES] = {"processes", EXIT_CEILING},
@@ -69,6 +69,11 @@ void result_add_unfinished(struct result *result, const char *path)
 {
     if (result->unfinished.count < MAX_UNFINISHED)
         PUSH(result->unfinished, arena_format("%.2100s", path));
+}
+
+bool status_is_jobs_own(enum run_status status)
+{
+    return statuses[status].is_jobs_own;
 }
 
 const char *status_name(enum run_status status)

@@ -94,5 +94,7 @@ void result_take_walls(struct result *result, const struct result *other);
 /* These two copy their texts. The first returns false once the list is full. */
 bool result_add_killed(struct result *result, const char *name, const char *command);
 void result_add_unfinished(struct result *result, const char *path);
+/* Whether the job ended with no act of sbxrun's. */
+bool status_is_jobs_own(enum run_status status);
 const char *status_name(enum run_status status);
 const char *signal_name(int signal);

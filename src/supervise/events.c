@@ -58,6 +58,9 @@ void on_event(struct supervisor *supervisor, struct event event)
     case EVENT_BROKEN:
         stop_job(supervisor, event.status, event.message);
         break;
+    case EVENT_TIMED_OUT:
+        time_out(supervisor);
+        break;
     case EVENT_MAIN_ENDED:
         on_main_ended(supervisor);
         break;

@@ -9,6 +9,8 @@
 
 /* How long a stopped job's last output waits for a reader that takes nothing. */
 #define READER_TIMEOUT SECOND
+/* The same for a live step, whose end marker is behind that output. */
+#define MARKER_TIMEOUT (500 * MILLISECOND)
 
 enum phase { RUNNING, INTERRUPTED, KILLED, DEAD };
 

@@ -12,7 +12,7 @@ enum { CHUNK_BYTES = 65536 };
 void output_relay_start(struct relay *relay, int from, int to, struct capture *capture)
 {
     struct stat status = {0};
-    if (from >= 0 && to >= 0)
+    if (to >= 0)
         fstat(to, &status);
     *relay = (struct relay){.from = from,
                             .to = to,

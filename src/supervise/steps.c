@@ -30,6 +30,20 @@ void supervisor_lend_streams(struct supervisor *supervisor, int streams[2])
         streams[i] = supervisor->lent_streams[i] = take_fd(&supervisor->relays[i].from);
 }
 
+void supervisor_borrow_streams(struct supervisor *supervisor, const int streams[2],
+                               struct end_marker markers[2])
+{
+    for (size_t i = 0; i < LENGTH(supervisor->relays); i++) {
+        supervisor->relays[i].from = streams[i];
+        supervisor->relays[i].marker = &markers[i];
+    }
+}
+
+void supervisor_add_output(struct supervisor *supervisor, size_t stream, struct bytes bytes)
+{
+    output_relay_add(&supervisor->relays[stream], bytes.data, bytes.length);
+}
+
 void supervisor_start_step(struct supervisor *supervisor, uint64_t cpu_time_ms)
 {
     struct limiter *limiter = supervisor->limiter;

@@ -2,6 +2,7 @@
  * figures. */
 #pragma once
 
+#include "supervise/end_marker.h"
 #include "supervise/supervisor.h"
 
 void supervisor_begin_steps(struct supervisor *supervisor);
@@ -11,6 +12,11 @@ bool supervisor_watch(struct supervisor *supervisor, int fd, nanoseconds until);
 
 /* Until the step ends, someone else reads the job's stdout and stderr, from these descriptors. */
 void supervisor_lend_streams(struct supervisor *supervisor, int streams[2]);
+/* The other side of that, in the step's own supervisor. It reads each stream up to its marker. */
+void supervisor_borrow_streams(struct supervisor *supervisor, const int streams[2],
+                               struct end_marker markers[2]);
+/* As if the job had printed them; 0 is stdout, and 1 is stderr. */
+void supervisor_add_output(struct supervisor *supervisor, size_t stream, struct bytes bytes);
 
 void supervisor_start_step(struct supervisor *supervisor, uint64_t cpu_time_ms);
 /* Waits, at most until `fd` can be read, while a background process works with a file of /out open. What

@@ -153,6 +153,10 @@ void on_phase_end(struct supervisor *supervisor)
         if (supervisor->output_is_ready)
             abandon_readers(supervisor);
         kill_job(supervisor);
+    } else if (supervisor->phase == KILLED && supervisor->relays[0].marker) {
+        if (supervisor->relays[0].pending.length || supervisor->relays[1].pending.length)
+            abandon_readers(supervisor);
+        supervisor->phase_ends = NEVER;
     } else if (supervisor->phase == KILLED) {
         kill_pidfd(supervisor->backend->sandbox.pidfd);
         if (supervisor->limiter->cgroup)

@@ -25,8 +25,20 @@ enum slot {
     SLOTS = FIRST_RELAY + 2
 };
 
+/* A live step's stream is not closed when its reader goes, so an interrupt stands in for SIGPIPE. */
+static void on_marked_relay(struct supervisor *supervisor, const struct relay *relay, bool had_reader)
+{
+    if (had_reader && relay->to < 0)
+        signal_job(supervisor, COMMAND_INTERRUPT);
+    if (relay->marker->is_found)
+        supervisor->backend->wake_at = 0;
+    if (supervisor->phase == KILLED)
+        set_phase(supervisor, KILLED, MARKER_TIMEOUT);
+}
+
 static void on_relay(struct supervisor *supervisor, struct relay *relay)
 {
+    bool had_reader = relay->to >= 0;
     if (!output_relay_move(relay, &supervisor->stream_allowance, supervisor->phase == DEAD) &&
         !supervisor->has_verdict)
         stop_job(supervisor, STATUS_STREAM,
@@ -35,6 +47,8 @@ static void on_relay(struct supervisor *supervisor, struct relay *relay)
     if (relay->failure && !supervisor->has_verdict)
         stop_job(supervisor, STATUS_ERROR,
                  arena_format("cannot write the job's output: %s", strerror(relay->failure)));
+    if (relay->marker && supervisor->phase != DEAD)
+        on_marked_relay(supervisor, relay, had_reader);
     /* The first output on stderr may report a failed fork. Sample before the processes are gone. */
     if (relay == &supervisor->relays[1] && !supervisor->sampled_at_stderr) {
         supervisor->sampled_at_stderr = true;
@@ -233,8 +247,11 @@ void supervisor_run_job(struct supervisor *supervisor)
         begin_job(supervisor);
     supervisor->start_timeout_message = NULL;
     supervisor->started = clock_now();
-    set_phase(supervisor, RUNNING, (nanoseconds)supervisor->limits->timeout_ms * MILLISECOND);
-    if (supervisor->backend->job->stdin_kind == STDIN_PIPE)
+    set_phase(supervisor, RUNNING,
+              supervisor->backend->keeps_deadline
+                  ? NEVER
+                  : (nanoseconds)supervisor->limits->timeout_ms * MILLISECOND);
+    if (supervisor->backend->job->stdin_kind == STDIN_PIPE && sandbox->stdin_pipe[1] >= 0)
         stdin_relay_start(&supervisor->stdin_relay, supervisor->caller,
                           (int[]){take_fd(&sandbox->stdin_pipe[0]), take_fd(&sandbox->stdin_pipe[1])});
     supervisor_loop(supervisor, -1);

@@ -19,7 +19,6 @@ struct step {
     long mark;
     uint64_t timeout_ms;
     nanoseconds deadline, repeat_at, kill_at;
-    bool has_timed_out;
     bool is_last; /* it has no code, and only waits for the interpreter to end */
 };
 
@@ -35,11 +34,6 @@ static void interrupt(struct run *run, struct step *step)
     step->repeat_at = clock_now() + grace / 2;
 }
 
-static const char *timeout_message(const struct step *step)
-{
-    return arena_format("stopped after %s (limits.timeout)", format_duration(step->timeout_ms).text);
-}
-
 static bool end_step(struct run *run, const struct step *step)
 {
     if (step->deadline != NEVER && !supervisor_await_writers(run->supervisor, step->socket, step->deadline))
@@ -47,9 +41,7 @@ static bool end_step(struct run *run, const struct step *step)
     if (!supervisor_measure_step(run->supervisor))
         return supervisor_watch(run->supervisor, -1, NEVER);
     supervisor_end_step(run->supervisor);
-    run->result->status = step->has_timed_out ? STATUS_TIMEOUT : STATUS_OK;
     report_send(step->socket, REPORT_STEP_ENDED, run->result, run->proxy.stats, NULL, 0);
-    run->result->status = STATUS_OK;
     return true;
 }
 
@@ -75,7 +67,6 @@ static bool serve_step(struct run *run, struct step *step)
             return false;
         }
         if (is_silent && clock_now() >= step->deadline) {
-            step->has_timed_out = true;
             interrupt(run, step);
             report_send(step->socket, REPORT_INTERRUPTED, run->result, run->proxy.stats, NULL, 0);
         } else if (is_silent && clock_now() >= step->repeat_at) {
@@ -144,7 +135,7 @@ static void judge_last_step(struct result *result)
                    arena_format("%.300s%s may be unfinished, because a process was killed with it open",
                                 result->unfinished.items[0],
                                 count > 1 ? arena_format(" (and %zu more)", count - 1) : ""));
-    else if (result->status > STATUS_SIGNALED)
+    else if (!status_is_jobs_own(result->status))
         result_set(
             result, STATUS_OUTPUT_REJECTED,
             arena_format("a file may be unfinished, because the interpreter did not exit by itself: %s",
@@ -205,8 +196,6 @@ static _Noreturn void become_supervisor(const struct request *opening, const str
         if ((step.is_last = step.socket >= 0))
             finish(run, &step);
     }
-    if (step.has_timed_out && (result.status == STATUS_CANCELLED || result.status <= STATUS_SIGNALED))
-        result_set(&result, STATUS_TIMEOUT, timeout_message(&step));
     if (step.is_last)
         judge_last_step(&result);
     run_close(run, outcome);
