@@ -1,46 +1,8 @@
-/* Writes a spec for another process, and reads it back. One list of the spec's fields serves both to write it
- * and to read it, so the two cannot disagree. */
+/* Writes a spec for another process, and reads it back. */
 #include "backend/spec_codec.h"
 
+#include "util/codec.h"
 #include "util/fd.h"
-#include "util/pack.h"
-
-#include <string.h>
-
-/* One of the two is NULL. Writing changes nothing in the spec. */
-struct codec {
-    struct buffer *out;
-    struct unpacker *in;
-};
-
-static void plain(const struct codec *codec, void *field, size_t size)
-{
-    const char *bytes = codec->in ? unpack_bytes(codec->in, size) : NULL;
-    if (codec->out)
-        buffer_add(codec->out, field, size);
-    else if (bytes)
-        memcpy(field, bytes, size);
-}
-
-static void text(const struct codec *codec, const char **field)
-{
-    if (codec->out)
-        pack_text(codec->out, *field);
-    else
-        *field = unpack_optional_text(codec->in);
-}
-
-#define PLAIN(field) plain(codec, &(field), sizeof(field))
-#define TEXT(field) text(codec, &(field))
-#define LIST(list, each) \
-    do { \
-        if (codec->out) \
-            pack_number(codec->out, (list).count); \
-        for (size_t left = codec->in ? unpack_count(codec->in) : 0; left; left--) \
-            PUSH(list, (__typeof__(*(list).items)){0}); \
-        FOR_EACH (item, list) \
-            each(codec, item); \
-    } while (0)
 
 static void view_entry(const struct codec *codec, struct view_entry *entry)
 {
@@ -49,18 +11,14 @@ static void view_entry(const struct codec *codec, struct view_entry *entry)
     PLAIN(entry->owner), PLAIN(entry->group), PLAIN(entry->is_system), PLAIN(entry->is_private);
     PLAIN(entry->is_asked_for), TEXT(entry->original), TEXT(entry->upper);
     PLAIN(entry->is_java_trust_store), PLAIN(entry->search);
-    LIST(entry->masked, text);
+    LIST(entry->masked, codec_text);
 }
 
 static void input(const struct codec *codec, struct input *file)
 {
     TEXT(file->target), TEXT(file->source), PLAIN(file->size), PLAIN(file->is_folder);
-    PLAIN(file->was_listed), PLAIN(file->is_uncounted), PLAIN(file->through_no_link),
-        PLAIN(file->bytes.length);
-    if (codec->out)
-        buffer_add(codec->out, file->bytes.data, file->bytes.length);
-    else
-        file->bytes.data = unpack_bytes(codec->in, file->bytes.length);
+    PLAIN(file->was_listed), PLAIN(file->is_uncounted), PLAIN(file->through_no_link);
+    codec_bytes(codec, &file->bytes);
 }
 
 static void exclusion(const struct codec *codec, struct exclusion *file)
@@ -81,12 +39,12 @@ static void credential(const struct codec *codec, struct credential *one)
 
 static void hiding(const struct codec *codec, struct hiding *part)
 {
-    LIST(part->hide, text);
-    LIST(part->show, text);
-    LIST(part->built_in_hide, text);
-    LIST(part->exempt, text);
-    LIST(part->named, text);
-    LIST(part->found, text);
+    LIST(part->hide, codec_text);
+    LIST(part->show, codec_text);
+    LIST(part->built_in_hide, codec_text);
+    LIST(part->exempt, codec_text);
+    LIST(part->named, codec_text);
+    LIST(part->found, codec_text);
 }
 
 static void checkout(const struct codec *codec, struct checkout_spec *part)
@@ -94,7 +52,7 @@ static void checkout(const struct codec *codec, struct checkout_spec *part)
     TEXT(part->path), TEXT(part->common_folder), TEXT(part->config), TEXT(part->own_attributes);
     TEXT(part->user_attributes), PLAIN(part->is_sha256), PLAIN(part->is_sparse), PLAIN(part->has_links);
     PLAIN(part->adds_cr), PLAIN(part->is_given);
-    LIST(part->filters, text);
+    LIST(part->filters, codec_text);
 }
 
 static void workspace(const struct codec *codec, struct workspace_spec *part)
@@ -104,8 +62,8 @@ static void workspace(const struct codec *codec, struct workspace_spec *part)
     hiding(codec, &part->hidden);
     hiding(codec, &part->hidden_in_inputs);
     LIST(part->replacements, input);
-    LIST(part->with, text);
-    LIST(part->submodules, text);
+    LIST(part->with, codec_text);
+    LIST(part->submodules, codec_text);
     LIST(part->repository, input);
     LIST(part->exclusions, exclusion);
     LIST(part->checkouts, checkout);
@@ -126,17 +84,17 @@ static void output(const struct codec *codec, struct output_spec *part)
     PLAIN(part->overwrite), PLAIN(part->wants_result), PLAIN(part->wants_content), PLAIN(part->has_value),
         PLAIN(part->expects_link);
     TEXT(part->result_path), TEXT(part->patch_path), TEXT(part->log_folder);
-    LIST(part->allow, text);
-    LIST(part->require, text);
-    LIST(part->collect, text);
+    LIST(part->allow, codec_text);
+    LIST(part->require, codec_text);
+    LIST(part->collect, codec_text);
 }
 
 static void changes(const struct codec *codec, struct changes_spec *part)
 {
     PLAIN(part->is_wanted), PLAIN(part->applies), PLAIN(part->has_repository);
-    LIST(part->apply, text);
-    LIST(part->tracked, text);
-    LIST(part->ignored, text);
+    LIST(part->apply, codec_text);
+    LIST(part->tracked, codec_text);
+    LIST(part->ignored, codec_text);
 }
 
 static void whole_spec(const struct codec *codec, struct spec *spec)
@@ -154,8 +112,8 @@ static void whole_spec(const struct codec *codec, struct spec *spec)
     LIST(spec->view, view_entry);
     LIST(spec->inputs, input);
     LIST(spec->earlier_inputs, input);
-    LIST(spec->argv, text);
-    LIST(spec->environment, text);
+    LIST(spec->argv, codec_text);
+    LIST(spec->environment, codec_text);
     workspace(codec, &spec->workspace);
     network(codec, &spec->network);
     output(codec, &spec->output);

@@ -45,6 +45,8 @@ enum { PROXY_PORT = 888 };
 
 /* Which implementation of each seam the run uses. */
 enum isolation { ISOLATION_NAMESPACE, ISOLATION_GVISOR, ISOLATION_MICROVM, ISOLATION_LANDLOCK, ISOLATIONS };
+_Static_assert(ISOLATION_LANDLOCK + 1 == ISOLATIONS,
+               "each isolation before landlock is taken to be stronger");
 enum workspace_kind { WORKSPACE_EMPTY, WORKSPACE_FOLDER, WORKSPACE_GIT_INDEX };
 enum limiter_kind {
     LIMITER_WATCHDOG,

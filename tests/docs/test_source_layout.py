@@ -32,3 +32,17 @@ def test_only_its_own_folder_and_the_policy_name_an_implementation():
 
 def test_each_file_opens_by_saying_what_it_is_for():
     assert [name for name, text in FILES.items() if not text.startswith("/* ")] == []
+
+
+def test_below_the_policy_only_these_files_ask_which_lifetime_they_serve():
+    asks = r"\b(is_build|stands_by|fork_role|starts_later|runs_steps|serves_jobs|keeps_files)\b"
+    askers = {name for name, text in FILES.items() if name.endswith(".c") and re.search(asks, text)
+              and not name.startswith(("frontend/", "run/", "policy/"))}
+    assert askers == {"backend/namespace/namespace.c", "backend/spec_codec.c", "backend/vm/host/gvisor.c", "backend/vm/host/vm.c",
+                      "core/init.c", "core/job.c", "core/landlock/view.c", "core/privileges.c", "core/sandbox.c",
+                      "limits/limiter.c", "supervise/leftovers.c", "supervise/steps.c", "supervise/supervisor.c"}
+
+
+def test_only_the_supervisor_relays_a_jobs_output_and_words_a_timeout():
+    assert [name for name, text in FILES.items()
+            if re.search(r"output_relay_move\(|\"stopped after ", text) and not name.startswith("supervise/")] == []

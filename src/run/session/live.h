@@ -42,7 +42,13 @@ enum report_kind {
 int report_send(int socket, enum report_kind kind, struct result *result, struct proxy_stats *stats,
                 const int *fds, size_t count);
 
+struct refusal {
+    uint64_t kind, count;
+    const char *detail;
+};
+
 struct report {
+    ARRAY(struct refusal) refusals;
     enum report_kind kind;
     struct result result;
     struct bytes printed[2]; /* since the last step */

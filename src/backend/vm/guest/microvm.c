@@ -80,7 +80,7 @@ static void report(const struct guest *guest, const struct result *result)
         guest_report(guest, &message);
     }
     guest_report_killed(guest, result);
-    bool is_stopped = result->status > STATUS_SIGNALED && result->status != STATUS_CANCELLED;
+    bool is_stopped = !status_is_jobs_own(result->status) && result->status != STATUS_CANCELLED;
     int exit_code = result->status == STATUS_ERROR ? result->exit_status : result->exit_code;
     struct guest_message end = {.kind = GUEST_ENDED,
                                 .status = is_stopped ? result->status : STATUS_OK,
