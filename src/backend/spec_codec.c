@@ -7,7 +7,7 @@
 static void view_entry(const struct codec *codec, struct view_entry *entry)
 {
     PLAIN(entry->kind), TEXT(entry->target), TEXT(entry->source), TEXT(entry->reason);
-    PLAIN(entry->is_folder), PLAIN(entry->is_lent), PLAIN(entry->device), PLAIN(entry->inode);
+    PLAIN(entry->is_folder), PLAIN(entry->is_in_given_root), PLAIN(entry->device), PLAIN(entry->inode);
     PLAIN(entry->owner), PLAIN(entry->group), PLAIN(entry->is_system), PLAIN(entry->is_private);
     PLAIN(entry->is_asked_for), TEXT(entry->original), TEXT(entry->upper);
     PLAIN(entry->is_java_trust_store), PLAIN(entry->search);

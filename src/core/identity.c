@@ -83,8 +83,8 @@ int identity_open_trees(const struct spec *spec, int *trees, struct error *error
     for (size_t i = 0; i < spec->view.count; i++) {
         const struct view_entry *entry = &spec->view.items[i];
         trees[i] = -1;
-        if (!spec->identity.switched || !has_host_source(entry) || entry->is_system || entry->is_lent ||
-            open_tree_for_job(entry, &spec->identity, &trees[i]) == 0)
+        if (!spec->identity.switched || !has_host_source(entry) || entry->is_system ||
+            entry->is_in_given_root || open_tree_for_job(entry, &spec->identity, &trees[i]) == 0)
             continue;
         if (entry->kind == VIEW_LAYER) {
             (void)fail_errno(error, "%s: cannot remap the owner of %s", entry->reason, entry->source);

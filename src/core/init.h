@@ -83,12 +83,12 @@ struct template_link {
 
 /* What a sandbox is built with besides its spec. Each is 0 if there is none. */
 struct resources {
-    int cgroup;                              /* the folder of the cgroup that it starts in */
-    int root, scratch, copies;               /* detached mounts that are lent in place of the sandbox's own */
-    const char *authority;                   /* the proxy's certificate, for the top of CA_BUNDLE */
-    int stdin_file;                          /* for STDIN_FILE */
-    struct bytes java_trust_store;           /* for the view's entries that hold it */
-    int channel_type;                        /* of the socket that is the job's CHANNEL_FD */
+    int cgroup;                    /* the folder of the cgroup that it starts in */
+    int root, scratch, copies;     /* detached mounts that are given in place of the sandbox's own */
+    const char *authority;         /* the proxy's certificate, for the top of CA_BUNDLE */
+    int stdin_file;                /* for STDIN_FILE */
+    struct bytes java_trust_store; /* for the view's entries that hold it */
+    int channel_type;              /* of the socket that is the job's CHANNEL_FD */
     int files[MAX_JOB_FDS - CHANNEL_FD - 1]; /* the descriptors after that one */
     const struct template_link *template;
     struct tracer_counts *counts;

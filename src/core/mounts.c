@@ -125,7 +125,7 @@ void root_open_sources(struct setup *setup)
         const struct view_entry *entry = &setup->spec->view.items[i];
         if (entry->kind == VIEW_DEVICE)
             setup->trees[i] = clone_tree(AT_FDCWD, entry->source, MOUNT_DEVICE, entry->source);
-        if (!has_host_source(entry) || entry->is_lent)
+        if (!has_host_source(entry) || entry->is_in_given_root)
             continue;
         if (setup->trees[i] < 0)
             setup->trees[i] = clone_tree(AT_FDCWD, entry->source, MOUNT_READ_ONLY, entry->source);
@@ -147,9 +147,9 @@ void root_create(const struct setup *setup, struct root *root)
                                    "nr_inodes", arena_string(format_count(inodes).text),
                                    "mode",      "755",
                                    NULL};
-    const struct resources *lent = setup->resources;
+    const struct resources *given = setup->resources;
     root->store = create_file_system("tmpfs", options, MOUNT_WRITABLE);
-    root->scratch = lent->scratch ? lent->scratch : create_file_system("tmpfs", options, MOUNT_WRITABLE);
+    root->scratch = given->scratch ? given->scratch : create_file_system("tmpfs", options, MOUNT_WRITABLE);
 
     /* Only an attached mount can be cloned. Any folder would do, now that the sources are open. */
     attach(root->store, AT_FDCWD, "/dev", "the store");
@@ -157,18 +157,18 @@ void root_create(const struct setup *setup, struct root *root)
     must(mkdirat(root->store, "scratch", 0755), "make the scratch folder");
     must(mkdirat(root->store, "root", 0755), "make the root folder");
     attach(root->scratch, root->store, "scratch", "the scratch space");
-    if (lent->copies)
-        attach(lent->copies, root->store, STORE_INPUTS, "the inputs");
+    if (given->copies)
+        attach(given->copies, root->store, STORE_INPUTS, "the inputs");
     FOR_EACH (entry, setup->spec->view) {
         if (entry->kind == VIEW_LAYER)
             layer_create(root, entry, &setup->trees[entry - setup->spec->view.items]);
-        if (entry->kind != VIEW_SCRATCH || lent->scratch)
+        if (entry->kind != VIEW_SCRATCH || given->scratch)
             continue;
         int made = entry->is_folder ? mkdirat(root->scratch, entry->source, 0755)
                                     : mknodat(root->scratch, entry->source, S_IFREG | 0644, 0);
         must_for(made < 0 && errno != EEXIST ? -1 : 0, "make", entry->target);
     }
-    root->folder = lent->root ? lent->root : must(mount_clone(root->store, "root"), "bind the root folder");
+    root->folder = given->root ? given->root : must(mount_clone(root->store, "root"), "bind the root folder");
     attach(root->folder, root->store, "root", "the root folder");
 }
 
@@ -212,7 +212,7 @@ static void apply_view(const struct setup *setup, const struct root *root, enum 
         const char *path = entry->target + 1;
         bool waits_for_files = below_job_folder(setup->spec, entry->target) || entry->kind == VIEW_PROGRAM;
         enum phase due = waits_for_files ? WITHIN_JOB : OUTSIDE_JOB;
-        if (entry->is_lent || due != phase)
+        if (entry->is_in_given_root || due != phase)
             continue;
         if (entry->kind != VIEW_LINK && entry->kind != VIEW_FILE) {
             scoped_fd tree = setup->trees[i] >= 0 ? setup->trees[i] : make_tree(setup, root, i);

@@ -101,10 +101,10 @@ struct view_entry {
     const char *target, *source;
     const char *reason; /* for messages */
     bool is_folder;
-    bool is_lent;         /* the lent root has it already */
-    const char *original; /* for VIEW_SCRATCH: the host path that it starts as a copy of, or NULL */
-    const char *upper;    /* for VIEW_LAYER: the folder of the scratch that takes the writes */
-    string_list masked;   /* for VIEW_LAYER: the paths within it that are left out */
+    bool is_in_given_root; /* resources.root has it already */
+    const char *original;  /* for VIEW_SCRATCH: the host path that it starts as a copy of, or NULL */
+    const char *upper;     /* for VIEW_LAYER: the folder of the scratch that takes the writes */
+    string_list masked;    /* for VIEW_LAYER: the paths within it that are left out */
 
     /* For VIEW_BIND and VIEW_LAYER: the source as it was when the policy checked it. */
     dev_t device;

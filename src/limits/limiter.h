@@ -70,8 +70,8 @@ struct limiter_ops {
     bool (*is_idle)(struct limiter *limiter);
     /* Checks memory and processes. Returns an upper bound on memory, and may shorten `interval`. */
     uint64_t (*sample)(struct limiter *limiter, nanoseconds now, nanoseconds *interval);
-    /* In place of process_tree_find_borrowers. May be NULL. */
-    pid_list (*find_borrowers)(const struct limiter *limiter);
+    /* In place of process_tree_find_vfork_children. May be NULL. */
+    pid_list (*find_vfork_children)(const struct limiter *limiter);
     /* The last check, once the job has ended. May be NULL. */
     void (*finish)(struct limiter *limiter, const struct init_report *last);
     bool needs_tasks;        /* `sample` reads `tasks` */

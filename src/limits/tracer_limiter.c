@@ -58,13 +58,13 @@ static uint64_t count_mappings(const struct kernel_memory *memory, uint64_t *lon
     return total;
 }
 
-static pid_list find_borrowers(const struct limiter *limiter)
+static pid_list find_vfork_children(const struct limiter *limiter)
 {
     const struct tracer_counts *counts = limiter->state;
-    pid_list borrowers = {0};
-    for (size_t i = 0; i < MAX_BORROWERS; i++)
-        PUSH(borrowers, counts->borrowers[i]);
-    return borrowers;
+    pid_list vfork_children = {0};
+    for (size_t i = 0; i < MAX_VFORKS; i++)
+        PUSH(vfork_children, counts->vfork_children[i]);
+    return vfork_children;
 }
 
 static void check_counts(struct limiter *limiter)
@@ -101,7 +101,7 @@ const struct limiter_ops tracer_limiter = {"watchdog",
                                            .meters = &meters,
                                            .attach = attach,
                                            .is_idle = is_idle,
-                                           .find_borrowers = find_borrowers,
+                                           .find_vfork_children = find_vfork_children,
                                            .sample = sample,
                                            .finish = finish,
                                            .needs_tasks = true,

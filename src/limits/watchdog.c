@@ -28,10 +28,10 @@ static uint64_t sample_memory(struct limiter *limiter, nanoseconds now, enum hel
         sum + held > limiter->peak_memory + limiter->engine_memory && now >= limiter->next_exact_measure;
     if (limiter->breach == STATUS_OK && sum > largest && (could_be_over || could_be_a_peak)) {
         nanoseconds cpu_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
-        limiter->own_estimate =
-            tasks_measure_exactly(&limiter->tasks, limiter->ops->find_borrowers
-                                                       ? limiter->ops->find_borrowers(limiter)
-                                                       : process_tree_find_borrowers(limiter->sandbox->pid));
+        limiter->own_estimate = tasks_measure_exactly(
+            &limiter->tasks, limiter->ops->find_vfork_children
+                                 ? limiter->ops->find_vfork_children(limiter)
+                                 : process_tree_find_vfork_children(limiter->sandbox->pid));
         nanoseconds cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
         /* A short-lived child can make the measure too low, so repeat it sooner if the job forks near the
          * limit. */

@@ -144,7 +144,7 @@ static int deliver(struct writer *writer)
 
 /* Undoes a delivery that did not finish, and removes the hidden folder. Any process can, and can repeat it.
  */
-static void settle(struct delivery *delivery)
+static void clean_up(struct delivery *delivery)
 {
     if (delivery->destination >= 0) {
         scoped_fd staging = open_staging(delivery);
@@ -159,7 +159,7 @@ static void settle(struct delivery *delivery)
 }
 
 /* To free gigabytes takes seconds. While the large files are held open, that is put off until we exit. */
-static _Noreturn void settle_quickly(struct delivery *delivery, int done)
+static _Noreturn void clean_up_quickly(struct delivery *delivery, int done)
 {
     int staging = open_staging(delivery);
     setsid();
@@ -168,24 +168,24 @@ static _Noreturn void settle_quickly(struct delivery *delivery, int done)
     for (size_t i = 0, held = 0; i < delivery->count && held < MAX_HELD_FILES; i++)
         if (delivery->candidates[i].file.size >= LARGE_FILE_BYTES)
             held += open_beneath(staging, format_count(i).text, O_PATH, 0) >= 0;
-    settle(delivery);
+    clean_up(delivery);
     close(done);
     _exit(0);
 }
 
 /* In a process that outlives us if it can be, since SIGKILL often follows SIGTERM. */
-static void settle_for_writer(struct delivery *delivery)
+static void clean_up_for_writer(struct delivery *delivery)
 {
     scoped_fd ours = -1;
     scoped_fd theirs = -1;
     if (make_socket_pair(SOCK_STREAM, &ours, &theirs) == 0) {
         if (fork() == 0)
-            settle_quickly(delivery, theirs);
+            clean_up_quickly(delivery, theirs);
         close_fd(&theirs);
         read_some(ours, &(char){0}, 1);
     }
     if (!delivery->is_settled)
-        settle(delivery);
+        clean_up(delivery);
 }
 
 bool await_cancel(const struct caller *caller, int awaited, struct result *result)
@@ -247,7 +247,7 @@ int writer_run(struct delivery *delivery, struct result *result)
     pid_t pid = fork();
     if (pid == 0) {
         delivery->finished = setsid() >= 0 && deliver(&writer) == 0;
-        settle(delivery);
+        clean_up(delivery);
         _exit(0);
     }
     if (pid < 0)
@@ -257,7 +257,7 @@ int writer_run(struct delivery *delivery, struct result *result)
         kill(pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     if (!delivery->is_settled)
-        settle_for_writer(delivery);
+        clean_up_for_writer(delivery);
     if (delivery->staging_is_left)
         PUSH(result->warnings, arena_format("%s remains in %s%s", delivery->staging_name, delivery->place,
                                             describe_backups(delivery)));

@@ -32,7 +32,7 @@ struct supervisor {
     pid_t proxy; /* 0 if there is none */
     int proxy_control;
     nanoseconds wake_at; /* when supervisor_loop returns by itself */
-    int lent_streams[2];
+    int step_streams[2];
     struct init_report last;
 
     uint64_t stream_allowance;

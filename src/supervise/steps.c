@@ -27,7 +27,7 @@ bool supervisor_watch(struct supervisor *supervisor, int fd, nanoseconds until)
 void supervisor_lend_streams(struct supervisor *supervisor, int streams[2])
 {
     for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
-        streams[i] = supervisor->lent_streams[i] = take_fd(&supervisor->relays[i].from);
+        streams[i] = supervisor->step_streams[i] = take_fd(&supervisor->relays[i].from);
 }
 
 void supervisor_borrow_streams(struct supervisor *supervisor, const int streams[2],
@@ -80,7 +80,7 @@ void supervisor_end_step(struct supervisor *supervisor)
     limiter->peak_memory = excess(limiter->last_memory, limiter->engine_memory);
     limiter->is_between_steps = true;
     for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
-        supervisor->relays[i].from = supervisor->lent_streams[i];
+        supervisor->relays[i].from = supervisor->step_streams[i];
 }
 
 void supervisor_wind_up(struct supervisor *supervisor, nanoseconds deadline)

@@ -152,7 +152,7 @@ bool memo_recall(const struct memo *memo, string_list *answer)
 void memo_watch(struct memo *memo, const char *path)
 {
     struct stamp stamp = stamp_of(path);
-    memo->is_unsettled |= stamp.seconds >= time(NULL) - RECENT_SECONDS;
+    memo->is_unreliable |= stamp.seconds >= time(NULL) - RECENT_SECONDS;
     buffer_add(&memo->watched, &stamp, sizeof stamp);
     add_text(&memo->watched, path);
 }
@@ -178,7 +178,7 @@ void memo_watch_tree(struct memo *memo, const char *path)
     memo_watch(memo, path);
     scoped_fd folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     const struct walk walk = {.visit = watch_entry, .context = &(struct watched_tree){memo, path}};
-    memo->is_unsettled |= folder < 0 ? errno != ENOTDIR : walk_folder(folder, &walk, &(struct error){0}) < 0;
+    memo->is_unreliable |= folder < 0 ? errno != ENOTDIR : walk_folder(folder, &walk, &(struct error){0}) < 0;
 }
 
 static int remove_file(int folder, const char *name)
@@ -205,7 +205,7 @@ void memo_keep(const struct memo *memo, const string_list *answer)
     char name[SHA256_HEX + 1], sum[SHA256_HEX + 1] = "";
     struct rlimit file_size;
     scoped_buffer content = {0};
-    if (memo->is_unsettled || !name_memo(memo, name))
+    if (memo->is_unreliable || !name_memo(memo, name))
         return;
     buffer_add(&content, sum, SHA256_HEX);
     buffer_add(&content, memo->watched.data, memo->watched.length);

@@ -7,7 +7,7 @@
 /* Starts as zeros. */
 struct memo {
     struct buffer key, watched;
-    bool is_unsettled; /* a file may change again, and look the same */
+    bool is_unreliable; /* a file may change again, and look the same */
 };
 
 #define scoped_memo __attribute__((cleanup(memo_free))) struct memo

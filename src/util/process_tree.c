@@ -113,7 +113,7 @@ pid_list process_tree_find_handlers(pid_t init, int signal)
     return handlers;
 }
 
-pid_list process_tree_find_borrowers(pid_t init)
+pid_list process_tree_find_vfork_children(pid_t init)
 {
     process_tree processes = list_descendants(init);
     pid_list children = {0};

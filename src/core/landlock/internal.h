@@ -50,9 +50,9 @@ void task_remove(pid_t tid);
 void task_on_exit(pid_t tid);
 /* Of every process that the job has had. */
 nanoseconds tasks_cpu_time(void);
-void loan_start(pid_t lender, pid_t borrower);
-/* Ends each loan in which the thread has a part. */
-void loans_end(pid_t tid);
+void vfork_start(pid_t parent, pid_t child);
+/* Forgets each vfork of which the thread is the parent or the child. */
+void vforks_end(pid_t tid);
 bool task_take_slot(struct task *task);
 /* Signals each process of the group, or with 0 all of them but `spared`. Returns how many there were. */
 unsigned tasks_signal(pid_t group, pid_t spared, int signal);

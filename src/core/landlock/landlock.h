@@ -4,7 +4,7 @@
 
 #include "core/init.h"
 
-enum { OLDEST_LANDLOCK_ABI = 2, MAX_NOTED_ATTEMPTS = 256, MAX_BORROWERS = 64, UNIX_SOCKET_BYTES = 256 << 10 };
+enum { OLDEST_LANDLOCK_ABI = 2, MAX_NOTED_ATTEMPTS = 256, MAX_VFORKS = 64, UNIX_SOCKET_BYTES = 256 << 10 };
 
 /* Within the store: what lasts for one run, even in a session. */
 #define STORE_RUN "run"
@@ -35,7 +35,7 @@ struct tracer_counts {
     _Atomic uint64_t mapped_bytes, longest_mapping; /* of the shared anonymous mappings that were asked for */
     _Atomic uint64_t tasks_started, tasks_before_step; /* the supervisor sets the second */
     _Atomic pid_t
-        borrowers[MAX_BORROWERS]; /* children of vfork that still run in their parent's memory; or 0 */
+        vfork_children[MAX_VFORKS]; /* children of vfork that still run in their parent's memory; or 0 */
     _Atomic bool out_of_bytes, out_of_inodes, has_met[LACKS];
     /* The last row counts all that did not fit, and has no detail. */
     struct {

@@ -54,28 +54,28 @@ struct task *task_add(pid_t tid)
     return traced.count > tracer->setup.spec->limits.processes ? NULL : &traced.items[traced.count - 1];
 }
 
-static pid_t lenders[MAX_BORROWERS];
+static pid_t vfork_parents[MAX_VFORKS];
 
-void loan_start(pid_t lender, pid_t borrower)
+void vfork_start(pid_t parent, pid_t child)
 {
-    for (size_t i = 0; i < MAX_BORROWERS; i++)
-        if (!lenders[i]) {
-            lenders[i] = lender;
-            tracer->counts->borrowers[i] = borrower;
+    for (size_t i = 0; i < MAX_VFORKS; i++)
+        if (!vfork_parents[i]) {
+            vfork_parents[i] = parent;
+            tracer->counts->vfork_children[i] = child;
             return;
         }
 }
 
-void loans_end(pid_t tid)
+void vforks_end(pid_t tid)
 {
-    for (size_t i = 0; i < MAX_BORROWERS; i++)
-        if (lenders[i] && (lenders[i] == tid || tracer->counts->borrowers[i] == tid))
-            tracer->counts->borrowers[i] = lenders[i] = 0;
+    for (size_t i = 0; i < MAX_VFORKS; i++)
+        if (vfork_parents[i] && (vfork_parents[i] == tid || tracer->counts->vfork_children[i] == tid))
+            tracer->counts->vfork_children[i] = vfork_parents[i] = 0;
 }
 
 void task_remove(pid_t tid)
 {
-    loans_end(tid);
+    vforks_end(tid);
     struct task *task = task_find(tid);
     if (task)
         *task = traced.items[--traced.count];
@@ -104,7 +104,7 @@ void task_on_exit(pid_t tid)
     }
     /* If its parent ignores SIGCHLD, the kernel adds this time to nobody's. */
     cpu_of_ended += cpu_of(tid);
-    loans_end(tid);
+    vforks_end(tid);
     show_to_watchdog(tid, false);
     *task = (struct task){.tid = tid, .pid = tid, .is_zombie = true};
     for (size_t i = traced.count; i-- > 0;)

@@ -39,7 +39,7 @@ static void on_exec(struct task *task)
     pid_t pid = task->tid;
     *task = (struct task){
         .tid = pid, .pid = pid, .slot = task->slot, .serial = task->serial, .has_called_exec = true};
-    loans_end(pid);
+    vforks_end(pid);
     cut_write_forget(pid);
     if (ptrace(PTRACE_GETEVENTMSG, pid, 0L, &former) == 0 && (pid_t)former != pid)
         task_remove((pid_t)former);
@@ -98,7 +98,7 @@ static void on_stop(pid_t tid, int status)
     known = event == PTRACE_EVENT_VFORK && task ? task_find((pid_t)child) : NULL;
     if (known && !known->is_zombie && !known->has_called_exec && known->pid == known->tid &&
         call_shares_memory(task))
-        loan_start(tid, known->pid);
+        vfork_start(tid, known->pid);
     bool wants_exit =
         stops_every_call || cut_write_is_resumed(tid) || (task && task->at_exit != AT_EXIT_NOTHING);
     ptrace(wants_exit ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0L,

@@ -13,7 +13,7 @@ struct service {
     string_list others_data;
     bool wants_content, preloads;
     struct pool pool;
-    struct template_keeper template;
+    struct template_state template;
     bool has_said_preload_failed;
 };
 

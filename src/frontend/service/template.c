@@ -32,62 +32,62 @@ void template_open(struct service *service)
 
 bool template_ensure(struct service *service)
 {
-    struct template_keeper *keeper = &service->template;
-    if (!keeper->is_wanted || keeper->current.pid > 0)
-        return keeper->is_wanted;
+    struct template_state *templates = &service->template;
+    if (!templates->is_wanted || templates->current.pid > 0)
+        return templates->is_wanted;
     scoped_buffer packed = {0};
     work_order_pack(service, &(struct work_order){.kind = ORDER_TEMPLATE}, &packed);
-    worker_stand_by(&keeper->current, &packed);
-    keeper->generation++;
-    if (keeper->current.reply_pipe < 0)
-        json_decref(worker_finish(&keeper->current));
-    return keeper->current.pid > 0;
+    worker_stand_by(&templates->current, &packed);
+    templates->generation++;
+    if (templates->current.reply_pipe < 0)
+        json_decref(worker_finish(&templates->current));
+    return templates->current.pid > 0;
 }
 
-static void retire(struct template_keeper *keeper)
+static void retire(struct template_state *templates)
 {
-    if (keeper->current.pid <= 0)
+    if (templates->current.pid <= 0)
         return;
-    close_fd(&keeper->current.orders);
-    PUSH(keeper->retired, keeper->current);
-    keeper->current.pid = 0;
+    close_fd(&templates->current.orders);
+    PUSH(templates->retired, templates->current);
+    templates->current.pid = 0;
 }
 
-static void reap_retired(struct template_keeper *keeper)
+static void reap_retired(struct template_state *templates)
 {
-    for (size_t i = keeper->retired.count; i-- > 0;)
-        if (becomes_readable(keeper->retired.items[i].reply_pipe, 0)) {
-            json_decref(worker_wait(&keeper->retired.items[i]));
-            keeper->retired.items[i] = keeper->retired.items[--keeper->retired.count];
+    for (size_t i = templates->retired.count; i-- > 0;)
+        if (becomes_readable(templates->retired.items[i].reply_pipe, 0)) {
+            json_decref(worker_wait(&templates->retired.items[i]));
+            templates->retired.items[i] = templates->retired.items[--templates->retired.count];
         }
 }
 
 void template_hear(struct service *service, const struct worker *worker, json_t *result)
 {
-    struct template_keeper *keeper = &service->template;
+    struct template_state *templates = &service->template;
     struct warm_report report = warm_report_take(result);
     enum warm_outcome outcome = report.outcome;
-    reap_retired(keeper);
+    reap_retired(templates);
     if (outcome == WARM_FORKED)
-        keeper->failures = 0;
-    if (outcome == WARM_UNFIT && !keeper->has_said_unfit && !service->options->quiet) {
+        templates->failures = 0;
+    if (outcome == WARM_UNFIT && !templates->has_said_unfit && !service->options->quiet) {
         say("%s: a job was started cold in spite of run.warm, as any like it will be: %s",
             service->profile.name, report.why);
-        keeper->has_said_unfit = true;
+        templates->has_said_unfit = true;
     }
-    if (outcome < WARM_OUTDATED || worker->template_generation != keeper->generation ||
-        keeper->current.pid <= 0)
+    if (outcome < WARM_OUTDATED || worker->template_generation != templates->generation ||
+        templates->current.pid <= 0)
         return;
-    retire(keeper);
-    if (outcome == WARM_NO_TEMPLATE || (outcome == WARM_FORK_FAILED && ++keeper->failures == MAX_FAILURES))
+    retire(templates);
+    if (outcome == WARM_NO_TEMPLATE || (outcome == WARM_FORK_FAILED && ++templates->failures == MAX_FAILURES))
         give_up(service, report.why);
 }
 
-void template_close(struct template_keeper *keeper)
+void template_close(struct template_state *templates)
 {
-    retire(keeper);
-    FOR_EACH (worker, keeper->retired)
+    retire(templates);
+    FOR_EACH (worker, templates->retired)
         worker_cancel(worker);
-    while (keeper->retired.count)
-        json_decref(worker_wait(&keeper->retired.items[--keeper->retired.count]));
+    while (templates->retired.count)
+        json_decref(worker_wait(&templates->retired.items[--templates->retired.count]));
 }

@@ -3,7 +3,7 @@
 
 #include "run/worker.h"
 
-struct template_keeper {
+struct template_state {
     bool is_wanted;
     size_t slots;
     struct worker current;        /* its pid is 0 while there is none */
@@ -21,4 +21,4 @@ bool template_ensure(struct service *service);
 /* Acts on what a worker reports in its result, and takes that out. */
 void template_hear(struct service *service, const struct worker *worker, json_t *result);
 /* Once no job is running. */
-void template_close(struct template_keeper *keeper);
+void template_close(struct template_state *templates);

@@ -89,9 +89,9 @@ void layer_bring(struct tools *tools, const char *source, const char *target, co
     if (in_tree(exposure->policy, source) || in_tree(exposure->policy, real)) {
         view_add(exposure->policy, VIEW_LINK, target, in_tree(exposure->policy, source) ? source : real,
                  exposure->reason);
-        tools_settle(tools, mark, 0, source);
+        tools_keep_or_undo(tools, mark, 0, source);
     } else {
-        tools_settle(tools, mark, add_layer(tools, real, target, masked), source);
+        tools_keep_or_undo(tools, mark, add_layer(tools, real, target, masked), source);
     }
 }
 
@@ -187,7 +187,7 @@ static void bring_maven_start_files(struct tools *tools)
     for (size_t i = 0; outcome == 0 && i < LENGTH(start_files); i++)
         outcome =
             has("/", start_files[i]) ? expose_real_path(&tools->exposure, start_files[i], SEARCH_WHOLE) : 0;
-    tools_settle(tools, mark, outcome, "Maven's start-up files");
+    tools_keep_or_undo(tools, mark, outcome, "Maven's start-up files");
 }
 
 static void bring_maven_caches(struct tools *tools)
@@ -261,7 +261,7 @@ static void bring_packages_above(struct tools *tools)
         if (!real || !same(real, packages) || is_within_hidden(&policy->spec.workspace.hidden, packages))
             continue;
         struct exposure_mark mark = exposure_mark(&tools->exposure);
-        tools_settle(tools, mark, expose_real_path(&tools->exposure, packages, SEARCH_NAMES), packages);
+        tools_keep_or_undo(tools, mark, expose_real_path(&tools->exposure, packages, SEARCH_NAMES), packages);
     }
 }
 

@@ -25,14 +25,14 @@ struct route {
     } hops[MAX_LINKS];
     size_t count;
     const char *end;
-    bool is_trees_choice;
+    bool named_by_work_tree;
 };
 
 /* A program, and those that it turns out to need. */
 struct needs {
     struct need {
         const char *path;
-        bool is_trees_choice;
+        bool named_by_work_tree;
     } items[MAX_NEEDED_PROGRAMS];
     size_t count;
 };
@@ -72,7 +72,8 @@ const char *in_tree(const struct policy *policy, const char *path)
     return path + strlen(tree) + 1;
 }
 
-/* A copy of the index does not answer for what git does not track, such as a venv. */
+/* With --staged, an untracked program, such as a venv's, is not in the copy, so it is mounted from the host.
+ */
 bool is_in_copy(const struct exposure *exposure, const char *path)
 {
     const struct request *request = exposure->policy->request;
@@ -155,7 +156,7 @@ static int check_place(struct exposure *exposure, const char *path)
 
 int expose_link(struct exposure *exposure, const char *path, const char *target)
 {
-    int is_there = exposure->is_unasked ? check_place(exposure, path) : 0;
+    int is_there = exposure->found_on_path ? check_place(exposure, path) : 0;
     if (is_there == 0)
         view_add(exposure->policy, VIEW_LINK, path, target, exposure->reason);
     return is_there < 0 ? -1 : 0;
@@ -177,7 +178,7 @@ int check_remapping(struct exposure *exposure, struct view_entry *entry)
 static int mount_path(struct exposure *exposure, const char *path, bool is_private, enum search_scope search)
 {
     view *entries = &exposure->policy->spec.view;
-    int is_there = exposure->is_unasked ? check_place(exposure, path) : 0;
+    int is_there = exposure->found_on_path ? check_place(exposure, path) : 0;
     if (is_there != 0)
         return is_there < 0 ? -1 : 0;
     if (view_bind(entries, path, path, exposure->reason, exposure->error) < 0)
@@ -185,9 +186,9 @@ static int mount_path(struct exposure *exposure, const char *path, bool is_priva
     struct view_entry *entry = &entries->items[entries->count - 1];
     entry->is_private |= is_private;
     entry->search = search;
-    if (exposure->is_unasked)
+    if (exposure->found_on_path)
         set_add(&exposure->mounted, path);
-    return exposure->is_unasked ? check_remapping(exposure, entry) : 0;
+    return exposure->found_on_path ? check_remapping(exposure, entry) : 0;
 }
 
 int expose_real_path(struct exposure *exposure, const char *path, enum search_scope search)
@@ -224,7 +225,7 @@ static int find_route(const struct exposure *exposure, const char *path, struct 
         if (route->count == MAX_LINKS)
             return fail_with(exposure->error, EXIT_CANNOT_RUN, "%s leads through too many links", path);
         route->hops[route->count++] = (struct hop){next, target, !rest};
-        route->is_trees_choice |= exposure->is_unasked && in_tree(exposure->policy, next);
+        route->named_by_work_tree |= exposure->found_on_path && in_tree(exposure->policy, next);
         route->end = target[0] == '/' ? "/" : route->end;
         rest = arena_format("%s%s%s", target, rest ? "/" : "", rest ? rest : "");
     }
@@ -249,11 +250,11 @@ static const char *store_of(const char *path)
 /* A venv has to name its base interpreter. That is all that a tree may choose outside itself. */
 static int repeat_route(struct exposure *exposure, const struct route *route)
 {
-    if (route->is_trees_choice && !in_tree(exposure->policy, route->end) &&
+    if (route->named_by_work_tree && !in_tree(exposure->policy, route->end) &&
         !is_provided(exposure, route->end) && !is_python_installation(route->end))
         return fail(exposure->error,
                     "a link in the work tree leads out of it; mount its target (mounts.read_only)");
-    const char *store = exposure->is_unasked ? store_of(route->end) : NULL;
+    const char *store = exposure->found_on_path ? store_of(route->end) : NULL;
     if (store && expose_real_path(exposure, store, SEARCH_NOTHING) < 0)
         return -1;
     for (const struct hop *hop = route->hops; hop < route->hops + route->count; hop++)
@@ -273,12 +274,12 @@ int expose_links(struct exposure *exposure, const char *path, const char **real)
 }
 
 static void need_program(struct exposure *exposure, struct needs *needs, const char *path,
-                         bool is_trees_choice)
+                         bool named_by_work_tree)
 {
     if (needs->count == MAX_NEEDED_PROGRAMS || set_has(&exposure->programs, path) || !is_program(path))
         return;
     set_add(&exposure->programs, path);
-    needs->items[needs->count++] = (struct need){path, is_trees_choice && exposure->is_unasked};
+    needs->items[needs->count++] = (struct need){path, named_by_work_tree && exposure->found_on_path};
 }
 
 /* A venv made with --copies names its base interpreter only here. */
@@ -307,7 +308,7 @@ static int expose_surroundings(struct exposure *exposure, struct needs *needs, c
     if (is_provided(exposure, path))
         return 0;
     /* What npm installs under a shared prefix. */
-    if (exposure->is_unasked && modules && !is_link && !in_tree(exposure->policy, path))
+    if (exposure->found_on_path && modules && !is_link && !in_tree(exposure->policy, path))
         return expose_real_path(exposure,
                                 arena_bytes(path, (size_t)(modules - path) + strlen("/lib/node_modules")),
                                 SEARCH_NOTHING);
@@ -331,7 +332,7 @@ static void need_script_interpreter(struct exposure *exposure, struct needs *nee
     const char *program = arena_string(strsep(&rest, " \t"));
     struct error ignored;
     /* Unasked, all of PATH is brought anyway. */
-    if (same(path_name(program), "env") && rest && !exposure->is_unasked) {
+    if (same(path_name(program), "env") && rest && !exposure->found_on_path) {
         rest = trim(rest);
         if (program_find_from(project_folder(exposure->policy), strsep(&rest, " \t"), &program, &ignored) < 0)
             return;
@@ -366,22 +367,22 @@ static bool only_root_can_run(const struct exposure *exposure, const char *path)
 
 static int expose_need(struct exposure *exposure, struct needs *needs, struct need need)
 {
-    struct route route = {.is_trees_choice = need.is_trees_choice};
+    struct route route = {.named_by_work_tree = need.named_by_work_tree};
     if (find_route(exposure, need.path, &route) < 0 || repeat_route(exposure, &route) < 0)
         return -1;
     const char *path = route.end;
     bool is_in_tree = in_tree(exposure->policy, path);
-    if (!exposure->is_unasked)
+    if (!exposure->found_on_path)
         PUSH(exposure->policy->named_programs, path);
     char line[256] = "";
-    if (exposure->is_unasked ? !is_in_tree || !is_in_copy(exposure, path)
-                             : is_in_tree || !view_is_system_path(path))
+    if (exposure->found_on_path ? !is_in_tree || !is_in_copy(exposure, path)
+                                : is_in_tree || !view_is_system_path(path))
         read_text_at(AT_FDCWD, path, line, sizeof line);
-    if (exposure->is_unasked && !is_provided(exposure, path) &&
+    if (exposure->found_on_path && !is_provided(exposure, path) &&
         check_unasked_program(exposure, path, line) < 0)
         return -1;
     for (const struct hop *hop = route.hops; hop < route.hops + route.count; hop++)
-        if (hop->is_last_name && (!route.is_trees_choice || in_tree(exposure->policy, hop->path)) &&
+        if (hop->is_last_name && (!route.named_by_work_tree || in_tree(exposure->policy, hop->path)) &&
             expose_surroundings(exposure, needs, hop->path, true) < 0)
             return -1;
     if (expose_surroundings(exposure, needs, path, false) < 0)
@@ -390,7 +391,7 @@ static int expose_need(struct exposure *exposure, struct needs *needs, struct ne
     if ((is_private || !is_provided(exposure, path)) &&
         mount_path(exposure, path, is_private, SEARCH_WHOLE) < 0)
         return -1;
-    if (starts_with(line, "#!") && !(exposure->is_unasked && (is_in_tree || route.is_trees_choice)))
+    if (starts_with(line, "#!") && !(exposure->found_on_path && (is_in_tree || route.named_by_work_tree)))
         need_script_interpreter(exposure, needs, line);
     return 0;
 }

@@ -14,11 +14,11 @@ struct exposure {
 
     /* Nobody named these programs: they are merely on PATH. So less is trusted, and nothing that was in the
      * view before is replaced. */
-    bool is_unasked;
+    bool found_on_path;
     size_t earlier_entries;
 
     struct string_set programs, prefixes; /* those that have been seen */
-    struct string_set mounted;            /* if is_unasked */
+    struct string_set mounted;            /* if found_on_path */
     git_index index;                      /* read once a path in a --staged tree is met */
 };
 

@@ -60,7 +60,7 @@ static void bring_program(struct tools *tools, const char *path)
     if (tools->error.number == ENOEXEC && !has_namesake_on_path(path))
         exposure_undo(&tools->exposure, mark);
     else
-        tools_settle(tools, mark, -1, path);
+        tools_keep_or_undo(tools, mark, -1, path);
 }
 
 static int scan_folder(struct tools *tools, const char *folder, enum scan scan)
@@ -210,7 +210,7 @@ const char *folder_bring(struct tools *tools, const char *folder)
         exposure_undo(exposure, mark);
         outcome = expose_links(exposure, folder = real, &real);
     }
-    if (!tools_settle(tools, mark, outcome < 0 ? -1 : bring_real_folder(tools, real), folder))
+    if (!tools_keep_or_undo(tools, mark, outcome < 0 ? -1 : bring_real_folder(tools, real), folder))
         return is_in_tree ? folder : NULL;
     PUSH(tools->folders, real);
     return is_home_folder(real) && !is_in_tree ? NULL : folder;

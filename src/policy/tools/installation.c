@@ -109,10 +109,10 @@ const char *installation_of(const struct exposure *exposure, const char *folder)
     if (is_environment(prefix))
         return prefix;
     /* The tree's own bin and lib are not an installation. */
-    if ((tree && same(prefix, tree)) || (exposure->is_unasked && is_project(prefix)))
+    if ((tree && same(prefix, tree)) || (exposure->found_on_path && is_project(prefix)))
         return NULL;
     return has(prefix, "lib") || is_known_installation(prefix) ||
-                   (exposure->is_unasked &&
+                   (exposure->found_on_path &&
                     (has(prefix, "lib64") || has(prefix, "libexec") || has(prefix, "share")))
                ? prefix
                : NULL;
@@ -125,7 +125,7 @@ static enum search_scope search_for(const struct exposure *exposure, const char 
     if (is_project(prefix) ||
         (in_tree(exposure->policy, path_join(prefix, "bin")) && !is_environment(prefix)))
         return SEARCH_PROJECT;
-    return in_tree(exposure->policy, prefix) || (exposure->is_unasked && !is_known_installation(prefix))
+    return in_tree(exposure->policy, prefix) || (exposure->found_on_path && !is_known_installation(prefix))
                ? SEARCH_NAMES
                : SEARCH_NOTHING;
 }
@@ -172,7 +172,7 @@ int expose_installation(struct exposure *exposure, const char *prefix)
         return 0;
     enum search_scope search = search_for(exposure, prefix);
     bool is_unknown =
-        exposure->is_unasked && !is_known_installation(prefix) && !in_tree(exposure->policy, prefix);
+        exposure->found_on_path && !is_known_installation(prefix) && !in_tree(exposure->policy, prefix);
     /* People add their own scripts and settings to these. */
     enum search_scope own_files = search == SEARCH_PROJECT ? search : SEARCH_WHOLE;
     if (expose_parts(exposure, prefix, "bin", own_files) < 0 ||
@@ -197,15 +197,16 @@ int expose_own_libraries(struct exposure *exposure, const char *program)
     const char *name = path_name(program), *prefix = path_parent(path_parent(program));
     int stem = (int)strspn(name, "abcdefghijklmnopqrstuvwxyz");
     if (stem < 3 || !same(path_name(path_parent(program)), "bin") ||
-        (exposure->is_unasked && !same(path_name(prefix), ".local")))
+        (exposure->found_on_path && !same(path_name(prefix), ".local")))
         return 0;
     string_list found = paths_matching(prefix, arena_format("lib/{,lib}%.*s*", stem, name));
     FOR_EACH (path, found) {
         const char *real = path_real(*path);
         if (real && path_within(real, path_parent(*path)) &&
             expose_part(exposure, *path,
-                        is_shared_prefix(prefix) && exposure->is_unasked ? SEARCH_NOTHING
-                                                                         : search_for(exposure, prefix)) < 0)
+                        is_shared_prefix(prefix) && exposure->found_on_path
+                            ? SEARCH_NOTHING
+                            : search_for(exposure, prefix)) < 0)
             return -1;
     }
     return 0;

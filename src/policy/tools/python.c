@@ -19,7 +19,7 @@ static void bring_tree_venvs(struct tools *tools, const char *tree)
         int outcome = expose_links(&tools->exposure, venv, &real);
         if (outcome == 0 && is_in_copy(&tools->exposure, real))
             outcome = expose_venv_base(&tools->exposure, real);
-        tools_settle(tools, mark, outcome, venv);
+        tools_keep_or_undo(tools, mark, outcome, venv);
     }
 }
 

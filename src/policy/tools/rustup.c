@@ -69,7 +69,7 @@ void rustup_bring(struct tools *tools)
     int outcome = expose_toolchains(&tools->exposure, home);
     for (size_t i = 0; outcome == 0 && !tools->is_auto && i < LENGTH(proxies); i++)
         outcome = expose_program(&tools->exposure, path_join(path_parent(proxy), proxies[i]));
-    if (!tools_settle(tools, mark, outcome, "rustup's toolchains"))
+    if (!tools_keep_or_undo(tools, mark, outcome, "rustup's toolchains"))
         return;
     version_files_bring(tools, "rust-toolchain{,.toml}");
     variable_set(tools->exposure.policy, "RUSTUP_HOME", RUSTUP_FOLDER, "rustup");

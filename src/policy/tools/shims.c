@@ -24,7 +24,7 @@ static void bring_version(struct tools *tools, const char *path)
     if (has(path, "bin") && (is_known_installation(real) || !path_within(real, path_real(path_parent(path)))))
         folder_bring(tools, path_join(path, "bin"));
     else
-        tools_settle(tools, mark, expose_linked(&tools->exposure, path, SEARCH_NAMES), path);
+        tools_keep_or_undo(tools, mark, expose_linked(&tools->exposure, path, SEARCH_NAMES), path);
 }
 
 static int expose_manager(struct exposure *exposure, const struct manager *manager)
@@ -73,7 +73,7 @@ bool manager_bring(struct tools *tools, const struct manager *manager)
     struct policy *policy = tools->exposure.policy;
     const char *name = tools->exposure.reason = manager->kind->name;
     struct exposure_mark mark = exposure_mark(&tools->exposure);
-    if (!tools_settle(tools, mark, expose_manager(&tools->exposure, manager), manager->shims))
+    if (!tools_keep_or_undo(tools, mark, expose_manager(&tools->exposure, manager), manager->shims))
         return false;
     string_list folders = paths_matching(manager->root, manager->kind->installs);
     FOR_EACH (folder, folders) {

@@ -20,7 +20,7 @@ void tools_warn(struct tools *tools, const char *warning)
         PUSH(*warnings, "more of the caller's toolchains may be missing from the job");
 }
 
-bool tools_settle(struct tools *tools, struct exposure_mark mark, int outcome, const char *what)
+bool tools_keep_or_undo(struct tools *tools, struct exposure_mark mark, int outcome, const char *what)
 {
     if (outcome == 0 && tools->exposure.policy->spec.view.count > MAX_ENTRIES_WITH_TOOLS)
         outcome = fail(&tools->error, "it takes too many mounts; shorten PATH, or set run.tools");
@@ -171,7 +171,7 @@ int tools_bring(struct policy *policy, struct error *error)
     struct tools tools = {.is_auto = tools_are_auto(profile)};
     tools.exposure = (struct exposure){.policy = policy,
                                        .error = &tools.error,
-                                       .is_unasked = true,
+                                       .found_on_path = true,
                                        .earlier_entries = policy->spec.view.count};
     int outcome = bring_all_named(&tools, error);
     /* Each step of a session brings its own. */

@@ -14,7 +14,7 @@ struct tools {
 void tools_warn(struct tools *tools, const char *warning);
 /* Ends a step that began at the mark. One that failed, or that the view has no room for, is taken back with a
  * warning. Returns whether it stands. */
-bool tools_settle(struct tools *tools, struct exposure_mark mark, int outcome, const char *what);
+bool tools_keep_or_undo(struct tools *tools, struct exposure_mark mark, int outcome, const char *what);
 /* Where the job finds one of these programs, if the caller wants it brought; else NULL. */
 const char *tools_find(const struct tools *tools, const char *names);
 /* Whether one of these programs is there, and has a project to work on or was asked for. */

@@ -31,13 +31,13 @@ static int refuse_own_authority(struct run *run)
 
 static int start(struct run *run, int *fds)
 {
-    int *lent = run->backend.resources.files;
-    if (make_socket_pair(SOCK_SEQPACKET, &fds[OFFER_REQUESTS], &lent[0]) < 0 ||
-        (lent[1] = make_file("sbxrun-forker", forker_object, forker_object_size)) < 0)
+    int *given = run->backend.resources.files;
+    if (make_socket_pair(SOCK_SEQPACKET, &fds[OFFER_REQUESTS], &given[0]) < 0 ||
+        (given[1] = make_file("sbxrun-forker", forker_object, forker_object_size)) < 0)
         return fail_errno(&run->error, "cannot prepare the template");
     int outcome = run_start(run);
-    close_fd(&lent[0]);
-    close_fd(&lent[1]);
+    close_fd(&given[0]);
+    close_fd(&given[1]);
     const char *failure = outcome < 0 ? NULL : standby_preload(run);
     return failure ? fail(&run->error, "the interpreter did not start with run.preload: %s", failure)
                    : outcome;

@@ -24,14 +24,14 @@ static int adapt_view(view *entries, struct error *error)
     FOR_EACH (entry, *entries) {
         struct stat status;
         bool is_own = entry->kind == VIEW_PROC || entry->kind == VIEW_TERMINALS || entry->kind == VIEW_DEVICE;
-        entry->is_lent = !is_own && entry->kind != VIEW_SCRATCH && !scratch_around(entries, entry);
+        entry->is_in_given_root = !is_own && entry->kind != VIEW_SCRATCH && !scratch_around(entries, entry);
         if (entry->original)
             entry->original = arena_format(OUTER "%s", entry->target);
         if (entry->kind == VIEW_DEVICE)
             entry->source = entry->target;
-        if (entry->is_java_trust_store && !entry->is_lent)
+        if (entry->is_java_trust_store && !entry->is_in_given_root)
             entry->kind = VIEW_BIND; /* its bytes are not in the spec */
-        if (entry->kind != VIEW_BIND || entry->is_lent)
+        if (entry->kind != VIEW_BIND || entry->is_in_given_root)
             continue;
         if (stat(entry->source = arena_format(OUTER "%s", entry->target), &status) < 0)
             return fail_errno(error, "cannot find %s", entry->target);
