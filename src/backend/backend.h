@@ -50,6 +50,7 @@ struct backend {
     int event_fd;
     nanoseconds wake_at;
     bool lost_output; /* /out did not come out whole */
+    bool is_releasing_files;
 };
 
 struct backend_ops {
@@ -71,6 +72,9 @@ struct backend_ops {
      * are newer than `mark`, which is what `mark_step` returned. That one may be NULL. */
     void (*interrupt_step)(struct backend *backend, long mark);
     long (*mark_step)(struct backend *backend);
+    /* Has an engine close, on the host, the files that its job has closed. Sets `is_releasing_files` until it
+     * has. May be NULL. */
+    void (*release_files)(struct backend *backend);
     /* Before a step's result is sent. May be NULL. */
     void (*end_step)(struct backend *backend);
     /* With EVENT_GONE, for each output pipe that still has a reader. May be NULL. */

@@ -78,14 +78,19 @@ bool is_work_tree(const char *top, int destination)
     return fstat(destination, &status) == 0 && path_is_file(top, &status);
 }
 
+static const struct baseline_file *find_by_path(const struct baseline *baseline, const char *path)
+{
+    return baseline->files.count
+               ? bsearch(&(struct baseline_file){.path = path}, baseline->files.items, baseline->files.count,
+                         sizeof *baseline->files.items, compare_by_path)
+               : NULL;
+}
+
 /* The file's entry, if the delivery would take it back to where it came from; or NULL. */
 static const struct baseline_file *find_known(const struct baseline *baseline, int destination,
                                               const char *path)
 {
-    const struct baseline_file *known =
-        baseline->files.count ? bsearch(&(struct baseline_file){.path = path}, baseline->files.items,
-                                        baseline->files.count, sizeof *known, compare_by_path)
-                              : NULL;
+    const struct baseline_file *known = find_by_path(baseline, path);
     if (!known || !known->source)
         return known && is_work_tree(baseline->work_tree, destination) ? known : NULL;
     struct stat status;
@@ -141,4 +146,13 @@ int baseline_check_place(const struct baseline *baseline, struct delivery *deliv
     return fail(&delivery->error, "%.300s %s" DELIVER_ELSEWHERE, path,
                 known ? "was changed in the session, and is not the same on the host as the session got it"
                       : "is in the work tree, and the session did not start with it");
+}
+
+void baseline_allow_replacing(const struct baseline *delivered, int destination, struct candidate *candidate)
+{
+    const struct baseline_file *known = find_by_path(delivered, candidate->file.path);
+    scoped_buffer content = {0};
+    if (known && is_as_it_came(known, destination, &content))
+        candidate->original =
+            (struct bytes){arena_bytes(buffer_text(&content), content.length), content.length};
 }

@@ -226,6 +226,8 @@ static int check_required(struct scan *scan, struct error *error)
         bool found = false;
         FOR_EACH (file, scan->files)
             found = found || fnmatch(*pattern, file->path, FNM_PATHNAME) == 0;
+        FOR_EACH (path, scan->snapshot->lasting)
+            found = found || fnmatch(*pattern, *path, FNM_PATHNAME) == 0;
         if (!found && !scan->is_partial)
             return breach(scan, *pattern, "is missing from " OUT_FOLDER " (output.require)", error);
     }
@@ -247,6 +249,8 @@ static int add_candidates(struct scan *scan, struct delivery *delivery)
                             ? open_regular(scan->destination, file->path, &(struct stat){0})
                             : -1;
         *candidate = (struct candidate){.file = *file, .keeps_attributes = old >= 0};
+        if (!scan->baseline && scan->snapshot->delivered)
+            baseline_allow_replacing(scan->snapshot->delivered, scan->destination, candidate);
         if (scan->baseline && baseline_check_place(scan->baseline, delivery, candidate) < 0)
             return -1;
     }
@@ -343,8 +347,10 @@ void output_collect(const struct output_spec *contract, const struct caller *cal
     scoped_fd out = open_top(scratch, SCRATCH_OUT);
     bool is_wanted = destination >= 0 || contract->wants_content;
     if (!is_wanted && holds_anything(out))
-        PUSH(result->warnings,
-             "the job left files in " OUT_FOLDER ", which are thrown away; keep them with -o DIR");
+        PUSH(result->warnings, snapshot->delivered ? "the job left files in " OUT_FOLDER
+                                                     ", which stay in the session; take them with -o DIR"
+                                                   : "the job left files in " OUT_FOLDER
+                                                     ", which are thrown away; keep them with -o DIR");
     if (!is_wanted && contract->collect.count)
         PUSH(result->warnings,
              "the files that --collect (output.collect) names are thrown away; keep them with -o DIR");
@@ -380,6 +386,7 @@ void output_collect_job(const struct output_spec *contract, const struct caller 
                         .out = job,
                         .job = -1,
                         .destination = destination,
+                        .is_partial = result->status != STATUS_OK,
                         .skipped = *skipped};
     collect(&scan);
 }

@@ -92,6 +92,8 @@ bool baseline_says_skip(const struct baseline *baseline, int job, int destinatio
 /* Refuses to replace a file there that is not the one that the session got. */
 int baseline_check_place(const struct baseline *baseline, struct delivery *delivery,
                          struct candidate *candidate);
+/* Lets the file replace the one that an earlier step delivered, unless the caller has changed that. */
+void baseline_allow_replacing(const struct baseline *delivered, int destination, struct candidate *candidate);
 
 /* git_paths.c. The first two know each spelling that some file system takes for the name. */
 bool is_git_path(const char *path);

@@ -23,10 +23,6 @@ void output_collect_job(const struct output_spec *contract, const struct caller 
 /* Before the collection. At most `keep` bytes of the value go into the result. */
 void output_take_value(int scratch, size_t keep, struct result *result);
 
-/* While the job runs: moves the files of /out into the folder `copy`, which output_collect can then take for
- * the scratch. */
-int output_take_out(const struct output_spec *contract, int scratch, int copy, struct error *error);
-
 /* Before the job: says if the output folder has files that would refuse the delivery of their namesakes. */
 void output_say_if_occupied(const struct output_spec *contract, const struct caller *caller);
 /* After any run: warns if files in the output folder could be taken for this run's. */

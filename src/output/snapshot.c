@@ -97,7 +97,7 @@ static int compare_entries(const void *a, const void *b)
 }
 
 /* git takes a damaged repository for none. Its ignored files would then come back. */
-static int check_repository(const struct spec *spec, struct error *error)
+int changes_check_repository(const struct spec *spec, struct error *error)
 {
     const char *folder = spec->workspace.top;
     while (spec->changes.is_wanted && !spec->changes.has_repository) {
@@ -121,21 +121,35 @@ int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, in
     *snapshot = (struct job_snapshot){.work_tree = spec->workspace.top, .contents = ""};
     if (!spec->changes.is_wanted && !spec->output.collect.count)
         return 0;
-    if (check_repository(spec, error) < 0)
+    if (changes_check_repository(spec, error) < 0)
         return -1;
-    scoped_fd job = open_top(scratch, SCRATCH_JOB);
     scoped_fd contents = memfd_create("snapshot", MFD_CLOEXEC);
+    if (job_snapshot_take_into(snapshot, spec, scratch, contents, error) < 0)
+        return -1;
+    off_t size = lseek(contents, 0, SEEK_END);
+    if (size &&
+        (snapshot->contents = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, contents, 0)) == MAP_FAILED)
+        return fail_errno(error, "cannot record what " JOB_FOLDER " starts with");
+    return 0;
+}
+
+int job_snapshot_take_into(struct job_snapshot *snapshot, const struct spec *spec, int scratch, int contents,
+                           struct error *error)
+{
+    scoped_fd job = open_top(scratch, SCRATCH_JOB);
     struct taking taking = {snapshot, spec, contents, 0};
     if (job < 0 || contents < 0)
         return fail_errno(error, "cannot record what " JOB_FOLDER " starts with");
     list_mount_points(&snapshot->mount_points, spec);
     if (walk_folder(job, &(struct walk){.visit = visit, .context = &taking}, error) < 0)
         return -1;
-    SORT(snapshot->entries, compare_entries);
-    if (taking.size &&
-        (snapshot->contents = mmap(NULL, taking.size, PROT_READ, MAP_PRIVATE, contents, 0)) == MAP_FAILED)
-        return fail_errno(error, "cannot record what " JOB_FOLDER " starts with");
+    job_snapshot_sort(snapshot);
     return 0;
+}
+
+void job_snapshot_sort(struct job_snapshot *snapshot)
+{
+    SORT(snapshot->entries, compare_entries);
 }
 
 const struct snapshot_entry *job_snapshot_find(const struct job_snapshot *snapshot, const char *path)

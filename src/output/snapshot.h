@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/spec.h"
+#include "output/baseline.h"
 #include "util/walk.h"
 
 struct snapshot_entry {
@@ -19,11 +20,21 @@ struct job_snapshot {
     const char *work_tree;                /* or NULL */
     const char *contents;
     bool is_exported; /* afterwards, EXPORTED_JOB stands for /job */
+
+    /* Where /out lasts: what earlier steps delivered, or NULL; and the files that have not changed since. */
+    const struct baseline *delivered;
+    string_list lasting;
 };
 
 /* Does nothing unless something of /job is to come back. */
 int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, int scratch,
                       struct error *error);
+/* The same, but the content goes to an empty file, and is not mapped. */
+int job_snapshot_take_into(struct job_snapshot *snapshot, const struct spec *spec, int scratch, int contents,
+                           struct error *error);
+/* Fails if changes are wanted, and it is not known what git ignores. */
+int changes_check_repository(const struct spec *spec, struct error *error);
+void job_snapshot_sort(struct job_snapshot *snapshot);
 const struct snapshot_entry *job_snapshot_find(const struct job_snapshot *snapshot, const char *path);
 struct bytes job_snapshot_content(const struct job_snapshot *snapshot, const struct snapshot_entry *entry);
 

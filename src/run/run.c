@@ -8,6 +8,7 @@
 #include "run/hints/hints.h"
 #include "run/lifetime.h"
 #include "run/lowered_limits.h"
+#include "run/session/files.h"
 #include "run/unfinished.h"
 #include "supervise/stdin_file.h"
 #include "util/fd.h"
@@ -266,5 +267,11 @@ void run(const struct request *request, struct result *result)
                                       : request->profile.session.parallel.value ? &parallel_step
                                                                                 : &session_step;
     struct run *run = run_new(lifetime, own, result);
-    run_close(run, run_open_log(run) < 0 ? -1 : (lifetime->execute ? lifetime->execute : build_and_run)(run));
+    if (own->session)
+        host_edits_bring_in(own, result);
+    nanoseconds start = read_clock(CLOCK_REALTIME);
+    int outcome = run_open_log(run) < 0 ? -1 : (lifetime->execute ? lifetime->execute : build_and_run)(run);
+    if (own->session)
+        unfinished_record(own, result, start);
+    run_close(run, outcome);
 }

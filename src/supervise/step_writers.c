@@ -7,6 +7,7 @@
 
 /* For a process that the step has just started to open its file. */
 #define STARTING_TIME (50 * MILLISECOND)
+#define RELEASE_TIMEOUT (2 * SECOND)
 
 static struct leftovers writers_of(const struct supervisor *supervisor)
 {
@@ -25,11 +26,24 @@ void supervisor_find_open_files(struct supervisor *supervisor)
     free_pointer(&writers.open_files.items);
 }
 
+/* A file that an engine has not released in time looks open, and so waits for a later step. */
+static bool await_release(struct supervisor *supervisor)
+{
+    struct backend *backend = supervisor->backend;
+    nanoseconds deadline = clock_now() + RELEASE_TIMEOUT;
+    if (backend->ops->release_files)
+        backend->ops->release_files(backend);
+    while (backend->is_releasing_files && clock_now() < deadline)
+        if (!supervisor_watch(supervisor, -1, clock_now() + MILLISECOND))
+            return false;
+    return true;
+}
+
 bool supervisor_await_writers(struct supervisor *supervisor, int fd, nanoseconds deadline)
 {
     struct leftovers writers = writers_of(supervisor);
     if (supervisor->backend->host != supervisor->backend->job)
-        return true;
+        return await_release(supervisor);
     writers.processes.left_out = processes_find_oldest(&writers.processes);
     leftovers_start(&writers, deadline);
     nanoseconds have_started = clock_now() + STARTING_TIME;

@@ -136,7 +136,8 @@ static int fill(struct workspace *workspace, const struct sandbox *sandbox, int 
     FOR_EACH (entry, spec->view)
         if (entry->original && copy_original(&copier, sandbox->storage[STORAGE_SCRATCH], entry, error) < 0)
             return -1;
-    *workspace = (struct workspace){.bytes = copier.bytes,
+    *workspace = (struct workspace){.start = copier.copied.start,
+                                    .bytes = copier.bytes,
                                     .tree_bytes = copier.bytes,
                                     .input_bytes = arena_alloc(spec->inputs.count * sizeof(uint64_t))};
     scoped_fd copies = copier.top = spec->inputs.count ? workspace_open_inputs(sandbox) : -1;

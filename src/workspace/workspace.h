@@ -15,6 +15,7 @@ extern const struct workspace_ops folder_workspace, git_index_workspace;
 
 /* What was copied into a sandbox. */
 struct workspace {
+    nanoseconds start; /* of the copying, by the clock of files' times */
     uint64_t bytes, tree_bytes;
     uint64_t *input_bytes; /* for each of the spec's inputs */
     string_list warnings;  /* what is not the same as in the caller's work tree */

@@ -174,7 +174,7 @@ def test_patch_has_standard_output_to_itself(caller):
     ("-C . --diff same --result same -x true", "of its own"), ("-C . --diff job.sh job.sh", "would overwrite"),
     ("-C . --diff no/patch -x true", "cannot write"), ("-C . --diff /dev/full job.sh", "no patch is written"),
     ("-C . --apply --batch", "with --batch"), ("-C . --diff patch --mcp", "with --mcp"),
-    ("-C . --apply --open", "with --open"), ("--session 1 --apply -x true", "a session does not offer --apply"),
+    ("-C . --apply --open", "with --open"), ("--session 1 --apply -x true", "--apply takes no job"),
     ("-C . --apply -s run.isolation=microvm -x true", "does not offer --diff or --apply"),
     ("-C . --apply -s workdir.apply=../x -x true", "relative path")])
 def test_refusals(user, command, why):

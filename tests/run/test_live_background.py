@@ -17,9 +17,10 @@ def test_file_that_is_being_written_is_waited_for(live):
     assert lzma.decompress((live.caller.folder / "o/a.xz").read_bytes()).endswith(b"\n200000\n")
 
 
-def test_file_that_stays_open_is_rejected_and_the_session_goes_on(live):
+def test_file_that_stays_open_is_held_back_and_the_session_goes_on(live):
     result = live.step("-o", "o", "-t", "1", "-c", "exec 5> $SBXRUN_OUT/a; sleep 600 & exec 5>&-")
-    assert (result["exit"], result["state_lost"], tree(live.caller.folder / "o")) == (123, False, {})
+    assert (result["exit"], result["state_lost"], tree(live.caller.folder / "o")) == (0, False, {})
+    assert "still open for writing in /out: a" in str(result["warnings"])
     assert live.step("-o", "o", "-c", "kill -0 $! && echo b > $SBXRUN_OUT/b")["status"] == "ok"
 
 

@@ -112,10 +112,13 @@ def test_file_whose_writer_is_killed_is_not_delivered_as_whole(user, open_sessio
     output_of(session.step("-c", "(seq 9; sleep 999) | gzip > packed &"))
     done = close(session, "-o", "out", "-t", "1")
     assert done.returncode == 123 and "/job/packed may be unfinished" in done.stderr and tree(user.folder / "out") == {}
+    assert close(session, "-o", "out").returncode == 123 and tree(user.folder / "out") == {}
+    output_of(session.step("-c", "touch packed"))
     assert close(session, "-o", "out").returncode == 0 and list(tree(user.folder / "out")) == ["packed"]
 
 
-def test_step_delivers_the_rows_of_an_open_file(user, open_session):
+def test_close_delivers_the_rows_of_an_open_file(user, open_session):
     session = open_session(user, "-p", "notebook")
     output_of(session.step("-o", "out", "-c", "file = open('/out/rows', 'w'); print('row', file=file)"))
-    assert tree(user.folder / "out") == {"rows": b"row\n"}
+    assert tree(user.folder / "out") == {}
+    assert close(session, "-o", "out").returncode == 0 and tree(user.folder / "out") == {"rows": b"row\n"}

@@ -44,7 +44,7 @@ def test_inputs_are_added_and_replaced(caller, open_session):
     assert output_of(session.sh("cat data/a b", "-i", "b")) == "12"
     caller.write("data/a", "3")
     caller.write("data/c", "4")
-    assert output_of(session.sh("cat data/* b", "-i", "data/c")) == "142"
+    assert output_of(session.sh("cat data/* b", "-i", "data/c")) == "342"
     assert output_of(session.sh("cat data/* b", "-i", "data")) == "342"
     assert output_of(session.sh("for f in b data/a data/new; do echo > $f || echo no; done 2>/dev/null")) == "no\nno\nno"
 

@@ -6,6 +6,7 @@
 #include "result/json.h"
 #include "run/hints/hints.h"
 #include "run/run.h"
+#include "run/session/session.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/signals.h"
@@ -128,6 +129,20 @@ static int report(const struct options *options, const struct result *result, in
     return result->exit_status;
 }
 
+/* The session is closed only once its changes are safe. */
+static void bring_back(const struct options *options, const struct request *request, struct result *result)
+{
+    struct error error;
+    bool closes = options->mode == MODE_CLOSE;
+    session_bring_back(request, closes, result);
+    if (closes && result->status == STATUS_OK && options_set_key(options, "output.dir"))
+        session_collect(request, result);
+    if (closes && result->status != STATUS_OK)
+        PUSH(result->warnings, "the session is still open");
+    else if (closes && session_close_joined(request->session, &error) < 0)
+        result_set_error(result, &error);
+}
+
 int mode_once(const struct options *options, const struct error *usage_error)
 {
     static struct request request;
@@ -140,6 +155,8 @@ int mode_once(const struct options *options, const struct error *usage_error)
         result_set_error(&result, usage_error);
     else if (!can_report || prepare(options, result_file, &request, &error) < 0)
         result_set_error(&result, &error);
+    else if (request.kind == JOB_NONE)
+        bring_back(options, &request, &result);
     else
         run(&request, &result);
     if (!result.limits)

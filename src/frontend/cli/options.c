@@ -53,8 +53,8 @@ static const struct option_entry table[] = {
     {0, "staged", NULL, "run in a copy of what git would commit", FLAG(staged), .modes = WITH_FILES},
     {0, "with", "PATH", NULL, KEY("workdir.with="), .modes = WITH_FILES},
     {0, "diff", "FILE", "write the job's changes to that copy as a patch", TEXT(patch_path),
-     .modes = ONE_RUN},
-    {0, "apply", NULL, "write the changed files back", FLAG(applies), .modes = ONE_RUN},
+     .modes = ONE_RUN | IN(MODE_CLOSE)},
+    {0, "apply", NULL, "write the changed files back", FLAG(applies), .modes = ONE_RUN | IN(MODE_CLOSE)},
     {0, "collect", "GLOB", NULL, KEY("output.collect=")},
     {0, "overwrite", NULL, NULL, FLAG(overwrite), .modes = RUNS | IN(MODE_CLOSE)},
     {0, "json", NULL, "print the status and output as one line of JSON", FLAG(json),
@@ -271,10 +271,10 @@ static int check_combination(const struct options *options, struct error *error)
     if (options->session && (options->workdir || options->staged))
         return fail(error, "a session has one /job; give --workdir or --staged with --open");
     const char *bringing = options->applies ? "--apply" : options->patch_path ? "--diff" : NULL;
-    if (bringing && options->session)
-        return fail(error, "a session does not offer %s; take files out of its /job with --collect",
+    if (bringing && options->session && (options->code || options->operands.count || options->inputs.count))
+        return fail(error, "with --session, %s takes no job; run the step first, and then %s alone", bringing,
                     bringing);
-    if (bringing && !options->workdir && !options->staged)
+    if (bringing && !options->session && !options->workdir && !options->staged)
         return fail(error, "%s needs a work tree; give one with -C DIR or --staged", bringing);
     uint64_t jobs;
     if (options->jobs && (parse_count(options->jobs, &jobs, error) < 0 || jobs < 1 || jobs > MAX_JOBS))

@@ -134,7 +134,8 @@ static int load_step(const struct options *options, struct request *request, str
         return -1;
     FOR_EACH (override, options->overrides) {
         /* The contract was chosen for /out, and a whole /job may not fit it. */
-        bool may_widen = options->mode == MODE_CLOSE && is_for_key(override, "output.");
+        bool may_widen = request->kind == JOB_NONE &&
+                         (is_for_key(override, "output.") || is_for_key(override, "workdir.apply"));
         if ((may_widen ? profile_override : profile_narrow)(profile, override->assignment, override->option,
                                                             error) < 0)
             return -1;
@@ -160,6 +161,8 @@ int options_make_request(const struct options *options, struct request *request,
         request->args.count--;
         request->kind = options->is_command ? JOB_COMMAND : is_stream(request->name) ? JOB_CODE : JOB_FILE;
         *code_source = request->kind == JOB_CODE ? request->name : NULL;
+    } else if (options->session && wants_changes(request)) {
+        request->kind = JOB_NONE;
     } else if (options->mode == MODE_ONCE) {
         return fail(error, "nothing to run; give a FILE, -c CODE or -x COMMAND (see --help)");
     }

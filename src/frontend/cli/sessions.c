@@ -65,6 +65,8 @@ static int collect_and_close(const struct options *options)
 int mode_close(const struct options *options)
 {
     struct error error;
+    if (options->applies || options->patch_path)
+        return mode_once(options, NULL);
     if (options_set_key(options, "output.dir"))
         return collect_and_close(options);
     return session_close(options->session, &error) < 0 ? say_error(&error) : 0;

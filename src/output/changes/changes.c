@@ -115,7 +115,9 @@ static int check_finished(struct changes *changes)
     FOR_EACH (change, changes->list)
         if (unfinished->count == MAX_UNFINISHED ||
             (unfinished->count && list_has(unfinished, path_join(JOB_FOLDER, change->path))))
-            return refuse_changes(changes, "%.300s may be half written; make the job wait for its writer",
+            return refuse_changes(changes,
+                                  "%.300s may be half written; make the job wait for its writer, or in a "
+                                  "session write it again",
                                   change->path);
     return 0;
 }

@@ -7,13 +7,14 @@
 #include "util/units.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 /* A session server that is slow gets longer to answer than one that is stopped. */
-enum { TIMEOUT_MS = 5000, STOPPED_TIMEOUT_MS = 250, PING_INTERVAL_MS = 1000 };
+enum { TIMEOUT_MS = 5000, STOPPED_TIMEOUT_MS = 250, PING_INTERVAL_MS = 1000, SAVE_TIMEOUT_MS = 60000 };
 
 int server_send(int server, struct server_call call, const int *fds)
 {
@@ -117,6 +118,21 @@ int session_close(const char *id, struct error *error)
 {
     scoped_fd server = call_server(server_name(id), CALL_CLOSE);
     return server < 0 ? fail_unreachable(id, error) : await_closing(server, id, error);
+}
+
+int session_expire(const char *id, struct error *error)
+{
+    scoped_fd server = call_server(server_name(id), CALL_DESCRIBE);
+    if (server < 0)
+        return fail_unreachable(id, error);
+    scoped_fd process = open_pidfd(peer_of(server).pid);
+    /* The answer shows that the pid was still the session server's. */
+    if (process < 0 || receive_answer_promptly(server, id, &(struct server_answer){0}, error) < 0)
+        return session_close(id, error);
+    signal_pidfd(process, SIGTERM);
+    return becomes_readable(process, SAVE_TIMEOUT_MS)
+               ? 0
+               : fail(error, "the session %.64s is still saving its changes", id);
 }
 
 static int compare_ages(const void *a, const void *b)

@@ -3,6 +3,7 @@
 
 #include "output/output.h"
 #include "run/audit.h"
+#include "run/session/files.h"
 #include "util/fd.h"
 
 #include <stdlib.h>
@@ -17,6 +18,42 @@ static int list_own_entries(const struct session *session, string_list *paths, s
     int outcome = records_list_mount_points(session, paths, error);
     SORT(*paths, compare_strings);
     return outcome;
+}
+
+/* Once the session has no step left to mend the file, it is delivered, though not as a success. */
+static bool may_deliver(const struct request *request, struct result *result)
+{
+    unfinished_recall(request->session, result);
+    FOR_EACH (path, result->unfinished) {
+        if (strstr(*path, "/."))
+            continue;
+        bool has_steps = request->session->step <= request->profile.session.max_steps.value;
+        result_set(result, STATUS_OUTPUT_REJECTED,
+                   arena_format("%s%.300s may be unfinished, because its writer was killed%s",
+                                has_steps ? "no file is delivered: " : "", *path,
+                                has_steps ? "; " HOW_TO_FINISH : ""));
+        return !has_steps;
+    }
+    return true;
+}
+
+/* What the interpreter closed only as it ended. */
+static void deliver_rest_of_out(const struct request *request, int destination, struct result *result)
+{
+    static struct run run;
+    static struct result rest;
+    struct request own = *request;
+    result_init(&rest);
+    run = (struct run){.request = &own, .result = &rest, .destination = destination};
+    run.policy.spec.output = output_spec_of(request);
+    run.policy.spec.output.require.count = 0;
+    run.policy.spec.output.expects_link = false;
+    step_collect(&run);
+    FOR_EACH (warning, rest.warnings)
+        PUSH(result->warnings, *warning);
+    result->lost_files |= rest.lost_files;
+    if (rest.status != STATUS_OK)
+        result_set(result, rest.status, rest.message);
 }
 
 void session_collect(const struct request *request, struct result *result)
@@ -37,7 +74,10 @@ void session_collect(const struct request *request, struct result *result)
         result_set_error(result, &error);
     else
         live_finish(request, result);
-    if (result->status == STATUS_OK)
+    if (result->status == STATUS_OK &&
+        (request->profile.session.live.value || request->profile.session.parallel.value))
+        deliver_rest_of_out(request, destination, result);
+    if (result->status == STATUS_OK && may_deliver(request, result))
         output_collect_job(&contract, &request->caller, request->session->scratch, &skipped, &baseline,
                            destination, result);
     if (audit_file.folder >= 0 && audit_end(&audit_file, request, result, &error) < 0)

@@ -2,6 +2,7 @@
  * lose what it has yet to write to its open files. */
 #include "run/session/live.h"
 
+#include "run/session/files.h"
 #include "util/fd.h"
 #include "util/signals.h"
 #include "util/units.h"
@@ -9,7 +10,8 @@
 /* After the deadline, the supervisor answers sooner than this, unless someone has stopped it. */
 #define ANSWER_TIMEOUT (15 * SECOND)
 
-static int await_end(const struct request *request, int channel, struct report *report)
+static int await_end(const struct request *request, int channel, struct report *report,
+                     struct result *gathered)
 {
     uint64_t timeout_ms = request->profile.limits.timeout_ms.value;
     struct step_command command = {.kind = STEP_END, .timeout_ms = timeout_ms};
@@ -22,7 +24,7 @@ static int await_end(const struct request *request, int channel, struct report *
     close_fd(&theirs);
     return readable_unless_cancelled(ours,
                                      clock_now() + (nanoseconds)timeout_ms * MILLISECOND + ANSWER_TIMEOUT)
-               ? report_receive(ours, report, &(struct result){0})
+               ? report_receive(ours, report, gathered)
                : -1;
 }
 
@@ -30,16 +32,18 @@ static int await_end(const struct request *request, int channel, struct report *
 static bool finish_one(const struct request *request, struct result *result)
 {
     static struct report report;
+    static struct result gathered;
     struct error error;
     scoped_fd channel = -1;
     if (session_find_interpreter(request->session, &channel, &error) < 0)
         result_set_error(result, &error);
     if (channel < 0)
         return false;
-    const char *why = await_end(request, channel, &report) < 0
+    const char *why = await_end(request, channel, &report, &gathered) < 0
                           ? "a file may be unfinished, because the interpreter's supervisor did not answer"
                       : report.result.status == STATUS_OUTPUT_REJECTED ? report.result.message
                                                                        : NULL;
+    unfinished_record(request, &gathered, 0);
     close_fd(&channel);
     session_drop_interpreter(request->session);
     /* The server answers in order, so this also waits for the drop. */
@@ -48,9 +52,8 @@ static bool finish_one(const struct request *request, struct result *result)
     else if (signals_pending_cancel())
         result_set_cancelled(result, signals_pending_cancel());
     else if (why)
-        result_set(
-            result, STATUS_OUTPUT_REJECTED,
-            arena_format("no file is delivered: %s; to take the files as they are, run this again", why));
+        result_set(result, STATUS_OUTPUT_REJECTED,
+                   arena_format("no file is delivered: %s; " HOW_TO_FINISH, why));
     return true;
 }
 

@@ -1,14 +1,16 @@
 /* What a session remembers besides the job's own files: its profile, its inputs, and lists of them and of the
  * work tree's files. */
-#include "run/session/internal.h"
+#include "run/session/files.h"
 
 #include "util/fd.h"
 #include "util/path.h"
+#include "util/remove.h"
 #include "util/units.h"
 #include "util/walk.h"
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 
 #define PROFILE_RECORD "profile"
 #define MANIFEST_RECORD "manifest"
@@ -19,10 +21,11 @@
 /* A step that is killed meanwhile leaves the old record whole. */
 static int replace_record(int folder, const char *name, const struct buffer *content)
 {
-    scoped_fd draft = open_beneath(folder, "draft", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    const char *draft_name = arena_format("draft-%s", name);
+    scoped_fd draft = open_beneath(folder, draft_name, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     if (draft < 0 || write_all(draft, content->data, content->length) < 0)
         return -1;
-    return renameat(folder, "draft", folder, name);
+    return renameat(folder, draft_name, folder, name);
 }
 
 static void pack_input(struct buffer *out, const struct input *input, uint64_t size)
@@ -197,7 +200,16 @@ static int write_as_job(int (*write)(int, const struct run *), const struct run 
 
 int records_create(struct run *run)
 {
-    return write_as_job(write_first_records, run, &run->error);
+    const int *storage = run->backend.sandbox.storage;
+    const struct spec *spec = &run->policy.spec;
+    if (write_as_job(write_first_records, run, &run->error) < 0)
+        return -1;
+    scoped_fd copies = open_beneath(storage[STORAGE_STORE], STORE_INPUTS, O_PATH, 0);
+    struct session session = {
+        .scratch = storage[STORAGE_SCRATCH], .copies = copies, .identity = spec->identity};
+    return spec->workspace.top && originals_create(&session, spec, &run->error) < 0
+               ? -1
+               : host_edits_watch(&session, run, &run->error);
 }
 
 static int write_kept_manifest(int folder, const struct run *run)
@@ -232,7 +244,11 @@ int records_extend_baseline(struct run *run)
 
 int records_add_inputs(struct run *run)
 {
-    return run->policy.spec.inputs.count ? write_as_job(keep_inputs, run, &run->error) : 0;
+    if (!run->policy.spec.inputs.count)
+        return 0;
+    return write_as_job(keep_inputs, run, &run->error) < 0
+               ? -1
+               : host_edits_watch(run->request->session, run, &run->error);
 }
 
 static struct unpacker read_record(int folder, const char *name)
@@ -285,4 +301,45 @@ int records_list_mount_points(const struct session *session, string_list *paths,
     FOR_EACH (input, session->inputs)
         PUSH(*paths, input->target);
     return unpacked_whole(&mounts) ? 0 : fail(error, "cannot read the session's records");
+}
+
+int record_write(const struct session *session, const char *name, const struct buffer *content)
+{
+    create_as_job(&session->identity);
+    int outcome = replace_record(session->copies, name, content);
+    create_as_caller(&session->identity);
+    return outcome;
+}
+
+struct unpacker record_read(const struct session *session, const char *name)
+{
+    struct unpacker record = read_record(session->copies, name);
+    return record.failed && errno == ENOENT ? (struct unpacker){.next = ""} : record;
+}
+
+int records_lock(const struct session *session)
+{
+    int lock = open_beneath(session->copies, PROFILE_RECORD, O_RDONLY, 0);
+    TEMP_FAILURE_RETRY(flock(lock, LOCK_EX));
+    return lock;
+}
+
+int records_make_folder(const struct session *session, const char *name)
+{
+    create_as_job(&session->identity);
+    int folder = remove_entry(session->copies, name) < 0
+                     ? -1
+                     : open_parent_beneath(session->copies, arena_format("%s/", name), 0700);
+    create_as_caller(&session->identity);
+    return folder;
+}
+
+int records_rebase(const struct session *session, const struct job_snapshot *updates, int folder)
+{
+    scoped_buffer baseline = {.limit = GIB};
+    int outcome = buffer_read_file(&baseline, session->copies, BASELINE_RECORD);
+    FOR_EACH (entry, updates->entries)
+        if (outcome == 0 && S_ISREG(entry->mode))
+            outcome = baseline_pack(&baseline, folder, entry->path, entry->path, NULL);
+    return outcome < 0 ? -1 : record_write(session, BASELINE_RECORD, &baseline);
 }

@@ -3,6 +3,7 @@
 #include "run/session/live.h"
 
 #include "core/control.h"
+#include "run/session/files.h"
 #include "util/clock.h"
 #include "util/fd.h"
 #include "util/signals.h"
@@ -246,6 +247,17 @@ static void end_step(struct server *server)
     }
 }
 
+static void save_work(struct server *server)
+{
+    int mounts[STORAGE_FDS];
+    if (server->closer >= 0 || !server->opening->profile.output.dir.value)
+        return;
+    if (server->borrower >= 0)
+        control_send(server->session_mounts->control, COMMAND_CLONE_MOUNTS, &(struct error){0});
+    if (receive_mounts(server->session_mounts, mounts) == 0)
+        session_save(server->opening, &server->state, mounts);
+}
+
 void server_serve(struct backend *holder, const struct request *opening, const char *id, int listener,
                   int owner, int signal_fd)
 {
@@ -275,6 +287,7 @@ void server_serve(struct backend *holder, const struct request *opening, const c
     }
     close(listener);
     end_step(&server);
+    save_work(&server);
     for (size_t i = 0; i < MAX_INTERPRETERS; i++)
         interpreter_stop(&server.interpreters[i]);
     holder->ops->destroy(holder);

@@ -19,6 +19,8 @@ int session_open(const struct request *request, pid_t tied_to, char id[2 * ID_BY
                  struct error *error);
 /* Returns once the session is gone. */
 int session_close(const char *id, struct error *error);
+/* The same, but as if it had expired: with an output folder, its changes are saved there first. */
+int session_expire(const char *id, struct error *error);
 /* `problems` gets a message for each session that exists and cannot be described. */
 int sessions_list(session_list *sessions, string_list *problems, struct error *error);
 bool session_is_gone(const char *id);
@@ -29,5 +31,7 @@ int session_join(const char *id, struct request *request, struct error *error);
 
 /* In place of a step: delivers the session's /job to the request's output folder. */
 void session_collect(const struct request *request, struct result *result);
+/* In place of a step: does the request's --diff and --apply. `is_closing` ends a live interpreter first. */
+void session_bring_back(const struct request *request, bool is_closing, struct result *result);
 /* Closes the session without giving up the turn, so that no step comes between. */
 int session_close_joined(const struct session *session, struct error *error);

@@ -1,14 +1,11 @@
-/* Run by a step whose sandbox outlasts it: its files on their way in and out. The step has the session's
+/* Run by a step whose sandbox outlasts it: its files on their way in. The step has the session's
  * turn, but the processes of other steps may be running. */
 #include "run/session/live.h"
 
-#include "output/output.h"
 #include "util/fd.h"
 #include "util/remove.h"
 
 #include <string.h>
-
-#define SNAPSHOT "snapshot"
 
 static int read_code(const struct run *run, int copies, struct buffer *code, struct error *error)
 {
@@ -50,26 +47,4 @@ int step_begin(struct run *run)
     run_add_warnings(run);
     warn_of_last_steps(run->request, run->result);
     return 0;
-}
-
-void step_collect(struct run *run)
-{
-    const struct session *session = run->request->session;
-    const struct identity *job = &run->policy.spec.identity;
-    struct error error;
-    create_as_job(job);
-    scoped_fd copy = remove_entry(session->copies, SNAPSHOT) < 0
-                         ? -1
-                         : open_parent_beneath(session->copies, SNAPSHOT "/", 0700);
-    int outcome = output_take_out(&run->policy.spec.output, session->scratch, copy, &error);
-    create_as_caller(job);
-    if (run->result->status == STATUS_CANCELLED)
-        outcome = 0;
-    else if (outcome == 0)
-        run_collect(run, copy);
-    if (outcome < 0 && run->result->status == STATUS_OK)
-        result_set_error(run->result, &error);
-    else if (outcome < 0)
-        PUSH(run->result->warnings, arena_string(error.text));
-    remove_entry(session->copies, SNAPSHOT);
 }

@@ -119,7 +119,28 @@ static void look_at_leftovers(struct reaper *reaper)
     kill_by(reaper, 0);
 }
 
-static void wait_for_job(struct reaper *reaper)
+/* runsc closes the host's descriptors in batches, unless one of them is of a file that has been removed. */
+static void release_files(const struct guest *guest)
+{
+    static const char path[] = OUT_FOLDER "/.sbxrun-release";
+    int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    unlink(path);
+    close_fd(&file);
+    guest_report(guest, &(struct guest_message){.kind = GUEST_FILES_RELEASED});
+}
+
+static void take_message(const struct guest *guest)
+{
+    struct guest_message message;
+    if (read(guest->messages, &message, sizeof message) != sizeof message)
+        return;
+    if (message.kind == GUEST_INTERRUPT_STEP)
+        kill(-1, SIGINT);
+    else if (message.kind == GUEST_RELEASE_FILES)
+        release_files(guest);
+}
+
+static void wait_for_job(const struct guest *guest, struct reaper *reaper)
 {
     for (uint64_t threads; (threads = count_threads()) || reaper->job; reap(reaper)) {
         if (threads > reaper->spec->limits.processes && reaper->end.status == STATUS_OK) {
@@ -134,10 +155,8 @@ static void wait_for_job(struct reaper *reaper)
             kill(-1, SIGKILL);
         poll(reaper->fds, LENGTH(reaper->fds), SAMPLE_MS);
         signals_next(reaper->fds[0].fd);
-        struct guest_message message;
-        if (reaper->fds[2].revents && read(reaper->fds[2].fd, &message, sizeof message) == sizeof message &&
-            message.kind == GUEST_INTERRUPT_STEP)
-            kill(-1, SIGINT);
+        if (reaper->fds[2].revents)
+            take_message(guest);
         if (reaper->fds[1].revents) {
             reaper->fds[1].fd = -1;
             kill_by(reaper, clock_now() + (nanoseconds)reaper->spec->limits.grace_ms * MILLISECOND);
@@ -180,7 +199,7 @@ int gvisor_run(struct guest *guest, struct error *error)
         write_all(errors[0], "", 1) < 0 || close(errors[1]) < 0)
         return fail_errno(error, "cannot start the job's process");
     bool did_not_start = read_some(errors[0], &report, sizeof report) == sizeof report;
-    wait_for_job(&reaper);
+    wait_for_job(guest, &reaper);
     if (did_not_start) {
         explain_failed_start(&report, error);
         reaper.end = (struct guest_message){

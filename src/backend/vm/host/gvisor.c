@@ -72,8 +72,11 @@ static int prepare(struct backend *backend, struct error *error)
                                           .source = describe_bundle(backend->job)});
     PUSH(outer->view,
          (struct view_entry){.kind = VIEW_ENGINE_STATE, .target = ENGINE_FOLDER "/state", .is_folder = true});
-    if (outer->runs_steps)
+    if (outer->runs_steps) {
         PUSH(outer->argv, "--file-access=shared");
+        /* A cached file stays open on the host, where it would look as if it still had a writer. */
+        PUSH(outer->argv, "--dcache=0");
+    }
     for (size_t i = 0; i < LENGTH(words); i++)
         PUSH(outer->argv, words[i]);
     outer->has_writable_proc = true;
@@ -119,6 +122,14 @@ static void begin(struct backend *backend, struct limiter *limiter)
     vm_begin(backend, limiter);
 }
 
+static void release_files(struct backend *backend)
+{
+    struct vm *vm = backend->state;
+    vm->unanswered_releases++;
+    backend->is_releasing_files = true;
+    send_to_guest(backend->sandbox.channel, GUEST_RELEASE_FILES);
+}
+
 static void finish(struct backend *backend)
 {
     backend->result->memory_by = "watchdog";
@@ -132,5 +143,6 @@ const struct backend_ops gvisor_backend = {.prepare = prepare,
                                            .next_event = next_event,
                                            .signal = gvisor_signal,
                                            .interrupt_step = vm_interrupt_step,
+                                           .release_files = release_files,
                                            .finish = finish,
                                            .destroy = namespace_destroy};

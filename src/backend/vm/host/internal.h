@@ -23,6 +23,7 @@ struct vm {
     bool has_begun, knows_platform, uses_ptrace; /* of runsc */
     const char *accelerator;
     struct guest_state guest;
+    unsigned unanswered_releases;
     struct event end;
 };
 

@@ -136,6 +136,8 @@ static struct event next_guest_event(struct backend *backend)
             continue;
         if (got != sizeof message) {
             backend->event_fd = -1;
+        } else if (message.kind == GUEST_FILES_RELEASED && vm->unanswered_releases) {
+            backend->is_releasing_files = --vm->unanswered_releases;
         } else if (!guest_take_message(&vm->guest, &message, backend->result)) {
             backend->event_fd = -1;
             return (struct event){EVENT_BROKEN, STATUS_ERROR,

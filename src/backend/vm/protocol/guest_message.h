@@ -19,10 +19,12 @@ enum message_kind {
     GUEST_ENDED,      /* every process of the job is dead */
     GUEST_DONE,       /* its files are in the outer sandbox */
     GUEST_FAILED,     /* the guest or the engine failed; `text` says how */
+    GUEST_FILES_RELEASED,
     /* From the supervisor. */
     GUEST_GO, /* `count` is the time of day in nanoseconds, and `text` is random */
     GUEST_INTERRUPT,
     GUEST_INTERRUPT_STEP, /* SIGINT, with no kill to follow */
+    GUEST_RELEASE_FILES,
 };
 
 enum { SEED_BYTES = 64 };

@@ -1,0 +1,65 @@
+/* How files pass between the host and a session that is open. The session's processes may be running, and may
+ * change any name in the scratch meanwhile, so no link is followed there. */
+#pragma once
+
+#include "run/session/internal.h"
+
+#define HOW_TO_FINISH "in a step, write it again, remove it, or touch it to take it as it is"
+
+/* records.c. A record that is missing reads as empty. */
+int record_write(const struct session *session, const char *name, const struct buffer *content);
+struct unpacker record_read(const struct session *session, const char *name);
+/* Keeps other steps from the records until the descriptor is closed. */
+int records_lock(const struct session *session);
+/* Makes an empty folder beside the records, where no job can reach it. */
+int records_make_folder(const struct session *session, const char *name);
+/* Tells the baseline of the work tree's files that have arrived from the host, whose copies are in `folder`.
+ */
+int records_rebase(const struct session *session, const struct job_snapshot *updates, int folder);
+
+/* stamps.c: what tells one version of a file from the next. */
+struct file_stamp {
+    const char *path;
+    uint64_t inode, size, changed;
+    uint64_t mark; /* the list's own */
+};
+
+typedef ARRAY(struct file_stamp) stamp_list;
+
+struct file_stamp stamp_of(const char *path, const struct stat *status);
+bool stamps_match(const struct file_stamp *a, const struct file_stamp *b);
+void stamps_sort(stamp_list *stamps);
+struct file_stamp *stamps_find(const stamp_list *sorted, const char *path);
+stamp_list stamps_read(const struct session *session, const char *record);
+int stamps_write(const struct session *session, const char *record, const stamp_list *stamps);
+
+/* originals.c: the work tree as the host last gave it, against which the session's changes are found. */
+int originals_create(const struct session *session, const struct spec *spec, struct error *error);
+int originals_read(const struct session *session, struct job_snapshot *originals, struct error *error);
+/* Keeps the content of `entry`, and sets its offset. */
+int originals_add(const struct session *session, struct snapshot_entry *entry, struct bytes content);
+/* `updates` take the place of their namesakes. One with no mode only removes it. */
+int originals_update(const struct session *session, const struct job_snapshot *originals,
+                     struct job_snapshot *updates);
+
+/* host_edits.c. The first notes what the run's work tree and inputs are like on the host. */
+int host_edits_watch(const struct session *session, const struct run *run, struct error *error);
+/* What cannot be brought in is a warning. */
+void host_edits_bring_in(const struct request *request, struct result *result);
+
+/* arrivals.c: takes in the paths that have changed on the host. A stamp with no inode is of a file that has
+ * gone. Each that should be tried again gets a `mark`. */
+int arrivals_merge_tree(const struct request *request, stamp_list *changed, struct result *result,
+                        struct error *error);
+int arrivals_replace_input(const struct request *request, const struct input *input, stamp_list *changed,
+                           struct result *result, struct error *error);
+
+/* unfinished_files.c. The first records the files of /job whose writer was killed in a step that began at
+ * `start`, by the clock of files' times. */
+void unfinished_record(const struct request *request, const struct result *result, nanoseconds start);
+/* Adds those that have not changed since to the result's `unfinished`. */
+void unfinished_recall(const struct session *session, struct result *result);
+
+/* bring_back.c: for a session that ends unasked. Does nothing unless it has an output folder. */
+void session_save(const struct request *opening, const struct server_answer *state,
+                  const int mounts[STORAGE_FDS]);

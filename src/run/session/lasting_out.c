@@ -1,0 +1,188 @@
+/* Delivers from an /out that lasts, and whose writers may still be running. What has changed and is closed is
+ * copied to where no job can reach it, and collected from there. Nothing is checked here: the copy has only
+ * to get the verdict that the original would. */
+#include "run/session/live.h"
+
+#include "output/live_file.h"
+#include "output/output.h"
+#include "run/session/files.h"
+#include "util/fd.h"
+#include "util/path.h"
+#include "util/remove.h"
+#include "workspace/path_warning.h"
+
+#include <stdlib.h>
+#include <sys/statfs.h>
+
+#define COPY "out-copy"
+#define SEEN_RECORD "out-stamps"
+#define DELIVERED_RECORD "delivered"
+
+/* What became of one version of an entry. */
+enum { JUDGED, NOT_WANTED, STILL_OPEN };
+
+struct taking {
+    const struct output_spec *contract;
+    bool is_wanted, has_lost_writers;
+    int top;
+    uint64_t bytes_left, entries_left;
+    stamp_list before, now;
+    string_list open, killed, lasting;
+};
+
+/* Returns 1 if the copy is whole. A hole breaks a rule as well as the content would. */
+static int copy_whole(struct taking *taking, const struct walk_entry *entry, int file,
+                      const struct stat *status)
+{
+    if (live_file_has_writer(file))
+        return 0;
+    scoped_fd parent = open_parent_beneath(taking->top, entry->path, 0700);
+    scoped_fd copy = open_beneath(parent, entry->name, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    if (copy < 0 || (uint64_t)status->st_size > taking->bytes_left ||
+        output_screen(taking->contract, entry, false).why || !output_allows(taking->contract, entry))
+        return ftruncate(copy, (off_t)taking->contract->max_size + 1) < 0 ? -1 : 1;
+    int is_whole = live_file_copy(file, status, copy);
+    if (is_whole == 0)
+        unlinkat(parent, entry->name, 0);
+    else
+        taking->bytes_left -= (uint64_t)status->st_size;
+    return is_whole;
+}
+
+static int copy_other(const struct taking *taking, const struct walk_entry *entry)
+{
+    scoped_fd parent = open_parent_beneath(taking->top, entry->path, 0700);
+    int outcome = entry->type == DT_DIR ? mkdirat(parent, entry->name, 0700)
+                  : entry->type == DT_LNK
+                      ? symlinkat(".", parent, entry->name)
+                      : mknodat(parent, entry->name, entry->type == DT_SOCK ? S_IFSOCK : S_IFIFO, 0);
+    return outcome < 0 && errno != EEXIST ? -1 : 1;
+}
+
+static int take_entry(const struct walk_entry *entry, void *context, struct error *error)
+{
+    struct taking *taking = context;
+    struct stat status;
+    if (!taking->entries_left--)
+        return fail(error, "a process that is still running adds to it faster than it is collected");
+    struct screening screening = output_screen(taking->contract, entry, false);
+    if (entry->type == DT_DIR && !screening.why && !screening.is_too_deep) {
+        live_folder_restore_access(entry->folder, entry->name);
+        return WALK_ENTER;
+    }
+    scoped_fd file = entry->type == DT_REG ? live_file_open(entry->folder, entry->name, &status) : -1;
+    if (entry->type == DT_REG ? file < 0
+                              : fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT ? WALK_SKIP : fail_errno(error, "cannot read %s", entry->path);
+    struct file_stamp stamp = stamp_of(arena_string(entry->path), &status);
+    const struct file_stamp *old = stamps_find(&taking->before, stamp.path);
+    bool is_same = stamps_match(old, &stamp), was_open = old && old->mark == STILL_OPEN;
+    stamp.mark = taking->is_wanted ? JUDGED : NOT_WANTED;
+    if (was_open && taking->has_lost_writers && old->inode == stamp.inode) {
+        stamp.mark = JUDGED;
+        PUSH(taking->killed, stamp.path);
+    } else if (is_same && (old->mark == JUDGED || old->mark == stamp.mark)) {
+        stamp.mark = old->mark;
+        PUSH(taking->lasting, stamp.path);
+    } else {
+        int is_whole = file >= 0 ? copy_whole(taking, entry, file, &status) : copy_other(taking, entry);
+        if (is_whole < 0)
+            return fail_errno(error, "cannot read %s", entry->path);
+        stamp.mark = is_whole ? stamp.mark : STILL_OPEN;
+        if (!is_whole && !was_open && taking->is_wanted && !screening.why)
+            PUSH(taking->open, stamp.path);
+    }
+    /* The value belongs to one step. */
+    if (taking->contract->has_value && same(entry->path, VALUE_FILE))
+        unlinkat(entry->folder, entry->name, 0);
+    else
+        PUSH(taking->now, stamp);
+    return WALK_SKIP;
+}
+
+static int take(struct taking *taking, const struct session *session, int copy, struct error *error)
+{
+    struct statfs disk;
+    live_folder_restore_access(session->scratch, SCRATCH_OUT);
+    scoped_fd out = open_beneath(session->scratch, SCRATCH_OUT, O_PATH | O_DIRECTORY, 0);
+    scoped_fd top = taking->top = open_parent_beneath(copy, SCRATCH_OUT "/", 0700);
+    if (top < 0 || fstatfs(session->scratch, &disk) < 0)
+        return fail_errno(error, "cannot make room for the output");
+    /* Only a process that keeps adding entries can make the walk longer than this. */
+    taking->entries_left = 2 * disk.f_files;
+    return walk_folder(out, &(struct walk){.visit = take_entry, .context = taking}, error) < 0
+               ? fail_within(error, "cannot collect " OUT_FOLDER)
+               : 0;
+}
+
+/* A later version may replace what this session delivered, and nothing else. */
+static void collect(struct run *run, int copy, const string_list *lasting)
+{
+    const struct session *session = run->request->session;
+    struct baseline delivered = {0};
+    struct unpacker record = record_read(session, DELIVERED_RECORD);
+    scoped_buffer extended = {0};
+    buffer_add(&extended, record.next, record.left);
+    baseline_unpack(&delivered, &record);
+    run->snapshot.delivered = &delivered;
+    run->snapshot.lasting = *lasting;
+    run_collect(run, copy);
+    run->snapshot.delivered = NULL;
+    free(delivered.files.items);
+    if (run->destination < 0 || !run->result->files.count)
+        return;
+    scoped_fd out = open_beneath(copy, SCRATCH_OUT, O_PATH | O_DIRECTORY, 0);
+    FOR_EACH (file, run->result->files)
+        baseline_pack(&extended, out, file->path, file->path, NULL);
+    record_write(session, DELIVERED_RECORD, &extended);
+}
+
+/* A file of /out that is still open is held back, and spoils nothing. */
+static void forget_open_files(struct result *result)
+{
+    size_t kept = 0;
+    FOR_EACH (path, result->unfinished)
+        if (result->state_lost || !path_within(*path, OUT_FOLDER))
+            result->unfinished.items[kept++] = *path;
+    result->unfinished.count = kept;
+}
+
+void step_collect(struct run *run)
+{
+    const struct session *session = run->request->session;
+    const struct output_spec *contract = &run->policy.spec.output;
+    struct result *result = run->result;
+    struct error error;
+    scoped_fd lock = records_lock(session);
+    scoped_fd copy = records_make_folder(session, COPY);
+    struct taking taking = {.contract = contract,
+                            .is_wanted = run->destination >= 0 || contract->wants_content,
+                            .has_lost_writers = result->state_lost,
+                            .bytes_left = contract->max_size,
+                            .before = stamps_read(session, SEEN_RECORD)};
+    create_as_job(&session->identity);
+    int outcome = take(&taking, session, copy, &error);
+    create_as_caller(&session->identity);
+    forget_open_files(result);
+    if (result->status == STATUS_CANCELLED)
+        outcome = 0;
+    else if (outcome == 0)
+        collect(run, copy, &taking.lasting);
+    stamps_sort(&taking.now);
+    if (outcome == 0 && (taking.now.count || taking.before.count) &&
+        stamps_write(session, SEEN_RECORD, &taking.now) < 0)
+        outcome = fail_errno(&error, "cannot keep the session's records");
+    if (outcome < 0 && result->status == STATUS_OK)
+        result_set_error(result, &error);
+    else if (outcome < 0)
+        PUSH(result->warnings, arena_string(error.text));
+    result->lost_files |= taking.killed.count > 0;
+    warn_of_paths(&result->warnings, "still open for writing in " OUT_FOLDER, taking.open,
+                  "a file is delivered by the step after which it is closed");
+    warn_of_paths(&result->warnings, "not delivered, since the writer was killed", taking.killed,
+                  "it may be unfinished; write it again");
+    remove_entry(session->copies, COPY);
+    free(taking.before.items);
+    free(taking.now.items);
+    free(taking.lasting.items);
+}
