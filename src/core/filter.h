@@ -22,6 +22,8 @@ enum {
     FILTER_REAPER,   /* for a PID 1 whose job is such a fork, and so inherits nothing from it */
     FILTER_VARIANTS,
 };
+_Static_assert(FILTER_CHECKER == 2 * FILTER_NO_LISTENER,
+               "each variant below FILTER_CHECKER is a set of flags");
 
 /* With FILTER_TRACED, the job cannot map or change memory below this address. */
 enum { TRACER_PAGES_END = 0x200000 };

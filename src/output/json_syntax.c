@@ -100,7 +100,9 @@ static enum state in_number(struct json_syntax *syntax, enum state state, char b
     if (is_digit(byte) && state != ZERO) {
         if (state == MINUS)
             return byte == '0' ? ZERO : INTEGER;
-        return state == POINT ? FRACTION : state >= EXPONENT_MARK ? EXPONENT : state;
+        return state == POINT                                     ? FRACTION
+               : state == EXPONENT_MARK || state == EXPONENT_SIGN ? EXPONENT
+                                                                  : state;
     }
     if (byte == '.' && (state == ZERO || state == INTEGER))
         return POINT;

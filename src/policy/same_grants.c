@@ -25,7 +25,8 @@ static void describe(const struct key *key, const struct profile *profile, bool 
     FOR_EACH (value, values)
         if (value->value && !(only_users && is_built_in(value->origin.kind)) && !is_passed(value))
             buffer_format(out, "%s=%s\n%s\n", value->label ? value->label : "", value->value,
-                          value->origin.folder && key->type > KEY_CHOICE ? value->origin.folder : "");
+                          value->origin.folder && key_storage(key) != STORES_NUMBER ? value->origin.folder
+                                                                                    : "");
 }
 
 static bool differ(const struct key *key, const struct grant *grant, const struct profile *a,

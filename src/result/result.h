@@ -23,8 +23,7 @@ enum run_status {
     STATUS_ERROR,
 };
 
-_Static_assert(STATUS_OK < STATUS_FAILED && STATUS_FAILED + 1 == STATUS_SIGNALED && STATUS_SIGNALED == 2,
-               "comparisons take the first three statuses for the job's own, and the rest for verdicts");
+_Static_assert(STATUS_OK == 0, "a zeroed result is ok");
 
 struct output_file {
     const char *path; /* within /out, or within /job */

@@ -182,7 +182,8 @@ static void remove_content(json_t *whole, const struct result *result)
         hash_field(item, "command");
     }
     json_array_foreach (json_object_get(whole, "blocked"), index, item)
-        if (result->blocked.attempts[index].kind >= BLOCKED_PATH)
+        if (result->blocked.attempts[index].kind != BLOCKED_NETWORK &&
+            result->blocked.attempts[index].kind != BLOCKED_SYSCALL)
             hash_field(item, "detail");
 }
 

@@ -108,9 +108,10 @@ static json_t *try_case(struct cases *cases, size_t index, bool *met_shortage)
     json_t *result = worker_finish(&child);
     *met_shortage = child.met_shortage;
     struct warm_report warm = warm_report_take(result);
-    if (warm.outcome != WARM_NOT_TRIED)
-        *cases->warm = warm;
-    if (warm.outcome > WARM_FORKED)
+    if (warm.outcome == WARM_NOT_TRIED)
+        return result;
+    *cases->warm = warm;
+    if (warm.outcome != WARM_FORKED)
         cases->offers = -1;
     return result;
 }

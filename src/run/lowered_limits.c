@@ -41,7 +41,7 @@ void warn_of_lowered_limits(const struct profile *profile, struct result *result
 {
     for (const struct key *key = keys; key < keys + key_count; key++) {
         const struct number_setting *limit = (const void *)((const char *)profile + key->offset);
-        if (key->type < KEY_CHOICE && limit->asked > limit->value)
+        if (key_storage(key) == STORES_NUMBER && limit->asked > limit->value)
             PUSH(result->warnings, describe_lowering(key, limit));
     }
     if (result->status == STATUS_FAILED || result->status == STATUS_SIGNALED)

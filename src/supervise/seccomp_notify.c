@@ -212,7 +212,8 @@ static int on_rename_or_rmdir(struct seccomp_notify *notify, const struct seccom
                               enum call_meaning meaning)
 {
     char from[WHOLE_PATH_BYTES], to[WHOLE_PATH_BYTES];
-    bool has_folders = meaning != CALL_RENAME && meaning != CALL_RMDIR, is_rename = meaning < CALL_RMDIR;
+    bool has_folders = meaning != CALL_RENAME && meaning != CALL_RMDIR,
+         is_rename = meaning != CALL_RMDIR && meaning != CALL_RMDIR_AT;
     unsigned flags = meaning == CALL_RENAME_AT_WITH_FLAGS ? (unsigned)call->data.args[4] : 0;
     size_t next = 0;
     if (!take_path(call, has_folders, &next, from) || (is_rename && !take_path(call, has_folders, &next, to)))

@@ -59,7 +59,7 @@ struct pollfd stdin_relay_pollfd(const struct stdin_relay *relay)
         return (struct pollfd){.fd = -1};
     if (relay->epoll >= 0)
         return (struct pollfd){.fd = relay->epoll, .events = POLLIN};
-    if (relay->copied || relay->source <= FROM_FILE)
+    if (relay->copied || relay->source == FROM_BYTES || relay->source == FROM_FILE)
         return (struct pollfd){.fd = relay->pipe[1], .events = POLLOUT};
     return (struct pollfd){.fd = relay->from, .events = POLLIN};
 }

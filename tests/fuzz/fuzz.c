@@ -73,7 +73,7 @@ static void fuzz_profile(char *text, size_t length)
     FOR_EACH (assignment, assignments)
         key_assign(assignment->key, &profile, assignment->setting, &error);
     for (const struct key *key = keys; key < keys + key_count; key++)
-        if (key->type >= KEY_LIST)
+        if (key_storage(key) == STORES_LIST)
             free(key_values(key, &profile).items);
     free(assignments.items);
 }
@@ -184,7 +184,7 @@ static void fuzz_session(char *text, size_t length)
         free(lists[i]);
     profile_unpack(&profile, &(struct unpacker){text, length, false});
     for (const struct key *key = keys; key < keys + key_count; key++)
-        if (key->type >= KEY_LIST)
+        if (key_storage(key) == STORES_LIST)
             free(key_values(key, &profile).items);
 }
 

@@ -110,6 +110,11 @@ static inline long result_of(long outcome)
 
 enum area { AREA_GENERATED, AREA_READ_ONLY, AREA_WRITABLE, AREA_DEVICE, AREA_PROC };
 
+static inline bool is_read_only(enum area area)
+{
+    return area == AREA_GENERATED || area == AREA_READ_ONLY;
+}
+
 struct mount {
     const char *target, *host;
     enum area area;

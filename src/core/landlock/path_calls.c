@@ -29,8 +29,8 @@ static long on_access(struct call *call)
 {
     struct location location;
     bool asks_to_write = call->args[call->handler->path] & W_OK;
-    if (asks_to_write && resolve_argument(call, false, true, &location) == 0 &&
-        location.area <= AREA_READ_ONLY && access(location.host, F_OK) == 0)
+    if (asks_to_write && resolve_argument(call, false, true, &location) == 0 && is_read_only(location.area) &&
+        access(location.host, F_OK) == 0)
         return -EROFS;
     return translate(call);
 }
@@ -106,7 +106,7 @@ static long on_open(struct call *call)
         outcome = copy_proc_file(call->task, &location);
     if (outcome < 0)
         return outcome;
-    if (location.area <= AREA_READ_ONLY && (flags & O_ACCMODE) != O_RDONLY)
+    if (is_read_only(location.area) && (flags & O_ACCMODE) != O_RDONLY)
         return (flags & O_CREAT) || access(location.host, F_OK) == 0 ? -EROFS : -errno;
     set_path(call, call->handler->path, location.host);
     return PROCEED;

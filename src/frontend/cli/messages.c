@@ -89,11 +89,16 @@ static void say_killed(const struct result *result)
             result->killed.count > MAX_ATTEMPTS_SAID ? " and more" : "");
 }
 
+static bool has_exited(const struct result *result)
+{
+    return result->status == STATUS_OK || result->status == STATUS_FAILED;
+}
+
 /* The exit status says that the job was stopped, but not that what the caller got is only a part. */
 static bool was_cut_short(const struct result *result)
 {
     return result->status == STATUS_STREAM || result->status == STATUS_DISK ||
-           (result->status >= STATUS_SIGNALED && result->files.count);
+           (!has_exited(result) && result->files.count);
 }
 
 void say_result(const struct result *result, enum verbosity verbosity)
@@ -101,14 +106,14 @@ void say_result(const struct result *result, enum verbosity verbosity)
     may_wait = !result->reader_stalled;
     /* As a shell does, say nothing of a job's own exit status or of a closed pipe. */
     bool is_notable =
-        result->status > STATUS_FAILED && !(result->status == STATUS_SIGNALED && result->signal == SIGPIPE);
+        !has_exited(result) && !(result->status == STATUS_SIGNALED && result->signal == SIGPIPE);
     bool is_rejected = result->status == STATUS_OUTPUT_REJECTED, says_all = verbosity == SAY_ALL;
     bool says_losses =
         says_all || (verbosity == SAY_LOSSES && (result->lost_files || result->lost_data ||
                                                  result->reader_stalled || was_cut_short(result)));
     if (says_all)
         say_blocked(&result->blocked, result->status == STATUS_OK ? REFUSALS : REFUSALS | PATHS);
-    if (says_all && (result->status <= STATUS_SIGNALED || is_rejected))
+    if (says_all && (status_is_jobs_own(result->status) || is_rejected))
         say_killed(result);
     if (says_losses && !is_rejected)
         say_blocked(&result->blocked, FILES_LEFT);

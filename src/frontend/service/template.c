@@ -75,8 +75,8 @@ void template_hear(struct service *service, const struct worker *worker, json_t 
             service->profile.name, report.why);
         templates->has_said_unfit = true;
     }
-    if (outcome < WARM_OUTDATED || worker->template_generation != templates->generation ||
-        templates->current.pid <= 0)
+    bool is_unusable = outcome == WARM_OUTDATED || outcome == WARM_FORK_FAILED || outcome == WARM_NO_TEMPLATE;
+    if (!is_unusable || worker->template_generation != templates->generation || templates->current.pid <= 0)
         return;
     retire(templates);
     if (outcome == WARM_NO_TEMPLATE || (outcome == WARM_FORK_FAILED && ++templates->failures == MAX_FAILURES))

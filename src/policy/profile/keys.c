@@ -290,7 +290,7 @@ int key_assign(const struct key *key, struct profile *profile, struct text_setti
                struct error *error)
 {
     void *field = (char *)profile + key->offset;
-    if (key->type <= KEY_CHOICE)
+    if (key_storage(key) == STORES_NUMBER)
         return assign_number(key, field, &setting, error);
     if (key->type == KEY_LIST && !setting.label && !*unquote(setting.value)) {
         ((list_setting *)field)->count = 0;
@@ -302,7 +302,7 @@ int key_assign(const struct key *key, struct profile *profile, struct text_setti
         return -1;
     if (key->type == KEY_LOADER)
         return add_loader_lines(key, field, setting, error);
-    if (key->type >= KEY_LIST)
+    if (key_storage(key) == STORES_LIST)
         return add_to_list(key, field, setting, error);
     if (key->type == KEY_PATH)
         setting.value = *setting.value ? origin_path(&setting.origin, setting.value) : NULL;
@@ -314,9 +314,9 @@ list_setting key_values(const struct key *key, const struct profile *profile)
 {
     const void *field = (const char *)profile + key->offset;
     list_setting values = {0};
-    if (key->type >= KEY_LIST)
+    if (key_storage(key) == STORES_LIST)
         return *(const list_setting *)field;
-    if (key->type <= KEY_CHOICE) {
+    if (key_storage(key) == STORES_NUMBER) {
         const struct number_setting *number = field;
         PUSH(values,
              (struct text_setting){.value = key_show_number(key, number->value), .origin = number->origin});

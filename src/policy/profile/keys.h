@@ -4,7 +4,6 @@
 #include "policy/profile/profile.h"
 #include "util/buffer.h"
 
-/* The order matters: numbers, then single texts, then lists. */
 enum key_type {
     KEY_SIZE,  /* needs a unit */
     KEY_BYTES, /* a size that may be a bare number */
@@ -19,6 +18,7 @@ enum key_type {
     KEY_LIST,
     KEY_LABELLED, /* one value for each label of its section */
     KEY_VARIABLE, /* any name is a key */
+    KEY_TYPES
 };
 
 /* What a session's step may do with a key. */
@@ -35,6 +35,20 @@ struct key {
     /* Checks a text value, and may normalize it. */
     int (*check)(struct text_setting *setting, struct error *error);
 };
+
+/* Which kind of setting a key's field is. */
+enum key_storage { STORES_NOTHING, STORES_NUMBER, STORES_TEXT, STORES_LIST };
+
+static inline enum key_storage key_storage(const struct key *key)
+{
+    static const enum key_storage of_type[] = {
+        [KEY_SIZE] = STORES_NUMBER,  [KEY_BYTES] = STORES_NUMBER,    [KEY_TIME] = STORES_NUMBER,
+        [KEY_COUNT] = STORES_NUMBER, [KEY_FRACTION] = STORES_NUMBER, [KEY_CHOICE] = STORES_NUMBER,
+        [KEY_TEXT] = STORES_TEXT,    [KEY_COMMAND] = STORES_TEXT,    [KEY_PATH] = STORES_TEXT,
+        [KEY_LIST] = STORES_LIST,    [KEY_LABELLED] = STORES_LIST,   [KEY_VARIABLE] = STORES_LIST};
+    _Static_assert(LENGTH(of_type) == KEY_TYPES, "each type has a row");
+    return of_type[key->type];
+}
 
 extern const struct key keys[];
 extern const size_t key_count;

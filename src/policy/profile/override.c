@@ -83,7 +83,7 @@ int profile_narrow(struct profile *profile, const char *text, const char *option
     if (apply_override(profile, text, option, ORIGIN_OPTION, &assignment, error) < 0)
         return -1;
     const struct key *key = assignment.key;
-    bool is_number = key->type <= KEY_CHOICE;
+    bool is_number = key_storage(key) == STORES_NUMBER;
     if (key->in_step == STEP_SETS || (is_number && number_of(key, profile) == number_of(key, &before)) ||
         (key->offset == offsetof(struct profile, log.dir) && keeps_log_folder(&before, profile)))
         return 0;

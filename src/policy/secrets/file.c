@@ -17,7 +17,7 @@ enum {
     MAX_KEY_BYTES = 16 << 10
 };
 /* They follow enum text_kind, as a further way to check a file. */
-enum { CHECK_WHOLE_TEXT = TEXT_HTTP_CACHE + 1, CHECK_GENERATED, CHECK_CERTIFICATES };
+enum { CHECK_WHOLE_TEXT = TEXT_KINDS, CHECK_GENERATED, CHECK_CERTIFICATES };
 
 static const char code_suffixes[] = " ac adb ads am astro c cbl cc cjs clj cmake cpp cs css cts cu cxx dart "
                                     "el erl ex exs f f90 fs go groovy h hh hpp"
@@ -160,7 +160,7 @@ static int judge(int file, const struct stat *status, unsigned check)
     if (check == CHECK_CERTIFICATES)
         return !has_only_certificates(buffer_text(&text)) ||
                secret_in_text((struct bytes){text.data, text.length}, TEXT_PROSE);
-    enum text_kind kind = check >= CHECK_WHOLE_TEXT ? TEXT_SETTINGS : (enum text_kind)check;
+    enum text_kind kind = check >= TEXT_KINDS ? TEXT_SETTINGS : (enum text_kind)check;
     return secret_in_text((struct bytes){text.data, text.length}, kind_by_start(kind, buffer_text(&text))) !=
            NULL;
 }

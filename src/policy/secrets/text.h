@@ -12,6 +12,7 @@ enum text_kind {
     TEXT_CODE,
     TEXT_TEST,       /* code with made-up passwords and keys */
     TEXT_HTTP_CACHE, /* a stored request, in any encoding */
+    TEXT_KINDS
 };
 
 /* Where the first secret is, or NULL. A NUL must follow the text. The time is linear in its length. */
