@@ -1,18 +1,22 @@
 /* Writes the job of an order, in the job's supervisor, and reads it, in the job's reaper. */
 #include "core/job_order.h"
 
+#include "util/codec.h"
 #include "util/fd.h"
-#include "util/pack.h"
 
 #include <sys/mman.h>
+
+static void whole_job(const struct codec *codec, struct job_spec *job)
+{
+    NAME(job->folder), PLAIN(job->timeout_ms);
+    LIST(job->argv, codec_text);
+    LIST(job->environment, codec_text);
+}
 
 int job_order_write(const struct job_spec *job)
 {
     scoped_buffer out = {0};
-    pack_texts(&out, &job->argv);
-    pack_texts(&out, &job->environment);
-    pack_text(&out, job->folder);
-    pack_number(&out, job->timeout_ms);
+    whole_job(&(struct codec){.out = &out}, (struct job_spec *)job);
     scoped_fd file = memfd_create("job", MFD_CLOEXEC);
     return file < 0 || write_all(file, out.data, out.length) < 0 ? -1 : take_fd(&file);
 }
@@ -24,10 +28,8 @@ int job_order_read(int file, struct job_spec *job)
     if (!bytes || lseek(file, 0, SEEK_SET) < 0 || read_exactly(file, bytes, (size_t)size) < 0)
         return -1;
     struct unpacker in = {bytes, (size_t)size, false};
-    job->argv = unpack_texts(&in);
-    job->environment = unpack_texts(&in);
-    job->folder = unpack_text(&in);
-    job->timeout_ms = unpack_number(&in);
+    *job = (struct job_spec){0};
+    whole_job(&(struct codec){.in = &in}, job);
     errno = EPROTO;
     return unpacked_whole(&in) && job->argv.count > 1 ? 0 : -1;
 }

@@ -20,6 +20,14 @@ void codec_text(const struct codec *codec, const char **field)
         *field = unpack_optional_text(codec->in);
 }
 
+void codec_name(const struct codec *codec, const char **field)
+{
+    if (codec->out)
+        pack_text(codec->out, *field);
+    else
+        *field = unpack_text(codec->in);
+}
+
 void codec_bytes(const struct codec *codec, struct bytes *field)
 {
     PLAIN(field->length);

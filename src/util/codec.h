@@ -10,13 +10,16 @@ struct codec {
 };
 
 void codec_plain(const struct codec *codec, void *field, size_t size);
-/* What these two read points into the unpacker's bytes. The text may be NULL. */
+/* What the rest read points into the unpacker's bytes. This text may be NULL. */
 void codec_text(const struct codec *codec, const char **field);
+/* A text that is never NULL, even if the bytes are damaged. */
+void codec_name(const struct codec *codec, const char **field);
 void codec_bytes(const struct codec *codec, struct bytes *field);
 
 /* For use where `codec` is in scope. */
 #define PLAIN(field) codec_plain(codec, &(field), sizeof(field))
 #define TEXT(field) codec_text(codec, &(field))
+#define NAME(field) codec_name(codec, &(field))
 #define LIST(list, each) \
     do { \
         if (codec->out) \

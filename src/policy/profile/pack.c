@@ -2,74 +2,40 @@
  * change. */
 #include "policy/profile/keys.h"
 
-static void pack_origin(struct buffer *out, const struct origin *origin)
+#include "util/codec.h"
+
+static void origin(const struct codec *codec, struct origin *place)
 {
-    pack_text(out, origin->place);
-    pack_text(out, origin->folder);
-    pack_number(out, origin->kind);
+    TEXT(place->place), TEXT(place->folder), PLAIN(place->kind);
 }
 
-static struct origin unpack_origin(struct unpacker *in)
+static void text_setting(const struct codec *codec, struct text_setting *setting)
 {
-    struct origin origin = {.place = unpack_optional_text(in)};
-    origin.folder = unpack_optional_text(in);
-    origin.kind = (enum origin_kind)unpack_number(in);
-    return origin;
+    TEXT(setting->value), TEXT(setting->label), origin(codec, &setting->origin);
 }
 
-static void pack_setting(struct buffer *out, const struct text_setting *setting)
+void profile_codec(const struct codec *codec, struct profile *profile)
 {
-    pack_text(out, setting->value);
-    pack_text(out, setting->label);
-    pack_origin(out, &setting->origin);
-}
-
-static struct text_setting unpack_setting(struct unpacker *in)
-{
-    struct text_setting setting = {.value = unpack_optional_text(in)};
-    setting.label = unpack_optional_text(in);
-    setting.origin = unpack_origin(in);
-    return setting;
+    NAME(profile->name), NAME(profile->source), PLAIN(profile->source_kind);
+    for (const struct key *key = keys; key < keys + key_count; key++) {
+        void *field = (char *)profile + key->offset;
+        struct number_setting *number = field;
+        if (key_storage(key) == STORES_NUMBER)
+            PLAIN(number->value), origin(codec, &number->origin);
+        else if (key_storage(key) == STORES_TEXT)
+            text_setting(codec, field);
+        else if (key_storage(key) == STORES_LIST)
+            LIST(*(list_setting *)field, text_setting);
+    }
 }
 
 void profile_pack(const struct profile *profile, struct buffer *out)
 {
-    pack_text(out, profile->name);
-    pack_text(out, profile->source);
-    pack_number(out, profile->source_kind);
-    for (const struct key *key = keys; key < keys + key_count; key++) {
-        const void *field = (const char *)profile + key->offset;
-        if (key->type <= KEY_CHOICE) {
-            const struct number_setting *number = field;
-            pack_number(out, number->value);
-            pack_origin(out, &number->origin);
-        } else if (key->type <= KEY_PATH) {
-            pack_setting(out, field);
-        } else if (key->type >= KEY_LIST) {
-            const list_setting *list = field;
-            pack_number(out, list->count);
-            FOR_EACH (setting, *list)
-                pack_setting(out, setting);
-        }
-    }
+    profile_codec(&(struct codec){.out = out}, (struct profile *)profile);
 }
 
 void profile_unpack(struct profile *profile, struct unpacker *in)
 {
-    *profile = (struct profile){.name = unpack_text(in)};
-    profile->source = unpack_text(in);
-    profile->source_kind = (enum origin_kind)unpack_number(in);
-    for (const struct key *key = keys; key < keys + key_count; key++) {
-        void *field = (char *)profile + key->offset;
-        if (key->type <= KEY_CHOICE) {
-            struct number_setting *number = field;
-            number->value = unpack_number(in);
-            number->origin = unpack_origin(in);
-        } else if (key->type <= KEY_PATH) {
-            *(struct text_setting *)field = unpack_setting(in);
-        } else if (key->type >= KEY_LIST) {
-            for (size_t left = unpack_count(in); left; left--)
-                PUSH(*(list_setting *)field, unpack_setting(in));
-        }
-    }
+    *profile = (struct profile){0};
+    profile_codec(&(struct codec){.in = in}, profile);
 }

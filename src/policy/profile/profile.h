@@ -128,6 +128,8 @@ void profile_take_language(struct profile *profile, const struct profile *other)
 const char *isolation_name(uint64_t isolation);
 bool profile_has_suffix(const struct profile *profile, const char *suffix);
 
+struct codec;
+void profile_codec(const struct codec *codec, struct profile *profile);
 void profile_pack(const struct profile *profile, struct buffer *out);
 void profile_unpack(struct profile *profile, struct unpacker *in);
 

@@ -10,27 +10,19 @@
 /* A message has to fit in a socket's buffer. */
 enum { MAX_REPORT_BYTES = 200 << 10, MAX_WARNINGS = 8 };
 
-static void name(const struct codec *codec, const char **field)
-{
-    if (codec->out)
-        pack_text(codec->out, *field);
-    else
-        *field = unpack_text(codec->in);
-}
-
 static void killed_process(const struct codec *codec, struct killed_process *process)
 {
-    name(codec, &process->name), name(codec, &process->command);
+    NAME(process->name), NAME(process->command);
 }
 
 static void host_use(const struct codec *codec, struct host_use *use)
 {
-    name(codec, &use->host), PLAIN(use->requests), PLAIN(use->sent), PLAIN(use->received);
+    NAME(use->host), PLAIN(use->requests), PLAIN(use->sent), PLAIN(use->received);
 }
 
 static void refusal(const struct codec *codec, struct refusal *one)
 {
-    PLAIN(one->kind), PLAIN(one->count), name(codec, &one->detail);
+    PLAIN(one->kind), PLAIN(one->count), NAME(one->detail);
 }
 
 static void whole_report(const struct codec *codec, struct report *report)
@@ -43,8 +35,8 @@ static void whole_report(const struct codec *codec, struct report *report)
     TEXT(result->disk_by);
     codec_bytes(codec, &report->printed[0]);
     codec_bytes(codec, &report->printed[1]);
-    LIST(result->warnings, name);
-    LIST(result->unfinished, name);
+    LIST(result->warnings, codec_name);
+    LIST(result->unfinished, codec_name);
     LIST(result->killed, killed_process);
     LIST(result->network, host_use);
     LIST(report->refusals, refusal);
