@@ -133,7 +133,8 @@ struct reaper {
     bool is_init, was_interrupted, is_killing, outlived_deadline;
 };
 
-static struct reaper reaper_of(const struct setup *setup)
+/* It is told whether it is PID 1, since FILTER_REAPER refuses getpid. */
+static struct reaper reaper_of(const struct setup *setup, bool is_init)
 {
     sigset_t exits;
     sigemptyset(&exits);
@@ -145,7 +146,7 @@ static struct reaper reaper_of(const struct setup *setup)
                            .children = must(signalfd(-1, &exits, SFD_NONBLOCK), "watch for SIGCHLD"),
                            .orders = -1,
                            .deadline = NEVER,
-                           .is_init = getpid() == 1};
+                           .is_init = is_init};
 }
 
 static void signal_all(const struct reaper *reaper, int signal)
@@ -270,7 +271,7 @@ void job_wait(const struct setup *setup, pid_t job)
     if (setup->spec->fork_role == ROLE_TEMPLATE)
         hold_namespace(setup->control, job);
     struct init_report report = begin_report();
-    struct reaper reaper = reaper_of(setup);
+    struct reaper reaper = reaper_of(setup, true);
     if (!setup->spec->starts_later)
         start_deadline(&reaper);
 
@@ -292,7 +293,7 @@ void job_wait(const struct setup *setup, pid_t job)
 void jobs_serve(const struct setup *setup)
 {
     struct init_report report = begin_report();
-    struct reaper reaper = reaper_of(setup);
+    struct reaper reaper = reaper_of(setup, true);
     reaper.orders = job_server_open();
     mark_job_started();
     start_deadline(&reaper);
@@ -306,7 +307,7 @@ void jobs_serve(const struct setup *setup)
 void job_wait_as_reaper(const struct setup *setup, pid_t job, uint64_t timeout_ms)
 {
     struct init_report report = begin_report();
-    struct reaper reaper = reaper_of(setup);
+    struct reaper reaper = reaper_of(setup, false);
     struct limits limits = {.timeout_ms = timeout_ms, .grace_ms = setup->spec->limits.grace_ms};
     bool has_ended = false;
     mark_job_started();
