@@ -89,7 +89,8 @@ bench: test-programs
 # SOAK=0.1 runs a tenth. There are more workers than cores, because some faults leave a job waiting for its timeout.
 soak: test-programs
 	SOAK=$(or $(SOAK),full) $(PYTEST) -n 4 -rfEs --durations=10 -m soak \
-		tests/soak tests/supervise/test_piped_input.py tests/run/test_live_sessions.py $(PYTEST_FLAGS)
+		tests/soak tests/supervise/test_piped_input.py tests/run/test_live_sessions.py \
+		tests/run/test_parallel_steps.py $(PYTEST_FLAGS)
 	$(PYTHON) tests/bench/bench.py scaling
 
 include tests/projects/projects.mk

@@ -34,7 +34,8 @@ def test_step_runs_beside_another_with_its_own_streams_and_variables(parallel, c
 def test_server_outlasts_its_step_and_others_call_list_and_stop_it(parallel, caller):
     session = parallel(caller=caller)
     assert session.sh("echo hello > page; /usr/bin/python3 -m http.server 8000 &")["status"] == "ok"
-    fetch = "until exec 3<>/dev/tcp/127.0.0.1/8000; do sleep 0.05; done 2>/dev/null; printf 'GET /page HTTP/1.0\\r\\n\\r\\n' >&3; tail -1 <&3"
+    fetch = ("until exec 3<>/dev/tcp/127.0.0.1/8000; do sleep 0.05; done 2>/dev/null; "
+             "printf 'GET /page HTTP/1.0\\r\\n\\r\\n' >&3; tail -1 <&3")
     assert [output_of(session.sh(fetch)) for _ in range(2)] == ["hello", "hello"]
     stop = "p=$(grep -l 'http[.]server' /proc/[0-9]*/cmdline | cut -d/ -f3); kill $p; while [ -e /proc/$p ]; do sleep 0.02; done"
     assert session.sh(stop)["status"] == "ok"
@@ -85,12 +86,16 @@ def test_what_cannot_run_steps_at_once_is_refused_by_name(user, setting, named):
 
 
 @pytest.mark.soak
-def test_many_steps_with_cancellations_and_kills_each_get_their_own_result(parallel):
+def test_many_steps_with_cancellations_and_kills_each_get_their_own_result(parallel, record_property):
     session = parallel("-s", "limits.processes=256", "-s", "limits.memory=1G")
 
     def run_one(number):
         chance = random.Random(number)
-        ending = chance.choice([None, None, None, signal.SIGTERM, signal.SIGKILL])
+        ending = chance.choice([None, None, None, None, signal.SIGTERM, signal.SIGKILL, "killed inside"])
+        if ending == "killed inside":
+            result = session.sh(f"echo {number}; kill -KILL $$")
+            assert (result["status"], result["signal"], result["stdout"]) == ("signaled", signal.SIGKILL, f"{number}\n")
+            return
         code = f"echo {number}; " + ("sleep 800 & sleep 801" if ending else f"echo e{number} >&2; exit {number % 7}")
         step = session.caller.start("--session", session.id, "-q", "-x", "sh", "-c", code)
         if ending and chance.random() < 0.5:
@@ -103,8 +108,10 @@ def test_many_steps_with_cancellations_and_kills_each_get_their_own_result(paral
         else:
             assert (step.returncode, out, err) == (number % 7, f"{number}\n".encode(), f"e{number}\n".encode())
 
+    count = scaled(1000, 40)
+    record_property("parallel steps", count)
     with ThreadPoolExecutor(12) as pool:
-        list(pool.map(run_one, range(scaled(1000, 40))))
+        list(pool.map(run_one, range(count)))
     wait_until(lambda: sleepers(session) == [""])
     session.sh("sleep 802 &")
     processes = session.processes()
