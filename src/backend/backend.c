@@ -23,5 +23,5 @@ int backend_prepare(struct backend *backend, const struct spec *job, const struc
                                 .resources = backend->resources,
                                 .event_fd = -1,
                                 .wake_at = NEVER};
-    return backend->ops->prepare(backend, error);
+    return backend->ops->prepare ? backend->ops->prepare(backend, error) : 0;
 }

@@ -297,6 +297,14 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
     return view_finish(policy, error) < 0 ? -1 : clients_extend_view(policy, error);
 }
 
+void policy_take_job(struct policy *policy, const struct request *request)
+{
+    struct limits limits = limits_of(&request->profile);
+    policy->spec.limits.timeout_ms = limits.timeout_ms;
+    policy->spec.limits.cpu_time_ms = limits.cpu_time_ms;
+    policy->spec.output = output_spec_of(request);
+}
+
 int policy_make_for_live_step(struct policy *policy, const struct request *request, struct error *error)
 {
     *policy = (struct policy){.request = request,

@@ -66,6 +66,10 @@ bool request_needs_build(const struct request *request);
 bool profile_runs_product(const struct profile *profile);
 void limits_change_for_build(struct limit_settings *limits);
 
+/* For a sandbox that was started before its job: sets the two time limits and the output, of which no wall is
+ * made. */
+void policy_take_job(struct policy *policy, const struct request *request);
+
 /* Finds the delegated cgroup that the profile asks for. Follow it with cgroup_close. */
 int cgroup_open_for(struct cgroup *cgroup, const struct limit_settings *limits, struct error *error);
 

@@ -143,15 +143,23 @@ const char *standby_preload(struct run *run)
     return names.length < 2 ? why : arena_format("%.*s: %s", (int)names.length - 2, names.data, why);
 }
 
+struct run *standby_new_run(const struct lifetime *lifetime, struct request *request, struct result *result)
+{
+    request->stands_by = true;
+    request->code.length = 0;
+    struct run *run = run_new(lifetime, request, result);
+    run->backend.resources.channel_type = SOCK_STREAM;
+    return run;
+}
+
 struct standby *standby_await(const struct request *blank, int orders)
 {
     struct standby *standby = arena_alloc(sizeof *standby);
     standby->request = *blank;
-    standby->request.stands_by = true;
     result_init(&standby->result);
     standby_fingerprint(blank, standby->sources);
     static const struct lifetime started_ahead = {.start = run_spawn};
-    struct run *run = standby->run = run_new(&started_ahead, &standby->request, &standby->result);
+    struct run *run = standby->run = standby_new_run(&started_ahead, &standby->request, &standby->result);
     standby->is_ready = run_start(run) == 0 && !(standby->failure = standby_preload(run)) &&
                         supervisor_wait_paused(run->supervisor, orders);
     if (standby->is_ready)
@@ -209,10 +217,7 @@ void standby_run(struct standby *standby, const struct request *request, struct 
         standby_hand_over(standby->run, request)) {
         standby->request = *request;
         limits_fit_to_caller(&standby->request.profile.limits);
-        /* These parts of the spec belong to the request, and the sandbox was built without them. */
-        standby->run->policy.spec.limits.timeout_ms = request->profile.limits.timeout_ms.value;
-        standby->run->policy.spec.limits.cpu_time_ms = limits_of(&request->profile).cpu_time_ms;
-        standby->run->policy.spec.output = output_spec_of(request);
+        policy_take_job(&standby->run->policy, &standby->request);
         run_close(standby->run, standby_start_job(standby->run));
         *result = standby->result;
         return;

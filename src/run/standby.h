@@ -17,6 +17,9 @@ void standby_run(struct standby *standby, const struct request *request, struct 
 
 /* The steps that warm starts share. */
 struct run;
+struct lifetime;
+/* A run whose interpreter starts on an empty job file. It takes the code out of the request. */
+struct run *standby_new_run(const struct lifetime *lifetime, struct request *request, struct result *result);
 /* Changes when one of the caller's files does, of which a sandbox may have held a copy for hours. */
 void standby_fingerprint(const struct request *request, char digest[SHA256_HEX + 1]);
 bool standby_has_current_mounts(const struct spec *spec);

@@ -7,17 +7,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
-
-static int prepare(struct backend *backend, struct error *error)
-{
-    (void)error;
-    backend->resources.channel_type = backend->job->serves_jobs    ? SOCK_SEQPACKET
-                                      : backend->job->starts_later ? SOCK_STREAM
-                                                                   : 0;
-    return 0;
-}
 
 int namespace_create(struct backend *backend, struct error *error)
 {
@@ -110,8 +100,7 @@ static void interrupt_step(struct backend *backend, long mark)
     }
 }
 
-const struct backend_ops namespace_backend = {.prepare = prepare,
-                                              .create = namespace_create,
+const struct backend_ops namespace_backend = {.create = namespace_create,
                                               .spawn = namespace_spawn,
                                               .begin = begin,
                                               .next_event = namespace_next_event,

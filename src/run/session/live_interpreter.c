@@ -186,6 +186,8 @@ static _Noreturn void become_supervisor(const struct request *opening, const str
     request.profile.limits.timeout_ms = request.profile.session.lifetime_ms;
     request.profile.output.dir.value = NULL;
     struct run *run = run_new(&interpreter, &request, &result);
+    if (request.kind == JOB_PARALLEL)
+        run->backend.resources.channel_type = SOCK_SEQPACKET;
     int outcome = run_start(run);
     socket_list running = {0};
     bool is_up = outcome == 0 && chdir("/") == 0 && run_await_engine(run);

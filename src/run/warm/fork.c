@@ -23,7 +23,7 @@ struct forked_run {
     struct request request; /* first, so that a run leads to the whole */
     struct spec template_spec;
     struct template_link template;
-    struct input *job_file;
+    struct bytes code;
     enum warm_outcome outcome; /* if the run fails now */
     bool is_repeated;
     cpu_set_t own_cores;
@@ -78,7 +78,7 @@ static int prepare(struct run *run)
 {
     struct forked_run *forked = (struct forked_run *)run->request;
     const struct spec *template = &forked->template_spec;
-    struct spec *spec = &run->policy.spec;
+    const struct spec *spec = &run->policy.spec;
     if (spec->isolation != template->isolation || !is_prefix(&template->argv, &spec->argv) ||
         template->argv.count + run->request->args.count != spec->argv.count ||
         !is_prefix(&template->environment, &spec->environment) ||
@@ -87,12 +87,8 @@ static int prepare(struct run *run)
     /* The room for the stack, and the size of each thread's, were fixed when the template started. */
     if (spec->limits.stack != template->limits.stack)
         return give_up(run, WARM_UNFIT, "its limits.stack is not the template's");
-    FOR_EACH (input, spec->inputs)
-        if (same(input->target, spec->job_file))
-            forked->job_file = input;
-    if (!forked->job_file || forked->job_file->source)
+    if (run->request->kind != JOB_CODE)
         return give_up(run, WARM_UNFIT, "its code is not in the request");
-    forked->job_file->bytes.length = 0;
     /* The processes of the set-up take turns, and the job's core is free. Waking another one each time is
      * slow. */
     if (!spec->network.has_proxy)
@@ -125,6 +121,7 @@ static int start(struct run *run)
     const struct request *request = run->request;
     struct sandbox *sandbox = &run->backend.sandbox;
     pid_t pid;
+    forked->request.code = forked->code;
     if (request->code.length + run->workspace.bytes > run->policy.spec.limits.input)
         return give_up(run, WARM_NOT_TRIED, "the cold run reports this");
     forked->outcome = WARM_FORK_FAILED;
@@ -139,7 +136,6 @@ static int start(struct run *run)
         return -1;
     for (size_t i = 0; i < LENGTH(sandbox->fork_fds); i++)
         close_fd(&sandbox->fork_fds[i]);
-    forked->job_file->bytes.length = request->code.length;
     return standby_hand_over(run, request) ? 0 : give_up(run, WARM_UNFIT, "its arguments are too long");
 }
 
@@ -168,13 +164,13 @@ struct warm_report warm_run(const struct request *request, int offers, struct re
     }
     struct forked_run *forked = arena_alloc(sizeof *forked);
     forked->request = *request;
-    forked->request.stands_by = true;
+    forked->code = request->code;
     forked->request.fork_role = ROLE_FORK;
     /* So PID 1 starts no thread, which a small cgroup might refuse while the helpers that made it are there.
      */
     forked->request.has_busy_neighbours = true;
     forked->request.profile.loader = request->profile.fork_loader;
-    struct run *attempt = run_new(&forked_from_template, &forked->request, result);
+    struct run *attempt = standby_new_run(&forked_from_template, &forked->request, result);
     sched_getaffinity(0, sizeof forked->own_cores, &forked->own_cores);
     bool has_fork = take_offer(attempt, forked, offers) == 0 && run_start(attempt) == 0;
     /* Any other failure to build the sandbox is the cold run's to report. */

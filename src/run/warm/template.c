@@ -70,7 +70,6 @@ static struct request request_for_template(const struct request *blank, size_t s
 {
     struct request request = *blank;
     struct limit_settings *limits = &request.profile.limits;
-    request.stands_by = true;
     request.fork_role = ROLE_TEMPLATE;
     request.profile.loader = request.profile.fork_loader;
     /* The kernel counts every job's processes against the template's limit too. */
@@ -92,7 +91,7 @@ void template_serve(const struct request *blank, size_t slots, int offers)
     request = request_for_template(blank, slots);
     result_init(&result);
     standby_fingerprint(blank, offer.sources);
-    struct run *run = run_new(&template, &request, &result);
+    struct run *run = standby_new_run(&template, &request, &result);
     bool is_ready = start(run, fds) == 0 && open_for_forks(run, fds) == 0;
     if (!is_ready)
         snprintf(offer.failure, sizeof offer.failure, "%.500s", run->error.text);
