@@ -33,11 +33,11 @@ struct delivery {
     const char *staging_name;
     const char *place; /* the destination, for messages */
     int out, job, destination;
-    bool is_partial; /* the job failed, so a bad file is left behind and spoils nothing */
-    size_t moved;    /* how many candidates the moves are past */
-    bool is_moving;  /* the moves have begun */
-    bool finished;   /* and have all been made; from here nothing is undone */
-    bool is_settled; /* the output folder is as it will stay */
+    bool is_partial;    /* the job failed, so a bad file is left behind and spoils nothing */
+    size_t moved;       /* how many candidates the moves are past */
+    bool is_moving;     /* the moves have begun */
+    bool finished;      /* and have all been made; from here nothing is undone */
+    bool is_cleaned_up; /* the output folder is as it will stay */
     bool rejected, staging_holds_originals, staging_is_left;
     struct error error;
     size_t count, capacity;

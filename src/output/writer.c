@@ -155,7 +155,7 @@ static void clean_up(struct delivery *delivery)
             exists && (delivery->staging_holds_originals ||
                        remove_entry(delivery->destination, delivery->staging_name) < 0);
     }
-    delivery->is_settled = true;
+    delivery->is_cleaned_up = true;
 }
 
 /* To free gigabytes takes seconds. While the large files are held open, that is put off until we exit. */
@@ -184,7 +184,7 @@ static void clean_up_for_writer(struct delivery *delivery)
         close_fd(&theirs);
         read_some(ours, &(char){0}, 1);
     }
-    if (!delivery->is_settled)
+    if (!delivery->is_cleaned_up)
         clean_up(delivery);
 }
 
@@ -256,7 +256,7 @@ int writer_run(struct delivery *delivery, struct result *result)
     if (await_cancel(delivery->caller, end, result))
         kill(pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-    if (!delivery->is_settled)
+    if (!delivery->is_cleaned_up)
         clean_up_for_writer(delivery);
     if (delivery->staging_is_left)
         PUSH(result->warnings, arena_format("%s remains in %s%s", delivery->staging_name, delivery->place,

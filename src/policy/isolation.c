@@ -15,7 +15,7 @@ static const struct {
 };
 
 /* Neither SBXRUN_ISOLATION nor an option lowers what a profile has named. */
-int isolation_settle(struct profile *profile, const struct number_setting *named, struct error *error)
+int isolation_resolve_auto(struct profile *profile, const struct number_setting *named, struct error *error)
 {
     struct number_setting *isolation = &profile->isolation;
     bool is_binding = named->origin.kind != ORIGIN_BUILT_IN_BASE && named->value < ISOLATION_LANDLOCK;

@@ -129,18 +129,18 @@ int view_add_profile_mounts(struct policy *policy, struct error *error)
     return 0;
 }
 
-void mounts_settle(struct profile *profile)
+void mounts_expand_patterns(struct profile *profile)
 {
-    list_setting settled = {0};
+    list_setting expanded = {0};
     FOR_EACH (pattern, profile->optional) {
         glob_t found = {0};
         if (!is_built_in(pattern->origin.kind))
-            PUSH(settled, *pattern);
+            PUSH(expanded, *pattern);
         else if (glob(pattern->value, 0, NULL, &found) == 0)
             for (size_t i = 0; i < found.gl_pathc; i++)
-                PUSH(settled, (struct text_setting){.value = arena_string(found.gl_pathv[i]),
-                                                    .origin = pattern->origin});
+                PUSH(expanded, (struct text_setting){.value = arena_string(found.gl_pathv[i]),
+                                                     .origin = pattern->origin});
         globfree(&found);
     }
-    profile->optional = settled;
+    profile->optional = expanded;
 }

@@ -75,7 +75,7 @@ int cgroup_open_for(struct cgroup *cgroup, const struct limit_settings *limits, 
 
 /* For a profile that will serve many runs: replaces the built-in patterns with the paths that they find now.
  */
-void mounts_settle(struct profile *profile);
+void mounts_expand_patterns(struct profile *profile);
 
 /* Whether the profile's isolation can do all that the request asks. */
 int isolation_check(const struct request *request, struct error *error);
@@ -99,4 +99,4 @@ int program_find(const char *name, const char **found, struct error *error);
 bool is_within_input(const input_list *inputs, const char *path);
 
 /* Decides what "auto" means. `named` is the profile's own setting, from before variables and options. */
-int isolation_settle(struct profile *profile, const struct number_setting *named, struct error *error);
+int isolation_resolve_auto(struct profile *profile, const struct number_setting *named, struct error *error);

@@ -24,13 +24,13 @@ bool supervisor_watch(struct supervisor *supervisor, int fd, nanoseconds until)
     return supervisor_loop(supervisor, fd);
 }
 
-void supervisor_lend_streams(struct supervisor *supervisor, int streams[2])
+void supervisor_detach_streams(struct supervisor *supervisor, int streams[2])
 {
     for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
         streams[i] = supervisor->step_streams[i] = take_fd(&supervisor->relays[i].from);
 }
 
-void supervisor_borrow_streams(struct supervisor *supervisor, const int streams[2],
+void supervisor_attach_streams(struct supervisor *supervisor, const int streams[2],
                                struct end_marker markers[2])
 {
     for (size_t i = 0; i < LENGTH(supervisor->relays); i++) {

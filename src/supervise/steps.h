@@ -11,9 +11,9 @@ void supervisor_begin_steps(struct supervisor *supervisor);
 bool supervisor_watch(struct supervisor *supervisor, int fd, nanoseconds until);
 
 /* Until the step ends, someone else reads the job's stdout and stderr, from these descriptors. */
-void supervisor_lend_streams(struct supervisor *supervisor, int streams[2]);
+void supervisor_detach_streams(struct supervisor *supervisor, int streams[2]);
 /* The other side of that, in the step's own supervisor. It reads each stream up to its marker. */
-void supervisor_borrow_streams(struct supervisor *supervisor, const int streams[2],
+void supervisor_attach_streams(struct supervisor *supervisor, const int streams[2],
                                struct end_marker markers[2]);
 /* As if the job had printed them; 0 is stdout, and 1 is stderr. */
 void supervisor_add_output(struct supervisor *supervisor, size_t stream, struct bytes bytes);

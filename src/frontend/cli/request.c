@@ -27,7 +27,7 @@ int options_load_profile(const struct options *options, const char *name, struct
         if (profile_override(profile, override->assignment, override->option, error) < 0)
             return -1;
     profile_pass_variables(profile);
-    return isolation_settle(profile, &named, error);
+    return isolation_resolve_auto(profile, &named, error);
 }
 
 static bool is_for_key(const struct override *override, const char *start)

@@ -13,7 +13,7 @@ int service_open(struct service *service, const struct options *options, const c
     if (options_load_profile(options, name, &service->profile, error) < 0 ||
         standby_check(&service->profile, error) < 0)
         return -1;
-    mounts_settle(&service->profile);
+    mounts_expand_patterns(&service->profile);
     PUSH(service->others_data, "/dev/stdin");
     PUSH(service->others_data, "/dev/stdout");
     PUSH(service->others_data, "/dev/stderr");

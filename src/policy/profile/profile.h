@@ -42,7 +42,7 @@ struct text_setting {
 
 typedef ARRAY(struct text_setting) list_setting;
 
-enum { ISOLATION_AUTO = ISOLATIONS }; /* until isolation_settle */
+enum { ISOLATION_AUTO = ISOLATIONS }; /* until isolation_resolve_auto */
 enum { ENFORCE_BEST, ENFORCE_KERNEL };
 enum { LOG_FULL, LOG_HASHES };
 enum { SETTINGS_AUTO, SETTINGS_ALWAYS, SETTINGS_NEVER };

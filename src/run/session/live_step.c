@@ -176,7 +176,7 @@ static int execute(struct run *run)
     if (step_attach(run, &step.link) < 0 || prepare(&step) < 0)
         return -1;
     result_take_walls(run->result, &step.link.report.result);
-    supervisor_borrow_streams(run->supervisor, step.link.report.streams + 1, step.markers);
+    supervisor_attach_streams(run->supervisor, step.link.report.streams + 1, step.markers);
     step.give_up_at = clock_now() + (nanoseconds)limits->timeout_ms * MILLISECOND + SUPERVISOR_TIMEOUT;
     step_send(&step.link, (struct step_command){STEP_START, limits->timeout_ms, limits->cpu_time_ms});
     supervisor_run_job(run->supervisor);

@@ -16,7 +16,7 @@ static int watch(int events, int fd)
 static void attach(struct run *run, socket_list *steps, int socket)
 {
     if (!steps->count) {
-        supervisor_lend_streams(run->supervisor, (int[2]){0});
+        supervisor_detach_streams(run->supervisor, (int[2]){0});
         supervisor_start_step(run->supervisor, run->policy.spec.limits.cpu_time_ms);
     }
     PUSH(*steps, socket);

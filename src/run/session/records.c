@@ -175,9 +175,9 @@ static int write_mounts_record(int folder, const struct spec *spec)
 static int write_first_records(int folder, const struct run *run)
 {
     scoped_buffer profile = {0};
-    struct profile settled = run->request->profile;
-    mounts_settle(&settled);
-    profile_pack(&settled, &profile);
+    struct profile expanded = run->request->profile;
+    mounts_expand_patterns(&expanded);
+    profile_pack(&expanded, &profile);
     if (reserve_inodes(run->backend.sandbox.storage[STORAGE_SCRATCH]) < 0 ||
         mkdirat(folder, INPUTS_KEPT, 0755) < 0 || replace_record(folder, PROFILE_RECORD, &profile) < 0 ||
         write_tree_records(folder, run) < 0 || write_mounts_record(folder, &run->policy.spec) < 0)
