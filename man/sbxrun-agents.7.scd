@@ -90,6 +90,9 @@ can name the session's own profile, or a built-in one, which then selects only t
 Cancelling a call kills its job. When standard input closes, or the server is killed, every job and session ends, and
 unfinished calls get no reply.
 
+The model cannot change your work tree. To take its work, find the session with *--list-sessions*, and run *sbxrun --session*
+_ID_ with *--diff* or *--apply*. With *-o*, a session's changes are also saved when it ends (see *Bringing the work back*).
+
 The server speaks revision 2026-07-28 of the protocol. A client that begins with *initialize* can also use 2025-11-25,
 2025-06-18, 2025-03-26 or 2024-11-05.
 
@@ -106,7 +109,7 @@ sbxrun --close "$id"
 ```
 
 Files in */job*, */tmp*, */dev/shm* and *$HOME* last from step to step. Processes do not, and */out* is empty at the
-start of each step. To keep the files of */job*, close the session with *--close* _ID_ *-o* _DIR_.
+start of each step.
 
 ## Order and lifetime
 
@@ -127,6 +130,19 @@ A step's _FILE_, or an _ARG_ with *-a*, may belong to the session's work tree. T
 even if an earlier step changed, created or deleted the file. A file that the session never had is copied from the host
 as an input. *-i* always copies from the host. A _FILE_ is refused if an earlier step replaced it by a link that leads out
 of */job*, or to an input.
+
+Before each step, what has changed on the host in the work tree (*-C*) and the read-only inputs is brought in, less secrets,
+as in the first copy. If both sides changed a file, the session keeps its own, with a warning.
+
+## Bringing the work back
+
+*--session* _ID_ or *--close* _ID_, with *--diff* or *--apply* and no job, brings back the changes to the work tree (see
+*CHANGES* in *sbxrun*(1)). *--close* _ID_ *-o* _DIR_ delivers the files of */job*. All three refuse a file whose writer was
+killed, or that a step changed before it was cut short, until a step writes, removes or touches it.
+
+A session that was opened with *-o* _DIR_, and ends without *--close*, saves there its changed files in *session-*_ID_, a patch
+for a work tree in *session-*_ID_*.patch*, and any notes in *session-*_ID_*.txt*. If a file may be unfinished, _ID_ is
+followed by *-unfinished* in the first two.
 
 ## Settings and limits
 
@@ -206,7 +222,7 @@ The interpreter and all its processes are ended, and the result has *state_lost*
 
 The files stay, and the next step starts a new interpreter. *--close* with *-o* first lets the interpreter exit, and
 waits up to the timeout for the processes that still work. If one has to be killed with a file open, it delivers nothing
-and exits 123; a second *--close* takes the files as they are. A step's input that would go back unchanged is skipped.
+and exits 123. A step's input that would go back unchanged is skipped.
 
 ## Between steps
 
@@ -219,8 +235,8 @@ the first step, it includes the interpreter's start.
 
 ## Other differences from a plain session
 
-- When a step ends, the files in */out* are delivered and removed. The step waits for a background process that works
-  with one open, and rejects the output if it stays open. Under gVisor, the file is taken as it is.
+- */out* lasts. A step delivers the files there that have changed and are closed, and may replace what the session
+  delivered before. Except under gVisor, it first waits for a background process that works with one open.
 - A step's inputs are writable.
 - *-x* runs a command as a child of the interpreter, and a variable from *-e* stays set.
 - A step cannot choose another language, or use *--collect*. It can lower only the timeout, the CPU time, and the limits on

@@ -116,8 +116,14 @@ A value that looks like an option has to be attached
 	It exits 123 if the host's file has changed too. To get every file, name another folder.
 
 *--close* with *-o* waits for a live session's interpreter to exit
-	It exits 123 if a process had to be killed with a file open. Stop the process in a last step, or close the session
-	again. A loader of your own should exit at the end of descriptor 3.
+	It exits 123 if a process had to be killed with a file open. In a step, write that file again, or touch it to
+	take it as it is. A loader of your own should exit at the end of descriptor 3.
+
+A live session's */out* lasts, and an open file waits until it is closed
+	Its files count towards *limits.disk*; remove those that you no longer need.
+
+The host's edits to a work tree or an input reach an open session
+	To keep them out, give the session a copy, or use *--staged*.
 
 *ci* passes your terminal's type, locale and time zone
 	To fix one, set it, as in *-e LANG=C.UTF-8*, or pass none with *-s run.pass_env=*.

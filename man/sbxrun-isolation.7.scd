@@ -168,8 +168,7 @@ This protection is weaker than that of *namespace*:
 - Reading a file can change its access time. The job can read the CPU time and capabilities of any process.
 - A job in another isolation that is given the temporary folder can read the files of the same user's Landlock runs.
 - Any process on the host can connect to a server of the job's.
-- The job can pass *limits.disk* by what it writes between two measurements. In a live session, a file that a step has
-  taken from */out* no longer counts, although the job may still have it mapped.
+- The job can pass *limits.disk* by what it writes between two measurements.
 - The tracer's own work stays on the job's cores, but does not count against *limits.cpu_time*.
 - A socket that is being passed to another process does not count against *limits.memory*. The kernel allows about
   *limits.open_files* of those, and each holds up to 256K.

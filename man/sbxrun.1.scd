@@ -182,10 +182,11 @@ A _session_ is a sandbox whose files last across several jobs, called _steps_. S
 	(*session.live*).
 
 *--session* _ID_
-	Runs the job as that session's next step.
+	Runs the job as that session's next step. With *--diff* or *--apply*, and no job, brings back its changes.
 
 *--close* _ID_
-	Destroys the session, and stops any step that is running.
+	Destroys the session, and stops any step that is running. With *--diff* or *--apply*, it first brings back the
+	changes, and the session stays open if that fails.
 
 	With *-o*, it first waits for earlier steps to end, and delivers the files in the session's */job*, except the
 	inputs. *-s* can set any key of *[output]* for this, and *output.require* does not apply. If the delivery fails, the
@@ -474,7 +475,7 @@ The folder is copied after all:
 # CHANGES
 
 *--diff* and *--apply* bring back what the job changed in its copy of the work tree. You can give both. They work for a
-single run, and not in a session, with *--batch* or *--mcp*, or in the microVM.
+single run and for a session, and not with *--batch* or in the microVM.
 
 What comes back may be hostile: a changed _Makefile_ is code that you will run later. If you do not trust the job, use
 *--diff* and read the patch.
@@ -794,7 +795,7 @@ Every record has *version* (1), *event*, *time* and the run's *id*. Records are 
 	Written by *--open*. It is like *start*, its *id* is the session's, and no *end* follows it.
 
 *close*
-	Written by *--close* with *-o*. It has the *session* and the *result*.
+	Written by *--close* with *-o*, and by a session's *--diff* or *--apply*. It has the *session* and the *result*.
 
 A start with no end means that sbxrun was killed. An end with no start means that the sandbox could not be set up. A
 mistake in the command line or the profile leaves no record. When a job is tried again because the host was short of

@@ -3,6 +3,7 @@
 
 #include "policy/secrets/search.h"
 #include "policy/secrets/tracked.h"
+#include "util/path.h"
 
 /* The job's repository has been made already, and must not be made again. */
 static void start(struct policy *policy, const struct request *request, const char *top)
@@ -18,11 +19,12 @@ static void start(struct policy *policy, const struct request *request, const ch
     exclusions_find(policy);
 }
 
-static int find_secrets(struct policy *policy, const struct tree_facts *facts, struct error *error)
+static int find_secrets(struct policy *policy, const struct tree_facts *facts, const char *within,
+                        struct error *error)
 {
     struct workspace_spec *workspace = &policy->spec.workspace;
     struct secret_search search = {.policy = policy, .folder = workspace->top, .prefix = "", .facts = facts};
-    int outcome = secret_search_run(&search, "", error);
+    int outcome = secret_search_run(&search, within, error);
     secret_search_end(&search, &workspace->hidden);
     return outcome;
 }
@@ -46,7 +48,7 @@ int policy_make_for_session_tree(struct policy *policy, const struct request *re
     spec->changes.tracked = facts.tracked;
     spec->changes.ignored = facts.ignored;
     if (!session->is_staged)
-        return find_secrets(policy, &facts, error);
+        return find_secrets(policy, &facts, "", error);
     spec->workspace.hidden.exempt = session->exempt;
     spec->workspace.hidden.found = session->found;
     return 0;
@@ -55,6 +57,9 @@ int policy_make_for_session_tree(struct policy *policy, const struct request *re
 int policy_make_for_session_input(struct policy *policy, const struct request *request,
                                   const struct input *input, struct error *error)
 {
-    start(policy, request, input->source);
-    return input->is_folder ? find_secrets(policy, NULL, error) : 0;
+    start(policy, request, input->is_folder ? input->source : path_parent(input->source));
+    /* A file that the caller has named is given whatever it holds. */
+    return input->is_folder || input->was_listed
+               ? find_secrets(policy, NULL, input->is_folder ? "" : path_name(input->source), error)
+               : 0;
 }

@@ -269,9 +269,9 @@ void run(const struct request *request, struct result *result)
     struct run *run = run_new(lifetime, own, result);
     if (own->session)
         host_edits_bring_in(own, result);
-    nanoseconds start = read_clock(CLOCK_REALTIME);
+    struct step_mark mark = own->session ? unfinished_begin_step(own->session) : (struct step_mark){0};
     int outcome = run_open_log(run) < 0 ? -1 : (lifetime->execute ? lifetime->execute : build_and_run)(run);
     if (own->session)
-        unfinished_record(own, result, start);
+        unfinished_end_step(own->session, mark, result);
     run_close(run, outcome);
 }

@@ -2,17 +2,30 @@
 import os
 import shutil
 import signal
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 from harness import output_of, tree, wait_until
+from mcp_protocol import call, mcp, text_of
 from repository import make_repository, outside
 from session import is_gone
 
 START = "mkdir sub; echo old | tee edited removed sub/only both > own"
-KINDS = [pytest.param(["-p", "sh"], id="plain"), pytest.param(["-p", "shell"], id="live"),
-         pytest.param(["-p", "sh", "-s", "session.parallel=yes"], id="parallel")]
 GVISOR = [pytest.mark.slow, pytest.mark.xdist_group("backends"), pytest.mark.skipif(not shutil.which("runsc"), reason="runsc is missing")]
+KINDS = [pytest.param(["-p", "sh"], id="plain"), pytest.param(["-p", "shell"], id="live"),
+         pytest.param(["-p", "sh", "-s", "session.parallel=yes"], id="parallel"),
+         pytest.param(["-p", "sh", "--isolation", "gvisor", "-m", "1G"], id="plain-gvisor", marks=GVISOR),
+         pytest.param(["-p", "shell", "--isolation", "gvisor"], id="live-gvisor", marks=GVISOR)]
+
+
+@pytest.fixture(params=["root", "user", pytest.param("user-landlock", marks=pytest.mark.slow)])
+def caller(request, make_caller):
+    kind = request.node.callspec.id
+    if request.param.endswith("landlock") and ("gvisor" in kind or "parallel" in kind or "namespace" in kind):
+        pytest.skip("it is not of Landlock")
+    return make_caller(request.param)
 
 
 def delivered(result):
@@ -110,3 +123,85 @@ def test_session_that_ends_unasked_saves_its_changes(caller, open_session, kind)
     wait_until(lambda: not session.processes())
     assert tree(caller.folder / "out" / f"session-{session.id}") == {"own": b"new\n"}
     assert outside(caller, f"git apply ../out/session-{session.id}.patch; test ! -e removed; cat own") == "new"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_step_whose_sbxrun_is_killed_leaves_its_files_unfinished(user, open_session, kind):
+    session = open_session(user, *kind)
+    output_of(session.sh("echo whole > earlier; sleep 0.05"))
+    step = session.start("(echo half; echo >&3; sleep 99) 3>&1 > cut")
+    step.stdout.readline()
+    step.kill()
+    step.communicate()
+    output_of(session.sh("echo whole > later"))
+    refused = user.run("--close", session.id, "-o", "out")
+    assert refused.returncode == 123 and "/job/cut may be unfinished" in refused.stderr and tree(user.folder / "out") == {}
+    output_of(session.sh("rm cut"))
+    assert user.run("--close", session.id, "-o", "out").returncode == 0 and set(tree(user.folder / "out")) == {"earlier", "later"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_timeout_that_wrote_nothing_spoils_nothing(user, open_session, kind):
+    repo = make_repository(user, START)
+    session = open_session(user, *kind, "-C", "repo")
+    output_of(session.sh("echo new > own; sleep 0.05"))
+    outside(user, "echo host > edited")
+    assert session.step("-t", "1", "-c", "sleep 99")["status"] == "timeout"
+    done = user.run("--close", session.id, "-o", "repo", "--overwrite")
+    assert done.returncode == 0 and (repo / "own").read_text() == "new\n", done.stderr
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_session_that_ends_during_a_step_saves_its_changes_as_unfinished(user, open_session, kind):
+    make_repository(user, START)
+    session = open_session(user, *kind, "-C", "repo", "-o", "out")
+    output_of(session.sh("echo new > .editorconfig; rm removed; sleep 0.05"))
+    server = session.processes()[0]
+    step = session.start("(echo half; echo >&3; sleep 99) 3>&1 > own")
+    step.stdout.readline()
+    os.kill(server, signal.SIGTERM)
+    step.communicate()
+    wait_until(lambda: not session.processes())
+    name = f"../out/session-{session.id}"
+    assert "/job/own may be unfinished" in outside(user, f"cat {name}.txt")
+    assert outside(user, f"git apply {name}-unfinished.patch; test ! -e removed; cat own .editorconfig") == "half\nnew"
+
+
+@pytest.mark.parametrize("given", [["-C", "."], ["-i", "."]], ids=["tree", "inputs"])
+def test_what_arrives_is_checked_like_the_first_copy(user, open_session, given):
+    outside(user, "mkdir -p p/d; cd p; echo old | tee plain notes d/notes > d/plain; echo hush > ../beside", ".")
+    flags = ["-p", "sh", "-s", "mounts.hide=*.mine", *given]
+    session = open_session(SimpleNamespace(folder=user.folder, result=user.result, run=partial(user.run, cwd=user.folder / "p")), *flags)
+    key = "-----BEGIN RSA PRIVATE" + " KEY-----\n" + "hush" * 16 + "\n" + "A" * 64 + "\n-----END RSA PRIVATE" + " KEY-----"
+    outside(user, f"echo '{key}' | tee notes d/notes > d/added; echo new | tee plain > d/plain; mkdir d/.ssh; "
+                  "echo A=hush | tee .env d/.env d/.ssh/id d/a.mine; ln -s ../../beside d/link", "p")
+    look = "cat plain d/plain; grep -Rls hush .; true"
+    first_copy = user.result(*flags, "-x", "sh", "-c", look, cwd=user.folder / "p")
+    assert output_of(session.sh(look)) == output_of(first_copy) == "new\nnew"
+
+
+def test_change_on_both_sides_is_not_applied(user, open_session):
+    repo = make_repository(user, START)
+    session = open_session(user, "-p", "shell", "-C", "repo")
+    output_of(session.sh("echo session > both"))
+    outside(user, "echo host > both")
+    for _ in range(2):
+        assert user.run("--session", session.id, "--apply").returncode == 123 and (repo / "both").read_text() == "host\n"
+
+
+@pytest.mark.parametrize("ending", ["is killed"])
+def test_mcp_clients_changes_are_saved_and_can_be_applied(user, ending):
+    repo = make_repository(user, START)
+    with mcp(user, "-p", "shell", "-C", "repo", "-o", "out") as server:
+        id = text_of(server.ask(call(0, "open_session")))
+        server.ask(call(1, code="echo one > own", session=id))
+        assert user.run("--session", id, "--apply").returncode == 0 and (repo / "own").read_text() == "one\n"
+        outside(user, "echo host > edited")
+        assert "host" in text_of(server.ask(call(2, code="echo two > own; cat edited", session=id)))
+        if ending == "is killed":
+            server.process.kill()
+            wait_until(lambda: tree(user.folder / "out" / f"session-{id}"))
+        elif ending == "closes":
+            server.ask(call(3, "close_session", session=id))
+    assert outside(user, f"git apply ../out/session-{id}.patch; cat own") == "two"

@@ -219,6 +219,10 @@ static void end(struct arrival *arrival, struct result *result)
     free(arrival->originals.entries.items);
     free(arrival->originals.mount_points.items);
     free(arrival->updates.entries.items);
+    /* So that a file's time tells what has arrived from what the step writes. */
+    for (nanoseconds until = clock_now() + 20 * MILLISECOND, now = read_clock(CLOCK_REALTIME);
+         read_clock(CLOCK_REALTIME_COARSE) <= now && clock_now() < until;)
+        usleep(500);
 }
 
 int arrivals_merge_tree(const struct request *request, stamp_list *changed, struct result *result,
@@ -250,6 +254,11 @@ static int replace_file(struct arrival *arrival, const struct input *input, stru
     struct input source = *input;
     scoped_buffer content = {0};
     source.through_no_link = true;
+    if (input->was_listed &&
+        is_within_hidden(&arrival->policy.spec.workspace.hidden, path_name(input->source))) {
+        PUSH(arrival->copier.hidden, input->target);
+        return 0;
+    }
     if (copy_input(&arrival->copier, &source, error) < 0)
         return -1;
     scoped_fd entry = open_beneath(arrival->destination, "", O_PATH, 0);

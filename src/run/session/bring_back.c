@@ -161,32 +161,55 @@ static void add_notes(struct buffer *notes, const struct result *result)
         buffer_format(notes, "%s\n", *warning);
 }
 
-static void save_patch(struct request request, int folder, const char *name, struct buffer *notes)
+/* Nobody can try again, so what may be unfinished is saved too. */
+static void save_patch(struct request request, const struct job_snapshot *originals, int copy, int folder,
+                       const char *name, struct buffer *notes)
 {
+    static struct policy policy;
     static struct result result;
     struct error error;
     result_init(&result);
     scoped_fd patch = request.caller.patch_fd = open_beneath(folder, name, O_WRONLY | O_CREAT | O_EXCL, 0666);
     request.patch_path = arena_format("/proc/self/fd/%d", patch);
-    if (bring_back(&request, &result, &error) < 0)
+    if (policy_make_for_session_tree(&policy, &request, &error) < 0 ||
+        changes_check_repository(&policy.spec, &error) < 0)
         result_set_error(&result, &error);
+    else
+        changes_bring_back(&policy.spec, &request.caller, originals, copy, STATUS_OK, &result);
     if (patch >= 0 && lseek(patch, 0, SEEK_END) == 0)
         unlinkat(folder, name, 0);
     add_notes(notes, &result);
 }
 
-/* Nobody can try again, so a file that breaks a rule is left out and spoils nothing, as for a failed job. */
-static void save_files(const struct request *request, int folder, const char *name, struct buffer *notes)
+/* A file that breaks a rule is left out and spoils nothing, as for a failed job. */
+static void save_files(const struct request *request, const string_list *skipped, int copy, int folder,
+                       const char *name, struct buffer *notes)
 {
     static struct result result;
-    const struct session *session = request->session;
     struct output_spec contract = output_spec_of(request);
-    struct job_snapshot originals;
+    result_init(&result);
+    result.status = STATUS_FAILED;
+    scoped_fd destination = open_parent_beneath(folder, arena_format("%s/", name), 0777);
+    output_collect_job(&contract, &request->caller, copy, skipped, &(struct baseline){0}, destination,
+                       &result);
+    deliver_rest_of_out(request, destination, &result);
+    unlinkat(folder, name, AT_REMOVEDIR);
+    add_notes(notes, &result);
+    if (result.blocked.of_kind[BLOCKED_OUTPUT] > !request->session->work_tree)
+        buffer_format(notes, "dotfiles, links and files past the limits of [output] are not in %s\n", name);
+}
+
+static void save(const struct request *request, int folder, const char *name, struct buffer *notes)
+{
+    static struct result result;
+    static struct job_snapshot originals;
     struct freezing freezing = {.originals = &originals, .result = &result};
     struct error error;
     result_init(&result);
+    int lock = records_lock(request->session);
     scoped_fd copy =
-        originals_read(session, &originals, &error) < 0 ? -1 : freeze(request, &freezing, &error);
+        originals_read(request->session, &originals, &error) < 0 ? -1 : freeze(request, &freezing, &error);
+    close_fd(&lock);
     if (copy < 0) {
         buffer_format(notes, "no file is saved: %s\n", error.text);
         return;
@@ -197,14 +220,9 @@ static void save_files(const struct request *request, int folder, const char *na
     FOR_EACH (path, result.unfinished)
         buffer_format(notes, "%s may be unfinished, because its writer was killed\n", *path);
     name = arena_format("%s%s", name, result.unfinished.count ? "-unfinished" : "");
-    scoped_fd destination = open_parent_beneath(folder, arena_format("%s/", name), 0777);
-    result.status = STATUS_FAILED;
-    output_collect_job(&contract, &request->caller, copy, &freezing.untouched, &(struct baseline){0},
-                       destination, &result);
-    unlinkat(folder, name, AT_REMOVEDIR);
-    add_notes(notes, &result);
-    if (result.blocked.of_kind[BLOCKED_OUTPUT] > !session->work_tree)
-        buffer_format(notes, "dotfiles, links and files past the limits of [output] are not in %s\n", name);
+    if (request->session->work_tree)
+        save_patch(*request, &originals, copy, folder, arena_format("%s.patch", name), notes);
+    save_files(request, &freezing.untouched, copy, folder, name, notes);
 }
 
 void session_save(const struct request *opening, const struct server_answer *state,
@@ -227,9 +245,7 @@ void session_save(const struct request *opening, const struct server_answer *sta
     scoped_buffer notes = {0};
     if (folder < 0 || records_read(&request, &error) < 0)
         return;
-    if (session.work_tree)
-        save_patch(request, folder, arena_format("%s.patch", name), &notes);
-    save_files(&request, folder, name, &notes);
+    save(&request, folder, name, &notes);
     scoped_fd file =
         notes.length ? open_beneath(folder, arena_format("%s.txt", name), O_WRONLY | O_CREAT | O_EXCL, 0666)
                      : -1;

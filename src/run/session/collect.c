@@ -23,6 +23,7 @@ static int list_own_entries(const struct session *session, string_list *paths, s
 /* Once the session has no step left to mend the file, it is delivered, though not as a success. */
 static bool may_deliver(const struct request *request, struct result *result)
 {
+    scoped_fd lock = records_lock(request->session);
     unfinished_recall(request->session, result);
     FOR_EACH (path, result->unfinished) {
         if (strstr(*path, "/."))
@@ -37,12 +38,13 @@ static bool may_deliver(const struct request *request, struct result *result)
     return true;
 }
 
-/* What the interpreter closed only as it ended. */
-static void deliver_rest_of_out(const struct request *request, int destination, struct result *result)
+void deliver_rest_of_out(const struct request *request, int destination, struct result *result)
 {
     static struct run run;
     static struct result rest;
     struct request own = *request;
+    if (!request->profile.session.live.value && !request->profile.session.parallel.value)
+        return;
     result_init(&rest);
     run = (struct run){.request = &own, .result = &rest, .destination = destination};
     run.policy.spec.output = output_spec_of(request);
@@ -74,8 +76,7 @@ void session_collect(const struct request *request, struct result *result)
         result_set_error(result, &error);
     else
         live_finish(request, result);
-    if (result->status == STATUS_OK &&
-        (request->profile.session.live.value || request->profile.session.parallel.value))
+    if (result->status == STATUS_OK)
         deliver_rest_of_out(request, destination, result);
     if (result->status == STATUS_OK && may_deliver(request, result))
         output_collect_job(&contract, &request->caller, request->session->scratch, &skipped, &baseline,

@@ -54,11 +54,24 @@ int arrivals_merge_tree(const struct request *request, stamp_list *changed, stru
 int arrivals_replace_input(const struct request *request, const struct input *input, stamp_list *changed,
                            struct result *result, struct error *error);
 
-/* unfinished_files.c. The first records the files of /job whose writer was killed in a step that began at
- * `start`, by the clock of files' times. */
-void unfinished_record(const struct request *request, const struct result *result, nanoseconds start);
-/* Adds those that have not changed since to the result's `unfinished`. */
+/* unfinished_files.c: the files of /job whose writer was killed. A step that is cut short, or never gets to
+ * its end, leaves all that it has changed unfinished. */
+struct step_mark {
+    nanoseconds start; /* by the clock of files' times */
+    const char *path;
+    int lock;
+};
+
+struct step_mark unfinished_begin_step(const struct session *session);
+void unfinished_end_step(const struct session *session, struct step_mark mark, const struct result *result);
+/* Records the result's `unfinished`. */
+void unfinished_record(const struct session *session, const struct result *result);
+/* Adds those that have not changed since to the result's `unfinished`. No step may go on after this, and the
+ * caller has the lock of the records. */
 void unfinished_recall(const struct session *session, struct result *result);
+
+/* collect.c: what was closed in a lasting /out after the last step. */
+void deliver_rest_of_out(const struct request *request, int destination, struct result *result);
 
 /* bring_back.c: for a session that ends unasked. Does nothing unless it has an output folder. */
 void session_save(const struct request *opening, const struct server_answer *state,

@@ -108,6 +108,7 @@ int host_edits_watch(const struct session *session, const struct run *run, struc
         }
         scoped_buffer record = {0};
         pack_text(&record, source.source);
+        pack_number(&record, source.was_listed);
         if (watch(session, run, &source, error) < 0)
             return -1;
         if (record_write(session, record_for("source", input), &record) < 0)
@@ -169,7 +170,9 @@ void host_edits_bring_in(const struct request *request, struct result *result)
     FOR_EACH (input, session->inputs) {
         struct unpacker record = record_read(session, record_for("source", input));
         struct input source = *input;
-        if (record.left && (source.source = unpack_optional_text(&record)))
+        source.source = record.left ? unpack_optional_text(&record) : NULL;
+        source.was_listed = unpack_number(&record);
+        if (source.source)
             bring_in(&policy, &source, result);
     }
     umask(callers_mask);

@@ -43,7 +43,7 @@ static bool finish_one(const struct request *request, struct result *result)
                           ? "a file may be unfinished, because the interpreter's supervisor did not answer"
                       : report.result.status == STATUS_OUTPUT_REJECTED ? report.result.message
                                                                        : NULL;
-    unfinished_record(request, &gathered, 0);
+    unfinished_record(request->session, &gathered);
     close_fd(&channel);
     session_drop_interpreter(request->session);
     /* The server answers in order, so this also waits for the drop. */

@@ -5,11 +5,13 @@
 #include "util/path.h"
 
 #include <stdlib.h>
+#include <sys/file.h>
 
 #define RECORD "unfinished"
+#define MARKS "running-steps"
 
 struct search {
-    const struct result *result;
+    const string_list *listed;
     uint64_t since;
     stamp_list before, found;
 };
@@ -27,25 +29,19 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
     if (entry->type != DT_REG || fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return WALK_SKIP;
     struct file_stamp stamp = stamp_of(arena_string(entry->path), &status);
-    if (stamp.changed > search->since || stamps_match(stamps_find(&search->before, stamp.path), &stamp) ||
-        list_has(&search->result->unfinished, path_join(JOB_FOLDER, stamp.path)))
+    if (stamp.changed >= search->since || stamps_match(stamps_find(&search->before, stamp.path), &stamp) ||
+        list_has(search->listed, path_join(JOB_FOLDER, stamp.path)))
         PUSH(search->found, stamp);
     return WALK_SKIP;
 }
 
-void unfinished_record(const struct request *request, const struct result *result, nanoseconds start)
+/* Records those that are `listed`, and all that have changed `since`. */
+static void record(const struct session *session, const string_list *listed, nanoseconds since)
 {
-    const struct session *session = request->session;
-    bool was_cut_short = result->status != STATUS_OK && result->status != STATUS_FAILED &&
-                         result->status != STATUS_OUTPUT_REJECTED && result->status != STATUS_ERROR;
-    if (!was_cut_short && !result->unfinished.count)
+    if (since == NEVER && !listed->count)
         return;
-    scoped_fd lock = records_lock(session);
     scoped_fd job = open_beneath(session->scratch, SCRATCH_JOB, O_PATH | O_DIRECTORY, 0);
-    /* A list that is full may have left some out. */
-    bool suspects_all = was_cut_short || result->unfinished.count == MAX_UNFINISHED;
-    struct search search = {result, suspects_all ? (uint64_t)start : UINT64_MAX,
-                            .before = stamps_read(session, RECORD)};
+    struct search search = {listed, (uint64_t)since, .before = stamps_read(session, RECORD)};
     walk_folder(job, &(struct walk){.visit = visit, .context = &search}, &(struct error){0});
     stamps_sort(&search.found);
     stamps_write(session, RECORD, &search.found);
@@ -53,9 +49,62 @@ void unfinished_record(const struct request *request, const struct result *resul
     free(search.found.items);
 }
 
+/* A step keeps its mark locked, so one that is not is of a step whose sbxrun was killed. */
+static void record_lost_steps(const struct session *session, bool all_are_lost)
+{
+    scoped_dir marks = open_listing(session->copies, MARKS);
+    for (struct dirent *entry; marks && (entry = next_entry(marks));) {
+        scoped_fd mark = open_beneath(dirfd(marks), entry->d_name, O_RDONLY, 0);
+        if (all_are_lost || flock(mark, LOCK_EX | LOCK_NB) == 0) {
+            record(session, &(string_list){0}, strtoll(entry->d_name, NULL, 10));
+            unlinkat(dirfd(marks), entry->d_name, 0);
+        }
+    }
+}
+
+struct step_mark unfinished_begin_step(const struct session *session)
+{
+    scoped_fd lock = records_lock(session);
+    record_lost_steps(session, false);
+    struct step_mark mark = {.start = read_clock(CLOCK_REALTIME_COARSE)};
+    mark.path = arena_format(MARKS "/%lld-%d", (long long)mark.start, getpid());
+    create_as_job(&session->identity);
+    mkdirat(session->copies, MARKS, 0700);
+    mark.lock = open_beneath(session->copies, mark.path, O_RDONLY | O_CREAT, 0600);
+    create_as_caller(&session->identity);
+    flock(mark.lock, LOCK_EX | LOCK_NB);
+    return mark;
+}
+
+/* A list that is full may have left some out. */
+static void record_result(const struct session *session, const struct result *result, nanoseconds start)
+{
+    bool was_cut_short = result->status != STATUS_OK && result->status != STATUS_FAILED &&
+                         result->status != STATUS_OUTPUT_REJECTED && result->status != STATUS_ERROR;
+    record(session, &result->unfinished,
+           was_cut_short || result->unfinished.count == MAX_UNFINISHED ? start : NEVER);
+}
+
+void unfinished_end_step(const struct session *session, struct step_mark mark, const struct result *result)
+{
+    scoped_fd lock = records_lock(session);
+    record_result(session, result, mark.start);
+    unlinkat(session->copies, mark.path, 0);
+    close_fd(&mark.lock);
+}
+
+void unfinished_record(const struct session *session, const struct result *result)
+{
+    scoped_fd lock = records_lock(session);
+    record_result(session, result, 0);
+}
+
 void unfinished_recall(const struct session *session, struct result *result)
 {
+    record_lost_steps(session, true);
     stamp_list stamps = stamps_read(session, RECORD);
+    string_list mount_points = {0};
+    records_list_mount_points(session, &mount_points, &(struct error){0});
     FOR_EACH (stamp, stamps) {
         struct stat status;
         scoped_fd file =
@@ -63,8 +112,9 @@ void unfinished_recall(const struct session *session, struct result *result)
         if (file < 0 || fstat(file, &status) < 0)
             continue;
         struct file_stamp now = stamp_of(stamp->path, &status);
-        if (stamps_match(stamp, &now))
+        if (stamps_match(stamp, &now) && !list_has(&mount_points, stamp->path))
             PUSH(result->unfinished, path_join(JOB_FOLDER, stamp->path));
     }
+    free(mount_points.items);
     free(stamps.items);
 }

@@ -24,6 +24,8 @@
 
 enum { FIRST_PROCESS_UID = 1, RELAY_UID, OWN_PROCESSES = 2, SAMPLE_MS = 5 };
 
+#define RELEASE_FILE "/.sbxrun-release"
+
 int gvisor_become_relay(void)
 {
     return setresuid(RELAY_UID, RELAY_UID, RELAY_UID);
@@ -119,13 +121,15 @@ static void look_at_leftovers(struct reaper *reaper)
     kill_by(reaper, 0);
 }
 
-/* runsc closes the host's descriptors in batches, unless one of them is of a file that has been removed. */
+/* runsc closes a mount's descriptors on the host in batches, unless one of them is of a removed file. */
 static void release_files(const struct guest *guest)
 {
-    static const char path[] = OUT_FOLDER "/.sbxrun-release";
-    int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    unlink(path);
-    close_fd(&file);
+    static const char *const in_each_mount[] = {OUT_FOLDER RELEASE_FILE, "/tmp" RELEASE_FILE,
+                                                "/dev/shm" RELEASE_FILE};
+    for (size_t i = 0; i < LENGTH(in_each_mount); i++) {
+        scoped_fd file = open(in_each_mount[i], O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        unlink(in_each_mount[i]);
+    }
     guest_report(guest, &(struct guest_message){.kind = GUEST_FILES_RELEASED});
 }
 
