@@ -111,6 +111,14 @@ sbxrun --close "$id"
 Files in */job*, */tmp*, */dev/shm* and *$HOME* last from step to step. Processes do not, and */out* is empty at the
 start of each step.
 
+## Parallel steps
+
+With *session.parallel*, steps run at once, each with its own streams, status and timeout. They share the files, the loopback
+and the processes, so one step can start a server for others to call. What a step leaves in the background goes on, and its
+later output is dropped. A timeout or a cancellation ends only what that step started. The other limits bind the session as a
+whole: passing one ends every process, and each running step is told so. It needs the *namespace* isolation, and cannot go
+with *session.live* or *run.display*.
+
 ## Order and lifetime
 
 By default a session ends after 5 minutes with no step, or after an hour in all, and allows 50 steps. *[session]* in

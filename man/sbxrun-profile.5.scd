@@ -407,6 +407,9 @@ See *SESSIONS* in *sbxrun-agents*(7).
 *live* = no
 	*yes* keeps the interpreter and its processes from step to step.
 
+*parallel* = no
+	*yes* runs the steps at once, in one sandbox.
+
 *idle* = 5m
 	A session is destroyed after this long with no step.
 
