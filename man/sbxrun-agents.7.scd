@@ -145,8 +145,9 @@ as in the first copy. If both sides changed a file, the session keeps its own, w
 ## Bringing the work back
 
 *--session* _ID_ or *--close* _ID_, with *--diff* or *--apply* and no job, brings back the changes to the work tree (see
-*CHANGES* in *sbxrun*(1)). *--close* _ID_ *-o* _DIR_ delivers the files of */job*. All three refuse a file whose writer was
-killed, or that a step changed before it was cut short, until a step writes, removes or touches it.
+*CHANGES* in *sbxrun*(1)). *--close* _ID_ *-o* _DIR_ delivers the files of */job*. All three wait for running steps. They
+refuse a file whose writer was killed, or that a step changed before it was cut short, until a step
+writes, removes or touches it.
 
 A session that was opened with *-o* _DIR_, and ends without *--close*, saves there its changed files in *session-*_ID_, a patch
 for a work tree in *session-*_ID_*.patch*, and any notes in *session-*_ID_*.txt*. If a file may be unfinished, _ID_ is

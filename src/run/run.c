@@ -119,7 +119,9 @@ int run_open_destination(struct run *run)
         return 0;
     if (output_open_destination(output, &run->destination, &run->error) < 0)
         return -1;
-    output_say_if_occupied(output, &run->request->caller);
+    /* The files may be those of the session's earlier steps. */
+    if (!run->request->session || run->request->session->step <= 1)
+        output_say_if_occupied(output, &run->request->caller);
     return 0;
 }
 

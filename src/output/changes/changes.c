@@ -117,7 +117,7 @@ static int check_finished(struct changes *changes)
             (unfinished->count && list_has(unfinished, path_join(JOB_FOLDER, change->path))))
             return refuse_changes(changes,
                                   "%.300s may be half written; make the job wait for its writer, or in a "
-                                  "session write it again",
+                                  "session stop the writer, and write the file again or touch it",
                                   change->path);
     return 0;
 }

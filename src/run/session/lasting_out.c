@@ -76,7 +76,7 @@ static int take_entry(const struct walk_entry *entry, void *context, struct erro
         return errno == ENOENT ? WALK_SKIP : fail_errno(error, "cannot read %s", entry->path);
     struct file_stamp stamp = stamp_of(arena_string(entry->path), &status);
     const struct file_stamp *old = stamps_find(&taking->before, stamp.path);
-    bool is_same = stamps_match(old, &stamp), was_open = old && old->mark == STILL_OPEN;
+    bool is_same = old && stamps_match(old, &stamp), was_open = old && old->mark == STILL_OPEN;
     stamp.mark = taking->is_wanted ? JUDGED : NOT_WANTED;
     if (was_open && taking->has_lost_writers && old->inode == stamp.inode) {
         stamp.mark = JUDGED;
