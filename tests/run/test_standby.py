@@ -127,6 +127,13 @@ def test_changed_input_own_files_and_a_dead_standby_get_a_fresh_sandbox(caller):
         assert output_of(server.ask({"code": code})) == "new False"
 
 
+@pytest.mark.parametrize("fields, is_warm", [({"env": {}, "inputs": [], "memory": None, "cpu_time": 9, "id": 1}, "True"),
+                                             ({"env": {"A": "1"}}, "False"), ({"memory": "100M"}, "False")])
+def test_only_a_request_that_leaves_the_sandbox_alone_gets_a_standby(user, fields, is_warm):
+    with batch_with_preload(user, "python") as server:
+        assert output_of(ask_when_ready(server, code=IS_WARM["python"], **fields)) == is_warm
+
+
 def test_output_and_log_hold_nothing_from_the_preload(caller):
     code = "open('/out/a', 'w').write('1');" + IS_WARM["python"]
     with batch_with_preload(caller, "python", "-o", "results", "--log", "log", "-s", "run.preload=this") as server:

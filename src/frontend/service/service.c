@@ -27,14 +27,6 @@ int service_open(struct service *service, const struct options *options, const c
     return 0;
 }
 
-static bool fits_standby(const json_t *fields)
-{
-    return json_is_string(json_object_get(fields, "code")) &&
-           !json_array_size(json_object_get(fields, "inputs")) &&
-           !json_object_size(json_object_get(fields, "files")) && !field_value(fields, "memory") &&
-           !field_value(fields, "cases") && !json_object_size(field_value(fields, "env"));
-}
-
 void service_start(struct service *service, struct worker *worker, const struct work_order *order)
 {
     scoped_buffer packed = {0};
@@ -44,7 +36,7 @@ void service_start(struct service *service, struct worker *worker, const struct 
         worker->template_generation = service->template.generation;
         return;
     }
-    pool_start(&service->pool, worker, &packed, !order->session && fits_standby(order->fields));
+    pool_start(&service->pool, worker, &packed, !order->session && fields_leave_sandbox_alone(order->fields));
 }
 
 void service_fill_standbys(struct service *service, size_t free_slots)
