@@ -1,7 +1,8 @@
 /* The spec: all that is decided about a run before its sandbox exists.
  *
- * The policy makes it, and nothing changes it afterwards. It holds only numbers, texts and lists of them, so
- * it can be sent to another process (backend/spec_codec.c). */
+ * The policy makes it. Only its time limits and its output change afterwards, for a job that comes later than
+ * its sandbox. It holds only numbers, texts and lists of them, so it can be sent to another process
+ * (backend/spec_codec.c). */
 #pragma once
 
 #include "core/identity.h"

@@ -38,9 +38,26 @@ def test_below_the_policy_only_these_files_ask_which_lifetime_they_serve():
     asks = r"\b(is_build|stands_by|fork_role|starts_later|runs_steps|serves_jobs|keeps_files)\b"
     askers = {name for name, text in FILES.items() if name.endswith(".c") and re.search(asks, text)
               and not name.startswith(("frontend/", "run/", "policy/"))}
-    assert askers == {"backend/namespace/namespace.c", "backend/spec_codec.c", "backend/vm/host/gvisor.c", "backend/vm/host/vm.c",
+    assert askers == {"backend/spec_codec.c", "backend/vm/host/gvisor.c", "backend/vm/host/vm.c",
                       "core/init.c", "core/job.c", "core/landlock/view.c", "core/privileges.c", "core/sandbox.c",
                       "limits/limiter.c", "supervise/leftovers.c", "supervise/steps.c", "supervise/supervisor.c"}
+
+
+def test_in_the_frontend_and_the_policy_only_these_files_ask_about_builds_standbys_and_forks():
+    assert {name for name, text in FILES.items() if name.startswith(("frontend/", "policy/")) and name.endswith(".c")
+            and re.search(r"\b(is_build|stands_by|fork_role)\b", text)} == {
+        "frontend/cli/explain.c", "frontend/doctor/doctor.c", "policy/command.c", "policy/isolation.c", "policy/policy.c"}
+
+
+def test_outside_the_policy_only_these_files_assign_to_a_spec():
+    assigns = r"(?<![\w.])(?:\w+(?:\.|->))*spec(?:\.|->)[\w.]+ [-+*|&]?= "
+    assert {name for name, text in FILES.items() if re.search(assigns, text) and not name.startswith("policy/")} <= {
+        "backend/vm/guest/microvm.c", "run/run.c", "run/session/collect.c"}
+
+
+def test_no_comparison_rests_on_the_order_of_these_enums():
+    assert [name for name, text in FILES.items()
+            if re.search(r" [<>]=? (STATUS_(?!ERROR)|KEY_|WARM_|AREA_|CALL_|FROM_)[A-Z]", text)] == []
 
 
 def test_only_the_supervisor_relays_a_jobs_output_and_words_a_timeout():
