@@ -230,9 +230,9 @@ void run_close(struct run *run, int outcome)
         run->lifetime->finish(run);
     if (run->request->build && !run->request->case_of)
         build_add_output(run->request->build, result);
-    if (run->request->is_build)
-        run->policy.spec.output = output_spec_of(run->request);
-    output_warn_of_earlier_files(&run->policy.spec.output, result);
+    /* Not the spec's, which after a failed build is the build's. */
+    struct output_spec output = output_spec_of(run->request);
+    output_warn_of_earlier_files(&output, result);
     if (cgroup_close(&run->cgroup, &run->error) < 0)
         PUSH(result->warnings, arena_string(run->error.text));
     if (run->audit_file.folder >= 0 && audit_end(&run->audit_file, run->request, result, &run->error) < 0 &&
