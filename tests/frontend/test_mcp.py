@@ -28,7 +28,7 @@ def test_official_client(binary, tmp_path, revision):
     seen = json.loads(done.stdout)
     files, failed, _, _, step, _, late = seen["answers"]
     assert seen["revision"] == revision.replace("auto", "2026-07-28")
-    assert [tool["name"] for tool in seen["tools"]] == ["run_code", "open_session", "close_session"]
+    assert [tool["name"] for tool in seen["tools"]] == ["run_code", "open_session", "close_session", "write_file", "read_file"]
     assert [answer["isError"] for answer in seen["answers"]] == [False, True, False, False, False, False, True]
     assert files["content"][1:] == [{"type": "image", "mimeType": "image/png", "data": base64.b64encode(PNG).decode()},
                                     {"type": "text", "text": "b.csv:\nx,y"}]
@@ -130,6 +130,16 @@ def test_calls_run_up_to_the_limit_and_cancelling_kills(caller):
         assert server.ask(request(5, "tools/list"))["id"] == 5 and len(sleep_pids(server)) == 2
         server.send(cancel(3))
         assert server.ask(cancel(1))["id"] == 4 and sum(map(is_alive, running)) == 1
+
+
+def test_long_call_reports_progress_if_asked(user):
+    with mcp(user, "-p", "sh", "-j", "2") as server:
+        server.send(call(1, code="sleep 25"))
+        server.send(request(2, "tools/call", name="run_code", arguments={"code": "sleep 25"}, _meta={**META, "progressToken": "t"}))
+        first, second = server.receive(), server.receive()
+    assert first["method"] == "notifications/progress" and "id" not in first
+    assert first["params"]["progressToken"] == second["params"]["progressToken"] == "t"
+    assert 0 < first["params"]["progress"] < second["params"]["progress"]
 
 
 def test_too_many_waiting_calls_and_sessions_are_refused(user):

@@ -183,6 +183,21 @@ size_t json_line_length(const json_t *value)
     return line.length;
 }
 
+json_t *answer_from_transfer(const json_t *result, bool is_in_new_session, size_t room)
+{
+    json_t *block = json_object_get(result, "block");
+    json_t *answer = block ? json_pack("{s[O] sb}", "content", block, "isError", false)
+                           : answer_with_text(json_field_text(result, "message"), true);
+    if (is_in_new_session)
+        json_array_append_new(json_object_get(answer, "content"),
+                              text_block(json_string("warning: " SESSION_REPLACED)));
+    if (json_line_length(answer) <= room)
+        return answer;
+    json_decref(answer);
+    return answer_with_text("the file does not fit in the reply to this array of calls; ask for it alone",
+                            true);
+}
+
 json_t *answer_from_result(json_t *result, size_t room)
 {
     /* Each stream is sent twice: as text, and in the structured content. */

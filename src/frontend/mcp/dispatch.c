@@ -145,8 +145,8 @@ static struct client_session *use_implicit_session(struct dispatch *dispatch, st
     return entry;
 }
 
-int dispatch_check_run(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
-                       struct error *error)
+static int check_run(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
+                     struct error *error)
 {
     static const char *const known[] = {"code", "profile", "stdin", "session", "timeout", NULL};
     struct bytes code = {0}, input;
@@ -177,8 +177,8 @@ int dispatch_check_run(struct dispatch *dispatch, json_t *arguments, struct tool
     return 0;
 }
 
-int dispatch_check_open(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
-                        struct error *error)
+static int check_open(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
+                      struct error *error)
 {
     struct service *service = dispatch->services;
     struct client_session *entry;
@@ -190,8 +190,8 @@ int dispatch_check_open(struct dispatch *dispatch, json_t *arguments, struct too
     return 0;
 }
 
-int dispatch_check_close(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
-                         struct error *error)
+static int check_close(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
+                       struct error *error)
 {
     const char *id = "";
     struct client_session *session;
@@ -209,4 +209,58 @@ int dispatch_check_close(struct dispatch *dispatch, json_t *arguments, struct to
     session->service = NULL;
     memcpy(call->session, session->id, sizeof call->session);
     return 0;
+}
+
+static int check_transfer(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
+                          struct error *error)
+{
+    const char *id = "", *path = "";
+    const struct client_session *session = NULL;
+    *call = (struct tool_call){.kind = ORDER_TRANSFER_FILE, .service = dispatch->services};
+    for (size_t i = dispatch->count; i-- > 0;)
+        if (dispatch->services[i].profile.session.live.value)
+            call->service = &dispatch->services[i];
+    if (field_text(arguments, "path", &path, error) < 0 || field_text(arguments, "session", &id, error) < 0 ||
+        find_service(dispatch, arguments, &call->service, error) < 0)
+        return -1;
+    if (!*path)
+        return fail(error, "give the file in \"path\"");
+    if (!*id && !call->service->profile.session.live.value)
+        return fail(error, "files last only in a session; get one from " TOOL_OPEN
+                           ", and pass it here and to " TOOL_RUN);
+    if (!(session = *id ? find_session(dispatch, id, error) : use_implicit_session(dispatch, call, error)))
+        return -1;
+    memcpy(call->session, session->id, sizeof call->session);
+    call->fields = json_incref(arguments);
+    return 0;
+}
+
+static int check_write(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
+                       struct error *error)
+{
+    struct bytes text = {0}, encoded = {0};
+    if (fields_check(arguments, (const char *const[]){"path", "text", "base64", "session", "profile", NULL},
+                     error) < 0 ||
+        field_bytes(arguments, "text", &text, error) < 0 ||
+        field_bytes(arguments, "base64", &encoded, error) < 0)
+        return -1;
+    return !text.data == !encoded.data ? fail(error, "give the content in either \"text\" or \"base64\"")
+                                       : check_transfer(dispatch, arguments, call, error);
+}
+
+static int check_read(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
+                      struct error *error)
+{
+    return fields_check(arguments, (const char *const[]){"path", "session", "profile", NULL}, error) < 0
+               ? -1
+               : check_transfer(dispatch, arguments, call, error);
+}
+
+dispatch_check *dispatch_check_for(const char *tool)
+{
+    return same(tool, TOOL_RUN)     ? check_run
+           : same(tool, TOOL_OPEN)  ? check_open
+           : same(tool, TOOL_WRITE) ? check_write
+           : same(tool, TOOL_READ)  ? check_read
+                                    : check_close;
 }

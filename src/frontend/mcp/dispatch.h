@@ -1,5 +1,5 @@
 /* The profiles that the MCP server offers, and the sessions that its client has opened. The client is
- * untrusted, and reaches a run only through here: it gives code and stdin, and picks a profile and
+ * untrusted, and reaches a run only through here: it gives code, stdin and files, and picks a profile and
  * session, and may shorten the timeout. */
 #pragma once
 
@@ -36,4 +36,5 @@ void dispatch_close(struct dispatch *dispatch);
 /* Each checks the arguments of one tool, and fills `call`. */
 typedef int dispatch_check(struct dispatch *dispatch, json_t *arguments, struct tool_call *call,
                            struct error *error);
-dispatch_check dispatch_check_run, dispatch_check_open, dispatch_check_close;
+/* `tool` is one that tools/list has. */
+dispatch_check *dispatch_check_for(const char *tool);

@@ -68,6 +68,12 @@ json_t *rpc_result(json_t *id, bool is_stateless, json_t *result)
     return json_pack("{ss sO so}", "jsonrpc", "2.0", "id", id, "result", result);
 }
 
+json_t *rpc_progress(json_t *token, json_int_t seconds, const char *message)
+{
+    return json_pack("{ss ss s{sO sI ss}}", "jsonrpc", "2.0", "method", "notifications/progress", "params",
+                     "progressToken", token, "progress", seconds, "message", message);
+}
+
 static json_t *all_versions(void)
 {
     json_t *versions = json_pack("[s]", STATELESS_VERSION);
@@ -149,6 +155,7 @@ static json_t *read_tool_call(const struct rpc_peer *peer, const json_t *params,
     if (arguments && !json_is_null(arguments) && !json_is_object(arguments))
         return rpc_failure(request->id, RPC_INVALID_PARAMS, "arguments must be an object");
     request->kind = RPC_CALL;
+    request->progress_token = valid_id(json_object_get(json_object_get(params, "_meta"), "progressToken"));
     request->arguments = json_is_object(arguments) ? arguments : NULL;
     return NULL;
 }

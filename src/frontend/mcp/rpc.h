@@ -24,7 +24,8 @@ struct rpc_request {
     json_t *id;
     bool is_stateless;
     const char *tool;
-    json_t *arguments; /* an object, or NULL */
+    json_t *arguments;      /* an object, or NULL */
+    json_t *progress_token; /* or NULL */
 };
 
 json_t *rpc_parse(struct bytes line, json_error_t *fault);
@@ -32,4 +33,5 @@ json_t *rpc_parse(struct bytes line, json_error_t *fault);
 json_t *rpc_read(struct rpc_peer *peer, json_t *message, struct rpc_request *request);
 /* Takes ownership of `result`. */
 json_t *rpc_result(json_t *id, bool is_stateless, json_t *result);
+json_t *rpc_progress(json_t *token, json_int_t seconds, const char *message);
 json_t *rpc_failure(json_t *id, enum rpc_error code, const char *format, ...) PRINTF_LIKE(3, 4);

@@ -22,6 +22,7 @@ enum { MAX_WAITING = 256, MAX_WAITING_BYTES = 64 << 20, MAX_UNSENT_BYTES = 16 <<
 /* MAX_HELD_BYTES bounds the replies in unfinished arrays. Even so, each call gets MIN_ANSWER_BYTES. */
 enum { MAX_HELD_BYTES = 32 << 20, MIN_ANSWER_BYTES = 16 << 10, ENVELOPE_BYTES = 256 };
 enum { LARGE_BYTES = 128 << 10 };
+#define PROGRESS_INTERVAL (2 * SECOND)
 
 /* The replies to an array of messages, which go out as one line. */
 struct reply_array {
@@ -30,7 +31,8 @@ struct reply_array {
 };
 
 struct call {
-    json_t *id;
+    json_t *id, *progress_token; /* the token may be NULL */
+    nanoseconds arrived, progress_at;
     struct reply_array *array; /* if it came in an array */
     bool is_stateless, is_cancelled, is_watched;
     struct tool_call tool_call;
@@ -106,6 +108,7 @@ static void end_call(struct server *server, struct call *call, json_t *answer)
     if (call->folder.data)
         rmdir(call->folder.data); /* if it is empty */
     json_decref(call->id);
+    json_decref(call->progress_token);
     json_decref(call->tool_call.fields);
     buffer_free(&call->folder);
     server->waiting_bytes -= call->size;
@@ -151,6 +154,9 @@ static bool finish_call(struct server *server, struct call *call)
         answer = close_without_worker(call);
     } else if (!result && !call->is_cancelled) {
         return false;
+    } else if (kind == ORDER_TRANSFER_FILE) {
+        answer =
+            answer_from_transfer(result, call->tool_call.replaces_session, room_for_answer(server, call));
     } else if (kind != ORDER_RUN) {
         answer = answer_with_text(is_ok ? "closed" : json_field_text(result, "message"), !is_ok);
     } else if (!call->is_cancelled) {
@@ -158,9 +164,7 @@ static bool finish_call(struct server *server, struct call *call)
             json_object_set_new(result, "output_dir", json_text(call->folder.data));
         if (call->tool_call.replaces_session) {
             json_object_set_new(result, "state_lost", json_true());
-            json_array_append_new(json_object_get(result, "warnings"),
-                                  json_string("the last session had expired, so this call ran in a new one, "
-                                              "without its variables and files"));
+            json_array_append_new(json_object_get(result, "warnings"), json_string(SESSION_REPLACED));
         }
         answer = answer_from_result(result, room_for_answer(server, call));
     }
@@ -234,19 +238,21 @@ static int queue_call(struct server *server, const struct rpc_request *request, 
         return fail(error,
                     "too many calls are waiting (%d, or 64 MiB of them); try again when some have ended",
                     MAX_WAITING);
-    dispatch_check *check = same(request->tool, TOOL_RUN)    ? dispatch_check_run
-                            : same(request->tool, TOOL_OPEN) ? dispatch_check_open
-                                                             : dispatch_check_close;
-    if (check(&server->dispatch, request->arguments, &call.tool_call, error) < 0)
+    if (dispatch_check_for(request->tool)(&server->dispatch, request->arguments, &call.tool_call, error) < 0)
         return -1;
     call.id = json_incref(request->id);
+    call.progress_token = json_incref(request->progress_token);
+    call.arrived = clock_now();
+    call.progress_at = call.arrived + PROGRESS_INTERVAL;
     call.task =
         (struct task){.service = call.tool_call.service, .needs_slot = call.tool_call.kind == ORDER_RUN};
     if ((call.array = array))
         array->references++;
-    call.size = json_string_length(json_object_get(call.tool_call.fields, "code")) +
-                json_string_length(json_object_get(call.tool_call.fields, "stdin")) +
-                json_string_length(call.id);
+    call.size = json_string_length(call.id) + json_string_length(call.progress_token);
+    const char *name;
+    json_t *field;
+    json_object_foreach (call.tool_call.fields, name, field)
+        call.size += json_string_length(field);
     server->waiting_bytes += call.size;
     server->calls[server->count++] = call;
     return 0;
@@ -328,11 +334,34 @@ static size_t add_worker_fds(struct server *server, struct pollfd *fds)
     return watched;
 }
 
+/* Tells a client that asked for it that its calls are still alive. Returns the time until more is due, or -1.
+ */
+static int report_progress(struct server *server)
+{
+    nanoseconds now = clock_now(), next = NEVER;
+    for (struct call *call = server->calls; call < server->calls + server->count; call++) {
+        if (!call->progress_token || call->is_cancelled || !client_keeps_up(server))
+            continue;
+        if (now >= call->progress_at) {
+            scoped_json message =
+                rpc_progress(call->progress_token, (now - call->arrived) / SECOND,
+                             call->task.is_running ? "running" : "waiting for earlier calls");
+            lines_add(&server->lines, message);
+            call->progress_at = now + PROGRESS_INTERVAL;
+        }
+        next = MIN(next, call->progress_at);
+    }
+    return next == NEVER ? -1 : (int)((next - now) / MILLISECOND) + 1;
+}
+
 static void wait_for_events(struct server *server, struct pollfd *fds)
 {
+    int progress_ms = report_progress(server), timeout_ms = scheduler_timeout(&server->scheduler);
+    if (timeout_ms < 0 || (progress_ms >= 0 && progress_ms < timeout_ms))
+        timeout_ms = progress_ms;
     size_t watched = add_worker_fds(server, fds + POLL_WORKERS);
     short input_events = client_keeps_up(server) ? POLLIN : POLLRDHUP;
-    if (lines_wait(&server->lines, input_events, fds, watched, scheduler_timeout(&server->scheduler)) < 0)
+    if (lines_wait(&server->lines, input_events, fds, watched, timeout_ms) < 0)
         return;
     for (size_t i = server->count; i-- > 0;)
         if (server->calls[i].is_watched && fds[POLL_WORKERS + --watched].revents &&

@@ -1,6 +1,7 @@
 /* Builds the reply to tools/list, which tells the model each profile's language, limits and hosts. */
 #include "frontend/mcp/tools.h"
 
+#include "frontend/mcp/files.h"
 #include "util/path.h"
 #include "util/units.h"
 
@@ -112,8 +113,29 @@ static json_t *make_tool(const char *name, const char *description, json_t *prop
     return json_pack("{ss so s{ss so so* sb} s{sb sb}}", "name", name, "description", json_text(description),
                      "inputSchema", "type", "object", "properties", properties, "required",
                      required ? json_pack("[s]", required) : NULL, "additionalProperties", false,
-                     "annotations", "destructiveHint", has_network || same(name, TOOL_CLOSE), "openWorldHint",
+                     "annotations", "destructiveHint",
+                     has_network || same(name, TOOL_CLOSE) || same(name, TOOL_WRITE), "openWorldHint",
                      has_network);
+}
+
+static json_t *make_file_tool(const char *name, const char *action, json_t *properties, json_t *profile,
+                              bool has_live)
+{
+    json_object_set_new(properties, "path",
+                        text_property("Within " JOB_FOLDER ", " OUT_FOLDER
+                                      " or /tmp, through no link. A relative path starts at " JOB_FOLDER
+                                      "."));
+    json_object_set_new(properties, "session", text_property("What " TOOL_OPEN " returned."));
+    if (has_live)
+        json_object_set(properties, "profile", profile);
+    return make_tool(
+        name,
+        arena_format(
+            "%s %s", action,
+            has_live
+                ? "With no session, it uses the files of the live profile that is named, or of the first."
+                : "It needs a session."),
+        properties, "path", false);
 }
 
 json_t *tools_describe(const struct offer *offers, size_t count)
@@ -158,7 +180,7 @@ json_t *tools_describe(const struct offer *offers, size_t count)
     json_object_set_new(profile, "enum", names);
     const char *session = "What " TOOL_OPEN " returned.";
     return json_pack(
-        "[o o o]",
+        "[o o o o o]",
         make_tool(TOOL_RUN, run.data,
                   json_pack("{s{ss ss} so sO so so}", "timeout", "type", "number", "description",
                             "Seconds, if less than the profile's limit is wanted.", "code",
@@ -172,5 +194,17 @@ json_t *tools_describe(const struct offer *offers, size_t count)
                        "profile's next call start afresh."
                      : "Destroys a session and its files.",
             json_pack("{so sO*}", "session", text_property(session), "profile", has_live ? profile : NULL),
-            has_live ? NULL : "session", false));
+            has_live ? NULL : "session", false),
+        make_file_tool(
+            TOOL_WRITE,
+            "Creates or replaces a file in the sandbox, with its folders. Give either text or base64.",
+            json_pack("{so so}", "text", text_property("The content, as text."), "base64",
+                      text_property("The content, in base64.")),
+            profile, has_live),
+        make_file_tool(
+            TOOL_READ,
+            arena_format("Returns a file of the sandbox, of up to %s: text of up to %s as text, PNG and JPEG "
+                         "as an image, and any other, such as a spreadsheet or a PDF, as a resource.",
+                         format_size(MAX_READ_BYTES).text, format_size(MAX_READ_TEXT_BYTES).text),
+            json_object(), profile, has_live));
 }

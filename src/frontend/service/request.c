@@ -237,7 +237,7 @@ int work_order_make_request(const struct service *service, const struct work_ord
     request->has_busy_neighbours = order->has_busy_neighbours;
     request->may_retry = order->may_retry;
     request->caller.stdin_bytes = order->stdin_bytes;
-    if (!order->fields)
+    if (!order->fields || order->kind == ORDER_TRANSFER_FILE)
         return 0;
     if ((session && join_session(service, session, request, error) < 0) ||
         read_fields(service, order->fields, request, error) < 0)

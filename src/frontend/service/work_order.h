@@ -9,7 +9,8 @@ enum order_kind {
     ORDER_TEMPLATE,
     ORDER_PROBE,
     ORDER_OPEN_SESSION,
-    ORDER_CLOSE_SESSION
+    ORDER_CLOSE_SESSION,
+    ORDER_TRANSFER_FILE
 };
 
 struct work_order {

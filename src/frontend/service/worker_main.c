@@ -2,6 +2,7 @@
 #include "frontend/modes.h"
 
 #include "frontend/doctor/probe_run.h"
+#include "frontend/mcp/files.h"
 #include "frontend/service/work_order.h"
 #include "run/cases.h"
 #include "run/run.h"
@@ -20,6 +21,7 @@ struct work {
     struct work_order order;
     struct request request;
     json_t *cases; /* their results; or NULL */
+    json_t *block; /* what a transfer of a file answers; or NULL */
     struct warm_report warm;
     int reply_pipe, orders, signal_fd;
 };
@@ -76,6 +78,9 @@ static int carry_out(struct work *work, struct result *result, struct error *err
         return session_open(&work->request, getppid(), result->id, error);
     case ORDER_CLOSE_SESSION:
         return session_close(work->order.session, error);
+    case ORDER_TRANSFER_FILE:
+        work->block = files_transfer(work->order.session, work->order.fields, &work->request, error);
+        return work->block ? 0 : -1;
     default:
         if (work->request.cases.count)
             work->cases = cases_run(&work->request, work->orders, result, &work->warm);
@@ -108,6 +113,8 @@ void worker_main(char **descriptors)
     json_t *reply = result_to_json(&result);
     if (work.cases)
         json_object_set_new(reply, "cases", work.cases);
+    if (work.block)
+        json_object_set_new(reply, "block", work.block);
     warm_report_put(reply, &work.warm);
     json_add_line(&line, reply);
     json_decref(reply);
