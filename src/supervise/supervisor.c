@@ -159,6 +159,7 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
                                       .stdin_relay = {.pipe = {-1, -1}, .retry_at = NEVER}};
     result->out.keep = backend->job->output.wants_result ? limits->kept_stdout : KEPT_FOR_HINTS;
     result->err.keep = backend->job->output.wants_result ? limits->kept_stderr : KEPT_FOR_HINTS;
+    result->out.folds_redraws = result->err.folds_redraws = backend->job->output.wants_content;
     output_relay_start(&supervisor->relays[0], take_fd(&sandbox->stdout_pipe),
                        backend->caller->captures ? -1 : STDOUT_FILENO, &result->out);
     output_relay_start(&supervisor->relays[1], take_fd(&sandbox->stderr_pipe),

@@ -4,13 +4,16 @@
 #include "util/text.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+#define CURSOR_UP "\033[A"
 
 static size_t head_room(const struct capture *capture)
 {
     return capture->keep - capture->keep / 2;
 }
 
-void capture_add(struct capture *capture, const char *bytes, size_t length)
+static void store(struct capture *capture, const char *bytes, size_t length)
 {
     size_t to_head = MIN(length, head_room(capture) - capture->head.length), room = capture->keep / 2;
     size_t to_tail = MIN(length - to_head, room);
@@ -22,6 +25,52 @@ void capture_add(struct capture *capture, const char *bytes, size_t length)
     buffer_add(&capture->tail, bytes + length - to_tail, to_tail);
 }
 
+/* The part that has the last byte. It is empty if that byte was omitted. */
+static struct buffer *last_part(struct capture *capture)
+{
+    return capture->total - capture->folded > capture->head.length ? &capture->tail : &capture->head;
+}
+
+static bool drop_last_byte(struct capture *capture, char unless)
+{
+    struct buffer *part = last_part(capture);
+    if (!part->length || part->data[part->length - 1] == unless)
+        return false;
+    part->data[--part->length] = '\0';
+    capture->folded++;
+    return true;
+}
+
+static void drop_last_line(struct capture *capture)
+{
+    while (drop_last_byte(capture, '\n'))
+        continue;
+}
+
+void capture_add(struct capture *capture, const char *bytes, size_t length)
+{
+    const char *end = bytes + length;
+    while (capture->folds_redraws && bytes < end) {
+        const struct buffer *part = last_part(capture);
+        const char *next = bytes + 1;
+        if (end - bytes >= 3 && memcmp(bytes, CURSOR_UP, 3) == 0) {
+            drop_last_line(capture);
+            drop_last_byte(capture, '\r');
+            capture->total += 3;
+            capture->folded += 3;
+            bytes += 3;
+            continue;
+        }
+        if (part->length && part->data[part->length - 1] == '\r' && *bytes != '\r' && *bytes != '\n')
+            drop_last_line(capture);
+        while (*bytes != '\r' && next < end && *next != '\r' && *next != '\033')
+            next++;
+        store(capture, bytes, (size_t)(next - bytes));
+        bytes = next;
+    }
+    store(capture, bytes, (size_t)(end - bytes));
+}
+
 void capture_prepend(struct capture *capture, const struct capture *earlier)
 {
     struct capture joined = {.keep = earlier->keep};
@@ -29,13 +78,15 @@ void capture_prepend(struct capture *capture, const struct capture *earlier)
     for (size_t i = 0; i < LENGTH(parts); i++)
         capture_add(&joined, buffer_text(parts[i]), parts[i]->length);
     joined.total = earlier->total + capture->total;
+    joined.folded = earlier->folded + capture->folded;
+    joined.folds_redraws = earlier->folds_redraws;
     capture_restart(capture);
     *capture = joined;
 }
 
 bool capture_is_clipped(const struct capture *capture)
 {
-    return capture->total > capture->keep;
+    return capture->total - capture->folded > MIN(capture->keep, capture->head.length + capture->tail.length);
 }
 
 static size_t length_without_partial_character(const char *bytes, size_t length)
@@ -65,13 +116,14 @@ void capture_render(const struct capture *capture, struct buffer *out)
     for (int skipped = 1; skipped < UTF8_MAX_BYTES && tail && (*(tail_end - tail) & 0xC0) == 0x80; skipped++)
         tail--;
     add_as_utf8(out, head, kept_head);
-    buffer_format(out, "\n[... %" PRIu64 " bytes omitted ...]\n", capture->total - kept_head - tail);
+    buffer_format(out, "\n[... %" PRIu64 " bytes omitted ...]\n",
+                  capture->total - capture->folded - kept_head - tail);
     add_as_utf8(out, tail_end - tail, tail);
 }
 
 void capture_restart(struct capture *capture)
 {
-    capture->total = 0;
+    capture->total = capture->folded = 0;
     buffer_free(&capture->head);
     buffer_free(&capture->tail);
 }

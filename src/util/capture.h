@@ -6,8 +6,9 @@
 #include <stdint.h>
 
 struct capture {
-    size_t keep; /* head and tail together */
-    uint64_t total;
+    size_t keep;        /* head and tail together */
+    bool folds_redraws; /* a line that is drawn again, as a progress bar is, replaces what it covers */
+    uint64_t total, folded;
     struct buffer head, tail;
 };
 
