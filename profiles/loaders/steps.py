@@ -20,6 +20,15 @@ TOP_LEVEL_AWAIT = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 COROUTINE_FLAG = 0x80
 KILLED_BY_SIGINT = 130
 MAX_MAGICS = 1000
+# The forms of a rich display, best first: the media type, the method that gives it, and the file's suffix.
+FORMS = [('image/png', '_repr_png_', 'png'), ('image/jpeg', '_repr_jpeg_', 'jpg'), ('image/gif', '', 'gif'),
+         ('image/svg+xml', '_repr_svg_', 'svg'), ('application/pdf', '_repr_pdf_', 'pdf'),
+         ('text/html', '_repr_html_', 'html'), ('text/markdown', '_repr_markdown_', 'md'),
+         ('text/latex', '_repr_latex_', 'tex'), ('application/json', '_repr_json_', 'json'),
+         ('application/javascript', '_repr_javascript_', 'js')]
+BINARY_SUFFIXES = 'png', 'jpg', 'gif', 'pdf'
+# The text of their values says all that the rich form does.
+TEXT_LIBRARIES = 'pandas', 'polars', 'sympy'
 
 main = type(sys)('__main__')
 main.__builtins__ = builtins
@@ -32,44 +41,122 @@ class UsageError(Exception):
     """A mistake that needs no traceback."""
 
 
-def next_figure_path() -> str:
+def next_figure_path(suffix: str) -> str:
     global figure_count
     while True:
         figure_count += 1
-        path = os.path.join(os.path.dirname(VALUE_FILE), f'figure-{figure_count}.png')
+        path = os.path.join(os.path.dirname(VALUE_FILE), f'figure-{figure_count}.{suffix}')
         if not os.path.exists(path):
             return path
 
 
-def save_picture(value: object) -> bool:
-    """Returns whether the value is a picture."""
+def call_display_method(value: object, name: str, **options: object) -> object:
+    """As in Jupyter, a method that fails costs only its form. Metadata that comes with the data is dropped."""
+    try:
+        data = getattr(value, name)(**options) if hasattr(type(value), name) else None
+    except NotImplementedError:
+        return None
+    except Exception as error:
+        print(f'{type(value).__name__}.{name} failed: {error!r}', file=sys.stderr)
+        return None
+    return data[0] if isinstance(data, tuple) and data else data
+
+
+def save_form(data: object, suffix: str) -> str:
+    if not isinstance(data, (str, bytes)):
+        import json
+        data = json.dumps(data, default=str)
+    elif isinstance(data, str) and suffix in BINARY_SUFFIXES:
+        import base64
+        data = base64.b64decode(data)
+    path = next_figure_path(suffix)
+    with open(path, 'wb') as file:
+        file.write(data if isinstance(data, bytes) else data.encode(errors='replace'))
+    return path
+
+
+def save_best_form(bundle: dict, value: object = None) -> str:
+    for media_type, method, suffix in FORMS:
+        data = bundle.get(media_type) or call_display_method(value, method)
+        if data:
+            return save_form(data, suffix)
+    other = next((media_type for media_type in bundle if media_type != 'text/plain'), None)
+    return save_form({other: bundle[other]}, 'json') if other else ''
+
+
+def is_plain_table(value: object) -> bool:
+    kind = type(value)
+    return kind.__module__.partition('.')[0] in TEXT_LIBRARIES and kind.__name__ != 'Styler'
+
+
+def save_rich_form(value: object) -> str:
+    """Returns the file's path, or nothing if the value has only its text."""
     figures, pyplot = sys.modules.get('matplotlib.figure'), sys.modules.get('matplotlib.pyplot')
-    if not VALUE_FILE or isinstance(value, type):
-        return False
+    if not VALUE_FILE or isinstance(value, type) or is_plain_table(value):
+        return ''
     if figures and isinstance(value, figures.Figure):
+        path = next_figure_path('png')
         try:
-            value.savefig(next_figure_path(), format='png', bbox_inches='tight')
+            value.savefig(path, format='png', bbox_inches='tight')
         finally:
             if pyplot:
                 pyplot.close(value)
-        return True
-    png = value._repr_png_() if hasattr(type(value), '_repr_png_') else None
-    if isinstance(png, bytes):
-        with open(next_figure_path(), 'wb') as file:
-            file.write(png)
-    return isinstance(png, bytes)
+        return path
+    if isinstance(value, getattr(sys.modules.get('plotly.basedatatypes'), 'BaseFigure', ())):
+        return save_form(value.to_html(include_plotlyjs='cdn'), 'html')
+    bundle = call_display_method(value, '_repr_mimebundle_', include=None, exclude=None)
+    path = save_best_form(bundle if isinstance(bundle, dict) else {}, value)
+    if not path:
+        call_display_method(value, '_ipython_display_')
+    return path
+
+
+def is_picture(path: str) -> bool:
+    return path.endswith(('.png', '.jpg'))
+
+
+def describe(value: object, path: str) -> str:
+    return f'<{type(value).__name__}, saved as {path}>' if path and not is_picture(path) else repr(value)
 
 
 def save_open_figures(*_: object, **__: object) -> None:
     pyplot = sys.modules.get('matplotlib.pyplot')
     for number in pyplot.get_fignums() if hasattr(pyplot, 'get_fignums') else []:
-        save_picture(pyplot.figure(number))
+        save_rich_form(pyplot.figure(number))
 
 
-def display(*values: object, **_: object) -> None:
+class DisplayHandle:
+    """What display() gives for a display_id. An update is shown as one more display."""
+
+    def display(self, value: object, **options: object) -> None:
+        display(value, raw=options.get('raw', False))
+
+    update = display
+
+
+def display(*values: object, raw: bool = False, display_id: object = None, **_: object) -> object:
     for value in values:
-        if not save_picture(value):
-            print(repr(value))
+        is_bundle = raw and VALUE_FILE and isinstance(value, dict)
+        path = save_best_form(value) if is_bundle else save_rich_form(value)
+        if not is_picture(path):
+            print(describe(value, path))
+    return DisplayHandle() if display_id else None
+
+
+def show(value: object, *_: object, **__: object) -> None:
+    display(value)
+
+
+def replace_display(module: object) -> None:
+    module.display = display
+    if VALUE_FILE:
+        module.publish_display_data = lambda data, *_, **__: display(data, raw=True)
+        module.clear_output = lambda *_, **__: None
+
+
+def use_text_bars(module: object) -> None:
+    """A widget needs a browser."""
+    module.tqdm = module.tqdm_notebook = module.std_tqdm
 
 
 def use_fork(module: object) -> None:
@@ -79,9 +166,12 @@ def use_fork(module: object) -> None:
 
 AFTER_IMPORT = {
     'matplotlib.pyplot': lambda module: VALUE_FILE and setattr(module, 'show', lambda *_, **__: save_open_figures()),
-    'matplotlib.figure': lambda module: VALUE_FILE and setattr(module.Figure, 'show', lambda self, **_: display(self)),
-    'PIL.Image': lambda module: VALUE_FILE and setattr(module.Image, 'show', lambda self, *_, **__: display(self)),
-    'IPython.display': lambda module: setattr(module, 'display', display),
+    'matplotlib.figure': lambda module: VALUE_FILE and setattr(module.Figure, 'show', show),
+    'PIL.Image': lambda module: VALUE_FILE and setattr(module.Image, 'show', show),
+    'plotly.io._renderers': lambda module: VALUE_FILE and setattr(module, 'show', show),
+    'IPython.core.display_functions': replace_display,
+    'IPython.display': replace_display,
+    'tqdm.notebook': use_text_bars,
     'multiprocessing.context': use_fork,
 }
 
@@ -130,18 +220,107 @@ def run_program(args: list, captures: bool = False) -> object:
         raise UsageError(f'{args[0]}: command not found') from None
 
 
+def format_time(seconds: float) -> str:
+    scale, unit = next(((scale, unit) for scale, unit in ((1, 's'), (1e3, 'ms'), (1e6, 'μs')) if seconds * scale >= 0.9995),
+                       (1e9, 'ns'))
+    return f'{seconds:.0f} s' if seconds >= 999.5 else f'{seconds * scale:.3g} {unit}'
+
+
+def time_code(code: str, name: str, names: dict = None) -> object:
+    import resource
+    import time
+    before, started = resource.getrusage(resource.RUSAGE_SELF), time.perf_counter()
+    value = run_code(code, name, names)
+    wall, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF)
+    user, system = after.ru_utime - before.ru_utime, after.ru_stime - before.ru_stime
+    print(f'CPU times: user {format_time(user)}, sys: {format_time(system)}, total: {format_time(user + system)}')
+    print(f'Wall time: {format_time(wall)}')
+    return value
+
+
+def time_repeatedly(line: str, body: str, names: dict) -> object:
+    """With a body, the rest of the line is the setup."""
+    import statistics
+    import timeit
+    import types
+    options = {'n': 0, 'r': 7}
+    while line[:2] in ('-n', '-r', '-o', '-q'):
+        letter, line = line[1], line[2:].lstrip()
+        options[letter] = True
+        if letter in 'nr':
+            number, _, line = line.partition(' ')
+            if not number.isdecimal() or not int(number):
+                raise UsageError(f'%timeit -{letter} needs a number above 0')
+            options[letter], line = int(number), line.lstrip()
+    timer = timeit.Timer(body or line, line if body else 'pass', globals=names)
+    loops = options['n'] or timer.autorange()[0]
+    times = [total / loops for total in timer.repeat(options['r'], loops)]
+    mean, deviation = statistics.mean(times), statistics.pstdev(times)
+    if 'q' not in options:
+        print(f'{format_time(mean)} ± {format_time(deviation)} per loop (mean ± std. dev. of '
+              f'{len(times)} run{"s" * (len(times) > 1)}, {loops:,} loop{"s" * (loops > 1)} each)')
+    return types.SimpleNamespace(average=mean, stdev=deviation, best=min(times), worst=max(times), timings=times,
+                                 loops=loops, repeat=len(times)) if 'o' in options else None
+
+
+def write_cell(words: list, body: str) -> None:
+    paths = [word for word in words if word not in ('-a', '--append')]
+    if len(paths) != 1:
+        raise UsageError('%%writefile takes one file name, and -a to append')
+    path, appends = os.path.expanduser(paths[0]), len(words) > 1
+    action = 'Writing' if not os.path.exists(path) else 'Appending to' if appends else 'Overwriting'
+    with open(path, 'a' if appends else 'w', encoding='utf-8', errors='surrogateescape') as file:
+        file.write(body if body.endswith('\n') else body + '\n')
+    print(action, path)
+
+
+def run_script(shell: str, words: list, body: str) -> None:
+    if words[:1] not in ([], ['-s']):
+        raise UsageError(f'%%{shell} takes only -s and the arguments for the script')
+    main._exit_code = run_command([shell, '-c', body, shell, *words[1:]])
+    find_new_modules()
+    if main._exit_code:
+        sys.exit(main._exit_code)
+
+
+def refuse_magic(name: str) -> None:
+    raise UsageError(f'the magic {name} is not offered here; only !command, %matplotlib, %pip, %time and %timeit are, '
+                     'and on the first line %%bash, %%sh, %%time, %%timeit and %%writefile')
+
+
+def cell_magic(code: str, name: str) -> object:
+    import shlex
+    start = code.index('%%')
+    line, _, body = code[start:].partition('\n')
+    magic_name, _, rest = line.strip().partition(' ')
+    if magic_name == '%%time':  # blank lines keep the numbers in a traceback right
+        return time_code('\n' * (code.count('\n', 0, start) + 1) + body, name)
+    if magic_name == '%%timeit':
+        return time_repeatedly(rest.strip(), body, vars(main))
+    if magic_name == '%%writefile':
+        return write_cell(shlex.split(expand(rest, vars(main))), body)
+    if magic_name in ('%%bash', '%%sh'):
+        return run_script(magic_name[2:], shlex.split(expand(rest, vars(main))), body)
+    return refuse_magic(magic_name)
+
+
 def magic(line: str, captures: bool) -> object:
     frame = sys._getframe(1)
+    names = {**frame.f_globals, **frame.f_locals}
     name, _, rest = line.partition(' ')
     if name == '%matplotlib':
         return None
+    if name == '%time':
+        return time_code(rest.strip(), '<timed>', None if frame.f_locals is frame.f_globals else names)
+    if name == '%timeit':
+        return time_repeatedly(rest.strip(), '', names)
     if name == '%pip':
         import shlex
         line = f'!{shlex.quote(sys.executable)} -m pip {rest}'
     if not line.startswith('!'):
-        raise UsageError(f'the magic {name} is not offered here; only %matplotlib, %pip and !command are')
+        refuse_magic(name)
     shell = '/bin/bash' if os.path.exists('/bin/bash') else '/bin/sh'
-    done = run_program([shell, '-c', expand(line[1:], {**frame.f_globals, **frame.f_locals})], captures)
+    done = run_program([shell, '-c', expand(line[1:], names)], captures)
     main._exit_code = done.returncode
     find_new_modules()
     return done.stdout.splitlines() if captures else None
@@ -179,15 +358,15 @@ def parse(code: str, name: str) -> ast.Module:
             while command.endswith('\\') and end < len(lines):
                 command, lines[end], end = command[:-1] + lines[end].rstrip(), '', end + 1
             if command.startswith('%%'):
-                magic(command, False)
+                refuse_magic(command.split()[0])
             lines[index] = f'{before}__sbxrun_magic__({command!r}, {"=" in before})'
     raise UsageError(f'more than {MAX_MAGICS} magics in one step')
 
 
-def evaluate(tree: ast.AST, name: str, mode: str) -> object:
+def evaluate(tree: ast.AST, name: str, mode: str, names: dict = None) -> object:
     global event_loop
     code = compile(tree, name, mode, TOP_LEVEL_AWAIT)
-    value = eval(code, vars(main))
+    value = eval(code, names or vars(main))
     if not code.co_flags & COROUTINE_FLAG:
         return value
     import asyncio
@@ -200,17 +379,23 @@ def evaluate(tree: ast.AST, name: str, mode: str) -> object:
         task.cancel()
 
 
+def run_code(code: str, name: str, names: dict = None) -> object:
+    """Returns the value of the last expression."""
+    if code.lstrip().startswith('%%'):
+        return cell_magic(code, name)
+    tree = parse(code, name)
+    last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) and (VALUE_FILE or name == '<timed>') else None
+    evaluate(tree, name, 'exec', names)
+    return last and evaluate(ast.Expression(last.value), name, 'eval', names)
+
+
 def run_cell(code: str, name: str) -> None:
     linecache.cache[name] = (len(code), None, code.splitlines(True), name)
     find_new_modules()
-    tree = parse(code, name)
-    last = tree.body.pop() if VALUE_FILE and tree.body and isinstance(tree.body[-1], ast.Expr) else None
-    evaluate(tree, name, 'exec')
-    value = last and evaluate(ast.Expression(last.value), name, 'eval')
-    if value is not None and not code.rstrip().endswith(';'):
+    value = run_code(code, name)
+    if VALUE_FILE and value is not None and not code.rstrip().endswith(';'):
         builtins._ = value
-        text = repr(value)
-        save_picture(value)
+        text = describe(value, save_rich_form(value))
         with open(VALUE_FILE, 'w', errors='backslashreplace') as file:
             file.write(text)
 
