@@ -1,6 +1,17 @@
 """Builds MCP messages, and starts and inspects `sbxrun --mcp`."""
-from harness import Server, descendants
+import shutil
 
+import pytest
+
+from harness import REPO, Server, descendants
+
+ISOLATIONS = ["namespace", pytest.param("gvisor", marks=[
+    pytest.mark.slow, pytest.mark.xdist_group("backends"), pytest.mark.skipif(not shutil.which("runsc"), reason="runsc is missing")])]
+PYTHON_WITH_SDK = REPO / "build/mcp/python/bin/python"
+CLIENTS = [
+    pytest.param([shutil.which("node"), REPO / "tests/support/mcp_client.mjs", REPO / "build/mcp", "auto"], id="typescript"),
+    pytest.param([PYTHON_WITH_SDK, "-I", REPO / "tests/support/mcp_client.py"], id="python", marks=[
+        pytest.mark.slow, pytest.mark.skipif(not PYTHON_WITH_SDK.exists(), reason="`make setup` needs micromamba to fetch this client")])]
 META = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
 
 

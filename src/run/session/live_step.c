@@ -117,11 +117,30 @@ static void take_figures(struct backend *backend)
     backend->result->peak_memory = reported->peak_memory;
 }
 
+/* What came between steps is no part of this step's stdout. The loader may have marked it already. */
+static void relay_background(struct supervisor *supervisor, struct bytes printed)
+{
+    static const char mark[] = "[background] ";
+    scoped_buffer marked = {0};
+    for (size_t at = 0, length; at < printed.length; at += length + 1) {
+        const char *line = printed.data + at, *end = memchr(line, '\n', printed.length - at);
+        length = end ? (size_t)(end - line) : printed.length - at;
+        if (length < strlen(mark) || memcmp(line, mark, strlen(mark)) != 0)
+            buffer_add_string(&marked, mark);
+        buffer_add(&marked, line, length);
+        buffer_add_string(&marked, "\n");
+    }
+    supervisor_add_output(supervisor, 1, (struct bytes){buffer_text(&marked), marked.length});
+}
+
 static void relay_printed(struct attachment *link)
 {
     const struct step *step = (struct step *)link;
     for (size_t i = 0; i < LENGTH(link->report.printed); i++)
-        supervisor_add_output(step->run->supervisor, i, link->report.printed[i]);
+        if (link->report.kind == REPORT_ATTACHED)
+            relay_background(step->run->supervisor, link->report.printed[i]);
+        else
+            supervisor_add_output(step->run->supervisor, i, link->report.printed[i]);
 }
 
 static void make_supervisor(struct step *step)
