@@ -3,7 +3,8 @@ import base64
 
 import pytest
 
-from mcp_protocol import call, mcp, text_of
+from mcp_protocol import ISOLATIONS, call, mcp, request, text_of
+from repository import make_repository
 
 BINARY = b"%PDF-1.4\n" + bytes(range(256))
 
@@ -16,7 +17,7 @@ def read(server, path, **arguments):
     return server.ask(call(1, "read_file", path=path, **arguments))
 
 
-@pytest.mark.parametrize("isolation", ["namespace", "gvisor"])
+@pytest.mark.parametrize("isolation", ISOLATIONS)
 def test_files_go_in_and_come_out(caller, isolation):
     caller.write("given.txt", "given")
     with mcp(caller, "-p", "shell", "-i", "given.txt", "-s", f"run.isolation={isolation}") as server:
@@ -54,3 +55,35 @@ def test_profile_that_is_not_live_needs_a_session(user):
         write(server, "a", text="1", session=session)
         server.ask(call(1, code="echo 2 >> a", session=session))
         assert text_of(read(server, "a", session=session)) == "12\n"
+
+
+@pytest.mark.parametrize("isolation", ISOLATIONS)
+def test_live_profiles_share_files_and_keep_their_state(caller, isolation):
+    with mcp(caller, "-p", "notebook", "-p", "shell", "-s", f"run.isolation={isolation}") as server:
+        for arguments in {}, {"session": text_of(server.ask(call(1, "open_session")))}:
+            server.ask(call(1, code="a = 6; open('a', 'w').write('1'); open('/out/b', 'w').write('2')", **arguments))
+            assert text_of(server.ask(call(1, code="c=7; cat a /out/b; echo 3 >/tmp/c", profile="shell", **arguments))).endswith("\n12")
+            assert text_of(server.ask(call(1, code="a * int(open('/tmp/c').read())", **arguments))).endswith("\n18")
+            assert text_of(server.ask(call(1, code="echo $c", profile="shell", **arguments))).endswith("\n7\n")
+
+
+def test_shared_work_tree_has_its_repository_whichever_profile_runs_first(user):
+    make_repository(user, "echo 1 > a")
+    with mcp(user, "-p", "notebook", "-p", "shell", "-C", "repo") as server:
+        server.ask(call(1, code="open('a', 'w').write('2')"))
+        write(server, "b", text="3")
+        assert text_of(server.ask(call(1, code="git status --short", profile="shell"))).endswith("\n M a\n?? b\n")
+        assert text_of(read(server, "/job/a")) == "2"
+
+
+def test_profiles_that_grant_different_things_share_nothing(user):
+    user.write("web.ini", "[profile]\nextends = shell\n[network]\nallow = a.test:443\n")
+    user.write("brief.ini", "[profile]\nextends = shell\n[limits]\nprocesses = 50\n")
+    with mcp(user, "-p", "shell", "-p", "./web.ini", "-p", "./brief.ini") as server:
+        description = server.ask(request(0, "tools/list"))["result"]["tools"][0]["description"]
+        assert "does not see the files of web, because they differ in network.allow" in description
+        write(server, "a", text="shared")
+        assert ["shared" in text_of(server.ask(call(1, code="cat a", profile=name))) for name in ("shell", "web", "brief")] == [
+            True, False, True]
+        session = text_of(server.ask(call(1, "open_session")))
+        assert "another profile" in text_of(server.ask(call(1, code="true", profile="web", session=session)))

@@ -2,7 +2,6 @@
 import json
 import os
 import random
-import shutil
 import signal
 import subprocess
 import time
@@ -10,7 +9,7 @@ import time
 import pytest
 
 from harness import PYTHON, REPO, blocked, descendants, is_alive, output_of, wait_until
-from mcp_protocol import call, mcp, request, text_of
+from mcp_protocol import CLIENTS, call, mcp, request, text_of
 from stress import scaled
 
 ISOLATIONS = pytest.mark.parametrize("isolation", ["namespace", "gvisor"])
@@ -86,7 +85,7 @@ def test_notebook_syntax(live):
                           "lines = !echo a; echo b\nprint(lines, 7\n% 4, '''\n!kept''')")).split() == [
         "x", "x", "x", "x", "['a',", "'b']", "3", "!kept"]
     assert step("%pip --version")["stdout"] == step("!python3 -m pip --version")["stdout"]
-    for magic in "%timeit 1", "%%bash\necho (":
+    for magic in "%prun 1", "%%perl\necho (":
         assert step(magic)["stderr"].startswith(f"UsageError: the magic {magic.split()[0]} is not offered")
     step("def square(x):\n    return x * x")
     assert step("import multiprocessing\nwith multiprocessing.Pool(2) as pool:\n    a = pool.map(square, [2, 3])\na")["value"] == "[4, 9]"
@@ -119,7 +118,7 @@ def test_shell_as_at_a_terminal(live):
     assert output_of(step("pwd; greet $A${list[1]}; curl -s --retry 20 --retry-connrefused --retry-delay 0 localhost:8000")).split() == [
         "/job/site", "hi", "1y", "page"]
     assert step("set -x; true; set +x")["stderr"] == "++ true\n++ set +x\n"
-    assert verdict(step("exit 7")) == ("failed", 7, True)
+    assert verdict(step("kill -9 $$"))[2]
     assert output_of(step("pwd; ls; echo ${A-gone}")).split() == ["/job", "out", "site", "gone"]
 
 
@@ -134,8 +133,8 @@ def test_output_belongs_to_its_step_and_what_comes_between_is_bounded(live):
     assert output_of(step("import ctypes, os\nos.system('echo child'); ctypes.CDLL(None).puts(b'library');")) == "child\nlibrary"
     step("os.system('(sleep 0.2; echo late; head -c 5M /dev/zero | tr -c x x; touch done) &');")
     time.sleep(1.5)
-    printed = step("print(os.path.exists('done'))")["stdout"]
-    assert printed.startswith("late\nx") and printed.endswith("xTrue\n") and len(printed) < 9000
+    done = step("print(os.path.exists('done'))")
+    assert done["stdout"] == "True\n" and done["stderr"].startswith("[background] late\n[background] x") and len(done["stderr"]) < 9000
 
 
 @pytest.mark.parametrize("code, flags, status", [
@@ -259,7 +258,7 @@ def test_profile_with_no_loader_and_the_microvm_are_refused_by_name(user):
 def test_mcp_needs_no_session_and_can_start_afresh(user):
     with mcp(user, "-p", "notebook", "-p", "shell") as server:
         description = server.ask(request(0, "tools/list"))["result"]["tools"][0]["description"]
-        assert "It is live" in description and "pandas" in description and "does not see another's files" in description
+        assert "It is live" in description and "pandas" in description and "same files as shell" in description
         server.ask(call(1, code="a = 6"))
         server.ask(call(2, code="a=7", profile="shell"))
         assert "value:\n42" in text_of(server.ask(call(3, code="a * 7")))
@@ -268,7 +267,7 @@ def test_mcp_needs_no_session_and_can_start_afresh(user):
         assert [block["type"] for block in figure["result"]["content"]] == ["text", "image"]
         assert text_of(server.ask(call(6, "close_session"))) == "closed"
         assert "NameError" in text_of(server.ask(call(7, code="a")))
-        assert "7" in text_of(server.ask(call(8, code="echo $a", profile="shell")))
+        assert text_of(server.ask(call(8, code="echo ${a-gone}", profile="shell"))).endswith("gone\n")
         processes = descendants(server.process.pid)
     assert not any(map(is_alive, processes))
 
@@ -280,13 +279,7 @@ def test_mcp_replaces_an_expired_session_and_says_so(user):
         assert "had expired" in text_of(server.ask(call(2, code="echo $a")))
 
 
-PYTHON_WITH_SDK = REPO / "build/mcp/python/bin/python"
-
-
-@pytest.mark.parametrize("client", [
-    pytest.param([shutil.which("node"), REPO / "tests/support/mcp_client.mjs", REPO / "build/mcp", "auto"], id="typescript"),
-    pytest.param([PYTHON_WITH_SDK, "-I", REPO / "tests/support/mcp_client.py"], id="python", marks=[
-        pytest.mark.slow, pytest.mark.skipif(not PYTHON_WITH_SDK.exists(), reason="`make setup` needs micromamba to fetch this client")])])
+@pytest.mark.parametrize("client", CLIENTS)
 def test_analysis_and_shell_task_through_the_official_clients(binary, tmp_path, client):
     steps = json.loads((REPO / "tests/examples/live_tasks.json").read_text())
     done = subprocess.run([*client, binary, "--mcp", "-p", "notebook", "-p", "shell"], text=True, capture_output=True,

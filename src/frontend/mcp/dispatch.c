@@ -32,7 +32,7 @@ static int add_profile(struct dispatch *dispatch, const struct options *options,
     if (work_order_make_request(service, &(struct work_order){.kind = ORDER_OPEN_SESSION}, request, error) <
         0)
         return -1;
-    dispatch->offers[dispatch->count++] = (struct offer){name, policy};
+    dispatch->offers[dispatch->count++] = (struct offer){.name = name, .policy = policy};
     enum isolation isolation = (enum isolation)service->profile.isolation.value;
     /* Every call of a live profile needs a session, so without one the server could only fail. */
     const struct request each_call = {.profile = service->profile,
@@ -45,6 +45,29 @@ static int add_profile(struct dispatch *dispatch, const struct options *options,
                : output_open_destination(&policy->spec.output, &output, error);
 }
 
+static bool share_files(const struct service *a, const struct service *b)
+{
+    return profiles_grant_same(&a->profile, &b->profile, &(const char *){NULL});
+}
+
+/* Of the profiles that share files, the one with the most disk opens the session. That is the one which is
+ * made for projects, and so gives a work tree its repository and dependencies. */
+static size_t choose_workspace(const struct dispatch *dispatch, size_t own)
+{
+    const struct service *services = dispatch->services;
+    size_t chosen = own;
+    for (size_t i = dispatch->count; i-- > 0;)
+        if (share_files(&services[own], &services[i]) &&
+            services[i].profile.limits.disk.value >= services[chosen].profile.limits.disk.value)
+            chosen = i;
+    return chosen;
+}
+
+static struct service *workspace_of(const struct dispatch *dispatch, const struct service *service)
+{
+    return &dispatch->services[dispatch->offers[service - dispatch->services].workspace];
+}
+
 int dispatch_open(struct dispatch *dispatch, const struct options *options, struct error *error)
 {
     static const char *fallback[] = {"python"};
@@ -54,6 +77,8 @@ int dispatch_open(struct dispatch *dispatch, const struct options *options, stru
     FOR_EACH (reference, references)
         if (add_profile(dispatch, options, *reference, error) < 0)
             return -1;
+    for (size_t i = 0; i < dispatch->count; i++)
+        dispatch->offers[i].workspace = choose_workspace(dispatch, i);
     for (size_t i = 0; i < dispatch->count; i++)
         for (size_t other = 0; other < dispatch->count; other++) {
             PUSH(dispatch->services[i].others_data, dispatch->services[other].profile.output.dir.value);
@@ -118,7 +143,8 @@ static struct client_session *find_free_entry(struct dispatch *dispatch, struct 
 static struct client_session *find_implicit_session(struct dispatch *dispatch, const struct service *service)
 {
     for (size_t i = 0; i < MAX_CLIENT_SESSIONS; i++)
-        if (dispatch->sessions[i].service == service && dispatch->sessions[i].is_implicit)
+        if (dispatch->sessions[i].service == workspace_of(dispatch, service) &&
+            dispatch->sessions[i].is_implicit)
             return &dispatch->sessions[i];
     return NULL;
 }
@@ -134,13 +160,14 @@ static struct client_session *use_implicit_session(struct dispatch *dispatch, st
     if (!entry && !(entry = find_free_entry(dispatch, error)))
         return NULL;
     struct worker opener;
-    service_start(call->service, &opener, &(struct work_order){.kind = ORDER_OPEN_SESSION});
+    struct service *service = workspace_of(dispatch, call->service);
+    service_start(service, &opener, &(struct work_order){.kind = ORDER_OPEN_SESSION});
     scoped_json result = worker_wait(&opener);
     if (!same(json_field_text(result, "status"), "ok")) {
         (void)fail(error, "%s", json_field_text(result, "message"));
         return NULL;
     }
-    *entry = (struct client_session){.service = call->service, .is_implicit = true};
+    *entry = (struct client_session){.service = service, .is_implicit = true};
     snprintf(entry->id, sizeof entry->id, "%s", json_field_text(result, "id"));
     return entry;
 }
@@ -166,11 +193,14 @@ static int check_run(struct dispatch *dispatch, json_t *arguments, struct tool_c
         !(session = use_implicit_session(dispatch, call, error)))
         return -1;
     /* An operator's own profile may have restrictions that the session's profile lacks. */
-    if (session && call->service != session->service && !is_built_in(call->service->profile.source_kind))
+    if (session && call->service != session->service && !is_built_in(call->service->profile.source_kind) &&
+        !share_files(call->service, session->service))
         return fail(error, "the session was opened with another profile; open one with this");
     if (session)
         memcpy(call->session, session->id, sizeof call->session);
-    call->output_parent = (session ? session->service : call->service)->profile.output.dir.value;
+    call->output_parent =
+        (session && !share_files(call->service, session->service) ? session->service : call->service)
+            ->profile.output.dir.value;
     call->fields =
         json_pack("{sO sO* sO*}", "code", json_object_get(arguments, "code"), "stdin",
                   json_object_get(arguments, "stdin"), "timeout", json_object_get(arguments, "timeout"));

@@ -78,7 +78,8 @@ static void add_profile(struct buffer *text, const struct offer *offer, bool is_
                       format_duration(profile->session.idle_ms.value).text);
     if (profile->display.value)
         buffer_add_string(text, " As in a notebook, the last expression's value is returned, and so are open "
-                                "matplotlib figures and displayed images.");
+                                "matplotlib figures and rich displays, as files. !command, %%bash, %%time, "
+                                "%timeit and %%writefile work.");
     if (profile->display.value || profile->session.live.value)
         add_packages(text, offer->policy->spec.argv.items[0]);
     if (!profile->output.dir.value)
@@ -88,6 +89,22 @@ static void add_profile(struct buffer *text, const struct offer *offer, bool is_
     add_values(text, " Quick to import: ", &profile->preload);
     add_values(text, " Requests get their credentials added for: ", &profile->credentials.host);
     add_network(text, &profile->network);
+}
+
+static void add_sharing(struct buffer *text, const struct offer *offers, size_t count, size_t own)
+{
+    const struct profile *profile = &offers[own].policy->request->profile;
+    for (size_t i = 0; profile->session.live.value && i < count; i++) {
+        const char *difference;
+        if (i == own)
+            continue;
+        if (profiles_grant_same(profile, &offers[i].policy->request->profile, &difference))
+            buffer_format(text, " It has the same files as %s, but its own processes and localhost.",
+                          offers[i].name);
+        else
+            buffer_format(text, " It does not see the files of %s, because they differ in %s.",
+                          offers[i].name, difference);
+    }
 }
 
 static void add_files(struct buffer *text, const struct policy *policy)
@@ -155,8 +172,6 @@ json_t *tools_describe(const struct offer *offers, size_t count)
                   ": PNG and JPEG files return as images, and small text files as text. Nothing else "
                   "outlasts the call, unless you pass a session%s.",
                   has_live ? "" : "fresh ", has_live ? " or the profile is live" : "");
-    if (has_live && count > 1)
-        buffer_add_string(&run, " Each profile has its own sandbox, and does not see another's files.");
     add_files(&run, offers[0].policy);
     buffer_add_string(&run, " A program that passes a limit is stopped. Profiles:");
     buffer_add_string(&open, "Opens a sandbox whose files in " JOB_FOLDER " and /tmp last from one " TOOL_RUN
@@ -166,6 +181,7 @@ json_t *tools_describe(const struct offer *offers, size_t count)
         const struct session_settings *session = &offers[i].policy->request->profile.session;
         json_array_append_new(names, json_text(offers[i].name));
         add_profile(&run, &offers[i], i == 0);
+        add_sharing(&run, offers, count, i);
         if (isolation_check(
                 &(struct request){.profile = offers[i].policy->request->profile, .keeps_files = true},
                 &(struct error){0}) < 0)
@@ -191,7 +207,7 @@ json_t *tools_describe(const struct offer *offers, size_t count)
         make_tool(
             TOOL_CLOSE,
             has_live ? "Destroys a session and its files. With a live profile and no session, makes that "
-                       "profile's next call start afresh."
+                       "profile, and those with the same files, start afresh."
                      : "Destroys a session and its files.",
             json_pack("{so sO*}", "session", text_property(session), "profile", has_live ? profile : NULL),
             has_live ? NULL : "session", false),

@@ -15,6 +15,7 @@
 
 /* A profile that the operator named with -p. */
 struct offer {
+    size_t workspace; /* the offer that opens the session which this one shares; or this one */
     const char *name;
     const struct policy *policy;
 };
