@@ -1,4 +1,6 @@
 // node mcp_client.mjs MODULES REVISION COMMAND...: makes the calls on standard input through the official SDK.
+// A call of `host` runs a script here, with the last session's id as $1.
+import { execFileSync } from 'node:child_process'
 import { readFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 
@@ -13,11 +15,12 @@ const client = new Client({ name: 'test', version: '1' }, options)
 await client.connect(new StdioClientTransport({ command, args }))
 
 const answers = []
-let session
+let session = '', progress = 0
 for (const [name, values] of JSON.parse(readFileSync(0))) {
-  const answer = await client.callTool({ name, arguments: values.session ? { ...values, session } : values })
+  const answer = name === 'host' ? execFileSync('sh', ['-ec', values, 'sh', session], { encoding: 'utf8' })
+    : await client.callTool({ name, arguments: values.session ? { ...values, session } : values }, { onprogress: () => progress++ })
   session = answer.structuredContent?.session ?? session
   answers.push(answer)
 }
-console.log(JSON.stringify({ revision: client.getNegotiatedProtocolVersion(), tools: (await client.listTools()).tools, answers }))
+console.log(JSON.stringify({ revision: client.getNegotiatedProtocolVersion(), tools: (await client.listTools()).tools, answers, progress }))
 await client.close()

@@ -1,6 +1,7 @@
-"""python mcp_client.py COMMAND...: makes the calls on standard input through the official Python SDK."""
+"""python mcp_client.py COMMAND...: makes the calls on standard input through the official Python SDK, as mcp_client.mjs does."""
 import asyncio
 import json
+import subprocess
 import sys
 
 from mcp import ClientSession, StdioServerParameters
@@ -8,11 +9,22 @@ from mcp.client.stdio import stdio_client
 
 
 async def main(command, *args):
-    calls = json.load(sys.stdin)
+    answers, progress, session = [], [], ""
+
+    async def on_progress(*report):
+        progress.append(report)
+
     async with stdio_client(StdioServerParameters(command=command, args=list(args))) as streams, ClientSession(*streams) as client:
         await client.initialize()
-        answers = [await client.call_tool(name, arguments) for name, arguments in calls]
-    json.dump({"answers": [answer.model_dump(mode="json", by_alias=True) for answer in answers]}, sys.stdout)
+        for name, values in json.load(sys.stdin):
+            if name == "host":
+                answers.append(subprocess.check_output(["sh", "-ec", values, "sh", session], text=True))
+                continue
+            arguments = {**values, "session": session} if "session" in values else values
+            answer = await client.call_tool(name, arguments, progress_callback=on_progress)
+            session = (answer.structuredContent or {}).get("session") or session
+            answers.append(answer.model_dump(mode="json", by_alias=True))
+    json.dump({"answers": answers, "progress": len(progress)}, sys.stdout)
 
 
 if __name__ == "__main__":
