@@ -47,18 +47,25 @@ or hosts, or raise a limit. It is told each profile's language, limits and allow
 *close_session*
 	Destroys the *session* that it is given.
 
+*write_file*
+	Puts *text* or *base64* at *path*, within a session's */job*, */out* or */tmp*, and through no link. It takes an optional
+	*session* or *profile*.
+
+*read_file*
+	Returns such a file, of up to 5M: as text (up to 256K), as an image, or else as a resource.
+
 With a live profile (see *LIVE SESSIONS*), the model need not handle sessions at all:
 
 ```
 sbxrun --mcp -p notebook -p shell
 ```
 
-The server then keeps one session for each profile, and uses it for every call that names none. *close_session* with that
-*profile*, and no *session*, makes the next call start afresh. If the session has expired, the server opens another, and
-the reply says so.
+The server then keeps a session for the calls that name none. Live profiles share it if they have the same isolation and
+audit log, and your settings give them the same mounts, variables, hosts and credentials. They then have the same files, but each
+has its own processes and loopback. The one with the largest *limits.disk* opens the session. The model is told which profiles share.
 
-Each session has its own files, so *shell* does not see what *notebook* wrote. To run a command on those files, use
-*!*_command_ in *notebook*. If the isolation offers no live sessions, as with *landlock*, the server does not start. Use
+*close_session* with a *profile*, and no *session*, makes all that share with it start afresh. If the session has expired, the
+server opens another, and the reply says so. If the isolation offers no live sessions, as with *landlock*, the server does not start. Use
 *-p python -p sh* there.
 
 ## Replies
@@ -70,10 +77,13 @@ Files that the job writes in */out* come back in the reply:
 
 - PNG and JPEG files as images: up to 8, of up to 3M each;
 - text, CSV and JSON files as text: up to 16K each, and 64K in all. The result has the same in each file's *text*;
-- other files only by name.
+- other files only by name, for *read_file*.
 
 To keep the files, give the server *-o*. Each call that delivers any then gets a subfolder, which the result gives in
 *output_dir*. Without *-o*, the reply says that no file was saved.
+
+In the streams, a line that is drawn again, such as a progress bar, is kept only in its last form. A call with a
+*progressToken* gets a progress notification every two seconds.
 
 A reply, or an array of replies, stays under 8 MiB. To fit, sbxrun leaves out images, last first, and names them in
 *warnings*. If that is not enough, it shortens the streams and lists, with a warning.
@@ -85,7 +95,7 @@ count towards *-j*, and delay no other call. No call starts while 16 MiB of repl
 them. A message can be up to 16 MiB long, and nested 2,048 levels deep.
 
 A client can have 16 sessions, and can use only those that it opened. Calls on one session run in order. Such a call
-can name the session's own profile, or a built-in one, which then selects only the language.
+can name the session's own profile, one that shares with it, or a built-in one, which then selects only the language.
 
 Cancelling a call kills its job. When standard input closes, or the server is killed, every job and session ends, and
 unfinished calls get no reply.
@@ -196,18 +206,19 @@ starts with the first step.
 
 ## Python
 
-Steps run as a notebook's cells do. *await* works at the top level, and so do *display()*, *%matplotlib*, *%pip*,
-*!*_command_ and _name_ *= !*_command_. Any other IPython magic is refused. *exit()* ends only the step. *multiprocessing*
+Steps run as a notebook's cells do. *await* works at the top level, and so do *display()*, *%matplotlib*, *%pip*, *%time*,
+*%timeit*, *%%time*, *%%timeit*, *%%bash*, *%%sh*, *%%writefile*, *!*_command_ and _name_ *= !*_command_. Any other IPython magic is refused. *exit()* ends only the step. *multiprocessing*
 starts its workers with a fork, so they can use functions that a step defined.
 
 With *run.display*, as in *notebook*, the value of the last expression is in the result's *value*, unless it is None or the
-code ends with a semicolon. Open matplotlib figures are saved in */out* as *figure-*_N_*.png*. So are images that are
-passed to *display()* or are the last value. *run.display* also works without a session.
+code ends with a semicolon. Open matplotlib figures are saved in */out* as *figure-*_N_*.png*. So is the rich form of what is
+passed to *display()* or is the last value, with its own suffix, such as _.html_. A data frame stays text. *run.display* also works without a session.
 
 ## bash and Node
 
-In bash, the current folder, variables, functions, options and background jobs last. *exit* ends the interpreter, as
-does a failure after *set -e*.
+In bash, the current folder, variables, functions, options and background jobs last. *exit*, *exec* _PROGRAM_ and a failure
+under *set -e* end only the step, and a trap on EXIT runs when its step ends. After an error that bash cannot survive, such as an unset
+variable under *set -u*, a new bash takes over the state, less the traps and the table of jobs.
 
 In Node, *import* and *await* work at the top level, and a name can be declared again. Such names are global, so one like
 *setTimeout* also hides Node's from the modules. A step waits for its last value, if that is a promise, and for the timers,
@@ -235,8 +246,10 @@ and exits 123. A step's input that would go back unchanged is skipped.
 
 ## Between steps
 
-Background processes keep running between steps, under the same limits. The next step's result includes what they did
-meanwhile: their output, cut to 8K of each stream, and their blocked attempts, network use and CPU time. If the interpreter
+Background processes keep running between steps, under the same limits. The next step's result includes their blocked attempts,
+network use and CPU time. Its stderr has their output, cut to 8K of each stream, with *[background]* before each line. In bash, the
+same goes for what they print during later steps. That needs _/usr/bin/perl_, and begins with the first step whose code has a sign of
+such a job, such as *&*, *setsid* or a script's name. If the interpreter
 ended meanwhile, the next step runs in a new one, with *state_lost* and a warning that says why.
 
 *limits.cpu_time* applies to each step. It counts all of the session's processes, from the end of the previous step. For

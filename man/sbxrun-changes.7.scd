@@ -119,6 +119,15 @@ A value that looks like an option has to be attached
 	It exits 123 if a process had to be killed with a file open. In a step, write that file again, or touch it to
 	take it as it is. A loader of your own should exit at the end of descriptor 3.
 
+Over MCP, *notebook* and *shell* share their files, and *close_session* ends both
+	To keep them apart, give each a session from *open_session*.
+
+In a live session, background output comes on stderr, marked *[background]*
+	To read it unchanged, send it to a file.
+
+In live bash, *exit* and *set -e* end only the step
+	To start afresh, close the session.
+
 A live session's */out* lasts, and an open file waits until it is closed
 	Its files count towards *limits.disk*; remove those that you no longer need.
 

@@ -203,7 +203,7 @@ An agent that speaks the Model Context Protocol (MCP) needs no such commands. Ad
     "args": ["--mcp", "-p", "notebook", "-p", "shell"]}}}
 ```
 
-The model gets a tool, *run_code*, for Python and bash, and sbxrun keeps a separate session for each. The model
+The model gets a tool, *run_code*, for Python and bash, which share one session's files. The model
 chooses the code. Your *args* decide what it can reach: add *-i* or *-C* with an absolute path to give it files, and
 *-o* to keep those that it writes in */out*. See *sbxrun-agents*(7).
 
