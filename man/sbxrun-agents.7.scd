@@ -52,7 +52,8 @@ or hosts, or raise a limit. It is told each profile's language, limits and allow
 	*session* or *profile*.
 
 *read_file*
-	Returns such a file, of up to 5M: as text (up to 256K), as an image, or else as a resource.
+	Returns such a file, of up to 5M: as text (up to 256K), as an image, or else as a resource. Neither tool
+	is a step, or is in the audit log.
 
 With a live profile (see *LIVE SESSIONS*), the model need not handle sessions at all:
 

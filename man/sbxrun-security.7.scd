@@ -124,8 +124,10 @@ gVisor and QEMU are sandboxed too
 	*test_missing_or_broken_engine_is_never_the_jobs_failure*,
 	*test_snapshot_is_made_once_kept_whole_and_remade_when_it_must_be*)
 
-An MCP client chooses only the code
-	It cannot name a host path, a mount or a network rule, or raise a limit. (*test_client_cannot_widen_anything*)
+An MCP client chooses only the code and the sandbox's files
+	It cannot name a host path, a mount or a network rule, or raise a limit. Profiles that grant different things share no
+	files. (*test_client_cannot_widen_anything*, *test_only_the_sandboxs_regular_files_are_reached*,
+	*test_profiles_that_grant_different_things_share_nothing*)
 
 No other program runs outside the sandbox
 	sbxrun does not even run a version manager's shim to find the interpreter. The one exception is the caller's

@@ -32,11 +32,11 @@ CHANGED = {
 
 
 def differences(old, new, path=""):
-    """A later version may add fields to an object."""
+    """A later version may add fields to an object, and tools to the end of their list."""
     if isinstance(old, dict) and isinstance(new, dict):
         for name in old:
             yield from differences(old[name], new.get(name, "<absent>"), f"{path}.{name}")
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new[:len(old)] if path.endswith(".tools") else new):
         for index, pair in enumerate(zip(old, new)):
             yield from differences(*pair, f"{path}[{index}]")
     elif (type(old), old) != (type(new), new):
