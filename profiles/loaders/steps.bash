@@ -190,13 +190,16 @@ _sbxrun_restart() {
 }
 
 # A background job keeps the streams that it was started with, so it needs others than those of later steps. That
-# costs a process for each step, and so begins only with the first step that has a sign of such a job.
+# costs a process, so it is done only for a step with a sign of such a job, or always once a function may have one.
 _sbxrun_start_relay() {
-    builtin local text="$_sbxrun_code ${_sbxrun_args[*]-}"
+    builtin local text="$_sbxrun_code ${_sbxrun_args[*]-}" relays="$_sbxrun_relays"
     case $text in
-    *[^\&\<\>\|]\&[^\&\>]* | *[^\&]\& | *coproc* | *setsid* | *daemon* | *start* | *serve* | *.sh* | *./*) _sbxrun_relays=1 ;;
+    *[^\&\<\>\|]\&[^\&\>]* | *[^\&]\& | *coproc* | *setsid* | *daemon* | *start* | *serve* | *.sh* | *./*)
+        relays=1
+        [[ $text != *'()'* && $text != *'function '* ]] || _sbxrun_relays=1
+        ;;
     esac
-    if [[ $_sbxrun_relays && -x /usr/bin/perl ]]; then
+    if [[ $relays && -x /usr/bin/perl ]]; then
         _sbxrun_paths=$(builtin exec -c /usr/bin/perl /etc/sbxrun/relay.pl "$_sbxrun_marker") || _sbxrun_paths=''
     fi
     _sbxrun_open_streams

@@ -95,15 +95,17 @@ rich(_repr_html_=lambda self: '<b>a</b>')""")
 
 
 @pytest.mark.parametrize("isolation", ISOLATIONS)
-def test_background_output_is_marked_and_stays_out_of_stdout(user, isolation):
+@pytest.mark.parametrize("start", [["JOB &"], ["f() { JOB & }", "f"], ["echo 'JOB &' > a.sh", "bash a.sh"]])
+def test_background_output_is_marked_and_stays_out_of_stdout(user, isolation, start):
     with mcp(user, "-p", "shell", "-s", f"run.isolation={isolation}") as server:
         step = stepper(server)
-        step("(until [ -e go ]; do sleep .02; done; echo out; echo err >&2; touch said; sleep 99) &")
-        during = step("touch go; until [ -e said ]; do sleep .02; done; printf 'own\\0'; jobs -p | grep -qx $!")
+        for code in start:
+            step(code.replace("JOB", "(until [ -e go ]; do sleep .02; done; echo out; echo err >&2; touch said; sleep 99)"))
+        during = step("touch go; until [ -e said ]; do sleep .02; done; printf 'own\\0'")
         after = step("sleep .2; seq 100000 | tail -1")
         assert (during["status"], during["stdout"], after["stdout"]) == ("ok", "own\0", "100000\n")
         assert sorted((during["stderr"] + after["stderr"]).splitlines()) == ["[background] err", "[background] out"]
-        assert step("seq 100000")["stdout_bytes"] == 588895
+        assert step("seq 100000 & wait $!")["stdout_bytes"] == 588895
 
 
 @pytest.mark.parametrize("printed, shown", [
