@@ -190,7 +190,7 @@ def test_change_on_both_sides_is_not_applied(user, open_session):
         assert user.run("--session", session.id, "--apply").returncode == 123 and (repo / "both").read_text() == "host\n"
 
 
-@pytest.mark.parametrize("ending", ["is killed"])
+@pytest.mark.parametrize("ending", ["leaves", "is killed", "closes"])
 def test_mcp_clients_changes_are_saved_and_can_be_applied(user, ending):
     repo = make_repository(user, START)
     with mcp(user, "-p", "shell", "-C", "repo", "-o", "out") as server:
@@ -205,3 +205,12 @@ def test_mcp_clients_changes_are_saved_and_can_be_applied(user, ending):
         elif ending == "closes":
             server.ask(call(3, "close_session", session=id))
     assert outside(user, f"git apply ../out/session-{id}.patch; cat own") == "two"
+
+
+def test_read_file_sees_the_hosts_edits(user):
+    make_repository(user, START)
+    with mcp(user, "-p", "shell", "-C", "repo") as server:
+        server.ask(call(1, "write_file", path="both", text="session"))
+        outside(user, "echo host | tee edited > both")
+        text, warning = server.ask(call(2, "read_file", path="edited"))["result"]["content"]
+    assert text["text"] == "host\n" and "changed both on the host and in the session: both" in warning["text"]

@@ -191,6 +191,11 @@ json_t *answer_from_transfer(const json_t *result, bool is_in_new_session, size_
     if (is_in_new_session)
         json_array_append_new(json_object_get(answer, "content"),
                               text_block(json_string("warning: " SESSION_REPLACED)));
+    const json_t *warnings = json_object_get(result, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        json_array_append_new(
+            json_object_get(answer, "content"),
+            text_block(json_sprintf("warning: %s", json_string_value(json_array_get(warnings, i)))));
     if (json_line_length(answer) <= room)
         return answer;
     json_decref(answer);

@@ -64,7 +64,7 @@ static json_t *block_for(const char *path, const struct buffer *content)
 }
 
 json_t *files_transfer(const char *session, const json_t *fields, struct request *request,
-                       struct error *error)
+                       struct result *result, struct error *error)
 {
     const char *path = json_field_text(fields, "path");
     struct bytes text = {0}, encoded = {0};
@@ -75,6 +75,7 @@ json_t *files_transfer(const char *session, const json_t *fields, struct request
          fail(error, "\"base64\" is not base64") < 0) ||
         session_join(session, request, error) < 0)
         return NULL;
+    host_edits_bring_in(request, result);
     if (!text.data && !encoded.data) {
         content.limit = MAX_READ_BYTES;
         return session_read_file(request, path, &content, error) < 0 ? NULL : block_for(path, &content);

@@ -137,7 +137,7 @@ static bool finish_opening(struct server *server, struct call *call, const char 
 static json_t *close_without_worker(const struct call *call)
 {
     struct error error;
-    bool has_failed = session_close(call->tool_call.session, &error) < 0;
+    bool has_failed = session_expire(call->tool_call.session, &error) < 0;
     return answer_with_text(has_failed ? error.text : "closed", has_failed);
 }
 

@@ -77,9 +77,9 @@ static int carry_out(struct work *work, struct result *result, struct error *err
         /* As in the audit log, the result has the session's id as its own. */
         return session_open(&work->request, getppid(), result->id, error);
     case ORDER_CLOSE_SESSION:
-        return session_close(work->order.session, error);
+        return session_expire(work->order.session, error);
     case ORDER_TRANSFER_FILE:
-        work->block = files_transfer(work->order.session, work->order.fields, &work->request, error);
+        work->block = files_transfer(work->order.session, work->order.fields, &work->request, result, error);
         return work->block ? 0 : -1;
     default:
         if (work->request.cases.count)

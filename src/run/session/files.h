@@ -3,6 +3,7 @@
 #pragma once
 
 #include "run/session/internal.h"
+#include "run/session/session.h"
 
 #define HOW_TO_FINISH "in a step, write it again, remove it, or touch it to take it as it is"
 
@@ -42,10 +43,8 @@ int originals_add(const struct session *session, struct snapshot_entry *entry, s
 int originals_update(const struct session *session, const struct job_snapshot *originals,
                      struct job_snapshot *updates);
 
-/* host_edits.c. The first notes what the run's work tree and inputs are like on the host. */
+/* host_edits.c: notes what the run's work tree and inputs are like on the host. */
 int host_edits_watch(const struct session *session, const struct run *run, struct error *error);
-/* What cannot be brought in is a warning. */
-void host_edits_bring_in(const struct request *request, struct result *result);
 
 /* arrivals.c: takes in the paths that have changed on the host. A stamp with no inode is of a file that has
  * gone. Each that should be tried again gets a `mark`. */

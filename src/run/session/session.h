@@ -29,6 +29,9 @@ bool session_is_gone(const char *id);
  * a step, so it also works after the last one. */
 int session_join(const char *id, struct request *request, struct error *error);
 
+/* Brings in what has changed on the host. What cannot be brought in is a warning. */
+void host_edits_bring_in(const struct request *request, struct result *result);
+
 /* In place of a step: delivers the session's /job to the request's output folder. */
 void session_collect(const struct request *request, struct result *result);
 /* In place of a step: does the request's --diff and --apply. `is_closing` ends a live interpreter first. */
