@@ -458,7 +458,8 @@ _/usr_, or what your profile names in *[mounts]*. The job does not get:
 - a file or folder with a hidden name (*mounts.hide*), an editor's copy of one, or the untracked file that it links to;
 - a file that git does not track, if its name says that it is a secret, as _secrets.yaml_ and _prod.env_ do;
 - such a file of up to 128K, if it holds a private key, a service's token, a URL with a password, or a setting such as
-  *DB_PASS=*_value_. Source code takes more evidence than settings do;
+  *DB_PASS=*_value_. In a file of up to 4K, a password or key with no name counts too. Source code, tests and manuals take more
+  evidence than settings do;
 - what a git filter has decrypted, or a secret that it keeps out of commits.
 
 A warning names each, and *mounts.show* gives it after all. The job does get certificates, a build's copy of a tracked file,

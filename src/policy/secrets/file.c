@@ -1,7 +1,7 @@
 /* Chooses how strictly a file is judged, from its name, and reads it. The file may be hostile. */
 #include "policy/secrets/file.h"
 
-#include "policy/secrets/text.h"
+#include "policy/secrets/unnamed.h"
 #include "policy/secrets/words.h"
 #include "util/fd.h"
 #include "util/memory.h"
@@ -18,14 +18,15 @@ enum {
 };
 /* They follow enum text_kind, as a further way to check a file. */
 enum { CHECK_WHOLE_TEXT = TEXT_KINDS, CHECK_GENERATED, CHECK_CERTIFICATES };
+/* A flag that is added to a kind of text. */
+enum { HAS_TELLING_NAME = 0x80 };
 
 static const char code_suffixes[] = " ac adb ads am astro c cbl cc cjs clj cmake cpp cs css cts cu cxx dart "
                                     "el erl ex exs f f90 fs go groovy h hh hpp"
                                     " hs in inc ino ipp java jl js jsx kt l lua m m4 mjs ml mm mts nim pas "
                                     "php pl pm pp proto pxd py pyi pyx r rb rbs"
                                     " rs scala scss sol svelte swift t tcl ts tsx v vim vue y zig ";
-static const char prose_suffixes[] =
-    " adoc csv htm html ipynb jsonl log markdown md org pod rst tex tsv txt ";
+static const char prose_suffixes[] = " adoc csv htm html ipynb markdown md org pod rst tex tsv txt ";
 /* Compilers' products, media, and tables of names. */
 static const char unread_suffixes[] =
     " a beam bmp class d dll dylib flac gch gif gz hi ico jar jfc jpeg jpg map mo mp3 mp4 npy o obj parquet "
@@ -35,7 +36,11 @@ static const char secret_suffixes[] = " agekey env kdb keytab p8 pkcs12 ppk secr
 static const char settings_words[] =
     " conf config configuration credentials creds env keys local secret secrets settings ";
 static const char test_words[] =
-    " conftest example examples fixtures sample samples spec test testdata tests ";
+    " conftest cy example examples fixtures sample samples spec test testdata tests ";
+static const char manual_words[] = " changelog contributing doc docs readme ";
+static const char telling_words[] = " accounts apikey auth cred credentials creds key keyfile keys login "
+                                    "logins pass passwd password passwords"
+                                    " private pw recovery secret secrets token userlist wallet ";
 
 static struct bytes bytes_of(const char *text)
 {
@@ -83,19 +88,37 @@ static enum text_kind kind_by_name(const char *path)
 {
     const char *name = path_name(path), *original = original_name(name);
     name = original ? original : name;
-    /* Next.js makes up an id and keys for each build, and does not start without them. */
-    if (fnmatch("?(*/).next/@(BUILD_ID|*-manifest.js?(on))", path, FNM_EXTMATCH) == 0)
+    /* Next.js makes up keys for each build, and does not start without them. */
+    if (fnmatch("?(*/).next/*-manifest.js?(on)", path, FNM_EXTMATCH) == 0)
+        return TEXT_TEST;
+    /* An id or a checksum looks as random as a key. */
+    if (fnmatch(
+            "?(*[-_.])@(cache|checksum|digest|etag|fingerprint|hash|md5|sha+([0-9])?(sum)|stamp|uuid)?(.txt)",
+            name, FNM_EXTMATCH | FNM_CASEFOLD) == 0 ||
+        fnmatch("*[-_.]id?(.txt)", name, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
         return TEXT_TEST;
     if (has_suffix_among(code_suffixes, name))
         return has_part_among(test_words, bytes_of(path))       ? TEXT_TEST
                : has_part_among(settings_words, bytes_of(name)) ? TEXT_SETTINGS_IN_CODE
                                                                 : TEXT_CODE;
-    return has_suffix_among(prose_suffixes, name) ? TEXT_PROSE : TEXT_SETTINGS;
+    if (has_suffix_among(" bats feature ", name) ||
+        (has_suffix_among(" bash sh ", name) && has_part_among(" test tests ", bytes_of(path))))
+        return TEXT_TEST;
+    if (has_suffix_among(" jsonl log ", name))
+        return TEXT_EXAMPLE;
+    bool is_prose = has_suffix_among(prose_suffixes, name);
+    if (has_part_among(is_prose ? manual_words : " example fixtures sample testdata ", bytes_of(path)) ||
+        (is_prose && has_part_among(test_words, bytes_of(path))))
+        return TEXT_EXAMPLE;
+    return is_prose ? TEXT_PROSE : TEXT_SETTINGS;
 }
 
-/* A script with no suffix is code, unless it is a shell's, where a bare word is a value. */
-static enum text_kind kind_by_start(enum text_kind kind, const char *text)
+/* A script with no suffix is code, unless it is a shell's, where a bare word is a value. Rust keeps tests
+ * beside the code. */
+static enum text_kind kind_by_content(enum text_kind kind, const char *text)
 {
+    if ((kind == TEXT_CODE || kind == TEXT_SETTINGS_IN_CODE) && strstr(text, "#[cfg(test)]"))
+        return TEXT_TEST;
     size_t line = strcspn(text, "\n");
     return kind == TEXT_SETTINGS && starts_with(text, "#!") && !memmem(text, line, "sh", 2) ? TEXT_CODE
                                                                                             : kind;
@@ -114,11 +137,16 @@ static bool is_binary_key(const struct buffer *content, off_t size)
            bytes[head + 2] <= 3;
 }
 
+static bool is_utf16(struct buffer *text)
+{
+    return starts_with(buffer_text(text), "\xff\xfe") || starts_with(buffer_text(text), "\xfe\xff");
+}
+
 /* Windows tools write UTF-16, in which the ASCII of a secret has a NUL beside each letter. */
 static void drop_nuls_of_utf16(struct buffer *text)
 {
     size_t kept = 0;
-    if (!starts_with(buffer_text(text), "\xff\xfe") && !starts_with(buffer_text(text), "\xfe\xff"))
+    if (!is_utf16(text))
         return;
     for (size_t i = 2; i < text->length; i++)
         if (text->data[i])
@@ -138,6 +166,8 @@ static bool has_only_certificates(const char *text)
 
 static int judge(int file, const struct stat *status, unsigned check)
 {
+    bool has_telling_name = check & HAS_TELLING_NAME;
+    check &= ~(unsigned)HAS_TELLING_NAME;
     char sample[SAMPLE_BYTES];
     scoped_buffer text = {.limit = MAX_SETTINGS_BYTES};
     if (check == TEXT_HTTP_CACHE) {
@@ -152,7 +182,7 @@ static int judge(int file, const struct stat *status, unsigned check)
     buffer_add(&text, sample, (size_t)got);
     if (is_binary_key(&text, status->st_size))
         return true;
-    if (memchr(sample, 0, (size_t)got) && !memchr("\xff\xfe", sample[0], 2))
+    if (memchr(sample, 0, (size_t)got) && !is_utf16(&text))
         return check == CHECK_WHOLE_TEXT || check == CHECK_CERTIFICATES;
     if (got == sizeof sample && buffer_read(&text, file) < 0)
         return errno == EFBIG ? check != CHECK_GENERATED : -1;
@@ -160,9 +190,11 @@ static int judge(int file, const struct stat *status, unsigned check)
     if (check == CHECK_CERTIFICATES)
         return !has_only_certificates(buffer_text(&text)) ||
                secret_in_text((struct bytes){text.data, text.length}, TEXT_PROSE);
-    enum text_kind kind = check >= TEXT_KINDS ? TEXT_SETTINGS : (enum text_kind)check;
-    return secret_in_text((struct bytes){text.data, text.length}, kind_by_start(kind, buffer_text(&text))) !=
-           NULL;
+    struct bytes content = {buffer_text(&text), text.length};
+    enum text_kind kind =
+        kind_by_content(check < TEXT_KINDS ? (enum text_kind)check : TEXT_SETTINGS, content.data);
+    return secret_in_text(content, kind) ||
+           (check < TEXT_KINDS && has_unnamed_secret(content, kind, has_telling_name));
 }
 
 /* `if_unread` is the answer for a file that has gone, is empty, or cannot be read. */
@@ -173,7 +205,7 @@ static int check_file(struct clean_files *clean, const struct walk_entry *entry,
     if (fstatat(entry->folder, entry->name, &status, 0) < 0)
         return errno == ENOENT || errno == EACCES || errno == ELOOP ? if_unread : -1;
     if (!S_ISREG(status.st_mode) || !status.st_size ||
-        (check < TEXT_HTTP_CACHE && status.st_size > MAX_SMALL_BYTES))
+        ((check & ~(unsigned)HAS_TELLING_NAME) < TEXT_HTTP_CACHE && status.st_size > MAX_SMALL_BYTES))
         return if_unread;
     if (clean_files_have(clean, &status, check))
         return false;
@@ -188,7 +220,10 @@ static int check_file(struct clean_files *clean, const struct walk_entry *entry,
 
 int file_holds_secret(struct clean_files *clean, const struct walk_entry *entry, const char *path)
 {
-    return has_suffix_among(unread_suffixes, path) ? 0 : check_file(clean, entry, kind_by_name(path), false);
+    if (has_suffix_among(unread_suffixes, path))
+        return 0;
+    bool is_telling = has_part_among(telling_words, bytes_of(path_name(path)));
+    return check_file(clean, entry, kind_by_name(path) | (is_telling ? HAS_TELLING_NAME : 0), false);
 }
 
 int settings_hold_secret(struct clean_files *clean, const struct walk_entry *entry, bool must_be_text)

@@ -18,11 +18,13 @@ static const struct rule {
     bool needs_quotes; /* a bare value is an expression */
     bool counts_keys;  /* private keys, signed tokens and password hashes */
     enum value_score least_password;
+    bool has_examples; /* so a password such as "test123" does not count */
 } rules[] = {
     [TEXT_SETTINGS] = {4, false, true, VALUE_WORD},
     [TEXT_SETTINGS_IN_CODE] = {4, true, true, VALUE_WORD},
     [TEXT_PROSE] = {5, false, true, VALUE_MIXED},
-    [TEXT_CODE] = {5, true, true, VALUE_MIXED},
+    [TEXT_EXAMPLE] = {5, false, true, VALUE_MIXED, true},
+    [TEXT_CODE] = {5, true, true, VALUE_MIXED, true},
     [TEXT_TEST] = {NEVER_ENOUGH, true, false, VALUE_RANDOM},
     [TEXT_HTTP_CACHE] = {NEVER_ENOUGH, true, false, VALUE_WORD},
 };
@@ -209,13 +211,25 @@ static bool is_command_with_password(struct bytes word, const char *at)
     return option && is_password_at(is_joined ? option + 3 : skip(option + 3, " "));
 }
 
-/* As in login("me", "password"). `at` is at the bracket. */
+/* As in login("me", "password") and connect("host", "me", "password"). `at` is at the bracket. */
 static bool is_login_call(struct bytes word, const char *at)
 {
-    if (word.length < 5 || !has_prefix(at - 5, "login") || !at[1] || !strchr("\"'", at[1]))
+    bool is_login = word.length >= 5 && has_prefix(at - 5, "login");
+    if (!at[1] || !strchr("\"'", at[1]) ||
+        !has_part_among(" auth authenticate connect connection credential credentials login mysqli pdo ",
+                        word))
         return false;
-    const char *second = skip(at + span_until(at, ",)\n", MAX_NAME), ", ");
-    return *second == at[1] && is_password_at(second);
+    for (int left = 3; left && *(at += 1 + span_until(at + 1, ",)\n", MAX_NAME)) == ','; left--) {
+        const char *next = skip(at + 1, " ");
+        if (*next != '"' && *next != '\'')
+            return false;
+        struct bytes value = {next + 1, span_until(next + 1, "\"'\n", MAX_NAME)};
+        /* The second string of a connect() is a user, or the handler of a signal. */
+        if (!is_made_up(value) && (left < 3 || !has_part_among(" connect ", word)) &&
+            (is_login ? is_password_at(next) : is_typed_password(value)))
+            return true;
+    }
+    return false;
 }
 
 /* Go's USER:PASSWORD@tcp(HOST), a Telegram bot's token, and a Secret of Kubernetes. `at` is at the colon. */
@@ -349,6 +363,9 @@ struct value {
 static struct value read_value(const char *at)
 {
     at = skip(at, " \t");
+    /* YAML may have the value on the next line. */
+    if ((*at == '>' || *at == '|') && *skip(at + 1, "-\r") == '\n')
+        at = skip(at + 1, "-\r\n ");
     at += strchr("\\bru", *at) && *at && (at[1] == '"' || at[1] == '\'');
     bool is_quoted = *at == '"' || *at == '\'';
     const char ends[] = {*at, '\r', '\n', '\0'};
@@ -368,11 +385,13 @@ static bool has_letter(struct bytes text, int (*is_of_kind)(int))
     return false;
 }
 
-static bool is_mixed_case_random(struct bytes text)
+static bool is_app_password(const char *at)
 {
-    return text.length >= MIN_TOKEN && base64_span(text.data, MAX_VALUE) + 2 >= text.length &&
-           has_letter(text, islower) && has_letter(text, isupper) && has_letter(text, isdigit) &&
-           score_value(text) == VALUE_RANDOM && !memchr(text.data, '.', text.length);
+    for (int group = 0; group < 4; group++, at += 5)
+        if (span(at, "abcdefghijklmnopqrstuvwxyz", 5) != 4 || !strchr(group < 3 ? " " : "\"'\r\n", at[4]) ||
+            (group < 3 && !at[4]))
+            return false;
+    return true;
 }
 
 static bool is_expression(struct value value)
@@ -401,10 +420,17 @@ static bool is_secret_setting(const struct scan *scan, struct bytes name, const 
     struct value value = read_value(at);
     bool repeats_name =
         value.text.length == name.length && strncasecmp(value.text.data, name.data, name.length) == 0;
+    /* A URL or a connection string has bare values, even in code. */
+    bool is_in_string = name.data > scan->start && name.data[name.length] == '=' && !is_made_up(value.text) &&
+                        strchr(*value.rest == '"' || *value.rest == '\'' ? "?&; " : "?&", name.data[-1]);
     /* In JSON, "key" names the field of a record. */
-    if ((scan->rule->needs_quotes && !value.is_quoted) || is_expression(value) || repeats_name ||
+    if ((scan->rule->needs_quotes && !value.is_quoted && !is_in_string) || is_expression(value) ||
+        repeats_name || (scan->rule->has_examples && is_made_up(value.text)) ||
         (is_name_quoted && is_among(" key keys ", name)))
         return false;
+    /* Google shows the password for an app as four groups of four letters. */
+    if (name_score == NAME_CERTAIN && scan->kind == TEXT_SETTINGS && is_app_password(value.text.data))
+        return true;
     unsigned value_score = score_value(value.text);
     bool is_phrase = value.is_quoted ? memchr(value.text.data, ' ', value.text.length) != NULL
                                      : *value.rest == ' ' && isalpha((unsigned char)*skip(value.rest, " "));
@@ -426,10 +452,14 @@ static bool is_secret_setting(const struct scan *scan, struct bytes name, const 
     if (separator == BY_BLANK && may_be_prose && !is_directive)
         return false;
     /* Beside a user's name, "pass" is no verdict of a test. */
-    if (is_among(" pass pw pwd ", name) && !is_variable && separator != BY_BLANK) {
+    if (name_score == NAME_LIKELY && has_part_among(" pass pw pwd ", name) && !is_variable &&
+        separator != BY_BLANK) {
         size_t back = MIN((size_t)(name.data - scan->start), MAX_NAME);
         name_score = memmem(name.data - back, back, "user", 4) ? NAME_CERTAIN : name_score;
     }
+    /* A signed URL is a credential. */
+    if (is_in_string && is_among(" sig ", name) && value_score == VALUE_RANDOM)
+        return true;
     bool is_typed_in = is_snippet(scan) && name_score == NAME_CERTAIN && !score_name(value.text) &&
                        span(value.text.data, "abcdefghijklmnopqrstuvwxyz", MAX_VALUE) == value.text.length;
     return value_score && is_typed_in + name_score + value_score >= scan->rule->least_score + may_be_prose;

@@ -8,7 +8,8 @@
 enum text_kind {
     TEXT_SETTINGS,         /* also shell scripts, and any file of no known kind */
     TEXT_SETTINGS_IN_CODE, /* as in local_settings.py */
-    TEXT_PROSE,            /* notes, logs and tables */
+    TEXT_PROSE,            /* notes and tables */
+    TEXT_EXAMPLE,          /* manuals, templates, logs and the data of tests */
     TEXT_CODE,
     TEXT_TEST,       /* code with made-up passwords and keys */
     TEXT_HTTP_CACHE, /* a stored request, in any encoding */

@@ -6,7 +6,7 @@
 #include <ctype.h>
 #include <string.h>
 
-enum { MAX_WORD = 40, MAX_PARTS = 16, MIN_MIXED = 6, MIN_RANDOM = 16 };
+enum { MAX_WORD = 40, MAX_PARTS = 16, MIN_MIXED = 6, MIN_TYPED = 8, MIN_RANDOM = 16, MIN_TOKEN = 20 };
 
 /* A name that ends with one of these, even within a word, is a secret's. */
 static const char *const certain_endings[] = {
@@ -33,10 +33,11 @@ static const char harmless_after[] =
     " label len length method name path pattern policy prefix prompt provider ref regex size type uri url "
     "var ";
 
-static const char placeholders[] =
-    " any ask auto bool boolean compat default disable disabled empty enable enabled example false files md5"
-    " nil no none null off ok on optional placeholder prompt redacted required str string text todo true"
-    " undefined unset value yes ";
+static const char placeholders[] = " any ask auto bool boolean changeme compat default dev disable disabled "
+                                   "empty enable enabled example false files md5"
+                                   " nil no none null off ok on optional placeholder postgres prompt "
+                                   "redacted required str string text todo true"
+                                   " undefined unset value yes ";
 
 /* From each service's description of its tokens. The length is that of the shortest whole token. */
 static const struct {
@@ -79,6 +80,8 @@ static const struct {
                      {"sk_live_", 24},
                      {"sk_test_", 28},
                      {"sntrys_", 40},
+                     {"sqp_", 44},
+                     {"squ_", 44},
                      {"tskey-", 26},
                      {"whsec_", 30},
                      {"xai-", 44},
@@ -177,6 +180,11 @@ static enum name_score score_part(struct bytes before, struct bytes part, bool i
     bool is_qualified = is_among(qualifiers, before), is_variable = is_capitals && before.length;
     if (is_among(" pass pw pwd token pat ", part))
         return is_qualified || is_variable ? NAME_CERTAIN : NAME_LIKELY;
+    /* As in DBPWD and smtppass. */
+    for (size_t length = 2; length <= 5 && length < part.length; length++)
+        if (is_among(" key pass pw pwd token ", (struct bytes){part.data + part.length - length, length}) &&
+            is_among(qualifiers, (struct bytes){part.data, part.length - length}))
+            return NAME_CERTAIN;
     if (is_among(" mnemonic ", part))
         return is_capitals || !before.length ? NAME_CERTAIN : NAME_ORDINARY;
     if (is_among(" key ", part))
@@ -282,8 +290,46 @@ enum value_score score_value(struct bytes value)
     if (value.length >= MIN_RANDOM && letters && count.changes * (count.digits ? 6 : 5) >= value.length &&
         !memchr(value.data, ' ', value.length))
         return VALUE_RANDOM;
+    /* As in scram-sha-256 and session.token.v2. */
+    if (has_part_among(" aes err hmac key oauth pbkdf scram sha token ", value))
+        return VALUE_WORD;
     bool has_sign = memchr(value.data, '!', value.length) && !memchr(value.data, ' ', value.length);
     return value.length >= MIN_MIXED && letters && (count.digits || has_sign) ? VALUE_MIXED : VALUE_WORD;
+}
+
+static size_t count_among(struct bytes value, const char *letters)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < value.length; i++)
+        count += strchr(letters, value.data[i]) != NULL;
+    return count;
+}
+
+bool is_mixed_case_random(struct bytes value)
+{
+    struct letters count = count_letters(value);
+    return value.length >= MIN_TOKEN && count.lower && count.upper && count.digits &&
+           count.others == count_among(value, "+/=_-") && score_value(value) == VALUE_RANDOM;
+}
+
+bool is_typed_password(struct bytes value)
+{
+    struct letters count = count_letters(value);
+    size_t signs = count_among(value, "!#$%&*+?@^");
+    /* With no sign, a long one is more likely a name from code. */
+    return value.length >= MIN_TYPED && value.length <= (signs ? MAX_WORD : MIN_TOKEN) && count.lower > 1 &&
+           count.upper && count.digits && count.others == signs + count_among(value, "-") &&
+           !is_placeholder(value, count);
+}
+
+bool is_made_up(struct bytes value)
+{
+    static const char *const words[] = {"123",     "change", "demo",  "dummy",  "example", "fake",
+                                        "hunter2", "mock",   "passw", "sample", "secret",  "test"};
+    for (size_t i = 0; i < LENGTH(words); i++)
+        if (mentions(value, words[i]))
+            return score_value(value) < VALUE_RANDOM;
+    return false;
 }
 
 bool is_issued_token(struct bytes word)

@@ -10,6 +10,11 @@ enum value_score { VALUE_PLACEHOLDER, VALUE_WORD, VALUE_MIXED, VALUE_RANDOM };
 bool name_has_clue(struct bytes name);
 enum name_score score_name(struct bytes name);
 enum value_score score_value(struct bytes value);
+bool is_mixed_case_random(struct bytes value);
+/* Whether it is what a rule for passwords asks of people: small letters, capitals, and a digit. */
+bool is_typed_password(struct bytes value);
+/* Whether it is a password as tests and manuals have them. */
+bool is_made_up(struct bytes value);
 /* Whether the word has the prefix and the length that some service gives its tokens. */
 bool is_issued_token(struct bytes word);
 /* Whether the list, whose words have a space on each side, has this one in any letter case. */
