@@ -80,6 +80,7 @@ static void exclude_cache(struct policy *policy, const char *place)
 static void exclude_caches(struct policy *policy)
 {
     exclude_cache(policy, cache_path());
+    exclude_cache(policy, state_path());
     exclude_cache(policy, memo_spare_path());
 }
 
