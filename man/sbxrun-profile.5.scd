@@ -388,6 +388,13 @@ These keys apply to a work tree. See *WORK TREES* in *sbxrun*(1).
 	_.env.example_. It gets the version that is staged, so not a key that you typed in, nor what a filter decrypted. Names that
 	you added to *mounts.hide* stay hidden.
 
+*protect*
+	A list of names, written as for *mounts.hide*, that a job in place can read and cannot change or make. See
+	*sbxrun-in-place*(7).
+
+*unprotect*
+	A list of exceptions to that.
+
 *with*
 	A list of untracked files and folders that *--staged* also copies, without their hidden names. If the index has a file
 	too, the index's version is used. *ci* lists *auto*, _node\_modules_, _vendor_ and a few more.

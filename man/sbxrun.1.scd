@@ -107,6 +107,9 @@ unchanged. Long options cannot be abbreviated. A value that looks like an option
 *-C, --workdir* _DIR_
 	Runs the job in a writable copy of _DIR_. _DIR_ itself does not change, unless you add *--apply*. See *WORK TREES*.
 
+*-w, --in-place* _DIR_
+	Runs the job on _DIR_ itself. See *sbxrun-in-place*(7).
+
 *--staged*
 	Like *-C*, but copies what git would commit: the index of the current repository. See *WORK TREES*.
 
@@ -780,7 +783,7 @@ Every record has *version* (1), *event*, *time* and the run's *id*. Records are 
 
 	- *caller* (*uid*, *gid*, *pid*, *ppid*, *cwd*), *profile* (*name*, *source*) and *limits*;
 	- *session* (*id*, *step*), for a step;
-	- *workdir* and *staged*. The files of a work tree are not listed;
+	- *workdir* and *staged*, and *in_place* if it is true. The files of a work tree are not listed;
 	- *program*, *args*, and *args_sha256*, which is the hash of the arguments with a NUL after each;
 	- *variables*: their names, never their values;
 	- *job*, or null for *-x*: the job file's *name*, *size* and *sha256*, its first 1 MiB as *code*, and
@@ -833,11 +836,14 @@ hints. Names that the job chose (of output files, changes and blocked paths) are
 *XDG_CACHE_HOME*
 	The microVM's snapshots are in _sbxrun_ under it. The default is _~/.cache_.
 
+*XDG_STATE_HOME*
+	What is kept for work in place is in _sbxrun_ under it. The default is _~/.local/state_.
+
 *PATH*, and version managers' variables such as *PYENV_VERSION*
 	They decide which interpreter runs. With *run.tools* they also decide which other programs the job gets, and a few
 	variables such as *JAVA_HOME* are passed on. See *TOOLCHAINS* in *sbxrun-profile*(5).
 
 # SEE ALSO
 
-*sbxrun-tutorial*(7), *sbxrun-profile*(5), *sbxrun-agents*(7), *sbxrun-recipes*(7), *sbxrun-security*(7),
+*sbxrun-tutorial*(7), *sbxrun-profile*(5), *sbxrun-in-place*(7), *sbxrun-agents*(7), *sbxrun-recipes*(7), *sbxrun-security*(7),
 *sbxrun-isolation*(7), *sbxrun-support*(7)

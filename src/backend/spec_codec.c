@@ -10,7 +10,7 @@ static void view_entry(const struct codec *codec, struct view_entry *entry)
     PLAIN(entry->is_folder), PLAIN(entry->is_in_given_root), PLAIN(entry->device), PLAIN(entry->inode);
     PLAIN(entry->owner), PLAIN(entry->group), PLAIN(entry->is_system), PLAIN(entry->is_private);
     PLAIN(entry->is_asked_for), TEXT(entry->original), TEXT(entry->upper);
-    PLAIN(entry->is_java_trust_store), PLAIN(entry->search);
+    PLAIN(entry->is_java_trust_store), PLAIN(entry->search), PLAIN(entry->is_guarded);
     LIST(entry->masked, codec_text);
 }
 
@@ -58,7 +58,7 @@ static void checkout(const struct codec *codec, struct checkout_spec *part)
 static void workspace(const struct codec *codec, struct workspace_spec *part)
 {
     PLAIN(part->kind), TEXT(part->folder), TEXT(part->top), TEXT(part->git), PLAIN(part->earlier_bytes);
-    PLAIN(part->is_read_back), TEXT(part->new_inputs), TEXT(part->mounted_inputs);
+    PLAIN(part->is_shared), PLAIN(part->is_read_back), TEXT(part->new_inputs), TEXT(part->mounted_inputs);
     hiding(codec, &part->hidden);
     hiding(codec, &part->hidden_in_inputs);
     LIST(part->replacements, input);
@@ -108,6 +108,7 @@ static void whole_spec(const struct codec *codec, struct spec *spec)
     PLAIN(spec->has_writable_proc), PLAIN(spec->has_foreign_listener), PLAIN(spec->has_busy_neighbours);
     TEXT(spec->engine.program), TEXT(spec->engine.kernel), TEXT(spec->engine.kernel_origin);
     PLAIN(spec->serves_jobs), PLAIN(spec->terminal), PLAIN(spec->fork_role), TEXT(spec->job_folder);
+    TEXT(spec->start_folder);
     LIST(spec->engine.view, view_entry);
     LIST(spec->view, view_entry);
     LIST(spec->inputs, input);

@@ -75,7 +75,7 @@ static int open_tree_for_job(const struct view_entry *entry, const struct identi
                            : -1;
     if (entry->is_private && id_map < 0)
         return -1;
-    return mount_restrict(*tree, MOUNT_READ_ONLY, id_map);
+    return mount_restrict(*tree, mount_flags_of(entry), id_map);
 }
 
 int identity_open_trees(const struct spec *spec, int *trees, struct error *error)
@@ -91,6 +91,10 @@ int identity_open_trees(const struct spec *spec, int *trees, struct error *error
             error->detail = STAGE_LAYER;
             return -1;
         }
+        if (entry->kind == VIEW_SHARED)
+            return fail_errno(error,
+                              "%s: run sbxrun as the owner of %s, since root cannot remap its owner here",
+                              entry->reason, entry->source);
         if (!entry->is_private)
             return fail_errno(error, "%s: cannot mount %s", entry->reason, entry->source);
         return fail_errno(

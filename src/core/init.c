@@ -62,6 +62,8 @@ static void build_root(void *context)
     setup_report(&(struct init_report){.event = INIT_HAS_STORAGE},
                  (int[]){[STORAGE_STORE] = root.store, [STORAGE_SCRATCH] = root.scratch}, STORAGE_FDS);
     root_fill(setup, &root);
+    if (spec->workspace.is_shared)
+        covers_prepare(setup, &root);
     setup_wait(COMMAND_FILES_READY);
     root_add_inputs(setup, &root);
 
@@ -76,7 +78,7 @@ static void build_root(void *context)
     if (!spec->has_writable_proc)
         root_seal_proc(&root);
     root_enter(&root);
-    must_for(chdir(spec->job_folder), "enter", spec->job_folder);
+    must_for(chdir(start_folder(spec)), "enter", start_folder(spec));
 
     if (spec->stdin_kind == STDIN_NULL)
         setup->streams[0] = must(open("/dev/null", O_RDONLY), "open /dev/null");

@@ -22,6 +22,7 @@ enum init_event {
     INIT_FAILED,       /* a wall could not be put up; nothing ran */
     INIT_WANTS_MAPS,   /* only from the proxy */
     INIT_HAS_STORAGE,  /* with enum storage_fd */
+    INIT_HAS_PROJECT,  /* with enum cover_fd, for work in place */
     INIT_LISTENS,      /* with the socket for the proxy, if there is one */
     INIT_HAS_TERMINAL, /* with its other end; once for each stream that is a terminal */
     INIT_WANTS_FORK,   /* with the namespaces and the streams that it sent to the template */
@@ -32,6 +33,8 @@ enum init_event {
 };
 
 enum storage_fd { STORAGE_STORE, STORAGE_SCRATCH, STORAGE_FDS };
+
+enum cover_fd { COVER_USERS, COVER_MOUNTS /* the two namespaces */, COVER_ROOT, COVER_FDS };
 
 /* What the supervisor watches the sandbox through. The last is missing where the kernel has no System V
  * memory. */
@@ -105,6 +108,9 @@ struct setup {
     int streams[MAX_JOB_FDS];
     int *trees; /* for each entry of the view, a detached mount that the supervisor made, or -1 */
 };
+
+/* For an entry with a host source. */
+unsigned mount_flags_of(const struct view_entry *entry);
 
 /* Runs as PID 1, straight after the clone. */
 _Noreturn void init_main(struct setup *setup);

@@ -44,6 +44,8 @@ void root_create(const struct setup *setup, struct root *root);
 /* Replaces the entry's tree with an overlay on it. */
 void layer_create(const struct root *root, const struct view_entry *entry, int *tree);
 void root_fill(const struct setup *setup, const struct root *root);
+/* Makes what covers_apply needs, and sends it to the supervisor. */
+void covers_prepare(const struct setup *setup, const struct root *root);
 void root_add_inputs(const struct setup *setup, const struct root *root);
 void root_seal_proc(const struct root *root);
 void root_enter(const struct root *root);

@@ -118,6 +118,11 @@ bool source_is_as_checked(const struct spec *spec, const struct view_entry *entr
                             : S_ISREG(mounted->st_mode);
 }
 
+unsigned mount_flags_of(const struct view_entry *entry)
+{
+    return entry->kind == VIEW_SHARED ? MOUNT_WRITABLE : MOUNT_READ_ONLY;
+}
+
 void root_open_sources(struct setup *setup)
 {
     must(mount_make_private("/"), "make the mounts private");
@@ -128,7 +133,7 @@ void root_open_sources(struct setup *setup)
         if (!has_host_source(entry) || entry->is_in_given_root)
             continue;
         if (setup->trees[i] < 0)
-            setup->trees[i] = clone_tree(AT_FDCWD, entry->source, MOUNT_READ_ONLY, entry->source);
+            setup->trees[i] = clone_tree(AT_FDCWD, entry->source, mount_flags_of(entry), entry->source);
         struct stat mounted;
         must_for(fstat(setup->trees[i], &mounted), "examine", entry->source);
         errno = ESTALE;
@@ -210,7 +215,8 @@ static void apply_view(const struct setup *setup, const struct root *root, enum 
     for (size_t i = 0; i < setup->spec->view.count; i++) {
         const struct view_entry *entry = &setup->spec->view.items[i];
         const char *path = entry->target + 1;
-        bool waits_for_files = below_job_folder(setup->spec, entry->target) || entry->kind == VIEW_PROGRAM;
+        bool is_in_copy = !setup->spec->workspace.is_shared && below_job_folder(setup->spec, entry->target);
+        bool waits_for_files = is_in_copy || entry->kind == VIEW_PROGRAM;
         enum phase due = waits_for_files ? WITHIN_JOB : OUTSIDE_JOB;
         if (entry->is_in_given_root || due != phase)
             continue;
@@ -268,7 +274,7 @@ void root_add_inputs(const struct setup *setup, const struct root *root)
     scoped_fd copies =
         must(open_beneath(root->store, spec->workspace.mounted_inputs, O_PATH, 0), "open the inputs");
     scoped_fd job =
-        must_for(open_beneath(root->folder, spec->job_folder + 1, O_PATH, 0), "open", spec->job_folder);
+        must_for(open_beneath(root->folder, input_folder(spec) + 1, O_PATH, 0), "open", input_folder(spec));
     apply_view(setup, root, WITHIN_JOB);
     attach_inputs(&spec->earlier_inputs, copies, job);
     attach_inputs(&spec->inputs, copies, job);

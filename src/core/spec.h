@@ -17,6 +17,7 @@
 #include <sys/stat.h>
 
 #define JOB_FOLDER "/job"
+#define IN_PLACE_INPUTS "/in" /* since an input must leave no mount point in a real project */
 #define OUT_FOLDER "/out"
 #define HOME_FOLDER "/home/sandbox"
 #define SANDBOX_NAME "sandbox" /* of the user, the group and the host */
@@ -48,7 +49,7 @@ enum { PROXY_PORT = 888 };
 enum isolation { ISOLATION_NAMESPACE, ISOLATION_GVISOR, ISOLATION_MICROVM, ISOLATION_LANDLOCK, ISOLATIONS };
 _Static_assert(ISOLATION_LANDLOCK + 1 == ISOLATIONS,
                "each isolation before landlock is taken to be stronger");
-enum workspace_kind { WORKSPACE_EMPTY, WORKSPACE_FOLDER, WORKSPACE_GIT_INDEX };
+enum workspace_kind { WORKSPACE_EMPTY, WORKSPACE_FOLDER, WORKSPACE_GIT_INDEX, WORKSPACE_IN_PLACE };
 enum limiter_kind {
     LIMITER_WATCHDOG,
     LIMITER_CGROUP,
@@ -83,6 +84,7 @@ enum view_kind {
     VIEW_DEVICE,  /* source: a host device */
     VIEW_SCRATCH, /* source: a name in the scratch */
     VIEW_LAYER,   /* source: a host folder, under an overlay that takes the writes */
+    VIEW_SHARED,  /* source: a host folder, writable */
     VIEW_PROGRAM, /* what the build made, read-only; the supervisor puts it in the store */
     VIEW_PROC,
     VIEW_TERMINALS,
@@ -116,13 +118,14 @@ struct view_entry {
     bool is_private;   /* only its owner can use it, so root's job is made its owner */
     bool is_asked_for; /* a profile of the user's names it */
     enum search_scope search;
+    bool is_guarded; /* for VIEW_SHARED at its own path: it gets covers (core/covers.h) */
 
     bool is_java_trust_store; /* for VIEW_COVER: it holds CA_BUNDLE's certificates, in Java's form */
 };
 
 static inline bool has_host_source(const struct view_entry *entry)
 {
-    return entry->kind == VIEW_BIND || entry->kind == VIEW_LAYER;
+    return entry->kind == VIEW_BIND || entry->kind == VIEW_LAYER || entry->kind == VIEW_SHARED;
 }
 
 /* The job's file system. A folder comes before what it holds. */
@@ -191,6 +194,7 @@ struct workspace_spec {
     string_list with;        /* untracked paths that are copied beside the git index */
     string_list submodules;  /* those that are checked out */
     input_list repository;   /* the files and folders of the .git that the job gets */
+    bool is_shared;          /* the job has the real tree, so the sandbox has a guard */
     bool is_read_back;       /* files of /job are wanted once the job has ended */
     ARRAY(struct exclusion) exclusions;
     ARRAY(struct checkout_spec) checkouts;
@@ -283,13 +287,14 @@ struct spec {
     unsigned cpu_count;
     int filter; /* see core/filter.h */
 
-    const char *job_folder; /* where the job starts; a work tree's own path, to which /job is then a link */
+    const char *job_folder;   /* where the job starts; a work tree's own path, to which /job is then a link */
+    const char *start_folder; /* a subfolder of it, or NULL */
     view view;
     input_list inputs;
-    input_list earlier_inputs;     /* a session's, less those that `inputs` replace */
-    const char *job_file;          /* relative to /job; NULL for a command */
-    bool job_file_is_in_tree;      /* a work tree's own version of it comes first */
-    bool links_out;                /* /job/out leads to /out, unless the name is taken */
+    input_list earlier_inputs; /* a session's, less those that `inputs` replace */
+    const char *job_file;      /* from input_folder, or absolute if it is used in place; NULL for a command */
+    bool job_file_is_in_tree;  /* a work tree's own version of it comes first */
+    bool links_out;            /* /job/out leads to /out, unless the name is taken */
     string_list argv, environment; /* each ends with NULL */
 
     bool runs_steps;   /* it lasts for many steps, and its files are used from outside meanwhile */
@@ -312,6 +317,17 @@ struct spec {
     struct changes_spec changes;
     struct engine_spec engine;
 };
+
+/* Where SCRATCH_JOB and the inputs are. */
+static inline const char *input_folder(const struct spec *spec)
+{
+    return spec->workspace.is_shared ? IN_PLACE_INPUTS : spec->job_folder;
+}
+
+static inline const char *start_folder(const struct spec *spec)
+{
+    return spec->start_folder ? spec->start_folder : spec->job_folder;
+}
 
 /* The rest of a path that lies below the job's folder; else NULL. */
 static inline const char *below_job_folder(const struct spec *spec, const char *path)

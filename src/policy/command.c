@@ -164,7 +164,7 @@ int command_find_for_job(struct policy *policy, const char *loader, string_list 
     if (policy->request->kind == JOB_STEPS)
         return 0;
     /* Absolute, so that no name can be taken for an option. */
-    const char *file = path_join(policy->spec.job_folder, policy->spec.job_file);
+    const char *file = path_join(input_folder(&policy->spec), policy->spec.job_file);
     FOR_EACH (word, *words)
         *word = fill_in_paths(*word, is_build ? OUT_FOLDER "/" PRODUCT_NAME : PROGRAM_PATH, file);
     if (!mentions(is_build ? &profile->build : &profile->interpreter, FILE_MARK) &&

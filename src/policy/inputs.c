@@ -77,6 +77,17 @@ static int check_link_in_tree(const struct policy *policy, const char *name, str
                : is_excluded;
 }
 
+/* The absolute path of a regular file, with its last part as it was given; or NULL. */
+static const char *locate_file(const char *here, const char *arg)
+{
+    struct stat status;
+    if (!here || stat(arg, &status) < 0 || !S_ISREG(status.st_mode))
+        return NULL;
+    /* $PWD may lead here through a link, and ".." may lead back through one. */
+    const char *folder = arg[0] == '/' || strstr(arg, "../") ? path_real(path_parent(arg)) : NULL;
+    return path_tidy(folder ? path_join(folder, path_name(arg)) : path_join(here, arg));
+}
+
 static int add_job_file(struct policy *policy, struct error *error)
 {
     const struct request *request = policy->request;
@@ -93,23 +104,17 @@ static int add_job_file(struct policy *policy, struct error *error)
             return fail(error, "the job file %s is not a regular file", request->name);
         if (check_link_in_tree(policy, request->name, error) < 0)
             return -1;
+        const char *own = works_in_place(request) ? locate_file(path_real("."), request->name) : NULL;
+        if (below(own, policy->spec.workspace.top)) {
+            policy->spec.job_file = own;
+            return 0;
+        }
         policy->spec.job_file_is_in_tree = true;
         job = (struct input){.target = job_file_name(policy), .source = request->name};
     }
     policy->spec.job_file = job.target;
     PUSH(policy->spec.inputs, job);
     return 0;
-}
-
-/* The absolute path of a regular file, with its last part as it was given; or NULL. */
-static const char *locate_file(const char *here, const char *arg)
-{
-    struct stat status;
-    if (!here || stat(arg, &status) < 0 || !S_ISREG(status.st_mode))
-        return NULL;
-    /* $PWD may lead here through a link, and ".." may lead back through one. */
-    const char *folder = arg[0] == '/' || strstr(arg, "../") ? path_real(path_parent(arg)) : NULL;
-    return path_tidy(folder ? path_join(folder, path_name(arg)) : path_join(here, arg));
 }
 
 static const char *as_argument(const char *arg, const char *target)
@@ -153,6 +158,8 @@ static const char *add_if_local_file(struct policy *policy, const char *here, co
 /* A work tree has its own copy, which is writable, and with --staged is the one that will be committed. */
 static const char *add_argument(struct policy *policy, const char *here, const char *arg)
 {
+    if (works_in_place(policy->request))
+        return arg;
     const char *placed = has_work_tree(policy->request)
                              ? below(locate_file(here, arg), policy->spec.workspace.top)
                          : here ? session_tree_path(policy, arg)

@@ -15,6 +15,15 @@ const char *session_tree_path(const struct policy *policy, const char *path);
 /* What /job starts with: the work tree, its hidden names, its layers and its repository. */
 int work_tree_choose(struct policy *policy, struct error *error);
 
+/* For work in place. The second follows place_work_tree. */
+int project_choose(struct policy *policy, struct error *error);
+int project_add_to_view(struct policy *policy, struct error *error);
+/* Adds a VIEW_SHARED. */
+int view_share(struct policy *policy, const char *source, const char *target, const char *reason,
+               struct error *error);
+/* Whether its name, or a file in it, says that it holds dependencies or what a build made. */
+bool is_rebuilt_folder(const char *folder);
+
 /* For a subfolder of a repository, adds the tracked files above it. It needs the view's mounts. */
 int parent_files_add(struct policy *policy, struct error *error);
 

@@ -48,6 +48,8 @@ int isolation_check(const struct request *request, struct error *error)
         lacking = "limits.enforce = kernel, because only the watchdog can limit its memory";
     else if (only_samples && profile->log.paths.value)
         lacking = "log.paths = on";
+    else if (isolation != ISOLATION_NAMESPACE && works_in_place(request))
+        lacking = "--in-place";
     else if (isolation == ISOLATION_MICROVM && request->keeps_files)
         lacking = "sessions";
     else if (isolation != ISOLATION_NAMESPACE && is_parallel)

@@ -155,7 +155,7 @@ static int offer_layer(struct policy *policy, const char *path, struct error *er
     return entry || is_excluded > 0 ? 0 : -1;
 }
 
-static bool can_be_rebuilt(const char *folder)
+bool is_rebuilt_folder(const char *folder)
 {
     static const char *const signs[] = {"pyvenv.cfg",     "conda-meta",    "CACHEDIR.TAG",
                                         "CMakeCache.txt", "meson-private", "build.ninja"};
@@ -175,7 +175,7 @@ int view_offer_tree_layer(struct policy *policy, const char *path, const string_
                           struct error *error)
 {
     const char *source = path_join(policy->spec.workspace.top, path);
-    if (!can_be_rebuilt(source))
+    if (!is_rebuilt_folder(source))
         return 0;
     if (!first_path_within(secrets, path))
         return offer_layer(policy, path, error);

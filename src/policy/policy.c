@@ -283,7 +283,8 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
         view_add_profile_mounts(policy, error) < 0)
         return -1;
     place_work_tree(policy);
-    if (tools_bring(policy, error) < 0 || choose_command(policy, error) < 0)
+    if (project_add_to_view(policy, error) < 0 || tools_bring(policy, error) < 0 ||
+        choose_command(policy, error) < 0)
         return -1;
     const char *home = place_home(policy);
     generated_files_set_home(policy, home);
@@ -343,7 +344,7 @@ int policy_make_for_parallel_step(struct policy *policy, const struct request *r
     spec->cpu_count = (unsigned)((spec->limits.millicpus + 999) / 1000);
     spec->shares_streams = streams_can_share(request);
     spec->stdin_kind = choose_stdin(policy);
-    *job = (struct job_spec){.folder = spec->job_folder, .timeout_ms = spec->limits.timeout_ms};
+    *job = (struct job_spec){.folder = start_folder(spec), .timeout_ms = spec->limits.timeout_ms};
     /* The view is the running sandbox's, so what this adds to it is dropped. */
     struct policy finder = *policy;
     finder.spec.job_file = code_name ? code_name : spec->job_file;

@@ -8,12 +8,13 @@
 struct policy {
     struct spec spec;
     const struct request *request;
-    list_setting variables;  /* the environment, with the origin of each */
-    bool runs_session_file;  /* the job file is in the session already, and is no input */
-    bool shares_fifos;       /* the job can open a FIFO that is made outside */
-    string_list withheld;    /* what is left out of the mounts, as it may hold a secret */
-    string_list git_objects; /* the host folders that the job's repositories use */
-    string_list warnings;    /* for the result: what could not be made the same as outside */
+    list_setting variables;        /* the environment, with the origin of each */
+    bool runs_session_file;        /* the job file is in the session already, and is no input */
+    bool shares_fifos;             /* the job can open a FIFO that is made outside */
+    string_list withheld;          /* what is left out of the mounts, as it may hold a secret */
+    string_list git_objects;       /* the host folders that the job's repositories use */
+    struct hiding protected_names; /* workdir.protect, less workdir.unprotect */
+    string_list warnings;          /* for the result: what could not be made the same as outside */
 
     /* Used while the spec is made. */
     size_t fixed_entries; /* how many of the view's first entries every sandbox has */
@@ -45,6 +46,9 @@ bool profiles_grant_same(const struct profile *a, const struct profile *b, const
 
 /* The last part of the spec. It is apart because --explain works on a host that lacks the engine. */
 int policy_add_engine(struct policy *policy, struct error *error);
+
+/* Fails if no job may work in place in the folder at this real path. */
+int project_check(const char *folder, struct error *error);
 
 /* Parts of the spec that are also needed by themselves. */
 struct limits limits_of(const struct profile *profile);

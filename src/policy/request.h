@@ -30,7 +30,7 @@ struct session {
     const char *work_tree;  /* or NULL */
     const char *job_folder; /* at the opening */
     uint64_t work_tree_bytes;
-    bool is_staged;
+    bool is_staged, is_in_place;
     struct bytes tree_files; /* the tree's paths at the opening, each between two NULs; read only if needed */
     const char *job_file;    /* within `scratch`, with links followed, if it is the session's own */
     input_list inputs;       /* of earlier steps */
@@ -71,7 +71,7 @@ struct request {
     bool has_typed_args; /* they are the end of sbxrun's own command line */
     bool input_args;
     const char *workdir;
-    bool staged;
+    bool staged, in_place;
     bool overwrite, applies;
     const char *patch_path;    /* leads to the caller's `patch_fd`; or NULL */
     const char *result_path;   /* which the output must not replace */
@@ -107,4 +107,9 @@ static inline bool wants_changes(const struct request *request)
 static inline bool has_work_tree(const struct request *request)
 {
     return request->workdir || request->staged;
+}
+
+static inline bool works_in_place(const struct request *request)
+{
+    return request->session ? request->session->is_in_place : request->in_place;
 }

@@ -52,7 +52,7 @@ static bool is_sessions_own(const struct session *session, const char *path, con
 const char *session_tree_path(const struct policy *policy, const char *path)
 {
     const struct session *session = policy->request->session;
-    if (!session || !session->work_tree || strlen(path) >= PATH_MAX)
+    if (!session || !session->work_tree || session->is_in_place || strlen(path) >= PATH_MAX)
         return NULL;
     const char *placed = below(locate(path), session->work_tree);
     /* No step can have changed an input, so that is copied afresh. */

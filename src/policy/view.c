@@ -128,7 +128,7 @@ static bool is_redundant(const struct view_entry *entry, const struct view_entry
     if (around->kind == VIEW_COVER)
         return entry->kind == VIEW_COVER;
     if (around->kind != VIEW_BIND)
-        return false;
+        return around->is_guarded && (entry->kind == VIEW_LINK || entry->kind == VIEW_COVER);
     if (entry->kind == VIEW_LINK)
         return true;
     return mirrors_host(around) && mirrors_host(entry) && (!entry->is_private || around->is_private);
@@ -143,11 +143,11 @@ static int check_mount_point(const struct view_entry *entry, const struct view_e
     if (around->kind == VIEW_COVER)
         return fail(error, "%s: %s lies within %s, which is left out (%s); move it", entry->reason,
                     entry->target, around->target, around->reason);
-    if (around->kind != VIEW_BIND)
+    if (around->kind != VIEW_BIND && !around->is_guarded)
         return 0;
     const char *point = arena_format("%s%s", around->source, entry->target + strlen(around->target));
     if (entry->kind == VIEW_FILE || access(point, F_OK) < 0)
-        return fail(error, "%s: %s cannot be made inside the read-only mount %s (%s); mount narrower paths",
+        return fail(error, "%s: %s cannot be made inside the host's folder %s (%s); mount narrower paths",
                     entry->reason, entry->target, around->target, around->reason);
     return 0;
 }

@@ -9,7 +9,6 @@
 #include "util/path_pattern.h"
 #include "workspace/exclusions.h"
 #include "workspace/git.h"
-#include "workspace/path_warning.h"
 
 #include <fnmatch.h>
 #include <glob.h>
@@ -70,11 +69,7 @@ static int find_secrets(struct policy *policy, const struct tree_facts *facts, s
     FOR_EACH (path, search.secrets)
         PUSH(*secrets, *path);
     SORT(*secrets, compare_paths);
-    warn_of_paths(&policy->warnings, "the job has only the staged version of", search.staged,
-                  "yours may hold a secret; mounts.show gives it as it is");
-    warn_of_paths(&policy->warnings, "lines with a secret are left out of", search.redacted,
-                  "mounts.show gives it as it is");
-    search.staged = search.redacted = (string_list){0};
+    secret_search_warn(&search, &policy->warnings);
     secret_search_end(&search, &workspace->hidden);
     return outcome < 0 ? fail_within(error, "%s (mounts.hide leaves names out)", workspace->top) : 0;
 }
@@ -273,6 +268,8 @@ int work_tree_choose(struct policy *policy, struct error *error)
     policy->spec.links_out = !workspace->top;
     exclusions_find(policy);
     choose_what_comes_back(policy);
+    if (works_in_place(request))
+        return project_choose(policy, error);
     if (!request->session)
         return workspace->top ? read_tree(policy, error) : 0;
     workspace->hidden.exempt = request->session->exempt;

@@ -139,6 +139,8 @@ int audit_start(const struct audit_file *audit_file, const struct policy *policy
         json_pack("{so so}", "name", json_text(profile->name), "source", json_text(profile->source)));
     json_object_set_new(record, "limits", limits_to_json(result->limits));
     json_object_set_new(record, "workdir", json_text(policy->request->workdir));
+    if (works_in_place(policy->request))
+        json_object_set_new(record, "in_place", json_true());
     json_object_set_new(record, "staged", json_boolean(policy->request->staged));
     add_arguments(record, policy);
     struct input_listing listing = {json_array(), policy->spec.job_file};

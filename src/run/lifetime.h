@@ -5,6 +5,7 @@
 #include "policy/policy.h"
 #include "proxy/process.h"
 #include "run/audit_file.h"
+#include "run/in_place/in_place.h"
 #include "supervise/supervisor.h"
 #include "workspace/workspace.h"
 
@@ -20,6 +21,7 @@ struct run {
     struct backend backend;
     struct limiter limiter;
     struct workspace workspace;
+    struct in_place in_place;
     struct job_snapshot snapshot;
     struct supervisor *supervisor;
 

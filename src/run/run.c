@@ -56,7 +56,7 @@ static int create_sandbox(struct run *run)
         return -1;
     if (backend_prepare(backend, &run->policy.spec, &run->request->caller, run->result, error) < 0 ||
         limiter_attach(&run->limiter, backend->host, &run->cgroup, &backend->resources, error) < 0 ||
-        backend->ops->create(backend, error) < 0)
+        backend->ops->create(backend, error) < 0 || in_place_guard(run) < 0)
         return -1;
     const struct build *build = run->request->build;
     return build ? workspace_fill_built(&run->workspace, &backend->sandbox, build->input_copies,
@@ -69,6 +69,7 @@ static void destroy(struct run *run)
     if (run->backend.ops)
         run->backend.ops->destroy(&run->backend);
     proxy_stop(&run->proxy, run->result);
+    in_place_close(run);
 }
 
 int run_start(struct run *run)
@@ -128,7 +129,7 @@ int run_open_destination(struct run *run)
 int run_record_start(struct run *run)
 {
     int scratch = run->backend.sandbox.storage[STORAGE_SCRATCH];
-    if (run_open_destination(run) < 0 ||
+    if (run_open_destination(run) < 0 || in_place_begin(run) < 0 ||
         (!run->request->is_build &&
          job_snapshot_take(&run->snapshot, &run->policy.spec, scratch, &run->error) < 0))
         return -1;
@@ -147,6 +148,7 @@ int run_spawn(struct run *run)
         return -1;
     run->limiter.copied_bytes = run->workspace.bytes;
     run->supervisor = supervisor_new(&run->backend, &run->limiter, run->session);
+    supervisor_watch_guard(run->supervisor, run->in_place.guard);
     supervisor_watch_proxy(run->supervisor, run->proxy.pid, run->proxy.control);
     return 0;
 }
@@ -220,6 +222,7 @@ void run_close(struct run *run, int outcome)
     result->met_shortage |= outcome < 0 && result->status == STATUS_ERROR && is_shortage(run->error.number);
     if (result->met_shortage && run->request->may_retry)
         withdraw(run);
+    in_place_end(run);
     hints_add(run);
     if (!run->request->is_build || result->status != STATUS_OK)
         warn_of_lowered_limits(&run->request->profile, result);

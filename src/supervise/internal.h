@@ -30,7 +30,7 @@ struct supervisor {
     bool main_has_ended, gave_up_on_leftovers;
     int session;
     pid_t proxy; /* 0 if there is none */
-    int proxy_control;
+    int proxy_control, guard;
     nanoseconds wake_at; /* when supervisor_loop returns by itself */
     int step_streams[2];
     struct init_report last;
@@ -60,6 +60,7 @@ void apply_limiter(struct supervisor *supervisor);
 void on_main_ended(struct supervisor *supervisor);
 void look_at_leftovers(struct supervisor *supervisor);
 void on_proxy_death(struct supervisor *supervisor);
+void on_guard_failure(struct supervisor *supervisor);
 void check_proxy(struct supervisor *supervisor);
 
 /* events.c */

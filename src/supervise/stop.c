@@ -193,6 +193,17 @@ void on_proxy_death(struct supervisor *supervisor)
     stop_job(supervisor, STATUS_ERROR, "the proxy died, so the job lost its connections; run it again");
 }
 
+void on_guard_failure(struct supervisor *supervisor)
+{
+    struct error error;
+    bool has_cause = read(supervisor->guard, &error, sizeof error) == sizeof error;
+    supervisor->guard = 0;
+    kill_job(supervisor);
+    set_verdict(supervisor, STATUS_ERROR,
+                arena_format("stopped, since the project's secrets can no longer be covered: %s",
+                             has_cause ? error.text : "the process that does so was killed"));
+}
+
 /* The job can see its connection close, and end, before the control socket has closed. */
 void check_proxy(struct supervisor *supervisor)
 {

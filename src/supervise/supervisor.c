@@ -15,6 +15,7 @@ enum slot {
     HANGUP,
     SESSION,
     PROXY,
+    GUARD,
     AWAITED,
     BACKEND,
     CONTROL,
@@ -78,6 +79,7 @@ static nanoseconds prepare(struct supervisor *supervisor, struct pollfd *slots)
     slots[HANGUP] = (struct pollfd){supervisor->hung_up ? -1 : supervisor->caller->hangup_fd, 0, 0};
     slots[SESSION] = (struct pollfd){alive ? supervisor->session : -1, POLLIN, 0};
     slots[PROXY] = (struct pollfd){alive && supervisor->proxy ? supervisor->proxy_control : -1, 0, 0};
+    slots[GUARD] = (struct pollfd){alive && supervisor->guard ? supervisor->guard : -1, POLLIN, 0};
     slots[BACKEND] = (struct pollfd){alive ? supervisor->backend->event_fd : -1, POLLIN, 0};
     slots[CONTROL] = (struct pollfd){alive ? supervisor->backend->sandbox.control : -1, POLLIN, 0};
     slots[CALLS] =
@@ -109,6 +111,8 @@ static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
     }
     if (slots[PROXY].revents)
         on_proxy_death(supervisor);
+    if (slots[GUARD].revents)
+        on_guard_failure(supervisor);
     if (slots[CALLS].revents & POLLIN) {
         notify_handle_call(&supervisor->notify);
         if (supervisor->limiter->breach != STATUS_OK)
@@ -184,6 +188,11 @@ void supervisor_watch_proxy(struct supervisor *supervisor, pid_t proxy, int cont
 {
     supervisor->proxy = proxy;
     supervisor->proxy_control = control;
+}
+
+void supervisor_watch_guard(struct supervisor *supervisor, int guard)
+{
+    supervisor->guard = guard;
 }
 
 bool supervisor_loop(struct supervisor *supervisor, int awaited)

@@ -23,3 +23,5 @@ bool supervisor_wait_paused(struct supervisor *supervisor, int fd);
 
 /* Starts the deadline and the input, and watches until every process is dead and the output is relayed. */
 void supervisor_run_job(struct supervisor *supervisor);
+/* The job is killed if this socket, unless it is 0, closes or brings a `struct error`. */
+void supervisor_watch_guard(struct supervisor *supervisor, int guard);

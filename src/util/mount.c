@@ -5,7 +5,8 @@
 
 #include <sys/syscall.h>
 
-enum { DETACH = 2 /* MNT_DETACH, whose header clashes with linux/mount.h */ };
+/* MNT_DETACH and UMOUNT_NOFOLLOW, whose header clashes with linux/mount.h. */
+enum { DETACH = 2, NO_FOLLOW = 8 };
 
 static int configure(int context, const char *const *options, int command)
 {
@@ -35,6 +36,12 @@ int mount_clone(int folder, const char *path)
     return (int)syscall(SYS_open_tree, folder, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
 }
 
+int mount_clone_entry(int folder, const char *name)
+{
+    return (int)syscall(SYS_open_tree, folder, name,
+                        OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW);
+}
+
 int mount_restrict(int tree, unsigned attributes, int id_map)
 {
     struct mount_attr change = {.attr_set = attributes, .propagation = MS_PRIVATE};
@@ -59,6 +66,11 @@ int mount_make_private(const char *path)
 int mount_attach(int tree, int folder, const char *name)
 {
     return (int)syscall(SYS_move_mount, tree, "", folder, name, MOVE_MOUNT_F_EMPTY_PATH);
+}
+
+int mount_detach(const char *name)
+{
+    return (int)syscall(SYS_umount2, name, DETACH | NO_FOLLOW);
 }
 
 int mount_pivot_here(void)

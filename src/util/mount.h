@@ -13,11 +13,14 @@ int mount_create(const char *type, const char *const *options, unsigned attribut
 int mount_reconfigure(int mount, const char *const *options);
 /* A detached copy of the path and every mount under it. */
 int mount_clone(int folder, const char *path);
+/* The same, but a link is copied itself. */
+int mount_clone_entry(int folder, const char *name);
 /* Adds MOUNT_ATTR_* to every mount of a tree, and makes it private. `id_map` is a user namespace, or -1. */
 int mount_restrict(int tree, unsigned attributes, int id_map);
 /* Adds MOUNT_ATTR_* to one mount only. */
 int mount_restrict_top(int mount, unsigned attributes);
 int mount_make_private(const char *path);
 int mount_attach(int tree, int folder, const char *name);
+int mount_detach(const char *name);
 /* Makes the current folder the root, and detaches the old one. */
 int mount_pivot_here(void);

@@ -132,6 +132,31 @@ void process_tree_signal(pid_t root, int signal)
     free(processes.items);
 }
 
+static uint64_t add_activity(uint64_t sum, pid_t pid)
+{
+    char path[300], status[8192];
+    scoped_dir threads = list_threads(pid);
+    for (struct dirent *thread; sum && threads && (thread = next_entry(threads));) {
+        snprintf(path, sizeof path, "%s/status", thread->d_name);
+        uint64_t sleeps =
+            read_text_at(dirfd(threads), path, status, sizeof status) > 0 && strstr(status, "\nState:\tS")
+                ? labelled_number(status, "voluntary_ctxt_switches:")
+                : 0;
+        sum = sleeps ? (sum * 1000003 + sleeps) * 1000003 + strtoull(thread->d_name, NULL, 10) : 0;
+    }
+    return threads ? sum : 0;
+}
+
+uint64_t process_tree_activity(pid_t init)
+{
+    process_tree processes = list_descendants(init);
+    uint64_t sum = add_activity(1, init);
+    FOR_EACH (process, processes)
+        sum = add_activity(sum, process->pid);
+    free(processes.items);
+    return sum;
+}
+
 static bool is_named(pid_t pid, const char *name)
 {
     char path[32], first_word[64];

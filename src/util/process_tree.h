@@ -29,3 +29,5 @@ pid_list process_tree_find_handlers(pid_t init, int signal);
 int process_tree_move(pid_t init, const char *name, const cpu_set_t *cores);
 /* Signals each descendant of `root`. It may miss one that is being made or is losing its parent. */
 void process_tree_signal(pid_t root, int signal);
+/* If two calls give the same number, and it is not 0, no thread of the sandbox has run between them. */
+uint64_t process_tree_activity(pid_t init);

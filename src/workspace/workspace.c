@@ -112,10 +112,11 @@ static int store_program(const struct sandbox *sandbox, int program, struct erro
 static int fill(struct workspace *workspace, const struct sandbox *sandbox, int input_copies,
                 struct error *error)
 {
-    static const struct workspace_ops empty_workspace, *const all[] = {[WORKSPACE_EMPTY] = &empty_workspace,
-                                                                       [WORKSPACE_FOLDER] = &folder_workspace,
-                                                                       [WORKSPACE_GIT_INDEX] =
-                                                                           &git_index_workspace};
+    static const struct workspace_ops empty_workspace, *const all[] = {
+                                                           [WORKSPACE_EMPTY] = &empty_workspace,
+                                                           [WORKSPACE_FOLDER] = &folder_workspace,
+                                                           [WORKSPACE_IN_PLACE] = &empty_workspace,
+                                                           [WORKSPACE_GIT_INDEX] = &git_index_workspace};
     const struct spec *spec = sandbox->spec;
     const struct workspace_ops *ops = all[spec->workspace.kind];
     scoped_fd job = ops->fill ? open_beneath(sandbox->storage[STORAGE_SCRATCH], SCRATCH_JOB, O_PATH, 0) : -1;

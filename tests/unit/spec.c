@@ -27,6 +27,7 @@ static struct credential credential = {TEXT(11), TEXT(12), TEXT(13), TEXT(14), T
 
 static struct spec original = {
     .job_folder = "/src/app",
+    .start_folder = "/src/app/lib",
     .isolation = ISOLATION_MICROVM, .limiter = LIMITER_CGROUP, .identity = {1, 2, true},
     .limits = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13}, .cpu_count = 3, .filter = 4,
     .view = ONE(entry), .inputs = ONE(input), .earlier_inputs = ONE(input), .argv = WORDS, .environment = WORDS,

@@ -53,6 +53,9 @@ static const char *describe_entry(const struct view_entry *entry)
                                : "writable, thrown away";
     case VIEW_LAYER:
         return arena_format("a layer over %s, writable, thrown away", entry->source);
+    case VIEW_SHARED:
+        return entry->is_guarded ? "the real folder, writable, less mounts.hide and workdir.protect"
+                                 : arena_format("writable, kept in %s", entry->source);
     case VIEW_FILE:
     case VIEW_COVER:
         return "generated";
@@ -71,7 +74,7 @@ static void print_spec(const struct policy *policy, const struct cgroup *cgroup,
             !path_within(path_parent(path_parent(entry->target)), "/sys/devices/system/cpu") ||
             same(path_parent(entry->target), "/sys/devices/system/cpu"))
             print_row(arena_format("%s: %s", entry->target, describe_entry(entry)), entry->reason);
-    if (has_work_tree(policy->request))
+    if (has_work_tree(policy->request) && !works_in_place(policy->request))
         print_row(arena_format("%s: starts as a copy, less mounts.hide", spec->job_folder),
                   policy->request->staged ? "the git index" : policy->request->workdir);
     FOR_EACH (path, policy->withheld)
@@ -82,7 +85,7 @@ static void print_spec(const struct policy *policy, const struct cgroup *cgroup,
         print_row(arena_format("%s/.git: the history and the index, and no settings", spec->job_folder),
                   "workdir.git");
     FOR_EACH (input, spec->inputs)
-        print_row(arena_format("%s/%s: read-only copy", spec->job_folder, input->target),
+        print_row(arena_format("%s/%s: read-only copy", input_folder(spec), input->target),
                   input->source ? input->source : "the code");
     puts("\nVariables");
     FOR_EACH (variable, policy->variables)

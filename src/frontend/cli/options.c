@@ -50,6 +50,7 @@ static const struct option_entry table[] = {
     {'a', "input-args", NULL, NULL, FLAG(input_args), .modes = RUNS},
     {'o', "output", "DIR", "copy what the job writes in /out to DIR", KEY("output.dir=")},
     {'C', "workdir", "DIR", "run in a throwaway, writable copy of DIR", TEXT(workdir), .modes = WITH_FILES},
+    {'w', "in-place", "DIR", "work on DIR itself, and not on a copy", TEXT(project), .modes = WITH_FILES},
     {0, "staged", NULL, "run in a copy of what git would commit", FLAG(staged), .modes = WITH_FILES},
     {0, "with", "PATH", NULL, KEY("workdir.with="), .modes = WITH_FILES},
     {0, "diff", "FILE", "write the job's changes to that copy as a patch", TEXT(patch_path),
@@ -263,6 +264,14 @@ static int check_combination(const struct options *options, struct error *error)
                     options->mode == MODE_BATCH ? "; give the requests on standard input, with <" : "");
     if (options->code && options->is_command)
         return fail(error, "-c and -x cannot be used together");
+    if (options->project && (options->workdir || options->staged))
+        return fail(error, "--in-place and %s cannot be used together",
+                    options->staged ? "--staged" : "--workdir");
+    if (options->project && options->session)
+        return fail(error, "a session has one /job; give --in-place with --open");
+    if (options->project && (options->applies || options->patch_path))
+        return fail(
+            error, "with --in-place the job's changes are in the folder already; see git diff, or --history");
     if (options->workdir && options->staged)
         return fail(error, "--workdir and --staged cannot be used together");
     FOR_EACH (override, options->overrides)

@@ -30,7 +30,7 @@ struct options {
     string_list profiles;
     ARRAY(struct override) overrides;
     string_list inputs;
-    const char *code, *result_path, *patch_path, *workdir, *jobs, *session;
+    const char *code, *result_path, *patch_path, *workdir, *project, *jobs, *session;
     bool is_command, input_args, staged, overwrite, applies, json, quiet;
     bool unordered;
     string_list operands;

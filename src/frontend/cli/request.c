@@ -90,7 +90,8 @@ struct request options_common_request(const struct options *options)
 {
     return (struct request){.input_paths = options->inputs,
                             .input_args = options->input_args,
-                            .workdir = options->workdir,
+                            .workdir = options->project ? options->project : options->workdir,
+                            .in_place = options->project,
                             .staged = options->staged,
                             .overwrite = options->overwrite,
                             .applies = options->applies,

@@ -19,7 +19,7 @@ static void settings(const struct codec *codec, struct options *options, struct 
     LIST(options->inputs, codec_text);
     LIST(options->overrides, override);
     TEXT(options->workdir), PLAIN(options->input_args), PLAIN(options->staged), PLAIN(options->overwrite);
-    PLAIN(options->json), PLAIN(options->quiet);
+    PLAIN(options->json), PLAIN(options->quiet), TEXT(options->project);
     profile_codec(codec, &service->profile);
     LIST(service->others_data, codec_text);
     PLAIN(service->wants_content), PLAIN(service->template.slots);

@@ -72,6 +72,8 @@ const struct key keys[] = {
     {KEY("mounts", "show", KEY_LIST, show), .check = check_hidden_pattern},
     {KEY("workdir", "apply", KEY_LIST, workdir.apply), .check = check_relative_pattern},
     {KEY("workdir", "git", KEY_CHOICE, workdir.git), .choices = {"no", "yes"}},
+    {KEY("workdir", "protect", KEY_LIST, workdir.protect), .check = check_hidden_pattern},
+    {KEY("workdir", "unprotect", KEY_LIST, workdir.unprotect), .check = check_hidden_pattern},
     {KEY("workdir", "tracked", KEY_CHOICE, workdir.tracked), .choices = {"hide", "show"}},
     {KEY("workdir", "with", KEY_LIST, workdir.with)},
     {KEY("env", "NAME", KEY_VARIABLE, env), .in_step = STEP_SETS, .check = check_variable},

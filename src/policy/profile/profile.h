@@ -64,7 +64,7 @@ struct limit_settings {
 
 struct workdir_settings {
     struct number_setting git, tracked;
-    list_setting with, apply;
+    list_setting with, apply, protect, unprotect;
 };
 
 struct output_settings {

@@ -9,6 +9,7 @@
 #include "util/fd.h"
 #include "util/path.h"
 #include "workspace/exclusions.h"
+#include "workspace/path_warning.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -208,6 +209,8 @@ static int judge_entry(struct secret_search *search, const struct walk_entry *en
 {
     if (entry->depth <= search->dependency_depth)
         search->dependency_depth = 0;
+    if (is_among_paths(&search->unread, path))
+        return WALK_SKIP;
     if (entry->type == DT_SOCK || entry->type == DT_FIFO)
         return search->is_mount ? leave_out(search, path, AS_A_PRECAUTION) : WALK_SKIP;
     /* What we cannot enter, the job cannot either; a copy reports it. */
@@ -310,6 +313,15 @@ int secret_search_run(struct secret_search *search, const char *start, struct er
     if (choice >= 0)
         add_twins(search, first);
     return MIN(choice, 0);
+}
+
+void secret_search_warn(struct secret_search *search, string_list *warnings)
+{
+    warn_of_paths(warnings, "the job has only the staged version of", search->staged,
+                  "yours may hold a secret; mounts.show gives it as it is");
+    warn_of_paths(warnings, "lines with a secret are left out of", search->redacted,
+                  "mounts.show gives it as it is");
+    search->staged = search->redacted = (string_list){0};
 }
 
 void secret_search_end(struct secret_search *search, struct hiding *hiding)

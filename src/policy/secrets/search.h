@@ -17,6 +17,7 @@ struct secret_search {
     bool skips_content; /* but for the first levels */
     bool ignores_git;   /* a repository of dotfiles may track a private script */
     const struct tree_facts *facts; /* so that tracked files need not be read; or NULL */
+    string_list unread;             /* sorted paths that the job does not get anyway */
 
     /* The outcome, unsorted. */
     string_list left_out;
@@ -37,6 +38,8 @@ struct secret_search {
 
 /* `start` is a path within the folder, or "" for all of it. It may be called for several. */
 int secret_search_run(struct secret_search *search, const char *start, struct error *error);
+/* Names the replacements. */
+void secret_search_warn(struct secret_search *search, string_list *warnings);
 /* Adds the outcome to the names that a copy goes by, and frees the search. */
 void secret_search_end(struct secret_search *search, struct hiding *hiding);
 

@@ -94,8 +94,12 @@ int step_attach(struct run *run, struct attachment *attachment)
             signals_pending_cancel())
             return -1;
         step_receive(run, attachment, 0);
-        if (attachment->report.kind == REPORT_ATTACHED)
+        if (attachment->report.kind == REPORT_ATTACHED) {
+            for (size_t i = LENGTH(attachment->report.streams);
+                 session->is_in_place && run->in_place.guard <= 0 && i--;)
+                run->in_place.guard = take_fd(&attachment->report.streams[i]);
             return 0;
+        }
         session_drop_interpreter(session);
         const char *why = reported->message ? reported->message : "it exited";
         if (is_new)

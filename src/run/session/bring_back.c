@@ -131,6 +131,11 @@ void session_bring_back(const struct request *request, bool is_closing, struct r
     limits = limits_of(&request->profile);
     result->limits = &limits;
     result->lists_changes = true;
+    if (request->session->is_in_place) {
+        result_set(result, STATUS_ERROR,
+                   "the session works in place, so its changes are in the folder already");
+        return;
+    }
     if (!request->session->work_tree) {
         result_set(result, STATUS_ERROR,
                    "--diff and --apply need a work tree; open the session with -C DIR or --staged");
@@ -243,7 +248,7 @@ void session_save(const struct request *opening, const struct server_answer *sta
                *name = arena_format("session-%s", state->facts.id);
     scoped_fd folder = place ? open_or_make_folder(place, 0777) : -1;
     scoped_buffer notes = {0};
-    if (folder < 0 || records_read(&request, &error) < 0)
+    if (folder < 0 || records_read(&request, &error) < 0 || session.is_in_place)
         return;
     save(&request, folder, name, &notes);
     scoped_fd file =

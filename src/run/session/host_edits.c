@@ -95,7 +95,7 @@ static int watch(const struct session *session, const struct run *run, const str
 int host_edits_watch(const struct session *session, const struct run *run, struct error *error)
 {
     const struct spec *spec = &run->policy.spec;
-    if (spec->workspace.top && !run->request->staged && !run->request->session &&
+    if (spec->workspace.top && !run->request->staged && !run->request->in_place && !run->request->session &&
         watch(session, run, &(struct input){.source = spec->workspace.top, .is_folder = true}, error) < 0)
         return -1;
     FOR_EACH (input, spec->inputs) {
@@ -158,7 +158,7 @@ static void bring_in(const struct policy *policy, const struct input *source, st
 void host_edits_bring_in(const struct request *request, struct result *result)
 {
     const struct session *session = request->session;
-    bool follows_tree = session->work_tree && !session->is_staged;
+    bool follows_tree = session->work_tree && !session->is_staged && !session->is_in_place;
     if (!follows_tree && !session->inputs.count)
         return;
     struct policy policy = {.request = request, .spec.workspace.top = session->work_tree};

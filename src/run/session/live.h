@@ -47,13 +47,16 @@ struct refusal {
     const char *detail;
 };
 
+/* For work in place, the guard's socket goes after the others. */
+void report_attached(struct run *run, int socket, const int *fds, size_t count);
+
 struct report {
     ARRAY(struct refusal) refusals;
     enum report_kind kind;
     struct result result;
     struct bytes printed[2]; /* since the last step */
     uint64_t network_bytes, network_requests;
-    int streams[3];
+    int streams[4];
 };
 
 /* Blocked attempts, hosts and warnings are added to `gathered`. */

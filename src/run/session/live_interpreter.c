@@ -53,7 +53,7 @@ static bool serve_step(struct run *run, struct step *step)
     /* Before the step has the streams, or its first command could be taken for an earlier step's. */
     step->mark = run->backend.ops->mark_step ? run->backend.ops->mark_step(&run->backend) : 0;
     supervisor_detach_streams(supervisor, streams + 1);
-    report_send(step->socket, REPORT_ATTACHED, run->result, run->proxy.stats, streams, LENGTH(streams));
+    report_attached(run, step->socket, streams, LENGTH(streams));
     while (supervisor_watch(supervisor, step->socket,
                             MIN(step->deadline, MIN(step->repeat_at, step->kill_at)))) {
         struct step_command command = {.kind = STEP_END};

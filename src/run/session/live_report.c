@@ -127,7 +127,7 @@ static void gather(const struct report *report, struct result *gathered)
 int report_receive(int socket, struct report *report, struct result *gathered)
 {
     static char message[MAX_REPORT_BYTES];
-    *report = (struct report){.streams = {-1, -1, -1}};
+    *report = (struct report){.streams = {-1, -1, -1, -1}};
     ssize_t got = receive_with_fds(socket, message, sizeof message, report->streams, LENGTH(report->streams));
     if (got < 0 && errno == ECONNRESET) /* it left a command unread; its report is next */
         got = receive_with_fds(socket, message, sizeof message, report->streams, LENGTH(report->streams));
@@ -141,4 +141,13 @@ int report_receive(int socket, struct report *report, struct result *gathered)
     free_pointer(&report->result.network.items);
     free_pointer(&report->refusals.items);
     return unpacked_whole(&in) ? 0 : -1;
+}
+
+void report_attached(struct run *run, int socket, const int *fds, size_t count)
+{
+    int all[4];
+    memcpy(all, fds, count * sizeof *fds);
+    all[count] = run->in_place.guard;
+    report_send(socket, REPORT_ATTACHED, run->result, run->proxy.stats, all,
+                count + (run->in_place.guard > 0));
 }

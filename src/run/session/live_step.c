@@ -38,7 +38,7 @@ static void pack_step(struct step *step, const char *stdin_path, const char *cod
     bool is_command = request->kind == JOB_COMMAND;
     add_field(out, step->markers[0].text);
     add_field(out, is_command ? "command" : "code");
-    add_field(out, request->kind == JOB_FILE ? path_join(policy->spec.job_folder, policy->spec.job_file)
+    add_field(out, request->kind == JOB_FILE ? path_join(input_folder(&policy->spec), policy->spec.job_file)
                                              : arena_format("<step-%" PRIu64 ">", request->session->step));
     add_field(out, stdin_path);
     add_field(out, code);

@@ -20,7 +20,7 @@ static void attach(struct run *run, socket_list *steps, int socket)
         supervisor_start_step(run->supervisor, run->policy.spec.limits.cpu_time_ms);
     }
     PUSH(*steps, socket);
-    report_send(socket, REPORT_ATTACHED, run->result, run->proxy.stats, &run->backend.sandbox.channel, 1);
+    report_attached(run, socket, &run->backend.sandbox.channel, 1);
 }
 
 /* If the sandbox has passed a ceiling, the step stays, and is told once the sandbox has ended. */

@@ -44,6 +44,7 @@ static int write_manifest(int folder, const struct run *run, size_t added)
     pack_text(&manifest, spec->workspace.top);
     pack_text(&manifest, session ? session->job_folder : spec->job_folder);
     pack_number(&manifest, session ? session->is_staged : run->request->staged);
+    pack_number(&manifest, works_in_place(run->request));
     pack_number(&manifest, session ? session->work_tree_bytes : run->workspace.tree_bytes);
     string_list warnings = session ? session->warnings : run->result->warnings;
     pack_texts(&manifest, &warnings);
@@ -63,6 +64,7 @@ void manifest_unpack(struct session *session, struct unpacker *in)
     session->work_tree = unpack_optional_text(in);
     session->job_folder = unpack_text(in);
     session->is_staged = unpack_number(in);
+    session->is_in_place = unpack_number(in);
     session->work_tree_bytes = unpack_number(in);
     session->warnings = unpack_texts(in);
     session->git_objects = unpack_texts(in);
@@ -207,7 +209,7 @@ int records_create(struct run *run)
     scoped_fd copies = open_beneath(storage[STORAGE_STORE], STORE_INPUTS, O_PATH, 0);
     struct session session = {
         .scratch = storage[STORAGE_SCRATCH], .copies = copies, .identity = spec->identity};
-    return spec->workspace.top && originals_create(&session, spec, &run->error) < 0
+    return spec->workspace.top && !run->request->in_place && originals_create(&session, spec, &run->error) < 0
                ? -1
                : host_edits_watch(&session, run, &run->error);
 }

@@ -11,7 +11,8 @@ static int read_code(const struct run *run, int copies, struct buffer *code, str
 {
     const struct session *session = run->request->session;
     const char *job_file = run->policy.spec.job_file;
-    scoped_fd file = !job_file ? -1
+    scoped_fd file = !job_file            ? -1
+                     : job_file[0] == '/' ? open_through_no_link(job_file, O_RDONLY | O_NONBLOCK)
                      : session->job_file
                          ? open_beneath(session->scratch, session->job_file, O_RDONLY | O_NONBLOCK, 0)
                          : open_beneath(copies, job_file, O_RDONLY, 0);

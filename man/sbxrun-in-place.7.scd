@@ -1,0 +1,31 @@
+sbxrun-in-place(7)
+
+# NAME
+
+sbxrun-in-place - let a job work in your own project, and take back what it did
+
+# DESCRIPTION
+
+With *-w* _DIR_ the job works on the real folder, at its real path, and starts in your subfolder of it. You, your editor and
+the job see one another's edits at once. New files belong to the folder's owner. Inputs, and code given with *-c*, are in _/in_.
+A home folder, and any folder above one, is refused. Only the *namespace* isolation offers this.
+
+*Code that a job has edited runs with your rights if you later run it outside.* No sandbox can prevent that, so read the
+changes first, or run it inside too. Choose *-w* for an agent or an install whose work you want to keep. Choose *-C* for code
+that you think is hostile: when you save a secret, a job in place that waits for that moment can read it before it is covered.
+
+# SECRETS
+
+The files that a copy would leave out are covered: reading one fails, and the job cannot remove it, replace it or rename a
+folder above it. A tracked one has its staged content, read-only. A secret that is saved while the job runs is covered at
+once; in a dependency or build folder, before the next command. That holds for one that the job writes too.
+
+# PROTECTED NAMES
+
+The job cannot plant what your tools run unasked. *workdir.protect* lists the settings of editors, agents and hook runners;
+*--explain* shows them. Those that exist are read-only. One that appears while a process of the job is running is renamed to
+_NAME.sbxrun-untrusted_, with a warning. *workdir.unprotect* makes an exception.
+
+# SEE ALSO
+
+*sbxrun*(1), *sbxrun-profile*(5), *sbxrun-security*(7)

@@ -1,0 +1,24 @@
+/* The stages that work in place adds to a run. For any other workspace, each does nothing. */
+#pragma once
+
+#include "core/covers.h"
+
+struct run;
+
+/* A descriptor is 0 if there is none. */
+struct in_place {
+    int guard;
+    pid_t guard_pid; /* if this run started it */
+    int connection;  /* from in_place_begin to in_place_end */
+    bool has_had_job;
+    cover_list covers; /* as last reported */
+};
+
+/* Once for a sandbox, before it is launched. */
+int in_place_guard(struct run *run);
+/* Before each job: brings the covers up to date. */
+int in_place_begin(struct run *run);
+/* Once the job has ended, however it did: adds what it changed to the result. */
+void in_place_end(struct run *run);
+/* Once the sandbox is gone. */
+void in_place_close(struct run *run);
