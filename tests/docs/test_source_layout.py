@@ -56,8 +56,11 @@ def test_outside_the_policy_only_these_files_assign_to_a_spec():
 
 
 def test_no_comparison_rests_on_the_order_of_these_enums():
-    assert [name for name, text in FILES.items()
-            if re.search(r" [<>]=? (STATUS_(?!ERROR)|KEY_|WARM_|AREA_|CALL_|FROM_)[A-Z]", text)] == []
+    enums = re.findall(r"enum (?:run_status|key_type|warm_outcome|area|call_meaning|stdin_relay_source) \{(.*?)\}",
+                       re.sub(r"/\*.*?\*/", "", "".join(FILES.values()), flags=re.S), re.S)
+    values = "|".join(set(re.findall(r"[A-Z_]{2,}", "".join(enums))) - {"STATUS_ERROR"})  # which ends a search of them all
+    assert len(enums) == 6
+    assert [name for name, text in FILES.items() if re.search(rf" [<>]=? ({values})\b", text)] == []
 
 
 def test_only_the_supervisor_relays_a_jobs_output_and_words_a_timeout():
