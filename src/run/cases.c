@@ -65,12 +65,11 @@ static _Noreturn void supervise_case(struct cases *cases, size_t index, int repl
         warm = warm_run(&request, cases->offers, &result);
     else
         run(&request, &result);
-    json_t *reply = result_to_json(&result);
-    warm_report_put(reply, &warm);
+    json_t *reply = worker_reply(&result, &warm);
     if (request.profile.output.dir.value)
         json_object_set_new(reply, "output_dir", json_text(request.profile.output.dir.value));
     json_write_line(reply_pipe, reply);
-    _exit(result.met_shortage ? WORKER_FLAGS | WORKER_MET_SHORTAGE : 0);
+    _exit(0);
 }
 
 /* Returns whether `fd` is readable. A cancellation ends the wait early, once. */
@@ -107,7 +106,7 @@ static json_t *try_case(struct cases *cases, size_t index, bool *met_shortage)
     }
     json_t *result = worker_finish(&child);
     *met_shortage = child.met_shortage;
-    struct warm_report warm = warm_report_take(result);
+    struct warm_report warm = child.warm;
     if (warm.outcome == WARM_NOT_TRIED)
         return result;
     *cases->warm = warm;

@@ -11,6 +11,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#define FOR_PARENT "for_parent"
+
 enum { PASSED_FDS = 3, STACK_BYTES = 65536 };
 
 struct launch {
@@ -116,6 +118,15 @@ json_t *error_result(const struct error *error)
     return result_to_json(&result);
 }
 
+json_t *worker_reply(const struct result *result, const struct warm_report *warm)
+{
+    json_t *reply = result_to_json(result);
+    json_object_set_new(reply, FOR_PARENT,
+                        json_pack("[bbio]", result->met_shortage, result->preload_failed, warm->outcome,
+                                  json_text(warm->why)));
+    return reply;
+}
+
 json_t *worker_finish(struct worker *worker)
 {
     int status = 0;
@@ -126,11 +137,17 @@ json_t *worker_finish(struct worker *worker)
     worker->pid = 0;
     /* Only the dynamic loader exits with this status, when it cannot open or map libc. */
     bool was_not_loaded = status == W_EXITCODE(EXIT_NOT_FOUND, 0);
-    int flags = WIFEXITED(status) && (WEXITSTATUS(status) & ~3) == WORKER_FLAGS ? WEXITSTATUS(status) : 0;
-    worker->met_shortage = is_shortage(worker->start_error) || was_not_loaded || flags & WORKER_MET_SHORTAGE;
-    worker->preload_failed = flags & WORKER_PRELOAD_FAILED;
     json_t *result = json_loadb(buffer_text(&worker->reply), worker->reply.length, JSON_ALLOW_NUL, NULL);
     buffer_free(&worker->reply);
+    int met_shortage = false, preload_failed = false, outcome = WARM_NOT_TRIED;
+    const char *why = "";
+    json_unpack(json_object_get(result, FOR_PARENT), "[bbis]", &met_shortage, &preload_failed, &outcome,
+                &why);
+    worker->met_shortage = is_shortage(worker->start_error) || was_not_loaded || met_shortage;
+    worker->preload_failed = preload_failed;
+    worker->warm.outcome = (enum warm_outcome)outcome;
+    snprintf(worker->warm.why, sizeof worker->warm.why, "%s", why);
+    json_object_del(result, FOR_PARENT);
     if (result)
         return result;
     struct error error;

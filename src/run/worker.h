@@ -4,16 +4,13 @@
 #pragma once
 
 #include "result/json.h"
+#include "run/warm/warm.h"
 
 #include <sys/types.h>
 
 /* Its arguments are three descriptors: the order's file, the reply's pipe, and a socket or -1. That is a
  * standby's for its order, or a template's for its offer. */
 #define WORKER_PROGRAM "sbxrun-worker"
-
-/* Bits of a worker's exit status. The first means that the job did not start, because the host was short of
- * something that other jobs may hold. */
-enum { WORKER_MET_SHORTAGE = 1, WORKER_PRELOAD_FAILED = 2, WORKER_FLAGS = 72 };
 
 struct worker {
     pid_t pid;
@@ -22,7 +19,10 @@ struct worker {
     struct buffer reply;
     unsigned template_generation; /* of the template that it was offered, or 0 */
     int start_error;
-    bool met_shortage, preload_failed; /* set by worker_finish */
+
+    /* Set by worker_finish. */
+    bool met_shortage, preload_failed;
+    struct warm_report warm;
 };
 
 void worker_start(struct worker *worker, const struct buffer *order);
@@ -37,5 +37,8 @@ void worker_cancel(const struct worker *worker);
 json_t *worker_finish(struct worker *worker);
 /* The same, once the whole reply has come. */
 json_t *worker_wait(struct worker *worker);
+
+/* In the worker: the result, and in one more field all that only worker_finish reads. */
+json_t *worker_reply(const struct result *result, const struct warm_report *warm);
 
 json_t *error_result(const struct error *error);

@@ -51,7 +51,7 @@ void service_fill_standbys(struct service *service, size_t free_slots)
 json_t *service_finish(struct service *service, struct worker *worker)
 {
     json_t *result = worker_finish(worker);
-    template_hear(service, worker, result);
+    template_hear(service, worker);
     const char *warning = json_string_value(json_array_get(json_object_get(result, "warnings"), 0));
     if (warning && worker->preload_failed && !service->has_said_preload_failed) {
         say("%s", warning);

@@ -62,17 +62,16 @@ static void reap_retired(struct template_state *templates)
         }
 }
 
-void template_hear(struct service *service, const struct worker *worker, json_t *result)
+void template_hear(struct service *service, const struct worker *worker)
 {
     struct template_state *templates = &service->template;
-    struct warm_report report = warm_report_take(result);
-    enum warm_outcome outcome = report.outcome;
+    enum warm_outcome outcome = worker->warm.outcome;
     reap_retired(templates);
     if (outcome == WARM_FORKED)
         templates->failures = 0;
     if (outcome == WARM_UNFIT && !templates->has_said_unfit && !service->options->quiet) {
         say("%s: a job was started cold in spite of run.warm, as any like it will be: %s",
-            service->profile.name, report.why);
+            service->profile.name, worker->warm.why);
         templates->has_said_unfit = true;
     }
     bool is_unusable = outcome == WARM_OUTDATED || outcome == WARM_FORK_FAILED || outcome == WARM_NO_TEMPLATE;
@@ -80,7 +79,7 @@ void template_hear(struct service *service, const struct worker *worker, json_t 
         return;
     retire(templates);
     if (outcome == WARM_NO_TEMPLATE || (outcome == WARM_FORK_FAILED && ++templates->failures == MAX_FAILURES))
-        give_up(service, report.why);
+        give_up(service, worker->warm.why);
 }
 
 void template_close(struct template_state *templates)

@@ -18,7 +18,7 @@ struct service;
 void template_open(struct service *service);
 /* Starts a template if one is wanted and there is none. Returns whether there is one. */
 bool template_ensure(struct service *service);
-/* Acts on what a worker reports in its result, and takes that out. */
-void template_hear(struct service *service, const struct worker *worker, json_t *result);
+/* Acts on what a worker reports of its try to fork. */
+void template_hear(struct service *service, const struct worker *worker);
 /* Once no job is running. */
 void template_close(struct template_state *templates);

@@ -110,19 +110,16 @@ void worker_main(char **descriptors)
 
     /* A slow client can keep us waiting to write, so only the line is held meanwhile. */
     struct buffer line = {0};
-    json_t *reply = result_to_json(&result);
+    json_t *reply = worker_reply(&result, &work.warm);
     if (work.cases)
         json_object_set_new(reply, "cases", work.cases);
     if (work.block)
         json_object_set_new(reply, "block", work.block);
-    warm_report_put(reply, &work.warm);
     json_add_line(&line, reply);
     json_decref(reply);
     malloc_trim(0);
     /* If the parent has gone, the session may be tied to whoever adopted us. */
     if (write_all(work.reply_pipe, line.data, line.length) < 0 && work.order.kind == ORDER_OPEN_SESSION)
         session_close(result.id, &error);
-    int flags =
-        (result.met_shortage ? WORKER_MET_SHORTAGE : 0) | (result.preload_failed ? WORKER_PRELOAD_FAILED : 0);
-    exit(flags ? WORKER_FLAGS | flags : 0);
+    exit(0);
 }

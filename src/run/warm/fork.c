@@ -13,6 +13,7 @@
 #include "util/signals.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -28,6 +29,13 @@ struct forked_run {
     bool is_repeated;
     cpu_set_t own_cores;
 };
+
+static struct warm_report warm_report(enum warm_outcome outcome, const char *why)
+{
+    struct warm_report report = {.outcome = outcome};
+    snprintf(report.why, sizeof report.why, "%s", why ? why : "");
+    return report;
+}
 
 static int give_up(struct run *run, enum warm_outcome outcome, const char *why)
 {

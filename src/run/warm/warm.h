@@ -22,11 +22,6 @@ struct warm_report {
     char why[512]; /* for display; empty if the job was forked */
 };
 
-struct warm_report warm_report(enum warm_outcome outcome, const char *why);
-/* A report travels from a worker to its parent within the result's JSON. The parent takes it out again. */
-void warm_report_put(json_t *result, const struct warm_report *report);
-struct warm_report warm_report_take(json_t *result);
-
 /* `blank` is the request with no code, and `slots` the most jobs that run at once. */
 void template_serve(const struct request *blank, size_t slots, int offers);
 /* Runs the request in a fork if it can, and else cold. */
