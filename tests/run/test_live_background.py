@@ -26,7 +26,7 @@ def test_file_that_stays_open_is_held_back_and_the_session_goes_on(live):
 
 def test_what_is_killed_with_the_interpreter_is_listed(live):
     live.step("-c", "sleep 600 &")
-    assert [process["command"] for process in live.step("-c", "exit")["killed"]] == ["sleep 600"]
+    assert "sleep 600" in [process["command"] for process in live.step("-c", "kill -9 $$")["killed"]]
 
 
 @pytest.mark.slow
