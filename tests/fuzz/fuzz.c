@@ -147,7 +147,7 @@ static void fuzz_mcp(char *text, size_t length)
     struct service service = {0};
     struct dispatch dispatch = {.count = 1,
                                 .services = &service,
-                                .offers = &(struct offer){"sh", NULL},
+                                .offers = &(struct offer){.name = "sh"},
                                 .sessions = {{"abc", &service}}};
     scoped_json tools = json_pack("[{ss}]", "name", TOOL_RUN);
     struct id_finder finder = {0};
@@ -164,7 +164,7 @@ static void fuzz_mcp(char *text, size_t length)
     assert(!reply || (request.kind == RPC_NOTHING &&
                       !json_object_get(reply, "result") != !json_object_get(reply, "error")));
     if (message && request.kind == RPC_CALL &&
-        dispatch_check_run(&dispatch, request.arguments, &tool_call, &error) == 0)
+        dispatch_check_for(TOOL_RUN)(&dispatch, request.arguments, &tool_call, &error) == 0)
         assert(json_object_size(tool_call.fields) == 1U + !!json_object_get(tool_call.fields, "stdin") +
                                                          !!json_object_get(tool_call.fields, "timeout"));
     json_decref(tool_call.fields);
