@@ -30,6 +30,8 @@ def test_files_go_in_and_come_out(caller, isolation):
         assert read(server, "new/a b.pdf")["result"]["content"] == [{"type": "resource", "resource": {
             "uri": "sbxrun://sandbox/job/new/a%20b.pdf", "mimeType": "application/pdf", "blob": base64.b64encode(BINARY).decode()}}]
         assert [text_of(read(server, path)) for path in ("given.txt", "empty")] == ["given", ""]
+        write(server, "out/both", text="names")
+        assert text_of(read(server, "/out/both")) == "names"
         assert "read-only input" in text_of(write(server, "given.txt", text="other"))
 
 
@@ -87,3 +89,11 @@ def test_profiles_that_grant_different_things_share_nothing(user):
             True, False, True]
         session = text_of(server.ask(call(1, "open_session")))
         assert "another profile" in text_of(server.ask(call(1, code="true", profile="web", session=session)))
+
+
+def test_files_under_landlock(make_caller):
+    with mcp(make_caller("user-landlock"), "-p", "sh") as server:
+        session = text_of(server.ask(call(1, "open_session")))
+        assert text_of(write(server, "a", text="1", session=session)) == "wrote 1 bytes"
+        server.ask(call(1, code="echo 2 >> a", session=session))
+        assert text_of(read(server, "a", session=session)) == "12\n"

@@ -52,14 +52,12 @@ static int locate(const struct session *session, const char *given, struct place
     *place = (struct place){.top = session->scratch};
     if (own && is_within_input(&session->inputs, own))
         *place = (struct place){session->copies, path_join(INPUTS_KEPT, own), true};
-    else if (own && (rest = below(own, "out")) && has_link_to_out(session))
+    else if ((rest = own ? below(own, "out") : below(path, OUT_FOLDER)) && (!own || has_link_to_out(session)))
         place->path = path_join(SCRATCH_OUT, rest);
     else if (own && check_not_covered(session, own, error) < 0)
         return -1;
     else if (own)
         place->path = path_join(SCRATCH_JOB, own);
-    else if ((rest = below(path, OUT_FOLDER)))
-        place->path = path_join(SCRATCH_OUT, rest);
     else if ((rest = below(path, "/tmp")))
         place->path = path_join(SCRATCH_TMP, rest);
     else
