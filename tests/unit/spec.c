@@ -18,7 +18,7 @@ static const char texts[] = "abcdefghijklmnopqrstuvwxyz";
 static const char *words[] = {TEXT(0), TEXT(26), NULL};
 static struct view_entry entry = {
     VIEW_LAYER, TEXT(1), TEXT(2), TEXT(3), true, true, TEXT(4), TEXT(5), WORDS, 1, 2, 3, 4, true, true, true,
-    SEARCH_NAMES, true};
+    SEARCH_NAMES, true, true};
 static struct input input = {TEXT(6), TEXT(7), {TEXT(8), sizeof texts - 8}, 5, true, true, true, true};
 static struct exclusion exclusion = {TEXT(9), TEXT(10), 6, 7, true};
 static struct checkout_spec checkout = {TEXT(1), TEXT(2), TEXT(3), TEXT(4), TEXT(5), WORDS, true, true, true, true, true};
@@ -26,15 +26,15 @@ static struct network_rule rule = {{.host = "a.test", .port = 8}, true};
 static struct credential credential = {TEXT(11), TEXT(12), TEXT(13), TEXT(14), TEXT(15), {.port = 9}, true};
 
 static struct spec original = {
-    .job_folder = "/src/app",
-    .start_folder = "/src/app/lib",
+    .job_folder = TEXT(6),
+    .start_folder = TEXT(7),
     .isolation = ISOLATION_MICROVM, .limiter = LIMITER_CGROUP, .identity = {1, 2, true},
     .limits = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13}, .cpu_count = 3, .filter = 4,
     .view = ONE(entry), .inputs = ONE(input), .earlier_inputs = ONE(input), .argv = WORDS, .environment = WORDS,
     .job_file = TEXT(16), .job_file_is_in_tree = true, .links_out = true, .runs_steps = true, .starts_later = true,
     .shares_streams = true, .stdin_kind = STDIN_FILE, .reports_paths = true, .allows_tracing = true, .bounds_kernel_memory = true, .has_writable_proc = true,
     .has_busy_neighbours = true, .has_foreign_listener = true,
-    .fork_role = ROLE_FORK,
+    .fork_role = ROLE_FORK, .serves_jobs = true,
     .workspace = {WORKSPACE_GIT_INDEX, TEXT(17), TEXT(18), TEXT(19), {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS},
                   {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS}, ONE(input), WORDS, WORDS, ONE(input), true, true, ONE(exclusion), ONE(checkout), 6, TEXT(20), TEXT(21)},
     .network = {true, ONE(rule), ONE(credential), {.port = 7}, TEXT(22), true, 8, 9, 10, 11, ONE(entry)},
