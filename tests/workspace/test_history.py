@@ -100,6 +100,20 @@ def test_hidden_tracked_file_is_not_in_the_history(user, setting, has_cache):
             "0", "changed", "moved", "first", "a"]
 
 
+@pytest.mark.parametrize("has_cache", [True, False])
+def test_hidden_file_is_not_in_the_history_under_an_earlier_name(user, has_cache):
+    make_repository(user, "(seq 50; echo SECRET1) > first; echo a > a")
+    if not has_cache:
+        user.write(".cache")
+    flags = ["-C", ".", "-s", "mounts.hide=prod.conf"]
+    assert inside(user, COUNT, *flags) == "1"
+    outside(user, """git mv first second; echo SECRET2 >> second; git commit -qam moved
+                     git checkout -qb side; echo b > b; git add b; git commit -qm side; git checkout -q -
+                     git mv second prod.conf; git mv a c; echo SECRET3 >> prod.conf; git commit -qam again
+                     git merge -q --no-edit side; echo public > first; git add first; git commit -qm reused""")
+    assert inside(user, f"({COUNT}) 2> /dev/null; git show HEAD:first HEAD:c", *flags).split() == ["0", "public", "a"]
+
+
 def test_link_among_the_objects_brings_no_other_repository(user):
     other = make_repository(user, "echo SECRET > file; git add .; git commit -qm a; git gc -q", "other")
     repo = make_repository(user, "")

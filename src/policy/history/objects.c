@@ -87,45 +87,100 @@ const char *objects_find_old_commit(const struct history *history)
     return id.length ? arena_bytes(id.data, strcspn(id.data, "\n")) : NULL;
 }
 
-/* An empty file says nothing, and other files may be empty too. */
-static void add_if_hidden(const struct history *history, const char *path, struct bytes id, string_list *ids)
+static bool has_hidden_name(const struct history *history, const string_list *old_names, const char *path)
 {
     scoped_buffer whole = {0};
     buffer_add_string(&whole, history->prefix);
     buffer_add_string(&whole, path);
-    if (is_within_hidden(history->hidden, buffer_text(&whole)) && strspn(id.data, "0") < id.length &&
-        !starts_with(id.data, "e69de29bb2d1d643") && !starts_with(id.data, "473a0f4c3be8a936"))
+    return has_id(old_names, path) || is_within_hidden(history->hidden, buffer_text(&whole));
+}
+
+/* An empty file says nothing, and other files may be empty too. */
+static void add_unless_empty(struct bytes id, string_list *ids)
+{
+    if (strspn(id.data, "0") < id.length && !starts_with(id.data, "e69de29bb2d1d643") &&
+        !starts_with(id.data, "473a0f4c3be8a936"))
         PUSH(*ids, arena_bytes(id.data, id.length));
 }
 
-/* rev-list gives only one of an object's paths, so each commit's changes are read. Each is a line that ends
- * with "NEW_ID STATUS", and then a path. */
+/* Adds the names that hidden files had before this commit. A partial clone may lack the content that shows a
+ * rename, and then each name that the commit removes counts. */
+static int add_old_names(const struct history *history, const char *commit, string_list *old_names,
+                         struct error *error)
+{
+#define LIST_NAMES "diff-tree", "-r", "-z", "--name-status", "--no-commit-id"
+    scoped_buffer changes = {.limit = GIB};
+    const struct buffer none = {0};
+    if (ask(history, GIT_WORDS(LIST_NAMES, "-M", "-l0", "--diff-filter=R", commit), &none, &changes,
+            &(struct error){0}) < 0) {
+        buffer_truncate(&changes, 0);
+        if (ask(history, GIT_WORDS(LIST_NAMES, "--no-renames", "--diff-filter=D", commit), &none, &changes,
+                error) < 0)
+            return -1;
+    }
+    const char *at = buffer_text(&changes), *end = at + changes.length;
+    for (const char *old, *last; at < end; at = last + strlen(last) + 1) {
+        if ((old = at + strlen(at) + 1) >= end || (last = *at == 'R' ? old + strlen(old) + 1 : old) >= end)
+            return fail(error, "git listed a rename that cannot be read");
+        if (last == old || has_hidden_name(history, old_names, last)) {
+            PUSH(*old_names, arena_string(old));
+            SORT(*old_names, compare_strings);
+        }
+    }
+    return 0;
+}
+
+/* Each commit's id is followed by its changes: a line that ends with "NEW_ID STATUS", and then a path. The
+ * newest comes first, so a file that later took an old name is not hidden. */
+static int add_hidden_changes(const struct history *history, struct buffer *changes, string_list *old_names,
+                              string_list *ids, struct error *error)
+{
+    const char *commit = NULL;
+    for (const char *at = buffer_text(changes), *end = at + changes->length; at < end; at += strlen(at) + 1) {
+        if (*at != ':') {
+            commit = at;
+            continue;
+        }
+        const char *status = strrchr(at, ' '), *id = status ? memrchr(at, ' ', (size_t)(status - at)) : NULL;
+        if ((at += strlen(at) + 1) >= end || !id)
+            return fail(error, "git listed a change that cannot be read");
+        if (!has_hidden_name(history, old_names, at))
+            continue;
+        add_unless_empty((struct bytes){id + 1, (size_t)(status - id - 1)}, ids);
+        if (commit && same(status, " A")) {
+            if (add_old_names(history, commit, old_names, error) < 0)
+                return -1;
+            commit = NULL;
+        }
+    }
+    return 0;
+}
+
+/* rev-list gives only one of an object's paths, so each commit's changes are read. */
 int objects_find_hidden(const struct history *history, const string_list *known, string_list *ids,
                         struct error *error)
 {
     scoped_buffer range = {0};
     scoped_buffer commits = {.limit = GIB};
     scoped_buffer changes = {.limit = 4 * GIB};
+    string_list old_names = {0};
     if (!history->hidden)
         return 0;
     if (add_range(&range, &history->tips, known) &&
-        (ask(history, GIT_WORDS("rev-list", "--ignore-missing", "--stdin"), &range, &commits, error) < 0 ||
+        (ask(history, GIT_WORDS("rev-list", "--date-order", "--ignore-missing", "--stdin"), &range, &commits,
+             error) < 0 ||
          ask(history,
              GIT_WORDS("diff-tree", "--stdin", "-r", "-c", "--root", "--raw", "-z", "--no-abbrev",
-                       "--no-renames", "--no-commit-id"),
+                       "--no-renames"),
              &commits, &changes, error) < 0))
         return -1;
-    for (const char *at = buffer_text(&changes), *end = at + changes.length, *path; at < end;
-         at = path + strlen(path) + 1) {
-        const char *status = strrchr(at, ' '), *id = status ? memrchr(at, ' ', (size_t)(status - at)) : NULL;
-        if ((path = at + strlen(at) + 1) >= end || *at != ':' || !id)
-            return fail(error, "git listed a change that cannot be read");
-        add_if_hidden(history, path, (struct bytes){id + 1, (size_t)(status - id - 1)}, ids);
-    }
     FOR_EACH (entry, history->repository->entries)
-        add_if_hidden(history, entry->path, (struct bytes){entry->id, strlen(entry->id)}, ids);
+        if (has_hidden_name(history, &old_names, entry->path))
+            add_unless_empty((struct bytes){entry->id, strlen(entry->id)}, ids);
+    int outcome = add_hidden_changes(history, &changes, &old_names, ids, error);
+    free(old_names.items);
     SORT(*ids, compare_strings);
-    return 0;
+    return outcome;
 }
 
 void objects_remove(struct buffer *ids, const string_list *sorted)
