@@ -102,6 +102,8 @@ ORDINARY = {
     "project.json": f'{{"projectId": "{TOKEN}"}}',
     "deploy.pub": f"ssh-ed25519 {TOKEN} me@host\n",
     "junit.xml": '<testcase name="test_strength[Abc12345!]"/>',
+    "php.ini": ";odbc.default_user = Not yet\n;odbc.default_pw = Not yet\n",
+    "time.conf": "#xsh;tty*;root;!WdMo0000-2400\n",
     "deps.list": "libSDL2-2.0.so.0\nlibX11.so.6\n",
     "debug.log": "user admin opened Report2024Q1\n",
     "gen/config.h": '#define DEFAULT_AUTH "scram-sha-256"\n',

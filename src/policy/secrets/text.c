@@ -452,7 +452,7 @@ static bool is_secret_setting(const struct scan *scan, struct bytes name, const 
     if (separator == BY_BLANK && may_be_prose && !is_directive)
         return false;
     /* Beside a user's name, "pass" is no verdict of a test. */
-    if (name_score == NAME_LIKELY && has_part_among(" pass pw pwd ", name) && !is_variable &&
+    if (name_score == NAME_LIKELY && !is_phrase && has_part_among(" pass pw pwd ", name) && !is_variable &&
         separator != BY_BLANK) {
         size_t back = MIN((size_t)(name.data - scan->start), MAX_NAME);
         name_score = memmem(name.data - back, back, "user", 4) ? NAME_CERTAIN : name_score;

@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum { MAX_TEXT = 4096, MAX_LIST = 1024, MAX_FIELDS = 5, MAX_LABEL = 48 };
-enum { MIN_KEY = 24, MAX_KEY = 128, MIN_HEX_KEY = 32, COMMIT_ID_LENGTH = 40, KEY_PAIR_BYTES = 64 };
+enum { MIN_KEY = 24, MAX_KEY = 128, MIN_HEX_KEY = 32, COMMIT_ID_LENGTH = 40, PAIR_BYTES = 64 };
 
 #define SEPARATORS " \t\r\n\"'`:,;=<>()]"
 
@@ -61,7 +61,7 @@ static bool is_key_pair(struct bytes text)
         return false;
     for (const char *at = text.data; (at = strchr(at + 1, ',')); numbers++)
         large += strspn(at + 1 + (at[1] == ' '), "0123456789") == 3;
-    return numbers == KEY_PAIR_BYTES && large > KEY_PAIR_BYTES / 3;
+    return numbers == PAIR_BYTES && large > PAIR_BYTES / 3;
 }
 
 /* A wallet's recovery phrase: 12 or 24 words, each of three to eight small letters. */
@@ -113,7 +113,7 @@ static bool is_secret_in_data(const struct short_text *file, const struct field 
     }
     if (is_typed_password(text) &&
         ((field->is_last && (file->is_list || file->has_telling_name)) ||
-         memchr(text.data, '!', text.length) ||
+         memchr(text.data + 1, '!', text.length - 1) ||
          (field->since_account >= 2 && field->since_account <= 3 && *before.data != '#')))
         return true;
     return field->is_last && file->is_list && file->has_telling_name &&
