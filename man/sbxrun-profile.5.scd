@@ -64,7 +64,8 @@ Times
 Placeholders
 	In *run.interpreter*, *run.build* and *[env]*, *{memory_mib}* stands for the memory limit in MiB, *{heap_mib}* for three
 	quarters of it, *{stack_kib}* for the stack in KiB, up to 1G, and *{cpus}* for the job's number of cores.
-	*{unless_buffered:*_TEXT_*}* stands for _TEXT_, or for nothing with *run.buffered = yes*.
+	*{unless_buffered:*_TEXT_*}* stands for _TEXT_, or for nothing with *run.buffered = yes*. In *[env]*, the value
+	*{unset}* takes an inherited variable away.
 
 A file can have 1 MiB and 20,000 keys, a line 4,096 bytes, a list 10,000 values, a chain of *extends* 32 profiles, and a
 sandbox 900 mounts and generated files. On any mistake, sbxrun names the file and the line, and exits 125.
@@ -86,7 +87,7 @@ A value after a key's name is its default.
 A job that exceeds a limit is stopped, unless the key says otherwise. *sbxrun-security*(7) says how each is enforced.
 
 *timeout* = 5s
-	Time by the clock, from the start of the job. At most 30d.
+	Time by the clock, from the start of the job. At most 30d, or *off*.
 
 *memory* = 256M
 	The memory that all of the job's processes use, not their address space. At least 4M.
@@ -117,7 +118,7 @@ A job that exceeds a limit is stopped, unless the key says otherwise. *sbxrun-se
 	The size of the job file, the inputs and the work tree together. If they are larger, the job does not start.
 
 *stream* = 64M
-	What the job prints, on stdout and stderr together.
+	What the job prints, on stdout and stderr together, or *off*.
 
 *stdout* = 4000
 	How many bytes of stdout the result keeps, from its start and its end. The job can print more.
@@ -528,6 +529,10 @@ The other built-in profiles are for a kind of work:
 *ci*
 	For a project's build or tests. It has 15m, 4G of memory, 4 cores, 1,024 processes and 4G of disk, and sets *CI=true*. See
 	*WORK TREES* in *sbxrun*(1).
+
+*dev*
+	*ci* for everyday commands in place. It has no timeout or stream limit, 8G of memory, up to 64 cores, 4,096 processes and
+	16G of disk, and does not set *CI*. A session ends after 1h with no step, or 7d in all.
 
 *notebook*, *shell*
 	Python, and bash with the tools of *ci*, for live sessions. A step has 60s, 2G and 256 processes. A session allows 10,000

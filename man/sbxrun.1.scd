@@ -626,7 +626,7 @@ is still reading the code. Later versions may add fields.
 
 *limits*
 	The limits in force. They are never higher than the caller's own *ulimit -n*, *-u* and *-Hs*, and number of cores. A
-	warning names one that you set higher. *cpu_time_ms* is null if that limit is off.
+	warning names one that you set higher. A limit that is off is null.
 
 *isolation*
 	The isolation that was used, so never *auto*. It is null if the job never started.

@@ -67,6 +67,10 @@ enum fork_role { ROLE_NONE, ROLE_TEMPLATE, ROLE_FORK };
 /* What Linux gives a process by default. */
 enum { USUAL_STACK = 8 << 20 };
 
+/* The limits that are off. A century still fits in a sum of nanoseconds. */
+#define NO_TIMEOUT (UINT64_C(36500) * 86400000)
+#define NO_STREAM_LIMIT UINT64_MAX
+
 struct limits {
     uint64_t timeout_ms, memory, processes, millicpus, disk, input, stream, open_files;
     uint64_t kept_stdout, kept_stderr;

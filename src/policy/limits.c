@@ -74,7 +74,7 @@ void limits_change_for_build(struct limit_settings *limits)
 struct limits limits_of(const struct profile *profile)
 {
     const struct limit_settings *from = &profile->limits;
-    return (struct limits){.timeout_ms = from->timeout_ms.value,
+    return (struct limits){.timeout_ms = MIN(from->timeout_ms.value, NO_TIMEOUT),
                            .cpu_time_ms =
                                from->cpu_time_ms.value == SETTING_OFF ? 0 : from->cpu_time_ms.value,
                            .memory = from->memory.value,

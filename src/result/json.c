@@ -68,6 +68,11 @@ int json_write_line(int fd, const json_t *value)
     return write_all(fd, line.data, line.length);
 }
 
+static json_t *limit_or_null(uint64_t limit, uint64_t off)
+{
+    return limit == off ? json_null() : json_integer((json_int_t)limit);
+}
+
 json_t *limits_to_json(const struct limits *limits)
 {
     if (!limits)
@@ -75,11 +80,12 @@ json_t *limits_to_json(const struct limits *limits)
     uint64_t millicpus = limits->millicpus;
     json_t *cpus =
         millicpus % 1000 ? json_real((double)millicpus / 1000) : json_integer((json_int_t)millicpus / 1000);
-    json_t *cpu_time = limits->cpu_time_ms ? json_integer((json_int_t)limits->cpu_time_ms) : json_null();
-    return json_pack("{sI sI sI so sI sI sI sI so sI}", "timeout_ms", limits->timeout_ms, "memory_bytes",
-                     limits->memory, "processes", limits->processes, "cpus", cpus, "disk_bytes", limits->disk,
-                     "input_bytes", limits->input, "stream_bytes", limits->stream, "open_files",
-                     limits->open_files, "cpu_time_ms", cpu_time, "stack_bytes", limits->stack);
+    return json_pack("{so sI sI so sI sI so sI so sI}", "timeout_ms",
+                     limit_or_null(limits->timeout_ms, NO_TIMEOUT), "memory_bytes", limits->memory,
+                     "processes", limits->processes, "cpus", cpus, "disk_bytes", limits->disk, "input_bytes",
+                     limits->input, "stream_bytes", limit_or_null(limits->stream, NO_STREAM_LIMIT),
+                     "open_files", limits->open_files, "cpu_time_ms", limit_or_null(limits->cpu_time_ms, 0),
+                     "stack_bytes", limits->stack);
 }
 
 static void add_stream(json_t *object, const char *name, const struct capture *capture)

@@ -163,3 +163,10 @@ def test_explain_says_where_each_thing_came_from_and_runs_nothing(user):
     for row in (r"limits.memory = 1G +; p.ini:4", r"limits.timeout = 9s +; --timeout", r"A=1024 +; p.ini:6",
                 r"limits.disk = 512M +; built-in base.ini:\d+", r"/usr: read-only", r"/job/data: read-only"):
         assert re.search(row, done.stdout), row
+
+
+def test_dev_has_no_timeout_or_stream_limit_and_does_not_set_ci(user):
+    result = user.result("-p", "dev", "-c", "echo ${CI-unset}")
+    assert (result["stdout"], result["limits"]["timeout_ms"], result["limits"]["stream_bytes"]) == ("unset\n", None, None)
+    assert user.result("-p", "dev", "-c", "echo $CI", env={"CI": "1"})["stdout"] == "1\n"
+    assert user.result("-p", "dev", "-t", "0.1", "-c", "sleep 9")["status"] == "timeout"

@@ -64,8 +64,10 @@ static void add_profile(struct buffer *text, const struct offer *offer, bool is_
                   " files of %s in all.",
                   offer->name, is_default ? " (the default)" : "", language ? language : "",
                   language ? "; " : "", profile->suffixes.count ? profile->suffixes.items[0].value : "script",
-                  format_duration(limits->timeout_ms.value).text, format_size(limits->memory.value).text,
-                  limits->processes.value, format_thousandths(limits->millicpus.value).text,
+                  limits->timeout_ms.value == SETTING_OFF ? "no timeout"
+                                                          : format_duration(limits->timeout_ms.value).text,
+                  format_size(limits->memory.value).text, limits->processes.value,
+                  format_thousandths(limits->millicpus.value).text,
                   limits->millicpus.value == 1000 ? "" : "s", format_size(limits->disk.value).text,
                   limits->kept_stdout.value, limits->kept_stderr.value, profile->output.max_files.value,
                   format_size(profile->output.max_size.value).text);

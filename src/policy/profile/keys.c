@@ -40,8 +40,8 @@ const struct key keys[] = {
     {KEY("run", "fork_loader", KEY_TEXT, fork_loader), .check = check_loader},
     {KEY("run", "step_loader", KEY_TEXT, step_loader), .check = check_plain},
     {KEY("run", "display", KEY_CHOICE, display), .choices = {"no", "yes"}},
-    {KEY("limits", "timeout", KEY_TIME, limits.timeout_ms), .in_step = STEP_LOWERS, .min = 1,
-     .max = DAYS(30)},
+    {KEY("limits", "timeout", KEY_TIME, limits.timeout_ms), .in_step = STEP_LOWERS, .min = 1, .max = DAYS(30),
+     .may_be_off = true},
     {KEY("limits", "grace", KEY_TIME, limits.grace_ms), .in_step = STEP_LOWERS, .max = DAYS(1)},
     {KEY("limits", "cpu_time", KEY_TIME, limits.cpu_time_ms), .in_step = STEP_LOWERS, .min = 1,
      .max = DAYS(30), .may_be_off = true},
@@ -54,7 +54,8 @@ const struct key keys[] = {
      .max = 1024000},
     {KEY("limits", "disk", KEY_SIZE, limits.disk), .min = 4 * KIB, .max = 16 * TIB},
     {KEY("limits", "input", KEY_SIZE, limits.input), .in_step = STEP_LOWERS, .min = 1, .max = 16 * TIB},
-    {KEY("limits", "stream", KEY_SIZE, limits.stream), .in_step = STEP_LOWERS, .max = 1024 * TIB},
+    {KEY("limits", "stream", KEY_SIZE, limits.stream), .in_step = STEP_LOWERS, .max = 1024 * TIB,
+     .may_be_off = true},
     {KEY("limits", "open_files", KEY_COUNT, limits.open_files), .in_step = STEP_LOWERS, .min = 16,
      .max = 1048576},
     {KEY("limits", "stdout", KEY_BYTES, limits.kept_stdout), .in_step = STEP_SETS, .max = 256 * MIB},
@@ -288,6 +289,15 @@ bool key_is_literal(const struct key *key, enum origin_kind kind)
     return (key->type == KEY_VARIABLE || key->type == KEY_PATH) && kind == ORIGIN_OPTION;
 }
 
+static void remove_label(list_setting *list, const char *label)
+{
+    size_t kept = 0;
+    FOR_EACH (old, *list)
+        if (!same(old->label, label))
+            list->items[kept++] = *old;
+    list->count = kept;
+}
+
 int key_assign(const struct key *key, struct profile *profile, struct text_setting setting,
                struct error *error)
 {
@@ -302,6 +312,11 @@ int key_assign(const struct key *key, struct profile *profile, struct text_setti
         setting.value = unquote(setting.value);
     if (key->check && key->check(&setting, error) < 0)
         return -1;
+    if (key->type == KEY_VARIABLE && !key_is_literal(key, setting.origin.kind) &&
+        same(setting.value, "{unset}")) {
+        remove_label(field, setting.label);
+        return 0;
+    }
     if (key->type == KEY_LOADER)
         return add_loader_lines(key, field, setting, error);
     if (key_storage(key) == STORES_LIST)

@@ -13,7 +13,7 @@
 static int await_end(const struct request *request, int channel, struct report *report,
                      struct result *gathered)
 {
-    uint64_t timeout_ms = request->profile.limits.timeout_ms.value;
+    uint64_t timeout_ms = MIN(request->profile.limits.timeout_ms.value, NO_TIMEOUT);
     struct step_command command = {.kind = STEP_END, .timeout_ms = timeout_ms};
     scoped_fd ours = -1;
     scoped_fd theirs = -1;
