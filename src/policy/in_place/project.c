@@ -1,6 +1,7 @@
 /* Puts the caller's real folder in the view, for -w. */
 #include "policy/internal.h"
 
+#include "policy/in_place/git_config.h"
 #include "util/fd.h"
 
 #include <pwd.h>
@@ -76,5 +77,5 @@ int project_add_to_view(struct policy *policy, struct error *error)
     if (view_share(policy, top, top, "--in-place", error) < 0)
         return -1;
     entries->items[entries->count - 1].is_guarded = true;
-    return 0;
+    return git_add_to_view(policy, error);
 }
