@@ -37,6 +37,11 @@ bool filter_listener_is_taken(void)
     return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, __WALL)) > 0 && WEXITSTATUS(status);
 }
 
+int filter_add_shared(void)
+{
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filters[FILTER_SHARED].exceptions);
+}
+
 int filter_load(int variant, bool wants_listener)
 {
     const struct filter *filter = &filters[variant];

@@ -20,6 +20,7 @@ enum {
     FILTER_TRACED,   /* a job's, where it has no namespaces */
     FILTER_TEMPLATE, /* for an interpreter whose forks add a job's filter to it */
     FILTER_REAPER,   /* for a PID 1 whose job is such a fork, and so inherits nothing from it */
+    FILTER_SHARED,   /* added to a job's, where it can write to a folder of the host's */
     FILTER_VARIANTS,
 };
 _Static_assert(FILTER_CHECKER == 2 * FILTER_NO_LISTENER,
@@ -89,5 +90,7 @@ extern const struct filter filters[FILTER_VARIANTS];
 bool filter_listener_is_taken(void);
 /* Needs no_new_privs. Returns the listener if one is wanted, else 0; or -1. */
 int filter_load(int variant, bool wants_listener);
+/* Adds FILTER_SHARED. */
+int filter_add_shared(void);
 /* The rule by which this call is reported, or NULL. */
 const struct reported_call *filter_find_rule(int variant, int number, const uint64_t args[6]);

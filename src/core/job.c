@@ -90,6 +90,9 @@ void job_set_limits(const struct spec *spec, pid_t job)
 {
     must(for_each_limit(spec, job, cap_process), "set a resource limit");
     must(resources_reset_soft(&spec->limits, job), "set a resource limit");
+    /* A fork has its template's. */
+    if (spec->workspace.is_shared && !job)
+        must(filter_add_shared(), "load the system call filter for work in place");
 }
 
 bool job_has_limits(const struct spec *spec, pid_t job)

@@ -76,13 +76,16 @@ void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const
     limiter->next_sample =
         limiter->last_sample + MIN(FIRST_INTERVAL, time_to_fill(limiter, 0, limiter->memory_limit));
     if (kernel_memory_start(&limiter->kernel_memory, sandbox, limiter->ops->meters, limiter->state,
-                            limiter->copied_bytes) < 0)
+                            limiter->copied_bytes) < 0 ||
+        shared_disk_start(&limiter->shared_disk, sandbox) < 0)
         limiter_set_breach(limiter, STATUS_ERROR);
 
     result->memory_by = limiter->ops->memory_by;
     result->processes_by = limiter->ops->processes_by;
     result->cpus_by = has_quota ? "cgroup" : limiter->throttles ? "watchdog" : "affinity";
-    result->disk_by = limiter->ops->disk_by ? limiter->ops->disk_by : "tmpfs";
+    result->disk_by = limiter->ops->disk_by              ? limiter->ops->disk_by
+                      : limiter->shared_disk.disks.count ? "watchdog"
+                                                         : "tmpfs";
 }
 
 /* PID 1 sized the file system at what it held, plus the budget, plus one. */
@@ -105,6 +108,8 @@ static void measure_tmpfs(struct limiter *limiter)
 
 void limiter_check_disk(struct limiter *limiter)
 {
+    if (limiter->breach == STATUS_DISK && limiter->shared_disk.disks.count)
+        return;
     if (limiter->ops->measure_disk)
         limiter->disk = limiter->ops->measure_disk(limiter);
     else
@@ -112,6 +117,20 @@ void limiter_check_disk(struct limiter *limiter)
     limiter->peak_disk = MAX(limiter->peak_disk, limiter->disk.bytes);
     if (limiter->disk.out_of_bytes || limiter->disk.out_of_inodes)
         limiter_set_breach(limiter, STATUS_DISK);
+}
+
+uint64_t limiter_check_shared_disk(struct limiter *limiter, bool is_last)
+{
+    struct shared_disk *disk = &limiter->shared_disk;
+    if (!disk->disks.count || limiter->breach != STATUS_OK ||
+        (limiter->is_between_steps && shared_disk_is_unused(disk)))
+        return 0;
+    struct disk_use use = shared_disk_measure(disk, is_last);
+    if (use.out_of_bytes || use.out_of_inodes || disk->is_nearly_full) {
+        limiter->disk = use;
+        limiter_set_breach(limiter, STATUS_DISK);
+    }
+    return use.bytes;
 }
 
 void limiter_check_memory(struct limiter *limiter, uint64_t bytes)
@@ -195,6 +214,9 @@ void limiter_sample(struct limiter *limiter)
     nanoseconds until_full = time_to_fill(limiter, limiter->disk.bytes, limiter->limits->disk);
     interval =
         MIN(interval, limiter->disk.bytes > disk_before ? until_full : MAX(until_full, FIRST_INTERVAL));
+    uint64_t shared = limiter_check_shared_disk(limiter, false);
+    if (shared)
+        interval = MIN(interval, time_to_fill(limiter, shared, limiter->limits->disk));
     limiter->last_sample = now;
     limiter->interval = MAX(interval, SHORTEST_INTERVAL);
     limiter->next_sample = now + limiter->interval;
@@ -214,6 +236,7 @@ void limiter_restart(struct limiter *limiter)
     limiter_refresh_tasks(limiter);
     limiter_check_cpu_time(limiter);
     limiter_restart_cpu_time(limiter);
+    shared_disk_start_step(&limiter->shared_disk);
     limiter->own_estimate += limiter->tasks.growth; /* the next sample will not see this growth */
     limiter->last_sample = clock_now();
     limiter->next_sample = limiter->last_sample + SHORTEST_INTERVAL;
@@ -247,6 +270,7 @@ void limiter_finish(struct limiter *limiter, const struct init_report *last)
         return;
     }
     limiter_check_disk(limiter);
+    limiter_check_shared_disk(limiter, true);
     check_lateness(limiter, clock_now());
     if (limiter->ops->finish)
         limiter->ops->finish(limiter, last);
@@ -270,6 +294,11 @@ const char *limiter_explain_breach(const struct limiter *limiter)
         return arena_format("stopped at the limit of %s of CPU time (limits.cpu_time)",
                             format_duration(limiter->cpu_time.limit).text);
     case STATUS_DISK:
+        if (!limiter->disk.out_of_bytes && !limiter->disk.out_of_inodes &&
+            limiter->shared_disk.is_nearly_full)
+            return arena_format(
+                "stopped, since the project's disk is nearly full and has lost more than %s (limits.disk)",
+                format_size(limits->disk).text);
         if (limiter->disk.out_of_bytes)
             return arena_format("stopped at the disk limit of %s, with all of it in use (limits.disk)",
                                 format_size(limits->disk).text);

@@ -4,12 +4,8 @@
 #include "limits/cgroup.h"
 #include "limits/idle_check.h"
 #include "limits/kernel_memory.h"
+#include "limits/shared_disk.h"
 #include "result/result.h"
-
-struct disk_use {
-    uint64_t bytes, inodes;
-    bool out_of_bytes, out_of_inodes;
-};
 
 /* In milliseconds. */
 struct cpu_time {
@@ -37,6 +33,7 @@ struct limiter {
     nanoseconds next_sample, last_sample, interval;
     struct tasks tasks;
     struct disk_use disk;
+    struct shared_disk shared_disk;
     struct cpu_time cpu_time;
     uint64_t engine_memory; /* what gVisor held before the job started */
     uint64_t memory_limit;  /* includes that */
@@ -104,6 +101,9 @@ void limiter_stop_cpu_time(struct limiter *limiter);
 /* The job is about to make a thread, or a shared mapping. */
 void limiter_on_thread(struct limiter *limiter);
 void limiter_on_mapping(struct limiter *limiter, uint64_t length);
+
+/* Returns an upper bound on what the job has added to the host's folders. */
+uint64_t limiter_check_shared_disk(struct limiter *limiter, bool is_last);
 
 void limiter_finish(struct limiter *limiter, const struct init_report *last);
 const char *limiter_explain_breach(const struct limiter *limiter);

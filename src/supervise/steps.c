@@ -44,9 +44,15 @@ void supervisor_add_output(struct supervisor *supervisor, size_t stream, struct 
     output_relay_add(&supervisor->relays[stream], bytes.data, bytes.length);
 }
 
+void supervisor_add_step(struct supervisor *supervisor)
+{
+    shared_disk_start_step(&supervisor->limiter->shared_disk);
+}
+
 void supervisor_start_step(struct supervisor *supervisor, uint64_t cpu_time_ms)
 {
     struct limiter *limiter = supervisor->limiter;
+    supervisor_add_step(supervisor);
     limiter->is_between_steps = false;
     limiter->cpu_time.limit = cpu_time_ms;
     limiter->next_sample = MIN(limiter->next_sample, clock_now() + MIN(limiter->interval, FIRST_STEP_SAMPLE));
@@ -59,6 +65,8 @@ bool supervisor_measure_step(struct supervisor *supervisor)
     struct result *result = supervisor->result;
     limiter_sample(limiter);
     limiter_check_cpu_time(limiter); /* the sample of an idle job does not */
+    limiter_check_shared_disk(limiter, true);
+    shared_disk_end_step(&limiter->shared_disk);
     apply_limiter(supervisor);
     check_proxy(supervisor);
     if (supervisor->phase != RUNNING)

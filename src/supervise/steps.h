@@ -19,6 +19,8 @@ void supervisor_attach_streams(struct supervisor *supervisor, const int streams[
 void supervisor_add_output(struct supervisor *supervisor, size_t stream, struct bytes bytes);
 
 void supervisor_start_step(struct supervisor *supervisor, uint64_t cpu_time_ms);
+/* For one that starts while another is running. */
+void supervisor_add_step(struct supervisor *supervisor);
 /* Waits, at most until `fd` can be read, while a background process works with a file of /out open. What
  * stays open goes in the result's `unfinished`. Returns false if the sandbox has ended. */
 bool supervisor_await_writers(struct supervisor *supervisor, int fd, nanoseconds deadline);

@@ -102,6 +102,16 @@ pid_t process_tree_find_thread(pid_t init, pid_t number)
     return thread;
 }
 
+pid_list process_tree_list(pid_t init)
+{
+    process_tree processes = list_descendants(init);
+    pid_list all = {0};
+    FOR_EACH (process, processes)
+        PUSH(all, process->pid);
+    free(processes.items);
+    return all;
+}
+
 pid_list process_tree_find_handlers(pid_t init, int signal)
 {
     process_tree processes = list_descendants(init);

@@ -22,6 +22,8 @@ pid_t process_tree_find_thread(pid_t init, pid_t number);
 /* Between vfork and exec a child runs in its parent's memory, and /proc shows all of it under both. Returns
  * the IDs that such children have inside the sandbox. */
 pid_list process_tree_find_vfork_children(pid_t init);
+/* The host's IDs of all processes but PID 1. */
+pid_list process_tree_list(pid_t init);
 /* The host's IDs of the processes that have a handler for the signal. */
 pid_list process_tree_find_handlers(pid_t init, int signal);
 /* Moves all processes except PID 1 to these cores or, with a `name`, only those with that argv[0]. Returns

@@ -191,6 +191,10 @@ static void add_untraced_calls(void)
 
 static void add_exceptions(int variant)
 {
+    if (variant == FILTER_SHARED) {
+        add_rules(shared_exceptions, LENGTH(shared_exceptions), variant);
+        return;
+    }
     if (variant != FILTER_CHECKER && variant != FILTER_PROXY && variant != FILTER_REAPER)
         add_rules(host_file_exceptions, LENGTH(host_file_exceptions), variant);
     if (variant == FILTER_TRACED)
@@ -219,6 +223,8 @@ static void add_exceptions(int variant)
 static void add_allowlist(int variant)
 {
     const struct rule allow = {ALLOW(NULL)};
+    if (variant == FILTER_SHARED)
+        return;
     if (variant == FILTER_TRACED) {
         add_untraced_calls();
         return;

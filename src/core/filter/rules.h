@@ -22,6 +22,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 
 static const char *const allowed_calls[] = {
@@ -251,6 +252,28 @@ static const struct rule exceptions[] = {
     /* It assumes the default size for pipes too. The size test is unmasked, so at worst it refuses more. */
     {ANSWER("fcntl", EPERM), .only_with = FILTER_WATCHDOG,
      .tests = {INT_IS(1, F_SETPIPE_SZ), {2, SCMP_CMP_GT, 65536, 0}}},
+};
+
+/* For a job that writes to the host's disk. */
+static const struct rule shared_exceptions[] = {
+    /* They would fill it between two samples. Programs write zeros instead, as on a file system that lacks
+     * them. The ioctls are the older form, from XFS. */
+    {ANSWER("fallocate", EOPNOTSUPP), .tests = {BITS(1, FALLOC_FL_PUNCH_HOLE, 0)}},
+    {ANSWER("ioctl", ENOTTY), .tests = {BITS(1, 0xFFFFFF00U, _IOW('X', 0, char[48]))}},
+    /* On the host, such a file would give the owner's rights to any user. Folders need the set-group-ID bit,
+     * so the guard takes that off files. A filter cannot read the mode that openat2 is given. */
+    {ANSWER("chmod", EPERM), .tests = {HAS(1, S_ISUID)}},
+    {ANSWER("fchmod", EPERM), .tests = {HAS(1, S_ISUID)}},
+    {ANSWER("fchmodat", EPERM), .tests = {HAS(2, S_ISUID)}},
+    {ANSWER("fchmodat2", EPERM), .tests = {HAS(2, S_ISUID)}},
+    {ANSWER("creat", EPERM), .tests = {HAS(1, S_ISUID)}},
+    {ANSWER("mknod", EPERM), .tests = {HAS(1, S_ISUID)}},
+    {ANSWER("mknodat", EPERM), .tests = {HAS(2, S_ISUID)}},
+    {ANSWER("open", EPERM), .tests = {HAS(1, O_CREAT), HAS(2, S_ISUID)}},
+    {ANSWER("open", EPERM), .tests = {HAS(1, O_TMPFILE & ~O_DIRECTORY), HAS(2, S_ISUID)}},
+    {ANSWER("openat", EPERM), .tests = {HAS(2, O_CREAT), HAS(3, S_ISUID)}},
+    {ANSWER("openat", EPERM), .tests = {HAS(2, O_TMPFILE & ~O_DIRECTORY), HAS(3, S_ISUID)}},
+    {ANSWER("openat2", ENOSYS)},
 };
 
 /* By this answer PID 1 confirms that its exceptions are in force. */
