@@ -1,6 +1,6 @@
-"""Runs the suites of public projects outside, with `sbxrun -p ci -C .` and with `sbxrun -p ci --staged`, and compares the results.
+"""Runs the suites of public projects outside, in a copy (`-C .` and `--staged`) and in place (`-w .`), and compares the results.
 
-Then plants a bug in each project, and requires that all three runs find it.
+Then plants a bug in each project, and requires that every run finds it.
 """
 import argparse
 import fcntl
@@ -24,7 +24,7 @@ from results import FAILED, OUTCOMES, PASSED
 from setups import Setup
 
 ORDINARY_UID = 4242
-WAYS = {"outside": None, "-C": ["-C", "."], "--staged": ["--staged"]}
+WAYS = {"outside": None, "-C": ["-p", "ci", "-C", "."], "--staged": ["-p", "ci", "--staged"], "-w": ["-p", "dev", "-w", "."]}
 
 
 class Run(NamedTuple):
@@ -61,7 +61,7 @@ def run_suite(project, account, sbxrun, way, with_bug):
     progress(f"{project.name}: {way}{', with the bug' * with_bug}")
     command = shlex.split(project.command)
     flags = project.staged_flags if way == "--staged" else ()
-    command = [*sbxrun, "-p", "ci", *WAYS[way], *flags, "-x", *command] if WAYS[way] else account.without_network(command)
+    command = [*sbxrun, *WAYS[way], *flags, "-x", *command] if WAYS[way] else account.without_network(command)
     log = account.logs / f"{way.strip('-')}{'-bug' * with_bug}.log"
     log.unlink(missing_ok=True)
     account.restore()
@@ -106,7 +106,9 @@ def walls_of(name, options):
 
 def check(project, account, sbxrun, options):
     """Returns the cells of the project's row, and a sentence for each problem."""
-    ways = ["outside"] if options.outside else list(WAYS)
+    ways = ["outside"] if options.outside else ["outside", "-w"] if options.in_place else list(WAYS)
+    if options.landlock:
+        ways = [way for way in ways if way != "-w"]
     walled = {wall.test for wall in walls_of(project.name, options)}
     clean = {way: run_suite(project, account, sbxrun, way, False) for way in ways}
     buggy = {way: run_suite(project, account, sbxrun, way, True) for way in ways}
@@ -174,7 +176,9 @@ def parse_arguments():
                         help="where the projects are kept between runs (default: %(default)s)")
     parser.add_argument("--root", action="store_true", help=f"when started as root, stay root, and do not become uid {ORDINARY_UID}")
     parser.add_argument("--outside", action="store_true", help="leave out the runs in sbxrun")
-    parser.add_argument("--landlock", action="store_true", help="run sbxrun with Landlock, under a filter like Docker's")
+    only = parser.add_mutually_exclusive_group()
+    only.add_argument("--in-place", action="store_true", help="leave out the runs in a copy")
+    only.add_argument("--landlock", action="store_true", help="run sbxrun with Landlock, under a filter like Docker's; it has no -w")
     parser.add_argument("--fresh", action="store_true", help="set the projects up again")
     parser.add_argument("--shell", action="store_true", help="start bash in one project's work tree, with sbxrun on its PATH")
     options = parser.parse_args()
