@@ -26,6 +26,13 @@ The job cannot plant what your tools run unasked. *workdir.protect* lists the se
 *--explain* shows them. Those that exist are read-only. One that appears while a process of the job is running is renamed to
 _NAME.sbxrun-untrusted_, with a warning. *workdir.unprotect* makes an exception.
 
+# THE HOME FOLDER
+
+With the profile *dev*, each project's path has a private home folder that lasts until *--forget*. Undo does not cover it.
+Global installs of npm, pip, Cargo, Go, uv and pipx go to _~/.installed_, which is on the job's PATH. Your download caches are
+layers: the job reads them, and its own downloads are kept apart, unless the state folder is on an overlay or NFS. Settings
+that come from your own, such as _~/.npmrc_, are written again for each sandbox.
+
 # SEE ALSO
 
 *sbxrun*(1), *sbxrun-profile*(5), *sbxrun-security*(7)

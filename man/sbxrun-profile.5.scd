@@ -389,6 +389,10 @@ These keys apply to a work tree. See *WORK TREES* in *sbxrun*(1).
 	_.env.example_. It gets the version that is staged, so not a key that you typed in, nor what a filter decrypted. Names that
 	you added to *mounts.hide* stay hidden.
 
+*home* = fresh
+	With *lasting*, as in *dev*, a job in place gets the home folder that the project's last job left. See
+	*sbxrun-in-place*(7).
+
 *protect*
 	A list of names, written as for *mounts.hide*, that a job in place can read and cannot change or make. See
 	*sbxrun-in-place*(7).

@@ -12,6 +12,8 @@ static void view_entry(const struct codec *codec, struct view_entry *entry)
     PLAIN(entry->is_asked_for), TEXT(entry->original), TEXT(entry->upper);
     PLAIN(entry->is_java_trust_store), PLAIN(entry->search), PLAIN(entry->is_guarded);
     LIST(entry->masked, codec_text);
+    LIST(entry->lasting_uppers, codec_text);
+    PLAIN(entry->is_cache), PLAIN(entry->lasts);
 }
 
 static void input(const struct codec *codec, struct input *file)

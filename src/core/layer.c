@@ -10,7 +10,10 @@
 #include "util/mount.h"
 #include "util/path.h"
 
+#include <string.h>
 #include <sys/xattr.h>
+
+enum { MAX_OPTION_BYTES = 256 };
 
 /* The supervisor answers a failure at this stage by building the sandbox again with no layers. */
 static int need(long outcome)
@@ -22,6 +25,26 @@ static const char *make_folder(const struct root *root, const char *path)
 {
     close(need(open_parent_beneath(root->store, arena_format("%s/", path), 0755)));
     return path;
+}
+
+/* Before Linux 6.6 a tmpfs has no user attributes. The overlay would mount, and then fail to remove folders.
+ */
+static int mount_overlay(const char *lowers, const char *upper, const char *work)
+{
+    const char *const options[] = {"lowerdir", lowers, "upperdir",  upper, "workdir", work,
+                                   "index",    "off",  "userxattr", NULL,  NULL};
+    return setxattr(work, "user.probe", "", 0, 0) < 0 ? -1 : mount_create("overlay", options, MOUNT_WRITABLE);
+}
+
+/* It fails if the host's file system cannot hold an upper folder, as an overlay cannot. */
+static int mount_lasting_overlay(const string_list *uppers, const char *lowers)
+{
+    const char *top = &LASTING_UPPERS[1], *own = path_join(top, uppers->items[0]);
+    for (size_t i = uppers->count; --i > 0;) {
+        const char *more = arena_format("%s/%s/upper:%s", top, uppers->items[i], lowers);
+        lowers = strlen(more) < MAX_OPTION_BYTES ? more : lowers;
+    }
+    return mount_overlay(lowers, path_join(own, "upper"), path_join(own, "work"));
 }
 
 void layer_create(const struct root *root, const struct view_entry *entry, int *tree)
@@ -37,11 +60,8 @@ void layer_create(const struct root *root, const struct view_entry *entry, int *
     need(mount_attach(*tree, root->store, lower));
     close(*tree);
     need(fchdir(root->store));
-    /* Before Linux 6.6 a tmpfs has no user attributes. The overlay would mount, and then fail to remove
-     * folders. */
-    need(setxattr(work, "user.probe", "", 0, 0));
-    const char *const options[] = {
-        "lowerdir", arena_format("%s:%s", mask, lower), "upperdir", upper, "workdir", work, "userxattr", NULL,
-        NULL};
-    *tree = need(mount_create("overlay", options, MOUNT_WRITABLE));
+    const char *lowers = arena_format("%s:%s", mask, lower);
+    *tree = entry->lasting_uppers.count ? mount_lasting_overlay(&entry->lasting_uppers, lowers) : -1;
+    if (*tree < 0)
+        *tree = need(mount_overlay(lowers, upper, work));
 }

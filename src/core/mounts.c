@@ -142,6 +142,11 @@ void root_open_sources(struct setup *setup)
     }
 }
 
+static bool holds_uppers(const struct view_entry *entry)
+{
+    return entry->kind == VIEW_SHARED && !entry->is_guarded && same(entry->target, LASTING_UPPERS);
+}
+
 void root_create(const struct setup *setup, struct root *root)
 {
     /* Until the job starts only the supervisor writes here, and it counts. Small files round up to a page. */
@@ -164,6 +169,13 @@ void root_create(const struct setup *setup, struct root *root)
     attach(root->scratch, root->store, "scratch", "the scratch space");
     if (given->copies)
         attach(given->copies, root->store, STORE_INPUTS, "the inputs");
+    FOR_EACH (entry, setup->spec->view) {
+        if (!holds_uppers(entry))
+            continue;
+        scoped_fd tree = setup->trees[entry - setup->spec->view.items];
+        must(mkdirat(root->store, &LASTING_UPPERS[1], 0755), "make the folder for layers");
+        attach(tree, root->store, &LASTING_UPPERS[1], entry->source);
+    }
     FOR_EACH (entry, setup->spec->view) {
         if (entry->kind == VIEW_LAYER)
             layer_create(root, entry, &setup->trees[entry - setup->spec->view.items]);
@@ -218,7 +230,7 @@ static void apply_view(const struct setup *setup, const struct root *root, enum 
         bool is_in_copy = !setup->spec->workspace.is_shared && below_job_folder(setup->spec, entry->target);
         bool waits_for_files = is_in_copy || entry->kind == VIEW_PROGRAM;
         enum phase due = waits_for_files ? WITHIN_JOB : OUTSIDE_JOB;
-        if (entry->is_in_given_root || due != phase)
+        if (entry->is_in_given_root || holds_uppers(entry) || due != phase)
             continue;
         if (entry->kind != VIEW_LINK && entry->kind != VIEW_FILE) {
             scoped_fd tree = setup->trees[i] >= 0 ? setup->trees[i] : make_tree(setup, root, i);

@@ -20,6 +20,8 @@
 #define IN_PLACE_INPUTS "/in" /* since an input must leave no mount point in a real project */
 #define OUT_FOLDER "/out"
 #define HOME_FOLDER "/home/sandbox"
+/* A VIEW_SHARED with this target is mounted only in the store, for the layers that last. */
+#define LASTING_UPPERS "/.u"
 #define SANDBOX_NAME "sandbox" /* of the user, the group and the host */
 #define CA_BUNDLE "/etc/sbxrun/ca.pem"
 #define PROGRAM_PATH "/run/sbxrun/program"
@@ -112,6 +114,10 @@ struct view_entry {
     const char *original;  /* for VIEW_SCRATCH: the host path that it starts as a copy of, or NULL */
     const char *upper;     /* for VIEW_LAYER: the folder of the scratch that takes the writes */
     string_list masked;    /* for VIEW_LAYER: the paths within it that are left out */
+    /* For VIEW_LAYER: folders in LASTING_UPPERS. The first takes the writes, and the others are only read. */
+    string_list lasting_uppers;
+    bool is_cache; /* it holds the caller's downloads or packages */
+    bool lasts;    /* what the job writes there is kept for the project's next job (workdir.home) */
 
     /* For VIEW_BIND and VIEW_LAYER: the source as it was when the policy checked it. */
     dev_t device;

@@ -18,9 +18,9 @@ int work_tree_choose(struct policy *policy, struct error *error);
 /* For work in place. The second follows place_work_tree. */
 int project_choose(struct policy *policy, struct error *error);
 int project_add_to_view(struct policy *policy, struct error *error);
-/* Adds a VIEW_SHARED. */
-int view_share(struct policy *policy, const char *source, const char *target, const char *reason,
-               struct error *error);
+/* For workdir.home. The first follows the variable PATH. The second finds what a job installed. */
+void home_choose(struct policy *policy, const char *home);
+const char *home_installed_program(const struct policy *policy, const char *name);
 /* Whether its name, or a file in it, says that it holds dependencies or what a build made. */
 bool is_rebuilt_folder(const char *folder);
 

@@ -84,7 +84,8 @@ static int choose_command(struct policy *policy, struct error *error)
         free(words.items);
         if (request->kind == JOB_PARALLEL)
             return 0;
-        const char *path = pip_installed_script(policy, policy->command);
+        const char *path = home_installed_program(policy, policy->command);
+        path = path ? path : pip_installed_script(policy, policy->command);
         if (!path && program_expose(policy, policy->command, &path, error) < 0)
             return -1;
         PUSH(policy->spec.argv, arena_string(path));
@@ -158,6 +159,7 @@ static void choose_environment(struct policy *policy, const char *home)
                                   {"SBXRUN_OUT", OUT_FOLDER}};
     for (size_t i = 0; i < LENGTH(own); i++)
         variable_set(policy, own[i][0], own[i][1], "system");
+    home_choose(policy, home);
     terminal_choose(policy);
     FOR_EACH (variable, policy->request->profile.env) {
         const char *place = variable->origin.place;

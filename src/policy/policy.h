@@ -50,6 +50,12 @@ int policy_add_engine(struct policy *policy, struct error *error);
 /* Fails if no job may work in place in the folder at this real path. */
 int project_check(const char *folder, struct error *error);
 
+/* The lasting home folder, within the project's state folder. */
+#define STATE_HOME "home"
+/* Adds a VIEW_SHARED. */
+int view_share(struct policy *policy, const char *source, const char *target, const char *reason,
+               struct error *error);
+
 /* Parts of the spec that are also needed by themselves. */
 struct limits limits_of(const struct profile *profile);
 struct output_spec output_spec_of(const struct request *request);

@@ -45,7 +45,7 @@ static int create_sandbox(struct run *run)
     struct error *error = &run->error;
     struct backend *backend = &run->backend;
     if (policy_make(&run->policy, run->request, run->cgroup.parent >= 0, error) < 0 ||
-        policy_add_engine(&run->policy, error) < 0 ||
+        policy_add_engine(&run->policy, error) < 0 || home_prepare(run) < 0 ||
         (run->lifetime->prepare && run->lifetime->prepare(run) < 0) ||
         proxy_start(&run->proxy, &run->policy.spec, error) < 0)
         return -1;
@@ -70,6 +70,7 @@ static void destroy(struct run *run)
         run->backend.ops->destroy(&run->backend);
     proxy_stop(&run->proxy, run->result);
     in_place_close(run);
+    home_release(run);
 }
 
 int run_start(struct run *run)

@@ -17,7 +17,7 @@ static const char texts[] = "abcdefghijklmnopqrstuvwxyz";
 
 static const char *words[] = {TEXT(0), TEXT(26), NULL};
 static struct view_entry entry = {
-    VIEW_LAYER, TEXT(1), TEXT(2), TEXT(3), true, true, TEXT(4), TEXT(5), WORDS, 1, 2, 3, 4, true, true, true,
+    VIEW_LAYER, TEXT(1), TEXT(2), TEXT(3), true, true, TEXT(4), TEXT(5), WORDS, WORDS, true, true, 1, 2, 3, 4, true, true, true,
     SEARCH_NAMES, true, true};
 static struct input input = {TEXT(6), TEXT(7), {TEXT(8), sizeof texts - 8}, 5, true, true, true, true};
 static struct exclusion exclusion = {TEXT(9), TEXT(10), 6, 7, true};

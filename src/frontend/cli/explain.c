@@ -38,6 +38,10 @@ static void print_settings(const struct profile *profile)
 
 static const char *describe_entry(const struct view_entry *entry)
 {
+    if (entry->lasts && entry->kind != VIEW_BIND)
+        return entry->kind == VIEW_LAYER
+                   ? arena_format("a layer over %s, writable, kept for this project", entry->source)
+                   : "writable, kept for this project";
     switch (entry->kind) {
     case VIEW_LINK:
         return arena_format("link to %s", entry->source);

@@ -73,6 +73,7 @@ const struct key keys[] = {
     {KEY("mounts", "show", KEY_LIST, show), .check = check_hidden_pattern},
     {KEY("workdir", "apply", KEY_LIST, workdir.apply), .check = check_relative_pattern},
     {KEY("workdir", "git", KEY_CHOICE, workdir.git), .choices = {"no", "yes"}},
+    {KEY("workdir", "home", KEY_CHOICE, workdir.home), .choices = {"fresh", "lasting"}},
     {KEY("workdir", "protect", KEY_LIST, workdir.protect), .check = check_hidden_pattern},
     {KEY("workdir", "unprotect", KEY_LIST, workdir.unprotect), .check = check_hidden_pattern},
     {KEY("workdir", "tracked", KEY_CHOICE, workdir.tracked), .choices = {"hide", "show"}},

@@ -62,8 +62,10 @@ struct limit_settings {
     struct text_setting cgroup;
 };
 
+enum { HOME_FRESH, HOME_LASTING };
+
 struct workdir_settings {
-    struct number_setting git, tracked;
+    struct number_setting git, home, tracked;
     list_setting with, apply, protect, unprotect;
 };
 

@@ -64,6 +64,7 @@ static int add_layer(struct tools *tools, const char *real, const char *target, 
     if (view_add_layer(policy, real, target, tools->exposure.reason, paths, &tools->error) < 0)
         return -1;
     struct view_entry *entry = &policy->spec.view.items[index];
+    entry->is_cache = true;
     if (entry->kind == VIEW_LAYER)
         return 0;
     if (same(target, HOME_FOLDER "/" UV_CACHE) || same(target, HOME_FOLDER "/" GRADLE_CACHE))

@@ -11,6 +11,7 @@ struct in_place {
     pid_t guard_pid; /* if this run started it */
     int connection;  /* from in_place_begin to in_place_end */
     bool has_had_job;
+    void *home_lock;
     cover_list covers; /* as last reported */
 };
 
@@ -22,3 +23,7 @@ int in_place_begin(struct run *run);
 void in_place_end(struct run *run);
 /* Once the sandbox is gone. */
 void in_place_close(struct run *run);
+
+/* Around a sandbox's life, for workdir.home: puts the project's home folder in the view. */
+int home_prepare(struct run *run);
+void home_release(struct run *run);
