@@ -39,6 +39,7 @@ all: $(BINARY)
 
 $(BINARY): $(OBJECTS)
 	$(LINK) -o $@ $^ $(LDLIBS)
+	ln -sf $(@F) $(@D)/sbxrun-sh
 
 $(BUILD)/%.o: %.c Makefile | $(filter setup,$(MAKECMDGOALS))
 	@mkdir -p $(@D)
@@ -81,6 +82,7 @@ installed_page = $(SHARE)/man/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
 
 install: $(BINARY) $(PAGES)
 	install -D -m 755 $(BINARY) "$(DESTDIR)$(PREFIX)/bin/sbxrun"
+	ln -sf sbxrun "$(DESTDIR)$(PREFIX)/bin/sbxrun-sh"
 	$(foreach page,$(PAGES),install -D -m 644 $(page) "$(call installed_page,$(page))" &&) true
 	install -D -m 644 -t "$(SHARE)/sbxrun" src/packaging/docker-seccomp.json
 	install -D -m 644 -t "$(SHARE)/sbxrun/profiles" $(PROFILES)
@@ -91,13 +93,14 @@ install: $(BINARY) $(PAGES)
 ZSH_FUNCTIONS ?= site-functions
 
 uninstall:
-	rm -f "$(DESTDIR)$(PREFIX)/bin/sbxrun" $(foreach page,$(PAGES),"$(call installed_page,$(page))") \
+	rm -f "$(DESTDIR)$(PREFIX)/bin/sbxrun" "$(DESTDIR)$(PREFIX)/bin/sbxrun-sh" \
+		$(foreach page,$(PAGES),"$(call installed_page,$(page))") \
 		"$(SHARE)/bash-completion/completions/sbxrun" "$(SHARE)/zsh/$(ZSH_FUNCTIONS)/_sbxrun" \
 		"$(SHARE)/fish/vendor_completions.d/sbxrun.fish"
 	rm -rf "$(SHARE)/sbxrun/profiles" "$(SHARE)/sbxrun/docker-seccomp.json"
 
 clean:
-	rm -rf $(BUILD) $(BINARY)
+	rm -rf $(BUILD) $(BINARY) $(dir $(BINARY))sbxrun-sh
 
 # With other goals, `make setup` installs only what they need.
 OTHER_GOALS = $(or $(filter-out setup,$(MAKECMDGOALS)),test-all)

@@ -60,6 +60,8 @@ int main(int argc, char **argv)
     remember_command_line(argc, argv);
     if (argc == 4 && same(argv[0], WORKER_PROGRAM))
         worker_main(argv + 1);
+    if (argc && same(path_name(argv[0]), SHELL_PROGRAM))
+        return shell_main(argc, argv);
 
     bool understood = options_parse(&options, argc, argv, &error) == 0;
     if (options.mode == MODE_ONCE)

@@ -8,7 +8,7 @@
 
 static void whole_job(const struct codec *codec, struct job_spec *job)
 {
-    NAME(job->folder), PLAIN(job->timeout_ms);
+    NAME(job->folder), TEXT(job->search_path), PLAIN(job->timeout_ms);
     LIST(job->argv, codec_text);
     LIST(job->environment, codec_text);
 }

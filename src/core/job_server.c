@@ -7,6 +7,7 @@
 #include "util/fd.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -34,11 +35,23 @@ static int become_job(void *context)
     setup_abort(INIT_EXEC_FAILED, "run", argv[0]);
 }
 
+static void extend_path(const char *first)
+{
+    const char *path = first;
+    char *rest = arena_string(getenv("PATH") ? getenv("PATH") : "");
+    for (const char *folder; (folder = strsep(&rest, ":"));)
+        if (*folder && !strstr(arena_format(":%s:", path), arena_format(":%s:", folder)))
+            path = arena_format("%s:%s", path, folder);
+    must(setenv("PATH", path, 1), "set PATH");
+}
+
 static pid_t start_job(struct launch *launch)
 {
     environ = (char **)launch->spec->environment.items;
     FOR_EACH (variable, launch->job.environment)
         must(*variable ? putenv((char *)*variable) : 0, "set a variable");
+    if (launch->job.search_path)
+        extend_path(launch->job.search_path);
     /* For a script with no #! line, execvp copies the arguments to the stack. */
     size_t size = STACK_BYTES + launch->job.argv.count / 2 * 2 * sizeof(char *);
     char *stack = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);

@@ -285,6 +285,7 @@ static inline bool has_terminal(const struct terminal_spec *terminal)
 struct job_spec {
     string_list argv, environment; /* each ends with NULL */
     const char *folder;            /* its current one */
+    const char *search_path;       /* folders before those of the sandbox's PATH; or NULL */
     uint64_t timeout_ms;
 };
 

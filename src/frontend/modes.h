@@ -14,5 +14,8 @@ int mode_explain(const struct options *options);
 int mode_list_profiles(const struct options *options);
 int mode_doctor(const struct options *options);
 int mode_selftest(const struct options *options);
+/* The name under which this binary is a shell. */
+#define SHELL_PROGRAM "sbxrun-sh"
+int shell_main(int argc, char **argv);
 /* The whole of a worker process. It is given the arguments that follow the program's name. */
 _Noreturn void worker_main(char **descriptors);

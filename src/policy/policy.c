@@ -346,7 +346,9 @@ int policy_make_for_parallel_step(struct policy *policy, const struct request *r
     spec->cpu_count = (unsigned)((spec->limits.millicpus + 999) / 1000);
     spec->shares_streams = streams_can_share(request);
     spec->stdin_kind = choose_stdin(policy);
-    *job = (struct job_spec){.folder = start_folder(spec), .timeout_ms = spec->limits.timeout_ms};
+    *job = (struct job_spec){.folder = start_folder(spec),
+                             .search_path = request->search_path,
+                             .timeout_ms = spec->limits.timeout_ms};
     /* The view is the running sandbox's, so what this adds to it is dropped. */
     struct policy finder = *policy;
     finder.spec.job_file = code_name ? code_name : spec->job_file;

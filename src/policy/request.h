@@ -66,6 +66,7 @@ struct request {
     const char *name; /* the file or the command */
     struct bytes code;
     string_list args;
+    const char *search_path; /* for a parallel step: folders before those of the sandbox's PATH; or NULL */
     string_list input_paths;
     input_list inline_files;
     bool has_typed_args; /* they are the end of sbxrun's own command line */

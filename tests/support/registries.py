@@ -22,8 +22,8 @@ def add_wheel(folder, name, version="1.0"):
     return path
 
 
-def add_npm_package(folder, url, name):
-    manifest = {"name": name, "version": "1.0.0"}
+def add_npm_package(folder, url, name, **fields):
+    manifest = {"name": name, "version": "1.0.0", **fields}
     with tarfile.open(folder / f"{name}.tgz", "w:gz") as package:
         for path, text in {"package.json": json.dumps(manifest), "index.js": f"console.log('{name}')"}.items():
             (member := tarfile.TarInfo(f"package/{path}")).size = len(text)

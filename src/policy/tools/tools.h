@@ -34,6 +34,15 @@ void caches_bring(struct tools *tools);
 void settings_files_bring(struct tools *tools);
 void missed_variables_report(struct tools *tools);
 
+/* choices.c */
+void tools_pack_choices(struct buffer *out, const char *project);
+/* What changes when the file does. `path` may be NULL. */
+void pack_file_stamp(struct buffer *out, const char *path);
+/* The caller's values. `names` has spaces between them. */
+void pack_variables(struct buffer *out, const char *names);
+/* Those that variables_bring reads. */
+void variables_pack(struct buffer *out);
+
 /* Whether NAME=VALUE shows no sign of a secret. */
 bool is_harmless_setting(const char *line);
 /* These do nothing if the job has that path already. The second leaves out the lines that hold a secret. */

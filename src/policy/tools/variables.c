@@ -103,6 +103,15 @@ void variables_bring(struct tools *tools)
         pass_go_flags(tools);
 }
 
+void variables_pack(struct buffer *out)
+{
+    for (size_t i = 0; i < LENGTH(installations); i++)
+        pack_variables(out, installations[i].name);
+    for (size_t i = 0; i < LENGTH(plain_values); i++)
+        pack_variables(out, plain_values[i].names);
+    pack_variables(out, "GOFLAGS");
+}
+
 bool profile_sets_variable(const struct tools *tools, const char *name)
 {
     FOR_EACH (setting, tools->exposure.policy->request->profile.env)

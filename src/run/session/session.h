@@ -38,3 +38,10 @@ void session_collect(const struct request *request, struct result *result);
 void session_bring_back(const struct request *request, bool is_closing, struct result *result);
 /* Closes the session without giving up the turn, so that no step comes between. */
 int session_close_joined(const struct session *session, struct error *error);
+
+/* Joins the session that `opening` would open in place, and opens it if there is none. */
+int project_session_join(const struct request *opening, struct request *request, struct error *error);
+/* A file, empty at first, that the session's steps share and no job sees. */
+int project_session_open_notes(const char *project, const struct session *session);
+/* Ends every session that sbxrun-sh has opened for the project at this real path. */
+int project_sessions_close(const char *project, struct error *error);
