@@ -8,7 +8,8 @@ sbxrun-in-place - let a job work in your own project, and take back what it did
 
 With *-w* _DIR_ the job works on the real folder, at its real path, and starts in your subfolder of it. You, your editor and
 the job see one another's edits at once. New files belong to the folder's owner. Inputs, and code given with *-c*, are in _/in_.
-A home folder, and any folder above one, is refused. Only the *namespace* isolation offers this.
+A home folder, one above it, a folder of settings such as _~/.config_, and a folder on your PATH are refused.
+Only the *namespace* isolation offers this.
 
 *Code that a job has edited runs with your rights if you later run it outside.* No sandbox can prevent that, so read the
 changes first, or run it inside too. Choose *-w* for an agent or an install whose work you want to keep. Choose *-C* for code
@@ -18,7 +19,18 @@ that you think is hostile: when you save a secret, a job in place that waits for
 
 The files that a copy would leave out are covered: reading one fails, and the job cannot remove it, replace it or rename a
 folder above it. A tracked one has its staged content, read-only. A secret that is saved while the job runs is covered at
-once; in a dependency or build folder, before the next command. That holds for one that the job writes too.
+once; in a dependency or build folder, it may be before the next command. That holds for one that the job writes too, so let it
+keep keys in _/tmp_. What was hidden stays so in later runs, whatever the job does to git's index.
+
+# THE DISK, AND WHAT LEADS OUTSIDE
+
+*limits.disk* bounds what each command adds to the project and its home folder. It is sampled, so a job can pass it a little, and
+*fallocate*(2) is not supported. What you write in the project meanwhile counts too. Other programs' writes elsewhere stop a job
+only if they nearly fill the disk.
+
+A file with a hard link outside the project is replaced by a copy; above 256M it is read-only. Mounts, set-ID files and the
+project's folders on your PATH are read-only. The job can leave no set-ID file. The host's sockets and FIFOs are hidden, but for
+a FIFO that is made while the job runs.
 
 # PROTECTED NAMES
 

@@ -12,7 +12,7 @@ enum cover_kind {
     COVER_HIDDEN,    /* by a file or folder that cannot be opened */
 };
 
-enum cover_cause { FOR_SECRET, FOR_PROTECTION, FOR_GIT, FOR_SIZE, FOR_OTHER_COVER };
+enum cover_cause { FOR_SECRET, FOR_PROTECTION, FOR_GIT, FOR_SIZE, FOR_OUTSIDE, FOR_OTHER_COVER };
 
 struct cover {
     const char *path; /* absolute, and the same on the host */

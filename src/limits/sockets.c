@@ -12,6 +12,7 @@
 #include <stdalign.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/sysmacros.h>
 
 enum { SOCKET_OVERHEAD = 2048 };
 
@@ -71,6 +72,15 @@ static bool is_wanted(const char *message, struct socket_totals *totals)
     return is_match;
 }
 
+static bool is_bound_to(const char *attributes, size_t length, const struct stat *file)
+{
+    struct unix_diag_vfs bound;
+    /* The device is in the kernel's own form. A file system with no disk may give stat another. */
+    return find_attribute(attributes, length, UNIX_DIAG_VFS, &bound, sizeof bound) &&
+           bound.udiag_vfs_ino == (uint32_t)file->st_ino &&
+           (!major(file->st_dev) || bound.udiag_vfs_dev == (major(file->st_dev) << 20 | minor(file->st_dev)));
+}
+
 static int run_query(int diag, struct query query, struct socket_totals *totals)
 {
     static alignas(struct nlmsghdr) char reply[32768];
@@ -90,6 +100,8 @@ static int run_query(int diag, struct query query, struct socket_totals *totals)
                 memcpy(&failure, reply + at + sizeof header, sizeof failure);
                 return header.nlmsg_type == NLMSG_DONE && !failure ? 0 : -1;
             }
+            totals->matches += totals->file && is_bound_to(reply + at + header_bytes,
+                                                           header.nlmsg_len - header_bytes, totals->file);
             if (!is_wanted(reply + at + sizeof header, totals))
                 continue;
             count_socket(reply + at + header_bytes, header.nlmsg_len - header_bytes,
@@ -139,6 +151,16 @@ struct socket_totals sockets_measure_internet(int diag)
     query_ipv4_and_ipv6(diag, IPPROTO_TCP, ~(1U << TCP_TIME_WAIT), 0, &totals);
     query_ipv4_and_ipv6(diag, IPPROTO_UDP, ~0U, 0, &totals);
     return totals;
+}
+
+bool sockets_has_file(int diag, const struct stat *file)
+{
+    struct socket_totals totals = {.file = file};
+    run_query(
+        diag,
+        (struct query){.local = {.sdiag_family = AF_UNIX, .udiag_states = ~0U, .udiag_show = UDIAG_SHOW_VFS}},
+        &totals);
+    return totals.matches;
 }
 
 int sockets_has_listener(int diag, uint16_t port)

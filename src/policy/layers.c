@@ -10,7 +10,6 @@
 #include "util/units.h"
 #include "workspace/exclusions.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -159,11 +158,7 @@ bool is_rebuilt_folder(const char *folder)
 {
     static const char *const signs[] = {"pyvenv.cfg",     "conda-meta",    "CACHEDIR.TAG",
                                         "CMakeCache.txt", "meson-private", "build.ninja"};
-    static const char names[] =
-        "@(?(_|.)build|build-*|cmake-build-*|dist|dist-newstyle|out|obj|target|deps|.tox|.nox|.pixi|"
-        ".gradle|.next|.nuxt|.svelte-kit|.parcel-cache|.turbo|.stack-work|.dart_tool|?(.)zig-cache)";
-    bool has_sign =
-        is_dependency_name(path_name(folder)) || fnmatch(names, path_name(folder), FNM_EXTMATCH) == 0;
+    bool has_sign = is_rebuilt_name(path_name(folder));
     for (size_t i = 0; !has_sign && i < LENGTH(signs); i++)
         has_sign = has(folder, signs[i]);
     return has_sign;

@@ -62,6 +62,11 @@ int cache_open(const char *name, bool makes_it, struct error *error)
     return open_own(cache_path(), "XDG_CACHE_HOME", name, makes_it, error);
 }
 
+int state_open(struct error *error)
+{
+    return open_own(state_path(), "XDG_STATE_HOME", "", true, error);
+}
+
 static const char *project_state_name(const char *project)
 {
     char hex[SHA256_HEX + 1];

@@ -12,6 +12,8 @@ int cache_open(const char *name, bool makes_it, struct error *error);
 void cache_sweep(int folder, int (*remove)(int folder, const char *name));
 
 const char *state_path(void);
+/* Makes that folder if need be. */
+int state_open(struct error *error);
 /* The folder for the project at this real path, whether or not it exists; or NULL. */
 const char *project_state_path(const char *project);
 /* Opens that folder. Fails if another user could change it. */

@@ -2,7 +2,9 @@
 #include "policy/internal.h"
 
 #include "policy/in_place/git_config.h"
+#include "util/cache.h"
 #include "util/fd.h"
+#include "workspace/hiding.h"
 
 #include <pwd.h>
 #include <stdlib.h>
@@ -33,6 +35,73 @@ int view_share(struct policy *policy, const char *source, const char *target, co
     return entry->is_folder ? 0 : fail(error, "%s: %s is not a folder", reason, source);
 }
 
+static bool overlaps(const char *folder, const char *path)
+{
+    const char *real = !path || *path != '/' ? NULL : path_real(path) ? path_real(path) : path_tidy(path);
+    return real && (path_within(real, folder) || path_within(folder, real));
+}
+
+/* What the caller's programs, or sbxrun itself, would believe. Agents keep their work trees under a dot. */
+static const char *find_settings(const char *folder)
+{
+    const char *home = getenv("HOME") ? path_real(getenv("HOME")) : NULL,
+               *own = home ? below(folder, home) : NULL;
+    const char *places[] = {state_path(), cache_path(), getenv("XDG_CONFIG_HOME"),
+                            home ? path_join(home, ".config") : NULL, home ? path_join(home, ".ssh") : NULL};
+    for (size_t i = 0; i < LENGTH(places); i++)
+        if (overlaps(folder, places[i]))
+            return places[i];
+    return own && *own == '.' && !strstr(own, "/worktrees/") ? folder : NULL;
+}
+
+static string_list callers_path_folders(void)
+{
+    string_list folders = {0};
+    for (char *rest = arena_string(getenv("PATH") ? getenv("PATH") : ""), *folder;
+         (folder = strsep(&rest, ":"));)
+        if (*folder == '/')
+            PUSH(folders, path_real(folder) ? path_real(folder) : path_tidy(folder));
+    return folders;
+}
+
+/* Installers write to node_modules/.bin and .venv/bin, which are on PATH only for work on this project. */
+static bool is_installed_to(const char *top, const char *path)
+{
+    while (below(path, top) && !is_rebuilt_folder(path) && !strstr(path_name(path), "venv"))
+        path = path_parent(path);
+    return below(path, top);
+}
+
+/* The folders of the caller's PATH, and sbxrun's own program and result. */
+static void protect_callers_files(struct policy *policy, const char *top)
+{
+    string_list *found = &policy->protected_names.found, folders = callers_path_folders();
+    const char *files[] = {"/proc/self/exe", policy->request->result_path};
+    FOR_EACH (folder, folders)
+        if (below(*folder, top) && !is_installed_to(top, *folder))
+            PUSH(*found, below(*folder, top));
+    for (size_t i = 0; i < LENGTH(files); i++) {
+        const char *real = files[i] ? path_real(files[i]) : NULL;
+        if (real && below(real, top))
+            PUSH(*found, below(real, top));
+    }
+    SORT(*found, compare_paths);
+    free(folders.items);
+}
+
+/* An earlier job may have left a link there. */
+static int check_destination(const char *top, const char *path, struct error *error)
+{
+    for (path = path ? path_tidy(path_join(path_real("."), path)) : top; below(path, top);
+         path = path_parent(path))
+        if (path_real(path) && !path_within(path_real(path), top))
+            return fail(
+                error,
+                "--in-place: %s is a link out of the project, so no output goes there; give its real path",
+                path);
+    return 0;
+}
+
 int project_check(const char *folder, struct error *error)
 {
     if (is_at_or_above_home(folder))
@@ -43,6 +112,16 @@ int project_check(const char *folder, struct error *error)
     if (view_is_system_path(folder) && !path_within(folder, "/usr/src") &&
         !path_within(folder, "/usr/local/src"))
         return fail(error, "%s is a part of the system, so no job may work there in place; use -C", folder);
+    const char *settings = find_settings(folder);
+    if (settings)
+        return fail(error,
+                    "%s has settings or data that programs trust, so no job may work in place in %s; use -C",
+                    settings, folder);
+    string_list programs = callers_path_folders();
+    bool is_on_path = list_has(&programs, folder);
+    free(programs.items);
+    if (is_on_path)
+        return fail(error, "%s is on your PATH, so a job in place could replace any command; use -C", folder);
     return 0;
 }
 
@@ -53,13 +132,15 @@ int project_choose(struct policy *policy, struct error *error)
     const char *top = spec->workspace.top, *here = path_real(".");
     if (!top)
         return fail_errno(error, "--in-place: cannot use %s", policy->request->workdir);
-    if (project_check(top, error) < 0)
+    if (project_check(top, error) < 0 ||
+        check_destination(top, output_spec_of(policy->request).folder, error) < 0)
         return -1;
     spec->workspace.kind = WORKSPACE_IN_PLACE;
     spec->workspace.is_shared = true;
     spec->start_folder = here && path_within(here, top) ? here : top;
     policy->protected_names =
         (struct hiding){.hide = values_of(&settings->protect), .show = values_of(&settings->unprotect)};
+    protect_callers_files(policy, top);
     return 0;
 }
 

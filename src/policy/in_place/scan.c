@@ -1,9 +1,11 @@
 /* Run by a child of the guard. The job may be changing the project meanwhile, and may have made any of it. */
 #include "policy/in_place/scan.h"
 
+#include "policy/secrets/remembered.h"
 #include "policy/secrets/search.h"
 #include "policy/secrets/tracked.h"
 #include "util/fd.h"
+#include "workspace/copy.h"
 #include "workspace/hiding.h"
 #include "workspace/path_warning.h"
 
@@ -43,6 +45,7 @@ struct survey {
     const char *start;
     const char *rebuilt; /* the last dependency or build folder that was entered */
     string_list unread;  /* from the project's top: what the search for secrets must not enter */
+    linked_files linked;
 };
 
 static int hide_unread(struct survey *survey, const char *path)
@@ -60,24 +63,43 @@ static size_t depth_of(const char *path)
     return depth;
 }
 
-static int survey_entry(struct survey *survey, const char *path, unsigned char type, struct error *error)
+/* A local clone shares its objects with its origin. Only the first scan goes that deep. */
+static int visit_git_file(const struct walk_entry *entry, void *context, struct error *error)
+{
+    struct survey *survey = context;
+    (void)error;
+    return !scan_for_outside(survey->scan, entry->folder, path_join(survey->start, entry->path),
+                             &survey->linked) &&
+           survey->scan->began == NEVER && entry->depth < WALK_MAX_DEPTH && entry->type == DT_DIR &&
+           faccessat(entry->folder, entry->name, R_OK | X_OK, AT_EACCESS) == 0;
+}
+
+static int survey_entry(struct survey *survey, int folder, const char *path, unsigned char type,
+                        struct error *error)
 {
     struct project_scan *scan = survey->scan;
     bool can_wait = survey->rebuilt && path_within(path, survey->rebuilt);
-    if (same(path_name(path), ".git"))
+    if (same(path_name(path), ".git")) {
+        struct survey inner = {scan, path, .linked = survey->linked};
+        scoped_fd top = open_through_no_link(path, O_PATH | O_DIRECTORY);
+        if (top >= 0 &&
+            walk_folder(top, &(struct walk){.visit = visit_git_file, .context = &inner}, error) < 0)
+            return -1;
+        survey->linked = inner.linked;
         return scan_git_folder(scan, arena_string(path), error);
-    if (!can_wait && is_protected(scan->policy, path) && !is_protected(scan->policy, path_parent(path)) &&
+    }
+    if ((!can_wait || is_among_paths(&scan->policy->protected_names.found, below(path, top_of(scan)))) &&
+        is_protected(scan->policy, path) && !is_protected(scan->policy, path_parent(path)) &&
         scan_protect(scan, arena_string(path), FOR_PROTECTION, error) < 0)
         return -1;
-    /* It would connect the job to a process of the host's. */
-    if ((type == DT_SOCK || type == DT_FIFO) && !scan_is_jobs(scan, path))
-        return hide_unread(survey, path);
+    if (type != DT_LNK && scan_for_outside(scan, folder, path, &survey->linked))
+        return WALK_SKIP;
     if (type != DT_DIR)
         return WALK_SKIP;
     if (depth_of(path + strlen(top_of(scan))) >= WALK_MAX_DEPTH ||
         (faccessat(AT_FDCWD, path, R_OK | X_OK, AT_EACCESS) < 0 && errno != ENOENT))
         return hide_unread(survey, path);
-    if (!can_wait && (can_wait = is_rebuilt_folder(path)))
+    if (!can_wait && (can_wait = is_rebuilt_name(path_name(path))))
         survey->rebuilt = arena_string(path);
     return scan->watch(scan, path, can_wait, error) < 0 ? -1 : WALK_ENTER;
 }
@@ -89,7 +111,7 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
     buffer_add_string(&path, survey->start);
     buffer_add(&path, "/", 1);
     buffer_add_string(&path, entry->path);
-    return survey_entry(survey, path.data, entry->type, error);
+    return survey_entry(survey, entry->folder, path.data, entry->type, error);
 }
 
 static int survey_path(struct survey *survey, const char *path, struct error *error)
@@ -103,7 +125,8 @@ static int survey_path(struct survey *survey, const char *path, struct error *er
         return errno == ENOENT || errno == ENOTDIR || errno == ELOOP
                    ? 0
                    : fail_errno(error, "cannot examine %s", path);
-    int choice = own ? survey_entry(survey, path, (unsigned char)IFTODT(status.st_mode), error)
+    scoped_fd parent = open_through_no_link(path_parent(path), O_PATH | O_DIRECTORY);
+    int choice = own ? survey_entry(survey, parent, path, (unsigned char)IFTODT(status.st_mode), error)
                  : scan->watch(scan, path, false, error) < 0 ? -1
                                                              : WALK_ENTER;
     survey->start = path;
@@ -126,6 +149,29 @@ static struct tree_facts ask_git(struct project_scan *scan)
     return facts;
 }
 
+/* git writes files before its index, so a checkout's would be taken for new secrets, and the next would fail.
+ */
+static bool is_being_checked_out(struct project_scan *scan, const char *path)
+{
+    const char *own;
+    struct stat status;
+    if (!scan_is_jobs(scan, path) ||
+        is_hidden_by_user(&scan->policy->spec.workspace.hidden, below(path, top_of(scan))))
+        return false;
+    const struct tracked_files *files = tracked_files_around(scan->policy, path, &own);
+    if (!files || scan->policy->request->profile.workdir.tracked.value != TRACKED_SHOW)
+        return false;
+    /* Whatever changes it meanwhile causes another scan. */
+    for (int try = 0; try < 2; try++)
+        if (lstat(path, &status) < 0   ? errno == ENOENT
+            : !S_ISREG(status.st_mode) ? false
+            : status.st_size           ? file_is_in_objects(files, path)
+                                       : tracked_entry_within(files, own) ||
+                                   access(path_join(files->git.folder, ".git/index.lock"), F_OK) == 0)
+            return true;
+    return false;
+}
+
 static int cover_secrets(struct project_scan *scan, const string_list *paths, string_list unread,
                          struct error *error)
 {
@@ -139,10 +185,13 @@ static int cover_secrets(struct project_scan *scan, const string_list *paths, st
     for (size_t i = 0; outcome == 0 && i < paths->count; i++)
         outcome =
             secret_search_run(&search, same(paths->items[i], top) ? "" : below(paths->items[i], top), error);
-    string_list hidden = {0};
+    string_list hidden = {0}, fresh = {0};
     FOR_EACH (path, search.secrets) {
-        if (same(path_name(*path), ".git"))
+        if (same(path_name(*path), ".git") ||
+            (search.secrets.count <= MANY_CHANGES && is_being_checked_out(scan, path_join(top, *path))))
             continue;
+        if (!is_among_paths(&search.remembered, *path))
+            PUSH(fresh, path_join(top, *path));
         scan_cover(scan, path_join(top, *path), COVER_HIDDEN, FOR_SECRET);
         struct cover *cover = &scan->covers.items[scan->covers.count - 1];
         FOR_EACH (file, search.replacements)
@@ -151,6 +200,9 @@ static int cover_secrets(struct project_scan *scan, const string_list *paths, st
         if (cover->kind == COVER_HIDDEN && !cover_find(scan->earlier, cover->path))
             PUSH(hidden, *path);
     }
+    if (outcome == 0 && fresh.count)
+        outcome = remember_secrets(scan->state, &fresh, error);
+    free(fresh.items);
     warn_of_hidden(&scan->warnings, hidden);
     secret_search_warn(&search, &scan->warnings);
     secret_search_end(&search, NULL);
@@ -167,7 +219,7 @@ static const char *widen(const struct project_scan *scan, const char *path)
             return entry->target;
     for (const char *end = path + strlen(top); *end && (end = strchr(end + 1, '/'));) {
         const char *above = arena_bytes(path, (size_t)(end - path));
-        if (is_rebuilt_folder(above) || project_name_is_guarded(scan->policy, above) ||
+        if (is_rebuilt_name(path_name(above)) || project_name_is_guarded(scan->policy, above) ||
             same(path_name(above), ".git"))
             return above;
     }
@@ -202,9 +254,11 @@ static void keep_earlier(struct project_scan *scan, bool keeps_large)
         while (!same(above, "/") && !is_among_paths(&scan->changed, above))
             above = path_parent(above);
         bool exists = faccessat(AT_FDCWD, cover->path, F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) == 0;
-        if (exists && (cover->cause == FOR_SIZE     ? keeps_large
-                       : cover->cause == FOR_SECRET ? same(above, "/")
-                                                    : cover->cause != FOR_OTHER_COVER))
+        if (exists &&
+            (cover->cause == FOR_SIZE ? keeps_large
+             : cover->cause == FOR_SECRET || (cover->cause == FOR_OUTSIDE && !strstr(cover->path, "/.git/"))
+                 ? same(above, "/")
+                 : cover->cause != FOR_OTHER_COVER))
             PUSH(scan->covers, *cover);
     }
 }
@@ -272,6 +326,12 @@ int project_scan_run(struct project_scan *scan, const string_list *too_large, st
         scan_cover(scan, too_large->items[i], COVER_READ_ONLY, FOR_SIZE);
     keep_earlier(scan, !too_large);
     pin_and_sort(scan);
+    string_list linked = hard_links_break(scan, survey.linked);
+    FOR_EACH (path, linked)
+        scan_cover(scan, *path, COVER_READ_ONLY, FOR_OUTSIDE);
+    if (linked.count)
+        pin_and_sort(scan);
+    free(linked.items);
     if (outcome == 0 && scan->covers.count > MAX_COVERS)
         return fail(error,
                     "more than %d of the project's files are hidden or read-only; name their folder in "

@@ -15,6 +15,13 @@ struct project_scan {
      */
     bool (*job_has_run)(const struct project_scan *scan);
 
+    /* Whether a process of the sandbox has bound this socket. */
+    bool (*job_has_socket)(const struct project_scan *scan, const struct stat *file);
+
+    /* By the clock of files' times: when the first job began, or NEVER; and the last scan of all changes. */
+    nanoseconds began, last_complete;
+    int state; /* the caller's state folder */
+
     /* Called for each folder before it is listed. Changes in one that `can_wait` are scanned between jobs. */
     int (*watch)(struct project_scan *scan, const char *folder, bool can_wait, struct error *error);
 
@@ -35,6 +42,20 @@ void scan_cover(struct project_scan *scan, const char *path, enum cover_kind kin
 /* Whether the job may have made what is at this path, which would be covered if it had been there before. */
 bool scan_is_jobs(const struct project_scan *scan, const char *path);
 int scan_move_aside(struct project_scan *scan, const char *path, struct error *error);
+
+/* outside.c: covers an entry through which the job could reach past the project. It returns whether it hid
+ * it. */
+struct linked_file {
+    const char *path;
+    dev_t device;
+    ino_t inode;
+    nlink_t names;
+};
+typedef ARRAY(struct linked_file) linked_files;
+bool scan_for_outside(struct project_scan *scan, int folder, const char *path, linked_files *linked);
+
+/* hard_links.c: once the covers are sorted. Returns the files that still have a name outside the project. */
+string_list hard_links_break(const struct project_scan *scan, linked_files files);
 
 /* protection.c: makes a file or folder read-only, with what a link leads to; or moves it aside if it is the
  * job's. */

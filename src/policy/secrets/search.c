@@ -3,6 +3,7 @@
 
 #include "policy/secrets/file.h"
 #include "policy/secrets/filters.h"
+#include "policy/secrets/remembered.h"
 #include "policy/secrets/tracked.h"
 #include "policy/secrets/words.h"
 #include "policy/tools/host_files.h"
@@ -11,6 +12,7 @@
 #include "workspace/exclusions.h"
 #include "workspace/path_warning.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +29,14 @@ bool is_dependency_name(const char *name)
         " node_modules site-packages dist-packages bower_components jspm_packages vendor pods _deps"
         " __pypackages__ .eggs .pnpm-store .yarn ",
         name);
+}
+
+bool is_rebuilt_name(const char *name)
+{
+    static const char names[] =
+        "@(?(_|.)build|build-*|cmake-build-*|dist|dist-newstyle|out|obj|target|deps|.tox|.nox|.pixi|"
+        ".gradle|.next|.nuxt|.svelte-kit|.parcel-cache|.turbo|.stack-work|.dart_tool|?(.)zig-cache)";
+    return is_dependency_name(name) || fnmatch(names, name, FNM_EXTMATCH) == 0;
 }
 
 static bool is_environment_at(int folder, const char *name)
@@ -55,6 +65,22 @@ static const char *host_path(const struct secret_search *search, const char *pat
 {
     const char *own = *search->prefix ? below(path, search->prefix) : path;
     return own ? path_join(search->folder, own) : search->folder;
+}
+
+static bool was_hidden(const struct secret_search *search, const char *path)
+{
+    const char *own = *search->prefix ? below(path, search->prefix) : path;
+    return own && is_among_paths(&search->remembered, own);
+}
+
+static void recall_hidden(struct secret_search *search)
+{
+    string_list all = search->has_remembered ? (string_list){0} : remembered_secrets();
+    FOR_EACH (path, all)
+        if (below(*path, search->folder))
+            PUSH(search->remembered, below(*path, search->folder));
+    search->has_remembered = true;
+    free(all.items);
 }
 
 bool is_shown_anyway(const struct hiding *hiding, const char *path)
@@ -125,6 +151,14 @@ static int give_as_staged(struct secret_search *search, const struct walk_entry 
     return leave_out(search, path, BY_NAME);
 }
 
+/* In place, the job must see its own edits of such a file. */
+static bool is_harmless_template(struct secret_search *search, const struct walk_entry *entry)
+{
+    return search->policy->spec.workspace.is_shared && entry->type == DT_REG &&
+           name_is_among(" .example .sample .template .dist ", path_suffix(entry->name)) &&
+           !settings_hold_secret(&search->clean, entry, true);
+}
+
 static int judge_hidden_name(struct secret_search *search, const struct walk_entry *entry, const char *path,
                              struct error *error)
 {
@@ -138,7 +172,7 @@ static int judge_hidden_name(struct secret_search *search, const struct walk_ent
     if (is_alone && is_folder && starts_with(entry->name, ".env") &&
         is_environment_at(entry->folder, entry->name))
         return exempt(search, path), WALK_ENTER;
-    if (is_alone && is_shipped(search, path))
+    if (is_alone && is_shipped(search, path) && !was_hidden(search, path))
         return exempt(search, path), WALK_ENTER;
     if (is_alone && entry->type == DT_REG && file_is_certificates(&search->clean, entry) > 0)
         return exempt(search, path);
@@ -146,7 +180,8 @@ static int judge_hidden_name(struct secret_search *search, const struct walk_ent
         search->policy->request->profile.workdir.tracked.value == TRACKED_SHOW && !search->is_mount;
     struct tracking git = shows_tracked ? ask_git(search, path, is_folder) : (struct tracking){0};
     if (git.entry && !is_folder)
-        return give_as_staged(search, entry, path, git, error);
+        return is_harmless_template(search, entry) ? exempt(search, path)
+                                                   : give_as_staged(search, entry, path, git, error);
     if (git.entry) {
         search->hidden_depth = is_alone ? entry->depth : search->hidden_depth;
         return WALK_ENTER;
@@ -176,7 +211,8 @@ static int judge_content(struct secret_search *search, const struct walk_entry *
     bool is_decrypted = search->asks_about_filters
                             ? ask_git(search, path, false).is_encrypted
                             : search->facts && is_among_paths(&search->facts->encrypted, path);
-    if (search->facts && !is_decrypted && is_among_paths(&search->facts->tracked, path))
+    if (search->facts && !is_decrypted && !was_hidden(search, path) &&
+        is_among_paths(&search->facts->tracked, path))
         return WALK_SKIP;
     /* Among programs, a name such as "passwd" says what the program does. */
     bool is_named =
@@ -190,7 +226,7 @@ static int judge_content(struct secret_search *search, const struct walk_entry *
     if (!is_secret || is_shown_anyway(&search->names, path))
         return WALK_SKIP;
     struct tracking git = ask_git(search, path, false);
-    if (git.is_encrypted && git.entry)
+    if (git.entry && (git.is_encrypted || was_hidden(search, path)))
         return give_as_staged(search, entry, path, git, error);
     /* A build copies tracked files, with their made-up passwords. */
     if (git.entry ||
@@ -218,17 +254,21 @@ static int judge_entry(struct secret_search *search, const struct walk_entry *en
         (entry->type == DT_DIR && !search->dependency_depth &&
          entry_is_excluded(&search->policy->spec, entry->folder, entry->name, error) > 0))
         return WALK_SKIP;
-    int choice = hiding_visit(&search->names, path, entry, &search->hidden_depth) == HIDDEN
-                     ? judge_hidden_name(search, entry, path, error)
-                 : entry->type != DT_REG || search->dependency_depth ||
-                         (search->skips_content && entry->depth > LEVELS_ALWAYS_READ + 1)
-                     ? WALK_ENTER
-                     : judge_content(search, entry, path, error);
+    int choice =
+        hiding_visit(&search->names, path, entry, &search->hidden_depth) == HIDDEN
+            ? judge_hidden_name(search, entry, path, error)
+        : entry->type != DT_REG || ((search->dependency_depth ||
+                                     (search->skips_content && entry->depth > LEVELS_ALWAYS_READ + 1)) &&
+                                    !was_hidden(search, path))
+            ? WALK_ENTER
+            : judge_content(search, entry, path, error);
     if (choice != WALK_ENTER || entry->type != DT_DIR)
         return MIN(choice, WALK_SKIP);
     if (search->is_mount && faccessat(entry->folder, entry->name, X_OK, AT_EACCESS) < 0)
         return WALK_SKIP;
-    if (!search->dependency_depth && holds_dependencies(entry)) {
+    /* Anyone can put a pyvenv.cfg beside a project's own lib. */
+    if (!search->dependency_depth && holds_dependencies(entry) &&
+        (is_dependency_name(entry->name) || search->is_mount || !ask_git(search, path, true).entry)) {
         search->dependency_depth = entry->depth;
         search->dependency_path_length = strlen(path);
     }
@@ -264,8 +304,8 @@ static void add_twin(struct secret_search *search, const char *host)
         list_has(&search->left_out, path))
         return;
     /* A tree cannot hide its own sources by linking to them. */
-    if (!ask_git(search, path, S_ISDIR(status.st_mode)).entry &&
-        !(S_ISDIR(status.st_mode) && is_environment_at(AT_FDCWD, host)))
+    if (was_hidden(search, path) || (!ask_git(search, path, S_ISDIR(status.st_mode)).entry &&
+                                     !(S_ISDIR(status.st_mode) && is_environment_at(AT_FDCWD, host))))
         leave_out(search, path, BY_CONTENT);
 }
 
@@ -297,6 +337,7 @@ int secret_search_run(struct secret_search *search, const char *start, struct er
     search->asks_about_filters = !search->is_mount && !(search->facts && search->facts->is_known) &&
                                  filters_are_used_around(search->folder);
     search->clean.folder = search->folder;
+    recall_hidden(search);
     search->hidden_depth = search->dependency_depth = 0;
     scoped_fd parent = open(path_parent(host), O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (parent < 0 || lstat(host, &status) < 0)
@@ -335,8 +376,8 @@ void secret_search_end(struct secret_search *search, struct hiding *hiding)
         SORT(hiding->exempt, compare_paths);
     }
     clean_files_close(&search->clean);
-    string_list *lists[] = {&search->left_out, &search->secrets,  &search->by_content,  &search->exempt,
-                            &search->staged,   &search->redacted, &search->hidden_links};
+    string_list *lists[] = {&search->left_out, &search->secrets,  &search->by_content,   &search->exempt,
+                            &search->staged,   &search->redacted, &search->hidden_links, &search->remembered};
     for (size_t i = 0; i < LENGTH(lists); i++)
         free(lists[i]->items);
     free(search->replacements.items);

@@ -34,6 +34,8 @@ struct secret_search {
     unsigned hidden_depth, dependency_depth;
     size_t dependency_path_length, entries;
     string_list hidden_links;
+    string_list remembered; /* see remembered.h */
+    bool has_remembered;
 };
 
 /* `start` is a path within the folder, or "" for all of it. It may be called for several. */
@@ -45,6 +47,8 @@ void secret_search_end(struct secret_search *search, struct hiding *hiding);
 
 /* Whether a folder of this name holds installed packages. */
 bool is_dependency_name(const char *name);
+/* The same, or a build's output. */
+bool is_rebuilt_name(const char *name);
 /* Whether mounts.show lets the job have this file, although it holds a secret. */
 bool is_shown_anyway(const struct hiding *hiding, const char *path);
 

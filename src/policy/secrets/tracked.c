@@ -133,11 +133,27 @@ static bool is_lfs_content(const struct buffer *content, const char *id)
     return same(blob_id(&pointer, strlen(id)), id);
 }
 
+static bool read_compared(const char *path, struct buffer *content)
+{
+    scoped_fd file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    content->limit = MAX_COMPARED_BYTES;
+    return file >= 0 && buffer_read(content, file) >= 0;
+}
+
+bool file_is_in_objects(const struct tracked_files *files, const char *path)
+{
+    scoped_buffer content = {0};
+    scoped_buffer output = {0};
+    return files->entries.count && read_compared(path, &content) &&
+           git_capture(&files->git,
+                       GIT_WORDS("cat-file", "-e", blob_id(&content, strlen(files->entries.items[0].id))),
+                       &output, &(struct error){0}) == 0;
+}
+
 bool file_is_as_staged(const struct tracked_files *files, const struct index_entry *entry, const char *path)
 {
-    scoped_buffer content = {.limit = MAX_COMPARED_BYTES};
-    scoped_fd file = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (!files->entries.count || file < 0 || buffer_read(&content, file) < 0)
+    scoped_buffer content = {0};
+    if (!files->entries.count || !read_compared(path, &content))
         return false;
     const char *id = blob_id(&content, strlen(files->entries.items[0].id));
     if (entry)

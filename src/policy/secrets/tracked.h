@@ -26,5 +26,7 @@ const struct tracked_files *tracked_files_around(struct policy *policy, const ch
 const struct index_entry *tracked_entry_within(const struct tracked_files *files, const char *path);
 /* Whether the file is a plain checkout of the entry; with no entry, those of any tracked file. */
 bool file_is_as_staged(const struct tracked_files *files, const struct index_entry *entry, const char *path);
+/* Whether git's objects hold what the file does. */
+bool file_is_in_objects(const struct tracked_files *files, const char *path);
 int staged_content(const struct tracked_files *files, const struct index_entry *entry, uint64_t limit,
                    struct bytes *content, struct error *error);

@@ -43,6 +43,21 @@ static const char *for_read_only(const struct run *run, const char *name)
                         run->policy.spec.workspace.top ? "its copy of the work tree" : JOB_FOLDER);
 }
 
+static const char *for_covered(const struct run *run, const char *name)
+{
+    const struct spec *spec = &run->policy.spec;
+    const char *path = path_tidy(path_join(start_folder(spec), name));
+    FOR_EACH (cover, run->in_place.covers)
+        if (cover->kind == COVER_HIDDEN && path_within(path, cover->path))
+            return arena_format(
+                cover->cause == FOR_SECRET
+                    ? "%s is hidden from the job, since it may hold a secret; see [credential] in "
+                      "sbxrun-profile(5)"
+                    : "%s is hidden from the job, since it leads to a process outside the sandbox",
+                hint_quote(name));
+    return NULL;
+}
+
 const char *hint_for_memory(const struct run *run, const char *name)
 {
     (void)name;
@@ -141,6 +156,8 @@ static const struct {
     {"ead-only file system", "^()()", for_read_only},
     {"Device or resource busy", "^()().*(rename|move|' -> ')", for_read_only},
     {"attempt to write a readonly database", "^()()", for_read_only},
+    {"ermission denied", QUOTED, for_covered},
+    {"ermission denied", BARE "(: | \\()[Pp]ermission denied", for_covered},
     {"No usable sandbox", "^()()", for_browser},
     {"Failed to move to new namespace", "^()()", for_browser},
     {"SUID sandbox helper binary", "^()()", for_browser},

@@ -4,12 +4,15 @@
 #include "run/in_place/guard.h"
 
 #include "core/control.h"
+#include "limits/sockets.h"
 #include "policy/in_place/scan.h"
 #include "run/in_place/watches.h"
+#include "util/cache.h"
 #include "util/fd.h"
 #include "util/process_tree.h"
 #include "util/signals.h"
 
+#include <linux/netlink.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -25,7 +28,7 @@ enum { ORDERS, SANDBOX, CHANGES, FIRST_CONNECTION };
 
 struct guard {
     struct policy *policy;
-    int orders, sandbox, handles[COVER_FDS];
+    int orders, sandbox, state, handles[COVER_FDS];
     pid_t init;
     struct watches watches;
     struct pollfd slots[FIRST_CONNECTION + MAX_CONNECTIONS];
@@ -35,8 +38,8 @@ struct guard {
     cover_list covers;
     struct string_set lately_covered, moved_aside, warnings;
     nanoseconds lately_ends, next_scan, next_look, look_interval;
-    bool has_begun;
-    uint64_t activity[2]; /* from before the last update, and the last thorough one */
+    nanoseconds began, last_complete; /* see project_scan */
+    uint64_t activity[2];             /* from before the last update, and the last thorough one */
 };
 
 struct scan_process {
@@ -55,13 +58,29 @@ static uint64_t read_activity(const struct guard *guard)
 
 static bool has_run(const struct guard *guard, uint64_t earlier)
 {
-    return guard->has_begun && (!earlier || earlier != read_activity(guard));
+    return guard->began != NEVER && (!earlier || earlier != read_activity(guard));
 }
 
 static bool has_run_since_last_scan(const struct project_scan *scan)
 {
     const struct scan_process *process = (const struct scan_process *)scan;
     return has_run(process->guard, process->guard->activity[process->is_thorough]);
+}
+
+/* Each socket belongs to the network namespace in which it was made. The scan needs no other network. */
+static bool job_has_socket(const struct project_scan *scan, const struct stat *file)
+{
+    const struct scan_process *process = (const struct scan_process *)scan;
+    pid_list processes = process_tree_list(process->guard->init);
+    scoped_fd diag = -1;
+    /* An ordinary user cannot open PID 1's. */
+    for (size_t i = 0; diag < 0 && i < processes.count; i++) {
+        scoped_fd network = open(arena_format("/proc/%d/ns/net", processes.items[i]), O_RDONLY | O_CLOEXEC);
+        if (setns(network, CLONE_NEWNET) == 0)
+            diag = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    }
+    free(processes.items);
+    return diag >= 0 && sockets_has_file(diag, file);
 }
 
 static int watch_folder(struct project_scan *scan, const char *folder, bool can_wait, struct error *error)
@@ -88,6 +107,9 @@ static _Noreturn void scan_and_cover(struct guard *guard, bool is_thorough, cons
                                             .earlier = &guard->covers,
                                             .lately_covered = &guard->lately_covered.added,
                                             .job_has_run = has_run_since_last_scan,
+                                            .job_has_socket = job_has_socket,
+                                            .began = guard->began,
+                                            .last_complete = guard->last_complete,
                                             .watch = watch_folder},
                                    .guard = guard,
                                    .is_thorough = is_thorough};
@@ -96,6 +118,7 @@ static _Noreturn void scan_and_cover(struct guard *guard, bool is_thorough, cons
     struct buffer out = {0};
     for (size_t i = 0; is_thorough && i < guard->watches.waiting.added.count; i++)
         PUSH(scan->changed, guard->watches.waiting.added.items[i]);
+    scan->state = guard->state;
     if (!guard->policy->spec.identity.switched)
         covers_take_rights(guard->handles);
     int outcome = project_scan_run(scan, too_large, &error);
@@ -175,7 +198,7 @@ static int run_scan(struct guard *guard, bool is_thorough, const string_list *to
 
 static int update(struct guard *guard, bool is_thorough, const string_list *too_large, struct error *error)
 {
-    nanoseconds start = clock_now();
+    nanoseconds start = clock_now(), file_time = read_clock(CLOCK_REALTIME_COARSE);
     /* Before the events, so that this scan has all that the job did until now. */
     uint64_t activity = read_activity(guard);
     if (start > guard->lately_ends)
@@ -190,6 +213,7 @@ static int update(struct guard *guard, bool is_thorough, const string_list *too_
         return -1;
     }
     guard->activity[0] = guard->activity[is_thorough] = activity;
+    guard->last_complete = is_thorough ? file_time : guard->last_complete;
     /* A build must keep most of the processor. */
     guard->next_scan = clock_now() + MIN(clock_now() - start, LONGEST_PAUSE);
     return 0;
@@ -206,7 +230,7 @@ static bool answer(struct guard *guard, int connection)
     string_list too_large = unpack_texts(&(struct unpacker){call.data, call.length, false});
     pack_text(&reply, update(guard, true, call.length ? &too_large : NULL, &error) < 0 ? error.text : NULL);
     free(too_large.items);
-    guard->has_begun = true;
+    guard->began = MIN(guard->began, read_clock(CLOCK_REALTIME_COARSE));
     pack_texts(&reply, &guard->moved_aside.added);
     pack_texts(&reply, &guard->warnings.added);
     covers_pack(&reply, &guard->covers);
@@ -271,17 +295,20 @@ int guard_start(struct policy *policy, const struct sandbox *sandbox, pid_t *pid
     if (inotify < 0)
         return fail_errno(error,
                           "cannot watch the project for new secrets (see fs.inotify.max_user_instances)");
-    if (control_receive(sandbox->control, INIT_HAS_PROJECT, handles, COVER_FDS, error) < 0)
+    scoped_fd state = state_open(error);
+    if (state < 0 || control_receive(sandbox->control, INIT_HAS_PROJECT, handles, COVER_FDS, error) < 0)
         return -1;
     *pid = make_socket_pair(SOCK_SEQPACKET, &ours, &theirs) < 0 ? -1 : fork();
     if (*pid == 0) {
         guard.policy = policy;
+        guard.began = NEVER;
         guard.orders = theirs;
+        guard.state = state;
         guard.sandbox = sandbox->pidfd;
         guard.init = sandbox->pid;
         guard.watches = (struct watches){.policy = policy, .inotify = inotify};
         memcpy(guard.handles, handles, sizeof handles);
-        int kept[] = {theirs, inotify, sandbox->pidfd, handles[0], handles[1], handles[2]};
+        int kept[] = {theirs, inotify, state, sandbox->pidfd, handles[0], handles[1], handles[2]};
         if (setsid() < 0 || close_all_but(kept, LENGTH(kept)) < 0 || fill_standard_fds() < 0 ||
             chdir("/") < 0)
             _exit(EXIT_OWN_FAILURE);

@@ -2,6 +2,7 @@
 #include "run/in_place/watches.h"
 
 #include "policy/in_place/scan.h"
+#include "policy/secrets/search.h"
 #include "util/fd.h"
 
 #include <stdalign.h>
@@ -19,8 +20,8 @@ static char *copy_of(const char *text)
 int watches_add(const struct watches *watches, const char *folder)
 {
     return inotify_add_watch(watches->inotify, folder,
-                             IN_CREATE | IN_MODIFY | IN_CLOSE_WRITE | IN_MOVE | IN_DELETE | IN_ONLYDIR |
-                                 IN_DONT_FOLLOW | IN_EXCL_UNLINK);
+                             IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE | IN_MOVE | IN_DELETE |
+                                 IN_ONLYDIR | IN_DONT_FOLLOW | IN_EXCL_UNLINK);
 }
 
 void watches_remember(struct watches *watches, int descriptor, const char *folder, bool can_wait)
@@ -53,6 +54,24 @@ void watches_clear(struct string_set *changed)
     }
 }
 
+/* Nobody closes these after writing, and none can wait. */
+static bool is_special(const struct inotify_event *event, const char *path)
+{
+    struct stat status;
+    return event->mask & (IN_CREATE | IN_ATTRIB) && !(event->mask & IN_ISDIR) && lstat(path, &status) == 0 &&
+           (S_ISSOCK(status.st_mode) || S_ISFIFO(status.st_mode) || status.st_mode & (S_ISUID | S_ISGID));
+}
+
+/* An installer must be able to move and remove what packages ship. */
+static bool is_in_dependency(const char *path)
+{
+    scoped char *names = copy_of(path);
+    for (char *rest = names, *name; (name = strsep(&rest, "/"));)
+        if (is_dependency_name(name))
+            return true;
+    return false;
+}
+
 /* A file that is still being written is judged by its name alone. Its content could be that of a tracked
  * file, as with sed -i, and a cover would make the rename fail. */
 static void note_event(struct watches *watches, const struct inotify_event *event)
@@ -76,8 +95,19 @@ static void note_event(struct watches *watches, const struct inotify_event *even
     buffer_format(&path, "%s/%s", folder->path, event->name);
     if (strstr(path.data, "/.git/") && ends_with(event->name, ".lock"))
         return;
-    bool is_unfinished = event->mask & (IN_CREATE | IN_MODIFY) && !(event->mask & IN_ISDIR);
-    if (folder->can_wait && !(event->mask & IN_MOVE && project_name_is_guarded(watches->policy, path.data)))
+    if (is_special(event, path.data)) {
+        watches_note(&watches->urgent, path.data);
+        return;
+    }
+    if (event->mask & IN_ATTRIB)
+        return;
+    bool is_unfinished = !(event->mask & IN_ISDIR) &&
+                         (event->mask & (IN_CREATE | IN_MODIFY) ||
+                          (starts_with(event->name, "sed") && strlen(event->name) == strlen("sedXXXXXX") &&
+                           !strchr(event->name, '.')));
+    if (folder->can_wait &&
+        (event->mask & IN_DELETE || (!(event->mask & IN_MOVE) && is_in_dependency(path.data)) ||
+         !project_name_is_guarded(watches->policy, path.data)))
         watches_note(&watches->waiting, folder->path);
     else if (is_unfinished && !project_name_is_guarded(watches->policy, path.data))
         watches_note(&watches->waiting, path.data);
