@@ -633,7 +633,7 @@ is still reading the code. Later versions may add fields.
 
 *enforced_by*
 	What enforced each limit, or null if the job never started. The keys are *memory* (cgroup or watchdog), *processes*
-	(cgroup, rlimit or tracer), *cpus* (cgroup, affinity or watchdog) and *disk* (tmpfs or tracer). The watchdog is
+	(cgroup, rlimit or tracer), *cpus* (cgroup, affinity or watchdog) and *disk* (tmpfs, watchdog or tracer). The watchdog is
 	sbxrun measuring the job (see *LIMITS* in *sbxrun-security*(7)), and the tracer belongs to *landlock*. A name that
 	starts with *guest-* means the kernel of gVisor or the microVM.
 
