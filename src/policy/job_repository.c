@@ -111,20 +111,23 @@ static int add_lfs_objects(struct policy *policy, const struct checkout *checkou
     return outcome;
 }
 
+void git_exclude_path(struct buffer *text, const char *path)
+{
+    buffer_add(text, "/", 1);
+    for (const char *at = path; *at; at++) {
+        buffer_add(text, "\\", strchr("\\*?[ ", *at) != NULL);
+        buffer_add(text, *at == '\n' || *at == '\r' ? "?" : at, 1);
+    }
+    buffer_add(text, "\n", 1);
+}
+
 /* The caller's own lists of what to ignore stay outside, so what they ignore today is named path by path. */
 static const char *make_exclude(const struct checkout *checkout, const string_list *ignored)
 {
     scoped_buffer text = {0};
-    FOR_EACH (path, *ignored) {
-        if (!starts_with(*path, checkout->path))
-            continue;
-        buffer_add(&text, "/", 1);
-        for (const char *at = *path + strlen(checkout->path); *at; at++) {
-            buffer_add(&text, "\\", strchr("\\*?[ ", *at) != NULL);
-            buffer_add(&text, *at == '\n' || *at == '\r' ? "?" : at, 1);
-        }
-        buffer_add(&text, "\n", 1);
-    }
+    FOR_EACH (path, *ignored)
+        if (starts_with(*path, checkout->path))
+            git_exclude_path(&text, *path + strlen(checkout->path));
     return arena_string(buffer_text(&text));
 }
 
@@ -190,7 +193,7 @@ const char *job_repository_obstacle(const struct policy *policy, struct checkout
 
 /* Other refs are private: the stash, the backups of filter-branch, and the snapshots that editors and agents
  * take of untracked files. */
-static bool is_public_ref(const char *name)
+bool is_public_ref(const char *name)
 {
     return fnmatch("refs/"
                    "@(heads|tags|remotes|notes|replace|bisect|pull|pull-requests|merge-requests|changes|"

@@ -30,6 +30,10 @@ struct checkout_spec checkout_describe(const struct checkout *checkout);
 /* The lines of a file of attributes or patterns, without its comments. No link is followed. */
 const char *git_rules_in(const char *path);
 
+/* Adds the line that makes git ignore this one path. */
+void git_exclude_path(struct buffer *text, const char *path);
+bool is_public_ref(const char *name);
+
 /* Why git must not be left to collect the checkout's objects, or NULL. */
 const char *job_repository_obstacle(const struct policy *policy, struct checkout *checkout);
 int job_repository_make(struct policy *policy, const struct checkout *checkout,

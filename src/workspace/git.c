@@ -27,6 +27,15 @@ static const char *const setting_variables[] = {
     "GIT_CONFIG_",
     "GIT_CEILING_DIRECTORIES=", "GIT_DISCOVERY_ACROSS_FILESYSTEM=", "GIT_TEST_ASSUME_DIFFERENT_OWNER="};
 
+static unsigned limit_seconds;
+
+unsigned git_limit_seconds(unsigned seconds)
+{
+    unsigned earlier = limit_seconds;
+    limit_seconds = seconds;
+    return earlier;
+}
+
 static bool starts_with_any(const char *text, const char *const *starts, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -78,6 +87,7 @@ static _Noreturn void become_git(const struct repository *repository, const char
     if ((repository->folder && chdir(repository->folder) < 0) ||
         (repository->variable && putenv((char *)repository->variable) != 0))
         _exit(EXIT_CANNOT_RUN);
+    alarm(limit_seconds);
     /* A partial clone would otherwise fetch what it lacks, and git would translate its messages. */
     if (setenv("GIT_ALLOW_PROTOCOL", "", 1) == 0 && setenv("LC_ALL", "C", 1) == 0 &&
         prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && signals_reset() == 0)

@@ -29,6 +29,10 @@ struct repository {
     const char *variable; /* one more NAME=VALUE for git; or NULL */
 };
 
+/* Each git that this process starts from now on is killed after that long; never, with 0. Returns the earlier
+ * limit. */
+unsigned git_limit_seconds(unsigned seconds);
+
 /* `words` end with NULL. */
 int git_capture(const struct repository *repository, const char *const *words, struct buffer *output,
                 struct error *error);

@@ -61,8 +61,10 @@ static int list(const struct policy *policy, const char *folder, const char *con
 git_config git_config_in(const struct policy *policy, const char *folder)
 {
     git_config config = {0};
+    unsigned usual = git_limit_seconds(GIT_SECONDS);
     list(policy, folder, GIT_WORDS("config", "-z", "--list"), &(struct buffer){0}, &config,
          &(struct error){0});
+    git_limit_seconds(usual);
     return config;
 }
 

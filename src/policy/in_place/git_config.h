@@ -6,6 +6,9 @@
 /* The job's core.excludesFile. The guard keeps it up to date. */
 #define GIT_EXCLUDES_PATH "/etc/gitignore"
 
+/* A FIFO that a job has left would hold git up for ever. */
+enum { GIT_SECONDS = 10 };
+
 struct git_entry {
     const char *key, *value; /* a key that stands alone has the value "true" */
 };

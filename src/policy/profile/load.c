@@ -141,6 +141,11 @@ int profile_load(struct profile *profile, const char *reference, struct error *e
     *profile =
         (struct profile){.name = reference, .source = chain[0].text.name, .source_kind = chain[0].text.kind};
     for (int i = length - 1; i >= 0; i--) {
+        const char *here = chain[i].text.name[0] == '/'        ? "/"
+                           : chain[i].text.kind == ORIGIN_FILE ? path_real(".")
+                                                               : NULL;
+        if (here)
+            PUSH(profile->files, path_join(here, chain[i].text.name));
         profile->description.value = NULL;
         FOR_EACH (assignment, chain[i].assignments)
             outcome = outcome < 0 ? -1 : assignment_apply(assignment, profile, error);

@@ -17,6 +17,7 @@ static void text_setting(const struct codec *codec, struct text_setting *setting
 void profile_codec(const struct codec *codec, struct profile *profile)
 {
     NAME(profile->name), NAME(profile->source), PLAIN(profile->source_kind);
+    LIST(profile->files, codec_name);
     for (const struct key *key = keys; key < keys + key_count; key++) {
         void *field = (char *)profile + key->offset;
         struct number_setting *number = field;

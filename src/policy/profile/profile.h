@@ -98,6 +98,7 @@ struct session_settings {
 struct profile {
     const char *name, *source;
     enum origin_kind source_kind;
+    string_list files; /* the absolute paths of its own file and those that it extends, links unresolved */
     struct text_setting extends, description, interpreter, build, loader, fork_loader, step_loader, kernel;
     struct number_setting isolation, settings, colour, debug, display, buffered, warm;
     list_setting suffixes, preload, tools, pass_env;
