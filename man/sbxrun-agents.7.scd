@@ -249,9 +249,8 @@ and exits 123. A step's input that would go back unchanged is skipped.
 
 Background processes keep running between steps, under the same limits. The next step's result includes their blocked attempts,
 network use and CPU time. Its stderr has their output, cut to 8K of each stream, with *[background]* before each line. In bash, the
-same goes for what they print during later steps. That needs _/usr/bin/perl_, and a sign of the job in the code that
-starts it, such as *&*, *setsid* or a script's name. If the interpreter
-ended meanwhile, the next step runs in a new one, with *state_lost* and a warning that says why.
+same goes for what they print during later steps. Each step has its own pipes; under gVisor, a process named
+_sbxrun-agent_ relays them. If the interpreter ended meanwhile, the next step runs in a new one, with *state_lost* and a warning that says why.
 
 *limits.cpu_time* applies to each step. It counts all of the session's processes, from the end of the previous step. For
 the first step, it includes the interpreter's start.

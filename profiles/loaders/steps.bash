@@ -189,18 +189,14 @@ _sbxrun_restart() {
     _sbxrun_restarts=1 builtin exec "$BASH" "${BASH_SOURCE[0]}" <&200 >&201 2>&202 204<<<"$(_sbxrun_print_state)"
 }
 
-# A background job keeps the streams that it was started with, so it needs others than those of later steps. That
-# costs a process, so it is done only for a step with a sign of such a job, or always once a function may have one.
-_sbxrun_start_relay() {
-    builtin local text="$_sbxrun_code ${_sbxrun_args[*]-}" relays="$_sbxrun_relays"
-    case $text in
-    *[^\&\<\>\|]\&[^\&\>]* | *[^\&]\& | *coproc* | *setsid* | *daemon* | *start* | *serve* | *.sh* | *./*)
-        relays=1
-        [[ $text != *'()'* && $text != *'function '* ]] || _sbxrun_relays=1
-        ;;
-    esac
-    if [[ $relays && -x /usr/bin/perl ]]; then
-        _sbxrun_paths=$(builtin exec -c /usr/bin/perl /etc/sbxrun/relay.pl "$_sbxrun_marker") || _sbxrun_paths=''
+# A background job keeps the streams that it was started with, so each step has pipes of its own. They are FIFOs that
+# are named after the marker; under gVisor, a relay makes them. With no room for either, it has the interpreter's.
+_sbxrun_find_streams() {
+    builtin local fifo=/run/sbxrun/${_sbxrun_marker:1} relay=/etc/sbxrun/sbxrun-agent
+    if [[ -p $fifo.2 ]]; then
+        _sbxrun_paths="$fifo.1 $fifo.2"
+    elif [[ -x $relay ]]; then
+        _sbxrun_paths=$(builtin exec -c "$relay" "relay=$_sbxrun_marker") || _sbxrun_paths=''
     fi
     _sbxrun_open_streams
 }
@@ -245,12 +241,12 @@ _sbxrun_next() {
     else
         [[ ! $_sbxrun_marker ]] || _sbxrun_end_step
         _sbxrun_read_step || builtin return
-        _sbxrun_start_relay
+        _sbxrun_find_streams
     fi
 }
 
 _sbxrun_args=() _sbxrun_variables=() _sbxrun_marker='' _sbxrun_kind='' _sbxrun_stdin='' _sbxrun_status=0
-_sbxrun_left='' _sbxrun_errexit='' _sbxrun_on_exit='' _sbxrun_relays='' _sbxrun_paths=''
+_sbxrun_left='' _sbxrun_errexit='' _sbxrun_on_exit='' _sbxrun_paths=''
 mapfile -t _sbxrun_pipes <<<"$(readlink /proc/$$/fd/20[012])"
 _sbxrun_trap_errors
 # A signal ends the shell for good.

@@ -35,3 +35,17 @@ size_t end_marker_filter(struct end_marker *marker, char **bytes, size_t length)
     }
     return (size_t)(end - start);
 }
+
+void mark_as_background(struct buffer *marked, struct bytes printed)
+{
+    static const char mark[] = "[background] ";
+    for (size_t at = 0, length; at < printed.length; at += length + 1) {
+        const char *line = printed.data + at, *end = memchr(line, '\n', printed.length - at);
+        length = end ? (size_t)(end - line) : printed.length - at;
+        /* Under gVisor, the step's relay has marked it already. */
+        if (length < strlen(mark) || memcmp(line, mark, strlen(mark)) != 0)
+            buffer_add_string(marked, mark);
+        buffer_add(marked, line, length);
+        buffer_add_string(marked, "\n");
+    }
+}

@@ -3,6 +3,7 @@
  * a status of its choice; it could have exited with that status anyway. */
 #pragma once
 
+#include "util/buffer.h"
 #include "util/random_id.h"
 
 #include <stdbool.h>
@@ -23,3 +24,6 @@ void end_marker_make(struct end_marker *marker);
 /* Takes the marker out of the new bytes, before which there must be room for MARKED_BYTES more. Moves
  * `*bytes` back over what was held, and returns how many bytes are now known to be output. */
 size_t end_marker_filter(struct end_marker *marker, char **bytes, size_t length);
+
+/* For what a step's processes print after its marker: adds it as whole lines, each with a prefix. */
+void mark_as_background(struct buffer *marked, struct bytes printed);

@@ -33,6 +33,7 @@ struct supervisor {
     int proxy_control, guard;
     nanoseconds wake_at; /* when supervisor_loop returns by itself */
     int step_streams[2];
+    int background; /* an epoll set of the pipes of ended steps, or -1 */
     struct init_report last;
 
     uint64_t stream_allowance;
@@ -45,6 +46,10 @@ struct supervisor {
 /* supervisor.c. The loop returns true once `awaited` can be read, and false at the sandbox's end. */
 bool supervisor_loop(struct supervisor *supervisor, int awaited);
 void begin_job(struct supervisor *supervisor);
+void on_relay(struct supervisor *supervisor, struct relay *relay);
+
+/* background.c */
+void on_background(struct supervisor *supervisor);
 
 /* stop.c */
 void signal_job(const struct supervisor *supervisor, enum init_command command);

@@ -22,6 +22,7 @@ enum slot {
     CALLS,
     LOOKUPS,
     INPUT,
+    BACKGROUND,
     FIRST_RELAY,
     SLOTS = FIRST_RELAY + 2
 };
@@ -37,7 +38,7 @@ static void on_marked_relay(struct supervisor *supervisor, const struct relay *r
         set_phase(supervisor, KILLED, MARKER_TIMEOUT);
 }
 
-static void on_relay(struct supervisor *supervisor, struct relay *relay)
+void on_relay(struct supervisor *supervisor, struct relay *relay)
 {
     bool had_reader = relay->to >= 0;
     if (!output_relay_move(relay, &supervisor->stream_allowance, supervisor->phase == DEAD) &&
@@ -85,6 +86,7 @@ static nanoseconds prepare(struct supervisor *supervisor, struct pollfd *slots)
     slots[CALLS] =
         (struct pollfd){alive && !supervisor->listener_closed ? monitors[MONITOR_LISTENER] : -1, POLLIN, 0};
     slots[LOOKUPS] = (struct pollfd){alive ? monitors[MONITOR_RESOLVER] : -1, POLLIN, 0};
+    slots[BACKGROUND] = (struct pollfd){alive ? supervisor->background : -1, POLLIN, 0};
     slots[INPUT] = stdin_relay_pollfd(&supervisor->stdin_relay);
     for (size_t i = 0; i < LENGTH(supervisor->relays); i++) {
         slots[FIRST_RELAY + i] = output_relay_pollfd(&supervisor->relays[i]);
@@ -124,6 +126,8 @@ static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
         notify_handle_dns_query(&supervisor->notify);
     if (slots[INPUT].revents || clock_now() >= supervisor->stdin_relay.retry_at)
         on_input(supervisor);
+    if (slots[BACKGROUND].revents)
+        on_background(supervisor);
     struct backend *backend = supervisor->backend;
     if (supervisor->phase != DEAD &&
         (slots[BACKEND].revents || slots[CONTROL].revents || clock_now() >= backend->wake_at))
@@ -157,6 +161,7 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
                                       .caller = backend->caller,
                                       .result = result,
                                       .session = session,
+                                      .background = -1,
                                       .wake_at = NEVER,
                                       .started = clock_now(),
                                       .stream_allowance = limits->stream,

@@ -95,7 +95,7 @@ rich(_repr_html_=lambda self: '<b>a</b>')""")
 
 
 @pytest.mark.parametrize("isolation", ISOLATIONS)
-@pytest.mark.parametrize("start", [["JOB &"], ["f() { JOB & }", "f"], ["echo 'JOB &' > a.sh", "bash a.sh"]])
+@pytest.mark.parametrize("start", [["JOB &"], ["f() { JOB & }", "f"], ["printf 'up:\\n\\t@%s \\46\\n' 'JOB' > Makefile", "make up"]])
 def test_background_output_is_marked_and_stays_out_of_stdout(user, isolation, start):
     with mcp(user, "-p", "shell", "-s", f"run.isolation={isolation}") as server:
         step = stepper(server)

@@ -33,3 +33,20 @@ def test_what_is_killed_with_the_interpreter_is_listed(live):
 def test_step_has_its_grace(live):
     result = live.step("-t", "1", "-x", "sh", "-c", "trap 'sleep 2; echo report; exit' INT; sleep 600")
     assert (result["status"], result["stdout"], result["state_lost"]) == ("timeout", "report\n", False)
+
+
+def test_later_output_of_a_background_job_is_marked(live):
+    live.caller.write("up", "(until [ -e go ]; do sleep .02; done; seq 30000; echo err >&2; touch said; sleep 99) &")
+    assert live.step("-i", "up", "-x", "sh", "up")["status"] == "ok"
+    during = live.step("-c", "touch go; echo mine >&2; until [ -e said ]; do sleep .02; done\n"
+                             "echo own >/dev/stdout; ls /run/sbxrun | wc -l")
+    assert during["stdout"] == "own\n2\n" and during["stderr"].startswith("[background] 1\n")
+    assert during["stderr"].endswith("[background] 30000\n[background] err\nmine\n")
+    assert [process["name"] for process in live.step("-c", "kill -9 $$")["killed"] if process["name"] not in ("sh", "sleep")] == []
+
+
+def test_step_with_no_room_for_its_pipes_still_runs(live):
+    live.step("-c", "chmod 500 /run/sbxrun")
+    result = live.step("-c", "chmod 700 /run/sbxrun; echo ran")
+    assert result["stdout"] == "ran\n" and "cannot make pipes" in str(result["warnings"])
+    assert "cannot make pipes" not in str(live.step("-c", ":")["warnings"])

@@ -25,7 +25,8 @@ void interpreter_stop(struct interpreter *interpreter);
 /* The byte that comes with a step's socket. */
 enum { ATTACH_TO_RUN, ATTACH_TO_FINISH };
 
-/* From a step to the supervisor. */
+/* From a step to the supervisor. STEP_START comes with the read ends of the step's own pipes, if it has any.
+ */
 struct step_command {
     enum { STEP_START, STEP_INTERRUPT, STEP_PRINTED_TOO_MUCH, STEP_END } kind;
     uint64_t timeout_ms, cpu_time_ms;
@@ -70,6 +71,17 @@ void live_finish(const struct request *request, struct result *result);
 int live_add_inputs(struct run *run, int copies);
 /* Returns the path for the loader. `fifo` gets the two ends if there is input to relay, and else -1. */
 const char *live_make_stdin(struct run *run, int fifo[2]);
+
+/* A step's own stdout and stderr. We hold a write end too, since the loader opens them late, and again after
+ * a restart. */
+struct step_pipes {
+    int readers[2], writers[2];
+    const char *names[2];
+};
+
+/* Returns false if the step has to use the interpreter's streams. */
+bool live_make_pipes(const struct run *run, const char *marker, struct step_pipes *pipes);
+void live_remove_pipes(const struct run *run, struct step_pipes *pipes);
 
 /* attach.c. A step's connection to the supervisor of a sandbox that outlasts it. */
 struct attachment {

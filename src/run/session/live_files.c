@@ -1,4 +1,4 @@
-/* Run by a step of a live session: puts its inputs and its standard input where the job finds them. The job's
+/* Run by a step of a live session: puts its inputs and its streams where the job finds them. The job's
  * processes are running, and may change any name in the scratch meanwhile, so no link is followed there. */
 #include "run/session/live.h"
 
@@ -60,21 +60,61 @@ static int read_whole_input(const struct run *run, struct buffer *input)
     return got == 0 ? 0 : -1;
 }
 
-static int make_entry(const struct run *run, int folder, mode_t type)
+static int make_entry(const struct run *run, int folder, const char *name, mode_t type)
 {
-    unlinkat(folder, "stdin", 0);
     create_as_job(&run->policy.spec.identity);
-    int outcome = mknodat(folder, "stdin", type | 0600, 0);
+    int outcome = mknodat(folder, name, type | 0600, 0);
     create_as_caller(&run->policy.spec.identity);
     return outcome;
 }
 
-static int open_entry(int folder, int access, mode_t type)
+static int open_entry(int folder, const char *name, int access, mode_t type)
 {
     struct stat status;
-    scoped_fd entry = open_beneath(folder, "stdin", access | O_NONBLOCK, 0);
+    scoped_fd entry = open_beneath(folder, name, access | O_NONBLOCK, 0);
     return entry >= 0 && fstat(entry, &status) == 0 && (status.st_mode & S_IFMT) == type ? take_fd(&entry)
                                                                                          : -1;
+}
+
+static bool make_fifo(const struct run *run, int folder, const char *name, int *reader, int *writer)
+{
+    return make_entry(run, folder, name, S_IFIFO) == 0 &&
+           (*reader = open_entry(folder, name, O_RDONLY, S_IFIFO)) >= 0 &&
+           (*writer = open_entry(folder, name, O_WRONLY, S_IFIFO)) >= 0;
+}
+
+static int open_step_folder(const struct run *run)
+{
+    return open_beneath(run->request->session->scratch, SCRATCH_STEP, O_PATH | O_DIRECTORY, 0);
+}
+
+void live_remove_pipes(const struct run *run, struct step_pipes *pipes)
+{
+    scoped_fd folder = open_step_folder(run);
+    for (size_t i = 0; i < LENGTH(pipes->names); i++) {
+        unlinkat(folder, pipes->names[i], 0);
+        close_fd(&pipes->writers[i]);
+    }
+}
+
+/* In the other loaders' languages a background task shares the interpreter's descriptors, whatever they are.
+ */
+bool live_make_pipes(const struct run *run, const char *marker, struct step_pipes *pipes)
+{
+    if (!run->policy.shares_fifos ||
+        !same(run->request->session->opened.step_loader.value, "/etc/sbxrun/steps.bash"))
+        return false;
+    *pipes = (struct step_pipes){
+        {-1, -1}, {-1, -1}, {arena_format("%s.1", marker + 1), arena_format("%s.2", marker + 1)}};
+    scoped_fd folder = open_step_folder(run);
+    if (make_fifo(run, folder, pipes->names[0], &pipes->readers[0], &pipes->writers[0]) &&
+        make_fifo(run, folder, pipes->names[1], &pipes->readers[1], &pipes->writers[1]))
+        return true;
+    /* A step must be able to run on a full disk, since only a step can make room. */
+    live_remove_pipes(run, pipes);
+    PUSH(run->result->warnings, "cannot make pipes in " STEP_FOLDER ", so what this step leaves in the "
+                                "background may print into a later step's output");
+    return false;
 }
 
 const char *live_make_stdin(struct run *run, int fifo[2])
@@ -86,10 +126,10 @@ const char *live_make_stdin(struct run *run, int fifo[2])
                              : fstat(caller->stdin_fd, &status) == 0 && S_ISCHR(status.st_mode) &&
                                    stat("/dev/null", &null) == 0 && status.st_rdev == null.st_rdev)
         return "/dev/null";
-    scoped_fd folder = open_beneath(run->request->session->scratch, SCRATCH_STEP, O_PATH | O_DIRECTORY, 0);
+    scoped_fd folder = open_step_folder(run);
+    unlinkat(folder, "stdin", 0);
     if (run->policy.shares_fifos) {
-        if (make_entry(run, folder, S_IFIFO) == 0 && (fifo[0] = open_entry(folder, O_RDONLY, S_IFIFO)) >= 0 &&
-            (fifo[1] = open_entry(folder, O_WRONLY, S_IFIFO)) >= 0)
+        if (make_fifo(run, folder, "stdin", &fifo[0], &fifo[1]))
             return STEP_FOLDER "/stdin";
     } else {
         scoped_buffer input = {.limit = run->policy.spec.limits.input};
@@ -100,7 +140,9 @@ const char *live_make_stdin(struct run *run, int fifo[2])
         }
         struct bytes bytes =
             caller->stdin_fd < 0 ? caller->stdin_bytes : (struct bytes){input.data, input.length};
-        scoped_fd file = make_entry(run, folder, S_IFREG) < 0 ? -1 : open_entry(folder, O_WRONLY, S_IFREG);
+        scoped_fd file = make_entry(run, folder, "stdin", S_IFREG) < 0
+                             ? -1
+                             : open_entry(folder, "stdin", O_WRONLY, S_IFREG);
         if (file >= 0 && write_all(file, bytes.data, bytes.length) == 0)
             return STEP_FOLDER "/stdin";
     }

@@ -2,6 +2,7 @@
  * which the server has admitted. It runs for hours, so a step must leave nothing behind in it. */
 #include "run/session/live.h"
 
+#include "supervise/background.h"
 #include "supervise/steps.h"
 #include "util/fd.h"
 #include "util/signals.h"
@@ -15,7 +16,8 @@
 enum { STOP_TIMEOUT_MS = 1000, KEPT_BETWEEN_STEPS = 8192 };
 
 struct step {
-    int socket; /* -1 between steps */
+    int socket;   /* -1 between steps */
+    int pipes[2]; /* its own, or -1 */
     long mark;
     uint64_t timeout_ms;
     nanoseconds deadline, repeat_at, kill_at;
@@ -34,8 +36,9 @@ static void interrupt(struct run *run, struct step *step)
     step->repeat_at = clock_now() + grace / 2;
 }
 
-static bool end_step(struct run *run, const struct step *step)
+static bool end_step(struct run *run, struct step *step)
 {
+    supervisor_read_background(run->supervisor, step->pipes);
     if (step->deadline != NEVER && !supervisor_await_writers(run->supervisor, step->socket, step->deadline))
         return false;
     if (!supervisor_measure_step(run->supervisor))
@@ -57,8 +60,9 @@ static bool serve_step(struct run *run, struct step *step)
     while (supervisor_watch(supervisor, step->socket,
                             MIN(step->deadline, MIN(step->repeat_at, step->kill_at)))) {
         struct step_command command = {.kind = STEP_END};
-        ssize_t got = recv(step->socket, &command, sizeof command, MSG_DONTWAIT);
-        bool is_silent = got < 0 && errno == EAGAIN;
+        int pipes[2] = {-1, -1};
+        bool is_silent = !becomes_readable(step->socket, 0);
+        ssize_t got = is_silent ? 0 : receive_with_fds(step->socket, &command, sizeof command, pipes, 2);
         /* Nobody is left to find the end of a step whose caller has died. */
         if ((!is_silent && got != sizeof command && step->timeout_ms) || clock_now() >= step->kill_at) {
             supervisor_kill(supervisor, STATUS_CANCELLED,
@@ -75,6 +79,9 @@ static bool serve_step(struct run *run, struct step *step)
         } else if (is_silent) {
             continue;
         } else if (command.kind == STEP_START) {
+            memcpy(step->pipes, pipes, sizeof pipes);
+            if (pipes[0] >= 0)
+                supervisor_keep_streams(supervisor);
             step->timeout_ms = command.timeout_ms;
             step->deadline = clock_now() + (nanoseconds)command.timeout_ms * MILLISECOND;
             supervisor_start_step(supervisor, command.cpu_time_ms);
@@ -92,7 +99,8 @@ static bool serve_step(struct run *run, struct step *step)
 
 static struct step accept_step(int channel)
 {
-    struct step step = {.socket = -1, .deadline = NEVER, .repeat_at = NEVER, .kill_at = NEVER};
+    struct step step = {
+        .socket = -1, .pipes = {-1, -1}, .deadline = NEVER, .repeat_at = NEVER, .kill_at = NEVER};
     char kind;
     if (receive_with_fds(channel, &kind, 1, &step.socket, 1) != 1 || step.socket < 0)
         _exit(EXIT_OWN_FAILURE);

@@ -20,8 +20,9 @@ struct step {
     int code_pipe;
     struct buffer code; /* what the loader has yet to be sent */
     struct end_marker markers[2];
-    nanoseconds give_up_at; /* on the interpreter's supervisor */
-    bool is_stopping;
+    struct capture background; /* goes before the step's own stderr, so that clipping keeps the end of that */
+    nanoseconds give_up_at;    /* on the interpreter's supervisor */
+    bool is_stopping, has_own_pipes;
 };
 
 static void add_field(struct buffer *out, const char *text)
@@ -117,30 +118,23 @@ static void take_figures(struct backend *backend)
     backend->result->peak_memory = reported->peak_memory;
 }
 
-/* What came between steps is no part of this step's stdout. The loader may have marked it already. */
-static void relay_background(struct supervisor *supervisor, struct bytes printed)
-{
-    static const char mark[] = "[background] ";
-    scoped_buffer marked = {0};
-    for (size_t at = 0, length; at < printed.length; at += length + 1) {
-        const char *line = printed.data + at, *end = memchr(line, '\n', printed.length - at);
-        length = end ? (size_t)(end - line) : printed.length - at;
-        if (length < strlen(mark) || memcmp(line, mark, strlen(mark)) != 0)
-            buffer_add_string(&marked, mark);
-        buffer_add(&marked, line, length);
-        buffer_add_string(&marked, "\n");
-    }
-    supervisor_add_output(supervisor, 1, (struct bytes){buffer_text(&marked), marked.length});
-}
-
+/* What the interpreter's supervisor has read is the step's only if the step had the interpreter's streams. */
 static void relay_printed(struct attachment *link)
 {
-    const struct step *step = (struct step *)link;
-    for (size_t i = 0; i < LENGTH(link->report.printed); i++)
-        if (link->report.kind == REPORT_ATTACHED)
-            relay_background(step->run->supervisor, link->report.printed[i]);
-        else
+    struct step *step = (struct step *)link;
+    for (size_t i = 0; i < LENGTH(link->report.printed); i++) {
+        scoped_buffer marked = {0};
+        if (link->report.kind != REPORT_ATTACHED && !step->has_own_pipes) {
             supervisor_add_output(step->run->supervisor, i, link->report.printed[i]);
+            continue;
+        }
+        mark_as_background(&marked, link->report.printed[i]);
+        if (step->run->request->caller.captures)
+            capture_add(&step->background, buffer_text(&marked), marked.length);
+        else
+            supervisor_add_output(step->run->supervisor, 1,
+                                  (struct bytes){buffer_text(&marked), marked.length});
+    }
 }
 
 static void make_supervisor(struct step *step)
@@ -192,13 +186,24 @@ static int execute(struct run *run)
         return -1;
     step = (struct step){.link = {.socket = -1, .on_report = relay_printed}, .run = run};
     make_supervisor(&step);
-    if (step_attach(run, &step.link) < 0 || prepare(&step) < 0)
+    step.background = run->result->err;
+    if (step_attach(run, &step.link) < 0 || prepare(&step) < 0) {
+        capture_prepend(&run->result->err, &step.background);
         return -1;
+    }
     result_take_walls(run->result, &step.link.report.result);
-    supervisor_attach_streams(run->supervisor, step.link.report.streams + 1, step.markers);
+    struct step_pipes pipes;
+    step.has_own_pipes = live_make_pipes(run, step.markers[0].text, &pipes);
+    supervisor_attach_streams(
+        run->supervisor, step.has_own_pipes ? pipes.readers : step.link.report.streams + 1, step.markers);
     step.give_up_at = clock_now() + (nanoseconds)limits->timeout_ms * MILLISECOND + SUPERVISOR_TIMEOUT;
-    step_send(&step.link, (struct step_command){STEP_START, limits->timeout_ms, limits->cpu_time_ms});
+    struct step_command start = {STEP_START, limits->timeout_ms, limits->cpu_time_ms};
+    send_with_fds(step.link.socket, &start, sizeof start, pipes.readers, step.has_own_pipes ? 2 : 0);
     supervisor_run_job(run->supervisor);
+    if (step.background.total)
+        capture_prepend(&run->result->err, &step.background);
+    if (step.has_own_pipes)
+        live_remove_pipes(run, &pipes);
     if (step.link.report.kind == REPORT_INTERPRETER_ENDED) {
         run->result->state_lost = true;
         session_drop_interpreter(run->request->session);

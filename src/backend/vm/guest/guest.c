@@ -40,6 +40,8 @@ int guest_main(const char *engine)
     static struct guest guest;
     struct error error;
     struct guest_message last = {.kind = GUEST_DONE};
+    if (strncmp(engine, "relay=", strlen("relay=")) == 0)
+        return step_relay_main(engine + strlen("relay="));
     bool is_gvisor = same(engine, "gvisor");
     int mux = getpid() != 1 ? fail(&error, "it only runs as a guest's first process")
               : is_gvisor   ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
