@@ -88,6 +88,20 @@ fetch_mcp_client() {
         npm install --silent --ignore-scripts --prefix build/mcp @modelcontextprotocol/client@2.6.0
 }
 
+# Claude Code, and a public project for it to work on, where every user can read them.
+fetch_agent() {
+    home=/usr/local/share/sbxrun/agent
+    version=2.1.358
+    [ "$(cat "$home/version" 2>/dev/null)" != $version ] || return 0
+    rm -rf build/agent
+    npm install --silent --ignore-scripts --prefix build/agent @anthropic-ai/claude-code@$version
+    npm pack --silent --pack-destination build/agent minimist@1.2.8 >/dev/null
+    as_root install -D -m 755 build/agent/node_modules/@anthropic-ai/claude-code-linux-*/claude "$home/claude"
+    as_root install -m 644 build/agent/minimist-1.2.8.tgz "$home/minimist.tgz"
+    echo $version | as_root tee "$home/version" >/dev/null
+    rm -r build/agent
+}
+
 # Debian 12 has no package of the official Python client. Without micromamba, its one test is skipped.
 fetch_python_mcp_client() {
     [ -d build/mcp/python ] || ! command -v micromamba >/dev/null ||
@@ -116,6 +130,7 @@ fi
 if [ "$1" = slow ]; then
     install_missing python3-ipykernel python3-jupyter-client
     fetch_python_mcp_client
+    fetch_agent
     # The loaders are tested on both ends of what sbxrun-support(7) lists. Without micromamba, those tests are skipped.
     fetch_runtimes oldest python=3.8 nodejs=18 typescript=5 openjdk=11 pip numpy matplotlib-base
     fetch_runtimes newest python=3.15 nodejs openjdk pip numpy uv
