@@ -58,7 +58,9 @@ class Workplace(ShellProject):
 
 
 def task(top):
-    server = "require('http').createServer((q, a) => a.end(JSON.stringify(require('./dist')([q.url.slice(1)])))).listen(8003)"
+    # It answers once, since Claude Code waits for a background command before it exits.
+    server = """require('http').createServer((request, reply) =>
+        reply.end(JSON.stringify(require('./dist')([request.url.slice(1)])), () => process.exit())).listen(8003)"""
     return [
         "ls", "git log --format=%s", "git status --short", "grep -n 'function isNumber' index.js",
         "cd test", "basename $PWD; ls | wc -l", "cd ..",

@@ -109,13 +109,13 @@ def test_profile_is_never_the_projects_and_nothing_runs_without_one(project):
 
 def test_job_cannot_choose_the_next_project(project):
     other = project.caller.mkdir("other")
-    project.output(f"git init -q sub; ln -s {other} link; ln -s ../private script; touch /tmp/mark")
+    project.call(f"git init -q sub; ln -s {other} link; ln -s ../private script; touch /tmp/mark", check=True)
     assert project.output("ls /tmp/mark ../README", cwd=project.path / "sub") == "../README\n/tmp/mark"
     assert "by a link" in refusal(project.call("-c", "pwd", cwd=other, env={"PWD": str(project.path / "link")}))
     npm = {"npm_lifecycle_event": "install", "npm_config_local_prefix": str(project.path)}
     assert "is not in the project" in refusal(project.call("-c", "pwd", cwd=other, env=npm))
     assert "secret" not in project.call("-v", "script").stderr
-    assert project.output("git init -q inner; pwd", cwd=other) == str(other)
+    assert project.call("git init -q inner; pwd", cwd=other).stdout == f"{other}\n"
     assert "could have made its .git" in refusal(project.call("-c", "pwd", cwd=other / "inner"))
     assert project.output("ls ..", cwd=other / "inner", env={"SBXRUN_PROJECT": str(other / "inner")}) == "inner"
 

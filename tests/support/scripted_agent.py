@@ -56,7 +56,7 @@ def main(claude, script, registry):
     env = {**os.environ, "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{MODEL_PORT}", "ANTHROPIC_API_KEY": "made-up-api-key",
            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
     subprocess.run([claude, "-p", "go", "--permission-mode", "default", "--allowedTools", "Bash,Read,Edit,Write"],
-                   env=env, check=True, stdin=subprocess.DEVNULL, stdout=sys.stderr, timeout=500)
+                   env=env, check=True, stdin=subprocess.DEVNULL, stdout=sys.stderr, timeout=200)
     print(json.dumps(list(results.values())))
 
 
