@@ -139,15 +139,17 @@ static json_t *killed_to_json(const struct result *result)
     return killed;
 }
 
-static json_t *changes_to_json(const struct result *result)
+void json_add_changes(json_t *object, const struct changed_file *files, size_t count, uint64_t unlisted)
 {
     static const char *const names[] = {
         [CHANGE_ADDED] = "added", [CHANGE_MODIFIED] = "modified", [CHANGE_DELETED] = "deleted"};
     json_t *changes = json_array();
-    FOR_EACH (change, result->changes)
+    for (const struct changed_file *change = files; count--; change++)
         json_array_append_new(changes, json_pack("{so ss sb}", "path", json_text(change->path), "change",
                                                  names[change->kind], "applied", change->is_applied));
-    return changes;
+    json_object_set_new(object, "changes", changes);
+    if (unlisted)
+        json_object_set_new(object, "changes_unlisted", json_integer((json_int_t)unlisted));
 }
 
 json_t *result_to_json(const struct result *result)
@@ -167,7 +169,7 @@ json_t *result_to_json(const struct result *result)
     add_lists(object, result);
     json_object_set_new(object, "killed", killed_to_json(result));
     if (result->lists_changes)
-        json_object_set_new(object, "changes", changes_to_json(result));
+        json_add_changes(object, result->changes.items, result->changes.count, result->unlisted_changes);
     json_object_set_new(object, "value", json_text(result->value));
     json_object_set_new(object, "state_lost", json_boolean(result->state_lost));
     json_object_set_new(object, "limits", limits_to_json(result->limits));

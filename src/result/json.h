@@ -11,6 +11,7 @@ enum { RESULT_VERSION = 1 };
 
 json_t *result_to_json(const struct result *result);
 json_t *limits_to_json(const struct limits *limits);
+void json_add_changes(json_t *object, const struct changed_file *files, size_t count, uint64_t unlisted);
 /* Any bytes, as a string: U+FFFD stands for what is not UTF-8. NULL becomes null. */
 json_t *json_text(const char *text);
 json_t *json_bytes(const char *bytes, size_t length);

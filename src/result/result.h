@@ -75,6 +75,7 @@ struct result {
     uint64_t wall_ms, cpu_ms, peak_memory;
     ARRAY(struct output_file) files;
     ARRAY(struct changed_file) changes;
+    uint64_t unlisted_changes;
     bool lists_changes; /* they were asked for */
     ARRAY(struct host_use) network;
     struct blocked blocked;

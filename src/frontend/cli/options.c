@@ -33,6 +33,7 @@ struct option_entry {
 #define ONE_RUN (IN(MODE_ONCE) | IN(MODE_EXPLAIN))
 #define RUNS (ONE_RUN | IN(MODE_BATCH))
 #define WITH_FILES (RUNS | IN(MODE_MCP) | IN(MODE_OPEN))
+#define ON_HISTORY (IN(MODE_UNDO) | IN(MODE_HISTORY))
 
 static const struct option_entry table[] = {
     {'c', NULL, "CODE", "run CODE; needs -p", TEXT(code), .modes = ONE_RUN, .heading = "What to run"},
@@ -50,7 +51,11 @@ static const struct option_entry table[] = {
     {'a', "input-args", NULL, NULL, FLAG(input_args), .modes = RUNS},
     {'o', "output", "DIR", "copy what the job writes in /out to DIR", KEY("output.dir=")},
     {'C', "workdir", "DIR", "run in a throwaway, writable copy of DIR", TEXT(workdir), .modes = WITH_FILES},
-    {'w', "in-place", "DIR", "work on DIR itself, and not on a copy", TEXT(project), .modes = WITH_FILES},
+    {'w', "in-place", "DIR", "work on DIR itself, and not on a copy", TEXT(project),
+     .modes = WITH_FILES | ON_HISTORY | IN(MODE_FORGET)},
+    {0, "undo", NULL, "take back the last run in place, or --undo=ID", MODE(MODE_UNDO)},
+    {0, "history", NULL, NULL, MODE(MODE_HISTORY)},
+    {0, "forget", NULL, NULL, MODE(MODE_FORGET)},
     {0, "staged", NULL, "run in a copy of what git would commit", FLAG(staged), .modes = WITH_FILES},
     {0, "with", "PATH", NULL, KEY("workdir.with="), .modes = WITH_FILES},
     {0, "diff", "FILE", "write the job's changes to that copy as a patch", TEXT(patch_path),
@@ -59,7 +64,7 @@ static const struct option_entry table[] = {
     {0, "collect", "GLOB", NULL, KEY("output.collect=")},
     {0, "overwrite", NULL, NULL, FLAG(overwrite), .modes = RUNS | IN(MODE_CLOSE)},
     {0, "json", NULL, "print the status and output as one line of JSON", FLAG(json),
-     .modes = RUNS | IN(MODE_SELFTEST) | IN(MODE_LIST_SESSIONS)},
+     .modes = RUNS | IN(MODE_SELFTEST) | IN(MODE_LIST_SESSIONS) | ON_HISTORY},
     {0, "result", "FILE", NULL, TEXT(result_path), .modes = ONE_RUN},
     {0, "log", "DIR", NULL, KEY("log.dir=")},
     {'q', "quiet", NULL, NULL, FLAG(quiet)},
@@ -178,6 +183,10 @@ static int apply(struct options *options, const struct option_entry *entry, cons
         PUSH(*(string_list *)field, arena_string(value));
         return 0;
     case SETS_MODE:
+        if (entry->mode == MODE_UNDO && optarg && !*value)
+            return fail(error, "--undo= needs an id from --history, and got an empty value");
+        if (entry->mode == MODE_UNDO && optarg)
+            options->undo_id = arena_string(value);
         if (entry->mode == MODE_CLOSE)
             options->session = arena_string(value);
         return set_mode(options, entry, error);
@@ -261,7 +270,9 @@ static int check_combination(const struct options *options, struct error *error)
     if (options->operands.count && !(ONE_RUN & IN(options->mode)))
         return fail(error, "%s takes no operand, but got '%s'%s", options->mode_option,
                     options->operands.items[0],
-                    options->mode == MODE_BATCH ? "; give the requests on standard input, with <" : "");
+                    options->mode == MODE_BATCH  ? "; give the requests on standard input, with <"
+                    : options->mode == MODE_UNDO ? "; write --undo=ID"
+                                                 : "");
     if (options->code && options->is_command)
         return fail(error, "-c and -x cannot be used together");
     if (options->project && (options->workdir || options->staged))
@@ -301,8 +312,9 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
         if (table[i].letter && table[i].argument)
             *next_letter++ = ':';
         if (table[i].name)
-            *next_name++ =
-                (struct option){table[i].name, table[i].argument != NULL, NULL, FIRST_LONG_VALUE + (int)i};
+            *next_name++ = (struct option){
+                table[i].name, table[i].mode == MODE_UNDO ? optional_argument : table[i].argument != NULL,
+                NULL, FIRST_LONG_VALUE + (int)i};
     }
 
     *options = (struct options){0};

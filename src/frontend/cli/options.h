@@ -11,6 +11,9 @@ enum mode {
     MODE_OPEN,
     MODE_CLOSE,
     MODE_LIST_SESSIONS,
+    MODE_UNDO,
+    MODE_HISTORY,
+    MODE_FORGET,
     MODE_HELP,
     MODE_VERSION,
     MODE_EXPLAIN,
@@ -30,7 +33,7 @@ struct options {
     string_list profiles;
     ARRAY(struct override) overrides;
     string_list inputs;
-    const char *code, *result_path, *patch_path, *workdir, *project, *jobs, *session;
+    const char *code, *result_path, *patch_path, *workdir, *project, *jobs, *session, *undo_id;
     bool is_command, input_args, staged, overwrite, applies, json, quiet;
     bool unordered;
     string_list operands;

@@ -66,7 +66,8 @@ enum { HOME_FRESH, HOME_LASTING };
 
 struct workdir_settings {
     struct number_setting git, home, tracked;
-    list_setting with, apply, protect, unprotect;
+    list_setting with, apply, protect, unprotect, unsaved;
+    struct number_setting undo_size, undo_retain_ms;
 };
 
 struct output_settings {

@@ -28,7 +28,7 @@ cover_list covers_unpack(struct unpacker *in)
         cover.kind = (enum cover_kind)unpack_number(in);
         cover.cause = (enum cover_cause)unpack_number(in);
         cover.mount_id = unpack_number(in);
-        cover.content.length = unpack_count(in);
+        cover.content.length = unpack_number(in);
         cover.content.data = unpack_bytes(in, cover.content.length);
         PUSH(covers, cover);
     }

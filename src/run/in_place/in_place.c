@@ -3,6 +3,7 @@
 #include "run/lifetime.h"
 
 #include "run/in_place/guard.h"
+#include "run/in_place/recorder.h"
 #include "util/fd.h"
 
 #include <stdlib.h>
@@ -23,7 +24,7 @@ int in_place_guard(struct run *run)
     return MIN(guard, 0);
 }
 
-static int update(struct run *run, const string_list *too_large, struct error *error)
+int in_place_update(struct run *run, const string_list *too_large, struct error *error)
 {
     struct guard_report report = {0};
     int outcome = guard_update(run->in_place.connection, too_large, &report, error);
@@ -49,7 +50,7 @@ int in_place_begin(struct run *run)
     int connection = guard_connect(run->in_place.guard, &run->error);
     run->in_place.connection = MAX(connection, 0);
     run->in_place.has_had_job = true;
-    return connection < 0 ? -1 : update(run, NULL, &run->error);
+    return connection < 0 || in_place_update(run, NULL, &run->error) < 0 ? -1 : recorder_begin(run);
 }
 
 void in_place_end(struct run *run)
@@ -57,8 +58,9 @@ void in_place_end(struct run *run)
     struct error error;
     if (!run->in_place.connection)
         return;
-    if (update(run, NULL, &error) < 0 && run->result->status != STATUS_ERROR)
+    if (in_place_update(run, NULL, &error) < 0 && run->result->status != STATUS_ERROR)
         result_set_error(run->result, &error);
+    recorder_end(run);
     close(run->in_place.connection);
     run->in_place.connection = 0;
 }

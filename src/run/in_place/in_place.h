@@ -19,6 +19,8 @@ struct in_place {
 int in_place_guard(struct run *run);
 /* Before each job: brings the covers up to date. */
 int in_place_begin(struct run *run);
+/* Between those two. See guard_update. */
+int in_place_update(struct run *run, const string_list *too_large, struct error *error);
 /* Once the job has ended, however it did: adds what it changed to the result. */
 void in_place_end(struct run *run);
 /* Once the sandbox is gone. */
