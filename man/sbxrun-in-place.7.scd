@@ -47,4 +47,4 @@ that come from your own, such as _~/.npmrc_, are written again for each sandbox.
 
 # SEE ALSO
 
-*sbxrun*(1), *sbxrun-profile*(5), *sbxrun-security*(7)
+*sbxrun*(1), *sbxrun-sh*(1), *sbxrun-profile*(5), *sbxrun-security*(7)

@@ -44,7 +44,7 @@ The caller itself is not in the sandbox.
 
 Claude Code
 	*cd* lasts, within the project. Its file tools act on the host, and do not see the session's _/tmp_. Hooks and stdio MCP
-	servers run in the sandbox, which has _~/.claude/hooks_; give them other files with *mounts.read_only*, and variables with
+	servers run in the sandbox. If _~/.claude/hooks_ exists, they get it, in a session of their own. Give them other files with *mounts.read_only*, and variables with
 	*run.pass_env*. A *PreToolUse*, *PermissionRequest* or *UserPromptSubmit* hook that fails in any way blocks.
 
 npm

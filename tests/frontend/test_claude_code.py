@@ -81,9 +81,9 @@ def task(top):
 
 
 def test_task_ends_as_it_does_with_no_sandbox(make_caller):
-    ends = []
-    for is_sandboxed in False, True:
-        place = Workplace(make_caller("user"))
+    ends, places = [], [Workplace(make_caller("user")) for _ in range(2)]
+    shutil.copytree(*(place.caller.folder / "registry" for place in places), dirs_exist_ok=True)
+    for place, is_sandboxed in zip(places, [False, True]):
         results = place.agent(task(place.path), is_sandboxed)
         assert len(results) == 30 and not [result for result in results if result["failed"]]
         said = [result["text"] for call, result in zip(task(place.path), results) if isinstance(call, str)]
@@ -122,7 +122,7 @@ def test_users_guard_hook_runs_or_blocks(user, hook, verdicts):
     hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": str(guard)}]}],
              "Stop": [{"hooks": [{"type": "command", "command": "no-such-command"}]}]}
     user.write(".claude/settings.json", json.dumps({"hooks": hooks}))
-    results = place.agent(["touch allowed", "touch forbidden"])
+    results = place.agent([f"touch allowed; ! cat {guard}", "touch forbidden"])
     assert [result["failed"] for result in results] == verdicts, results
     assert ("mounts.read_only" in results[0]["text"]) == verdicts[0]
     assert not (place.path / "forbidden").exists()

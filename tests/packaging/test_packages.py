@@ -47,6 +47,8 @@ def test_install_and_deb_from_a_git_url(user, tmp_path):
     make("deb", "CFLAGS=-O0", folder=work / "clone")
     subprocess.run(["dpkg-deb", "--extract", *work.glob("clone/build/sbxrun_*.deb"), work / "unpacked"], check=True)
     packaged = shutil.copy(work / "unpacked/usr/bin/sbxrun", tmp_path / "packaged")
+    for folder in "clone", "prefix/bin", "unpacked/usr/bin":
+        assert (work / folder / "sbxrun-sh").readlink().name == "sbxrun"
     shutil.rmtree(work)
     assert_works_alone(user, installed)
     assert_works_alone(user, packaged)

@@ -116,6 +116,8 @@ static void recognise_claude_code(struct shell_call *call)
         call->is_string = true;
     } else if (variable("CLAUDE_CODE_SHELL_PREFIX") && variable("CLAUDE_PROJECT_DIR")) {
         call->start = variable("CLAUDE_PROJECT_DIR");
+        const char *own = folder_from("CLAUDE_CONFIG_DIR", in_home(".claude"));
+        call->needed_folder = own && has(own, "hooks") ? path_join(own, "hooks") : NULL;
         call->is_guard = is_guards_event();
         call->is_string = true;
     }

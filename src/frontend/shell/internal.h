@@ -5,11 +5,12 @@
 #include "result/result.h"
 
 struct shell_call {
-    string_list args;    /* for the shell in the sandbox */
-    const char *string;  /* the only argument, if that is no option; or NULL */
-    const char *start;   /* where the search for the project starts, if not in the current folder */
-    const char *project; /* its real path */
-    string_list passed;  /* names of the caller's variables that go with the step */
+    string_list args;          /* for the shell in the sandbox */
+    const char *string;        /* the only argument, if that is no option; or NULL */
+    const char *start;         /* where the search for the project starts, if not in the current folder */
+    const char *project;       /* its real path */
+    string_list passed;        /* names of the caller's variables that go with the step */
+    const char *needed_folder; /* of the host's, which only this kind of call may read; or NULL */
     /* Where the caller expects the command's last folder, and the file in the sandbox's /tmp that has it. */
     const char *cwd_file, *own_cwd_file;
     bool is_string; /* even if it names a file */

@@ -161,6 +161,10 @@ static int prepare(struct shell_call *call, struct request *request, struct erro
     const char *here = path_real(".");
     if (load_profile(&opening.profile, call->project, error) < 0)
         return -1;
+    if (call->needed_folder && !passes_through(call->needed_folder, call->project) &&
+        profile_override(&opening.profile, arena_format("mounts.read_only=%s", call->needed_folder),
+                         SHELL_PROGRAM, error) < 0)
+        return -1;
     request->args = call->args;
     request->search_path = split_path(call->project, &opening.profile);
     if (project_session_join(&opening, request, error) < 0)
