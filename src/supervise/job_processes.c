@@ -69,6 +69,15 @@ static bool compare_age(int process, void *context)
     return false;
 }
 
+bool processes_are_several(const struct job_processes *processes)
+{
+    size_t count = 0;
+    scoped_dir listing = open_listing(processes->proc, ".");
+    for (struct dirent *entry; listing && count < 2 && (entry = next_entry(listing));)
+        count += strtol(entry->d_name, NULL, 10) > processes->last_own;
+    return count > 1;
+}
+
 pid_t processes_find_oldest(const struct job_processes *processes)
 {
     struct oldest oldest = {0};

@@ -16,6 +16,7 @@ struct file_id {
 
 typedef ARRAY(struct file_id) file_id_list;
 
+bool processes_are_several(const struct job_processes *processes);
 /* The pid of the one that started first. */
 pid_t processes_find_oldest(const struct job_processes *processes);
 /* Whether a thread is running, or waits only for a core or the disk. */

@@ -44,6 +44,8 @@ bool supervisor_await_writers(struct supervisor *supervisor, int fd, nanoseconds
     struct leftovers writers = writers_of(supervisor);
     if (supervisor->backend->host != supervisor->backend->job)
         return await_release(supervisor);
+    if (!processes_are_several(&writers.processes))
+        return true;
     writers.processes.left_out = processes_find_oldest(&writers.processes);
     leftovers_start(&writers, deadline);
     nanoseconds have_started = clock_now() + STARTING_TIME;

@@ -6,6 +6,7 @@
 #include "output/live_file.h"
 #include "output/output.h"
 #include "run/session/files.h"
+#include "run/unfinished.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/remove.h"
@@ -147,6 +148,16 @@ static void forget_open_files(struct result *result)
     result->unfinished.count = kept;
 }
 
+/* Most steps leave nothing in /out but their value, and then no copy has to be made. */
+static bool is_empty_without_value(struct run *run, const struct output_spec *contract)
+{
+    int scratch = run->request->session->scratch;
+    if (contract->has_value)
+        output_take_value(scratch, run->policy.spec.limits.kept_stdout, run->result);
+    scoped_dir out = open_listing(scratch, SCRATCH_OUT);
+    return out && !next_entry(out) && !errno;
+}
+
 void step_collect(struct run *run)
 {
     const struct session *session = run->request->session;
@@ -154,16 +165,21 @@ void step_collect(struct run *run)
     struct result *result = run->result;
     struct error error;
     scoped_fd lock = records_lock(session);
-    scoped_fd copy = records_make_folder(session, COPY);
     struct taking taking = {.contract = contract,
                             .is_wanted = run->destination >= 0 || contract->wants_content,
                             .has_lost_writers = result->state_lost,
                             .bytes_left = contract->max_size,
                             .before = stamps_read(session, SEEN_RECORD)};
+    forget_open_files(result);
+    if (result->status != STATUS_CANCELLED && is_empty_without_value(run, contract) && !taking.before.count &&
+        !contract->require.count) {
+        unfinished_allow_delivery(contract, result);
+        return;
+    }
+    scoped_fd copy = records_make_folder(session, COPY);
     create_as_job(&session->identity);
     int outcome = take(&taking, session, copy, &error);
     create_as_caller(&session->identity);
-    forget_open_files(result);
     if (result->status == STATUS_CANCELLED)
         outcome = 0;
     else if (outcome == 0)
