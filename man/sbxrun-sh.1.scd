@@ -30,7 +30,7 @@ session's next command that fails.
 # ENVIRONMENT
 
 *SBXRUN_PROJECT*
-	The project's absolute path. By default it is the nearest folder upwards with a _.git_, or else the current folder, and never
+	The project's folder. By default it is the nearest folder upwards with a _.git_, or else the current folder, and never
 	a home folder. A job can make a _.git_, so one within a repository where jobs have worked does not count, and one within any
 	other such folder needs this variable. The current folder must be in the project.
 

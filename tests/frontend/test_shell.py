@@ -33,6 +33,7 @@ def test_each_form_of_call(project):
     outside = project.caller.write("outside.sh", 'echo "$0|$1"; false; echo on')
     assert project.call("-c", 'echo "$0|$1|$#"', "name", "a b", "-c").stdout == "name|a b|2\n"
     assert project.call("echo lone; echo string").stdout == "lone\nstring\n"
+    assert project.call("/bin/pwd").stdout == f"{project.path}\n"
     assert project.call("args.sh", "x").stdout == "args.sh|x\n"
     assert project.call(outside, "x").stdout == f"{outside}|x\non\n"
     assert project.call("-e", "-o", "pipefail", outside).stdout == f"{outside}|\n"
@@ -67,6 +68,38 @@ def test_first_calls_at_once_share_one_session(project):
     assert [(*call.communicate(), call.returncode) for call in calls] == [(b"", b"", 0)] * 6
     assert project.output("ls /tmp/own-* | wc -l") == "6"
     assert len(project.sessions()) == 1
+
+
+def test_server_outlasts_its_command_until_the_session_is_idle(project):
+    project.output("python3 -m http.server 8000 >/dev/null 2>&1 &")
+    assert project.output("curl -s --retry 20 --retry-connrefused --retry-delay 1 http://127.0.0.1:8000/README") == "hello"
+    first = project.sessions()
+    project.caller.write(".config/sbxrun/profiles/brief.ini", "[profile]\nextends = dev\n[session]\nidle = 1s\n")
+    project.output("true", env={"SBXRUN_PROFILE": "brief"})
+    wait_until(lambda: project.sessions() == first)
+
+
+def test_forget_ends_every_session_and_its_commands(project):
+    project.output("true", env={"SBXRUN_PROFILE": "ci"})
+    with project.caller.start_outside(project.shell, "-c", "touch made; echo up; sleep 77", cwd=project.path) as call:
+        call.stdout.readline()
+        assert len(opened := project.sessions()) == 2
+        project.caller.run("--forget", cwd=project.path, check=True)
+        assert call.wait(20) != 0
+    assert not [session for session in opened if session in project.caller.run("--list-sessions").stdout]
+    assert not list(project.caller.folder.glob(".local/state/sbxrun/project-*"))
+
+
+def test_version_managers_choice_picks_another_session(project):
+    caller = project.caller
+    manager = caller.write(".pyenv/libexec/pyenv", '#!/bin/sh\necho "${PYENV_VERSION-$(cat "$PYENV_ROOT/version")}"', 0o755)
+    caller.mkdir(".pyenv/versions")
+    shim = caller.write(".pyenv/shims/chosen", f'#!/bin/sh\nexec "{manager}" exec chosen', 0o755)
+    env = {"PATH": f"{shim.parent}:/usr/bin:/bin"}
+    for version in "12":
+        caller.write(".pyenv/new", version).rename(caller.folder / ".pyenv/version")
+        assert project.output("chosen", env=env) == version
+    assert project.output("chosen", env={**env, "PYENV_VERSION": "3"}) == "3"
 
 
 def test_ended_session_is_opened_again_whoever_has_its_name(project):

@@ -5,6 +5,7 @@
 #include "policy/in_place/scan.h"
 #include "result/json.h"
 #include "run/in_place/recorder.h"
+#include "run/session/session.h"
 #include "util/path.h"
 
 #include <errno.h>
@@ -177,7 +178,8 @@ int mode_forget(const struct options *options)
 {
     struct command command;
     struct error error;
-    if (find_project(options, &command, &error) < 0)
+    if (find_project(options, &command, &error) < 0 ||
+        project_sessions_close(command.project.top, &error) < 0)
         return say_error(&error);
     undo_take_rights();
     return undo_forget(command.project.top, &error) < 0 ? say_error(&error) : 0;

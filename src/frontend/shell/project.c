@@ -68,11 +68,9 @@ static int check_way_here(const char *here, struct error *error)
 int shell_find_project(struct shell_call *call, struct error *error)
 {
     const char *named = variable("SBXRUN_PROJECT"), *here = path_real(".");
-    const char *start = named ? named : call->start ? call->start : ".";
+    const char *start = path_join(call->start ? call->start : ".", named ? named : ".");
     if (!here)
         return fail_errno(error, "cannot find the current folder");
-    if (named && named[0] != '/' && !same(named, "."))
-        return fail(error, "SBXRUN_PROJECT must be an absolute path, and not %s", named);
     if (!(call->project = path_real(start)))
         return fail_errno(error, "%scannot use %s", named ? "SBXRUN_PROJECT: " : "", start);
     if (!named && (check_way_here(here, error) < 0 || search_from(call->project, &call->project, error) < 0))

@@ -44,6 +44,16 @@ static size_t skip_options(const string_list *args, bool *has_script)
     return MIN(at, args->count);
 }
 
+static bool is_script(const char *name)
+{
+    struct stat status;
+    char start[5] = "";
+    if (stat(name, &status) < 0 || !S_ISREG(status.st_mode))
+        return false;
+    read_text_at(AT_FDCWD, name, start, sizeof start);
+    return !same(start, "\177ELF");
+}
+
 /* The sandbox lacks a script from outside the project, so it gets the text. The project's own is opened in
  * the sandbox, since it may be a job's link to a secret. */
 static int place_script(struct shell_call *call, struct error *error)
@@ -52,9 +62,8 @@ static int place_script(struct shell_call *call, struct error *error)
     size_t at = skip_options(&call->args, &has_script);
     if (!has_script || at == call->args.count)
         return 0;
-    struct stat status;
     const char *name = call->args.items[at], *path = path_tidy(path_join(path_real("."), name));
-    bool is_string = call->string && (call->is_string || stat(name, &status) < 0 || !S_ISREG(status.st_mode));
+    bool is_string = call->string && (call->is_string || !is_script(name));
     scoped_buffer text = {.limit = MAX_SCRIPT_BYTES};
     if (!is_string && passes_through(path, call->project))
         return 0;
@@ -200,7 +209,7 @@ int shell_main(int argc, char **argv)
                                .caller = {.stdin_fd = -1, .signal_fd = -1, .hangup_fd = -1}};
     /* A makefile or a script may name us again. */
     if (access(INSIDE_MARK, F_OK) == 0) {
-        if (call.string && access(call.string, F_OK) < 0)
+        if (call.string && !is_script(call.string))
             execl(request.name, request.name, "-c", call.string, (char *)NULL);
         argv[0] = arena_string(request.name);
         execv(request.name, argv);
@@ -213,9 +222,11 @@ int shell_main(int argc, char **argv)
     else
         run(&request, &result);
     int cancel_signal = result.cancel_signal ? result.cancel_signal : signals_pending_cancel();
+    if (!cancel_signal)
+        signals_give_back();
+    if (!cancel_signal || result.lost_data)
+        shell_report(call.project, request.session, &result);
     if (cancel_signal)
         signals_die_of(cancel_signal);
-    signals_give_back();
-    shell_report(call.project, request.session, &result);
     return callers_finish(&call, request.session, result.exit_status);
 }

@@ -14,8 +14,10 @@
 #include <sys/file.h>
 
 #define SESSIONS "sessions"
+/* Each step shares a lock on this file until its process ends. */
+#define STEPS "steps"
 
-enum { MAX_JOIN_TRIES = 4 };
+enum { MAX_JOIN_TRIES = 4, STEPS_TIMEOUT_MS = 10000, RETRY_MS = 10 };
 
 static int open_sessions(const char *project, bool makes_it, struct error *error)
 {
@@ -92,8 +94,10 @@ int project_session_join(const struct request *opening, struct request *request,
         return -1;
     for (int tries = 1;; tries++) {
         if (read_id(sessions, key, id)) {
-            if (session_join(id, request, error) == 0)
+            if (session_join(id, request, error) == 0) {
+                flock(open_beneath(sessions, STEPS, O_RDONLY | O_CREAT, 0600), LOCK_SH | LOCK_NB);
                 return 0;
+            }
             /* EAGAIN: someone has taken a dead session's name, and accepts nobody. */
             if (error->number != ECONNREFUSED && error->number != EAGAIN)
                 return -1;
@@ -123,5 +127,12 @@ int project_sessions_close(const char *project, struct error *error)
         if (read_id(sessions, entry->d_name, id) && session_close(id, error) < 0 &&
             error->number != ECONNREFUSED)
             return -1;
+    /* A step that was running still records what it changed. */
+    scoped_fd steps = open_beneath(sessions, STEPS, O_RDONLY, 0);
+    for (int waited = 0; steps >= 0 && flock(steps, LOCK_EX | LOCK_NB) < 0; waited += RETRY_MS) {
+        if (waited >= STEPS_TIMEOUT_MS)
+            return fail(error, "a command of sbxrun-sh has not ended in %s; end it first", project);
+        usleep(RETRY_MS * 1000);
+    }
     return 0;
 }
