@@ -175,6 +175,13 @@ def test_success_is_silent_and_a_warning_comes_once(project):
     assert ".mcp.json" in project.call("-c", "echo {} > .mcp.json", env=env).stderr
 
 
+def test_limit_is_named_and_the_next_command_runs(project):
+    project.caller.write(".config/sbxrun/profiles/dev.ini", "[profile]\nextends = dev\n[limits]\nmemory = 64M\n")
+    done = project.call("python3 -c 'import time; a = b\"x\" * 200_000_000; time.sleep(9)'")
+    assert done.returncode == 137 and "limits.memory" in done.stderr and "profiles/dev.ini" in done.stderr
+    assert project.output("echo again") == "again"
+
+
 def test_make(project):
     project.write("Makefile", "export MADE := by make\nall: one two\n\t@+$(MAKE) -s -C sub\n"
                   'one two:\n\t@echo "$$MADE $${CALLERS-hidden}" > $@; ! cat ../private 2>/dev/null\n')

@@ -48,6 +48,14 @@ void shell_report(const char *project, const struct session *session, struct res
         scoped_fd file = project_session_open_notes(project, session);
         result->warnings = record_warnings(file, result->warnings, has_failed);
     }
-    result->state_lost &= has_failed;
+    bool names_option = false;
+    FOR_EACH (hint, result->hints)
+        names_option |= strstr(*hint, " -") != NULL;
+    if (names_option)
+        PUSH(result->hints,
+             "sbxrun-sh takes none of sbxrun's options; put such a setting in "
+             "~/.config/sbxrun/profiles/dev.ini, with extends = dev, or in your SBXRUN_PROFILE");
+    /* The verdict has said so already. */
+    result->state_lost = false;
     say_result(result, has_failed ? SAY_ALL : SAY_LOSSES);
 }
