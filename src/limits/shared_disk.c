@@ -59,7 +59,7 @@ static struct disk_period begin_period(const struct shared_disk *disk)
 struct count {
     nanoseconds start;
     struct disk_use found, enough;
-    uid_t owner;
+    const struct view_entry *folder;
     void *seen;
 };
 
@@ -99,8 +99,11 @@ static int count_entry(const struct walk_entry *entry, void *context, struct err
     count_file(count, &file);
     if (exceeds(count->found, count->enough))
         return fail(error, "enough");
-    bool is_closed_to_job = entry->type == DT_DIR && file.stx_uid != count->owner &&
+    bool is_closed_to_job = entry->type == DT_DIR && file.stx_uid != count->folder->owner &&
                             faccessat(entry->folder, entry->name, R_OK | X_OK, AT_EACCESS) < 0;
+    /* An overlay's own folder has no permissions. */
+    is_closed_to_job |= same(count->folder->target, LASTING_UPPERS) && entry->depth == 4 &&
+                        ends_with(entry->path, "/work/work");
     return is_closed_to_job ? WALK_SKIP : WALK_ENTER;
 }
 
@@ -121,7 +124,7 @@ static void count_deleted_files(const struct shared_disk *disk, struct count *co
         scoped_dir listing = open_listing(AT_FDCWD, arena_format("/proc/%d/fd", *pid));
         for (struct dirent *entry; listing && (entry = next_entry(listing));)
             if (statx(dirfd(listing), entry->d_name, 0, STATX_BASIC_STATS | STATX_BTIME, &file) == 0 &&
-                !file.stx_nlink && is_on(disk, makedev(file.stx_dev_major, file.stx_dev_minor)))
+                !file.stx_nlink)
                 count_file(count, &file);
     }
     free(processes.items);
@@ -139,7 +142,7 @@ static struct disk_use find_others(const struct shared_disk *disk, struct disk_p
     count_deleted_files(disk, &count);
     FOR_EACH (entry, disk->sandbox->spec->view) {
         scoped_fd top = entry->kind == VIEW_SHARED ? open(entry->source, O_PATH | O_CLOEXEC) : -1;
-        count.owner = entry->owner;
+        count.folder = entry;
         if (top >= 0 &&
             walk_folder(top, &(struct walk){.visit = count_entry, .context = &count}, &(struct error){0}) < 0)
             count.found = fall;

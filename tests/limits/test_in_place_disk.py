@@ -55,6 +55,16 @@ def test_holes_and_another_programs_writes_do_not_count(caller):
     assert on_own_disk(caller, other + run("job"))[0]["status"] == "ok"
 
 
+def test_lasting_home_and_caches_count(user):
+    user.outside("sh", "-c", "mkdir -p .npm/_cacache; echo x > .npm/_cacache/file", check=True)
+    start = "export XDG_STATE_HOME=$PWD/../state; "
+    step = "$SBXRUN --json -p dev -t 30 -s limits.disk=8M -w . -c '%s';"
+    other = "(until [ -e started -o ! -e /proc/$$ ]; do sleep 0.02; done; head -c 20M /dev/zero > ../other; touch done) &"
+    script = start + step % "head -c 20M /dev/zero > ~/big" + step % "head -c 20M /dev/zero > ~/.npm/_cacache/big"
+    script += other + step % "touch started; until [ -e done ]; do sleep 0.05; done"
+    assert [result["status"] for result in on_own_disk(user, script)] == ["disk", "disk", "ok"]
+
+
 def test_space_cannot_be_reserved_at_once(caller):
     project = Project(caller)
     assert "not supported" in project.sh("fallocate -l 1M f")["stderr"]

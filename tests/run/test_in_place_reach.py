@@ -1,12 +1,13 @@
 """-w: the job changes nothing outside the project, what was hidden stays hidden, and ordinary work goes on."""
 import os
 import shutil
+import signal
 import socket
 import stat
 
 import pytest
 
-from harness import output_of, wait_until
+from harness import descendants, output_of, wait_until
 from project import Project
 
 KEY = "API_KEY=sk-live-4f9a8b7c6d5e4f3a2b1c0d9e\n"
@@ -147,6 +148,24 @@ def test_secret_that_the_host_saves_is_covered_at_once(project, before, name, sa
     with project.start(busy_until_unreadable(name)) as job:
         wait_until((project.path / "started").exists)
         project.outside(save)
+        assert job.wait() == 0
+
+
+def test_secret_is_covered_after_the_queue_of_events_overflows(user):
+    project = Project(user)
+    with open("/proc/sys/fs/inotify/max_queued_events") as setting:
+        events = int(setting.read())
+    if events > 100000:
+        pytest.skip("the queue is too long to fill")
+    with project.start(busy_until_unreadable("lib/prod.conf")) as job:
+        wait_until((project.path / "started").exists)
+        own = os.readlink("/proc/self/ns/pid")
+        guard = next(pid for pid in descendants(job.pid) if os.readlink(f"/proc/{pid}/ns/pid") == own)
+        os.kill(guard, signal.SIGSTOP)
+        for i in range(events + 10):
+            os.utime(project.path / ("README", "started")[i % 2])
+        project.write("lib/prod.conf", KEY)
+        os.kill(guard, signal.SIGCONT)
         assert job.wait() == 0
 
 

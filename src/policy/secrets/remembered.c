@@ -12,6 +12,8 @@
 
 #define LIST "hidden-paths"
 
+enum { MANY_PATHS = 1000 };
+
 static string_list read_list(int folder, const char *name)
 {
     scoped_buffer text = {.limit = GIB};
@@ -37,10 +39,11 @@ int remember_secrets(int folder, const string_list *paths, struct error *error)
     FOR_EACH (path, *paths)
         PUSH(all, *path);
     SORT(all, compare_paths);
-    /* An editor may have moved a file away for a moment, so a path stays for as long as its folder does. */
+    /* An editor may have moved a file away for a moment, so a short list keeps a path for as long as its
+     * folder is there. */
     FOR_EACH (path, all)
         if ((path == all.items || !same(path[-1], *path)) &&
-            (access(path_parent(*path), F_OK) == 0 || errno != ENOENT))
+            (access(all.count > MANY_PATHS ? *path : path_parent(*path), F_OK) == 0 || errno != ENOENT))
             buffer_add(&text, *path, strlen(*path) + 1);
     free(all.items);
     scoped_fd file = openat(folder, LIST ".new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
