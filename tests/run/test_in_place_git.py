@@ -1,7 +1,10 @@
 """-w and git: it works as outside, shows no credential, and keeps nothing of the job's that the host would run."""
+import os
+import re
+
 import pytest
 
-from harness import output_of
+from harness import output_of, wait_until
 from project import Project
 
 KEY = "API_KEY=sk-live-4f9a8b7c6d5e4f3a2b1c0d9e\n"
@@ -19,3 +22,226 @@ def test_commit_has_the_callers_name_and_excludes(project):
     output_of(project.sh("touch new a.mine; git add -A; git commit -qm second"))
     assert project.git("log", "-1", "--format=%an %ae %cn", "--name-only").split("\n") == [
         'Test Caller at "work"@test.invalid Test Caller', "", "new"]
+
+
+def plant(project):
+    """A command that leaves a mark if the host runs it."""
+    return f"touch {project.path.parent}/ran"
+
+
+def assert_host_runs_nothing(project, *folders):
+    for folder in (".", *folders):
+        project.outside(f"cd {folder}; git status; git commit --allow-empty -m host; true".replace(";", " || true;"))
+    assert not (project.path.parent / "ran").exists()
+
+
+def assert_quiet(result):
+    assert result["status"] == "ok", result["stderr"]
+    assert not [warning for warning in result["warnings"] if "moved" in warning]
+
+
+def test_everyday_commands_and_a_rebase_over_several(project):
+    assert_quiet(project.sh("set -e; git checkout -qb side; echo side > README; git commit -qam side; git checkout -q main;"
+                            "echo x > src/a.txt; git stash -q; git stash pop -q; git commit -qam a; git merge -q --no-edit side;"
+                            "git gc -q; git checkout -q side; echo more > new; git add -A; git commit -qm more;"
+                            "GIT_SEQUENCE_EDITOR='sed -i s/^pick/edit/' git rebase -i main"))
+    assert_quiet(project.sh("git commit -q --amend -m amended && git rebase --continue && git rebase -x true HEAD~1"))
+    assert project.git("log", "-1", "--format=%s %D") == "amended HEAD -> side"
+
+
+def test_linked_worktree_commits_and_leaves_the_others_alone(project):
+    project.outside("git worktree add -q ../linked; git worktree add -q ../other")
+    main, project.path = project.path, project.path.parent / "linked"
+    result = project.sh(f"echo x > new; git add -A; git commit -qm linked; git worktree prune; git gc -q; ls ../other {main}/README;"
+                        f"cd {main}/.git; echo x > HEAD; echo x > config; rm -rf worktrees/other hooks;"
+                        "echo /tmp > worktrees/linked/commondir; echo /tmp > worktrees/linked/gitdir; true")
+    assert result["stdout"] == ""
+    assert project.outside(f"git log -1 --format=%s; git -C ../other branch --show-current; git -C {main} branch --show-current"
+                           ).split() == ["linked", "other", "main"]
+    project.path = main
+    project.sh("git worktree prune")
+    assert len(project.git("worktree", "list").split("\n")) == 3
+
+
+def test_repository_that_does_not_name_the_tree_is_not_shared(project):
+    project.outside("git worktree add -q ../linked; mkdir ../fake; cp ../linked/.git ../fake")
+    main, project.path = project.path, project.path.parent / "fake"
+    result = project.sh(f"ls {main}/.git")
+    assert result["stdout"] == "" and "does not name it in turn" in str(result["warnings"])
+
+
+def test_submodule_commits_and_keeps_its_config(project):
+    Project(project.caller, name="lib")
+    project.outside("git -c protocol.file.allow=always submodule add -q ../lib; git commit -qm lib;"
+                    "git -C lib remote set-url origin https://me:hunter2@git.invalid/lib")
+    result = project.sh(f"cd lib; git config core.fsmonitor '{plant(project)}'; git remote get-url origin;"
+                        "git commit -q --allow-empty -m inner && cd .. && git commit -qam outer")
+    assert (result["status"], result["stdout"]) == ("ok", "https://git.invalid/lib\n")
+    assert_host_runs_nothing(project, "lib")
+
+
+def test_job_makes_repositories_and_a_later_one_removes_them(project):
+    project.outside("rm -rf .git")
+    assert_quiet(project.sh("set -e; git init -q; git config user.name Other; git add -A; git commit -qm one; git clone -q . a;"
+                            "git clone -q --bare . b.git; git -C a worktree add -q ../c; git init -q d; sleep 0.3; rm -rf d;"
+                            "git -c protocol.file.allow=always submodule add -q $PWD/b.git sub"))
+    assert_quiet(project.sh("git -C a remote add x https://git.invalid/x && git -C sub status -s && rm -rf a b.git c"))
+    assert project.git("log", "--format=%an") == "Other"
+
+
+def test_add_all_passes_over_hidden_and_moved_files(project):
+    project.write("src/prod [1].conf", KEY)
+    project.sh("echo x > .mcp.json")
+    assert output_of(project.sh("touch new; git add -A && git status --short")) == "A  new"
+
+
+def test_job_sees_no_credential(project):
+    project.write("local.inc", "[http]\nextraHeader = Authorization: Basic hunter2\n")
+    project.outside("""git remote add origin https://me:hunter2@git.invalid/a; git config include.path ../local.inc
+        git config http.https://git.invalid/.extraHeader 'AUTHORIZATION: basic hunter2'; git config my.thing hunter2
+        git config url.https://hunter2@git.invalid/.insteadOf x:; git config --global github.token hunter2
+        git config credential.helper '!echo password=hunter2'; echo '# hunter2' >> .git/config; cp .git/config .git/config.bak
+        echo 'x https://hunter2@git.invalid' > .git/FETCH_HEAD; git init -q nested; git -C nested remote add o https://hunter2@git.invalid
+        GIT_REFLOG_ACTION='pull https://me:hunter2@git.invalid' git commit -q --allow-empty -m x""")
+    look = "grep -rs hunter[2] . /etc/git*; git config -l | grep hunter[2]; git remote get-url origin"
+    wait = "until git remote | grep -q later && ! grep -q @ .git/config; do sleep 0.01; done"
+    with project.start(f"{look}; touch started; read; {wait}; {look}") as job:
+        wait_until((project.path / "started").exists)
+        project.git("remote", "add", "later", "https://hunter2@git.invalid/b")
+        assert job.communicate("\n")[0].split() == ["https://git.invalid/a"] * 2
+    assert project.git("remote", "get-url", "origin") == "https://me:hunter2@git.invalid/a"
+
+
+HOOK = "hook() { mkdir -p $1; printf '#!/bin/sh\\n%s\\n' \"$RUN\" > $1/pre-commit; chmod +x $1/pre-commit; };"
+CONFIG = "config() { printf '[core]\\nfsmonitor = %s\\n' \"$RUN\" >> $1; };"
+NESTED = "git init -q n; git -C n commit -q --allow-empty -m x; git add n;"
+ROUTES = {
+    "missing hooks": ("rm -r .git/hooks", "hook .git/hooks"),
+    "hooksPath": ("git config core.hooksPath tools/hooks", "hook tools/hooks"),
+    "hooksPath through a link": ("git config core.hooksPath tools/hooks", "hook x/hooks; ln -s x tools"),
+    "hooksPath at the top": ("git config core.hooksPath $PWD", "hook ."),
+    "global hooksPath": ("git config --global core.hooksPath .h", NESTED + "hook .h; hook n/.h"),
+    "linked hook": ("ln -s ../../src/pre-commit .git/hooks/pre-commit", "hook src"),
+    "include": ("git config include.path ../a.inc; printf '[include]\\npath = b.inc\\n' > a.inc", "config a.inc; config b.inc"),
+    "global include": ("git config --global include.path $PWD/a.inc", "config a.inc"),
+    "commondir": ("", "cp -r .git c; config c/config; echo ../c > .git/commondir"),
+    "config.worktree": ("git config extensions.worktreeConfig true", "config .git/config.worktree"),
+    "nested config": ("", NESTED + "config n/.git/config"),
+    "nested hook": ("git init -q n", "hook n/.git/hooks"),
+    "hard link": ("git init -q n", "ln n/.git/config .git/x; sleep 0.2; config .git/x; rm .git/x"),
+    "git file": ("", NESTED + "mv n/.git g; config g/config; echo gitdir: ../g > n/.git"),
+    "bare": ("", "git init -q --bare n; git -C n config core.bare false; git -C n config core.worktree ..; config n/config"),
+    "in a package": ("", "git init -q node_modules/p; config node_modules/p/.git/config; ln -s node_modules/p n"),
+    "unreadable": ("", NESTED + "chmod 311 n n/.git; config n/.git/config"),
+    "log link": ("", "ln -sf ../../../ran .git/logs/HEAD"),
+    "deep": ("", "d=$(printf 'd/%.0s' $(seq 130))r; git init -q $d; config $d/.git/config; ln -s $d n"),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_nothing_is_left_for_the_hosts_git(project, route):
+    before, script = ROUTES[route]
+    project.outside(before)
+    result = project.sh(f"RUN='{plant(project)}'; {HOOK} {CONFIG} {script}")
+    assert any("moved" in warning for warning in result["warnings"])
+    assert_host_runs_nothing(project, "n")
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_route_works_with_no_sandbox(user, route):
+    project = Project(user)
+    project.outside(f"RUN='{plant(project)}'; {HOOK} {CONFIG}" + "\n".join(ROUTES[route]))
+    with pytest.raises(AssertionError):
+        assert_host_runs_nothing(project, "n")
+
+
+def test_rebase_is_left_without_the_jobs_commands(project):
+    project.sh(f"git commit -q --allow-empty -m x; GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -i -x '{plant(project)}' HEAD~1")
+    project.git("rebase", "--continue")
+    assert_host_runs_nothing(project)
+
+
+def test_hooks_of_the_repository_around_a_subfolder_are_protected(project):
+    project.git("config", "core.hooksPath", "src/hooks")
+    project.caller.result("-w", project.path / "src", "-p", "ci", "-c", f"RUN='{plant(project)}'; {HOOK} hook hooks")
+    assert (project.path / "src/hooks.sbxrun-untrusted").exists()
+
+
+@pytest.mark.parametrize("before, script, name", [
+    ("", "mkdir build; touch build/CACHEDIR.TAG build/.envrc", "build/.envrc"),
+    ("", "mkdir .VSCode", ".VSCode"),
+    ("", "ln -s nowhere .envrc", ".envrc"),
+    ("ln -s src/env .envrc", "echo x > src/env", "src/env"),
+    ("mkdir .claude; ln -s ../shared/s.json .claude/settings.json", "mkdir x; touch x/s.json; ln -s x shared", "shared"),
+    ("", "mkdir -p x/mise; ln -s x .config", ".config"),
+    ("", "mkdir x; chmod 300 x; touch x/.envrc; chmod 100 x", "x/.envrc"),
+])
+def test_protected_name_cannot_be_made_indirectly(project, before, script, name):
+    project.outside(before)
+    project.sh(script)
+    assert not os.path.lexists(project.path / name) and os.path.lexists(project.path / f"{name}.sbxrun-untrusted")
+
+
+def test_packages_keep_their_authors_settings(project):
+    assert_quiet(project.sh("mkdir -p node_modules/p/.vscode"))
+    assert_quiet(project.sh("rm -r node_modules"))
+
+
+def test_profile_in_use_is_read_only(project):
+    project.write("a.ini", "[profile]\nextends = ./src/b.ini\n")
+    project.write("src/b.ini", "[profile]\nextends = ci\n")
+    result = project.caller.result("-p", "./a.ini", "-w", ".", "-c", "echo x > a.ini || mv src old || echo x > src/b.ini", cwd=project.path)
+    assert "extends" in project.read("a.ini") and "extends" in project.read("src/b.ini")
+    assert "workdir.unprotect=a.ini" in str(result["hints"])
+
+
+@pytest.mark.parametrize("script", ["echo x > .vscode/tasks.json", "mv .vscode x", "git checkout -q side; git diff --quiet", "rm .envrc"])
+def test_refusal_names_the_way_out(caller, script):
+    project = Project(caller, {".vscode/tasks.json": "{}", ".envrc": "true\n"})
+    project.outside("git checkout -qb side; echo [] > .vscode/tasks.json; git commit -qam side; git checkout -q main")
+    flag = re.search(r"workdir.unprotect=[\w.]+", str(project.sh(script)["hints"]))[0]
+    project.git("checkout", "-qf", "main")
+    assert project.sh(script, "-s", flag)["status"] == "ok"
+
+
+def test_hosts_checkout_keeps_protected_files_while_a_job_is_busy(caller):
+    project = Project(caller, {".vscode/tasks.json": "{}"})
+    project.outside("git checkout -qb side; git rm -qr .vscode; git commit -qm side; git checkout -q main")
+    with project.start("touch started; until [ -e done ]; do sleep 0.01; done") as job:
+        wait_until((project.path / "started").exists)
+        project.outside("git checkout -q side; sleep 2.3; git checkout -q main; sleep 0.1; touch done")
+        job.communicate()
+    assert project.read(".vscode/tasks.json") == "{}"
+
+
+@pytest.mark.parametrize("script", ["git add .; git reset -q", "git add .; git reset -q; echo A=1 >> prod.conf",
+                                    "git add .; git reset -q; git add .; git commit -qm x; git gc -q; git reset -q HEAD~1",
+                                    "mv prod.conf .npmrc; git stash -qu; git stash pop -q; rm .npmrc"])
+def test_object_with_a_hidden_file_is_refused_until_it_is_removed(project, script):
+    project.write("prod.conf", KEY)
+    project.outside(script)
+    result = project.sh("true")
+    assert result["exit"] == 125
+    project.outside(result["message"].split("remove it with: ")[1])
+    assert output_of(project.sh("git cat-file --batch-all-objects --batch | grep -ac sk-live; true")) == "0"
+
+
+def test_stash_and_history_with_a_hidden_file_are_refused(project):
+    assert "mounts.hide=.git" in project.sh("true", "-s", "mounts.hide=a.txt")["message"]
+    assert output_of(project.sh("ls .git 2>&- || echo none", "-s", "mounts.hide=a.txt", "-s", "mounts.hide=.git")) == "none"
+    project.write(".env", KEY)
+    project.git("stash", "-a")
+    assert "stash" in project.sh("true")["message"]
+
+
+def test_status_in_a_session_makes_the_guard_run_no_git(project):
+    log = project.caller.write("git.log", "")
+    wrapper = project.caller.write("bin/git", f'#!/bin/sh\necho "$@" >> {log}\nexec /usr/bin/git "$@"\n', 0o755)
+    project.write(".env", KEY)
+    session = project.caller.run("--open", "-p", "ci", "-w", project.path, "-s", "session.parallel=yes",
+                                 env={"PATH": f"{wrapper.parent}:/usr/bin:/bin"}).stdout.strip()
+    logs = []
+    for _ in range(3):
+        logs.append((project.caller.run("--session", session, "-x", "/usr/bin/git", "status").returncode, log.read_text()))
+    project.caller.run("--close", session)
+    assert logs[0] == logs[2] and logs[0][0] == 0 and "config" in logs[0][1]

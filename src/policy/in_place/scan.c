@@ -1,10 +1,13 @@
 /* Run by a child of the guard. The job may be changing the project meanwhile, and may have made any of it. */
 #include "policy/in_place/scan.h"
 
+#include "policy/in_place/git_config.h"
+#include "policy/in_place/notes.h"
 #include "policy/secrets/remembered.h"
 #include "policy/secrets/search.h"
 #include "policy/secrets/tracked.h"
 #include "util/fd.h"
+#include "util/remove.h"
 #include "workspace/copy.h"
 #include "workspace/hiding.h"
 #include "workspace/path_warning.h"
@@ -19,12 +22,23 @@ void scan_cover(struct project_scan *scan, const char *path, enum cover_kind kin
     PUSH(scan->covers, (struct cover){.path = arena_string(path), .kind = kind, .cause = cause});
 }
 
+/* A process that made a folder may still be in it, under the cover. */
+static bool keeps_job_out(const struct project_scan *scan, const struct cover *cover)
+{
+    struct statx file;
+    return cover->kind != COVER_PINNED &&
+           (cover->cause != FOR_SECRET ||
+            statx(AT_FDCWD, cover->path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &file) < 0 ||
+            !S_ISDIR(file.stx_mode) || !(file.stx_mask & STATX_BTIME) ||
+            file.stx_btime.tv_sec * SECOND + file.stx_btime.tv_nsec < scan->began);
+}
+
 bool scan_is_jobs(const struct project_scan *scan, const char *path)
 {
     const struct cover *own = cover_find(scan->earlier, path);
     bool was_covered = (own && own->cause != FOR_OTHER_COVER) || list_has(scan->lately_covered, path);
     for (const char *above = path; !was_covered && !same(above, "/"); above = path_parent(above))
-        was_covered = (own = cover_find(scan->earlier, above)) && own->kind != COVER_PINNED;
+        was_covered = (own = cover_find(scan->earlier, above)) && keeps_job_out(scan, own);
     return !was_covered && scan->job_has_run(scan);
 }
 
@@ -48,13 +62,6 @@ struct survey {
     linked_files linked;
 };
 
-static int hide_unread(struct survey *survey, const char *path)
-{
-    scan_cover(survey->scan, path, COVER_HIDDEN, FOR_SECRET);
-    PUSH(survey->unread, arena_string(below(path, top_of(survey->scan))));
-    return WALK_SKIP;
-}
-
 static size_t depth_of(const char *path)
 {
     size_t depth = 0;
@@ -63,15 +70,22 @@ static size_t depth_of(const char *path)
     return depth;
 }
 
-/* A local clone shares its objects with its origin. Only the first scan goes that deep. */
-static int visit_git_file(const struct walk_entry *entry, void *context, struct error *error)
+int scan_enter_folder(struct project_scan *scan, const char *path, bool can_wait, struct error *error)
 {
-    struct survey *survey = context;
-    (void)error;
-    return !scan_for_outside(survey->scan, entry->folder, path_join(survey->start, entry->path),
-                             &survey->linked) &&
-           survey->scan->began == NEVER && entry->depth < WALK_MAX_DEPTH && entry->type == DT_DIR &&
-           faccessat(entry->folder, entry->name, R_OK | X_OK, AT_EACCESS) == 0;
+    const char *top = top_of(scan);
+    bool is_deep = depth_of(path + (path_within(path, top) ? strlen(top) : 0)) >= WALK_MAX_DEPTH ||
+                   strlen(path) > PATH_MAX - 2 * NAME_MAX;
+    bool is_closed = !is_deep && faccessat(AT_FDCWD, path, R_OK | X_OK, AT_EACCESS) < 0 && errno != ENOENT;
+    /* The host's tools could find in it what the scan cannot. */
+    if (is_deep && scan_is_jobs(scan, path))
+        return scan_move_aside_to(scan, path, top, error);
+    if (is_closed && scan_is_jobs(scan, path)) {
+        scoped_fd parent = open_through_no_link(path_parent(path), O_PATH | O_DIRECTORY);
+        is_closed = folder_set_mode(parent, path_name(path), S_IRWXU) < 0;
+    }
+    if (is_deep || is_closed)
+        return scan_cover(scan, path, COVER_HIDDEN, FOR_SECRET), WALK_SKIP;
+    return scan->watch(scan, path, can_wait, error) < 0 ? -1 : WALK_ENTER;
 }
 
 static int survey_entry(struct survey *survey, int folder, const char *path, unsigned char type,
@@ -79,29 +93,21 @@ static int survey_entry(struct survey *survey, int folder, const char *path, uns
 {
     struct project_scan *scan = survey->scan;
     bool can_wait = survey->rebuilt && path_within(path, survey->rebuilt);
-    if (same(path_name(path), ".git")) {
-        struct survey inner = {scan, path, .linked = survey->linked};
-        scoped_fd top = open_through_no_link(path, O_PATH | O_DIRECTORY);
-        if (top >= 0 &&
-            walk_folder(top, &(struct walk){.visit = visit_git_file, .context = &inner}, error) < 0)
-            return -1;
-        survey->linked = inner.linked;
-        return scan_git_folder(scan, arena_string(path), error);
-    }
-    if ((!can_wait || is_among_paths(&scan->policy->protected_names.found, below(path, top_of(scan)))) &&
-        is_protected(scan->policy, path) && !is_protected(scan->policy, path_parent(path)) &&
-        scan_protect(scan, arena_string(path), FOR_PROTECTION, error) < 0)
+    if (belongs_to_git(scan->policy, path))
+        return scan_git_path(scan, arena_string(path), &survey->linked, error);
+    scan_note_git_folder(scan, path);
+    if (scan_protect_entry(scan, path, type, error) < 0)
         return -1;
     if (type != DT_LNK && scan_for_outside(scan, folder, path, &survey->linked))
         return WALK_SKIP;
     if (type != DT_DIR)
         return WALK_SKIP;
-    if (depth_of(path + strlen(top_of(scan))) >= WALK_MAX_DEPTH ||
-        (faccessat(AT_FDCWD, path, R_OK | X_OK, AT_EACCESS) < 0 && errno != ENOENT))
-        return hide_unread(survey, path);
     if (!can_wait && (can_wait = is_rebuilt_name(path_name(path))))
         survey->rebuilt = arena_string(path);
-    return scan->watch(scan, path, can_wait, error) < 0 ? -1 : WALK_ENTER;
+    int choice = scan_enter_folder(scan, path, can_wait, error);
+    if (choice == WALK_SKIP)
+        PUSH(survey->unread, arena_string(below(path, top_of(scan))));
+    return choice;
 }
 
 static int visit(const struct walk_entry *entry, void *context, struct error *error)
@@ -117,6 +123,8 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
 static int survey_path(struct survey *survey, const char *path, struct error *error)
 {
     struct project_scan *scan = survey->scan;
+    if (belongs_to_git(scan->policy, path))
+        return scan_git_path(scan, path, &survey->linked, error);
     const char *own = below(path, top_of(scan));
     scoped_fd top = open(top_of(scan), O_PATH | O_DIRECTORY | O_CLOEXEC);
     scoped_fd entry = open_beneath(top, own ? own : ".", O_PATH | O_NOFOLLOW, 0);
@@ -214,13 +222,11 @@ static int cover_secrets(struct project_scan *scan, const string_list *paths, st
 static const char *widen(const struct project_scan *scan, const char *path)
 {
     const char *top = top_of(scan);
-    FOR_EACH (entry, scan->policy->spec.view)
-        if (entry->is_guarded && !path_within(path, top) && path_within(path, entry->target))
-            return entry->target;
+    if (belongs_to_git(scan->policy, path))
+        return path;
     for (const char *end = path + strlen(top); *end && (end = strchr(end + 1, '/'));) {
         const char *above = arena_bytes(path, (size_t)(end - path));
-        if (is_rebuilt_name(path_name(above)) || project_name_is_guarded(scan->policy, above) ||
-            same(path_name(above), ".git"))
+        if (is_rebuilt_name(path_name(above)) || project_name_is_guarded(scan->policy, above))
             return above;
     }
     return path;
@@ -307,14 +313,20 @@ int project_scan_run(struct project_scan *scan, const string_list *too_large, st
     struct error later;
     int outcome = 0;
     scan->policy->repositories = NULL;
+    git_limit_seconds(GIT_SECONDS);
+    notes_carry_over(scan);
     choose_starts(scan);
     /* It goes on after a failure, so that as little as possible is left for the host to run. */
     FOR_EACH (path, scan->changed) {
-        bool is_in_project = path_within(*path, top_of(scan));
-        outcome |= is_in_project ? survey_path(&survey, *path, outcome ? &later : error)
-                                 : scan_git_folder(scan, *path, outcome ? &later : error);
-        if (is_in_project && !same(path_name(*path), ".git"))
+        outcome |= survey_path(&survey, *path, outcome ? &later : error);
+        if (!belongs_to_git(scan->policy, *path))
             PUSH(searched, *path);
+    }
+    for (size_t done = 0, round = 0; !round++ || done < scan->renamed.count;) {
+        while (done < scan->renamed.count)
+            outcome |= survey_path(&survey, scan->renamed.items[done++], outcome ? &later : error);
+        outcome |= scan_repositories(scan, outcome ? &later : error);
+        outcome |= scan_protect_noted(scan, outcome ? &later : error);
     }
     outcome = outcome < 0 || !searched.count ? outcome : cover_secrets(scan, &searched, survey.unread, error);
     free(searched.items);
@@ -332,6 +344,8 @@ int project_scan_run(struct project_scan *scan, const string_list *too_large, st
     if (linked.count)
         pin_and_sort(scan);
     free(linked.items);
+    outcome = outcome < 0 ? outcome : scan_git_objects(scan, error);
+    scan_git_excludes(scan);
     if (outcome == 0 && scan->covers.count > MAX_COVERS)
         return fail(error,
                     "more than %d of the project's files are hidden or read-only; name their folder in "

@@ -4,11 +4,16 @@
 
 #include "core/covers.h"
 #include "policy/policy.h"
+#include "util/string_set.h"
+
+#define ASIDE_SUFFIX ".sbxrun-untrusted"
 
 struct project_scan {
     struct policy *policy;
-    string_list changed;               /* absolute, sorted, and none within another */
-    const cover_list *earlier;         /* from the last scan */
+    string_list changed; /* absolute, sorted, and none within another */
+    bool is_thorough;    /* it has the changes that could wait too, as before and after each job */
+    const struct string_set *earlier_notes; /* see notes.h */
+    const cover_list *earlier;              /* from the last scan */
     const string_list *lately_covered; /* paths that lost their cover a moment ago, as when an editor saves */
 
     /* Whether any process of the sandbox has run since the last scan, so that what is new may be the job's.
@@ -28,7 +33,9 @@ struct project_scan {
     /* The outcome. */
     cover_list covers;
     string_list moved_aside; /* what the job made, and the host would have run */
+    string_list renamed;     /* the new paths of the folders among those, which have to be scanned in turn */
     string_list warnings;
+    struct string_set notes;
 };
 
 /* `too_large` are files to make read-only; NULL keeps the earlier ones. */
@@ -41,6 +48,9 @@ bool project_name_is_guarded(const struct policy *policy, const char *path);
 void scan_cover(struct project_scan *scan, const char *path, enum cover_kind kind, enum cover_cause cause);
 /* Whether the job may have made what is at this path, which would be covered if it had been there before. */
 bool scan_is_jobs(const struct project_scan *scan, const char *path);
+/* Watches a folder and returns WALK_ENTER, unless it cannot be scanned. */
+int scan_enter_folder(struct project_scan *scan, const char *path, bool can_wait, struct error *error);
+int scan_move_aside_to(struct project_scan *scan, const char *path, const char *place, struct error *error);
 int scan_move_aside(struct project_scan *scan, const char *path, struct error *error);
 
 /* outside.c: covers an entry through which the job could reach past the project. It returns whether it hid
@@ -57,11 +67,25 @@ bool scan_for_outside(struct project_scan *scan, int folder, const char *path, l
 /* hard_links.c: once the covers are sorted. Returns the files that still have a name outside the project. */
 string_list hard_links_break(const struct project_scan *scan, linked_files files);
 
-/* protection.c: makes a file or folder read-only, with what a link leads to; or moves it aside if it is the
- * job's. */
-int scan_protect(struct project_scan *scan, const char *path, enum cover_cause cause, struct error *error);
-/* Whether workdir.protect has this path of the project. */
+/* protection.c: makes what the path leads to read-only, with each link on the way; or moves it aside if it is
+ * the job's. `is_hosts` if it was an ordinary file until a change of the host's made it matter. */
+int scan_protect(struct project_scan *scan, const char *path, enum cover_cause cause, bool is_hosts,
+                 struct error *error);
+/* For each entry of the project. */
+int scan_protect_entry(struct project_scan *scan, const char *path, unsigned char type, struct error *error);
+/* Once the entries have been seen: what links lead to, and the profile. */
+int scan_protect_noted(struct project_scan *scan, struct error *error);
+/* Whether workdir.protect has this path of the project, and whether workdir.unprotect has. */
 bool is_protected(const struct policy *policy, const char *path);
+bool is_unprotected(const struct project_scan *scan, const char *path);
 
-/* git_folder.c: guards one repository. `path` is a .git, or a guarded mount that is not the project. */
-int scan_git_folder(struct project_scan *scan, const char *path, struct error *error);
+/* git_folder.c: whether it is a .git or lies in one, or in a guarded mount that is not the project. */
+bool belongs_to_git(const struct policy *policy, const char *path);
+int scan_git_path(struct project_scan *scan, const char *path, linked_files *linked, struct error *error);
+/* For each other entry, which may be a part of a bare repository. */
+void scan_note_git_folder(struct project_scan *scan, const char *path);
+/* Once the entries have been seen, and before git is asked about any repository. */
+int scan_repositories(struct project_scan *scan, struct error *error);
+/* git_objects.c and git_state.c: once the covers are sorted. */
+int scan_git_objects(struct project_scan *scan, struct error *error);
+void scan_git_excludes(struct project_scan *scan);

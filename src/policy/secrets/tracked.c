@@ -92,8 +92,7 @@ const struct index_entry *tracked_entry_within(const struct tracked_files *files
     return entry && path_within(entry->path, path) ? entry : NULL;
 }
 
-/* As git names a blob. */
-static const char *blob_id(const struct buffer *content, size_t digits)
+const char *blob_id(const struct buffer *content, size_t digits)
 {
     const struct nettle_hash *hash = digits == SHA256_HEX ? &nettle_sha256 : &nettle_sha1;
     union {

@@ -28,5 +28,7 @@ const struct index_entry *tracked_entry_within(const struct tracked_files *files
 bool file_is_as_staged(const struct tracked_files *files, const struct index_entry *entry, const char *path);
 /* Whether git's objects hold what the file does. */
 bool file_is_in_objects(const struct tracked_files *files, const char *path);
+/* As git names a blob. */
+const char *blob_id(const struct buffer *content, size_t digits);
 int staged_content(const struct tracked_files *files, const struct index_entry *entry, uint64_t limit,
                    struct bytes *content, struct error *error);

@@ -30,6 +30,8 @@ bool hint_can_name(const char *name)
 static const char *for_read_only(const struct run *run, const char *name)
 {
     const char *path = path_tidy(path_join(run->policy.spec.job_folder, name));
+    if (run->in_place.covers.count && (!*name || path_within(path, run->policy.spec.job_folder)))
+        return NULL;
     if (!*name || path_within(path, JOB_FOLDER) || path_within(path, run->policy.spec.job_folder))
         return "the job file and the inputs are read-only; write to another name or to " OUT_FOLDER
                ", or give their folder with -C in place of -i";
@@ -50,7 +52,7 @@ static const char *for_covered(const struct run *run, const char *name)
     FOR_EACH (cover, run->in_place.covers)
         if (cover->kind == COVER_HIDDEN && path_within(path, cover->path))
             return arena_format(
-                cover->cause == FOR_SECRET
+                cover->cause != FOR_OUTSIDE
                     ? "%s is hidden from the job, since it may hold a secret; see [credential] in "
                       "sbxrun-profile(5)"
                     : "%s is hidden from the job, since it leads to a process outside the sandbox",

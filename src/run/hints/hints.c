@@ -278,6 +278,8 @@ static void add_for_outcome(const struct run *run)
             hints_add_for_request(run->request, run->result);
         return;
     }
+    hints_for_protected(run, &result->err);
+    hints_for_protected(run, &result->out);
     /* LibreOffice, for one, reports a missing file and exits 0. */
     if (result->status == STATUS_OK && run->request->kind == JOB_COMMAND &&
         (printed(&result->err, "error") || printed(&result->out, " error")))

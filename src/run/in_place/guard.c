@@ -36,7 +36,7 @@ struct guard {
 
     struct buffer last_scan; /* which `covers` points into */
     cover_list covers;
-    struct string_set lately_covered, moved_aside, warnings;
+    struct string_set lately_covered, moved_aside, warnings, notes;
     nanoseconds lately_ends, next_scan, next_look, look_interval;
     nanoseconds began, last_complete; /* see project_scan */
     uint64_t activity[2];             /* from before the last update, and the last thorough one */
@@ -45,7 +45,6 @@ struct guard {
 struct scan_process {
     struct project_scan scan;
     const struct guard *guard;
-    bool is_thorough;
     struct buffer watched;
     string_list unwatched;
 };
@@ -64,7 +63,7 @@ static bool has_run(const struct guard *guard, uint64_t earlier)
 static bool has_run_since_last_scan(const struct project_scan *scan)
 {
     const struct scan_process *process = (const struct scan_process *)scan;
-    return has_run(process->guard, process->guard->activity[process->is_thorough]);
+    return has_run(process->guard, process->guard->activity[scan->is_thorough]);
 }
 
 /* Each socket belongs to the network namespace in which it was made. The scan needs no other network. */
@@ -110,9 +109,10 @@ static _Noreturn void scan_and_cover(struct guard *guard, bool is_thorough, cons
                                             .job_has_socket = job_has_socket,
                                             .began = guard->began,
                                             .last_complete = guard->last_complete,
+                                            .is_thorough = is_thorough,
+                                            .earlier_notes = &guard->notes,
                                             .watch = watch_folder},
-                                   .guard = guard,
-                                   .is_thorough = is_thorough};
+                                   .guard = guard};
     struct project_scan *scan = &process.scan;
     struct error error, later;
     struct buffer out = {0};
@@ -129,6 +129,7 @@ static _Noreturn void scan_and_cover(struct guard *guard, bool is_thorough, cons
     pack_texts(&out, &scan->moved_aside);
     pack_texts(&out, &scan->warnings);
     pack_texts(&out, &process.unwatched);
+    pack_texts(&out, &scan->notes.added);
     covers_pack(&out, &scan->covers);
     buffer_add(&out, process.watched.data, process.watched.length);
     _exit(message_send(reply, &out) < 0);
@@ -150,6 +151,9 @@ static int take_outcome(struct guard *guard, struct buffer *outcome, struct erro
     note_texts(&guard->moved_aside, &in, MAX_UNREPORTED);
     note_texts(&guard->warnings, &in, MAX_UNREPORTED);
     note_texts(&guard->watches.waiting, &in, SIZE_MAX);
+    if (!failure)
+        watches_clear(&guard->notes);
+    note_texts(&guard->notes, &in, SIZE_MAX);
     cover_list covers = covers_unpack(&in);
     while (in.left && !in.failed) {
         const char *folder = unpack_text(&in);
@@ -206,6 +210,14 @@ static int update(struct guard *guard, bool is_thorough, const string_list *too_
     watches_read(&guard->watches);
     bool is_due =
         too_large || guard->watches.urgent.added.count || (is_thorough && guard->watches.waiting.added.count);
+    /* What the notes name can change with no event, so the job's part in that must not be forgotten. */
+    if (!is_due && has_run(guard, guard->activity[is_thorough])) {
+        if (!is_thorough && start < guard->next_look) {
+            guard->next_scan = clock_now() + MIN(clock_now() - start, LONGEST_PAUSE);
+            return 0;
+        }
+        is_due = true;
+    }
     if (is_due && run_scan(guard, is_thorough, too_large, error) < 0) {
         send_with_fds(guard->orders, error, sizeof *error, NULL, 0);
         watches_note_all(&guard->watches);

@@ -1,0 +1,109 @@
+/* Guards what git leaves in its folder between commands: the steps of a rebase, and the logs. */
+#include "policy/in_place/git_guard.h"
+
+#include "policy/repository.h"
+#include "policy/tools/host_files.h"
+#include "util/fd.h"
+#include "util/path.h"
+#include "workspace/copy.h"
+#include "workspace/hiding.h"
+
+#include <stdlib.h>
+
+/* git runs git-merge-STRATEGY, which with a slash is a file of the work tree. */
+static int guard_strategy(struct project_scan *scan, const char *path, struct error *error)
+{
+    scoped_buffer text = {0};
+    bool is_plain =
+        read_project_file(path, &text) == 0 ? !memchr(buffer_text(&text), '/', text.length) : errno != EFBIG;
+    return is_plain || !scan_is_jobs(scan, path) ? 0 : scan_move_aside(scan, path, error);
+}
+
+static bool is_command(const char *line)
+{
+    line += strspn(line, " \t\r");
+    size_t length = starts_with(line, "exec") ? strlen("exec") : *line == 'x';
+    return length && strchr(" \t\r", line[length]);
+}
+
+/* While the job runs, its rebase may have commands. They must be gone before the person continues it. */
+int git_guard_rebase(struct project_scan *scan, const char *folder, struct error *error)
+{
+    const char *path = path_join(folder, "rebase-merge/git-rebase-todo");
+    scoped_buffer text = {0};
+    scoped_buffer kept = {0};
+    if (!scan->is_thorough)
+        return 0;
+    int outcome = guard_strategy(scan, path_join(folder, "rebase-merge/strategy"), error) |
+                  guard_strategy(scan, path_join(folder, "sequencer/opts"), error);
+    if (read_project_file(path, &text) < 0 && errno != EFBIG)
+        return outcome;
+    bool is_jobs = scan_is_jobs(scan, path);
+    if (is_jobs && (text.overflowed || strlen(buffer_text(&text)) < text.length))
+        return outcome | scan_move_aside(scan, path, error);
+    bool has_commands = false;
+    string_list lines = split(buffer_text(&text), "\n");
+    FOR_EACH (line, lines) {
+        bool is_new = is_command(*line) && !note_was_made(scan, NOTE_HOSTS, note_pair(path, *line));
+        if (is_new && !is_jobs)
+            note_add(scan, NOTE_HOSTS, note_pair(path, *line));
+        has_commands |= is_new && is_jobs;
+        if (!is_new)
+            buffer_format(&kept, "%s\n", *line);
+    }
+    return outcome | (has_commands ? scan_replace(scan, path, &kept, error) : 0);
+}
+
+/* `git pull URL` writes the URL in the reflog. git has to append to that, so it cannot be covered. The
+ * credential is overwritten with as many bytes, which keeps what another git appends meanwhile. */
+int git_guard_log(struct project_scan *scan, const char *path, struct error *error)
+{
+    scoped_buffer text = {.limit = 1 << 30};
+    if (read_project_file(path, &text) < 0)
+        return 0;
+    const char *end = buffer_text(&text) + text.length;
+    for (struct bytes found = {buffer_text(&text), 0};
+         (found = url_credential_in((struct bytes){found.data, (size_t)(end - found.data)})).data;) {
+        if (strspn(found.data, "*") == found.length)
+            continue;
+        scoped_fd file = open_through_no_link(path, O_WRONLY | O_NONBLOCK | O_NOCTTY);
+        const char *stars = memset(arena_alloc(found.length), '*', found.length);
+        if (file < 0 || pwrite(file, stars, found.length, found.data - text.data) != (ssize_t)found.length)
+            return fail_errno(error, "cannot take a credential out of %s; remove that file", path);
+        PUSH(scan->warnings, arena_format("the credential of a URL in %s was overwritten", path));
+    }
+    return 0;
+}
+
+static const char *work_tree_around(const struct project_scan *scan, const char *path)
+{
+    while ((path = folder_above(path)) &&
+           !set_has(&scan->notes, arena_format("%c%s/.git", NOTE_MARKER, path)))
+        continue;
+    return path ? path : scan->policy->spec.workspace.top;
+}
+
+/* git add -A would stop at a hidden file that it does not track. */
+void scan_git_excludes(struct project_scan *scan)
+{
+    scoped_buffer text = {0};
+    FOR_EACH (entry, scan->policy->spec.view)
+        if (same(entry->target, GIT_EXCLUDES_PATH) && entry->kind == VIEW_FILE)
+            buffer_add_string(&text, entry->source);
+    size_t fixed = text.length;
+    FOR_EACH (cover, scan->covers) {
+        const char *own = cover->kind >= COVER_REPLACED && !belongs_to_git(scan->policy, cover->path)
+                              ? below(cover->path, work_tree_around(scan, cover->path))
+                              : NULL;
+        if (own)
+            git_exclude_path(&text, own);
+    }
+    if (!fixed || text.length == fixed)
+        return;
+    PUSH(scan->covers, (struct cover){.path = GIT_EXCLUDES_PATH,
+                                      .kind = COVER_REPLACED,
+                                      .cause = FOR_OTHER_COVER,
+                                      .content = {arena_string(text.data), text.length}});
+    /* A cover starts with its path. */
+    SORT(scan->covers, compare_paths);
+}
