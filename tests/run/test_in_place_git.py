@@ -245,3 +245,29 @@ def test_status_in_a_session_makes_the_guard_run_no_git(project):
         logs.append((project.caller.run("--session", session, "-x", "/usr/bin/git", "status").returncode, log.read_text()))
     project.caller.run("--close", session)
     assert logs[0] == logs[2] and logs[0][0] == 0 and "config" in logs[0][1]
+
+
+def test_git_in_a_subfolder_gets_a_hint(project):
+    result = project.caller.result("-w", project.path / "src", "-p", "ci", "-c", "git status")
+    assert result["hints"][0].endswith(f"-w {project.path}")
+
+
+def test_only_logs_lose_a_credential(project):
+    project.outside("git init -q logs/r; git -C logs/r remote add o https://me:hunter2@git.invalid")
+    assert project.sh("grep -r hunter[2] .")["stdout"] == ""
+    assert project.git("-C", "logs/r", "remote", "get-url", "o") == "https://me:hunter2@git.invalid"
+
+
+def test_config_can_be_unprotected(project):
+    assert_quiet(project.sh("git config alias.st status; git remote add o /x", "-s", "workdir.unprotect=.git/config"))
+    assert project.git("remote") == "o"
+
+
+def test_repository_in_a_folder_that_was_hidden_meanwhile_is_still_the_jobs(project):
+    project.sh(f"RUN='{plant(project)}'; {CONFIG} mkdir .aws; cd .aws; sleep 0.3; mkdir -p .git/objects .git/refs;"
+               "echo ref: refs/heads/a > .git/HEAD; config .git/config")
+    assert_host_runs_nothing(project, ".aws")
+
+
+def test_fifo_in_a_git_folder_holds_nobody_up(project):
+    assert "moved .git/index" in str(project.sh("rm .git/index; mkfifo .git/index; echo x > .env")["warnings"])

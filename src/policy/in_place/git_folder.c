@@ -90,6 +90,14 @@ static bool may_hold_credential(const struct project_scan *scan, const char *pat
            is_git_folder(path_parent(path));
 }
 
+static bool is_log(const char *path)
+{
+    const char *folder = strstr(path, "/logs/") || ends_with(path, "/FETCH_HEAD") ? path_parent(path) : NULL;
+    while (folder && !is_git_folder(folder))
+        folder = folder_above(folder);
+    return folder && (below(path, path_join(folder, "logs")) || same(path, path_join(folder, "FETCH_HEAD")));
+}
+
 /* Further down, any name can be that of a ref. */
 static const char *outermost_folder(const struct git_walk *walk, const char *path)
 {
@@ -124,8 +132,7 @@ static int guard_entry(const struct git_walk *walk, int folder, const char *path
     if (type == DT_SOCK)
         return WALK_SKIP;
     if (type == DT_REG)
-        return strstr(own, "/logs/") || same(name, "FETCH_HEAD") ? git_guard_log(scan, path, error)
-                                                                 : WALK_SKIP;
+        return is_log(path) ? git_guard_log(scan, path, error) : WALK_SKIP;
     /* The host's git would write through a link, as to a log, and would wait for ever on a FIFO. */
     const char *place = outermost_folder(walk, path);
     if (scan_is_jobs(scan, path))

@@ -1,6 +1,7 @@
 /* Run by the supervisor: finds hints in what a failed job printed, which is hostile. */
 #include "run/hints/internal.h"
 
+#include "policy/tools/host_files.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/text.h"
@@ -58,6 +59,20 @@ static const char *for_covered(const struct run *run, const char *name)
                     : "%s is hidden from the job, since it leads to a process outside the sandbox",
                 hint_quote(name));
     return NULL;
+}
+
+static const char *for_part_of_repository(const struct run *run, const char *name)
+{
+    (void)name;
+    const char *folder = run->policy.spec.workspace.is_shared ? run->policy.spec.workspace.top : NULL;
+    while (folder && !has(folder, ".git"))
+        folder = folder_above(folder);
+    return folder && !same(folder, run->policy.spec.workspace.top) && hint_can_name(folder)
+               ? arena_format(
+                     "the project is only a part of a repository, whose history would show the rest; "
+                     "for git, use -w %s",
+                     hint_quote(folder))
+               : NULL;
 }
 
 const char *hint_for_memory(const struct run *run, const char *name)
@@ -160,6 +175,7 @@ static const struct {
     {"attempt to write a readonly database", "^()()", for_read_only},
     {"ermission denied", QUOTED, for_covered},
     {"ermission denied", BARE "(: | \\()[Pp]ermission denied", for_covered},
+    {"not a git repository", "^()()", for_part_of_repository},
     {"No usable sandbox", "^()()", for_browser},
     {"Failed to move to new namespace", "^()()", for_browser},
     {"SUID sandbox helper binary", "^()()", for_browser},
