@@ -19,12 +19,13 @@
 #include <sys/inotify.h>
 #include <sys/socket.h>
 
-enum { SCAN_TIMEOUT_MS = 120000, MAX_CONNECTIONS = 4096, MAX_UNREPORTED = 64 };
+enum { SCAN_TIMEOUT_MS = 120000, MAX_CONNECTIONS = 4096, MAX_UNREPORTED = 64, PAUSE_RATIO = 20 };
 enum { ORDERS, SANDBOX, CHANGES, FIRST_CONNECTION };
 
 /* An editor saves by moving the old file away and making a new one, which must not be taken for the job's. */
 #define SAVE_TIME (2 * SECOND)
 #define LONGEST_PAUSE (50 * MILLISECOND)
+#define SHORT_PAUSE (5 * MILLISECOND) /* after events that needed no scan */
 
 struct guard {
     struct policy *policy;
@@ -200,6 +201,14 @@ static int run_scan(struct guard *guard, bool is_thorough, const string_list *to
                         : fail(error, "the check of the project's files was killed, or did not end in time");
 }
 
+/* A build must keep most of the processor. */
+static void pause_after(struct guard *guard, nanoseconds start, bool has_scanned)
+{
+    nanoseconds now = clock_now();
+    guard->next_scan =
+        now + (has_scanned ? MIN(now - start, LONGEST_PAUSE) : MIN((now - start) * PAUSE_RATIO, SHORT_PAUSE));
+}
+
 static int update(struct guard *guard, bool is_thorough, const string_list *too_large, struct error *error)
 {
     nanoseconds start = clock_now(), file_time = read_clock(CLOCK_REALTIME_COARSE);
@@ -213,7 +222,7 @@ static int update(struct guard *guard, bool is_thorough, const string_list *too_
     /* What the notes name can change with no event, so the job's part in that must not be forgotten. */
     if (!is_due && has_run(guard, guard->activity[is_thorough])) {
         if (!is_thorough && start < guard->next_look) {
-            guard->next_scan = clock_now() + MIN(clock_now() - start, LONGEST_PAUSE);
+            pause_after(guard, start, false);
             return 0;
         }
         is_due = true;
@@ -226,8 +235,7 @@ static int update(struct guard *guard, bool is_thorough, const string_list *too_
     }
     guard->activity[0] = guard->activity[is_thorough] = activity;
     guard->last_complete = is_thorough ? file_time : guard->last_complete;
-    /* A build must keep most of the processor. */
-    guard->next_scan = clock_now() + MIN(clock_now() - start, LONGEST_PAUSE);
+    pause_after(guard, start, is_due);
     return 0;
 }
 
@@ -242,6 +250,7 @@ static bool answer(struct guard *guard, int connection)
     string_list too_large = unpack_texts(&(struct unpacker){call.data, call.length, false});
     pack_text(&reply, update(guard, true, call.length ? &too_large : NULL, &error) < 0 ? error.text : NULL);
     free(too_large.items);
+    guard->next_look = guard->look_interval = 0;
     guard->began = MIN(guard->began, read_clock(CLOCK_REALTIME_COARSE));
     pack_texts(&reply, &guard->moved_aside.added);
     pack_texts(&reply, &guard->warnings.added);
@@ -288,9 +297,12 @@ static _Noreturn void serve(struct guard *guard)
             continue;
         /* Between jobs, a process that one of them left running can still read and write. */
         bool looks = clock_now() >= guard->next_look;
+        if (!looks && !slots[CHANGES].revents && !guard->watches.urgent.added.count)
+            continue;
         update(guard, looks && !guard->connections && has_run(guard, guard->activity[1]), NULL, &error);
         if (looks) {
-            guard->look_interval = MIN(guard->look_interval * 2 + MILLISECOND, SECOND);
+            guard->look_interval =
+                MIN(guard->look_interval * 2 + MILLISECOND, guard->connections ? SECOND / 4 : SECOND);
             guard->next_look = clock_now() + guard->look_interval;
         }
     }
