@@ -52,7 +52,8 @@ def test_everyday_commands_and_a_rebase_over_several(project):
 def test_linked_worktree_commits_and_leaves_the_others_alone(project):
     project.outside("git worktree add -q ../linked; git worktree add -q ../other")
     main, project.path = project.path, project.path.parent / "linked"
-    result = project.sh(f"echo x > new; git add -A; git commit -qm linked; git worktree prune; git gc -q; ls ../other {main}/README;"
+    result = project.sh(f"echo x > new; git add -A; git commit -qm linked; git worktree prune; git gc -q || echo no;"
+                        f"ls ../other {main}/README;"
                         f"cd {main}/.git; echo x > HEAD; echo x > config; rm -rf worktrees/other hooks;"
                         "echo /tmp > worktrees/linked/commondir; echo /tmp > worktrees/linked/gitdir; true")
     assert result["stdout"] == ""
@@ -75,7 +76,8 @@ def test_submodule_commits_and_keeps_its_config(project):
     project.outside("git -c protocol.file.allow=always submodule add -q ../lib; git commit -qm lib;"
                     "git -C lib remote set-url origin https://me:hunter2@git.invalid/lib")
     result = project.sh(f"cd lib; git config core.fsmonitor '{plant(project)}'; git remote get-url origin;"
-                        "git commit -q --allow-empty -m inner && cd .. && git commit -qam outer")
+                        "git commit -q --allow-empty -m inner && cd .. && git commit -qam outer &&"
+                        "git checkout -q HEAD~1 && git submodule -q update --init && git diff --quiet")
     assert (result["status"], result["stdout"]) == ("ok", "https://git.invalid/lib\n")
     assert_host_runs_nothing(project, "lib")
 

@@ -33,8 +33,9 @@ static const char harmless_keys[] =
 /* These may run something, which is harmless within the sandbox. An unknown key could hold anything. */
 static const char other_shown_keys[] = "@(core|extensions|include|includeif|alias|filter|diff|merge|commit|"
                                        "rebase|status|log|gc|lfs|url|gitflow|blame|format|apply|am|hook).*";
-/* The job has no key to sign with, and has a list of its own of what to ignore. */
-static const char unusable_keys[] = "@(*.gpgsign|core.excludesfile)";
+/* The job has no key to sign with, and has a list of its own of what to ignore. git submodule update would
+ * write core.worktree anew, and does without it. */
+static const char unusable_keys[] = "@(*.gpgsign|core.excludesfile|core.worktree)";
 
 static bool matches(const char *pattern, const char *key)
 {

@@ -57,9 +57,7 @@ static void add_settings(struct policy *policy, const git_config *config)
                                                {"GIT_AUTHOR_EMAIL", "author.email"},
                                                {"GIT_COMMITTER_NAME", "committer.name"},
                                                {"GIT_COMMITTER_EMAIL", "committer.email"}};
-    /* A gc in the background would be killed with the job, and leave its locks. */
     scoped_buffer text = {0};
-    buffer_add_string(&text, "[core]\n\texcludesfile = " GIT_EXCLUDES_PATH "\n[gc]\n\tautodetach = false\n");
     if (variable("EMAIL"))
         git_config_write(&text, (struct git_entry){"user.email", variable("EMAIL")});
     FOR_EACH (entry, *config) {
@@ -70,6 +68,10 @@ static void add_settings(struct policy *policy, const git_config *config)
     for (size_t i = 0; i < LENGTH(variables); i++)
         if (variable(variables[i][0]))
             git_config_write(&text, (struct git_entry){variables[i][1], variable(variables[i][0])});
+    /* A gc in the background would be killed with the job. Other worktrees' reflogs are read-only. */
+    buffer_add_string(
+        &text, "[core]\n\texcludesfile = " GIT_EXCLUDES_PATH "\n[gc]\n\tautodetach = false\n"
+               "\treflogexpire = never\n\treflogexpireunreachable = never\n\tworktreepruneexpire = never\n");
     view_add(policy, VIEW_FILE, SETTINGS_PATH, arena_string(buffer_text(&text)), REASON);
     /* A git that was built for another prefix looks elsewhere. */
     variable_set(policy, "GIT_CONFIG_SYSTEM", SETTINGS_PATH, REASON);
