@@ -196,7 +196,9 @@ _sbxrun_find_streams() {
     if [[ -p $fifo.2 ]]; then
         _sbxrun_paths="$fifo.1 $fifo.2"
     elif [[ -x $relay ]]; then
-        _sbxrun_paths=$(builtin exec -c "$relay" "relay=$_sbxrun_marker") || _sbxrun_paths=''
+        [[ -p ${_sbxrun_relay% *} ]] || _sbxrun_relay=$(builtin exec -c "$relay" relay) || :
+        builtin printf %s "$_sbxrun_marker" >|"${_sbxrun_relay% *}" &&
+            IFS= builtin read -r _sbxrun_paths <"${_sbxrun_relay#* }" || _sbxrun_paths=''
     fi
     _sbxrun_open_streams
 }
@@ -246,7 +248,7 @@ _sbxrun_next() {
 }
 
 _sbxrun_args=() _sbxrun_variables=() _sbxrun_marker='' _sbxrun_kind='' _sbxrun_stdin='' _sbxrun_status=0
-_sbxrun_left='' _sbxrun_errexit='' _sbxrun_on_exit='' _sbxrun_paths=''
+_sbxrun_left='' _sbxrun_errexit='' _sbxrun_on_exit='' _sbxrun_relay='' _sbxrun_paths=''
 mapfile -t _sbxrun_pipes <<<"$(readlink /proc/$$/fd/20[012])"
 _sbxrun_trap_errors
 # A signal ends the shell for good.

@@ -15,6 +15,8 @@ void guest_report(const struct guest *guest, const struct guest_message *message
 void guest_report_killed(const struct guest *guest, const struct result *result)
 {
     FOR_EACH (process, result->killed) {
+        if (same(process->command, "/etc/sbxrun/" GUEST_PROGRAM " relay"))
+            continue;
         struct guest_message message = {.kind = GUEST_KILLED};
         snprintf(message.text, sizeof message.text, "%.64s%c%s", process->name, '\0', process->command);
         guest_report(guest, &message);
@@ -40,8 +42,8 @@ int guest_main(const char *engine)
     static struct guest guest;
     struct error error;
     struct guest_message last = {.kind = GUEST_DONE};
-    if (strncmp(engine, "relay=", strlen("relay=")) == 0)
-        return step_relay_main(engine + strlen("relay="));
+    if (same(engine, "relay"))
+        return step_relay_main();
     bool is_gvisor = same(engine, "gvisor");
     int mux = getpid() != 1 ? fail(&error, "it only runs as a guest's first process")
               : is_gvisor   ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)

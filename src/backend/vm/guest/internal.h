@@ -26,7 +26,7 @@ struct guest_message guest_wait_for_go(const struct guest *guest);
 
 int gvisor_run(struct guest *guest, struct error *error);
 int gvisor_become_relay(void);
-int step_relay_main(const char *marker);
+int step_relay_main(void);
 
 bool stat_fixup_is_needed(void);
 /* In the job's process. */
