@@ -313,7 +313,7 @@ function runFile (file) {
   }
   let isIdle = false
   process.once('beforeExit', () => { isIdle = true }).on('exit', neverSettled)
-  enterFile(file)
+  enterFile(file.startsWith('/in/sbxrun-') ? path.resolve(path.basename(file)) : file) // code given as text, in place
   evaluate(code, file).then(([value]) => {
     process.off('exit', neverSettled)
     display(value, code)

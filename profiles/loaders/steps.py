@@ -552,6 +552,8 @@ def run_file() -> None:
     del sys.argv[0]
     main.__file__ = sys.argv[0]
     sys.path[0] = os.path.dirname(os.path.realpath(main.__file__))
+    if main.__file__.startswith('/in/sbxrun-'):  # code that was given as text, in place
+        sys.path.insert(0, '')
     with tokenize.open(main.__file__) as file:
         code = file.read()
     sys.exit(run(code, main.__file__))

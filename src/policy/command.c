@@ -163,6 +163,8 @@ int command_find_for_job(struct policy *policy, const char *loader, string_list 
         PUSH(*words, loader);
     if (policy->request->kind == JOB_STEPS)
         return 0;
+    if (!is_build && !mentions(&profile->interpreter, FILE_MARK))
+        code_loader_insert(policy, words);
     /* Absolute, so that no name can be taken for an option. */
     const char *file = path_join(input_folder(&policy->spec), policy->spec.job_file);
     FOR_EACH (word, *words)

@@ -50,6 +50,9 @@ int policy_add_engine(struct policy *policy, struct error *error);
 /* Fails if no job may work in place in the folder at this real path. */
 int project_check(const char *folder, struct error *error);
 
+/* Fails if the path, which may be NULL, passes through a link in the project at `top`. */
+int project_check_links(const char *top, const char *path, const char *option, struct error *error);
+
 /* The lasting home folder, within the project's state folder. */
 #define STATE_HOME "home"
 /* Adds a VIEW_SHARED. */

@@ -268,8 +268,9 @@ int work_tree_choose(struct policy *policy, struct error *error)
     policy->spec.links_out = !workspace->top;
     exclusions_find(policy);
     choose_what_comes_back(policy);
+    code_loaders_add(policy);
     if (works_in_place(request))
-        return project_choose(policy, error);
+        return project_choose(policy, error) < 0 ? -1 : project_check_named_files(policy, error);
     if (!request->session)
         return workspace->top ? read_tree(policy, error) : 0;
     workspace->hidden.exempt = request->session->exempt;

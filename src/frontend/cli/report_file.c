@@ -2,6 +2,7 @@
  * nothing. */
 #include "frontend/cli/report_file.h"
 
+#include "policy/policy.h"
 #include "util/fd.h"
 #include "util/path.h"
 
@@ -58,6 +59,8 @@ static bool may_replace(const char *path, bool (*is_earlier_one)(const char *))
 static int open_report(const struct options *options, const char *option, const char *path, const char *kind,
                        bool (*is_earlier_one)(const char *), struct error *error)
 {
+    if (options->project && project_check_links(path_real(options->project), path, option, error) < 0)
+        return -1;
     if (is_needed_by_job(options, path))
         return fail(
             error,

@@ -111,10 +111,16 @@ static void add_sharing(struct buffer *text, const struct offer *offers, size_t 
 
 static void add_files(struct buffer *text, const struct policy *policy)
 {
-    if (has_work_tree(policy->request))
+    const char *lead = arena_format(" Read-only inputs in %s: ", works_in_place(policy->request) ? IN_PLACE_INPUTS : JOB_FOLDER);
+    if (works_in_place(policy->request))
+        buffer_format(text,
+                      " The exception is " JOB_FOLDER ", which is the user's real project, %s: every change "
+                      "there is real, and lasts. Its secrets cannot be read, and tools' settings are read-only.",
+                      policy->spec.workspace.top);
+    else if (has_work_tree(policy->request))
         buffer_add_string(text, " " JOB_FOLDER " starts as a throwaway copy of the user's project.");
     for (size_t i = 0; i < policy->spec.inputs.count && i < MAX_LISTED; i++)
-        buffer_format(text, "%s%s%s", i ? ", " : " Read-only inputs in " JOB_FOLDER ": ",
+        buffer_format(text, "%s%s%s", i ? ", " : lead,
                       policy->spec.inputs.items[i].target, policy->spec.inputs.items[i].is_folder ? "/" : "");
     if (policy->spec.inputs.count)
         buffer_add_string(text, policy->spec.inputs.count > MAX_LISTED ? " and more." : ".");
@@ -127,13 +133,13 @@ static json_t *text_property(const char *description)
 
 /* Takes ownership of `properties`. */
 static json_t *make_tool(const char *name, const char *description, json_t *properties, const char *required,
-                         bool has_network)
+                         bool has_network, bool changes_project)
 {
     return json_pack("{ss so s{ss so so* sb} s{sb sb}}", "name", name, "description", json_text(description),
                      "inputSchema", "type", "object", "properties", properties, "required",
                      required ? json_pack("[s]", required) : NULL, "additionalProperties", false,
                      "annotations", "destructiveHint",
-                     has_network || same(name, TOOL_CLOSE) || same(name, TOOL_WRITE), "openWorldHint",
+                     has_network || changes_project || same(name, TOOL_CLOSE) || same(name, TOOL_WRITE), "openWorldHint",
                      has_network);
 }
 
@@ -154,7 +160,7 @@ static json_t *make_file_tool(const char *name, const char *action, json_t *prop
             has_live
                 ? "With no session, it uses the files of the live profile that is named, or of the first."
                 : "It needs a session."),
-        properties, "path", false);
+        properties, "path", false, false);
 }
 
 json_t *tools_describe(const struct offer *offers, size_t count)
@@ -164,16 +170,16 @@ json_t *tools_describe(const struct offer *offers, size_t count)
     scoped_json profile = text_property("Which language and limits. In a session, only the language.");
     json_t *names = json_array();
     bool has_network = false;
-    bool has_live = false;
+    bool has_live = false, in_place = works_in_place(offers[0].policy->request);
     for (size_t i = 0; i < count; i++)
         has_live |= offers[i].policy->request->profile.session.live.value;
     buffer_format(&run,
                   "Runs a program in a %ssandbox, and returns its exit status, stdout and stderr. Print what "
-                  "you want to see. The working folder is " JOB_FOLDER ". "
+                  "you want to see. The working folder is %s. "
                   "Write files that you want back to " OUT_FOLDER
                   ": PNG and JPEG files return as images, and small text files as text. Nothing else "
                   "outlasts the call, unless you pass a session%s.",
-                  has_live ? "" : "fresh ", has_live ? " or the profile is live" : "");
+                  has_live ? "" : "fresh ", in_place ? start_folder(&offers[0].policy->spec) : JOB_FOLDER, has_live ? " or the profile is live" : "");
     add_files(&run, offers[0].policy);
     buffer_add_string(&run, " A program that passes a limit is stopped. Profiles:");
     buffer_add_string(&open, "Opens a sandbox whose files in " JOB_FOLDER " and /tmp last from one " TOOL_RUN
@@ -204,18 +210,19 @@ json_t *tools_describe(const struct offer *offers, size_t count)
                             "Seconds, if less than the profile's limit is wanted.", "code",
                             text_property("The whole program."), "profile", profile, "stdin",
                             text_property("Its standard input."), "session", text_property(session)),
-                  "code", has_network),
-        make_tool(TOOL_OPEN, open.data, json_pack("{sO}", "profile", profile), NULL, false),
+                  "code", has_network, in_place),
+        make_tool(TOOL_OPEN, open.data, json_pack("{sO}", "profile", profile), NULL, false, false),
         make_tool(
             TOOL_CLOSE,
             has_live ? "Destroys a session and its files. With a live profile and no session, makes that "
                        "profile, and those with the same files, start afresh."
                      : "Destroys a session and its files.",
             json_pack("{so sO*}", "session", text_property(session), "profile", has_live ? profile : NULL),
-            has_live ? NULL : "session", false),
+            has_live ? NULL : "session", false, false),
         make_file_tool(
             TOOL_WRITE,
-            "Creates or replaces a file in the sandbox, with its folders. Give either text or base64.",
+            arena_format("Creates or replaces a file in the sandbox, with its folders. Give either text or base64.%s",
+                         in_place ? " " JOB_FOLDER " is the user's real project, so a change there is real." : ""),
             json_pack("{so so}", "text", text_property("The content, as text."), "base64",
                       text_property("The content, in base64.")),
             profile, has_live),

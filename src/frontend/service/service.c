@@ -6,6 +6,15 @@
 #include "policy/policy.h"
 #include "run/standby.h"
 
+const char *early_start_obstacle(const struct options *options)
+{
+    if (options->project)
+        return "with --in-place, no code may run in the project before its request";
+    return options->staged || options->input_args
+               ? "with --staged or --input-args, each request has files of its own"
+               : NULL;
+}
+
 int service_open(struct service *service, const struct options *options, const char *name,
                  struct error *error)
 {
@@ -18,11 +27,9 @@ int service_open(struct service *service, const struct options *options, const c
     PUSH(service->others_data, "/dev/stdout");
     PUSH(service->others_data, "/dev/stderr");
     PUSH(service->others_data, service->profile.output.dir.value);
-    /* With these two, each request has files of its own. */
-    service->preloads = service->profile.preload.count && !options->staged && !options->input_args;
+    service->preloads = service->profile.preload.count && !early_start_obstacle(options);
     if (service->profile.preload.count && !service->preloads && !options->quiet)
-        say("%s: run.preload has no effect: with --staged or --input-args, each request has files of its own",
-            service->profile.name);
+        say("%s: run.preload has no effect: %s", service->profile.name, early_start_obstacle(options));
     template_open(service);
     return 0;
 }

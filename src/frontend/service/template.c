@@ -23,9 +23,8 @@ void template_open(struct service *service)
         return;
     service->template.is_wanted = true;
     service->template.slots = options_job_count(service->options);
-    const char *obstacle = service->options->staged || service->options->input_args
-                               ? "with --staged or --input-args, each request has files of its own"
-                               : isolation_fork_obstacle(&service->profile);
+    const char *obstacle = early_start_obstacle(service->options);
+    obstacle = obstacle ? obstacle : isolation_fork_obstacle(&service->profile);
     if (obstacle)
         give_up(service, obstacle);
 }

@@ -27,3 +27,6 @@ int work_order_unpack(int file, struct service *service, struct work_order *orde
 /* The request that the order asks for. With no fields, it has no job yet. */
 int work_order_make_request(const struct service *service, const struct work_order *order,
                             struct request *request, struct error *error);
+
+/* Why no interpreter can start before its request, as a standby or a template; or NULL. */
+const char *early_start_obstacle(const struct options *options);

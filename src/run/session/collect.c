@@ -72,13 +72,17 @@ void session_collect(const struct request *request, struct result *result)
     if (audit_file_open(&audit_file, &request->profile.log, &error) < 0 ||
         list_own_entries(request->session, &skipped, &error) < 0 ||
         records_read_baseline(request->session, &baseline, &error) < 0 ||
+        (request->session->is_in_place &&
+         project_check_links(request->session->job_folder, contract.folder, contract.folder_origin, &error) < 0) ||
         output_open_destination(&contract, &destination, &error) < 0)
         result_set_error(result, &error);
     else
         live_finish(request, result);
     if (result->status == STATUS_OK)
         deliver_rest_of_out(request, destination, result);
-    if (result->status == STATUS_OK && may_deliver(request, result))
+    if (request->session->is_in_place)
+        PUSH(result->warnings, "the session works in place, so the project's files stay where they are");
+    else if (result->status == STATUS_OK && may_deliver(request, result))
         output_collect_job(&contract, &request->caller, request->session->scratch, &skipped, &baseline,
                            destination, result);
     if (audit_file.folder >= 0 && audit_end(&audit_file, request, result, &error) < 0)

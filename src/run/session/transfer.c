@@ -2,6 +2,7 @@
  * job may change any name meanwhile, so each is opened beneath the session's own mounts, through no link. */
 #include "run/session/transfer.h"
 
+#include "run/run.h"
 #include "run/session/internal.h"
 #include "util/fd.h"
 #include "util/path.h"
@@ -42,13 +43,18 @@ static int check_not_covered(const struct session *session, const char *own, str
     return outcome;
 }
 
+static const char *below_job(const struct session *session, const char *path)
+{
+    const char *own = below(path, session->job_folder);
+    return own ? own : below(path, JOB_FOLDER);
+}
+
 static int locate(const struct session *session, const char *given, struct place *place, struct error *error)
 {
     if (strlen(given) >= PATH_MAX)
         return fail(error, "the path is too long");
     const char *path = path_tidy(path_join(JOB_FOLDER, given)), *rest;
-    const char *own = below(path, session->job_folder);
-    own = own ? own : below(path, JOB_FOLDER);
+    const char *own = below_job(session, path);
     *place = (struct place){.top = session->scratch};
     if (own && is_within_input(&session->inputs, own))
         *place = (struct place){session->copies, path_join(INPUTS_KEPT, own), true};
@@ -99,7 +105,7 @@ static int replace_file(const struct place *place, struct bytes content)
     return -1;
 }
 
-int session_write_file(const struct request *request, const char *path, struct bytes content,
+static int write_file(const struct request *request, const char *path, struct bytes content,
                        struct error *error)
 {
     struct place place;
@@ -118,7 +124,7 @@ int session_write_file(const struct request *request, const char *path, struct b
     return outcome;
 }
 
-int session_read_file(const struct request *request, const char *path, struct buffer *content,
+static int read_file(const struct request *request, const char *path, const char *shown, struct buffer *content,
                       struct error *error)
 {
     struct place place;
@@ -132,7 +138,78 @@ int session_read_file(const struct request *request, const char *path, struct bu
         return fail(error, "%.200s is not a regular file", path);
     int outcome = (uint64_t)status.st_size > content->limit ? 0 : buffer_read(content, file);
     if ((uint64_t)status.st_size > content->limit || content->overflowed)
-        return fail(error, "%.200s is larger than %s; compress or split it", path,
+        return fail(error, "%.200s is larger than %s; compress or split it", shown,
                     format_size(content->limit).text);
     return outcome < 0 ? fail_at("read", path, error) : 0;
+}
+
+/* The path in the real project that this names; or NULL. */
+static const char *in_project(const struct session *session, const char *given)
+{
+    const char *own = session->is_in_place && strlen(given) < PATH_MAX
+                          ? below_job(session, path_tidy(path_join(JOB_FOLDER, given)))
+                          : NULL;
+    return own ? path_join(session->job_folder, own) : NULL;
+}
+
+/* Only a job touches the real project, so that the covers, the limits and the undo all apply. The content
+ * passes through a file in /tmp. The script gets the project's file as $1, and that one as $2. */
+static int copy_in_step(const struct request *request, const char *script, const char *path, const char *copy,
+                        struct result *result, struct error *error)
+{
+    const char *args[] = {"-c", arena_format("PATH=/usr/bin:/bin; %s", script), "sh", path, copy};
+    static struct result own;
+    struct request step = *request;
+    step.kind = JOB_COMMAND;
+    step.name = "/bin/sh";
+    step.args = (string_list){args, LENGTH(args)};
+    step.profile.output.require.count = 0;
+    result_init(&own);
+    run(&step, &own);
+    FOR_EACH (warning, own.warnings)
+        PUSH(result->warnings, *warning);
+    scoped_buffer said = {0};
+    capture_render(&own.err, &said);
+    return own.status == STATUS_OK
+               ? 0
+               : fail(error, "%.500s", own.status == STATUS_FAILED && said.length ? said.data : own.message);
+}
+
+static const char *name_copy(void)
+{
+    char id[2 * ID_BYTES + 1];
+    random_id(id);
+    return arena_format("/tmp/.sbxrun-%s", id);
+}
+
+static void remove_copy(const struct session *session, const char *copy)
+{
+    scoped_fd folder = open_beneath(session->scratch, SCRATCH_TMP, O_PATH | O_DIRECTORY, 0);
+    unlinkat(folder, path_name(copy), 0);
+}
+
+int session_write_file(const struct request *request, const char *path, struct bytes content,
+                       struct result *result, struct error *error)
+{
+    const char *real = in_project(request->session, path), *copy = name_copy();
+    int outcome = write_file(request, real ? copy : path, content, error);
+    if (!real || outcome < 0)
+        return outcome;
+    outcome = copy_in_step(request, "mkdir -p \"${1%/*}\" && cat \"$2\" >\"$1\"", real, copy, result, error);
+    remove_copy(request->session, copy);
+    return outcome;
+}
+
+int session_read_file(const struct request *request, const char *path, struct buffer *content,
+                      struct result *result, struct error *error)
+{
+    const char *real = in_project(request->session, path), *copy = name_copy();
+    if (!real)
+        return read_file(request, path, path, content, error);
+    const char *script = arena_format("head -c %zu \"$1\" >\"$2\"", content->limit + 1);
+    int outcome = copy_in_step(request, script, real, copy, result, error) < 0
+                      ? -1
+                      : read_file(request, copy, path, content, error);
+    remove_copy(request->session, copy);
+    return outcome;
 }
