@@ -127,10 +127,21 @@ if [ "$1" != build ]; then
     fetch_mcp_client
     fetch_guest_kernel kernel linux-image-amd64 linux-image-generic
 fi
+# Its sandbox is what `make bench` compares sbxrun-sh with.
+fetch_codex() {
+    home=/usr/local/share/sbxrun/codex
+    [ ! -e "$home" ] || return 0
+    npm install --silent --ignore-scripts --prefix build/codex @openai/codex@0.177.4
+    as_root mkdir -p "$(dirname "$home")"
+    as_root mv build/codex "$home"
+    as_root chown -R -h 0:0 "$home"
+}
+
 if [ "$1" = slow ]; then
     install_missing python3-ipykernel python3-jupyter-client
     fetch_python_mcp_client
     fetch_agent
+    fetch_codex
     # The loaders are tested on both ends of what sbxrun-support(7) lists. Without micromamba, those tests are skipped.
     fetch_runtimes oldest python=3.8 nodejs=18 typescript=5 openjdk=11 pip numpy matplotlib-base
     fetch_runtimes newest python=3.15 nodejs openjdk pip numpy uv

@@ -9,6 +9,7 @@ from pathlib import Path
 import agents
 import engines
 import growth
+import in_place
 import many
 import measure
 import network
@@ -21,7 +22,7 @@ ORDINARY_UID = 4242
 
 
 def main():
-    benchmarks = {benchmark.__name__: benchmark for module in [single, trees, many, growth, warm, network, agents, engines]
+    benchmarks = {benchmark.__name__: benchmark for module in [single, trees, in_place, many, growth, warm, network, agents, engines]
                   for benchmark in module.BENCHMARKS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="any of: " + ", ".join(benchmarks))

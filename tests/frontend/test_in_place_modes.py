@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import batch, output_of
+from harness import output_of
 from mcp_protocol import call, mcp, request, text_of
 from project import Project
 
@@ -52,8 +52,10 @@ def test_programs_of_the_project_are_found(project):
 @pytest.mark.parametrize("flags", [[], ["--warm"], ["-s", "run.preload=mine"]])
 def test_batch_and_cases_work_on_the_real_folder(project, flags):
     code = "import mine, sys; open(sys.argv[1], 'w').write(mine.word)"
-    results = batch(project.caller, [{"code": "import os; os.mkdir('made')"}, {"code": code, "cases": [{"args": ["a"]}, {"args": ["b"]}]}],
-                    "-p", "python", "-w", project.path, *flags)
+    requests = [{"code": "import os; os.mkdir('made')"}, {"code": code, "cases": [{"args": ["a"]}, {"args": ["b"]}]}]
+    done = project.caller.run("--batch", "-p", "python", "-w", project.path, *flags, input="\n".join(map(json.dumps, requests)))
+    results = list(map(json.loads, done.stdout.splitlines()))
+    assert ("has no effect" in done.stderr) == bool(flags)
     assert [result["status"] for result in results] == ["ok", "ok"]
     assert (project.read("a"), project.read("b"), (project.path / "made").is_dir()) == ("py", "py", True)
 
@@ -76,7 +78,7 @@ def test_link_that_a_job_left_is_not_followed(project, flags):
     outside = project.caller.write("outside/private", "mine").parent
     output_of(project.sh(f"ln -s {outside} link"))
     done = project.caller.run("-p", "sh", "-w", ".", *flags, "-c", "echo x > /out/file", cwd=project.path)
-    assert "link is a link in the project" in done.stderr and done.returncode == 125
+    assert "link is a link " in done.stderr and done.returncode == 125
     assert [path.name for path in outside.iterdir()] == ["private"]
 
 

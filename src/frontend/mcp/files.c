@@ -69,7 +69,7 @@ json_t *files_transfer(const char *session, const json_t *fields, struct request
     const char *path = json_field_text(fields, "path");
     struct bytes text = {0}, encoded = {0};
     scoped_buffer content = {0};
-    request->kind = JOB_NONE;
+    request->kind = request->in_place ? JOB_COMMAND : JOB_NONE; /* in place it takes a step */
     if (field_bytes(fields, "text", &text, error) < 0 || field_bytes(fields, "base64", &encoded, error) < 0 ||
         (encoded.data && !base64_decode(&content, encoded.data, encoded.length) &&
          fail(error, "\"base64\" is not base64") < 0) ||

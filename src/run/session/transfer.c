@@ -160,7 +160,8 @@ static int copy_in_step(const struct request *request, const char *script, const
     const char *args[] = {"-c", arena_format("PATH=/usr/bin:/bin; %s", script), "sh", path, copy};
     static struct result own;
     struct request step = *request;
-    step.kind = JOB_COMMAND;
+    if (request->kind != JOB_COMMAND)
+        return fail(error, "the session works in place, and this server was started without --in-place");
     step.name = "/bin/sh";
     step.args = (string_list){args, LENGTH(args)};
     step.profile.output.require.count = 0;

@@ -1,0 +1,42 @@
+"""Benchmarks of sbxrun-sh, in a project and a home folder of their own."""
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from measure import report, side_by_side
+from trees import make_tree
+
+CODEX = Path("/usr/local/share/sbxrun/codex/node_modules/.bin/codex")
+# Codex gets no route out. It keeps no helper programs in a home folder under /tmp, and says so.
+NO_NETWORK = ["unshare", "--map-current-user", "--net"]
+
+
+def in_place(_):
+    top, shell = Path("project").absolute(), Path("bin/sbxrun-sh").absolute()
+    shell.symlink_to(shutil.which("sbxrun"))
+    for number in range(5000):
+        path = top / f"src/part{number // 250}/unit{number // 10}/{number}.c"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"int value{number};\n" * 100)
+    subprocess.run("git init -q && git add -A && git -c user.name=A -c user.email=a@test.invalid -c gc.auto=0 commit -qm first && "
+                   "git repack -qad && sleep 2 && git status -s", shell=True, cwd=top, check=True)
+    ours, bare = f"env -C {top} sbxrun-sh -c 'git status'", f"env -C {top} git status"
+    try:
+        if CODEX.exists():
+            codex = f"env -C {top} {' '.join(NO_NETWORK)} {CODEX} sandbox -P :workspace -- git status"
+            inside, theirs, outside = side_by_side([ours, codex, bare], 5, 3)
+            report("git status on 5,000 files: sbxrun-sh / Codex", inside / theirs, 0.6,
+                   detail=f"{inside:.0f} ms, {theirs:.0f} ms; {outside:.0f} ms bare; load {os.getloadavg()[0]:.1f}")
+        else:
+            print("git status on 5,000 files: sbxrun-sh / Codex: skipped; `make setup` installs Codex")
+        make_tree(top)
+        inside, outside, listing = side_by_side([ours, bare, f"find {top} -name none"], 5, 3)
+        report("the same with 100,000 ignored files", inside / 1000, 0.3, " s", f"load {os.getloadavg()[0]:.1f}", bound="<")
+        report("the same / a find of the project", inside / listing, 2, detail=f"{listing:.0f} ms; {outside:.0f} ms bare")
+    finally:
+        subprocess.run(["sbxrun", "--forget"], cwd=top, check=True)
+        subprocess.run(["rm", "-rf", top, shell], check=True)
+
+
+BENCHMARKS = [in_place]
