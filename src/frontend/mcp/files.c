@@ -78,7 +78,8 @@ json_t *files_transfer(const char *session, const json_t *fields, struct request
     host_edits_bring_in(request, result);
     if (!text.data && !encoded.data) {
         content.limit = MAX_READ_BYTES;
-        return session_read_file(request, path, &content, result, error) < 0 ? NULL : block_for(path, &content);
+        return session_read_file(request, path, &content, result, error) < 0 ? NULL
+                                                                             : block_for(path, &content);
     }
     struct bytes bytes = text.data ? text : (struct bytes){content.data, content.length};
     return session_write_file(request, path, bytes, result, error) < 0

@@ -111,17 +111,19 @@ static void add_sharing(struct buffer *text, const struct offer *offers, size_t 
 
 static void add_files(struct buffer *text, const struct policy *policy)
 {
-    const char *lead = arena_format(" Read-only inputs in %s: ", works_in_place(policy->request) ? IN_PLACE_INPUTS : JOB_FOLDER);
+    const char *lead = arena_format(" Read-only inputs in %s: ",
+                                    works_in_place(policy->request) ? IN_PLACE_INPUTS : JOB_FOLDER);
     if (works_in_place(policy->request))
-        buffer_format(text,
-                      " The exception is " JOB_FOLDER ", which is the user's real project, %s: every change "
-                      "there is real, and lasts. Its secrets cannot be read, and tools' settings are read-only.",
-                      policy->spec.workspace.top);
+        buffer_format(
+            text,
+            " The exception is " JOB_FOLDER ", which is the user's real project, %s: every change "
+            "there is real, and lasts. Its secrets cannot be read, and tools' settings are read-only.",
+            policy->spec.workspace.top);
     else if (has_work_tree(policy->request))
         buffer_add_string(text, " " JOB_FOLDER " starts as a throwaway copy of the user's project.");
     for (size_t i = 0; i < policy->spec.inputs.count && i < MAX_LISTED; i++)
-        buffer_format(text, "%s%s%s", i ? ", " : lead,
-                      policy->spec.inputs.items[i].target, policy->spec.inputs.items[i].is_folder ? "/" : "");
+        buffer_format(text, "%s%s%s", i ? ", " : lead, policy->spec.inputs.items[i].target,
+                      policy->spec.inputs.items[i].is_folder ? "/" : "");
     if (policy->spec.inputs.count)
         buffer_add_string(text, policy->spec.inputs.count > MAX_LISTED ? " and more." : ".");
 }
@@ -139,8 +141,8 @@ static json_t *make_tool(const char *name, const char *description, json_t *prop
                      "inputSchema", "type", "object", "properties", properties, "required",
                      required ? json_pack("[s]", required) : NULL, "additionalProperties", false,
                      "annotations", "destructiveHint",
-                     has_network || changes_project || same(name, TOOL_CLOSE) || same(name, TOOL_WRITE), "openWorldHint",
-                     has_network);
+                     has_network || changes_project || same(name, TOOL_CLOSE) || same(name, TOOL_WRITE),
+                     "openWorldHint", has_network);
 }
 
 static json_t *make_file_tool(const char *name, const char *action, json_t *properties, json_t *profile,
@@ -179,7 +181,8 @@ json_t *tools_describe(const struct offer *offers, size_t count)
                   "Write files that you want back to " OUT_FOLDER
                   ": PNG and JPEG files return as images, and small text files as text. Nothing else "
                   "outlasts the call, unless you pass a session%s.",
-                  has_live ? "" : "fresh ", in_place ? start_folder(&offers[0].policy->spec) : JOB_FOLDER, has_live ? " or the profile is live" : "");
+                  has_live ? "" : "fresh ", in_place ? start_folder(&offers[0].policy->spec) : JOB_FOLDER,
+                  has_live ? " or the profile is live" : "");
     add_files(&run, offers[0].policy);
     buffer_add_string(&run, " A program that passes a limit is stopped. Profiles:");
     buffer_add_string(&open, "Opens a sandbox whose files in " JOB_FOLDER " and /tmp last from one " TOOL_RUN
@@ -221,8 +224,9 @@ json_t *tools_describe(const struct offer *offers, size_t count)
             has_live ? NULL : "session", false, false),
         make_file_tool(
             TOOL_WRITE,
-            arena_format("Creates or replaces a file in the sandbox, with its folders. Give either text or base64.%s",
-                         in_place ? " " JOB_FOLDER " is the user's real project, so a change there is real." : ""),
+            arena_format(
+                "Creates or replaces a file in the sandbox, with its folders. Give either text or base64.%s",
+                in_place ? " " JOB_FOLDER " is the user's real project, so a change there is real." : ""),
             json_pack("{so so}", "text", text_property("The content, as text."), "base64",
                       text_property("The content, in base64.")),
             profile, has_live),

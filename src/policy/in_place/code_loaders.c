@@ -12,10 +12,11 @@
 
 void code_loaders_add(struct policy *policy)
 {
-    for (const struct builtin_file *file = builtin_loaders; works_in_place(policy->request) && file->name; file++)
+    for (const struct builtin_file *file = builtin_loaders; works_in_place(policy->request) && file->name;
+         file++)
         if (starts_with(file->name, "in_place."))
-            view_add(policy, VIEW_FILE, ends_with(file->name, ".py") ? PYTHON_LOADER : NODE_LOADER, file->text,
-                     "--in-place");
+            view_add(policy, VIEW_FILE, ends_with(file->name, ".py") ? PYTHON_LOADER : NODE_LOADER,
+                     file->text, "--in-place");
 }
 
 void code_loader_insert(const struct policy *policy, string_list *words)

@@ -13,7 +13,8 @@ int project_check_links(const char *top, const char *path, const char *option, s
         end += 1 + strcspn(path + end + 1, "/");
         const char *part = arena_bytes(path, end), *folder = path_real(path_parent(part));
         if (folder && path_within(folder, top) && lstat(part, &status) == 0 && S_ISLNK(status.st_mode))
-            return fail(error, "%s: %s is a link in the project, which a job may have made; give the real path",
+            return fail(error,
+                        "%s: %s is a link in the project, which a job may have made; give the real path",
                         option, part);
     }
     return 0;

@@ -72,8 +72,8 @@ void session_collect(const struct request *request, struct result *result)
     if (audit_file_open(&audit_file, &request->profile.log, &error) < 0 ||
         list_own_entries(request->session, &skipped, &error) < 0 ||
         records_read_baseline(request->session, &baseline, &error) < 0 ||
-        (request->session->is_in_place &&
-         project_check_links(request->session->job_folder, contract.folder, contract.folder_origin, &error) < 0) ||
+        (request->session->is_in_place && project_check_links(request->session->job_folder, contract.folder,
+                                                              contract.folder_origin, &error) < 0) ||
         output_open_destination(&contract, &destination, &error) < 0)
         result_set_error(result, &error);
     else

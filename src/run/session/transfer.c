@@ -106,7 +106,7 @@ static int replace_file(const struct place *place, struct bytes content)
 }
 
 static int write_file(const struct request *request, const char *path, struct bytes content,
-                       struct error *error)
+                      struct error *error)
 {
     struct place place;
     uint64_t most = request->profile.limits.input.value;
@@ -124,8 +124,8 @@ static int write_file(const struct request *request, const char *path, struct by
     return outcome;
 }
 
-static int read_file(const struct request *request, const char *path, const char *shown, struct buffer *content,
-                      struct error *error)
+static int read_file(const struct request *request, const char *path, const char *shown,
+                     struct buffer *content, struct error *error)
 {
     struct place place;
     struct stat status;
