@@ -3,7 +3,7 @@ _sbxrun() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} choices
     local options='-c -x -p --profile -t --timeout -m --memory -s --set -e --env --tool --isolation -i --input -a --input-args -C
         --workdir -w --in-place --staged --with -o --output --overwrite --json --result --log -q --quiet --batch --unordered -j --jobs
-        --diff --apply --collect
+        --diff --apply --collect --undo --history --forget
         --mcp --warm --open --live --session --close --list-sessions --explain --list-profiles --doctor --selftest -h --help -V --version'
     local keys='profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.kernel run.step_loader run.display run.warm run.fork_loader run.pass_env run.preload run.loader
         run.build run.buffered run.debug limits.grace limits.stack limits.build_timeout limits.build_memory limits.cpu_time
@@ -12,7 +12,7 @@ _sbxrun() {
         mounts.optional mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require
         network.allow network.allow_internal network.max_bytes network.max_requests network.ca_file
         network.upstream session.live session.parallel session.idle session.lifetime session.max_steps log.dir log.content log.retain
-        output.collect workdir.apply workdir.protect workdir.unprotect run.colour
+        output.collect workdir.apply workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour
         log.paths'
     case $previous in
     -p | --profile) choices=$(compgen -W "$(sbxrun --list-profiles 2>/dev/null | cut -d ' ' -f 1)" -- "$word") ;;

@@ -3,7 +3,7 @@ set -l keys profile.description run.interpreter run.suffix run.tools run.isolati
     limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream \
     limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional \
     mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require network.allow \
-    output.collect workdir.apply workdir.protect workdir.unprotect run.colour \
+    output.collect workdir.apply workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour \
     network.allow_internal network.max_bytes network.max_requests network.ca_file network.upstream session.live session.parallel session.idle \
     session.lifetime session.max_steps log.dir log.content log.retain log.paths
 
@@ -19,6 +19,9 @@ complete -c sbxrun -l isolation -x -a 'namespace landlock auto gvisor microvm' -
 complete -c sbxrun -s i -l input -r -d 'give the job a file or folder, read-only'
 complete -c sbxrun -s a -l input-args -d 'make an input of each ARG that names a file here'
 complete -c sbxrun -s w -l in-place -x -a '(__fish_complete_directories)' -d 'work on DIR itself'
+complete -c sbxrun -l undo -d 'take back the last run in place'
+complete -c sbxrun -l history -d 'list the runs that changed this project'
+complete -c sbxrun -l forget -d 'delete what is kept for this project'
 complete -c sbxrun -s C -l workdir -x -a '(__fish_complete_directories)' -d 'start /job as a throwaway, writable copy of DIR'
 complete -c sbxrun -l staged -d 'start /job as a copy of the git index'
 complete -c sbxrun -l with -r -d 'with --staged, also copy this untracked part of the tree'

@@ -15,7 +15,7 @@ _sbxrun_keys() {
         run.loader limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input \
         limits.stream limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup \
         mounts.read_only mounts.optional mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow \
-        output.collect workdir.apply workdir.protect workdir.unprotect run.colour \
+        output.collect workdir.apply workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour \
         output.require network.allow network.allow_internal network.max_bytes network.max_requests \
         network.ca_file network.upstream session.live session.parallel session.idle session.lifetime session.max_steps log.dir log.content \
         log.retain log.paths
@@ -34,6 +34,9 @@ _arguments -s -S -A '-*' \
     \*{-i+,--input=}'[give the job a file or folder, read-only]:path:_files' \
     {-a,--input-args}'[make an input of each ARG that names a file here]' \
     {-w+,--in-place=}'[work on DIR itself]:dir:_files -/' \
+    '--undo=-[take back the last run in place]::id:' \
+    '--history[list the runs that changed this project]' \
+    '--forget[delete what is kept for this project]' \
     {-C+,--workdir=}'[start /job as a throwaway, writable copy of DIR]:dir:_files -/' \
     --staged'[start /job as a copy of the git index]' \
     '*'--with'[with --staged, also copy this untracked part of the tree]:path:_files' \

@@ -38,6 +38,16 @@ The job cannot plant what your tools run unasked. *workdir.protect* lists the se
 *--explain* shows them. Those that exist are read-only. One that appears while a process of the job is running is renamed to
 _NAME.sbxrun-untrusted_, with a warning. *workdir.unprotect* makes an exception.
 
+# UNDO
+
+The project is saved before each run, or the job does not start. *--undo* restores content, modes, links, ignored files, and
+git's index and refs: all of the run, or nothing. It refuses to overwrite a later edit, the next command finishes one that
+was killed, and *--undo*=_ID_ with its own id reverses it. New git objects, hidden files and *workdir.unsaved* folders stay as
+they are. A file too large for *workdir.undo_size* is read-only; if the run made it, an undo deletes it for good.
+
+What you edit while a job runs counts as the job's, and runs at once share their changes. What changes between a session's
+commands has its own entry in *--history*, which only *--undo*=_ID_ takes back.
+
 # THE HOME FOLDER
 
 With the profile *dev*, each project's path has a private home folder that lasts until *--forget*. Undo does not cover it.

@@ -400,6 +400,16 @@ These keys apply to a work tree. See *WORK TREES* in *sbxrun*(1).
 *unprotect*
 	A list of exceptions to that.
 
+*unsaved*
+	A list of folders, such as _node\_modules_ and _build_, that are not saved for *--undo*. A glob with no slash matches at
+	any depth. A folder with a tracked file is saved anyway, and stays so.
+
+*undo_size* = 4G
+	The size of a project's undo store. The project's files may take a third of it, and one file a sixteenth.
+
+*undo_retain* = 14d
+	How long a run can be undone.
+
 *with*
 	A list of untracked files and folders that *--staged* also copies, without their hidden names. If the index has a file
 	too, the index's version is used. *ci* lists *auto*, _node\_modules_, _vendor_ and a few more.

@@ -110,6 +110,17 @@ unchanged. Long options cannot be abbreviated. A value that looks like an option
 *-w, --in-place* _DIR_
 	Runs the job on _DIR_ itself. See *sbxrun-in-place*(7).
 
+*--undo*[=_ID_]
+	Takes back the last run in place or *--apply* that changed this project, or that run. Repeated, it goes further back.
+
+*--history*
+	Lists those runs, the newest first. With *--json*, each is a line with *id*, *time*, *kind* (run, killed, apply, between or
+	undo), *command*, *undone*, *undoes*, *changes*, and *git* if git's own files changed.
+
+*--forget*
+	Ends the project's *sbxrun-sh* sessions, and deletes its history and home folder. For these three options the project is
+	*-w* _DIR_, or *SBXRUN_PROJECT*, or the nearest folder upwards that has a history.
+
 *--staged*
 	Like *-C*, but copies what git would commit: the index of the current repository. See *WORK TREES*.
 
@@ -132,7 +143,7 @@ unchanged. Long options cannot be abbreviated. A value that looks like an option
 	Writes the job's changes to the work tree's copy to _FILE_, as a patch for *git apply*. See *CHANGES*.
 
 *--apply*
-	Writes the files that the job modified back to the work tree. See *CHANGES*.
+	Writes the files that the job modified back to the work tree; *--undo* reverses that. See *CHANGES*.
 
 ## Reporting
 
@@ -597,8 +608,9 @@ is still reading the code. Later versions may add fields.
 	text or binary.
 
 *changes*
-	Only with *--diff* or *--apply*: each changed file's *path*, its *change* (added, modified or deleted), and whether
-	it was *applied*. Changes that never come back are only in *warnings*.
+	Only with *-w*, *--diff* or *--apply*: each changed file's *path*, its *change* (added, modified or deleted), and whether
+	it was *applied*. Changes that never come back are only in *warnings*. In place it lists 1,000 at most, and
+	*changes_unlisted* counts any others.
 
 *cases*
 	Only for a batch request with *cases*: a result for each. See *Cases*.

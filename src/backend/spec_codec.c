@@ -94,6 +94,7 @@ static void output(const struct codec *codec, struct output_spec *part)
 static void changes(const struct codec *codec, struct changes_spec *part)
 {
     PLAIN(part->is_wanted), PLAIN(part->applies), PLAIN(part->has_repository);
+    PLAIN(part->undo_size), PLAIN(part->undo_retain_ms);
     LIST(part->apply, codec_text);
     LIST(part->tracked, codec_text);
     LIST(part->ignored, codec_text);

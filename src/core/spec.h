@@ -261,6 +261,7 @@ struct changes_spec {
     string_list apply; /* workdir.apply */
     bool has_repository;
     string_list tracked, ignored; /* sorted; as git had them before the run */
+    uint64_t undo_size, undo_retain_ms;
 };
 
 /* For a backend that runs the job within runsc or QEMU. */

@@ -276,6 +276,7 @@ static const struct target {
     {"report", fuzz_report, seed_report},
     {"spec", fuzz_spec, seed_spec},
     {"order", fuzz_order, seed_order},
+    {"undo", fuzz_undo, seed_undo},
 };
 
 static const struct target *target = targets;

@@ -20,3 +20,7 @@ void fuzz_git(char *text, size_t length);
 void fuzz_paths(char *text, size_t length);
 void fuzz_shebang(char *text, size_t length);
 void fuzz_hints(char *text, size_t length);
+
+/* undo.c */
+void fuzz_undo(char *text, size_t length);
+void seed_undo(struct buffer *out);

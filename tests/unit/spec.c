@@ -39,7 +39,7 @@ static struct spec original = {
                   {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS}, ONE(input), WORDS, WORDS, ONE(input), true, true, ONE(exclusion), ONE(checkout), 6, TEXT(20), TEXT(21)},
     .network = {true, ONE(rule), ONE(credential), {.port = 7}, TEXT(22), true, 8, 9, 10, 11, ONE(entry)},
     .output = {TEXT(1), TEXT(2), 12, 13, WORDS, WORDS, WORDS, true, true, true, true, true, TEXT(3), TEXT(4), TEXT(5)},
-    .changes = {true, true, WORDS, true, WORDS, WORDS}, .terminal = {true, true, 14, 15},
+    .changes = {true, true, WORDS, true, WORDS, WORDS, 16, 17}, .terminal = {true, true, 14, 15},
     .engine = {TEXT(23), ONE(entry), TEXT(24), TEXT(25)}};
 /* clang-format on */
 

@@ -6,6 +6,8 @@
 #include "result/json.h"
 #include "run/in_place/recorder.h"
 #include "run/session/session.h"
+#include "util/cache.h"
+#include "util/fd.h"
 #include "util/path.h"
 
 #include <errno.h>
@@ -33,6 +35,12 @@ static bool never_ran(const struct project_scan *scan)
     return false;
 }
 
+static bool has_no_socket(const struct project_scan *scan, const struct stat *file)
+{
+    (void)scan, (void)file;
+    return false;
+}
+
 static int watch_nothing(struct project_scan *scan, const char *folder, bool can_wait, struct error *error)
 {
     (void)scan, (void)folder, (void)can_wait, (void)error;
@@ -56,15 +64,20 @@ static int find_hidden(struct undo_project *project, string_list *hidden, struct
             policy_make(&policy, &request, false, error) < 0)
             return request.in_place = false, -1;
     }
+    scoped_fd state = state_open(error);
     struct project_scan scan = {.policy = &policy,
                                 .earlier = &(cover_list){0},
                                 .lately_covered = &(string_list){0},
+                                .earlier_notes = &(struct string_set){0},
                                 .job_has_run = never_ran,
+                                .job_has_socket = has_no_socket,
+                                .began = NEVER,
+                                .state = state,
                                 .watch = watch_nothing};
     FOR_EACH (entry, policy.spec.view)
         if (entry->is_guarded)
             PUSH(scan.changed, entry->target);
-    if (project_scan_run(&scan, NULL, error) < 0)
+    if (state < 0 || project_scan_run(&scan, NULL, error) < 0)
         return -1;
     covers_to_hidden(&scan.covers, project, hidden);
     return 0;

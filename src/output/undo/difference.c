@@ -25,10 +25,9 @@ bool may_be_git_index(const struct difference *difference)
     return difference->is_git && same(path_name(difference->path), "index");
 }
 
-static bool is_noticed(struct undo_store *store, const struct difference *difference)
+static bool is_noticed(const struct difference *difference)
 {
     const struct node *before = &difference->before, *after = &difference->after;
-    scoped_buffer index = {0};
     if (nodes_agree(before, after))
         return false;
     /* No job can change a hidden file. A folder or a large file may only have begun to be saved, or ceased.
@@ -37,11 +36,17 @@ static bool is_noticed(struct undo_store *store, const struct difference *differ
         return before->saving == NOT_SAVED_REBUILT
                    ? !S_ISDIR(after->mode)
                    : before->saving == NOT_SAVED_LARGE && after->saving == NOT_SAVED_LARGE;
-    if (S_ISDIR(before->mode) && after->saving == NOT_SAVED_REBUILT)
-        return false;
-    return !(may_be_git_index(difference) && S_ISREG(before->mode) && S_ISREG(after->mode) &&
-             after->saving == SAVED && object_read(store, &after->digest, &index) == 0 &&
-             git_indexes_agree(store, &before->digest, (struct bytes){index.data, index.length}));
+    return !S_ISDIR(before->mode) || after->saving != NOT_SAVED_REBUILT;
+}
+
+static bool is_refresh(struct undo_store *store, const struct difference *difference)
+{
+    const struct node *before = &difference->before, *after = &difference->after;
+    scoped_buffer index = {0};
+    return may_be_git_index(difference) && S_ISREG(before->mode) && S_ISREG(after->mode) &&
+           before->saving == SAVED && after->saving == SAVED &&
+           object_read(store, &after->digest, &index) == 0 &&
+           git_indexes_agree(store, &before->digest, (struct bytes){index.data, index.length});
 }
 
 static bool is_object_name(const char *name)
@@ -72,7 +77,8 @@ static int compare_nodes(struct comparison *comparison, struct difference *found
     found->order = comparison->list->count;
     found->is_git = place != IN_WORK_TREE;
     found->is_git_object = place == IN_OBJECTS && is_object_name(name);
-    if (is_noticed(comparison->store, found))
+    found->is_refresh = is_refresh(comparison->store, found);
+    if (is_noticed(found))
         PUSH(*comparison->list, *found);
     bool is_unknown = (S_ISDIR(before->mode) && before->saving != SAVED) ||
                       (S_ISDIR(before->mode) && after->saving == NOT_SAVED_REBUILT);
@@ -140,9 +146,10 @@ int differences_of(struct undo_store *store, const char *id, difference_list *li
         struct difference gap = *last;
         gap.before = last->after;
         gap.after = next->before;
-        if (is_noticed(store, &gap))
+        if (is_noticed(&gap) && !is_refresh(store, &gap))
             *interleaved = next->path;
         last->after = next->after;
+        last->is_refresh = is_refresh(store, last);
         kept -= nodes_agree(&last->before, &last->after);
     }
     list->count = kept;
@@ -168,7 +175,7 @@ struct undo_changes differences_summary(const struct undo_store *store, const di
         bool had = next->before.mode && !(has_contents && S_ISDIR(next->before.mode));
         bool has = next->after.mode && !(has_contents && S_ISDIR(next->after.mode));
         const char *own = next->path + strlen(store->project->top);
-        changes.has_git |= next->is_git;
+        changes.has_git |= next->is_git && !next->is_refresh;
         if (!next->is_git && (had || has) && changes.count++ < MAX_LISTED_CHANGES)
             PUSH(changes.listed, (struct changed_file){*own ? own + 1 : ".",
                                                        !had  ? CHANGE_ADDED

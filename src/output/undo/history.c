@@ -41,6 +41,11 @@ static void code_open_run(const struct codec *codec, struct open_run *run)
     PLAIN(run->is_outlived);
 }
 
+static void code_process(const struct codec *codec, pid_t *process)
+{
+    PLAIN(*process);
+}
+
 static void code_history(const struct codec *codec, struct history *history)
 {
     LIST(history->entries, code_entry);
@@ -50,7 +55,7 @@ static void code_history(const struct codec *codec, struct history *history)
     PLAIN(history->settings.size);
     PLAIN(history->settings.retain_ms);
     LIST(history->hidden, codec_name);
-    PLAIN(history->may_have_processes);
+    LIST(history->sessions, code_process);
     PLAIN(history->bytes_since_sweep);
     PLAIN(history->sweep_time);
     PLAIN(history->phase);
@@ -75,9 +80,10 @@ int history_save(struct undo_store *store)
     code_history(&(struct codec){.out = &out}, &store->history);
     struct digest check = digest_of(out.data, out.length);
     buffer_add_string(&out, check.hex);
-    if (store_write(store, "history", (struct bytes){out.data, out.length}, store->folder) < 0)
-        return fail_errno(store->error, "cannot write to the undo store in %s",
-                          project_state_path(store->project->top));
+    while (store_write(store, "history", (struct bytes){out.data, out.length}, store->folder) < 0)
+        if (!reserve_spend(store))
+            return fail_errno(store->error, "cannot write to the undo store in %s",
+                              project_state_path(store->project->top));
     return 0;
 }
 
@@ -142,6 +148,7 @@ void store_close(struct undo_store *store)
     close_fd(&store->folder);
     free(store->history.entries.items);
     free(store->history.open.items);
+    free(store->history.sessions.items);
     free(store->history.settings.unsaved.items);
     free(store->history.hidden.items);
 }
@@ -170,6 +177,37 @@ bool run_is_alive(const struct undo_store *store, const char *id)
     return file >= 0 && fcntl(file, F_GETLK, &byte) == 0 && byte.l_type != F_UNLCK;
 }
 
+static void expire(int state, const char *name)
+{
+    struct stat status;
+    struct undo_project project = {.top = ""};
+    struct error error;
+    scoped_store store = {.project = &project,
+                          .error = &error,
+                          .objects = -1,
+                          .folder = open_beneath(state, path_join(name, STORE), O_RDONLY | O_DIRECTORY, 0)};
+    if (store.folder < 0 || flock(store.folder, LOCK_EX | LOCK_NB) < 0 ||
+        fstatat(store.folder, "history", &status, 0) < 0 || history_load(&store) < 0 ||
+        store.history.phase != UNDO_NONE ||
+        time(NULL) - status.st_mtime <= (time_t)(store.history.settings.retain_ms / 1000))
+        return;
+    FOR_EACH (run, store.history.open)
+        if (run_is_alive(&store, run->id))
+            return;
+    unlinkat(store.folder, "stamps", 0);
+    unlinkat(store.folder, "reserve", 0);
+    if (unlinkat(store.folder, "history", 0) == 0)
+        remove_entry(store.folder, "objects");
+}
+
+void stores_expire(void)
+{
+    scoped_fd state = open(state_path(), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    scoped_dir projects = state < 0 ? NULL : open_listing(state, ".");
+    for (struct dirent *project; projects && (project = next_entry(projects));)
+        expire(state, project->d_name);
+}
+
 bool undo_has_history(const char *top)
 {
     const char *state = project_state_path(top);
@@ -188,8 +226,11 @@ int undo_forget(const char *top, struct error *error)
     if (store_open(&store, &project, error) < 0 && store.folder < 0 && error->number != ENOSPC)
         return -1;
     FOR_EACH (run, store.history.open)
-        if (run_is_alive(&store, run->id))
-            return fail(error, "a job is still running in %s (%.200s); end it first", top, run->command);
+        if (run_is_alive(&store, run->id)) {
+            error_set(error, EXIT_OWN_FAILURE, EBUSY, "a job is still running in %s (%.200s); end it first",
+                      top, run->command);
+            return -1;
+        }
     if (store.history.phase != UNDO_NONE)
         finish_killed_undo(&store, &(struct undo_report){0});
     /* The history goes first, so that a kill leaves none that lacks its objects. */

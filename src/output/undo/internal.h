@@ -49,9 +49,17 @@ struct history {
     struct digest last;            /* "" before the first snapshot */
     struct undo_settings settings; /* at that one */
     string_list hidden;
-    uint64_t may_have_processes, bytes_since_sweep, sweep_time;
+    ARRAY(pid_t) sessions; /* the supervisors of those whose steps may have left a process */
+    uint64_t bytes_since_sweep, sweep_time;
     uint64_t phase;
     const char *undo_id, *undo_target;
+};
+
+struct lift {
+    int file;
+    dev_t device;
+    ino_t inode;
+    mode_t mode;
 };
 
 struct undo_store {
@@ -62,6 +70,7 @@ struct undo_store {
     const string_list *only; /* for --apply */
     struct digest before_apply;
     bool must_sweep, follows_last_run;
+    ARRAY(struct lift) lifts;
 };
 
 /* objects.c */
@@ -74,6 +83,10 @@ bool is_digest(const char *text);
 int store_write(struct undo_store *store, const char *name, struct bytes content, int folder);
 int object_put(struct undo_store *store, struct bytes content, struct digest *digest);
 int object_put_file(struct undo_store *store, int file, uint64_t size, struct digest *digest);
+/* For a job that fills the disk, some room is kept for its listings and the history. After a write has
+ * failed, the second says whether another try can succeed. */
+void reserve_make(const struct undo_store *store);
+bool reserve_spend(const struct undo_store *store);
 /* Both check the digest. */
 int object_read(struct undo_store *store, const struct digest *digest, struct buffer *content);
 int object_copy(struct undo_store *store, const struct node *node, int file);
@@ -101,6 +114,8 @@ void store_close(struct undo_store *store);
 void settings_copy(struct undo_settings *to, const struct undo_settings *from);
 bool history_parse(struct history *history, struct bytes bytes);
 int history_save(struct undo_store *store);
+/* Empties the store of each project that has had no run for its workdir.undo_retain. */
+void stores_expire(void);
 bool run_is_alive(const struct undo_store *store, const char *id);
 
 /* sweep.c: saves the history, less what is too old or too much, and deletes what only that needed. */
@@ -108,6 +123,12 @@ int history_trim_and_save(struct undo_store *store);
 
 /* snapshot.c. Without `not_saved`, a file for which the disk has no room counts as too large. */
 int snapshot_take(struct undo_store *store, struct digest *top, string_list *not_saved);
+
+/* modes.c. The first leaves the true mode in `status`. The second is NULL unless the file's mode is lifted.
+ */
+void mode_lift(struct undo_store *store, int folder, const char *name, struct stat *status);
+mode_t *mode_before_lift(const struct undo_store *store, const struct stat *status);
+void modes_put_back(struct undo_store *store);
 
 /* stamps.c */
 struct stamp {
@@ -149,6 +170,7 @@ struct difference {
     size_t root_length, order;
     struct node before, after;
     bool is_git, is_git_object;
+    bool is_refresh; /* of git's index: it is restored with the rest, and is no change by itself */
 };
 
 typedef ARRAY(struct difference) difference_list;
@@ -168,6 +190,7 @@ int record_changes(struct undo_store *store, const char *ending_id, string_list 
 
 /* restore.c. The first finds a path that has changed since, and may drop all such from the list instead. */
 int restore_check(struct undo_store *store, difference_list *list, bool drops, const char **conflict);
+void restore_lift_modes(struct undo_store *store, const difference_list *list);
 int restore_prepare(struct undo_store *store, const difference_list *list);
 /* After a failure, `*is_mixed` says whether some of it could not be put back. */
 int restore_move(struct undo_store *store, const difference_list *list, string_list *notes, bool *is_mixed);

@@ -65,6 +65,21 @@ int store_write(struct undo_store *store, const char *name, struct bytes content
     return 0;
 }
 
+void reserve_make(const struct undo_store *store)
+{
+    scoped_fd file = openat(store->folder, "reserve", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file >= 0 && fallocate(file, 0, 0, MIB) < 0)
+        unlinkat(store->folder, "reserve", 0);
+}
+
+bool reserve_spend(const struct undo_store *store)
+{
+    int number = errno;
+    bool has_room = (number == ENOSPC || number == EDQUOT) && unlinkat(store->folder, "reserve", 0) == 0;
+    errno = number;
+    return has_room;
+}
+
 /* After a power failure, an object can be there and be empty. */
 static bool must_add(struct undo_store *store, const struct digest *digest, uint64_t size)
 {

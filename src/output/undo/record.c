@@ -2,6 +2,7 @@
 #include "output/undo/internal.h"
 
 #include <sched.h>
+#include <signal.h>
 
 /* In a user namespace of its own, a process has every right to the files of the ids that are mapped. */
 void undo_take_rights(void)
@@ -21,7 +22,7 @@ static int add_entry(struct undo_store *store, struct undo_entry entry)
     int outcome = differences_add(store, entry.before, entry.after, &list);
     bool is_worth_keeping = false;
     FOR_EACH (difference, list)
-        is_worth_keeping |= can_be_taken_back(difference);
+        is_worth_keeping |= can_be_taken_back(difference) && !difference->is_refresh;
     free(list.items);
     entry.time = (uint64_t)time(NULL);
     if (outcome == 0 && is_worth_keeping)
@@ -36,7 +37,7 @@ int record_changes(struct undo_store *store, const char *ending_id, string_list 
     char id[2 * ID_BYTES + 1];
     random_id(id);
     struct undo_entry entry = {arena_string(id), "", "", ENTRY_BETWEEN, .before = history->last};
-    bool is_recorded = history->open.count || history->may_have_processes, has_ended = false;
+    bool is_recorded = history->open.count || history->sessions.count, has_ended = false;
     size_t kept = 0;
     FOR_EACH (run, history->open) {
         bool ends = ending_id && same(run->id, ending_id), is_killed = !ends && !run_is_alive(store, run->id);
@@ -53,6 +54,11 @@ int record_changes(struct undo_store *store, const char *ending_id, string_list 
             history->open.items[kept++] = *run;
     }
     history->open.count = kept;
+    kept = 0;
+    FOR_EACH (session, history->sessions)
+        if (*session > 0 && kill(*session, 0) == 0)
+            history->sessions.items[kept++] = *session;
+    history->sessions.count = kept;
     if (snapshot_take(store, &entry.after, not_saved) < 0 || (is_recorded && add_entry(store, entry) < 0))
         return -1;
     history->last = entry.after;
@@ -65,18 +71,23 @@ static int open_for_writing(struct undo_store *store, struct undo_project *proje
     return store_open(store, project, error) < 0 ? -1 : finish_killed_undo(store, &(struct undo_report){0});
 }
 
-int undo_begin_run(struct undo_project *project, const char *id, const char *command, string_list *not_saved,
-                   struct error *error)
+int undo_begin_run(struct undo_project *project, const char *id, const char *command, pid_t session,
+                   string_list *not_saved, struct error *error)
 {
     scoped_store store;
     if (open_for_writing(&store, project, error) < 0 || record_changes(&store, NULL, not_saved) < 0)
         return -1;
+    FOR_EACH (known, store.history.sessions)
+        session = *known == session ? 0 : session;
+    if (session > 0)
+        PUSH(store.history.sessions, session);
+    reserve_make(&store);
     PUSH(store.history.open, (struct open_run){id, command, store.history.last, false});
     return history_trim_and_save(&store);
 }
 
-int undo_end_run(struct undo_project *project, const char *id, bool may_leave_processes,
-                 struct undo_changes *changes, struct error *error)
+int undo_end_run(struct undo_project *project, const char *id, struct undo_changes *changes,
+                 struct error *error)
 {
     scoped_store store;
     difference_list list = {0};
@@ -91,7 +102,7 @@ int undo_end_run(struct undo_project *project, const char *id, bool may_leave_pr
             start = run->start;
     if (!*start.hex)
         return 0;
-    store.history.may_have_processes = may_leave_processes;
+
     int outcome =
         record_changes(&store, id, NULL) < 0 ? -1 : differences_add(&store, start, store.history.last, &list);
     *changes = differences_summary(&store, &list);
@@ -119,6 +130,8 @@ int undo_end_apply(struct undo_store *store, const char *id, const char *command
 {
     struct undo_entry entry = {id, command, "", ENTRY_APPLY, .before = store->before_apply};
     store->error = error;
+    if (!*store->history.last.hex)
+        settings_copy(&store->history.settings, &store->project->settings);
     int outcome = snapshot_take(store, &entry.after, NULL) < 0 || add_entry(store, entry) < 0
                       ? -1
                       : history_trim_and_save(store);

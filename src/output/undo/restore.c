@@ -55,6 +55,7 @@ static int is_as(struct undo_store *store, const struct difference *step, int fo
     char target[PATH_MAX];
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? !node->mode : -1;
+    mode_lift(store, folder, name, &status);
     if (node->saving != SAVED)
         return same(stamp_digest(&status).hex, node->digest.hex);
     if (status.st_mode != node->mode || !(S_ISREG(node->mode) || S_ISLNK(node->mode)))
@@ -88,14 +89,15 @@ static int judge(struct undo_store *store, struct difference *step, const differ
                  bool may_be_gone)
 {
     const char *name = path_name(step->path);
-    scoped_fd folder = open_parent(step);
-    if (folder < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
+    const struct difference *above =
+        bsearch(path_parent(step->path), due->items, due->count, sizeof *step, compare_with_step);
+    bool has_new_folder = above && S_ISDIR(above->before.mode) && !is_saved_folder(&above->after);
+    scoped_fd folder = has_new_folder ? -1 : open_parent(step);
+    if (folder < 0 && !has_new_folder && errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
         return -1;
     if (folder < 0) {
-        const struct difference *above =
-            bsearch(path_parent(step->path), due->items, due->count, sizeof *step, compare_with_step);
         step->after = (struct node){0};
-        return !step->before.mode ? IS_RESTORED : above && S_ISDIR(above->before.mode) ? IS_DUE : HAS_CHANGED;
+        return !step->before.mode ? IS_RESTORED : has_new_folder ? IS_DUE : HAS_CHANGED;
     }
     int found = is_as(store, step, folder, name, &step->before);
     if (found)
@@ -108,6 +110,29 @@ static int judge(struct undo_store *store, struct difference *step, const differ
     return found < 0 ? -1 : found ? IS_DUE : HAS_CHANGED;
 }
 
+static void lift_down_to(struct undo_store *store, const struct difference *step, size_t length)
+{
+    struct stat status;
+    const char *path = arena_bytes(step->path, length);
+    scoped_fd folder = open_folder(path, (size_t)(strrchr(path, '/') - path));
+    if (folder >= 0 && fstatat(folder, path_name(path), &status, AT_SYMLINK_NOFOLLOW) == 0)
+        mode_lift(store, folder, path_name(path), &status);
+}
+
+void restore_lift_modes(struct undo_store *store, const difference_list *list)
+{
+    const char *previous = "";
+    for (size_t i = 0; geteuid() != 0 && i < list->count; previous = list->items[i++].path) {
+        const struct difference *step = &list->items[i];
+        size_t length = 0;
+        while (previous[length] && previous[length] == step->path[length])
+            length++;
+        for (length = MAX(length, step->root_length); length <= strlen(step->path); length++)
+            if (step->path[length] == '/' || (!step->path[length] && S_ISDIR(step->after.mode)))
+                lift_down_to(store, step, length);
+    }
+}
+
 int restore_check(struct undo_store *store, difference_list *list, bool drops, const char **conflict)
 {
     difference_list due = {list->items, 0};
@@ -115,7 +140,7 @@ int restore_check(struct undo_store *store, difference_list *list, bool drops, c
         int verdict = can_be_taken_back(step) ? judge(store, step, &due, drops) : IS_RESTORED;
         if (verdict < 0)
             return cannot_restore(store, step);
-        if (verdict == HAS_CHANGED && !*conflict)
+        if (verdict == HAS_CHANGED && !*conflict && !step->is_refresh)
             *conflict = step->path;
         if (verdict == IS_DUE)
             due.items[due.count++] = *step;
@@ -130,7 +155,8 @@ static bool keeps_folder(const struct difference *step)
 }
 
 /* Through a descriptor, since a running job could put a link in the name's place. */
-static int set_attributes(int folder, const char *name, const struct node *node)
+static int set_attributes(const struct undo_store *store, int folder, const char *name,
+                          const struct node *node)
 {
     struct stat status;
     scoped_fd file = open_beneath(folder, name, O_PATH | O_NOFOLLOW, 0);
@@ -138,6 +164,9 @@ static int set_attributes(int folder, const char *name, const struct node *node)
         return -1;
     if ((status.st_mode ^ node->mode) & S_IFMT || (!S_ISDIR(status.st_mode) && status.st_nlink != 1))
         return errno = ESTALE, -1;
+    mode_t *lifted = mode_before_lift(store, &status);
+    if (lifted)
+        return *lifted = node->mode, 0;
     if (geteuid() == 0 && fchownat(file, "", node->uid, node->gid, AT_EMPTY_PATH) < 0)
         return -1;
     return S_ISLNK(node->mode) ? 0 : chmod(arena_format("/proc/self/fd/%d", file), node->mode & ALLPERMS);
@@ -166,7 +195,7 @@ static int prepare_step(struct undo_store *store, const struct difference *step)
                : S_ISLNK(node->mode) ? symlinkat(buffer_text(&target), staging, name)
                : S_ISDIR(node->mode) ? mkdirat(staging, name, 0700)
                                      : mkfifoat(staging, name, 0600);
-    return made < 0 || set_attributes(staging, name, node) < 0 ? cannot_restore(store, step) : 0;
+    return made < 0 || set_attributes(store, staging, name, node) < 0 ? cannot_restore(store, step) : 0;
 }
 
 int restore_prepare(struct undo_store *store, const difference_list *list)
@@ -211,7 +240,7 @@ static int act(const struct undo_store *store, const struct difference *step, en
     const char *name = path_name(step->path);
     scoped_fd folder = open_parent(step);
     if (folder < 0 || action == SET_MODE)
-        return folder < 0 ? -1 : set_attributes(folder, name, reverses ? &step->after : &step->before);
+        return folder < 0 ? -1 : set_attributes(store, folder, name, reverses ? &step->after : &step->before);
     scoped_fd other = action == MOVE_ASIDE ? open_parent(step) : open_staging(store, step);
     const char *other_name =
         action == MOVE_ASIDE ? aside_name(store, step) : staged_name(action == MOVE_IN ? "new" : "old", step);

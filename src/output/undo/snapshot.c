@@ -25,6 +25,7 @@ struct snapshot {
     uint64_t saved_bytes, size_limit;
     nanoseconds start;
     bool has_read, has_new_stamps;
+    bool is_blind; /* it is not known what is hidden, so all new content counts as that */
 };
 
 static bool matches(const char *pattern, const char *path)
@@ -140,6 +141,7 @@ static int list_item(struct snapshot *snapshot, int folder, struct item *item, u
     struct node *node = &item->node;
     if (fstatat(folder, node->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : cannot_save(snapshot);
+    mode_lift(snapshot->store, folder, node->name, &status);
     bool has_content = S_ISREG(status.st_mode) || S_ISLNK(status.st_mode);
     *node = (struct node){node->name,    status.st_mode, SAVED,
                           status.st_uid, status.st_gid,  has_content ? (uint64_t)status.st_size : 0,
@@ -212,6 +214,10 @@ static int save_content(struct snapshot *snapshot, int folder, struct item *item
         return errno = EFBIG, -1;
     item->stamp = file_stamp(&status);
     node->size = item->stamp.size;
+    if (snapshot->is_blind)
+        return digest_of_file(file, &node->digest) < 0                               ? -1
+               : faccessat(snapshot->store->objects, node->digest.hex, F_OK, 0) == 0 ? 0
+                                                                                     : (errno = ENOKEY, -1);
     snapshot->has_read = true;
     return object_put_file(snapshot->store, file, node->size, &node->digest);
 }
@@ -226,11 +232,12 @@ static int save_file(struct snapshot *snapshot, int folder, struct item *item)
         }
         return 0;
     }
-    bool is_left_out =
-        errno == EFBIG || errno == EACCES || (!snapshot->not_saved && (errno == ENOSPC || errno == EDQUOT));
+    enum saving saving = errno == ENOKEY ? NOT_SAVED_HIDDEN : NOT_SAVED_LARGE;
+    bool is_left_out = errno == ENOKEY || errno == EFBIG || errno == EACCES ||
+                       (!snapshot->not_saved && (errno == ENOSPC || errno == EDQUOT));
     if (!is_left_out || fstatat(folder, item->node.name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return item->node.mode = 0, is_gone(errno) ? 0 : cannot_save(snapshot);
-    leave_out(snapshot, item, NOT_SAVED_LARGE, &status);
+    leave_out(snapshot, item, saving, &status);
     return 0;
 }
 
@@ -260,8 +267,9 @@ static int save_folder(struct snapshot *snapshot, int folder, struct item *item)
             PUSH(snapshot->stamps, child->stamp);
         buffer_truncate(&snapshot->path, length);
     }
-    if (object_put(snapshot->store, (struct bytes){listing.data, listing.length}, &item->node.digest) < 0)
-        return fail_errno(snapshot->store->error, "cannot write to the undo store");
+    while (object_put(snapshot->store, (struct bytes){listing.data, listing.length}, &item->node.digest) < 0)
+        if (snapshot->not_saved || !reserve_spend(snapshot->store))
+            return fail_errno(snapshot->store->error, "cannot write to the undo store");
     return 0;
 }
 
@@ -291,6 +299,7 @@ static int take_once(struct snapshot *snapshot, struct digest *digest)
     choose_size_limit(snapshot);
     outcome = outcome < 0 ? -1 : save_folder(snapshot, root, &top);
     *digest = top.node.digest;
+    modes_put_back(snapshot->store);
     item_free(&top);
     buffer_free(&snapshot->path);
     free(snapshot->new_sizes.items);
@@ -327,19 +336,24 @@ int snapshot_take(struct undo_store *store, struct digest *top, string_list *not
     string_list hidden = {0};
     for (size_t i = 0; store->follows_last_run && i < store->history.hidden.count; i++)
         PUSH(hidden, store->history.hidden.items[i]);
-    int added = add_hidden(store, &hidden) < 0 ? -1 : 1;
+    SORT(hidden, compare_paths);
+    /* A job that makes the search for secrets fail must not block its own undo. */
+    bool is_blind = add_hidden(store, &hidden) < 0;
+    int added = is_blind && not_saved ? -1 : 1;
     /* A secret that was written after the question may have been read. The snapshot is then taken again. */
     for (int tries = 1; added > 0; tries++) {
         struct snapshot snapshot = {.store = store,
                                     .hidden = hidden,
                                     .not_saved = not_saved,
+                                    .is_blind = is_blind,
                                     .known = stamps_map(store),
                                     .start = read_clock(CLOCK_REALTIME_COARSE)};
         if (not_saved)
             not_saved->count = 0;
         added = take_once(&snapshot, top) < 0 ? -1 : snapshot.has_read ? add_hidden(store, &hidden) : 0;
         store->must_sweep |= added > 0;
-        if (added > 0 && tries == MAX_TRIES)
+        is_blind = tries >= MAX_TRIES;
+        if (added > 0 && is_blind && not_saved)
             added = fail(store->error,
                          "cannot save the project for --undo while new secrets keep appearing in it");
         if (added == 0 && !store->only &&

@@ -119,8 +119,10 @@ int history_trim_and_save(struct undo_store *store)
         history->sweep_time = now;
     }
     int outcome = history_save(store);
-    if (outcome == 0 && sweeps)
+    if (outcome == 0 && sweeps) {
         delete_unmarked(&marks);
+        stores_expire();
+    }
     set_free(&dropped);
     set_free(&marks.needed);
     return outcome;

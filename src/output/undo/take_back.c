@@ -91,6 +91,7 @@ static int carry_out(struct undo_store *store, const difference_list *all, const
     report->id = history->undo_id;
     if (restore_clean(store, all) < 0)
         return fail_within(store->error, "the files are restored, and the next --undo finishes the rest");
+    modes_put_back(store);
     note_undone(history);
     if (set_phase(store, UNDO_NONE) < 0)
         return fail_within(store->error, "the files are restored, and the next --undo finishes the rest");
@@ -114,6 +115,7 @@ static int take_back(struct undo_store *store, const struct undo_entry *target, 
     }
     report->target = *target;
     report->changes = differences_summary(store, &all);
+    restore_lift_modes(store, &all);
     if (outcome == 0 && store->history.phase != UNDO_NONE)
         outcome = restore_clean(store, &all);
     if (outcome == 0 && store->history.phase == UNDO_PREPARING)
@@ -124,6 +126,7 @@ static int take_back(struct undo_store *store, const struct undo_entry *target, 
     if (conflict && resumes)
         PUSH(report->notes,
              arena_format("%.500s was edited after the undo was cut short, and stays", conflict));
+    modes_put_back(store);
     free(all.items);
     free(due.items);
     return outcome;
@@ -140,7 +143,7 @@ int finish_killed_undo(struct undo_store *store, struct undo_report *report)
 /* A run that was killed, or a process that is still there, may have changed files since the last snapshot. */
 static bool may_have_changed(const struct history *history)
 {
-    return history->open.count || history->may_have_processes;
+    return history->open.count || history->sessions.count;
 }
 
 static int catch_up(struct undo_store *store)

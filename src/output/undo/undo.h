@@ -43,7 +43,7 @@ struct undo_project {
     int (*find_hidden)(struct undo_project *project, string_list *hidden, struct error *error);
 };
 
-enum { MAX_LISTED_CHANGES = 1000 };
+enum { MAX_LISTED_CHANGES = 1000, UNDO_COMMAND_BYTES = 200 };
 
 struct undo_changes {
     change_list listed; /* of the work tree */
@@ -56,11 +56,12 @@ void undo_take_rights(void);
 
 /* The run counts as killed once this process has closed the descriptor. */
 int undo_mark_running(const char *top, const char *id, struct error *error);
-/* Saves the project. The job must not be able to change the absolute paths in `not_saved`. */
-int undo_begin_run(struct undo_project *project, const char *id, const char *command, string_list *not_saved,
-                   struct error *error);
-int undo_end_run(struct undo_project *project, const char *id, bool may_leave_processes,
-                 struct undo_changes *changes, struct error *error);
+/* Saves the project. The job must not be able to change the absolute paths in `not_saved`. `session` is a
+ * process that lives for as long as the job's processes can; or 0 if they end with it. */
+int undo_begin_run(struct undo_project *project, const char *id, const char *command, pid_t session,
+                   string_list *not_saved, struct error *error);
+int undo_end_run(struct undo_project *project, const char *id, struct undo_changes *changes,
+                 struct error *error);
 
 /* For --apply, which saves only the sorted paths that it writes. The store is locked between the two. */
 struct undo_store *undo_begin_apply(struct undo_project *project, const string_list *paths,
@@ -82,5 +83,5 @@ int undo_list(struct undo_project *project,
               void (*show)(const struct undo_entry *entry, const struct undo_changes *changes),
               struct error *error);
 bool undo_has_history(const char *top);
-/* Deletes the project's whole state folder. */
+/* Deletes the project's whole state folder. It fails with EBUSY while a job is running. */
 int undo_forget(const char *top, struct error *error);

@@ -270,6 +270,21 @@ static const char *for_late_option(const struct run *run)
     return NULL;
 }
 
+static const char *for_large_file(const struct run *run)
+{
+    const struct capture *err = &run->result->err;
+    if (!printed(err, "Read-only file system") && !printed(err, "resource busy"))
+        return NULL;
+    FOR_EACH (cover, run->in_place.covers)
+        if (cover->cause == FOR_SIZE && hint_can_name(path_name(cover->path)) &&
+            printed(err, path_name(cover->path)))
+            return arena_format(
+                "%s is read-only, since it cannot be saved for --undo; raise workdir.undo_size (a file may "
+                "take a sixteenth of it), or name its folder in workdir.unsaved",
+                hint_quote(path_name(cover->path)));
+    return NULL;
+}
+
 static void add_for_outcome(const struct run *run)
 {
     const struct result *result = run->result;
@@ -299,7 +314,10 @@ static void add_for_outcome(const struct run *run)
             hint_add(run, for_blocked_host(run, result->blocked.attempts[i].detail));
     if (result->status != STATUS_FAILED && result->status != STATUS_SIGNALED)
         return;
-    hints_from_output(run, &result->err);
+    const char *large = for_large_file(run);
+    hint_add(run, large);
+    if (!large)
+        hints_from_output(run, &result->err);
     if (!result->hints.count)
         hints_from_output(run, &result->out);
     if (!result->hints.count)

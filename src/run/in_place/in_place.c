@@ -40,6 +40,7 @@ int in_place_update(struct run *run, const string_list *too_large, struct error 
     free(report.moved_aside.items);
     free(run->in_place.covers.items);
     run->in_place.covers = report.covers;
+    run->in_place.has_all_covers = outcome == 0;
     return outcome;
 }
 

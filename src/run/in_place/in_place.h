@@ -10,7 +10,7 @@ struct in_place {
     int guard;
     pid_t guard_pid; /* if this run started it */
     int connection;  /* from in_place_begin to in_place_end */
-    bool has_had_job;
+    bool has_all_covers, has_had_job;
     void *home_lock;
     cover_list covers; /* as last reported */
 };

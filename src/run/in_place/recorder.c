@@ -14,7 +14,7 @@
 
 #define RECORDER_GONE "the process that saves the project for --undo has ended"
 
-enum { COMMAND_BYTES = 200, MAX_NOT_SAVED = 2000, JOB_END_MS = 100 };
+enum { MAX_NOT_SAVED = 2000, JOB_END_MS = 100 };
 enum message { WANTS_COVERS, HAS_SAVED, HAS_FAILED };
 
 struct recorder {
@@ -50,6 +50,8 @@ static int find_hidden(struct undo_project *project, string_list *hidden, struct
         report.covers = covers_unpack(&(struct unpacker){answer->data, answer->length, false});
     else if (!recorder.has_begun || guard_update(recorder.connection, NULL, &report, error) < 0)
         return fail(error, "sbxrun has ended");
+    if (!answer->length && !report.covers.count)
+        return fail(error, "it is not known which files are hidden");
     covers_to_hidden(&report.covers, project, hidden);
     free(report.covers.items);
     return 0;
@@ -72,7 +74,7 @@ static void send_outcome(int outcome, const struct error *error, const string_li
 
 static const char *command_of(const struct request *request)
 {
-    scoped_buffer text = {.limit = COMMAND_BYTES};
+    scoped_buffer text = {.limit = UNDO_COMMAND_BYTES};
     if (request->kind == JOB_CODE)
         buffer_add(&text, request->code.data, request->code.length);
     else
@@ -92,7 +94,9 @@ static _Noreturn void record(const struct run *run, const char *id)
         _exit(EXIT_OWN_FAILURE);
     (void)signal(SIGXFSZ, SIG_IGN);
     undo_take_rights();
-    int outcome = undo_begin_run(&recorder.project, id, command_of(run->request), &not_saved, &error);
+    int outcome =
+        undo_begin_run(&recorder.project, id, command_of(run->request),
+                       run->request->session ? run->request->session->interpreter : 0, &not_saved, &error);
     send_outcome(outcome, &error, &not_saved, &changes);
     if (outcome < 0)
         _exit(0);
@@ -100,7 +104,7 @@ static _Noreturn void record(const struct run *run, const char *id)
     /* The job's processes end a moment after a supervisor that is killed. */
     if (read_some(recorder.socket, &(char){0}, 1) != 1)
         usleep(JOB_END_MS * 1000);
-    outcome = undo_end_run(&recorder.project, id, run->request->session, &changes, &error);
+    outcome = undo_end_run(&recorder.project, id, &changes, &error);
     send_outcome(outcome, &error, &(string_list){0}, &changes);
     _exit(0);
 }
@@ -135,7 +139,8 @@ static int serve(struct run *run, string_list *not_saved, struct error *error)
         }
         if (!is_first && in_place_update(run, NULL, error) < 0)
             return -1;
-        covers_pack(&reply, &run->in_place.covers);
+        if (run->in_place.has_all_covers)
+            covers_pack(&reply, &run->in_place.covers);
         if (message_send(recorder.socket, &reply) < 0)
             return fail(error, RECORDER_GONE);
     }
