@@ -68,7 +68,7 @@ static int find_hidden(struct undo_project *project, string_list *hidden, struct
     struct project_scan scan = {.policy = &policy,
                                 .earlier = &(cover_list){0},
                                 .lately_covered = &(string_list){0},
-                                .earlier_notes = &(struct string_set){0},
+                                .earlier_notes = &(struct string_set){.tree = NULL},
                                 .job_has_run = never_ran,
                                 .job_has_socket = has_no_socket,
                                 .began = NEVER,
