@@ -35,8 +35,23 @@ a FIFO that is made while the job runs.
 # PROTECTED NAMES
 
 The job cannot plant what your tools run unasked. *workdir.protect* lists the settings of editors, agents and hook runners;
-*--explain* shows them. Those that exist are read-only. One that appears while a process of the job is running is renamed to
-_NAME.sbxrun-untrusted_, with a warning. *workdir.unprotect* makes an exception.
+*--explain* shows them. Those that exist are read-only, as are the profile in use and what their links lead to. One that appears
+while a process of the job is running is renamed to _NAME.sbxrun-untrusted_, with a warning; that can hit a new one of yours.
+Installed packages are exempt, and *workdir.unprotect* makes an exception.
+
+# GIT
+
+Git works, in a linked worktree or a submodule too, with your name, address and excludes. Give *-w* the top of the work tree: a
+subfolder gets no repository, since the history would show the rest.
+
+The repository's config and hooks are read-only, with what they include or name. So run *git remote add*, *git branch -u* and
+*git submodule init* outside. The job sees the config without credentials. One in a reflog's URL is overwritten, with a warning.
+
+A repository that the job makes keeps only settings that are known to run nothing. Its hooks, links in a git folder, and the
+*exec* lines of an unfinished rebase are moved aside.
+
+A run is refused while git's objects hold a hidden file that no branch, tag or index has, as after *git add .; git reset* or in
+a stash. The message names the remedy. It is also refused if a commit has a name of your own *mounts.hide*.
 
 # UNDO
 

@@ -206,6 +206,7 @@ def test_refusal_names_the_way_out(caller, script):
     assert project.sh(script, "-s", flag)["status"] == "ok"
 
 
+@pytest.mark.slow
 def test_hosts_checkout_keeps_protected_files_while_a_job_is_busy(caller):
     project = Project(caller, {".vscode/tasks.json": "{}"})
     project.outside("git checkout -qb side; git rm -qr .vscode; git commit -qm side; git checkout -q main")
