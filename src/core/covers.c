@@ -22,6 +22,32 @@ static int make_folder(int root, const char *path)
     return must_for(open_parent_beneath(root, arena_format("%s/", path), 0755), "make", path);
 }
 
+static int examine(int folder, const char *name, struct statx *status)
+{
+    return statx(folder, name, AT_SYMLINK_NOFOLLOW, STATX_TYPE | STATX_MODE | STATX_MNT_ID, status);
+}
+
+/* Covers go by path, so the job must not rename a folder above the project, as it could in its home folder.
+ */
+static void pin_folders_above(int root, const char *project)
+{
+    static size_t count;
+    struct statx top, status;
+    must(examine(root, ".", &top), "examine the root folder");
+    for (const char *path = path_parent(project); !same(path, "/"); path = path_parent(path)) {
+        must_for(examine(root, path + 1, &status), "examine", path);
+        if (status.stx_mnt_id == top.stx_mnt_id || status.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+            continue;
+        const char *place = arena_format(OWN_FOLDER "/above%zu", count++);
+        close(make_folder(root, place));
+        scoped_fd parent = must_for(mount_clone(root, path_parent(path) + 1), "bind the folder of", path);
+        scoped_fd pin = must_for(mount_clone(root, FILES "/folder"), "pin", path);
+        must_for(mount_restrict(parent, MOUNT_READ_ONLY, -1), "pin", path);
+        must_for(mount_attach(parent, root, place), "pin", path);
+        must_for(mount_attach(pin, parent, path_name(path)), "pin", path);
+    }
+}
+
 void covers_prepare(const struct setup *setup, const struct root *root)
 {
     scoped_fd point = make_folder(root->folder, FILES);
@@ -32,6 +58,7 @@ void covers_prepare(const struct setup *setup, const struct root *root)
     FOR_EACH (entry, setup->spec->view) {
         if (!entry->is_guarded)
             continue;
+        pin_folders_above(root->folder, entry->target);
         const char *path = arena_format(MIRROR "%s", entry->target);
         scoped_fd folder = make_folder(root->folder, path);
         scoped_fd mirror = must_for(mount_clone(root->folder, entry->target + 1), "bind", entry->target);
@@ -63,11 +90,6 @@ static int open_folder_of(int root, const struct cover *cover)
     const char *parent = path_parent(cover->path);
     return open_beneath(root, cover->kind == COVER_PINNED ? arena_format(MIRROR "%s", parent) : parent + 1,
                         O_PATH | O_DIRECTORY, 0);
-}
-
-static int examine(int folder, const char *name, struct statx *status)
-{
-    return statx(folder, name, AT_SYMLINK_NOFOLLOW, STATX_TYPE | STATX_MODE | STATX_MNT_ID, status);
 }
 
 static bool has_gone(void)

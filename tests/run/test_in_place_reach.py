@@ -123,7 +123,7 @@ def test_own_program_and_folders_of_path_are_protected(project):
 def test_output_does_not_follow_a_link_that_a_job_left(project):
     target = project.caller.mkdir("elsewhere")
     project.sh(f"ln -s {target} results")
-    assert "link out of the project" in project.sh("echo x > /out/f", "-o", "results/new")["message"]
+    assert "link in the project" in project.sh("echo x > /out/f", "-o", "results/new")["message"]
     assert not os.listdir(target) and project.sh("echo x > /out/f", "-o", "other")["status"] == "ok"
 
 

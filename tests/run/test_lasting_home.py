@@ -38,7 +38,7 @@ def test_downloads_last_and_the_callers_cache_stays_as_it_was(project):
 
 def test_two_runs_at_once_have_their_own_uppers_and_lose_no_download(project):
     dev(project, "echo early > ~/.npm/_cacache/early")
-    upper = "grep _cacache /proc/mounts | grep -o 'upperdir=[^,]*'"
+    upper = "grep -m1 _cacache /proc/mounts | grep -o 'upperdir=[^,]*'"
     with project.start(f"{upper}; read go; cat ~/.npmrc ~/second; echo 1 > ~/.npm/_cacache/one", "-p", "dev") as first:
         firsts = first.stdout.readline()
         seconds, early = dev(project, f"{upper}; cd ~/.npm/_cacache; cat early; echo 2 > two; echo hi > ~/second").split()
@@ -57,6 +57,19 @@ def test_what_a_job_left_neither_stops_nor_misleads_the_next(project, mess):
     dev(project, "cd; " + mess.format(outside=outside))
     assert dev(project, "cat ~/.npmrc ~/.npm/_cacache/theirs README") == "ignore-scripts=true\ncached\nhello\n"
     assert [path.name for path in outside.iterdir()] == ["file"] and (outside / "file").read_text() == "untouched"
+
+
+@pytest.mark.parametrize("profile", ["dev", "ci"])
+def test_folder_above_the_project_cannot_be_renamed_from_under_the_covers(project, profile):
+    script = "mkdir ~/own && mv ~/own ~/code/own && ! mv ~/code ~/other 2>/dev/null && echo pinned"
+    assert output_of(project.sh(script, "-p", profile)) == "pinned"
+
+
+def test_forget_removes_the_home_whatever_is_in_it(project):
+    dev(project, "echo x > ~/.npm/_cacache/x; mkdir -p ~/a/b; cd; mkdir -p $(printf 'd/%.0s' $(seq 300)); chmod 0 a/b a .")
+    project.caller.run("--forget", cwd=project.path, check=True)
+    assert not list(project.caller.folder.glob(".local/state/sbxrun/*/home*"))
+    assert dev(project, "ls ~/.npm/_cacache") == "theirs\n"
 
 
 def test_setting_that_the_caller_drops_is_dropped(project):

@@ -89,19 +89,6 @@ static void protect_callers_files(struct policy *policy, const char *top)
     free(folders.items);
 }
 
-/* An earlier job may have left a link there. */
-static int check_destination(const char *top, const char *path, struct error *error)
-{
-    for (path = path ? path_tidy(path_join(path_real("."), path)) : top; below(path, top);
-         path = path_parent(path))
-        if (path_real(path) && !path_within(path_real(path), top))
-            return fail(
-                error,
-                "--in-place: %s is a link out of the project, so no output goes there; give its real path",
-                path);
-    return 0;
-}
-
 int project_check(const char *folder, struct error *error)
 {
     if (is_at_or_above_home(folder))
@@ -132,8 +119,7 @@ int project_choose(struct policy *policy, struct error *error)
     const char *top = spec->workspace.top, *here = path_real(".");
     if (!top)
         return fail_errno(error, "--in-place: cannot use %s", policy->request->workdir);
-    if (project_check(top, error) < 0 ||
-        check_destination(top, output_spec_of(policy->request).folder, error) < 0)
+    if (project_check(top, error) < 0)
         return -1;
     spec->workspace.kind = WORKSPACE_IN_PLACE;
     spec->workspace.is_shared = true;
