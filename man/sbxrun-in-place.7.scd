@@ -70,6 +70,12 @@ Global installs of npm, pip, Cargo, Go, uv and pipx go to _~/.installed_, which 
 layers: the job reads them, and its own downloads are kept apart, unless the state folder is on an overlay or NFS. Settings
 that come from your own, such as _~/.npmrc_, are written again for each sandbox.
 
+# WITH OTHER OPTIONS
+
+Python and Node code given as text imports from the current folder. Over MCP, *write_file* and *read_file* run a step for a
+file of the project. *--warm* and *run.preload* have no effect, and *--collect* is refused. So is a path for *-o* or *--result*
+that passes through a link in the project, and one for *-i* that leaves the project that way.
+
 # SEE ALSO
 
 *sbxrun*(1), *sbxrun-sh*(1), *sbxrun-profile*(5), *sbxrun-security*(7)

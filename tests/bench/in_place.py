@@ -8,7 +8,7 @@ from measure import report, side_by_side
 from trees import make_tree
 
 CODEX = Path("/usr/local/share/sbxrun/codex/node_modules/.bin/codex")
-# Codex gets no route out. It keeps no helper programs in a home folder under /tmp, and says so.
+# Codex gets no route out.
 NO_NETWORK = ["unshare", "--map-current-user", "--net"]
 
 
@@ -33,7 +33,7 @@ def in_place(_):
         make_tree(top)
         inside, outside, listing = side_by_side([ours, bare, f"find {top} -name none"], 5, 3)
         report("the same with 100,000 ignored files", inside / 1000, 0.3, " s", f"load {os.getloadavg()[0]:.1f}", bound="<")
-        report("the same / a find of the project", inside / listing, 2, detail=f"{listing:.0f} ms; {outside:.0f} ms bare")
+        report("the same / a find of the project", inside / listing, 1, detail=f"{listing:.0f} ms; {outside:.0f} ms bare")
     finally:
         subprocess.run(["sbxrun", "--forget"], cwd=top, check=True)
         subprocess.run(["rm", "-rf", top, shell], check=True)
