@@ -12,7 +12,7 @@ _sbxrun() {
         mounts.optional mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require
         network.allow network.allow_internal network.max_bytes network.max_requests network.ca_file
         network.upstream session.live session.parallel session.idle session.lifetime session.max_steps log.dir log.content log.retain
-        output.collect workdir.apply workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour
+        output.collect workdir.apply workdir.home workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour
         log.paths'
     case $previous in
     -p | --profile) choices=$(compgen -W "$(sbxrun --list-profiles 2>/dev/null | cut -d ' ' -f 1)" -- "$word") ;;

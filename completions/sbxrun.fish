@@ -3,7 +3,7 @@ set -l keys profile.description run.interpreter run.suffix run.tools run.isolati
     limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream \
     limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional \
     mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require network.allow \
-    output.collect workdir.apply workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour \
+    output.collect workdir.apply workdir.home workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour \
     network.allow_internal network.max_bytes network.max_requests network.ca_file network.upstream session.live session.parallel session.idle \
     session.lifetime session.max_steps log.dir log.content log.retain log.paths
 
