@@ -110,8 +110,9 @@ unchanged. Long options cannot be abbreviated. A value that looks like an option
 *-w, --in-place* _DIR_
 	Runs the job on _DIR_ itself. See *sbxrun-in-place*(7).
 
-*--undo*[=_ID_]
-	Takes back the last run in place or *--apply* that changed this project, or that run. Repeated, it goes further back.
+*--undo*
+	Takes back the last run in place or *--apply* that changed this project, and with *--undo*=_ID_ that run.
+	Repeated, it goes further back.
 
 *--history*
 	Lists those runs, the newest first. With *--json*, each is a line with *id*, *time*, *kind* (run, killed, apply, between or

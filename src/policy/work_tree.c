@@ -245,8 +245,11 @@ static void choose_what_comes_back(struct policy *policy)
     const struct request *request = policy->request;
     const list_setting *apply = &request->profile.workdir.apply;
     struct spec *spec = &policy->spec;
-    spec->changes = (struct changes_spec){
-        .is_wanted = wants_changes(request), .applies = request->applies, .apply = values_of(apply)};
+    spec->changes = (struct changes_spec){.is_wanted = wants_changes(request),
+                                          .applies = request->applies,
+                                          .undo_size = request->profile.workdir.undo_size.value,
+                                          .undo_retain_ms = request->profile.workdir.undo_retain_ms.value,
+                                          .apply = values_of(apply)};
     spec->workspace.is_read_back = spec->changes.is_wanted || spec->output.collect.count;
     if (!spec->changes.is_wanted && apply->count &&
         apply->items[apply->count - 1].origin.kind == ORIGIN_OPTION)

@@ -45,6 +45,19 @@ def test_changes_are_listed(project):
     assert "M src/a.c" in project.run("--history", cwd=project.path / "src").stdout
 
 
+def test_it_says_what_stays(project):
+    project.job("mkdir node_modules; echo > node_modules/m; rm README")
+    assert "node_modules stays" in project.undo().stderr and project.read("node_modules/m") == "\n"
+
+
+def test_the_store_of_a_project_that_is_left_expires(project):
+    project.job("rm README", "-s", "workdir.undo_retain=1d")
+    store = project.store
+    os.utime(store / "history", (0, 0))
+    UndoProject(project.caller, name="other").job("true")
+    assert not (store / "objects").exists() and project.history() == []
+
+
 def test_the_list_is_bounded(project):
     before, result = project.picture(), project.job("seq 1100 | xargs touch")
     assert (len(result["changes"]), result["changes_unlisted"]) == (1000, 100)
@@ -59,8 +72,8 @@ def test_it_takes_back(project, script):
     project.write("src/a.c", "unstaged\n")
     project.write("run.log", "ignored\n")
     before = project.picture()
-    result = project.sh(script)
-    assert result["exit_code"] == 0, result
+    project.sh(script)  # the guard may stop a job that closes a folder
+    assert len(project.history()) == 1
     done = project.caller.run("--undo", "-w", project.path)
     assert done.returncode == 0, done.stderr
     project.outside("rm -rf node_modules")

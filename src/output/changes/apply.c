@@ -3,8 +3,12 @@
  * since it was copied. */
 #include "output/changes/internal.h"
 
+#include "output/undo/undo.h"
 #include "util/fd.h"
+#include "workspace/hiding.h"
 #include "workspace/lfs.h"
+
+#include <stdlib.h>
 
 /* As when the same fix was applied before, but not staged. */
 static bool is_already_made(const struct changes *changes, int tree, const struct change *change)
@@ -99,6 +103,31 @@ static void record_failure(struct changes *changes, const struct delivery *deliv
     }
 }
 
+/* A store that cannot be used does not stop --apply, which the caller asked for by name. */
+static int write_and_record(struct changes *changes, struct delivery *delivery)
+{
+    const struct spec *spec = changes->spec;
+    struct undo_project project = {
+        .top = spec->workspace.top,
+        .settings = {.size = spec->changes.undo_size, .retain_ms = spec->changes.undo_retain_ms}};
+    struct error error;
+    string_list paths = {0};
+    scoped_buffer command = {.limit = UNDO_COMMAND_BYTES};
+    for (size_t i = 0; i < delivery->count; i++)
+        PUSH(paths, delivery->candidates[i].file.path);
+    SORT(paths, compare_paths);
+    FOR_EACH (word, spec->argv)
+        if (*word)
+            buffer_format(&command, "%s%s", command.length ? " " : "", *word);
+    struct undo_store *store = undo_begin_apply(&project, &paths, &error);
+    int outcome = writer_run(delivery, changes->result);
+    if ((!store || undo_end_apply(store, changes->result->id, buffer_text(&command), &error) < 0) &&
+        outcome == 0)
+        PUSH(changes->result->warnings, arena_format("--undo cannot take this back: %s", error.text));
+    free(paths.items);
+    return outcome;
+}
+
 int changes_apply(struct changes *changes)
 {
     const struct spec *spec = changes->spec;
@@ -118,7 +147,7 @@ int changes_apply(struct changes *changes)
     delivery->job = changes->job;
     delivery->destination = tree;
     int outcome = fill_delivery(changes, delivery);
-    if (outcome == 0 && delivery->count && (outcome = writer_run(delivery, changes->result)) < 0) {
+    if (outcome == 0 && delivery->count && (outcome = write_and_record(changes, delivery)) < 0) {
         changes->error = delivery->error;
         changes->is_refused = delivery->rejected;
     }

@@ -3,6 +3,7 @@
  *   history   the format's version, the entries, the open runs, and an undo that is under way
  *   objects/  contents and folder listings, each named by its SHA-256
  *   stamps    the digest of each file of the last snapshot, by its inode, size and times
+ *   reserve   room for recording a job that fills the disk
  *   running   a locked byte for each run whose supervisor lives */
 #pragma once
 

@@ -58,6 +58,10 @@ static int is_as(struct undo_store *store, const struct difference *step, int fo
     mode_lift(store, folder, name, &status);
     if (node->saving != SAVED)
         return same(stamp_digest(&status).hex, node->digest.hex);
+    /* The guard opens a folder that a job has closed, in order to search it. */
+    if (node == &step->after && S_ISDIR(node->mode) && ~node->mode & (S_IRUSR | S_IXUSR) &&
+        status.st_mode == (S_IFDIR | S_IRWXU))
+        return 1;
     if (status.st_mode != node->mode || !(S_ISREG(node->mode) || S_ISLNK(node->mode)))
         return status.st_mode == node->mode;
     if (S_ISLNK(node->mode)) {

@@ -109,9 +109,12 @@ static int take_back(struct undo_store *store, const struct undo_entry *target, 
         if (difference->before.saving == NOT_SAVED_REBUILT)
             PUSH(report->notes, arena_format("%.500s was not saved, and has to be rebuilt (workdir.unsaved)",
                                              difference->path));
-        else if (!difference->before.mode && difference->after.saving == NOT_SAVED_HIDDEN)
-            PUSH(report->notes,
-                 arena_format("%.500s stays, since it is hidden and so has no copy", difference->path));
+        else if (!difference->before.mode && difference->after.mode && !difference->is_git &&
+                 !can_be_taken_back(difference))
+            PUSH(
+                report->notes,
+                arena_format("%.500s stays, since it is %s and so has no copy", difference->path,
+                             difference->after.saving == NOT_SAVED_HIDDEN ? "hidden" : "in workdir.unsaved"));
     }
     report->target = *target;
     report->changes = differences_summary(store, &all);

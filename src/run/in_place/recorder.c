@@ -74,14 +74,19 @@ static void send_outcome(int outcome, const struct error *error, const string_li
 
 static const char *command_of(const struct request *request)
 {
-    scoped_buffer text = {.limit = UNDO_COMMAND_BYTES};
+    scoped_buffer text = {0};
     if (request->kind == JOB_CODE)
         buffer_add(&text, request->code.data, request->code.length);
     else
         buffer_add_string(&text, request->name ? request->name : "");
     FOR_EACH (arg, request->args)
         buffer_format(&text, " %s", *arg);
-    return arena_format("%s%s", buffer_text(&text), text.overflowed ? "..." : "");
+    /* An agent puts a long preamble before the command. */
+    size_t length = strlen(buffer_text(&text)), head = UNDO_COMMAND_BYTES / 4,
+           tail = UNDO_COMMAND_BYTES - head;
+    return length <= UNDO_COMMAND_BYTES
+               ? arena_string(buffer_text(&text))
+               : arena_format("%.*s ... %s", (int)head, text.data, text.data + length - tail);
 }
 
 static _Noreturn void record(const struct run *run, const char *id)
