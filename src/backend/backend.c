@@ -12,12 +12,13 @@ const struct backend_ops *backend_ops_of(enum isolation isolation)
     return all[isolation];
 }
 
-int backend_prepare(struct backend *backend, const struct spec *job, const struct caller *caller,
-                    struct result *result, struct error *error)
+int backend_prepare(struct backend *backend, const struct spec *spec, const struct job_spec *job,
+                    const struct caller *caller, struct result *result, struct error *error)
 {
-    *backend = (struct backend){.ops = backend_ops_of(job->isolation),
+    *backend = (struct backend){.ops = backend_ops_of(spec->isolation),
                                 .job = job,
-                                .host = job,
+                                .spec = spec,
+                                .host = spec,
                                 .caller = caller,
                                 .result = result,
                                 .resources = backend->resources,

@@ -29,7 +29,8 @@ struct event {
 /* One run's use of a backend. */
 struct backend {
     const struct backend_ops *ops;
-    const struct spec *job;
+    const struct spec *spec; /* of the job's sandbox */
+    const struct job_spec *job;
     const struct caller *caller;
     struct result *result;
     struct resources resources;
@@ -40,7 +41,7 @@ struct backend {
     const struct spec *host;   /* of the sandbox on this host: the job's own, or one around an engine */
     nanoseconds start_timeout; /* for EVENT_READY; 0 if the job starts with `spawn` */
     nanoseconds delivery_time; /* from EVENT_JOB_ENDED to EVENT_OUTPUT_READY */
-    bool kill_loses_output, keeps_deadline;
+    bool kill_loses_output, keeps_deadline, keeps_cpu_time;
     bool exports_job; /* the job's own /job is out of reach, and EXPORTED_JOB stands for it */
     void *state;      /* the backend's own */
 
@@ -91,8 +92,8 @@ struct backend_ops {
 const struct backend_ops *backend_ops_of(enum isolation isolation);
 
 /* Calls `prepare`. The backend's `resources` are kept. */
-int backend_prepare(struct backend *backend, const struct spec *job, const struct caller *caller,
-                    struct result *result, struct error *error);
+int backend_prepare(struct backend *backend, const struct spec *spec, const struct job_spec *job,
+                    const struct caller *caller, struct result *result, struct error *error);
 
 /* Kills a sandbox that has not reported its end, and waits for it. */
 struct event backend_abandon(struct backend *backend);

@@ -104,7 +104,7 @@ static void whole_spec(const struct codec *codec, struct spec *spec)
 {
     PLAIN(spec->isolation), PLAIN(spec->limiter), PLAIN(spec->identity), PLAIN(spec->limits);
     PLAIN(spec->cpus), PLAIN(spec->cpu_count), PLAIN(spec->filter), TEXT(spec->job_file);
-    PLAIN(spec->job_file_is_in_tree), PLAIN(spec->links_out), PLAIN(spec->runs_steps),
+    PLAIN(spec->job_file_is_in_tree), PLAIN(spec->links_out), PLAIN(spec->shares_files),
         PLAIN(spec->starts_later);
     PLAIN(spec->stdin_kind), PLAIN(spec->shares_streams), PLAIN(spec->reports_paths),
         PLAIN(spec->allows_tracing), PLAIN(spec->bounds_kernel_memory);
@@ -120,19 +120,26 @@ static void whole_spec(const struct codec *codec, struct spec *spec)
     LIST(spec->environment, codec_text);
     workspace(codec, &spec->workspace);
     network(codec, &spec->network);
-    output(codec, &spec->output);
     changes(codec, &spec->changes);
 }
 
-void spec_pack(const struct spec *spec, struct buffer *out)
+/* The rest is only for a job that joins a sandbox (core/job_order.c). */
+static void job_terms(const struct codec *codec, struct job_spec *job)
+{
+    PLAIN(job->timeout_ms), PLAIN(job->cpu_time_ms), PLAIN(job->ends_with_main);
+    output(codec, &job->output);
+}
+
+void spec_pack(const struct spec *spec, const struct job_spec *job, struct buffer *out)
 {
     scoped_buffer fields = {0};
     whole_spec(&(struct codec){.out = &fields}, (struct spec *)spec);
+    job_terms(&(struct codec){.out = &fields}, (struct job_spec *)job);
     pack_number(out, fields.length);
     buffer_add(out, fields.data, fields.length);
 }
 
-int spec_read(int fd, struct spec *spec)
+int spec_read(int fd, struct spec *spec, struct job_spec *job)
 {
     uint64_t length;
     char *bytes = NULL;
@@ -142,6 +149,8 @@ int spec_read(int fd, struct spec *spec)
     struct unpacker in = {bytes, length, false};
     *spec = (struct spec){0};
     whole_spec(&(struct codec){.in = &in}, spec);
+    *job = (struct job_spec){0};
+    job_terms(&(struct codec){.in = &in}, job);
     errno = EPROTO;
     return unpacked_whole(&in) ? 0 : -1;
 }

@@ -1,8 +1,8 @@
-/* Sends a spec to another process of the same binary. */
+/* Sends a spec and its job's to another process of the same binary. */
 #pragma once
 
 #include "core/spec.h"
 
 /* The packed spec starts with its length, so spec_read reads nothing beyond it. */
-void spec_pack(const struct spec *spec, struct buffer *out);
-int spec_read(int fd, struct spec *spec);
+void spec_pack(const struct spec *spec, const struct job_spec *job, struct buffer *out);
+int spec_read(int fd, struct spec *spec, struct job_spec *job);

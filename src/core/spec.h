@@ -1,8 +1,8 @@
 /* The spec: all that is decided about a run before its sandbox exists.
  *
- * The policy makes it. Only its time limits and its output change afterwards, for a job that comes later than
- * its sandbox. It holds only numbers, texts and lists of them, so it can be sent to another process
- * (backend/spec_codec.c). */
+ * The policy makes it, and nothing changes it afterwards. What belongs to one job is in a job_spec. Each
+ * holds only numbers, texts and lists of them, so it can be sent to another process (backend/spec_codec.c).
+ */
 #pragma once
 
 #include "core/identity.h"
@@ -73,6 +73,7 @@ enum { USUAL_STACK = 8 << 20 };
 #define NO_TIMEOUT (UINT64_C(36500) * 86400000)
 #define NO_STREAM_LIMIT UINT64_MAX
 
+/* A job's own times are in its job_spec. A sandbox's timeout ends it even if the supervisor has gone. */
 struct limits {
     uint64_t timeout_ms, memory, processes, millicpus, disk, input, stream, open_files;
     uint64_t kept_stdout, kept_stderr;
@@ -282,12 +283,16 @@ static inline bool has_terminal(const struct terminal_spec *terminal)
     return terminal->is_stdout || terminal->is_stderr;
 }
 
-/* What one job of a sandbox runs. */
+/* What belongs to one job. No wall is made of it, so a sandbox can be started before it is known. */
 struct job_spec {
+    uint64_t timeout_ms, cpu_time_ms; /* the second is 0 for no limit */
+    struct output_spec output;
+    bool ends_with_main; /* what outlives the main process is not waited for */
+
+    /* Only for a job that joins a running sandbox. */
     string_list argv, environment; /* each ends with NULL */
     const char *folder;            /* its current one */
     const char *search_path;       /* folders before those of the sandbox's PATH; or NULL */
-    uint64_t timeout_ms;
 };
 
 struct spec {
@@ -309,7 +314,7 @@ struct spec {
     bool links_out;            /* /job/out leads to /out, unless the name is taken */
     string_list argv, environment; /* each ends with NULL */
 
-    bool runs_steps;   /* it lasts for many steps, and its files are used from outside meanwhile */
+    bool shares_files; /* they are read and changed from outside while it runs */
     bool serves_jobs;  /* it has no main process, and PID 1 starts each job that it is sent */
     bool starts_later; /* the deadline waits for COMMAND_BEGIN */
     enum fork_role fork_role;
@@ -325,7 +330,6 @@ struct spec {
     struct terminal_spec terminal;
     struct workspace_spec workspace;
     struct network_spec network;
-    struct output_spec output;
     struct changes_spec changes;
     struct engine_spec engine;
 };

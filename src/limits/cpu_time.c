@@ -54,7 +54,7 @@ nanoseconds limiter_check_cpu_time(struct limiter *limiter)
 void limiter_restart_cpu_time(struct limiter *limiter)
 {
     limiter->cpu_time.before = limiter->cpu_time.total;
-    limiter->cpu_time.limit = limiter->limits->cpu_time_ms;
+    limiter->cpu_time.limit = limiter->job->cpu_time_ms;
 }
 
 void limiter_stop_cpu_time(struct limiter *limiter)

@@ -52,7 +52,7 @@ int limiter_attach(struct limiter *limiter, const struct spec *spec, struct cgro
 }
 
 void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const struct limits *job_limits,
-                   struct result *result)
+                   const struct job_spec *job, struct result *result)
 {
     if (!limiter->ops) {
         limiter->next_sample = NEVER;
@@ -63,13 +63,13 @@ void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const
     bool has_quota = limiter->cgroup->folder >= 0 && limiter->cgroup->has_cpu;
     limiter->sandbox = sandbox;
     limiter->job_limits = job_limits;
+    limiter->job = job;
     limiter->memory_limit = limiter->limits->memory;
     limiter->throttles = !whole_cores && !has_quota;
     limiter->tasks = (struct tasks){.proc = sandbox->monitors[MONITOR_PROC],
                                     .job_has_own_memory = sandbox->spec->fork_role == ROLE_FORK,
                                     .has_reapers = sandbox->spec->serves_jobs};
-    limiter->cpu_time =
-        (struct cpu_time){.limit = sandbox->spec->starts_later ? 0 : limiter->limits->cpu_time_ms};
+    limiter->cpu_time = (struct cpu_time){.limit = sandbox->spec->starts_later ? 0 : job->cpu_time_ms};
     /* A job inherits its cores from PID 1. */
     limiter->init_is_pinned = !limiter->ops->init_works_for_job && !sandbox->spec->serves_jobs;
     limiter->last_sample = clock_now();

@@ -24,6 +24,7 @@ struct limiter {
     const struct sandbox *sandbox;
     const struct limits *limits; /* the sandbox's, which are higher than the job's if it holds an engine */
     const struct limits *job_limits;
+    const struct job_spec *job;
 
     /* The run sets these before limiter_start. */
     uint64_t copied_bytes;  /* of the work tree and the inputs */
@@ -81,7 +82,7 @@ extern const struct limiter_ops watchdog_limiter, engine_watchdog_limiter, cgrou
 int limiter_attach(struct limiter *limiter, const struct spec *spec, struct cgroup *cgroup,
                    struct resources *resources, struct error *error);
 void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const struct limits *job_limits,
-                   struct result *result);
+                   const struct job_spec *job, struct result *result);
 
 /* When a job that starts later begins. */
 void limiter_restart(struct limiter *limiter);

@@ -23,6 +23,7 @@ enum { MAX_READ_PATH = PATH_MAX / 2 };
 struct taking {
     struct job_snapshot *snapshot;
     const struct spec *spec;
+    const string_list *collect;
     int contents;
     uint64_t size;
 };
@@ -73,7 +74,7 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
     if (signals_pending_cancel())
         return fail(error, "cancelled");
     if (is_listed(&taking->snapshot->mount_points, entry->path) || is_too_deep_to_read(entry) ||
-        (!spec->changes.is_wanted && !patterns_match(&spec->output.collect, entry->path)))
+        (!spec->changes.is_wanted && !patterns_match(taking->collect, entry->path)))
         return WALK_SKIP;
     if (examine_as_owner(entry->folder, entry->name, &status) < 0)
         return fail_errno(error, "cannot examine " JOB_FOLDER "/%s", entry->path);
@@ -115,16 +116,16 @@ int changes_check_repository(const struct spec *spec, struct error *error)
     return 0;
 }
 
-int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, int scratch,
-                      struct error *error)
+int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, const string_list *collect,
+                      int scratch, struct error *error)
 {
     *snapshot = (struct job_snapshot){.work_tree = spec->workspace.top, .contents = ""};
-    if (!spec->changes.is_wanted && !spec->output.collect.count)
+    if (!spec->changes.is_wanted && !collect->count)
         return 0;
     if (changes_check_repository(spec, error) < 0)
         return -1;
     scoped_fd contents = memfd_create("snapshot", MFD_CLOEXEC);
-    if (job_snapshot_take_into(snapshot, spec, scratch, contents, error) < 0)
+    if (job_snapshot_take_into(snapshot, spec, collect, scratch, contents, error) < 0)
         return -1;
     off_t size = lseek(contents, 0, SEEK_END);
     if (size &&
@@ -133,11 +134,11 @@ int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, in
     return 0;
 }
 
-int job_snapshot_take_into(struct job_snapshot *snapshot, const struct spec *spec, int scratch, int contents,
-                           struct error *error)
+int job_snapshot_take_into(struct job_snapshot *snapshot, const struct spec *spec, const string_list *collect,
+                           int scratch, int contents, struct error *error)
 {
     scoped_fd job = open_top(scratch, SCRATCH_JOB);
-    struct taking taking = {snapshot, spec, contents, 0};
+    struct taking taking = {snapshot, spec, collect, contents, 0};
     if (job < 0 || contents < 0)
         return fail_errno(error, "cannot record what " JOB_FOLDER " starts with");
     list_mount_points(&snapshot->mount_points, spec);

@@ -27,11 +27,11 @@ struct job_snapshot {
 };
 
 /* Does nothing unless something of /job is to come back. */
-int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, int scratch,
-                      struct error *error);
+int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, const string_list *collect,
+                      int scratch, struct error *error);
 /* The same, but the content goes to an empty file, and is not mapped. */
-int job_snapshot_take_into(struct job_snapshot *snapshot, const struct spec *spec, int scratch, int contents,
-                           struct error *error);
+int job_snapshot_take_into(struct job_snapshot *snapshot, const struct spec *spec, const string_list *collect,
+                           int scratch, int contents, struct error *error);
 /* Fails if changes are wanted, and it is not known what git ignores. */
 int changes_check_repository(const struct spec *spec, struct error *error);
 void job_snapshot_sort(struct job_snapshot *snapshot);

@@ -72,7 +72,7 @@ static int do_without_listener(struct policy *policy, struct error *error)
         return fail(error, "%s cannot be had here, because %s; do without it, or see sbxrun-security(7)",
                     spec->reports_paths ? "log.paths = on" : "run.isolation = gvisor", cause);
     spec->filter |= FILTER_NO_LISTENER;
-    if (spec->output.wants_result || spec->output.log_folder)
+    if (policy->job.output.wants_result || policy->job.output.log_folder)
         PUSH(policy->warnings,
              arena_format("refused system calls and connections are not listed in \"blocked\", because %s",
                           cause));

@@ -256,20 +256,38 @@ static enum stdin_kind choose_stdin(struct policy *policy)
     return STDIN_PIPE;
 }
 
+static bool lasts_for_steps(const struct request *request)
+{
+    return request->kind == JOB_STEPS || request->kind == JOB_PARALLEL;
+}
+
+struct job_spec job_spec_of(const struct request *request)
+{
+    struct limits limits = limits_of(&request->profile);
+    return (struct job_spec){.timeout_ms = limits.timeout_ms,
+                             .cpu_time_ms = limits.cpu_time_ms,
+                             .output = (request->is_build ? output_spec_of_build : output_spec_of)(request),
+                             .ends_with_main = lasts_for_steps(request)};
+}
+
+void policy_start(struct policy *policy, const struct request *request)
+{
+    *policy = (struct policy){.spec.limits = limits_of(&request->profile), .job = job_spec_of(request)};
+}
+
 int policy_make(struct policy *policy, const struct request *request, bool has_cgroup, struct error *error)
 {
-    *policy = (struct policy){
-        .request = request,
-        .home = HOME_FOLDER,
-        .spec = {.job_folder = JOB_FOLDER,
-                 .limits = limits_of(&request->profile),
-                 .output = (request->is_build ? output_spec_of_build : output_spec_of)(request),
-                 .starts_later = request->stands_by,
-                 .fork_role = request->fork_role,
-                 .runs_steps = request->kind == JOB_STEPS || request->kind == JOB_PARALLEL,
-                 .serves_jobs = request->kind == JOB_PARALLEL,
-                 .shares_streams = streams_can_share(request),
-                 .has_busy_neighbours = request->has_busy_neighbours}};
+    *policy = (struct policy){.request = request,
+                              .job = job_spec_of(request),
+                              .home = HOME_FOLDER,
+                              .spec = {.job_folder = JOB_FOLDER,
+                                       .limits = limits_of(&request->profile),
+                                       .starts_later = request->stands_by,
+                                       .fork_role = request->fork_role,
+                                       .shares_files = lasts_for_steps(request),
+                                       .serves_jobs = request->kind == JOB_PARALLEL,
+                                       .shares_streams = streams_can_share(request),
+                                       .has_busy_neighbours = request->has_busy_neighbours}};
     policy->spec.limits.are_for_build = request->is_build;
     if (request->session)
         policy->spec.identity = request->session->identity;
@@ -300,21 +318,13 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
     return view_finish(policy, error) < 0 ? -1 : clients_extend_view(policy, error);
 }
 
-void policy_take_job(struct policy *policy, const struct request *request)
-{
-    struct limits limits = limits_of(&request->profile);
-    policy->spec.limits.timeout_ms = limits.timeout_ms;
-    policy->spec.limits.cpu_time_ms = limits.cpu_time_ms;
-    policy->spec.output = output_spec_of(request);
-}
-
 int policy_make_for_live_step(struct policy *policy, const struct request *request, struct error *error)
 {
     *policy = (struct policy){.request = request,
+                              .job = job_spec_of(request),
                               .spec = {.job_folder = request->session->job_folder,
                                        .isolation = (enum isolation)request->profile.isolation.value,
                                        .limits = limits_of(&request->profile),
-                                       .output = output_spec_of(request),
                                        .identity = request->session->identity},
                               .shares_fifos =
                                   !isolation_has_engine((enum isolation)request->profile.isolation.value)};
@@ -335,8 +345,9 @@ int policy_make_for_live_step(struct policy *policy, const struct request *reque
 }
 
 int policy_make_for_parallel_step(struct policy *policy, const struct request *request, const char *code_name,
-                                  struct job_spec *job, struct error *error)
+                                  struct error *error)
 {
+    struct job_spec *job = &policy->job;
     struct spec *spec = &policy->spec;
     if (request_needs_build(request))
         return fail(error, "a parallel step has no build stage (run.build); run the compiler with -x");
@@ -346,9 +357,9 @@ int policy_make_for_parallel_step(struct policy *policy, const struct request *r
     spec->cpu_count = (unsigned)((spec->limits.millicpus + 999) / 1000);
     spec->shares_streams = streams_can_share(request);
     spec->stdin_kind = choose_stdin(policy);
-    *job = (struct job_spec){.folder = start_folder(spec),
-                             .search_path = request->search_path,
-                             .timeout_ms = spec->limits.timeout_ms};
+    job->folder = start_folder(spec);
+    job->search_path = request->search_path;
+
     /* The view is the running sandbox's, so what this adds to it is dropped. */
     struct policy finder = *policy;
     finder.spec.job_file = code_name ? code_name : spec->job_file;

@@ -7,6 +7,7 @@
 /* The spec, and what is known about it only here and above. */
 struct policy {
     struct spec spec;
+    struct job_spec job;
     const struct request *request;
     list_setting variables;        /* the environment, with the origin of each */
     bool runs_session_file;        /* the job file is in the session already, and is no input */
@@ -30,6 +31,8 @@ struct policy {
     } unexamined; /* a path of which it is not known whether it must be kept from the job */
 };
 
+/* Only the limits and the job, which a result needs even if the rest cannot be made. */
+void policy_start(struct policy *policy, const struct request *request);
 int policy_make(struct policy *policy, const struct request *request, bool has_cgroup, struct error *error);
 
 /* For a step of a live session, which has no sandbox of its own: only the limits, the output and the inputs.
@@ -38,7 +41,7 @@ int policy_make_for_live_step(struct policy *policy, const struct request *reque
 
 /* The same, and the job. Code that was given as text is to be in the job's folder, as `code_name`. */
 int policy_make_for_parallel_step(struct policy *policy, const struct request *request, const char *code_name,
-                                  struct job_spec *job, struct error *error);
+                                  struct error *error);
 
 /* Whether two live profiles may share a session's files. If not, `difference` names a key that rules it out.
  */
@@ -61,6 +64,7 @@ int view_share(struct policy *policy, const char *source, const char *target, co
 
 /* Parts of the spec that are also needed by themselves. */
 struct limits limits_of(const struct profile *profile);
+struct job_spec job_spec_of(const struct request *request);
 struct output_spec output_spec_of(const struct request *request);
 void exclusions_find(struct policy *policy);
 
@@ -78,10 +82,6 @@ bool request_needs_build(const struct request *request);
 /* Whether the interpreter runs what the build made, and not the job file. */
 bool profile_runs_product(const struct profile *profile);
 void limits_change_for_build(struct limit_settings *limits);
-
-/* For a sandbox that was started before its job: sets the two time limits and the output, of which no wall is
- * made. */
-void policy_take_job(struct policy *policy, const struct request *request);
 
 /* Finds the delegated cgroup that the profile asks for. Follow it with cgroup_close. */
 int cgroup_open_for(struct cgroup *cgroup, const struct limit_settings *limits, struct error *error);

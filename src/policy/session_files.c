@@ -11,9 +11,9 @@ static void start(struct policy *policy, const struct request *request, const ch
     struct request *own = memcpy(arena_alloc(sizeof *own), request, sizeof *own);
     own->profile.workdir.git.value = false;
     *policy = (struct policy){.request = own,
+                              .job = job_spec_of(request),
                               .spec = {.job_folder = request->session->job_folder,
                                        .limits = limits_of(&request->profile),
-                                       .output = output_spec_of(request),
                                        .identity = request->session->identity,
                                        .workspace.top = top}};
     exclusions_find(policy);

@@ -172,7 +172,7 @@ static int choose_with(struct policy *policy, const struct tree_facts *facts, st
 static bool may_be_read_back(const struct policy *policy, const char *folder, bool is_ignored)
 {
     const struct spec *spec = &policy->spec;
-    return patterns_match(&spec->output.collect, folder) ||
+    return patterns_match(&policy->job.output.collect, folder) ||
            (spec->changes.is_wanted && (!is_ignored || patterns_match(&spec->changes.apply, folder)));
 }
 
@@ -250,7 +250,7 @@ static void choose_what_comes_back(struct policy *policy)
                                           .undo_size = request->profile.workdir.undo_size.value,
                                           .undo_retain_ms = request->profile.workdir.undo_retain_ms.value,
                                           .apply = values_of(apply)};
-    spec->workspace.is_read_back = spec->changes.is_wanted || spec->output.collect.count;
+    spec->workspace.is_read_back = spec->changes.is_wanted || policy->job.output.collect.count;
     if (!spec->changes.is_wanted && apply->count &&
         apply->items[apply->count - 1].origin.kind == ORIGIN_OPTION)
         PUSH(policy->warnings, "workdir.apply writes nothing back without --apply");

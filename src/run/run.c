@@ -26,9 +26,7 @@ struct run *run_new(const struct lifetime *lifetime, struct request *request, st
     run->request = request;
     run->result = result;
     run->audit_file.folder = run->cgroup.parent = run->proxy.control = run->destination = run->session = -1;
-    /* The result needs these even if the rest of the spec cannot be made. */
-    run->policy.spec =
-        (struct spec){.limits = limits_of(&request->profile), .output = output_spec_of(request)};
+    policy_start(&run->policy, request);
     result->limits = &run->policy.spec.limits;
     result->lists_changes = wants_changes(request);
     raise_descriptor_limit();
@@ -54,7 +52,8 @@ static int create_sandbox(struct run *run)
     if (run->policy.spec.stdin_kind == STDIN_FILE && !backend->resources.stdin_file &&
         (backend->resources.stdin_file = stdin_file_copy(run->request->caller.stdin_fd, error)) < 0)
         return -1;
-    if (backend_prepare(backend, &run->policy.spec, &run->request->caller, run->result, error) < 0 ||
+    if (backend_prepare(backend, &run->policy.spec, &run->policy.job, &run->request->caller, run->result,
+                        error) < 0 ||
         limiter_attach(&run->limiter, backend->host, &run->cgroup, &backend->resources, error) < 0 ||
         backend->ops->create(backend, error) < 0 || in_place_guard(run) < 0)
         return -1;
@@ -100,7 +99,7 @@ int run_renew(struct run *run)
     *result = fresh;
     run->backend = (struct backend){0};
     run->limiter = (struct limiter){0};
-    run->policy.spec.limits = limits_of(&run->request->profile);
+    policy_start(&run->policy, run->request);
     if (cgroup_close(&run->cgroup, &run->error) < 0)
         return -1;
     return run->lifetime->renew ? run->lifetime->renew(run) : 0;
@@ -116,7 +115,7 @@ void run_add_warnings(struct run *run)
 
 int run_open_destination(struct run *run)
 {
-    const struct output_spec *output = &run->policy.spec.output;
+    const struct output_spec *output = &run->policy.job.output;
     if (run->destination >= 0)
         return 0;
     if (output_open_destination(output, &run->destination, &run->error) < 0)
@@ -132,7 +131,8 @@ int run_record_start(struct run *run)
     int scratch = run->backend.sandbox.storage[STORAGE_SCRATCH];
     if (run_open_destination(run) < 0 || in_place_begin(run) < 0 ||
         (!run->request->is_build &&
-         job_snapshot_take(&run->snapshot, &run->policy.spec, scratch, &run->error) < 0))
+         job_snapshot_take(&run->snapshot, &run->policy.spec, &run->policy.job.output.collect, scratch,
+                           &run->error) < 0))
         return -1;
     run->snapshot.is_exported = run->backend.exports_job;
     if (run->audit_file.folder < 0 || run->has_start_record)
@@ -169,12 +169,11 @@ bool run_await_engine(struct run *run)
 
 void run_collect(struct run *run, int scratch)
 {
-    const struct spec *spec = &run->policy.spec;
-    if (spec->output.has_value)
-        output_take_value(scratch, spec->limits.kept_stdout, run->result);
-    if (unfinished_allow_delivery(&spec->output, run->result))
-        output_collect(&spec->output, &run->request->caller, &run->snapshot, scratch, run->destination,
-                       run->result);
+    const struct output_spec *output = &run->policy.job.output;
+    if (output->has_value)
+        output_take_value(scratch, run->policy.spec.limits.kept_stdout, run->result);
+    if (unfinished_allow_delivery(output, run->result))
+        output_collect(output, &run->request->caller, &run->snapshot, scratch, run->destination, run->result);
 }
 
 bool run_supervise(struct run *run)
@@ -199,7 +198,8 @@ void run_job(struct run *run)
         PUSH(result->warnings, "the guest had to be killed, so its " OUT_FOLDER " is lost");
     else
         run_collect(run, scratch);
-    changes_bring_back(&run->policy.spec, &run->request->caller, &run->snapshot, scratch, job_status, result);
+    changes_bring_back(&run->policy.spec, &run->policy.job.output, &run->request->caller, &run->snapshot,
+                       scratch, job_status, result);
 }
 
 /* A try that will be made again is no run. It is logged only if its start already has been. */

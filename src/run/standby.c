@@ -211,13 +211,25 @@ int standby_start_job(struct run *run)
     return 0;
 }
 
+/* The result shows the job's own times, which its request may have lowered. */
+static void take_job(struct standby *standby)
+{
+    static struct limits shown;
+    struct policy *policy = &standby->run->policy;
+    policy->job = job_spec_of(&standby->request);
+    shown = policy->spec.limits;
+    shown.timeout_ms = policy->job.timeout_ms;
+    shown.cpu_time_ms = policy->job.cpu_time_ms;
+    standby->result.limits = &shown;
+}
+
 void standby_run(struct standby *standby, const struct request *request, struct result *result)
 {
     if (standby->is_ready && request && is_as_good_as_fresh(standby, request) &&
         standby_hand_over(standby->run, request)) {
         standby->request = *request;
         limits_fit_to_caller(&standby->request.profile.limits);
-        policy_take_job(&standby->run->policy, &standby->request);
+        take_job(standby);
         run_close(standby->run, standby_start_job(standby->run));
         *result = standby->result;
         return;

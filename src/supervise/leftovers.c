@@ -42,7 +42,7 @@ static bool is_wanted(const struct file_scan *scan, const struct walk_entry *ent
     if (!scan->is_in_job)
         return entry->name[0] != '.';
     unsigned enough = entry->type == DT_DIR ? PATTERN_COVERS | PATTERN_MAY_NAME_BELOW : PATTERN_COVERS;
-    if ((patterns_match(&spec->output.collect, entry->path) |
+    if ((patterns_match(&scan->leftovers->job->output.collect, entry->path) |
          patterns_match(&spec->changes.apply, entry->path)) &
         enough)
         return true;
@@ -95,11 +95,12 @@ static void scan_folder(struct file_scan *scan, const char *name)
 static struct file_scan scan_wanted_files(const struct leftovers *leftovers, struct result *result)
 {
     const struct spec *spec = leftovers->spec;
+    const struct output_spec *output = &leftovers->job->output;
     struct file_scan scan = {leftovers, result, .last_write = leftovers->last_write};
-    if (spec->output.folder || spec->output.wants_content || spec->runs_steps)
+    if (output->folder || output->wants_content || spec->shares_files)
         scan_folder(&scan, SCRATCH_OUT);
     scan.is_in_job = true;
-    if (spec->changes.is_wanted || spec->output.collect.count || leftovers->keeps_job)
+    if (spec->changes.is_wanted || output->collect.count || leftovers->keeps_job)
         scan_folder(&scan, SCRATCH_JOB);
     return scan;
 }
@@ -143,7 +144,7 @@ static bool note_work(struct leftovers *leftovers)
 static bool judge_round(struct leftovers *leftovers)
 {
     /* A live session has lost its interpreter, and the next step must not wait to hear that. */
-    bool can_wait = !leftovers->spec->runs_steps || clock_now() < leftovers->winds_up_until;
+    bool can_wait = !leftovers->job->ends_with_main || clock_now() < leftovers->winds_up_until;
     if (can_wait && 3 * leftovers->busy_looks >= leftovers->looks)
         return note_work(leftovers);
     /* First, so that one that wakes from here on is seen to run, or to have written. */

@@ -6,6 +6,7 @@
 
 struct leftovers {
     const struct spec *spec;
+    const struct job_spec *job;
     struct job_processes processes;
     int scratch;                /* holds SCRATCH_OUT and SCRATCH_JOB */
     bool keeps_job;             /* a session's later steps will see /job */
@@ -18,7 +19,7 @@ struct leftovers {
     file_id_list open_files;
 };
 
-/* When the main process ends. The first four fields must be set. */
+/* When the main process ends. The first five fields must be set. */
 void leftovers_start(struct leftovers *leftovers, nanoseconds deadline);
 /* Due at `next_look`. `are_held_up` says that they are paused, or that nobody takes their output. */
 bool leftovers_may_go_on(struct leftovers *leftovers, bool are_held_up);

@@ -11,8 +11,10 @@
 
 static struct leftovers writers_of(const struct supervisor *supervisor)
 {
-    static const struct spec wants_only_out = {.output.folder = OUT_FOLDER};
-    return (struct leftovers){.spec = &wants_only_out,
+    static const struct spec wants_no_changes;
+    static const struct job_spec wants_only_out = {.output.folder = OUT_FOLDER};
+    return (struct leftovers){.spec = &wants_no_changes,
+                              .job = &wants_only_out,
                               .processes = supervisor->leftovers.processes,
                               .scratch = supervisor->leftovers.scratch};
 }
@@ -42,7 +44,7 @@ static bool await_release(struct supervisor *supervisor)
 bool supervisor_await_writers(struct supervisor *supervisor, int fd, nanoseconds deadline)
 {
     struct leftovers writers = writers_of(supervisor);
-    if (supervisor->backend->host != supervisor->backend->job)
+    if (supervisor->backend->host != supervisor->backend->spec)
         return await_release(supervisor);
     if (!processes_are_several(&writers.processes))
         return true;

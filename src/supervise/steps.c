@@ -94,7 +94,7 @@ void supervisor_end_step(struct supervisor *supervisor)
 void supervisor_wind_up(struct supervisor *supervisor, nanoseconds deadline)
 {
     /* Around an engine the processes are the engine's, so only the interpreter's exit can be seen. */
-    bool sees_processes = supervisor->backend->host == supervisor->backend->job;
+    bool sees_processes = supervisor->backend->host == supervisor->backend->spec;
     supervisor->leftovers.winds_up_until = deadline;
     if (sees_processes)
         leftovers_start(&supervisor->leftovers, NEVER);

@@ -27,7 +27,7 @@ void set_phase(struct supervisor *supervisor, enum phase phase, nanoseconds dura
 /* Around an engine the processes are the engine's, and the guest lists the job's. */
 static void list_killed(struct supervisor *supervisor)
 {
-    if (supervisor->phase == RUNNING && supervisor->backend->host == supervisor->backend->job)
+    if (supervisor->phase == RUNNING && supervisor->backend->host == supervisor->backend->spec)
         processes_list_as_killed(&supervisor->leftovers.processes, supervisor->result);
 }
 
@@ -96,12 +96,13 @@ void time_out(struct supervisor *supervisor)
         stop_job(supervisor, STATUS_ERROR, supervisor->start_timeout_message);
         return;
     }
-    set_verdict(
-        supervisor, STATUS_TIMEOUT,
-        arena_format(
-            "stopped after %s (limits.%stimeout)%s", format_duration(supervisor->limits->timeout_ms).text,
-            supervisor->limits->are_for_build ? "build_" : "",
-            supervisor->main_has_ended ? ": the main process had ended, but others were still working" : ""));
+    set_verdict(supervisor, STATUS_TIMEOUT,
+                arena_format("stopped after %s (limits.%stimeout)%s",
+                             format_duration(supervisor->backend->job->timeout_ms).text,
+                             supervisor->limits->are_for_build ? "build_" : "",
+                             supervisor->main_has_ended
+                                 ? ": the main process had ended, but others were still working"
+                                 : ""));
     interrupt_job(supervisor);
 }
 

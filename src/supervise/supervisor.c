@@ -154,7 +154,7 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
     struct supervisor *supervisor = arena_alloc(sizeof *supervisor);
     struct sandbox *sandbox = &backend->sandbox;
     struct result *result = backend->result;
-    const struct limits *limits = &backend->job->limits;
+    const struct limits *limits = &backend->spec->limits;
     *supervisor = (struct supervisor){.backend = backend,
                                       .limiter = limiter,
                                       .limits = limits,
@@ -174,14 +174,16 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
     output_relay_start(&supervisor->relays[1], take_fd(&sandbox->stderr_pipe),
                        backend->caller->captures ? -1 : STDERR_FILENO, &result->err);
     for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
-        supervisor->relays[i].filter.drops_redrawing = has_terminal(&backend->job->terminal);
-    limiter_start(limiter, sandbox, limits, result);
+        supervisor->relays[i].filter.drops_redrawing = has_terminal(&backend->spec->terminal);
+    static const struct job_spec unlimited;
+    limiter_start(limiter, sandbox, limits, backend->keeps_cpu_time ? &unlimited : backend->job, result);
     supervisor->notify = (struct seccomp_notify){
         .sandbox = sandbox,
         .limiter = supervisor->limiter,
         .blocked = &result->blocked,
         .restarter = {.filter = sandbox->spec->filter, .listener = sandbox->monitors[MONITOR_LISTENER]}};
-    supervisor->leftovers = (struct leftovers){.spec = backend->job,
+    supervisor->leftovers = (struct leftovers){.spec = backend->spec,
+                                               .job = backend->job,
                                                .processes = {sandbox->monitors[MONITOR_PROC], .last_own = 1},
                                                .scratch = sandbox->storage[STORAGE_SCRATCH],
                                                .keeps_job = backend->resources.scratch != 0,
@@ -265,8 +267,8 @@ void supervisor_run_job(struct supervisor *supervisor)
     set_phase(supervisor, RUNNING,
               supervisor->backend->keeps_deadline
                   ? NEVER
-                  : (nanoseconds)supervisor->limits->timeout_ms * MILLISECOND);
-    if (supervisor->backend->job->stdin_kind == STDIN_PIPE && sandbox->stdin_pipe[1] >= 0)
+                  : (nanoseconds)supervisor->backend->job->timeout_ms * MILLISECOND);
+    if (supervisor->backend->spec->stdin_kind == STDIN_PIPE && sandbox->stdin_pipe[1] >= 0)
         stdin_relay_start(&supervisor->stdin_relay, supervisor->caller,
                           (int[]){take_fd(&sandbox->stdin_pipe[0]), take_fd(&sandbox->stdin_pipe[1])});
     supervisor_loop(supervisor, -1);

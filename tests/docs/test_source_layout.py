@@ -35,12 +35,12 @@ def test_each_file_opens_by_saying_what_it_is_for():
 
 
 def test_below_the_policy_only_these_files_ask_which_lifetime_they_serve():
-    asks = r"\b(is_build|stands_by|fork_role|starts_later|runs_steps|serves_jobs|keeps_files)\b"
+    asks = r"\b(is_build|stands_by|fork_role|starts_later|serves_jobs|keeps_files)\b"
     askers = {name for name, text in FILES.items() if name.endswith(".c") and re.search(asks, text)
               and not name.startswith(("frontend/", "run/", "policy/"))}
-    assert askers == {"backend/spec_codec.c", "backend/vm/host/gvisor.c", "backend/vm/host/vm.c",
-                      "core/init.c", "core/job.c", "core/landlock/view.c", "core/privileges.c", "core/sandbox.c",
-                      "limits/limiter.c", "supervise/leftovers.c", "supervise/steps.c", "supervise/supervisor.c"}
+    assert askers == {"backend/spec_codec.c", "backend/vm/host/vm.c",
+                      "core/init.c", "core/job.c", "core/privileges.c", "core/sandbox.c",
+                      "limits/limiter.c", "supervise/steps.c", "supervise/supervisor.c"}
 
 
 def test_in_the_frontend_and_the_policy_only_these_files_ask_about_builds_standbys_and_forks():
@@ -49,10 +49,19 @@ def test_in_the_frontend_and_the_policy_only_these_files_ask_about_builds_standb
         "frontend/cli/explain.c", "frontend/doctor/doctor.c", "policy/command.c", "policy/isolation.c", "policy/policy.c"}
 
 
-def test_outside_the_policy_only_these_files_assign_to_a_spec():
-    assigns = r"(?<![\w.])(?:\w+(?:\.|->))*spec(?:\.|->)[\w.]+ [-+*|&]?= "
-    assert {name for name, text in FILES.items() if re.search(assigns, text) and not name.startswith("policy/")} <= {
-        "backend/vm/guest/microvm.c", "run/run.c", "run/session/collect.c"}
+def test_nothing_writes_to_a_spec_once_it_is_made():
+    outside = {name: text for name, text in FILES.items() if not name.startswith("policy/") and name != "backend/spec_codec.c"}
+    assigns = r"(?<![\w.])(?:\w+(?:\.|->))*spec(?:\.|->)[\w.]+ [-+*|&]?= |[.>]spec =\s(?!&|spec\b|\w+(?:\.|->))|PUSH\([\w.>-]*spec\b"
+    assert [name for name, text in outside.items() if re.search(assigns, text)] == []
+    # An engine's backend makes the spec of the sandbox around it, and a microVM's guest that of the one within.
+    assert {name for name, text in outside.items() if re.search(r"(?<!const )struct spec \*\w", text)} == {
+        "backend/spec_codec.h", "backend/vm/guest/microvm.c", "backend/vm/host/gvisor.c", "backend/vm/host/microvm.c",
+        "backend/vm/host/vm.c"}
+
+
+def test_a_jobs_times_come_from_its_job_spec():
+    assert [name for name, text in FILES.items() if name.startswith(("supervise/", "limits/"))
+            and re.search(r"limits(\.|->)(timeout_ms|cpu_time_ms)", text)] == []
 
 
 def test_no_comparison_rests_on_the_order_of_these_enums():

@@ -86,14 +86,15 @@ void seed_report(struct buffer *out)
 void fuzz_spec(char *text, size_t length)
 {
     struct spec spec;
+    struct job_spec job;
     scoped_buffer given = {0};
     scoped_buffer again = {0};
     pack_number(&given, length);
     buffer_add(&given, text, length);
     scoped_fd file = file_of(given.data, given.length);
-    if (spec_read(file, &spec) < 0)
+    if (spec_read(file, &spec, &job) < 0)
         return;
-    spec_pack(&spec, &again);
+    spec_pack(&spec, &job, &again);
     assert(again.length == given.length && memcmp(again.data, given.data, given.length) == 0);
 }
 
@@ -106,7 +107,7 @@ void seed_spec(struct buffer *out)
     PUSH(spec.workspace.exclusions, (struct exclusion){.path = "a"});
     PUSH(spec.network.credentials, (struct credential){.name = "a"});
     PUSH(spec.network.rules, (struct network_rule){0});
-    spec_pack(&spec, out);
+    spec_pack(&spec, &(struct job_spec){.output.allow = {words, 1}}, out);
     buffer_drop_front(out, sizeof(uint64_t));
 }
 

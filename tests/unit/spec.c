@@ -31,16 +31,17 @@ static struct spec original = {
     .isolation = ISOLATION_MICROVM, .limiter = LIMITER_CGROUP, .identity = {1, 2, true},
     .limits = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13}, .cpu_count = 3, .filter = 4,
     .view = ONE(entry), .inputs = ONE(input), .earlier_inputs = ONE(input), .argv = WORDS, .environment = WORDS,
-    .job_file = TEXT(16), .job_file_is_in_tree = true, .links_out = true, .runs_steps = true, .starts_later = true,
+    .job_file = TEXT(16), .job_file_is_in_tree = true, .links_out = true, .shares_files = true, .starts_later = true,
     .shares_streams = true, .stdin_kind = STDIN_FILE, .reports_paths = true, .allows_tracing = true, .bounds_kernel_memory = true, .has_writable_proc = true,
     .has_busy_neighbours = true, .has_foreign_listener = true,
     .fork_role = ROLE_FORK, .serves_jobs = true,
     .workspace = {WORKSPACE_GIT_INDEX, TEXT(17), TEXT(18), TEXT(19), {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS},
                   {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS}, ONE(input), WORDS, WORDS, ONE(input), true, true, ONE(exclusion), ONE(checkout), 6, TEXT(20), TEXT(21)},
     .network = {true, ONE(rule), ONE(credential), {.port = 7}, TEXT(22), true, 8, 9, 10, 11, ONE(entry)},
-    .output = {TEXT(1), TEXT(2), 12, 13, WORDS, WORDS, WORDS, true, true, true, true, true, TEXT(3), TEXT(4), TEXT(5)},
     .changes = {true, true, WORDS, true, WORDS, WORDS, 16, 17}, .terminal = {true, true, 14, 15},
     .engine = {TEXT(23), ONE(entry), TEXT(24), TEXT(25)}};
+static const struct job_spec job = {1, 2, .ends_with_main = true,
+    .output = {TEXT(1), TEXT(2), 12, 13, WORDS, WORDS, WORDS, true, true, true, true, true, TEXT(3), TEXT(4), TEXT(5)}};
 /* clang-format on */
 
 struct pair {
@@ -65,15 +66,17 @@ static size_t list_size(const void *pointer)
 static void spec_with_every_list_filled_is_unchanged(void **state)
 {
     static struct spec copy;
+    static struct job_spec job_copy;
     scoped_buffer packed = {0};
     scoped_fd file = memfd_create("spec", 0);
     CPU_SET(2, &original.cpus);
-    spec_pack(&original, &packed);
+    spec_pack(&original, &job, &packed);
     assert_int_equal(pwrite(file, packed.data, packed.length, 0), packed.length);
-    assert_int_equal(spec_read(file, &copy), 0);
+    assert_int_equal(spec_read(file, &copy, &job_copy), 0);
 
     ARRAY(struct pair) pairs = {0};
     PUSH(pairs, (struct pair){&original, &copy, sizeof copy});
+    PUSH(pairs, (struct pair){&job, &job_copy, sizeof job});
     while (pairs.count) {
         struct pair pair = pairs.items[--pairs.count];
         assert_non_null(pair.copy);

@@ -47,18 +47,18 @@ static const struct backend_ops joined_backend = {.next_event = next_event,
                                                   .finish = finish,
                                                   .destroy = namespace_destroy};
 
-int joined_start(struct backend *backend, const struct job_spec *job, int orders, struct error *error)
+int joined_start(struct backend *backend, int orders, struct error *error)
 {
     struct sandbox *sandbox = &backend->sandbox;
     struct joined *joined = backend->state = arena_alloc(sizeof *joined);
     struct setup setup;
     joined->orders = orders;
     backend->ops = &joined_backend;
-    backend->host = backend->job;
+    backend->host = backend->spec;
     backend->event_fd = -1;
     backend->wake_at = NEVER;
-    sandbox_clear(sandbox, backend->job, &backend->resources, &setup);
-    scoped_fd file = job_order_write(job);
+    sandbox_clear(sandbox, backend->spec, &backend->resources, &setup);
+    scoped_fd file = job_order_write(backend->job);
     bool is_sent = file >= 0 && sandbox_open_channels(sandbox, &setup) >= 0 &&
                    send_with_fds(orders, &(char){ORDER_START_JOB}, 1,
                                  (int[]){[ORDER_CONTROL] = setup.control,
@@ -66,7 +66,7 @@ int joined_start(struct backend *backend, const struct job_spec *job, int orders
                                          [ORDER_STDOUT] = setup.streams[1],
                                          [ORDER_STDERR] = setup.streams[2],
                                          [ORDER_STDIN] = setup.streams[0]},
-                                 backend->job->stdin_kind == STDIN_NULL ? ORDER_STDIN : ORDER_FDS) == 0;
+                                 backend->spec->stdin_kind == STDIN_NULL ? ORDER_STDIN : ORDER_FDS) == 0;
     if (!is_sent)
         (void)fail_errno(error, "cannot send the job to the session's sandbox");
     setup_close_channels(&setup);

@@ -5,4 +5,4 @@
 
 /* In place of backend_prepare, `create` and `spawn`. `orders` is the socket of core/job_order.h. Always
  * follow it with `destroy`. */
-int joined_start(struct backend *backend, const struct job_spec *job, int orders, struct error *error);
+int joined_start(struct backend *backend, int orders, struct error *error);

@@ -54,7 +54,7 @@ static int find_folders(struct backend *backend, struct state *state, struct err
         if (!folder || run_folder_remove(path_join(folder, "store/" STORE_RUN)) < 0 ||
             run_folder_remove(path_join(folder, "store/" STORE_PROGRAM)) < 0)
             return fail_errno(error, "cannot use the session's folder");
-    } else if ((state->lock = run_folder_create(backend->job, &folder, error)) < 0) {
+    } else if ((state->lock = run_folder_create(backend->spec, &folder, error)) < 0) {
         return -1;
     } else {
         state->folder = folder;
@@ -70,8 +70,8 @@ static int create(struct backend *backend, struct error *error)
     struct state *state = backend->state = arena_alloc(sizeof *state);
     struct tracer_setup *given = &state->given;
     state->lock = -1;
-    sandbox_clear(sandbox, backend->job, &backend->resources, &given->setup);
-    if (identity_drop_groups(&backend->job->identity, error) < 0 || find_folders(backend, state, error) < 0)
+    sandbox_clear(sandbox, backend->spec, &backend->resources, &given->setup);
+    if (identity_drop_groups(&backend->spec->identity, error) < 0 || find_folders(backend, state, error) < 0)
         return -1;
     /* The process that keeps a session's folders has no limiter. */
     given->counts =

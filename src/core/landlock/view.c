@@ -223,7 +223,7 @@ void view_start(void)
             make_entry(around->host, mount->target + length + 1, mount) < 0)
             must_for(errno == EEXIST ? 0 : -1, "make a place for", mount->target);
     }
-    if (spec->runs_steps)
+    if (spec->shares_files)
         note_placeholders();
     if (spec->links_out && symlink(OUT_FOLDER, path_join(tracer->scratch, SCRATCH_JOB "/out")) < 0)
         must(errno == EEXIST ? 0 : -1, "link " JOB_FOLDER "/out");

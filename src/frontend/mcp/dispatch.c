@@ -42,7 +42,7 @@ static int add_profile(struct dispatch *dispatch, const struct options *options,
         return -1;
     return policy_make(policy, request, false, error) < 0
                ? -1
-               : output_open_destination(&policy->spec.output, &output, error);
+               : output_open_destination(&policy->job.output, &output, error);
 }
 
 static bool share_files(const struct service *a, const struct service *b)

@@ -131,9 +131,9 @@ static int write_and_record(struct changes *changes, struct delivery *delivery)
 int changes_apply(struct changes *changes)
 {
     const struct spec *spec = changes->spec;
-    const struct output_spec contract = {.result_path = spec->output.result_path,
-                                         .patch_path = spec->output.patch_path,
-                                         .log_folder = spec->output.log_folder};
+    const struct output_spec contract = {.result_path = changes->output->result_path,
+                                         .patch_path = changes->output->patch_path,
+                                         .log_folder = changes->output->log_folder};
     scoped_fd root = open("/", O_PATH | O_CLOEXEC);
     scoped_fd tree = open_beneath(root, spec->workspace.top + 1, O_PATH | O_DIRECTORY, 0);
     if (tree < 0)

@@ -93,7 +93,7 @@ static bool is_git_index(const char *path)
 
 static int check_limits(struct changes *changes)
 {
-    const struct output_spec *contract = &changes->spec->output;
+    const struct output_spec *contract = changes->output;
     uint64_t bytes = 0;
     if (changes->list.count > contract->max_files)
         return refuse_changes(changes,
@@ -201,7 +201,7 @@ static void deliver(struct changes *changes, enum run_status job_status)
     const char *unfinished = why_unfinished(changes, job_status);
     if (unfinished)
         report_unfinished(changes, unfinished);
-    if (spec->output.patch_path && changes_write_patch(changes) < 0)
+    if (changes->output->patch_path && changes_write_patch(changes) < 0)
         report_failure(changes, spec->changes.applies ? "no patch is written, and no change is applied"
                                                       : "no patch is written");
     else if (spec->changes.applies && !unfinished)
@@ -214,14 +214,15 @@ static void deliver(struct changes *changes, enum run_status job_status)
                                                              change->is_applied});
 }
 
-void changes_bring_back(const struct spec *spec, const struct caller *caller,
-                        const struct job_snapshot *snapshot, int scratch, enum run_status job_status,
-                        struct result *result)
+void changes_bring_back(const struct spec *spec, const struct output_spec *output,
+                        const struct caller *caller, const struct job_snapshot *snapshot, int scratch,
+                        enum run_status job_status, struct result *result)
 {
     if (!spec->changes.is_wanted || result->status == STATUS_CANCELLED)
         return;
     scoped_fd job = open_top(scratch, SCRATCH_JOB);
     struct changes changes = {.spec = spec,
+                              .output = output,
                               .caller = caller,
                               .snapshot = snapshot,
                               .result = result,

@@ -63,11 +63,11 @@ static const char *for_ceiling(const struct run *run)
         return arena_format(
             run->result->in_build ? "if the build needs more time, add -s limits.build_timeout=%s"
                                   : "if the job needs more time, add -t %s",
-            format_duration(MIN(MAX(4 * limits->timeout_ms, 60000), UINT64_C(30) * 86400000)).text);
+            format_duration(MIN(MAX(4 * run->policy.job.timeout_ms, 60000), UINT64_C(30) * 86400000)).text);
     case STATUS_CPU_TIME:
         return arena_format(
             "if the job needs more CPU time, add -s limits.cpu_time=%s",
-            format_duration(MIN(MAX(4 * limits->cpu_time_ms, 10000), UINT64_C(30) * 86400000)).text);
+            format_duration(MIN(MAX(4 * run->policy.job.cpu_time_ms, 10000), UINT64_C(30) * 86400000)).text);
     case STATUS_MEMORY:
         return hint_for_memory(run, NULL);
     case STATUS_PROCESSES:
@@ -233,7 +233,7 @@ static const char *for_lost_product(const struct run *run)
                             first);
     return arena_format("%s was saved in the working folder, which is thrown away; add%s%s, "
                         "or save it in " OUT_FOLDER " and keep that with -o",
-                        first, options, spec->output.folder ? "" : " -o out");
+                        first, options, run->policy.job.output.folder ? "" : " -o out");
 }
 
 void hints_add_for_request(const struct request *request, struct result *result)

@@ -178,7 +178,7 @@ static const char *for_missing_host_path(const struct run *run, const char *path
 /* A job that is told to write in the folder of -o, which it does not see. */
 static const char *for_output_folder(const struct run *run, const char *path)
 {
-    const char *given = run->policy.spec.output.folder, *here = path_real(".");
+    const char *given = run->policy.job.output.folder, *here = path_real(".");
     const char *folder = given ? path_real(given) : NULL;
     if (run->request->is_from_model || !folder || !here || path_within(here, folder))
         return NULL;

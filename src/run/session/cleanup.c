@@ -83,7 +83,8 @@ int session_clean_up(const struct policy *policy, struct error *error)
     if (clear_for_view(session->scratch, &policy->spec.view) < 0 ||
         clear_for_inputs(session->scratch, &policy->spec.earlier_inputs) < 0 ||
         (out = open_beneath(session->scratch, SCRATCH_OUT, O_PATH | O_DIRECTORY, 0)) < 0 ||
-        (!policy->spec.runs_steps && empty_folder(out) < 0) || remove_entry(session->copies, INPUTS_NEW) < 0)
+        (!policy->spec.shares_files && empty_folder(out) < 0) ||
+        remove_entry(session->copies, INPUTS_NEW) < 0)
         return fail_errno(error, "cannot clear up after the session's last step");
     return 0;
 }

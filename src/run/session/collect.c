@@ -47,9 +47,9 @@ void deliver_rest_of_out(const struct request *request, int destination, struct 
         return;
     result_init(&rest);
     run = (struct run){.request = &own, .result = &rest, .destination = destination};
-    run.policy.spec.output = output_spec_of(request);
-    run.policy.spec.output.require.count = 0;
-    run.policy.spec.output.expects_link = false;
+    run.policy.job.output = output_spec_of(request);
+    run.policy.job.output.require.count = 0;
+    run.policy.job.output.expects_link = false;
     step_collect(&run);
     FOR_EACH (warning, rest.warnings)
         PUSH(result->warnings, *warning);

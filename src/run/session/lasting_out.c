@@ -161,7 +161,7 @@ static bool is_empty_without_value(struct run *run, const struct output_spec *co
 void step_collect(struct run *run)
 {
     const struct session *session = run->request->session;
-    const struct output_spec *contract = &run->policy.spec.output;
+    const struct output_spec *contract = &run->policy.job.output;
     struct result *result = run->result;
     struct error error;
     scoped_fd lock = records_lock(session);

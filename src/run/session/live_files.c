@@ -52,7 +52,7 @@ static int read_whole_input(const struct run *run, struct buffer *input)
 {
     static char chunk[65536];
     int fd = run->request->caller.stdin_fd;
-    nanoseconds deadline = clock_now() + (nanoseconds)run->policy.spec.limits.timeout_ms * MILLISECOND;
+    nanoseconds deadline = clock_now() + (nanoseconds)run->policy.job.timeout_ms * MILLISECOND;
     ssize_t got = isatty(fd) ? 0 : 1;
     while (got > 0 && !input->overflowed && readable_unless_cancelled(fd, deadline) &&
            (got = read(fd, chunk, sizeof chunk)) > 0)

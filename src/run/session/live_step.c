@@ -64,7 +64,7 @@ static void send_signal(struct backend *backend, enum init_command command)
     step_send(&step->link,
               (struct step_command){.kind = backend->result->status == STATUS_STREAM ? STEP_PRINTED_TOO_MUCH
                                                                                      : STEP_INTERRUPT});
-    step->give_up_at = clock_now() + (nanoseconds)backend->job->limits.grace_ms * MILLISECOND +
+    step->give_up_at = clock_now() + (nanoseconds)backend->spec->limits.grace_ms * MILLISECOND +
                        INTERRUPT_TIMEOUT + SUPERVISOR_TIMEOUT;
     backend->wake_at = MIN(backend->wake_at, step->give_up_at);
     step->is_stopping = true;
@@ -144,7 +144,8 @@ static void make_supervisor(struct step *step)
     static const struct spec has_no_grace;
     struct run *run = step->run;
     step->backend = (struct backend){.ops = &ops,
-                                     .job = &run->policy.spec,
+                                     .spec = &run->policy.spec,
+                                     .job = &run->policy.job,
                                      .host = &has_no_grace,
                                      .caller = &run->request->caller,
                                      .result = run->result,
@@ -180,7 +181,7 @@ static int prepare(struct step *step)
 static int execute(struct run *run)
 {
     static struct step step;
-    const struct limits *limits = &run->policy.spec.limits;
+    const struct job_spec *job = &run->policy.job;
     if (step_check_options(run->request, &run->error) < 0 ||
         policy_make_for_live_step(&run->policy, run->request, &run->error) < 0)
         return -1;
@@ -196,8 +197,8 @@ static int execute(struct run *run)
     step.has_own_pipes = live_make_pipes(run, step.markers[0].text, &pipes);
     supervisor_attach_streams(
         run->supervisor, step.has_own_pipes ? pipes.readers : step.link.report.streams + 1, step.markers);
-    step.give_up_at = clock_now() + (nanoseconds)limits->timeout_ms * MILLISECOND + SUPERVISOR_TIMEOUT;
-    struct step_command start = {STEP_START, limits->timeout_ms, limits->cpu_time_ms};
+    step.give_up_at = clock_now() + (nanoseconds)job->timeout_ms * MILLISECOND + SUPERVISOR_TIMEOUT;
+    struct step_command start = {STEP_START, job->timeout_ms, job->cpu_time_ms};
     send_with_fds(step.link.socket, &start, sizeof start, pipes.readers, step.has_own_pipes ? 2 : 0);
     supervisor_run_job(run->supervisor);
     if (step.background.total)

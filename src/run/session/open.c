@@ -27,7 +27,8 @@ static int hold_files(struct run *run)
     struct error *error = &run->error;
     backend->resources.holds_session_mounts = true;
     if (policy_make(&run->policy, run->request, false, error) < 0 ||
-        backend_prepare(backend, &run->policy.spec, &run->request->caller, run->result, error) < 0 ||
+        backend_prepare(backend, &run->policy.spec, &run->policy.job, &run->request->caller, run->result,
+                        error) < 0 ||
         backend->ops->create(backend, error) < 0 ||
         workspace_fill(&run->workspace, &backend->sandbox, error) < 0)
         return -1;

@@ -39,7 +39,8 @@ int originals_create(const struct session *session, const struct spec *spec, str
     struct spec wanting = *spec;
     wanting.changes.is_wanted = true;
     scoped_fd contents = open_contents(session);
-    int outcome = job_snapshot_take_into(&originals, &wanting, session->scratch, contents, error);
+    int outcome =
+        job_snapshot_take_into(&originals, &wanting, &(string_list){0}, session->scratch, contents, error);
     if (outcome == 0 && write_index(session, &originals) < 0)
         outcome = fail_errno(error, "cannot record what " JOB_FOLDER " starts with");
     free(originals.entries.items);

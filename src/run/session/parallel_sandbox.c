@@ -17,7 +17,7 @@ static void attach(struct run *run, socket_list *steps, int socket)
 {
     if (!steps->count) {
         supervisor_detach_streams(run->supervisor, (int[2]){0});
-        supervisor_start_step(run->supervisor, run->policy.spec.limits.cpu_time_ms);
+        supervisor_start_step(run->supervisor, run->policy.job.cpu_time_ms);
     } else {
         supervisor_add_step(run->supervisor);
     }

@@ -30,15 +30,17 @@ static int write_code(struct run *run, int folder, const char *name)
     return 0;
 }
 
-static int start_job(struct run *run, const struct job_spec *job, int orders)
+static int start_job(struct run *run, int orders)
 {
     struct backend *backend = &run->backend;
-    *backend =
-        (struct backend){.job = &run->policy.spec, .caller = &run->request->caller, .result = run->result};
-    if (backend->job->stdin_kind == STDIN_FILE &&
+    *backend = (struct backend){.spec = &run->policy.spec,
+                                .job = &run->policy.job,
+                                .caller = &run->request->caller,
+                                .result = run->result};
+    if (backend->spec->stdin_kind == STDIN_FILE &&
         (backend->resources.stdin_file = stdin_file_copy(backend->caller->stdin_fd, &run->error)) < 0)
         return -1;
-    return joined_start(backend, job, orders, &run->error);
+    return joined_start(backend, orders, &run->error);
 }
 
 /* The ceilings are the sandbox's, so the job's own status stands only if the sandbox has kept within them. */
@@ -64,11 +66,11 @@ static void hear_from_sandbox(struct run *run, struct attachment *link)
                                 reported->message ? reported->message : "its sandbox was stopped"));
 }
 
-static int run_in_sandbox(struct run *run, const struct job_spec *job, struct attachment *link)
+static int run_in_sandbox(struct run *run, struct attachment *link)
 {
     const struct session *session = run->request->session;
     scoped_fd orders = link->report.streams[0];
-    int outcome = start_job(run, job, orders);
+    int outcome = start_job(run, orders);
     server_send(session->server, (struct server_call){.kind = CALL_RELEASE}, NULL);
     if (outcome == 0) {
         result_take_walls(run->result, &link->report.result);
@@ -83,13 +85,12 @@ static int execute(struct run *run)
     static struct attachment link = {.socket = -1};
     const struct request *request = run->request;
     const char *code_name = name_code(request);
-    struct job_spec job;
     if (step_check_options(request, &run->error) < 0 ||
-        policy_make_for_parallel_step(&run->policy, request, code_name, &job, &run->error) < 0 ||
+        policy_make_for_parallel_step(&run->policy, request, code_name, &run->error) < 0 ||
         step_attach(run, &link) < 0 || step_take_files(run, NULL) < 0 || step_begin(run) < 0)
         return -1;
     scoped_fd folder = open_beneath(request->session->scratch, SCRATCH_JOB, O_PATH | O_DIRECTORY, 0);
-    int outcome = code_name && write_code(run, folder, code_name) < 0 ? -1 : run_in_sandbox(run, &job, &link);
+    int outcome = code_name && write_code(run, folder, code_name) < 0 ? -1 : run_in_sandbox(run, &link);
     if (code_name)
         unlinkat(folder, code_name, 0);
     if (outcome < 0 || run->result->status == STATUS_CANCELLED)

@@ -56,7 +56,7 @@ static int take_offer(struct run *run, struct forked_run *forked, int offers)
     /* Opened again, because the workers share the position of the descriptor that came. */
     scoped_fd shared = fds[OFFER_SPEC];
     scoped_fd spec = open(arena_format("/proc/self/fd/%d", shared), O_RDONLY | O_CLOEXEC);
-    if (spec_read(spec, &forked->template_spec) < 0)
+    if (spec_read(spec, &forked->template_spec, &(struct job_spec){0}) < 0)
         return give_up(run, WARM_FORK_FAILED, "cannot read the template's spec");
     forked->template = (struct template_link){.user_namespace = fds[OFFER_USER_NAMESPACE],
                                               .pid_namespace = fds[OFFER_PID_NAMESPACE],

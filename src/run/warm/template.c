@@ -58,7 +58,7 @@ static int open_for_forks(struct run *run, int *fds)
     if (sched_getaffinity(0, sizeof ours, &ours) == 0)
         sched_setaffinity(pid, sizeof ours, &ours);
     cpus_release();
-    spec_pack(&run->policy.spec, &spec);
+    spec_pack(&run->policy.spec, &run->policy.job, &spec);
     if ((fds[OFFER_USER_NAMESPACE] = open(arena_format("/proc/%d/ns/user", pid), O_RDONLY | O_CLOEXEC)) < 0 ||
         (fds[OFFER_PID_NAMESPACE] = open(arena_format("/proc/%d/ns/pid", pid), O_RDONLY | O_CLOEXEC)) < 0 ||
         (fds[OFFER_SPEC] = make_file("spec", spec.data, spec.length)) < 0)

@@ -99,7 +99,7 @@ static int export_job(struct exporter *exporter, int scratch, struct error *erro
 int export_output(const struct guest *guest, const struct job_snapshot *snapshot, int scratch,
                   struct error *error)
 {
-    const struct output_spec *contract = &guest->spec.output;
+    const struct output_spec *contract = &guest->job.output;
     bool wants_output = contract->folder || contract->allow.count || contract->require.count;
     scoped_dir listing = open_listing(scratch, SCRATCH_OUT);
     bool collects = wants_output && contract->collect.count;

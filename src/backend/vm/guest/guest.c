@@ -48,7 +48,7 @@ int guest_main(const char *engine)
     int mux = getpid() != 1 ? fail(&error, "it only runs as a guest's first process")
               : is_gvisor   ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
                             : machine_boot(&error);
-    if (mux < 0 || ((spec_read(mux, &guest.spec) < 0 ||
+    if (mux < 0 || ((spec_read(mux, &guest.spec, &guest.job) < 0 ||
                      relay_fork(&guest, mux, is_gvisor ? gvisor_become_relay : NULL) < 0) &&
                     fail_errno(&error, "cannot take the job") < 0)) {
         fprintf(stderr, GUEST_PROGRAM ": %s\n", error.text);

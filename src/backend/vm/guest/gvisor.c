@@ -189,6 +189,7 @@ int gvisor_run(struct guest *guest, struct error *error)
         return fail_errno(error, "cannot prepare for the job");
     reaper.leftovers =
         (struct leftovers){.spec = reaper.spec,
+                           .job = &guest->job,
                            .processes = {open("/proc", O_RDONLY | O_CLOEXEC), .last_own = OWN_PROCESSES},
                            .scratch = open("/", O_RDONLY | O_CLOEXEC),
                            .next_look = NEVER};
@@ -196,7 +197,7 @@ int gvisor_run(struct guest *guest, struct error *error)
         return fail_errno(error, "cannot prepare for the job");
     bool has_stat_fixup = stat_fixup_is_needed();
     guest_wait_for_go(guest);
-    reaper.deadline = clock_now() + (nanoseconds)reaper.spec->limits.timeout_ms * MILLISECOND;
+    reaper.deadline = clock_now() + (nanoseconds)guest->job.timeout_ms * MILLISECOND;
     if ((reaper.job = fork()) == 0)
         become_job(reaper.spec, errors[1], has_stat_fixup);
     if (reaper.job < 0 || (has_stat_fixup && stat_fixup_attach(reaper.job) < 0) ||

@@ -10,6 +10,7 @@
 /* The first process's state. Its descriptors 0, 1 and 2 are the job's streams. */
 struct guest {
     struct spec spec;
+    struct job_spec job;
     int messages;
     int listeners; /* sends the relay the socket that listens on the proxy's port */
     int interrupt; /* the relay closes the other end */

@@ -47,27 +47,31 @@ static int clone_read_only(const char *path, int *tree)
     return *tree < 0 ? -1 : mount_restrict(*tree, MOUNT_READ_ONLY, -1);
 }
 
-/* Adds what only the guest knows to the spec that it was sent. */
-static int complete_spec(struct spec *spec, struct error *error)
+/* The spec of the sandbox within the guest: the one that was sent, with what only the guest knows. */
+static int make_inner_spec(const struct spec *sent, struct spec *inner, struct error *error)
 {
-    if (sched_getaffinity(0, sizeof spec->cpus, &spec->cpus) < 0)
+    *inner = *sent;
+    if (sched_getaffinity(0, sizeof inner->cpus, &inner->cpus) < 0)
         return fail_errno(error, "cannot prepare for the job");
-    spec->identity = (struct identity){.uid = SANDBOX_ID, .gid = SANDBOX_ID, .switched = true};
-    spec->cpu_count = (unsigned)CPU_COUNT(&spec->cpus);
-    spec->limiter = LIMITER_CGROUP;
-    spec->filter &= ~FILTER_WATCHDOG;
+    inner->identity = (struct identity){.uid = SANDBOX_ID, .gid = SANDBOX_ID, .switched = true};
+    inner->cpu_count = (unsigned)CPU_COUNT(&inner->cpus);
+    inner->limiter = LIMITER_CGROUP;
+    inner->filter &= ~FILTER_WATCHDOG;
     /* The outer sandbox has the work tree, wherever that came from. */
-    spec->workspace =
-        (struct workspace_spec){.kind = spec->workspace.kind ? WORKSPACE_FOLDER : WORKSPACE_EMPTY,
-                                .folder = arena_format(OUTER "%s", spec->job_folder),
+    inner->workspace =
+        (struct workspace_spec){.kind = sent->workspace.kind ? WORKSPACE_FOLDER : WORKSPACE_EMPTY,
+                                .folder = arena_format(OUTER "%s", sent->job_folder),
                                 .new_inputs = STORE_INPUTS,
                                 .mounted_inputs = STORE_INPUTS};
     /* The supervisor outside enforces these. */
-    spec->limits.timeout_ms += BACKUP_DEADLINE_DELAY_MS;
-    spec->limits.millicpus = 1000 * (uint64_t)spec->cpu_count;
-    spec->limits.stream = UINT64_MAX;
-    spec->limits.input *= 2;
-    return adapt_view(&spec->view, error);
+    inner->limits.timeout_ms += BACKUP_DEADLINE_DELAY_MS;
+    inner->limits.millicpus = 1000 * (uint64_t)inner->cpu_count;
+    inner->limits.stream = UINT64_MAX;
+    inner->limits.input *= 2;
+    inner->view = (view){0};
+    FOR_EACH (entry, sent->view)
+        PUSH(inner->view, *entry);
+    return adapt_view(&inner->view, error);
 }
 
 static void report(const struct guest *guest, const struct result *result)
@@ -100,22 +104,28 @@ int microvm_run(struct guest *guest, struct error *error)
     static struct job_snapshot snapshot;
     static struct result result = {.exit_code = -1};
     static struct cgroup cgroup = {.setting = "/cgroup", .origin = "the guest"};
-    struct spec *spec = &guest->spec;
+    static struct spec inner;
+    static struct job_spec job;
+    const struct spec *spec = &inner;
+    job = guest->job;
+    job.timeout_ms += BACKUP_DEADLINE_DELAY_MS;
     struct caller caller = {
         .stdin_fd = STDIN_FILENO, .signal_fd = signals_take_over(), .hangup_fd = guest->interrupt};
     /* The guest kernel's default limits are lower than a profile may ask for. */
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){MOST_OPEN_FILES, MOST_OPEN_FILES}) < 0 ||
         setrlimit(RLIMIT_NPROC, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
         return fail_errno(error, "cannot raise the guest's own limits");
-    if (machine_mount_share(SHARE_ROOT, OUTER, error) < 0 || complete_spec(spec, error) < 0)
+    if (machine_mount_share(SHARE_ROOT, OUTER, error) < 0 || make_inner_spec(&guest->spec, &inner, error) < 0)
         return -1;
     if (caller.signal_fd < 0 || clone_read_only(OUTER, &backend.resources.root) < 0 ||
         clone_read_only(spec->workspace.folder, &backend.resources.copies) < 0)
         return fail_errno(error, "cannot prepare for the job");
-    if (cgroup_open(&cgroup, error) < 0 || backend_prepare(&backend, spec, &caller, &result, error) < 0 ||
+    if (cgroup_open(&cgroup, error) < 0 ||
+        backend_prepare(&backend, spec, &job, &caller, &result, error) < 0 ||
         limiter_attach(&limiter, spec, &cgroup, &backend.resources, error) < 0 ||
         backend.ops->create(&backend, error) < 0 || workspace_fill(&workspace, &backend.sandbox, error) < 0 ||
-        job_snapshot_take(&snapshot, spec, backend.sandbox.storage[STORAGE_SCRATCH], error) < 0)
+        job_snapshot_take(&snapshot, spec, &job.output.collect, backend.sandbox.storage[STORAGE_SCRATCH],
+                          error) < 0)
         return -1;
     struct guest_message go = guest_wait_for_go(guest);
     /* To the sandbox, the relay is the proxy. */

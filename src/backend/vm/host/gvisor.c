@@ -69,10 +69,10 @@ static int prepare(struct backend *backend, struct error *error)
         return -1;
     PUSH(outer->view, (struct view_entry){.kind = VIEW_FILE,
                                           .target = ENGINE_FOLDER "/config.json",
-                                          .source = describe_bundle(backend->job)});
+                                          .source = describe_bundle(backend->spec)});
     PUSH(outer->view,
          (struct view_entry){.kind = VIEW_ENGINE_STATE, .target = ENGINE_FOLDER "/state", .is_folder = true});
-    if (outer->runs_steps) {
+    if (outer->shares_files) {
         PUSH(outer->argv, "--file-access=shared");
         /* A cached file stays open on the host, where it would look as if it still had a writer. */
         PUSH(outer->argv, "--dcache=0");
@@ -114,7 +114,7 @@ static void begin(struct backend *backend, struct limiter *limiter)
     /* Repeated until no thread has to be moved, since one may have made another meanwhile. */
     int moved = 1;
     for (int tries = 0; moved > 0 && tries < PIN_TRIES; tries++)
-        moved = process_tree_move(backend->sandbox.pid, NULL, &backend->job->cpus);
+        moved = process_tree_move(backend->sandbox.pid, NULL, &backend->spec->cpus);
     if (moved)
         limiter_set_breach(limiter, STATUS_ERROR);
     backend->wake_at = backend->wake_at ? NEVER : 0; /* 0 means that the sandbox's end is waiting */

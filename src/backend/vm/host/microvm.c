@@ -72,7 +72,7 @@ static struct spec *prepare_qemu(struct backend *backend, const struct machine *
     add_devices(&vm->outer.argv, machine);
     vm->outer.limits.processes = QEMU_THREADS;
     vm->outer.limits.open_files = QEMU_OPEN_FILES;
-    vm->outer.limits.cpu_time_ms = 0; /* the guest's cgroup counts it, without QEMU's own */
+    backend->keeps_cpu_time = true; /* the guest's cgroup counts it, without QEMU's own */
     vm->is_qemu = true;
     vm->accelerator = machine->has_kvm ? "kvm" : "emulation";
     memcpy(backend->resources.files, machine->files, sizeof machine->files);
@@ -138,7 +138,7 @@ static int await_boot(const struct sandbox *sandbox, nanoseconds timeout, struct
 /* No job runs in this sandbox. */
 static int boot(const struct machine *machine, struct error *error)
 {
-    struct backend backend = {.job = machine->job};
+    struct backend backend = {.spec = machine->job};
     scoped_buffer initramfs = {0};
     bool is_up = initramfs_make(&machine->kernel, &initramfs, error) == 0 &&
                  prepare_boot(&backend, machine, &initramfs, error) == 0 &&
@@ -274,12 +274,12 @@ static uint64_t memory_for(const struct spec *job)
 
 static int prepare(struct backend *backend, struct error *error)
 {
-    const struct spec *job = backend->job;
+    const struct spec *job = backend->spec;
     struct machine machine = {.job = job,
                               .caller = backend->caller,
                               .cpus = MIN(job->cpu_count, MOST_CPUS),
                               .snapshot.memory_bytes = memory_for(job)};
-    const struct output_spec *output = &job->output;
+    const struct output_spec *output = &backend->job->output;
     if (kernel_find(&job->engine, &machine.kernel, error) < 0)
         return -1;
     scoped_fd cache = machine.snapshot.folder = cache_open("", true, error);

@@ -13,10 +13,10 @@
 struct vm *vm_prepare(struct backend *backend, const char *name, int filter)
 {
     struct vm *vm = backend->state = arena_alloc(sizeof *vm);
-    const struct spec *job = backend->job;
+    const struct spec *spec = backend->spec;
     struct spec *outer = &vm->outer;
     vm->name = name;
-    *outer = *job;
+    *outer = *spec;
     outer->view = (view){0};
     outer->argv = outer->environment = (string_list){0};
     outer->filter = filter;
@@ -25,10 +25,10 @@ struct vm *vm_prepare(struct backend *backend, const char *name, int filter)
     outer->stdin_kind = STDIN_PIPE;
     outer->terminal = (struct terminal_spec){0};
     /* The guest has a /proc of its own, and runsc cannot mount one beside a /proc that is partly covered. */
-    FOR_EACH (entry, job->engine.view)
+    FOR_EACH (entry, spec->engine.view)
         if (entry->kind != VIEW_COVER || !path_within(entry->target, "/proc"))
             PUSH(outer->view, *entry);
-    PUSH(outer->argv, job->engine.program);
+    PUSH(outer->argv, spec->engine.program);
     PUSH(outer->environment, NULL);
     backend->host = outer;
     backend->start_timeout = START_TIMEOUT;
@@ -41,45 +41,45 @@ struct vm *vm_prepare(struct backend *backend, const char *name, int filter)
 /* The guest receives no host path other than those that the job sees. */
 static void pack_job(const struct backend *backend, uint64_t grace_ms, struct buffer *out)
 {
-    const struct spec *job = backend->job;
-    struct spec sent = {
-        .limits = job->limits,
-        .filter = job->filter,
-        .job_folder = job->job_folder,
-        .links_out = job->links_out,
-        .argv = job->argv,
-        .environment = job->environment,
-        .runs_steps = job->runs_steps,
-        .stdin_kind = job->stdin_kind,
-        .shares_streams = job->shares_streams,
-        .terminal = job->terminal,
-        .reports_paths = job->reports_paths,
-        .allows_tracing = job->allows_tracing,
-        .workspace.kind = job->workspace.kind,
-        /* So that the guest knows which files to wait for. A session keeps all of /job. */
-        .changes = {.is_wanted = job->changes.is_wanted || backend->resources.scratch,
-                    .apply = job->changes.apply,
-                    .ignored = job->changes.ignored},
-        .network.has_proxy = job->network.has_proxy,
-        .output = {.folder = job->output.folder || job->output.wants_content || job->output.has_value
-                                 ? OUT_FOLDER
-                                 : NULL,
-                   .max_size = job->output.max_size,
-                   .max_files = job->output.max_files,
-                   .collect = job->output.collect,
-                   .allow = job->output.allow,
-                   .require = job->output.require}};
+    const struct spec *spec = backend->spec;
+    const struct output_spec *output = &backend->job->output;
+    struct job_spec job = *backend->job;
+    struct spec sent = {.limits = spec->limits,
+                        .filter = spec->filter,
+                        .job_folder = spec->job_folder,
+                        .links_out = spec->links_out,
+                        .argv = spec->argv,
+                        .environment = spec->environment,
+                        .shares_files = spec->shares_files,
+                        .stdin_kind = spec->stdin_kind,
+                        .shares_streams = spec->shares_streams,
+                        .terminal = spec->terminal,
+                        .reports_paths = spec->reports_paths,
+                        .allows_tracing = spec->allows_tracing,
+                        .workspace.kind = spec->workspace.kind,
+                        /* So that the guest knows which files to wait for. A session keeps all of /job. */
+                        .changes = {.is_wanted = spec->changes.is_wanted || backend->resources.scratch,
+                                    .apply = spec->changes.apply,
+                                    .ignored = spec->changes.ignored},
+                        .network.has_proxy = spec->network.has_proxy};
+    job.output = (struct output_spec){
+        .folder = output->folder || output->wants_content || output->has_value ? OUT_FOLDER : NULL,
+        .max_size = output->max_size,
+        .max_files = output->max_files,
+        .collect = output->collect,
+        .allow = output->allow,
+        .require = output->require};
     sent.limits.grace_ms = grace_ms;
-    FOR_EACH (entry, job->view)
+    FOR_EACH (entry, spec->view)
         PUSH(sent.view, (struct view_entry){.kind = entry->kind,
                                             .target = entry->target,
                                             .source = entry->kind == VIEW_BIND ? NULL : entry->source,
                                             .reason = "the guest",
                                             .original = entry->original ? entry->target : NULL,
                                             .is_folder = entry->is_folder});
-    FOR_EACH (input, job->inputs)
+    FOR_EACH (input, spec->inputs)
         PUSH(sent.earlier_inputs, (struct input){.target = input->target, .is_folder = input->is_folder});
-    spec_pack(&sent, out);
+    spec_pack(&sent, &job, out);
     free_pointer(&sent.view.items);
     free_pointer(&sent.earlier_inputs.items);
 }
@@ -87,7 +87,7 @@ static void pack_job(const struct backend *backend, uint64_t grace_ms, struct bu
 void vm_set_job(struct backend *backend, nanoseconds least_grace, nanoseconds engine_grace)
 {
     struct vm *vm = backend->state;
-    uint64_t grace_ms = MAX(backend->job->limits.grace_ms, (uint64_t)(least_grace / MILLISECOND));
+    uint64_t grace_ms = MAX(backend->spec->limits.grace_ms, (uint64_t)(least_grace / MILLISECOND));
     pack_job(backend, grace_ms, &vm->packed_job);
     vm->outer.limits.grace_ms = grace_ms + (uint64_t)(engine_grace / MILLISECOND);
     vm->outer.limits.timeout_ms += (uint64_t)(backend->delivery_time / MILLISECOND);
