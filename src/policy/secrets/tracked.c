@@ -119,7 +119,7 @@ static bool is_with_crlf(const struct buffer *content, const char *id)
     return same(blob_id(&plain, strlen(id)), id);
 }
 
-static bool is_lfs_content(const struct buffer *content, const char *id)
+static const char *lfs_pointer_id(const struct buffer *content, size_t digits)
 {
     struct sha256 hash;
     char hex[SHA256_HEX + 1];
@@ -129,7 +129,7 @@ static bool is_lfs_content(const struct buffer *content, const char *id)
     sha256_end(&hash, hex);
     buffer_format(&pointer, "version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %zu\n", hex,
                   content->length);
-    return same(blob_id(&pointer, strlen(id)), id);
+    return blob_id(&pointer, digits);
 }
 
 static bool read_compared(const char *path, struct buffer *content)
@@ -155,11 +155,11 @@ bool file_is_as_staged(const struct tracked_files *files, const struct index_ent
     if (!files->entries.count || !read_compared(path, &content))
         return false;
     const char *id = blob_id(&content, strlen(files->entries.items[0].id));
+    const char *pointer = lfs_pointer_id(&content, strlen(id));
     if (entry)
-        return same(entry->id, id) || is_with_crlf(&content, entry->id) ||
-               is_lfs_content(&content, entry->id);
+        return same(entry->id, id) || same(entry->id, pointer) || is_with_crlf(&content, entry->id);
     FOR_EACH (other, files->entries)
-        if (same(other->id, id))
+        if (same(other->id, id) || same(other->id, pointer))
             return true;
     return false;
 }
