@@ -76,13 +76,15 @@ def test_killed_at_a_random_moment(caller, survivors, record_property):
 
 @pytest.mark.parametrize("action", ["fail", "kill"])
 @pytest.mark.parametrize("stage", ["run", "undo"])
-def test_stopped_at_each_call(user, stage, action, fail_call, survivors, record_property):
-    trial, log, names = Trial(user, survivors), user.folder / "calls", call_names()
+@pytest.mark.parametrize("caller", ["user"], indirect=True)
+def test_stopped_at_each_call(caller, stage, action, fail_call, survivors, record_property):
+    trial, log, names = Trial(caller, survivors), caller.folder / "calls", call_names()
     project = trial.project
 
     def disturb(*how):
         trial.timed(*RUN if stage == "undo" else ["--forget"])
-        return user.outside(fail_call, log, *how, user.binary, *RUN if stage == "run" else ["--undo"], cwd=project.path)
+        return caller.outside(fail_call, log, *how, caller.binary, *RUN if stage == "run" else ["--undo"],
+                              cwd=project.path)
 
     disturb("list", "-", "-", "-")
     made, calls = collections.Counter(), []

@@ -69,7 +69,9 @@ static void send_outcome(int outcome, const struct error *error, const string_li
         pack_text(&out, change->path);
         pack_number(&out, change->kind);
     }
-    message_send(recorder.socket, &out);
+    /* Or the supervisor would wait for ever. */
+    if (message_send(recorder.socket, &out) < 0)
+        shutdown(recorder.socket, SHUT_WR);
 }
 
 static const char *command_of(const struct request *request)
