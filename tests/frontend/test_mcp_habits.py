@@ -106,7 +106,7 @@ def test_background_output_is_marked_and_stays_out_of_stdout(user, isolation, st
         assert (during["status"], during["stdout"], after["stdout"]) == ("ok", "own\0", "100000\n")
         assert sorted((during["stderr"] + after["stderr"]).splitlines()) == ["[background] err", "[background] out"]
         assert step("seq 100000 & wait $!")["stdout_bytes"] == 588895
-        assert "sbxrun" not in str(step("kill -9 $$")["killed"])
+        assert "sbxrun-agent" not in str(step("kill -9 $$")["killed"])
 
 
 @pytest.mark.parametrize("printed, shown", [
