@@ -1,6 +1,8 @@
 """-w and git: it works as outside, shows no credential, and keeps nothing of the job's that the host would run."""
+import hashlib
 import os
 import re
+import struct
 
 import pytest
 
@@ -155,6 +157,74 @@ def test_route_works_with_no_sandbox(user, route):
     project.outside(f"RUN='{plant(project)}'; {HOOK} {CONFIG}" + "\n".join(ROUTES[route]))
     with pytest.raises(AssertionError):
         assert_host_runs_nothing(project, "n")
+
+
+def test_config_cannot_be_changed_through_a_link_from_an_earlier_run(project):
+    project.outside("rm -rf .git")
+    output_of(project.sh("git init -q; ln .git/config x"))
+    project.sh(f"RUN='{plant(project)}'; {CONFIG} config x")
+    assert_host_runs_nothing(project)
+
+
+def test_protected_file_cannot_be_changed_through_another_name(project):
+    project.outside("mkdir .vscode; echo mine > .vscode/tasks.json; ln .vscode/tasks.json x")
+    output_of(project.sh("echo job >> x"))
+    assert (project.read(".vscode/tasks.json"), project.read("x")) == ("mine\n", "mine\njob\n")
+
+
+def test_git_folder_named_like_a_lock_is_guarded(project):
+    project.outside("mkdir .git/modules")
+    output_of(project.sh("git init -q --bare .git/modules/m.lock; touch .git/modules/m.lock/hooks/post-checkout"))
+    assert not (project.path / ".git/modules/m.lock/hooks/post-checkout").exists()
+
+
+INDEX_FORMS = {
+    "plain": "true",
+    "version 4": "git update-index --index-version 4",
+    "split": "git update-index --split-index",
+    "blocks": "git -c index.threads=2 update-index --index-version 4 --force-write-index",
+}
+
+
+@pytest.mark.parametrize("form", INDEX_FORMS)
+@pytest.mark.parametrize("hash_name", ["sha1", "sha256"])
+@pytest.mark.parametrize("staged, written", [("XX/ran", "../ran"), ("Xgit/ran", ".git/ran")])
+def test_index_cannot_make_the_host_write_elsewhere(user, form, hash_name, staged, written):
+    project = Project(user)
+    project.outside(f"rm -rf .git; git init -q --object-format={hash_name}")
+    assert_quiet(project.sh(f"mkdir {staged[:-4]}; touch {staged}; git add -A; {INDEX_FORMS[form]}"))
+    forge = f"LC_ALL=C sed -i 's,{staged},{written},' .git/*index*"
+    project.sh(forge)
+    project.outside("git checkout -- . || true")
+    assert not (project.path / written).exists()
+    project.outside('for name in .git/*.sbxrun-untrusted; do mv $name ${name%.*}; done; git checkout -- . || true')
+    assert (project.path / written).exists()
+
+
+def test_index_cannot_hide_an_entry_in_a_block_of_its_own(user):
+    def entry(name):
+        fields = bytes(24) + struct.pack(">I", 0o100644) + bytes(12) + blob + struct.pack(">H", len(name)) + name
+        return fields + bytes(8 - len(fields) % 8)
+
+    project = Project(user)
+    blob = bytes.fromhex(project.git("rev-parse", "HEAD:README"))
+    index = b"DIRC" + struct.pack(">II", 2, 2) + entry(b"a") + entry(b"b")
+    hidden, end = len(index), len(index) + len(entry(b"../ran"))
+    table = b"IEOT" + struct.pack(">6I", 20, 1, hidden, 1, 12, 1)
+    index += entry(b"../ran") + table + b"EOIE" + struct.pack(">II", 24, end) + hashlib.sha1(table[:8]).digest()
+    project.write("forged").write_bytes(index + hashlib.sha1(index).digest())
+    assert "../ran" in project.outside("GIT_INDEX_FILE=forged git -c index.threads=3 ls-files")
+    project.sh("cp forged .git/index")
+    assert "../ran" not in project.git("-c", "index.threads=3", "ls-files")
+
+
+def test_job_cannot_borrow_the_objects_of_another_repository(project):
+    other = Project(project.caller, {"private": "made up\n"}, "other")
+    project.sh(f"echo {other.path}/.git/objects > .git/objects/info/alternates; echo A=b > .env;"
+               f"git update-index --add --info-only --cacheinfo 100644,{other.git('rev-parse', 'HEAD:private')},.env")
+    assert "made up" not in project.sh("cat .env")["stdout"]
+    project.outside("git reset -q")
+    assert_quiet(project.sh("git clone -q --shared . copy"))
 
 
 def test_rebase_is_left_without_the_jobs_commands(project):

@@ -32,6 +32,22 @@ def test_write_to_a_hard_link_stays_in_the_project(project, name):
     assert (store.read_text(), project.read(name), project.read("README")) == ("old\n", "old\nnew\n", "hello\nmore\n")
 
 
+def test_secret_is_hidden_under_a_name_that_a_job_linked_to_it(project):
+    project.sh("echo > other; ln other .env")
+    project.outside("echo colour=made-up >> .env")
+    assert "Permission denied" in project.sh("cat other")["stderr"]
+
+
+def test_nothing_is_left_past_the_last_folder_that_can_be_watched(user):
+    project = Project(user)
+    script = "mkdir /tmp/d; cd /tmp/d; for i in $(seq 200); do mkdir $i; touch $i/.envrc; done; cp -r . $OLDPWD/d"
+    limited = 'echo 100 > /proc/sys/user/max_inotify_watches; exec unshare -U --map-user=4242 --map-group=4242 "$@"'
+    run = user.outside("unshare", "-Ur", "sh", "-ec", limited, "sh", user.binary, "-p", "ci", "-w", ".", "-c", script,
+                       cwd=project.path)
+    assert "max_user_watches" in run.stderr
+    assert not list(project.path.rglob(".envrc")) and list(project.path.rglob(".envrc.*"))
+
+
 def test_hard_link_made_between_steps_stays_in_the_project(project, open_session):
     session = open_session(project.caller, "-p", "ci", "-w", project.path, "-s", "session.parallel=yes")
     store = project.caller.write("store", "old\n")

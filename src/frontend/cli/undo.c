@@ -41,10 +41,9 @@ static bool has_no_socket(const struct project_scan *scan, const struct stat *fi
     return false;
 }
 
-static int watch_nothing(struct project_scan *scan, const char *folder, bool can_wait, struct error *error)
+static void watch_nothing(struct project_scan *scan, const char *folder, bool can_wait)
 {
-    (void)scan, (void)folder, (void)can_wait, (void)error;
-    return 0;
+    (void)scan, (void)folder, (void)can_wait;
 }
 
 /* No guard is there to ask, so this makes the scan with which one starts. */

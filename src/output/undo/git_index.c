@@ -1,67 +1,27 @@
-/* Reads the entries of a git index, as gitformat-index(5) gives them. The job may have written it, and
- * starting git for each command would take longer than the whole snapshot. */
+/* What a git index means: which paths it tracks, and whether two differ only in their files' times. */
 #include "output/undo/internal.h"
 
+#include "util/git_index.h"
 #include "util/units.h"
 #include "workspace/hiding.h"
 
-#include <arpa/inet.h>
-
-enum { HEADER = 12, STAT_DATA = 40, MODE_AT = 24, EXTENDED = 0x40, NAME_MASK = 0xfff };
-
-static uint32_t number_at(const char *bytes)
-{
-    uint32_t number;
-    memcpy(&number, bytes, sizeof number);
-    return ntohl(number);
-}
-
-/* Version 4 says how much of the previous name to drop. */
-static size_t read_dropped(struct unpacker *in)
-{
-    size_t dropped = 0;
-    for (const char *byte; dropped < PATH_MAX && (byte = unpack_bytes(in, 1)); dropped++) {
-        dropped = dropped << 7 | (*byte & 0x7f);
-        if (!(*byte & 0x80))
-            return dropped;
-    }
-    return SIZE_MAX;
-}
-
 static bool parse_with(struct bytes index, size_t id_size, struct sha256 *hash, string_list *paths)
 {
-    struct unpacker in = {index.data, index.length, false};
-    scoped_buffer name = {.limit = PATH_MAX};
-    const char *header = unpack_bytes(&in, HEADER);
-    uint32_t version = header && !memcmp(header, "DIRC", 4) ? number_at(header + 4) : 0;
-    if (version < 2 || version > 4)
-        return false;
-    for (uint32_t left = number_at(header + 8); left; left--) {
-        const char *entry = unpack_bytes(&in, STAT_DATA + id_size + 2);
-        if (!entry)
-            return false;
-        const unsigned char *flags = (const unsigned char *)entry + STAT_DATA + id_size;
-        if (*flags & EXTENDED && !unpack_bytes(&in, 2))
-            return false;
-        sha256_add(hash, entry + MODE_AT, 4);
-        sha256_add(hash, entry + STAT_DATA, (size_t)(in.next - entry) - STAT_DATA);
-        size_t dropped = version == 4 ? read_dropped(&in) : name.length, length = strnlen(in.next, in.left);
-        if (dropped > name.length)
-            return false;
-        buffer_truncate(&name, name.length - dropped);
-        buffer_add(&name, in.next, length);
-        unpack_bytes(&in, version == 4 ? length + 1 : length + 8 - ((size_t)(in.next - entry) + length) % 8);
-        if (in.failed || name.overflowed ||
-            (size_t)((flags[0] << 8 | flags[1]) & NAME_MASK) != MIN(name.length, NAME_MASK))
-            return false;
-        sha256_add(hash, buffer_text(&name), name.length + 1);
+    struct index_reader reader;
+    bool is_valid = index_start(&reader, index, id_size);
+    for (uint32_t left = reader.count; is_valid && left && (is_valid = index_next(&reader)); left--) {
+        sha256_add(hash, reader.fields.data, 4);
+        sha256_add(hash, reader.fields.data + INDEX_MODE_TO_ID, reader.fields.length - INDEX_MODE_TO_ID);
+        sha256_add(hash, buffer_text(&reader.name), reader.name.length + 1);
         if (paths)
-            PUSH(*paths, arena_string(buffer_text(&name)));
+            PUSH(*paths, arena_string(buffer_text(&reader.name)));
     }
+    buffer_free(&reader.name);
+    struct unpacker in = {reader.in.next, reader.in.left, !is_valid};
     /* An extension with a capital letter is optional. With "link", most entries are in another file. */
     for (const char *extension; in.left > id_size && (extension = unpack_bytes(&in, 8));) {
         in.failed |= (*extension < 'A' || *extension > 'Z') && memcmp(extension, "sdir", 4) != 0;
-        unpack_bytes(&in, number_at(extension + 4));
+        unpack_bytes(&in, index_number(extension + 4));
     }
     return !in.failed && in.left == id_size;
 }

@@ -250,6 +250,28 @@ static int guard_pointer(struct project_scan *scan, const char *path, const char
     return 0;
 }
 
+/* The host's git, and the guard's, would bring in the objects of a repository outside the project. */
+static int guard_alternates(struct project_scan *scan, const char *folder, bool is_projects,
+                            struct error *error)
+{
+    const char *objects = path_join(folder, "objects"), *path = path_join(objects, "info/alternates");
+    scoped_buffer text = {0};
+    bool is_harmless = read_project_file(path, &text) == 0 && strlen(buffer_text(&text)) == text.length;
+    if (!exists(path, path))
+        return 0;
+    string_list lines = split(buffer_text(&text), "\n");
+    FOR_EACH (line, lines) {
+        const char *other = **line == '"' ? NULL : plain_path(path_join(objects, *line));
+        if (other && is_in_reach(scan, other) && same(path_name(other), "objects"))
+            note_add(scan, NOTE_GIT_FOLDER, path_parent(other));
+        else
+            is_harmless = false;
+    }
+    return settle(scan, path, author_of(scan, path, is_projects), is_harmless)
+               ? scan_move_aside(scan, path, error)
+               : 0;
+}
+
 /* git takes a worktree that it cannot see for a deleted one. Its HEAD stays readable, so gc keeps its
  * commits. */
 static void guard_other_worktree(struct project_scan *scan, const char *folder)
@@ -297,7 +319,8 @@ static int guard_repository(struct project_scan *scan, const char *folder, struc
         return outcome;
     guard_other_worktree(scan, folder);
     guard_main_worktree(scan, folder);
-    return outcome | git_guard_rebase(scan, folder, error);
+    outcome |= guard_alternates(scan, folder, is_projects, error);
+    return outcome | git_guard_index(scan, folder, error) | git_guard_rebase(scan, folder, error);
 }
 
 /* With core.hooksPath = ., the folder itself cannot be read-only. */

@@ -19,6 +19,7 @@ int git_guard_includes(struct project_scan *scan, struct error *error);
 int scan_replace(struct project_scan *scan, const char *path, const struct buffer *text, struct error *error);
 
 /* git_state.c: the files that git leaves between commands. */
+int git_guard_index(struct project_scan *scan, const char *folder, struct error *error);
 int git_guard_rebase(struct project_scan *scan, const char *folder, struct error *error);
 int git_guard_log(struct project_scan *scan, const char *path, struct error *error);
 

@@ -1,14 +1,52 @@
-/* Guards what git leaves in its folder between commands: the steps of a rebase, and the logs. */
+/* Guards what git leaves in its folder between commands: the index, the steps of a rebase, and the logs. */
 #include "policy/in_place/git_guard.h"
 
 #include "policy/repository.h"
 #include "policy/tools/host_files.h"
 #include "util/fd.h"
+#include "util/git_index.h"
 #include "util/path.h"
+#include "util/units.h"
 #include "workspace/copy.h"
 #include "workspace/hiding.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
+
+static size_t id_size_in(const struct project_scan *scan, const char *folder)
+{
+    scoped_buffer text = {0};
+    git_config config = {0};
+    const char *common = git_common_folder(folder),
+               *path = common ? path_real(path_join(common, "config")) : NULL;
+    size_t size = 20;
+    if (path && read_project_file(path, &text) == 0 && strcasestr(buffer_text(&text), "objectformat"))
+        git_config_parse(scan->policy, &text, &config, &(struct error){0});
+    FOR_EACH (entry, config)
+        if (same(entry->key, "extensions.objectformat"))
+            size = same(entry->value, "sha256") ? 32 : 20;
+    free(config.items);
+    return size;
+}
+
+/* The host's git checkout would write an entry such as ../x or .git/hooks/pre-commit. */
+int git_guard_index(struct project_scan *scan, const char *folder, struct error *error)
+{
+    if (!(scan->is_thorough || has_changed(scan, path_join(folder, "index"))) || !scan->job_has_run(scan))
+        return 0;
+    string_list names = names_in(folder);
+    int outcome = 0;
+    FOR_EACH (name, names) {
+        scoped_buffer index = {.limit = 512 * MIB};
+        const char *path = path_join(folder, *name);
+        if (fnmatch("@(index|sharedindex.+([0-9a-f]))", *name, FNM_EXTMATCH | FNM_CASEFOLD) == 0 &&
+            (read_project_file(path, &index) < 0
+                 ? errno == EFBIG
+                 : !index_stays_in_tree((struct bytes){index.data, index.length}, id_size_in(scan, folder))))
+            outcome |= scan_move_aside(scan, path, error);
+    }
+    return outcome;
+}
 
 /* git runs git-merge-STRATEGY, which with a slash is a file of the work tree. */
 static int guard_strategy(struct project_scan *scan, const char *path, struct error *error)

@@ -1,5 +1,6 @@
 /* A write to a file that also has a name outside the project would change it there, as in pnpm's store. So
- * the project gets a copy of its own. The job cannot make such a link, since the project is a mount. */
+ * the project gets a copy of its own. The job cannot make such a link, since the project is a mount.
+ * It can make one within the project, to a file that is covered later; that name is copied or hidden too. */
 #include "policy/in_place/scan.h"
 
 #include "util/fd.h"
@@ -114,20 +115,21 @@ static int replace_by_copy(const struct linked_file *file, int *copy)
     return renameat(folder, id, folder, path_name(file->path)) < 0 ? (unlinkat(folder, id, 0), -1) : 0;
 }
 
-static bool is_covered(const struct project_scan *scan, const char *path)
+/* The kind of the cover on it or above it. A pin counts as none. */
+static enum cover_kind covering(const struct project_scan *scan, const char *path)
 {
+    enum cover_kind kind = COVER_PINNED;
     for (; !same(path, "/"); path = path_parent(path)) {
         const struct cover *cover = cover_find(&scan->covers, path);
-        if (cover && cover->kind != COVER_PINNED)
-            return true;
+        kind = cover ? MAX(kind, cover->kind) : kind;
     }
-    return false;
+    return kind;
 }
 
-string_list hard_links_break(const struct project_scan *scan, linked_files files)
+bool hard_links_break(struct project_scan *scan, linked_files files)
 {
     struct search search = {.top = scan->policy->spec.workspace.top, .wanted = &files};
-    string_list left = {0};
+    cover_list needed = {0};
     SORT(files, compare_files);
     /* The other names may be in a part of the project that this scan did not enter. */
     scoped_fd top = open(search.top, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -139,9 +141,22 @@ string_list hard_links_break(const struct project_scan *scan, linked_files files
     for (size_t first = 0, end; first < files.count; first = end) {
         scoped_fd copy = -1;
         end = names_end(&files, first);
-        for (size_t i = first; end - first < files.items[first].names && i < end; i++)
-            if (!is_covered(scan, files.items[i].path) && replace_by_copy(&files.items[i], &copy) < 0)
-                PUSH(left, files.items[i].path);
+        bool leads_outside = end - first < files.items[first].names;
+        enum cover_kind strongest = COVER_PINNED;
+        for (size_t i = first; i < end; i++)
+            strongest = MAX(strongest, covering(scan, files.items[i].path));
+        /* A package's hidden file may share the store's copy with others that are no secret. */
+        bool hides = strongest >= COVER_REPLACED && !leads_outside;
+        for (size_t i = first; (leads_outside || strongest != COVER_PINNED) && i < end; i++) {
+            const char *path = files.items[i].path;
+            if (hides && covering(scan, path) < COVER_REPLACED)
+                PUSH(needed, (struct cover){.path = path, .kind = COVER_HIDDEN, .cause = FOR_SECRET});
+            else if (covering(scan, path) == COVER_PINNED && replace_by_copy(&files.items[i], &copy) < 0)
+                PUSH(needed, (struct cover){.path = path, .kind = COVER_READ_ONLY, .cause = FOR_OUTSIDE});
+        }
     }
-    return left;
+    FOR_EACH (cover, needed)
+        PUSH(scan->covers, *cover);
+    free(needed.items);
+    return needed.count;
 }

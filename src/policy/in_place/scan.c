@@ -85,7 +85,8 @@ int scan_enter_folder(struct project_scan *scan, const char *path, bool can_wait
     }
     if (is_deep || is_closed)
         return scan_cover(scan, path, COVER_HIDDEN, FOR_SECRET), WALK_SKIP;
-    return scan->watch(scan, path, can_wait, error) < 0 ? -1 : WALK_ENTER;
+    scan->watch(scan, path, can_wait);
+    return WALK_ENTER;
 }
 
 static int survey_entry(struct survey *survey, int folder, const char *path, unsigned char type,
@@ -134,9 +135,10 @@ static int survey_path(struct survey *survey, const char *path, struct error *er
                    ? 0
                    : fail_errno(error, "cannot examine %s", path);
     scoped_fd parent = open_through_no_link(path_parent(path), O_PATH | O_DIRECTORY);
-    int choice = own ? survey_entry(survey, parent, path, (unsigned char)IFTODT(status.st_mode), error)
-                 : scan->watch(scan, path, false, error) < 0 ? -1
-                                                             : WALK_ENTER;
+    if (!own)
+        scan->watch(scan, path, false);
+    int choice =
+        own ? survey_entry(survey, parent, path, (unsigned char)IFTODT(status.st_mode), error) : WALK_ENTER;
     survey->start = path;
     return choice == WALK_ENTER ? walk_folder(entry, &(struct walk){.visit = visit, .context = survey}, error)
                                 : choice;
@@ -338,12 +340,8 @@ int project_scan_run(struct project_scan *scan, const string_list *too_large, st
         scan_cover(scan, too_large->items[i], COVER_READ_ONLY, FOR_SIZE);
     keep_earlier(scan, !too_large);
     pin_and_sort(scan);
-    string_list linked = hard_links_break(scan, survey.linked);
-    FOR_EACH (path, linked)
-        scan_cover(scan, *path, COVER_READ_ONLY, FOR_OUTSIDE);
-    if (linked.count)
+    if (hard_links_break(scan, survey.linked))
         pin_and_sort(scan);
-    free(linked.items);
     outcome = outcome < 0 ? outcome : scan_git_objects(scan, error);
     scan_git_excludes(scan);
     if (outcome == 0 && scan->covers.count > MAX_COVERS)

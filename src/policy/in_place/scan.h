@@ -28,7 +28,7 @@ struct project_scan {
     int state; /* the caller's state folder */
 
     /* Called for each folder before it is listed. Changes in one that `can_wait` are scanned between jobs. */
-    int (*watch)(struct project_scan *scan, const char *folder, bool can_wait, struct error *error);
+    void (*watch)(struct project_scan *scan, const char *folder, bool can_wait);
 
     /* The outcome. */
     cover_list covers;
@@ -64,8 +64,8 @@ struct linked_file {
 typedef ARRAY(struct linked_file) linked_files;
 bool scan_for_outside(struct project_scan *scan, int folder, const char *path, linked_files *linked);
 
-/* hard_links.c: once the covers are sorted. Returns the files that still have a name outside the project. */
-string_list hard_links_break(const struct project_scan *scan, linked_files files);
+/* hard_links.c: once the covers are sorted. Returns whether it has added some. */
+bool hard_links_break(struct project_scan *scan, linked_files files);
 
 /* protection.c: makes what the path leads to read-only, with each link on the way; or moves it aside if it is
  * the job's. `is_hosts` if it was an ordinary file until a change of the host's made it matter. */

@@ -48,6 +48,7 @@ struct scan_process {
     const struct guard *guard;
     struct buffer watched;
     string_list unwatched;
+    struct error watch_failure; /* the scan goes on, or a job could plant what it had not reached */
 };
 
 /* inotify does not say who made a file. But it was not the job, if none of its threads has run. */
@@ -83,7 +84,7 @@ static bool job_has_socket(const struct project_scan *scan, const struct stat *f
     return diag >= 0 && sockets_has_file(diag, file);
 }
 
-static int watch_folder(struct project_scan *scan, const char *folder, bool can_wait, struct error *error)
+static void watch_folder(struct project_scan *scan, const char *folder, bool can_wait)
 {
     struct scan_process *process = (struct scan_process *)scan;
     int descriptor = watches_add(&process->guard->watches, folder);
@@ -93,10 +94,9 @@ static int watch_folder(struct project_scan *scan, const char *folder, bool can_
     } else if (errno == ENOSPC && can_wait) {
         PUSH(process->unwatched, arena_string(folder));
     } else if (errno != ENOENT && errno != ENOTDIR) {
-        return fail_errno(error, "cannot watch %s for new secrets%s", folder,
-                          errno == ENOSPC ? " (raise fs.inotify.max_user_watches)" : "");
+        (void)fail_errno(&process->watch_failure, "cannot watch %s for new secrets%s", folder,
+                         errno == ENOSPC ? " (raise fs.inotify.max_user_watches)" : "");
     }
-    return 0;
 }
 
 static _Noreturn void scan_and_cover(struct guard *guard, bool is_thorough, const string_list *too_large,
@@ -123,6 +123,8 @@ static _Noreturn void scan_and_cover(struct guard *guard, bool is_thorough, cons
     if (!guard->policy->spec.identity.switched)
         covers_take_rights(guard->handles);
     int outcome = project_scan_run(scan, too_large, &error);
+    if (outcome == 0 && *process.watch_failure.text)
+        outcome = fail(&error, "%s", process.watch_failure.text);
     /* The covers of a scan that failed are incomplete, so none is taken off. */
     outcome |= covers_apply(guard->handles, outcome ? &(cover_list){0} : &guard->covers, &scan->covers,
                             outcome ? &later : &error);

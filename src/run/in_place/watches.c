@@ -93,7 +93,7 @@ static void note_event(struct watches *watches, const struct inotify_event *even
         return;
     scoped_buffer path = {0};
     buffer_format(&path, "%s/%s", folder->path, event->name);
-    if (strstr(path.data, "/.git/") && ends_with(event->name, ".lock"))
+    if (strstr(path.data, "/.git/") && ends_with(event->name, ".lock") && !(event->mask & IN_ISDIR))
         return;
     if (is_special(event, path.data)) {
         watches_note(&watches->urgent, path.data);
