@@ -20,6 +20,7 @@ struct cover {
     enum cover_cause cause;
     struct bytes content;
     uint64_t mount_id; /* 0 until it is mounted */
+    bool is_late;      /* the job may have made what it covers, and may still have that open */
 };
 
 /* Sorted by path, with no path twice. */

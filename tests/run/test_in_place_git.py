@@ -254,6 +254,26 @@ def test_protected_name_cannot_be_made_indirectly(project, before, script, name)
     assert not os.path.lexists(project.path / name) and os.path.lexists(project.path / f"{name}.sbxrun-untrusted")
 
 
+def test_job_cannot_plant_in_a_folder_that_it_gets_hidden(project):
+    project.sh("cd src; mv ../src ../.aws; for i in $(seq 500); do [ -r ../.aws ] || break; sleep 0.01; done; mkdir .vscode")
+    assert sorted(os.listdir(project.path / ".aws")) == [".vscode.sbxrun-untrusted", "a.txt"]
+
+
+def test_protected_name_that_is_also_a_secrets_is_moved_whenever_it_appears(project):
+    project.sh("python3 -c \"import os\nfor i in range(600): os.makedirs(f'd/{i}'); open(f'd/{i}/.envrc', 'w')\"")
+    assert not list(project.path.rglob(".envrc")) and len(list(project.path.rglob(".envrc.*"))) == 600
+
+
+def test_secrets_stay_hidden_when_the_job_makes_a_git_folder_around_them(project):
+    names = ["config/a.txt", "hooks/a.txt", "hooks/private"]
+    for name in names:
+        project.write(name, "made up\n")
+    flags = [word for name in names for word in ("-s", f"mounts.hide={name}")]
+    project.sh("mkdir objects refs; touch HEAD", *flags)
+    assert project.sh("grep -rs 'made up' .", *flags)["stdout"] == ""
+    assert project.read(names[0]) == project.read(names[1]) == "made up\n"
+
+
 def test_packages_keep_their_authors_settings(project):
     assert_quiet(project.sh("mkdir -p node_modules/p/.vscode"))
     assert_quiet(project.sh("rm -r node_modules"))

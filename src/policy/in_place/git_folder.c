@@ -213,8 +213,11 @@ static int guard_hooks(struct project_scan *scan, const char *path, bool is_proj
     bool runs_nothing = true;
     FOR_EACH (name, names)
         if (!ends_with(*name, ".sample") && !strstr(*name, ASIDE_SUFFIX)) {
+            const char *file = path_join(path, *name);
+            /* A job can make a git folder of one that has the person's secrets. */
+            bool stays = scan_holds_secret(scan, file) && (strpbrk(*name, "._") || is_folder(file));
             runs_nothing = false;
-            outcome |= author == BY_JOB ? scan_move_aside(scan, path_join(path, *name), error) : 0;
+            outcome |= author == BY_JOB && !stays ? scan_move_aside(scan, file, error) : 0;
         }
     settle(scan, path, author, runs_nothing);
     return author == BY_JOB || runs_nothing ? outcome : scan_protect(scan, path, FOR_GIT, true, error);
@@ -311,7 +314,7 @@ static int guard_repository(struct project_scan *scan, const char *folder, struc
     outcome |= guard_pointer(scan, path_join(folder, "commondir"), "", is_projects, error);
     for (size_t i = 0; i < LENGTH(configs); i++) {
         const char *path = path_join(folder, configs[i]);
-        if (exists(path, path))
+        if (exists(path, path) && !is_folder(path))
             outcome |= git_guard_config(scan, folder, path, author_of(scan, path, is_projects), error);
     }
     outcome |= guard_hooks(scan, path_join(folder, "hooks"), is_projects, error);

@@ -22,24 +22,34 @@ void scan_cover(struct project_scan *scan, const char *path, enum cover_kind kin
     PUSH(scan->covers, (struct cover){.path = arena_string(path), .kind = kind, .cause = cause});
 }
 
-/* A process that made a folder may still be in it, under the cover. */
-static bool keeps_job_out(const struct project_scan *scan, const struct cover *cover)
+static bool keeps_job_out(const struct cover *cover)
 {
-    struct statx file;
-    return cover->kind != COVER_PINNED &&
-           (cover->cause != FOR_SECRET ||
-            statx(AT_FDCWD, cover->path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &file) < 0 ||
-            !S_ISDIR(file.stx_mode) || !(file.stx_mask & STATX_BTIME) ||
-            file.stx_btime.tv_sec * SECOND + file.stx_btime.tv_nsec < scan->began);
+    return cover && cover->kind != COVER_PINNED && !cover->is_late;
 }
 
 bool scan_is_jobs(const struct project_scan *scan, const char *path)
 {
-    const struct cover *own = cover_find(scan->earlier, path);
-    bool was_covered = (own && own->cause != FOR_OTHER_COVER) || list_has(scan->lately_covered, path);
+    bool was_covered = list_has(scan->lately_covered, path);
     for (const char *above = path; !was_covered && !same(above, "/"); above = path_parent(above))
-        was_covered = (own = cover_find(scan->earlier, above)) && keeps_job_out(scan, own);
+        was_covered = keeps_job_out(cover_find(scan->earlier, above));
     return !was_covered && scan->job_has_run(scan);
+}
+
+bool scan_holds_secret(const struct project_scan *scan, const char *path)
+{
+    FOR_EACH (cover, *scan->earlier)
+        if (cover->cause == FOR_SECRET && path_within(cover->path, path))
+            return true;
+    return false;
+}
+
+/* Only the covers for protection and for git's settings follow a judgement of who made the file. */
+static bool is_late(const struct project_scan *scan, const struct cover *cover)
+{
+    const struct cover *earlier = cover_find(scan->earlier, cover->path);
+    if (cover->cause == FOR_PROTECTION || (cover->cause == FOR_GIT && cover->kind != COVER_HIDDEN))
+        return false;
+    return earlier && earlier->kind != COVER_PINNED ? earlier->is_late : scan_is_jobs(scan, cover->path);
 }
 
 static const char *top_of(const struct project_scan *scan)
@@ -165,7 +175,7 @@ static bool is_being_checked_out(struct project_scan *scan, const char *path)
 {
     const char *own;
     struct stat status;
-    if (!scan_is_jobs(scan, path) ||
+    if (cover_find(scan->earlier, path) || !scan_is_jobs(scan, path) ||
         is_hidden_by_user(&scan->policy->spec.workspace.hidden, below(path, top_of(scan))))
         return false;
     const struct tracked_files *files = tracked_files_around(scan->policy, path, &own);
@@ -206,7 +216,7 @@ static int cover_secrets(struct project_scan *scan, const string_list *paths, st
         struct cover *cover = &scan->covers.items[scan->covers.count - 1];
         FOR_EACH (file, search.replacements)
             if (same(file->target, *path))
-                *cover = (struct cover){cover->path, COVER_REPLACED, FOR_SECRET, file->bytes, 0};
+                *cover = (struct cover){cover->path, COVER_REPLACED, FOR_SECRET, file->bytes, 0, false};
         if (cover->kind == COVER_HIDDEN && !cover_find(scan->earlier, cover->path))
             PUSH(hidden, *path);
     }
@@ -293,6 +303,8 @@ static const char *guarded_mount_around(const struct spec *spec, const char *pat
 static void pin_and_sort(struct project_scan *scan)
 {
     const struct spec *spec = &scan->policy->spec;
+    FOR_EACH (cover, scan->covers)
+        cover->is_late = cover->kind != COVER_PINNED && is_late(scan, cover);
     for (size_t i = 0, count = scan->covers.count; i < count; i++)
         for (const char *above = path_parent(scan->covers.items[i].path); guarded_mount_around(spec, above);
              above = path_parent(above))
@@ -300,7 +312,9 @@ static void pin_and_sort(struct project_scan *scan)
     SORT(scan->covers, compare_covers);
     size_t kept = 0;
     FOR_EACH (cover, scan->covers) {
-        const struct cover *last = kept ? &scan->covers.items[kept - 1] : NULL;
+        struct cover *last = kept ? &scan->covers.items[kept - 1] : NULL;
+        if (last && same(last->path, cover->path) && keeps_job_out(cover))
+            last->is_late = false;
         if (guarded_mount_around(spec, cover->path) &&
             !(last && (last->kind == COVER_HIDDEN ? path_within : same)(cover->path, last->path)))
             scan->covers.items[kept++] = *cover;

@@ -48,6 +48,8 @@ bool project_name_is_guarded(const struct policy *policy, const char *path);
 void scan_cover(struct project_scan *scan, const char *path, enum cover_kind kind, enum cover_cause cause);
 /* Whether the job may have made what is at this path, which would be covered if it had been there before. */
 bool scan_is_jobs(const struct project_scan *scan, const char *path);
+/* Whether the last scan hid it, or something in it, as a secret. */
+bool scan_holds_secret(const struct project_scan *scan, const char *path);
 /* Watches a folder and returns WALK_ENTER, unless it cannot be scanned. */
 int scan_enter_folder(struct project_scan *scan, const char *path, bool can_wait, struct error *error);
 int scan_move_aside_to(struct project_scan *scan, const char *path, const char *place, struct error *error);

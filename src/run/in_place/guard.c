@@ -168,7 +168,7 @@ static int take_outcome(struct guard *guard, struct buffer *outcome, struct erro
         return fail(error, "%s", failure);
     }
     FOR_EACH (cover, guard->covers)
-        if (cover->cause != FOR_OTHER_COVER && !cover_find(&covers, cover->path)) {
+        if (cover->cause != FOR_OTHER_COVER && !cover->is_late && !cover_find(&covers, cover->path)) {
             watches_note(&guard->lately_covered, cover->path);
             guard->lately_ends = clock_now() + SAVE_TIME;
         }
