@@ -300,7 +300,7 @@ The proxy answers a refused request with a 403 that names the rule, and the resu
 
 ## [credential NAME]
 
-A credential lets the job use a secret without seeing it. The proxy adds the secret, as a header, to each request for one
+A credential lets the job use a secret without seeing it. The proxy adds the secret, as a header, to requests for one
 host. It replaces any such header that the job sent. If the secret is missing, the job does not start.
 
 ```
@@ -312,6 +312,7 @@ host = api.github.com:443
 header = Authorization
 prefix = Bearer
 from_env = GITHUB_TOKEN
+allow = GET /repos/me/*/issues/**
 ```
 
 *host*
@@ -329,13 +330,27 @@ from_env = GITHUB_TOKEN
 *from_file*
 	Instead of *from_env*: a file that holds the secret on one line. It must be outside every folder that the job is given.
 
+*variable*
+	A variable in which the job gets a placeholder, for a client that does not start without a key. A header that holds the
+	placeholder is dropped. *[env]* can give it another form; *run.pass_env* never passes it.
+
+*allow*
+	A list of _METHOD_ _/PATH_: the only requests that get the secret. Without it, all do. _METHOD_ may be \*. In the path, \*
+	is any text within one part, and _\*\*_ is any parts. The query and the body are not compared. A request that none of the host's
+	credentials allows is not sent: it gets 403 with the reason, and is listed in the result's *blocked*.
+
+	The path is normalised (RFC 3986, 6.2.2), compared, and sent in that form. What servers read in different ways matches no
+	rule: _//_, a backslash, a semicolon, an encoded dot, delimiter or control character, a header such as
+	*X-HTTP-Method-Override* or *X-Original-URL*, and _\_method_ in the query.
+
 *scheme* = https
 	*https* or *http*. *http* is only for a host of *allow_internal*.
 
 	To add a header to HTTPS, the proxy must decrypt the job's connection, for which it needs OpenSSL 3. It verifies the
 	server itself, and the job trusts the proxy through a certificate authority that is made for this run. That authority is
-	in _/etc/sbxrun/ca.pem_, which *SSL_CERT_FILE* and similar variables name (see *ca_file*). Each such connection carries
-	one HTTP/1.1 request, and cannot be upgraded, as to a WebSocket.
+	in _/etc/sbxrun/ca.pem_, which *SSL_CERT_FILE* and similar variables name (see *ca_file*). Such a connection is HTTP/1.1,
+	and cannot be upgraded, as to a WebSocket. The job can keep it alive; each request is judged and counted, and gets its own
+	connection to the server. Replies are streamed, and may pause for 1h.
 
 ## [mounts]
 
@@ -789,7 +804,7 @@ Wagon transport, which asks Java for the proxy.
 The proxy serves 64 connections at once, and more wait. A message's head can have 32K and 128 headers. A connection ends after
 30s with no request, or after 5m idle. While all 64 are in use, one that the job has closed or half closed ends after 1s idle.
 
-Outside a tunnel, and for a credential's host, the proxy forwards one request on each connection, as RFC 9110 and RFC 9112
+Outside a tunnel, and for a credential's host, the proxy forwards requests as RFC 9110 and RFC 9112
 describe. It adds *Via*, and drops the headers that *Connection* names, except a credential and those that give the body's
 length or coding. It differs from those RFCs in these ways:
 

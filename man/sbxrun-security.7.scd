@@ -50,7 +50,7 @@ With a network rule, only the allowed hosts
 	*test_server_name_must_be_the_allowed_host*, *test_proxy_is_confined*)
 
 Credentials stay outside the sandbox
-	A credential's secret is sent only to its host. It is never in a process of the sandbox, the result or the log.
+	A credential's secret is sent only to its host, in the requests that its *allow* lists. It is never in a process of the sandbox, the result or the log.
 	If the server echoes a secret of 8 bytes or more, the job gets asterisks in its place.
 	(*test_secret_is_nowhere_in_reach*, *test_secret_does_not_follow_a_redirect*)
 
@@ -152,6 +152,7 @@ Allowed hosts
 	The job can send anything to an allowed host, or to any name that a wildcard allows, and can do all that a credential
 	permits. If the host is a front end for many sites, such as a CDN, the job can ask it for another site within a TLS tunnel.
 
+	A credential's *allow* does not see a method that is named in a request's body.
 	A secret that a server echoes encoded, compressed or in parts is not replaced by asterisks.
 
 Output

@@ -37,6 +37,7 @@ static void credential(const struct codec *codec, struct credential *one)
 {
     TEXT(one->name), TEXT(one->header), TEXT(one->prefix), TEXT(one->variable), TEXT(one->file);
     PLAIN(one->host), PLAIN(one->uses_tls);
+    LIST(one->allow, codec_text);
 }
 
 static void hiding(const struct codec *codec, struct hiding *part)

@@ -220,12 +220,16 @@ struct network_rule {
     bool is_internal;
 };
 
+/* What the job has in place of a secret. */
+#define CREDENTIAL_PLACEHOLDER "sbxrun-placeholder-for-a-credential"
+
 struct credential {
     const char *name, *header;
     const char *prefix;          /* with its space, or "" */
     const char *variable, *file; /* one of them holds the secret */
     struct endpoint host;
     bool uses_tls;
+    string_list allow; /* rules in normal form; with none, each request gets the secret */
 };
 
 struct network_spec {

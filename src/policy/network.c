@@ -31,6 +31,35 @@ static const struct text_setting *labelled(const list_setting *list, const char 
     return NULL;
 }
 
+static int add_request_rules(const list_setting *rules, struct credential *credential, struct error *error)
+{
+    bool is_narrow = false;
+    FOR_EACH (rule, *rules) {
+        is_narrow |= same(rule->label, credential->name);
+        if (same(rule->label, credential->name) && *rule->value)
+            PUSH(credential->allow, rule->value);
+    }
+    return is_narrow && !credential->allow.count
+               ? fail(error, "its allow is empty; add a rule, such as 'allow = POST /v1/messages'")
+               : 0;
+}
+
+/* [env] may give a placeholder of another form, but not the secret. */
+static int add_placeholder(struct policy *policy, const struct credential *credential, struct error *error)
+{
+    const struct profile *profile = &policy->request->profile;
+    const struct text_setting *name = labelled(&profile->credentials.variable, credential->name);
+    const char *secret = credential->variable ? getenv(credential->variable) : NULL;
+    if (!name)
+        return 0;
+    FOR_EACH (given, profile->env)
+        if (secret && *secret && same(given->label, name->value) && same(given->value, secret))
+            return fail(error, "%s would give the job the secret in %s; remove that", given->origin.place,
+                        name->value);
+    variable_set(policy, name->value, CREDENTIAL_PLACEHOLDER, name->origin.place);
+    return 0;
+}
+
 static int add_credential(struct policy *policy, const char *name, struct error *error)
 {
     const struct credential_settings *all = &policy->request->profile.credentials;
@@ -60,6 +89,9 @@ static int add_credential(struct policy *policy, const char *name, struct error 
         if (same(other->host.text, host->value) &&
             (other->uses_tls != credential.uses_tls || strcasecmp(other->header, header->value) == 0))
             return fail(error, "it clashes with [credential %s] over %s; keep one", other->name, host->value);
+    if (add_request_rules(&all->allow, &credential, error) < 0 ||
+        add_placeholder(policy, &credential, error) < 0)
+        return -1;
     PUSH(policy->spec.network.credentials, credential);
     policy->spec.network.opens_tls |= credential.uses_tls;
     return 0;
@@ -68,8 +100,8 @@ static int add_credential(struct policy *policy, const char *name, struct error 
 static int add_credentials(struct policy *policy, struct error *error)
 {
     const struct credential_settings *all = &policy->request->profile.credentials;
-    const list_setting *lists[] = {&all->host,     &all->header,    &all->prefix,
-                                   &all->from_env, &all->from_file, &all->scheme};
+    const list_setting *lists[] = {&all->host,      &all->header, &all->prefix,   &all->from_env,
+                                   &all->from_file, &all->scheme, &all->variable, &all->allow};
     string_list done = {0};
     int outcome = 0;
     for (size_t i = 0; i < LENGTH(lists); i++)

@@ -26,7 +26,8 @@ void channel_set_idle_check(struct channel *channel, bool (*should_keep_waiting)
 /* Whether to repeat a read or a write that has just failed. */
 static bool should_retry(const struct channel *channel, int *idle_seconds, bool is_writing)
 {
-    return errno == EAGAIN && channel->should_keep_waiting && ++*idle_seconds < IDLE_TIMEOUT_SECONDS &&
+    return errno == EAGAIN && channel->should_keep_waiting &&
+           ++*idle_seconds < (channel->is_patient ? PATIENT_TIMEOUT_SECONDS : IDLE_TIMEOUT_SECONDS) &&
            channel->should_keep_waiting(channel->context, is_writing);
 }
 
@@ -43,6 +44,14 @@ static ssize_t read_more(struct channel *channel, void *bytes, size_t size)
          (got = read_once(channel, bytes, size)) < 0 && should_retry(channel, &idle_seconds, false);)
         continue;
     return got;
+}
+
+bool channel_await(struct channel *channel)
+{
+    char first;
+    if (!channel->unread.length && read_more(channel, &first, 1) > 0)
+        buffer_add(&channel->unread, &first, 1);
+    return channel->unread.length;
 }
 
 void channel_read_available(struct channel *channel)

@@ -99,11 +99,48 @@ static const struct credential *credential_for(const struct connection *connecti
     return NULL;
 }
 
-/* The proxy acts as the server at the end of the tunnel, so that it can add the credential's header. */
-static int intercept(struct connection *connection, const struct credential *credential)
+static bool has_spare_thread(void *context, bool is_writing)
+{
+    (void)context, (void)is_writing;
+    return !proxy_is_full();
+}
+
+/* After a response: whether the job sends another request. An idle connection gives way to a new one. */
+static bool has_next_request(struct connection *connection)
+{
+    if (!connection->keeps_alive)
+        return false;
+    connection->keeps_alive = false;
+    channel_close(&connection->server, false);
+    connection->server = (struct channel){.fd = -1};
+    channel_set_idle_check(&connection->job, has_spare_thread, NULL);
+    bool has_come = channel_await(&connection->job);
+    connection->job.should_keep_waiting = NULL;
+    return has_come;
+}
+
+/* The tunnel's first request was counted with the tunnel, and uses its connection to the server. */
+static int serve_intercepted(struct connection *connection, bool uses_tls)
 {
     scoped_buffer text = {0};
     struct http_request request;
+    if (read_request(connection, &connection->target, &text, &request) < 0 ||
+        (connection->server.fd < 0 &&
+         (check_rules(connection) < 0 || connect_to_server(connection, true) < 0)))
+        return -1;
+    if (uses_tls && !(connection->server.tls =
+                          tls_connect(connection->server.fd, &connection->target, &connection->error))) {
+        connection->status = BAD_GATEWAY;
+        return -1;
+    }
+    connection->through_upstream = false; /* the upstream proxy only carries the tunnel */
+    connection->adds_credentials = true;
+    return forward_request(connection, &request);
+}
+
+/* The proxy acts as the server at the end of the tunnel, so that it can add the credential's header. */
+static int intercept(struct connection *connection, const struct credential *credential)
+{
     if (credential->uses_tls) {
         size_t index = (size_t)(credential - connection->proxy->network->credentials.items);
         if (connection->job.unread.length || !(connection->job.tls = tls_accept(connection->job.fd, index)))
@@ -112,16 +149,11 @@ static int intercept(struct connection *connection, const struct credential *cre
         if (name && connection_check_server_name(connection, name) < 0)
             return -1;
     }
-    if (read_request(connection, &connection->target, &text, &request) < 0)
-        return -1;
-    if (credential->uses_tls && !(connection->server.tls = tls_connect(
-                                      connection->server.fd, &connection->target, &connection->error))) {
-        connection->status = BAD_GATEWAY;
-        return -1;
-    }
-    connection->through_upstream = false; /* the upstream proxy only carries the tunnel */
-    connection->adds_credentials = true;
-    return forward_request(connection, &request);
+    do
+        if (serve_intercepted(connection, credential->uses_tls) < 0)
+            return -1;
+    while (has_next_request(connection));
+    return 0;
 }
 
 static int serve_request(struct connection *connection)
@@ -184,7 +216,10 @@ static void finish_sending(struct connection *connection)
 void connection_serve(const struct proxy *proxy, int fd)
 {
     struct connection connection = {.proxy = proxy, .job.fd = fd, .server.fd = -1};
-    if (serve_request(&connection) < 0 && connection.status && !connection.was_truncated)
+    int outcome;
+    while ((outcome = serve_request(&connection)) == 0 && has_next_request(&connection))
+        continue;
+    if (outcome < 0 && connection.status && !connection.was_truncated)
         send_error(&connection);
     channel_close(&connection.server, false);
     finish_sending(&connection);

@@ -1,4 +1,5 @@
-/* One connection from the job, which carries one request or one tunnel. Private to proxy/. */
+/* One connection from the job, which carries one request, one tunnel, or a credential's requests. Private to
+ * proxy/. */
 #pragma once
 
 #include "proxy/channel.h"
@@ -22,6 +23,7 @@ struct connection {
     struct stats_row *host_stats;
     bool through_upstream;
     bool adds_credentials;
+    bool keeps_alive;   /* the job may send another request */
     bool wants_no_body; /* the request is a HEAD */
     bool was_truncated; /* the job got only part of the response */
 
@@ -46,4 +48,10 @@ void connection_serve(const struct proxy *proxy, int fd);
 /* Connects `server`. With `as_tunnel`, an upstream proxy is asked to CONNECT. */
 int connect_to_server(struct connection *connection, bool as_tunnel);
 int forward_request(struct connection *connection, const struct http_request *request);
+/* Adds the header lines of the credentials that the request gets, or refuses it. `target` is its path and
+ * query, and becomes the form that was judged. */
+int credentials_choose(struct connection *connection, const struct http_request *request,
+                       struct buffer *target, struct buffer *headers);
+/* Whether this header of the job's is left out, in favour of those lines. */
+bool credentials_replace(const struct connection *connection, const struct http_header *header);
 void relay_tunnel(struct connection *connection);

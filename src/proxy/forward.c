@@ -1,5 +1,6 @@
 /* Run by a thread of the proxy: forwards one request and its response, and distrusts both. Each is rebuilt
- * from what was parsed, and the connections then close, so that a second request cannot be smuggled in. */
+ * from what was parsed, and a server gets one request on a connection, so that a second one cannot be
+ * smuggled in. */
 #include "proxy/connection.h"
 
 #include "proxy/mask.h"
@@ -88,19 +89,6 @@ static int send_message(struct flow *flow, const struct http_head *head, bool as
     return outcome < 0 ? -1 : send_pending(flow, true);
 }
 
-static bool credential_applies(const struct connection *connection, const struct credential *credential)
-{
-    return connection->adds_credentials && endpoint_matches(&credential->host, &connection->target);
-}
-
-static bool is_replaced(const struct connection *connection, const char *name)
-{
-    FOR_EACH (credential, connection->proxy->network->credentials)
-        if (credential_applies(connection, credential) && http_same_name(name, credential->header))
-            return true;
-    return connection->adds_credentials && http_same_name(name, "accept-encoding");
-}
-
 /* `version` is that of the message as it was received. */
 static void add_via(struct buffer *out, const char *version)
 {
@@ -108,7 +96,7 @@ static void add_via(struct buffer *out, const char *version)
 }
 
 static void add_request_head(struct buffer *out, const struct connection *connection,
-                             const struct http_request *request)
+                             const struct http_request *request, const char *target)
 {
     const char *authority = connection->target.text;
     bool is_usual_port = connection->target.port == (connection->server.tls ? 443 : 80);
@@ -116,16 +104,13 @@ static void add_request_head(struct buffer *out, const struct connection *connec
     buffer_format(out, "%s ", request->method);
     if (connection->through_upstream)
         buffer_format(out, "http://%.*s", shown, authority);
-    /* An OPTIONS with no path is about the whole server. The last proxy writes that as "*". */
-    if (!*request->path && same(request->method, "OPTIONS"))
-        buffer_add_string(out, connection->through_upstream ? "" : "*");
-    else
-        buffer_format(out, "%s%s", request->path[0] == '/' ? "" : "/", request->path);
+    if (!connection->through_upstream || !same(target, "*"))
+        buffer_add_string(out, target);
     buffer_format(out, " HTTP/1.1\r\nHost: %.*s\r\n", shown, authority);
     int64_t forwards = http_max_forwards(request);
     for (const struct http_header *header = request->head.headers;
          header < request->head.headers + request->head.count; header++)
-        if (http_is_hop_header(&request->head, header->name) || is_replaced(connection, header->name))
+        if (http_is_hop_header(&request->head, header->name) || credentials_replace(connection, header))
             continue;
         else if (forwards > 0 && strcasecmp(header->name, "max-forwards") == 0)
             buffer_format(out, "%s: %" PRId64 "\r\n", header->name, forwards - 1);
@@ -134,37 +119,30 @@ static void add_request_head(struct buffer *out, const struct connection *connec
     add_via(out, request->version);
 }
 
-static void add_credentials(struct buffer *out, const struct connection *connection)
-{
-    const struct proxy *proxy = connection->proxy;
-    for (size_t i = 0; i < proxy->network->credentials.count; i++) {
-        const struct credential *credential = &proxy->network->credentials.items[i];
-        if (credential_applies(connection, credential))
-            buffer_format(out, "%s: %s%s\r\n", credential->header, credential->prefix,
-                          proxy->secrets.items[i]);
-    }
-    /* A compressed echo of the secret could not be masked. */
-    if (connection->adds_credentials)
-        buffer_add_string(out, "Accept-Encoding: identity\r\n");
-}
-
 static int send_request(struct flow *flow, const struct http_request *request)
 {
     struct connection *connection = flow->connection;
-    if (connection->adds_credentials &&
-        (strcasecmp(request->method, "TRACE") == 0 || strcasecmp(request->method, "TRACK") == 0))
-        return connection_refuse(connection, "credential", "has a credential, which TRACE would send back");
+    scoped_buffer target = {0};
+    scoped_buffer credentials = {0};
+    /* An OPTIONS with no path is about the whole server. The last proxy writes that as "*". */
+    if (!*request->path && same(request->method, "OPTIONS"))
+        buffer_add_string(&target, "*");
+    else
+        buffer_format(&target, "%s%s", request->path[0] == '/' ? "" : "/", request->path);
+    if (connection->adds_credentials && credentials_choose(connection, request, &target, &credentials) < 0)
+        return -1;
     if (http_max_forwards(request) == 0)
         return connection_fail(connection, same(request->method, "OPTIONS") ? SUCCESS : NOT_IMPLEMENTED,
                                "the request ends at this proxy, since its Max-Forwards is 0");
-    add_request_head(&flow->pending, connection, request);
+    add_request_head(&flow->pending, connection, request, target.data);
     if (count_bytes(flow, flow->pending.length) < 0)
         return -1;
     if (request->head.length > stats_bytes_left(connection->proxy->stats))
         return connection_refuse_for_bytes(connection);
-    add_credentials(&flow->pending, connection);
+    buffer_add_string(&flow->pending, buffer_text(&credentials));
     bool as_chunks = request->head.framing == BODY_CHUNKED;
     http_add_framing(&flow->pending, &request->head, as_chunks);
+    buffer_add_string(&flow->pending, "Connection: close\r\n\r\n");
     const char *expectation = http_header(&request->head, "expect");
     if (expectation && strcasecmp(expectation, "100-continue") == 0 && same(request->version, "HTTP/1.1"))
         channel_write_text(&connection->job, "HTTP/1.1 100 Continue\r\n\r\n");
@@ -243,10 +221,10 @@ static int send_response(struct flow *flow, const struct http_request *request)
     bool as_chunks =
         !is_old_client && (response.head.framing == BODY_CHUNKED || response.head.framing == BODY_TO_THE_END);
     add_response_head(&flow->pending, &response);
-    if (response.status == NO_CONTENT)
-        buffer_add_string(&flow->pending, "Connection: close\r\n\r\n");
-    else
+    if (response.status != NO_CONTENT)
         http_add_framing(&flow->pending, &response.head, as_chunks);
+    connection->keeps_alive &= !proxy_is_full();
+    buffer_add_string(&flow->pending, connection->keeps_alive ? "\r\n" : "Connection: close\r\n\r\n");
     connection->was_truncated = send_message(flow, &response.head, as_chunks) < 0;
     return connection->was_truncated ? -1 : 0;
 }
@@ -278,7 +256,13 @@ int forward_request(struct connection *connection, const struct http_request *re
                             .counter = &connection->host_stats->received,
                             .secrets = connection->adds_credentials ? &connection->proxy->secrets : NULL};
     channel_set_idle_check(&connection->server, should_keep_waiting, connection);
-    int outcome = send_request(&upload, request) < 0 ? -1 : send_response(&download, request);
+    connection->server.is_patient = connection->adds_credentials;
+    int outcome = send_request(&upload, request);
+    /* After a failed write, the rest of the body would be read as the next request. */
+    connection->keeps_alive = connection->adds_credentials && !upload.write_failed &&
+                              same(request->version, "HTTP/1.1") &&
+                              !http_connection_has(&request->head, "close");
+    outcome = outcome < 0 ? -1 : send_response(&download, request);
     buffer_free(&upload.pending);
     buffer_free(&download.pending);
     return outcome;

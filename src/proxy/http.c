@@ -40,6 +40,15 @@ static bool is_in_list(const char *list, const char *name)
     return false;
 }
 
+bool http_connection_has(const struct http_head *head, const char *option)
+{
+    for (size_t i = 0; i < head->count; i++)
+        if (strcasecmp(head->headers[i].name, "connection") == 0 &&
+            is_in_list(head->headers[i].value, option))
+            return true;
+    return false;
+}
+
 bool http_is_hop_header(const struct http_head *head, const char *name)
 {
     static const char *const names[] = {"connection", "content-length",      "expect",           "host",
@@ -48,10 +57,7 @@ bool http_is_hop_header(const struct http_head *head, const char *name)
     for (size_t i = 0; i < LENGTH(names); i++)
         if (http_same_name(name, names[i]))
             return true;
-    for (size_t i = 0; i < head->count; i++)
-        if (strcasecmp(head->headers[i].name, "connection") == 0 && is_in_list(head->headers[i].value, name))
-            return true;
-    return false;
+    return http_connection_has(head, name);
 }
 
 static bool is_number(const char *text)
@@ -72,7 +78,6 @@ void http_add_framing(struct buffer *out, const struct http_head *head, bool as_
         buffer_add_string(out, "Transfer-Encoding: chunked\r\n");
     else if (http_header(head, "content-length"))
         buffer_format(out, "Content-Length: %" PRIu64 "\r\n", head->length);
-    buffer_add_string(out, "Connection: close\r\n\r\n");
 }
 
 static int check_bytes(const char *text, size_t length, struct error *error)

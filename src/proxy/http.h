@@ -42,6 +42,7 @@ bool http_parse_chunk_size(const char *line, size_t length, uint64_t *size);
 /* Servers that turn headers into variables treat '_' as '-', so this comparison does too. */
 bool http_same_name(const char *a, const char *b);
 const char *http_header(const struct http_head *head, const char *name);
+bool http_connection_has(const struct http_head *head, const char *option);
 /* Whether the header belongs to one connection, or frames the body, and so is not passed on. That includes
  * each one that the head's Connection names. */
 bool http_is_hop_header(const struct http_head *head, const char *name);

@@ -10,6 +10,7 @@
 #include "policy/profile/reader.h"
 #include "policy/secrets/text.h"
 #include "proxy/http.h"
+#include "proxy/request_rule.h"
 #include "proxy/tls_hello.h"
 #include "run/session/internal.h"
 #include "util/capture.h"
@@ -43,6 +44,37 @@ static void fuzz_response(char *text, size_t length)
     assert(!http_parse_chunk_size(text, length, &size) || size == strtoull(text, NULL, 16));
     if (http_parse_response(text, length, "GET", &response, &error) == 0)
         assert(response.status >= 100 && response.status <= 999 && !strpbrk(response.reason, "\r\n"));
+}
+
+/* A rule, a path and a query, with a NUL after each. */
+static void fuzz_rule(char *text, size_t length)
+{
+    const char *given = text + MIN(length, strlen(text) + 1);
+    const char *query = MIN(text + length, given + strlen(given) + 1);
+    scoped_buffer rule = {0};
+    scoped_buffer rule_again = {0};
+    scoped_buffer path = {0};
+    scoped_buffer again = {0};
+    request_check_overrides(&(struct http_head){.headers = {{query, ""}}, .count = 1}, query, &error);
+    bool has_rule = request_rule_parse(text, &rule, &error) == 0;
+    assert(!has_rule ||
+           (request_rule_parse(rule.data, &rule_again, &error) == 0 && same(rule.data, rule_again.data)));
+    if (request_path_normalise(given, strlen(given), &path, &error) < 0)
+        return;
+    assert(request_path_normalise(path.data, path.length, &again, &error) == 0 &&
+           same(path.data, again.data));
+    static const char *const unclear[] = {"//",  "/./", "/../", "%2E", "%2F", "%5C", "%25",
+                                          "%00", "\\",  ";",    "?",   " ",   "\r"};
+    for (size_t i = 0; i < LENGTH(unclear); i++)
+        assert(!strcasestr(path.data, unclear[i]));
+    assert(!ends_with(path.data, "/..") && request_rule_matches("* /**", "GET", path.data));
+    assert(request_rule_matches(arena_format("GET %s", path.data), "GET", path.data));
+    if (has_rule && request_rule_matches(rule.data, "GET", path.data)) {
+        const char *glob = strchr(rule.data, '/');
+        assert(*text == '*' || starts_with(rule.data, "GET "));
+        assert(strncmp(glob, path.data, strcspn(glob, "*")) == 0 &&
+               (strchr(glob, '*') || same(glob, path.data)));
+    }
 }
 
 static void fuzz_host(char *text, size_t length)
@@ -256,6 +288,7 @@ static const struct target {
     {"response", fuzz_response},
     {"host", fuzz_host},
     {"hello", fuzz_hello},
+    {"rule", fuzz_rule},
     {"profile", fuzz_profile},
     {"units", fuzz_units},
     {"streams", fuzz_streams},

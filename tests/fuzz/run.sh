@@ -12,6 +12,7 @@ numbers() {
 declare -A seeds=(
     [request]='POST http://a.test:80/x?y HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\nTransfer-Encoding-: chunked\r\n\r\n'
     [response]='HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n'
+    [rule]='GET /a/**/%7e*b/*\0/a/./x/../y/~%c3%a9b/c\0?a=1&%5Fmethod=PUT'
     [host]='[::ffff:192.0.2.1]:443'
     [hello]='\x16\x03\x01\x00\x3e\x01\x00\x00\x3a\x03\x030123456789abcdef0123456789abcdef\x00\x00\x02\x13\x01\x01\x00\x00\x0f\x00\x00\x00\x0b\x00\x09\x00\x00\x06a.test'
     [profile]='[run]\ninterpreter = "a" b ; c\n[limits]\nmemory: 1.5G\n[mounts]\nread_only = a -> /b\n[network]\nallow = *.a.test:1\n[env]\nA=1\n[credential a]\nheader = A\n'

@@ -23,7 +23,7 @@ static struct input input = {TEXT(6), TEXT(7), {TEXT(8), sizeof texts - 8}, 5, t
 static struct exclusion exclusion = {TEXT(9), TEXT(10), 6, 7, true};
 static struct checkout_spec checkout = {TEXT(1), TEXT(2), TEXT(3), TEXT(4), TEXT(5), WORDS, true, true, true, true, true};
 static struct network_rule rule = {{.host = "a.test", .port = 8}, true};
-static struct credential credential = {TEXT(11), TEXT(12), TEXT(13), TEXT(14), TEXT(15), {.port = 9}, true};
+static struct credential credential = {TEXT(11), TEXT(12), TEXT(13), TEXT(14), TEXT(15), {.port = 9}, true, WORDS};
 
 static struct spec original = {
     .job_folder = TEXT(6),

@@ -104,6 +104,9 @@ const struct key keys[] = {
     {KEY("credential", "from_env", KEY_LABELLED, credentials.from_env)},
     {KEY("credential", "from_file", KEY_LABELLED, credentials.from_file)},
     {KEY("credential", "scheme", KEY_LABELLED, credentials.scheme), .check = check_scheme},
+    {KEY("credential", "variable", KEY_LABELLED, credentials.variable), .check = check_variable_name},
+    {KEY("credential", "allow", KEY_LIST, credentials.allow), .clears_label = true,
+     .check = check_request_rule},
     {KEY("session", "live", KEY_CHOICE, session.live), .choices = {"no", "yes"}},
     {KEY("session", "parallel", KEY_CHOICE, session.parallel), .choices = {"no", "yes"}},
     {KEY("session", "idle", KEY_TIME, session.idle_ms), .min = 1, .max = DAYS(30)},
@@ -321,6 +324,8 @@ int key_assign(const struct key *key, struct profile *profile, struct text_setti
         remove_label(field, setting.label);
         return 0;
     }
+    if (key->clears_label && !*setting.value)
+        remove_label(field, setting.label);
     if (key->type == KEY_LOADER)
         return add_loader_lines(key, field, setting, error);
     if (key_storage(key) == STORES_LIST)

@@ -31,6 +31,7 @@ struct key {
     enum step_access in_step;
     uint64_t min, max;
     bool may_be_off, may_be_auto;
+    bool clears_label; /* an empty value removes those with its label, and stays as a sign of that */
     const char *choices[6];
     /* Checks a text value, and may normalize it. */
     int (*check)(struct text_setting *setting, struct error *error);

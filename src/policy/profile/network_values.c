@@ -1,9 +1,11 @@
 /* Checks the values of [network] and [credential], so that a bad rule is refused when the profile loads. */
 #include "policy/profile/values.h"
 
+#include "proxy/request_rule.h"
 #include "util/endpoint.h"
 #include "util/text.h"
 
+#include <fnmatch.h>
 #include <string.h>
 #include <strings.h>
 
@@ -71,6 +73,23 @@ int check_header(struct text_setting *setting, struct error *error)
 int check_plain(struct text_setting *setting, struct error *error)
 {
     return is_plain_text(setting->value) ? 0 : fail(error, "it holds a control character");
+}
+
+int check_request_rule(struct text_setting *setting, struct error *error)
+{
+    scoped_buffer rule = {0};
+    if (*setting->value && request_rule_parse(setting->value, &rule, error) < 0)
+        return fail_within(error, "'%.200s'", setting->value);
+    setting->value = arena_string(buffer_text(&rule));
+    return 0;
+}
+
+int check_variable_name(struct text_setting *setting, struct error *error)
+{
+    return !*setting->value || (strlen(setting->value) <= 256 &&
+                                fnmatch("[A-Za-z_]*([A-Za-z0-9_])", setting->value, FNM_EXTMATCH) == 0)
+               ? 0
+               : fail(error, "write only a variable's name, such as API_KEY");
 }
 
 int check_scheme(struct text_setting *setting, struct error *error)

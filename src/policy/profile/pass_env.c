@@ -7,9 +7,13 @@
 
 #define PLACE "run.pass_env"
 
-/* A glob leaves out the sandbox's own variables, and those that the proxy keeps from the job. */
+/* A glob leaves out the sandbox's own variables, and those that the proxy keeps from the job. Nothing
+ * replaces a credential's placeholder. */
 static bool matches(const struct profile *profile, const char *pattern, const char *name)
 {
+    FOR_EACH (variable, profile->credentials.variable)
+        if (same(variable->value, name))
+            return false;
     if (same(pattern, name))
         return true;
     FOR_EACH (source, profile->credentials.from_env)

@@ -82,9 +82,10 @@ struct network_settings {
     struct text_setting upstream;
 };
 
-/* Each list has at most one value for each credential. The value's label is the credential's name. */
+/* Each list but `allow` has at most one value for each credential. A value's label is the credential's name.
+ */
 struct credential_settings {
-    list_setting host, header, prefix, from_env, from_file, scheme;
+    list_setting host, header, prefix, from_env, from_file, scheme, variable, allow;
 };
 
 struct log_settings {

@@ -36,4 +36,6 @@ int check_exact_host(struct text_setting *setting, struct error *error);
 int check_upstream(struct text_setting *setting, struct error *error);
 int check_header(struct text_setting *setting, struct error *error);
 int check_plain(struct text_setting *setting, struct error *error);
+int check_request_rule(struct text_setting *setting, struct error *error);
+int check_variable_name(struct text_setting *setting, struct error *error);
 int check_scheme(struct text_setting *setting, struct error *error);
