@@ -13,7 +13,8 @@ Only the *namespace* isolation offers this.
 
 *Code that a job has edited runs with your rights if you later run it outside.* No sandbox can prevent that, so read the
 changes first, or run it inside too. Choose *-w* for an agent or an install whose work you want to keep. Choose *-C* for code
-that you think is hostile: when you save a secret, a job in place that waits for that moment can read it before it is covered.
+that you think is hostile: when you save a secret, a protected file or git's config, a job in place that waits for that
+moment can read or change it before it is covered.
 
 # SECRETS
 
@@ -37,7 +38,8 @@ a FIFO that is made while the job runs.
 The job cannot plant what your tools run unasked. *workdir.protect* lists the settings of editors, agents and hook runners;
 *--explain* shows them. Those that exist are read-only, as are the profile in use and what their links lead to. One that appears
 while a process of the job is running is renamed to _NAME.sbxrun-untrusted_, with a warning; that can hit a new one of yours.
-Installed packages are exempt, and *workdir.unprotect* makes an exception.
+Installed packages are exempt, and *workdir.unprotect* makes an exception. A job can still stage or commit such a file, which
+your next checkout would write, so read its commits.
 
 # GIT
 
@@ -47,8 +49,8 @@ subfolder gets no repository, since the history would show the rest.
 The repository's config and hooks are read-only, with what they include or name. So run *git remote add*, *git branch -u* and
 *git submodule init* outside. The job sees the config without credentials. One in a reflog's URL is overwritten, with a warning.
 
-A repository that the job makes keeps only settings that are known to run nothing. Its hooks, links in a git folder, and the
-*exec* lines of an unfinished rebase are moved aside.
+A repository that the job makes keeps only settings that are known to run nothing. Its hooks, links in a git folder, the
+*exec* lines of an unfinished rebase, and an index or alternates that lead outside are moved aside.
 
 A run is refused while git's objects hold a hidden file that no branch, tag or index has, as after *git add .; git reset* or in
 a stash. The message names the remedy. It is also refused if a commit has a name of your own *mounts.hide*.

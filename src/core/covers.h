@@ -14,13 +14,20 @@ enum cover_kind {
 
 enum cover_cause { FOR_SECRET, FOR_PROTECTION, FOR_GIT, FOR_SIZE, FOR_OUTSIDE, FOR_OTHER_COVER };
 
+/* What a cover shows of who made the file. */
+enum cover_proof {
+    PROVES_NOTHING, /* the job may have, and may still have it open */
+    PROVES_EARLIER, /* not this job, but perhaps an earlier one */
+    PROVES_HOSTS,   /* it was judged as something that the host runs */
+};
+
 struct cover {
     const char *path; /* absolute, and the same on the host */
     enum cover_kind kind;
     enum cover_cause cause;
     struct bytes content;
     uint64_t mount_id; /* 0 until it is mounted */
-    bool is_late;      /* the job may have made what it covers, and may still have that open */
+    enum cover_proof proof;
 };
 
 /* Sorted by path, with no path twice. */

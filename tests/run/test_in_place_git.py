@@ -274,6 +274,28 @@ def test_secrets_stay_hidden_when_the_job_makes_a_git_folder_around_them(project
     assert project.read(names[0]) == project.read(names[1]) == "made up\n"
 
 
+@pytest.mark.parametrize("before, moved", [
+    ("echo '[' > n/config", "n/config"),
+    ("git init -q --bare n/hooks/r; git -C n/hooks/r config alias.a b", "n/hooks/r"),
+])
+def test_config_is_not_the_persons_for_having_just_lost_a_cover(project, before, moved):
+    project.outside(f"mkdir n; {before}")
+    folder = moved.removesuffix("/config")
+    project.sh(f"RUN='{plant(project)}'; {CONFIG} mkdir n/objects n/refs; echo ref: refs/heads/main > n/HEAD;"
+               f"for i in $(seq 50); do [ -e {moved} ] && sleep 0.01; done; sleep 0.2; rm n/HEAD; sleep 0.1;"
+               f"git init -q --bare {folder}; config {folder}/config", "-s", "mounts.hide=n/config")
+    assert "fsmonitor" not in project.read(f"{folder}/config")
+
+
+def test_protected_secret_stays_when_an_editor_saves_it_beside_a_busy_job(project):
+    project.outside("echo A=b > src/env; ln -s src/env .envrc")
+    with project.start("touch started; for i in $(seq 2000); do [ -e stop ] || sleep 0.01; done") as job:
+        wait_until((project.path / "started").exists)
+        project.outside("rm src/env; sleep 0.2; echo A=c > src/env; sleep 0.2; touch stop")
+        job.communicate()
+    assert project.read("src/env") == "A=c\n"
+
+
 def test_packages_keep_their_authors_settings(project):
     assert_quiet(project.sh("mkdir -p node_modules/p/.vscode"))
     assert_quiet(project.sh("rm -r node_modules"))

@@ -214,8 +214,8 @@ static int guard_hooks(struct project_scan *scan, const char *path, bool is_proj
     FOR_EACH (name, names)
         if (!ends_with(*name, ".sample") && !strstr(*name, ASIDE_SUFFIX)) {
             const char *file = path_join(path, *name);
-            /* A job can make a git folder of one that has the person's secrets. */
-            bool stays = scan_holds_secret(scan, file) && (strpbrk(*name, "._") || is_folder(file));
+            /* A job can make a git folder of one that has the person's files. git would run none of these. */
+            bool stays = is_folder(file) || (strpbrk(*name, "._") && scan_holds_secret(scan, file));
             runs_nothing = false;
             outcome |= author == BY_JOB && !stays ? scan_move_aside(scan, file, error) : 0;
         }
@@ -260,7 +260,7 @@ static int guard_alternates(struct project_scan *scan, const char *folder, bool 
     const char *objects = path_join(folder, "objects"), *path = path_join(objects, "info/alternates");
     scoped_buffer text = {0};
     bool is_harmless = read_project_file(path, &text) == 0 && strlen(buffer_text(&text)) == text.length;
-    if (!exists(path, path))
+    if (!exists(path, path) || is_folder(path))
         return 0;
     string_list lines = split(buffer_text(&text), "\n");
     FOR_EACH (line, lines) {

@@ -24,7 +24,7 @@ void scan_cover(struct project_scan *scan, const char *path, enum cover_kind kin
 
 static bool keeps_job_out(const struct cover *cover)
 {
-    return cover && cover->kind != COVER_PINNED && !cover->is_late;
+    return cover && cover->proof != PROVES_NOTHING;
 }
 
 bool scan_is_jobs(const struct project_scan *scan, const char *path)
@@ -44,12 +44,16 @@ bool scan_holds_secret(const struct project_scan *scan, const char *path)
 }
 
 /* Only the covers for protection and for git's settings follow a judgement of who made the file. */
-static bool is_late(const struct project_scan *scan, const struct cover *cover)
+static enum cover_proof proof_of(const struct project_scan *scan, const struct cover *cover)
 {
     const struct cover *earlier = cover_find(scan->earlier, cover->path);
+    if (cover->kind == COVER_PINNED)
+        return PROVES_NOTHING;
     if (cover->cause == FOR_PROTECTION || (cover->cause == FOR_GIT && cover->kind != COVER_HIDDEN))
-        return false;
-    return earlier && earlier->kind != COVER_PINNED ? earlier->is_late : scan_is_jobs(scan, cover->path);
+        return PROVES_HOSTS;
+    return earlier && earlier->kind != COVER_PINNED ? earlier->proof
+           : scan_is_jobs(scan, cover->path)        ? PROVES_NOTHING
+                                                    : PROVES_EARLIER;
 }
 
 static const char *top_of(const struct project_scan *scan)
@@ -175,7 +179,8 @@ static bool is_being_checked_out(struct project_scan *scan, const char *path)
 {
     const char *own;
     struct stat status;
-    if (cover_find(scan->earlier, path) || !scan_is_jobs(scan, path) ||
+    if (cover_find(scan->earlier, path) || list_has(&scan->lately_hidden, path) ||
+        !scan_is_jobs(scan, path) ||
         is_hidden_by_user(&scan->policy->spec.workspace.hidden, below(path, top_of(scan))))
         return false;
     const struct tracked_files *files = tracked_files_around(scan->policy, path, &own);
@@ -216,7 +221,8 @@ static int cover_secrets(struct project_scan *scan, const string_list *paths, st
         struct cover *cover = &scan->covers.items[scan->covers.count - 1];
         FOR_EACH (file, search.replacements)
             if (same(file->target, *path))
-                *cover = (struct cover){cover->path, COVER_REPLACED, FOR_SECRET, file->bytes, 0, false};
+                *cover =
+                    (struct cover){cover->path, COVER_REPLACED, FOR_SECRET, file->bytes, 0, PROVES_NOTHING};
         if (cover->kind == COVER_HIDDEN && !cover_find(scan->earlier, cover->path))
             PUSH(hidden, *path);
     }
@@ -304,7 +310,7 @@ static void pin_and_sort(struct project_scan *scan)
 {
     const struct spec *spec = &scan->policy->spec;
     FOR_EACH (cover, scan->covers)
-        cover->is_late = cover->kind != COVER_PINNED && is_late(scan, cover);
+        cover->proof = MAX(cover->proof, proof_of(scan, cover));
     for (size_t i = 0, count = scan->covers.count; i < count; i++)
         for (const char *above = path_parent(scan->covers.items[i].path); guarded_mount_around(spec, above);
              above = path_parent(above))
@@ -313,8 +319,8 @@ static void pin_and_sort(struct project_scan *scan)
     size_t kept = 0;
     FOR_EACH (cover, scan->covers) {
         struct cover *last = kept ? &scan->covers.items[kept - 1] : NULL;
-        if (last && same(last->path, cover->path) && keeps_job_out(cover))
-            last->is_late = false;
+        if (last && same(last->path, cover->path))
+            last->proof = MAX(last->proof, cover->proof);
         if (guarded_mount_around(spec, cover->path) &&
             !(last && (last->kind == COVER_HIDDEN ? path_within : same)(cover->path, last->path)))
             scan->covers.items[kept++] = *cover;

@@ -15,6 +15,7 @@ struct project_scan {
     const struct string_set *earlier_notes; /* see notes.h */
     const cover_list *earlier;              /* from the last scan */
     const string_list *lately_covered; /* paths that lost their cover a moment ago, as when an editor saves */
+    string_list lately_hidden;         /* the same, where the cover did not prove the file the host's */
 
     /* Whether any process of the sandbox has run since the last scan, so that what is new may be the job's.
      */

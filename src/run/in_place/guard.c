@@ -37,7 +37,7 @@ struct guard {
 
     struct buffer last_scan; /* which `covers` points into */
     cover_list covers;
-    struct string_set lately_covered, moved_aside, warnings, notes;
+    struct string_set lately_covered, lately_hidden, moved_aside, warnings, notes;
     nanoseconds lately_ends, next_scan, next_look, look_interval;
     nanoseconds began, last_complete; /* see project_scan */
     uint64_t activity[2];             /* from before the last update, and the last thorough one */
@@ -106,6 +106,7 @@ static _Noreturn void scan_and_cover(struct guard *guard, bool is_thorough, cons
                                             .changed = guard->watches.urgent.added,
                                             .earlier = &guard->covers,
                                             .lately_covered = &guard->lately_covered.added,
+                                            .lately_hidden = guard->lately_hidden.added,
                                             .job_has_run = has_run_since_last_scan,
                                             .job_has_socket = job_has_socket,
                                             .began = guard->began,
@@ -168,8 +169,9 @@ static int take_outcome(struct guard *guard, struct buffer *outcome, struct erro
         return fail(error, "%s", failure);
     }
     FOR_EACH (cover, guard->covers)
-        if (cover->cause != FOR_OTHER_COVER && !cover->is_late && !cover_find(&covers, cover->path)) {
-            watches_note(&guard->lately_covered, cover->path);
+        if (cover->cause != FOR_OTHER_COVER && !cover_find(&covers, cover->path)) {
+            watches_note(cover->proof == PROVES_HOSTS ? &guard->lately_covered : &guard->lately_hidden,
+                         cover->path);
             guard->lately_ends = clock_now() + SAVE_TIME;
         }
     free(guard->covers.items);
@@ -216,8 +218,10 @@ static int update(struct guard *guard, bool is_thorough, const string_list *too_
     nanoseconds start = clock_now(), file_time = read_clock(CLOCK_REALTIME_COARSE);
     /* Before the events, so that this scan has all that the job did until now. */
     uint64_t activity = read_activity(guard);
-    if (start > guard->lately_ends)
+    if (start > guard->lately_ends) {
         watches_clear(&guard->lately_covered);
+        watches_clear(&guard->lately_hidden);
+    }
     watches_read(&guard->watches);
     bool is_due =
         too_large || guard->watches.urgent.added.count || (is_thorough && guard->watches.waiting.added.count);

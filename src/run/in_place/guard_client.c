@@ -13,7 +13,7 @@ void covers_pack(struct buffer *out, const cover_list *covers)
     pack_number(out, covers->count);
     FOR_EACH (cover, *covers) {
         pack_text(out, cover->path);
-        const uint64_t numbers[] = {cover->kind, cover->cause, cover->mount_id, cover->is_late,
+        const uint64_t numbers[] = {cover->kind, cover->cause, cover->mount_id, cover->proof,
                                     cover->content.length};
         for (size_t i = 0; i < LENGTH(numbers); i++)
             pack_number(out, numbers[i]);
@@ -29,7 +29,7 @@ cover_list covers_unpack(struct unpacker *in)
         cover.kind = (enum cover_kind)unpack_number(in);
         cover.cause = (enum cover_cause)unpack_number(in);
         cover.mount_id = unpack_number(in);
-        cover.is_late = unpack_number(in);
+        cover.proof = (enum cover_proof)unpack_number(in);
         cover.content.length = unpack_number(in);
         cover.content.data = unpack_bytes(in, cover.content.length);
         PUSH(covers, cover);
