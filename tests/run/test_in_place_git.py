@@ -227,6 +227,19 @@ def test_job_cannot_borrow_the_objects_of_another_repository(project):
     assert_quiet(project.sh("git clone -q --shared . copy"))
 
 
+@pytest.mark.parametrize("prepare, target", [
+    ("echo gitdir: way > .git", "../other/.git"),
+    ("git init -q; echo ../../way/objects > .git/objects/info/alternates", "../other/.git"),
+    ("git init -q; git config core.worktree ../way", "../other"),
+])
+def test_path_that_an_earlier_job_gave_git_cannot_be_led_outside(project, prepare, target):
+    Project(project.caller, name="other")
+    project.outside("rm -rf .git")
+    assert_quiet(project.sh(prepare))
+    project.sh(f"ln -s {target} way")
+    assert not (project.path / "way").exists() and (project.path / "way.sbxrun-untrusted").exists()
+
+
 def test_rebase_is_left_without_the_jobs_commands(project):
     project.sh(f"git commit -q --allow-empty -m x; GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -i -x '{plant(project)}' HEAD~1")
     project.git("rebase", "--continue")

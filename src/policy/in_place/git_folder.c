@@ -234,6 +234,23 @@ static const char *plain_path(const char *path)
     return reached;
 }
 
+int git_guard_way(struct project_scan *scan, const char *path, struct error *error)
+{
+    const char *reached = "/";
+    string_list parts = split(path, "/");
+    FOR_EACH (part, parts) {
+        reached = path_tidy(path_join(reached, *part));
+        if (!link_target(reached))
+            continue;
+        if (is_in_reach(scan, reached) && scan_is_jobs(scan, reached))
+            return scan_move_aside(scan, reached, error);
+        scan_cover(scan, reached, COVER_READ_ONLY, FOR_GIT);
+        if (!(reached = path_real(reached)))
+            break;
+    }
+    return 0;
+}
+
 /* A .git file or a commondir. It may lead to any folder that is guarded in turn. */
 static int guard_pointer(struct project_scan *scan, const char *path, const char *prefix, bool is_projects,
                          struct error *error)
@@ -248,9 +265,10 @@ static int guard_pointer(struct project_scan *scan, const char *path, const char
                     (*prefix || same(path_parent(path_parent(path)), path_join(folder, "worktrees")))));
     if (settle(scan, path, author_of(scan, path, is_projects), is_harmless))
         return scan_move_aside(scan, path, error);
+    int outcome = named ? git_guard_way(scan, named, error) : 0;
     if (named && (folder = path_real(named)))
         note_add(scan, NOTE_GIT_FOLDER, folder);
-    return 0;
+    return outcome;
 }
 
 /* The host's git, and the guard's, would bring in the objects of a repository outside the project. */
@@ -270,9 +288,12 @@ static int guard_alternates(struct project_scan *scan, const char *folder, bool 
         else
             is_harmless = false;
     }
-    return settle(scan, path, author_of(scan, path, is_projects), is_harmless)
-               ? scan_move_aside(scan, path, error)
-               : 0;
+    if (settle(scan, path, author_of(scan, path, is_projects), is_harmless))
+        return scan_move_aside(scan, path, error);
+    int outcome = 0;
+    FOR_EACH (line, lines)
+        outcome |= git_guard_way(scan, path_join(objects, *line), error);
+    return outcome;
 }
 
 /* git takes a worktree that it cannot see for a deleted one. Its HEAD stays readable, so gc keeps its

@@ -26,5 +26,8 @@ int git_guard_log(struct project_scan *scan, const char *path, struct error *err
 /* git_folder.c: the real path of the git folder of a .git, and of the one with its config; or NULL. */
 const char *git_folder_of(const char *marker);
 const char *git_common_folder(const char *folder);
+/* Guards the links on a path that a covered file gives git. An earlier job may have written that file, when
+ * the path was still plain. */
+int git_guard_way(struct project_scan *scan, const char *path, struct error *error);
 bool is_git_folder(const char *folder);
 bool is_projects_repository(const struct project_scan *scan, const char *folder);

@@ -134,7 +134,10 @@ static int judge(struct project_scan *scan, const char *folder, const char *name
     struct bytes user = url_credential_in((struct bytes){buffer_text(&text), text.length});
     bool has_credential =
         user.data && (author != BY_JOB || user.length > 16 || memchr(user.data, ':', user.length));
+    int outcome = 0;
     FOR_EACH (entry, config) {
+        if (author != BY_JOB && same(entry->key, "core.worktree"))
+            outcome |= git_guard_way(scan, path_join(path_parent(path), entry->value), error);
         bool is_fine = is_harmless(scan, path, *entry);
         runs_nothing &= is_fine;
         has_credential |= author != BY_JOB && git_entry_has_credential(*entry);
@@ -153,7 +156,7 @@ static int judge(struct project_scan *scan, const char *folder, const char *name
     if (author == BY_JOB && !runs_nothing)
         return scan_replace(scan, path, &harmless, error);
     note_add(scan, NOTE_JUDGED, content);
-    return 0;
+    return outcome;
 }
 
 int git_guard_config(struct project_scan *scan, const char *folder, const char *path, enum author author,
