@@ -159,7 +159,7 @@ def test_plain_http_is_kept_alive_and_judged(user, plain):
 
 @pytest.mark.slow
 def test_idle_connections_give_way_to_new_ones(user, api, job):
-    result_of(user, *job("kept = []\nfor _ in range(150): kept.append(link := connect()); assert ask('GET', '/a')[0] == 200"))
+    result_of(user, "-snetwork.max_requests=150", *job("kept = []\nfor _ in range(150): kept.append(link := connect()); assert ask('GET', '/a')[0] == 200"))
     assert len(api.seen) == 150
 
 
