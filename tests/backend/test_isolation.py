@@ -114,12 +114,14 @@ def test_proxy_and_credentials(backend_for_either_caller, tmp_path):
     backend.write("ca.pem", (tmp_path / "ca.pem").read_text())
     with WebServer(tmp_path, tmp_path) as secure, WebServer(tmp_path) as plain:
         backend.write("p.ini",
-                      f"[network]\nca_file = ca.pem\n[credential api]\nhost = {secure.host}\nheader = Authorization\nfrom_env = TOKEN\n")
-        result = backend.dash(f"curl -s {secure.url}/protected; curl -s {plain.url}/zeros/3000000 | wc -c;"
+                      f"[network]\nca_file = ca.pem\n[credential api]\nhost = {secure.host}\nheader = Authorization\nfrom_env = TOKEN\n"
+                      "allow = GET /protected\nvariable = TOKEN\n")
+        result = backend.dash(f"curl -sf {secure.url}/protected {secure.url}/hello; echo $TOKEN; curl -s {plain.url}/zeros/3000000 | wc -c;"
                               f"curl -s '{plain.url}/hello/[1-70]' | wc -c;"
                               "curl -sf http://denied.test/; env | grep -c s3cret", "-p", "p.ini", *secure.rule, *plain.rule,
                               env={"TOKEN": secure.token})
-    assert result["stdout"] == "welcome3000000\n350\n0\n" and blocked(result, "network")[0].startswith("denied.test")
+    assert result["stdout"] == "welcomesbxrun-placeholder-for-a-credential\n3000000\n350\n0\n"
+    assert {detail.split(":")[0] for detail in blocked(result, "network")} == {"GET localhost", "denied.test"}
 
 
 @pytest.mark.parametrize("command, verdict", [

@@ -50,7 +50,7 @@ static void fuzz_response(char *text, size_t length)
 static void fuzz_rule(char *text, size_t length)
 {
     const char *given = text + MIN(length, strlen(text) + 1);
-    const char *query = MIN(text + length, given + strlen(given) + 1);
+    const char *query = given + MIN((size_t)(text + length - given), strlen(given) + 1);
     scoped_buffer rule = {0};
     scoped_buffer rule_again = {0};
     scoped_buffer path = {0};

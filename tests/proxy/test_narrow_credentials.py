@@ -7,6 +7,7 @@ import pytest
 
 from harness import output_of
 from proxy_flags import SECRET, credential, trust
+from shell import ShellProject
 from web_server import Handler, Server
 
 PLACEHOLDER = "sbxrun-placeholder-for-a-credential"
@@ -174,3 +175,35 @@ def test_each_event_arrives_before_the_next_is_sent(user, api, job):
             assert running.stdout.readline() + running.stdout.readline() == b"".join(chunks).replace(secret, b"*" * len(secret))
         api.chunks.put(b""), api.chunks.put(None)
         assert running.wait() == 0
+
+
+TWO_REQUESTS = "curl -s -o /dev/null -o /dev/null -w '%{{http_code}} %{{num_connects}} ' {0}/protected {0}/hello; echo $KEY"
+NARROW = "allow = GET /protected", "variable = KEY"
+ONE_REFUSED = f"200 1 403 0 {PLACEHOLDER}"
+
+
+@pytest.mark.parametrize("kind", [[], ["-ssession.live=yes"], ["-ssession.parallel=yes"]], ids=["plain", "live", "parallel"])
+def test_in_a_session(user, secure, certificates, kind):
+    flags = [*secure.rule, *trust(user, certificates), *credential(user, secure.host, *NARROW)]
+    session = user.run("--open", *flags, *kind, check=True).stdout.strip()
+    try:
+        result = result_of(user, "--session", session, "-c", TWO_REQUESTS.format(secure.url))
+    finally:
+        user.run("--close", session)
+    assert result["stdout"].strip() == ONE_REFUSED and lines_seen(secure) == ["GET /protected"]
+    assert [attempt["detail"] for attempt in result["blocked"]] == [f"GET {secure.host}/hello (credential.allow)"]
+
+
+def test_with_sbxrun_sh(user, secure, certificates):
+    trust(user, certificates), credential(user, secure.host, *NARROW)
+    network = f"\n[network]\nallow_internal = {secure.host}\nca_file = {user.folder}/ca.pem\n"
+    user.write(".config/sbxrun/profiles/dev.ini", (user.folder / "p.ini").read_text().replace("= sh", "= dev") + network)
+    with ShellProject(user) as project:
+        done = project.call("-c", TWO_REQUESTS.format(secure.url), env={"KEY": SECRET})
+    assert done.stdout.strip() == ONE_REFUSED and lines_seen(secure) == ["GET /protected"]
+
+
+def test_kept_connection_through_an_upstream_proxy(user, private_network):
+    script = "curl -s -w ' %{num_connects} ' https://api.test/protected https://api.test/protected"
+    seen = private_network(script, "allow=api.test:443", "upstream=127.0.0.1:3128", flags=credential(user, "api.test:443", *NARROW))
+    assert seen["result"]["stdout"] == "welcome 1 welcome 0 " and seen["upstream"] == ["CONNECT api.test:443 HTTP/1.1"] * 2
