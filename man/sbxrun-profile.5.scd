@@ -183,6 +183,10 @@ A job that exceeds a limit is stopped, unless the key says otherwise. *sbxrun-se
 *colour* = no
 	With *auto*, as in *ci*, tools keep their colours when sbxrun writes to a terminal. See *STREAMS* in *sbxrun*(1).
 
+*terminal* = no
+	*yes* is *-T*. *auto*, as in *dev*, is the same if stdin and stdout are both the caller's terminal and *-T* would not be
+	refused. See *STREAMS* in *sbxrun*(1).
+
 *debug* = no
 	*yes*, as in *sh* and *ci*, lets the job's processes trace, read and write one another, so gdb and strace work. They reach
 	none of sbxrun's, and every wall and limit holds, but more of the kernel is exposed. LeakSanitizer, which stops only its own

@@ -18,8 +18,8 @@ shell: sbxrun-sh -e {0}      # a step of GitHub Actions
 
 # DESCRIPTION
 
-Each call runs bash, with its options, in place: see *sbxrun-in-place*(7). With no command, it reads standard input. If the
-sandbox cannot start, nothing runs, and the status is 125.
+Each call runs bash, with its options, in place: see *sbxrun-in-place*(7). With no command, it reads standard input, which at a
+terminal gives an interactive shell beside the project's other commands (*run.terminal*). If the sandbox cannot start, nothing runs, and the status is 125.
 
 A project's commands share a session, with its _/tmp_, processes and loopback. It opens when needed, and ends when idle or with
 *sbxrun --forget*. Another profile, binary, toolchain, or PATH outside the project gets another session.

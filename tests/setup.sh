@@ -11,7 +11,7 @@ if [ "$1" != build ]; then
         util-linux procps time strace jq git git-lfs autoconf automake zsh fish busybox-static cpio qemu-system-x86 runsc
         pre-commit parallel openssh-server openssh-client dpkg-dev lintian
         curl openssl iproute2 python3-requests python3-pip maven gradle clang libclang-rt-dev
-        rbenv g++ php-cli sqlite3 libtool
+        tmux vim less gdb rbenv g++ php-cli sqlite3 libtool
         bubblewrap hyperfine clang-format clang-tidy shellcheck flake8"
 fi
 

@@ -11,6 +11,7 @@ enum event_kind {
     EVENT_START_FAILED, /* the job's program never ran; EVENT_GONE follows */
     EVENT_BROKEN,       /* the sandbox cannot go on, and has to be killed */
     EVENT_TIMED_OUT,    /* with `keeps_deadline` */
+    EVENT_STOPPED,      /* an interactive job has been suspended */
     EVENT_MAIN_ENDED,   /* the job's main process has ended, and others have not */
     EVENT_JOB_ENDED,    /* the job is dead, but its output has yet to leave the engine */
     EVENT_OUTPUT_READY, /* now it has */

@@ -37,10 +37,10 @@ static void connect_streams(struct setup *setup)
         setup->streams[count] = must(fcntl(setup->streams[count], F_DUPFD, MAX_JOB_FDS), "move a descriptor");
     if (count > CHANNEL_FD)
         move_control(setup, MAX_JOB_FDS);
-    int kept[MAX_JOB_FDS + 1] = {setup->control};
+    int kept[MAX_JOB_FDS + 2] = {setup->control, setup->terminal};
     for (int fd = 0; fd < (int)count; fd++)
-        kept[fd + 1] = must(dup2(setup->streams[fd], fd), "connect the job's streams");
-    must(close_all_but(kept, count + 1), "close inherited descriptors");
+        kept[fd + 2] = must(dup2(setup->streams[fd], fd), "connect the job's streams");
+    must(close_all_but(kept, count + 2), "close inherited descriptors");
 }
 
 /* What the two parts of the set-up share. */
@@ -133,6 +133,6 @@ void init_main(struct setup *setup)
         job = job_start(setup);
     }
     mark_job_started();
-    must(close_all_but(&setup->control, 1), "close the job's streams");
+    must(close_all_but((int[]){setup->control, setup->terminal}, 2), "close the job's streams");
     job_wait(setup, job);
 }

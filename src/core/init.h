@@ -24,12 +24,13 @@ enum init_event {
     INIT_HAS_STORAGE,  /* with enum storage_fd */
     INIT_HAS_PROJECT,  /* with enum cover_fd, for work in place */
     INIT_LISTENS,      /* with the socket for the proxy, if there is one */
-    INIT_HAS_TERMINAL, /* with its other end; once for each stream that is a terminal */
+    INIT_HAS_TERMINAL, /* with its other end; once if it is interactive, or else for each stream */
     INIT_WANTS_FORK,   /* with the namespaces and the streams that it sent to the template */
     INIT_READY,        /* with enum monitor_fd; the job starts now */
     INIT_EXEC_FAILED,
-    INIT_MAIN_ENDED, /* other processes are left; they run until they end, or until COMMAND_KILL */
-    INIT_JOB_ENDED,  /* every process of the job is dead and reaped */
+    INIT_MAIN_ENDED,  /* other processes are left; they run until they end, or until COMMAND_KILL */
+    INIT_JOB_STOPPED, /* an interactive job's main process, by SIGTSTP */
+    INIT_JOB_ENDED,   /* every process of the job is dead and reaped */
 };
 
 enum storage_fd { STORAGE_STORE, STORAGE_SCRATCH, STORAGE_FDS };
@@ -106,7 +107,8 @@ struct setup {
     int control;
     int supervisor; /* a pidfd */
     int streams[MAX_JOB_FDS];
-    int *trees; /* for each entry of the view, a detached mount that the supervisor made, or -1 */
+    int terminal; /* an interactive job's; else -1 */
+    int *trees;   /* for each entry of the view, a detached mount that the supervisor made, or -1 */
 };
 
 /* For an entry with a host source. */

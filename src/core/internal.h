@@ -79,6 +79,8 @@ int privileges_load_filter(const struct spec *spec);
 
 /* Replaces those of the job's pipes that the spec wants as terminals. */
 void terminal_replace_streams(struct setup *setup);
+/* Gives an interactive terminal's keys to this process's group. It does nothing for -1. */
+int terminal_take_foreground(int terminal);
 
 /* Loads the filter, and returns the socket to listen on. */
 int proxy_finish_confinement(const struct setup *setup);

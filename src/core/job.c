@@ -105,6 +105,7 @@ static int become_job(void *context)
     const struct setup *setup = context;
     const struct spec *spec = setup->spec;
     must(setpgid(0, 0), "give the job a process group");
+    must(terminal_take_foreground(setup->terminal), "give the job its terminal");
     job_set_limits(spec, 0);
     if (setup->resources->main) {
         mark_job_started();
@@ -219,6 +220,17 @@ static bool reap_until(pid_t job, int *wait_status)
     return reaped != 0;
 }
 
+/* As reap_until, for the main process. A pause of sbxrun's own is a SIGSTOP, and is not reported. */
+static bool reap_main(const struct reaper *reaper, pid_t job, int *wait_status)
+{
+    siginfo_t stop = {0};
+    if (reaper->spec->terminal.is_interactive &&
+        waitid(P_PID, (id_t)job, &stop, WSTOPPED | WNOHANG | __WALL) == 0 && stop.si_pid &&
+        stop.si_status == SIGTSTP)
+        setup_report(&(struct init_report){.event = INIT_JOB_STOPPED}, NULL, 0);
+    return reap_until(job, wait_status);
+}
+
 static unsigned count_other_processes(void)
 {
     siginfo_t ignored;
@@ -278,7 +290,7 @@ void job_wait(const struct setup *setup, pid_t job)
     if (!setup->spec->starts_later)
         start_deadline(&reaper);
 
-    while (!reap_until(job, &report.wait_status))
+    while (!reap_main(&reaper, job, &report.wait_status))
         wait_for_event(&reaper);
     report.last_processes = 1 + count_other_processes();
 
@@ -315,7 +327,7 @@ void job_wait_as_reaper(const struct setup *setup, pid_t job, uint64_t timeout_m
     bool has_ended = false;
     mark_job_started();
     reaper.deadline = backup_deadline(&limits);
-    while (!reaper.is_killing && !(has_ended = reap_until(job, &report.wait_status)))
+    while (!reaper.is_killing && !(has_ended = reap_main(&reaper, job, &report.wait_status)))
         wait_for_event(&reaper);
     report.outlived_deadline = reaper.outlived_deadline;
     /* A shell's background commands ignore the interrupt, so the others get only a moment to follow. */
@@ -328,5 +340,7 @@ void job_wait_as_reaper(const struct setup *setup, pid_t job, uint64_t timeout_m
         signals_next(reaper.children);
         has_ended = has_ended || reap_until(job, &report.wait_status);
     }
+    /* Our exit hangs up the foreground group, and what the job left running is to go on. */
+    terminal_take_foreground(setup->terminal);
     report_end(&report);
 }

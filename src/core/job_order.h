@@ -19,5 +19,5 @@ enum order_fd { ORDER_CONTROL, ORDER_SPEC, ORDER_STDOUT, ORDER_STDERR, ORDER_STD
 enum { REAPER_EXIT_SIGNAL = SIGUSR1 };
 
 /* The file for ORDER_SPEC. Its environment holds only what is added to the sandbox's. */
-int job_order_write(const struct job_spec *job);
-int job_order_read(int file, struct job_spec *job);
+int job_order_write(const struct job_spec *job, const struct terminal_spec *terminal);
+int job_order_read(int file, struct job_spec *job, struct terminal_spec *terminal);

@@ -19,6 +19,7 @@ enum { STACK_BYTES = 1 << 20 };
 struct launch {
     const struct spec *spec;
     struct job_spec job;
+    int terminal;
 };
 
 static int become_job(void *context)
@@ -28,6 +29,7 @@ static int become_job(void *context)
     sigset_t none;
     sigemptyset(&none);
     must(setpgid(0, 0), "give the job a process group");
+    must(terminal_take_foreground(launch->terminal), "give the job its terminal");
     job_set_limits(launch->spec, 0);
     must_for(chdir(launch->job.folder), "enter", launch->job.folder);
     must(sigprocmask(SIG_SETMASK, &none, NULL), "unblock signals");
@@ -62,24 +64,28 @@ static pid_t start_job(struct launch *launch)
 
 static _Noreturn void become_reaper(const struct spec *spec, const int fds[ORDER_FDS])
 {
-    struct launch launch = {.spec = spec};
-    struct setup setup = {.spec = spec, .control = fds[ORDER_CONTROL], .supervisor = -1};
+    struct spec own = *spec; /* with this job's terminal */
+    struct launch launch = {.spec = &own};
+    struct setup setup = {.spec = &own, .control = fds[ORDER_CONTROL], .supervisor = -1, .terminal = -1};
     sigset_t all;
     sigfillset(&all);
     leave_caller(&setup);
     must(sigprocmask(SIG_SETMASK, &all, NULL), "block signals");
     must(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt the job's orphans");
-    must(job_order_read(fds[ORDER_SPEC], &launch.job), "read the job");
-    int input =
+    must(job_order_read(fds[ORDER_SPEC], &launch.job, &own.terminal), "read the job");
+    setup.streams[STDIN_FILENO] =
         fds[ORDER_STDIN] >= 0 ? fds[ORDER_STDIN] : must(open("/dev/null", O_RDONLY), "open /dev/null");
-    const int streams[] = {input, fds[ORDER_STDOUT], fds[ORDER_STDERR]};
+    setup.streams[STDOUT_FILENO] = fds[ORDER_STDOUT];
+    setup.streams[STDERR_FILENO] = fds[ORDER_STDERR];
+    terminal_replace_streams(&setup);
+    launch.terminal = setup.terminal;
     for (int fd = 0; fd < CHANNEL_FD; fd++)
-        must(dup2(streams[fd], fd), "connect the job's streams");
-    must(close_all_but((int[]){0, 1, 2, setup.control}, 4), "close inherited descriptors");
+        must(dup2(setup.streams[fd], fd), "connect the job's streams");
+    must(close_all_but((int[]){0, 1, 2, setup.control, setup.terminal}, 5), "close inherited descriptors");
     int self = must(open_pidfd(getpid()), "open a pidfd");
     setup_report(&(struct init_report){.event = INIT_READY}, &self, 1);
     pid_t job = start_job(&launch);
-    must(close_all_but(&setup.control, 1), "close the job's streams");
+    must(close_all_but((int[]){setup.control, setup.terminal}, 2), "close the job's streams");
     job_wait_as_reaper(&setup, job, launch.job.timeout_ms);
 }
 

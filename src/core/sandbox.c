@@ -108,7 +108,8 @@ void sandbox_clear(struct sandbox *sandbox, const struct spec *spec, const struc
     memset(sandbox, -1, sizeof *sandbox); /* every descriptor */
     sandbox->spec = spec;
     sandbox->pid = 0;
-    *setup = (struct setup){.spec = spec, .resources = resources, .control = -1, .supervisor = -1};
+    *setup =
+        (struct setup){.spec = spec, .resources = resources, .control = -1, .supervisor = -1, .terminal = -1};
     memset(setup->streams, -1, sizeof setup->streams);
 }
 
@@ -156,14 +157,22 @@ static int receive_terminal(const struct sandbox *sandbox, int *stream, struct e
     return control_receive(sandbox->control, INIT_HAS_TERMINAL, stream, 1, error);
 }
 
+int sandbox_receive_terminals(struct sandbox *sandbox, struct error *error)
+{
+    const struct terminal_spec *terminal = &sandbox->spec->terminal;
+    if (terminal->is_interactive)
+        return receive_terminal(sandbox, &sandbox->terminal, error);
+    if (terminal->is_stdout && receive_terminal(sandbox, &sandbox->stdout_pipe, error) < 0)
+        return -1;
+    return terminal->is_stderr ? receive_terminal(sandbox, &sandbox->stderr_pipe, error) : 0;
+}
+
 int sandbox_launch(struct sandbox *sandbox, int proxy, struct error *error)
 {
     if (control_send(sandbox->control, COMMAND_FILES_READY, error) < 0 ||
         (sandbox->spec->network.has_proxy && pass_listener(sandbox, proxy, error) < 0))
         return -1;
-    const struct terminal_spec *terminal = &sandbox->spec->terminal;
-    if ((terminal->is_stdout && receive_terminal(sandbox, &sandbox->stdout_pipe, error) < 0) ||
-        (terminal->is_stderr && receive_terminal(sandbox, &sandbox->stderr_pipe, error) < 0))
+    if (sandbox_receive_terminals(sandbox, error) < 0)
         return -1;
     if (sandbox->spec->fork_role == ROLE_FORK &&
         control_receive(sandbox->control, INIT_WANTS_FORK, sandbox->fork_fds, LENGTH(sandbox->fork_fds),
@@ -179,7 +188,7 @@ void sandbox_destroy(struct sandbox *sandbox)
         kill(sandbox->pid, SIGKILL);
     int *singles[] = {&sandbox->pidfd,         &sandbox->control,     &sandbox->stdin_pipe[0],
                       &sandbox->stdin_pipe[1], &sandbox->stdout_pipe, &sandbox->stderr_pipe,
-                      &sandbox->channel};
+                      &sandbox->channel,       &sandbox->terminal};
     for (size_t i = 0; i < LENGTH(singles); i++)
         close_fd(singles[i]);
     for (size_t i = 0; i < MONITOR_FDS; i++)

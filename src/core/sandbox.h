@@ -19,6 +19,7 @@ struct sandbox {
     int monitors[MONITOR_FDS];
     int stdin_pipe[2];
     int stdout_pipe, stderr_pipe; /* stderr_pipe is -1 when the two streams share one */
+    int terminal;                 /* the other end of an interactive job's */
     int channel;                  /* to the job's CHANNEL_FD, if it has one */
     int fork_fds[FORK_REPLY];     /* what a forked job should have, to check it against */
 };
@@ -28,6 +29,7 @@ void sandbox_clear(struct sandbox *sandbox, const struct spec *spec, const struc
                    struct setup *setup);
 int sandbox_open_channels(struct sandbox *sandbox, struct setup *setup);
 void setup_close_channels(struct setup *setup);
+int sandbox_receive_terminals(struct sandbox *sandbox, struct error *error);
 
 /* Returns once `storage` can be filled. Always follow it with sandbox_destroy. */
 int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struct resources *resources,

@@ -15,6 +15,7 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <termios.h>
 
 #define JOB_FOLDER "/job"
 #define IN_PLACE_INPUTS "/in" /* since an input must leave no mount point in a real project */
@@ -276,10 +277,13 @@ struct engine_spec {
     const char *kernel, *kernel_origin; /* run.kernel, or NULL */
 };
 
-/* Which of the job's output streams are pseudo-terminals of the sandbox's own, in place of pipes. */
+/* Which of the job's streams are pseudo-terminals of the sandbox's own, in place of pipes. */
 struct terminal_spec {
-    bool is_stdout, is_stderr;
+    bool is_stdin, is_stdout, is_stderr;
+    bool is_interactive; /* they are one terminal, which is also /dev/tty */
+    bool has_modes;
     unsigned short rows, columns;
+    struct termios modes;
 };
 
 static inline bool has_terminal(const struct terminal_spec *terminal)

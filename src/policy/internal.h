@@ -74,7 +74,11 @@ int command_find_for_job(struct policy *policy, const char *loader, string_list 
 
 int inputs_choose(struct policy *policy, struct error *error);
 int network_choose(struct policy *policy, struct error *error);
-void terminal_choose(struct policy *policy);
+void terminal_choose_colour(struct policy *policy);
+/* After the standard input is chosen. */
+int terminal_choose_interactive(struct policy *policy, struct error *error);
+/* After the profile's variables. */
+void terminal_set_type(struct policy *policy);
 /* With a network rule, these add what Java, Node and pip need. The second takes a finished view, and leaves
  * one. */
 void clients_extend_variables(struct policy *policy);

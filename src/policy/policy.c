@@ -160,7 +160,7 @@ static void choose_environment(struct policy *policy, const char *home)
     for (size_t i = 0; i < LENGTH(own); i++)
         variable_set(policy, own[i][0], own[i][1], "system");
     home_choose(policy, home);
-    terminal_choose(policy);
+    terminal_choose_colour(policy);
     FOR_EACH (variable, policy->request->profile.env) {
         const char *place = variable->origin.place;
         variable_set(policy, variable->label,
@@ -168,6 +168,7 @@ static void choose_environment(struct policy *policy, const char *home)
                                                             : placeholders_expand(policy, variable->value),
                      place);
     }
+    terminal_set_type(policy);
     clients_extend_variables(policy);
     if (policy->request->stands_by)
         add_loader(policy, &policy->request->profile.loader);
@@ -298,8 +299,8 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
         return -1;
     policy->spec.stdin_kind = choose_stdin(policy);
     generated_files_add(policy);
-    if (work_tree_choose(policy, error) < 0 || inputs_choose(policy, error) < 0 ||
-        (!request->is_build && network_choose(policy, error) < 0) ||
+    if (terminal_choose_interactive(policy, error) < 0 || work_tree_choose(policy, error) < 0 ||
+        inputs_choose(policy, error) < 0 || (!request->is_build && network_choose(policy, error) < 0) ||
         view_add_profile_mounts(policy, error) < 0)
         return -1;
     place_work_tree(policy);
@@ -330,6 +331,8 @@ int policy_make_for_live_step(struct policy *policy, const struct request *reque
                                   !isolation_has_engine((enum isolation)request->profile.isolation.value)};
     if (work_tree_choose(policy, error) < 0 || inputs_choose(policy, error) < 0)
         return -1;
+    if (request->profile.session.live.value && terminal_choose_interactive(policy, error) < 0)
+        return -1;
     policy->spec.workspace.new_inputs = INPUTS_NEW;
     PUSH(policy->spec.argv,
          request->kind == JOB_COMMAND ? policy->command : request->profile.interpreter.value);
@@ -357,6 +360,9 @@ int policy_make_for_parallel_step(struct policy *policy, const struct request *r
     spec->cpu_count = (unsigned)((spec->limits.millicpus + 999) / 1000);
     spec->shares_streams = streams_can_share(request);
     spec->stdin_kind = choose_stdin(policy);
+    if (terminal_choose_interactive(policy, error) < 0)
+        return -1;
+    terminal_set_type(policy);
     job->folder = start_folder(spec);
     job->search_path = request->search_path;
 

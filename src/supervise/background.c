@@ -9,7 +9,7 @@
 
 void supervisor_keep_streams(struct supervisor *supervisor)
 {
-    for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
+    for (size_t i = 0; i < STREAM_RELAYS; i++)
         supervisor->relays[i].from = supervisor->step_streams[i];
 }
 
@@ -25,7 +25,7 @@ void supervisor_read_background(struct supervisor *supervisor, int pipes[2])
 {
     if (pipes[0] >= 0 && supervisor->background < 0)
         supervisor->background = epoll_create1(EPOLL_CLOEXEC);
-    for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
+    for (size_t i = 0; i < STREAM_RELAYS; i++)
         watch(supervisor, EPOLL_CTL_ADD, take_fd(&pipes[i]), i);
 }
 

@@ -61,6 +61,9 @@ void on_event(struct supervisor *supervisor, struct event event)
     case EVENT_TIMED_OUT:
         time_out(supervisor);
         break;
+    case EVENT_STOPPED:
+        interactive_on_stop(supervisor);
+        break;
     case EVENT_MAIN_ENDED:
         on_main_ended(supervisor);
         break;
@@ -83,6 +86,7 @@ void conclude_job(struct supervisor *supervisor)
 {
     struct result *result = supervisor->result;
     int status = supervisor->last.wait_status;
+    interactive_finish(supervisor);
     result->cpu_ms = limiter_cpu_ms(supervisor->limiter);
     result->peak_memory = supervisor->limiter->peak_memory;
     result->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;

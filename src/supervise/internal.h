@@ -1,6 +1,7 @@
 /* The state of the supervisor's loop, shared by supervisor.c, stop.c and events.c. */
 #pragma once
 
+#include "supervise/caller_terminal.h"
 #include "supervise/leftovers.h"
 #include "supervise/output_relay.h"
 #include "supervise/seccomp_notify.h"
@@ -13,6 +14,19 @@
 #define MARKER_TIMEOUT (500 * MILLISECOND)
 
 enum phase { RUNNING, INTERRUPTED, KILLED, DEAD };
+
+/* The relays of stdout and stderr come first. */
+enum { STREAM_RELAYS = 2, TERMINAL_RELAY = STREAM_RELAYS, RELAYS };
+
+enum interactive_slot { KEYS, TYPED, RESIZES, INTERACTIVE_SLOTS };
+
+struct interactive {
+    struct caller_terminal *caller; /* NULL unless the job is interactive */
+    int master;                     /* our end of the job's terminal */
+    int resizes;
+    struct buffer typed; /* what the job's terminal has yet to take */
+    bool has_hung_up;
+};
 
 struct supervisor {
     struct backend *backend;
@@ -37,7 +51,8 @@ struct supervisor {
     struct init_report last;
 
     uint64_t stream_allowance;
-    struct relay relays[2];
+    struct relay relays[RELAYS];
+    struct interactive interactive;
     struct stdin_relay stdin_relay;
     struct seccomp_notify notify;
     struct leftovers leftovers;
@@ -50,6 +65,16 @@ void on_relay(struct supervisor *supervisor, struct relay *relay);
 
 /* background.c */
 void on_background(struct supervisor *supervisor);
+
+/* interactive.c */
+void interactive_start(struct supervisor *supervisor);
+/* Returns when to wake. */
+nanoseconds interactive_prepare(const struct supervisor *supervisor, struct pollfd slots[INTERACTIVE_SLOTS]);
+void interactive_dispatch(struct supervisor *supervisor, const struct pollfd slots[INTERACTIVE_SLOTS]);
+/* Returns once sbxrun is continued. */
+void interactive_suspend(struct supervisor *supervisor, bool is_by_key);
+void interactive_on_stop(struct supervisor *supervisor);
+void interactive_finish(struct supervisor *supervisor);
 
 /* stop.c */
 void signal_job(const struct supervisor *supervisor, enum init_command command);

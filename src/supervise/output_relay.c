@@ -53,7 +53,9 @@ static size_t write_some(struct relay *relay, const char *bytes, size_t length)
 void output_relay_add(struct relay *relay, const char *bytes, size_t length)
 {
     capture_add(relay->capture, bytes, length);
-    if (relay->to_terminal) {
+    if (relay->to_terminal && relay->screen) {
+        screen_filter_add(relay->screen, bytes, length, &relay->pending);
+    } else if (relay->to_terminal) {
         terminal_filter_add(&relay->filter, bytes, length, &relay->pending);
     } else if (relay->to >= 0 && length) {
         size_t done = write_some(relay, bytes, length);

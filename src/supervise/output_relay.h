@@ -3,6 +3,7 @@
 
 #include "supervise/end_marker.h"
 #include "util/capture.h"
+#include "util/screen_filter.h"
 #include "util/terminal_filter.h"
 
 #include <poll.h>
@@ -14,6 +15,7 @@ struct relay {
     struct capture *capture;
     struct end_marker *marker; /* at which the relay ends; or NULL */
     struct terminal_filter filter;
+    struct screen_filter *screen; /* in place of `filter`, for an interactive job's terminal; or NULL */
     struct buffer pending;
     int failure; /* an errno */
 };

@@ -55,7 +55,7 @@ static bool has_controlling_terminal(pid_t thread)
 void notify_check_terminal(struct seccomp_notify *notify, pid_t thread)
 {
     uint64_t signals = SIGNAL_BIT(SIGHUP) | SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGQUIT) | SIGNAL_BIT(SIGTSTP) |
-                       SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
+                       SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU) | SIGNAL_BIT(SIGWINCH);
     if (has_controlling_terminal(thread) && !process_status_field(thread, "\nTracerPid:", 10) &&
         process_status_field(thread, "\nSigCgt:", 16) & signals)
         restarter_trace(&notify->restarter, thread);

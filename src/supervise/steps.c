@@ -26,14 +26,14 @@ bool supervisor_watch(struct supervisor *supervisor, int fd, nanoseconds until)
 
 void supervisor_detach_streams(struct supervisor *supervisor, int streams[2])
 {
-    for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
+    for (size_t i = 0; i < STREAM_RELAYS; i++)
         streams[i] = supervisor->step_streams[i] = take_fd(&supervisor->relays[i].from);
 }
 
 void supervisor_attach_streams(struct supervisor *supervisor, const int streams[2],
                                struct end_marker markers[2])
 {
-    for (size_t i = 0; i < LENGTH(supervisor->relays); i++) {
+    for (size_t i = 0; i < STREAM_RELAYS; i++) {
         supervisor->relays[i].from = streams[i];
         supervisor->relays[i].marker = &markers[i];
     }
@@ -87,7 +87,7 @@ void supervisor_end_step(struct supervisor *supervisor)
     supervisor->stream_allowance = supervisor->limits->stream;
     limiter->peak_memory = excess(limiter->last_memory, limiter->engine_memory);
     limiter->is_between_steps = true;
-    for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
+    for (size_t i = 0; i < STREAM_RELAYS; i++)
         supervisor->relays[i].from = supervisor->step_streams[i];
 }
 

@@ -136,7 +136,9 @@ void cancel_job(struct supervisor *supervisor, int signal)
 
 void on_signal(struct supervisor *supervisor, int signal)
 {
-    if (signal == SIGTSTP) {
+    if (signal == SIGTSTP && supervisor->interactive.caller) {
+        interactive_suspend(supervisor, false);
+    } else if (signal == SIGTSTP) {
         /* Ctrl-Z: the job must not run on with nobody watching. */
         signal_job(supervisor, COMMAND_PAUSE);
         raise(SIGSTOP);
@@ -180,8 +182,9 @@ void on_main_ended(struct supervisor *supervisor)
 
 void look_at_leftovers(struct supervisor *supervisor)
 {
-    bool are_held_up =
-        supervisor->paused || supervisor->relays[0].pending.length || supervisor->relays[1].pending.length;
+    bool are_held_up = supervisor->paused;
+    for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
+        are_held_up |= supervisor->relays[i].pending.length > 0;
     if (leftovers_may_go_on(&supervisor->leftovers, are_held_up))
         return;
     supervisor->gave_up_on_leftovers = !supervisor->has_verdict;

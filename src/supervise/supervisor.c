@@ -23,8 +23,9 @@ enum slot {
     LOOKUPS,
     INPUT,
     BACKGROUND,
-    FIRST_RELAY,
-    SLOTS = FIRST_RELAY + 2
+    FIRST_INTERACTIVE,
+    FIRST_RELAY = FIRST_INTERACTIVE + INTERACTIVE_SLOTS,
+    SLOTS = FIRST_RELAY + RELAYS
 };
 
 /* A live step's stream is not closed when its reader goes, so an interrupt stands in for SIGPIPE. */
@@ -87,6 +88,8 @@ static nanoseconds prepare(struct supervisor *supervisor, struct pollfd *slots)
         (struct pollfd){alive && !supervisor->listener_closed ? monitors[MONITOR_LISTENER] : -1, POLLIN, 0};
     slots[LOOKUPS] = (struct pollfd){alive ? monitors[MONITOR_RESOLVER] : -1, POLLIN, 0};
     slots[BACKGROUND] = (struct pollfd){alive ? supervisor->background : -1, POLLIN, 0};
+    nanoseconds for_terminal = interactive_prepare(supervisor, &slots[FIRST_INTERACTIVE]);
+    wake = MIN(wake, for_terminal);
     slots[INPUT] = stdin_relay_pollfd(&supervisor->stdin_relay);
     for (size_t i = 0; i < LENGTH(supervisor->relays); i++) {
         slots[FIRST_RELAY + i] = output_relay_pollfd(&supervisor->relays[i]);
@@ -126,6 +129,7 @@ static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
         notify_handle_dns_query(&supervisor->notify);
     if (slots[INPUT].revents || clock_now() >= supervisor->stdin_relay.retry_at)
         on_input(supervisor);
+    interactive_dispatch(supervisor, &slots[FIRST_INTERACTIVE]);
     if (slots[BACKGROUND].revents)
         on_background(supervisor);
     struct backend *backend = supervisor->backend;
@@ -134,7 +138,7 @@ static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
         on_event(supervisor, backend->ops->next_event(backend));
     for (size_t i = 0; i < LENGTH(supervisor->relays); i++) {
         struct relay *relay = &supervisor->relays[i];
-        if (slots[FIRST_RELAY + i].revents ||
+        if ((slots[FIRST_RELAY + i].revents && output_relay_pollfd(relay).fd >= 0) ||
             (supervisor->phase == DEAD && relay->from >= 0 && !relay->pending.length))
             on_relay(supervisor, relay);
     }
@@ -173,6 +177,7 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
                        backend->caller->captures ? -1 : STDOUT_FILENO, &result->out);
     output_relay_start(&supervisor->relays[1], take_fd(&sandbox->stderr_pipe),
                        backend->caller->captures ? -1 : STDERR_FILENO, &result->err);
+    output_relay_start(&supervisor->relays[TERMINAL_RELAY], -1, -1, &result->out);
     for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
         supervisor->relays[i].filter.drops_redrawing = has_terminal(&backend->spec->terminal);
     static const struct job_spec unlimited;
@@ -202,13 +207,20 @@ void supervisor_watch_guard(struct supervisor *supervisor, int guard)
     supervisor->guard = guard;
 }
 
+static bool is_relaying(const struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < LENGTH(supervisor->relays); i++)
+        if (output_relay_pollfd(&supervisor->relays[i]).fd >= 0)
+            return true;
+    return false;
+}
+
 bool supervisor_loop(struct supervisor *supervisor, int awaited)
 {
-    while (supervisor->phase != DEAD || output_relay_pollfd(&supervisor->relays[0]).fd >= 0 ||
-           output_relay_pollfd(&supervisor->relays[1]).fd >= 0) {
+    while (supervisor->phase != DEAD || is_relaying(supervisor)) {
         struct pollfd slots[SLOTS] = {[AWAITED] = {supervisor->phase == RUNNING ? awaited : -1, POLLIN, 0}};
-        nanoseconds wake =
-            MIN(prepare(supervisor, slots), supervisor->phase == RUNNING ? supervisor->wake_at : NEVER);
+        nanoseconds wake = prepare(supervisor, slots);
+        wake = MIN(wake, supervisor->phase == RUNNING ? supervisor->wake_at : NEVER);
         struct timespec left = time_until(wake);
         if (ppoll(slots, SLOTS, wake == NEVER ? NULL : &left, NULL) < 0 && errno != EINTR) {
             set_verdict(supervisor, STATUS_ERROR, arena_format("cannot watch the job: %s", strerror(errno)));
@@ -271,5 +283,7 @@ void supervisor_run_job(struct supervisor *supervisor)
     if (supervisor->backend->spec->stdin_kind == STDIN_PIPE && sandbox->stdin_pipe[1] >= 0)
         stdin_relay_start(&supervisor->stdin_relay, supervisor->caller,
                           (int[]){take_fd(&sandbox->stdin_pipe[0]), take_fd(&sandbox->stdin_pipe[1])});
+    if (supervisor->backend->spec->terminal.is_interactive)
+        interactive_start(supervisor);
     supervisor_loop(supervisor, -1);
 }

@@ -11,7 +11,7 @@
 
 struct joined {
     int orders;
-    int pipes[2]; /* those that background processes still hold */
+    int pipes[3]; /* those that background processes still hold */
     size_t pipe_count;
 };
 
@@ -58,7 +58,7 @@ int joined_start(struct backend *backend, int orders, struct error *error)
     backend->event_fd = -1;
     backend->wake_at = NEVER;
     sandbox_clear(sandbox, backend->spec, &backend->resources, &setup);
-    scoped_fd file = job_order_write(backend->job);
+    scoped_fd file = job_order_write(backend->job, &backend->spec->terminal);
     bool is_sent = file >= 0 && sandbox_open_channels(sandbox, &setup) >= 0 &&
                    send_with_fds(orders, &(char){ORDER_START_JOB}, 1,
                                  (int[]){[ORDER_CONTROL] = setup.control,
@@ -70,5 +70,7 @@ int joined_start(struct backend *backend, int orders, struct error *error)
     if (!is_sent)
         (void)fail_errno(error, "cannot send the job to the session's sandbox");
     setup_close_channels(&setup);
-    return is_sent ? control_receive(sandbox->control, INIT_READY, &sandbox->pidfd, 1, error) : -1;
+    if (!is_sent || sandbox_receive_terminals(sandbox, error) < 0)
+        return -1;
+    return control_receive(sandbox->control, INIT_READY, &sandbox->pidfd, 1, error);
 }

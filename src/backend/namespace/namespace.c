@@ -55,6 +55,8 @@ struct event namespace_next_event(struct backend *backend)
         return (struct event){0};
     if (got != sizeof report)
         return backend_abandon(backend);
+    if (report.event == INIT_JOB_STOPPED)
+        return (struct event){.kind = EVENT_STOPPED};
     if (report.event == INIT_MAIN_ENDED)
         return (struct event){.kind = EVENT_MAIN_ENDED};
     if (report.event == INIT_JOB_ENDED)

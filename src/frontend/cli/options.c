@@ -38,6 +38,8 @@ struct option_entry {
 static const struct option_entry table[] = {
     {'c', NULL, "CODE", "run CODE; needs -p", TEXT(code), .modes = ONE_RUN, .heading = "What to run"},
     {'x', NULL, NULL, "run a command", FLAG(is_command), .modes = ONE_RUN},
+    {'T', "terminal", NULL, "give the job an interactive terminal", KEY("run.terminal=yes"),
+     .modes = ONE_RUN},
     {'p', "profile", "NAME|PATH", "language and limits; default: by FILE's suffix", LIST(profiles)},
     {'t', "timeout", "TIME", "the time limit, as in 30s", KEY("limits.timeout=")},
     {'m', "memory", "SIZE", "the memory limit, as in 1G", KEY("limits.memory=")},

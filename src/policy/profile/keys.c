@@ -32,6 +32,7 @@ const struct key keys[] = {
      .choices = {"namespace", "gvisor", "microvm", "landlock", "auto"}},
     {KEY("run", "settings", KEY_CHOICE, settings), .choices = {"auto", "always", "never"}},
     {KEY("run", "colour", KEY_CHOICE, colour), .in_step = STEP_SETS, .choices = {"no", "auto"}},
+    {KEY("run", "terminal", KEY_CHOICE, terminal), .in_step = STEP_SETS, .choices = {"no", "auto", "yes"}},
     {KEY("run", "debug", KEY_CHOICE, debug), .choices = {"no", "yes"}},
     {KEY("run", "kernel", KEY_PATH, kernel)},
     {KEY("run", "preload", KEY_LIST, preload), .check = check_plain},

@@ -28,6 +28,8 @@ static inline bool is_built_in(enum origin_kind kind)
     return kind == ORIGIN_BUILT_IN || kind == ORIGIN_BUILT_IN_BASE;
 }
 
+enum { TERMINAL_NO, TERMINAL_AUTO, TERMINAL_YES };
+
 struct number_setting {
     uint64_t value;
     struct origin origin;
@@ -102,7 +104,7 @@ struct profile {
     enum origin_kind source_kind;
     string_list files; /* the absolute paths of its own file and those that it extends, links unresolved */
     struct text_setting extends, description, interpreter, build, loader, fork_loader, step_loader, kernel;
-    struct number_setting isolation, settings, colour, debug, display, buffered, warm;
+    struct number_setting isolation, settings, colour, terminal, debug, display, buffered, warm;
     list_setting suffixes, preload, tools, pass_env;
     struct limit_settings limits;
     list_setting read_only, optional, layers, hide, show, env, file_lines;
