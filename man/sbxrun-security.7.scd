@@ -153,7 +153,8 @@ Allowed hosts
 	permits. If the host is a front end for many sites, such as a CDN, the job can ask it for another site within a TLS tunnel.
 
 	A credential's *allow* does not see a method that is named in a request's body.
-	A secret that a server echoes encoded, compressed or in parts is not replaced by asterisks.
+	A secret that a server echoes encoded, compressed or in parts is not replaced by asterisks. Bytes that may start a secret
+	wait for the next ones, so a job can test guesses if an allowed request makes the server end a write with the job's text.
 
 Output
 	A file's detected type does not show that it is safe to open. A signature covers only the first bytes, and a CSV file can

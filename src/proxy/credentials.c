@@ -45,13 +45,11 @@ int credentials_choose(struct connection *connection, const struct http_request 
     struct bytes path = {buffer_text(target), (size_t)(query - buffer_text(target))};
     bool is_clear = is_narrow && request_path_normalise(path.data, path.length, &normal, &why) == 0 &&
                     request_check_overrides(&request->head, query, &why) == 0;
-    for (size_t i = 0; i < proxy->network->credentials.count; i++) {
-        const struct credential *credential = &proxy->network->credentials.items[i];
+    FOR_EACH (credential, proxy->network->credentials)
         if (is_for_target(connection, credential) &&
             allows(credential, request->method, is_clear ? normal.data : NULL))
             buffer_format(headers, "%s: %s%s\r\n", credential->header, credential->prefix,
-                          proxy->secrets.items[i]);
-    }
+                          proxy->secrets.items[credential - proxy->network->credentials.items]);
     if (!headers->length)
         return refuse(connection, request->method,
                       is_clear ? (struct bytes){normal.data, normal.length} : path, why.text);

@@ -107,7 +107,7 @@ int request_rule_parse(const char *text, struct buffer *out, struct error *error
         return fail(error, "the only wildcards are * and **, and the query is not compared; remove the rest");
     if (request_path_normalise(path, strlen(path), &glob, error) < 0)
         return fail_within(error, "no request could match it");
-    for (const char *stars = glob.data; (stars = strstr(stars, "**")); stars++)
+    for (const char *stars = buffer_text(&glob); (stars = strstr(stars, "**")); stars++)
         if (!is_any_segments(stars - 1))
             return fail(error, "** must be a whole part of the path, as in /repos/**");
     buffer_format(out, "%.*s %s", (int)method, text, glob.data);
