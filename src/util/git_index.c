@@ -1,3 +1,4 @@
+/* The bytes are untrusted. Where git is lenient this is too, so that it sees each name that git would. */
 #include "util/git_index.h"
 
 #include <arpa/inet.h>

@@ -2,6 +2,7 @@
 #include "fuzz.h"
 
 #include "output/undo/internal.h"
+#include "util/git_index.h"
 
 #include <assert.h>
 
@@ -31,6 +32,7 @@ void fuzz_undo(char *text, size_t length)
                12);
     buffer_add(&index, text, length);
     git_index_parse((struct bytes){index.data, index.length}, &(struct digest){""}, &paths);
+    index_stays_in_tree((struct bytes){index.data, index.length}, 20);
     free(paths.items);
 }
 
