@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 _sbxrun() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} choices
-    local options='-c -x -p --profile -t --timeout -m --memory -s --set -e --env --tool --isolation -i --input -a --input-args -C
+    local options='-c -x -p --profile -t --timeout -m --memory -s --set -e --env --allow --tool --isolation -i --input -a --input-args -C
         --workdir -w --in-place --staged --with -o --output --overwrite --json --result --log -q --quiet --batch --unordered -j --jobs
         --diff --apply --collect --undo --history --forget
         --mcp --warm --open --live --session --close --list-sessions --explain --list-profiles --doctor --selftest -h --help -V --version'

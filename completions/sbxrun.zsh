@@ -29,6 +29,7 @@ _arguments -s -S -A '-*' \
     {-m+,--memory=}'[the memory limit, as in 1G]:size: ' \
     \*{-s+,--set=}'[override a profile key, or add to a list]:section.key=value:_sbxrun_keys' \
     \*{-e+,--env=}'[give the job a variable]:name=value: ' \
+    \*--allow='[let the job reach a host]:host and port:' \
     \*--tool='[also bring the installation of a program]:program:_command_names -e' \
     --isolation='[what the job runs in]:isolation:(namespace landlock auto gvisor microvm)' \
     \*{-i+,--input=}'[give the job a file or folder, read-only]:path:_files' \

@@ -90,6 +90,10 @@ unchanged. Long options cannot be abbreviated. A value that looks like an option
 	uses the weaker *landlock* on a host that refuses them. *gvisor* and *microvm* give the job a kernel of its own.
 	See *sbxrun-isolation*(7).
 
+*--allow* _HOST_:_PORT_
+	Let the job reach that host, with any TCP client. It adds to *network.allow*. With '\*:443', any public host is allowed,
+	and *network* in the result lists those that were used.
+
 *--tool* _NAME_
 	Puts the caller's program _NAME_ on the job's PATH, with its installation and its download cache (*run.tools*).
 	This is for programs outside _/usr_. *auto* does so for everything on the caller's PATH, as the profiles *sh* and

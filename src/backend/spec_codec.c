@@ -30,7 +30,12 @@ static void exclusion(const struct codec *codec, struct exclusion *file)
 
 static void network_rule(const struct codec *codec, struct network_rule *rule)
 {
-    PLAIN(rule->endpoint), PLAIN(rule->is_internal);
+    PLAIN(rule->endpoint), PLAIN(rule->is_internal), PLAIN(rule->inside);
+}
+
+static void listener(const struct codec *codec, struct tcp_address *one)
+{
+    PLAIN(one->address), PLAIN(one->port);
 }
 
 static void credential(const struct codec *codec, struct credential *one)
@@ -79,6 +84,8 @@ static void network(const struct codec *codec, struct network_spec *part)
     LIST(part->rules, network_rule);
     LIST(part->credentials, credential);
     LIST(part->proxy_view, view_entry);
+    LIST(part->listeners, listener);
+    PLAIN(part->has_link);
 }
 
 static void output(const struct codec *codec, struct output_spec *part)

@@ -28,10 +28,5 @@ int proxy_finish_confinement(const struct setup *setup)
     forget_caller("sbxrun proxy");
     must(filter_load(FILTER_PROXY, false), "load the system call filter");
     setup_report(&(struct init_report){.event = INIT_READY}, NULL, 0);
-
-    /* A supervisor that died before the death signal was set shows here, as the end of the socket. */
-    int listener;
-    if (receive_with_fds(setup->control, &(char){0}, 1, &listener, 1) != 1)
-        _exit(EXIT_OWN_FAILURE);
-    return listener;
+    return setup->control;
 }

@@ -71,10 +71,8 @@ static void build_root(void *context)
     network_enter(walls->monitors[MONITOR_RESOLVER]);
     if (spec->bounds_kernel_memory)
         network_bound_buffers(root.folder);
-    if (spec->network.has_proxy) {
-        scoped_fd listener = must(proxy_port_listen(), "listen on the proxy's port");
-        setup_report(&(struct init_report){.event = INIT_LISTENS}, &listener, 1);
-    }
+    if (spec->network.has_proxy)
+        network_listen_for_proxy(spec, walls->monitors[MONITOR_RESOLVER], root.folder);
     if (!spec->has_writable_proc)
         root_seal_proc(&root);
     root_enter(&root);

@@ -120,7 +120,7 @@ _Noreturn void init_main(struct setup *setup);
 /* The same for a session: it makes the file systems, lends them to each step, and never runs a job. */
 _Noreturn void session_mounts_main(struct setup *setup);
 
-/* Runs in the proxy: confines it to the spec's view, and returns the socket that it is to listen on. */
+/* Runs in the proxy: confines it to the spec's view, and returns the socket on which its listeners come. */
 int confine_proxy(struct setup *setup);
 
 /* For a job that starts now. The supervisor enforces the deadline. The sandbox's first process kills the job
@@ -139,8 +139,9 @@ int resource_cap(int resource, rlim_t most);
 int resources_reset_soft(const struct limits *limits, pid_t job);
 /* Returns the end that a job writes to, and sets `*reader`, which does not block. */
 int terminal_open(const struct terminal_spec *terminal, int *reader);
-int proxy_port_listen(void);
-int proxy_port_connect(void);
+int proxy_ports_listen(const struct network_spec *network, bool beyond_link,
+                       int (*deliver)(int listener, int to), int to);
+int proxy_port_connect(const struct tcp_address *at);
 
 /* Tells PID 1 which bytes to wipe, because /proc/1/cmdline would show them to the job. */
 void remember_command_line(int argc, char **argv);

@@ -69,6 +69,10 @@ int network_create(void);
 /* Moves this thread to that socket's namespace. */
 void network_enter(int resolver);
 void network_bound_buffers(int root);
+/* Reports each listener with INIT_LISTENS, and then that event with none. */
+void network_listen_for_proxy(const struct spec *spec, int resolver, int root);
+/* Leaves this thread at the proxy's end of the link. After a failure too, it has to go back. */
+bool proxy_link_enter(const struct network_spec *network);
 
 void privileges_become_job_user(const struct identity *identity);
 void privileges_drop(void);

@@ -142,13 +142,21 @@ int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struc
     return control_receive(sandbox->control, INIT_HAS_STORAGE, sandbox->storage, STORAGE_FDS, error);
 }
 
-/* We keep no copy of the listener, so that the port closes if the proxy dies. */
-static int pass_listener(const struct sandbox *sandbox, int proxy, struct error *error)
+/* We keep no copy of a listener, so that its port closes if the proxy dies. A message with none is the last.
+ */
+static int pass_listeners(struct sandbox *sandbox, int proxy, struct error *error)
 {
-    scoped_fd listener = -1;
-    if (control_receive(sandbox->control, INIT_LISTENS, &listener, 1, error) < 0)
-        return -1;
-    return send_with_fds(proxy, "", 1, &listener, 1) < 0 ? fail_errno(error, "cannot reach the proxy") : 0;
+    for (;;) {
+        scoped_fd listener = -1;
+        if (control_receive(sandbox->control, INIT_LISTENS, &listener, 1, error) < 0)
+            return -1;
+        if (send_with_fds(proxy, "", 1, &listener, listener >= 0) < 0)
+            return fail_errno(error, "cannot reach the proxy");
+        if (listener < 0)
+            return 0;
+        struct tcp_address at = socket_own_address(listener);
+        sandbox->has_link |= at.port && !address_is_loopback(&at.address);
+    }
 }
 
 static int receive_terminal(const struct sandbox *sandbox, int *stream, struct error *error)
@@ -170,7 +178,7 @@ int sandbox_receive_terminals(struct sandbox *sandbox, struct error *error)
 int sandbox_launch(struct sandbox *sandbox, int proxy, struct error *error)
 {
     if (control_send(sandbox->control, COMMAND_FILES_READY, error) < 0 ||
-        (sandbox->spec->network.has_proxy && pass_listener(sandbox, proxy, error) < 0))
+        (sandbox->spec->network.has_proxy && pass_listeners(sandbox, proxy, error) < 0))
         return -1;
     if (sandbox_receive_terminals(sandbox, error) < 0)
         return -1;

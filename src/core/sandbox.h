@@ -20,6 +20,7 @@ struct sandbox {
     int stdin_pipe[2];
     int stdout_pipe, stderr_pipe; /* stderr_pipe is -1 when the two streams share one */
     int terminal;                 /* the other end of an interactive job's */
+    bool has_link;                /* to the proxy: the spec asks for it, and the kernel made it */
     int channel;                  /* to the job's CHANNEL_FD, if it has one */
     int fork_fds[FORK_REPLY];     /* what a forked job should have, to check it against */
 };
@@ -35,7 +36,7 @@ int sandbox_receive_terminals(struct sandbox *sandbox, struct error *error);
 int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struct resources *resources,
                    struct error *error);
 
-/* Puts up the last walls and starts the job. `proxy` is sent the socket that it is to listen on. */
+/* Puts up the last walls and starts the job. `proxy` is sent the sockets that it is to listen on. */
 int sandbox_launch(struct sandbox *sandbox, int proxy, struct error *error);
 
 /* On return no process of the sandbox is left. */

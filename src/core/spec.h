@@ -219,6 +219,7 @@ struct workspace_spec {
 struct network_rule {
     struct endpoint endpoint;
     bool is_internal;
+    struct in6_addr inside; /* the host's address in the sandbox; "::" if it has none, or is a wildcard */
 };
 
 /* What the job has in place of a secret. */
@@ -243,6 +244,9 @@ struct network_spec {
     uint64_t max_bytes, max_requests;
     uint64_t used_bytes, used_requests; /* by a session's earlier steps */
     view proxy_view;
+    /* Where the proxy accepts. The first is for HTTP. One at "::" takes any address, beyond the link. */
+    ARRAY(struct tcp_address) listeners;
+    bool has_link; /* see proxy_link.c */
 };
 
 /* The output contract, and what the caller wants of the files. */

@@ -17,7 +17,7 @@ static const struct {
 
     {"/etc/hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.1.1 " SANDBOX_NAME "\n"},
     {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
-    /* The supervisor listens here, to report the name and refuse it. */
+    /* The supervisor listens here. It answers only for allowed hosts. */
     {"/etc/resolv.conf", "nameserver " RESOLVER_ADDRESS "\noptions attempts:1 timeout:1\n"},
 };
 
@@ -177,6 +177,17 @@ void generated_files_set_home(struct policy *policy, const char *home)
     for (size_t i = 0; i < policy->fixed_entries; i++)
         if (same(policy->spec.view.items[i].target, "/etc/passwd"))
             policy->spec.view.items[i].source = passwd_text(&policy->spec, home);
+}
+
+void generated_files_add_host(struct policy *policy, const struct in6_addr *address, const char *name)
+{
+    const uint8_t *v4 = address->s6_addr + 12;
+    for (size_t i = 0; i < policy->fixed_entries; i++) {
+        struct view_entry *entry = &policy->spec.view.items[i];
+        if (same(entry->target, "/etc/hosts"))
+            entry->source =
+                arena_format("%s%u.%u.%u.%u %s\n", entry->source, v4[0], v4[1], v4[2], v4[3], name);
+    }
 }
 
 void generated_files_add(struct policy *policy)

@@ -114,6 +114,7 @@ int view_finish(struct policy *policy, struct error *error);
 int settings_add(struct policy *policy, struct error *error);
 
 void generated_files_add(struct policy *policy);
+void generated_files_add_host(struct policy *policy, const struct in6_addr *address, const char *name);
 void generated_files_set_home(struct policy *policy, const char *home);
 void generated_files_add_hardware(struct policy *policy);
 

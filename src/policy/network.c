@@ -1,6 +1,7 @@
 /* The proxy's rules, and what the job needs in order to find and trust the proxy. */
 #include "policy/internal.h"
 
+#include "core/host_addresses.h"
 #include "policy/profile/values.h"
 #include "util/buffer.h"
 #include "util/fd.h"
@@ -141,15 +142,70 @@ static int add_authorities(struct policy *policy, struct error *error)
     return 0;
 }
 
+static bool is_direct(const struct network_spec *network, const struct network_rule *rule)
+{
+    return rule->endpoint.is_wildcard ? network->has_link : !IN6_IS_ADDR_UNSPECIFIED(&rule->inside);
+}
+
+static void add_listener(struct network_spec *network, struct in6_addr address, uint16_t port)
+{
+    struct tcp_address wanted = {address, port};
+    FOR_EACH (known, network->listeners)
+        if (tcp_address_equals(known, &wanted))
+            return;
+    PUSH(network->listeners, wanted);
+}
+
+/* Without a link to the proxy, a name gets an address of the loopback, and other hosts get none. */
+static struct in6_addr address_inside(const struct network_spec *network, const struct endpoint *host,
+                                      bool can_link)
+{
+    if (host->is_address)
+        return can_link || address_is_loopback(&host->address) ? host->address : in6addr_any;
+    if (host->is_wildcard)
+        return in6addr_any;
+    if (same(host->host, "localhost") || same(host->host, SANDBOX_NAME))
+        return host_address_in(same(host->host, "localhost") ? "127.0.0.1" : "127.0.1.1", 0);
+    size_t first = 0;
+    while (network->rules.items[first].endpoint.is_wildcard ||
+           !same(network->rules.items[first].endpoint.host, host->host))
+        first++;
+    return host_address_in(can_link ? EXACT_NAME_ADDRESSES : "127.83.0.0", first + 1);
+}
+
+/* Lets a client reach each host without knowing of the proxy. */
+static void add_listeners(struct policy *policy)
+{
+    struct network_spec *network = &policy->spec.network;
+    bool can_link = policy->request->profile.isolation.value == ISOLATION_NAMESPACE;
+    add_listener(network, host_address_in("127.0.0.1", 0), PROXY_PORT);
+    FOR_EACH (rule, network->rules) {
+        const struct endpoint *host = &rule->endpoint;
+        rule->inside = address_inside(network, host, can_link);
+        if (address_is_loopback(&rule->inside) && host->port == PROXY_PORT)
+            rule->inside = in6addr_any;
+        else if (address_is_loopback(&rule->inside))
+            add_listener(network, rule->inside, host->port);
+        else if (can_link)
+            add_listener(network, in6addr_any, host->port), network->has_link = true;
+        if (host->is_address || !address_is_loopback(&rule->inside))
+            continue;
+        if (same(host->host, "localhost"))
+            add_listener(network, in6addr_loopback, host->port);
+        else
+            generated_files_add_host(policy, &rule->inside, host->host);
+    }
+}
+
 static const char *own_loopback_names(const struct network_spec *network)
 {
     static const char *const names[] = {"localhost", "127.0.0.1", "::1", SANDBOX_NAME};
     scoped_buffer list = {0};
     for (size_t i = 0; i < LENGTH(names); i++) {
-        bool is_hosts = false;
+        bool needs_proxy = false;
         FOR_EACH (rule, network->rules)
-            is_hosts |= same(rule->endpoint.host, names[i]);
-        if (!is_hosts)
+            needs_proxy |= same(rule->endpoint.host, names[i]) && !is_direct(network, rule);
+        if (!needs_proxy)
             buffer_format(&list, "%s%s", list.length ? "," : "", names[i]);
     }
     return arena_string(buffer_text(&list));
@@ -165,7 +221,9 @@ static void add_variables(struct policy *policy)
         variable_set(policy, proxies[i], arena_format("http://127.0.0.1:%d", PROXY_PORT), "network");
     variable_set(policy, "no_proxy", own_loopback_names(&policy->spec.network), "network");
     variable_set(policy, "NO_PROXY", own_loopback_names(&policy->spec.network), "network");
-    variable_set(policy, "NODE_USE_ENV_PROXY", "1", "network");
+    FOR_EACH (rule, policy->spec.network.rules)
+        if (!is_direct(&policy->spec.network, rule))
+            variable_set(policy, "NODE_USE_ENV_PROXY", "1", "network");
     /* The system's folders are read-only here, so pip installs in the job's home folder. */
     variable_set(policy, "PIP_BREAK_SYSTEM_PACKAGES", "1", "network");
     for (size_t i = 0; policy->spec.network.authorities && i < LENGTH(bundles); i++)
@@ -176,9 +234,10 @@ int network_choose(struct policy *policy, struct error *error)
 {
     const struct network_settings *settings = &policy->request->profile.network;
     FOR_EACH (setting, settings->allow_internal)
-        PUSH(policy->spec.network.rules, (struct network_rule){endpoint_of(setting->value), true});
+        PUSH(policy->spec.network.rules,
+             (struct network_rule){.endpoint = endpoint_of(setting->value), .is_internal = true});
     FOR_EACH (setting, settings->allow)
-        PUSH(policy->spec.network.rules, (struct network_rule){endpoint_of(setting->value), false});
+        PUSH(policy->spec.network.rules, (struct network_rule){.endpoint = endpoint_of(setting->value)});
     if (add_credentials(policy, error) < 0)
         return -1;
     if (!policy->spec.network.rules.count)
@@ -193,6 +252,7 @@ int network_choose(struct policy *policy, struct error *error)
         policy->spec.network.upstream = endpoint_of(settings->upstream.value);
     if (add_authorities(policy, error) < 0)
         return -1;
+    add_listeners(policy);
     add_variables(policy);
     return proxy_view_make(&policy->spec.network.proxy_view, error);
 }

@@ -6,8 +6,10 @@
 #include "util/text.h"
 
 #include <poll.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 
 #define DRAIN_TIMEOUT (5 * SECOND)
 
@@ -29,6 +31,9 @@ int connection_check_server_name(struct connection *connection, const char *name
 {
     struct endpoint named;
     const struct endpoint *target = &connection->target;
+    /* The job may use either of the loopback's usual names, whichever the rule has. */
+    if (connection->is_loopback && (!*name || same(name, "localhost")))
+        return 0;
     if (*name ? !strchr(name, ':') &&
                     endpoint_parse(name, strlen(name), target->port, &named, &connection->error) == 0 &&
                     endpoint_matches(target, &named)
@@ -156,6 +161,15 @@ static int intercept(struct connection *connection, const struct credential *cre
     return 0;
 }
 
+static int serve_tunnel(struct connection *connection)
+{
+    const struct credential *credential = credential_for(connection);
+    if (credential)
+        return intercept(connection, credential);
+    relay_tunnel(connection);
+    return 0;
+}
+
 static int serve_request(struct connection *connection)
 {
     scoped_buffer text = {0};
@@ -172,10 +186,41 @@ static int serve_request(struct connection *connection)
     }
     if (channel_write_text(&connection->job, "HTTP/1.1 200 Connection established\r\n\r\n") < 0)
         return -1;
-    if (credential)
-        return intercept(connection, credential);
-    relay_tunnel(connection);
-    return 0;
+    return serve_tunnel(connection);
+}
+
+/* Under Landlock, a listener is a Unix socket whose name ends with its position in the spec. */
+static struct tcp_address address_reached(const struct network_spec *network, int fd)
+{
+    struct sockaddr_un own = {0};
+    getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own - 1});
+    if (own.sun_family != AF_UNIX)
+        return tcp_address_of((struct sockaddr *)&own);
+    const char *number = strrchr(own.sun_path, '-');
+    size_t position = number ? strtoul(number + 1, NULL, 10) : 0;
+    return network->listeners.items[position < network->listeners.count ? position : 0];
+}
+
+/* The client may speak any protocol, so a reset is the only way to tell it of a failure. */
+static int serve_direct(struct connection *connection, const struct tcp_address *at)
+{
+    const struct proxy *proxy = connection->proxy;
+    struct endpoint *target = &connection->target;
+    connection->was_truncated = true;
+    if (host_at_address(proxy->network, proxy->names, at, target) < 0 || check_rules(connection) < 0)
+        return -1;
+    connection->is_loopback =
+        target->is_address ? address_is_loopback(&target->address) : same(target->host, "localhost");
+    if (connect_to_server(connection, true) < 0) {
+        scoped_buffer reason = {0};
+        buffer_format(&reason, BLOCKED_UNREACHED "%.160s", connection->error.text);
+        if (connection->status == BAD_GATEWAY)
+            stats_add_refusal(proxy->stats, target->text, reason.data);
+        return -1;
+    }
+    connection->was_truncated = false;
+    channel_set_timeout(&connection->job, IDLE_TIMEOUT_SECONDS);
+    return serve_tunnel(connection);
 }
 
 /* Clients show only the first line of a refused CONNECT, so the reason goes there too. */
@@ -216,9 +261,13 @@ static void finish_sending(struct connection *connection)
 void connection_serve(const struct proxy *proxy, int fd)
 {
     struct connection connection = {.proxy = proxy, .job.fd = fd, .server.fd = -1};
+    struct tcp_address at = address_reached(proxy->network, fd);
     int outcome;
-    while ((outcome = serve_request(&connection)) == 0 && has_next_request(&connection))
-        continue;
+    if (!tcp_address_equals(&at, proxy->network->listeners.items))
+        outcome = serve_direct(&connection, &at);
+    else
+        while ((outcome = serve_request(&connection)) == 0 && has_next_request(&connection))
+            continue;
     if (outcome < 0 && connection.status && !connection.was_truncated)
         send_error(&connection);
     channel_close(&connection.server, false);

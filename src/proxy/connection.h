@@ -21,6 +21,7 @@ struct connection {
     struct endpoint target;
     const struct network_rule *rule;
     struct stats_row *host_stats;
+    bool is_loopback; /* the job connected directly, to a port of the host's loopback */
     bool through_upstream;
     bool adds_credentials;
     bool keeps_alive;   /* the job may send another request */

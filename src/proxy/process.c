@@ -21,12 +21,13 @@ struct startup {
     char authority[2048];
 };
 
-static _Noreturn void become_proxy(struct setup *setup, const struct spec *job, struct proxy_stats *stats)
+static _Noreturn void become_proxy(struct setup *setup, const struct spec *job,
+                                   const struct proxy_process *process)
 {
     static struct proxy proxy;
     struct startup startup = {0};
     struct buffer authority = {.limit = sizeof startup.authority - 1};
-    proxy = (struct proxy){.network = &job->network, .stats = stats};
+    proxy = (struct proxy){.network = &job->network, .stats = process->stats, .names = process->names};
     startup.is_ready = proxy_prepare(&proxy, &authority, &startup.error) == 0;
     memcpy(startup.authority, buffer_text(&authority), authority.length);
     if (send_with_fds(setup->control, &startup, sizeof startup, NULL, 0) < 0 || !startup.is_ready)
@@ -53,7 +54,7 @@ static int fork_proxy(struct proxy_process *process, const struct spec *spec, st
                                      .control = theirs,
                                      .supervisor = supervisor,
                                      .trees = trees},
-                     spec, process->stats);
+                     spec, process);
     if (pid < 0)
         return fail_errno(error, "cannot start the proxy");
     process->pid = pid;
@@ -84,10 +85,14 @@ int proxy_start(struct proxy_process *process, const struct spec *spec, struct e
     *process = (struct proxy_process){.control = -1, .network = &spec->network};
     if (!spec->network.has_proxy)
         return 0;
-    struct proxy_stats *stats =
-        mmap(NULL, sizeof *stats, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (stats == MAP_FAILED)
+    struct {
+        struct proxy_stats stats;
+        struct wildcard_names names;
+    } *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
         return fail_errno(error, "cannot start the proxy");
+    struct proxy_stats *stats = &shared->stats;
+    process->names = &shared->names;
     stats->max_bytes = spec->network.max_bytes;
     stats->max_requests = spec->network.max_requests;
     stats->bytes = spec->network.used_bytes;
@@ -95,7 +100,7 @@ int proxy_start(struct proxy_process *process, const struct spec *spec, struct e
     process->stats = stats;
     if (fork_proxy(process, spec, error) < 0)
         return -1;
-    if (madvise(stats, sizeof *stats, MADV_DONTFORK) < 0)
+    if (madvise(shared, sizeof *shared, MADV_DONTFORK) < 0)
         return fail_errno(error, "cannot keep the proxy's records from the sandbox");
     if (await_proxy(process, spec, error) < 0)
         return -1;

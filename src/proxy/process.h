@@ -9,10 +9,11 @@ struct proxy_process {
     int control;
     const struct network_spec *network;
     struct proxy_stats *stats;
+    struct wildcard_names *names;
     const char *authority;         /* the certificate with which it intercepts TLS, or "" */
     struct bytes java_trust_store; /* that one and the spec's, if the view has a place for them */
 };
 
-/* Does nothing if the spec has no proxy. The sandbox later sends it a listener on `control`. */
+/* Does nothing if the spec has no proxy. The sandbox later sends it the listeners on `control`. */
 int proxy_start(struct proxy_process *process, const struct spec *spec, struct error *error);
 void proxy_stop(struct proxy_process *process, struct result *result);

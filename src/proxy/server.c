@@ -7,9 +7,11 @@
 
 #include <ifaddrs.h>
 #include <malloc.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 
 enum { MAX_SECRET_BYTES = 16384, STACK_BYTES = 524288 };
@@ -51,10 +53,10 @@ int proxy_prepare(struct proxy *proxy, struct buffer *authority, struct error *e
     return proxy->network->opens_tls ? tls_start(proxy->network, authority, error) : 0;
 }
 
-/* Threads start on demand, up to MAX_CONNECTIONS. Below that limit, one always waits in accept. */
+/* Threads start on demand, up to MAX_CONNECTIONS. Below that limit, one always waits for a connection. */
 static struct {
     const struct proxy *proxy;
-    int listener;
+    int listeners; /* an epoll descriptor */
     pthread_attr_t attributes;
     atomic_int started, waiting;
 } pool;
@@ -64,30 +66,55 @@ bool proxy_is_full(void)
     return pool.waiting == 0 && pool.started >= MAX_CONNECTIONS;
 }
 
+static int accept_next(void)
+{
+    for (struct epoll_event ready;;) {
+        int fd = epoll_wait(pool.listeners, &ready, 1, -1) < 0
+                     ? -1
+                     : accept4(ready.data.fd, NULL, NULL, SOCK_CLOEXEC);
+        if (fd >= 0)
+            return fd;
+        if (errno == EMFILE) /* until another connection ends */
+            poll(NULL, 0, 10);
+        else if (errno != ECONNABORTED && errno != EINTR && errno != EAGAIN)
+            _exit(EXIT_OWN_FAILURE);
+    }
+}
+
+/* A supervisor that died before the death signal was set shows here, as the end of the socket. */
+static int receive_listeners(int control)
+{
+    pool.listeners = epoll_create1(EPOLL_CLOEXEC);
+    for (int fd; receive_with_fds(control, &(char){0}, 1, &fd, 1) == 1;) {
+        if (fd < 0)
+            return 0;
+        if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0 ||
+            epoll_ctl(pool.listeners, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}}) < 0)
+            break;
+    }
+    return -1;
+}
+
 static void *accept_connections(void *unused)
 {
     for (;;) {
         pool.waiting++;
-        int fd = accept4(pool.listener, NULL, NULL, SOCK_CLOEXEC);
-        if (fd < 0 && errno != ECONNABORTED && errno != EINTR)
-            _exit(EXIT_OWN_FAILURE);
+        int fd = accept_next();
         pthread_t another;
         if (--pool.waiting == 0 && pool.started < MAX_CONNECTIONS && pool.started++ < MAX_CONNECTIONS &&
             pthread_create(&another, &pool.attributes, accept_connections, NULL) != 0)
             pool.started--;
-        if (fd >= 0)
-            connection_serve(pool.proxy, fd);
+        connection_serve(pool.proxy, fd);
     }
     return unused;
 }
 
-void proxy_serve(const struct proxy *proxy, int listener)
+void proxy_serve(const struct proxy *proxy, int control)
 {
     pool.proxy = proxy;
-    pool.listener = listener;
     pool.started = 1;
     mallopt(M_ARENA_MAX, 1);
-    if (pthread_attr_init(&pool.attributes) == 0 &&
+    if (receive_listeners(control) == 0 && pthread_attr_init(&pool.attributes) == 0 &&
         pthread_attr_setstacksize(&pool.attributes, STACK_BYTES) == 0)
         accept_connections(NULL);
     _exit(EXIT_OWN_FAILURE);

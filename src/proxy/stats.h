@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-enum { MAX_HOST_ROWS = 64 };
+enum { MAX_HOST_ROWS = 256 };
 
 struct stats_row {
     char name[BLOCKED_DETAIL_BYTES];

@@ -1,21 +1,23 @@
-/* Run by a thread of the proxy: relays the bytes of a CONNECT tunnel. It distrusts the job's first bytes, and
+/* Run by a thread of the proxy: relays the bytes of a tunnel. It distrusts the job's first bytes, and
  * sends them only if they are not TLS, or are a TLS hello that names the allowed host. */
 #include "proxy/connection.h"
 
 #include "proxy/tls_hello.h"
 #include "util/fd.h"
 
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
 
-enum { SPLICE_BYTES = 262144 };
+enum { RELAY_BYTES = 131072, KEEPALIVE_SECONDS = 120 };
 
-/* One direction of the tunnel. The bytes are spliced through a pipe, and never copied into this process. */
+/* One direction of the tunnel. It has no pipe to splice through, since the job shares the user's quota of
+ * those. */
 struct flow {
     struct channel *from, *to;
     _Atomic uint64_t *counter;
-    int pipe[2];
-    size_t pending; /* bytes in the pipe, already counted against the limit */
+    char *bytes;
+    size_t start, pending; /* the bytes that are yet to be sent, already counted against the limit */
     bool is_checked, ended, over_budget;
 };
 
@@ -59,10 +61,8 @@ static int check_hello(struct connection *connection, struct flow *flow)
 
 static int receive(struct connection *connection, struct flow *flow)
 {
-    char chunk[4096];
-    ssize_t got = flow->is_checked
-                      ? splice(flow->from->fd, NULL, flow->pipe[1], NULL, SPLICE_BYTES, SPLICE_F_NONBLOCK)
-                      : read(flow->from->fd, chunk, sizeof chunk);
+    ssize_t got = recv(flow->from->fd, flow->bytes, RELAY_BYTES, MSG_DONTWAIT);
+    flow->start = 0;
     if (got < 0)
         return errno == EAGAIN ? 0 : -1;
     if (got == 0) {
@@ -72,7 +72,7 @@ static int receive(struct connection *connection, struct flow *flow)
     }
     if (flow->is_checked)
         return count_bytes(connection, flow, (size_t)got);
-    buffer_add(&flow->from->unread, chunk, (size_t)got);
+    buffer_add(&flow->from->unread, flow->bytes, (size_t)got);
     return check_hello(connection, flow);
 }
 
@@ -82,33 +82,30 @@ static int advance(struct connection *connection, struct flow *flow)
         return -1;
     if (!flow->pending)
         return 0;
-    /* Non-blocking only for this splice, because send_unread needs a blocking socket. */
-    fcntl(flow->to->fd, F_SETFL, O_NONBLOCK);
-    ssize_t moved = splice(flow->pipe[0], NULL, flow->to->fd, NULL, flow->pending, SPLICE_F_NONBLOCK);
-    if (moved < 0 && errno != EAGAIN)
-        return -1;
-    fcntl(flow->to->fd, F_SETFL, 0);
-    flow->pending -= moved > 0 ? (size_t)moved : 0;
+    ssize_t moved = send(flow->to->fd, flow->bytes + flow->start, flow->pending, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (moved < 0)
+        return errno == EAGAIN ? 0 : -1;
+    flow->start += (size_t)moved;
+    flow->pending -= (size_t)moved;
     return flow->over_budget && !flow->pending ? -1 : 0;
 }
 
 static int relay(struct connection *connection, struct flow flows[2])
 {
-    for (size_t i = 0; i < 2; i++)
-        if (pipe2(flows[i].pipe, O_CLOEXEC) < 0)
-            return -1;
-    fcntl(flows[1].pipe[0], F_SETPIPE_SZ, SPLICE_BYTES); /* only for speed */
+    /* A tunnel may be idle for as long as the job lives. This ends one whose server has vanished. */
+    setsockopt(connection->server.fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(connection->server.fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
     if (check_hello(connection, &flows[0]) < 0 || send_unread(connection, &flows[1]) < 0)
         return -1;
-    for (int idle_seconds = 0; !flows[0].ended || !flows[1].ended;) {
+    while (!flows[0].ended || !flows[1].ended) {
         struct pollfd ready[2];
         for (size_t i = 0; i < 2; i++)
             ready[i] = flows[i].pending ? (struct pollfd){flows[i].to->fd, POLLOUT, 0}
                                         : (struct pollfd){flows[i].ended ? -1 : flows[i].from->fd, POLLIN, 0};
-        idle_seconds = TEMP_FAILURE_RETRY(poll(ready, 2, 1000)) > 0 ? 0 : idle_seconds + 1;
-        if (idle_seconds == IDLE_TIMEOUT_SECONDS || (idle_seconds && connection_is_abandoned(connection)))
+        if (TEMP_FAILURE_RETRY(poll(ready, 2, 1000)) <= 0 && connection_is_abandoned(connection))
             return -1;
-        for (size_t i = 0; i < 2; i++)
+        /* The server first: its last words matter more than a failure to write to it. */
+        for (size_t i = 2; i-- > 0;)
             if (ready[i].revents && advance(connection, &flows[i]) < 0)
                 return -1;
     }
@@ -117,17 +114,16 @@ static int relay(struct connection *connection, struct flow flows[2])
 
 void relay_tunnel(struct connection *connection)
 {
+    char bytes[2][RELAY_BYTES];
     struct flow flows[] = {
         {.from = &connection->job,
          .to = &connection->server,
          .counter = &connection->host_stats->sent,
-         .pipe = {-1, -1}},
+         .bytes = bytes[0]},
         {.from = &connection->server,
          .to = &connection->job,
          .counter = &connection->host_stats->received,
-         .pipe = {-1, -1}},
+         .bytes = bytes[1]},
     };
     connection->was_truncated = relay(connection, flows) < 0;
-    for (size_t i = 0; i < 4; i++)
-        close_fd(&flows[i / 2].pipe[i % 2]);
 }

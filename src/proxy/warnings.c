@@ -65,10 +65,11 @@ static void warn_of_direct_attempts(const struct network_spec *network, struct r
                  arena_string(attempt->detail));
     }
     if (example)
-        PUSH(result->warnings, arena_format("%s is allowed, but only through the proxy, and a client went "
-                                            "round it; set that client to use "
-                                            "the HTTP proxy at 127.0.0.1:%d",
-                                            example, PROXY_PORT));
+        PUSH(result->warnings,
+             arena_format(
+                 "%s is allowed, but plain TCP to it needs run.isolation = namespace and a kernel with veth; "
+                 "allow the host by its exact name, or set the client to use the HTTP proxy at 127.0.0.1:%d",
+                 example, PROXY_PORT));
 }
 
 void proxy_add_warnings(const struct network_spec *network, const struct proxy_stats *stats,

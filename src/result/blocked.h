@@ -12,6 +12,8 @@ enum { BLOCKED_PER_KIND = 32, BLOCKED_DETAIL_BYTES = 320 };
 #define BLOCKED_OVERFLOW "(others, not listed)"
 /* In brackets after a host that is allowed, which the job tried to reach without the proxy. */
 #define BLOCKED_DIRECT "allowed, but the client went round the proxy"
+/* Begins the reason in brackets after a host that is allowed, to which the proxy could not connect. */
+#define BLOCKED_UNREACHED "allowed, but not reached: "
 
 struct blocked_attempt {
     enum blocked_kind kind;

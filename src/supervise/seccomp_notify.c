@@ -121,6 +121,24 @@ static void record_loopback(struct seccomp_notify *notify, uint16_t port, const 
     }
 }
 
+/* What reaches one of the proxy's listeners is for the proxy to allow or to record. */
+static void record_remote(struct seccomp_notify *notify, const struct seccomp_notif *call,
+                          const union address *address)
+{
+    const struct network_spec *network = &notify->sandbox->spec->network;
+    struct tcp_address at = tcp_address_of(&address->any);
+    struct endpoint host;
+    if (host_at_address(network, notify->names, &at, &host) < 0)
+        return;
+    bool has_link = notify->sandbox->has_link, is_allowed = network_rule_for(network, &host),
+         is_heard = false;
+    FOR_EACH (listener, network->listeners)
+        is_heard |=
+            !host.is_address && listener->port == at.port && IN6_IS_ADDR_UNSPECIFIED(&listener->address);
+    if (!has_link || !(is_allowed || (is_heard && is_tcp(call))))
+        blocked_add(notify->blocked, BLOCKED_NETWORK, host.text);
+}
+
 static void on_address(struct seccomp_notify *notify, const struct seccomp_notif *call, uint64_t at,
                        uint64_t length)
 {
@@ -139,7 +157,9 @@ static void on_address(struct seccomp_notify *notify, const struct seccomp_notif
     inet_ntop(family, family == AF_INET ? (void *)&address.v4.sin_addr : &address.v6.sin6_addr, host,
               sizeof host);
     snprintf(detail, sizeof detail, family == AF_INET ? "%s:%u" : "[%s]:%u", host, port);
-    if (!is_loopback(&address))
+    if (!is_loopback(&address) && notify->names)
+        record_remote(notify, call, &address);
+    else if (!is_loopback(&address))
         blocked_add(notify->blocked, BLOCKED_NETWORK, detail);
     else if (port && port != notify->last_own_port && is_tcp(call))
         record_loopback(notify, port, detail);

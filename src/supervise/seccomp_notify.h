@@ -1,6 +1,7 @@
 /* Answers the calls that the filter reports, and records those that the walls will refuse. */
 #pragma once
 
+#include "core/host_addresses.h"
 #include "limits/limiter.h"
 #include "supervise/call_restart.h"
 #include "supervise/debuggers.h"
@@ -11,6 +12,7 @@ struct seccomp_notify {
     const struct sandbox *sandbox;
     struct limiter *limiter;
     struct blocked *blocked;
+    struct wildcard_names *names; /* NULL if there is no proxy */
     struct restarter restarter;
     struct debuggers debuggers;
     bool has_terminal; /* the job has opened a pseudo-terminal */

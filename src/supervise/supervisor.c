@@ -196,8 +196,10 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
     return supervisor;
 }
 
-void supervisor_watch_proxy(struct supervisor *supervisor, pid_t proxy, int control)
+void supervisor_watch_proxy(struct supervisor *supervisor, pid_t proxy, int control,
+                            struct wildcard_names *names)
 {
+    supervisor->notify.names = names;
     supervisor->proxy = proxy;
     supervisor->proxy_control = control;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "core/host_addresses.h"
 
 #define SESSION_ENDED \
     "the session ended: it was closed, reached session.lifetime, or its server process ended"
@@ -13,7 +14,8 @@ struct supervisor;
 struct supervisor *supervisor_new(struct backend *backend, struct limiter *limiter, int session);
 
 /* The job is stopped if its proxy dies, which closes the other end of `control`. */
-void supervisor_watch_proxy(struct supervisor *supervisor, pid_t proxy, int control);
+void supervisor_watch_proxy(struct supervisor *supervisor, pid_t proxy, int control,
+                            struct wildcard_names *names);
 
 /* For a job that starts later. Each returns true once `fd` can be read or the backend is ready, and false
  * once the sandbox has ended and the result says why. The second pauses the sandbox, and samples nothing. */

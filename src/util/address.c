@@ -67,6 +67,26 @@ bool address_of_socket(const struct sockaddr *socket_address, struct in6_addr *a
     return family == AF_INET || family == AF_INET6;
 }
 
+struct tcp_address tcp_address_of(const struct sockaddr *socket_address)
+{
+    struct tcp_address found;
+    memset(&found, 0, sizeof found);
+    if (address_of_socket(socket_address, &found.address))
+        found.port = ntohs(((const struct sockaddr_in *)socket_address)->sin_port);
+    return found;
+}
+
+bool tcp_address_equals(const struct tcp_address *a, const struct tcp_address *b)
+{
+    return a->port == b->port && IN6_ARE_ADDR_EQUAL(&a->address, &b->address);
+}
+
+bool address_is_loopback(const struct in6_addr *address)
+{
+    return IN6_IS_ADDR_LOOPBACK(address) ||
+           (IN6_IS_ADDR_V4MAPPED(address) && address->s6_addr[12] == IN_LOOPBACKNET);
+}
+
 static bool is_within(const struct in6_addr *address, const char *start, unsigned bits)
 {
     struct in6_addr first;

@@ -26,6 +26,9 @@ static int parse_port(const char *text, uint16_t *port, struct error *error)
 
 static int parse_name(char *name, struct endpoint *endpoint, struct error *error)
 {
+    endpoint->is_wildcard = same(name, "*");
+    if (endpoint->is_wildcard)
+        return 0;
     endpoint->is_wildcard = starts_with(name, "*.");
     name += endpoint->is_wildcard ? 2 : 0;
     if (ends_with(name, "."))
@@ -74,7 +77,10 @@ int endpoint_parse(const char *text, size_t length, uint16_t default_port, struc
         endpoint->is_address = inet_ntop(AF_INET6, &endpoint->address, endpoint->host, sizeof endpoint->host);
     }
     snprintf(endpoint->text, sizeof endpoint->text, is_v6 ? "%s[%s]:%u" : "%s%s:%u",
-             endpoint->is_wildcard ? "*." : "", endpoint->host, endpoint->port);
+             !endpoint->is_wildcard ? ""
+             : *endpoint->host      ? "*."
+                                    : "*",
+             endpoint->host, endpoint->port);
     return 0;
 }
 
@@ -84,6 +90,8 @@ bool endpoint_matches(const struct endpoint *rule, const struct endpoint *target
         return false;
     if (!rule->is_wildcard)
         return same(rule->host, target->host);
+    if (!*rule->host)
+        return true;
     size_t own = strlen(rule->host), whole = strlen(target->host);
     return !target->is_address && whole > own && target->host[whole - own - 1] == '.' &&
            ends_with(target->host, rule->host);

@@ -20,5 +20,6 @@ struct endpoint {
 /* With a `default_port` of 0, the port must be given. */
 int endpoint_parse(const char *text, size_t length, uint16_t default_port, struct endpoint *endpoint,
                    struct error *error);
-/* A wildcard matches one or more whole labels. */
+/* A wildcard matches one or more whole labels. "*" alone, whose `host` is empty, matches any name or address.
+ */
 bool endpoint_matches(const struct endpoint *rule, const struct endpoint *target);

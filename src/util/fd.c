@@ -318,6 +318,13 @@ ssize_t peek_with_fds(int socket, void *bytes, size_t size, int *fds, size_t cou
     return receive(socket, bytes, size, fds, count, MSG_PEEK);
 }
 
+struct tcp_address socket_own_address(int socket)
+{
+    struct sockaddr_storage own = {0};
+    getsockname(socket, (struct sockaddr *)&own, &(socklen_t){sizeof own});
+    return tcp_address_of((struct sockaddr *)&own);
+}
+
 void raise_descriptor_limit(void)
 {
     struct rlimit limit;

@@ -2,6 +2,7 @@
  * new descriptors are close-on-exec. */
 #pragma once
 
+#include "util/address.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -23,6 +24,8 @@ int take_fd(int *fd);
 int fill_standard_fds(void);
 /* Raises the soft limit to the hard one: each mount, watched process and worker needs a descriptor. */
 void raise_descriptor_limit(void);
+/* The port is 0 if it is not an IP socket. */
+struct tcp_address socket_own_address(int socket);
 /* Closes every descriptor but these. Negative entries are ignored. */
 int close_all_but(const int *kept, size_t count);
 

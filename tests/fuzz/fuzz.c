@@ -244,8 +244,9 @@ static void ignore_message(void *context, const struct guest_message *message)
     (void)message;
 }
 
-static int open_nothing(void)
+static int open_nothing(void *context, const struct tcp_address *at)
 {
+    (void)context, (void)at;
     return open("/dev/null", O_RDWR);
 }
 

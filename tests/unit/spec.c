@@ -22,7 +22,8 @@ static struct view_entry entry = {
 static struct input input = {TEXT(6), TEXT(7), {TEXT(8), sizeof texts - 8}, 5, true, true, true, true};
 static struct exclusion exclusion = {TEXT(9), TEXT(10), 6, 7, true};
 static struct checkout_spec checkout = {TEXT(1), TEXT(2), TEXT(3), TEXT(4), TEXT(5), WORDS, true, true, true, true, true};
-static struct network_rule rule = {{.host = "a.test", .port = 8}, true};
+static struct network_rule rule = {{.host = "a.test", .port = 8}, true, IN6ADDR_LOOPBACK_INIT};
+static struct tcp_address listener = {IN6ADDR_LOOPBACK_INIT, 9};
 static struct credential credential = {TEXT(11), TEXT(12), TEXT(13), TEXT(14), TEXT(15), {.port = 9}, true, WORDS};
 
 static struct spec original = {
@@ -37,7 +38,7 @@ static struct spec original = {
     .fork_role = ROLE_FORK, .serves_jobs = true,
     .workspace = {WORKSPACE_GIT_INDEX, TEXT(17), TEXT(18), TEXT(19), {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS},
                   {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS}, ONE(input), WORDS, WORDS, ONE(input), true, true, ONE(exclusion), ONE(checkout), 6, TEXT(20), TEXT(21)},
-    .network = {true, ONE(rule), ONE(credential), {.port = 7}, TEXT(22), true, 8, 9, 10, 11, ONE(entry)},
+    .network = {true, ONE(rule), ONE(credential), {.port = 7}, TEXT(22), true, 8, 9, 10, 11, ONE(entry), ONE(listener), true},
     .changes = {true, true, WORDS, true, WORDS, WORDS, 16, 17}, .terminal = {true, true, 14, 15},
     .engine = {TEXT(23), ONE(entry), TEXT(24), TEXT(25)}};
 static const struct job_spec job = {1, 2, .ends_with_main = true,
@@ -57,6 +58,7 @@ static size_t list_size(const void *pointer)
            : pointer == &input      ? sizeof input
            : pointer == &exclusion  ? sizeof exclusion
            : pointer == &checkout   ? sizeof checkout
+           : pointer == &listener   ? sizeof listener
            : pointer == &rule       ? sizeof rule
            : pointer == &credential ? sizeof credential
                                     : 0;

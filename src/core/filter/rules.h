@@ -112,8 +112,8 @@ static const char *const checker_calls[] = {"exit_group read write", NULL};
 
 /* The proxy needs sockets, threads and the resolver's files. Its mounts are read-only. */
 static const char *const proxy_calls[] = {
-    "accept4 bind connect getpeername getsockname getsockopt pipe2 poll ppoll recvfrom recvmsg sendmmsg "
-    "sendmsg sendto setsockopt shutdown splice",
+    "accept4 bind connect getpeername getsockname getsockopt poll ppoll recvfrom recvmsg sendmmsg "
+    "sendmsg sendto setsockopt shutdown epoll_create1 epoll_ctl epoll_pwait epoll_wait",
     "close fcntl fstat lseek newfstatat openat pread64 read readv statx write writev",
     "brk exit exit_group futex madvise mmap mprotect mremap munmap restart_syscall rseq rt_sigaction "
     "rt_sigprocmask rt_sigreturn sched_yield set_robust_list",

@@ -14,7 +14,7 @@ enum { OLDEST_LANDLOCK_ABI = 2, MAX_NOTED_ATTEMPTS = 256, MAX_VFORKS = 64, UNIX_
 #define STORE_SOCKETS STORE_RUN "/net"
 #define STORE_GENERATED STORE_RUN "/root"
 #define STORE_COPIES STORE_RUN "/copies"
-#define PROXY_SOCKET STORE_SOCKETS "/proxy"
+#define PROXY_SOCKET STORE_SOCKETS "/p-%zu"
 
 /* What a job can ask for and not get. */
 enum lack {

@@ -260,9 +260,14 @@ static long connect_to_port(struct call *call, const struct sockaddr_in *address
                   (struct socket_facts){facts.marks | HAS_ADDRESS, port_choose(), port});
         return 0;
     }
-    snprintf(path, sizeof path, "%s/" PROXY_SOCKET, tracer->store);
-    return port == PROXY_PORT && tracer->setup.spec->network.has_proxy ? use_path(call, path)
-                                                                       : use_port(call, port);
+    const struct network_spec *network = &tracer->setup.spec->network;
+    struct tcp_address wanted = tcp_address_of((const struct sockaddr *)address);
+    for (size_t i = 0; i < network->listeners.count; i++)
+        if (tcp_address_equals(&network->listeners.items[i], &wanted)) {
+            snprintf(path, sizeof path, "%s/" PROXY_SOCKET, tracer->store, i);
+            return use_path(call, path);
+        }
+    return use_port(call, port);
 }
 
 /* The job could swap a name on the path for a link to a socket of the host's. So it connects to a hard link

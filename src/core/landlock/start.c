@@ -86,15 +86,19 @@ static void begin(struct tracer_setup *given)
     setup_wait(COMMAND_FILES_READY);
 }
 
+/* A socket's name ends with its position among the spec's listeners. */
 static void listen_for_proxy(void)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
     make_store_folder(STORE_SOCKETS);
-    snprintf(address.sun_path, sizeof address.sun_path, "%s/" PROXY_SOCKET, tracer->store);
-    scoped_fd listener = must(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "listen for the proxy");
-    must(bind(listener, (struct sockaddr *)&address, sizeof address), "listen for the proxy");
-    must(listen(listener, SOMAXCONN), "listen for the proxy");
-    setup_report(&(struct init_report){.event = INIT_LISTENS}, &listener, 1);
+    for (size_t i = 0; i < tracer->setup.spec->network.listeners.count; i++) {
+        struct sockaddr_un address = {.sun_family = AF_UNIX};
+        snprintf(address.sun_path, sizeof address.sun_path, "%s/" PROXY_SOCKET, tracer->store, i);
+        scoped_fd listener = must(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "listen for the proxy");
+        must(bind(listener, (struct sockaddr *)&address, sizeof address), "listen for the proxy");
+        must(listen(listener, SOMAXCONN), "listen for the proxy");
+        setup_report(&(struct init_report){.event = INIT_LISTENS}, &listener, 1);
+    }
+    setup_report(&(struct init_report){.event = INIT_LISTENS}, NULL, 0);
 }
 
 static _Noreturn void become_job(int ruleset, int attached)

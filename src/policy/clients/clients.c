@@ -1,14 +1,11 @@
-/* The variables and files for clients that the usual proxy variables do not serve. */
+/* The variables and files that pip and Java need in a run with a network. */
 #include "policy/clients/clients.h"
 
-#include "policy/profile/builtin.h"
 #include "policy/tools/host_files.h"
 #include "util/path.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#define NODE_LOADER "/etc/sbxrun/proxy.cjs"
 
 const char *variable_value(const struct policy *policy, const char *name)
 {
@@ -43,22 +40,10 @@ void view_add_matches(const view *finished, const char *folder, const char *patt
         PUSH(*paths, arena_format("%s%s", folder, *path + strlen(host)));
 }
 
-static void add_node_loader(struct policy *policy)
-{
-    const struct builtin_file *loader = builtin_loaders;
-    while (!same(loader->name, "node_proxy.js"))
-        loader++;
-    view_add(policy, VIEW_FILE, NODE_LOADER, loader->text, "network");
-    const char *options = variable_value(policy, "NODE_OPTIONS");
-    variable_set(policy, "NODE_OPTIONS",
-                 arena_format("--require " NODE_LOADER "%s%s", *options ? " " : "", options), "network");
-}
-
 void clients_extend_variables(struct policy *policy)
 {
     if (!policy->spec.network.has_proxy)
         return;
-    add_node_loader(policy);
     FOR_EACH (variable, policy->request->profile.env)
         if (same(variable->label, "PATH"))
             return;
@@ -72,7 +57,7 @@ int clients_extend_view(struct policy *policy, struct error *error)
     view finished = {0};
     FOR_EACH (entry, policy->spec.view)
         PUSH(finished, *entry);
-    java_add_settings(policy, &finished);
+    java_cover_trust_stores(policy, &finished);
     int outcome = pip_make_room(policy, &finished, error);
     free(finished.items);
     return outcome < 0 ? -1 : view_finish(policy, error);

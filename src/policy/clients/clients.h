@@ -1,4 +1,4 @@
-/* What Java, Node and pip need in order to use the proxy. Only a run with a network rule gets any of it. */
+/* Room for pip to install in, and Java's trust store. Only a run with a network rule gets any of it. */
 #pragma once
 
 #include "policy/internal.h"
@@ -18,5 +18,5 @@ const char *view_host_path(const view *finished, const char *path);
 /* Adds the job's paths that match a glob with braces, in a folder that shows one of the host's. */
 void view_add_matches(const view *finished, const char *folder, const char *pattern, string_list *paths);
 
-void java_add_settings(struct policy *policy, const view *finished);
+void java_cover_trust_stores(struct policy *policy, const view *finished);
 int pip_make_room(struct policy *policy, const view *finished, struct error *error);

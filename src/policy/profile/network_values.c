@@ -34,7 +34,7 @@ int check_allow(struct text_setting *setting, struct error *error)
     struct endpoint rule;
     if (parse_rule(setting, &rule, error) < 0)
         return -1;
-    if (rule.is_wildcard && is_public_suffix(rule.host))
+    if (rule.is_wildcard && *rule.host && is_public_suffix(rule.host))
         return fail(error, "%s would match anyone's host; name a domain, as in *.example.com", rule.text);
     if (same(rule.host, "localhost") ||
         (rule.is_address && address_classify(&rule.address) != ADDRESS_PUBLIC))

@@ -128,6 +128,12 @@ static const char *for_blocked_host(const struct run *run, const char *detail)
     if (reason && starts_with(reason, "(network.max_requests"))
         return arena_format("if the job needs more requests, add -s network.max_requests=%" PRIu64,
                             MAX(4 * network->max_requests, 10000));
+    if (reason && starts_with(reason, "(" BLOCKED_UNREACHED) &&
+        endpoint_parse(detail, strcspn(detail, " "), 0, &target, &(struct error){0}) == 0 &&
+        network_rule_for(network, &target))
+        return arena_format("%s is allowed, but sbxrun could not connect to it; check the name, and that its "
+                            "server is running",
+                            target.text);
     if ((reason && !starts_with(reason, "(network.allow)")) ||
         endpoint_parse(detail, strcspn(detail, " "), 443, &target, &(struct error){0}) < 0 ||
         target.is_wildcard || network_rule_for(network, &target))

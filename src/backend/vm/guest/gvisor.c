@@ -31,10 +31,9 @@ int gvisor_become_relay(void)
     return setresuid(RELAY_UID, RELAY_UID, RELAY_UID);
 }
 
-static int send_proxy_listener(const struct guest *guest)
+static int send_listener(int listener, int relay)
 {
-    scoped_fd listener = proxy_port_listen();
-    return listener < 0 ? -1 : send_with_fds(guest->listeners, "", 1, &listener, 1);
+    return send_with_fds(relay, "", 1, &listener, 1);
 }
 
 /* gVisor's /dev is writable, outside limits.disk, and has devices that no job needs. */
@@ -183,8 +182,8 @@ int gvisor_run(struct guest *guest, struct error *error)
     sigaddset(&child_only, SIGCHLD);
     reaper.fds[0] = (struct pollfd){signalfd(-1, &child_only, SFD_CLOEXEC | SFD_NONBLOCK), POLLIN, 0};
     if (reaper.fds[0].fd < 0 || sigprocmask(SIG_BLOCK, &child_only, NULL) < 0 ||
-        (guest->spec.network.has_proxy && send_proxy_listener(guest) < 0) || restrict_dev() < 0 ||
-        setresuid(FIRST_PROCESS_UID, 0, FIRST_PROCESS_UID) < 0 ||
+        proxy_ports_listen(&guest->spec.network, false, send_listener, guest->listeners) < 0 ||
+        restrict_dev() < 0 || setresuid(FIRST_PROCESS_UID, 0, FIRST_PROCESS_UID) < 0 ||
         make_socket_pair(SOCK_SEQPACKET, &errors[0], &errors[1]) < 0)
         return fail_errno(error, "cannot prepare for the job");
     reaper.leftovers =

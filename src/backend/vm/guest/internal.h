@@ -12,7 +12,7 @@ struct guest {
     struct spec spec;
     struct job_spec job;
     int messages;
-    int listeners; /* sends the relay the socket that listens on the proxy's port */
+    int listeners; /* sends the relay the sockets that listen on the proxy's ports */
     int interrupt; /* the relay closes the other end */
 };
 

@@ -7,6 +7,7 @@
 #include "util/fd.h"
 
 #include <signal.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 
 enum { MESSAGES, LISTENERS, LISTENER, OWN_FDS };
@@ -36,10 +37,19 @@ static void receive_from_first_process(struct mux *mux, int messages)
     mux_send_message(mux, &message);
 }
 
+static void receive_listener(struct relay_ends *ends, int listeners)
+{
+    int listener;
+    if (receive_with_fds(ends->listeners, &(char){0}, 1, &listener, 1) != 1)
+        close_fd(&ends->listeners);
+    else if (listener >= 0 && fcntl(listener, F_SETFL, O_NONBLOCK) == 0)
+        epoll_ctl(listeners, EPOLL_CTL_ADD, listener, &(struct epoll_event){EPOLLIN, {.fd = listener}});
+}
+
 static _Noreturn void serve(int fd, struct relay_ends *ends)
 {
     static struct mux mux;
-    int listener = -1;
+    int listeners = epoll_create1(EPOLL_CLOEXEC);
     mux = (struct mux){.fd = fd, .is_in_guest = true, .on_message = on_shim_message, .context = ends};
     signal(SIGPIPE, SIG_IGN);
     fcntl(fd, F_SETFL, O_NONBLOCK);
@@ -49,14 +59,17 @@ static _Noreturn void serve(int fd, struct relay_ends *ends)
     mux.streams[STREAM_STDIN].stdin_pipe[0] = ends->input[0];
     while (!mux.is_broken) {
         struct pollfd own[OWN_FDS] = {[MESSAGES] = {ends->messages, POLLIN, 0},
-                                      [LISTENERS] = {listener < 0 ? ends->listeners : -1, POLLIN, 0},
-                                      [LISTENER] = {mux_has_free_stream(&mux) ? listener : -1, POLLIN, 0}};
+                                      [LISTENERS] = {ends->listeners, POLLIN, 0},
+                                      [LISTENER] = {mux_has_free_stream(&mux) ? listeners : -1, POLLIN, 0}};
         mux_poll(&mux, own, OWN_FDS);
         if (own[MESSAGES].revents)
             receive_from_first_process(&mux, ends->messages);
-        if (own[LISTENERS].revents && receive_with_fds(ends->listeners, &(char){0}, 1, &listener, 1) == 1)
-            fcntl(listener, F_SETFL, O_NONBLOCK);
-        int connection = own[LISTENER].revents ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
+        if (own[LISTENERS].revents)
+            receive_listener(ends, listeners);
+        struct epoll_event ready;
+        int connection = own[LISTENER].revents && epoll_wait(listeners, &ready, 1, 0) == 1
+                             ? accept4(ready.data.fd, NULL, NULL, SOCK_CLOEXEC)
+                             : -1;
         if (connection >= 0)
             mux_add_connection(&mux, connection);
     }

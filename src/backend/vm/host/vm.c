@@ -44,24 +44,25 @@ static void pack_job(const struct backend *backend, uint64_t grace_ms, struct bu
     const struct spec *spec = backend->spec;
     const struct output_spec *output = &backend->job->output;
     struct job_spec job = *backend->job;
-    struct spec sent = {.limits = spec->limits,
-                        .filter = spec->filter,
-                        .job_folder = spec->job_folder,
-                        .links_out = spec->links_out,
-                        .argv = spec->argv,
-                        .environment = spec->environment,
-                        .shares_files = spec->shares_files,
-                        .stdin_kind = spec->stdin_kind,
-                        .shares_streams = spec->shares_streams,
-                        .terminal = spec->terminal,
-                        .reports_paths = spec->reports_paths,
-                        .allows_tracing = spec->allows_tracing,
-                        .workspace.kind = spec->workspace.kind,
-                        /* So that the guest knows which files to wait for. A session keeps all of /job. */
-                        .changes = {.is_wanted = spec->changes.is_wanted || backend->resources.scratch,
-                                    .apply = spec->changes.apply,
-                                    .ignored = spec->changes.ignored},
-                        .network.has_proxy = spec->network.has_proxy};
+    struct spec sent = {
+        .limits = spec->limits,
+        .filter = spec->filter,
+        .job_folder = spec->job_folder,
+        .links_out = spec->links_out,
+        .argv = spec->argv,
+        .environment = spec->environment,
+        .shares_files = spec->shares_files,
+        .stdin_kind = spec->stdin_kind,
+        .shares_streams = spec->shares_streams,
+        .terminal = spec->terminal,
+        .reports_paths = spec->reports_paths,
+        .allows_tracing = spec->allows_tracing,
+        .workspace.kind = spec->workspace.kind,
+        /* So that the guest knows which files to wait for. A session keeps all of /job. */
+        .changes = {.is_wanted = spec->changes.is_wanted || backend->resources.scratch,
+                    .apply = spec->changes.apply,
+                    .ignored = spec->changes.ignored},
+        .network = {.has_proxy = spec->network.has_proxy, .listeners = spec->network.listeners}};
     job.output = (struct output_spec){
         .folder = output->folder || output->wants_content || output->has_value ? OUT_FOLDER : NULL,
         .max_size = output->max_size,

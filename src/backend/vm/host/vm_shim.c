@@ -184,6 +184,15 @@ static _Noreturn void boot_and_save(struct shim *shim)
     finish(0);
 }
 
+static int connect_to_proxy(void *context, const struct tcp_address *wanted)
+{
+    const struct shim *shim = context;
+    FOR_EACH (at, shim->spec->network.listeners)
+        if (tcp_address_equals(at, wanted))
+            return proxy_port_connect(at);
+    return -1;
+}
+
 int vm_shim_main(const struct spec *spec, void *vm)
 {
     static struct shim shim;
@@ -192,7 +201,7 @@ int vm_shim_main(const struct spec *spec, void *vm)
                          .vm = vm,
                          .errors = -1,
                          .mux = {.on_message = on_guest_message,
-                                 .connect = spec->network.has_proxy ? proxy_port_connect : NULL,
+                                 .connect = spec->network.has_proxy ? connect_to_proxy : NULL,
                                  .context = &shim}};
     int kept[] = {0, 1, 2, CHANNEL_FD, MEMORY_FD, STATE_FD};
     if (close_all_but(kept, shim.vm->is_qemu ? LENGTH(kept) : CHANNEL_FD + 1) < 0)

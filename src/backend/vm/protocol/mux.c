@@ -74,7 +74,8 @@ static void open_connection(struct mux *mux, size_t index, int connection)
 void mux_add_connection(struct mux *mux, int connection)
 {
     size_t index = find_free_stream(mux);
-    send_frame(mux, FRAME_OPEN, &mux->streams[index], NULL, 0);
+    struct tcp_address at = socket_own_address(connection);
+    send_frame(mux, FRAME_OPEN, &mux->streams[index], &at, sizeof at);
     open_connection(mux, index, connection);
 }
 
@@ -184,7 +185,9 @@ static bool handle_frame(struct mux *mux, struct frame frame, const char *bytes)
         return true;
     }
     if (frame.kind == FRAME_OPEN && mux->connect && frame.stream >= FIRST_CONNECTION && !stream->is_open) {
-        open_connection(mux, frame.stream, mux->connect());
+        struct tcp_address at = {0};
+        memcpy(&at, bytes, MIN(frame.length, sizeof at));
+        open_connection(mux, frame.stream, mux->connect(mux->context, &at));
         return true;
     }
     /* The peer may have sent these two before it learned that the stream was closed. */
@@ -198,7 +201,9 @@ void mux_receive(struct mux *mux, const char *bytes, size_t length)
     buffer_add(&mux->in, bytes, length);
     for (struct frame frame; !mux->is_broken && mux->in.length - done >= sizeof frame;) {
         memcpy(&frame, mux->in.data + done, sizeof frame);
-        size_t size = frame.kind == FRAME_MESSAGE || frame.kind == FRAME_DATA ? frame.length : 0;
+        size_t size = frame.kind == FRAME_MESSAGE || frame.kind == FRAME_OPEN || frame.kind == FRAME_DATA
+                          ? frame.length
+                          : 0;
         mux->is_broken = size > CHUNK_BYTES || frame.stream >= MAX_STREAMS;
         if (mux->is_broken || mux->in.length - done - sizeof frame < size)
             break;

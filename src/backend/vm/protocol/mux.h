@@ -4,6 +4,7 @@
 #pragma once
 
 #include "backend/vm/protocol/guest_message.h"
+#include "util/address.h"
 #include "util/buffer.h"
 #include "util/clock.h"
 
@@ -13,7 +14,7 @@ enum { STREAM_STDIN, STREAM_STDOUT, STREAM_STDERR, FIRST_CONNECTION, MAX_STREAMS
 
 enum frame_kind {
     FRAME_MESSAGE,
-    FRAME_OPEN, /* the job made a connection to the proxy */
+    FRAME_OPEN, /* the job made a connection to the proxy, at the tcp_address that follows */
     FRAME_DATA,
     FRAME_ACK,       /* the reader has consumed `length` bytes; this frame has no payload */
     FRAME_END,       /* no more data */
@@ -46,7 +47,7 @@ struct mux {
     struct buffer in, out;
     struct mux_stream streams[MAX_STREAMS];
     void (*on_message)(void *context, const struct guest_message *message);
-    int (*connect)(void); /* only in the shim: connects to the proxy */
+    int (*connect)(void *context, const struct tcp_address *at); /* only in the shim: connects to the proxy */
     void *context;
 };
 
