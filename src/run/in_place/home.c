@@ -75,7 +75,9 @@ static int place(int state, const char *path, const struct view_entry *entry)
         if (S_ISDIR(status.st_mode) && move_aside(folder, name) < 0)
             return -1;
     }
-    symlinkat(path, state, arena_format(MADE "/%s", path_name(project_state_path(path))));
+    const char *note = arena_format(MADE "/%s", path_name(project_state_path(path)));
+    if (symlinkat(path, state, note) < 0 && errno != EEXIST)
+        return -1;
     unlinkat(state, NEW_FILE, 0);
     const char *text = is_generated ? entry->source : "";
     scoped_fd file =
