@@ -73,6 +73,9 @@ unchanged. Long options cannot be abbreviated. A value that looks like an option
 
 ## Settings
 
+*-T, --terminal*
+	Gives the job an interactive terminal (*run.terminal*): see *STREAMS*. To end it, press Ctrl-] three times in a second.
+
 *-t, --timeout* _TIME_
 	Stops the job after _TIME_, such as *30s* or *5m* (*limits.timeout*).
 
@@ -344,6 +347,23 @@ Everything else reaches the job through a pipe. So does a file that the caller h
 *limits.input*, and any file under gVisor or the microVM. Once a MiB has come from a pipe of the caller's, sbxrun
 enlarges that pipe, for speed.
 
+## An interactive terminal
+
+With *-T*, the job's _/dev/tty_ is a pseudo-terminal of the sandbox's own, and so is each stream that would be your terminal.
+Keys, Ctrl-C and resizing reach the job. Ctrl-Z suspends sbxrun too, unless a shell inside takes it. Ctrl-] three times within
+a second kills and cancels any job. The built-in profiles' *limits.timeout* and *limits.stream* do not apply; yours do. The job
+gets your *TERM*, or *xterm-256color* if the system's terminfo lacks it.
+
+Drawing, web links, mouse and keyboard modes, and questions about the terminal's kind, size, colours and cursor pass. Any other
+sequence is dropped, such as those for the clipboard, files, images, the title or the palette. The terminal must use UTF-8.
+In the background, only text and colour pass.
+
+However the job ends, the terminal's modes are restored, and what was typed ahead is dropped. So are the terminal's replies,
+unless one takes over two seconds, or sbxrun gets SIGKILL.
+
+*-T* is refused with no terminal, with *--json*, in a live session, and under gVisor and the microVM. Parallel steps can open
+one another's terminals.
+
 ## Colour
 
 Most tools use colour only when they write to a terminal. So with *run.colour = auto*, as in *ci*, if sbxrun's stdout or
@@ -351,9 +371,7 @@ stderr is a terminal, the job's is one too: a pseudo-terminal of the sandbox's o
 also gets *TERM=xterm-256color* and *PAGER=cat*. A program whose output a test captures still sees a pipe. The output is
 filtered as above, except that sequences which erase, move the cursor or mark a link are dropped silently.
 
-There is no such terminal with *--json*, or if the caller has *NO_COLOR* or *TERM=dumb*.
-
-Many Node tools turn colour off because *ci* sets the variable *CI*. *-e FORCE_COLOR=1* turns it on again, but also in
+There is no such terminal with *--json*, or if the caller has *NO_COLOR* or *TERM=dumb*. Many Node tools turn colour off because *ci* sets the variable *CI*. *-e FORCE_COLOR=1* turns it on again, but also in
 output that a test captures.
 
 # INPUTS
