@@ -140,6 +140,16 @@ The host's edits to a work tree or an input reach an open session
 A version manager has to be installed, and chooses for itself
 	Keep *asdf* on PATH beside its shims. For a *path:* version, put its folder on PATH.
 
+## Network
+
+Clients reach an allowed port of _localhost_ directly, and its other ports are the job's own
+	A refusal there is a failed connection, and not a 403. For the old way, add *-e no_proxy= -e NO_PROXY=*. Move a server of
+	the job's off an allowed port.
+
+Node and Java are no longer set up for the proxy
+	They connect directly, so a host that is not allowed fails to resolve. In an isolation other than *namespace*, allow
+	their hosts by exact name.
+
 # SEE ALSO
 
 *sbxrun*(1), *sbxrun-profile*(5)

@@ -69,6 +69,11 @@ under a cgroup on the host, and the microVM has not.
 :  only the proxy's denials
 :  reported
 :  reported, but not names or the loopback
+|  plain TCP to a wildcard's host, or an address off the loopback
+:  yes
+:  refused
+:  refused
+:  refused
 |  log.paths = on
 :  yes
 :  refused

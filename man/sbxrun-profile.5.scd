@@ -262,15 +262,12 @@ These are the rules for the files that the job leaves in */out*. See *OUTPUT* in
 
 ## [network]
 
-By default the job has no network. With *allow* or *allow_internal*, it can reach those hosts through a proxy that sbxrun
-runs, which carries HTTP requests and CONNECT tunnels, as for HTTPS. The usual proxy variables are set, so curl, urllib,
-requests, pip, git and npm work unchanged. So do Java, Maven, Gradle and Node; see *NETWORK CLIENTS*.
-
-The proxy answers a refused request with a 403 that names the rule, and the result lists it in *blocked*.
+By default the job has no network. With *allow* or *allow_internal*, any TCP client can reach those hosts, with no setting.
+Each connection passes through a proxy that sbxrun runs; see *NETWORK CLIENTS*. The result lists what it refused in *blocked*.
 
 *allow*
-	A list of _HOST_:_PORT_ or \*._DOMAIN_:_PORT_. Write an IPv6 address in brackets. The proxy connects only to public
-	addresses, whatever a name resolves to.
+	A list of _HOST_:_PORT_, \*._DOMAIN_:_PORT_, or \*:_PORT_ for any host. Write an IPv6 address in brackets. The proxy
+	connects only to public addresses, whatever a name resolves to.
 
 	A wildcard matches the names under the domain, and not the domain itself. Take care with a hosting service's domain,
 	under which anyone can get a name. A wildcard for a public suffix, such as \*._com_ or \*._co.uk_, is refused, but sbxrun
@@ -280,12 +277,10 @@ The proxy answers a refused request with a 403 that names the rule, and the resu
 	A list of exact _HOST_:_PORT_ whose address may be private, loopback or this host's own. No rule can allow a link-local
 	address, or a cloud's metadata address.
 
-	_localhost_ normally means the sandbox's own loopback. If you name it here, a client that uses the proxy reaches the
-	host's loopback, on that port only.
+	_localhost_ is the sandbox's own loopback, except at a port that is named here. The job cannot listen on such a port.
 
 *max_requests* = 100
-	The number of requests. A tunnel counts as one. *npm install* can need two for each package, so a usual project needs
-	thousands.
+	The number of requests. A tunnel or a direct connection counts as one. *ci* and *dev* allow enough for an install.
 
 *max_bytes* = 64M
 	Bytes sent and received together. At the limit, transfers are cut short and requests are refused, and the job continues.
@@ -767,9 +762,14 @@ until a file or folder that it saw changes: in _$XDG_CACHE_HOME/sbxrun_ if that 
 
 This section applies only if *[network]* allows a host.
 
-A client that ignores the proxy reaches nothing. If it tried an allowed host, its entry in *blocked* ends with "(allowed, but
-the client went round the proxy)", and a warning gives the proxy's address, _127.0.0.1:888_. Under gVisor, sbxrun does not see
-such attempts.
+An allowed name resolves to an address that exists only in the sandbox, and leads to the proxy. The proxy accepts first and then
+connects, so a refusal or a dead server shows as a reset, and a bare port check succeeds. *blocked* gives the reason.
+
+*http_proxy* and *https_proxy* name the proxy, _127.0.0.1:888_, for all but _localhost_. There a refusal is a 403 that names the rule.
+
+In isolations other than *namespace*, plain TCP reaches only exact names and the loopback, and a job in an engine cannot listen on
+_0.0.0.0_ at a rule's port. On a kernel without veth, it reaches only the loopback. Other hosts then need a client that uses the
+proxy: for Java, *-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=888*. A warning names such a host, if sbxrun sees the attempt.
 
 ## pip
 
@@ -783,30 +783,16 @@ If the Python is in a venv of the host's, the job gets layers over the venv's _s
 pip can write there. If the venv belongs to another user, packages can be added but not replaced. Layers need Linux 6.6, and
 the microVM has none. Without them, let the job make a venv of its own.
 
-## Node
+## Java
 
-Recent versions of Node use the proxy because sbxrun sets *NODE_USE_ENV_PROXY*. For older ones, *NODE_OPTIONS* starts with
-*--require /etc/sbxrun/proxy.cjs*, which sends *fetch*, *http* and *https* through the proxy. A script that replaces
-*NODE_OPTIONS* loses that. *net*, *http2*, and a *fetch* with its own dispatcher do not use the proxy.
-
-## Java, Maven and Gradle
-
-Each Java that is in _/usr/lib/jvm_, or is mounted for the job, gets a _net.properties_ that names the proxy. With *ca_file* or
-an https credential, its _cacerts_ is also replaced, by the certificates in _/etc/sbxrun/ca.pem_. sbxrun uses files and not a
-variable, because Java would print a notice about the variable. A generated _/etc/mavenrc_ makes Maven 3.9 and later use the
-Wagon transport, which asks Java for the proxy.
-
-- A Java that the job downloads must be given the proxy: *-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=888*, and the same for
-  *http*. So must a library that does not ask Java's *ProxySelector*.
-- Java leaves a name with no dot, such as _localhost_, out of its TLS handshake, and the proxy refuses such a handshake. Allow
-  and use the full name or the address.
-- If a rule names a loopback address, Java sends all of its HTTP for the loopback to the proxy. It then cannot reach a
-  web server inside the sandbox.
+With *ca_file* or an https credential, each Java in _/usr/lib/jvm_, or that is mounted for the job, gets the certificates of
+_/etc/sbxrun/ca.pem_ as its _cacerts_.
 
 ## The proxy's limits
 
-The proxy serves 64 connections at once, and more wait. A message's head can have 32K and 128 headers. A connection ends after
-30s with no request, or after 5m idle. While all 64 are in use, one that the job has closed or half closed ends after 1s idle.
+The proxy serves 512 connections at once (64 in an engine), and more wait. While all are in use, one that the job has half closed
+ends after 1s idle. Otherwise a tunnel or a direct connection may idle for ever. An HTTP connection ends after 30s with no
+request, or after 5m idle. A message's head can have 32K and 128 headers. The result lists 256 hosts.
 
 Outside a tunnel, and for a credential's host, the proxy forwards requests as RFC 9110 and RFC 9112
 describe. It adds *Via*, and drops the headers that *Connection* names, except a credential and those that give the body's

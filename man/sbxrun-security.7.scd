@@ -45,7 +45,7 @@ No network
 With a network rule, only the allowed hosts
 	The sandbox still has no route out, and reaches those hosts through a proxy. The proxy never looks up a name that is not
 	allowed. It resolves an allowed name once, and connects to the same address that it checked.
-	In a tunnel, the TLS handshake must name the allowed host. The proxy is a separate process that has no capability, runs
+	A connection that starts with a TLS handshake must name the allowed host in it. The proxy is a separate process that has no capability, runs
 	under a system call filter, and sees only _/usr_ and the resolver's files. (*test_denied_name_is_never_looked_up*,
 	*test_server_name_must_be_the_allowed_host*, *test_proxy_is_confined*)
 

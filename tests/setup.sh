@@ -146,6 +146,8 @@ if [ "$1" = slow ]; then
     fetch_runtimes oldest python=3.8 nodejs=18 typescript=5 openjdk=11 pip numpy matplotlib-base
     fetch_runtimes newest python=3.15 nodejs openjdk pip numpy uv
     fetch_runtimes mise mise
+    # Debian's packages of these would start services.
+    fetch_runtimes servers postgresql redis-server
     # A second kernel, with a later Landlock ABI. Debian 12 has it.
     fetch_guest_kernel kernel-6.12 linux-image-6.12-amd64
     fetch_arm64_guest

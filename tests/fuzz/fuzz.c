@@ -302,6 +302,7 @@ static const struct target {
     {"secrets", fuzz_secrets},
     {"marker", fuzz_marker},
     {"dns", fuzz_dns},
+    {"names", fuzz_names},
     {"id", fuzz_id},
     {"git", fuzz_git},
     {"paths", fuzz_paths},

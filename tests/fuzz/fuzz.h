@@ -12,6 +12,7 @@ void fuzz_spec(char *text, size_t length);
 void seed_spec(struct buffer *out);
 void fuzz_order(char *text, size_t length);
 void seed_order(struct buffer *out);
+void fuzz_names(char *text, size_t length);
 void fuzz_dns(char *text, size_t length);
 void fuzz_id(char *text, size_t length);
 

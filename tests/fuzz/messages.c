@@ -151,6 +151,24 @@ void fuzz_dns(char *text, size_t length)
         assert(name[i] == '.' || name[i] == text[HEADER_BYTES + 1 + i]);
 }
 
+/* A name gets an address only if a rule allows it, and that address leads back to the same name. */
+void fuzz_names(char *text, size_t length)
+{
+    static struct wildcard_names known;
+    struct network_rule rules[] = {
+        {.endpoint = {.host = "example.test", .port = 1, .is_wildcard = true}},
+        {.endpoint = {.host = "a.test", .port = 1}, .inside = host_address_in(EXACT_NAME_ADDRESSES, 1)}};
+    struct network_spec network = {.rules = {.items = rules, .count = LENGTH(rules)}, .has_link = true};
+    struct tcp_address at = {.port = 1};
+    struct endpoint asked, found;
+    scoped char *name = strndup(text, length);
+    if (!host_address_for(&network, &known, name, &at.address))
+        return;
+    assert(endpoint_parse(name, strlen(name), 1, &asked, &(struct error){0}) == 0);
+    assert(host_at_address(&network, &known, &at, &found) == 0);
+    assert(same(found.text, asked.text) && network_rule_for(&network, &found));
+}
+
 /* The id of a valid line is found, however the line is cut into reads, and no other is. */
 void fuzz_id(char *text, size_t length)
 {

@@ -52,7 +52,7 @@ def test_java_works_without_the_password_of_the_hosts_proxy(root):
         echo 'class A { public static void main(String[] a) { System.out.println(java.net.ProxySelector.getDefault().select(
               java.net.URI.create("http://a.test/")).get(0).type()); } }' > A.java
         $SBXRUN -t 60 A.java; $SBXRUN -t 60 -s network.allow=a.test:80 A.java"""
-    assert with_widget(root, script) == ["http.proxyPassword=", "DIRECT", "HTTP"]
+    assert with_widget(root, script) == ["http.proxyPassword=", "DIRECT", "DIRECT"]
 
 
 @pytest.mark.parametrize("middle, is_shown", [("<key>a</key>", True), ("<password>hunter2</password>", False),

@@ -14,6 +14,9 @@ from replay import HERE, SCENARIOS, replay
 OVERSTATED = "0.1.0 reported a limit above the caller's own, which the job never had."
 CI_TRACKED = "The built-in ci now gives a project its tracked files and its history. A stored copy of ci does not."
 CI_OUTPUT = "The built-in ci now allows more output."
+CI_NETWORK = "The built-in ci now has the budgets for an install."
+OWN_LOOPBACK = "localhost is now the job's own at each port that no rule names, so nothing answers there with a 403."
+DIRECT = "A client now reaches an allowed port of localhost directly, and its connection counts as one request."
 OWN_PATH = "A work tree is now at its own path, which tools record and compare. /job leads there."
 # Each result that is not as it was: (scenario, line of its results, field, value now), and why.
 CHANGED = {
@@ -23,6 +26,17 @@ CHANGED = {
     ("defaults", 8, ".ci.limits.open_files = 8192", '"<absent>"'): OVERSTATED,
     ("defaults", 8, ".ci.output.max_files = 256", '"<absent>"'): CI_OUTPUT,
     ("defaults", 8, ".ci.output.max_size = 64M", '"<absent>"'): CI_OUTPUT,
+    ("defaults", 8, ".ci.network.max_bytes = 64M", '"<absent>"'): CI_NETWORK,
+    ("defaults", 8, ".ci.network.max_requests = 100", '"<absent>"'): CI_NETWORK,
+    ("network", 4, ".blocked", json.dumps([{"kind": "network", "detail": f"{host}:SECURE", "count": 1}
+                                           for host in ("127.0.0.1", "[::1]")])): OWN_LOOPBACK,
+    ("network", 4, ".exit_code", "7"): OWN_LOOPBACK,
+    ("network", 4, ".message", '"<str>"'): OWN_LOOPBACK,
+    ("network", 4, ".status", '"failed"'): OWN_LOOPBACK,
+    ("network", 4, ".stdout", '"000"'): OWN_LOOPBACK,
+    ("network", 5, "", '"exit 7"'): OWN_LOOPBACK,
+    ("network", 7, ".blocked", "[]"): DIRECT,
+    ("network", 7, ".stdout", '"200 200 "'): DIRECT,
     ("work_trees", 18, "", '"edited HOME/tree/sub/check.sh"'): OWN_PATH,
     ("work_trees", 21, "", '"HOME/tree/sbxrun-main.sh"'): OWN_PATH,
     ("work_trees", 27, "", '"staged HOME/tree/sub/check.sh"'): OWN_PATH,
