@@ -12,6 +12,8 @@ This page is for running many jobs, as an agent or a grader does. *sbxrun*(1) de
 :[ *See*
 |  give a model a tool that runs code
 :  MCP
+|  run the agent itself in the sandbox
+:  A WHOLE AGENT INSIDE
 |  keep files from one job to the next
 :  SESSIONS
 |  also keep variables and background processes
@@ -106,6 +108,45 @@ _ID_ with *--diff* or *--apply*. With *-o*, a session's changes are also saved w
 
 The server speaks revision 2026-07-28 of the protocol. A client that begins with *initialize* can also use 2025-11-25,
 2025-06-18, 2025-03-26 or 2024-11-05.
+
+# A WHOLE AGENT INSIDE
+
+The agent and all its tools then see only the project, reach only the model, and never have the key. For Claude Code, save this
+as _~/.config/sbxrun/profiles/claude.ini_:
+
+```
+[profile]
+extends = dev
+
+[network]
+allow = api.anthropic.com:443
+
+[credential anthropic]
+host = api.anthropic.com:443
+header = x-api-key
+from_env = ANTHROPIC_API_KEY
+variable = ANTHROPIC_AUTH_TOKEN
+allow = POST /v1/messages
+allow = POST /v1/messages/count_tokens
+allow = GET /api/claude_code/policy_limits
+allow = GET /api/claude_code/settings
+
+[env]
+CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC = 1
+CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL = 1
+; Skips the first-run screens, which need another host.
+IS_DEMO = 1
+```
+
+With your key in *ANTHROPIC_API_KEY*, run this in the project:
+
+```
+sbxrun -p claude -w . -T -x claude
+```
+
+Its settings and conversations are in the project's lasting home, so *--continue* works; your own _~/.claude_ stays out. It
+cannot change the project's _.claude_, so "don't ask again" does not last. Add an *allow* to *[network]* for each registry that
+it needs. *sbxrun --undo* takes back the run.
 
 # SESSIONS
 

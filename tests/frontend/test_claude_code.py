@@ -1,6 +1,7 @@
-"""The real Claude Code, with a scripted model, runs its commands through sbxrun-sh."""
+"""The real Claude Code, with a scripted model, runs its commands through sbxrun-sh, or runs wholly in the sandbox."""
 import json
 import os
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -11,6 +12,7 @@ from harness import PYTHON, REPO
 from registries import add_npm_package
 from scripted_agent import REGISTRY_PORT
 from shell import ShellProject
+from web_server import make_certificates
 
 pytestmark = pytest.mark.slow
 
@@ -134,3 +136,39 @@ def test_mcp_server_runs_in_the_sandbox(user):
     user.write(".claude.json", json.dumps({"mcpServers": {"own": {"command": "sh", "args": ["-c", server]}}}))
     place.agent(["until [ -s asked ]; do sleep 0.1; done"])
     assert json.loads(place.read("asked"))["jsonrpc"] == "2.0"
+
+
+def test_whole_agent_runs_inside_as_the_manual_says(user):
+    place = Workplace(user)
+    recipe = (REPO / "man/sbxrun-agents.7.scd").read_text().split("# A WHOLE AGENT")[1]
+    profile, command = re.findall(r"```\n(.*?)```", recipe, re.S)[:2]
+    user.write(".config/sbxrun/profiles/claude.ini", profile + f"[network]\nca_file = {user.folder}/ca.pem\n")
+    (user.folder / ".config/sbxrun/profiles/dev.ini").unlink()
+    make_certificates(user.folder, "DNS:api.anthropic.com")
+    (user.folder / "server.key").chmod(0o644)
+    for name in "agent_inside.py", "private_network.py":
+        user.write(name, (REPO / "tests/support" / name).read_text())
+    own = {place.write(".env", f"ANTHROPIC_API_KEY={SECRET}\n"), user.write(".bashrc", f"export ANTHROPIC_API_KEY={SECRET}\n"),
+           user.write(".claude/settings.json", json.dumps({"env": {"ANTHROPIC_API_KEY": SECRET}}))}
+    # The pattern is not the key itself, which would put it in the sandbox.
+    search = f"grep -rlsa -D skip '{SECRET[:12]}[{SECRET[12]}]' /proc/[0-9]*/environ /proc/[0-9]*/cmdline ~ /tmp /etc /run . | wc -l"
+    calls = [["Read", {"file_path": f"{place.path}/index.js"}],
+             ["Edit", {"file_path": f"{place.path}/index.js", "old_string": "'use strict';", "new_string": "// Edited.\n'use strict';"}],
+             *(["Bash", {"command": text}] for text in [
+                 "git commit -qam 'Edit from inside'", "env | sed -n 's/^ANTHROPIC[A-Z_]*=//p'", search,
+                 f"echo {SECRET[:12]}''{SECRET[12]} > /tmp/control; {search}", "curl -s -d x https://api.anthropic.com/v1/files"])]
+    user.write("calls.json", json.dumps(calls))
+    done = user.outside("unshare", "-rnm", "--pid", "--fork", "--kill-child", "--mount-proc", PYTHON, "agent_inside.py", place.path,
+                        f"{command.strip()} --permission-mode default", timeout=600,
+                        env={"PATH": f"{Path(user.binary).parent}:{AGENT}:/usr/bin:/bin", "ANTHROPIC_API_KEY": SECRET})
+    assert done.returncode == 0, done.stderr
+    ran = json.loads(done.stdout)
+    assert "sbxrun: blocked" not in ran["screen"]
+    assert not [result for result in ran["results"] if result["failed"]]
+    placeholder, found, control, refusal = (result["text"] for result in ran["results"][3:])
+    assert (placeholder, found, control) == ("sbxrun-placeholder-for-a-credential", "0", "1") and "(credential.allow)" in refusal
+    assert {key for _, key in ran["requests"]} == {SECRET} and ["/v1/files", SECRET] not in ran["requests"]
+    assert ran["asked"] == ["api.anthropic.com"]
+    assert place.git("log", "-1", "--format=%an: %s") == "Test Caller: Edit from inside" and "+// Edited." in place.git("show")
+    files = [path for path in user.folder.rglob("*") if path.is_file()]
+    assert any(path.name == ".claude.json" for path in files) and {path for path in files if SECRET.encode() in path.read_bytes()} == own

@@ -207,3 +207,9 @@ def test_kept_connection_through_an_upstream_proxy(user, private_network):
     script = "curl -s -w ' %{num_connects} ' https://api.test/protected https://api.test/protected"
     seen = private_network(script, "allow=api.test:443", "upstream=127.0.0.1:3128", flags=credential(user, "api.test:443", *NARROW))
     assert seen["result"]["stdout"] == "welcome 1 welcome 0 " and seen["upstream"] == ["CONNECT api.test:443 HTTP/1.1"] * 2
+
+
+def test_client_with_no_proxy_setting_is_judged_too(user, secure, certificates):
+    flags = [*secure.rule, *trust(user, certificates), *credential(user, secure.host, *NARROW)]
+    assert output_of(user.sh("unset https_proxy HTTPS_PROXY;" + TWO_REQUESTS.format(secure.url), *flags)).strip() == ONE_REFUSED
+    assert lines_seen(secure) == ["GET /protected"]

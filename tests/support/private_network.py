@@ -64,18 +64,19 @@ def shell(script):
     subprocess.run(script, shell=True, check=True, env={"PATH": "/usr/sbin:/usr/bin:/sbin"})
 
 
-def make_other_host(servers):
+def make_other_host(servers, handler):
     """In a thread, because only that thread moves to the new namespace."""
     assert ctypes.CDLL(None).unshare(CLONE_NEWNET) == 0
     shell(f"ip link add far type veth peer name near netns {os.getpid()} && ip address add {THERE}/24 dev far && "
           "ip link set far up")
-    servers += [Server(".", None, (THERE, 80)), Server(".", ".", (THERE, 443))]
+    servers += [Server(".", None, (THERE, 80)), Server(".", ".", (THERE, 443), handler)]
 
 
-def main():
+def make_network(handler=None):
+    """Returns the other host's servers. The handler is that of its port 443."""
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
     far = []
-    thread = threading.Thread(target=make_other_host, args=[far])
+    thread = threading.Thread(target=make_other_host, args=[far, handler])
     thread.start()
     thread.join()
     shell(f"ip link set lo up && ip address add {HERE}/24 dev near && ip link set near up && "
@@ -83,6 +84,11 @@ def main():
     resolver = socket.socket(type=socket.SOCK_DGRAM)
     resolver.bind(("127.0.0.1", 53))
     threading.Thread(target=serve_names, args=[resolver], daemon=True).start()
+    return far
+
+
+def main():
+    far = make_network()
     near = Server(".", None, ("", 80))
     Server(".", None, ("127.0.0.1", 3128), Upstream)
     output = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE).stdout
@@ -90,4 +96,5 @@ def main():
                       "far": sum(len(server.seen) for server in far)}))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -10,12 +10,12 @@ import urllib.parse
 NAMES = "DNS:localhost,DNS:api.test,DNS:files.example.test,IP:127.0.0.1"
 
 
-def make_certificates(folder):
+def make_certificates(folder, names=NAMES):
     """ca.pem, and server.pem with server.key."""
     new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
     subprocess.run(f"""{new} -keyout ca.key -out ca.pem -subj /CN=test-ca -addext keyUsage=keyCertSign &&
         {new} -keyout server.key -out server.pem -subj /CN=test -CA ca.pem -CAkey ca.key \
-            -addext basicConstraints=CA:FALSE -addext subjectAltName={NAMES} && chmod a+r *.pem""",
+            -addext basicConstraints=CA:FALSE -addext subjectAltName={names} && chmod a+r *.pem""",
                    shell=True, cwd=folder, check=True, capture_output=True)
 
 
