@@ -80,9 +80,9 @@ def test_java_under_gvisor(with_isolation, user, protected):
 
 
 @pytest.mark.slow
-def test_java_and_a_name_with_no_dot(user, secure, certificates):
+def test_java_at_localhost_which_it_leaves_out_of_its_hello(user, secure, certificates):
     result = user.result(*secure.rule, *trust(user, certificates), *FOR_A_BUILD, user.write("Get.java", JAVA), f"{secure.url}/hello")
-    assert result["status"] == "failed" and "Java does that for a name with no dot" in result["warnings"][0]
+    assert output_of(result).split() == ["hello"] * 2
 
 
 @pytest.mark.slow
@@ -132,14 +132,14 @@ def test_node_gets_large_responses_and_a_refusal(user, plain):
       await show(get('https://api.test'))
     }})()"""
     *lengths, refusal = output_of(node(user, code, *plain.rule)).splitlines()
-    assert lengths == ["3000000"] * 3 and "403" in refusal and plain.seen[-1]["body"] == b"sent"
+    assert lengths == ["3000000"] * 3 and "getaddrinfo" in refusal and plain.seen[-1]["body"] == b"sent"
 
 
 @pytest.mark.runtimes
 def test_node_verifies_the_server_and_is_refused_other_hosts(user, secure):
     result = node(user, f"tryBoth('{secure.url}/hello', 'https://api.test/hello')", *secure.rule)
     assert output_of(result).count("certificate") >= 2 and secure.seen == []
-    assert blocked(result, "network") == ["api.test:443 (network.allow)"]
+    assert blocked(result, "network") == ["api.test"]
 
 
 @pytest.mark.runtimes
@@ -153,6 +153,18 @@ def test_node_keeps_its_own_loopback_and_options(user):
 
 
 @pytest.mark.runtimes
+def test_node_with_its_own_agent_and_a_public_name(user, private_network):
+    with_program(user, "node")
+    user.write("get.js", NODE + """class Own extends require('http').Agent {
+      createConnection (options) { return require('net').connect(options) }
+    }
+    tryBoth('https://files.example.test/hello').then(() =>
+      require('http').get('http://api.test/hello', { agent: new Own() }, response => response.pipe(process.stdout)))""")
+    result = private_network("node get.js", "allow=api.test:80", "allow=*.example.test:443", flags=["-i", "get.js", "--tool", "node"])
+    assert output_of(result["result"]).split() == ["hello"] * 3
+
+
+@pytest.mark.runtimes
 def test_node_that_was_started_ahead(user, plain):
     [result], _ = batch(user, [{"code": NODE + f"tryBoth('{plain.url}/hello')"}], "-p", "node", "-s", "run.preload=fs", *plain.rule)
     assert result["stdout"].split() == ["hello"] * 2
@@ -161,25 +173,23 @@ def test_node_that_was_started_ahead(user, plain):
 def test_no_rule_means_nothing_for_clients(user, plain):
     def traces(*flags):
         text = user.run(*flags, "-p", "sh", "--explain").stdout
-        return [word in text for word in ("proxy.cjs", "net.properties", "mavenrc", "PIP_BREAK", "sandbox/.local/bin", ".keep")]
+        return [word in text for word in ("PIP_BREAK", "sandbox/.local/bin", ".keep")]
 
     assert not any(traces()) and all(traces(*plain.rule))
 
 
-def test_client_that_goes_round_the_proxy_is_named(user, plain):
-    rules = ["-s", "network.allow=*.example.test:443", *plain.rule]
-    result = user.sh(f"getent hosts a.example.test other.test; curl -s4 --noproxy '*' {plain.url}; true", *rules)
-    assert blocked(result, "network") == [f"a.example.test {WENT_ROUND}", "other.test", f"127.0.0.1:{plain.port} {WENT_ROUND}"]
-    assert result["warnings"] == ["a.example.test:443 is allowed, but only through the proxy, and a client went round it; "
-                                  "set that client to use the HTTP proxy at 127.0.0.1:888"]
-    assert user.sh(f"curl -s --noproxy '*' {plain.url}; curl -s {plain.url}", *rules)["warnings"] == []
+def test_address_that_needs_the_http_proxy_is_named(make_caller):
+    # Nothing is sent: under Landlock the job has no internet socket.
+    result = make_caller("user-landlock").sh("curl -s --noproxy '*' 198.51.100.2", "--allow", "198.51.100.2:80")
+    assert blocked(result, "network") == [f"198.51.100.2:80 {WENT_ROUND}"]
+    assert "plain TCP to it needs run.isolation = namespace" in result["warnings"][0]
 
 
 @pytest.mark.parametrize("key, value, budget", [("max_requests", "1", "1 request"), ("max_bytes", "1K", "1K")])
 def test_spent_budget_is_said_although_the_job_hides_it(user, plain, key, value, budget):
     # The other hosts fill the list of what was blocked.
     script = f"curl -s 'http://host[1-40].test' {plain.url}/hello {plain.url}/zeros/5000 >/dev/null; true"
-    flags = [*plain.rule, "-s", f"network.{key}={value}"]
+    flags = [*plain.via_proxy, "-s", f"network.{key}={value}"]
     warning = f"the network budget of {budget} ran out; raise network.{key}"
     done = user.run("-p", "sh", *flags, "-c", script)
     assert (done.returncode, done.stderr.splitlines()[-1]) == (0, f"sbxrun: {warning}")
@@ -192,6 +202,7 @@ def test_npm_install_past_the_default_budget(user, plain, tmp_path):
     for name in names:
         add_npm_package(tmp_path, plain.url, name)
     script = f"npm install --silent --no-audit --no-update-notifier --registry {plain.url} {' '.join(names)} && node -r tiny59 -e 0"
-    done = user.run("-p", "sh", *FOR_A_BUILD, *plain.rule, "-c", script)
+    done = user.run("-p", "sh", *FOR_A_BUILD, *plain.via_proxy, "-c", script)
     assert done.returncode != 0 and "budget of 100 requests ran out; raise network.max_requests" in done.stderr
     assert output_of(user.sh(script, *FOR_A_BUILD, *plain.rule, "-s", "network.max_requests=200")) == "tiny59"
+    assert output_of(user.result("-p", "ci", *plain.via_proxy, "-c", script)) == "tiny59"

@@ -70,8 +70,8 @@ def test_pip_git_and_npm(user, secure, certificates, tmp_path, with_credential):
 
 
 def test_only_the_allowed_host_and_port_are_reachable(caller, plain, secure):
-    result = caller.sh(f"curl -s http://{secure.host}/; curl -sS https://{secure.host}/; curl -s --noproxy '*' {plain.url};"
-                       f"curl -s -x $http_proxy --noproxy '' http://127.0.0.1:{plain.port}", *plain.rule)
+    result = caller.sh(f"curl -s http://{secure.host}/; curl -sS https://{secure.host}/;"
+                       f"curl -s -x $http_proxy --noproxy '' http://127.0.0.1:{plain.port}", *plain.via_proxy)
     assert f"{secure.host} is not an allowed host and port (network.allow)" in result["stdout"] and "403" in result["stderr"]
     assert {"kind": "network", "detail": f"{secure.host} (network.allow)", "count": 2} in result["blocked"]
     assert plain.seen == secure.seen == [] and result["network"] == []
@@ -88,7 +88,7 @@ def test_request_is_normalized_before_it_is_forwarded(user, plain):
     request = (f"POST HTTP://LocalHost.:{plain.port}/hello?a HTTP/1.1\r\nHost: other.test\r\nProxy-Authorization: x\r\nKept: yes\r\n"
                "Transfer-Encoding: chunked\r\n\r\n2;x=y\r\nab\r\n1\r\nc\r\n0\r\nTrailer: t\r\n\r\n"
                "GET /smuggled HTTP/1.1\r\nHost: other.test\r\n\r\n").encode()
-    assert output_of(user.python(RAW + f"print(ask({request})[-5:].decode())", *plain.rule)) == "hello"
+    assert output_of(user.python(RAW + f"print(ask({request})[-5:].decode())", *plain.via_proxy)) == "hello"
     [seen] = plain.seen
     assert (seen["line"], seen["body"]) == ("POST /hello?a HTTP/1.1", b"abc")
     assert dict(seen["headers"]) == {"Host": plain.host, "Kept": "yes", "Via": "1.1 sbxrun", "Transfer-Encoding": "chunked",
@@ -106,7 +106,7 @@ def test_ambiguous_requests_get_400(user, plain):
         f"GET {plain.url}\\@a.test/ HTTP/1.1", f"GET {plain.url}#@a.test/ HTTP/1.1", f"GET https://{plain.host}/ HTTP/1.1",
         "CONNECT localhost HTTP/1.1", f"CONNECT 0x7f.1:{plain.port} HTTP/1.1", f"CONNECT localhost:{plain.port + 65536} HTTP/1.1")]
     code = RAW + f"for head in {[*heads, get + 'A: ' + 'a' * 33000]}: print(ask(head.encode() + b'\\r\\n').split()[1].decode())"
-    assert output_of(user.python(code, *plain.rule)).split() == ["400"] * len(heads) + ["431"] and plain.seen == []
+    assert output_of(user.python(code, *plain.via_proxy)).split() == ["400"] * len(heads) + ["431"] and plain.seen == []
 
 
 def test_server_name_must_be_the_allowed_host(caller, secure):
@@ -126,11 +126,11 @@ for name in "LOCALHOST", "api.test", None:
 
 def test_tunnel_carries_other_protocols_and_a_half_close(user, plain):
     request = f"CONNECT {plain.host} HTTP/1.1\r\n\r\nGET /zeros/3000000 HTTP/1.1\r\n\r\n".encode()
-    assert output_of(user.python(RAW + f"print(ask({request}).count(0))", *plain.rule)) == "3000000"
+    assert output_of(user.python(RAW + f"print(ask({request}).count(0))", *plain.via_proxy)) == "3000000"
 
 
 def test_max_requests(user, plain):
-    result = user.sh(f"for i in 1 2 3; do curl -sp {plain.url}/hello; done; curl -s {plain.url}", *plain.rule,
+    result = user.sh(f"for i in 1 2 3; do curl -sp {plain.url}/hello; done; curl -s {plain.url}", *plain.via_proxy,
                      "-s", "network.max_requests=2")
     assert result["stdout"].startswith("hellohellosbxrun: ") and "(network.max_requests)" in result["stdout"]
     assert len(plain.seen) == 2 and blocked(result, "network") == [f"{plain.host} (network.max_requests)"]
@@ -140,7 +140,7 @@ def test_max_requests(user, plain):
 @pytest.mark.parametrize("transfer", ["{}/zeros/{}", "--data-binary @<(head -c {1} /dev/zero) {0}/hello"], ids=["down", "up"])
 def test_max_bytes(user, plain, how, transfer):
     def attempt(size):
-        return user.sh(f"curl -sf {how} -o /dev/null {transfer.format(plain.url, size)}", *plain.rule, "-s", "network.max_bytes=1M")
+        return user.sh(f"curl -sf {how} -o /dev/null {transfer.format(plain.url, size)}", *plain.via_proxy, "-s", "network.max_bytes=1M")
 
     under, over = attempt(1_000_000), attempt(1_100_000)
     assert (under["status"], over["status"]) == ("ok", "failed")
@@ -150,7 +150,7 @@ def test_max_bytes(user, plain, how, transfer):
 
 def test_connections_past_the_cap_wait(user, plain):
     code = RAW + f"""
-idle, last = [connect() for _ in range(64)], connect()
+idle, last = [connect() for _ in range(512)], connect()
 last.sendall(b"GET {plain.url}/hello HTTP/1.1\\r\\n\\r\\n")
 last.settimeout(.5)
 try: last.recv(9)
@@ -158,14 +158,14 @@ except TimeoutError: print("waits")
 idle.pop().close()
 last.settimeout(20)
 print(last.recv(12).decode())"""
-    assert output_of(user.python(code, *plain.rule)) == "waits\nHTTP/1.1 200"
+    assert output_of(user.python(code, *plain.via_proxy, "-s", "limits.open_files=600", "-t", "30")) == "waits\nHTTP/1.1 200"
 
 
 @pytest.fixture(params=["plain", "credential"])
 def relayed(request, user, plain, secure, certificates):
     """A server whose messages the proxy parses, and the flags to reach it."""
     if request.param == "plain":
-        return plain, plain.rule
+        return plain, plain.via_proxy
     return secure, [*credential(user, secure.host), *secure.rule, *trust(user, certificates)]
 
 
@@ -174,12 +174,15 @@ def fetch(user, flags, code):
 
 
 def abandon_many(user, server, flags):
-    return fetch(user, [*flags, "-s", "limits.processes=99"], f"""from concurrent.futures import ThreadPoolExecutor
+    flags = [*flags, "-s", "limits.processes=99", "-s", "limits.open_files=600"]
+    return fetch(user, flags, f"""from concurrent.futures import ThreadPoolExecutor
 import ssl
 context = ssl.create_default_context()
+import socket
+others = [socket.create_connection(("127.0.0.1", 888)) for _ in range(512 - 64)]
 with ThreadPoolExecutor(64) as pool:
     for _ in range(64): pool.submit(urlopen, "{server.url}/hang", timeout=2, context=context)
-print(urlopen("{server.url}/hello", timeout=30, context=context).read().decode())""")
+print(urlopen("{server.url}/hello", timeout=20, context=context).read().decode())""")
 
 
 def test_abandoned_requests_free_their_connection_slots(user, relayed):
@@ -209,13 +212,13 @@ except Exception: print("cut")"""
                                         ("Content-Length: 2\r\nContent-Length: 3\r\n\r\nok", "Content-Length is repeated")])
 def test_odd_response_passes_or_is_explained(user, plain, rest, seen):
     path = urllib.parse.quote(f"HTTP/1.1 200 OK\r\n{rest}", safe="")
-    assert output_of(user.sh(f"curl -sS {plain.url}/raw/{path}", *plain.rule)).endswith(seen)
+    assert output_of(user.sh(f"curl -sS {plain.url}/raw/{path}", *plain.via_proxy)).endswith(seen)
 
 
 def test_slow_or_dead_server_does_not_delay_the_deadline(caller, plain):
-    assert caller.sh(f"curl {plain.url}/hang", *plain.rule, "-t", "1", timeout=20)["status"] == "timeout"
+    assert caller.sh(f"curl {plain.url}/hang", *plain.via_proxy, "-t", "1", timeout=20)["status"] == "timeout"
     plain.__exit__()
-    assert "Connection refused" in caller.sh(f"curl -s {plain.url}", *plain.rule)["stdout"]
+    assert "Connection refused" in caller.sh(f"curl -s {plain.url}", *plain.via_proxy)["stdout"]
 
 
 def test_header_from_the_job_is_replaced_and_an_echo_is_masked(caller, secure, certificates):
@@ -227,7 +230,7 @@ def test_header_from_the_job_is_replaced_and_an_echo_is_masked(caller, secure, c
 
 
 def test_secret_does_not_follow_a_redirect(caller, plain, secure, certificates):
-    flags = [*plain.rule, *secure.rule, *trust(caller, certificates), *credential(caller, secure.host)]
+    flags = [*plain.via_proxy, *secure.rule, *trust(caller, certificates), *credential(caller, secure.host)]
     # The plain server is refused the secret for its scheme too, so only the other one shows that the host counts.
     with Server(".", certificates) as other:
         urls = [f"{secure.url}/redirect/{plain.url}/hello", f"{plain.url}/hello", f"{secure.url}/redirect/{other.url}/hello"]
@@ -237,13 +240,13 @@ def test_secret_does_not_follow_a_redirect(caller, plain, secure, certificates):
 
 
 def test_https_secret_never_goes_in_the_clear(user, plain):
-    user.sh(f"curl -s {plain.url}/hello; curl -sp {plain.url}/hello", *plain.rule, *credential(user, plain.host))
+    user.sh(f"curl -s {plain.url}/hello; curl -sp {plain.url}/hello", *plain.via_proxy, *credential(user, plain.host))
     assert [request["headers"]["Authorization"] for request in plain.seen] == [None]
 
 
 def test_http_credential_for_an_internal_host(user, plain):
     user.write("token", SECRET + "\r\n")
-    flags = [*plain.rule, *credential(user, plain.host, "scheme = http", source="from_file = token")]
+    flags = [*plain.via_proxy, *credential(user, plain.host, "scheme = http", source="from_file = token")]
     assert output_of(user.sh(f"curl -s {plain.url}/protected; curl -sp {plain.url}/protected", *flags)) == "welcomewelcome"
 
 
@@ -295,8 +298,9 @@ def test_bad_credential_stops_the_run(user, lines, flags, words):
 
 @pytest.mark.parametrize("rule, words", [
     ("allow=api.test", "port is missing"), ("allow=https://api.test", "no scheme"), ("allow=*.com:443", "anyone's"),
-    ("allow=*.co.uk:443", "anyone's"), ("allow=*:443", "host name"), ("allow=localhost:80", "allow_internal"),
+    ("allow=*.co.uk:443", "anyone's"), ("allow=*a.test:443", "host name"), ("allow=localhost:80", "allow_internal"),
     ("allow=[fc00::1]:80", "allow_internal"), ("allow_internal=*.a.test:80", "exact"),
+    ("allow_internal=*:80", "exact"), ("allow=*", "port is missing"),
     ("allow_internal=[ff02::1]:80", "nothing opens"), ("upstream=http://me:pw@a.test:80", "login"),
 ])
 def test_bad_rule(user, rule, words):
@@ -305,7 +309,7 @@ def test_bad_rule(user, rule, words):
 
 
 def test_proxy_is_confined(root, plain):
-    with root.start(*plain.rule, "--result", "r", "-t", "60", "-p", "sh", "-c", f"echo; read; curl -s {plain.url}/hello",
+    with root.start(*plain.via_proxy, "--result", "r", "-t", "60", "-p", "sh", "-c", f"echo; read; curl -s {plain.url}/hello",
                     stdin=subprocess.PIPE) as running:
         running.stdout.readline()
         proxy = descendants(running.pid)[0]
@@ -321,7 +325,7 @@ def test_proxy_is_confined(root, plain):
 
 
 def test_proxy_dies_with_the_supervisor(caller, plain):
-    with caller.start(*plain.rule, "-t", "60", "-p", "sh", "-c", "echo; sleep 60") as running:
+    with caller.start(*plain.via_proxy, "-t", "60", "-p", "sh", "-c", "echo; sleep 60") as running:
         running.stdout.readline()
         started = descendants(running.pid)
         assert Path(f"/proc/{started[0]}/cmdline").read_bytes().startswith(b"sbxrun proxy")

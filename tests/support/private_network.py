@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 
-from web_server import Server
+from web_server import Server, Server6
 
 HERE, THERE = "198.51.100.1", "198.51.100.2"
 NAMES = {"api.test": [THERE], "files.example.test": [THERE], "rebinds.test": [THERE, "127.0.0.1"],
@@ -68,8 +68,8 @@ def make_other_host(servers, handler):
     """In a thread, because only that thread moves to the new namespace."""
     assert ctypes.CDLL(None).unshare(CLONE_NEWNET) == 0
     shell(f"ip link add far type veth peer name near netns {os.getpid()} && ip address add {THERE}/24 dev far && "
-          "ip link set far up")
-    servers += [Server(".", None, (THERE, 80)), Server(".", ".", (THERE, 443), handler)]
+          "ip address add 2001:db8::2/64 dev far nodad && ip link set far up")
+    servers += [Server(".", None, (THERE, 80)), Server(".", ".", (THERE, 443), handler), Server6(".", None, ("::", 8000))]
 
 
 def make_network(handler=None):
@@ -80,6 +80,7 @@ def make_network(handler=None):
     thread.start()
     thread.join()
     shell(f"ip link set lo up && ip address add {HERE}/24 dev near && ip link set near up && "
+          "ip address add 2001:db8::1/64 dev near nodad && "
           "echo nameserver 127.0.0.1 > resolv.conf && mount --bind resolv.conf /etc/resolv.conf")
     resolver = socket.socket(type=socket.SOCK_DGRAM)
     resolver.bind(("127.0.0.1", 53))

@@ -1,6 +1,7 @@
 """Servers for the proxy's tests."""
 import http.server
 import json
+import socket
 import socketserver
 import ssl
 import subprocess
@@ -90,6 +91,8 @@ class Server(socketserver.ThreadingTCPServer):
         self.host = f"localhost:{self.port}"
         self.url = f"http{'s' if certificates else ''}://{self.host}"
         self.rule = ["-s", f"network.allow_internal={self.host}"]
+        # Clients go straight to localhost, unless they are told otherwise.
+        self.via_proxy = [*self.rule, "-e", "no_proxy=", "-e", "NO_PROXY="]
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def handle_error(self, *args):
@@ -99,3 +102,7 @@ class Server(socketserver.ThreadingTCPServer):
         self.stopping.set()
         self.shutdown()
         super().__exit__(*args)
+
+
+class Server6(Server):
+    address_family = socket.AF_INET6

@@ -46,7 +46,7 @@ static const struct option_entry table[] = {
     {'s', "set", "SECTION.KEY=VALUE", "set any key of sbxrun-profile(5)", KEY("")},
     {'e', "env", "NAME[=VALUE]", "give the job a variable, or pass yours", KEY("env.")},
     {0, "isolation", "NAME", "namespace, auto, landlock, gvisor or microvm", KEY("run.isolation=")},
-    {0, "allow", "HOST:PORT", "let the job reach a host; '*:443' is any public one", KEY("network.allow=")},
+    {0, "allow", "HOST:PORT", "let the job reach a host; '*:443': any public", KEY("network.allow=")},
     {0, "tool", "NAME", NULL, KEY("run.tools=")},
 
     {'i', "input", "PATH", "give the job a file or folder, read-only", LIST(inputs), .modes = WITH_FILES,
