@@ -151,16 +151,18 @@ print(*(part[:3].decode() for part in link.sock.makefile("rb").read().split(b"HT
     assert lines_seen(api) == ["GET /a"] * 2
 
 
-def test_plain_http_is_kept_alive_and_judged(user, plain):
+@pytest.mark.parametrize("not_proxied", ["", "localhost"], ids=["proxy", "direct"])
+def test_plain_http_is_kept_alive_and_judged(user, plain, not_proxied):
     flags = credential(user, plain.host, "scheme = http", "allow = GET /protected")
-    script = f"curl -s -w ' %{{num_connects}} ' {plain.url}/protected {plain.url}/protected {plain.url}/hello"
+    script = f"curl -s --noproxy '{not_proxied}' -w ' %{{num_connects}} ' {plain.url}/protected {plain.url}/protected {plain.url}/hello"
     assert output_of(user.sh(script, *plain.rule, *flags)).startswith("welcome 1 welcome 0 sbxrun: GET ")
     assert len(plain.seen) == 2
 
 
 @pytest.mark.slow
 def test_idle_connections_give_way_to_new_ones(user, api, job):
-    result_of(user, "-snetwork.max_requests=150", *job("kept = []\nfor _ in range(150): kept.append(link := connect()); assert ask('GET', '/a')[0] == 200"))
+    code = "kept = []\nfor _ in range(150): kept.append(link := connect()); assert ask('GET', '/a')[0] == 200"
+    result_of(user, "-snetwork.max_requests=150", *job(code))
     assert len(api.seen) == 150
 
 
