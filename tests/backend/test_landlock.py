@@ -213,12 +213,12 @@ def test_what_it_lacks_is_refused_by_name(user_box, flags, name):
 
 def test_job_that_fails_is_told_what_it_asked_for_in_vain(user_box):
     code = ATTEMPTS + """
-attempt(lambda: socket.socket(type=2).bind(("127.0.0.1", 7000)), lambda: socket.socket(socket.AF_INET6), os.openpty,
+attempt(lambda: socket.socket(type=2).bind(("127.0.0.1", 7000)), lambda: socket.socket(socket.AF_INET6),
         lambda: socket.socket(socket.AF_UNIX, 2).bind("log"), lambda: os.memfd_create("a"))
 """
     passed, failed = user_box.python(code), user_box.python(code + "exit(1)")
-    assert (output_of(passed).split(), passed["warnings"]) == (["refused"] * 5, [])
-    assert "UDP, IPv6, named datagram sockets, memfd_create, pseudo-terminals;" in failed["warnings"][0]
+    assert (output_of(passed).split(), passed["warnings"]) == (["refused"] * 4, [])
+    assert "UDP, IPv6, named datagram sockets, memfd_create;" in failed["warnings"][0]
 
 
 def test_own_sockets_have_the_names_that_the_job_gave(user_box):

@@ -132,9 +132,8 @@ static void explain_failure(struct backend *backend)
                                              [LACKS_IPV6] = "IPv6",
                                              [LACKS_DATAGRAMS] = "named datagram sockets",
                                              [LACKS_MEMFDS] = "memfd_create",
-                                             [LACKS_INOTIFY] = "inotify",
-                                             [LACKS_SEGMENTS] = "System V shared memory",
-                                             [LACKS_TERMINALS] = "pseudo-terminals"};
+                                             [LACKS_INOTIFY] = "inotify on the host's files",
+                                             [LACKS_SEGMENTS] = "System V shared memory"};
     scoped_buffer met = {0};
     for (size_t i = 0; i < LACKS; i++)
         if (backend->resources.counts->has_met[i])

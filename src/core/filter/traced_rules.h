@@ -16,7 +16,7 @@ static const char *const untraced_calls[] = {
     /* With AT_EMPTY_PATH. Landlock does not mediate them, so the tracer could not make them a wall. */
     "newfstatat statx",
     "epoll_create epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 epoll_wait eventfd eventfd2 futex "
-    "futex_waitv pause poll ppoll pselect6 select",
+    "futex_waitv inotify_init inotify_init1 inotify_rm_watch pause poll ppoll pselect6 select",
     /* Memory, except the tracer's pages. */
     "brk get_mempolicy madvise mbind membarrier mincore mlock mlock2 mlockall mmap mprotect mremap msync "
     "munlock munlockall munmap pkey_alloc pkey_free pkey_mprotect set_mempolicy",
@@ -43,11 +43,12 @@ static const char *const traced_calls[] = {
     "access chdir creat execve execveat faccessat faccessat2 getcwd link linkat lstat mkdir mkdirat mknod "
     "mknodat open openat readlink readlinkat stat statfs symlink symlinkat",
     /* The tracer makes these changes itself. */
-    "chmod chown fchmod fchmodat fchmodat2 fchown fchownat futimesat lchown rename renameat renameat2 rmdir "
-    "syncfs truncate unlink unlinkat utime utimensat utimes",
+    "chmod chown fchmod fchmodat fchmodat2 fchown fchownat futimesat inotify_add_watch lchown rename "
+    "renameat "
+    "renameat2 rmdir syncfs truncate unlink unlinkat utime utimensat utimes",
     "accept accept4 bind connect getpeername getsockname getsockopt listen socket socketpair",
     /* They get ENOSYS, and a job that fails is told why. */
-    "inotify_init inotify_init1 memfd_create shmget",
+    "memfd_create shmget",
     /* They name a process. */
     "getpgid getpriority getsid kill rt_sigqueueinfo rt_tgsigqueueinfo sched_getaffinity "
     "sched_getattr sched_getparam sched_getscheduler sched_rr_get_interval sched_setparam sched_setscheduler "
@@ -62,8 +63,12 @@ static const char *const unsupported_calls[] = {
     NULL};
 
 /* Other requests change a file's flags, read the host's interfaces, or aim SIGIO at a process. */
-static const uint32_t harmless_ioctls[] = {FIOCLEX,   FIONBIO,    FIONCLEX, FIONREAD, TCGETS,  TCGETS2,
-                                           TIOCGPGRP, TIOCGWINSZ, TCSETS,   TCSETSF,  TCSETSW, TIOCOUTQ};
+static const uint32_t harmless_ioctls[] = {
+    FIOCLEX, FIONBIO, FIONCLEX, FIONREAD, TCGETS, TCGETS2, TIOCGPGRP, TIOCGWINSZ, TCSETS, TCSETSF, TCSETSW,
+    TIOCOUTQ,
+    /* The job has no terminal but its own, and these signal only those who have that one. */
+    TCFLSH, TCSBRK, TCSBRKP, TCSETS2, TCSETSF2, TCSETSW2, TCXONC, TIOCGPTLCK, TIOCGPTN, TIOCGSID, TIOCNOTTY,
+    TIOCPKT, TIOCSCTTY, TIOCSIG, TIOCSPGRP, TIOCSPTLCK, TIOCSWINSZ};
 
 /* The mask leaves out the upper bits, which a process can have the kernel ignore. */
 #define IN_TRACER_PAGES(index) BITS(index, (1ULL << 48) - TRACER_PAGES_END, 0)

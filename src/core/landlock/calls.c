@@ -18,6 +18,7 @@ enum { USUAL_PATH_BYTES = 256 };
 enum { SYSCALL_INSTRUCTION_BYTES = 2 };
 #define NUMBER(regs) (regs).orig_rax
 #define RESULT(regs) (regs).rax
+#define STACK(regs) (regs).rsp
 #define NEXT_INSTRUCTION(regs) (regs).rip
 #define ARGUMENTS(regs) &(regs).rdi, &(regs).rsi, &(regs).rdx, &(regs).r10, &(regs).r8, &(regs).r9
 #define GET_REGISTERS(task, regs) ptrace(PTRACE_GETREGS, (task)->tid, 0L, regs)
@@ -101,6 +102,8 @@ static long decide(struct call *call, int number)
 {
     static const struct handler *const tables[] = {path_handlers, change_handlers, socket_handlers,
                                                    process_handlers};
+    if (call->task->is_passing)
+        return passing_next_call(call);
     const struct reported_call *rule = filter_find_rule(FILTER_TRACED, number, call->args);
     /* Only a filter of the job's own, or the tracing of every call, stops a call that has no rule. */
     if (!rule)
@@ -149,6 +152,7 @@ void call_on_entry(struct task *task)
     task->saved = regs;
     call.task = task;
     call.page_used = 0;
+    call.stack = STACK(regs);
     call.is_too_long = call.binds_first = call.has_path = false;
     get_arguments(&regs, call.args);
     long answer = decide(&call, (int)NUMBER(regs));
@@ -156,6 +160,11 @@ void call_on_entry(struct task *task)
         answer = task->slot ? -ENAMETOOLONG : -ENOBUFS;
     if (answer == PROCEED && call.page_used && task->has_page && !fill_page(&call))
         answer = -EFAULT;
+    /* A step that cannot be made has failed, and the next one clears up. */
+    while (answer != PROCEED && task->is_passing && (answer = passing_on_result(task, answer)) == PROCEED) {
+        call.page_used = 0;
+        answer = passing_next_call(&call);
+    }
 
     if (answer != PROCEED) {
         /* After a filter's stop the result stands. Where every call stops, the filters have yet to run, and
@@ -170,6 +179,10 @@ void call_on_entry(struct task *task)
         NUMBER(regs) = SYS_mmap;
         set_arguments(&regs, (uint64_t[]){(uint64_t)task->slot * PAGE_BYTES, PAGE_BYTES, PROT_READ,
                                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1ULL, 0});
+    } else if (task->is_passing) {
+        task->at_exit = AT_EXIT_PASS;
+        NUMBER(regs) = (uint64_t)call.replacement;
+        set_arguments(&regs, call.args);
     } else {
         set_arguments(&regs, call.args);
         NUMBER(regs) = call.binds_first ? SYS_bind : NUMBER(regs);
@@ -205,7 +218,12 @@ void call_on_exit(struct task *task)
     get_arguments(&regs, args);
     if (task->after && (long)RESULT(regs) >= 0)
         RESULT(regs) = (uint64_t)task->after(task, args, (long)RESULT(regs));
-    if (!RESULT(regs) && (task->at_exit == AT_EXIT_TAKE_PAGE || task->at_exit == AT_EXIT_RETRY)) {
+    bool repeats = !RESULT(regs) && (task->at_exit == AT_EXIT_TAKE_PAGE || task->at_exit == AT_EXIT_RETRY);
+    if (task->is_passing && !repeats) {
+        RESULT(regs) = (uint64_t)passing_on_result(task, (long)RESULT(regs));
+        repeats = task->is_passing;
+    }
+    if (repeats) {
         RESULT(regs) = NUMBER(regs);
         NEXT_INSTRUCTION(regs) -= SYSCALL_INSTRUCTION_BYTES;
     }

@@ -27,8 +27,15 @@ struct task {
     bool is_zombie, has_called_exec;
     uint64_t serial; /* how many tasks started before it */
     unsigned slot;   /* which of the tracer's pages is its own; 0 until it needs one */
-    bool has_page;
-    enum { AT_EXIT_NOTHING, AT_EXIT_RESTORE, AT_EXIT_TAKE_PAGE, AT_EXIT_RETRY, AT_EXIT_ANSWER } at_exit;
+    bool has_page, is_passing;
+    enum {
+        AT_EXIT_NOTHING,
+        AT_EXIT_RESTORE,
+        AT_EXIT_TAKE_PAGE,
+        AT_EXIT_RETRY,
+        AT_EXIT_ANSWER,
+        AT_EXIT_PASS
+    } at_exit;
     long answer;
     uint16_t port; /* these two are for `after` */
     socklen_t room;
@@ -65,7 +72,8 @@ enum { PAGE_BYTES = 4096, FIRST_SLOT = 16, SLOTS = TRACER_PAGES_END / PAGE_BYTES
 struct call {
     struct task *task;
     const struct handler *handler;
-    uint64_t args[6];
+    uint64_t args[6], stack;
+    long replacement; /* for a task that is passing a descriptor: the call that `args` are for */
     size_t page_used;
     bool is_too_long;
     bool binds_first; /* `args` are those of a bind, after which the job makes its own call again */
@@ -170,6 +178,35 @@ uint16_t port_choose(void);
 uint16_t port_choose_free(void);
 void connections_add(void);
 void connections_check(void);
+
+/* passing.c */
+
+/* With `use`, the tracer gets the job's descriptor `theirs`, and the call returns what `use` does. Without,
+ * the call returns `own`, as an open with `flags` would. */
+struct exchange {
+    int own, theirs;
+    uint32_t flags;
+    long (*use)(int theirs, const struct exchange *exchange);
+};
+
+/* For a handler to return. It takes `exchange.own`. */
+long passing_begin(struct call *call, struct exchange exchange);
+long passing_next_call(struct call *call);
+/* Returns the result of the job's own call, or PROCEED if there is another step. */
+long passing_on_result(struct task *task, long result);
+void passing_forget(const struct task *task);
+
+/* terminals.c. These are the host's paths. */
+
+#define TERMINALS_FOLDER "/dev/pts/"
+#define TERMINAL_MAKER "/dev/ptmx"
+#define CONTROLLING_TERMINAL "/dev/tty"
+
+void terminals_start(void);
+bool is_own_terminal(const char *path);
+/* Whether it is for terminal_give to open. */
+bool names_terminal(const char *host);
+long terminal_give(struct call *call, const char *host, uint32_t flags);
 
 /* disk.c */
 

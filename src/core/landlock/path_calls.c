@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/inotify.h>
 
 enum { MAX_PROC_FILE_BYTES = 1 << 20, SCRIPT_LINE_BYTES = 256, MAX_SCRIPT_ARGUMENTS = 400 };
 
@@ -101,7 +102,8 @@ static long on_open(struct call *call)
     struct location location;
     bool follows = !(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL);
     int outcome = resolve_argument(call, false, follows, &location);
-    tracer->counts->has_met[LACKS_TERMINALS] |= same(call->path, "/dev/ptmx");
+    if (outcome == 0 && location.area == AREA_DEVICE && !(flags & O_PATH) && names_terminal(location.host))
+        return terminal_give(call, location.host, (uint32_t)flags);
     if (outcome == 0 && location.area == AREA_PROC)
         outcome = copy_proc_file(call->task, &location);
     if (outcome < 0)
@@ -202,13 +204,35 @@ static long on_exec(struct call *call)
     return PROCEED;
 }
 
-/* The watchdog could not count a memfd or a segment, and Landlock does not mediate inotify. */
+static long add_watch(int inotify, const struct exchange *exchange)
+{
+    return result_of(inotify_add_watch(inotify, own_fd(exchange->own).path, exchange->flags));
+}
+
+/* Landlock does not mediate inotify, and a watch on a file of the host's would show what others do with it.
+ * So the tracer adds each watch itself, to a file that it has opened and found among the run's own. */
+static long on_watch(struct call *call)
+{
+    struct location location;
+    char real[PATH_MAX];
+    uint32_t mask = (uint32_t)call->args[2];
+    bool follows = !(mask & IN_DONT_FOLLOW);
+    int outcome = resolve_argument(call, false, follows, &location);
+    scoped_fd file = outcome < 0 ? -1 : open(location.host, O_PATH | O_CLOEXEC | (follows ? 0 : O_NOFOLLOW));
+    if (file < 0)
+        return outcome < 0 ? outcome : -errno;
+    if (!is_in_scratch(file) && !(path_of_fd(file, real) && path_within(real, tracer->store))) {
+        tracer->counts->has_met[LACKS_INOTIFY] = true;
+        return -EACCES;
+    }
+    return passing_begin(call, (struct exchange){take_fd(&file), (int)call->args[0],
+                                                 mask & ~(uint32_t)IN_DONT_FOLLOW, add_watch});
+}
+
+/* The watchdog could not count a memfd or a segment. */
 static long on_lacking(struct call *call)
 {
-    const char *name = call->handler->name;
-    tracer->counts->has_met[same(name, "shmget")         ? LACKS_SEGMENTS
-                            : same(name, "memfd_create") ? LACKS_MEMFDS
-                                                         : LACKS_INOTIFY] = true;
+    tracer->counts->has_met[same(call->handler->name, "shmget") ? LACKS_SEGMENTS : LACKS_MEMFDS] = true;
     return -ENOSYS;
 }
 
@@ -239,8 +263,7 @@ const struct handler path_handlers[] = {
     {"link", on_link, .path = 1, .second_path = 2, .spares_link = true},
     {"linkat", on_link, .folder = 1, .path = 2, .second_folder = 3, .second_path = 4, .flags = 5,
      .spares_link = true},
-    {.name = "inotify_init", on_lacking},
-    {.name = "inotify_init1", on_lacking},
+    {"inotify_add_watch", on_watch, .path = 2, .spares_link = true},
     {.name = "memfd_create", on_lacking},
     {.name = "shmget", on_lacking},
     {0},

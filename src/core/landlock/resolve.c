@@ -61,6 +61,8 @@ static int look_in_proc(const struct task *task, const char *path, struct locati
         return NO_LINK;
     if (same(host, "/"))
         return snprintf(link, PATH_MAX, "/"), IS_LINK;
+    if (is_own_terminal(host))
+        return snprintf(link, PATH_MAX, "%s", host), IS_LINK;
     /* Only the kernel can follow a link to a pipe or a deleted file. */
     return !ends_with(host, " (deleted)") && view_from_host(host, link) ? IS_LINK : NO_LINK;
 }
@@ -78,6 +80,11 @@ static int look(const struct task *task, const char *path, struct location *loca
         return NO_LINK;
     if (starts_with(path, "/proc/"))
         return look_in_proc(task, path, location, link);
+    if (same(path, TERMINALS_FOLDER "ptmx") || is_own_terminal(path)) {
+        snprintf(location->host, PATH_MAX, "%s", is_own_terminal(path) ? path : TERMINAL_MAKER);
+        location->area = AREA_DEVICE;
+        return NO_LINK;
+    }
     if (location->area == AREA_GENERATED)
         return same(path, "/") || has_mounts_within(path) ? NO_LINK : -ENOENT;
     return read_link(location->host, link) ? IS_LINK : errno == EINVAL ? NO_LINK : -errno;

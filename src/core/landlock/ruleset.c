@@ -88,7 +88,7 @@ int ruleset_for_job(void)
     FOR_EACH (mount, mounts) {
         if (mount->area == AREA_WRITABLE)
             allow(ruleset, mount->host, mount->is_folder ? WRITE_FOLDER : WRITE_FILE);
-        else if (mount->area == AREA_DEVICE)
+        else if (mount->area == AREA_DEVICE && !names_terminal(mount->host))
             allow(ruleset, mount->host, LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE);
         else if (mount->entry && mount->entry->kind == VIEW_PROGRAM)
             allow(ruleset, mount->host, READ_FILE);

@@ -98,6 +98,8 @@ nanoseconds tasks_cpu_time(void)
 void task_on_exit(pid_t tid)
 {
     struct task *task = task_find(tid);
+    if (task)
+        passing_forget(task);
     if (!task || task->is_zombie || task->pid != tid) {
         task_remove(tid);
         return;

@@ -218,6 +218,7 @@ void trace_job(pid_t job, int go)
     must(fcntl(tracer->setup.control, F_SETSIG, COMMAND_SIGNAL), "listen to the supervisor");
     must(fcntl(tracer->setup.control, F_SETFL, O_ASYNC), "listen to the supervisor");
     obey_commands();
+    terminals_start();
     main_process = job;
     kill_at = backup_deadline(&tracer->setup.spec->limits);
     if ((stops_every_call = tracer->setup.spec->has_foreign_listener))
