@@ -4,7 +4,7 @@ set -l keys profile.description run.interpreter run.suffix run.tools run.isolati
     limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional \
     mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require network.allow \
     output.collect workdir.apply workdir.home workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour \
-    network.allow_internal network.max_bytes network.max_requests network.ca_file network.upstream session.live session.parallel session.idle \
+    network.allow_internal network.max_bytes network.max_requests network.ca_file network.upstream network.publish session.live session.parallel session.idle \
     session.lifetime session.max_steps log.dir log.content log.retain log.paths
 
 complete -c sbxrun -s c -x -d 'run CODE with the interpreter'
@@ -15,6 +15,7 @@ complete -c sbxrun -s m -l memory -x -d 'the memory limit, as in 1G'
 complete -c sbxrun -s s -l set -x -a "$keys" -d 'override a profile key, or add to a list'
 complete -c sbxrun -s e -l env -x -d 'give the job a variable'
 complete -c sbxrun -l allow -x -d 'let the job reach a host'
+complete -c sbxrun -l publish -x -a auto -d 'let the host reach a port of the job'
 complete -c sbxrun -l tool -x -a 'auto (__fish_complete_command)' -d 'also bring the installation of a program'
 complete -c sbxrun -l isolation -x -a 'namespace landlock auto gvisor microvm' -d 'what the job runs in'
 complete -c sbxrun -s i -l input -r -d 'give the job a file or folder, read-only'

@@ -17,7 +17,7 @@ _sbxrun_keys() {
         mounts.read_only mounts.optional mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow \
         output.collect workdir.apply workdir.home workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour \
         output.require network.allow network.allow_internal network.max_bytes network.max_requests \
-        network.ca_file network.upstream session.live session.parallel session.idle session.lifetime session.max_steps log.dir log.content \
+        network.ca_file network.upstream network.publish session.live session.parallel session.idle session.lifetime session.max_steps log.dir log.content \
         log.retain log.paths
 }
 
@@ -30,6 +30,7 @@ _arguments -s -S -A '-*' \
     \*{-s+,--set=}'[override a profile key, or add to a list]:section.key=value:_sbxrun_keys' \
     \*{-e+,--env=}'[give the job a variable]:name=value: ' \
     \*--allow='[let the job reach a host]:host and port:' \
+    \*--publish='[let the host reach a port of the job]:port:(auto)' \
     \*--tool='[also bring the installation of a program]:program:_command_names -e' \
     --isolation='[what the job runs in]:isolation:(namespace landlock auto gvisor microvm)' \
     \*{-i+,--input=}'[give the job a file or folder, read-only]:path:_files' \

@@ -74,6 +74,11 @@ under a cgroup on the host, and the microVM has not.
 :  refused
 :  refused
 :  refused
+|  -T and --publish
+:  yes
+:  refused
+:  refused
+:  yes
 |  log.paths = on
 :  yes
 :  refused
@@ -129,7 +134,7 @@ under a cgroup on the host, and the microVM has not.
 :  yes
 :  yes
 :  refused
-|  UDP, IPv6, System V IPC, memfds, inotify, new terminals
+|  UDP, IPv6, System V IPC, memfds, inotify on the host's files
 :  yes
 :  yes
 :  yes
@@ -142,8 +147,8 @@ Docker's default filter allows. The tests of containment and limits run under su
 Those that depend most on the kernel also run in QEMU, on Debian's 6.1 (ABI 2) and 6.12 (ABI 6). It has not been run in
 Docker itself, in Kubernetes, on Ubuntu or on WSL2.
 
-Of the twelve public projects in *make test-projects*, eleven give the same results as with no sandbox. In libuv, 65 of 410
-tests fail or are skipped because of what is listed below, mostly UDP, inotify and IPv6.
+Of the twelve public projects in *make test-projects*, eleven give the same results as with no sandbox. In libuv, some
+tests fail or are skipped because of what is listed below, mostly UDP and IPv6.
 
 The job has no namespaces. Landlock lets it open only the files that the profile gives. A _tracer_, which has the job's
 uid, follows every thread of the job with *ptrace*. If the tracer dies, the kernel kills the job.
@@ -158,6 +163,8 @@ uid, follows every thread of the job with *ptrace*. If the tracer dies, the kern
 :  a call can name only the job's own. Of /proc it gets copies of their files.
 |  network
 :  a Unix socket stands for each TCP socket, and the tracer writes every address
+|  terminals, inotify
+:  the tracer opens each terminal and adds each watch, and only for the job's own
 |  disk
 :  the tracer measures the folder, and deleted files that are still in use
 
@@ -182,8 +189,9 @@ Programs notice this:
 
 - The job has its real uid, pids and host name. A root caller's job has a spare uid, so a mount that only root can reach
   is refused.
-- There is no UDP, IPv6, Unix datagram socket with a name, System V shared memory, *memfd_create*, *inotify* or new
-  pseudo-terminal. If a job that has asked for one of these fails, *warnings* names it.
+- There is no UDP, IPv6, Unix datagram socket with a name, System V shared memory, *memfd_create*, or *inotify* on a
+  read-only mount. If a job that has asked for one of these fails, *warnings* names it.
+- A watch also sees the tracer read folders, and may miss what is done to a file after its deletion. _/dev/pts_ lists nothing.
 - There is also no other System V or POSIX queue, pidfd, extended attribute, *O_TMPFILE*, *fallocate* or list of network
   interfaces. _/proc_ has few files, and lists no processes. PR_SET_DUMPABLE cannot be turned off.
 - TCP ignores its options, has no urgent data or resets, and all loopback addresses are one. A server is told another port than its

@@ -279,6 +279,15 @@ Each connection passes through a proxy that sbxrun runs; see *NETWORK CLIENTS*. 
 
 	_localhost_ is the sandbox's own loopback, except at a port that is named here. The job cannot listen on such a port.
 
+*publish*
+	A list of [_HOSTPORT_:]_PORT_ or *auto*. Each opens a TCP port on the host's 127.0.0.1 and ::1, where any of the host's
+	users or web pages can reach the job's _PORT_. It needs no rule, and lets the job begin no connection. _PORT_ is at least
+	1024, and not a port of *allow_internal*. If the host's port is taken, the job does not start.
+
+	*auto* publishes each port for as long as the job listens on it, and says so on stderr, or else in *warnings*. It skips
+	a port that is taken. There are at most 64 ports and 512 connections; further clients wait. A live or parallel
+	session keeps its ports from its first step until it ends. When a job ends, clients have a second to read the rest.
+
 *max_requests* = 100
 	The number of requests. A tunnel or a direct connection counts as one. *ci* and *dev* allow enough for an install.
 

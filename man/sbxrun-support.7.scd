@@ -158,6 +158,40 @@ copied
 ignored
 	The job runs once, as if the profile had no *run.preload*.
 
+# TERMINALS AND PORTS
+
+[[ *Feature*
+:[ *namespace*
+:[ *landlock*
+:[ *gvisor*
+:[ *microvm*
+|  -T
+:  yes
+:  yes
+:  refused
+:  refused
+|  plain TCP, --allow
+:  yes
+:  exact names and the loopback
+:  exact names and the loopback
+:  exact names and the loopback
+|  --publish
+:  yes
+:  yes
+:  refused
+:  refused
+|  narrow credentials
+:  yes
+:  yes
+:  yes
+:  yes
+|  new terminals, inotify
+:  yes
+:  on the job's own files
+:  yes
+:  yes
+
+A live session refuses *-T*. With *--publish*, standby and warm jobs start cold.
 *sbxrun-isolation*(7) lists the other options that an isolation lacks.
 
 # THE SAME STATUS EVERYWHERE

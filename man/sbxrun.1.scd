@@ -97,6 +97,9 @@ unchanged. Long options cannot be abbreviated. A value that looks like an option
 	Let the job reach that host, with any TCP client. It adds to *network.allow*. With '\*:443', any public host is allowed,
 	and *network* in the result lists those that were used.
 
+*--publish* _PORT_|_HOSTPORT_:_PORT_|*auto*
+	Lets the host reach the job's _PORT_, at _localhost_ only (*network.publish*). *auto* is each port that it listens on.
+
 *--tool* _NAME_
 	Puts the caller's program _NAME_ on the job's PATH, with its installation and its download cache (*run.tools*).
 	This is for programs outside _/usr_. *auto* does so for everything on the caller's PATH, as the profiles *sh* and

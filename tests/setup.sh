@@ -137,11 +137,23 @@ fetch_codex() {
     as_root chown -R -h 0:0 "$home"
 }
 
+# The dev server that a browser opens through --publish.
+fetch_vite() {
+    home=/usr/local/share/sbxrun/vite
+    [ ! -e "$home" ] || return 0
+    npm install --silent --ignore-scripts --prefix build/vite vite@8.3.4
+    as_root mkdir -p "$(dirname "$home")"
+    as_root mv build/vite "$home"
+    as_root chown -R -h 0:0 "$home"
+}
+
 if [ "$1" = slow ]; then
     install_missing python3-ipykernel python3-jupyter-client
     fetch_python_mcp_client
     fetch_agent
     fetch_codex
+    install_missing chromium
+    fetch_vite
     # The loaders are tested on both ends of what sbxrun-support(7) lists. Without micromamba, those tests are skipped.
     fetch_runtimes oldest python=3.8 nodejs=18 typescript=5 openjdk=11 pip numpy matplotlib-base
     fetch_runtimes newest python=3.15 nodejs openjdk pip numpy uv

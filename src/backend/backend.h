@@ -27,6 +27,12 @@ struct event {
     struct init_report last; /* with EVENT_GONE */
 };
 
+/* Where the host finds the job's TCP ports. */
+struct job_loopback {
+    pid_t pid; /* of a process in the job's network namespace; 0 if the ports are within an engine */
+    char prefix[PORT_PREFIX_BYTES + 1]; /* of the abstract names that stand for ports; or "" */
+};
+
 /* One run's use of a backend. */
 struct backend {
     const struct backend_ops *ops;
@@ -47,6 +53,7 @@ struct backend {
     void *state;      /* the backend's own */
 
     struct sandbox sandbox;
+    struct job_loopback loopback; /* set by `spawn` */
 
     /* `next_event` is due when `sandbox.control` or `event_fd` can be read, and at `wake_at`. */
     int event_fd;

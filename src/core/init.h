@@ -48,6 +48,8 @@ enum monitor_fd {
     MONITOR_FDS
 };
 
+enum { PORT_PREFIX_BYTES = 20 };
+
 /* With no cgroup, the most that one socket can hold. */
 enum { SOCKET_BUFFER_BOUND = 512 * 1024 };
 

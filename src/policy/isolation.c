@@ -4,6 +4,7 @@
 #include "backend/backend.h"
 #include "backend/namespace/diagnose.h"
 #include "core/filter.h"
+#include "policy/ports.h"
 
 #include <sys/utsname.h>
 
@@ -58,8 +59,10 @@ int isolation_check(const struct request *request, struct error *error)
         lacking = "--diff or --apply";
     else if (isolation != ISOLATION_NAMESPACE && request->stands_by)
         lacking = "run.preload";
+    else if (isolation_has_engine(isolation) && profile->network.publish.count)
+        lacking = "--publish (network.publish)";
     if (!lacking)
-        return 0;
+        return profile->network.publish.count ? ports_choose(profile, &(struct port_plan){0}, error) : 0;
     return fail(error, "%s: run.isolation = %s does not offer %s; do without, or choose another isolation",
                 profile->isolation.origin.place, isolation_name(isolation), lacking);
 }
@@ -113,6 +116,8 @@ const char *isolation_fork_obstacle(const struct profile *profile)
         return "only Python can be forked, and this profile has no run.fork_loader";
     if (profile->build.value && *profile->build.value)
         return "the profile has run.build";
+    if (profile->network.publish.count)
+        return "the profile has network.publish";
     if (profile->isolation.value != ISOLATION_NAMESPACE)
         return arena_format("run.isolation = %s cannot fork an interpreter",
                             isolation_name(profile->isolation.value));

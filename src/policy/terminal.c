@@ -47,7 +47,7 @@ static const char *interactive_obstacle(const struct policy *policy, int termina
                "FILE";
     if (request->profile.session.live.value && request->session)
         return "is not offered in a live session; open one with -s session.parallel=yes -s session.live=no";
-    if (policy->spec.isolation != ISOLATION_NAMESPACE)
+    if (isolation_has_engine(policy->spec.isolation))
         return arena_format("is not offered by run.isolation = %s; do without, or choose another isolation",
                             isolation_name(policy->spec.isolation));
     if (terminal < 0 && !request->is_only_explained)

@@ -6,6 +6,7 @@
 #include "proxy/process.h"
 #include "run/audit_file.h"
 #include "run/in_place/in_place.h"
+#include "run/ports.h"
 #include "supervise/supervisor.h"
 #include "workspace/workspace.h"
 
@@ -18,6 +19,7 @@ struct run {
     struct policy policy;
     struct cgroup cgroup;
     struct proxy_process proxy;
+    struct ports *ports;
     struct backend backend;
     struct limiter limiter;
     struct workspace workspace;

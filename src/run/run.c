@@ -68,6 +68,7 @@ static void destroy(struct run *run)
     if (run->backend.ops)
         run->backend.ops->destroy(&run->backend);
     proxy_stop(&run->proxy, run->result);
+    ports_close(run);
     in_place_close(run);
     home_release(run);
 }
@@ -145,13 +146,13 @@ int run_record_start(struct run *run)
 
 int run_spawn(struct run *run)
 {
-    if (run->backend.ops->spawn(&run->backend, run->proxy.control, &run->error) < 0)
+    if (ports_open(run) < 0 || run->backend.ops->spawn(&run->backend, run->proxy.control, &run->error) < 0)
         return -1;
     run->limiter.copied_bytes = run->workspace.bytes;
     run->supervisor = supervisor_new(&run->backend, &run->limiter, run->session);
     supervisor_watch_guard(run->supervisor, run->in_place.guard);
     supervisor_watch_proxy(run->supervisor, run->proxy.pid, run->proxy.control, run->proxy.names);
-    return 0;
+    return ports_serve(run);
 }
 
 bool run_await_engine(struct run *run)

@@ -56,6 +56,8 @@ struct supervisor {
     struct stdin_relay stdin_relay;
     struct seccomp_notify notify;
     struct leftovers leftovers;
+    struct observer observer;
+    nanoseconds next_observation;
 };
 
 /* supervisor.c. The loop returns true once `awaited` can be read, and false at the sandbox's end. */

@@ -68,6 +68,8 @@ static void interrupt_job(struct supervisor *supervisor)
         kill_job(supervisor);
         return;
     }
+    if (supervisor->observer.before_stop)
+        supervisor->observer.before_stop(supervisor->observer.context);
     list_killed(supervisor);
     signal_job(supervisor, COMMAND_INTERRUPT);
     wind_down(supervisor, (nanoseconds)supervisor->backend->host->limits.grace_ms * MILLISECOND);

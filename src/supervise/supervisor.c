@@ -99,6 +99,7 @@ static nanoseconds prepare(struct supervisor *supervisor, struct pollfd *slots)
     if (supervisor->phase >= KILLED)
         return wake;
     wake = MIN(wake, supervisor->leftovers.next_look);
+    wake = MIN(wake, supervisor->observer.look ? supervisor->next_observation : NEVER);
     return MIN(wake, MIN(supervisor->limiter->next_sample, supervisor->stdin_relay.retry_at));
 }
 
@@ -149,6 +150,11 @@ static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
     }
     if (supervisor->phase < KILLED && now >= supervisor->leftovers.next_look)
         look_at_leftovers(supervisor);
+    const char *failure = NULL;
+    if (supervisor->phase < KILLED && supervisor->observer.look && now >= supervisor->next_observation)
+        supervisor->next_observation = supervisor->observer.look(supervisor->observer.context, &failure);
+    if (failure)
+        stop_job(supervisor, STATUS_ERROR, failure);
     if (now >= supervisor->phase_ends)
         on_phase_end(supervisor);
 }
@@ -202,6 +208,11 @@ void supervisor_watch_proxy(struct supervisor *supervisor, pid_t proxy, int cont
     supervisor->notify.names = names;
     supervisor->proxy = proxy;
     supervisor->proxy_control = control;
+}
+
+void supervisor_add_observer(struct supervisor *supervisor, struct observer observer)
+{
+    supervisor->observer = observer;
 }
 
 void supervisor_watch_guard(struct supervisor *supervisor, int guard)

@@ -17,6 +17,16 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
 void supervisor_watch_proxy(struct supervisor *supervisor, pid_t proxy, int control,
                             struct wildcard_names *names);
 
+/* Work that is done in the supervisor's loop. Either function may be NULL. */
+struct observer {
+    /* Returns when it is next due. If it sets `failure`, the job is stopped with that message. */
+    nanoseconds (*look)(void *context, const char **failure);
+    void (*before_stop)(void *context); /* the job's processes are still there */
+    void *context;
+};
+
+void supervisor_add_observer(struct supervisor *supervisor, struct observer observer);
+
 /* For a job that starts later. Each returns true once `fd` can be read or the backend is ready, and false
  * once the sandbox has ended and the result says why. The second pauses the sandbox, and samples nothing. */
 bool supervisor_wait(struct supervisor *supervisor, int fd, nanoseconds timeout,

@@ -10,5 +10,6 @@ struct caller {
     int patch_fd;  /* read only if the spec asks for a patch */
     int signal_fd;
     int hangup_fd; /* the work is cancelled when this pipe's other end closes */
-    void (*say)(const char *format, ...) PRINTF_LIKE(1, 2); /* for progress; or NULL */
+    void (*say)(const char *format, ...) PRINTF_LIKE(1, 2);      /* for progress; or NULL */
+    void (*announce)(const char *format, ...) PRINTF_LIKE(1, 2); /* for what cannot wait for the result */
 };

@@ -99,7 +99,8 @@ def test_terminal_of_the_same_user_outside_stays_closed(make_caller):
     box = make_caller("user-landlock")
     code = PRELUDE + """
 os.symlink(name, "link")
-print(*(outcome(lambda: os.open(path, os.O_RDWR | os.O_NOCTTY)) for path in (name, "link")), outcome(lambda: watch(libc.inotify_init(), name)))
+print(*(outcome(lambda: os.open(path, os.O_RDWR | os.O_NOCTTY)) for path in (name, "link")),
+      outcome(lambda: watch(libc.inotify_init(), name)))
 """
     with box.serving("print(os.ttyname(os.openpty()[1]))") as name:
         code = f"name = {name!r}" + code
@@ -117,10 +118,18 @@ print(outcome(lambda: os.stat(name)), outcome(lambda: os.open(name, os.O_RDWR)))
 def test_watches_report_the_jobs_changes(box):
     same_as_outside(box, """
 os.mkdir("d"); os.symlink("d", "l"); fd = libc.inotify_init1(os.O_NONBLOCK)
-print(watch(fd, "d", 0x3C6), watch(fd, "l", 0x3C6), watch(fd, "l", 0x2000004), outcome(lambda: watch(fd, "none")), outcome(lambda: watch(99, "d")))
+print(watch(fd, "d", 0x3C6), watch(fd, "l", 0x3C6), watch(fd, "l", 0x2000004), outcome(lambda: watch(fd, "none")),
+      outcome(lambda: watch(99, "d")))
 with open("d/a", "w") as file: file.write("x")
 os.chmod("d/a", 0o600); os.rename("d/a", "d/b"); os.unlink("d/b")
 print(libc.inotify_rm_watch(fd, 1), events(fd), os.dup(0))
+""")
+
+
+def test_deletion_is_no_open(box):
+    same_as_outside(box, """
+os.mkdir("d"); open("d/a", "w").close(); fd = libc.inotify_init(); watch(fd, "d"); os.unlink("d/a")
+print([event for event in events(fd) if event[1]])
 """)
 
 
@@ -128,7 +137,8 @@ def test_only_the_runs_own_files_can_be_watched(box):
     box.write("given.txt")
     result = box.python(PRELUDE + """
 fd = libc.inotify_init(); os.symlink("/usr/bin", "link"); held = os.open("/usr/bin", os.O_PATH)
-print(*(outcome(lambda: watch(fd, path)) for path in ("/tmp", "/out", "given.txt", "/usr/bin", "link", "/dev/null", f"/proc/self/fd/{held}")))
+print(*(outcome(lambda: watch(fd, path)) for path in ("/tmp", "/out", "given.txt", "/usr/bin", "link", "/dev/null",
+                                                      f"/proc/self/fd/{held}")))
 exit(1)
 """, "-i", "given.txt")
     assert result["stdout"].split() == ["done"] * 3 + ["EACCES"] * 4

@@ -7,6 +7,7 @@
 #include "frontend/mcp/rpc.h"
 #include "frontend/service/id_finder.h"
 #include "output/formats.h"
+#include "policy/ports.h"
 #include "policy/profile/reader.h"
 #include "policy/secrets/text.h"
 #include "proxy/http.h"
@@ -104,6 +105,12 @@ static void fuzz_profile(char *text, size_t length)
                  &error);
     FOR_EACH (assignment, assignments)
         key_assign(assignment->key, &profile, assignment->setting, &error);
+    struct port_plan plan;
+    ports_choose(&profile, &plan, &error);
+    FOR_EACH (pair, plan.pairs)
+        assert(pair->host && pair->job >= IPPORT_RESERVED && plan.pairs.count <= MAX_PUBLISHED_PORTS);
+    free(plan.pairs.items);
+    free(plan.reserved.items);
     for (const struct key *key = keys; key < keys + key_count; key++)
         if (key_storage(key) == STORES_LIST)
             free(key_values(key, &profile).items);

@@ -15,7 +15,7 @@ declare -A seeds=(
     [rule]='GET /a/**/%7e*b/*\0/a/./x/../y/~%c3%a9b/c\0?a=1&%5Fmethod=PUT'
     [host]='[::ffff:192.0.2.1]:443'
     [hello]='\x16\x03\x01\x00\x3e\x01\x00\x00\x3a\x03\x030123456789abcdef0123456789abcdef\x00\x00\x02\x13\x01\x01\x00\x00\x0f\x00\x00\x00\x0b\x00\x09\x00\x00\x06a.test'
-    [profile]='[run]\ninterpreter = "a" b ; c\n[limits]\nmemory: 1.5G\n[mounts]\nread_only = a -> /b\n[network]\nallow = *.a.test:1\n[env]\nA=1\n[credential a]\nheader = A\n'
+    [profile]='[run]\ninterpreter = "a" b ; c\n[limits]\nmemory: 1.5G\n[mounts]\nread_only = a -> /b\n[network]\nallow = *.a.test:1\npublish = 80:8080\npublish = auto\n[env]\nA=1\n[credential a]\nheader = A\n'
     [secrets]='<key>API_KEY</key><string>a</string> -u a:b https://a:b@c/ Bearer eyJ.a.b "d": "a" h:5432:a:b:c\n-----BEGIN PRIVATE KEY-----\nu:\x241\x24a\nA_PASS=b1'
     [units]='2.5 min'
     [streams]='\x09a\xc3\xa9\x1b[38;5;8mb\x1b]0;\x07'

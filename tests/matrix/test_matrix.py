@@ -140,7 +140,7 @@ def test_refusal_names_its_cause(caller_for, cell):
 
 def test_manual_has_the_table():
     documented = {}
-    for table in manual_page("sbxrun-support").split("\n[[")[1:]:
+    for table in manual_page("sbxrun-support").split("\n# TERMINALS")[0].split("\n[[")[1:]:
         heads, *rows = ([entry.strip("[ *\n") for entry in row.split("\n:")] for row in table.split("\n\n")[0].split("\n|"))
         documented.update({frozenset((row[0], head)): entry for row in rows for head, entry in zip(heads[1:], row[1:], strict=True)})
     pairs = {pair for axes in combinations(AXES.values(), 2) for pair in product(*axes)}

@@ -70,6 +70,9 @@ static int create(struct backend *backend, struct error *error)
     struct state *state = backend->state = arena_alloc(sizeof *state);
     struct tracer_setup *given = &state->given;
     state->lock = -1;
+    char id[2 * ID_BYTES + 1];
+    random_id(id);
+    memcpy(given->socket_prefix, id, PORT_PREFIX_BYTES);
     sandbox_clear(sandbox, backend->spec, &backend->resources, &given->setup);
     if (identity_drop_groups(&backend->spec->identity, error) < 0 || find_folders(backend, state, error) < 0)
         return -1;
@@ -94,6 +97,9 @@ static int spawn(struct backend *backend, int proxy, struct error *error)
     struct sandbox *sandbox = &backend->sandbox;
     if (sandbox_launch(sandbox, proxy, error) < 0)
         return -1;
+    const struct state *state = backend->state;
+    backend->loopback.pid = sandbox->pid;
+    memcpy(backend->loopback.prefix, state->given.socket_prefix, PORT_PREFIX_BYTES);
     sandbox->monitors[MONITOR_PROC] =
         open_beneath(sandbox->storage[STORAGE_STORE], STORE_PROCESSES, O_RDONLY, 0);
     return sandbox->monitors[MONITOR_PROC] < 0 ? fail_errno(error, "cannot watch the job's processes") : 0;

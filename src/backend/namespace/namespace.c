@@ -17,6 +17,7 @@ int namespace_create(struct backend *backend, struct error *error)
 
 int namespace_spawn(struct backend *backend, int proxy, struct error *error)
 {
+    backend->loopback.pid = backend->host == backend->spec ? backend->sandbox.pid : 0;
     return sandbox_launch(&backend->sandbox, proxy, error) < 0 ? diagnose(error) : 0;
 }
 

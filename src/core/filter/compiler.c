@@ -195,7 +195,8 @@ static void add_exceptions(int variant)
         add_rules(shared_exceptions, LENGTH(shared_exceptions), variant);
         return;
     }
-    if (variant != FILTER_CHECKER && variant != FILTER_PROXY && variant != FILTER_REAPER)
+    if (variant != FILTER_CHECKER && variant != FILTER_PROXY && variant != FILTER_REAPER &&
+        variant != FILTER_PUBLISHER)
         add_rules(host_file_exceptions, LENGTH(host_file_exceptions), variant);
     if (variant == FILTER_TRACED)
         add_traced_exceptions();
@@ -229,8 +230,8 @@ static void add_allowlist(int variant)
         add_untraced_calls();
         return;
     }
-    if (variant == FILTER_REAPER) {
-        add_names(reaper_calls, allow, variant);
+    if (variant == FILTER_REAPER || variant == FILTER_PUBLISHER) {
+        add_names(variant == FILTER_REAPER ? reaper_calls : publisher_calls, allow, variant);
         return;
     }
     if (variant == FILTER_CHECKER || variant == FILTER_PROXY) {

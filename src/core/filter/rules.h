@@ -122,6 +122,14 @@ static const char *const proxy_calls[] = {
     NULL,
 };
 
+/* The publisher opens no file, and binds no address. */
+static const char *const publisher_calls[] = {
+    "accept4 connect getpeername getsockname getsockopt recvfrom recvmsg sendmsg sendto setsockopt shutdown "
+    "socket",
+    "brk close exit_group getrandom mmap munmap poll ppoll restart_syscall",
+    NULL,
+};
+
 /* The PID 1 of a forked job asks for the fork, reaps and reports. A short filter is quicker to load. */
 static const char *const reaper_calls[] = {
     "close close_range fcntl fstat getdents64 newfstatat openat read statx",

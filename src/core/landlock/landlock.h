@@ -17,16 +17,7 @@ enum { OLDEST_LANDLOCK_ABI = 2, MAX_NOTED_ATTEMPTS = 256, MAX_VFORKS = 64, UNIX_
 #define PROXY_SOCKET STORE_SOCKETS "/p-%zu"
 
 /* What a job can ask for and not get. */
-enum lack {
-    LACKS_UDP,
-    LACKS_IPV6,
-    LACKS_DATAGRAMS,
-    LACKS_MEMFDS,
-    LACKS_INOTIFY,
-    LACKS_SEGMENTS,
-    LACKS_TERMINALS,
-    LACKS
-};
+enum lack { LACKS_UDP, LACKS_IPV6, LACKS_DATAGRAMS, LACKS_MEMFDS, LACKS_INOTIFY, LACKS_SEGMENTS, LACKS };
 
 /* In memory that the tracer shares with the supervisor. */
 struct tracer_counts {
@@ -49,6 +40,8 @@ struct tracer_setup {
     struct setup setup;
     const char *store, *scratch; /* real paths */
     struct tracer_counts *counts;
+    /* Every abstract name of the job's starts with this, so it can name nobody else's. */
+    char socket_prefix[PORT_PREFIX_BYTES + 1];
 };
 
 /* 0 if the kernel has no Landlock. */

@@ -225,6 +225,8 @@ static long on_watch(struct call *call)
         tracer->counts->has_met[LACKS_INOTIFY] = true;
         return -EACCES;
     }
+    /* The tracer opens each file that is deleted, to count it. */
+    mask |= mask & (IN_OPEN | IN_CLOSE_NOWRITE) ? IN_EXCL_UNLINK : 0;
     return passing_begin(call, (struct exchange){take_fd(&file), (int)call->args[0],
                                                  mask & ~(uint32_t)IN_DONT_FOLLOW, add_watch});
 }

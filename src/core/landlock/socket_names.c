@@ -2,7 +2,6 @@
 #include "core/landlock/internal.h"
 
 #include "util/path.h"
-#include "util/random_id.h"
 #include "util/units.h"
 
 #include <stddef.h>
@@ -11,24 +10,13 @@
 #include <string.h>
 
 enum {
-    PREFIX_BYTES = 20,
-    NAME_START = 1 + PREFIX_BYTES + 1,
+    NAME_START = 1 + PORT_PREFIX_BYTES + 1,
     FIRST_CHOSEN_PORT = 32768,
     CHOSEN_PORTS = 28000,
     PATH_START = offsetof(struct sockaddr_un, sun_path),
     MAX_UNCOUNTED = 16,
     COUNT_SHARE = 50, /* counts that are only due take one part in this many of a core */
 };
-
-/* Every abstract name of the job's starts with this, so it can name nobody else's. */
-static const char *prefix(void)
-{
-    static char text[2 * ID_BYTES + 1];
-    if (!*text)
-        random_id(text);
-    text[PREFIX_BYTES] = '\0';
-    return text;
-}
 
 int address_of_path(struct sockaddr_un *address, const char *path)
 {
@@ -46,7 +34,7 @@ int address_of_name(struct sockaddr_un *address, const char *name, size_t length
         kept--;
     if (NAME_START + kept > sizeof address->sun_path)
         return -ENAMETOOLONG;
-    memcpy(address->sun_path + 1, prefix(), PREFIX_BYTES);
+    memcpy(address->sun_path + 1, tracer->socket_prefix, PORT_PREFIX_BYTES);
     address->sun_path[NAME_START - 1] = (char)(length - kept);
     memcpy(address->sun_path + NAME_START, name, kept);
     return PATH_START + NAME_START + (int)kept;
@@ -63,7 +51,7 @@ socklen_t address_for_job(struct sockaddr_un *address, socklen_t length)
     char host[sizeof address->sun_path + 1] = "", path[PATH_MAX], *name = address->sun_path + 1;
     struct sockaddr_un shown;
     if (length >= PATH_START + NAME_START && !*address->sun_path &&
-        memcmp(name, prefix(), PREFIX_BYTES) == 0) {
+        memcmp(name, tracer->socket_prefix, PORT_PREFIX_BYTES) == 0) {
         size_t kept = length - PATH_START - NAME_START,
                zeros = (unsigned char)address->sun_path[NAME_START - 1];
         memmove(name, address->sun_path + NAME_START, kept);
@@ -110,7 +98,8 @@ static void count_connections(void)
     if (!table)
         return;
     for (char line[512], state[3]; fgets(line, sizeof line, table);)
-        count += (strstr(line, prefix()) || strstr(line, tracer->scratch) || strstr(line, tracer->store)) &&
+        count += (strstr(line, tracer->socket_prefix) || strstr(line, tracer->scratch) ||
+                  strstr(line, tracer->store)) &&
                  sscanf(line, "%*s %*s %*s %*s %*s %2s", state) == 1 && same(state, "02");
     if (!ferror(table))
         tracer->counts->waiting_connections = count;

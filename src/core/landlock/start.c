@@ -108,9 +108,11 @@ static _Noreturn void become_job(int ruleset, int attached)
 
     must(signals_reset(), "reset signals");
     must(setpgid(0, 0), "give the job a process group");
+    must(terminal_take_foreground(setup->terminal), "give the job its terminal");
     must(chdir(path_join(tracer->scratch, SCRATCH_JOB)), "enter " JOB_FOLDER);
-    int input = spec->stdin_kind == STDIN_NULL ? must(open("/dev/null", O_RDONLY), "open /dev/null")
-                                               : setup->streams[0];
+    int input = spec->stdin_kind == STDIN_NULL && !spec->terminal.is_stdin
+                    ? must(open("/dev/null", O_RDONLY), "open /dev/null")
+                    : setup->streams[0];
     for (int fd = 0; fd < CHANNEL_FD; fd++)
         must(dup2(fd ? setup->streams[fd] : input, fd), "connect the job's streams");
     ruleset_enforce(ruleset);
@@ -167,7 +169,7 @@ void tracer_main(struct tracer_setup *given)
     task_add(job);
     setup_report(&(struct init_report){.event = INIT_READY}, NULL, 0);
     mark_job_started();
-    must(close_all_but((int[]){0, 1, 2, setup->control, go}, 5), "close the job's streams");
+    must(close_all_but((int[]){0, 1, 2, setup->control, setup->terminal, go}, 6), "close the job's streams");
     trace_job(job, go);
 }
 

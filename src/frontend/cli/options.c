@@ -47,6 +47,7 @@ static const struct option_entry table[] = {
     {'e', "env", "NAME[=VALUE]", "give the job a variable, or pass yours", KEY("env.")},
     {0, "isolation", "NAME", "namespace, auto, landlock, gvisor or microvm", KEY("run.isolation=")},
     {0, "allow", "HOST:PORT", "let the job reach a host; '*:443': any public", KEY("network.allow=")},
+    {0, "publish", "[HOSTPORT:]PORT", NULL, KEY("network.publish=")},
     {0, "tool", "NAME", NULL, KEY("run.tools=")},
 
     {'i', "input", "PATH", "give the job a file or folder, read-only", LIST(inputs), .modes = WITH_FILES,

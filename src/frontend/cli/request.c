@@ -97,6 +97,7 @@ struct request options_common_request(const struct options *options)
                             .applies = options->applies,
                             .patch_path = options->patch_path,
                             .result_path = options->result_path,
+                            .caller.announce = options->quiet || options->json ? NULL : say,
                             .caller.say =
                                 options->quiet || (options->json && !isatty(STDERR_FILENO)) ? NULL : say,
                             .caller.stdin_fd = -1,

@@ -27,9 +27,12 @@ int service_open(struct service *service, const struct options *options, const c
     PUSH(service->others_data, "/dev/stdout");
     PUSH(service->others_data, "/dev/stderr");
     PUSH(service->others_data, service->profile.output.dir.value);
-    service->preloads = service->profile.preload.count && !early_start_obstacle(options);
+    const char *obstacle = service->profile.network.publish.count
+                               ? "a standby would hold the ports of network.publish"
+                               : early_start_obstacle(options);
+    service->preloads = service->profile.preload.count && !obstacle;
     if (service->profile.preload.count && !service->preloads && !options->quiet)
-        say("%s: run.preload has no effect: %s", service->profile.name, early_start_obstacle(options));
+        say("%s: run.preload has no effect: %s", service->profile.name, obstacle);
     template_open(service);
     return 0;
 }

@@ -188,6 +188,7 @@ static int prepare(struct shell_call *call, struct request *request, struct erro
     profile_pass_variables(&request->profile);
     request->wants_result = request->profile.log.dir.value;
     request->caller.stdin_fd = STDIN_FILENO;
+    request->caller.announce = say;
     request->caller.signal_fd = signals_take_over();
     return request->caller.signal_fd < 0 ? fail_errno(error, "cannot take over signals") : 0;
 }

@@ -94,6 +94,7 @@ const struct key keys[] = {
      .check = check_relative_pattern},
     {KEY("network", "allow", KEY_LIST, network.allow), .check = check_allow},
     {KEY("network", "allow_internal", KEY_LIST, network.allow_internal), .check = check_exact_host},
+    {KEY("network", "publish", KEY_LIST, network.publish), .check = check_publish},
     {KEY("network", "max_bytes", KEY_SIZE, network.max_bytes), .in_step = STEP_LOWERS, .max = 1024 * TIB},
     {KEY("network", "max_requests", KEY_COUNT, network.max_requests), .in_step = STEP_LOWERS,
      .max = 1000000000},

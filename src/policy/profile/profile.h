@@ -79,7 +79,7 @@ struct output_settings {
 };
 
 struct network_settings {
-    list_setting allow, allow_internal, ca_files;
+    list_setting allow, allow_internal, ca_files, publish;
     struct number_setting max_bytes, max_requests;
     struct text_setting upstream;
 };

@@ -33,6 +33,7 @@ int check_variable(struct text_setting *setting, struct error *error);
 int check_file_line(struct text_setting *setting, struct error *error);
 int check_allow(struct text_setting *setting, struct error *error);
 int check_exact_host(struct text_setting *setting, struct error *error);
+int check_publish(struct text_setting *setting, struct error *error);
 int check_upstream(struct text_setting *setting, struct error *error);
 int check_header(struct text_setting *setting, struct error *error);
 int check_plain(struct text_setting *setting, struct error *error);

@@ -333,5 +333,6 @@ static void add_for_outcome(const struct run *run)
 void hints_add(const struct run *run)
 {
     add_for_outcome(run);
+    hint_add(run, ports_hint(run));
     hint_add(run, for_late_option(run));
 }

@@ -95,6 +95,11 @@ int step_attach(struct run *run, struct attachment *attachment)
             return -1;
         step_receive(run, attachment, 0);
         if (attachment->report.kind == REPORT_ATTACHED) {
+            attachment->loopback = attachment->report.loopback;
+            attachment->notices = -1;
+            for (size_t i = LENGTH(attachment->report.streams);
+                 attachment->report.has_notices && attachment->notices < 0 && i--;)
+                attachment->notices = take_fd(&attachment->report.streams[i]);
             for (size_t i = LENGTH(attachment->report.streams);
                  session->is_in_place && run->in_place.guard <= 0 && i--;)
                 run->in_place.guard = take_fd(&attachment->report.streams[i]);

@@ -57,7 +57,9 @@ struct report {
     struct result result;
     struct bytes printed[2]; /* since the last step */
     uint64_t network_bytes, network_requests;
-    int streams[4];
+    struct job_loopback loopback;
+    bool has_notices; /* their socket is the last of the streams */
+    int streams[5];
 };
 
 /* Blocked attempts, hosts and warnings are added to `gathered`. */
@@ -88,6 +90,8 @@ struct attachment {
     int socket;
     struct report report; /* the last one */
     bool has_asked_end;
+    int notices; /* of published ports, or -1 */
+    struct job_loopback loopback;
     /* Gets what was printed between steps. May be NULL. */
     void (*on_report)(struct attachment *attachment);
 };

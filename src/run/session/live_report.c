@@ -29,6 +29,7 @@ static void whole_report(const struct codec *codec, struct report *report)
 {
     struct result *result = &report->result;
     PLAIN(report->kind), PLAIN(report->network_bytes), PLAIN(report->network_requests);
+    PLAIN(report->loopback), PLAIN(report->has_notices);
     PLAIN(result->status), PLAIN(result->exit_code), PLAIN(result->signal), PLAIN(result->exit_status);
     PLAIN(result->wall_ms), PLAIN(result->cpu_ms), PLAIN(result->peak_memory), TEXT(result->message);
     TEXT(result->isolation), TEXT(result->memory_by), TEXT(result->processes_by), TEXT(result->cpus_by);
@@ -69,18 +70,17 @@ static void take_rows(struct report *report, struct stats_row *rows, size_t coun
     }
 }
 
-int report_send(int socket, enum report_kind kind, struct result *result, struct proxy_stats *stats,
-                const int *fds, size_t count)
+static int send_report(int socket, struct report report, struct result *result, struct proxy_stats *stats,
+                       const int *fds, size_t count)
 {
     scoped_buffer out = {0};
     scoped_buffer printed = {0};
     scoped_buffer printed_errors = {0};
     scoped_buffer hosts = {0};
     scoped_buffer refused_hosts = {0};
-    struct report report = {
-        .kind = kind,
-        .result = *result,
-        .printed = {take_printed(&result->out, &printed), take_printed(&result->err, &printed_errors)}};
+    report.result = *result;
+    report.printed[0] = take_printed(&result->out, &printed);
+    report.printed[1] = take_printed(&result->err, &printed_errors);
     memset(&report.result.network, 0, sizeof report.result.network);
     report.result.warnings.count = MIN(result->warnings.count, MAX_WARNINGS);
     for (const struct blocked_attempt *one = result->blocked.attempts;
@@ -100,6 +100,12 @@ int report_send(int socket, enum report_kind kind, struct result *result, struct
     result->warnings = result->unfinished = (string_list){0};
     result->blocked = (struct blocked){.attempts = result->blocked.attempts};
     return send_or_hang_up(socket, out.data, out.length, fds, count);
+}
+
+int report_send(int socket, enum report_kind kind, struct result *result, struct proxy_stats *stats,
+                const int *fds, size_t count)
+{
+    return send_report(socket, (struct report){.kind = kind}, result, stats, fds, count);
 }
 
 static void gather(const struct report *report, struct result *gathered)
@@ -127,7 +133,7 @@ static void gather(const struct report *report, struct result *gathered)
 int report_receive(int socket, struct report *report, struct result *gathered)
 {
     static char message[MAX_REPORT_BYTES];
-    *report = (struct report){.streams = {-1, -1, -1, -1}};
+    *report = (struct report){.streams = {-1, -1, -1, -1, -1}};
     ssize_t got = receive_with_fds(socket, message, sizeof message, report->streams, LENGTH(report->streams));
     if (got < 0 && errno == ECONNRESET) /* it left a command unread; its report is next */
         got = receive_with_fds(socket, message, sizeof message, report->streams, LENGTH(report->streams));
@@ -145,9 +151,13 @@ int report_receive(int socket, struct report *report, struct result *gathered)
 
 void report_attached(struct run *run, int socket, const int *fds, size_t count)
 {
-    int all[4];
+    struct report report = {
+        .kind = REPORT_ATTACHED, .loopback = run->backend.loopback, .has_notices = ports_notices(run) >= 0};
+    int all[LENGTH(report.streams)];
     memcpy(all, fds, count * sizeof *fds);
-    all[count] = run->in_place.guard;
-    report_send(socket, REPORT_ATTACHED, run->result, run->proxy.stats, all,
-                count + (run->in_place.guard > 0));
+    if (run->in_place.guard > 0)
+        all[count++] = run->in_place.guard;
+    if (report.has_notices)
+        all[count++] = ports_notices(run);
+    send_report(socket, report, run->result, run->proxy.stats, all, count);
 }

@@ -200,6 +200,7 @@ static int execute(struct run *run)
     step.give_up_at = clock_now() + (nanoseconds)job->timeout_ms * MILLISECOND + SUPERVISOR_TIMEOUT;
     struct step_command start = {STEP_START, job->timeout_ms, job->cpu_time_ms};
     send_with_fds(step.link.socket, &start, sizeof start, pipes.readers, step.has_own_pipes ? 2 : 0);
+    ports_follow(run, &step.link.loopback, step.link.notices);
     supervisor_run_job(run->supervisor);
     if (step.background.total)
         capture_prepend(&run->result->err, &step.background);

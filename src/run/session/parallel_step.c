@@ -74,7 +74,9 @@ static int run_in_sandbox(struct run *run, struct attachment *link)
     server_send(session->server, (struct server_call){.kind = CALL_RELEASE}, NULL);
     if (outcome == 0) {
         result_take_walls(run->result, &link->report.result);
-        supervisor_run_job(run->supervisor = supervisor_new(&run->backend, &run->limiter, session->server));
+        run->supervisor = supervisor_new(&run->backend, &run->limiter, session->server);
+        ports_follow(run, &link->loopback, link->notices);
+        supervisor_run_job(run->supervisor);
     }
     hear_from_sandbox(run, link);
     return link->report.kind == REPORT_INTERPRETER_ENDED ? 0 : outcome;
