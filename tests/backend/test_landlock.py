@@ -142,7 +142,7 @@ import urllib.request
 print(urllib.request.urlopen("http://127.0.0.1:7000/page").read().decode())
 attempt(lambda: socket.create_connection(("127.0.0.1", 7000)), lambda: socket.create_connection(("192.0.2.1", 80)))
 """, "-s", "network.allow_internal=127.0.0.1:7000")
-    assert output_of(result).split() == ["text", "refused", "refused"] and "192.0.2.1:80" in str(blocked(result, "network"))
+    assert output_of(result).split() == ["text", "done", "refused"] and "192.0.2.1:80" in str(blocked(result, "network"))
 
 
 def test_server_on_any_address_gets_ipv4(user_box):

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from harness import PYTHON, descendants, output_of, wait_until
+from harness import PYTHON, batch, descendants, output_of, wait_until
 
 # It answers once the client has ended its half, and echoes meanwhile.
 SERVER = """
@@ -179,6 +179,21 @@ def test_sessions(make_caller, open_session, kind, flags, port):
     with serving(caller, "--session", session.id, port=port) as step:
         assert f"published the job's port {port} " in step.stderr.readline().decode()
         assert ask(caller, port) == "hello|end"
+
+
+def test_session_with_a_taken_port_runs_no_step_until_it_is_free(user, open_session, port):
+    session = open_session(user, "-s", "session.parallel=yes", "--publish", port)
+    with socket.create_server(("127.0.0.1", port)):
+        refused = session.sh("echo ran")
+    assert (refused["exit"], refused["stdout"]) == (125, "") and "it is taken" in refused["message"]
+    assert output_of(session.sh("echo ran")) == "ran"
+    assert "network.publish" in session.sh("true", "--publish", "3000")["message"]
+
+
+@pytest.mark.parametrize("flags", [["--warm"], ["-s", "run.preload=json"]])
+def test_batch_starts_nothing_early_that_would_hold_the_port(user, port, flags):
+    results, _ = batch(user, [{"code": "print(1)"}] * 3, "-q", "-j", "1", "-p", "python", "--publish", port, *flags)
+    assert [result["stdout"] for result in results] == ["1\n"] * 3
 
 
 def test_sbxrun_sh_keeps_a_background_server_published(user, port):

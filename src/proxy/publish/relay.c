@@ -15,6 +15,7 @@ enum { HOST, JOB, SIDES };
 struct side {
     int fd;
     bool has_ended; /* it will send no more */
+    bool was_reset; /* a send has taken that error, so a read will not */
     size_t start, end;
     char unsent[CHUNK_BYTES]; /* from this side to the other */
 };
@@ -70,12 +71,12 @@ static bool finish_connecting(struct connection *connection)
 }
 
 /* Returns false if the connection cannot go on. */
-static bool copy(struct side *from, const struct side *to, bool can_read)
+static bool copy(struct side *from, struct side *to, bool can_read)
 {
     if (can_read && from->start == from->end && !from->has_ended) {
         ssize_t got = recv(from->fd, from->unsent, sizeof from->unsent, 0);
-        if (got < 0)
-            return errno == EAGAIN;
+        if (got < 0 || (!got && from->was_reset))
+            return got < 0 && errno == EAGAIN;
         from->start = 0;
         from->end = (size_t)got;
         if ((from->has_ended = !got)) {
@@ -88,6 +89,7 @@ static bool copy(struct side *from, const struct side *to, bool can_read)
     ssize_t sent = send(to->fd, from->unsent + from->start, from->end - from->start, MSG_NOSIGNAL);
     /* The other side takes no more, but may have answered. What it has sent is still read. */
     if (sent < 0 && errno != EAGAIN) {
+        to->was_reset = errno == ECONNRESET;
         from->start = from->end;
         from->has_ended = true;
     }
