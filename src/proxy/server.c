@@ -66,12 +66,21 @@ bool proxy_is_full(void)
     return pool.waiting == 0 && pool.started >= MAX_CONNECTIONS;
 }
 
+/* A listener wakes one thread, and no other until it is watched again. */
+static int watch_listener(int operation, int fd)
+{
+    return epoll_ctl(pool.listeners, operation, fd,
+                     &(struct epoll_event){EPOLLIN | EPOLLONESHOT, {.fd = fd}});
+}
+
 static int accept_next(void)
 {
     for (struct epoll_event ready;;) {
-        int fd = epoll_wait(pool.listeners, &ready, 1, -1) < 0
-                     ? -1
-                     : accept4(ready.data.fd, NULL, NULL, SOCK_CLOEXEC);
+        if (TEMP_FAILURE_RETRY(epoll_wait(pool.listeners, &ready, 1, -1)) < 0)
+            _exit(EXIT_OWN_FAILURE);
+        int fd = accept4(ready.data.fd, NULL, NULL, SOCK_CLOEXEC);
+        if (watch_listener(EPOLL_CTL_MOD, ready.data.fd) < 0)
+            _exit(EXIT_OWN_FAILURE);
         if (fd >= 0)
             return fd;
         if (errno == EMFILE) /* until another connection ends */
@@ -88,8 +97,7 @@ static int receive_listeners(int control)
     for (int fd; receive_with_fds(control, &(char){0}, 1, &fd, 1) == 1;) {
         if (fd < 0)
             return 0;
-        if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0 ||
-            epoll_ctl(pool.listeners, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}}) < 0)
+        if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || watch_listener(EPOLL_CTL_ADD, fd) < 0)
             break;
     }
     return -1;

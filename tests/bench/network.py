@@ -48,9 +48,9 @@ def timed(action, count):
         action()
     return (time.perf_counter() - start) / count * 1e6
 kept = connect()
-exchange = timed(lambda: (kept.sendall(b"PING"), kept.recv(4)), 5000)
+exchange = timed(lambda: (kept.sendall(b"PING"), kept.recv(4)), 1000)
 kept.close()
-print(timed(lambda: connect().close(), 1000), exchange)
+print(timed(lambda: connect().close(), 400), exchange)
 """
 
 
@@ -68,7 +68,7 @@ def forwarding(_):
     client = ["/usr/bin/python3", "-c", CLIENT, str(port)]
     sandbox = ["sbxrun", "-p", "ci", "-s", f"network.allow_internal=127.0.0.1:{port}", "-x"]
     rounds = [[float(time) for command in (sandbox + client, client) for time in subprocess.check_output(command).split()]
-              for _ in range(5)]
+              for _ in range(21)]
     medians = [statistics.median(times) for times in zip(*rounds)]
     for what, ours, direct in zip(("a new connection", "a round trip"), medians, medians[2:]):
         report(f"{what}, forwarded / direct", ours / direct, 3, detail=f"{ours:.0f} us, {direct:.0f} us")

@@ -1,4 +1,5 @@
 """Plain TCP to allowed hosts, by clients that know of no proxy."""
+import json
 import socket
 import socketserver
 
@@ -158,3 +159,11 @@ def test_landlock(make_caller):
         sbxrun -t 30 -p sh -s network.allow_internal=localhost:7000 --allow api.test:443 -c "{CURL} localhost:7000/page
             {CURL} 127.0.0.2:7000/page || getent hosts api.test" """)
     assert done.stdout.split() == ["text", "127.83.0.2", "api.test"], done
+
+
+def test_kernel_that_cannot_make_the_link(user):
+    """The limit and the network are those of the test's own namespaces. One network namespace is the test's, and one the job's."""
+    done = user.outside("unshare", "-r", "sh", "-c", 'echo 2 > /proc/sys/user/max_net_namespaces; exec unshare -n "$@"', "-",
+                        user.binary, "--json", "--allow", "api.test:443", "-x", PYTHON, "-c", TALK + "print(talk('api.test', 443))")
+    result = json.loads(done.stdout)
+    assert result["stdout"] == "failed\n" and "a kernel with veth" in result["warnings"][0]
