@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 _sbxrun() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} choices
-    local options='-c -x -p --profile -t --timeout -m --memory -s --set -e --env --allow --publish --tool --isolation -i --input -a --input-args -C
+    local options='-c -x -T --terminal -p --profile -t --timeout -m --memory -s --set -e --env --allow --publish --tool --isolation -i --input -a --input-args -C
         --workdir -w --in-place --staged --with -o --output --overwrite --json --result --log -q --quiet --batch --unordered -j --jobs
         --diff --apply --collect --undo --history --forget
         --mcp --warm --open --live --session --close --list-sessions --explain --list-profiles --doctor --selftest -h --help -V --version'
@@ -12,7 +12,7 @@ _sbxrun() {
         mounts.optional mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require
         network.allow network.allow_internal network.max_bytes network.max_requests network.ca_file
         network.upstream network.publish session.live session.parallel session.idle session.lifetime session.max_steps log.dir log.content log.retain
-        output.collect workdir.apply workdir.home workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour
+        output.collect workdir.apply workdir.home workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour run.terminal
         log.paths'
     case $previous in
     -p | --profile) choices=$(compgen -W "$(sbxrun --list-profiles 2>/dev/null | cut -d ' ' -f 1)" -- "$word") ;;

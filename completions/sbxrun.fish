@@ -3,7 +3,7 @@ set -l keys profile.description run.interpreter run.suffix run.tools run.isolati
     limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream \
     limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional \
     mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow output.require network.allow \
-    output.collect workdir.apply workdir.home workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour \
+    output.collect workdir.apply workdir.home workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour run.terminal \
     network.allow_internal network.max_bytes network.max_requests network.ca_file network.upstream network.publish session.live session.parallel session.idle \
     session.lifetime session.max_steps log.dir log.content log.retain log.paths
 
@@ -35,6 +35,7 @@ complete -c sbxrun -l overwrite -d 'let the output replace files in DIR'
 complete -c sbxrun -l json -d 'capture both streams, and print the result as JSON'
 complete -c sbxrun -l result -r -d 'stream as usual, and write the result to FILE'
 complete -c sbxrun -l log -x -a '(__fish_complete_directories)' -d 'keep an audit log in DIR'
+complete -c sbxrun -s T -l terminal -d 'give the job an interactive terminal'
 complete -c sbxrun -s q -l quiet -d 'print none of our own messages but errors'
 complete -c sbxrun -l batch -d 'run requests from JSON Lines on standard input'
 complete -c sbxrun -l unordered -d 'print each result of a batch as soon as it is there'

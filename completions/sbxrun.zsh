@@ -15,7 +15,7 @@ _sbxrun_keys() {
         run.loader limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input \
         limits.stream limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup \
         mounts.read_only mounts.optional mounts.layer mounts.hide mounts.show workdir.git workdir.tracked workdir.with output.dir output.max_size output.max_files output.allow \
-        output.collect workdir.apply workdir.home workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour \
+        output.collect workdir.apply workdir.home workdir.protect workdir.unprotect workdir.unsaved workdir.undo_size workdir.undo_retain run.colour run.terminal \
         output.require network.allow network.allow_internal network.max_bytes network.max_requests \
         network.ca_file network.upstream network.publish session.live session.parallel session.idle session.lifetime session.max_steps log.dir log.content \
         log.retain log.paths
@@ -50,6 +50,7 @@ _arguments -s -S -A '-*' \
     --json'[capture both streams, and print the result as JSON]' \
     --result='[stream as usual, and write the result to FILE]:file:_files' \
     --log='[keep an audit log in DIR]:dir:_files -/' \
+    {-T,--terminal}'[give the job an interactive terminal]' \
     {-q,--quiet}'[print none of our own messages but errors and losses]' \
     --batch'[run requests from JSON Lines on standard input]' \
     --unordered'[print each result of a batch as soon as it is there]' \

@@ -74,7 +74,7 @@ A folder brings no secret
 No secrets are inherited
 	The job gets none of the caller's variables, descriptors, terminals or keyrings.
 	(*test_environment_starts_empty*, *test_no_descriptor_is_inherited*, *test_no_terminal*,
-	*test_terminal_is_the_sandboxs_own*)
+	*test_terminal_is_the_sandboxs_own*, *test_job_holds_only_its_own_terminal_and_cannot_type*)
 
 No privilege
 	The job has no capability, and runs with no_new_privs, so a setuid program gains nothing. It cannot make a user namespace,

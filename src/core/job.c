@@ -134,7 +134,7 @@ struct reaper {
     int control, children;
     int orders; /* of a sandbox that serves jobs; else -1 */
     nanoseconds deadline;
-    bool is_init, was_interrupted, is_killing, outlived_deadline;
+    bool is_init, is_paused, was_interrupted, is_killing, outlived_deadline;
 };
 
 /* It is told whether it is PID 1, since FILTER_REAPER refuses getpid. */
@@ -187,6 +187,7 @@ static void handle_command(struct reaper *reaper)
     if (command == COMMAND_BEGIN)
         start_deadline(reaper);
     signal_all(reaper, signal_for[command]);
+    reaper->is_paused = command == COMMAND_PAUSE || (reaper->is_paused && command != COMMAND_RESUME);
     reaper->was_interrupted |= command == COMMAND_INTERRUPT;
     reaper->is_killing |= command == COMMAND_KILL;
 }
@@ -220,13 +221,13 @@ static bool reap_until(pid_t job, int *wait_status)
     return reaped != 0;
 }
 
-/* As reap_until, for the main process. A pause of sbxrun's own is a SIGSTOP, and is not reported. */
+/* As reap_until, for the main process. Some programs, such as top, answer Ctrl-Z with SIGSTOP. */
 static bool reap_main(const struct reaper *reaper, pid_t job, int *wait_status)
 {
     siginfo_t stop = {0};
     if (reaper->spec->terminal.is_interactive &&
         waitid(P_PID, (id_t)job, &stop, WSTOPPED | WNOHANG | __WALL) == 0 && stop.si_pid &&
-        stop.si_status == SIGTSTP)
+        (stop.si_status == SIGTSTP || (stop.si_status == SIGSTOP && !reaper->is_paused)))
         setup_report(&(struct init_report){.event = INIT_JOB_STOPPED}, NULL, 0);
     return reap_until(job, wait_status);
 }

@@ -70,7 +70,7 @@ int terminal_choose_interactive(struct policy *policy, struct error *error)
     const struct request *request = policy->request;
     const struct number_setting *wanted = &request->profile.terminal;
     if (wanted->value == TERMINAL_NO || request->is_build || request->keeps_files ||
-        request->kind > JOB_COMMAND)
+        request->kind == JOB_STEPS || request->kind == JOB_PARALLEL || request->kind == JOB_NONE)
         return 0;
     scoped_fd own = request->caller.captures ? -1 : own_terminal_open();
     const char *obstacle = interactive_obstacle(policy, own);
@@ -87,8 +87,9 @@ int terminal_choose_interactive(struct policy *policy, struct error *error)
     ioctl(own, TIOCGWINSZ, &size);
     terminal.rows = size.ws_row;
     terminal.columns = size.ws_col;
-    /* In the background, they would be those of the shell's line editor. */
-    terminal.has_modes = !own_terminal_is_in_background(own) && tcgetattr(own, &terminal.modes) == 0;
+    /* In the background, or if it is raw, they are another program's. */
+    terminal.has_modes = !own_terminal_is_in_background(own) && tcgetattr(own, &terminal.modes) == 0 &&
+                         terminal.modes.c_lflag & ICANON;
     policy->spec.terminal = terminal;
     if (terminal.is_stdin)
         policy->spec.stdin_kind = STDIN_NULL;
@@ -108,7 +109,7 @@ static bool has_description(const char *type)
 
 void terminal_set_type(struct policy *policy)
 {
-    const char *own = getenv("TERM") ? getenv("TERM") : "", *given = own, *colours = getenv("COLORTERM");
+    const char *type = getenv("TERM"), *own = type ? type : "", *given = own, *colours = getenv("COLORTERM");
     if (!policy->spec.terminal.is_interactive)
         return;
     FOR_EACH (variable, policy->request->profile.env) {

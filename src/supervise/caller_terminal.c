@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#define PLAIN_COLOUR "\x1B[m"
 #define PRESSES_WITHIN SECOND
 /* For a terminal that answers slowly, or not at all. */
 #define LONGEST_WAIT (10 * SECOND)
@@ -32,14 +33,14 @@ static int decode_key(const char *sequence)
         code = strtoul(rest + 1, NULL, 10);
     else if (!ends_with(sequence, "u") || event == KEY_RELEASED)
         return 0;
-    return code == '\r' || (code < 0x7F && code >= '@' && (modifiers - 1) & CONTROL_BIT) ? code & 0x1F : 0;
+    return code == '\r' || (code < 0x7F && code >= '@' && (modifiers - 1) & CONTROL_BIT) ? (int)code & 0x1F
+                                                                                         : 0;
 }
 
 static void watch_byte(struct caller_terminal *terminal, int byte)
 {
     struct key_watch *keys = &terminal->keys;
-    if (byte == ESCAPE || byte < ' ' || keys->length == MAX_KEY_BYTES - 1 ||
-        (keys->length == 1 && byte != '['))
+    if (byte < ' ' || keys->length == MAX_KEY_BYTES - 1 || (keys->length == 1 && byte != '['))
         keys->length = 0;
     if (byte == ESCAPE || keys->length)
         keys->sequence[keys->length++] = (char)byte;
@@ -90,10 +91,17 @@ static void exchange(struct caller_terminal *terminal, struct buffer *out)
     buffer_free(out);
 }
 
+static bool are_alike(const struct termios *a, const struct termios *b)
+{
+    return a->c_iflag == b->c_iflag && a->c_oflag == b->c_oflag && a->c_lflag == b->c_lflag;
+}
+
 void caller_terminal_give_back(struct caller_terminal *terminal, struct buffer *pending)
 {
-    if (!terminal->is_held)
+    if (!terminal->is_held) {
+        write_briefly(terminal->fd, PLAIN_COLOUR, terminal->screen.used_settings ? strlen(PLAIN_COLOUR) : 0);
         return;
+    }
     screen_filter_undo(&terminal->screen, pending);
     /* A terminal answers in order, so once this is answered, no reply is on its way to the caller's shell. */
     if (terminal->screen.may_reply) {
@@ -102,7 +110,9 @@ void caller_terminal_give_back(struct caller_terminal *terminal, struct buffer *
     }
     exchange(terminal, pending);
     tcflush(terminal->fd, TCIFLUSH);
-    tcsetattr(terminal->fd, TCSANOW, &terminal->saved);
+    /* If it was raw already, another program had it, and may have restored it since. */
+    if (!are_alike(&terminal->saved, &terminal->raw))
+        tcsetattr(terminal->fd, TCSANOW, &terminal->saved);
     terminal->is_held = false;
     terminal->screen.is_muted = true;
 }
@@ -122,6 +132,14 @@ bool caller_terminal_take(struct caller_terminal *terminal, struct buffer *out)
     return true;
 }
 
+void caller_terminal_check_hold(struct caller_terminal *terminal)
+{
+    terminal->is_held &= !own_terminal_is_in_background(terminal->fd);
+    terminal->screen.is_muted = !terminal->is_held;
+    if (terminal->is_held)
+        tcsetattr(terminal->fd, TCSANOW, &terminal->raw);
+}
+
 /* The caller's shell is running again by now, and may have set modes of its own. */
 static _Noreturn void restore_after_kill(struct caller_terminal *terminal, int lifeline)
 {
@@ -132,8 +150,7 @@ static _Noreturn void restore_after_kill(struct caller_terminal *terminal, int l
     read_some(lifeline, &(char){0}, 1);
     if (terminal->is_held) {
         tcflush(terminal->fd, TCIFLUSH);
-        if (tcgetattr(terminal->fd, &now) == 0 && now.c_lflag == terminal->raw.c_lflag &&
-            now.c_oflag == terminal->raw.c_oflag)
+        if (tcgetattr(terminal->fd, &now) == 0 && are_alike(&now, &terminal->raw))
             tcsetattr(terminal->fd, TCSANOW, &terminal->saved);
         screen_filter_undo(&terminal->screen, &undo);
         write_all(terminal->fd, undo.data, undo.length);

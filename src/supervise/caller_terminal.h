@@ -9,7 +9,7 @@
 
 enum { MAX_KEY_BYTES = 32, PRESSES_TO_END = 3 };
 
-/* The job's output never reaches this, but for the terminal's answers. */
+/* What has been seen in the terminal's input. */
 struct key_watch {
     char sequence[MAX_KEY_BYTES]; /* the one that is arriving */
     size_t length;
@@ -34,6 +34,8 @@ struct caller_terminal {
 struct caller_terminal *caller_terminal_new(void);
 /* Makes it raw, unless sbxrun is in the background. `out` gets the job's modes. Returns `is_held`. */
 bool caller_terminal_take(struct caller_terminal *terminal, struct buffer *out);
+/* After a SIGSTOP, the caller's shell has had the terminal, and may still have it. */
+void caller_terminal_check_hold(struct caller_terminal *terminal);
 /* Returns as read does, and never waits. */
 ssize_t caller_terminal_read(struct caller_terminal *terminal, char *bytes, size_t size);
 /* First writes, and empties, `pending`. */

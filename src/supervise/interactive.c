@@ -17,12 +17,17 @@
 #define FOREGROUND_CHECK (50 * MILLISECOND)
 /* How long after a key the job may suspend sbxrun with itself. */
 #define SUSPEND_WITHIN (3 * SECOND)
+/* For the job's other processes, such as git's pager, to tidy the screen and stop themselves. One that was
+ * paused before that would stop once it is continued. */
+#define TIME_TO_STOP (250 * MILLISECOND)
 
+/* Without the pixels, as the job's terminal began. A difference would send it a SIGWINCH at its start. */
 static void copy_size(const struct interactive *interactive)
 {
     struct winsize size;
     if (ioctl(interactive->caller->fd, TIOCGWINSZ, &size) == 0)
-        ioctl(interactive->master, TIOCSWINSZ, &size);
+        ioctl(interactive->master, TIOCSWINSZ,
+              &(struct winsize){.ws_row = size.ws_row, .ws_col = size.ws_col});
 }
 
 static void take_terminal(struct supervisor *supervisor)
@@ -37,16 +42,18 @@ void interactive_start(struct supervisor *supervisor)
     struct interactive *interactive = &supervisor->interactive;
     struct relay *relay = &supervisor->relays[TERMINAL_RELAY];
     struct backend *backend = supervisor->backend;
-    sigset_t resize;
-    sigemptyset(&resize);
-    sigaddset(&resize, SIGWINCH);
-    sigprocmask(SIG_BLOCK, &resize, NULL);
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGWINCH);
+    sigaddset(&wanted, SIGCONT);
+    sigprocmask(SIG_BLOCK, &wanted, NULL);
     /* The keys are always read, or a job that reads none could hide those that end it. */
     *interactive = (struct interactive){.master = backend->sandbox.terminal,
-                                        .resizes = signalfd(-1, &resize, SFD_CLOEXEC | SFD_NONBLOCK),
+                                        .signals = signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK),
+                                        .suspend_at = NEVER,
                                         .typed.limit = 16 * MIB};
     scoped_fd output = fcntl(interactive->master, F_DUPFD_CLOEXEC, 0);
-    if (output < 0 || interactive->resizes < 0 || !(interactive->caller = caller_terminal_new())) {
+    if (output < 0 || interactive->signals < 0 || !(interactive->caller = caller_terminal_new())) {
         stop_job(supervisor, STATUS_ERROR, arena_format("cannot use the terminal: %s", strerror(errno)));
         return;
     }
@@ -65,8 +72,10 @@ nanoseconds interactive_prepare(const struct supervisor *supervisor, struct poll
          is_held = is_on && interactive->caller->is_held;
     slots[KEYS] = (struct pollfd){is_held ? interactive->caller->fd : -1, POLLIN, 0};
     slots[TYPED] = (struct pollfd){interactive->typed.length ? interactive->master : -1, POLLOUT, 0};
-    slots[RESIZES] = (struct pollfd){is_on ? interactive->resizes : -1, POLLIN, 0};
-    return is_on && !is_held ? clock_now() + FOREGROUND_CHECK : NEVER;
+    slots[TERMINAL_SIGNALS] = (struct pollfd){is_on ? interactive->signals : -1, POLLIN, 0};
+    if (!is_on)
+        return NEVER;
+    return is_held ? interactive->suspend_at : clock_now() + FOREGROUND_CHECK;
 }
 
 static void read_keys(struct supervisor *supervisor)
@@ -78,9 +87,7 @@ static void read_keys(struct supervisor *supervisor)
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (got < 0 && own_terminal_is_in_background(caller->fd)) {
-        /* After a SIGSTOP, the caller's shell has taken the terminal. */
-        caller->is_held = false;
-        caller->screen.is_muted = true;
+        caller_terminal_check_hold(caller);
     } else if (got <= 0) {
         interactive->has_hung_up = true;
         cancel_job(supervisor, SIGHUP);
@@ -103,9 +110,16 @@ void interactive_dispatch(struct supervisor *supervisor, const struct pollfd slo
         return;
     if (!interactive->caller->is_held)
         take_terminal(supervisor);
-    if (slots[RESIZES].revents && signals_next(interactive->resizes))
+    if (slots[TERMINAL_SIGNALS].revents && signals_next(interactive->signals)) {
+        caller_terminal_check_hold(interactive->caller);
         copy_size(interactive);
-    if (slots[KEYS].revents)
+    }
+    if (clock_now() >= interactive->suspend_at) {
+        interactive->suspend_at = NEVER;
+        if (supervisor->phase == RUNNING)
+            interactive_suspend(supervisor, true);
+    }
+    if (slots[KEYS].revents && interactive->caller->is_held)
         read_keys(supervisor);
     if (!interactive->typed.length)
         return;
@@ -129,14 +143,10 @@ static void signal_callers_group(const struct interactive *interactive, int sign
 
 void interactive_suspend(struct supervisor *supervisor, bool is_by_key)
 {
-    struct relay *relay = &supervisor->relays[TERMINAL_RELAY];
     sigset_t stop;
     sigemptyset(&stop);
     sigaddset(&stop, SIGTSTP);
     signal_job(supervisor, COMMAND_PAUSE);
-    /* What the job wrote as it stopped, such as its return to the main screen. */
-    for (int reads = 0; reads < 64 && becomes_readable(relay->from, 0); reads++)
-        on_relay(supervisor, relay);
     give_back(supervisor);
     if (is_by_key)
         signal_callers_group(&supervisor->interactive, SIGTSTP);
@@ -156,7 +166,7 @@ void interactive_on_stop(struct supervisor *supervisor)
     if (caller && supervisor->phase == RUNNING &&
         clock_now() - caller->keys.asked_to_suspend < SUSPEND_WITHIN) {
         caller->keys.asked_to_suspend = 0;
-        interactive_suspend(supervisor, true);
+        supervisor->interactive.suspend_at = clock_now() + TIME_TO_STOP;
     } else {
         signal_job(supervisor, COMMAND_RESUME);
     }
@@ -177,6 +187,6 @@ void interactive_finish(struct supervisor *supervisor)
     }
     caller_terminal_close(interactive->caller);
     interactive->caller = NULL;
-    close_fd(&interactive->resizes);
+    close_fd(&interactive->signals);
     buffer_free(&interactive->typed);
 }

@@ -18,13 +18,14 @@ enum phase { RUNNING, INTERRUPTED, KILLED, DEAD };
 /* The relays of stdout and stderr come first. */
 enum { STREAM_RELAYS = 2, TERMINAL_RELAY = STREAM_RELAYS, RELAYS };
 
-enum interactive_slot { KEYS, TYPED, RESIZES, INTERACTIVE_SLOTS };
+enum interactive_slot { KEYS, TYPED, TERMINAL_SIGNALS, INTERACTIVE_SLOTS };
 
 struct interactive {
     struct caller_terminal *caller; /* NULL unless the job is interactive */
     int master;                     /* our end of the job's terminal */
-    int resizes;
-    struct buffer typed; /* what the job's terminal has yet to take */
+    int signals;                    /* SIGWINCH and SIGCONT */
+    nanoseconds suspend_at;         /* or NEVER */
+    struct buffer typed;            /* what the job's terminal has yet to take */
     bool has_hung_up;
 };
 

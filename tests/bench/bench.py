@@ -14,6 +14,7 @@ import many
 import measure
 import network
 import single
+import terminal
 import trees
 import warm
 
@@ -22,7 +23,7 @@ ORDINARY_UID = 4242
 
 
 def main():
-    benchmarks = {benchmark.__name__: benchmark for module in [single, trees, in_place, many, growth, warm, network, agents, engines]
+    benchmarks = {benchmark.__name__: benchmark for module in [single, terminal, trees, in_place, many, growth, warm, network, agents, engines]
                   for benchmark in module.BENCHMARKS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="any of: " + ", ".join(benchmarks))

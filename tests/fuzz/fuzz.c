@@ -300,6 +300,7 @@ static const struct target {
     {"profile", fuzz_profile},
     {"units", fuzz_units},
     {"streams", fuzz_streams},
+    {"screen", fuzz_screen},
     {"formats", fuzz_formats},
     {"batch", fuzz_batch},
     {"mcp", fuzz_mcp},

@@ -22,6 +22,9 @@ void fuzz_paths(char *text, size_t length);
 void fuzz_shebang(char *text, size_t length);
 void fuzz_hints(char *text, size_t length);
 
+/* screen.c */
+void fuzz_screen(char *text, size_t length);
+
 /* undo.c */
 void fuzz_undo(char *text, size_t length);
 void seed_undo(struct buffer *out);

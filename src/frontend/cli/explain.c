@@ -108,6 +108,8 @@ static void print_spec(const struct policy *policy, const struct cgroup *cgroup,
         print_row(engine = error.text, "run.isolation");
     else if (engine)
         print_row(arena_format("the job runs within %s", engine), "run.isolation");
+    if (spec->terminal.is_interactive)
+        print_row("a terminal, so no built-in timeout or stream limit", "run.terminal");
     if (spec->identity.switched)
         print_row("the job runs as a spare uid", "the caller is root");
     else

@@ -332,6 +332,7 @@ static void add_for_outcome(const struct run *run)
 
 void hints_add(const struct run *run)
 {
+    hint_add(run, hint_for_terminal(run));
     add_for_outcome(run);
     hint_add(run, ports_hint(run));
     hint_add(run, for_late_option(run));

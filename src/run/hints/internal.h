@@ -12,6 +12,7 @@ const char *hint_for_memory(const struct run *run, const char *name);
 void hint_add(const struct run *run, const char *hint);
 void hints_from_output(const struct run *run, const struct capture *stream);
 void hints_for_protected(const struct run *run, const struct capture *stream);
+const char *hint_for_terminal(const struct run *run);
 const char *hint_for_missing_argument(const struct run *run);
 const char *hint_for_missing_file(const struct run *run, const char *name);
 const char *hint_for_missing_module(const struct run *run, const char *name);
