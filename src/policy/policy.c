@@ -299,8 +299,9 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
         return -1;
     policy->spec.stdin_kind = choose_stdin(policy);
     generated_files_add(policy);
-    if (terminal_choose_interactive(policy, error) < 0 || work_tree_choose(policy, error) < 0 ||
-        inputs_choose(policy, error) < 0 || (!request->is_build && network_choose(policy, error) < 0) ||
+    if ((!request->is_build && terminal_choose_interactive(policy, error) < 0) ||
+        work_tree_choose(policy, error) < 0 || inputs_choose(policy, error) < 0 ||
+        (!request->is_build && network_choose(policy, error) < 0) ||
         view_add_profile_mounts(policy, error) < 0)
         return -1;
     place_work_tree(policy);

@@ -23,7 +23,8 @@ ORDINARY_UID = 4242
 
 
 def main():
-    benchmarks = {benchmark.__name__: benchmark for module in [single, terminal, trees, in_place, many, growth, warm, network, agents, engines]
+    benchmarks = {benchmark.__name__: benchmark
+                  for module in [single, terminal, trees, in_place, many, growth, warm, network, agents, engines]
                   for benchmark in module.BENCHMARKS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="any of: " + ", ".join(benchmarks))

@@ -277,3 +277,11 @@ def test_shell_opens_beside_a_running_step(caller):
 def test_hint(tmux, command):
     tmux.enter(f"sbxrun {command}")
     tmux.shows("run it with -T")
+
+
+def test_compiled_job_gets_the_terminal(user, tmux):
+    user.write("job.c", '#include <stdio.h>\nint main(void) { int n; printf("n:"); scanf("%d", &n); return n; }\n')
+    tmux.enter("sbxrun -T job.c")
+    tmux.at_prompt("n:")
+    tmux.enter("9")
+    assert tmux.status() == 9
