@@ -49,6 +49,10 @@ With a network rule, only the allowed hosts
 	under a system call filter, and sees only _/usr_ and the resolver's files. (*test_denied_name_is_never_looked_up*,
 	*test_server_name_must_be_the_allowed_host*, *test_proxy_is_confined*)
 
+A published port is a way in, and only from the host's loopback
+	The job can send anything to a client that connects, such as a page to your browser. With *auto*, it chooses among the
+	free ports, and so can pose as a server of yours that is not running. (*test_job_gets_no_way_out*)
+
 Credentials stay outside the sandbox
 	A credential's secret is sent only to its host, in the requests that its *allow* lists. It is never in a process of the sandbox, the result or the log.
 	If the server echoes a secret of 8 bytes or more, the job gets asterisks in its place.

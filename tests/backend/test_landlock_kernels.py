@@ -19,6 +19,10 @@ TESTS = {
         test_hosts_sockets_are_out_of_reach[root-landlock]
         test_own_sockets_have_the_names_that_the_job_gave test_connections_that_wait_count_as_memory
         test_nothing_survives[user-landlock-supervisor] test_nothing_survives[root-landlock-tracer]""".split(),
+    "backend/test_landlock_terminals.py": """
+        test_session_leader_that_opens_a_terminal_gets_it[user-landlock] test_terminal_of_the_same_user_outside_stays_closed
+        test_terminals_are_bounded_even_with_their_masters_closed[user-landlock]
+        test_only_the_runs_own_files_can_be_watched[user-landlock]""".split(),
     "core/test_containment.py": [
         "test_host_files_are_out_of_sight[root-landlock]", "test_mounted_folder_cannot_be_written[user-landlock]",
         "test_socket_and_fifo_in_a_mount_cannot_be_opened[user-landlock]", "test_no_privileges[root-landlock]",

@@ -2,6 +2,7 @@
 import pytest
 
 from harness import output_of
+from tmux import Tmux
 
 PRELUDE = """
 import ctypes, errno, fcntl, os, pty, select, signal, struct, subprocess, sys, termios, threading, time
@@ -72,7 +73,9 @@ for flags in os.O_NOCTTY, 0:
 """)
 
 
-def test_threads_and_signals_do_not_disturb_it(box):
+@pytest.mark.parametrize("has_listener", [False, True], ids=["plain", "listener taken"])
+def test_threads_and_signals_do_not_disturb_it(box, has_listener):
+    box.prefix += [*box.filter, "listener"] if has_listener else []
     same_as_outside(box, """
 signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
 done, inotify = [], libc.inotify_init()
@@ -143,3 +146,21 @@ exit(1)
 """, "-i", "given.txt")
     assert result["stdout"].split() == ["done"] * 3 + ["EACCES"] * 4
     assert "inotify on the host's files" in result["warnings"][0]
+
+
+def test_interactive_shell(box):
+    with Tmux(box) as tmux:
+        tmux.enter("sbxrun -p sh -T --publish auto -x env PS1=inner: bash --norc")
+        tmux.at_prompt("inner:")
+        tmux.enter("echo $((6*7))x > $(tty); sh -c 'echo up$? >/dev/tty; exec cat'")
+        tmux.shows("42x\nup0")
+        tmux.press("C-z")
+        tmux.shows("Stopped")
+        tmux.enter("kill -9 %1; python3 -m http.server 3000")
+        tmux.shows("published the job's port 3000")
+        tmux.press("C-c")
+        tmux.at_prompt("inner:")
+        tmux.ask("resize-window", "-x", 91, "-y", 33)
+        tmux.enter("until [ $(tput cols) = 91 ]; do sleep .05; done; stty size </dev/tty; exit 7")
+        tmux.shows("33 91")
+        assert tmux.status() == 7
