@@ -165,15 +165,15 @@ def test_clipboard_is_out_of_reach(user, tmux):
 
 
 def test_nothing_is_left_for_the_shell(user, tmux):
-    user.write("job.sh", r"echo up$?; read -n1; for i in {1..300}; do printf '\e[5n\e[6n\e[>c'; done")
+    user.write("job.sh", r"stty -echo; echo up$?; read -n1; for i in {1..300}; do printf '\e[5n\e[6n\e[>c'; done")
     tmux.enter("sbxrun -T job.sh; read -t .5 -n1 left; echo left:${#left}.")
     tmux.shows("up0")
     tmux.enter("xtyped ahead")
     tmux.shows("left:0.")
-    tmux.enter("clear; bash job.sh; read -t 5 -n1 left; echo left:${#left}.")
+    tmux.enter("clear; bash job.sh; read -t 5 -n1 left; printf ${#left} >left")
     tmux.until(lambda screen: screen.startswith("up0"))
     tmux.press("x")
-    tmux.shows("left:1.")
+    wait_until(lambda: [file.read_text() for file in user.folder.glob("left")] == ["1"])
 
 
 def test_background_leaves_the_terminal_alone(user, tmux):
