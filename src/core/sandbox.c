@@ -108,6 +108,7 @@ void sandbox_clear(struct sandbox *sandbox, const struct spec *spec, const struc
     memset(sandbox, -1, sizeof *sandbox); /* every descriptor */
     sandbox->spec = spec;
     sandbox->pid = 0;
+    sandbox->has_link = false;
     *setup =
         (struct setup){.spec = spec, .resources = resources, .control = -1, .supervisor = -1, .terminal = -1};
     memset(setup->streams, -1, sizeof setup->streams);

@@ -7,6 +7,7 @@ import pytest
 
 from harness import PYTHON, blocked, output_of
 from proxy_flags import credential, trust
+from shell import ShellProject
 from web_server import Server, Server6
 
 TALK = """
@@ -96,6 +97,12 @@ def test_sessions(user, open_session, greeter, flags):
     code = TALK + f"print(talk('localhost', {greeter.port}), socket.gethostbyname('a.example.test')[:6])"
     for _ in range(2):
         assert output_of(user.result("--session", session.id, "-c", code)) == "hi PING 11.84."
+
+
+def test_shell(user, greeter):
+    user.write(".config/sbxrun/profiles/dev.ini", f"[profile]\nextends = dev\n[network]\nallow_internal = {greeter.host}\n")
+    with ShellProject(user, {"talk.py": TALK + f"print(talk('localhost', {greeter.port}))"}) as project:
+        assert project.output("python3 talk.py") == "hi PING"
 
 
 def test_names_wildcards_and_addresses(private_network):
