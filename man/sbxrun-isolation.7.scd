@@ -148,7 +148,7 @@ Those that depend most on the kernel also run in QEMU, on Debian's 6.1 (ABI 2) a
 Docker itself, in Kubernetes, on Ubuntu or on WSL2.
 
 Of the twelve public projects in *make test-projects*, eleven give the same results as with no sandbox. In libuv, some
-tests fail or are skipped because of what is listed below, mostly UDP and IPv6.
+tests fail or are skipped because of what is listed below, mostly UDP and IPv6. The suites of pexpect and watchdog pass.
 
 The job has no namespaces. Landlock lets it open only the files that the profile gives. A _tracer_, which has the job's
 uid, follows every thread of the job with *ptrace*. If the tracer dies, the kernel kills the job.
