@@ -260,8 +260,8 @@ static int open_nothing(void *context, const struct tcp_address *at)
 static void fuzz_mux(char *text, size_t length)
 {
     struct mux mux = {.fd = -1, .on_message = ignore_message, .connect = open_nothing};
-    mux_open_stream(&mux, STREAM_STDIN, open_nothing(), -1);
-    mux_open_stream(&mux, STREAM_STDOUT, -1, open_nothing());
+    mux_open_stream(&mux, STREAM_STDIN, open_nothing(NULL, NULL), -1);
+    mux_open_stream(&mux, STREAM_STDOUT, -1, open_nothing(NULL, NULL));
     mux_receive(&mux, text, length / 2);
     mux_receive(&mux, text + length / 2, length - length / 2);
     for (struct mux_stream *stream = mux.streams; stream < mux.streams + MAX_STREAMS; stream++) {
