@@ -178,6 +178,28 @@ Open the shop
 
 *sbxrun-recipes*(7) has a hook for a formatter, and the same for the pre-commit framework and for CI.
 
+# WORK IN PLACE, AND UNDO
+
+To keep a job's work, let it change the real folder. *sbxrun-sh* is a shell that does so, and *-p dev -w .* does the same
+for one run. Secrets stay hidden, and *--undo* takes back the last command that changed anything.
+
+```
+$ mkdir notes && cd notes && echo draft > plan.txt && echo TOKEN=abc > .env
+$ sbxrun-sh -c 'echo checked >> plan.txt; cat .env'
+cat: .env: Permission denied
+...
+$ sbxrun-sh -c 'rm -rf *'
+$ sbxrun --undo
+...[undone]...rm -rf *
+...
+$ cat plan.txt
+draft
+checked
+$ sbxrun --forget
+```
+
+*--forget* deletes the project's history, and ends its session. See *sbxrun-in-place*(7) and *sbxrun-sh*(1).
+
 # AN AGENT
 
 An agent runs code in steps, and each builds on the last. A _session_ keeps one sandbox for all of them. With the

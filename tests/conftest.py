@@ -50,6 +50,7 @@ def binary():
     folder.chmod(0o755)
     for program in REPO / "sbxrun", REPO / "build/hog":
         Path(shutil.copy(program, folder)).chmod(0o755)
+    (folder / "sbxrun-sh").symlink_to("sbxrun")
     yield folder / "sbxrun"
     remove(folder)
 
