@@ -147,8 +147,9 @@ static int check_mount_point(const struct view_entry *entry, const struct view_e
         return 0;
     const char *point = arena_format("%s%s", around->source, entry->target + strlen(around->target));
     if (entry->kind == VIEW_FILE || access(point, F_OK) < 0)
-        return fail(error, "%s: %s cannot be made inside the host's folder %s (%s); mount narrower paths",
-                    entry->reason, entry->target, around->target, around->reason);
+        return fail(error, "%s: %s cannot be made inside the %s %s (%s); mount narrower paths", entry->reason,
+                    entry->target, around->is_guarded ? "project" : "read-only mount", around->target,
+                    around->reason);
     return 0;
 }
 

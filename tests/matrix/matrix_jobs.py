@@ -6,6 +6,15 @@ MIB = 1 << 20
 LIMITS = ["-t", "60", "-m", "64M", "-s", "limits.disk=16M", "-s", "limits.input=16M", "-s", "limits.stream=1M",
           "-s", "limits.processes=8", "-s", "output.max_size=40M", "-s", "output.max_files=20"]
 IMPORTS = "import os, sys, time\n"
+# A live session's /out lasts, and each job expects an empty one.
+EMPTY_OUT = """
+def empty(folder):
+    os.chmod(folder, 0o755)
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False): empty(entry.path); os.rmdir(entry.path)
+        else: os.remove(entry.path)
+empty("/out")
+"""
 EXIT_STATUS = {"ok": 0, "output_rejected": 123, "timeout": 124}
 
 # `files` has the size of each file that is delivered. A job with `flags` gets a session or a server to itself.

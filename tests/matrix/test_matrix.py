@@ -10,7 +10,7 @@ import pytest
 
 from harness import PYTHON, manual_page, output_of, tree
 from matrix_drivers import Refusal, driving
-from matrix_jobs import EXIT_STATUS, IMPORTS, JOBS, LIMITS
+from matrix_jobs import EMPTY_OUT, EXIT_STATUS, IMPORTS, JOBS, LIMITS
 from matrix_table import AXES, CELLS, EXCEPTIONS, REFUSED, RUNNING, covering, words_for
 from repository import make_repository, outside
 
@@ -124,7 +124,7 @@ def test_verdicts(caller_for, cell):
         for name, job in jobs_for(cell):
             with ExitStack() as stack:
                 driver = shared if job.flags is None else stack.enter_context(driving(caller, cell, *LIMITS, *job.flags))
-                faults[name] = faults_in(driver.run(IMPORTS + job.code), job)
+                faults[name] = faults_in(driver.run(IMPORTS + EMPTY_OUT * (cell.lifetime == "live") + job.code), job)
     if any(faults.values()):
         pytest.fail("\n".join(f"{name}: {fault}" for name, fault in faults.items() if fault), pytrace=False)
 

@@ -17,6 +17,7 @@ CI_OUTPUT = "The built-in ci now allows more output."
 CI_NETWORK = "The built-in ci now has the budgets for an install."
 OWN_LOOPBACK = "localhost is now the job's own at each port that no rule names, so nothing answers there with a 403."
 DIRECT = "A client now reaches an allowed port of localhost directly, and its connection counts as one request."
+NO_SHIM = "Node reaches an allowed host directly, so it is not told of the proxy."
 OWN_PATH = "A work tree is now at its own path, which tools record and compare. /job leads there."
 # Each result that is not as it was: (scenario, line of its results, field, value now), and why.
 CHANGED = {
@@ -37,6 +38,7 @@ CHANGED = {
     ("network", 5, "", '"exit 7"'): OWN_LOOPBACK,
     ("network", 7, ".blocked", "[]"): DIRECT,
     ("network", 7, ".stdout", '"200 200 "'): DIRECT,
+    ("profiles", 6, ".variables.NODE_USE_ENV_PROXY", '"<absent>"'): NO_SHIM,
     ("work_trees", 18, "", '"edited HOME/tree/sub/check.sh"'): OWN_PATH,
     ("work_trees", 21, "", '"HOME/tree/sbxrun-main.sh"'): OWN_PATH,
     ("work_trees", 27, "", '"staged HOME/tree/sub/check.sh"'): OWN_PATH,

@@ -9,8 +9,6 @@ class ShellProject(Project):
     def __init__(self, caller, *args, **options):
         super().__init__(caller, *args, **options)
         self.shell = Path(caller.binary).with_name("sbxrun-sh")
-        if not self.shell.is_symlink():
-            self.shell.symlink_to("sbxrun")
 
     def call(self, *words, **options):
         return self.caller.outside(self.shell, *words, **{"cwd": self.path, **options})
