@@ -65,6 +65,16 @@ def test_memory_for_a_slow_client_is_bounded_and_freed(user):
         wait_until(lambda: kib("RssAnon") < 4 << 10, 2)
 
 
+def test_server_does_not_grow_with_its_calls(user):
+    with mcp(user, "-p", "shell", "-p", "notebook") as server:
+        sizes = []
+        for _ in range(2):
+            for _ in range(60):
+                server.ask(call(1, code="a=1"))
+            sizes.append(int(status_field(server.process.pid, "RssAnon")[0]))
+    assert sizes[1] - sizes[0] < 100
+
+
 def test_model_is_told_when_files_are_not_kept(user):
     code = "printf 'PK\\3\\4\\0' > /out/a.xlsx"
     with mcp(user, "-p", "sh") as server:

@@ -45,11 +45,6 @@ static int add_profile(struct dispatch *dispatch, const struct options *options,
                : output_open_destination(&policy->job.output, &output, error);
 }
 
-static bool share_files(const struct service *a, const struct service *b)
-{
-    return profiles_grant_same(&a->profile, &b->profile, &(const char *){NULL});
-}
-
 /* Of the profiles that share files, the one with the most disk opens the session. That is the one which is
  * made for projects, and so gives a work tree its repository and dependencies. */
 static size_t choose_workspace(const struct dispatch *dispatch, size_t own)
@@ -57,7 +52,7 @@ static size_t choose_workspace(const struct dispatch *dispatch, size_t own)
     const struct service *services = dispatch->services;
     size_t chosen = own;
     for (size_t i = dispatch->count; i-- > 0;)
-        if (share_files(&services[own], &services[i]) &&
+        if (profiles_grant_same(&services[own].profile, &services[i].profile, &(const char *){NULL}) &&
             services[i].profile.limits.disk.value >= services[chosen].profile.limits.disk.value)
             chosen = i;
     return chosen;
@@ -66,6 +61,11 @@ static size_t choose_workspace(const struct dispatch *dispatch, size_t own)
 static struct service *workspace_of(const struct dispatch *dispatch, const struct service *service)
 {
     return &dispatch->services[dispatch->offers[service - dispatch->services].workspace];
+}
+
+static bool share_files(const struct dispatch *dispatch, const struct service *a, const struct service *b)
+{
+    return a->profile.session.live.value && workspace_of(dispatch, a) == workspace_of(dispatch, b);
 }
 
 int dispatch_open(struct dispatch *dispatch, const struct options *options, struct error *error)
@@ -194,12 +194,13 @@ static int check_run(struct dispatch *dispatch, json_t *arguments, struct tool_c
         return -1;
     /* An operator's own profile may have restrictions that the session's profile lacks. */
     if (session && call->service != session->service && !is_built_in(call->service->profile.source_kind) &&
-        !share_files(call->service, session->service))
+        !share_files(dispatch, call->service, session->service))
         return fail(error, "the session was opened with another profile; open one with this");
     if (session)
         memcpy(call->session, session->id, sizeof call->session);
     call->output_parent =
-        (session && !share_files(call->service, session->service) ? session->service : call->service)
+        (session && !share_files(dispatch, call->service, session->service) ? session->service
+                                                                            : call->service)
             ->profile.output.dir.value;
     call->fields =
         json_pack("{sO sO* sO*}", "code", json_object_get(arguments, "code"), "stdin",
