@@ -25,8 +25,9 @@ keep keys in _/tmp_. What was hidden stays so in later runs, whatever the job do
 
 # THE DISK, AND WHAT LEADS OUTSIDE
 
-*limits.disk* bounds what each command adds to the project and its home folder. It is sampled, so a job can pass it a little, and
-*fallocate*(2) is not supported. What you write in the project meanwhile counts too. Other programs' writes elsewhere stop a job
+*limits.disk* bounds what each command adds to the project and its home folder. It is sampled, so a job can pass it by what it
+writes while the project is measured, which in a large one takes a second. *fallocate*(2) is not supported.
+What you write in the project meanwhile counts too. Other programs' writes elsewhere stop a job
 only if they nearly fill the disk.
 
 A file with a hard link outside the project is replaced by a copy; above 256M it is read-only. Mounts, set-ID files and the

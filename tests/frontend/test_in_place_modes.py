@@ -82,6 +82,13 @@ def test_link_that_a_job_left_is_not_followed(project, flags):
     assert [path.name for path in outside.iterdir()] == ["private"]
 
 
+def test_steps_result_follows_no_link_that_a_job_left(project, open_session):
+    session, outside = open_session(project.caller, "-p", "sh", "-w", project.path), project.caller.folder / "outside"
+    output_of(session.sh(f"ln -s {outside} result.json"))
+    done = project.caller.run("--session", session.id, "--result", "result.json", "-c", "true", cwd=project.path)
+    assert "result.json is a link " in done.stderr and not outside.exists()
+
+
 def test_closing_with_a_folder_says_where_the_files_are(project):
     session = project.caller.run("--open", "-p", "sh", "-w", project.path, check=True).stdout.strip()
     output_of(project.caller.result("--session", session, "-c", "echo x > made"))

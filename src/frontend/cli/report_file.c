@@ -2,6 +2,7 @@
  * nothing. */
 #include "frontend/cli/report_file.h"
 
+#include "output/undo/undo.h"
 #include "policy/policy.h"
 #include "util/fd.h"
 #include "util/path.h"
@@ -56,10 +57,22 @@ static bool may_replace(const char *path, bool (*is_earlier_one)(const char *))
            ((off_t)strspn(start, " \r\n") == status.st_size || is_earlier_one(start));
 }
 
+/* A step opens its report before it knows its session's project, so each project on the way counts. */
+static int check_links(const struct options *options, const char *option, const char *path,
+                       struct error *error)
+{
+    const char *here = options->session ? path_real(".") : NULL;
+    for (const char *at = here ? path_join(here, path) : "/", *real; !same(at, "/"); at = path_parent(at))
+        if ((real = path_real(at)) && undo_has_history(real) &&
+            project_check_links(real, path, option, error) < 0)
+            return -1;
+    return options->project ? project_check_links(path_real(options->project), path, option, error) : 0;
+}
+
 static int open_report(const struct options *options, const char *option, const char *path, const char *kind,
                        bool (*is_earlier_one)(const char *), struct error *error)
 {
-    if (options->project && project_check_links(path_real(options->project), path, option, error) < 0)
+    if (check_links(options, option, path, error) < 0)
         return -1;
     if (is_needed_by_job(options, path))
         return fail(
