@@ -115,6 +115,7 @@ void fuzz_hints(char *text, size_t length)
     struct run run = {.request = &(struct request){.kind = JOB_CODE, .staged = length % 3 == 1},
                       .result = &result,
                       .backend.sandbox.storage[STORAGE_SCRATCH] = -1,
+                      .policy.spec.job_folder = JOB_FOLDER,
                       .policy.spec.workspace = {.top = length % 3 ? enter_folder() : NULL,
                                                 .hidden.hide = {hidden, LENGTH(hidden)}}};
     capture_add(&result.err, text, length);
