@@ -59,8 +59,8 @@ Credentials stay outside the sandbox
 	(*test_secret_is_nowhere_in_reach*, *test_secret_does_not_follow_a_redirect*)
 
 The job sees only the files that it needs
-	Its root folder starts empty, and has only what sbxrun mounts. That folder and every mount from the host are read-only.
-	Inputs are copies. *--explain* lists every mount.
+	Its root folder starts empty, and has only what sbxrun mounts. That folder and every mount from the host are read-only,
+	but for a project in place. Inputs are copies. *--explain* lists every mount.
 	(*test_host_files_are_out_of_sight*, *test_every_mount_is_read_only_but_the_scratch*)
 
 Some files never reach the job
@@ -114,6 +114,10 @@ A job's changes come back only when asked
 	*test_never_through_a_link*, *test_never_a_mode_or_an_owner*, *test_never_a_file_that_changed_meanwhile*,
 	*test_nothing_of_the_repositorys_is_run*)
 
+In place, only the project changes, and that can be undone
+	Its secrets stay hidden, and the job leaves nothing that your tools run unasked, within the limits that
+	*sbxrun-in-place*(7) gives. (*test_secret_cannot_be_read_removed_or_replaced*, *test_nothing_is_left_for_the_hosts_git*)
+
 Nothing crosses between runs
 	In *--batch* and *--mcp*, each request is run by a newly executed process, so no sandbox has another request in its memory.
 	Nothing passes between two sessions, or two standbys (see *sbxrun-agents*(7)). A session answers only the uid that opened
@@ -144,7 +148,7 @@ No other program runs outside the sandbox
 
 Files
 	The job can read a secret that is committed, that is in _/usr_ or within an installed package, or that has neither a
-	hidden name nor a usual spelling.
+	hidden name nor a usual spelling. In trials, about two in ten secret files with an unlisted name were missed.
 
 	It can connect to a socket or FIFO in _/usr_ or the interpreter's installation, and to one that is created in a mounted
 	folder after the job starts.

@@ -34,7 +34,7 @@ input
 	A file or folder of which the job gets a read-only copy (*-i*).
 
 work tree
-	A project's folder of which the job gets a writable copy (*-C* or *--staged*).
+	A project's folder of which the job gets a writable copy (*-C* or *--staged*), or in which it works (*-w*).
 
 hidden name
 	A file name that usually holds a secret, such as _.env_ or _\*.pem_. Such files are left out of every folder that the job
