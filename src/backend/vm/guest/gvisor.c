@@ -24,7 +24,7 @@
 
 enum { FIRST_PROCESS_UID = 1, RELAY_UID, OWN_PROCESSES = 2, SAMPLE_MS = 5 };
 
-#define RELEASE_FILE "/.sbxrun-release"
+#define RELEASE_FILE ".sbxrun-release"
 
 int gvisor_become_relay(void)
 {
@@ -123,11 +123,17 @@ static void look_at_leftovers(struct reaper *reaper)
 /* runsc closes a mount's descriptors on the host in batches, unless one of them is of a removed file. */
 static void release_files(const struct guest *guest)
 {
-    static const char *const in_each_mount[] = {OUT_FOLDER RELEASE_FILE, "/tmp" RELEASE_FILE,
-                                                "/dev/shm" RELEASE_FILE};
-    for (size_t i = 0; i < LENGTH(in_each_mount); i++) {
-        scoped_fd file = open(in_each_mount[i], O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        unlink(in_each_mount[i]);
+    static const char *const mounts[] = {OUT_FOLDER, "/tmp", "/dev/shm"};
+    for (size_t i = 0; i < LENGTH(mounts); i++) {
+        struct stat status;
+        scoped_fd folder = open(mounts[i], O_PATH | O_CLOEXEC);
+        /* The job may have made the folder read-only. */
+        bool is_lifted = stat(mounts[i], &status) == 0 && (status.st_mode & S_IRWXU) != S_IRWXU &&
+                         chmod(mounts[i], status.st_mode | S_IRWXU) == 0;
+        scoped_fd file = openat(folder, RELEASE_FILE, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        unlinkat(folder, RELEASE_FILE, 0);
+        if (is_lifted)
+            chmod(mounts[i], status.st_mode);
     }
     guest_report(guest, &(struct guest_message){.kind = GUEST_FILES_RELEASED});
 }
