@@ -186,6 +186,7 @@ def test_gvisor_survives_being_suspended_while_it_makes_processes(with_isolation
             assert (running.returncode, running.stdout.read(), running.stderr.read()) == (0, b"input", b"")
 
 
+@pytest.mark.slow
 def test_copying_out_is_not_the_jobs_cpu_time(with_isolation):
     result = with_isolation("microvm").dash("cd /out; touch $(seq 200); truncate -s 60M big", "-o", "results", "-s", "limits.cpus=0.25")
     assert (result["status"], len(result["files"])) == ("ok", 201)

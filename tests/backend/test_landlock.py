@@ -59,6 +59,7 @@ def test_selftest_passes(box):
 
 
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.name)
+@pytest.mark.slow
 def test_job_gives_its_expected_output(user_box, job):
     user_box.write("sales.xlsx", (REPO / "tests/jobs/sales.xlsx").read_bytes())
     result = user_box.result("-t", "60", "-m", "1G", "-i", "sales.xlsx", user_box.write(job.name, job.read_bytes()))

@@ -132,6 +132,7 @@ def test_calls_run_up_to_the_limit_and_cancelling_kills(caller):
         assert server.ask(cancel(1))["id"] == 4 and sum(map(is_alive, running)) == 1
 
 
+@pytest.mark.slow
 def test_long_call_reports_progress_if_asked(user):
     with mcp(user, "-p", "sh", "-j", "2") as server:
         server.send(call(1, code="sleep 25"))

@@ -60,6 +60,7 @@ def limit(time):
 
 
 @pytest.mark.parametrize("name", JOBS)
+@pytest.mark.slow
 def test_every_process_is_counted_once(each_backend, name):
     result = each_backend.python(BURN + JOBS[name] + "\ntell(); os._exit(0)")
     told = 1000 * sum(map(float, result["stderr"].split()))
@@ -127,6 +128,7 @@ def test_with_a_cgroup(guest):
 
 
 @pytest.mark.parametrize("isolation", ["namespace", "gvisor"])
+@pytest.mark.slow
 def test_each_live_step_has_the_limit(user, open_session, isolation):
     session = open_session(user, "-p", "notebook", "-s", f"run.isolation={isolation}", *limit("1500ms"))
     assert session.step("-c", BURN)["status"] == "ok"

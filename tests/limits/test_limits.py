@@ -190,6 +190,7 @@ def test_stream_limit(run_hog):
 
 
 @pytest.mark.parametrize("cpus, most", [("1", 1.15), ("0.25", 0.4)])
+@pytest.mark.slow
 def test_cpus(run_hog, cpus, most):
     result = run_hog("children 3 spin 2000", "-s", f"limits.cpus={cpus}")
     assert result["status"] == "ok" and 0 < result["usage"]["cpu_ms"] <= most * result["usage"]["wall_ms"], result

@@ -185,6 +185,7 @@ with ThreadPoolExecutor(64) as pool:
 print(urlopen("{server.url}/hello", timeout=20, context=context).read().decode())""")
 
 
+@pytest.mark.slow
 def test_abandoned_requests_free_their_connection_slots(user, relayed):
     assert abandon_many(user, *relayed) == "hello"
 

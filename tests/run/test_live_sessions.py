@@ -167,6 +167,7 @@ def test_blocked_attempts_and_cpu_time_are_the_steps_own(live):
     assert first["usage"]["cpu_ms"] > 250 > second["usage"]["cpu_ms"]
 
 
+@pytest.mark.slow
 def test_job_that_takes_over_the_loader_cannot_outlast_a_deadline_or_forge_a_verdict(live):
     step = live("shell")
     forged = step("""printf %s999 "$_sbxrun_marker"; printf %s999 "$_sbxrun_marker" >&2; trap '' INT; while :; do :; done""")

@@ -42,6 +42,7 @@ def test_ordinary_job_reports_nothing_blocked(user, name):
     pytest.param("java", 'class A { public static void main(String[] a) { System.out.print("before"); for (;;); } }',
                  marks=pytest.mark.slow),
 ])
+@pytest.mark.slow
 def test_text_printed_before_a_kill_is_kept(user, profile, code):
     result = user.result("-p", profile, "-t", {"java": "10", "c": "5"}.get(profile, "2"), "-c", code)
     assert (result["status"], result["stdout"]) == ("timeout", "before")

@@ -143,6 +143,7 @@ def test_max_steps(user, open_session):
     assert "session.max_steps" in session.sh("true")["message"]
 
 
+@pytest.mark.slow
 def test_idle_session_ends_by_itself(user, open_session):
     session = open_session(user, "-s", "session.idle=1.5s")
     processes = session.processes()

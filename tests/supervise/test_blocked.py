@@ -76,6 +76,7 @@ def test_list_is_bounded_and_one_kind_cannot_crowd_out_another(offline):
     assert sum(attempt["count"] for attempt in result["blocked"]) == 501
 
 
+@pytest.mark.slow
 def test_flood_of_attempts_neither_grows_the_supervisor_nor_delays_the_deadline(caller):
     hog = f"{caller.binary[:-len('sbxrun')]}hog"
     with caller.start("-t", "4", "-x", hog, "children", "8", "refused", "100000000", stdout=subprocess.DEVNULL) as running:
