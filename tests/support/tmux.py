@@ -12,7 +12,7 @@ class Tmux:
         self.caller = caller
         settings = caller.write("tmux.conf", "set -g status off\nset -g set-clipboard on\nset -g default-terminal screen\n")
         self.ask("-f", settings, "new-session", "-d", "-x", 120, "-y", 40, "-c", folder or caller.folder,
-                 f"exec env PS1='{PROMPT} ' PATH={shlex.quote(caller.env['PATH'])}:{Path(caller.binary).parent} {shell}")
+                 f"exec env HISTFILE= PS1='{PROMPT} ' PATH={shlex.quote(caller.env['PATH'])}:{Path(caller.binary).parent} {shell}")
         self.at_prompt()
 
     def __enter__(self):
