@@ -120,6 +120,7 @@ ORDINARY = {
     "gen/routes.ts": 'export const routes = { resetPassword: "/reset" };\nenum F { Password = "password", ApiKey = "api_key" }\n',
     "Makefile": "PASSWORD_FILE = /etc/passwd\nTOKEN = $(shell cat t)\ncheck:\n\t@echo PASS: $@; pass=`grep -c PASS log`\n",
     "config.h": '#define HAVE_GETPASS 1\n#define PASSWORD_PROMPT "Password: "\n#define MAX_TOKEN 4096\n',
+    "config.status": "ac_pwd='/tmp/build-k3j9q0z7/repo'\nsrcdir='.'\n",
     "parser.c": 'enum { T_PASSWORD = 258, SECRET = 259 };\nchar *names[] = {"PASSWORD", "SECRET"};\nint token = yylex();\n',
     "parsetab.py": "_lr_signature = 'leftPLUSMINUS1'\n_lr_action_items = {'PASSWORD':([0,],[1,]),'TOKEN':([2,],[3,])}\n",
     "login.py": "def login(password: str, token=None):\n    password = request.form['password']\n    api_key = os.environ['KEY']\n",

@@ -275,7 +275,12 @@ static bool is_placeholder(struct bytes value, struct letters count)
     for (size_t i = 0; i < LENGTH(starts); i++)
         if (begins(value, starts[i]))
             return true;
-    bool is_path = value.data[0] == '/' && count.changes * 5 < value.length;
+    /* A key in base64 may start with a slash too, and a folder's name may look random. */
+    size_t top = 1;
+    while (top < value.length && islower((unsigned char)value.data[top]))
+        top++;
+    bool has_plain_top = top > 3 && top < value.length && value.data[top] == '/';
+    bool is_path = value.data[0] == '/' && (has_plain_top || count.changes * 5 < value.length);
     bool is_short_number = !count.lower && !count.upper && count.digits < 4;
     bool is_label = begins(value, "passw") && !count.digits;
     return is_path || is_short_number || is_label || ends(value, "_here") || ends(value, "-here");
