@@ -119,12 +119,15 @@ def test_what_was_planted_is_moved_aside_although_sbxrun_is_killed(project):
 
 
 def test_job_is_stopped_if_the_guard_is_killed(project):
-    with project.start("touch started; sleep 50") as job:
+    project.write("prod.conf", KEY)
+    with project.start("echo new text > draft; mv draft started; sleep 50") as job:
         wait_until((project.path / "started").exists)
         own = os.readlink("/proc/self/ns/pid")
         guard = next(pid for pid in descendants(job.pid) if os.readlink(f"/proc/{pid}/ns/pid") == own)
         os.kill(guard, signal.SIGKILL)
         assert "secrets can no longer be covered" in job.communicate()[1] and job.returncode == 125
+    assert project.caller.run("--undo", cwd=project.path).returncode == 0
+    assert not (project.path / "started").exists() and project.read("prod.conf") == KEY
 
 
 @pytest.mark.parametrize("kind", ["session.parallel=no", "session.parallel=yes", "session.live=yes"])

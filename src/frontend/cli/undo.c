@@ -2,7 +2,6 @@
 #include "frontend/modes.h"
 
 #include "frontend/cli/messages.h"
-#include "policy/in_place/scan.h"
 #include "result/json.h"
 #include "run/in_place/recorder.h"
 #include "run/session/session.h"
@@ -29,24 +28,6 @@ struct command {
     const struct options *options;
 };
 
-static bool never_ran(const struct project_scan *scan)
-{
-    (void)scan;
-    return false;
-}
-
-static bool has_no_socket(const struct project_scan *scan, const struct stat *file)
-{
-    (void)scan, (void)file;
-    return false;
-}
-
-static void watch_nothing(struct project_scan *scan, const char *folder, bool can_wait)
-{
-    (void)scan, (void)folder, (void)can_wait;
-}
-
-/* No guard is there to ask, so this makes the scan with which one starts. */
 static int find_hidden(struct undo_project *project, string_list *hidden, struct error *error)
 {
     static struct request request;
@@ -63,23 +44,7 @@ static int find_hidden(struct undo_project *project, string_list *hidden, struct
             policy_make(&policy, &request, false, error) < 0)
             return request.in_place = false, -1;
     }
-    scoped_fd state = state_open(error);
-    struct project_scan scan = {.policy = &policy,
-                                .earlier = &(cover_list){0},
-                                .lately_covered = &(string_list){0},
-                                .earlier_notes = &(struct string_set){.tree = NULL},
-                                .job_has_run = never_ran,
-                                .job_has_socket = has_no_socket,
-                                .began = NEVER,
-                                .state = state,
-                                .watch = watch_nothing};
-    FOR_EACH (entry, policy.spec.view)
-        if (entry->is_guarded)
-            PUSH(scan.changed, entry->target);
-    if (state < 0 || project_scan_run(&scan, NULL, error) < 0)
-        return -1;
-    covers_to_hidden(&scan.covers, project, hidden);
-    return 0;
+    return scan_for_hidden(&policy, project, hidden, error);
 }
 
 static int find_project(const struct options *options, struct command *command, struct error *error)

@@ -2,9 +2,11 @@
  * killed, so that the run's entry still ends where the run did, and has none of the person's later edits. */
 #include "run/in_place/recorder.h"
 
+#include "policy/in_place/scan.h"
 #include "policy/internal.h"
 #include "run/in_place/guard.h"
 #include "run/lifetime.h"
+#include "util/cache.h"
 #include "util/fd.h"
 #include "util/signals.h"
 
@@ -19,6 +21,7 @@ enum message { WANTS_COVERS, HAS_SAVED, HAS_FAILED };
 
 struct recorder {
     struct undo_project project;
+    struct policy *policy;
     pid_t pid;
     int socket, running, connection;
     bool has_begun;
@@ -26,7 +29,7 @@ struct recorder {
 
 static struct recorder recorder;
 
-void covers_to_hidden(const cover_list *covers, struct undo_project *project, string_list *hidden)
+static void covers_to_hidden(const cover_list *covers, struct undo_project *project, string_list *hidden)
 {
     FOR_EACH (cover, *covers) {
         const char *parent = path_parent(cover->path);
@@ -39,6 +42,45 @@ void covers_to_hidden(const cover_list *covers, struct undo_project *project, st
     }
 }
 
+static bool never_ran(const struct project_scan *scan)
+{
+    (void)scan;
+    return false;
+}
+
+static bool has_no_socket(const struct project_scan *scan, const struct stat *file)
+{
+    (void)scan, (void)file;
+    return false;
+}
+
+static void watch_nothing(struct project_scan *scan, const char *folder, bool can_wait)
+{
+    (void)scan, (void)folder, (void)can_wait;
+}
+
+int scan_for_hidden(struct policy *policy, struct undo_project *project, string_list *hidden,
+                    struct error *error)
+{
+    scoped_fd state = state_open(error);
+    struct project_scan scan = {.policy = policy,
+                                .earlier = &(cover_list){0},
+                                .lately_covered = &(string_list){0},
+                                .earlier_notes = &(struct string_set){.tree = NULL},
+                                .job_has_run = never_ran,
+                                .job_has_socket = has_no_socket,
+                                .began = NEVER,
+                                .state = state,
+                                .watch = watch_nothing};
+    FOR_EACH (entry, policy->spec.view)
+        if (entry->is_guarded)
+            PUSH(scan.changed, entry->target);
+    if (state < 0 || project_scan_run(&scan, NULL, error) < 0)
+        return -1;
+    covers_to_hidden(&scan.covers, project, hidden);
+    return 0;
+}
+
 /* The supervisor asks the guard for as long as it lives, since it has to pass the guard's warnings on. */
 static int find_hidden(struct undo_project *project, string_list *hidden, struct error *error)
 {
@@ -48,10 +90,14 @@ static int find_hidden(struct undo_project *project, string_list *hidden, struct
     pack_number(&call, WANTS_COVERS);
     if (message_send(recorder.socket, &call) == 0 && message_receive(recorder.socket, answer) == 0)
         report.covers = covers_unpack(&(struct unpacker){answer->data, answer->length, false});
-    else if (!recorder.has_begun || guard_update(recorder.connection, NULL, &report, error) < 0)
+    else if (!recorder.has_begun)
         return fail(error, "sbxrun has ended");
+    else if (guard_update(recorder.connection, NULL, &report, error) < 0)
+        report.covers.count = 0;
+    /* The guard has failed, or has been killed. */
     if (!answer->length && !report.covers.count)
-        return fail(error, "it is not known which files are hidden");
+        return recorder.has_begun ? scan_for_hidden(recorder.policy, project, hidden, error)
+                                  : fail(error, "it is not known which files are hidden");
     covers_to_hidden(&report.covers, project, hidden);
     free(report.covers.items);
     return 0;
@@ -194,6 +240,7 @@ int recorder_begin(struct run *run)
                                              {values_of(&settings->unsaved), settings->undo_size.value,
                                               settings->undo_retain_ms.value},
                                              .find_hidden = find_hidden},
+                                 .policy = &run->policy,
                                  .socket = -1,
                                  .running = undo_mark_running(top, id, &run->error),
                                  .connection = run->in_place.connection};

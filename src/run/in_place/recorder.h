@@ -1,8 +1,8 @@
 /* The recorder: the process that saves a project before a job and after it. */
 #pragma once
 
-#include "core/covers.h"
 #include "output/undo/undo.h"
+#include "policy/policy.h"
 
 struct run;
 
@@ -11,5 +11,6 @@ int recorder_begin(struct run *run);
 /* Once the job has ended. It does nothing if there is no recorder. */
 void recorder_end(struct run *run);
 
-/* What the covers tell an undo_project's find_hidden. */
-void covers_to_hidden(const cover_list *covers, struct undo_project *project, string_list *hidden);
+/* An undo_project's find_hidden where there is no guard to ask. It makes the scan with which one starts. */
+int scan_for_hidden(struct policy *policy, struct undo_project *project, string_list *hidden,
+                    struct error *error);
