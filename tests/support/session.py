@@ -31,13 +31,15 @@ class Session:
     def processes(self):
         """The session server, then the process that keeps the session's file systems mounted."""
         mark = f"HOME={self.caller.folder}\0".encode()
+        trees = []
         for entry in Path("/proc").glob("[0-9]*"):
             try:
                 if b"--open" in (entry / "cmdline").read_bytes() and mark in (entry / "environ").read_bytes():
-                    return [int(entry.name), *descendants(entry.name)]
+                    trees.append([int(entry.name), *descendants(entry.name)])
             except OSError:
                 pass
-        return []
+        # The server's forks look like it, and come first once the kernel's pids have wrapped round.
+        return max(trees, key=len, default=[])
 
 
 def is_gone(session):
