@@ -145,6 +145,11 @@ class Single(Scene):
         self.script = (f"exec $SBXRUN --json {COMMON} -s limits.cpu_time=9s --log log -o results -s network.allow=a.test:1 "
                        + self.job(WRITE_OUTPUT))
 
+    def learn(self, *prefix):
+        super().learn(*prefix)
+        # Where the link to the proxy cannot be made, the job has only its loopback.
+        self.fallbacks = [self.intact.replace("\n4\n", "\n3\n", 1)]
+
 
 class Streams(Scene):
     """With the host's settings, no network and no JSON, so that the job's streams are relayed."""
