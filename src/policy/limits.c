@@ -25,7 +25,7 @@ static uint64_t hard_stack_limit(void)
 static uint64_t largest_usable_stack(void)
 {
     struct sysinfo host;
-    return sysinfo(&host) == 0 ? host.totalram * host.mem_unit / 2 / MIB * MIB : USUAL_STACK;
+    return sysinfo(&host) == 0 ? host.totalram * host.mem_unit / 2 / MIB * MIB : UINT64_MAX;
 }
 
 /* A compiled program gets what judges give it. Interpreters keep the size that their own limits assume. */
