@@ -31,10 +31,7 @@ struct survey {
 static const char *scratch_name(const char *target)
 {
     char hex[SHA256_HEX + 1];
-    struct sha256 hash;
-    sha256_start(&hash);
-    sha256_add(&hash, target, strlen(target));
-    sha256_end(&hash, hex);
+    sha256_of(target, strlen(target), hex);
     return arena_format("layer-%.16s", hex);
 }
 

@@ -70,10 +70,7 @@ int state_open(struct error *error)
 static const char *project_state_name(const char *project)
 {
     char hex[SHA256_HEX + 1];
-    struct sha256 hash;
-    sha256_start(&hash);
-    sha256_add(&hash, project, strlen(project));
-    sha256_end(&hash, hex);
+    sha256_of(project, strlen(project), hex);
     return arena_format("project-%.32s", hex);
 }
 

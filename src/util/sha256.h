@@ -27,3 +27,11 @@ static inline void sha256_end(struct sha256 *hash, char hex[SHA256_HEX + 1])
     sha256_digest(&hash->context, sizeof digest, digest);
     add_hex(hex, digest, sizeof digest);
 }
+
+static inline void sha256_of(const void *bytes, size_t length, char hex[SHA256_HEX + 1])
+{
+    struct sha256 hash;
+    sha256_start(&hash);
+    sha256_add(&hash, bytes, length);
+    sha256_end(&hash, hex);
+}

@@ -12,10 +12,7 @@
 struct digest digest_of(const void *bytes, size_t length)
 {
     struct digest digest;
-    struct sha256 hash;
-    sha256_start(&hash);
-    sha256_add(&hash, length ? bytes : "", length);
-    sha256_end(&hash, digest.hex);
+    sha256_of(length ? bytes : "", length, digest.hex);
     return digest;
 }
 

@@ -48,10 +48,7 @@ struct chain {
 static const char *hash_of(const char *bytes, size_t length)
 {
     char *hex = arena_alloc(SHA256_HEX + 1);
-    struct sha256 hash;
-    sha256_start(&hash);
-    sha256_add(&hash, bytes, length);
-    sha256_end(&hash, hex);
+    sha256_of(bytes, length, hex);
     return hex;
 }
 

@@ -47,11 +47,8 @@ const char *note_split(const char *pair, const char **second)
 
 const char *note_of_content(const char *path, const struct buffer *text)
 {
-    struct sha256 hash;
     char hex[SHA256_HEX + 1];
-    sha256_start(&hash);
-    sha256_add(&hash, buffer_text(text), text->length);
-    sha256_end(&hash, hex);
+    sha256_of(buffer_text(text), text->length, hex);
     return arena_format("%s%s", hex, path);
 }
 

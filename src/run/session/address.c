@@ -16,11 +16,8 @@ const char *server_name_prefix(void)
 
 const char *server_name(const char *id)
 {
-    struct sha256 hash;
     char hex[SHA256_HEX + 1];
-    sha256_start(&hash);
-    sha256_add(&hash, id, strlen(id));
-    sha256_end(&hash, hex);
+    sha256_of(id, strlen(id), hex);
     /* An MCP server asks for each call, so this must not take memory. */
     static char name[sizeof(struct sockaddr_un)];
     snprintf(name, sizeof name, NAME_PREFIX "%s", geteuid(), hex);

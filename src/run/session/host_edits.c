@@ -66,10 +66,7 @@ static int scan_source(const struct spec *spec, const struct input *source, stam
 static const char *record_for(const char *kind, const struct input *input)
 {
     char hex[SHA256_HEX + 1];
-    struct sha256 hash;
-    sha256_start(&hash);
-    sha256_add(&hash, input->target, strlen(input->target));
-    sha256_end(&hash, hex);
+    sha256_of(input->target, strlen(input->target), hex);
     return arena_format("%s-%s", kind, hex);
 }
 
