@@ -38,13 +38,6 @@ static void hide_job_file_from_git(struct policy *policy)
         }
 }
 
-const char *below(const char *path, const char *folder)
-{
-    if (!path || !folder || !path_within(path, folder) || same(path, folder))
-        return NULL;
-    return path + strlen(folder) + !same(folder, "/");
-}
-
 /* A job file that is part of the work tree, or of an input folder, keeps its place there. */
 static const char *job_file_name(const struct policy *policy)
 {

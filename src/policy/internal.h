@@ -8,8 +8,6 @@ int isolation_choose(struct policy *policy, bool has_cgroup, struct error *error
 
 int identity_choose(struct identity *identity, bool is_template, struct error *error);
 int cpus_choose(struct policy *policy, struct error *error);
-/* The path relative to the folder, or NULL if it is not under it. Both are absolute and tidy. */
-const char *below(const char *path, const char *folder);
 /* The path relative to /job, if this host path names a file of the session's work tree; else NULL. */
 const char *session_tree_path(const struct policy *policy, const char *path);
 /* What /job starts with: the work tree, its hidden names, its layers and its repository. */

@@ -69,6 +69,13 @@ bool path_within(const char *path, const char *folder)
     return starts_with(path, folder) && (path[length] == '\0' || path[length] == '/' || same(folder, "/"));
 }
 
+const char *below(const char *path, const char *folder)
+{
+    if (!path || !folder || !path_within(path, folder) || same(path, folder))
+        return NULL;
+    return path + strlen(folder) + !same(folder, "/");
+}
+
 bool path_stays_below(const char *path)
 {
     return path[0] && path[0] != '/' && same(path, path_tidy(path)) && !path_within(path, "..");

@@ -16,6 +16,8 @@ const char *path_tidy(const char *path);
 char *path_tidy_into(char *tidy, const char *path);
 /* Whether `path` is `folder` or lies under it. Both must be tidy. */
 bool path_within(const char *path, const char *folder);
+/* The path relative to the folder, or NULL if it is not under it. Both are absolute and tidy. */
+const char *below(const char *path, const char *folder);
 /* Whether `path` is a relative, tidy path with no "..". */
 bool path_stays_below(const char *path);
 /* Like strcmp, but a folder's contents come straight after it. */

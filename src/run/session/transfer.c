@@ -19,11 +19,6 @@ struct place {
     bool is_input;
 };
 
-static const char *below(const char *path, const char *folder)
-{
-    return folder && path_within(path, folder) && !same(path, folder) ? path + strlen(folder) + 1 : NULL;
-}
-
 static bool has_link_to_out(const struct session *session)
 {
     char target[sizeof OUT_FOLDER + 1] = "";
