@@ -158,41 +158,20 @@ copied
 ignored
 	The job runs once, as if the profile had no *run.preload*.
 
-# TERMINALS AND PORTS
+# TERMINALS, PORTS AND OTHER OPTIONS
 
-[[ *Feature*
-:[ *namespace*
-:[ *landlock*
-:[ *gvisor*
-:[ *microvm*
-|  -T
-:  yes
-:  yes
-:  refused
-:  refused
-|  plain TCP, --allow
-:  yes
-:  exact names and the loopback
-:  exact names and the loopback
-:  exact names and the loopback
-|  --publish
-:  yes
-:  yes
-:  refused
-:  refused
-|  narrow credentials
-:  yes
-:  yes
-:  yes
-:  yes
-|  new terminals, inotify
-:  yes
-:  on the job's own files
-:  yes
-:  yes
+*namespace* offers everything. The others refuse these:
 
-A live session refuses *-T*. With *--publish*, standby and warm jobs start cold.
-*sbxrun-isolation*(7) lists the other options that an isolation lacks.
+*landlock*
+	*-w*, *session.parallel*, *log.paths* and *limits.enforce = kernel*.
+
+*gvisor*
+	The same, and *-T* and *--publish*.
+
+*microvm*
+	*-w*, *-T*, *--publish*, *--diff* and *--apply*.
+
+In all three, plain TCP reaches only exact names and the loopback. A live session refuses *-T*. With *--publish*, standby and warm jobs start cold.
 
 # THE SAME STATUS EVERYWHERE
 
@@ -209,10 +188,12 @@ combinations in which every pair of choices meets. These cases are among them:
 Jobs run at different speeds in different isolations, so one that is near *limits.timeout* or *limits.cpu_time* can pass
 in one and not in another. Memory is also counted in different ways; see *sbxrun-isolation*(7).
 
-# VERSIONS OF THE LANGUAGES
+# WHAT IS TESTED
 
-Live sessions, standbys and warm starts are tested with Python 3.8 and 3.15, and Node 18 and 26. The profile *java* is tested
-with Java 11 and 25.
+- x86-64. On aarch64, containment and some limits are tested under emulation; Landlock and the microVM are refused there, and gVisor is untested.
+- Live sessions, standbys and warm starts with Python 3.8 and 3.15, and Node 18 and 26; *java* with Java 11 and 25.
+- Landlock on Linux 6.1 and 6.12 too, under a filter like Docker's. It has not run in Docker itself, Kubernetes, Ubuntu or WSL2. libuv's tests of UDP and IPv6 fail in it.
+- Debian 12's runsc (20221219) and QEMU (7.2). Debian 13's have been tried. The microVM has not run on KVM, or under a cgroup on the host.
 
 # SEE ALSO
 

@@ -2,14 +2,14 @@ sbxrun-tutorial(7)
 
 # NAME
 
-sbxrun-tutorial - learn sbxrun in six short parts
+sbxrun-tutorial - learn sbxrun by example
 
 # BEFORE YOU START
 
 sbxrun runs code that you do not trust in a _sandbox_: a place with no network, none of your files, and limits on time
 and memory. The code is called the _job_. Each job gets a new sandbox, which is destroyed when the job ends.
 
-You need *python3*, *git*, *jq* and, for the grader, *c++*. Start each part in an empty folder. Type what follows a *$*;
+You need *python3*, *git* and *jq*. Start each part in an empty folder. Type what follows a *$*;
 the lines below it are the output, with *...* for what is left out. If the first command says that it cannot build a
 sandbox, run *sbxrun --doctor*, or see *A CONTAINER*.
 
@@ -107,8 +107,29 @@ $ sbxrun -p ./report.ini -i sales.csv -o checked total.py
 sbxrun: the output is rejected, ...: summary.json is missing from /out ...
 ```
 
-*-s* sets any key for one run. For example, *-s network.allow=example.com:443* lets the job reach that host and no
-other. *sbxrun-profile*(5) lists the keys.
+*-s* sets any key for one run. *sbxrun-profile*(5) lists them. *--allow example.com:443* lets the job reach that host and no other.
+
+# WORK IN PLACE, AND UNDO
+
+To keep a job's work, let it change the real folder. *sbxrun-sh* is a shell that does so, and *-p dev -w .* does the same
+for one run. Secrets stay hidden, and *--undo* takes back the last command that changed anything.
+
+```
+$ mkdir notes && cd notes && echo draft > plan.txt && echo TOKEN=abc > .env
+$ sbxrun-sh -c 'echo checked >> plan.txt; cat .env'
+cat: .env: Permission denied
+...
+$ sbxrun-sh -c 'rm -rf *'
+$ sbxrun --undo
+...[undone]...rm -rf *
+...
+$ cat plan.txt
+draft
+checked
+$ sbxrun --forget
+```
+
+*--forget* deletes the project's history, and ends its session. See *sbxrun-in-place*(7) and *sbxrun-sh*(1).
 
 # A PROJECT'S TESTS, AND A HOOK
 
@@ -178,28 +199,6 @@ Open the shop
 
 *sbxrun-recipes*(7) has a hook for a formatter, and the same for the pre-commit framework and for CI.
 
-# WORK IN PLACE, AND UNDO
-
-To keep a job's work, let it change the real folder. *sbxrun-sh* is a shell that does so, and *-p dev -w .* does the same
-for one run. Secrets stay hidden, and *--undo* takes back the last command that changed anything.
-
-```
-$ mkdir notes && cd notes && echo draft > plan.txt && echo TOKEN=abc > .env
-$ sbxrun-sh -c 'echo checked >> plan.txt; cat .env'
-cat: .env: Permission denied
-...
-$ sbxrun-sh -c 'rm -rf *'
-$ sbxrun --undo
-...[undone]...rm -rf *
-...
-$ cat plan.txt
-draft
-checked
-$ sbxrun --forget
-```
-
-*--forget* deletes the project's history, and ends its session. See *sbxrun-in-place*(7) and *sbxrun-sh*(1).
-
 # AN AGENT
 
 An agent runs code in steps, and each builds on the last. A _session_ keeps one sandbox for all of them. With the
@@ -252,34 +251,7 @@ $ jq -c '[.request_id, .status, .stdout]' results.jsonl
 ```
 
 If the jobs import a large module, add *--warm -s run.preload=pandas* or the like. Python then starts and imports it
-only once, for all the requests that have *code*.
-
-A grader runs one program on many test inputs. A request with *cases* does that, and compiles the program only once.
-Save this as _double.cpp_, which loops for ever on 0:
-
-```
-#include <cstdio>
-
-int main() {
-    volatile int n = getchar() - '0';
-    while (n == 0) {}
-    printf("%d", 2 * n);
-}
-```
-
-*cpu_time* limits each case to one second of CPU time. Unlike a timeout, it gives the same verdict on a busy host.
-
-```
-$ jq -nc '{file: "double.cpp", cpu_time: 1,
->          cases: [{stdin: "4"}, {stdin: "0"}]}' > request.jsonl
-$ sbxrun -p cpp -t 30s --batch < request.jsonl > result.jsonl
-$ jq -c '.cases[] | [.status, .stdout]' result.jsonl
-["ok","8"]
-["cpu_time",""]
-```
-
-(The *>* at the start of the second line is the shell's prompt.) Comparing the answers with the right ones is left to
-you.
+only once. To run one program on many test inputs, see *GRADING* in *sbxrun-recipes*(7).
 
 # A CONTAINER
 
@@ -306,14 +278,12 @@ $ sbxrun --json hello.py | jq -r .isolation
 landlock
 ```
 
-The job still cannot read your files or reach the network, and still has its limits. But it can learn more about the
-host, such as which paths exist. Some features are missing, such as *run.preload* and the sessions of *notebook* and
-*shell*; see *sbxrun-isolation*(7). If you control how the container is started, the error above has the options that allow
-namespaces.
+The job still cannot read your files or reach the network, and has its limits. But it can learn more about the host, and
+some features are missing; see *sbxrun-isolation*(7).
 
-To put sbxrun in an image, copy in the one file that *make static* builds, _build/sbxrun-static_.
+To put sbxrun in an image, copy in _build/sbxrun-static_, which *make static* builds.
 
 # SEE ALSO
 
 *sbxrun*(1) for every option, *sbxrun-profile*(5) for every key, *sbxrun-recipes*(7), *sbxrun-agents*(7),
-*sbxrun-security*(7), *sbxrun-isolation*(7)
+*sbxrun-security*(7)

@@ -1,5 +1,5 @@
 // The loader for run.preload. The sandbox's Node requires it before it opens the job file.
-// It loads the modules, waits for the job, and removes its own traces. sbxrun-agents(7) describes descriptor 3.
+// It loads the modules, waits for the job, and removes its own traces. src/README.md describes descriptor 3.
 const prefix = `--require ${__filename} `
 const options = process.env.NODE_OPTIONS || ''
 

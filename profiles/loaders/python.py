@@ -1,6 +1,6 @@
 """The loader for run.preload. The sandbox's Python imports it as sitecustomize, before it opens the job file.
 
-It imports the modules, waits for the job, and removes its own traces. sbxrun-agents(7) describes descriptor 3.
+It imports the modules, waits for the job, and removes its own traces. src/README.md describes descriptor 3.
 """
 import atexit
 import gc

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The loader for a live session of bash. It runs each step in this shell. sbxrun-agents(7) describes descriptor 3.
+# The loader for a live session of bash. It runs each step in this shell. src/README.md describes descriptor 3.
 #
 # A step can define any function and set any option, so the loader calls builtins by `builtin`, and hides its own
 # commands from `set -x`.

@@ -1,4 +1,4 @@
-// The loader for live sessions of Node, and for run.display. sbxrun-agents(7) describes descriptor 3.
+// The loader for live sessions of Node, and for run.display. src/README.md describes descriptor 3.
 // It is one file because a profile names it as one.
 const { AsyncLocalStorage, createHook } = require('async_hooks')
 const { ChildProcess, spawnSync } = require('child_process')

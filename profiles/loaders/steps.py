@@ -1,6 +1,6 @@
 """The loader for live sessions of Python, and for run.display. It runs code as a notebook runs a cell.
 
-With arguments it runs that file once. With none it runs steps; sbxrun-agents(7) describes descriptor 3.
+With arguments it runs that file once. With none it runs steps; src/README.md describes descriptor 3.
 """
 import ast
 import atexit

@@ -54,8 +54,11 @@ def test_manual_has_each_field_of_the_result(user):
     assert not [field for field in [*result, *result["usage"]] if f"*{field}*" not in manual_page("sbxrun")]
 
 
-def test_security_page_names_real_tests():
-    named = set(re.findall(r"\*(test_\w+)\*", manual_page("sbxrun-security")))
+def test_each_promise_has_real_tests():
+    promises = re.findall(r"^(\S.*)\n\t", manual_page("sbxrun-security").split("\n# PROMISES")[1].split("\n# ")[0], re.M)
+    rows = dict(re.findall(r"^\| (.*) \| (`test_.*) \|$", (REPO / "tests/README.md").read_text(), re.M))
+    assert set(rows) == {*promises, "Limits"}
+    named = set(re.findall(r"\w+", " ".join(rows.values())))
     defined = {name for path in (REPO / "tests").rglob("test_*.py") for name in re.findall(r"def (\w+)", path.read_text())}
     assert named and named <= defined
 

@@ -1,5 +1,7 @@
 /* A sandbox with no namespaces. Landlock is the wall around files, and a tracer stands where PID 1 would.
- * sbxrun-isolation(7) has the design. */
+ * The tracer maps the job's paths to a folder on the host, and Landlock decides. Changes of modes, times and
+ * lengths it makes itself, only within that folder. A call can name only the job's own processes, terminals
+ * and watches. A Unix socket stands for each TCP socket. sbxrun-isolation(7) says what stays open. */
 #pragma once
 
 #include "core/init.h"

@@ -30,7 +30,7 @@ static void add_field(struct buffer *out, const char *text)
     buffer_add(out, text, strlen(text) + 1);
 }
 
-/* sbxrun-agents(7) describes these fields. */
+/* src/README.md describes these fields. */
 static void pack_step(struct step *step, const char *stdin_path, const char *code)
 {
     const struct policy *policy = &step->run->policy;
