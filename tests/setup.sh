@@ -4,14 +4,14 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-packages="gcc libc6-dev make libseccomp-dev libinih-dev libjansson-dev nettle-dev libssl-dev scdoc python3"
+packages="gcc libc6-dev make libseccomp-dev libinih-dev libjansson-dev nettle-dev libssl-dev libarchive-dev scdoc python3"
 if [ "$1" != build ]; then
     packages="$packages libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis python3-venv
         python3-pandas python3-matplotlib python3-openpyxl nodejs ruby perl default-jdk-headless tzdata
         util-linux procps time strace jq git git-lfs autoconf automake zsh fish busybox-static cpio qemu-system-x86 runsc
         pre-commit parallel openssh-server openssh-client dpkg-dev lintian
         curl openssl iproute2 python3-requests python3-pip maven gradle clang libclang-rt-dev
-        tmux vim less gdb rbenv g++ php-cli sqlite3 libtool
+        tmux vim less gdb rbenv g++ php-cli sqlite3 libtool skopeo umoci zstd libzstd-dev zlib1g-dev
         bubblewrap hyperfine clang-format clang-tidy shellcheck flake8"
 fi
 
@@ -163,4 +163,6 @@ if [ "$1" = slow ]; then
     # A second kernel, with a later Landlock ABI. Debian 12 has it.
     fetch_guest_kernel kernel-6.12 linux-image-6.12-amd64
     fetch_arm64_guest
+    install_missing debootstrap debian-archive-keyring podman
+    [ -e /usr/local/share/sbxrun/debian-13 ] || as_root sh tests/support/debian_image.sh /usr/local/share/sbxrun/debian-13
 fi
