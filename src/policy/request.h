@@ -58,6 +58,7 @@ struct build {
 struct job_case {
     struct bytes stdin_bytes; /* in place of the request's, unless its data is NULL */
     string_list args;         /* after the request's */
+    struct number_setting timeout_ms, cpu_time_ms;
 };
 
 struct request {
@@ -94,6 +95,7 @@ struct request {
     ARRAY(struct job_case) cases;
     const char *case_of; /* for the run of a case, the id of the whole request; else NULL */
     size_t case_index;
+    bool stops_at_failure;
 
     bool wants_result;  /* someone will read the result's fields */
     bool wants_content; /* of the images and small texts in /out */

@@ -19,6 +19,7 @@ static const struct {
     [STATUS_DISK] = {"disk", EXIT_CEILING},
     [STATUS_STREAM] = {"stream", EXIT_CEILING},
     [STATUS_OUTPUT_REJECTED] = {"output_rejected", EXIT_OUTPUT_REJECTED},
+    [STATUS_SKIPPED] = {"skipped", EXIT_OWN_FAILURE},
     [STATUS_CANCELLED] = {"cancelled", EXIT_OWN_FAILURE},
     [STATUS_ERROR] = {"error", EXIT_OWN_FAILURE},
 };

@@ -19,6 +19,7 @@ enum run_status {
     STATUS_DISK,
     STATUS_STREAM,
     STATUS_OUTPUT_REJECTED,
+    STATUS_SKIPPED, /* only a case */
     STATUS_CANCELLED,
     STATUS_ERROR,
 };

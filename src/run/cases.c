@@ -46,6 +46,8 @@ static void make_request(const struct request *whole, size_t index, struct reque
         PUSH(request->args, *arg);
     if (own->stdin_bytes.data)
         request->caller.stdin_bytes = own->stdin_bytes;
+    request->profile.limits.timeout_ms = own->timeout_ms;
+    request->profile.limits.cpu_time_ms = own->cpu_time_ms;
     if (folder)
         request->profile.output.dir.value = arena_format("%s/%zu", folder, index);
 }
@@ -119,6 +121,10 @@ static json_t *run_case(struct cases *cases, size_t index)
 {
     struct result skipped;
     result_init(&skipped);
+    if (cases->request.stops_at_failure && cases->summary->status != STATUS_OK) {
+        result_set(&skipped, STATUS_SKIPPED, "not run, because an earlier case was not ok (stop_at_failure)");
+        return result_to_json(&skipped);
+    }
     if (cases->result_bytes > MAX_RESULT_BYTES) {
         result_set(
             &skipped, STATUS_ERROR,

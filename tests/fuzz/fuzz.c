@@ -173,8 +173,10 @@ static void fuzz_batch(char *text, size_t length)
                request.cases.count == json_array_size(json_object_get(fields, "cases")));
     FOR_EACH (file, request.inline_files)
         free((void *)file->bytes.data);
-    FOR_EACH (own, request.cases)
+    FOR_EACH (own, request.cases) {
+        assert(own->timeout_ms.value >= 1 && own->timeout_ms.value <= 5000);
         free(own->args.items);
+    }
     void *lists[] = {request.cases.items, request.args.items, request.input_paths.items,
                      request.inline_files.items, request.profile.env.items};
     for (size_t i = 0; i < LENGTH(lists); i++)

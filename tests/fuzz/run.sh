@@ -21,7 +21,7 @@ declare -A seeds=(
     [streams]='\x09a\xc3\xa9\x1b[38;5;8mb\x1b]0;\x07'
     [screen]='a\xc3\xa9\xc2\x9b\x05\x1b[?1049;1003;3h\x1b[>1u\x1b[=5;2u\x1b[1;2H\x1b[21t\x1b[?7\x24p\x1b]52;c;?\x07\x1b]8;;http://a\x1b\\\x1b]4;1;?\x07\x1bPtmux;\x1b\x1b[6n\x1b\\\x1b(0\x1b[>4;2m\x1b[2 q'
     [formats]='{"a": [1.5e-3, true, null, "\\u00e9\xc3\xa9"]}'
-    [batch]='{"id": 1, "code": "a", "args": ["b"], "stdin": "", "inputs": [], "files": {"a": "YQ=="}, "timeout": "1s", "cpu_time": 0.5, "memory": "9M", "env": {"A": "1"}, "cases": [{"stdin": "1", "args": ["c"]}, {}]}'
+    [batch]='{"id": 1, "code": "a", "args": ["b"], "stdin": "", "inputs": [], "files": {"a": "YQ=="}, "timeout": "1s", "cpu_time": 0.5, "memory": "9M", "env": {"A": "1"}, "stop_at_failure": true, "cases": [{"stdin": "1", "args": ["c"], "timeout": 1, "cpu_time": "9ms"}, {}]}'
     [mcp]='{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "run_code", "arguments": {"code": "", "session": "abc", "profile": "sh"}, "_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}}}'
     [session]="$(numbers 0 0 5 0 0 0 1 2)a\\0$(numbers 3 0)"
     [guest]="$(numbers 0 0 0 0 0 0 1 0 1 0 0 0 2 0 0 0 0 0 3 0 0 0 0 0)"

@@ -59,6 +59,56 @@ def test_each_case_has_its_own_verdict_and_the_first_failure_is_the_requests(use
     assert result["usage"]["cpu_ms"] == sum(case["usage"]["cpu_ms"] for case in result["cases"])
 
 
+# Each does what its input says: "s" sleeps, "l" loops, and a digit is its exit status. It prints whether it is a fork.
+OBEY = """import sys, time
+print("ctypes" in sys.modules)
+c = input()
+if c == "s": time.sleep(60)
+while c == "l": pass
+exit(int(c))"""
+OBEY_IN_C = ('#include <stdio.h>\n#include <unistd.h>\nint main() { puts("False"); volatile int c = getchar();'
+             " if (c == 's') sleep(60); while (c == 'l'); return c - '0'; }")
+in_each_mode = pytest.mark.parametrize("code, flags, is_fork", [
+    (OBEY, ["-p", "python"], "False"), (OBEY, ["-p", "python", "--warm"], "True"), (OBEY_IN_C, ["-p", "c"], "False")],
+    ids=["cold", "warm", "compiled"])
+
+
+@in_each_mode
+def test_stop_at_failure_skips_the_rest(user, code, flags, is_fork):
+    requests = [{"code": code, "stop_at_failure": stops, "cpu_time": 0.3, "cases": [{"stdin": c} for c in inputs]}
+                for stops, inputs in [(True, "0lll"), (True, "30"), (True, "00"), (False, "30")]]
+    results, status = batch(user, requests, *flags, "-t", "30", "--log", "log")
+    assert [[run["status"] for run in (result, *result["cases"])] for result in results] == [
+        ["cpu_time", "ok", "cpu_time", "skipped", "skipped"], ["failed", "failed", "skipped"], ["ok"] * 3, ["failed", "failed", "ok"]]
+    assert (status, results[1]["exit_code"], results[1]["message"]) == (0, 3, "cases[0]: exited with status 3")
+    ran, _, skipped, _ = results[0]["cases"]
+    assert output_of(ran) == is_fork and skipped.keys() == ran.keys() and "stop_at_failure" in skipped["message"]
+    assert (skipped["exit_code"], skipped["isolation"], skipped["usage"]["wall_ms"]) == (None, None, 0)
+    assert sum("case" in record and record["event"] == "start" for record in records_of(user)) == 7
+
+
+@in_each_mode
+def test_time_of_a_case_replaces_the_requests_within_the_profiles(user, code, flags, is_fork):
+    cases = [{"stdin": "s", "timeout": "200ms"}, {"stdin": "l", "cpu_time": 0.1}, {"stdin": "0", "timeout": None},
+             {"stdin": "0", "timeout": 25, "cpu_time": 4}, {"stdin": "0", "timeout": 99, "cpu_time": "1m"}]
+    request = {"code": code, "timeout": 20, "cpu_time": 3, "cases": cases}
+    [result], _ = batch(user, [request], *flags, "-t", "30", "-s", "limits.cpu_time=5s")
+    assert [(run["status"], run["limits"]["timeout_ms"], run["limits"]["cpu_time_ms"], len(run["warnings"]))
+            for run in (result, *result["cases"])] == [
+        ("timeout", 20000, 3000, 0), ("timeout", 200, 3000, 0), ("cpu_time", 20000, 100, 0), ("ok", 20000, 3000, 0),
+        ("ok", 25000, 4000, 0), ("ok", 30000, 5000, 2)]
+    assert result["cases"][1]["usage"]["cpu_ms"] < 2000 and "cannot raise a limit" in result["cases"][4]["warnings"][0]
+    assert [output_of(case) for case in result["cases"][2:]] == [is_fork] * 3
+
+
+@pytest.mark.parametrize("fields, words", [
+    ({"stop_at_failure": "yes", "cases": [{}]}, "must be true or false"), ({"stop_at_failure": 1, "cases": [{}]}, "must be true or false"),
+    ({"stop_at_failure": True}, 'needs "cases"'), ({"cases": [{"stop_at_failure": True}]}, "cases[0]: unknown field")])
+def test_bad_stop_at_failure_is_explained(user, fields, words):
+    [result], status = batch(user, [{"code": ":", **fields}], "-p", "sh")
+    assert (result["status"], status) == ("error", 125) and words in result["message"]
+
+
 def test_case_adds_to_the_requests_arguments_and_replaces_its_input(user):
     large = "0123456789" * 50000
     [result], _ = batch(user, [{"code": 'echo "$@" $A $(wc -c)', "args": ["a"], "stdin": "four", "env": {"A": "v"}, "cases": [
@@ -139,6 +189,8 @@ def test_with_an_engine(with_isolation, isolation):
 @pytest.mark.parametrize("cases, words", [
     ([], "at least one case"), ({}, "must be a list"), (["1 2"], "cases[0]: a case must be an object"),
     ([{}, {"stdn": ""}], "cases[1]: unknown field"), ([{"stdin": 1}], "must be a string"), ([{"args": "a"}], "list of strings"),
+    ([{}, {"timeout": 0}], 'cases[1]: "timeout" must be a number of seconds'), ([{"cpu_time": -1}], '"cpu_time" must be a number'),
+    ([{"timeout": "soon"}], 'cases[0]: "timeout"'), ([{"cpu_time": True}], '"cpu_time" must be'), ([{"timeout": "off"}], '"timeout"'),
     ([{}] * 1001, "split the request"), ([{"args": ["a"]}], "with -a"),
 ], ids=lambda value: repr(value)[:24])
 def test_bad_cases_are_explained(user, cases, words):

@@ -177,31 +177,53 @@ static int move_inputs_to_file(json_t *list, struct request *request, size_t tot
     return 0;
 }
 
-static int read_case(json_t *fields, bool args_are_inputs, struct job_case *own, struct error *error)
+/* A case's time replaces the request's, so only the profile's bounds it. */
+static int read_case_time(const json_t *fields, const char *name, const struct number_setting *of_profile,
+                          struct number_setting *limit, struct error *error)
 {
-    static const char *const known[] = {"stdin", "args", NULL};
+    if (field_value(fields, name))
+        *limit = *of_profile;
+    return lower_time(fields, name, limit, error);
+}
+
+static int read_case(json_t *fields, const struct limit_settings *of_profile, struct request *request,
+                     struct error *error)
+{
+    static const char *const known[] = {"stdin", "args", "timeout", "cpu_time", NULL};
+    const struct limit_settings *limits = &request->profile.limits;
+    PUSH(request->cases,
+         (struct job_case){.timeout_ms = limits->timeout_ms, .cpu_time_ms = limits->cpu_time_ms});
+    struct job_case *own = &request->cases.items[request->cases.count - 1];
     if (!json_is_object(fields))
         return fail(error, "a case must be an object, as in {\"stdin\": \"1 2\", \"args\": []}");
     if (fields_check(fields, known, error) < 0 ||
         field_bytes(fields, "stdin", &own->stdin_bytes, error) < 0 ||
-        field_texts(fields, "args", &own->args, error) < 0)
+        field_texts(fields, "args", &own->args, error) < 0 ||
+        read_case_time(fields, "timeout", &of_profile->timeout_ms, &own->timeout_ms, error) < 0 ||
+        read_case_time(fields, "cpu_time", &of_profile->cpu_time_ms, &own->cpu_time_ms, error) < 0)
         return -1;
-    if (args_are_inputs && own->args.count)
+    if (request->input_args && own->args.count)
         return fail(error, "a case cannot have \"args\" with -a, since all cases have the same files; name "
                            "them in \"inputs\"");
     return 0;
 }
 
-static int read_cases(json_t *list, struct request *request, struct error *error)
+static int read_cases(const json_t *fields, const struct limit_settings *of_profile, struct request *request,
+                      struct error *error)
 {
+    json_t *list = field_value(fields, "cases"), *stops = field_value(fields, "stop_at_failure");
     size_t total = 0;
+    request->stops_at_failure = json_is_true(stops);
+    if (stops && !json_is_boolean(stops))
+        return fail(error, "\"stop_at_failure\" must be true or false");
+    if (request->stops_at_failure && !list)
+        return fail(error, "\"stop_at_failure\" needs \"cases\"; it stops those, and not the batch");
     if (list && !json_array_size(list))
         return fail(error, "\"cases\" must be a list of at least one case, as in [{\"stdin\": \"1 2\"}]");
     if (json_array_size(list) > MAX_CASES)
         return fail(error, "\"cases\" has more than %d cases; split the request", MAX_CASES);
     for (size_t i = 0; i < json_array_size(list); i++) {
-        PUSH(request->cases, (struct job_case){0});
-        if (read_case(json_array_get(list, i), request->input_args, &request->cases.items[i], error) < 0)
+        if (read_case(json_array_get(list, i), of_profile, request, error) < 0)
             return fail_within(error, "cases[%zu]", i);
         total += request->cases.items[i].stdin_bytes.length;
     }
@@ -211,18 +233,20 @@ static int read_cases(json_t *list, struct request *request, struct error *error
 static int read_fields(const struct service *service, json_t *fields, struct request *request,
                        struct error *error)
 {
-    static const char *const known[] = {"id",       "code",  "file",    "args",    "stdin",
-                                        "inputs",   "files", "timeout", "profile", "memory",
-                                        "cpu_time", "env",   "cases",   NULL};
+    static const char *const known[] = {
+        "id",      "code",   "file",     "args", "stdin", "inputs",          "files", "timeout",
+        "profile", "memory", "cpu_time", "env",  "cases", "stop_at_failure", NULL};
     request->own_input_count = json_array_size(json_object_get(fields, "inputs"));
     if (fields_check(fields, known, error) < 0 || read_job(service, fields, request, error) < 0 ||
         field_texts(fields, "args", &request->args, error) < 0 ||
         field_texts(fields, "inputs", &request->input_paths, error) < 0 ||
         field_bytes(fields, "stdin", &request->caller.stdin_bytes, error) < 0 ||
-        read_files(json_object_get(fields, "files"), &request->inline_files, error) < 0 ||
-        read_cases(field_value(fields, "cases"), request, error) < 0)
+        read_files(json_object_get(fields, "files"), &request->inline_files, error) < 0)
         return -1;
-    return read_settings(fields, &request->profile, error);
+    struct limit_settings of_profile = request->profile.limits;
+    if (read_settings(fields, &request->profile, error) < 0)
+        return -1;
+    return read_cases(fields, &of_profile, request, error);
 }
 
 int work_order_make_request(const struct service *service, const struct work_order *order,
