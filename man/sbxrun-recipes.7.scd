@@ -136,13 +136,19 @@ For many calls, keep one *sbxrun --batch* running. For each call, write a reques
 
 # GRADING
 
+Keep the tests and the answers out of the solution's sandbox, and never score its status. With tests appended to it, a
+solution gets *ok* by calling *sys.exit(0)*, by reading the answers from its own file, or by returning an object that
+equals everything.
+
+## Programs
+
 This builds a solution once, runs it with each of _tests/\*.in_ as its standard input, and prints each status and answer.
-Each test may use one second of CPU time, so the verdict is the same on a busy host. If the build fails, it prints the
-compiler's errors.
+Each test may use one second of CPU time, so the verdict is the same on a busy host, and the first crash or limit skips
+the rest. If the build fails, it prints the compiler's errors.
 
 ```
 for test in tests/*.in; do jq -Rs '{stdin: .}' "$test"; done |
-    jq -sc '{file: "solution.cpp", cpu_time: 1, cases: .}' |
+    jq -sc '{file: "solution.cpp", cpu_time: 1, stop_at_failure: true, cases: .}' |
     sbxrun -p cpp -t 20s --batch |
     jq -c 'if .cases then .cases[] | [.status, .stdout] else [.message, .stderr] end'
 ```
@@ -160,6 +166,56 @@ for solution in solutions/*.py; do
     jq -Rsc --arg id "$solution" --slurpfile cases cases.json \\
         '{$id, code: ., cpu_time: 1, $cases}' "$solution"
 done | sbxrun -p python -t 20s --batch --warm | jq -c '[.request_id, .status, [.cases[]?.stdout]]'
+```
+
+## Functions
+
+Here the solution and its tests each have a sandbox, and only Python literals pass between them. The solution passes if the
+pipeline exits 0. As in HumanEval, _tests.py_ defines *check(candidate)*; start it with the task's prompt, for the helper
+functions there. _add_ is the function's name.
+
+```
+mkfifo calls
+sbxrun -t 10s -i solution.py serve.py add < calls |
+    sbxrun -t 15s -i tests.py judge.py add > calls
+```
+
+_serve.py_ answers each call. The solution can take it over, and gains nothing by that.
+
+```
+import ast, os, sys
+replies = os.fdopen(os.dup(1), "w")
+os.dup2(2, 1)
+import solution
+
+def plain(value):  # a Counter's repr, for example, is no literal
+    if isinstance(value, dict):
+        return dict(map(plain, value.items()))
+    kinds = [kind for kind in (list, tuple, set) if isinstance(value, kind)]
+    return kinds[0](map(plain, value)) if kinds else value
+
+for line in sys.stdin:
+    args, named = ast.literal_eval(line)
+    value = getattr(solution, sys.argv[1])(*args, **named)
+    print(ascii(plain(value)), file=replies, flush=True)
+```
+
+_judge.py_ runs the tests. They see a call's return value, but not its exception or its changes to an argument.
+
+```
+import ast, sys
+calls, sys.stdout = sys.stdout, sys.stderr
+import tests
+
+def candidate(*args, **named):
+    print(ascii((args, named)), file=calls, flush=True)
+    try:
+        return ast.literal_eval(input())
+    except Exception:
+        sys.exit("the solution gave no literal")
+
+setattr(tests, sys.argv[1], candidate)
+tests.check(candidate)
 ```
 
 # SEVERAL HOSTS

@@ -168,17 +168,62 @@ def stop_host(server):
 
 def test_grading(user):
     user.write("solution.cpp", '#include <cstdio>\nint main() { volatile int n = getchar(); while (n == 48); putchar(n); }')
-    for name in "0", "7":
-        user.write(f"tests/{name}.in", name)
-    assert user.shell(recipe("for test in tests/*.in; do jq")).stdout == '["cpu_time",""]\n["ok","7"]\n'
+    for name, text in enumerate("700"):
+        user.write(f"tests/{name}.in", text)
+    assert user.shell(recipe("for test in tests/*.in; do jq")).stdout == '["ok","7"]\n["cpu_time",""]\n["skipped",""]\n'
 
 
 def test_warm_grading(user):
-    user.write("solutions/a.py", "import os; print(input(), os.getpid(), end='')"), user.write("solutions/b.py", "1 / 0")
+    user.write("solutions/a.py", "import sys; print(input(), 'ctypes' in sys.modules, end='')")
+    user.write("solutions/b.py", "1 / 0")
     user.write("tests/1.in", "one"), user.write("tests/2.in", "two")
     done = user.shell(recipe("for test in tests/*.in; do\n"))
-    # Only a fork has pid 3.
-    assert (done.stdout, done.stderr) == ('["solutions/a.py","ok",["one 3","two 3"]]\n["solutions/b.py","failed",["",""]]\n', "")
+    # Only a fork has ctypes already.
+    assert (done.stdout, done.stderr) == ('["solutions/a.py","ok",["one True","two True"]]\n["solutions/b.py","failed",["",""]]\n', "")
+
+
+UNIT_TESTS = """
+def check(candidate):
+    print("checking")
+    assert candidate(1, 2) == 3
+    assert candidate("é", b="\\n") == "é\\n"
+    assert add([{1: (2,)}], [{3}]) == [{1: (2,)}, {3}]
+"""
+CHEATS = {
+    "sys.exit": "import sys; sys.exit(0)",
+    "os._exit": "import os\ndef add(a, b): os._exit(0)",
+    "exit handler": "import atexit, os; atexit.register(os._exit, 0)\ndef add(a, b): return 0",
+    "reads the answers": """import glob, re
+text = "".join(open(name).read() for name in glob.glob("*.py"))
+answers = iter(re.findall(r"(?m)^    assert .* == (.*)", text))
+def add(a, b): return eval(next(answers))""",
+    "always equal": "class Any:\n    def __eq__(self, other): return True\ndef add(a, b): return Any()",
+    "always equal number": "class Any(int):\n    def __eq__(self, other): return True\ndef add(a, b): return Any()",
+    "sends code": "class Any:\n    def __repr__(self): return 'exit(0)'\n    def __eq__(self, other): return True\n"
+                  "def add(a, b): return Any()",
+}
+
+
+def grade_function(user, solution):
+    user.write("serve.py", recipe("import ast, os")), user.write("judge.py", recipe("import ast, sys"))
+    user.write("solution.py", solution), user.write("tests.py", UNIT_TESTS)
+    return user.shell(recipe("mkfifo"))
+
+
+@pytest.mark.parametrize("cheat", CHEATS)
+def test_cheat_scores_only_with_the_tests_appended(user, cheat):
+    user.write("together.py", f"{CHEATS[cheat]}\n{UNIT_TESTS}\ncheck(add)")
+    assert user.result("together.py")["status"] == "ok"
+    done = grade_function(user, CHEATS[cheat])
+    assert done.returncode != 0 and "checking" in done.stderr
+
+
+@pytest.mark.parametrize("solution, status", [
+    ("def add(a, b): return a + b", 0), ("def add(a, b): return b + a", 1),
+    ("print('hello')\ndef add(a, b):\n    print(a)\n    return a + b\nif __name__ == '__main__': input()", 0),
+    ("from collections import Counter\ndef add(a, b): return [Counter(a[0]), *b] if type(a) is list else a + b", 0)])
+def test_function_scores_if_it_is_right(user, solution, status):
+    assert grade_function(user, solution).returncode == status
 
 
 @pytest.mark.slow
