@@ -6,6 +6,7 @@
 #include "util/process_tree.h"
 #include "util/units.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -233,7 +234,7 @@ uint64_t tasks_cpu_ms(const struct tasks *tasks, uint64_t unwaited_ms)
            MAX(tasks->reaped_ticks * TICK_MS + unwaited_ms, tasks->gone_ticks * TICK_MS);
 }
 
-void tasks_kill(struct tasks *tasks)
+static void signal_each(struct tasks *tasks, int signal)
 {
     if (rewind_listing(tasks) < 0)
         return;
@@ -241,8 +242,15 @@ void tasks_kill(struct tasks *tasks)
     for (int pid; (pid = next_pid(tasks)) > 0;) {
         snprintf(name, sizeof name, "%d", pid);
         scoped_fd process = openat(tasks->proc, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        kill_pidfd(process);
+        signal_pidfd(process, signal);
     }
+}
+
+/* All are stopped first, or a shell could see its child die, and go on to its next command. */
+void tasks_kill(struct tasks *tasks)
+{
+    signal_each(tasks, SIGSTOP);
+    signal_each(tasks, SIGKILL);
 }
 
 uint64_t tasks_measure_exactly(struct tasks *tasks, pid_list vfork_children)

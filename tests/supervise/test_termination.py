@@ -184,3 +184,14 @@ def test_killed_at_any_moment_leaves_nothing(caller):
 
 def test_process_substitution_gets_time_to_flush(caller):
     assert caller.sh("exec > >(sleep .01; cat); echo one")["stdout"] == "one\n"
+
+
+@pytest.mark.parametrize("caller", ["user", "user-landlock"], indirect=True)
+def test_no_process_of_a_killed_job_acts_on_the_death_of_another(caller):
+    """strace holds the supervisor back after each signal, as a busy host can."""
+    job = """for i in {1..6}; do (sleep 60; echo after a child) & sleep 60 | { read; echo after a pipe; } & done 2>&-
+        head -c 200M /dev/zero | tail -n 1 > /dev/null; wait"""
+    done = caller.outside("strace", "-o", "/dev/null", "--trace=pidfd_send_signal", "--inject=pidfd_send_signal:delay_exit=5ms",
+                          caller.binary, "--json", "-p", "sh", "-t", "30", "-m", "64M", "-s", "limits.processes=64", "-c", job)
+    result = parse_result(done.stdout, done.returncode)
+    assert (result["status"], result["stdout"]) == ("memory", "")
