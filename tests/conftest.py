@@ -1,4 +1,5 @@
 """The fixtures that tests share. Shared functions and classes are in support/."""
+import gc
 import os
 import shutil
 import tempfile
@@ -17,6 +18,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 RUNTIMES = Path("/usr/local/share/sbxrun/runtimes")
+# One worker takes a whole group, so that a guest boots once. They go first, or the other workers would idle at the end.
+GROUPS = ["backends", "guest", "packages", "wide"]
 
 
 def pytest_generate_tests(metafunc):
@@ -25,22 +28,36 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("runtimes", ["system", *others], indirect=True)
 
 
-def is_roots_copy(item):
-    """Root's jobs differ in their identity and their mounts, so the tests of the walls stay quick tests for both."""
-    return (hasattr(item, "callspec") and str(item.callspec.params.get("caller")).startswith("root")
-            and item.path.parent.name != "core")
+def variations(item):
+    """How a case differs from the same test run by an ordinary user, in namespaces, on the system's languages."""
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    words = {word for value in params.values() if isinstance(value, str) for word in value.split("-")}
+    is_root = any(str(params.get(name)).startswith("root") for name in ("caller", "run_hog"))
+    return words & {"gvisor", "microvm", "oldest", "newest"} | ({"root"} if is_root else set())
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker takes a whole group, so the long ones go first, or the other worker would idle at the end."""
+    """But for the tests of the walls, a case with one variation is slow, and one with more is left out."""
+    def is_of_the_walls(item):
+        return item.path.parent.name == "core" or item.path.name == "test_isolation.py"
+
     def rank(item):
         group = item.get_closest_marker("xdist_group")
-        return ["backends", "guest", "packages", None].index(group and group.args[0])
+        return GROUPS.index(group.args[0]) if group else len(GROUPS)
 
-    for item in filter(is_roots_copy, items):
-        item.add_marker(pytest.mark.slow)
+    items[:] = [item for item in items if len(variations(item)) < 2 or is_of_the_walls(item)]
+    for item in items:
+        if "microvm" in variations(item) and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group("backends"))
+        if variations(item) and not is_of_the_walls(item):
+            item.add_marker(pytest.mark.slow)
     items.sort(key=rank)
+
+
+def pytest_collection_finish():
+    """Each later search for garbage would go through thousands of tests."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

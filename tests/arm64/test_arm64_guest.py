@@ -10,10 +10,11 @@ import arm64_guest
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("packages"),
               pytest.mark.skipif(os.uname().machine != "x86_64" or platform.freedesktop_os_release()["ID"] != "debian",
                                  reason="the guest is made from Debian's packages, on x86-64")]
-# A test takes about a second there, so only the walls are tried with each caller. The values are for pytest's -k.
+# A test takes about a second there, so root tries only the walls that differ for it. The values are for pytest's -k.
 SELECTION = {
     "arm64/test_arm64_only.py": "test",
-    "core/test_containment.py": "not warm or user and (namespace_is_new or enosys or ptrace or mount or seccomp or capabilit)",
+    "core/test_containment.py": "not warm and (user or privileges or host_root or private or mount or ptrace) or "
+                                "user and (namespace_is_new or enosys or ptrace or mount or seccomp or capabilit)",
     "supervise/test_result_accuracy.py": "user and only_a_process_with_a_timer",
     "supervise/test_blocked.py": "user and (connection or lookup or paths)",
     "limits/test_limits.py": "user and not warm and (over_the_process or stream_limit or open_files or "
@@ -32,4 +33,4 @@ def test_walls_hold_on_arm64(tmp_path):
             print(printed := (tmp_path / "console").read_text(errors="replace"))
     passed = re.findall(r"^(?:tests/)?(\S+)::.* PASSED", printed, re.M)
     assert "machine: aarch64" in printed and "pytest's exit status: 0" in printed
-    assert set(passed) == set(SELECTION) and passed.count("core/test_containment.py") >= 100
+    assert set(passed) == set(SELECTION) and passed.count("core/test_containment.py") >= 80

@@ -17,7 +17,6 @@ from web_server import Server as WebServer
 from web_server import make_certificates
 from mcp_protocol import call
 
-# The tests of what a job can reach are marked smoke, so `make test` runs those on the microVM too.
 BACKENDS = ["namespace", "gvisor", pytest.param("microvm", marks=pytest.mark.slow)]
 PROGRAMS = {"gvisor": "runsc", "microvm": "qemu-system-x86_64"}
 JOBS = REPO / "tests/jobs"
@@ -56,8 +55,8 @@ def test_python_job(engine, name):
 
 
 @pytest.mark.parametrize("caller, name", [
-    *itertools.product(["root", "user"], ["namespace", "gvisor"]), ("user", "microvm"),
-    pytest.param("root", "microvm", marks=pytest.mark.slow)], indirect=["caller"])
+    *itertools.product(["root", "user"], ["namespace", "gvisor"]),
+    *(pytest.param(kind, "microvm", marks=pytest.mark.slow) for kind in ("root", "user"))], indirect=["caller"])
 def test_file_system_and_identity(with_isolation, caller, name):
     backend = with_isolation(name, caller)
     secret = backend.write("secret", "outside")
@@ -80,7 +79,6 @@ def test_file_system_and_identity(with_isolation, caller, name):
     assert (result["accelerator"] in ("kvm", "emulation")) == (name == "microvm")
 
 
-@pytest.mark.smoke
 def test_hidden_file_and_variable_are_visible_once_passed_in(backend):
     secret = backend.write("secret", "outside")
     result = backend.dash(f"cat {secret}; echo $CANARY", "-s", f"mounts.read_only={secret}", "-e", "CANARY=given")
@@ -93,12 +91,10 @@ def test_ordinary_commands(backend):
     assert backend.dash(script)["stdout"].split() == ["-rw-r--r--", "1", "./a", "143"]
 
 
-@pytest.mark.smoke
 def test_job_has_its_own_kernel(engine):
     assert output_of(engine.dash("cat /proc/version")) != Path("/proc/version").read_text().strip()
 
 
-@pytest.mark.smoke
 def test_no_network(backend_for_either_caller):
     backend = backend_for_either_caller
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -144,6 +140,7 @@ def test_deadline(backend):
     ("memory", "memory 100", "memory 300 sleep 5000", ["-m", "200M"]), ("memory", "shared 100", "shared 2000 sleep 5000", ["-m", "200M"]),
     ("processes", "children 20", "children 40 sleep 3000", []), ("disk", "disk 450 memory 100", "disk 600", []),
     ("stream", "print 1", "print 3", ["-s", "limits.stream=2M"])])
+@pytest.mark.slow
 def test_limit_from_either_side(backend, status, under, over, flags):
     assert backend.hog(under, *flags)["status"] == "ok"
     result = backend.hog(over, *flags)
@@ -232,7 +229,6 @@ def test_output_contract(backend_for_either_caller):
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL, "engine"])
-@pytest.mark.smoke
 def test_engine_is_confined_and_nothing_outlives_the_run(engine, how):
     running = engine.start("--result", "result", "-t", "60", "-x", "sh", "-c", "echo; sleep 50")
     running.stdout.readline()
@@ -255,7 +251,6 @@ def test_engine_is_confined_and_nothing_outlives_the_run(engine, how):
         assert (result["status"], result["exit_code"], running.returncode) == expected
 
 
-@pytest.mark.smoke
 def test_missing_or_broken_engine_is_never_the_jobs_failure(engine):
     program, package = PROGRAMS[engine.isolation], {"gvisor": "runsc", "microvm": "qemu-system-x86"}[engine.isolation]
     env = {"PATH": str(engine.folder / "bin"), "XDG_CACHE_HOME": str(engine.folder)}
@@ -282,7 +277,6 @@ sys.exit(" ".join(map(tries, [lambda: open({secret!r}), lambda: socket.create_co
 
 
 @pytest.mark.parametrize("name", BACKENDS[1:])
-@pytest.mark.smoke
 def test_job_that_took_over_the_engine_is_still_in_a_sandbox(with_isolation, caller, name):
     engine = with_isolation(name, caller)
     env = {"PATH": str(engine.folder / "bin"), "XDG_CACHE_HOME": str(engine.folder), "CANARY": "leaked"}

@@ -11,6 +11,7 @@ from kernel_guest import run_in_guest
 pytestmark = pytest.mark.slow
 
 # An emulated guest takes seconds for each test, so these are the ones whose outcome the kernel decides.
+# The ceilings do not depend on the ABI, so the oldest kernel and the host's are enough for them.
 TESTS = {
     "backend/test_landlock.py": """
         test_callers_files_are_neither_read_nor_changed[user-landlock-plain]
@@ -50,6 +51,7 @@ def test_walls_and_ceilings(tmp_path, name, release, abi):
     if "bookworm" not in Path("/etc/os-release").read_text():
         pytest.skip("make setup finds these two kernels only on Debian 12")
     assert list(kernel.glob(f"lib/modules/{release}.*")), "the guest's kernel is missing; run make setup"
-    chosen = [f"tests/{file}::{test}" for file, tests in TESTS.items() for test in tests]
+    chosen = [f"tests/{file}::{test}" for file, tests in TESTS.items() for test in tests
+              if abi == 2 or not file.startswith("limits/")]
     console = run_in_guest(kernel, tmp_path, PYTHON, "-c", IN_GUEST, *chosen, timeout=1200)
     assert f"ABI {abi}\n" in console and re.search(rf"^{len(chosen)} passed in .*\nexit 0$", console, re.M), console

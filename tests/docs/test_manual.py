@@ -110,6 +110,7 @@ def test_readme_demonstration(user):
     follow(user, parse_transcript(code_blocks((REPO / "README.md").read_text(), "console")[0]), without_network=True)
 
 
+@pytest.mark.slow
 def test_worked_example(caller):
     readme = (REPO / "README.md").read_text()
     for path in *(REPO / "tests/examples").glob("*.*"), REPO / "tests/jobs/sales.xlsx":

@@ -60,6 +60,7 @@ def configure_hooks(caller, hooks=None):
     caller.write("repo/.pre-commit-config.yaml", text[:text.index("  - id")] + hooks if hooks else text)
 
 
+@pytest.mark.slow
 def test_pre_commit(caller, project):
     configure_hooks(caller)
     assert caller.shell("cd repo; pre-commit install").returncode == 0

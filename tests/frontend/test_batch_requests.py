@@ -66,6 +66,7 @@ def test_bad_field_is_explained(user, fields, words):
     assert (result["status"], status) == ("error", 125) and words in result["message"]
 
 
+@pytest.mark.slow
 def test_slow_request_holds_up_nothing_when_unordered(user):
     """More requests than can wait behind a slow one otherwise."""
     with Server(user, "--batch", "--unordered", "-p", "sh", "-j", "2", "-t", "100") as server:

@@ -31,7 +31,6 @@ def test_kernel_enforces_the_memory_limit_while_the_supervisor_is_stopped(guest)
 
 
 @pytest.mark.parametrize("start", [f"{IN_DELEGATED} {AS_USER}", ALONE], ids=["beside", "alone"])
-@pytest.mark.smoke
 def test_cgroup_is_removed_after_a_kill(guest, start):
     text, _ = guest.shell(f"""{start} sbxrun -t 60 -s limits.enforce=kernel -x hog sleep 60000 &
         {AWAIT_JOB}; grep -c sbxrun- /proc/$(pidof hog)/cgroup; kill -9 $!; wait 2>/dev/null; {AWAIT_CLEAN}""")
@@ -52,12 +51,10 @@ def test_build_and_run_each_get_a_cgroup(guest):
     assert (result["stage"], result["status"], result["enforced_by"]["memory"]) == ("run", "memory", "cgroup")
 
 
-@pytest.mark.smoke
 def test_root_takes_no_cgroup_that_it_was_not_given(guest):
     assert GuestCaller(guest, f"{IN_DELEGATED} sbxrun").hog("sleep 1")["enforced_by"]["memory"] == "watchdog"
 
 
-@pytest.mark.smoke
 def test_limits_on_the_callers_own_cgroup_are_not_escaped(guest):
     guest.shell("cd /sys/fs/cgroup/user; echo +pids > cgroup.subtree_control; mkdir capped; echo 99 > capped/pids.max")
     caller = GuestCaller(guest, f"echo $$ > /sys/fs/cgroup/user/capped/cgroup.procs; {AS_USER} sbxrun")
@@ -69,7 +66,7 @@ def test_someone_elses_cgroup_stops_the_run(guest):
     assert result["exit"] == 125 and "Permission denied" in result["message"]
 
 
-@pytest.mark.parametrize("start", [AS_USER, pytest.param(ALONE, marks=pytest.mark.smoke)], ids=["watchdog", "cgroup"])
+@pytest.mark.parametrize("start", [AS_USER, ALONE], ids=["watchdog", "cgroup"])
 def test_selftest_passes_on_the_guests_kernel(guest, start):
     text, status = guest.shell(f"{start} sbxrun -m 32M -s limits.disk=16M -s limits.stream=1M --selftest; {LEFTOVERS}")
     assert status == 0 and [line.split()[0] for line in text.splitlines()] == ["held"] * 9, text

@@ -83,6 +83,7 @@ def test_waiting_costs_nothing(each_backend):
     assert each_backend.sh("sleep .5", *limit("200ms"))["status"] == "ok"
 
 
+@pytest.mark.slow
 def test_status_agrees_with_the_usage_at_the_last_moment(each_backend):
     for milliseconds in range(94, 108):
         result = each_backend.python(f"import os, time\nwhile time.process_time() < {milliseconds / 1000}: pass\nos._exit(0)",

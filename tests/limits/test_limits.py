@@ -109,6 +109,7 @@ with open("big") as big: print(mmap.mmap(big.fileno(), 0, prot=mmap.PROT_READ).f
     assert output_of(caller.python(code, *MEMORY, "-i", "big", "-s", "limits.cgroup=off")) == "-1"
 
 
+@pytest.mark.slow
 def test_short_lived_children_do_not_hide_their_parents_pages(caller):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("this test needs two cores")
@@ -150,6 +151,7 @@ for size in 4096, 65536, 65537, 1 << 20:
     assert output_of(caller.python(code, "-s", "limits.cgroup=off")).split() == ["4096", "65536", "refused", "refused"]
 
 
+@pytest.mark.slow
 def test_mapping_that_keeps_moving_is_counted(caller):
     for _ in range(12):
         assert_stopped(caller.hog("moving 600", *MEMORY, "-s", "limits.cgroup=off"), "memory")
@@ -212,6 +214,7 @@ def test_threads_that_end_with_the_job_are_counted(caller):
     assert_stopped(caller.python(code), "processes")
 
 
+@pytest.mark.slow
 def test_concurrent_runs_do_not_share_a_process_limit(caller):
     code = "for i in {1..5}; do sleep 60 & done; echo; read; true"
     runs = [caller.start("-t", "60", "-s", "limits.processes=8", "--result", f"{i}.json", "-p", "sh", "-c", code,
@@ -284,6 +287,7 @@ def test_full_disk_is_seen_though_the_job_cleans_up(caller):
     assert_stopped(caller.python(code, "-s", "limits.disk=128M"), "disk")
 
 
+@pytest.mark.slow
 def test_cpu_fraction_applies_to_short_lived_processes(caller):
     code = "end=$((${EPOCHREALTIME/.} + 1250000)); for i in {1..4}; do while ((${EPOCHREALTIME/.} < end)); do /bin/true; done & done; wait"
     # A busy machine keeps a job under the larger share by itself.

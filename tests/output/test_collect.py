@@ -72,6 +72,7 @@ def test_ci_fits_a_coverage_report(user):
 
 
 @pytest.mark.xdist_group("backends")
+@pytest.mark.slow
 def test_microvm(user, with_isolation):
     for name in "stale.xml", "fresh.xml":
         user.write(f"repo/{name}", "x")

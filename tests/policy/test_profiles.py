@@ -23,6 +23,7 @@ def effective(caller, text):
     return re.sub(r" +; .*|(?<=/cpu)\d+", "", done.stdout)
 
 
+@pytest.mark.slow
 @given(data=strategies.data())
 def test_formatting_does_not_change_a_profile(user, data):
     def pick(*choices):

@@ -77,6 +77,7 @@ searches > /dev/null
 """
 
 
+@pytest.mark.slow
 def test_search_is_remembered_and_a_damaged_memo_changes_nothing(root):
     script = """grep /etc/ plan > first; searches; grep /etc/ plan | cmp - first
         sed -i s,s/etc/widget,s/etc/wodget, cache/sbxrun/memos/*; searches; grep /etc/ plan | cmp - first
@@ -84,6 +85,7 @@ def test_search_is_remembered_and_a_damaged_memo_changes_nothing(root):
     assert [count != "0" for count in with_widget(root, REMEMBERED + script)] == [False, True, False, True]
 
 
+@pytest.mark.slow
 def test_each_change_is_noticed_by_the_next_run(root):
     script = """$SBXRUN -s mounts.hide=main.conf -x test ! -e /etc/widget/main.conf
         mount -t tmpfs none /usr/local/share/widget/deep; ln -s /etc/unrelated/conf /usr/local/share/widget/deep

@@ -52,6 +52,7 @@ def protected(user, secure, certificates):
     return f"https://{host}", [*credential(user, host), *trust(user, certificates), "-s", f"network.allow_internal={host}"]
 
 
+@pytest.mark.slow
 def test_java(user, plain, protected):
     url, flags = protected
     with_program(user, "java")

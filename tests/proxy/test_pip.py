@@ -84,6 +84,7 @@ def test_upgrade_in_a_venv_that_is_not_under_tmp(caller, index, tmp_path):
 
 
 @pytest.mark.parametrize("profile, has_venv", [("sh", False), ("python", False), ("python", True)])
+@pytest.mark.slow
 def test_later_steps_have_the_package(user, index, open_session, profile, has_venv):
     if has_venv:
         use_venv(user)

@@ -195,6 +195,7 @@ def test_abandoned_tunnels_free_their_connection_slots(user, secure, certificate
 
 
 @pytest.mark.parametrize("path, most, status", [("refuse", "64M", "413"), ("hello", "1M", "403")])
+@pytest.mark.slow
 def test_client_receives_the_refusal_of_a_large_upload(user, relayed, path, most, status):
     server, flags = relayed
     code = f"try: urlopen('{server.url}/{path}', bytes(30 << 20), timeout=30)\nexcept HTTPError as refusal: print(refusal.code)"

@@ -152,6 +152,7 @@ def test_nothing_is_left_for_the_hosts_git(project, route):
 
 
 @pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.slow
 def test_route_works_with_no_sandbox(user, route):
     project = Project(user)
     project.outside(f"RUN='{plant(project)}'; {HOOK} {CONFIG}" + "\n".join(ROUTES[route]))

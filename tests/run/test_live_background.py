@@ -17,6 +17,7 @@ def test_file_that_is_being_written_is_waited_for(live):
     assert lzma.decompress((live.caller.folder / "o/a.xz").read_bytes()).endswith(b"\n200000\n")
 
 
+@pytest.mark.slow
 def test_file_that_stays_open_is_held_back_and_the_session_goes_on(live):
     result = live.step("-o", "o", "-t", "1", "-c", "exec 5> $SBXRUN_OUT/a; sleep 600 & exec 5>&-")
     assert (result["exit"], result["state_lost"], tree(live.caller.folder / "o")) == (0, False, {})

@@ -281,6 +281,7 @@ def test_mcp_replaces_an_expired_session_and_says_so(user):
 
 
 @pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.slow
 def test_analysis_and_shell_task_through_the_official_clients(binary, tmp_path, client):
     steps = json.loads((REPO / "tests/examples/live_tasks.json").read_text())
     done = subprocess.run([*client, binary, "--mcp", "-p", "notebook", "-p", "shell"], text=True, capture_output=True,

@@ -25,6 +25,7 @@ def test_sample_job(caller, name):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.slow
 def test_ordinary_job_reports_nothing_blocked(user, name):
     for needed in name, "sales.xlsx":
         shutil.copy(JOBS / needed, user.folder)

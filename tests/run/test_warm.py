@@ -256,6 +256,7 @@ def test_work_tree_layer_and_display(caller):
     assert (result["status"], result["value"]) == ("ok", "'1x2y'"), result
 
 
+@pytest.mark.slow
 def test_each_result_is_its_requests(user):
     results, said = warm_batch(user, [{"code": f"import sys; print({i}, sys.argv[1], input(), 'colorsys' in sys.modules)",
                                        "args": [str(i)], "stdin": str(i)} for i in range(200)], "-j", "8")

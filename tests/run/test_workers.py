@@ -123,6 +123,7 @@ def test_batch_waits_for_namespaces_and_runs_each_job_once(user, kind):
         assert sorted(record["id"] for record in records(user) if record["event"] == event) == sorted(result["id"] for result in results)
 
 
+@pytest.mark.slow
 def test_try_that_meets_a_shortage_after_its_start_is_logged_gets_an_end(user):
     done = user.outside("strace", "-f", "-o", "/dev/null", "-e", "trace=pivot_root", "-e", "inject=pivot_root:error=EMFILE",
                         user.binary, "--batch", "-p", "sh", "--log", "log", input=json.dumps({"code": "true"}))

@@ -76,6 +76,7 @@ CATCHABLE = [number for number in range(1, 32) if number not in (9, 19)] + [34, 
 @pytest.mark.parametrize("way, numbers", [("kill", CATCHABLE), ("tgkill", [23, 28, 27]), ("tkill", [15]), ("queue", [28, 64]),
                                           ("tgqueue", [15]), ("resize", [28]), ("key", [2]), ("async", [35])],
                          ids=lambda value: value if isinstance(value, str) else "")
+@pytest.mark.slow
 def test_no_signal_fails_an_observed_call(user, way, numbers):
     program = user.write("storm.c", STORM)
     assert output_of(user.result("-t", "120", "-s", "limits.cpus=2", program, way, *numbers)) == "done"

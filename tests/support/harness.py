@@ -26,6 +26,9 @@ class Caller:
         self.env = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "LANG": "C.UTF-8", "SBXRUN": self.binary}
 
     def _words(self, command, options):
+        """Popen can change the user only after a full fork of pytest, which costs as much as a small job."""
+        if self.uid != os.getuid() and "preexec_fn" not in options:
+            command = ["/usr/bin/setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups", *command]
         return [str(word) for word in command]
 
     def _options(self, options):
@@ -33,7 +36,7 @@ class Caller:
         options.setdefault("cwd", self.folder)
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
-        if self.uid != os.getuid():
+        if self.uid != os.getuid() and "preexec_fn" in options:
             options.update(user=self.uid, group=self.uid, extra_groups=[])
         return options
 

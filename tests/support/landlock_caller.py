@@ -59,7 +59,7 @@ class LandlockCaller(Caller):
     def _words(self, command, options):
         user = [f"--setuid={self.uid}", f"--setgid={self.uid}"] if os.getuid() == 0 else ["--user", "--preserve-credentials"]
         enter = ["nsenter", f"--target={self.first_process}", "--pid", "--mount", "--net", "--ipc", *user]
-        return super()._words([*enter, f"--wdns={options.get('cwd', self.folder)}", *self.prefix, *command], options)
+        return list(map(str, [*enter, f"--wdns={options.get('cwd', self.folder)}", *self.prefix, *command]))
 
     def _options(self, options):
         return {name: value for name, value in super()._options(options).items() if name not in ("user", "group", "extra_groups")}

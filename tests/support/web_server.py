@@ -23,6 +23,7 @@ def make_certificates(folder, names=NAMES):
 class Handler(http.server.SimpleHTTPRequestHandler):
     """Serves files and the special paths in do_GET. It ignores a request to close the connection."""
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True  # or each body waits 40 ms for the head to be acknowledged
 
     def reply(self, body, status=200, **headers):
         self.send_response(status)

@@ -44,6 +44,7 @@ def writing(caller, code):
 
 @pytest.mark.parametrize("mode", ["delete", "persist", "wal"])
 @pytest.mark.parametrize("way", [["-i", "data/a.db"], ["-a"], ["-i", "data"], ["-C", "."]], ids=["file", "argument", "folder", "workdir"])
+@pytest.mark.slow
 def test_busy_database_is_copied_whole(user, mode, way):
     with writing(user, TRANSFERS.format(mode=mode)):
         results = [user.result("-t", "60", *way, "-x", "sqlite3", "data/a.db", "select sum(v) from t") for _ in range(6)]
@@ -60,6 +61,7 @@ print(flush=True), time.sleep(120)"""
 
 
 @pytest.mark.parametrize("write", ["os.pwrite(file.fileno(), block, 0)", "mapped[:] = block"], ids=["write", "mapping"])
+@pytest.mark.slow
 def test_file_that_is_rewritten_is_never_torn(user, write):
     with writing(user, REWRITES.format(write)):
         result = user.python("print(len(set(open('data/a', 'rb').read())))", "-i", "data/a")

@@ -121,6 +121,7 @@ def while_changing(change, action):
 
 
 @pytest.mark.parametrize("way", [["-C", "top"], ["-i", "top"], ["-s", "mounts.read_only=top -> /job/top"]], ids=lambda way: way[0])
+@pytest.mark.slow
 def test_entry_that_vanishes_is_skipped(caller, way):
     top = caller.write("top/kept", "kept").parent
 

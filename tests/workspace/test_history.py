@@ -27,6 +27,7 @@ def test_secret_that_was_never_committed_is_out_of_reach(user, flags, slip):
     assert (outside(user, COUNT), inside(user, f"git fsck --no-progress; {COUNT}", *flags)) == ("1", "0")
 
 
+@pytest.mark.slow
 def test_objects_follow_the_refs_from_run_to_run(caller):
     make_repository(caller, HISTORY)
     reached = "git rev-list --objects --no-object-names --all --indexed-objects | sort -u"
@@ -62,6 +63,7 @@ def test_second_run_packs_nothing(user):
                                   "chmod -R u+w .; for f in $(find . -name '*.pack'); "
                                   "do printf X | dd of=$f bs=1 seek=40 conv=notrunc; done",
                                   "for f in $(find . -name chain); do printf X | dd of=$f bs=1 seek=90 conv=notrunc; done"])
+@pytest.mark.slow
 def test_result_is_the_same_whatever_happened_to_the_cache(user, harm):
     make_repository(user, HISTORY)
     script = f"git fsck --no-progress; {OBJECTS}"

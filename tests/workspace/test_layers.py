@@ -82,6 +82,7 @@ RANDOM_CALLS = st.lists(st.tuples(st.just("move"), PATHS, PATHS)
 
 
 @NEEDS_OVERLAY
+@pytest.mark.slow
 def test_random_calls_do_what_they_do_in_a_plain_folder(user):
     make_repository(user, FILL)
 
