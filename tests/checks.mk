@@ -84,6 +84,7 @@ format:
 	clang-format -i $(C_FILES)
 
 bench: test-programs
+	sh tests/setup.sh peers
 	$(PYTHON) tests/bench/bench.py $(BENCH_FLAGS)
 
 # SOAK=0.1 runs a tenth. There are more workers than cores, because some faults leave a job waiting for its timeout.

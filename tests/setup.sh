@@ -1,11 +1,11 @@
 #!/bin/sh
 # Installs the Debian or Ubuntu packages that are missing. "build" is enough for the demo, "all" is for `make test`,
-# and "slow" is for `make test-all` and `make bench`.
+# and "slow" is for `make test-all` and `make bench`. "peers" is only the sandboxes that `make bench` compares with.
 set -eu
 cd "$(dirname "$0")/.."
 
 packages="gcc libc6-dev make libseccomp-dev libinih-dev libjansson-dev nettle-dev libssl-dev libarchive-dev scdoc python3"
-if [ "$1" != build ]; then
+if [ "$1" = all ] || [ "$1" = slow ]; then
     packages="$packages libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis python3-venv
         python3-pandas python3-matplotlib python3-openpyxl nodejs ruby perl default-jdk-headless tzdata
         util-linux procps time strace jq git git-lfs autoconf automake zsh fish busybox-static cpio qemu-system-x86 runsc
@@ -120,40 +120,40 @@ fetch_runtimes() {
 
 # shellcheck disable=SC2086
 install_missing $packages
-if [ "$1" != build ]; then
+if [ "$1" = all ] || [ "$1" = slow ]; then
     version=$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')
     install_missing "libpython$version-testsuite"
     command -v npm >/dev/null || install_missing npm
     fetch_mcp_client
     fetch_guest_kernel kernel linux-image-amd64 linux-image-generic
 fi
-# Its sandbox is what `make bench` compares sbxrun-sh with.
-fetch_codex() {
-    home=/usr/local/share/sbxrun/codex
+
+# Installs the npm package $2 in the folder $1, where every user can run it.
+fetch_from_npm() {
+    home=/usr/local/share/sbxrun/$1
     [ ! -e "$home" ] || return 0
-    npm install --silent --ignore-scripts --prefix build/codex @openai/codex@0.177.4
+    npm install --silent --ignore-scripts --prefix "build/npm/$1" "$2"
     as_root mkdir -p "$(dirname "$home")"
-    as_root mv build/codex "$home"
+    as_root mv "build/npm/$1" "$home"
     as_root chown -R -h 0:0 "$home"
 }
 
-# The dev server that a browser opens through --publish.
-fetch_vite() {
-    home=/usr/local/share/sbxrun/vite
-    [ ! -e "$home" ] || return 0
-    npm install --silent --ignore-scripts --prefix build/vite vite@8.3.4
-    as_root mkdir -p "$(dirname "$home")"
-    as_root mv build/vite "$home"
-    as_root chown -R -h 0:0 "$home"
-}
+if [ "$1" = peers ]; then
+    install_missing hyperfine bubblewrap socat ripgrep
+    command -v npm >/dev/null || install_missing npm
+    fetch_from_npm codex @openai/codex@0.177.4
+    fetch_from_npm sandbox-runtime @anthropic-ai/sandbox-runtime@0.0.84
+    # sandbox-runtime asks for this Node. Without micromamba it gets the system's.
+    fetch_runtimes peers nodejs=22
+fi
 
 if [ "$1" = slow ]; then
     install_missing python3-ipykernel python3-jupyter-client
     fetch_python_mcp_client
     fetch_agent
-    fetch_codex
     install_missing chromium
-    fetch_vite
+    # The dev server that a browser opens through --publish.
+    fetch_from_npm vite vite@8.3.4
     # The loaders are tested on both ends of what sbxrun-support(7) lists. Without micromamba, those tests are skipped.
     fetch_runtimes oldest python=3.8 nodejs=18 typescript=5 openjdk=11 pip numpy matplotlib-base
     fetch_runtimes newest python=3.15 nodejs openjdk pip numpy uv

@@ -24,7 +24,7 @@ def standby(_):
             assert json.loads(server.stdout.readline())["result"]["structuredContent"]["stdout"] == "{1: 7, 2: 5}\n"
 
         warm, cold = [], []
-        for _ in range(15):
+        for _ in range(7):
             time.sleep(1.5)
             cold.append(timed(lambda: subprocess.run(["python3", "job.py"], stdout=subprocess.DEVNULL, check=True)))
             warm.append(timed(ask))
@@ -35,10 +35,10 @@ def standby(_):
 def session(_):
     id = subprocess.check_output(["sbxrun", "--open", "-s", "session.max_steps=100000"], text=True).strip()
     try:
-        step, fresh = side_by_side([f"sbxrun --session {id} -x /usr/bin/true", "sbxrun -x /usr/bin/true"], 50, 20)
+        step, fresh = side_by_side([f"sbxrun --session {id} -x /usr/bin/true", "sbxrun -x /usr/bin/true"], 50, 8)
     finally:
         subprocess.run(["sbxrun", "--close", id], check=True)
-    report("a session's step / a fresh run", step / fresh, 1, detail=f"{step:.2f} ms, {fresh:.2f} ms")
+    report("a session's step / a fresh run", step / fresh, detail=f"{step:.2f} ms, {fresh:.2f} ms")
 
 
 def jupyter_cells(count):

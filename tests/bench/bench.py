@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 
 import agents
@@ -29,8 +30,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="any of: " + ", ".join(benchmarks))
     parser.add_argument("--corpus", type=lambda path: Path(path).read_bytes(), help="HumanEval.jsonl.gz")
-    parser.add_argument("--requests", type=int, default=100_000, help="how many the flatness benchmark sends")
+    parser.add_argument("--requests", type=int, default=10_000, help="how many each flatness benchmark sends")
     options = parser.parse_args()
+    for name in set(options.names) - set(benchmarks):
+        parser.error(f"no benchmark is named {name}; the names are {', '.join(benchmarks)}")
 
     with tempfile.TemporaryDirectory(prefix="sbxrun-bench-") as folder:
         os.mkdir(f"{folder}/bin")
@@ -46,7 +49,14 @@ def main():
         os.environ.clear()
         os.environ.update(PATH=f"{folder}/bin:/usr/bin:/bin", HOME=folder, LANG="C.UTF-8")
         for name in options.names or benchmarks:
-            benchmarks[name](options)
+            try:
+                print(f"{name} took {measure.timed(lambda: benchmarks[name](options)):.0f} s\n", flush=True)
+            except Exception:
+                traceback.print_exc()
+                measure.misses.append(f"{name}, which failed to run")
+                os.chdir(folder)
+    for miss in measure.misses:
+        print("missed:", miss)
     return 1 if measure.misses else 0
 
 

@@ -4,12 +4,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import peers
 from measure import report, side_by_side
 from trees import make_tree
-
-CODEX = Path("/usr/local/share/sbxrun/codex/node_modules/.bin/codex")
-# Codex gets no route out.
-NO_NETWORK = ["unshare", "--map-current-user", "--net"]
 
 
 def in_place(_):
@@ -23,13 +20,11 @@ def in_place(_):
                    "git repack -qad && sleep 2 && git status -s", shell=True, cwd=top, check=True)
     ours, bare = f"env -C {top} sbxrun-sh -c 'git status'", f"env -C {top} git status"
     try:
-        if CODEX.exists():
-            codex = f"env -C {top} {' '.join(NO_NETWORK)} {CODEX} sandbox -P :workspace -- git status"
-            inside, theirs, outside = side_by_side([ours, codex, bare], 5, 3)
-            report("git status on 5,000 files: sbxrun-sh / Codex", inside / theirs, 0.6,
-                   detail=f"{inside:.0f} ms, {theirs:.0f} ms; {outside:.0f} ms bare; load {os.getloadavg()[0]:.1f}")
-        else:
-            print("git status on 5,000 files: sbxrun-sh / Codex: skipped; `make setup` installs Codex")
+        inside, codex, srt, outside = side_by_side([ours, peers.codex(top, "git status"), peers.sandbox_runtime(top, "git status"), bare],
+                                                   5, 3)
+        report("git status on 5,000 files: sbxrun-sh / Codex", inside / codex, 0.6,
+               detail=f"{inside:.0f} ms, {codex:.0f} ms; {outside:.0f} ms bare; load {os.getloadavg()[0]:.1f}")
+        report("the same / sandbox-runtime", inside / srt, detail=f"{srt:.0f} ms")
         make_tree(top)
         inside, outside, listing = side_by_side([ours, bare, f"find {top} -name none"], 5, 3)
         report("the same with 100,000 ignored files", inside / 1000, 0.3, " s", f"load {os.getloadavg()[0]:.1f}", bound="<")

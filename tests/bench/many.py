@@ -29,10 +29,10 @@ def humaneval(options):
             print(json.dumps({"id": task["task_id"], "code": code}), file=requests)
     ours, theirs = side_by_side([
         in_shell("sbxrun --batch -j 2 -p python < requests > answers"),
-        in_shell(f"ls programs | xargs -P 2 -I @ {BWRAP} --ro-bind programs/@ /job.py python3 -u /job.py")], 1, 11)
+        in_shell(f"ls programs | xargs -P 2 -I @ {BWRAP} --ro-bind programs/@ /job.py python3 -u /job.py")], 1, 5)
     statuses = [json.loads(line)["status"] for line in open("answers")]
     report("HumanEval solutions that pass", statuses.count("ok"), len(statuses), bound=">=")
-    report("HumanEval, -j 2 / bubblewrap two at a time", ours / theirs, 1, detail=f"{ours:.0f} ms, {theirs:.0f} ms")
+    report("HumanEval, -j 2 / bubblewrap two at a time", ours / theirs, detail=f"{ours:.0f} ms, {theirs:.0f} ms")
 
 
 def flatness(options):

@@ -30,8 +30,8 @@ def report(what, value, target=None, unit="", detail="", bound="<="):
 def side_by_side(commands, runs, rounds=5, prepare=None, within=()):
     """Median milliseconds of each command. They take turns, so that a change in the machine's load affects them all."""
     times = [[] for _ in commands]
-    for _ in range(rounds):
-        subprocess.run([*within, "hyperfine", "-N", "--style=none", "--warmup", str(1 + runs // 20), "--runs", str(runs),
+    for turn in range(rounds):
+        subprocess.run([*within, "hyperfine", "-N", "--style=none", "--warmup", str((turn == 0) + runs // 20), "--runs", str(runs),
                         "--export-json", "times.json", *(["--prepare", prepare] if prepare else []), *commands],
                        check=True, stderr=subprocess.DEVNULL)
         for kept, result in zip(times, json.loads(Path("times.json").read_text())["results"]):

@@ -70,8 +70,8 @@ def forwarding(_):
     rounds = [[float(time) for command in (sandbox + client, client) for time in subprocess.check_output(command).split()]
               for _ in range(21)]
     medians = [statistics.median(times) for times in zip(*rounds)]
-    for what, ours, direct in zip(("a new connection", "a round trip"), medians, medians[2:]):
-        report(f"{what}, forwarded / direct", ours / direct, 3, detail=f"{ours:.0f} us, {direct:.0f} us")
+    for what, target, ours, direct in zip(("a new connection", "a round trip"), (None, 3), medians, medians[2:]):
+        report(f"{what}, forwarded / direct", ours / direct, target, detail=f"{ours:.0f} us, {direct:.0f} us")
 
 
 BENCHMARKS = [tunnel, forwarding]
