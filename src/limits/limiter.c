@@ -123,7 +123,7 @@ uint64_t limiter_check_shared_disk(struct limiter *limiter, bool is_last)
 {
     struct shared_disk *disk = &limiter->shared_disk;
     if (!disk->disks.count || limiter->breach != STATUS_OK ||
-        (limiter->is_between_steps && shared_disk_is_unused(disk)))
+        (limiter->is_between_steps && !disk->counter && shared_disk_is_unused(disk)))
         return 0;
     struct disk_use use = shared_disk_measure(disk, is_last);
     if (use.out_of_bytes || use.out_of_inodes || disk->is_nearly_full) {
@@ -188,7 +188,8 @@ void limiter_sample(struct limiter *limiter)
         return;
     }
     check_lateness(limiter, now);
-    if (limiter->ops->is_idle && !limiter->throttles && limiter->ops->is_idle(limiter) &&
+    if (limiter->ops->is_idle && !limiter->throttles && !limiter->shared_disk.counter &&
+        limiter->ops->is_idle(limiter) &&
         (now - limiter->last_sample < LONGEST_IDLE_SKIP || limiter->is_between_steps)) {
         nanoseconds safe = MIN(time_to_fill(limiter, limiter->last_memory, limiter->memory_limit), SECOND);
         limiter->next_sample =

@@ -180,6 +180,7 @@ static struct disk_use await_counter(struct shared_disk *disk)
         close(disk->answer);
         TEMP_FAILURE_RETRY(waitpid(disk->counter, NULL, 0));
         disk->counter = 0;
+        disk->wants_pause = false;
     }
     return others;
 }
@@ -220,6 +221,8 @@ struct disk_use shared_disk_measure(struct shared_disk *disk, bool waits)
         use.out_of_bytes = disk->others.out_of_bytes;
         use.out_of_inodes = disk->others.out_of_inodes;
     }
+    /* Counting a large project takes a second, in which a job could write many times its limit. */
+    disk->wants_pause = disk->counter && exceeds(less(use, small), limit);
     /* A job can hold a deleted file where no count finds it, as in a socket's queue. */
     struct disk_use total = less(disk->first_free, now);
     disk->is_nearly_full = (now.out_of_bytes && total.bytes > limit.bytes && fall.bytes > small.bytes) ||

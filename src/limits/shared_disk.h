@@ -23,6 +23,7 @@ struct shared_disk {
     pid_t counter;          /* the child that is counting the job's files, or 0 */
     int answer;
     bool is_nearly_full;
+    bool wants_pause; /* the limit has been passed while the count is still going on */
 };
 
 int shared_disk_start(struct shared_disk *disk, const struct sandbox *sandbox);

@@ -225,8 +225,9 @@ void apply_limiter(struct supervisor *supervisor)
         set_verdict(supervisor, supervisor->limiter->breach, limiter_explain_breach(supervisor->limiter));
     }
     /* A pause is repeated, because the job can wake itself with a timer. */
-    if (supervisor->phase == RUNNING && (supervisor->limiter->wants_pause || supervisor->paused)) {
-        supervisor->paused = supervisor->limiter->wants_pause;
+    bool wants_pause = supervisor->limiter->wants_pause || supervisor->limiter->shared_disk.wants_pause;
+    if (supervisor->phase == RUNNING && (wants_pause || supervisor->paused)) {
+        supervisor->paused = wants_pause;
         signal_job(supervisor, supervisor->paused ? COMMAND_PAUSE : COMMAND_RESUME);
     }
 }

@@ -1,8 +1,14 @@
 """limits.disk for a job in place. Every write is bounded, and only a tmpfs of the test's own is ever filled."""
+import contextlib
 import json
+import os
+import signal
+import time
+from pathlib import Path
 
 import pytest
 
+from harness import wait_until
 from project import Project
 
 HOLD = "sleep 5"  # long enough to be sampled, and cut short by the limit
@@ -85,3 +91,25 @@ def test_later_steps_do_not_renew_the_limit_of_a_writer_left_running(user):
               "$SBXRUN --session $id -c 'sh writer >&- 2>&- &'; for i in $(seq 8); do sleep 0.2; $SBXRUN --session $id -c true; done;"
               "stat -c %s big; $SBXRUN --close $id >&2")
     assert 8 << 20 <= on_own_disk(user, script)[0] < 16 << 20
+
+
+def test_job_waits_while_its_files_are_counted(user):
+    """The count is held up, as in a large project."""
+    project = Project(user)
+    writer = "touch started; read; for i in $(seq 100); do head -c 1M /dev/zero >> big; sleep 0.005; done"
+    project.outside("mkdir node_modules; cd node_modules; mkdir $(seq 4000)")
+    with project.start(writer, "-s", "limits.disk=8M") as job:
+        wait_until((project.path / "started").exists)
+        children = Path(f"/proc/{job.pid}/task/{job.pid}/children")
+        known, end = set(children.read_text().split()), time.monotonic() + 30
+        job.stdin.write("\n")
+        job.stdin.flush()
+        while not (new := set(children.read_text().split()) - known) and time.monotonic() < end:
+            pass
+        counter = int(new.pop())
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(counter, signal.SIGSTOP)
+            time.sleep(1.5)
+            os.kill(counter, signal.SIGCONT)
+        job.communicate()
+    assert job.returncode and (project.path / "big").stat().st_size < 24 << 20
