@@ -25,8 +25,8 @@ keep keys in _/tmp_. What was hidden stays so in later runs, whatever the job do
 
 # THE DISK, AND WHAT LEADS OUTSIDE
 
-*limits.disk* bounds what each command adds to the project and its home folder. It is sampled, so a job can pass it by what it
-writes while the project is measured, which in a large one takes a second. *fallocate*(2) is not supported.
+*limits.disk* bounds what each command adds to the project and its home folder. It is sampled, and a job that seems to have
+passed it is paused while the project is measured. *fallocate*(2) is not supported.
 What you write in the project meanwhile counts too. Other programs' writes elsewhere stop a job
 only if they nearly fill the disk.
 
@@ -61,7 +61,8 @@ a stash. The message names the remedy. It is also refused if a commit has a name
 The project is saved before each run, or the job does not start. *--undo* restores content, modes, links, ignored files, and
 git's index and refs: all of the run, or nothing. It refuses to overwrite a later edit, the next command finishes one that
 was killed, and *--undo*=_ID_ with its own id reverses it. New git objects, hidden files and *workdir.unsaved* folders stay as
-they are. A file too large for *workdir.undo_size* is read-only; if the run made it, an undo deletes it for good.
+they are. A file too large for *workdir.undo_size* is read-only. One that appeared during the run is kept and named, as is an untracked
+file that has only grown since, such as a log. What an undo brings back is checked as a job's work is.
 
 What you edit while a job runs counts as the job's, and runs at once share their changes. What changes between a session's
 commands has its own entry in *--history*, which only *--undo*=_ID_ takes back.

@@ -6,9 +6,7 @@ import pytest
 
 from harness import output_of
 from mcp_protocol import call, mcp, request, text_of
-from project import Project
-
-KEY = "API_KEY=sk-live-4f9a8b7c6d5e4f3a2b1c0d9e\n"
+from project import KEY, Project
 
 
 @pytest.fixture

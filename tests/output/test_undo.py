@@ -174,6 +174,49 @@ def test_a_large_write_pushes_out_no_earlier_run(project):
     assert len(project.stored()) < 3 << 20
     project.undo()
     project.undo()
+    project.outside("rm f* big")
+    project.check(before)
+
+
+def test_a_file_too_large_to_save_is_never_deleted(project):
+    project.job("rm src/a.c", *SMALL)
+    project.job("mkdir new; head -c 400000 /dev/zero > new/large", *SMALL)
+    project.job("head -c 400000 /dev/zero > README", *SMALL)
+    assert "README.sbxrun-" in project.undo().stderr and "new/large stays" in project.undo().stderr
+    assert project.read("new/large") == next(project.path.glob("README.sbxrun-*")).read_text() == "\0" * 400000
+    assert project.read("README") == "hello\n" and not (project.path / "src/a.c").exists()
+
+
+@pytest.mark.parametrize("before, write, logs", [("", ">", ["up\nmore\n"]), ("old\n", ">>", ["old\nup\nmore\n"]),
+                                                 ("old\n", ">", ["old\n", "up\nmore\n"])])
+def test_a_log_that_has_grown_is_kept_and_blocks_nothing(project, before, write, logs):
+    if before:
+        project.write("server.log", before)
+    project.job(f"echo up {write} server.log; echo job >> README")
+    project.outside("echo more >> server.log; echo mine >> README")
+    assert "README has changed" in project.refusal()
+    project.write("README", "hello\njob\n")
+    assert "server.log" in project.undo().stderr and project.read("README") == "hello\n"
+    assert [path.read_text() for path in sorted(project.path.glob("server.log*"))] == logs
+
+
+@pytest.mark.parametrize("made, removal, planted, path", [
+    ("git init -q --bare --template= n", "rm n/HEAD", "printf '[core]\\npager = planted\\n' >> n/config", "n/config"),
+    ("git init -q --bare --template= n", "rm n/HEAD", "mkdir n/hooks; echo planted > n/hooks/update", "n/hooks/update"),
+    ("ln -s x .config", "rm .config*", "mkdir -p x/mise; echo planted > x/mise/a.toml", ".config/mise/a.toml")])
+def test_undo_out_of_order_brings_back_nothing_that_the_host_runs(project, made, removal, planted, path):
+    project.job(made, "-s", "workdir.unprotect=.config/mise")
+    middle = project.job(removal, "-s", "workdir.unprotect=.config/mise")
+    project.job(planted)
+    told = project.undo(middle["id"]).stderr
+    assert project.outside(f"grep -s planted {path} || true") == "" and "sbxrun-untrusted" in told
+
+
+def test_undo_leaves_the_persons_own_settings(project):
+    project.outside("mkdir .vscode; echo {} > .vscode/tasks.json; touch .git/hooks/pre-commit; git init -q n;"
+                    "git -C n config core.pager less; git config alias.s status")
+    before, result = project.picture(), project.job("rm -rf ./* .git/*; true")
+    assert project.undo(result["id"]).stderr == ""
     project.check(before)
 
 

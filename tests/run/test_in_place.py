@@ -6,9 +6,7 @@ import time
 import pytest
 
 from harness import descendants, output_of, wait_until
-from project import Project
-
-KEY = "API_KEY=sk-live-4f9a8b7c6d5e4f3a2b1c0d9e\n"
+from project import KEY, Project
 
 
 @pytest.fixture

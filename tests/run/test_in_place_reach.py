@@ -8,9 +8,8 @@ import stat
 import pytest
 
 from harness import descendants, output_of, wait_until
-from project import Project
+from project import KEY, Project
 
-KEY = "API_KEY=sk-live-4f9a8b7c6d5e4f3a2b1c0d9e\n"
 CONNECT = "python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"%s\")'"
 
 

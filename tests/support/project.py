@@ -1,6 +1,8 @@
 """A git project in a caller's folder, for jobs that work in place."""
 import subprocess
 
+KEY = "API_KEY=sk-live-4f9a8b7c6d5e4f3a2b1c0d9e\n"  # made up
+
 
 class Project:
     def __init__(self, caller, files=(), name="project"):

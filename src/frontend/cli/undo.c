@@ -2,6 +2,7 @@
 #include "frontend/modes.h"
 
 #include "frontend/cli/messages.h"
+#include "policy/in_place/scan.h"
 #include "result/json.h"
 #include "run/in_place/recorder.h"
 #include "run/session/session.h"
@@ -28,11 +29,11 @@ struct command {
     const struct options *options;
 };
 
-static int find_hidden(struct undo_project *project, string_list *hidden, struct error *error)
+static struct policy *policy_of(const struct undo_project *project, struct error *error)
 {
     static struct request request;
     static struct policy policy;
-    const struct options *options = ((struct command *)project)->options;
+    const struct options *options = ((const struct command *)project)->options;
     if (!request.in_place) {
         request = options_common_request(options);
         request.kind = JOB_COMMAND;
@@ -42,9 +43,40 @@ static int find_hidden(struct undo_project *project, string_list *hidden, struct
         if (options_load_profile(options, options->profiles.count ? NULL : "sh", &request.profile, error) <
                 0 ||
             policy_make(&policy, &request, false, error) < 0)
-            return request.in_place = false, -1;
+            return request.in_place = false, NULL;
     }
-    return scan_for_hidden(&policy, project, hidden, error);
+    return &policy;
+}
+
+static int find_hidden(struct undo_project *project, string_list *hidden, struct error *error)
+{
+    struct policy *policy = policy_of(project, error);
+    return policy ? scan_for_hidden(policy, project, hidden, error) : -1;
+}
+
+/* An undo can join what several jobs left into a repository, or a protected name, that no guard has seen. So
+ * it is checked as a job is. Only the last run is taken back with no check, since a job must not block that.
+ */
+static int take_back_and_check(struct command *command, struct undo_report *report, struct error *error)
+{
+    const char *id = command->options->undo_id;
+    if (!undo_has_history(command->project.top))
+        return undo_take_back(&command->project, id, report, error);
+    struct project_scan before, after;
+    struct policy *policy = policy_of(&command->project, error);
+    bool is_checked = policy && scan_once(&before, policy, NULL, error) == 0;
+    if (!is_checked && id)
+        return fail_within(
+            error, "nothing is undone, since the project cannot be checked; a plain --undo needs no check");
+    int outcome = undo_take_back(&command->project, id, report, error);
+    if (!is_checked || (outcome < 0 && !report->id))
+        return outcome;
+    struct error failure;
+    if (scan_once(&after, policy, &before, &failure) < 0)
+        say("the restored files could not all be checked: %s", failure.text);
+    FOR_EACH (move, after.moved_aside)
+        say("moved %s, since a job may have made it and your tools would run it unasked", *move);
+    return outcome;
 }
 
 static int find_project(const struct options *options, struct command *command, struct error *error)
@@ -134,8 +166,7 @@ int mode_undo(const struct options *options)
     struct error error;
     (void)signal(SIGXFSZ, SIG_IGN);
     undo_take_rights();
-    if (find_project(options, &command, &error) < 0 ||
-        undo_take_back(&command.project, options->undo_id, &report, &error) < 0)
+    if (find_project(options, &command, &error) < 0 || take_back_and_check(&command, &report, &error) < 0)
         return say_error(&error);
     for (size_t i = 0; i < MIN(report.notes.count, SHOWN_CHANGES); i++)
         say("%s", report.notes.items[i]);

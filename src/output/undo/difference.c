@@ -163,7 +163,7 @@ bool can_be_taken_back(const struct difference *difference)
         return before->saving == SAVED && !S_ISSOCK(before->mode) && !S_ISCHR(before->mode) &&
                !S_ISBLK(before->mode);
     /* A later commit may need an object that this run was the first to write. */
-    return !difference->is_git_object && (after->saving == SAVED || after->saving == NOT_SAVED_LARGE);
+    return !difference->is_git_object && after->saving == SAVED;
 }
 
 /* A folder is listed only if nothing in it is. */

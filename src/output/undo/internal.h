@@ -190,7 +190,8 @@ struct undo_changes differences_summary(const struct undo_store *store, const di
 int record_changes(struct undo_store *store, const char *ending_id, string_list *not_saved);
 
 /* restore.c. The first finds a path that has changed since, and may drop all such from the list instead. */
-int restore_check(struct undo_store *store, difference_list *list, bool drops, const char **conflict);
+int restore_check(struct undo_store *store, difference_list *list, bool drops, const char **conflict,
+                  string_list *notes);
 void restore_lift_modes(struct undo_store *store, const difference_list *list);
 int restore_prepare(struct undo_store *store, const difference_list *list);
 /* After a failure, `*is_mixed` says whether some of it could not be put back. */

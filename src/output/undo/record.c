@@ -21,8 +21,11 @@ static int add_entry(struct undo_store *store, struct undo_entry entry)
     difference_list list = {0};
     int outcome = differences_add(store, entry.before, entry.after, &list);
     bool is_worth_keeping = false;
+    /* An undo leaves a large file, but has to say so. */
     FOR_EACH (difference, list)
-        is_worth_keeping |= can_be_taken_back(difference) && !difference->is_refresh;
+        is_worth_keeping |=
+            (can_be_taken_back(difference) && !difference->is_refresh) ||
+            (!difference->is_git && !difference->before.mode && difference->after.saving == NOT_SAVED_LARGE);
     free(list.items);
     entry.time = (uint64_t)time(NULL);
     if (outcome == 0 && is_worth_keeping)

@@ -137,19 +137,66 @@ void restore_lift_modes(struct undo_store *store, const difference_list *list)
     }
 }
 
-int restore_check(struct undo_store *store, difference_list *list, bool drops, const char **conflict)
+static bool starts_as(int file, const struct node *node)
 {
+    char block[1 << 16];
+    struct sha256 hash;
+    struct digest digest;
+    if (!S_ISREG(node->mode) || node->saving != SAVED)
+        return false;
+    sha256_start(&hash);
+    for (uint64_t done = 0; done < node->size;) {
+        ssize_t got = pread(file, block, MIN(sizeof block, node->size - done), (off_t)done);
+        if (got <= 0)
+            return false;
+        sha256_add(&hash, block, (size_t)got);
+        done += (uint64_t)got;
+    }
+    sha256_end(&hash, digest.hex);
+    return same(digest.hex, node->digest.hex);
+}
+
+/* A server's log goes on growing after the run. Such a file is kept, and does not hold up the rest. */
+static enum verdict judge_changed(struct difference *step, struct tracked_paths *tracked, string_list *notes)
+{
+    struct stat status;
+    scoped_fd folder = step->is_git ? -1 : open_parent(step);
+    scoped_fd file = open_beneath(folder, path_name(step->path), O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
+    if (file < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode) ||
+        git_tracks_within(tracked, step->path))
+        return HAS_CHANGED;
+    bool has_before = starts_as(file, &step->before);
+    if (step->after.mode ? !starts_as(file, &step->after) && !(step->after.saving == NOT_SAVED_LARGE &&
+                                                               (uint64_t)status.st_size > step->after.size)
+                         : !has_before)
+        return HAS_CHANGED;
+    if (has_before || !step->before.mode) {
+        PUSH(*notes, arena_format("%.500s stays, since more has been written to it", step->path));
+        return IS_RESTORED;
+    }
+    /* So it is renamed to make room for what the run overwrote. */
+    step->after.saving = NOT_SAVED_LARGE;
+    return IS_DUE;
+}
+
+int restore_check(struct undo_store *store, difference_list *list, bool drops, const char **conflict,
+                  string_list *notes)
+{
+    struct tracked_paths tracked = {0};
     difference_list due = {list->items, 0};
     FOR_EACH (step, *list) {
         int verdict = can_be_taken_back(step) ? judge(store, step, &due, drops) : IS_RESTORED;
         if (verdict < 0)
-            return cannot_restore(store, step);
+            return free(tracked.paths.items), cannot_restore(store, step);
+        if (verdict == HAS_CHANGED)
+            verdict = (int)judge_changed(step, &tracked, notes);
         if (verdict == HAS_CHANGED && !*conflict && !step->is_refresh)
             *conflict = step->path;
         if (verdict == IS_DUE)
             due.items[due.count++] = *step;
     }
     list->count = due.count;
+    free(tracked.paths.items);
     return 0;
 }
 
@@ -269,15 +316,15 @@ static int is_empty_folder(int parent, const char *name)
     return listing && next_entry(listing) ? 0 : listing && !errno ? 1 : -1;
 }
 
-/* What the store has no copy of stays in the project: a hidden file, or a folder that still holds something.
- */
+/* What the store has no copy of stays in the project: a hidden or large file, or a folder that still holds
+ * something. */
 static int clear_place(struct mover *mover, const struct difference *step)
 {
     struct undo_store *store = mover->store;
     bool is_folder = S_ISDIR(step->after.mode);
     scoped_fd folder = is_folder ? open_parent(step) : -1;
     int may_go = is_saved_folder(&step->after) ? is_empty_folder(folder, path_name(step->path))
-                                               : !is_folder && step->after.saving != NOT_SAVED_HIDDEN;
+                                               : !is_folder && step->after.saving == SAVED;
     if (may_go < 0)
         return cannot_restore(store, step);
     if (!may_go && !step->before.mode)
@@ -287,10 +334,6 @@ static int clear_place(struct mover *mover, const struct difference *step)
                                          aside_name(store, step)));
         return perform(mover, step, MOVE_ASIDE);
     }
-    if (step->after.saving == NOT_SAVED_LARGE)
-        PUSH(
-            *mover->notes,
-            arena_format("the run's %.500s was too large to save, so it cannot be brought back", step->path));
     if (perform(mover, step, MOVE_OUT) < 0)
         return -1;
     /* It may have been edited since the check. */

@@ -100,6 +100,9 @@ static int carry_out(struct undo_store *store, const difference_list *all, const
 
 static int take_back(struct undo_store *store, const struct undo_entry *target, struct undo_report *report)
 {
+    static const char *const reasons[SAVINGS] = {[NOT_SAVED_HIDDEN] = "hidden",
+                                                 [NOT_SAVED_REBUILT] = "in workdir.unsaved",
+                                                 [NOT_SAVED_LARGE] = "too large for the undo store"};
     difference_list all = {0}, due = {0};
     const char *conflict = NULL;
     bool resumes = store->history.phase == UNDO_MOVING;
@@ -111,10 +114,8 @@ static int take_back(struct undo_store *store, const struct undo_entry *target, 
                                              difference->path));
         else if (!difference->before.mode && difference->after.mode && !difference->is_git &&
                  !can_be_taken_back(difference))
-            PUSH(
-                report->notes,
-                arena_format("%.500s stays, since it is %s and so has no copy", difference->path,
-                             difference->after.saving == NOT_SAVED_HIDDEN ? "hidden" : "in workdir.unsaved"));
+            PUSH(report->notes, arena_format("%.500s stays, since it is %s and so has no copy",
+                                             difference->path, reasons[difference->after.saving]));
     }
     report->target = *target;
     report->changes = differences_summary(store, &all);
@@ -123,7 +124,7 @@ static int take_back(struct undo_store *store, const struct undo_entry *target, 
         outcome = restore_clean(store, &all);
     if (outcome == 0 && store->history.phase == UNDO_PREPARING)
         outcome = set_phase(store, UNDO_NONE);
-    else if (outcome == 0 && (outcome = restore_check(store, &due, resumes, &conflict)) == 0)
+    else if (outcome == 0 && (outcome = restore_check(store, &due, resumes, &conflict, &report->notes)) == 0)
         outcome = conflict && !resumes ? refuse_conflict(store, target, conflict)
                                        : carry_out(store, &all, &due, report);
     if (conflict && resumes)

@@ -252,8 +252,8 @@ int scan_git_objects(struct project_scan *scan, struct error *error)
 {
     const char *marker;
     int outcome = 0;
-    for (size_t i = 0;
-         scan->is_thorough && outcome == 0 && (marker = note_next(&scan->notes, NOTE_MARKER, &i));) {
+    for (size_t i = 0; scan->is_thorough && !scan->is_for_undo && outcome == 0 &&
+                       (marker = note_next(&scan->notes, NOTE_MARKER, &i));) {
         const char *folder = git_folder_of(marker), *common = git_common_folder(folder);
         if (!common || !is_in_reach(scan, common) || !is_in_reach(scan, marker) ||
             !is_projects_repository(scan, folder))

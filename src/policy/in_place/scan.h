@@ -12,6 +12,7 @@ struct project_scan {
     struct policy *policy;
     string_list changed; /* absolute, sorted, and none within another */
     bool is_thorough;    /* it has the changes that could wait too, as before and after each job */
+    bool is_for_undo;    /* no job follows it */
     const struct string_set *earlier_notes; /* see notes.h */
     const cover_list *earlier;              /* from the last scan */
     const string_list *lately_covered; /* paths that lost their cover a moment ago, as when an editor saves */
@@ -41,6 +42,10 @@ struct project_scan {
 
 /* `too_large` are files to make read-only; NULL keeps the earlier ones. */
 int project_scan_run(struct project_scan *scan, const string_list *too_large, struct error *error);
+
+/* scan_once.c. All that has changed since `earlier`, if that is not NULL, is taken for a job's work. */
+int scan_once(struct project_scan *scan, struct policy *policy, const struct project_scan *earlier,
+              struct error *error);
 
 /* Whether a file with this path is covered or moved aside, whatever it holds. */
 bool project_name_is_guarded(const struct policy *policy, const char *path);

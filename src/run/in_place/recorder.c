@@ -6,7 +6,6 @@
 #include "policy/internal.h"
 #include "run/in_place/guard.h"
 #include "run/lifetime.h"
-#include "util/cache.h"
 #include "util/fd.h"
 #include "util/signals.h"
 
@@ -42,40 +41,11 @@ static void covers_to_hidden(const cover_list *covers, struct undo_project *proj
     }
 }
 
-static bool never_ran(const struct project_scan *scan)
-{
-    (void)scan;
-    return false;
-}
-
-static bool has_no_socket(const struct project_scan *scan, const struct stat *file)
-{
-    (void)scan, (void)file;
-    return false;
-}
-
-static void watch_nothing(struct project_scan *scan, const char *folder, bool can_wait)
-{
-    (void)scan, (void)folder, (void)can_wait;
-}
-
 int scan_for_hidden(struct policy *policy, struct undo_project *project, string_list *hidden,
                     struct error *error)
 {
-    scoped_fd state = state_open(error);
-    struct project_scan scan = {.policy = policy,
-                                .earlier = &(cover_list){0},
-                                .lately_covered = &(string_list){0},
-                                .earlier_notes = &(struct string_set){.tree = NULL},
-                                .job_has_run = never_ran,
-                                .job_has_socket = has_no_socket,
-                                .began = NEVER,
-                                .state = state,
-                                .watch = watch_nothing};
-    FOR_EACH (entry, policy->spec.view)
-        if (entry->is_guarded)
-            PUSH(scan.changed, entry->target);
-    if (state < 0 || project_scan_run(&scan, NULL, error) < 0)
+    struct project_scan scan;
+    if (scan_once(&scan, policy, NULL, error) < 0)
         return -1;
     covers_to_hidden(&scan.covers, project, hidden);
     return 0;
