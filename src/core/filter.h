@@ -22,6 +22,7 @@ enum {
     FILTER_REAPER,   /* for a PID 1 whose job is such a fork, and so inherits nothing from it */
     FILTER_SHARED,   /* added to a job's, where it can write to a folder of the host's */
     FILTER_PUBLISHER,
+    FILTER_UNPACKER,
     FILTER_VARIANTS,
 };
 _Static_assert(FILTER_CHECKER == 2 * FILTER_NO_LISTENER,

@@ -42,7 +42,7 @@ Architecture: $(dpkg --print-architecture)
 Maintainer: $maintainer
 Installed-Size: $(du -sk "$tree/usr" | cut -f 1)
 Depends: ${depends#shlibs:Depends=}
-Recommends: ca-certificates, libssl3
+Recommends: ca-certificates, libssl3, libarchive13
 Suggests: git
 Section: utils
 Priority: optional

@@ -11,7 +11,7 @@ dist:
 		--sort name --owner 0 --group 0 --numeric-owner $(SHIPPED)
 
 static:
-	$(MAKE) BUILD=$(BUILD)/static BINARY=$(BUILD)/sbxrun-static LINK_MODE='-static-pie -s' CPPFLAGS=-DSBXRUN_STATIC LIBRARIES='$(LIBRARIES) ssl crypto'
+	$(MAKE) BUILD=$(BUILD)/static BINARY=$(BUILD)/sbxrun-static LINK_MODE='-static-pie -s' CPPFLAGS=-DSBXRUN_STATIC LIBRARIES='$(LIBRARIES) ssl crypto archive z zstd'
 
 deb: $(BINARY)
 	rm -rf $(BUILD)/deb

@@ -3,8 +3,8 @@
 #include "proxy/tls.h"
 
 #include "result/result.h"
+#include "util/library.h"
 
-#include <dlfcn.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
@@ -25,39 +25,22 @@
     X(X509_set_pubkey) X(X509_set_version) X(X509_sign) X(X509_verify_cert_error_string)
 /* clang-format on */
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a member's name. */
-#define DECLARE(name) __typeof__(name) *name;
+#define LOCATE(name) LIBRARY_FUNCTION(ssl, name)
 static struct {
-    FUNCTIONS(DECLARE)
+    FUNCTIONS(LIBRARY_POINTER)
 } ssl;
 
 enum { HOUR = 3600, VALID_HOURS = 31 * 24 };
 
 static SSL_CTX *client_context, **server_contexts;
 
-#ifdef SBXRUN_STATIC
 static int load_library(struct error *error)
 {
-    (void)error;
-#define LINK(name) ssl.name = name;
-    FUNCTIONS(LINK)
-    return 0;
+    const struct library_function wanted[] = {FUNCTIONS(LOCATE)};
+    return library_load("libssl.so.3", wanted, LENGTH(wanted), error) < 0
+               ? fail_within(error, "a credential over https needs OpenSSL 3; install libssl3")
+               : 0;
 }
-#else
-static int load_library(struct error *error)
-{
-#define LOCATE(name) {#name, (void **)&ssl.name},
-    const struct {
-        const char *name;
-        void **slot;
-    } wanted[] = {FUNCTIONS(LOCATE)};
-    void *library = dlopen("libssl.so.3", RTLD_NOW);
-    for (size_t i = 0; i < LENGTH(wanted); i++)
-        if (!library || !(*wanted[i].slot = dlsym(library, wanted[i].name)))
-            return fail(error, "a credential over https needs OpenSSL 3; install libssl3: %s", dlerror());
-    return 0;
-}
-#endif
 
 struct signer {
     X509 *certificate;

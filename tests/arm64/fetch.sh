@@ -4,7 +4,7 @@
 set -eu
 folder=$(realpath -m "$1")
 packages="base-passwd bash bsdutils busybox-static coreutils dash findutils grep libc-bin mount sed util-linux
-    python3-hypothesis python3-pytest libinih-dev libjansson-dev libssl-dev nettle-dev"
+    python3-hypothesis python3-pytest libinih-dev libjansson-dev libssl-dev libarchive-dev nettle-dev"
 
 for_arm64() {
     program=$1

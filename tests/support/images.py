@@ -116,3 +116,18 @@ def debian(form="oci"):
     if not DEBIAN.exists():
         pytest.skip("there is no Debian image; `make setup` builds it")
     return DEBIAN / form
+
+
+def zstd(content):
+    return subprocess.check_output(["zstd", "-q"], input=content)
+
+
+def in_image(caller, image, script):
+    return caller.result("--root", image, "-t", "60", "-x", "sh", "-c", script)
+
+
+def refusal(caller, image):
+    """The message for an image that must be refused, and must leave nothing in the cache."""
+    done = caller.run("--root", image, "-x", "true")
+    assert (done.returncode, list(caller.folder.glob(".cache/sbxrun/images/*"))) == (125, []), done.stderr
+    return done.stderr

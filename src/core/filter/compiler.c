@@ -189,14 +189,19 @@ static void add_untraced_calls(void)
         add_rule((struct rule){ALLOW("ioctl"), .tests = {INT_IS(1, harmless_ioctls[i])}}, FILTER_TRACED);
 }
 
+/* The processes that run no job have short lists of their own. */
+static const char *const *const own_calls[FILTER_VARIANTS] = {
+    [FILTER_CHECKER] = checker_calls,     [FILTER_PROXY] = proxy_calls,       [FILTER_REAPER] = reaper_calls,
+    [FILTER_PUBLISHER] = publisher_calls, [FILTER_UNPACKER] = unpacker_calls,
+};
+
 static void add_exceptions(int variant)
 {
     if (variant == FILTER_SHARED) {
         add_rules(shared_exceptions, LENGTH(shared_exceptions), variant);
         return;
     }
-    if (variant != FILTER_CHECKER && variant != FILTER_PROXY && variant != FILTER_REAPER &&
-        variant != FILTER_PUBLISHER)
+    if (!own_calls[variant] || variant == FILTER_UNPACKER)
         add_rules(host_file_exceptions, LENGTH(host_file_exceptions), variant);
     if (variant == FILTER_TRACED)
         add_traced_exceptions();
@@ -230,12 +235,8 @@ static void add_allowlist(int variant)
         add_untraced_calls();
         return;
     }
-    if (variant == FILTER_REAPER || variant == FILTER_PUBLISHER) {
-        add_names(variant == FILTER_REAPER ? reaper_calls : publisher_calls, allow, variant);
-        return;
-    }
-    if (variant == FILTER_CHECKER || variant == FILTER_PROXY) {
-        add_names(variant == FILTER_PROXY ? proxy_calls : checker_calls, allow, variant);
+    if (own_calls[variant]) {
+        add_names(own_calls[variant], allow, variant);
         add_rules(proxy_rules, variant == FILTER_PROXY ? LENGTH(proxy_rules) : 0, variant);
         return;
     }

@@ -130,6 +130,15 @@ static const char *const publisher_calls[] = {
     NULL,
 };
 
+/* The unpacker of an image makes files below one folder. */
+static const char *const unpacker_calls[] = {
+    "faccessat faccessat2 fchmod linkat mkdirat mknodat openat openat2 readlinkat symlinkat unlinkat "
+    "utimensat",
+    "close fcntl fstat ftruncate getdents64 lseek newfstatat read write",
+    "brk exit_group futex mmap mremap munmap restart_syscall",
+    NULL,
+};
+
 /* The PID 1 of a forked job asks for the fork, reaps and reports. A short filter is quicker to load. */
 static const char *const reaper_calls[] = {
     "close close_range fcntl fstat getdents64 newfstatat openat read statx",
