@@ -101,6 +101,7 @@ struct resources {
     bool holds_session_mounts;                           /* PID 1 runs no job */
     int (*main)(const struct spec *spec, void *context); /* runs as the job, in place of argv */
     void *context;
+    void (*meanwhile)(void); /* work for the supervisor while PID 1 starts */
 };
 
 struct setup {

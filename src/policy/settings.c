@@ -291,7 +291,7 @@ int settings_add(struct policy *policy, struct error *error)
         memo_add_keys(&memo, keys[i]);
 
     int outcome = 0;
-    if (!memo_recall(&memo, &survey.findings) && (outcome = search_host(&survey, error)) == 0)
+    if (!memo_recall_early(&memo, &survey.findings) && (outcome = search_host(&survey, error)) == 0)
         memo_keep(&memo, &survey.findings);
     FOR_EACH (finding, survey.findings)
         outcome = outcome < 0 ? -1 : apply_finding(policy, *finding, error);

@@ -12,6 +12,7 @@
 #include "run/unfinished.h"
 #include "supervise/stdin_file.h"
 #include "util/fd.h"
+#include "util/memo.h"
 #include "util/signals.h"
 
 #include <string.h>
@@ -54,8 +55,22 @@ static int create_sandbox(struct run *run)
         return -1;
     if (backend_prepare(backend, &run->policy.spec, &run->policy.job, &run->request->caller, run->result,
                         error) < 0 ||
-        limiter_attach(&run->limiter, backend->host, &run->cgroup, &backend->resources, error) < 0 ||
-        backend->ops->create(backend, error) < 0 || in_place_guard(run) < 0)
+        limiter_attach(&run->limiter, backend->host, &run->cgroup, &backend->resources, error) < 0)
+        return -1;
+    return backend->ops->create(backend, error);
+}
+
+static int create_with_files(struct run *run)
+{
+    struct error *error = &run->error;
+    struct backend *backend = &run->backend;
+    backend->resources.meanwhile = memo_check_deferred;
+    int outcome = create_sandbox(run);
+    if (!memo_confirm()) {
+        errno = ESTALE;
+        return fail_errno(error, "the host's settings have changed");
+    }
+    if (outcome < 0 || in_place_guard(run) < 0)
         return -1;
     const struct build *build = run->request->build;
     return build ? workspace_fill_built(&run->workspace, &backend->sandbox, build->input_copies,
@@ -79,7 +94,10 @@ int run_start(struct run *run)
     if (isolation_check(run->request, &run->error) < 0 ||
         cgroup_open_for(&run->cgroup, &run->request->profile.limits, &run->error) < 0)
         return -1;
-    for (int tries = 1; create_sandbox(run) < 0; tries++) {
+    /* Only where a second try costs little, and the first leaves no trace. */
+    if (run->lifetime == &single_run && !has_work_tree(run->request))
+        memo_defer_checks();
+    for (int tries = 1; create_with_files(run) < 0; tries++) {
         /* ESTALE means that one of the caller's files was replaced between its check and its use. */
         if ((run->error.number != ESTALE && run->error.detail != STAGE_LAYER) || tries == MAX_CREATE_TRIES)
             return -1;

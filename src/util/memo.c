@@ -27,6 +27,11 @@ struct stamp {
     int64_t device, inode, size, seconds, nanoseconds;
 };
 
+static struct {
+    bool is_on, has_failed;
+    struct buffer stamps;
+} deferred;
+
 static struct stamp stamp_of(const char *path)
 {
     struct stat file;
@@ -115,22 +120,28 @@ static bool read_memo(enum place place, const char *name, struct buffer *content
     return memcmp(sum, content->data, SHA256_HEX) == 0 && !content->data[content->length - 1];
 }
 
-/* Returns where the answer starts, or NULL if a file has changed. */
-static const char *check_stamps(const char *at, const char *end)
+static bool stamps_hold(const char *at, const char *end)
 {
-    while (end - at > (ptrdiff_t)sizeof(struct stamp)) {
+    while (at < end) {
         const char *path = at + sizeof(struct stamp);
-        if (!*path)
-            return path + 1;
         struct stamp now = stamp_of(path);
         if (memcmp(&now, at, sizeof now) != 0)
-            break;
+            return false;
         at = path + strlen(path) + 1;
     }
+    return true;
+}
+
+/* Returns where the stamp with the empty path starts, or NULL if there is none. */
+static const char *end_of_stamps(const char *at, const char *end)
+{
+    for (; end - at > (ptrdiff_t)sizeof(struct stamp); at = strchr(at + sizeof(struct stamp), '\0') + 1)
+        if (!at[sizeof(struct stamp)])
+            return at;
     return NULL;
 }
 
-bool memo_recall(const struct memo *memo, string_list *answer)
+static bool recall(const struct memo *memo, string_list *answer, bool defers)
 {
     char name[SHA256_HEX + 1];
     if (!name_memo(memo, name))
@@ -139,14 +150,47 @@ bool memo_recall(const struct memo *memo, string_list *answer)
         scoped_buffer content = {.limit = MAX_MEMO_BYTES};
         if (!read_memo(place, name, &content))
             continue;
-        const char *end = content.data + content.length, *at = check_stamps(content.data + SHA256_HEX, end);
-        if (!at)
+        const char *stamps = content.data + SHA256_HEX, *end = content.data + content.length;
+        const char *at = end_of_stamps(stamps, end);
+        if (!at || (!defers && !stamps_hold(stamps, at)))
             continue;
-        for (; at < end; at += strlen(at) + 1)
+        if (defers)
+            buffer_add(&deferred.stamps, stamps, (size_t)(at - stamps));
+        for (at += sizeof(struct stamp) + 1; at < end; at += strlen(at) + 1)
             PUSH(*answer, arena_string(at));
         return true;
     }
     return false;
+}
+
+bool memo_recall(const struct memo *memo, string_list *answer)
+{
+    return recall(memo, answer, false);
+}
+
+bool memo_recall_early(const struct memo *memo, string_list *answer)
+{
+    return recall(memo, answer, deferred.is_on);
+}
+
+void memo_defer_checks(void)
+{
+    deferred.is_on = true;
+}
+
+void memo_check_deferred(void)
+{
+    const char *stamps = buffer_text(&deferred.stamps);
+    deferred.has_failed |= !stamps_hold(stamps, stamps + deferred.stamps.length);
+    buffer_free(&deferred.stamps);
+}
+
+bool memo_confirm(void)
+{
+    memo_check_deferred();
+    bool holds = !deferred.has_failed;
+    deferred.is_on = deferred.has_failed = false;
+    return holds;
 }
 
 void memo_watch(struct memo *memo, const char *path)

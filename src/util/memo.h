@@ -18,6 +18,15 @@ void memo_add_keys(struct memo *memo, const string_list *texts);
 /* Returns whether an answer was kept that still holds. If so, it adds it to `answer`. */
 bool memo_recall(const struct memo *memo, string_list *answer);
 
+/* For a run that looks at the watched files while its sandbox is being made. After memo_defer_checks,
+ * memo_recall_early leaves that to memo_check_deferred. At other times it is memo_recall. */
+void memo_defer_checks(void);
+bool memo_recall_early(const struct memo *memo, string_list *answer);
+void memo_check_deferred(void);
+/* Makes the checks that are left, and defers no more. If it returns false, all that was built on the answers
+ * has to be thrown away. */
+bool memo_confirm(void);
+
 /* Call it before the file is read, or the folder is listed. A link is followed, and the path need not exist.
  */
 void memo_watch(struct memo *memo, const char *path);

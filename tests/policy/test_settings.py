@@ -96,6 +96,12 @@ def test_each_change_is_noticed_by_the_next_run(root):
     assert with_widget(root, REMEMBERED + script) == ["plain", "0", "a=b", "password="]
 
 
+@pytest.mark.parametrize("change", ["echo password=hunter2 >> /etc/widget/main.conf", "rm -r /etc/widget; mkfifo /etc/widget"])
+def test_run_that_finds_its_memo_outdated_starts_again_and_loses_no_input(root, change):
+    script = f"""echo input > data; {change}; echo piped | $SBXRUN -i data -p sh -c 'cat - data; cat /etc/widget/main.conf || echo absent'"""
+    assert with_widget(root, REMEMBERED + script) == ["piped", "input", "absent"]
+
+
 def test_memos_outside_the_cache_are_kept_from_the_job(root):
     script = """cp $SBXRUN sbxrun; mount -t tmpfs none /tmp; export HOME=/nonexistent; sleep 3.1; ./sbxrun -x true; ls /tmp
         ./sbxrun -s 'mounts.read_only=/tmp -> /host' -x find /host -type f"""

@@ -178,8 +178,10 @@ const struct key *key_find(const struct section *section, const char *name, stru
 {
     const struct key *elsewhere = NULL;
     for (const struct key *key = keys; key < keys + key_count; key++) {
-        bool named = key->type != KEY_VARIABLE && strcasecmp(key->name, name) == 0;
-        if (section->name && same(key->section, section->name) && (named || key->type == KEY_VARIABLE))
+        /* The first letters spare most of the calls, which every run would notice. */
+        bool named =
+            key->type != KEY_VARIABLE && *key->name == (*name | ' ') && strcasecmp(key->name, name) == 0;
+        if ((named || key->type == KEY_VARIABLE) && section->name && same(key->section, section->name))
             return key;
         elsewhere = named && !elsewhere ? key : elsewhere;
     }

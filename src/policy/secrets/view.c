@@ -68,7 +68,7 @@ static int search_system_mount(struct secret_search *search, struct error *error
     memo_add_keys(&memo, &lists->hide);
     memo_add_keys(&memo, &lists->show);
     memo_add_keys(&memo, &lists->built_in_hide);
-    if (memo_recall(&memo, &answer)) {
+    if (memo_recall_early(&memo, &answer)) {
         for (size_t i = 0; i + 1 < answer.count; i += 2) {
             const char *path = answer.items[i], *text = answer.items[i + 1];
             PUSH(search->left_out, path);
