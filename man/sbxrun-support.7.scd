@@ -13,12 +13,12 @@ The _isolation_, which the job runs in
 
 The _workspace_, which */job* starts with
 	Nothing (_empty_), a copy of a folder (*-C*) or of the git index (*--staged*), or such a copy with a _layer_ in place
-	of a large folder that git ignores. See *WORK TREES* in *sbxrun*(1).
+	of a large folder that git ignores; or the project itself (*-w*), with *--undo*. See *WORK TREES* in *sbxrun*(1).
 
 The _lifetime_ of the sandbox
-	One job (_once_); steps that share files (_session_) or an interpreter too (_live_); an interpreter that is started
-	before its job (_standby_, with *run.preload*) or forked for it (_warm_); or one job with many inputs (_cases_). See
-	*sbxrun-agents*(7), and *BATCH* in *sbxrun*(1).
+	One job (_once_); steps that share files (_session_), an interpreter too (_live_) or a sandbox (_parallel_); an
+	interpreter that is started before its job (_standby_, with *run.preload*) or forked for it (_warm_); or one job with
+	many inputs (_cases_). See *sbxrun-agents*(7), and *BATCH* in *sbxrun*(1).
 
 The _front end_, which takes the job
 	The command line, *--batch* or *--mcp*.
@@ -50,6 +50,11 @@ A combination works if each pair of its choices does. Any pair that the tables l
 :  copied
 :  copied
 :  copied
+|  -w
+:  yes
+:  refused
+:  refused
+:  refused
 |  once
 :  yes
 :  yes
@@ -64,6 +69,11 @@ A combination works if each pair of its choices does. Any pair that the tables l
 :  yes
 :  yes
 :  yes
+:  refused
+|  parallel
+:  yes
+:  refused
+:  refused
 :  refused
 |  standby
 :  yes
@@ -86,7 +96,9 @@ A combination works if each pair of its choices does. Any pair that the tables l
 :[ *-C*
 :[ *--staged*
 :[ *layer*
+:[ *-w*
 |  once
+:  yes
 :  yes
 :  yes
 :  yes
@@ -96,22 +108,33 @@ A combination works if each pair of its choices does. Any pair that the tables l
 :  yes
 :  yes
 :  copied
+:  yes
 |  live
 :  yes
 :  yes
 :  yes
 :  copied
+:  yes
+|  parallel
+:  yes
+:  yes
+:  yes
+:  copied
+:  yes
 |  standby
 :  yes
 :  yes
 :  cold
 :  yes
+:  cold
 |  warm
 :  yes
 :  yes
 :  cold
 :  yes
+:  cold
 |  cases
+:  yes
 :  yes
 :  yes
 :  yes
@@ -130,6 +153,10 @@ A combination works if each pair of its choices does. Any pair that the tables l
 :  refused
 :  yes
 |  live
+:  yes
+:  refused
+:  yes
+|  parallel
 :  yes
 :  refused
 :  yes
@@ -179,7 +206,7 @@ Wherever a job runs, it gets the same *status* and delivers the same files. The 
 combinations in which every pair of choices meets. These cases are among them:
 
 - A job that passes a limit and exits at once, with status 0, still gets that limit's status.
-- A job that uses exactly *limits.stream*, or exactly *limits.processes*, succeeds.
+- A job that uses exactly *limits.stream*, or exactly *limits.processes*, succeeds. A parallel step takes one more process.
 - A deleted file counts towards *limits.disk* while it is open.
 - The holes of a sparse file do not count towards *limits.disk*, and a file with two names counts once. In */out*, each
   name counts towards *output.max_size* at its apparent size.

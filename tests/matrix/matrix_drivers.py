@@ -6,12 +6,12 @@ from itertools import count
 from types import SimpleNamespace
 
 from harness import Server, wait_until
-from matrix_table import words_for
+from matrix_table import SESSIONS, words_for
 from mcp_protocol import call, text_of
 
-WORKSPACES = {"empty": [], "-C": ["-C", "."], "--staged": ["--staged"], "layer": ["-C", "."]}
+WORKSPACES = {"empty": [], "-C": ["-C", "."], "--staged": ["--staged"], "layer": ["-C", "."], "-w": ["-w", "."]}
 PRELOAD = ["-s", "run.preload=colorsys"]
-LIFETIMES = {"standby": PRELOAD, "warm": ["--warm"], "live": ["--live"]}
+LIFETIMES = {"standby": PRELOAD, "warm": ["--warm"], "live": ["--live"], "parallel": ["-s", "session.parallel=yes"]}
 
 
 class Refusal(Exception):
@@ -25,10 +25,15 @@ class Driver:
         self.caller, self.cell, self.said, self.numbers = caller, cell, "", count()
         self.folder = caller.folder / "tree"
         self.flags = ["-p", "python", *WORKSPACES[cell.workspace], *LIFETIMES.get(cell.lifetime, []), *flags]
-        self.has_session = cell.lifetime in ("session", "live")
+        self.has_session = cell.lifetime in SESSIONS
 
     def output(self):
         return self.caller.folder / f"results/{id(self)}-{next(self.numbers)}"
+
+    def run_to_be_refused(self):
+        result = self.run("pass")
+        assert (result["status"], result["isolation"]) == ("error", None)
+        raise Refusal(result["message"])
 
 
 class CommandLine(Driver):
@@ -60,7 +65,8 @@ class Service(Driver):
         self.server = Server(in_tree, *flags, "-j", "1", "-o", self.output(), *self.flags)
 
     def ask(self, message):
-        if self.cell.lifetime == "standby" and not words_for(self.cell, "refused") + words_for(self.cell, "cold"):
+        has_none = words_for(self.cell, "refused") or words_for(self.cell, "cold") or {"--publish", "-T"} & set(self.flags)
+        if self.cell.lifetime == "standby" and not has_none:
             wait_until(self.server.standby_pids)
         try:
             return self.server.ask(message)
@@ -75,7 +81,7 @@ class Service(Driver):
 
 class Batch(Service):
     def open(self):
-        self.start("--batch", *["--session", "0" * 32] * (self.cell.lifetime == "session"))
+        self.start("--batch", *["--session", "0" * 32] * (self.cell.lifetime in ("session", "parallel")))
 
     def run(self, code, stdin=""):
         if self.cell.lifetime != "cases":
@@ -97,7 +103,7 @@ class Mcp(Service):
     def open(self):
         self.start("--mcp")
         self.arguments = {"cases": [{}]} if self.cell.lifetime == "cases" else {}
-        if self.cell.lifetime == "session":
+        if self.cell.lifetime in ("session", "parallel"):
             self.arguments["session"] = self.call("open_session")["session"]
 
     def run(self, code, stdin=""):

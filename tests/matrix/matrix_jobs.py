@@ -6,7 +6,7 @@ MIB = 1 << 20
 LIMITS = ["-t", "60", "-m", "64M", "-s", "limits.disk=16M", "-s", "limits.input=16M", "-s", "limits.stream=1M",
           "-s", "limits.processes=8", "-s", "output.max_size=40M", "-s", "output.max_files=20"]
 IMPORTS = "import os, sys, time\n"
-# A live session's /out lasts, and each job expects an empty one.
+# In a live or parallel session /out lasts, and each job expects an empty one.
 EMPTY_OUT = """
 def empty(folder):
     os.chmod(folder, 0o755)

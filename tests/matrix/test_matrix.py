@@ -11,45 +11,12 @@ import pytest
 from harness import PYTHON, manual_page, output_of, tree
 from matrix_drivers import Refusal, driving
 from matrix_jobs import EMPTY_OUT, EXIT_STATUS, IMPORTS, JOBS, LIMITS
-from matrix_table import AXES, CELLS, EXCEPTIONS, REFUSED, RUNNING, covering, words_for
-from repository import make_repository, outside
+from matrix_table import AXES, EXCEPTIONS, REFUSED, RUNNING, covering, needs_engine, params, words_for
 
 WALLS = Path(__file__).with_name("walls.py").read_text()
 HAS_OVERLAY = tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 6)
-
-
-def name_of(cell):
-    return "-".join(choice.lstrip("-").replace(" ", "_") for choice in cell)
-
-
-def params(cells, quick):
-    """`make test` runs the cells in `quick`."""
-    return [pytest.param(cell, id=name_of(cell), marks=[pytest.mark.slow] * (cell not in quick)
-                         + [pytest.mark.xdist_group("backends")] * (cell.isolation == "microvm")) for cell in cells]
-
-
-def needs_engine(cell):
-    return cell.isolation in ("gvisor", "microvm")
-
-
 PAIRWISE = covering(RUNNING)
 WITHOUT_ENGINE = [cell for cell in RUNNING if not needs_engine(cell)]
-
-
-@pytest.fixture
-def caller_for(make_caller, with_isolation):
-    def make(cell):
-        """Root is the caller in every third cell."""
-        kind = "root" if os.getuid() == 0 and CELLS.index(cell) % 3 == 2 else "user"
-        caller = make_caller(f"{kind}-landlock" if cell.isolation == "landlock" else kind)
-        caller.env.update(with_isolation(cell.isolation, caller).env, SBXRUN_ISOLATION=cell.isolation, SECRET="1")
-        make_repository(caller, "echo vendor > .gitignore; printf staged > tracked; echo > .env", "tree")
-        outside(caller, "printf edited > tracked; printf new > untracked", "tree")
-        if cell.workspace == "layer":
-            outside(caller, "mkdir -p vendor/a; cd vendor; touch a/.env $(seq 1001); printf dependency > 0", "tree")
-        return caller
-
-    return make
 
 
 @contextmanager
@@ -80,7 +47,7 @@ def test_walls(caller_for, cell):
     assert first == {
         "passed": [],
         "files": {"tracked": {"empty": None, "--staged": "staged"}.get(cell.workspace, "edited"),
-                  "untracked": "new" if cell.workspace in ("-C", "layer") else None,
+                  "untracked": "new" if cell.workspace in ("-C", "layer", "-w") else None,
                   "vendor/0": "dependency" if cell.workspace == "layer" else None,
                   ".env": None, "vendor/a/.env": None, given["mounted"]: "given"},
         "has_overlay": HAS_OVERLAY and cell.workspace == "layer" and not words_for(cell, "copied"),
@@ -88,14 +55,20 @@ def test_walls(caller_for, cell):
         "kept_variable": False, "kept_file": False}
     if driver.has_session:
         assert (second["passed"], second["kept_file"], second["kept_variable"]) == ([], True, cell.lifetime == "live")
+    elif cell.workspace == "-w":
+        assert second == {**first, "kept_file": True, "files": {**first["files"], "tracked": "by the job"}}
     else:
         assert second == first
     assert not is_cold or any(words in driver.said for words in is_cold), driver.said
+    if cell.workspace == "-w":
+        assert (driver.folder / "tracked").read_text() == "by the job"
+        # Only the first job has changed anything.
+        assert (done := caller.run("--undo", cwd=driver.folder)).returncode == 0, done.stderr
     assert tree(caller.folder / "tree") == before
     for result in results:
         assert result["isolation"] == cell.isolation
         assert tree(Path(result["output_dir"])) == {"written.txt": b"by the job"}
-    assert cell.workspace == "empty" or any(".env" in warning for warning in results[0]["warnings"])
+    assert cell.workspace in ("empty", "-w") or any(".env" in warning for warning in results[0]["warnings"])
 
 
 def faults_in(result, job):
@@ -120,11 +93,12 @@ def jobs_for(cell):
 @pytest.mark.parametrize("cell", params(PAIRWISE, quick=[next(cell for cell in PAIRWISE if cell[::2] == ("namespace", "live"))]))
 def test_verdicts(caller_for, cell):
     caller, faults = caller_for(cell), {}
-    with driving(caller, cell, *LIMITS) as shared:
+    limits = LIMITS + ["-s", "limits.processes=9"] * (cell.lifetime == "parallel")  # one is the step's reaper
+    with driving(caller, cell, *limits) as shared:
         for name, job in jobs_for(cell):
             with ExitStack() as stack:
-                driver = shared if job.flags is None else stack.enter_context(driving(caller, cell, *LIMITS, *job.flags))
-                faults[name] = faults_in(driver.run(IMPORTS + EMPTY_OUT * (cell.lifetime == "live") + job.code), job)
+                driver = shared if job.flags is None else stack.enter_context(driving(caller, cell, *limits, *job.flags))
+                faults[name] = faults_in(driver.run(IMPORTS + EMPTY_OUT * (cell.lifetime in ("live", "parallel")) + job.code), job)
     if any(faults.values()):
         pytest.fail("\n".join(f"{name}: {fault}" for name, fault in faults.items() if fault), pytrace=False)
 
@@ -132,9 +106,7 @@ def test_verdicts(caller_for, cell):
 @pytest.mark.parametrize("cell", params(REFUSED, quick=[cell for cell in REFUSED if cell.workspace == "empty"]))
 def test_refusal_names_its_cause(caller_for, cell):
     with pytest.raises(Refusal) as refusal, driving(caller_for(cell), cell, *LIMITS) as driver:
-        result = driver.run("pass")
-        assert (result["status"], result["isolation"]) == ("error", None)
-        raise Refusal(result["message"])
+        driver.run_to_be_refused()
     assert any(words in str(refusal.value) for words in words_for(cell, "refused"))
 
 

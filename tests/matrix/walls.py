@@ -19,7 +19,7 @@ def works(action):
 
 
 def read(path):
-    return open(path).read() if os.path.exists(path) else None
+    return open(path).read() if works(lambda: open(path)) else None
 
 
 def file_system_of(path):

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from harness import PYTHON, batch, descendants, output_of, wait_until
+from ports import free_port
 
 # It answers once the client has ended its half, and echoes meanwhile.
 SERVER = """
@@ -34,13 +35,7 @@ with socket.create_connection((sys.argv[1], int(sys.argv[2])), 20) as client:
 
 @pytest.fixture
 def port():
-    """Below the range from which the kernel picks, and different in each worker."""
-    for number in range(12000 + os.getpid() % 1900 * 10, 32000):
-        try:
-            socket.create_server(("::", number), family=socket.AF_INET6, dualstack_ipv6=True).close()
-            return number
-        except OSError:
-            pass
+    return free_port()
 
 
 def ask(caller, port, host="127.0.0.1"):
