@@ -7,6 +7,7 @@
 
 #include "util/cache.h"
 #include "util/fd.h"
+#include "util/memo.h"
 #include "util/path.h"
 #include "util/random_id.h"
 #include "util/remove.h"
@@ -32,8 +33,19 @@ struct summary {
 int image_cache_open(struct image_cache *cache, struct error *error)
 {
     cache->folder = cache_open("images", true, error);
-    cache->path = cache->folder < 0 ? NULL : path_real(path_join(cache_path(), "images"));
-    return cache->folder;
+    if (cache->folder >= 0 && faccessat(cache->folder, ".", W_OK, 0) == 0) {
+        cache->path = path_real(path_join(cache_path(), "images"));
+    } else {
+        close_fd(&cache->folder);
+        scoped_fd spare = memo_open_spare(true);
+        mkdirat(spare, "images", 0700);
+        cache->folder = open_beneath(spare, "images", O_DIRECTORY, 0);
+        cache->path = path_real(path_join(memo_spare_path(), "images"));
+    }
+    if (!cache->path)
+        close_fd(&cache->folder);
+    return cache->folder < 0 ? fail(error, "there is no folder to unpack it in; set XDG_CACHE_HOME")
+                             : cache->folder;
 }
 
 /* A link cannot change unless its folder does. */

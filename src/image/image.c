@@ -106,9 +106,9 @@ static int find_or_unpack(const char *path, struct image *image, struct error *e
 int image_open(const char *path, struct image *image, struct error *error)
 {
     struct stat status;
-    const char *real = stat(path, &status) < 0 ? NULL : path_real(path);
-    if (access(path, F_OK) < 0)
+    if (stat(path, &status) < 0)
         return fail_errno(error, "cannot read the image %s", path);
+    const char *real = path_real(path);
     if (!real || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))
         return fail(error, "the image %s is neither a file nor a folder; save it to a file first", path);
     *image = (struct image){.folder = real};

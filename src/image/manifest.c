@@ -27,14 +27,15 @@ struct search {
     struct error *error;
 };
 
-static bool has(const char *folder, const char *name)
+static bool has(int folder, const char *name)
 {
-    return faccessat(AT_FDCWD, path_join(folder, name), F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 bool is_layout(const char *path)
 {
-    return !has(path, "bin") && !has(path, "usr") && (has(path, "oci-layout") || has(path, "manifest.json"));
+    scoped_fd top = open(path, O_PATH | O_CLOEXEC);
+    return !has(top, "bin") && !has(top, "usr") && (has(top, "oci-layout") || has(top, "manifest.json"));
 }
 
 int layout_open_file(int layout, const char *name, struct stat *status, struct error *error)
@@ -189,33 +190,43 @@ static int search_oci(struct search *search, const json_t *document)
             if (is_later != takes_later || !is_for_this_host(search, platform))
                 continue;
             json_auto_t *below = NULL;
-            if (parse_digest(json_object_get(item, "digest"), &digest, search->error) < 0 ||
-                read_document(search,
-                              arena_format(*search->blobs ? "blobs/sha256/%s" : "%s.manifest.json", digest),
-                              &digest, &below) < 0 ||
-                search_oci(search, below) < 0)
+            if (parse_digest(json_object_get(item, "digest"), &digest, search->error) < 0)
+                return -1;
+            const char *name = arena_format(*search->blobs ? "blobs/sha256/%s" : "%s.manifest.json", digest);
+            /* Docker lists every platform, and saves only those that it has pulled. */
+            if (platform && !has(search->layout, name))
+                continue;
+            if (read_document(search, name, &digest, &below) < 0 || search_oci(search, below) < 0)
                 return -1;
         }
     return 0;
 }
 
+static int search_from(struct search *search, const char *name, const char *blobs)
+{
+    json_auto_t *top = NULL;
+    search->blobs = blobs;
+    if (!has(search->layout, name))
+        return 0;
+    if (read_document(search, name, &(const char *){NULL}, &top) < 0)
+        return -1;
+    return json_is_array(top) ? search_docker(search, top) : search_oci(search, top);
+}
+
 int manifest_read(int layout, struct manifest *manifest, struct error *error)
 {
-    bool has_index = faccessat(layout, "index.json", F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-    struct search search = {layout, has_index ? "blobs/sha256/" : "", .found = manifest, .error = error};
-    json_auto_t *top = NULL;
+    struct search search = {layout, .found = manifest, .error = error};
     *manifest = (struct manifest){0};
-    if (!has_index && faccessat(layout, "manifest.json", F_OK, AT_SYMLINK_NOFOLLOW) < 0)
-        return fail(error,
-                    "it has no index.json or manifest.json; if it is a system's files, as docker export "
-                    "writes them, unpack them and give the folder");
-    if (read_document(&search, has_index ? "index.json" : "manifest.json", &(const char *){NULL}, &top) < 0 ||
-        (json_is_array(top) ? search_docker(&search, top) : search_oci(&search, top)) < 0)
+    /* Docker writes both, and may leave an image with no tag out of the index. */
+    if (search_from(&search, "index.json", "blobs/sha256/") < 0 ||
+        (!manifest->image.digest && search_from(&search, "manifest.json", "") < 0))
         return -1;
-    if (!manifest->image.digest && search.other_platform)
+    if (manifest->image.digest)
+        return 0;
+    if (search.other_platform)
         return fail(error, "it is for %s, and this host is " PLATFORM "; save the image for " PLATFORM,
                     search.other_platform);
-    return manifest->image.digest
-               ? 0
-               : fail(error, "it lists no image; write it with docker save or skopeo copy");
+    return fail(error, search.documents ? "it lists no image; write it with docker save or skopeo copy"
+                                        : "it has no index.json or manifest.json; if it is a system's files, "
+                                          "as docker export writes them, unpack them and give the folder");
 }

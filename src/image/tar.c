@@ -136,8 +136,8 @@ static int unpack_entry(struct stream *stream, struct tree *tree, struct archive
     entry.target =
         S_ISLNK(entry.mode) ? library.archive_entry_symlink(header) : library.archive_entry_hardlink(header);
     off_t size = library.archive_entry_size(header);
-    if (!entry.path || size < 0 || (S_ISLNK(entry.mode) && !entry.target))
-        return fail(stream->error, "an entry has no name, size or target");
+    if (!entry.path || size < 0)
+        return fail(stream->error, "an entry has no name or size");
     /* This refuses at the header. The reader is up to a chunk ahead, so a part of the file is counted
      * already. */
     uint64_t to_come = library.archive_entry_sparse_count(header) ? 0 : excess((uint64_t)size, CHUNK_BYTES);

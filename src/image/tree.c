@@ -181,7 +181,7 @@ static int create(const struct place *place, const struct tree_entry *entry, con
     case S_IFREG:
         return *file = open_beneath(place->folder, place->name, O_WRONLY | O_CREAT | O_EXCL, mode);
     case S_IFLNK:
-        return symlinkat(entry->target, place->folder, place->name) < 0
+        return symlinkat(entry->target ? entry->target : "", place->folder, place->name) < 0
                    ? -1
                    : utimensat(place->folder, place->name, times, AT_SYMLINK_NOFOLLOW);
     case S_IFDIR: {

@@ -91,12 +91,8 @@ const char *memo_spare_path(void)
     return arena_format("/tmp/sbxrun-memos-%u", geteuid());
 }
 
-static int open_place(enum place place, bool makes_it)
+int memo_open_spare(bool makes_it)
 {
-    if (place == IN_CACHE) {
-        const char *cache = cache_path();
-        return cache && access(cache, F_OK) == 0 ? cache_open("memos", makes_it, &(struct error){0}) : -1;
-    }
     const char *path = memo_spare_path();
     struct stat status;
     if (makes_it)
@@ -105,6 +101,14 @@ static int open_place(enum place place, bool makes_it)
     bool is_private = folder >= 0 && fstat(folder, &status) == 0 && status.st_uid == geteuid() &&
                       !(status.st_mode & (S_IRWXG | S_IRWXO));
     return is_private ? take_fd(&folder) : -1;
+}
+
+static int open_place(enum place place, bool makes_it)
+{
+    if (place == IN_TMP)
+        return memo_open_spare(makes_it);
+    const char *cache = cache_path();
+    return cache && access(cache, F_OK) == 0 ? cache_open("memos", makes_it, &(struct error){0}) : -1;
 }
 
 static bool read_memo(enum place place, const char *name, struct buffer *content)

@@ -36,5 +36,7 @@ void memo_watch_tree(struct memo *memo, const char *path);
 void memo_keep(const struct memo *memo, const string_list *answer);
 void memo_free(struct memo *memo);
 
-/* Where memos go while the caller has no cache. Like the cache, it must be kept from every job. */
+/* Where memos and images go while the caller has no cache. Like the cache, it must be kept from every job. */
 const char *memo_spare_path(void);
+/* Returns -1 unless it is the caller's alone. */
+int memo_open_spare(bool makes_it);

@@ -321,6 +321,7 @@ static const struct target {
     {"report", fuzz_report, seed_report},
     {"spec", fuzz_spec, seed_spec},
     {"order", fuzz_order, seed_order},
+    {"image", fuzz_image},
     {"undo", fuzz_undo, seed_undo},
 };
 

@@ -22,6 +22,9 @@ void fuzz_paths(char *text, size_t length);
 void fuzz_shebang(char *text, size_t length);
 void fuzz_hints(char *text, size_t length);
 
+/* image.c */
+void fuzz_image(char *text, size_t length);
+
 /* screen.c */
 void fuzz_screen(char *text, size_t length);
 

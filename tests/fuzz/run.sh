@@ -34,6 +34,7 @@ declare -A seeds=(
     [paths]='a/**/[!b]*.c\0a/.G\xe2\x80\x8cit. /b/git~1:x/c.c'
     [shebang]='#!/usr/bin/env -S -u B A=1 python3.11 -X "a b" \\c\r\n'
     [hints]="No module named 'a.b'\\nsh: x: command not found\\ncat: data/a.csv: No such file or directory\\nCannot find module \\xe2\\x80\\x98./.env\\xe2\\x80\\x99\\ncan't open key.pem, link.txt or a\$b.txt.\\ntouch: '/usr/a': Read-only file system\\nspawn b ENOENT\\nCan't locate A.pm in @INC"
+    [image]='[{"Config": "c", "Layers": ["a"], "manifests": [{"digest": "sha256:@", "platform": {"variant": "v3"}}], "config": {"digest": "sha256:@"}}]\0{"config": {"Env": ["A=1"], "WorkingDir": "a/.."}, "rootfs": {"diff_ids": ["sha256:'"$(printf %064d 0)"'"]}}'
     [report]='' [spec]='' [order]='' [undo]=''
 )
 [ $# -gt 0 ] || set -- "${!seeds[@]}"
