@@ -407,6 +407,7 @@ The result is one JSON object in valid UTF-8. It is written however the run ends
 	- *ok*, *failed*, *signaled*: the job exited with 0, exited otherwise, or died of a signal;
 	- *timeout*, *cpu_time*, *memory*, *processes*, *cpus*, *disk*, *stream*: it was stopped at that limit;
 	- *output_rejected*: it succeeded, but its files or changes were rejected;
+	- *skipped*: a case was not run, because of *stop_at_failure*;
 	- *cancelled*: the run was stopped from outside, as by Ctrl-C;
 	- *error*: sbxrun itself failed, or could not start the job.
 
@@ -496,7 +497,7 @@ echo '{"id": 1, "code": "print(6 * 7)"}' | sbxrun -p python --batch
 - *timeout*, *cpu_time*: seconds, or a time such as "500ms". *memory*: bytes, or a size such as "64M". They can only lower
   the profile's limits; a higher one gets a warning.
 - *profile*: one that *-p* named, or its file's name without _.ini_. Give *-p* once for each. The last is the default, and gives the output folder.
-- *cases*: see below.
+- *cases*, *stop_at_failure*: see below.
 
 The command line's options, inputs and work tree apply to every request. A request can name any file that the caller can read, so
 whoever writes them must be trusted.
@@ -517,7 +518,8 @@ file at the other end of a pipe.
 
 ## Cases
 
-A request with *cases* runs one program on 1 to 1,000 cases, and builds it only once. sbxrun does not compare answers.
+A request with *cases* runs one program on 1 to 1,000 cases, and builds it only once. sbxrun does not compare answers, so a
+wrong one is *ok*. See *GRADING* in *sbxrun-recipes*(7).
 
 ```
 {"id": 1, "profile": "cpp", "code": "...", "cpu_time": 1,
@@ -525,7 +527,8 @@ A request with *cases* runs one program on 1 to 1,000 cases, and builds it only 
 ```
 
 Each case gets a new sandbox, a fresh read of the host's files, and the whole of each limit. Its *args* follow the request's (not with
-*-a*), and its *stdin* replaces the request's. Cases run in turn, and count as one job for *-j*. One that fails does not stop the others.
+*-a*), and its *stdin*, *timeout* and *cpu_time* replace the request's, within the profile's limits. Cases run in turn, and count as one
+job for *-j*. If the request has *stop_at_failure*: true, those after the first that is not *ok* are *skipped*.
 
 The result's *cases* has a whole result for each, with its index as the last part of *output_dir*. Past 64 MiB of those, the rest get
 the status *error*. If the build fails, the result is the build's, with no *cases*. Otherwise its own fields are a summary:
