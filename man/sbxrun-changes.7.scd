@@ -146,6 +146,9 @@ Clients reach an allowed port of _localhost_ directly, and its other ports are t
 	A refusal there is a failed connection, and not a 403. For the old way, add *-e no_proxy= -e NO_PROXY=*. Move a server of
 	the job's off an allowed port.
 
+*ci* and *shell* allow more traffic
+	For the old limits, set *network.max_bytes = 64M* and *network.max_requests = 100*.
+
 Node and Java are no longer set up for the proxy
 	They connect directly, so a host that is not allowed fails to resolve. In an isolation other than *namespace*, allow
 	their hosts by exact name.

@@ -8,7 +8,8 @@ from harness import REPO
 from web_server import Server, make_certificates
 
 HERE = Path(__file__).parent
-SCENARIOS = re.findall(r"^scenario_(\w+)\(\)", (HERE / "scenarios.sh").read_text(), re.M)
+SCRIPTS = HERE / "scenarios.sh", HERE / "scenarios_bcab445.sh"
+SCENARIOS = [name for script in SCRIPTS for name in re.findall(r"^scenario_(\w+)\(\)", script.read_text(), re.M)]
 # Only the type of these is kept. The first are measured, the others are words for people, or depend on the host.
 VARYING = {"wall_ms", "cpu_ms", "peak_memory_bytes", "age_ms", "expires_in_ms", "bytes_sent", "bytes_received", "time", "pid", "ppid",
            "uid", "gid", "message", "description", "instructions", "title", "probe", "accelerator"}
@@ -23,8 +24,8 @@ def steady(value, name=None):
     if not isinstance(value, dict):
         return value
     value = {key: steady(item, key) for key, item in value.items()}
-    if "warnings" in value:
-        value["warnings"] = {"<some>": True} if value["warnings"] else {}
+    for words in {"warnings", "hints"} & value.keys():
+        value[words] = {"<some>": True} if value[words] else {}
     if value.get("type") == "text" and "text" in value and "path" not in value:
         value["text"] = re.match(r"(status: \w+)?", value["text"])[0]
     if "enforced_by" in value and value["isolation"] == "namespace":
@@ -43,13 +44,13 @@ def parse(line):
 
 def replay(caller, name, cache):
     """Each line that the scenario prints, as text or as an object."""
-    for folder in "profiles", "own", "requests":
+    for folder in "profiles", "profiles_bcab445", "own", "requests":
         for path in (HERE / folder).iterdir():
             caller.write(f"{folder}/{path.name}", path.read_bytes())
     caller.write("sales.xlsx", (REPO / "tests/jobs/sales.xlsx").read_bytes())
     make_certificates(caller.folder)
     with Server(caller.folder) as plain, Server(caller.folder, caller.folder) as secure:
-        script = shutil.copy(HERE / "scenarios.sh", caller.folder)
+        script, _ = (shutil.copy(path, caller.folder) for path in SCRIPTS)
         done = caller.shell(f"bash {script} {name}", timeout=600, env={
             "PLAIN": plain.host, "SECURE": secure.host, "TOKEN": secure.token.split()[1], "XDG_CACHE_HOME": f"{cache}/{caller.uid}"})
     assert done.stderr == "", done.stderr

@@ -268,4 +268,6 @@ scenario_slow_engines() {
     done
 }
 
+# shellcheck source=/dev/null
+. ./scenarios_bcab445.sh
 "scenario_$1"

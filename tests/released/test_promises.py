@@ -1,6 +1,7 @@
-"""What worked in 0.1.0 still works: its options, keys, exit statuses and result fields, and its profiles and audit logs.
+"""What worked in a release still works: its options, keys, exit statuses and result fields, and its profiles and audit logs.
 
-results/ and audit_log.jsonl are what that version printed and wrote; record.py made them. Never edit them.
+There are two releases: 0.1.0 as it first was, and commit bcab445, whose files have that in their names.
+results/ and the audit logs are what they printed and wrote; record.py made them. Never edit them.
 """
 import json
 import os
@@ -9,16 +10,23 @@ from itertools import zip_longest
 
 import pytest
 
+from harness import manual_page
 from replay import HERE, SCENARIOS, replay
 
 OVERSTATED = "0.1.0 reported a limit above the caller's own, which the job never had."
 CI_TRACKED = "The built-in ci now gives a project its tracked files and its history. A stored copy of ci does not."
 CI_OUTPUT = "The built-in ci now allows more output."
-CI_NETWORK = "The built-in ci now has the budgets for an install."
-OWN_LOOPBACK = "localhost is now the job's own at each port that no rule names, so nothing answers there with a 403."
-DIRECT = "A client now reaches an allowed port of localhost directly, and its connection counts as one request."
-NO_SHIM = "Node reaches an allowed host directly, so it is not told of the proxy."
-OWN_PATH = "A work tree is now at its own path, which tools record and compare. /job leads there."
+# Those three were so in bcab445 already. Each other reason is the start of an entry in sbxrun-changes(7).
+CI_NETWORK = "*ci* and *shell* allow more traffic"
+OWN_LOOPBACK = DIRECT = "Clients reach an allowed port of _localhost_ directly"
+NO_SHIM = "Node and Java are no longer set up for the proxy"
+OWN_PATH = "With a work tree, */job* and _/home/sandbox_ are links"
+BACKGROUND = "A job's background processes"
+PTRACE = "Jobs of *sh* and *ci* can use *ptrace*"
+AS_STAGED = "A tracked file with a hidden name comes as git has it staged"
+WHOLE_APPLY = "*--apply* exits 123 if it cannot apply all of a change"
+HOST_EDITS = "The host's edits to a work tree or an input reach an open session"
+SHARED_FILES = "Over MCP, *notebook* and *shell* share their files"
 # Each result that is not as it was: (scenario, line of its results, field, value now), and why.
 CHANGED = {
     ("defaults", 1, ".limits.cpus", "1"): OVERSTATED,
@@ -44,6 +52,37 @@ CHANGED = {
     ("work_trees", 27, "", '"staged HOME/tree/sub/check.sh"'): OWN_PATH,
     ("work_trees", 33, ".stdout", json.dumps(".env\n.git\nkey.pem\nsub\ntracked\nuntracked\n")): CI_TRACKED,
     ("work_trees", 33, ".stdout_bytes", "40"): CI_TRACKED,
+    **{("bcab445_audit_log", line, ".variables.LSAN_OPTIONS", '"<absent>"'): "A program built with *-fsanitize=address*"
+       for line in (1, 3, 5, 7)},
+    ("bcab445_changes", 40, ".status", '"output_rejected"'): WHOLE_APPLY,
+    ("bcab445_changes", 40, ".changes[0].applied", "false"): WHOLE_APPLY,
+    ("bcab445_changes", 41, "", '"exit 123"'): WHOLE_APPLY,
+    ("bcab445_changes", 43, "", '"M a.txt D b.txt ?? .env ?? a.new ?? untracked"'): WHOLE_APPLY,
+    **{("slow_bcab445_defaults", line, f".{name}.ini.network.{setting}", '"<absent>"'): CI_NETWORK
+       for line, name in ((3, "ci"), (16, "shell")) for setting in ("max_bytes = 64M", "max_requests = 100")},
+    ("bcab445_live_others", 7, ".state_lost", "false"): "In live bash, *exit* and *set -e* end only the step",
+    ("bcab445_live_others", 15, ".stdout", json.dumps("42\ntimer\n")): "A live Node step waits for the work that it started",
+    ("bcab445_live_python", 4, ".value", json.dumps(str(("given\n", ["a.txt"])))): "A live session's */out* lasts",
+    ("bcab445_mcp", 3, ".result.content[0].text", '"status: ok"'): SHARED_FILES,
+    ("bcab445_mcp", 3, ".result.isError", "false"): SHARED_FILES,
+    **{("bcab445_mcp", 3, f".result.structuredContent.{field}", json.dumps(value)): SHARED_FILES
+       for field, value in dict(status="ok", message="", exit_code=0, stdout="note\n", stdout_bytes=5).items()},
+    ("bcab445_sessions", 4, ".stdout", json.dumps("step\nhost\n")): HOST_EDITS,
+    ("bcab445_sessions", 13, "", '"../results/b.txt 644 5"'): HOST_EDITS,
+    ("slow_bcab445_verdicts", 4, ".status", '"timeout"'): BACKGROUND,
+    ("slow_bcab445_verdicts", 5, "", '"exit 124"'): BACKGROUND,
+    ("slow_bcab445_verdicts", 7, ".status", '"output_rejected"'): BACKGROUND,
+    ("slow_bcab445_verdicts", 7, ".files", "[]"): BACKGROUND,
+    ("slow_bcab445_verdicts", 8, "", '"exit 123"'): BACKGROUND,
+    ("slow_bcab445_verdicts", 10, ".status", '"ok"'): PTRACE,
+    ("slow_bcab445_verdicts", 11, "", '"exit 0"'): PTRACE,
+    ("slow_bcab445_verdicts", 13, "", '"8192"'): "The caller's *ulimit -s*",
+    ("slow_bcab445_verdicts", 16, "", '"EST"'): "*ci* passes your terminal's type, locale and time zone",
+    ("slow_bcab445_verdicts", 19, "", '"plain"'): "An input folder loses its hidden names",
+    ("bcab445_work_trees", 3, "", '"M a.txt ?? untracked"'): AS_STAGED,
+    ("bcab445_work_trees", 16, "", '"committed"'): AS_STAGED,
+    ("bcab445_work_trees", 26, "", '"exit 0"'): "With *ci*, a subfolder of a repository gets the tracked files above it",
+    ("bcab445_work_trees", 28, "", '"0"'): OWN_PATH,
 }
 
 
@@ -72,9 +111,15 @@ def test_scenario_prints_what_it_did(user, cache, name):
     assert found == {change for change in CHANGED if change[0] == name}
 
 
+def test_each_change_has_its_upgrade_step():
+    page = manual_page("sbxrun-changes")
+    assert [entry for entry in set(CHANGED.values()) - {OVERSTATED, CI_TRACKED, CI_OUTPUT} if f"\n{entry}" not in page] == []
+
+
+@pytest.mark.parametrize("log", ["audit_log.jsonl", "bcab445_audit_log.jsonl"])
 @pytest.mark.parametrize("torn", [b"", b'{"version":1,"event":"sta'])
-def test_released_log_folder_is_continued(user, torn):
-    old = (HERE / "audit_log.jsonl").read_bytes() + torn
+def test_released_log_folder_is_continued(user, torn, log):
+    old = (HERE / log).read_bytes() + torn
     today = datetime.now(timezone.utc)
     files = [user.write(f"log/sbxrun-{today - timedelta(days):%F}.jsonl", old, 0o600) for days in (0, 20, 40)]
     result = user.sh("exit 7", "--log", "log")

@@ -1,6 +1,6 @@
-"""Stored copies of the profiles of 0.1.0 keep working, as do copies of the current ones.
+"""Stored copies of the profiles of each release keep working, as do copies of the current ones.
 
-The files in profiles/ are as they were shipped, with their loaders written as [file] lines. Never edit them.
+The files in profiles/ and profiles_bcab445/ are as they were shipped. Never edit them.
 """
 import json
 import time
@@ -10,7 +10,8 @@ import pytest
 
 from harness import REPO, Server, descendants, output_of, status_field, wait_until
 
-FOLDERS = {"released": Path(__file__).with_name("profiles"), "current": REPO / "profiles"}
+FOLDERS = {"released": Path(__file__).with_name("profiles"), "bcab445": Path(__file__).with_name("profiles_bcab445"),
+           "current": REPO / "profiles"}
 MODULES = {"python": "decimal", "node": "zlib"}
 REPORT = {
     "python": "import json, os, sys; print(json.dumps(['decimal' in sys.modules, sys.argv[1:], 'standby' in str(os.environ)]))",
