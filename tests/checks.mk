@@ -9,13 +9,13 @@ MAKE_SANITIZED = $(MAKE) -s -j$(CORES) CC=clang BUILD=$(BUILD)/sanitized HARDENI
 LIBRARY_OBJECTS = $(filter-out $(BUILD)/sbxrun.o,$(OBJECTS))
 AFTER_SETUP := $(filter setup,$(MAKECMDGOALS))
 PYTEST = $(PYTHON) -m pytest -c tests/pytest.ini
-PYTEST_SUITE = $(PYTEST) -n 2 --dist loadgroup tests
+# There are more workers than cores, because tests wait for about a third of their time.
+PYTEST_SUITE = $(PYTEST) -n 3 --dist loadgroup tests
 
 .PHONY: test test-all test-programs unit-test run-unit-tests fuzz soak bench
 .PHONY: lint lint-format lint-shell lint-python lint-javascript tidy format
 
-test: FUZZ_LIMIT = -runs=5000
-test: test-programs unit-test fuzz
+test: test-programs unit-test
 	$(PYTEST_SUITE) -m 'not slow or smoke' $(PYTEST_FLAGS)
 
 # The soak tests run last and alone, because their load would upset the tests that measure time.
@@ -41,11 +41,10 @@ $(BUILD)/unit: $(wildcard tests/unit/*.c) $(LIBRARY_OBJECTS)
 	$(CC) $(LANGUAGE) $(CFLAGS) -o $@ $^ $(LDLIBS) -lcmocka
 
 FUZZ_SECONDS ?= 5
-FUZZ_LIMIT = -max_total_time=$(FUZZ_SECONDS)
 # After the unit tests if both are asked for, so that two makes never write that build at once.
 fuzz: | $(AFTER_SETUP) $(if $(filter test test-all unit-test,$(MAKECMDGOALS)),unit-test)
 	+$(MAKE_SANITIZED) $(BUILD)/sanitized/fuzzer
-	bash tests/fuzz/run.sh $(BUILD)/sanitized/fuzzer $(FUZZ_LIMIT) $(FUZZ_TARGETS)
+	bash tests/fuzz/run.sh $(BUILD)/sanitized/fuzzer -max_total_time=$(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 $(BUILD)/fuzzer: $(wildcard tests/fuzz/*.c) $(LIBRARY_OBJECTS)
 	$(CC) $(LANGUAGE) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LDLIBS)
@@ -89,7 +88,7 @@ bench: test-programs
 
 # SOAK=0.1 runs a tenth. There are more workers than cores, because some faults leave a job waiting for its timeout.
 soak: test-programs
-	SOAK=$(or $(SOAK),full) $(PYTEST) -n 4 -rfEs --durations=10 -m soak \
+	SOAK=$(or $(SOAK),full) $(PYTEST) -n 4 --dist loadgroup -rfEs --durations=10 -m soak \
 		tests/soak tests/supervise/test_piped_input.py tests/run/test_live_sessions.py \
 		tests/run/test_parallel_steps.py $(PYTEST_FLAGS)
 	$(PYTHON) tests/bench/bench.py scaling

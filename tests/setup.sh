@@ -154,6 +154,7 @@ if [ "$1" = slow ]; then
     install_missing chromium
     # The dev server that a browser opens through --publish.
     fetch_from_npm vite vite@8.3.4
+    fetch_from_npm tsx tsx@4.23.18
     # The loaders are tested on both ends of what sbxrun-support(7) lists. Without micromamba, those tests are skipped.
     fetch_runtimes oldest python=3.8 nodejs=18 typescript=5 openjdk=11 pip numpy matplotlib-base
     fetch_runtimes newest python=3.15 nodejs openjdk pip numpy uv

@@ -1,6 +1,7 @@
 """Each language's profile, the build stage, output buffering, and the choice of a profile by the #! line."""
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -16,16 +17,18 @@ SCRIPTED = "[run]\nbuild = sh {file} {program}\ninterpreter = sh {program}\n"
 
 # Each sample in jobs/languages prints its argument, a line of its input, and sqrt(16), from a thread if it can.
 LANGUAGES = {"cpp": "c++", "go": "go", "rs": "rustc", "ts": "tsx", "R": "Rscript", "php": "php", "java": "java"}
+# Where `make setup` puts them.
+FETCHED = {"uv": "/usr/local/share/sbxrun/runtimes/newest/bin", "tsx": "/usr/local/share/sbxrun/tsx/node_modules/.bin"}
 
 
 def caller_with(make_caller, program):
     """A caller who finds the program on PATH. One that is not the system's may be open only to the suite's user."""
-    found = shutil.which(program)
+    found = shutil.which(program, path=FETCHED.get(program, "")) or shutil.which(program)
     if not found:
         pytest.skip(f"{program} is not installed")
     if found.startswith("/usr/bin/"):
         return make_caller("user")
-    caller = make_caller("user" if os.getuid() else "root")
+    caller = make_caller("user" if os.getuid() or os.path.dirname(found) in FETCHED.values() else "root")
     caller.env["PATH"] = f"{os.path.dirname(found)}:{caller.env['PATH']}"
     caller.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup"))
     return caller
@@ -48,11 +51,20 @@ def test_sample(make_caller, suffix):
     assert (output_of(result), result["stage"]) == ("--arg line 4", "run")
 
 
+def has_typescript(caller):
+    """The oldest Node comes with the package, and the newest needs none. Of the system's, Node is asked outside."""
+    probe = "process.features.typescript || require.resolve('typescript', {paths: [process.execPath + '/../../lib', '/usr/local/lib']})"
+    return bool(caller.runtimes) or caller.outside("node", "-e", probe).returncode == 0
+
+
 @pytest.mark.runtimes
 def test_typescript_with_only_node(user):
     user.write("a.ts", (REPO / "tests/jobs/languages/sample.ts").read_bytes())
     result = user.result("-t", "60", "-s", "run.interpreter=nonesuch || node /etc/sbxrun/typescript.cjs", "a.ts", "x", input="y\n")
-    assert result["stdout"] == "x y 4\n" or (result["exit"] == 127 and "install the npm package tsx" in result["stderr"])
+    if has_typescript(user):
+        assert output_of(result) == "x y 4"
+    else:
+        assert result["exit"] == 127 and "install the npm package tsx" in result["stderr"]
 
 
 @pytest.mark.runtimes
@@ -61,7 +73,7 @@ def test_typescript_ends_as_a_module_does(user):
         return user.result("-t", "60", "-s", "run.interpreter=node /etc/sbxrun/typescript.cjs", "-i", "late.ts", user.write("a.ts", code))
 
     user.write("late.ts", "await null; export const value: number = 1")
-    if run("")["exit"] == 127:
+    if not has_typescript(user):
         pytest.skip("this Node cannot run TypeScript, and the package typescript is not installed")
     statuses = {"await new Promise(() => {})": 13, "await null; throw 1": 1, "await null; process.exitCode = 3": 3, "await null": 0,
                 "await null; process.exit(0)": 0, "setTimeout(() => { throw 1 })": 1}
@@ -255,10 +267,14 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("status", ENDINGS)
-def test_c_prints_fast_and_loses_nothing(user, status):
+def test_c_loses_no_output(user, status):
     result = run_c(user, MANY + ENDINGS[status], *["-t", "2"] * (status == "timeout"))
     assert (result["status"], result["stdout_bytes"], result["stdout"][-4:]) == (status, 10_000_003, "xend")
-    assert status == "memory" or result["usage"]["cpu_ms"] < 1000
+
+
+def test_c_prints_without_a_call_for_each_character(user):
+    result = run_c(user, MANY + 'FILE *io = fopen("/proc/self/io", "r"); for (int c; (c = getc(io)) >= 0;) fputc(c, stderr);')
+    assert result["stdout_bytes"] == 10_000_003 and int(re.search(r"syscw: (\d+)", result["stderr"])[1]) < 10_000
 
 
 def test_cout_with_its_own_buffer_loses_nothing(make_caller):

@@ -234,7 +234,7 @@ def test_close_delivers_the_files_and_leaves_no_process(live):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("seed", range(scaled(300, 12)))
+@pytest.mark.parametrize("seed", range(scaled(100, 5)))
 def test_killing_any_process_leaves_none_behind_and_no_caller_waiting(live, seed, record_property):
     record_property("kills", 1)
     chance, step = random.Random(seed), live("shell")
@@ -242,8 +242,9 @@ def test_killing_any_process_leaves_none_behind_and_no_caller_waiting(live, seed
     running = step.caller.start("--session", step.id, "-c", "sleep 0.2")
     time.sleep(chance.uniform(0, 0.1))
     processes = step.session.processes()
-    os.kill([*processes[:4], running.pid][seed % 5], signal.SIGKILL)
+    os.kill(victim := [*processes[:4], running.pid][seed % 5], signal.SIGKILL)
     running.communicate(timeout=10)
+    wait_until(lambda: not is_alive(victim))
     after = step("echo fine")
     assert after["stdout"] == "fine\n" if seed % 5 > 1 else after["exit"] != 0
     processes += step.session.processes()

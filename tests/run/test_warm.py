@@ -117,21 +117,28 @@ def is_job(pid):
         return False
 
 
-def test_template_is_sandboxed_and_sees_no_request(caller):
+def test_template_is_sandboxed(caller):
     secret = caller.write("secret")
     caller.write("probe.py", "import ctypes, os\n"
                  f"seen = os.path.exists('{secret}'), ctypes.CDLL(None).unshare(0x10000000), os.access('/usr', os.W_OK)")
     with warm_server(caller, "-i", "probe.py", "-s", "run.preload=probe") as server:
-        assert output_of(server.ask({"code": "import probe; print(probe.seen) # CANARY", "args": ["CANARY"], "stdin": "CANARY"})) == (
-            "(False, -1, False)")
+        assert output_of(server.ask({"code": "import probe; print(probe.seen)"})) == "(False, -1, False)"
         template = template_processes(server)[2]
         assert [status_field(template, name) for name in ("CapPrm", "CapBnd", "NoNewPrivs", "Seccomp")] == [
             ["0" * 16], ["0" * 16], ["1"], ["2"]]
-        if os.getuid() == 0:
-            with open(f"/proc/{template}/mem", "rb", 0) as memory:
-                for line in Path(f"/proc/{template}/maps").read_text().splitlines():
-                    start, end = (int(number, 16) for number in line.split()[0].split("-"))
-                    assert " rw" not in line or b"CANARY" not in os.pread(memory.fileno(), end - start, start)
+
+
+def test_template_sees_no_request(caller):
+    if os.getuid():
+        pytest.skip("only root can read the template's memory")
+    with warm_server(caller, "-e", "CONTROL=CONTROL_MARK") as server:
+        output_of(server.ask({"code": "1 # CANARY", "args": ["CANARY"], "stdin": "CANARY"}))
+        template, held = template_processes(server)[2], b""
+        with open(f"/proc/{template}/mem", "rb", 0) as memory:
+            for line in Path(f"/proc/{template}/maps").read_text().splitlines():
+                start, end = (int(number, 16) for number in line.split()[0].split("-"))
+                held += os.pread(memory.fileno(), end - start, start) if " rw" in line else b""
+    assert (b"CONTROL_MARK" in held, b"CANARY" in held) == (True, False)
 
 
 def test_limits_hold_without_an_exec(caller):

@@ -1,13 +1,17 @@
 """One use of each path through sbxrun, and the judge of what is left when that use has been disturbed."""
+import contextlib
 import json
 import os
 import re
 import shutil
 import signal
+import socket
+import termios
 import time
 from pathlib import Path
 
 from harness import quoted, tree
+from ports import free_port
 from repository import make_repository
 
 # The search for the host's settings makes thousands of calls, so only one scene has it.
@@ -33,7 +37,7 @@ CHANGE_TREE = "echo new | tee a b/c > z; mkdir d; seq 50000 > d/added; rm gone; 
 
 
 def was_cut_short(result):
-    causes = "could not be measured|cannot watch the job|first process was killed|the job's output|the proxy died"
+    causes = "could not be measured|cannot watch the job|first process was killed|the job's output|the proxy died|publishes ports died"
     return result["status"] in ("timeout", "disk", "signaled") or re.search(causes, result.get("message") or "")
 
 
@@ -72,9 +76,9 @@ class Scene:
     def settle(self):
         """What a caller would do after a run that went wrong."""
 
-    def start(self, *prefix):
+    def start(self, *prefix, **options):
         self.reset()
-        return self.caller.start_outside(*prefix, "sh", "-c", self.script, text=True)
+        return self.caller.start_outside(*prefix, "sh", "-c", self.script, text=True, **options)
 
     def made(self, effect):
         path = self.caller.folder / effect
@@ -163,6 +167,39 @@ class Streams(Scene):
         return [{"status": "error" if exit_status else "ok", "stdout": printed}]
 
 
+class Terminal(Streams):
+    """The caller's terminal must get the job's text, and have its modes back unless the supervisor itself was killed."""
+
+    def prepare(self):
+        self.script = f"exec setsid -c $SBXRUN {COMMON} -T " + self.job("echo shown > /dev/tty")
+
+    def start(self, *prefix):
+        self.ends = [open(fd, "rb", buffering=0) for fd in os.openpty()]
+        self.modes = termios.tcgetattr(self.ends[1])
+        os.set_blocking(self.ends[0].fileno(), False)
+        return super().start(*prefix, stdin=self.ends[1])
+
+    def judge(self, exit_status, printed, said):
+        wrong = super().judge(exit_status, printed, said)
+        with self.ends[0] as master, self.ends[1] as slave:
+            if exit_status != -signal.SIGKILL and termios.tcgetattr(slave) != self.modes:
+                wrong.append(f"the terminal's modes are not restored: exit status {exit_status}, {said}")
+            if exit_status == 0 and b"shown" not in (shown := master.read(4096) or b""):
+                wrong.append(f"the terminal has only {shown}")
+        return wrong
+
+
+class Published(Scene):
+    def prepare(self):
+        self.port = free_port()
+        self.script = f"exec $SBXRUN --json {COMMON} --publish {self.port}:3000 --publish auto -o results {self.job(WRITE_OUTPUT)}"
+
+    def judge(self, exit_status, printed, said):
+        with contextlib.suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", self.port)):
+            return ["the port is still open"]
+        return super().judge(exit_status, printed, said)
+
+
 class Landlock(Scene):
     # Its tracer takes a folder that it cannot measure to be full.
     blameless = [*Scene.blameless, "disk"]
@@ -232,3 +269,11 @@ class Live(Scene):
 
     def settle(self):
         self.caller.run("--close", (self.caller.folder / "id").read_text().strip() if (self.caller.folder / "id").exists() else "")
+
+
+class Parallel(Live):
+    """An earlier step's process runs beside the job."""
+
+    def prepare(self):
+        super().prepare()
+        self.script = self.script.replace("--live", "-s session.parallel=yes").replace("\n", "\n$SBXRUN --session $id -c 'sleep 30 &'\n", 1)

@@ -12,19 +12,26 @@ import time
 import pytest
 
 from harness import tree, wait_until
-from scenes import Apply, Cases, Landlock, Live, Single, StagedDiff, Streams, Warm
+from scenes import Apply, Cases, Landlock, Live, Parallel, Published, Single, StagedDiff, Streams, Terminal, Warm
 from stress import describe_all, kill_all, scaled
 
 pytestmark = pytest.mark.soak
-# For each of two callers, and 1,000 in all. The supervisor's own test and test_live_sessions.py add to that.
-KILLS = {Single: 100, Streams: 50, Apply: 100, StagedDiff: 50, Warm: 50, Cases: 50, Live: 50, Landlock: 50}
-EACH_SCENE = pytest.mark.parametrize("kind, caller", [
-    pytest.param(kind, who + "-landlock" * (kind is Landlock), id=f"{kind.__name__}-{who}",
-                 marks=[pytest.mark.slow] * ((kind, who) not in [(Single, "root"), (Apply, "user")]))
-    for kind in KILLS for who in ("root", "user")], indirect=["caller"])
+# For each of two callers, and 1,000 in all. The supervisor's own test, test_undo_kills.py and test_live_sessions.py add to that.
+KILLS = {Single: 70, Streams: 30, Apply: 70, StagedDiff: 30, Warm: 40, Cases: 30, Live: 40, Landlock: 50,
+         Parallel: 60, Terminal: 40, Published: 40}
 # The kernel never fails these, and libc aborts if a futex fails.
 NEVER_FAIL = set("""arch_prctl brk exit exit_group futex getegid geteuid getgid getpid getppid gettid getuid rt_sigreturn
                     set_tid_address setfsgid setfsuid umask""".split())
+# To die before one of these leaves the same as to die before the next call that changes something.
+ONLY_LOOK = set("""access faccessat faccessat2 fstat fstatfs getdents64 getrandom lseek madvise mmap mprotect mremap munmap newfstatat
+                   pread64 read readlink readlinkat statx""".split())
+
+
+def each_scene(kinds):
+    return pytest.mark.parametrize("kind, caller", [
+        pytest.param(kind, who + "-landlock" * (kind is Landlock), id=f"{kind.__name__}-{who}",
+                     marks=[pytest.mark.slow] * (kind is not Apply))
+        for kind in kinds for who in ("root", "user")], indirect=["caller"])
 
 
 def never_ended(survivors, seconds):
@@ -62,7 +69,7 @@ def is_sbxrun(pid, caller):
         return os.readlink(f"/proc/{pid}/exe") == caller.binary
 
 
-@EACH_SCENE
+@each_scene(KILLS)
 def test_process_killed_at_a_random_moment(kind, caller, survivors, record_property):
     scene, chance, wrong, kills, statuses = kind(caller), random.Random(caller.uid), [], 0, collections.Counter()
     # Until its exec, the job's own process is one of sbxrun's.
@@ -147,14 +154,21 @@ def disturb_each(scene, action, calls, fail_call, survivors, record_property, sa
     assert stopped > least_stopped and (tried < 100 or reached > tried / 2)
 
 
-@EACH_SCENE
+@each_scene([Single, Streams, Apply, StagedDiff, Warm, Cases, Live, Landlock])
 def test_call_failed(kind, caller, make_caller, fail_call, survivors, record_property):
-    """Every call of a single run. In the other scenes, one of each context that it lacks: root's last, and a user's first."""
+    """Every call of a user's single run. In the other scenes, one of each context that it lacks: a user's first, and root's last.
+
+    Root leaves out what would only repeat the user's.
+    """
     scene = kind(caller)
-    calls = list_calls(scene, fail_call)
+    calls = whole = list_calls(scene, fail_call)
+    if caller.uid == 0 and kind is not Landlock:
+        users = list_calls(kind(make_caller("user")), fail_call)
+        calls = {context: alike for context, alike in calls.items()
+                 if len(alike) != len(users.get(context, [])) or len(alike) > 1 and kind is not Single}
     if kind is Single:
         # The process that traces the job starts after the set-up, and a fault in it can hold the job until its timeout.
-        tracers = {call[0] for context, alike in calls.items() if context[-1] == "ptrace" for call in alike} - {"0."}
+        tracers = {call[0] for context, alike in whole.items() if context[-1] == "ptrace" for call in alike} - {"0."}
         every_call = [call for alike in calls.values() for call in alike if call[0] not in tracers or call is alike[0]]
         disturb_each(scene, "fail", every_call, fail_call, survivors, record_property, sample=40, least_stopped=5)
     else:
@@ -171,4 +185,5 @@ def test_apply_stopped_at_each_call_of_its_writer(caller, action, fail_call, sur
     scene = Apply(caller)
     calls = sorted(call for alike in list_calls(scene, fail_call).values() for call in alike)
     writer, = {place for place, _, _, name in calls if name == "linkat"}
-    disturb_each(scene, action, [call for call in calls if call[0] == writer], fail_call, survivors, record_property)
+    chosen = [call for call in calls if call[0] == writer and (action == "fail" or call[3] not in ONLY_LOOK)]
+    disturb_each(scene, action, chosen, fail_call, survivors, record_property)

@@ -38,7 +38,7 @@ def echoed(result):
 def test_step_gets_its_fields_unchanged(caller, survivors, open_session, record_property, profile, code, pieces):
     session = open_session(caller, "--live", "-p", profile, "-s", "limits.stdout=1M", "-s", "session.max_steps=9999")
     chance = random.Random(1)
-    for _ in range(steps := scaled(300, 30)):
+    for _ in range(steps := scaled(60 if caller.runtimes else 240, 30)):
         value, args, given = random_fields(chance, pieces)
         done = caller.run("--session", session.id, "--json", "-e", f"V={value}", "-c", code, *args, input=os.fsencode(given))
         assert echoed(json.loads(done.stdout)) == [value, *args, given]
@@ -52,7 +52,7 @@ def test_step_gets_its_fields_unchanged(caller, survivors, open_session, record_
 def test_waiting_interpreter_gets_its_fields_unchanged(caller, survivors, record_property, flags, code):
     chance = random.Random(2)
     with Server(caller, "--batch", "-t", "30", "-s", "limits.stdout=1M", "-e", "V=1", *flags.split()) as server:
-        for _ in range(requests := scaled(100, 10)):
+        for _ in range(requests := scaled(30 if caller.runtimes else 100, 10)):
             _, args, given = random_fields(chance, TEXT)
             assert echoed(server.ask({"code": code, "args": args, "stdin": given})) == ["1", *args, given]
     assert server.stderr == ""

@@ -10,13 +10,14 @@ import pytest
 
 from harness import wait_until
 from stress import scaled
-from test_disturbed_runs import NEVER_FAIL, call_names, is_sbxrun
+from test_disturbed_runs import NEVER_FAIL, ONLY_LOOK, call_names, is_sbxrun
 from undo import UndoProject, differences
 
 pytestmark = pytest.mark.soak
 JOB = ("echo x >> README; rm -r old; mkdir -p new/deep; seq 60000 > new/deep/large; ln -s README link; chmod 700 kept; "
        "rm swap; mkdir swap; echo > swap/f; git update-ref refs/heads/other HEAD")
 RUN = ["-p", "sh", "-t", "30", "-s", "run.settings=never", "-w", ".", "-c", JOB]
+PARTS = scaled(3, 1)  # so that the workers share the calls
 
 
 class Trial:
@@ -74,10 +75,11 @@ def test_killed_at_a_random_moment(caller, survivors, record_property):
     record_property("kills of a run in place or an undo", kills.total())
 
 
+@pytest.mark.parametrize("part", range(PARTS))
 @pytest.mark.parametrize("action", ["fail", "kill"])
 @pytest.mark.parametrize("stage", ["run", "undo"])
 @pytest.mark.parametrize("caller", ["user"], indirect=True)
-def test_stopped_at_each_call(caller, stage, action, fail_call, survivors, record_property):
+def test_stopped_at_each_call(caller, stage, action, part, fail_call, survivors, record_property):
     trial, log, names = Trial(caller, survivors), caller.folder / "calls", call_names()
     project = trial.project
 
@@ -92,7 +94,7 @@ def test_stopped_at_each_call(caller, stage, action, fail_call, survivors, recor
         made[place, number] += 1
         calls += [(place, number, made[place, number])] * (names[number] not in NEVER_FAIL)
     writer, = {place for place, number, _ in calls if names[number] == "copy_file_range" and (place, "73") in made}
-    calls = [call for call in calls if call[0] == writer]
+    calls = [call for call in calls if call[0] == writer and (action == "fail" or names[call[1]] not in ONLY_LOOK)][part::PARTS]
     trial.recover()
     chosen = random.Random(1).sample(calls, scaled(len(calls), 4))
     for call in chosen:

@@ -17,9 +17,9 @@ print(answer, end="")
 """
 
 
-def free_port():
+def free_port(first=None):
     """Below the range from which the kernel picks, and different in each worker."""
-    for number in range(12000 + os.getpid() % 1900 * 10, 32000):
+    for number in range(first or 12000 + os.getpid() % 1900 * 10, 32000):
         try:
             socket.create_server(("::", number), family=socket.AF_INET6, dualstack_ipv6=True).close()
             return number
