@@ -3,6 +3,7 @@
 #include "core/internal.h"
 
 #include "util/fd.h"
+#include "util/second_thread.h"
 #include "util/signals.h"
 
 #include <linux/netlink.h>
@@ -117,7 +118,7 @@ void init_main(struct setup *setup)
     monitors[MONITOR_LISTENER] = confine_first_thread(spec);
     /* It has every capability and no filter, so it must be gone before the job starts. */
     if (has_builder)
-        second_thread_finish(&builder);
+        must(second_thread_finish(&builder), "wait for the second thread");
 
     forget_caller("init");
     privileges_protect_process();

@@ -52,18 +52,6 @@ void root_enter(const struct root *root);
 void root_hold(const struct setup *setup, const struct root *root);
 void root_lend(const struct root *root);
 
-struct second_thread {
-    void (*work)(void *);
-    void *context;
-    pthread_t handle;
-    pid_t id;
-};
-
-/* Returns false if there is no other core, or no thread can be made. The caller then does the work itself. */
-bool second_thread_start(struct second_thread *thread);
-/* Returns once the kernel has forgotten the thread. */
-void second_thread_finish(struct second_thread *thread);
-
 /* Moves this thread to a new network namespace. Returns the socket that name look-ups arrive on. */
 int network_create(void);
 /* Moves this thread to that socket's namespace. */

@@ -1,6 +1,7 @@
 /* The arena allocator, array growth, and string comparisons. */
 #include "util/memory.h"
 
+#include <pthread.h>
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -17,6 +18,7 @@ struct chunk {
 };
 
 static struct chunk *newest;
+static pthread_mutex_t arena_lock = PTHREAD_MUTEX_INITIALIZER;
 
 _Noreturn void out_of_memory(void)
 {
@@ -50,14 +52,17 @@ void free_pointer(void *pointer)
 void *arena_alloc(size_t size)
 {
     size = (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    pthread_mutex_lock(&arena_lock);
     if (!newest || newest->size - newest->used < size) {
         size_t room = size > CHUNK_BYTES ? size : CHUNK_BYTES;
         struct chunk *chunk = resize(NULL, sizeof *chunk + room);
         *chunk = (struct chunk){.previous = newest, .size = room};
         newest = chunk;
     }
+    char *block = newest->bytes + newest->used;
     newest->used += size;
-    return memset(newest->bytes + newest->used - size, 0, size);
+    pthread_mutex_unlock(&arena_lock);
+    return memset(block, 0, size);
 }
 
 void arena_reset(void)

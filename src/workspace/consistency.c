@@ -116,6 +116,11 @@ const char *real_path_of(int file)
 
 int copy_file(struct copier *copier, const char *path, int source, struct error *error)
 {
+    return copy_host_file(copier, path, source, real_path_of(source), error);
+}
+
+int copy_host_file(struct copier *copier, const char *path, int source, const char *host, struct error *error)
+{
     nanoseconds end = clock_now() + GIVE_UP_TIME;
     struct stat status;
     for (int tries = 0; tries < MIN_TRIES || clock_now() < end; tries++) {
@@ -132,9 +137,11 @@ int copy_file(struct copier *copier, const char *path, int source, struct error 
             return -1;
         enum outcome outcome = judge_copy(copier, path, source, &status, had_writer);
         /* An editor has git write its index all the time, and always whole. */
-        if (outcome == WHOLE && !copier->is_uncounted && !path_within(path, ".git"))
-            PUSH(copier->copied.files,
-                 (struct copied_file){real_path_of(source), changed_at(&status), status.st_size});
+        if (outcome == WHOLE && !copier->is_uncounted && !path_within(path, ".git")) {
+            pthread_mutex_lock(&copier->lock);
+            PUSH(copier->copied.files, (struct copied_file){host, changed_at(&status), status.st_size});
+            pthread_mutex_unlock(&copier->lock);
+        }
         if (outcome != TORN)
             return 0;
         copy_take_back(copier, path);

@@ -15,7 +15,7 @@ struct copied_file {
 struct copied_files {
     nanoseconds start; /* by the clock of files' times */
     ARRAY(struct copied_file) files;
-    unsigned whole_files_watched;
+    _Atomic unsigned whole_files_watched;
 };
 
 /* Where the open file is on the host. */

@@ -6,6 +6,7 @@
 #include "util/buffer.h"
 #include "util/fd.h"
 #include "util/path.h"
+#include "util/pool.h"
 #include "util/signals.h"
 #include "util/units.h"
 #include "util/walk.h"
@@ -13,6 +14,8 @@
 #include "workspace/sqlite.h"
 
 #include <limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/sendfile.h>
@@ -22,16 +25,16 @@ enum { STRIDE = 16 << 20 };
 static int count_bytes(struct copier *copier, uint64_t bytes, struct error *error)
 {
     uint64_t limit = copier->spec->limits.input;
-    if (copier->is_uncounted)
+    if (copier->is_uncounted || !bytes)
         return 0;
-    if (bytes > excess(limit, copier->bytes))
-        return fail(error, "the job's files come to more than %s (limits.input)", format_size(limit).text);
-    copier->bytes += bytes;
-    return 0;
+    for (uint64_t before = copier->bytes; bytes <= excess(limit, before);)
+        if (atomic_compare_exchange_weak(&copier->bytes, &before, before + bytes))
+            return 0;
+    return fail(error, "the job's files come to more than %s (limits.input)", format_size(limit).text);
 }
 
-/* Opens the parent of a new entry. From here until end_entry, what we create belongs to the job. */
-static int begin_entry(struct copier *copier, const char *path, uint64_t size, struct error *error)
+/* From here until end_entry, what this thread creates belongs to the job. */
+static int begin_entry(struct copier *copier, uint64_t size, struct error *error)
 {
     if (++copier->entries > MAX_STAGED_ENTRIES)
         return fail(error, "the job's files number more than %d; give it fewer", MAX_STAGED_ENTRIES);
@@ -40,6 +43,12 @@ static int begin_entry(struct copier *copier, const char *path, uint64_t size, s
     if (signals_pending_cancel())
         return fail(error, "cancelled");
     create_as_job(&copier->spec->identity);
+    return 0;
+}
+
+/* A failure ends the entry. */
+static int open_parent(struct copier *copier, const char *path, struct error *error)
+{
     int parent = open_parent_beneath(copier->top, path, 0755);
     if (parent >= 0)
         return parent;
@@ -55,16 +64,20 @@ static int end_entry(const struct copier *copier, const char *path, int outcome,
 
 int copy_begin_file(struct copier *copier, const char *path, uint64_t size, mode_t mode, struct error *error)
 {
-    scoped_fd parent = begin_entry(copier, path, size, error);
-    if (parent < 0)
-        return -1;
     int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-    return end_entry(copier, path, openat(parent, path_name(path), flags, (mode & 0777) | S_IRUSR), error);
+    mode = (mode & 0777) | S_IRUSR;
+    if (begin_entry(copier, size, error) < 0)
+        return -1;
+    int file = open_beneath(copier->top, path, flags, mode);
+    if (file >= 0)
+        return end_entry(copier, path, file, error);
+    scoped_fd parent = open_parent(copier, path, error);
+    return parent < 0 ? -1 : end_entry(copier, path, openat(parent, path_name(path), flags, mode), error);
 }
 
 int copy_link(struct copier *copier, const char *path, const char *target, struct error *error)
 {
-    scoped_fd parent = begin_entry(copier, path, 0, error);
+    scoped_fd parent = begin_entry(copier, 0, error) < 0 ? -1 : open_parent(copier, path, error);
     return parent < 0 ? -1 : end_entry(copier, path, symlinkat(target, parent, path_name(path)), error);
 }
 
@@ -82,7 +95,7 @@ void check_tree_link(struct copier *copier, const char *path, const char *target
 
 int copy_empty_folder(struct copier *copier, const char *path, struct error *error)
 {
-    scoped_fd parent = begin_entry(copier, path, 0, error);
+    scoped_fd parent = begin_entry(copier, 0, error) < 0 ? -1 : open_parent(copier, path, error);
     return parent < 0 ? -1 : end_entry(copier, path, mkdirat(parent, path_name(path), 0755), error);
 }
 
@@ -149,7 +162,7 @@ void copy_take_back(struct copier *copier, const char *path)
     scoped_fd parent = open_beneath(copier->top, path_parent(path), O_PATH | O_DIRECTORY, 0);
     if (fstatat(parent, path_name(path), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
         unlinkat(parent, path_name(path), 0) == 0)
-        copier->bytes = excess(copier->bytes, (uint64_t)status.st_size);
+        copier->bytes -= MIN(copier->bytes, (uint64_t)status.st_size);
     create_as_caller(&copier->spec->identity);
 }
 
@@ -158,6 +171,17 @@ struct folder_copy {
     const char *prefix;
     enum folder_kind kind;
     unsigned hidden_depth;
+    const char *host; /* the folder's real path */
+    struct pool *pool;
+    struct file_batch *batch; /* the one that is being filled; or NULL */
+};
+
+/* Regular files of one folder, for a thread to copy. */
+struct file_batch {
+    const struct folder_copy *copy;
+    int folder;
+    size_t count;
+    const char *paths[FILES_IN_TASK];
 };
 
 /* These two skip an entry that has gone, or has changed its type, since it was listed. */
@@ -180,26 +204,59 @@ static int copy_listed_link(const struct folder_copy *copy, const char *path, co
     return 0;
 }
 
-static int copy_listed_file(const struct folder_copy *copy, const char *path, const struct walk_entry *entry,
-                            struct error *error)
+static int copy_listed_file(const struct folder_copy *copy, int folder, const char *path, struct error *error)
 {
     struct stat status;
-    if (is_sqlite_journal(entry->folder, entry->name))
+    const char *name = path_name(path), *own = path + strlen(copy->prefix) + (*copy->prefix != '\0');
+    if (is_sqlite_journal(folder, name))
         return 0;
-    scoped_fd source =
-        openat(entry->folder, entry->name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    scoped_fd source = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
     if (source < 0 || fstat(source, &status) < 0)
-        return errno == ENOENT || errno == ELOOP || errno == ENXIO
-                   ? 0
-                   : fail_errno(error, "cannot read %s", entry->path);
+        return errno == ENOENT || errno == ELOOP || errno == ENXIO ? 0
+                                                                   : fail_errno(error, "cannot read %s", own);
     if (!S_ISREG(status.st_mode))
         return 0;
-    if (copy_file(copy->copier, path, source, error) < 0)
+    if (copy_host_file(copy->copier, path, source, *copy->host ? path_join(copy->host, own) : "", error) < 0)
         return -1;
     bool is_input = copy->kind != FOLDER_OF_TREE && *copy->prefix;
     return is_input && sqlite_may_be(&status) && sqlite_mode_of(source) == SQLITE_WAL
                ? sqlite_make_readable(copy->copier, path, error)
                : 0;
+}
+
+static int copy_batch(void *task, struct error *error)
+{
+    scoped struct file_batch *batch = task;
+    scoped_fd folder = batch->folder;
+    for (size_t i = 0; i < batch->count && !batch->copy->pool->has_failed; i++)
+        if (copy_listed_file(batch->copy, folder, batch->paths[i], error) < 0 && error->number != EEXIST)
+            return -1;
+    return 0;
+}
+
+/* Called whenever the walk goes to another folder. */
+static int end_batch(const struct walk_entry *entry, void *context, struct error *error)
+{
+    struct folder_copy *copy = context;
+    struct file_batch *batch = copy->batch;
+    (void)entry, (void)error;
+    copy->batch = NULL;
+    return batch ? pool_add(copy->pool, batch) : 0;
+}
+
+/* The folder is held open, so that its files are found even if it is renamed meanwhile. */
+static int add_to_batch(struct folder_copy *copy, const char *path, const struct walk_entry *entry,
+                        struct error *error)
+{
+    int folder = copy->pool && !copy->batch ? fcntl(entry->folder, F_DUPFD_CLOEXEC, 0) : -1;
+    if (folder >= 0) {
+        copy->batch = resize(NULL, sizeof *copy->batch);
+        *copy->batch = (struct file_batch){.copy = copy, .folder = folder};
+    }
+    if (!copy->batch)
+        return copy_listed_file(copy, entry->folder, path, error);
+    copy->batch->paths[copy->batch->count++] = arena_string(path);
+    return 0;
 }
 
 static bool is_layer(const struct spec *spec, const char *path)
@@ -225,6 +282,9 @@ static int copy_entry(const struct walk_entry *entry, void *context, struct erro
     struct folder_copy *copy = context;
     struct copier *copier = copy->copier;
     scoped_buffer path = {0};
+    if (copy->batch && (entry->type == DT_DIR || copy->batch->count == FILES_IN_TASK) &&
+        end_batch(entry, copy, error) < 0)
+        return -1;
     buffer_format(&path, "%s%s%s", copy->prefix, *copy->prefix ? "/" : "", entry->path);
     /* The folder itself has the depth 1, since it may be hidden too. */
     struct walk_entry deeper = {.type = entry->type, .depth = entry->depth + 1};
@@ -240,7 +300,7 @@ static int copy_entry(const struct walk_entry *entry, void *context, struct erro
         return is_excluded < 0 ? -1 : WALK_SKIP;
     int outcome = entry->type == DT_DIR   ? copy_empty_folder(copier, path.data, error)
                   : entry->type == DT_LNK ? copy_listed_link(copy, path.data, entry, error)
-                  : entry->type == DT_REG ? copy_listed_file(copy, path.data, entry, error)
+                  : entry->type == DT_REG ? add_to_batch(copy, path.data, entry, error)
                                           : 0;
     if (outcome < 0 && error->number != EEXIST)
         return -1;
@@ -254,15 +314,22 @@ static int copy_entry(const struct walk_entry *entry, void *context, struct erro
 int copy_folder(struct copier *copier, const char *path, int source, enum folder_kind kind,
                 struct error *error)
 {
-    struct folder_copy copy = {copier, path, kind,
+    struct pool pool = {.work = copy_batch};
+    struct folder_copy copy = {copier,
+                               path,
+                               kind,
                                is_within_hidden(hiding_for(copier->spec, kind), path) &&
-                                   !is_hidden_by_user(hiding_for(copier->spec, kind), path)};
+                                   !is_hidden_by_user(hiding_for(copier->spec, kind), path),
+                               .host = real_path_of(source),
+                               .pool = &pool};
     if (entry_is_excluded(copier->spec, source, ".", error))
         return fail(error, "it is also the folder for the log or a batch's output, which other runs must not "
                            "see; use a subfolder for that");
     if (*path && copy_empty_folder(copier, path, error) < 0 && error->number != EEXIST)
         return -1;
-    return walk_folder(source, &(struct walk){.visit = copy_entry, .context = &copy}, error);
+    int outcome = walk_folder(source, &(struct walk){copy_entry, end_batch, &copy}, error);
+    end_batch(NULL, &copy, error);
+    return pool_finish(&pool, outcome, error);
 }
 
 int copy_tree_entry(struct copier *copier, int tree, const char *path, struct error *error)
@@ -272,7 +339,8 @@ int copy_tree_entry(struct copier *copier, int tree, const char *path, struct er
     if (folder < 0 || fstatat(folder, path_name(path), &status, AT_SYMLINK_NOFOLLOW) < 0)
         return fail_errno(error, "cannot read %s", path);
     struct walk_entry entry = {folder, path_name(path), path, (unsigned char)IFTODT(status.st_mode), 1};
-    int choice = copy_entry(&entry, &(struct folder_copy){copier, "", FOLDER_OF_TREE, 0}, error);
+    int choice = copy_entry(
+        &entry, &(struct folder_copy){copier, "", FOLDER_OF_TREE, .host = real_path_of(tree)}, error);
     scoped_fd source = choice == WALK_ENTER ? open_beneath(folder, entry.name, O_PATH | O_DIRECTORY, 0) : -1;
     return choice == WALK_ENTER ? copy_folder(copier, path, source, FOLDER_OF_TREE, error) : choice;
 }

@@ -7,13 +7,19 @@
 #include "core/spec.h"
 #include "workspace/consistency.h"
 
+#include <pthread.h>
 #include <sys/stat.h>
 
+/* How many files a thread takes at a time. */
+enum { FILES_IN_TASK = 16 };
+
+/* Several threads may copy regular files with one. */
 struct copier {
     const struct spec *spec;
     int top; /* where the copies go */
-    uint64_t bytes, entries;
-    bool is_uncounted; /* the file that is being copied */
+    _Atomic uint64_t bytes, entries;
+    pthread_mutex_t lock; /* of `copied.files` and `lfs_pointers` */
+    bool is_uncounted;    /* the file that is being copied */
     struct copied_files copied;
     /* What is not the same as in the caller's work tree. */
     string_list hidden, dangling_links, lfs_pointers, unfiltered;
@@ -25,6 +31,9 @@ int open_through_no_link(const char *path, int flags);
 int copy_bytes(struct copier *copier, const char *path, struct bytes bytes, struct error *error);
 /* The copy is the file as it was at one moment, or this fails. A database comes with its journal. */
 int copy_file(struct copier *copier, const char *path, int source, struct error *error);
+/* The same, if the file's real path on the host is known. */
+int copy_host_file(struct copier *copier, const char *path, int source, const char *host,
+                   struct error *error);
 /* One try, with no such check. */
 int copy_file_once(struct copier *copier, const char *path, int source, const struct stat *status,
                    struct error *error);

@@ -4,6 +4,7 @@
 
 #include "util/fd.h"
 #include "util/path.h"
+#include "util/pool.h"
 #include "workspace/exclusions.h"
 #include "workspace/job_index.h"
 #include "workspace/staged_file.h"
@@ -21,7 +22,7 @@ struct staging {
     struct repository repository;
     index_records records;
     struct converter converter;
-    staged_files blobs;       /* the files that cannot be taken from the work tree as they are */
+    staged_files blobs;       /* the files that have not been taken from the work tree as they are */
     const char *shown_folder; /* the last one that was found not to be hidden */
 };
 
@@ -102,10 +103,41 @@ static int copy_or_put_off(struct staging *staging, struct index_record *record,
     }
     if (S_ISREG(record->entry.mode))
         file.conversion = staging->converter.conversions[record - staging->records.items];
-    int is_copied = file.conversion.is_built_in || file.conversion.filter ? 0 : staged_try_tree(&file, error);
+    int is_copied = S_ISREG(record->entry.mode) ? 0 : staged_try_tree(&file, error);
     if (!is_copied)
         PUSH(staging->blobs, file);
     return is_copied;
+}
+
+static int try_tree_files(void *task, struct error *error)
+{
+    FOR_EACH (file, *(staged_files *)task) {
+        bool is_plain =
+            S_ISREG(file->record->entry.mode) && !file->conversion.is_built_in && !staged_has_filter(file);
+        int is_copied = is_plain ? staged_try_tree(file, error) : 0;
+        if (is_copied < 0)
+            return -1;
+        file->is_copied = is_copied;
+    }
+    return 0;
+}
+
+static int take_from_tree(staged_files *files, struct error *error)
+{
+    struct pool pool = {.work = try_tree_files};
+    size_t kept = 0;
+    for (size_t first = 0; first < files->count && !pool.has_failed; first += FILES_IN_TASK) {
+        staged_files *task = arena_alloc(sizeof *task);
+        *task = (staged_files){files->items + first, MIN(files->count - first, FILES_IN_TASK)};
+        pool_add(&pool, task);
+    }
+    if (pool_finish(&pool, 0, error) < 0)
+        return -1;
+    FOR_EACH (file, *files)
+        if (!file->is_copied)
+            files->items[kept++] = *file;
+    files->count = kept;
+    return 0;
 }
 
 static int copy_blobs(const struct staging *staging, struct error *error)
@@ -165,7 +197,8 @@ static int check_out(struct staging *staging, const char *commit, git_index *sub
     FOR_EACH (record, staging->records)
         if (copy_or_put_off(staging, record, submodules, error) < 0)
             return -1;
-    if (copy_blobs(staging, error) < 0 || convert_blobs(staging, error) < 0)
+    if (take_from_tree(&staging->blobs, error) < 0 || copy_blobs(staging, error) < 0 ||
+        convert_blobs(staging, error) < 0)
         return -1;
     return staging->checkout->is_given ? write_index(staging, error) : 0;
 }

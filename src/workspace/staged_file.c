@@ -14,7 +14,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-static char chunk[65536];
+enum { CHUNK_BYTES = 65536 };
 
 struct digest {
     const struct nettle_hash *hash;
@@ -70,16 +70,21 @@ static mode_t mode_of(const struct staged_file *file)
     return file->record->entry.mode & S_IXUSR ? 0755 : 0644;
 }
 
-static void note_pointer(const struct staged_file *file, uint64_t size)
+/* `chunk` has all of a file that is short enough to be one. */
+static void note_pointer(const struct staged_file *file, const char *chunk, uint64_t size)
 {
-    if (is_lfs_pointer((struct bytes){chunk, size}))
-        PUSH(file->copier->lfs_pointers, file->path);
+    if (!is_lfs_pointer((struct bytes){chunk, size}))
+        return;
+    pthread_mutex_lock(&file->copier->lock);
+    PUSH(file->copier->lfs_pointers, file->path);
+    pthread_mutex_unlock(&file->copier->lock);
 }
 
 /* The copy gets the source's time. */
 static int try_source(const struct staged_file *file, int source, const struct stat *status,
                       struct digest digest, const char *id, struct error *error)
 {
+    char chunk[CHUNK_BYTES];
     uint64_t left = (uint64_t)status->st_size;
     scoped_fd copy = copy_begin_file(file->copier, file->path, left, mode_of(file), error);
     if (copy < 0)
@@ -95,7 +100,7 @@ static int try_source(const struct staged_file *file, int source, const struct s
         return 0;
     }
     futimens(copy, (struct timespec[]){status->st_atim, status->st_mtim});
-    note_pointer(file, (uint64_t)status->st_size);
+    note_pointer(file, chunk, (uint64_t)status->st_size);
     return 1;
 }
 
@@ -108,6 +113,7 @@ static int make_link(const struct staged_file *file, const char *target, struct 
 static int try_tree_link(const struct staged_file *file, struct error *error)
 {
     struct stat status;
+    char chunk[PATH_MAX + 1];
     scoped_fd link = open_beneath(file->tree, file->path, O_PATH | O_NOFOLLOW, 0);
     ssize_t length = link < 0 || fstat(link, &status) < 0 ? -1 : readlinkat(link, "", chunk, PATH_MAX);
     if (length < 0)
@@ -138,6 +144,7 @@ int staged_try_tree(const struct staged_file *file, struct error *error)
 
 int staged_copy_blob(const struct staged_file *file, FILE *blobs, struct error *error)
 {
+    char chunk[CHUNK_BYTES];
     const char *kind = fgets(chunk, sizeof chunk, blobs) ? strstr(chunk, " blob ") : NULL;
     if (!kind)
         return fail(error, "the repository lacks the content of %s", file->path);
@@ -155,7 +162,7 @@ int staged_copy_blob(const struct staged_file *file, FILE *blobs, struct error *
         if (!(got = fread(chunk, 1, MIN(left, sizeof chunk), blobs)) || write_all(copy, chunk, got) < 0)
             return fail(error, "cannot copy %s", file->path);
     if (!file->conversion.filter)
-        note_pointer(file, size);
+        note_pointer(file, chunk, size);
     return getc(blobs) == '\n' ? 0 : fail(error, "cannot copy %s", file->path);
 }
 
@@ -203,16 +210,22 @@ static int replace_blob(const struct staged_file *file, int source, struct stat 
     return copy_file_once(file->copier, file->path, source, &status, error);
 }
 
+bool staged_has_filter(const struct staged_file *file)
+{
+    const char *filter = file->conversion.filter;
+    return filter &&
+           (same(filter, "lfs") || (list_has(&file->checkout->filters, filter) &&
+                                    !is_on_built_in_list(&file->copier->spec->workspace.hidden, file->path)));
+}
+
 /* No filter may run, but the work tree has its output for as long as the file is left alone. */
 int staged_try_filtered(const struct staged_file *file, struct error *error)
 {
     struct stat status;
-    const char *filter = file->conversion.filter;
-    if (filter && same(filter, "lfs"))
-        return try_lfs(file, error);
-    if (!filter || !list_has(&file->checkout->filters, filter) ||
-        is_on_built_in_list(&file->copier->spec->workspace.hidden, file->path))
+    if (!staged_has_filter(file))
         return 0;
+    if (same(file->conversion.filter, "lfs"))
+        return try_lfs(file, error);
     scoped_fd source = open_file(file->tree, file->path, &status);
     if (source >= 0 && index_record_is_fresh(file->record, &status))
         return replace_blob(file, source, status, error) < 0 ? -1 : 1;
@@ -232,7 +245,7 @@ int staged_copy_converted(const struct staged_file *file, int converted, struct 
 
 static bool have_same_bytes(int one, int other, uint64_t size)
 {
-    char *second = chunk + sizeof chunk / 2;
+    char chunk[CHUNK_BYTES], *second = chunk + sizeof chunk / 2;
     for (size_t length; size; size -= length) {
         length = MIN(size, sizeof chunk / 2);
         if (read_exactly(one, chunk, length) < 0 || read_exactly(other, second, length) < 0 ||
