@@ -18,10 +18,7 @@ static const char *const carried[] = {"filemode", "symlinks",       "ignorecase"
 void checkout_read_settings(struct checkout *checkout)
 {
     scoped_buffer listing = {.limit = MIB};
-    git_capture(&checkout->git,
-                GIT_WORDS("config", "-z", "--show-scope", "--get-regexp",
-                          "^(core\\..*|filter\\..*\\.(smudge|process))$"),
-                &listing, &(struct error){0});
+    git_capture(&checkout->git, LIST_SETTINGS, &listing, &(struct error){0});
     for (const char *scope = buffer_text(&listing), *end = scope + listing.length, *name;
          scope < end && (name = scope + strlen(scope) + 1) < end; scope = name + strlen(name) + 1) {
         char *value = arena_string(name);

@@ -290,12 +290,12 @@ int job_repository_make(struct policy *policy, const struct checkout *checkout,
 {
     static const char *const states[] = {"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"};
     static const char *const folders[] = {"refs", "refs/heads", "refs/tags", "hooks"};
-    char *refs =
-        checkout_ask(checkout, GIT_WORDS("for-each-ref", "--format=%(HEAD)%(objectname) %(refname)"), error);
+    char *refs = checkout_ask(checkout, LIST_REFS, error);
     if (!refs)
         return fail_within(error, "workdir.git");
     struct history history = {.repository = checkout->tracked,
                               .objects = path_join(checkout->common_folder, "objects"),
+                              .index = checkout->index,
                               .state =
                                   arena_format("%s%s", text_if_present(checkout->common_folder, "shallow"),
                                                checkout->promised_packs),

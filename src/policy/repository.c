@@ -11,6 +11,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define LOCATE \
+    GIT_WORDS("rev-parse", "--show-object-format", "--show-toplevel", "--git-dir", "--git-common-dir", \
+              "--git-path", "index")
+#define LIST_IGNORED GIT_WORDS("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+
 enum { MAX_SUBMODULES = 256 };
 
 char *checkout_ask(const struct checkout *checkout, const char *const *words, struct error *error)
@@ -23,10 +28,7 @@ char *checkout_ask(const struct checkout *checkout, const char *const *words, st
 
 static int locate(struct checkout *checkout, struct error *error)
 {
-    char *rest = checkout_ask(checkout,
-                              GIT_WORDS("rev-parse", "--show-object-format", "--show-toplevel", "--git-dir",
-                                        "--git-common-dir", "--git-path", "index"),
-                              error);
+    char *rest = checkout_ask(checkout, LOCATE, error);
     if (!rest)
         return -1;
     checkout->object_format = strsep(&rest, "\n");
@@ -76,9 +78,7 @@ static int list_tracked(struct policy *policy, struct checkout *checkout, struct
     }
     FOR_EACH (path, checkout->tracked->encrypted)
         PUSH(facts->encrypted, path_join(checkout->path, *path));
-    return git_list(&checkout->git,
-                    GIT_WORDS("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"),
-                    checkout->path, &facts->ignored, error);
+    return git_list(&checkout->git, LIST_IGNORED, checkout->path, &facts->ignored, error);
 }
 
 /* Returns why the job gets no repository there, or NULL. */
@@ -93,6 +93,17 @@ static const char *why_no_repository(const struct policy *policy, const struct c
                            ? checkout_ask(checkout, GIT_WORDS("rev-parse", "HEAD"), &(struct error){0})
                            : NULL;
     return head && !same(head, staged_commit) ? "another commit is staged than is checked out" : NULL;
+}
+
+/* No answer depends on another, so git is asked for all of them at once. */
+static void ask_ahead(const struct checkout *checkout, bool wants_repository)
+{
+    const char *const *commands[] = {LOCATE, LIST_SETTINGS, LIST_TRACKED, LIST_IGNORED,
+                                     wants_repository ? LIST_REFS : NULL};
+    git_drop_unwanted();
+    if (access(path_join(checkout->git.folder, ".git"), F_OK) == 0)
+        for (size_t i = 0; i < LENGTH(commands) && commands[i]; i++)
+            git_ask_ahead(&checkout->git, commands[i]);
 }
 
 /* `submodule` has no id for the work tree itself. */
@@ -110,6 +121,7 @@ static int read_checkout(struct policy *policy, struct index_entry submodule, st
     bool wants_repository = request->profile.workdir.git.value &&
                             is_hidden(&workspace->hidden, arena_format("%s.git", checkout.path)) &&
                             !is_within_hidden(&workspace->hidden, submodule.path);
+    ask_ahead(&checkout, wants_repository);
     bool is_known =
         locate(&checkout, error) == 0 && list_tracked(policy, &checkout, facts, pending, error) == 0;
     const char *why = is_known ? why_no_repository(policy, &checkout, submodule.id) : error->text;
@@ -145,6 +157,7 @@ int repository_read(struct policy *policy, struct tree_facts *facts, struct erro
                       ? read_checkout(policy, pending.items[i], facts, &pending, error)
                       : fail(error, "the work tree has more than %d submodules; give one of them to -C",
                              MAX_SUBMODULES);
+    git_drop_unwanted();
     free(pending.items);
     SORT(facts->tracked, compare_paths);
     SORT(facts->ignored, compare_paths);

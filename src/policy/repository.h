@@ -23,6 +23,10 @@ struct checkout {
 char *checkout_ask(const struct checkout *checkout, const char *const *words, struct error *error);
 bool leads_to(const char *folder, const char *path, const char *wanted);
 
+#define LIST_SETTINGS \
+    GIT_WORDS("config", "-z", "--show-scope", "--get-regexp", "^(core\\..*|filter\\..*\\.(smudge|process))$")
+#define LIST_REFS GIT_WORDS("for-each-ref", "--format=%(HEAD)%(objectname) %(refname)")
+
 /* checkout_settings.c */
 void checkout_read_settings(struct checkout *checkout);
 const char *checkout_setting(const struct checkout *checkout, const char *name);

@@ -15,7 +15,7 @@
 
 #define GIT_TIMEOUT (300 * SECOND)
 
-enum { MAX_ARGUMENTS = 24 };
+enum { MAX_ARGUMENTS = 24, MAX_AHEAD = 8 };
 
 /* Where the repository is, as a hook has it. */
 static const char *const repository_variables[] = {
@@ -135,6 +135,52 @@ int git_finish(struct git *git, int outcome, struct error *error)
     return fail_as_git_says(message, error);
 }
 
+static struct early_command {
+    const char *key; /* NULL if the place is free */
+    struct git git;
+} ahead[MAX_AHEAD];
+
+static const char *key_of(const struct repository *repository, const char *const *words)
+{
+    const char *key =
+        arena_format("%d\n%s\n%s", repository->is_callers, repository->folder ? repository->folder : "",
+                     repository->variable ? repository->variable : "");
+    for (; *words; words++)
+        key = arena_format("%s\n%s", key, *words);
+    return key;
+}
+
+void git_ask_ahead(const struct repository *repository, const char *const *words)
+{
+    struct early_command *place = ahead;
+    while (place < ahead + MAX_AHEAD && place->key)
+        place++;
+    if (place < ahead + MAX_AHEAD &&
+        git_start(&place->git, repository, words, &(struct buffer){0}, &(struct error){0}) == 0)
+        place->key = key_of(repository, words);
+}
+
+static bool take_early(struct git *git, const struct repository *repository, const char *const *words)
+{
+    for (struct early_command *early = ahead; early < ahead + MAX_AHEAD; early++)
+        if (early->key && same(early->key, key_of(repository, words))) {
+            *git = early->git;
+            early->key = NULL;
+            return true;
+        }
+    return false;
+}
+
+void git_drop_unwanted(void)
+{
+    for (struct early_command *early = ahead; early < ahead + MAX_AHEAD; early++)
+        if (early->key) {
+            kill(early->git.pid, SIGKILL);
+            git_finish(&early->git, -1, &(struct error){0});
+            early->key = NULL;
+        }
+}
+
 int git_capture(const struct repository *repository, const char *const *words, struct buffer *output,
                 struct error *error)
 {
@@ -145,7 +191,8 @@ int git_exchange(const struct repository *repository, const char *const *words, 
                  struct buffer *output, struct error *error)
 {
     struct git git;
-    if (git_start(&git, repository, words, input, error) < 0)
+    if ((input->length || !take_early(&git, repository, words)) &&
+        git_start(&git, repository, words, input, error) < 0)
         return -1;
     /* A FIFO in a hostile .git would hold git up for ever. */
     int outcome = readable_unless_cancelled(fileno(git.output), clock_now() + GIT_TIMEOUT)

@@ -33,6 +33,12 @@ struct repository {
  * limit. */
 unsigned git_limit_seconds(unsigned seconds);
 
+/* Starts a command whose answer will soon be wanted, so that several run at once. git_capture or git_list
+ * with the same words then takes that answer. */
+void git_ask_ahead(const struct repository *repository, const char *const *words);
+/* Ends those whose answers were not wanted after all. */
+void git_drop_unwanted(void);
+
 /* `words` end with NULL. */
 int git_capture(const struct repository *repository, const char *const *words, struct buffer *output,
                 struct error *error);

@@ -59,6 +59,25 @@ def test_second_run_packs_nothing(user):
     assert [packs(), packs()] == [1, 0]
 
 
+@pytest.mark.slow
+def test_what_git_said_of_the_objects_is_kept_until_it_may_differ(user):
+    repo = make_repository(user, HISTORY)
+    outside(user, "echo SECRET > staged; git add staged; sleep 3")
+
+    def run():
+        done = user.outside("strace", "-f", "-e", "execve", "-o", "../calls", user.binary, "-p", "ci", "-C", ".", "-x", "sh", "-c", COUNT,
+                            cwd=repo)
+        return done.stdout.strip(), '"rev-list"' in (user.folder / "calls").read_text()
+
+    assert [run(), run(), run()][::2] == [("1", True), ("1", False)]
+    outside(user, "echo public > staged; git add staged")
+    assert run() == ("0", True)
+    outside(user, "echo SECRET > staged; git commit -qam slip; sleep 3")
+    assert run() == ("1", True)
+    outside(user, "git update-ref HEAD HEAD~; git read-tree HEAD")
+    assert run() == ("0", True)
+
+
 @pytest.mark.parametrize("harm", ["rm -r sbxrun", "chmod -R a-w sbxrun", "chmod 777 sbxrun", "rm -r sbxrun; touch sbxrun",
                                   "chmod -R u+w .; for f in $(find . -name '*.pack'); "
                                   "do printf X | dd of=$f bs=1 seek=40 conv=notrunc; done",

@@ -109,6 +109,16 @@ def test_filter_of_any_name_keeps_its_secret(user, way, clean, smudge, text):
     assert output_of(result) == ("" if way == "input" else "./values")
 
 
+@pytest.mark.slow
+def test_filtered_file_that_was_harmless_is_examined_again_when_it_changes(user):
+    unset = "x" * len(MARK)
+    make_repository(user, f"""git config filter.own.clean 'sed s/{MARK}/{unset}/'; echo 'values filter=own' > .gitattributes
+                              echo 'password = {unset}' > values; sleep 3""")
+    assert [inside(user, "cat values", "-C", ".") for _ in range(2)] == [f"password = {unset}"] * 2
+    outside(user, f"touch -r values ../time; echo 'password = {MARK}' > values; touch -r ../time values")
+    assert inside(user, "cat values", "-C", ".") == f"password = {unset}"
+
+
 @pytest.mark.parametrize("attribute", ["eol=crlf", "filter=lfs"])
 def test_tracked_hidden_name_is_given_as_it_is_checked_out(user, attribute):
     make_repository(user, f"git lfs install --local; echo 'a.key {attribute}' > .gitattributes; printf 'a\\r\\n' > a.key")

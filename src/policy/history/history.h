@@ -7,6 +7,7 @@
 struct history {
     const struct tracked_files *repository;
     const char *objects;         /* its real folder of objects, which holds no link */
+    const char *index;           /* its file; NULL if no answer of git's is to be remembered */
     const char *state;           /* all else that decides what a commit reaches, such as the shallow list */
     const char *head;            /* its commit, or NULL before the first */
     string_list tips;            /* the ids of all that the job's refs name, sorted */

@@ -3,6 +3,7 @@
 
 #include "policy/tools/host_files.h"
 #include "util/fd.h"
+#include "util/memo.h"
 #include "util/path.h"
 #include "util/temporary_folder.h"
 #include "util/units.h"
@@ -15,6 +16,8 @@
 /* A rebase seldom goes further back. */
 #define SKIP_RECENT_COMMITS "--skip=30"
 
+enum { MAX_REMEMBERED_BYTES = 64 << 10 };
+
 static int ask(const struct history *history, const char *const *words, const struct buffer *input,
                struct buffer *output, struct error *error)
 {
@@ -22,6 +25,37 @@ static int ask(const struct history *history, const char *const *words, const st
     /* The job's repository has no grafts, so it needs the parents that they hide. */
     git.variable = "GIT_GRAFT_FILE=/dev/null/none";
     return git_exchange(&git, words, input, output, error);
+}
+
+/* An object never changes, so an answer about ids holds for good. One about the index holds until that is
+ * written. */
+static int ask_once(const struct history *history, const char *const *words, const struct buffer *input,
+                    const char *index, struct buffer *output, struct error *error)
+{
+    if (!history->index)
+        return ask(history, words, input, output, error);
+    scoped_memo memo = {0};
+    string_list answer = {0};
+    size_t start = output->length;
+    const char *keys[] = {history->objects, history->state, index ? index : "", buffer_text(input)};
+    memo_add_keys(&memo, &(string_list){keys, LENGTH(keys)});
+    for (size_t i = 0; words[i]; i++)
+        memo_add_key(&memo, words[i]);
+    if (memo_recall(&memo, &answer)) {
+        FOR_EACH (text, answer)
+            buffer_add_string(output, *text);
+        free(answer.items);
+        return output->overflowed ? fail(error, "git's answer is too long") : 0;
+    }
+    if (index)
+        memo_watch(&memo, index);
+    /* A fetch or a repair may bring objects that were missing. */
+    memo_watch(&memo, path_join(history->objects, "pack"));
+    if (ask(history, words, input, output, error) < 0)
+        return -1;
+    if (output->length - start <= MAX_REMEMBERED_BYTES)
+        memo_keep(&memo, &(string_list){&(const char *){buffer_text(output) + start}, 1});
+    return 0;
 }
 
 static void add_lines(struct buffer *text, const char *mark, const string_list *ids)
@@ -55,15 +89,16 @@ int objects_list(const struct history *history, const string_list *tips, const s
 {
     scoped_buffer range = {0};
     return add_range(&range, tips, known)
-               ? ask(history, GIT_WORDS(LIST_OBJECTS, "--ignore-missing", "--stdin"), &range, ids, error)
+               ? ask_once(history, GIT_WORDS(LIST_OBJECTS, "--ignore-missing", "--stdin"), &range, NULL, ids,
+                          error)
                : 0;
 }
 
 int objects_list_staged(const struct history *history, struct buffer *ids, struct error *error)
 {
     const char *committed = history->head ? arena_format("^%s^{tree}", history->head) : NULL;
-    return ask(history, GIT_WORDS(LIST_OBJECTS, "--single-worktree", "--indexed-objects", committed),
-               &(struct buffer){0}, ids, error);
+    return ask_once(history, GIT_WORDS(LIST_OBJECTS, "--single-worktree", "--indexed-objects", committed),
+                    &(struct buffer){0}, history->index, ids, error);
 }
 
 bool objects_are_reached(const struct history *history, const string_list *earlier)
@@ -71,8 +106,8 @@ bool objects_are_reached(const struct history *history, const string_list *earli
     scoped_buffer range = {0};
     scoped_buffer lost = {.limit = KIB};
     return !add_range(&range, earlier, &history->tips) ||
-           (ask(history, GIT_WORDS("rev-list", "--objects", "--max-count=1", "--stdin"), &range, &lost,
-                &(struct error){0}) == 0 &&
+           (ask_once(history, GIT_WORDS("rev-list", "--objects", "--max-count=1", "--stdin"), &range, NULL,
+                     &lost, &(struct error){0}) == 0 &&
             !lost.length);
 }
 

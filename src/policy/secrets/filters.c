@@ -5,6 +5,7 @@
 #include "policy/secrets/words.h"
 #include "policy/tools/host_files.h"
 #include "util/fd.h"
+#include "util/memo.h"
 #include "util/path.h"
 #include "util/units.h"
 #include "workspace/hiding.h"
@@ -43,12 +44,19 @@ static void add_filters(const char *attributes, string_list *names)
     }
 }
 
-static const char *command_of(const struct tracked_files *files, const char *filter, const char *step)
+/* Its smudge command, or else its process. Each answer is a name, a newline, a value and a NUL. */
+static const char *command_of(const struct tracked_files *files, const char *filter)
 {
     scoped_buffer answer = {.limit = MIB};
-    git_capture(&files->git, GIT_WORDS("config", "--get", arena_format("filter.%s.%s", filter, step)),
-                &answer, &(struct error){0});
-    return arena_string(buffer_text(&answer));
+    const char *smudge = NULL, *process = "";
+    const char *names = arena_format("^filter\\.%s\\.(smudge|process)$", filter);
+    git_capture(&files->git, GIT_WORDS("config", "-z", "--get-regexp", names), &answer, &(struct error){0});
+    for (const char *at = buffer_text(&answer), *end = at + answer.length; at < end; at += strlen(at) + 1) {
+        char *value = arena_string(at);
+        const char **command = ends_with(strsep(&value, "\n"), ".smudge") ? &smudge : &process;
+        *command = arena_format("%s\n", value ? value : "");
+    }
+    return smudge ? smudge : process;
 }
 
 /* Binary data in place of text, or a random word that the file does not have. */
@@ -70,20 +78,26 @@ static bool is_ciphertext(struct bytes stored, const struct buffer *file)
 enum finding { NOTHING, SECRET_IN_FILE, FILTER_ENCRYPTS };
 
 /* Some filters put a key in place of a placeholder, or only take it out. */
-static enum finding examine(const struct tracked_files *files, const char *path, size_t *samples_left)
+static enum finding examine(const struct tracked_files *files, const char *path, size_t *samples_left,
+                            struct memo *memo)
 {
     const struct index_entry *entry = tracked_entry_within(files, path);
     const char *host = path_join(files->git.folder, path);
     scoped_buffer file = {.limit = MAX_FILE_BYTES};
+    memo_watch(memo, host);
     scoped_fd source = open(host, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (!entry || source < 0 || buffer_read(&file, source) < 0)
+    if (!entry || source < 0 || buffer_read(&file, source) < 0) {
+        memo->is_unreliable |= entry && errno != EFBIG && !means_no_regular_file(errno);
         return NOTHING;
+    }
     struct bytes stored, text = {buffer_text(&file), file.length};
     const char *secret = secret_in_text(text, TEXT_SETTINGS);
     if ((!secret && !*samples_left) || file_is_as_staged(files, entry, host))
         return NOTHING;
-    if (staged_content(files, entry, 4 * MIB, &stored, &(struct error){0}) < 0)
+    if (staged_content(files, entry, 4 * MIB, &stored, &(struct error){0}) < 0) {
+        memo->is_unreliable = true;
         return secret ? SECRET_IN_FILE : NOTHING;
+    }
     if (*samples_left && ((*samples_left)--, is_ciphertext(stored, &file)))
         return FILTER_ENCRYPTS;
     /* What git has too is no secret from the job. */
@@ -96,6 +110,31 @@ static enum finding examine(const struct tracked_files *files, const char *path,
     return NOTHING;
 }
 
+/* Returns whether the filter encrypts. That none of its files holds a secret is remembered. */
+static bool examine_all(struct tracked_files *files, const string_list *paths, size_t samples)
+{
+    scoped_memo memo = {0};
+    string_list none = {0};
+    size_t earlier = files->encrypted.count;
+    memo_add_key(&memo, arena_format("filtered files, %zu samples, in %s", samples, files->git.folder));
+    FOR_EACH (path, *paths) {
+        const struct index_entry *entry = tracked_entry_within(files, *path);
+        memo_add_key(&memo, arena_format("%s %s", entry ? entry->id : "", *path));
+    }
+    if (memo_recall(&memo, &none))
+        return false;
+    FOR_EACH (path, *paths) {
+        enum finding finding = examine(files, *path, &samples, &memo);
+        if (finding == FILTER_ENCRYPTS)
+            return true;
+        if (finding == SECRET_IN_FILE)
+            PUSH(files->encrypted, *path);
+    }
+    if (files->encrypted.count == earlier)
+        memo_keep(&memo, &none);
+    return false;
+}
+
 static int add_files_of(struct tracked_files *files, const char *filter, struct error *error)
 {
     string_list paths = {0};
@@ -106,16 +145,9 @@ static int add_files_of(struct tracked_files *files, const char *filter, struct 
     bool encrypts = names_encryption(filter);
     /* These store a hash in place of a large file. */
     if (paths.count && !encrypts && !is_among(" annex fat media ", (struct bytes){filter, strlen(filter)})) {
-        const char *smudge = command_of(files, filter, "smudge");
-        smudge = *smudge ? smudge : command_of(files, filter, "process");
+        const char *smudge = command_of(files, filter);
         size_t samples = *smudge && !same(path_name(smudge), "cat\n") ? MAX_SAMPLES : 0;
-        encrypts = names_encryption(smudge);
-        for (size_t i = 0; !encrypts && i < paths.count; i++) {
-            enum finding finding = examine(files, paths.items[i], &samples);
-            encrypts = finding == FILTER_ENCRYPTS;
-            if (finding == SECRET_IN_FILE)
-                PUSH(files->encrypted, paths.items[i]);
-        }
+        encrypts = names_encryption(smudge) || examine_all(files, &paths, samples);
     }
     for (size_t i = 0; encrypts && i < paths.count; i++)
         PUSH(files->encrypted, paths.items[i]);

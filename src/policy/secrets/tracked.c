@@ -35,7 +35,7 @@ static int compare_entries(const void *a, const void *b)
 static int list_entries(struct tracked_files *files, struct error *error)
 {
     scoped_buffer listing = {.limit = GIB};
-    if (git_capture(&files->git, GIT_WORDS("ls-files", "-z", "--stage"), &listing, error) < 0)
+    if (git_capture(&files->git, LIST_TRACKED, &listing, error) < 0)
         return -1;
     for (const char *at = buffer_text(&listing), *end = at + listing.length; at < end; at += strlen(at) + 1) {
         const char *id = strchr(at, ' '), *name = strchr(at, '\t');

@@ -4,6 +4,8 @@
 #include "policy/policy.h"
 #include "workspace/git.h"
 
+#define LIST_TRACKED GIT_WORDS("ls-files", "-z", "--stage")
+
 struct tracked_files {
     struct repository git;
     git_index entries; /* sorted, from the top of the repository */
