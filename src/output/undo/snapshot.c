@@ -1,7 +1,8 @@
-/* Takes a snapshot in two passes: the first lists the project, and the second saves what is new and fits. A
- * job may have made any of it, and may be changing it meanwhile. */
+/* Takes a snapshot in two passes: the first lists the project on several threads, and the second saves what
+ * is new and fits. A job may have made any of it, and may be changing it meanwhile. */
 #include "output/undo/internal.h"
 
+#include "util/pool.h"
 #include "util/units.h"
 #include "workspace/hiding.h"
 
@@ -15,17 +16,35 @@ struct item {
     ARRAY(struct item) children;
 };
 
+/* What the threads of the first pass share. */
+struct survey {
+    struct pool pool;
+    pthread_mutex_t lock; /* also of the store, and of `not_saved` */
+    struct tracked_paths tracked;
+    inode_list new_sizes;
+    _Atomic uint64_t saved_bytes;
+    _Atomic bool may_have_lifts;
+};
+
+/* Each task of the first pass has a copy, with its own path and error. */
 struct snapshot {
     struct undo_store *store;
+    struct survey *survey;
+    struct error *error;
     string_list hidden, *not_saved;
     struct buffer path;
-    struct tracked_paths tracked;
     stamp_list known, stamps;
-    inode_list new_sizes;
-    uint64_t saved_bytes, size_limit;
+    uint64_t size_limit;
     nanoseconds start;
     bool has_read, has_new_stamps;
     bool is_blind; /* it is not known what is hidden, so all new content counts as that */
+};
+
+struct folder_task {
+    struct snapshot snapshot;
+    struct item *item;
+    int folder;
+    unsigned depth;
 };
 
 static bool matches(const char *pattern, const char *path)
@@ -67,8 +86,13 @@ static bool is_rebuilt(struct snapshot *snapshot)
             is_named = true;
             is_newly_named |= !list_has(&store->history.settings.unsaved, *pattern);
         }
-    return is_named && (is_newly_named || !was_saved(store, own)) &&
-           !git_tracks_within(&snapshot->tracked, path);
+    if (!is_named)
+        return false;
+    pthread_mutex_lock(&snapshot->survey->lock);
+    bool is_left_out =
+        (is_newly_named || !was_saved(store, own)) && !git_tracks_within(&snapshot->survey->tracked, path);
+    pthread_mutex_unlock(&snapshot->survey->lock);
+    return is_left_out;
 }
 
 static bool is_gone(int number)
@@ -78,7 +102,7 @@ static bool is_gone(int number)
 
 static int cannot_save(struct snapshot *snapshot)
 {
-    return fail_errno(snapshot->store->error, "cannot save %.500s for --undo", snapshot->path.data);
+    return fail_errno(snapshot->error, "cannot save %.500s for --undo", snapshot->path.data);
 }
 
 static void leave_out(struct snapshot *snapshot, struct item *item, enum saving saving,
@@ -86,8 +110,10 @@ static void leave_out(struct snapshot *snapshot, struct item *item, enum saving 
 {
     item->node.saving = saving;
     item->node.digest = stamp_digest(status);
+    pthread_mutex_lock(&snapshot->survey->lock);
     if (saving == NOT_SAVED_LARGE && snapshot->not_saved)
         PUSH(*snapshot->not_saved, arena_string(snapshot->path.data));
+    pthread_mutex_unlock(&snapshot->survey->lock);
 }
 
 static size_t enter(struct snapshot *snapshot, const char *name)
@@ -113,35 +139,123 @@ static int open_item(int folder, const struct item *item, int flags)
     return open_beneath(folder, item->node.name + (*item->node.name == '/'), flags, 0);
 }
 
-static int list_item(struct snapshot *snapshot, int folder, struct item *item, unsigned depth);
-
-/* NOLINTNEXTLINE(misc-no-recursion): WALK_MAX_DEPTH bounds it. */
-static int list_folder(struct snapshot *snapshot, DIR *listing, struct item *item, unsigned depth)
+/* The flag is set before a mode is lifted, so a thread that sees such a mode through a hard link sees it too.
+ */
+static void lift_if_needed(struct snapshot *snapshot, int folder, const char *name, struct stat *status)
 {
+    struct survey *survey = snapshot->survey;
+    mode_t needed = S_ISDIR(status->st_mode) ? S_IRWXU : S_IRUSR;
+    if ((status->st_mode & needed) == needed && !survey->may_have_lifts)
+        return;
+    pthread_mutex_lock(&survey->lock);
+    survey->may_have_lifts = true;
+    mode_lift(snapshot->store, folder, name, status);
+    survey->may_have_lifts = snapshot->store->lifts.count;
+    pthread_mutex_unlock(&survey->lock);
+}
+
+static void make_listing(const struct item *item, struct buffer *listing)
+{
+    const char *previous = "";
+    FOR_EACH (child, item->children)
+        /* A folder that is changing can list a name twice. */
+        if (child->node.mode && *child->node.digest.hex && !same(previous, child->node.name)) {
+            listing_add(listing, &child->node);
+            previous = child->node.name;
+        }
+}
+
+/* The second pass then has nothing to do there. */
+static void recognise_folder(const struct undo_store *store, struct item *item)
+{
+    scoped_buffer listing = {0};
+    struct stat status;
+    FOR_EACH (child, item->children)
+        if (!*child->node.digest.hex)
+            return;
+    make_listing(item, &listing);
+    struct digest digest = digest_of(listing.data, listing.length);
+    if (fstatat(store->objects, digest.hex, &status, 0) == 0 && (size_t)status.st_size == listing.length)
+        item->node.digest = digest;
+}
+
+enum listed { FAILED = -1, LISTED, HANDED_ON /* another thread may be writing to the item */ };
+
+static enum listed list_item(struct snapshot *snapshot, int folder, struct item *item, unsigned depth);
+
+static int read_children(struct snapshot *snapshot, DIR *listing, struct item *item)
+{
+    string_list names = {0};
     for (struct dirent *entry; (entry = next_entry(listing));) {
         size_t length = enter(snapshot, entry->d_name);
-        if (is_wanted(snapshot)) {
-            PUSH(item->children, (struct item){.node.name = arena_string(entry->d_name)});
-            if (list_item(snapshot, dirfd(listing), &item->children.items[item->children.count - 1],
-                          depth + 1) < 0)
-                return -1;
-        }
+        if (is_wanted(snapshot))
+            PUSH(names, arena_string(entry->d_name));
         buffer_truncate(&snapshot->path, length);
     }
-    if (errno && errno != ENOENT)
-        return cannot_save(snapshot);
-    SORT(item->children, compare_strings);
-    return 0;
+    int outcome = errno && errno != ENOENT ? cannot_save(snapshot) : 0;
+    SORT(names, compare_strings);
+    item->children.items = resize(NULL, names.count * sizeof *item);
+    FOR_EACH (name, names)
+        item->children.items[item->children.count++] = (struct item){.node.name = *name};
+    free(names.items);
+    return outcome;
+}
+
+/* Closes the folder. NOLINTNEXTLINE(misc-no-recursion): WALK_MAX_DEPTH bounds it. */
+static enum listed list_folder(struct snapshot *snapshot, int folder, struct item *item, unsigned depth)
+{
+    scoped_dir listing = fdopendir(folder);
+    if (!listing)
+        return close_fd(&folder), cannot_save(snapshot);
+    if (read_children(snapshot, listing, item) < 0)
+        return FAILED;
+    bool is_whole = true;
+    uint64_t saved_bytes = 0;
+    FOR_EACH (child, item->children) {
+        size_t length = enter(snapshot, child->node.name);
+        enum listed listed = list_item(snapshot, folder, child, depth + 1);
+        if (listed == FAILED)
+            return FAILED;
+        is_whole &= listed == LISTED;
+        saved_bytes += *child->stamp.digest.hex ? child->stamp.size : 0;
+        buffer_truncate(&snapshot->path, length);
+    }
+    snapshot->survey->saved_bytes += saved_bytes;
+    if (is_whole)
+        recognise_folder(snapshot->store, item);
+    return LISTED;
+}
+
+static int do_folder_task(void *context, struct error *error)
+{
+    scoped struct folder_task *task = context;
+    task->snapshot.error = error;
+    enum listed listed = list_folder(&task->snapshot, task->folder, task->item, task->depth);
+    buffer_free(&task->snapshot.path);
+    return listed == FAILED ? -1 : 0;
+}
+
+static bool hand_on(const struct snapshot *snapshot, int folder, struct item *item, unsigned depth)
+{
+    struct folder_task *task = resize(NULL, sizeof *task);
+    *task = (struct folder_task){*snapshot, item, folder, depth};
+    task->snapshot.path = (struct buffer){0};
+    buffer_add_string(&task->snapshot.path, snapshot->path.data);
+    if (pool_offer(&snapshot->survey->pool, task))
+        return true;
+    buffer_free(&task->snapshot.path);
+    free(task);
+    return false;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): WALK_MAX_DEPTH bounds it. */
-static int list_item(struct snapshot *snapshot, int folder, struct item *item, unsigned depth)
+static enum listed list_item(struct snapshot *snapshot, int folder, struct item *item, unsigned depth)
 {
     struct stat status;
     struct node *node = &item->node;
     if (fstatat(folder, node->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : cannot_save(snapshot);
-    mode_lift(snapshot->store, folder, node->name, &status);
+    lift_if_needed(snapshot, folder, node->name, &status);
     bool has_content = S_ISREG(status.st_mode) || S_ISLNK(status.st_mode);
     *node = (struct node){node->name,    status.st_mode, SAVED,
                           status.st_uid, status.st_gid,  has_content ? (uint64_t)status.st_size : 0,
@@ -155,19 +269,21 @@ static int list_item(struct snapshot *snapshot, int folder, struct item *item, u
     } else if (known) {
         item->stamp = *known;
         node->digest = known->digest;
-        snapshot->saved_bytes += node->size;
     } else if (has_content) {
-        PUSH(snapshot->new_sizes, node->size);
+        pthread_mutex_lock(&snapshot->survey->lock);
+        PUSH(snapshot->survey->new_sizes, node->size);
+        pthread_mutex_unlock(&snapshot->survey->lock);
     } else if (!S_ISDIR(node->mode)) {
         node->digest = digest_of("", 0);
     } else if (!snapshot->store->only && is_rebuilt(snapshot)) {
         leave_out(snapshot, item, NOT_SAVED_REBUILT, &status);
     } else {
         scoped_fd opened = open_item(folder, item, O_RDONLY | O_DIRECTORY);
-        scoped_dir listing =
-            opened < 0 || faccessat(opened, ".", X_OK, AT_EACCESS) < 0 ? NULL : fdopendir(opened);
-        if (listing)
-            return take_fd(&opened), list_folder(snapshot, listing, item, depth);
+        if (opened >= 0 && faccessat(opened, ".", X_OK, AT_EACCESS) == 0) {
+            int below = take_fd(&opened);
+            return hand_on(snapshot, below, item, depth) ? HANDED_ON
+                                                         : list_folder(snapshot, below, item, depth);
+        }
         if (errno != EACCES)
             return node->mode = 0, is_gone(errno) ? 0 : cannot_save(snapshot);
         leave_out(snapshot, item, NOT_SAVED_LARGE, &status);
@@ -184,10 +300,11 @@ static int compare_sizes(const void *a, const void *b)
 /* What is saved already keeps its place, and the smallest of the rest get the room that is left. */
 static void choose_size_limit(struct snapshot *snapshot)
 {
-    uint64_t size = snapshot->store->project->settings.size, room = excess(size / 3, snapshot->saved_bytes);
+    uint64_t size = snapshot->store->project->settings.size,
+             room = excess(size / 3, snapshot->survey->saved_bytes);
     snapshot->size_limit = size / 16;
-    SORT(snapshot->new_sizes, compare_sizes);
-    FOR_EACH (next, snapshot->new_sizes) {
+    SORT(snapshot->survey->new_sizes, compare_sizes);
+    FOR_EACH (next, snapshot->survey->new_sizes) {
         if (*next > room) {
             snapshot->size_limit = MIN(snapshot->size_limit, *next - 1);
             return;
@@ -245,7 +362,6 @@ static int save_file(struct snapshot *snapshot, int folder, struct item *item)
 static int save_folder(struct snapshot *snapshot, int folder, struct item *item)
 {
     scoped_buffer listing = {0};
-    const char *previous = "";
     FOR_EACH (child, item->children) {
         struct node *node = &child->node;
         size_t length = enter(snapshot, node->name);
@@ -258,26 +374,22 @@ static int save_folder(struct snapshot *snapshot, int folder, struct item *item)
         } else if (node->mode && !*node->digest.hex && save_file(snapshot, folder, child) < 0) {
             return -1;
         }
-        /* A folder that is changing can list a name twice. */
-        if (node->mode && *node->digest.hex && !same(previous, node->name)) {
-            listing_add(&listing, node);
-            previous = node->name;
-        }
-        if (*child->stamp.digest.hex)
-            PUSH(snapshot->stamps, child->stamp);
         buffer_truncate(&snapshot->path, length);
     }
+    make_listing(item, &listing);
     while (object_put(snapshot->store, (struct bytes){listing.data, listing.length}, &item->node.digest) < 0)
         if (snapshot->not_saved || !reserve_spend(snapshot->store))
             return fail_errno(snapshot->store->error, "cannot write to the undo store");
     return 0;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): WALK_MAX_DEPTH bounds it. */
-static void item_free(struct item *item)
+/* Its stamps go to the list, if there is one. NOLINTNEXTLINE(misc-no-recursion): WALK_MAX_DEPTH bounds it. */
+static void item_free(struct item *item, stamp_list *stamps)
 {
+    if (stamps && *item->stamp.digest.hex)
+        PUSH(*stamps, item->stamp);
     FOR_EACH (child, item->children)
-        item_free(child);
+        item_free(child, *item->node.digest.hex ? stamps : NULL); /* a folder that has gone is not saved */
     free(item->children.items);
 }
 
@@ -285,6 +397,8 @@ static int take_once(struct snapshot *snapshot, struct digest *digest)
 {
     const struct undo_project *project = snapshot->store->project;
     struct item top = {0};
+    struct survey survey = {.pool.work = do_folder_task, .may_have_lifts = snapshot->store->lifts.count};
+    snapshot->survey = &survey;
     scoped_fd root = open("/", O_PATH | O_CLOEXEC);
     int outcome = root < 0 ? fail_errno(snapshot->store->error, "cannot open /") : 0;
     PUSH(top.children, (struct item){.node.name = project->top});
@@ -296,14 +410,17 @@ static int take_once(struct snapshot *snapshot, struct digest *digest)
         outcome = outcome < 0 ? -1 : list_item(snapshot, root, child, 0);
         buffer_truncate(&snapshot->path, 0);
     }
+    outcome = pool_finish(&survey.pool, MIN(outcome, 0), snapshot->error);
     choose_size_limit(snapshot);
     outcome = outcome < 0 ? -1 : save_folder(snapshot, root, &top);
     *digest = top.node.digest;
     modes_put_back(snapshot->store);
-    item_free(&top);
+    snapshot->has_new_stamps |= !same(digest->hex, snapshot->store->history.last.hex);
+    item_free(&top, snapshot->has_new_stamps ? &snapshot->stamps : NULL);
     buffer_free(&snapshot->path);
-    free(snapshot->new_sizes.items);
-    free(snapshot->tracked.paths.items);
+    free(survey.new_sizes.items);
+    free(survey.tracked.paths.items);
+    snapshot->survey = NULL;
     return outcome;
 }
 
@@ -343,6 +460,7 @@ int snapshot_take(struct undo_store *store, struct digest *top, string_list *not
     /* A secret that was written after the question may have been read. The snapshot is then taken again. */
     for (int tries = 1; added > 0; tries++) {
         struct snapshot snapshot = {.store = store,
+                                    .error = store->error,
                                     .hidden = hidden,
                                     .not_saved = not_saved,
                                     .is_blind = is_blind,
@@ -356,8 +474,7 @@ int snapshot_take(struct undo_store *store, struct digest *top, string_list *not
         if (added > 0 && is_blind && not_saved)
             added = fail(store->error,
                          "cannot save the project for --undo while new secrets keep appearing in it");
-        if (added == 0 && !store->only &&
-            (snapshot.has_new_stamps || !same(top->hex, store->history.last.hex)))
+        if (added == 0 && !store->only && snapshot.has_new_stamps)
             stamps_save(store, &snapshot.stamps, top);
         stamps_unmap(&snapshot.known);
         free(snapshot.stamps.items);
