@@ -5,19 +5,14 @@ import subprocess
 from pathlib import Path
 
 import peers
-from measure import report, side_by_side
-from trees import make_tree
+from measure import report, side_by_side, timed
+from trees import make_repository, make_tree
 
 
 def in_place(_):
     top, shell = Path("project").absolute(), Path("bin/sbxrun-sh").absolute()
     shell.symlink_to(shutil.which("sbxrun"))
-    for number in range(5000):
-        path = top / f"src/part{number // 250}/unit{number // 10}/{number}.c"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"int value{number};\n" * 100)
-    subprocess.run("git init -q && git add -A && git -c user.name=A -c user.email=a@test.invalid -c gc.auto=0 commit -qm first && "
-                   "git repack -qad && sleep 2 && git status -s", shell=True, cwd=top, check=True)
+    make_repository(top, 5000, lambda: 1500)
     ours, bare = f"env -C {top} sbxrun-sh -c 'git status'", f"env -C {top} git status"
     try:
         inside, codex, srt, outside = side_by_side([ours, peers.codex(top, "git status"), peers.sandbox_runtime(top, "git status"), bare],
@@ -29,6 +24,12 @@ def in_place(_):
         inside, outside, listing = side_by_side([ours, bare, f"find {top} -name none"], 5, 3)
         report("the same with 100,000 ignored files", inside / 1000, 0.3, " s", f"load {os.getloadavg()[0]:.1f}", bound="<")
         report("the same / a find of the project", inside / listing, 1, detail=f"{listing:.0f} ms; {outside:.0f} ms bare")
+        (top / "node_modules").rename(top / "data")
+        (top / ".gitignore").write_text("data\n")
+        first = timed(lambda: subprocess.run(ours, shell=True, stdout=subprocess.DEVNULL, check=True))
+        inside, listing = side_by_side([ours, f"find {top} -name none"], 5, 3)
+        report("the same if those files are saved for --undo", inside / 1000, 0.3, " s",
+               f"{inside / listing:.1f} times a find; {first:.1f} s the first time", bound="<")
     finally:
         subprocess.run(["sbxrun", "--forget"], cwd=top, check=True)
         subprocess.run(["rm", "-rf", top, shell], check=True)
