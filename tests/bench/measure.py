@@ -32,7 +32,7 @@ def side_by_side(commands, runs, rounds=5, prepare=None, within=()):
     times = [[] for _ in commands]
     for turn in range(rounds):
         subprocess.run([*within, "hyperfine", "-N", "--style=none", "--warmup", str((turn == 0) + runs // 20), "--runs", str(runs),
-                        "--export-json", "times.json", *(["--prepare", prepare] if prepare else []), *commands],
+                        "--export-json", Path("times.json").resolve(), *(["--prepare", prepare] if prepare else []), *commands],
                        check=True, stderr=subprocess.DEVNULL)
         for kept, result in zip(times, json.loads(Path("times.json").read_text())["results"]):
             kept += result["times"]

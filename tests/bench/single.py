@@ -16,6 +16,27 @@ def startup(_):
     report("bare namespaces / bubblewrap", floor / theirs, detail=f"{floor:.2f} ms")
 
 
+def python_job(_):
+    """bubblewrap is given the interpreter itself. sbxrun remembers a manager's answer, so a script can stand in for pyenv."""
+    files = {"job/job.py": 'import csv\nprint(sum(int(row[1]) for row in csv.reader(open("data.csv"))))\n',
+             "job/data.csv": "".join(f"a,{number}\n" for number in range(1000)),
+             "pyenv/libexec/pyenv": '#!/bin/sh\necho "$PYENV_ROOT/versions/3/bin/$2"\n',
+             "pyenv/shims/python3": f'#!/bin/sh\nexec "{Path.cwd()}/pyenv/libexec/pyenv" exec python3 "$@"\n'}
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+        Path(name).chmod(0o755)
+    subprocess.run("python3 -m venv --without-pip pyenv/versions/3 && cp -r job repository && cd repository && "
+                   "git init -q && git add .", shell=True, check=True)
+    pyenv = Path("pyenv").resolve()
+    for name, folder, version in ("", "job", None), (", in a repository", "repository", None), (", pyenv", "job", pyenv / "versions/3"):
+        python = f"--ro-bind {version} {version} {version}/bin/python3" if version else "python3"
+        path = f"{pyenv}/shims:" * bool(version) + os.environ["PATH"]
+        ours, theirs = side_by_side(["sbxrun -i data.csv job.py", f"{BWRAP} --ro-bind . /job --chdir /job {python} job.py"],
+                                    5, 20, within=["env", "-C", folder, f"PATH={path}"])
+        report(f"Python job with an input{name} / bubblewrap", ours / theirs, 1.1, detail=f"{ours:.1f} ms, {theirs:.1f} ms")
+
+
 def running(_):
     loop = "python3 -c 'for i in range(30_000_000): pass'"
     ours, native = side_by_side([f"sbxrun -t 60 -x {loop}", loop], 1, 7)
@@ -103,4 +124,4 @@ def logging(_):
     report("added by the audit log", logged - plain, None, " ms", f"{logged:.2f} ms, {plain:.2f} ms")
 
 
-BENCHMARKS = [startup, running, piped_input, resident, overshoot, watchdog, collection, logging]
+BENCHMARKS = [startup, python_job, running, piped_input, resident, overshoot, watchdog, collection, logging]
