@@ -130,16 +130,23 @@ static int add_members(struct parent_files *files, const char *tree, const char 
     return 0;
 }
 
+const struct tracked_files *repository_above_tree(struct policy *policy, const char **own)
+{
+    const char *tree = policy->spec.workspace.top;
+    if (!tree || policy->request->profile.workdir.tracked.value != TRACKED_SHOW ||
+        policy->request->kind == JOB_NONE || !same(tree, policy->spec.job_folder) || has(tree, ".git"))
+        return NULL;
+    const struct tracked_files *tracked = tracked_files_around(policy, tree, own);
+    /* A repository of dotfiles is no part of the projects that lie below it. */
+    return tracked && !is_home_folder(tracked->git.folder) && tracked_entry_within(tracked, *own) ? tracked
+                                                                                                  : NULL;
+}
+
 int parent_files_add(struct policy *policy, struct error *error)
 {
     const char *tree = policy->spec.workspace.top, *own;
-    if (!tree || policy->request->profile.workdir.tracked.value != TRACKED_SHOW ||
-        policy->request->kind == JOB_NONE || !same(tree, policy->spec.job_folder) || has(tree, ".git"))
-        return 0;
-    struct parent_files files = {.policy = policy, .tracked = tracked_files_around(policy, tree, &own)};
-    /* A repository of dotfiles is no part of the projects that lie below it. */
-    if (!files.tracked || is_home_folder(files.tracked->git.folder) ||
-        !tracked_entry_within(files.tracked, own))
+    struct parent_files files = {.policy = policy, .tracked = repository_above_tree(policy, &own)};
+    if (!files.tracked)
         return 0;
     files.search =
         (struct secret_search){.policy = policy, .folder = files.tracked->git.folder, .prefix = ""};

@@ -8,13 +8,9 @@
 
 #include <string.h>
 
-/* Relative entries are skipped: they would let the job's folder choose the interpreter. */
 int program_find_from(const char *project, const char *name, const char **found, struct error *error)
 {
-    FOR_EACH (folder, *caller_path()) {
-        *found = **folder == '/' ? path_join(*folder, name) : NULL;
-        if (!*found || !is_program(*found))
-            continue;
+    for (size_t place = 0; (*found = next_on_path(name, &place));) {
         if (shim_resolve(found, project, error) < 0)
             return -1;
         if (*found)

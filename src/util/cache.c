@@ -84,6 +84,11 @@ int project_state_open(const char *project, bool makes_it, struct error *error)
     return open_own(state_path(), "XDG_STATE_HOME", project_state_name(project), makes_it, error);
 }
 
+int remove_file(int folder, const char *name)
+{
+    return unlinkat(folder, name, 0);
+}
+
 void cache_sweep(int folder, int (*remove)(int folder, const char *name))
 {
     struct stat status;

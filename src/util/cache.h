@@ -10,6 +10,7 @@ const char *cache_path(void);
 int cache_open(const char *name, bool makes_it, struct error *error);
 /* Calls `remove` for each entry of the folder that has not changed for a week. */
 void cache_sweep(int folder, int (*remove)(int folder, const char *name));
+int remove_file(int folder, const char *name);
 
 const char *state_path(void);
 /* Makes that folder if need be. */

@@ -229,11 +229,6 @@ void memo_watch_tree(struct memo *memo, const char *path)
     memo->is_unreliable |= folder < 0 ? errno != ENOTDIR : walk_folder(folder, &walk, &(struct error){0}) < 0;
 }
 
-static int remove_file(int folder, const char *name)
-{
-    return unlinkat(folder, name, 0);
-}
-
 static bool write_memo(enum place place, const char *name, const struct buffer *content)
 {
     const char *draft = arena_format("draft-%d", getpid());

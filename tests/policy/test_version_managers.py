@@ -87,6 +87,15 @@ def test_answer_follows_changes_and_is_only_what_is_installed(user):
     assert refused["exit"] == 127 and "has not installed" in refused["message"]
 
 
+def test_manager_is_asked_once(user):
+    user.write(".pyenv/versions/1/bin/node", "#!/bin/sh\necho one\n", 0o755)
+    manager = user.write(".pyenv/libexec/pyenv", '#!/bin/sh\necho "$PYENV_ROOT/versions/1/bin/node"', 0o755)
+    user.write(".pyenv/shims/node", f'#!/bin/sh\nexec "{manager}" exec node', 0o755)
+    user.env["PATH"] = f"{user.folder}/.pyenv/shims:{user.env['PATH']}"
+    script = "strace -f -e execve -o calls $SBXRUN -x node; grep -q 'execve(.*libexec/pyenv' calls && echo asked"
+    assert [user.shell(script).stdout.split() for _ in range(2)] == [["one", "asked"], ["one"]]
+
+
 def test_untracked_version_file_counts_with_staged(caller):
     set_up(caller, "pyenv")
     caller.write("tree/.python-version", "18")

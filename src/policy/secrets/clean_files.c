@@ -83,11 +83,6 @@ void clean_files_add(struct clean_files *files, const struct stat *file, unsigne
     files->new_bytes += (size_t)file->st_size;
 }
 
-static int remove_file(int folder, const char *name)
-{
-    return unlinkat(folder, name, 0);
-}
-
 static void save(struct clean_files *files, size_t worth)
 {
     const char *path = cache_path();

@@ -2,11 +2,11 @@
  * something that the manager was given changes. */
 #include "policy/tools/version_managers.h"
 
-#include "util/cache.h"
 #include "util/fd.h"
+#include "util/memo.h"
 #include "util/path.h"
-#include "util/sha256.h"
 #include "util/signals.h"
+#include "util/text.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -24,47 +24,6 @@ enum { MAX_LINKS = 40, MAX_ANSWER = 4096, MAX_COMPLAINT = 300 };
 #define PREPARE \
     "mkdir /tmp/system; : >\"/tmp/system/$1\"; chmod +x /tmp/system/*; PATH=$PATH:/tmp/system; " \
     "cd \"$2\" 2>/dev/null || cd /; "
-
-static void hash_text(struct sha256 *hash, const char *text)
-{
-    sha256_add(hash, text ? text : "", text ? strlen(text) + 1 : 1);
-}
-
-static void hash_files(struct sha256 *hash, string_list paths)
-{
-    FOR_EACH (path, paths) {
-        struct stat status = {0};
-        (void)stat(*path, &status);
-        hash_text(hash, *path);
-        sha256_add(hash, &status.st_ino, sizeof status.st_ino);
-        sha256_add(hash, &status.st_ctim, sizeof status.st_ctim);
-        hash_text(hash,
-                  S_ISREG(status.st_mode) && !(status.st_mode & S_IXUSR) ? read_small_file(*path) : NULL);
-    }
-}
-
-/* Gives the nearest folder that has a version file: all those below it have the same answer. */
-static const char *make_key(const struct manager *manager, const char *name, const char *start, char *key)
-{
-    struct sha256 hash;
-    const char *names = manager_project_files(manager), *nearest = NULL, *program = manager->program;
-    string_list variables = manager_variables(manager);
-    sha256_start(&hash);
-    hash_text(&hash, name);
-    FOR_EACH (entry, variables)
-        hash_text(&hash, *entry);
-    hash_files(&hash, (string_list){&program, 1});
-    hash_files(&hash, manager_settings(manager));
-    hash_files(&hash, paths_matching(manager->root, arena_format("{version,plugins,tools/user/*,%s{,/*/bin}}",
-                                                                 manager->kind->installs)));
-    for (const char *folder = start; folder; folder = folder_above(folder)) {
-        string_list files = version_files_in(folder, names);
-        hash_files(&hash, files);
-        nearest = !nearest && files.count ? folder : nearest;
-    }
-    sha256_end(&hash, key);
-    return nearest ? nearest : "/";
-}
 
 static _Noreturn void become_asker(const struct manager *manager, const char *name, const char *folder,
                                    int output, int errors)
@@ -85,7 +44,7 @@ static _Noreturn void become_asker(const struct manager *manager, const char *na
     _exit(EXIT_CANNOT_RUN);
 }
 
-static int ask(const struct manager *manager, const char *name, const char *folder, char *answer,
+static int ask(const struct manager *manager, const char *name, const char *folder, const char **answer,
                struct error *error)
 {
     scoped_fd output = memfd_create("answer", MFD_CLOEXEC);
@@ -96,11 +55,11 @@ static int ask(const struct manager *manager, const char *name, const char *fold
         become_asker(manager, name, folder, output, errors);
     if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
         return fail_errno(error, "cannot ask %s for %s", manager->kind->name, name);
-    if (status == 0 && reread_text(output, answer, MAX_ANSWER) > 0) {
-        answer[strcspn(answer, "\n")] = '\0';
+    char text[MAX_ANSWER], complaint[MAX_COMPLAINT] = "";
+    if (status == 0 && reread_text(output, text, sizeof text) > 0) {
+        *answer = arena_bytes(text, strcspn(text, "\n"));
         return 0;
     }
-    char complaint[MAX_COMPLAINT] = "";
     scoped_buffer shown = {0};
     reread_text(errors, complaint, sizeof complaint);
     complaint[strcspn(complaint, "\n")] = '\0';
@@ -120,26 +79,30 @@ static bool is_installed(const struct manager *manager, const char *path)
     return false;
 }
 
-static int recall_or_ask(const struct manager *manager, const char *name, const char *start, char *answer,
-                         struct error *error)
+static int recall_or_ask(const struct manager *manager, const char *name, const char *start,
+                         const char **answer, struct error *error)
 {
-    char key[SHA256_HEX + 1];
-    const char *folder = make_key(manager, name, start, key);
-    scoped_fd cache = cache_open("versions", true, &(struct error){0});
-    /* An answer is a link, which is made whole or not at all. */
-    if (readlinkat(cache, key, answer, MAX_ANSWER - 1) <= 0) {
-        if (ask(manager, name, folder, answer, error) < 0)
-            return -1;
-        if (cache >= 0 && symlinkat(answer, cache, key) == 0)
-            cache_sweep(cache, remove_link);
+    scoped_memo memo = {0};
+    string_list known = {0};
+    memo_add_key(&memo, name);
+    pack_files(&memo.key, (string_list){&(const char *){manager->program}, 1});
+    pack_files(&memo.key, paths_matching(manager->root, arena_format("{plugins,tools/user/*,%s/*/bin}",
+                                                                     manager->kind->installs)));
+    const char *folder = manager_pack(&memo.key, manager, start);
+    if (memo_recall(&memo, &known) && known.count) {
+        *answer = kept_list(known).items[0];
+        return 0;
     }
+    if (ask(manager, name, folder, answer, error) < 0)
+        return -1;
+    memo_keep(&memo, &(string_list){answer, 1});
     return 0;
 }
 
 int manager_summary(const struct manager *manager, const char *start, string_list *items, struct error *error)
 {
-    char answer[MAX_ANSWER] = "";
-    if (recall_or_ask(manager, SUMMARY, start, answer, error) < 0)
+    const char *answer;
+    if (recall_or_ask(manager, SUMMARY, start, &answer, error) < 0)
         return -1;
     string_list named = split(answer, "|"), kept = {0};
     FOR_EACH (item, named)
@@ -153,11 +116,10 @@ int manager_summary(const struct manager *manager, const char *start, string_lis
 static int resolve_with(const struct manager *manager, const char **path, const char *start,
                         struct error *error)
 {
-    const char *name = path_name(*path);
-    char answer[MAX_ANSWER] = "";
-    if (recall_or_ask(manager, name, start, answer, error) < 0)
+    const char *name = path_name(*path), *answer;
+    if (recall_or_ask(manager, name, start, &answer, error) < 0)
         return -1;
-    *path = is_installed(manager, answer) && is_program(answer) ? arena_string(answer) : NULL;
+    *path = is_installed(manager, answer) && is_program(answer) ? answer : NULL;
     if (*path || same(answer, "system") || path_within(answer, "/tmp/system") ||
         view_is_system_path(answer) || same(path_parent(answer), path_parent(manager->program)))
         return 0;

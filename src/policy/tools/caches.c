@@ -249,11 +249,9 @@ static void bring_packages_above(struct tools *tools)
 {
     struct policy *policy = tools->exposure.policy;
     const char *tree = policy->spec.workspace.top, *own;
-    if (!tree || policy->request->profile.workdir.tracked.value != TRACKED_SHOW ||
-        !same(tree, policy->spec.job_folder) || has(tree, ".git") || !has(tree, "package.json"))
-        return;
-    const struct tracked_files *tracked = tracked_files_around(policy, tree, &own);
-    if (!tracked || is_home_folder(tracked->git.folder) || !tracked_entry_within(tracked, own))
+    const struct tracked_files *tracked =
+        tree && has(tree, "package.json") ? repository_above_tree(policy, &own) : NULL;
+    if (!tracked)
         return;
     tools->exposure.reason = "packages above the work tree";
     for (const char *folder = tree; !same(folder, tracked->git.folder);) {

@@ -31,22 +31,32 @@ void pack_variables(struct buffer *out, const char *names)
         pack_text(out, variable(*name));
 }
 
-static void pack_stamps(struct buffer *out, string_list paths)
+void pack_files(struct buffer *out, string_list paths)
 {
-    FOR_EACH (path, paths)
-        pack_file_stamp(out, *path);
+    FOR_EACH (path, paths) {
+        struct stat status = {0};
+        (void)stat(*path, &status);
+        pack_text(out, *path);
+        pack_number(out, status.st_ino);
+        buffer_add(out, &status.st_ctim, sizeof status.st_ctim);
+        pack_text(out, status.st_mode & S_IXUSR ? NULL : read_small_file(*path));
+    }
 }
 
-static void pack_manager(struct buffer *out, const struct manager *manager, const char *project)
+const char *manager_pack(struct buffer *out, const struct manager *manager, const char *start)
 {
+    const char *names = manager_project_files(manager), *nearest = NULL;
     string_list variables = manager_variables(manager);
     SORT(variables, compare_strings);
     pack_texts(out, &variables);
-    pack_stamps(out, manager_settings(manager));
-    pack_stamps(out, paths_matching(manager->root, manager->kind->installs));
-    pack_file_stamp(out, path_join(manager->root, "version"));
-    for (const char *folder = project; (folder = folder_above(folder));)
-        pack_stamps(out, version_files_in(folder, manager_project_files(manager)));
+    pack_files(out, manager_settings(manager));
+    pack_files(out, paths_matching(manager->root, arena_format("{version,%s}", manager->kind->installs)));
+    for (const char *folder = start; folder; folder = folder_above(folder)) {
+        string_list files = version_files_in(folder, names);
+        pack_files(out, files);
+        nearest = !nearest && files.count ? folder : nearest;
+    }
+    return nearest ? nearest : "/";
 }
 
 void tools_pack_choices(struct buffer *out, const char *project)
@@ -63,7 +73,7 @@ void tools_pack_choices(struct buffer *out, const char *project)
             continue;
         /* Its programs are brought one by one. Shims are written again whenever a shell starts. */
         if (manager_find(&manager, *folder))
-            pack_manager(out, &manager, project);
+            manager_pack(out, &manager, folder_above(project));
         else
             pack_file_stamp(out, real);
     }

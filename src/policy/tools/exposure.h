@@ -56,6 +56,9 @@ bool is_provided(const struct exposure *exposure, const char *path);
 /* The folder whose version files count: the work tree, else the current one. NULL if that is gone. */
 const char *project_folder(const struct policy *policy);
 
+/* parent_files.c. For a subfolder whose job gets the files above it; `own` is its path from the top. */
+const struct tracked_files *repository_above_tree(struct policy *policy, const char **own);
+
 /* installation.c */
 /* Whether it is a home folder, or holds one. */
 bool is_home_folder(const char *folder);

@@ -57,16 +57,21 @@ bool is_program(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
 }
 
+const char *next_on_path(const char *name, size_t *place)
+{
+    while (!strchr(name, '/') && *place < caller_path()->count) {
+        const char *folder = caller_path()->items[(*place)++];
+        if (*folder == '/' && is_program(path_join(folder, name)))
+            return path_join(folder, name);
+    }
+    return NULL;
+}
+
 const char *link_target(const char *path)
 {
     char target[PATH_MAX];
     ssize_t length = readlink(path, target, sizeof target);
     return length > 0 ? arena_bytes(target, (size_t)length) : NULL;
-}
-
-int remove_link(int folder, const char *name)
-{
-    return unlinkat(folder, name, 0);
 }
 
 const char *folder_above(const char *folder)

@@ -16,9 +16,11 @@ const string_list *caller_path(void);
 
 bool has(const char *folder, const char *name);
 bool is_program(const char *path);
+/* Searches the caller's PATH from that entry, and moves `place` past the one that has the program. Relative
+ * entries are skipped: they would let the job's folder choose it. */
+const char *next_on_path(const char *name, size_t *place);
 /* What the link points to, or NULL if it is not one. */
 const char *link_target(const char *path);
-int remove_link(int folder, const char *name);
 /* The folder above, or NULL for the root folder. */
 const char *folder_above(const char *folder);
 /* The text of a small file, or NULL. `path` may be NULL. */

@@ -57,12 +57,9 @@ static int search_entry(const struct walk_entry *entry, void *context, struct er
 static bool is_missed(const struct tools *tools, const char *name)
 {
     struct bytes word = {name, strlen(name)};
-    FOR_EACH (given, tools->exposure.policy->variables)
-        if (same(given->label, name))
-            return false;
     return word.length > 1 && strspn(name, WORD) == word.length && !is_among(ORDINARY, word) &&
            !starts_with(name, "SBXRUN") && !starts_with(name, "XDG_") && !starts_with(name, "GIT_") &&
-           score_name(word) == NAME_ORDINARY && !profile_sets_variable(tools, name);
+           score_name(word) == NAME_ORDINARY && !job_has_variable(tools, name);
 }
 
 /* Whether this is the first time that the project meets this text. */
@@ -117,7 +114,7 @@ void missed_variables_report(struct tools *tools)
             buffer_format(&names, "%s%s", count++ ? ", " : "", *name);
     free(search.found.items);
     if (cache >= 0)
-        cache_sweep(cache, remove_link);
+        cache_sweep(cache, remove_file);
     if (count)
         PUSH(policy->warnings,
              arena_format("the project mentions variables of yours that the job does not get: "

@@ -70,7 +70,7 @@ void python_bring(struct tools *tools)
         return;
     if (tree)
         bring_tree_venvs(tools, tree);
-    if (tree && !profile_sets_variable(tools, "PYTHONPATH"))
+    if (tree && !job_has_variable(tools, "PYTHONPATH"))
         pass_python_path(tools);
     bring_user_packages(tools);
     if (tools_serve_project(tools, "uv uvx"))

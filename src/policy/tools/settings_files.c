@@ -19,7 +19,7 @@ bool is_harmless_setting(const char *line)
            !holds_secret(line);
 }
 
-void settings_text_bring(struct tools *tools, const char *text, const char *target)
+static void settings_text_bring(struct tools *tools, const char *text, const char *target)
 {
     struct policy *policy = tools->exposure.policy;
     FOR_EACH (entry, policy->spec.view)

@@ -97,10 +97,8 @@ bool manager_bring(struct tools *tools, const struct manager *manager)
 
 const char *shim_to_run(const struct policy *policy, const char *name)
 {
-    const char *path = name[0] == '/' ? name : NULL;
-    FOR_EACH (folder, *caller_path())
-        if (!path && !strchr(name, '/') && **folder == '/' && is_program(path_join(*folder, name)))
-            path = path_tidy(path_join(*folder, name));
+    const char *found = next_on_path(name, &(size_t){0}), *path = found ? path_tidy(found) : NULL;
+    path = name[0] == '/' ? name : path;
     return policy->spec.workspace.top && tools_are_auto(&policy->request->profile) && path && is_shim(path) &&
                    list_has(&policy->search_path, path_parent(path))
                ? path

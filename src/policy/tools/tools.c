@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* The rest of the view is kept for the command, the work tree and an engine. */
-enum { MAX_ENTRIES_WITH_TOOLS = MAX_MOUNTS - 200, MAX_TOOL_WARNINGS = 8, MAX_PLAIN_VALUE = 100 };
+enum { MAX_ENTRIES_WITH_TOOLS = MAX_MOUNTS - 200, MAX_TOOL_WARNINGS = 8 };
 
 void tools_warn(struct tools *tools, const char *warning)
 {
@@ -29,12 +29,6 @@ bool tools_keep_or_undo(struct tools *tools, struct exposure_mark mark, int outc
     exposure_undo(&tools->exposure, mark);
     tools_warn(tools, arena_format("the job does not get %s: %s", what, tools->error.text));
     return false;
-}
-
-bool is_plain_value(const char *value)
-{
-    size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._+-=,");
-    return !value[length] && length <= MAX_PLAIN_VALUE;
 }
 
 const char *tools_find(const struct tools *tools, const char *names)
@@ -110,16 +104,6 @@ static void bring_whole_path(struct tools *tools)
     set_free(&seen);
 }
 
-/* How many entries of the caller's PATH it takes to find the program; 0 for one that is given by its path. */
-static size_t place_on_path(const char *name)
-{
-    const string_list *path = caller_path();
-    for (size_t i = 0; !strchr(name, '/') && i < path->count; i++)
-        if (path->items[i][0] == '/' && is_program(path_join(path->items[i], name)))
-            return i + 1;
-    return 0;
-}
-
 static int bring_named(struct tools *tools, const struct text_setting *tool, struct error *error)
 {
     struct policy *policy = tools->exposure.policy;
@@ -146,8 +130,10 @@ static int bring_all_named(struct tools *tools, struct error *error)
     const struct text_setting *named = tools->exposure.policy->request->profile.tools.items;
     size_t count = tools->exposure.policy->request->profile.tools.count;
     scoped size_t *places = resize(NULL, count * sizeof *places);
-    for (size_t i = 0; i < count; i++)
-        places[i] = same(named[i].value, "auto") ? SIZE_MAX : place_on_path(named[i].value);
+    for (size_t i = 0, place = 0; i < count; i++, place = 0)
+        places[i] = same(named[i].value, "auto")           ? SIZE_MAX
+                    : next_on_path(named[i].value, &place) ? place
+                                                           : 0;
     for (size_t place = 0; place <= caller_path()->count; place++)
         for (size_t i = 0; i < count; i++)
             if (places[i] == place && bring_named(tools, &named[i], error) < 0)

@@ -19,9 +19,7 @@ bool tools_keep_or_undo(struct tools *tools, struct exposure_mark mark, int outc
 const char *tools_find(const struct tools *tools, const char *names);
 /* Whether one of these programs is there, and has a project to work on or was asked for. */
 bool tools_serve_project(const struct tools *tools, const char *names);
-bool profile_sets_variable(const struct tools *tools, const char *name);
-/* Whether a variable's value is a mere name or version. */
-bool is_plain_value(const char *value);
+bool job_has_variable(const struct tools *tools, const char *name);
 
 /* Brings the programs of a folder on PATH. Returns its path for the job, or NULL if it is left out. */
 const char *folder_bring(struct tools *tools, const char *folder);
@@ -45,8 +43,7 @@ void variables_pack(struct buffer *out);
 
 /* Whether NAME=VALUE shows no sign of a secret. */
 bool is_harmless_setting(const char *line);
-/* These do nothing if the job has that path already. The second leaves out the lines that hold a secret. */
-void settings_text_bring(struct tools *tools, const char *text, const char *target);
+/* Leaves out the lines that hold a secret. It does nothing if the job has that path already. */
 void settings_file_bring(struct tools *tools, const char *source, const char *target);
 
 /* Gives the job a layer of a folder of the caller's at `target`, under its own home folder. `masked` is a

@@ -33,17 +33,32 @@ static const struct {
     {"BUNDLE_WITH BUNDLE_WITHOUT RUBYOPT", "ruby"},
 };
 
-static bool is_set(const struct policy *policy, const char *name)
+enum { MAX_PLAIN_VALUE = 100 };
+
+/* A mere name or version. */
+static bool is_plain_value(const char *value)
 {
-    FOR_EACH (earlier, policy->variables)
-        if (same(earlier->label, name))
+    size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._+-=,");
+    return !value[length] && length <= MAX_PLAIN_VALUE;
+}
+
+static bool has_label(const list_setting *settings, const char *name)
+{
+    FOR_EACH (setting, *settings)
+        if (same(setting->label, name))
             return true;
     return false;
 }
 
+bool job_has_variable(const struct tools *tools, const char *name)
+{
+    const struct policy *policy = tools->exposure.policy;
+    return has_label(&policy->variables, name) || has_label(&policy->request->profile.env, name);
+}
+
 static void pass(struct tools *tools, const char *name, const char *value)
 {
-    if (!is_set(tools->exposure.policy, name))
+    if (!job_has_variable(tools, name))
         variable_set(tools->exposure.policy, name, value, "the caller's");
 }
 
@@ -89,7 +104,7 @@ void variables_bring(struct tools *tools)
         string_list names = split(plain_values[i].names, " ");
         FOR_EACH (name, names) {
             const char *value = variable(*name);
-            if (!value || profile_sets_variable(tools, *name) || !tools_find(tools, plain_values[i].tools))
+            if (!value || job_has_variable(tools, *name) || !tools_find(tools, plain_values[i].tools))
                 continue;
             if (is_plain_value(value))
                 pass(tools, *name, value);
@@ -99,7 +114,7 @@ void variables_bring(struct tools *tools)
                                         *name));
         }
     }
-    if (variable("GOFLAGS") && !profile_sets_variable(tools, "GOFLAGS") && tools_find(tools, "go"))
+    if (variable("GOFLAGS") && !job_has_variable(tools, "GOFLAGS") && tools_find(tools, "go"))
         pass_go_flags(tools);
 }
 
@@ -110,12 +125,4 @@ void variables_pack(struct buffer *out)
     for (size_t i = 0; i < LENGTH(plain_values); i++)
         pack_variables(out, plain_values[i].names);
     pack_variables(out, "GOFLAGS");
-}
-
-bool profile_sets_variable(const struct tools *tools, const char *name)
-{
-    FOR_EACH (setting, tools->exposure.policy->request->profile.env)
-        if (same(setting->label, name))
-            return true;
-    return false;
 }

@@ -71,12 +71,9 @@ static const char *program_behind(const char *shim)
     read_text_at(AT_FDCWD, shim, text, sizeof text);
     const char *line = strstr(text, "\nexec ");
     string_list words = split(line, " \"'\n");
-    if (words.count < 2 || words.items[1][0] == '/')
-        return words.count < 2 ? NULL : words.items[1];
-    FOR_EACH (folder, *caller_path())
-        if (**folder == '/' && is_program(path_join(*folder, words.items[1])))
-            return path_join(*folder, words.items[1]);
-    return NULL;
+    if (words.count < 2)
+        return NULL;
+    return words.items[1][0] == '/' ? words.items[1] : next_on_path(words.items[1], &(size_t){0});
 }
 
 bool manager_find(struct manager *manager, const char *shims)

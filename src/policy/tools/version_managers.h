@@ -38,6 +38,12 @@ const char *manager_project_files(const struct manager *manager);
 /* The files of those names in one folder. */
 string_list version_files_in(const char *folder, const char *names);
 
+/* choices.c */
+void pack_files(struct buffer *out, string_list paths);
+/* Adds what its choice in that folder depends on. Returns the nearest folder that has a version file: all
+ * those below it have the same answer. */
+const char *manager_pack(struct buffer *out, const struct manager *manager, const char *start);
+
 /* shims.c */
 /* Brings all that the shims need to run in the job. Returns false, with a warning, if it cannot. */
 bool manager_bring(struct tools *tools, const struct manager *manager);

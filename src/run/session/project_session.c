@@ -73,7 +73,7 @@ static int replace(int sessions, const char *key, const char *gone, const struct
         return fail_errno(error, "cannot lock the project's sessions");
     if (read_id(sessions, key, id) && !same(id, gone))
         return 0;
-    cache_sweep(sessions, remove_link);
+    cache_sweep(sessions, remove_file);
     unlinkat(sessions, key, 0);
     unlinkat(sessions, gone, 0);
     if (session_open(opening, 0, id, error) < 0)
