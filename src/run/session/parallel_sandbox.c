@@ -7,6 +7,8 @@
 
 #include <sys/epoll.h>
 
+enum { MAX_ENDING = 1024 };
+
 static int watch(int events, int fd)
 {
     return epoll_ctl(events, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}});
@@ -25,17 +27,8 @@ static void attach(struct run *run, socket_list *steps, int socket)
     report_attached(run, socket, &run->backend.sandbox.channel, 1);
 }
 
-/* If the sandbox has passed a ceiling, the step stays, and is told once the sandbox has ended. */
-static void detach(struct run *run, socket_list *steps, int events, int socket)
+static void detach(socket_list *steps, int events, int socket)
 {
-    struct step_command command;
-    bool is_waiting = recv(socket, &command, sizeof command, MSG_DONTWAIT) == sizeof command;
-    if (!supervisor_measure_step(run->supervisor))
-        return;
-    if (is_waiting) {
-        supervisor_find_open_files(run->supervisor);
-        report_send(socket, REPORT_STEP_ENDED, run->result, run->proxy.stats, NULL, 0);
-    }
     size_t kept = 0;
     FOR_EACH (step, *steps)
         if (*step != socket)
@@ -43,6 +36,33 @@ static void detach(struct run *run, socket_list *steps, int events, int socket)
     steps->count = kept;
     epoll_ctl(events, EPOLL_CTL_DEL, socket, NULL);
     close(socket);
+}
+
+/* A measurement reads every process of the sandbox, so the steps that have ended by now share one. If the
+ * sandbox has passed a ceiling, they stay, and are told once the sandbox has ended. */
+static void end_steps(struct run *run, socket_list *steps, int events, int channel)
+{
+    struct epoll_event ready[MAX_ENDING];
+    int count = epoll_wait(events, ready, MAX_ENDING, 0);
+    if (!supervisor_measure_step(run->supervisor))
+        return;
+    supervisor_find_open_files(run->supervisor);
+    string_list open_files = run->result->unfinished;
+    run->result->unfinished = (string_list){0};
+    for (int i = 0; i < count; i++) {
+        struct step_command command;
+        int socket = ready[i].data.fd;
+        if (socket == channel)
+            continue;
+        if (recv(socket, &command, sizeof command, MSG_DONTWAIT) == sizeof command) {
+            /* Each report empties the list. */
+            FOR_EACH (path, open_files)
+                PUSH(run->result->unfinished, *path);
+            report_send(socket, REPORT_STEP_ENDED, run->result, run->proxy.stats, NULL, 0);
+        }
+        detach(steps, events, socket);
+    }
+    free(open_files.items);
     if (!steps->count)
         supervisor_end_step(run->supervisor);
 }
@@ -63,7 +83,7 @@ socket_list parallel_serve(struct run *run, int channel, int *last)
         if (epoll_wait(events, &event, 1, 0) != 1)
             continue;
         if (event.data.fd != channel)
-            detach(run, &steps, events, event.data.fd);
+            end_steps(run, &steps, events, channel);
         else if (receive_with_fds(channel, &kind, 1, &socket, 1) != 1 || socket < 0)
             _exit(EXIT_OWN_FAILURE);
         else if (kind == ATTACH_TO_FINISH)
