@@ -9,7 +9,26 @@ from pathlib import Path
 from measure import report
 
 PR_SET_CHILD_SUBREAPER = 36
-ROUNDS = 2
+SHORT_MS = 1000  # noise matters more in what is shorter, so that is run twice
+
+# As the job, with a port: opens all the connections, and then uses each. Outside: answers them.
+CONNECTIONS = """import socket, subprocess, sys
+count = int(sys.argv[1])
+if sys.argv[2:]:
+    servers = [socket.create_connection(("127.0.0.1", int(sys.argv[2]))) for _ in range(count)]
+    for _ in range(10):
+        assert all(server.send(b"?") for server in servers) and all(server.recv(1) for server in servers)
+    sys.exit()
+listener = socket.create_server(("127.0.0.1", 0), backlog=count)
+port = str(listener.getsockname()[1])
+socket.setdefaulttimeout(60)
+listener.settimeout(60)
+job = subprocess.Popen(["sbxrun", "-p", "ci", "-s", "network.allow_internal=127.0.0.1:" + port,
+                        "-a", "-x", "python3", "-S", *sys.argv, port])
+for client in [listener.accept()[0] for _ in range(count)] * 10:
+    client.send(client.recv(1))
+sys.exit(job.wait())
+"""
 
 
 def write_files(names, content="x\n", mode=0o644):
@@ -88,6 +107,32 @@ def live_steps(count):
     return stepping(count, "--live")
 
 
+def files_in_place(count):
+    make_repository(count)
+    return ("cd tree; for turn in 1 2; do sbxrun -p dev -w . -x sh -c 'sed -i s/^/y/ src/*/*/*1.c'; done\n"
+            "sbxrun --undo; sbxrun --undo; test $(cat src/0/0/1.c) = x; sbxrun --forget")
+
+
+def runs_in_the_history(count):
+    write_files(["tree/first"])
+    return (f'cd tree; for i in $(seq {count}); do sbxrun -p sh -w . -c "echo $i >last"; done\n'
+            f"test $(sbxrun --history | grep -c '>last') = {count}; sbxrun --undo; sbxrun --forget")
+
+
+def parallel_steps(count):
+    """All run at once: each waits for a lock, which the first holds until it has heard from them."""
+    return f"""id=$(sbxrun --open -p dev -s session.parallel=yes); trap 'sbxrun --close $id' EXIT
+        step() {{ sbxrun --session $id -t 60 -x sh -c "$1"; }}
+        step 'mkfifo here; exec 8<>here 9>lock; flock 9; echo; head -n {count} <&8 >&8' | {{
+            read -r held; for i in $(seq {count}); do step 'echo >here; flock -s lock echo ran' & done; wait
+        }} | grep -c ran | grep -qx {count}"""
+
+
+def connections(count):
+    write_files(["connect.py"], CONNECTIONS)
+    return f"python3 -S connect.py {count}"
+
+
 def path_entries(count):
     write_files((f"tools/{i}/bin/tool{i}-{j}" for i in range(count) for j in range(20)), "#!/bin/sh\n", 0o755)
     path = ":".join(f"$PWD/tools/{i}/bin" for i in range(count))
@@ -95,7 +140,8 @@ def path_entries(count):
 
 
 USUAL = {mounts: 80, inputs: 300, outputs: 256, profile_lines: 900, files_in_a_folder: 3000, files_in_an_index: 3000,
-         changes_in_a_patch: 1000, changes_applied: 1000, cases: 100, steps: 50, live_steps: 50, path_entries: 30}
+         changes_in_a_patch: 1000, changes_applied: 1000, cases: 100, steps: 50, live_steps: 50, path_entries: 30,
+         files_in_place: 1000, runs_in_the_history: 25, parallel_steps: 20, connections: 50}
 # A size that is past the limit, and the words that say so.
 TOO_LARGE = {mounts: (9000, "more than 900 mounts"), inputs: (50_001, "more than 50000 inputs"), profile_lines: (60_000, "20000 keys"),
              cases: (10_000, "more than 1000 cases"), path_entries: (800, "too many mounts")}
@@ -120,7 +166,9 @@ def least_cost(work, count, refusal=None):
     """The folder stays until the end, because ext4 is slow to make files just after many were deleted."""
     os.chdir(tempfile.mkdtemp(dir="."))
     script = f"({work(count)}) 2>&1 | grep -c '{refusal}'" if refusal else work(count)
-    costs = [cost_of(script) for _ in range(ROUNDS)]
+    costs = [cost_of(script)]
+    if costs[0][0] < SHORT_MS:
+        costs.append(cost_of(script))
     os.chdir("..")
     return map(min, zip(*costs))
 
