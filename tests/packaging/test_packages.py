@@ -24,9 +24,22 @@ def assert_works_alone(user, binary):
     steps = alone.shell("""id=$(sbxrun --open -p notebook); trap 'sbxrun --close $id' EXIT
                            sbxrun --session $id -c 'n = 6'; sbxrun --session $id -c 'n * 7'""")
     assert (steps.stdout, steps.stderr) == ("42\n", "")
-    # Only a fork has pid 3: a job that fell back to a cold start has pid 2.
-    results, _ = batch(alone, [{"code": "import os; print(os.getpid())"}] * 3, "-p", "python", "--warm")
-    assert [result["stdout"] for result in results] == ["3\n"] * 3
+    # Only a fork has ctypes already.
+    results, _ = batch(alone, [{"code": "import sys; print('ctypes' in sys.modules)"}] * 3, "-p", "python", "--warm")
+    assert [result["stdout"] for result in results] == ["True\n"] * 3
+
+
+def assert_works_as_installed(user, prefix):
+    """Both programs are found on PATH, where they were installed."""
+    user.write("project/kept", "mine\n")
+    done = Caller(user.uid, prefix / "bin/sbxrun", user.folder).shell("""
+        set -e; cd project; git init -q; trap 'sbxrun --forget >&2' EXIT
+        command -v sbxrun sbxrun-sh
+        sbxrun -p python -c 'print(6 * 7)'
+        sbxrun-sh -c 'echo changed >kept; echo new >added; hostname'; cat *
+        sbxrun --undo >&2; cat *""")
+    assert (done.returncode, done.stdout.split()) == (
+        0, [f"{prefix}/bin/sbxrun", f"{prefix}/bin/sbxrun-sh", "42", "sandbox", "new", "changed", "mine"]), done.stderr
 
 
 def test_tarball_builds(user, tmp_path):
@@ -40,15 +53,17 @@ def test_tarball_builds(user, tmp_path):
 @pytest.mark.skipif(not (REPO / ".git").exists(), reason="this is not a git checkout")
 def test_install_and_deb_from_a_git_url(user, tmp_path):
     """The sources and all else that was installed are deleted first, so a binary that needed one of them would fail."""
-    work = tmp_path / "work"
+    work = user.folder / "work"
     subprocess.run(["git", "clone", "-q", REPO.as_uri(), work / "clone"], check=True)
     make("install", "CFLAGS=-O0", f"PREFIX={work}/prefix", folder=work / "clone")
     installed = shutil.copy(work / "prefix/bin/sbxrun", tmp_path / "installed")
     make("deb", "CFLAGS=-O0", folder=work / "clone")
     subprocess.run(["dpkg-deb", "--extract", *work.glob("clone/build/sbxrun_*.deb"), work / "unpacked"], check=True)
     packaged = shutil.copy(work / "unpacked/usr/bin/sbxrun", tmp_path / "packaged")
-    for folder in "clone", "prefix/bin", "unpacked/usr/bin":
-        assert (work / folder / "sbxrun-sh").readlink().name == "sbxrun"
+    assert (work / "clone/sbxrun-sh").readlink().name == "sbxrun"
+    shutil.rmtree(work / "clone")
+    assert_works_as_installed(user, work / "prefix")
+    assert_works_as_installed(user, work / "unpacked/usr")
     shutil.rmtree(work)
     assert_works_alone(user, installed)
     assert_works_alone(user, packaged)
@@ -64,10 +79,10 @@ def test_static_binary_runs_without_libc(user):
 
 
 @pytest.mark.parametrize("parser_accepts", [pytest.param(True, marks=pytest.mark.smoke), False])
-def test_deb(user, tmp_path, parser_accepts):
+def test_deb(user, parser_accepts):
     """dpkg installs into a folder, with stubs for AppArmor's two programs."""
     make("deb")
-    root = tmp_path / "root"
+    root = user.folder / "root"
     for folder in "var/lib/dpkg", "etc/apparmor.d", "tools":
         (root / folder).mkdir(parents=True)
     for name, status in ("apparmor_parser", int(not parser_accepts)), ("aa-enabled", 0):
@@ -80,6 +95,7 @@ def test_deb(user, tmp_path, parser_accepts):
 
     dpkg("-i", next((REPO / "build").glob("sbxrun_*.deb")))
     assert_works_alone(user, root / "usr/bin/sbxrun")
+    assert_works_as_installed(user, root / "usr")
     assert "No licence has been chosen" in (root / "usr/share/doc/sbxrun/copyright").read_text()
     changelog = gzip.decompress((root / "usr/share/doc/sbxrun/changelog.gz").read_bytes()).decode()
     assert changelog.startswith("sbxrun ({})".format(user.run("--version").stdout.split()[1]))
