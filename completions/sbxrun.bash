@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 _sbxrun() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} choices
-    local options='-c -x -T --terminal -p --profile -t --timeout -m --memory -s --set -e --env --allow --publish --tool --isolation -i --input -a --input-args -C
+    local options='-c -x -T --terminal -p --profile -t --timeout -m --memory -s --set -e --env --allow --publish --tool --root --isolation -i --input -a --input-args -C
         --workdir -w --in-place --staged --with -o --output --overwrite --json --result --log -q --quiet --batch --unordered -j --jobs
         --diff --apply --collect --undo --history --forget
         --mcp --warm --open --live --session --close --list-sessions --explain --list-profiles --doctor --selftest -h --help -V --version'
-    local keys='profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.kernel run.step_loader run.display run.warm run.fork_loader run.pass_env run.preload run.loader
+    local keys='profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.root run.kernel run.step_loader run.display run.warm run.fork_loader run.pass_env run.preload run.loader
         run.build run.buffered run.debug limits.grace limits.stack limits.build_timeout limits.build_memory limits.cpu_time
         limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream
         limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only

@@ -1,4 +1,4 @@
-set -l keys profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.kernel run.step_loader run.display run.warm run.fork_loader run.pass_env run.preload run.loader \
+set -l keys profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.root run.kernel run.step_loader run.display run.warm run.fork_loader run.pass_env run.preload run.loader \
     run.build run.buffered run.debug limits.grace limits.stack limits.build_timeout limits.build_memory limits.cpu_time \
     limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input limits.stream \
     limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup mounts.read_only mounts.optional \
@@ -18,6 +18,7 @@ complete -c sbxrun -l allow -x -d 'let the job reach a host'
 complete -c sbxrun -l publish -x -a auto -d 'let the host reach a port of the job'
 complete -c sbxrun -l tool -x -a 'auto (__fish_complete_command)' -d 'also bring the installation of a program'
 complete -c sbxrun -l isolation -x -a 'namespace landlock auto gvisor microvm' -d 'what the job runs in'
+complete -c sbxrun -l root -r -d 'take the system from an image'
 complete -c sbxrun -s i -l input -r -d 'give the job a file or folder, read-only'
 complete -c sbxrun -s a -l input-args -d 'make an input of each ARG that names a file here'
 complete -c sbxrun -s w -l in-place -x -a '(__fish_complete_directories)' -d 'work on DIR itself'

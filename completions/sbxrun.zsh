@@ -10,7 +10,7 @@ _sbxrun_sessions() {
 }
 
 _sbxrun_keys() {
-    compadd -S = -- profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.kernel run.step_loader run.display run.warm run.fork_loader run.pass_env run.preload \
+    compadd -S = -- profile.description run.interpreter run.suffix run.tools run.isolation run.settings run.root run.kernel run.step_loader run.display run.warm run.fork_loader run.pass_env run.preload \
         run.build run.buffered run.debug limits.grace limits.stack limits.build_timeout limits.build_memory limits.cpu_time \
         run.loader limits.timeout limits.memory limits.processes limits.cpus limits.disk limits.input \
         limits.stream limits.open_files limits.stdout limits.stderr limits.enforce limits.cgroup \
@@ -31,6 +31,7 @@ _arguments -s -S -A '-*' \
     \*{-e+,--env=}'[give the job a variable]:name=value: ' \
     \*--allow='[let the job reach a host]:host and port:' \
     \*--publish='[let the host reach a port of the job]:port:(auto)' \
+    --root='[take the system from an image]:image:_files' \
     \*--tool='[also bring the installation of a program]:program:_command_names -e' \
     --isolation='[what the job runs in]:isolation:(namespace landlock auto gvisor microvm)' \
     \*{-i+,--input=}'[give the job a file or folder, read-only]:path:_files' \

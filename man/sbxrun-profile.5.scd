@@ -142,6 +142,9 @@ A job that exceeds a limit is stopped, unless the key says otherwise. Each cover
 *isolation* = namespace
 	See *sbxrun-isolation*(7).
 
+*root*
+	The image that the job's system comes from. See *IMAGES* in *sbxrun*(1).
+
 *kernel*
 	The kernel image that a microVM boots.
 

@@ -218,6 +218,17 @@ setattr(tests, sys.argv[1], candidate)
 tests.check(candidate)
 ```
 
+# A CODING BENCHMARK
+
+Each task is an image with the project in its working folder. Save it once where Docker runs, with *docker save -o task.tar* _IMAGE_. This applies a
+model's patch and runs the tests, with no Docker, root or network. The result has the image's digest.
+
+```
+sbxrun --root task.tar -p ci --json -x sh -c 'git apply && python3 -m pytest -q' < model.patch
+```
+
+If the project's tools are set up by a script, as with conda, source it first. To get a patch from a job that edits the project, add *--diff* _FILE_.
+
 # SEVERAL HOSTS
 
 This script uses GNU parallel to spread _requests.jsonl_ over several hosts by ssh, 20 requests at a time, and collects

@@ -190,15 +190,16 @@ ignored
 *namespace* offers everything. The others refuse these:
 
 *landlock*
-	*-w*, *session.parallel*, *log.paths* and *limits.enforce = kernel*.
+	*-w*, *--root*, *session.parallel*, *log.paths* and *limits.enforce = kernel*.
 
 *gvisor*
-	The same, and *-T* and *--publish*.
+	The same but for *--root*, and *-T* and *--publish*. With *--root*, runsc must be statically linked.
 
 *microvm*
-	*-w*, *-T*, *--publish*, *--diff* and *--apply*.
+	*-w*, *--root*, *-T*, *--publish*, *--diff* and *--apply*.
 
 In all three, plain TCP reaches only exact names and the loopback. A live session refuses *-T*. With *--publish*, standby and warm jobs start cold.
+With *--root*, warm jobs start cold unless the image has a glibc as recent as the one that sbxrun was built with.
 
 # THE SAME STATUS EVERYWHERE
 

@@ -84,6 +84,9 @@ abbreviated. A value that looks like an option must be attached, as in *--diff=-
 *--isolation* _NAME_
 	*namespace* (the default), *auto*, *landlock*, *gvisor* or *microvm*. See *sbxrun-isolation*(7).
 
+*--root* _PATH_
+	Takes the job's system from an image, and not from the host. See *IMAGES*.
+
 ## Files in
 
 *-i, --input* _PATH_
@@ -351,6 +354,24 @@ mount, in which the job's writes are thrown away.
 It is copied after all on Linux before 6.6, in a session, in any isolation but *namespace*, if *--collect* could match in it, or if
 it holds a mount, a secret or another owner's folder.
 
+# IMAGES
+
+*--root* takes a folder, an OCI layout, or an archive from *docker save*, *podman save* or *skopeo copy*, with one image for this processor.
+
+- The job gets none of the host's programs, settings or caches, and *--tool* is refused. Interpreters, compilers, *#!* lines and *-x* are found on the image's PATH.
+- The image's variables replace the built-in ones. Yours and the network's replace the image's. Its entry point and user are ignored: the job has uid 1000.
+- With no work tree and no input, the job starts in the image's working folder. A session decides that when it is opened, but a step with an input of its own starts in */job*.
+- With no work tree, a single run's *--diff* is of that folder, which must fit in *limits.input*; no _.gitignore_ applies. *--collect* is then of that folder too, as when the job starts there.
+- The job can write anywhere but in _/dev_, _/proc_, _/sys_ and sbxrun's own folders. That counts towards *limits.disk*, and is thrown away with the run or the session.
+  Renaming one of the image's folders fails with EXDEV, so *mv* copies it. Before Linux 6.6, removing one can fail.
+- The sandbox's own paths hide the image's, and _hosts_, _resolv.conf_ and _nsswitch.conf_ are made up. What the image has in _/tmp_ is copied there.
+
+A layout or an archive is unpacked once, into the cache, and removed after a week without use. Its digests are checked, and devices and set-ID bits are dropped.
+It can have 256 layers, two million files and 64G, and may expand to 2G and 100 times its size.
+
+A folder is used where it is, and has no variables or working folder. The job can read all of it, so it is refused if it holds your home folder, or sbxrun's cache,
+state or log. In one that is not yours, the job can add and replace files, but not change them, and starts more slowly.
+
 # CHANGES
 
 *--diff* and *--apply* bring back what a single run or a session changed in its copy. You can give both. A changed _Makefile_ is code
@@ -475,6 +496,9 @@ The result is one JSON object in valid UTF-8. It is written however the run ends
 	(cgroup, rlimit or tracer), *cpus* (cgroup, affinity or watchdog) and *disk* (tmpfs, watchdog or tracer). The prefix
 	*guest-* means gVisor's or the microVM's kernel. See *LIMITS* in *sbxrun-security*(7).
 
+*image*
+	Only with *--root*: its *path*, and the *digest* of its configuration, which Docker calls the image's ID. A folder's is null.
+
 *accelerator*
 	For a microVM, *kvm* or *emulation*; otherwise null.
 
@@ -562,7 +586,7 @@ Every record has *version* (1), *event*, *time* and the run's *id*. The events a
 	Written before the job or its build runs. If that fails, the job does not run. It has:
 
 	- *caller* (*uid*, *gid*, *pid*, *ppid*, *cwd*), *profile* (*name*, *source*), *limits*, and for a step *session* (*id*, *step*);
-	- *workdir* and *staged*, and *in_place* if it is true;
+	- *workdir* and *staged*, and *in_place* and *image* if they apply;
 	- *program* (for a compiled job, the compiler), *args*, and *args_sha256*, of the arguments with a NUL after each;
 	- *variables*: their names only;
 	- *job*, or null for *-x*: *name*, *size*, *sha256*, the first 1 MiB as *code*, *code_clipped*, and *code_base64* if it is not UTF-8;

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import images
 from cgroup_guest import KERNEL, Guest
-from harness import ORDINARY_UID, REPO, Caller, IsolatedCaller, WarmCaller, remove
+from harness import ORDINARY_UID, REPO, Caller, ImageCaller, IsolatedCaller, WarmCaller, remove
 from landlock_caller import LANDLOCK_ABI, LandlockCaller
 from session import Session
 
@@ -84,8 +85,8 @@ def runtimes(request):
 
 
 @pytest.fixture
-def make_caller(binary, runtimes):
-    """Takes "root" or "user", alone or followed by "-warm" or "-landlock"."""
+def make_caller(binary, runtimes, cache):
+    """Takes "root" or "user", alone or followed by "-warm", "-landlock" or "-debian" (an image)."""
     folders, to_close = [], []
 
     def make(kind):
@@ -94,6 +95,8 @@ def make_caller(binary, runtimes):
                 pytest.skip("it needs x86-64 and Landlock ABI 2")
             to_close.append(LandlockCaller(make(kind.removesuffix("-landlock"))))
             return to_close[-1]
+        if kind.endswith("-debian"):
+            return ImageCaller(make(kind.removesuffix("-debian")), images.debian(), cache)
         if kind.endswith("-warm"):
             return WarmCaller(make(kind.removesuffix("-warm")))
         if kind == "root" and os.getuid() != 0:
@@ -143,7 +146,7 @@ def guest(binary, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def cache():
-    """The cache folder for microVM snapshots. It is shared, so that the microVM boots once for each uid."""
+    """The cache folder for microVM snapshots and large images. It is shared, so that each is made once for each uid."""
     folder = tempfile.mkdtemp(prefix="sbxrun-cache-")
     os.chmod(folder, 0o1777)
     yield folder

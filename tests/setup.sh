@@ -139,7 +139,7 @@ fetch_from_npm() {
 }
 
 if [ "$1" = peers ]; then
-    install_missing hyperfine bubblewrap socat ripgrep
+    install_missing hyperfine bubblewrap crun busybox-static socat ripgrep
     command -v npm >/dev/null || install_missing npm
     fetch_from_npm codex @openai/codex@0.177.4
     fetch_from_npm sandbox-runtime @anthropic-ai/sandbox-runtime@0.0.84
@@ -164,6 +164,6 @@ if [ "$1" = slow ]; then
     # A second kernel, with a later Landlock ABI. Debian 12 has it.
     fetch_guest_kernel kernel-6.12 linux-image-6.12-amd64
     fetch_arm64_guest
-    install_missing debootstrap debian-archive-keyring podman
+    install_missing python3-toolz debootstrap debian-archive-keyring podman
     [ -e /usr/local/share/sbxrun/debian-13 ] || as_root sh tests/support/debian_image.sh /usr/local/share/sbxrun/debian-13
 fi

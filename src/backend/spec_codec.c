@@ -13,6 +13,7 @@ static void view_entry(const struct codec *codec, struct view_entry *entry)
     PLAIN(entry->is_java_trust_store), PLAIN(entry->search), PLAIN(entry->is_guarded);
     LIST(entry->masked, codec_text);
     LIST(entry->lasting_uppers, codec_text);
+    LIST(entry->opened_folders, codec_text);
     PLAIN(entry->is_cache), PLAIN(entry->lasts);
 }
 
@@ -67,6 +68,7 @@ static void workspace(const struct codec *codec, struct workspace_spec *part)
 {
     PLAIN(part->kind), TEXT(part->folder), TEXT(part->top), TEXT(part->git), PLAIN(part->earlier_bytes);
     PLAIN(part->is_shared), PLAIN(part->is_read_back), TEXT(part->new_inputs), TEXT(part->mounted_inputs);
+    TEXT(part->image_folder);
     hiding(codec, &part->hidden);
     hiding(codec, &part->hidden_in_inputs);
     LIST(part->replacements, input);
@@ -119,7 +121,7 @@ static void whole_spec(const struct codec *codec, struct spec *spec)
     PLAIN(spec->has_writable_proc), PLAIN(spec->has_foreign_listener), PLAIN(spec->has_busy_neighbours);
     TEXT(spec->engine.program), TEXT(spec->engine.kernel), TEXT(spec->engine.kernel_origin);
     PLAIN(spec->serves_jobs), PLAIN(spec->terminal), PLAIN(spec->fork_role), TEXT(spec->job_folder);
-    TEXT(spec->start_folder);
+    TEXT(spec->start_folder), PLAIN(spec->has_writable_root);
     LIST(spec->engine.view, view_entry);
     LIST(spec->view, view_entry);
     LIST(spec->inputs, input);

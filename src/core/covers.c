@@ -9,8 +9,8 @@
 
 #include <stdlib.h>
 
-/* It has no permissions and lies in the read-only root, so only a process with capabilities gets in. */
-#define OWN_FOLDER "run/sbxrun-covers"
+/* It has no permissions and is read-only, so only a process with capabilities gets in. */
+#define OWN_FOLDER "." COVERS_FOLDER
 #define FILES OWN_FOLDER "/files"
 /* The kernel will not rename or remove a folder that is a mount point anywhere in the namespace. So a pin
  * goes on a second mount of the project, and the job can still rename and link files across the pinned

@@ -5,6 +5,7 @@
 #include "core/fork_request.h"
 #include "util/fd.h"
 
+#include <stdio.h>
 #include <sys/socket.h>
 
 enum { REPLY_TIMEOUT_SECONDS = 10 };
@@ -17,6 +18,7 @@ static void send_request(const struct setup *setup, int reply)
     request.filter = spec->filter;
     request.refuses_huge_pages = spec->bounds_kernel_memory;
     request.cpus = spec->cpus;
+    snprintf(request.folder, sizeof request.folder, "%s", start_folder(spec));
     scoped_fd folder = must(open("/proc/self/ns", O_PATH | O_CLOEXEC), "list the namespaces");
     for (size_t i = 0; i < FORK_NAMESPACES; i++)
         fds[i] = must(openat(folder, fork_namespaces[i], O_RDONLY | O_CLOEXEC), "open a namespace");

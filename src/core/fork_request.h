@@ -2,6 +2,7 @@
  * that the job will serve. */
 #pragma once
 
+#include <limits.h>
 #include <sched.h>
 #include <stdbool.h>
 
@@ -22,4 +23,5 @@ struct fork_request {
     int filter;
     bool refuses_huge_pages;
     cpu_set_t cpus;
+    char folder[PATH_MAX];
 };

@@ -60,8 +60,7 @@ static void build_root(void *context)
     const struct spec *spec = setup->spec;
     struct root root;
     begin_root(setup, &root);
-    setup_report(&(struct init_report){.event = INIT_HAS_STORAGE},
-                 (int[]){[STORAGE_STORE] = root.store, [STORAGE_SCRATCH] = root.scratch}, STORAGE_FDS);
+    root_report_storage(setup, &root);
     root_fill(setup, &root);
     if (spec->workspace.is_shared)
         covers_prepare(setup, &root);
@@ -76,6 +75,7 @@ static void build_root(void *context)
         network_listen_for_proxy(spec, walls->monitors[MONITOR_RESOLVER], root.folder);
     if (!spec->has_writable_proc)
         root_seal_proc(&root);
+    image_root_seal(setup, &root);
     root_enter(&root);
     must_for(chdir(start_folder(spec)), "enter", start_folder(spec));
 

@@ -33,7 +33,8 @@ enum init_event {
     INIT_JOB_ENDED,   /* every process of the job is dead and reaped */
 };
 
-enum storage_fd { STORAGE_STORE, STORAGE_SCRATCH, STORAGE_FDS };
+/* The last is of use only with an image. */
+enum storage_fd { STORAGE_STORE, STORAGE_SCRATCH, STORAGE_ROOT, STORAGE_FDS };
 
 enum cover_fd { COVER_USERS, COVER_MOUNTS /* the two namespaces */, COVER_ROOT, COVER_FDS };
 

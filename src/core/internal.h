@@ -28,6 +28,7 @@ struct root {
     int store;   /* holds the root folder and the inputs */
     int scratch; /* all that the job can write */
     int folder;
+    bool is_writable; /* it is an image's overlay */
 };
 
 void leave_caller(const struct setup *setup);
@@ -43,6 +44,17 @@ void root_open_sources(struct setup *setup);
 void root_create(const struct setup *setup, struct root *root);
 /* Replaces the entry's tree with an overlay on it. */
 void layer_create(const struct root *root, const struct view_entry *entry, int *tree);
+int layer_mount_overlay(const char *lowers, const char *upper, const char *work);
+void layer_add_whiteouts(int folder, const string_list *paths);
+/* Returns a detached mount. */
+int image_root_create(const struct setup *setup, const struct root *root);
+void image_root_seal(const struct setup *setup, const struct root *root);
+/* Whether its place is in an image, and not in another mount. */
+bool lies_on_image(const struct spec *spec, const struct view_entry *entry);
+/* For a file or a link. */
+void write_entry(const struct setup *setup, int folder, const char *name, const struct view_entry *entry);
+/* Before anything is mounted in the root folder. */
+void root_report_storage(const struct setup *setup, const struct root *root);
 void root_fill(const struct setup *setup, const struct root *root);
 /* Makes what covers_apply needs, and sends it to the supervisor. */
 void covers_prepare(const struct setup *setup, const struct root *root);

@@ -27,13 +27,26 @@ static const char *make_folder(const struct root *root, const char *path)
     return path;
 }
 
+int layer_mount_overlay(const char *lowers, const char *upper, const char *work)
+{
+    const char *const options[] = {"lowerdir", lowers, "upperdir",  upper, "workdir", work,
+                                   "index",    "off",  "userxattr", NULL,  NULL};
+    return mount_create("overlay", options, MOUNT_WRITABLE);
+}
+
 /* Before Linux 6.6 a tmpfs has no user attributes. The overlay would mount, and then fail to remove folders.
  */
 static int mount_overlay(const char *lowers, const char *upper, const char *work)
 {
-    const char *const options[] = {"lowerdir", lowers, "upperdir",  upper, "workdir", work,
-                                   "index",    "off",  "userxattr", NULL,  NULL};
-    return setxattr(work, "user.probe", "", 0, 0) < 0 ? -1 : mount_create("overlay", options, MOUNT_WRITABLE);
+    return setxattr(work, "user.probe", "", 0, 0) < 0 ? -1 : layer_mount_overlay(lowers, upper, work);
+}
+
+void layer_add_whiteouts(int folder, const string_list *paths)
+{
+    FOR_EACH (path, *paths) {
+        scoped_fd parent = need(open_parent_beneath(folder, *path, 0755));
+        need(mknodat(parent, path_name(*path), S_IFCHR, 0));
+    }
 }
 
 /* It fails if the host's file system cannot hold an upper folder, as an overlay cannot. */
@@ -53,10 +66,8 @@ void layer_create(const struct root *root, const struct view_entry *entry, int *
     const char *mask = make_folder(root, arena_format("%s-mask", entry->upper));
     const char *upper = make_folder(root, arena_format("scratch/%s/upper", entry->upper));
     const char *work = make_folder(root, arena_format("scratch/%s/work", entry->upper));
-    FOR_EACH (path, entry->masked) {
-        scoped_fd parent = need(open_parent_beneath(root->store, path_join(mask, *path), 0755));
-        need(mknodat(parent, path_name(*path), S_IFCHR, 0));
-    }
+    scoped_fd whiteouts = need(open_beneath(root->store, mask, O_PATH, 0));
+    layer_add_whiteouts(whiteouts, &entry->masked);
     need(mount_attach(*tree, root->store, lower));
     close(*tree);
     need(fchdir(root->store));

@@ -104,6 +104,14 @@ static void write_file(const struct setup *setup, int folder, const char *name,
     must_for(write_all(file, content.data, content.length), "write", entry->target);
 }
 
+void write_entry(const struct setup *setup, int folder, const char *name, const struct view_entry *entry)
+{
+    if (entry->kind == VIEW_FILE)
+        write_file(setup, folder, name, entry);
+    else
+        must_for(symlinkat(entry->source, folder, name), "make the link", entry->target);
+}
+
 /* Editors and resolvers replace a file by rename, so a new file is checked again here. A new folder would
  * have to be searched for sockets. */
 bool source_is_as_checked(const struct spec *spec, const struct view_entry *entry, const struct stat *mounted)
@@ -177,7 +185,7 @@ void root_create(const struct setup *setup, struct root *root)
         attach(tree, root->store, &LASTING_UPPERS[1], entry->source);
     }
     FOR_EACH (entry, setup->spec->view) {
-        if (entry->kind == VIEW_LAYER)
+        if (entry->kind == VIEW_LAYER && entry != image_of(setup->spec))
             layer_create(root, entry, &setup->trees[entry - setup->spec->view.items]);
         if (entry->kind != VIEW_SCRATCH || given->scratch)
             continue;
@@ -185,8 +193,22 @@ void root_create(const struct setup *setup, struct root *root)
                                     : mknodat(root->scratch, entry->source, S_IFREG | 0644, 0);
         must_for(made < 0 && errno != EEXIST ? -1 : 0, "make", entry->target);
     }
-    root->folder = given->root ? given->root : must(mount_clone(root->store, "root"), "bind the root folder");
+    root->is_writable = setup->spec->has_writable_root;
+    root->folder = given->root             ? given->root
+                   : image_of(setup->spec) ? image_root_create(setup, root)
+                                           : must(mount_clone(root->store, "root"), "bind the root folder");
     attach(root->folder, root->store, "root", "the root folder");
+}
+
+void root_report_storage(const struct setup *setup, const struct root *root)
+{
+    /* With no mounts in it, it looks the same before the job and after the sandbox has gone. */
+    scoped_fd bare = setup->spec->workspace.image_folder
+                         ? must(mount_clone(root->folder, "."), "bind the image's overlay")
+                         : -1;
+    int fds[] = {[STORAGE_STORE] = root->store, [STORAGE_SCRATCH] = root->scratch, [STORAGE_ROOT] = bare};
+    setup_report(&(struct init_report){.event = INIT_HAS_STORAGE}, fds,
+                 bare < 0 ? STORAGE_ROOT : STORAGE_FDS);
 }
 
 static int make_tree(const struct setup *setup, const struct root *root, size_t index)
@@ -213,7 +235,9 @@ static int make_tree(const struct setup *setup, const struct root *root, size_t 
             must_for(mkdirat(root->store, name, 0755), "cover", entry->target);
         else
             write_file(setup, root->store, name, entry);
-        return clone_tree(root->store, name, MOUNT_READ_ONLY, entry->target);
+        return clone_tree(root->store, name,
+                          entry->kind == VIEW_GENERATED_FOLDER ? MOUNT_WRITABLE : MOUNT_READ_ONLY,
+                          entry->target);
     }
     }
 }
@@ -230,7 +254,7 @@ static void apply_view(const struct setup *setup, const struct root *root, enum 
         bool is_in_copy = !setup->spec->workspace.is_shared && below_job_folder(setup->spec, entry->target);
         bool waits_for_files = is_in_copy || entry->kind == VIEW_PROGRAM;
         enum phase due = waits_for_files ? WITHIN_JOB : OUTSIDE_JOB;
-        if (entry->is_in_given_root || holds_uppers(entry) || due != phase)
+        if (entry->is_in_given_root || holds_uppers(entry) || entry == image_of(setup->spec) || due != phase)
             continue;
         if (entry->kind != VIEW_LINK && entry->kind != VIEW_FILE) {
             scoped_fd tree = setup->trees[i] >= 0 ? setup->trees[i] : make_tree(setup, root, i);
@@ -243,10 +267,10 @@ static void apply_view(const struct setup *setup, const struct root *root, enum 
             continue;
         }
         int parent = open_folder_of(&cursor, path);
-        if (entry->kind == VIEW_FILE)
-            write_file(setup, parent, path_name(path), entry);
-        else
-            must_for(symlinkat(entry->source, parent, path_name(path)), "make the link", entry->target);
+        /* An image's skeleton has it, unless it is new in a session's step. */
+        if (!lies_on_image(setup->spec, entry) ||
+            fstatat(parent, path_name(path), &(struct stat){0}, AT_SYMLINK_NOFOLLOW) < 0)
+            write_entry(setup, parent, path_name(path), entry);
     }
     close_fd(&cursor.folder);
 }
@@ -305,7 +329,8 @@ void root_seal_proc(const struct root *root)
 
 void root_enter(const struct root *root)
 {
-    must(mount_restrict_top(root->folder, MOUNT_READ_ONLY), "make the root folder read-only");
+    if (!root->is_writable)
+        must(mount_restrict_top(root->folder, MOUNT_READ_ONLY), "make the root folder read-only");
     must(fchdir(root->folder), "enter the root folder");
     must(mount_pivot_here(), "change the root");
 }
@@ -322,6 +347,11 @@ void root_lend(const struct root *root)
 {
     scoped_fd copies = must(mount_clone(root->store, STORE_INPUTS), "bind the session's inputs");
     scoped_fd scratch = must(mount_clone(root->scratch, "."), "bind the session's files");
-    setup_report(&(struct init_report){.event = INIT_HAS_STORAGE},
-                 (int[]){[STORAGE_STORE] = copies, [STORAGE_SCRATCH] = scratch}, STORAGE_FDS);
+    /* Steps share one overlay, since two on the same folder would not see each other's writes. */
+    scoped_fd folder =
+        root->is_writable ? must(mount_clone(root->folder, "."), "bind the session's image") : -1;
+    int fds[] = {[STORAGE_STORE] = copies,
+                 [STORAGE_SCRATCH] = scratch,
+                 [STORAGE_ROOT] = folder < 0 ? scratch : folder};
+    setup_report(&(struct init_report){.event = INIT_HAS_STORAGE}, fds, STORAGE_FDS);
 }

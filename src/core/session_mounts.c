@@ -10,11 +10,10 @@ void session_mounts_main(struct setup *setup)
     leave_caller(setup);
     setup_wait(COMMAND_IDS_MAPPED);
     begin_root(setup, &root);
-    setup_report(&(struct init_report){.event = INIT_HAS_STORAGE},
-                 (int[]){[STORAGE_STORE] = root.store, [STORAGE_SCRATCH] = root.scratch}, STORAGE_FDS);
+    root_report_storage(setup, &root);
     setup_wait(COMMAND_FILES_READY);
     root_hold(setup, &root);
-    must(close_all_but((int[]){setup->control, setup->supervisor, root.store, root.scratch}, 4),
+    must(close_all_but((int[]){setup->control, setup->supervisor, root.store, root.scratch, root.folder}, 5),
          "close descriptors");
     forget_caller("sbxrun session");
     for (;; setup_wait(COMMAND_CLONE_MOUNTS))

@@ -26,6 +26,7 @@
 #define SANDBOX_NAME "sandbox" /* of the user, the group and the host */
 #define CA_BUNDLE "/etc/sbxrun/ca.pem"
 #define PROGRAM_PATH "/run/sbxrun/program"
+#define COVERS_FOLDER "/run/sbxrun-covers"
 #define RESOLVER_ADDRESS "127.0.0.53"
 
 /* A sandbox has two file systems in memory. The scratch holds every writable folder, so that they share one
@@ -96,7 +97,8 @@ enum view_kind {
     VIEW_PROGRAM, /* what the build made, read-only; the supervisor puts it in the store */
     VIEW_PROC,
     VIEW_TERMINALS,
-    VIEW_ENGINE_STATE, /* a small writable folder that the job never sees */
+    VIEW_ENGINE_STATE,     /* a small writable folder that the job never sees */
+    VIEW_GENERATED_FOLDER, /* within an image: read-only once the entries in it are made */
 };
 
 /* How a mount is searched for secrets. */
@@ -132,7 +134,8 @@ struct view_entry {
     enum search_scope search;
     bool is_guarded; /* for VIEW_SHARED at its own path: it gets covers (core/covers.h) */
 
-    bool is_java_trust_store; /* for VIEW_COVER: it holds CA_BUNDLE's certificates, in Java's form */
+    bool is_java_trust_store;   /* for VIEW_COVER: it holds CA_BUNDLE's certificates, in Java's form */
+    string_list opened_folders; /* for an image: those that the job can write in, whatever their owner */
 };
 
 static inline bool has_host_source(const struct view_entry *entry)
@@ -214,6 +217,8 @@ struct workspace_spec {
 
     /* Folders of the store. They differ in a session, where new inputs join the earlier ones. */
     const char *new_inputs, *mounted_inputs;
+
+    const char *image_folder; /* it is read back in place of /job; or NULL */
 };
 
 struct network_rule {
@@ -317,7 +322,7 @@ struct spec {
     int filter; /* see core/filter.h */
 
     const char *job_folder;   /* where the job starts; a work tree's own path, to which /job is then a link */
-    const char *start_folder; /* a subfolder of it, or NULL */
+    const char *start_folder; /* a subfolder of it, an image's working folder, or NULL */
     view view;
     input_list inputs;
     input_list earlier_inputs; /* a session's, less those that `inputs` replace */
@@ -335,6 +340,7 @@ struct spec {
     bool reports_paths;        /* log.paths */
     bool allows_tracing;       /* run.debug */
     bool bounds_kernel_memory; /* no cgroup counts socket buffers and huge pages */
+    bool has_writable_root;    /* only with an image */
     bool has_writable_proc;    /* only for runsc, which writes its own uid maps */
     bool has_foreign_listener; /* a filter around sbxrun holds the only seccomp listener */
     bool has_busy_neighbours;  /* other runs keep the other cores in use */
@@ -345,6 +351,12 @@ struct spec {
     struct changes_spec changes;
     struct engine_spec engine;
 };
+
+/* The layer that is the job's root folder (run.root), or NULL. */
+static inline const struct view_entry *image_of(const struct spec *spec)
+{
+    return spec->view.count && same(spec->view.items[0].target, "/") ? &spec->view.items[0] : NULL;
+}
 
 /* Where SCRATCH_JOB and the inputs are. */
 static inline const char *input_folder(const struct spec *spec)

@@ -361,7 +361,7 @@ void output_collect(const struct output_spec *contract, const struct caller *cal
 
     scoped_fd job = !contract->collect.count ? -1
                     : snapshot->is_exported  ? open_top(out, EXPORTED_JOB)
-                                             : open_top(scratch, SCRATCH_JOB);
+                                             : job_snapshot_open(snapshot, scratch);
     struct scan scan = {.caller = caller,
                         .contract = contract,
                         .result = result,

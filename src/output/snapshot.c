@@ -10,6 +10,7 @@
 #include "util/path.h"
 #include "util/path_pattern.h"
 #include "util/signals.h"
+#include "util/units.h"
 #include "workspace/hiding.h"
 
 #include <limits.h>
@@ -30,6 +31,8 @@ struct taking {
 
 static void list_mount_points(string_list *paths, const struct spec *spec)
 {
+    if (spec->workspace.image_folder)
+        return;
     FOR_EACH (input, spec->inputs)
         PUSH(*paths, input->target);
     FOR_EACH (input, spec->earlier_inputs)
@@ -86,6 +89,11 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
                                   .modified = status.st_mtim,
                                   .has_content = needs_content(&spec->changes, entry->path),
                                   .offset = taking->size};
+    if (kept.has_content && spec->workspace.image_folder &&
+        kept.size > excess(spec->limits.input, taking->size))
+        return fail(error,
+                    "--diff keeps a copy of the image's %.200s, which is larger than %s; raise limits.input",
+                    spec->workspace.image_folder, format_size(spec->limits.input).text);
     if (kept.has_content && keep_content(taking, entry, kept.size) < 0)
         return fail_errno(error, "cannot keep a copy of %s, to compare it with later", entry->path);
     PUSH(taking->snapshot->entries, kept);
@@ -101,7 +109,7 @@ static int compare_entries(const void *a, const void *b)
 int changes_check_repository(const struct spec *spec, struct error *error)
 {
     const char *folder = spec->workspace.top;
-    while (spec->changes.is_wanted && !spec->changes.has_repository) {
+    while (folder && spec->changes.is_wanted && !spec->changes.has_repository) {
         const char *git = path_join(folder, ".git");
         scoped_dir listing = open_listing(AT_FDCWD, git);
         if (listing ? next_entry(listing) != NULL : errno != ENOENT)
@@ -117,9 +125,12 @@ int changes_check_repository(const struct spec *spec, struct error *error)
 }
 
 int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, const string_list *collect,
-                      int scratch, struct error *error)
+                      int scratch, int image, struct error *error)
 {
-    *snapshot = (struct job_snapshot){.work_tree = spec->workspace.top, .contents = ""};
+    *snapshot = (struct job_snapshot){.work_tree = spec->workspace.top,
+                                      .contents = "",
+                                      .image_folder = spec->workspace.image_folder,
+                                      .image = image};
     if (!spec->changes.is_wanted && !collect->count)
         return 0;
     if (changes_check_repository(spec, error) < 0)
@@ -134,10 +145,20 @@ int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, co
     return 0;
 }
 
+int job_snapshot_open(const struct job_snapshot *snapshot, int scratch)
+{
+    const char *folder = snapshot->image_folder;
+    if (!folder)
+        return open_top(scratch, SCRATCH_JOB);
+    /* The job may have put a link in its place, or on the way to it. */
+    scoped_fd parent = open_beneath(snapshot->image, path_parent(folder) + 1, O_PATH | O_DIRECTORY, 0);
+    return parent < 0 ? -1 : open_top(parent, path_name(folder));
+}
+
 int job_snapshot_take_into(struct job_snapshot *snapshot, const struct spec *spec, const string_list *collect,
                            int scratch, int contents, struct error *error)
 {
-    scoped_fd job = open_top(scratch, SCRATCH_JOB);
+    scoped_fd job = job_snapshot_open(snapshot, scratch);
     struct taking taking = {snapshot, spec, collect, contents, 0};
     if (job < 0 || contents < 0)
         return fail_errno(error, "cannot record what " JOB_FOLDER " starts with");

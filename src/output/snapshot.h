@@ -19,7 +19,9 @@ struct job_snapshot {
     string_list mount_points;             /* sorted; what the job saw there is not in the scratch */
     const char *work_tree;                /* or NULL */
     const char *contents;
-    bool is_exported; /* afterwards, EXPORTED_JOB stands for /job */
+    const char *image_folder; /* it stands for /job; or NULL */
+    int image;                /* the root folder that holds it */
+    bool is_exported;         /* afterwards, EXPORTED_JOB stands for /job */
 
     /* Where /out lasts: what earlier steps delivered, or NULL; and the files that have not changed since. */
     const struct baseline *delivered;
@@ -28,12 +30,14 @@ struct job_snapshot {
 
 /* Does nothing unless something of /job is to come back. */
 int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, const string_list *collect,
-                      int scratch, struct error *error);
+                      int scratch, int image, struct error *error);
 /* The same, but the content goes to an empty file, and is not mapped. */
 int job_snapshot_take_into(struct job_snapshot *snapshot, const struct spec *spec, const string_list *collect,
                            int scratch, int contents, struct error *error);
 /* Fails if changes are wanted, and it is not known what git ignores. */
 int changes_check_repository(const struct spec *spec, struct error *error);
+/* The folder that the snapshot is of, as it is now. */
+int job_snapshot_open(const struct job_snapshot *snapshot, int scratch);
 void job_snapshot_sort(struct job_snapshot *snapshot);
 const struct snapshot_entry *job_snapshot_find(const struct job_snapshot *snapshot, const char *path);
 struct bytes job_snapshot_content(const struct job_snapshot *snapshot, const struct snapshot_entry *entry);

@@ -2,6 +2,7 @@
 #include "policy/internal.h"
 
 #include "policy/profile/values.h"
+#include "policy/system/system.h"
 #include "util/path.h"
 #include "util/units.h"
 
@@ -88,12 +89,13 @@ static size_t end_of_alternative(const string_list *words, size_t at)
 }
 
 /* Of the commands that || separates, keeps the first whose program is on PATH. */
-static int choose_alternative(string_list *words, struct error *error)
+static int choose_alternative(const struct policy *policy, string_list *words, struct error *error)
 {
     size_t start = 0, end = end_of_alternative(words, 0);
     const char *found;
     while (end + 1 < words->count &&
-           (start == end || program_find(words->items[start], &found, &(struct error){0}) < 0)) {
+           (start == end ||
+            system_of(policy)->find_program(policy, words->items[start], &found, &(struct error){0}) < 0)) {
         start = end + 1;
         end = end_of_alternative(words, start);
     }
@@ -109,13 +111,13 @@ static int find_command(struct policy *policy, const struct text_setting *comman
                         struct error *error)
 {
     if (split_words(placeholders_expand(policy, command->value), words, error) < 0 ||
-        choose_alternative(words, error) < 0)
+        choose_alternative(policy, words, error) < 0)
         return -1;
     const char *name = words->items[0];
     if (same(name, PROGRAM_MARK))
         return 0;
-    return program_expose(policy, strchr(name, '/') ? origin_path(&command->origin, name) : name,
-                          &words->items[0], error);
+    return system_of(policy)->expose_program(
+        policy, strchr(name, '/') ? origin_path(&command->origin, name) : name, &words->items[0], error);
 }
 
 int command_find_language(struct policy *policy, string_list *words, struct error *error)

@@ -104,7 +104,9 @@ const char *place_home(struct policy *policy);
 void places_apply_to_view(struct policy *policy);
 bool view_is_system_path(const char *path);
 int view_add_system_folders(struct policy *policy, struct error *error);
-int view_add_system(struct policy *policy, struct error *error);
+/* /proc, /dev and the writable folders. */
+void view_add_sandbox_own(struct policy *policy);
+int view_add_host_system(struct policy *policy, struct error *error);
 int view_add_profile_mounts(struct policy *policy, struct error *error);
 /* Orders the entries, and drops those that another already covers. */
 int view_finish(struct policy *policy, struct error *error);

@@ -5,6 +5,7 @@
 #include "backend/namespace/diagnose.h"
 #include "core/filter.h"
 #include "policy/ports.h"
+#include "policy/system/system.h"
 
 #include <sys/utsname.h>
 
@@ -49,6 +50,8 @@ int isolation_check(const struct request *request, struct error *error)
         lacking = "limits.enforce = kernel, because only the watchdog can limit its memory";
     else if (only_samples && profile->log.paths.value)
         lacking = "log.paths = on";
+    else if (profile->root.value && (isolation == ISOLATION_LANDLOCK || isolation == ISOLATION_MICROVM))
+        lacking = "--root (run.root)";
     else if (isolation != ISOLATION_NAMESPACE && works_in_place(request))
         lacking = "--in-place";
     else if (isolation == ISOLATION_MICROVM && request->keeps_files)
@@ -161,7 +164,7 @@ int policy_add_engine(struct policy *policy, struct error *error)
     outer.spec.workspace.top = NULL; /* the engine must never be a program of the job's */
     FOR_EACH (entry, policy->spec.view)
         PUSH(outer.spec.view, *entry);
-    if (program_expose(&outer, engine->program, &engine->program, error) < 0 ||
+    if (system_of(policy)->expose_engine(&outer, &engine->program, error) < 0 ||
         view_finish(&outer, error) < 0)
         return -1;
     engine->view = outer.spec.view;

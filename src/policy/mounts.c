@@ -2,6 +2,7 @@
 #include "policy/internal.h"
 
 #include "policy/profile/values.h"
+#include "policy/system/system.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/walk.h"
@@ -115,7 +116,8 @@ int view_add_profile_mounts(struct policy *policy, struct error *error)
 {
     const struct profile *profile = &policy->request->profile;
     FOR_EACH (setting, profile->optional)
-        if (add_optional(policy, setting, error) < 0)
+        if ((system_of(policy)->takes_built_in_mounts || !is_built_in(setting->origin.kind)) &&
+            add_optional(policy, setting, error) < 0)
             return -1;
     FOR_EACH (setting, profile->read_only)
         if (add_mount(policy, mount_rule_parse(setting), &setting->origin, error) < 0)

@@ -3,6 +3,7 @@
 
 #include "core/host_addresses.h"
 #include "policy/profile/values.h"
+#include "policy/system/system.h"
 #include "util/buffer.h"
 #include "util/fd.h"
 #include "util/path.h"
@@ -117,14 +118,23 @@ static int add_credentials(struct policy *policy, struct error *error)
     return outcome;
 }
 
+static const char *read_system_bundle(const struct policy *policy, const struct system_ops *system)
+{
+    scoped_buffer bundle = {.limit = 16 * MIB};
+    for (size_t i = 0; i < LENGTH(system_bundles) && !bundle.length; i++) {
+        const char *path = system->locate_file(policy, system_bundles[i]);
+        if (path)
+            buffer_read_file(&bundle, AT_FDCWD, path);
+    }
+    return arena_string(buffer_text(&bundle));
+}
+
 static int add_authorities(struct policy *policy, struct error *error)
 {
     const list_setting *extra = &policy->request->profile.network.ca_files;
     if (!extra->count && !policy->spec.network.opens_tls)
         return 0;
     scoped_buffer bundle = {.limit = 16 * MIB};
-    for (size_t i = 0; i < LENGTH(system_bundles) && !bundle.length; i++)
-        buffer_read_file(&bundle, AT_FDCWD, system_bundles[i]);
     FOR_EACH (setting, *extra) {
         const char *path = origin_path(&setting->origin, setting->value);
         buffer_add(&bundle, "\n", 1);
@@ -137,8 +147,12 @@ static int add_authorities(struct policy *policy, struct error *error)
                         "%s: network.ca_file: the job sees %s, so it must hold PEM certificates and no key",
                         setting->origin.place, path);
     }
-    policy->spec.network.authorities = arena_string(buffer_text(&bundle));
-    view_add(policy, VIEW_FILE, CA_BUNDLE, policy->spec.network.authorities, "network");
+    /* The proxy sends credentials to the hosts that it trusts, so an image has no say in that. */
+    const char *hosts = read_system_bundle(policy, &host_system);
+    const char *jobs =
+        system_of(policy) == &host_system ? hosts : read_system_bundle(policy, system_of(policy));
+    policy->spec.network.authorities = arena_format("%s%s", hosts, buffer_text(&bundle));
+    view_add(policy, VIEW_FILE, CA_BUNDLE, arena_format("%s%s", jobs, buffer_text(&bundle)), "network");
     return 0;
 }
 

@@ -2,6 +2,7 @@
 #include "policy/internal.h"
 
 #include "policy/secrets/search.h"
+#include "policy/system/system.h"
 #include "util/buffer.h"
 #include "util/path.h"
 #include "workspace/exclusions.h"
@@ -86,7 +87,7 @@ static int choose_command(struct policy *policy, struct error *error)
             return 0;
         const char *path = home_installed_program(policy, policy->command);
         path = path ? path : pip_installed_script(policy, policy->command);
-        if (!path && program_expose(policy, policy->command, &path, error) < 0)
+        if (!path && system_of(policy)->expose_program(policy, policy->command, &path, error) < 0)
             return -1;
         PUSH(policy->spec.argv, arena_string(path));
     } else if (command_find_for_job(policy, is_live || displays ? loader : NULL, &policy->spec.argv, error) <
@@ -147,8 +148,30 @@ static void add_loader(struct policy *policy, const struct text_setting *loader)
                  loader->origin.place);
 }
 
+static bool image_sets(const struct policy *policy, const char *name)
+{
+    FOR_EACH (variable, policy->image.env)
+        if (starts_with(*variable, name) && (*variable)[strlen(name)] == '=')
+            return true;
+    return false;
+}
+
+/* They replace the defaults, but not what the network needs. */
+static void add_image_variables(struct policy *policy, size_t needed)
+{
+    FOR_EACH (variable, policy->image.env) {
+        const char *name = arena_bytes(*variable, strcspn(*variable, "="));
+        bool is_taken = starts_with(name, "SBXRUN_");
+        for (size_t i = 0; i < needed; i++)
+            is_taken |= same(policy->variables.items[i].label, name);
+        if (!is_taken)
+            variable_set(policy, name, *variable + strlen(name) + 1, "the image");
+    }
+}
+
 static void choose_environment(struct policy *policy, const char *home)
 {
+    size_t earlier = policy->variables.count;
     scoped_buffer search = {0};
     FOR_EACH (folder, policy->search_path)
         buffer_format(&search, "%s%s", search.length ? ":" : "", *folder);
@@ -159,10 +182,13 @@ static void choose_environment(struct policy *policy, const char *home)
                                   {"SBXRUN_OUT", OUT_FOLDER}};
     for (size_t i = 0; i < LENGTH(own); i++)
         variable_set(policy, own[i][0], own[i][1], "system");
+    add_image_variables(policy, earlier);
     home_choose(policy, home);
     terminal_choose_colour(policy);
     FOR_EACH (variable, policy->request->profile.env) {
         const char *place = variable->origin.place;
+        if (is_built_in(variable->origin.kind) && image_sets(policy, variable->label))
+            continue;
         variable_set(policy, variable->label,
                      variable->origin.kind == ORIGIN_OPTION ? variable->value
                                                             : placeholders_expand(policy, variable->value),
@@ -295,7 +321,12 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
     if (isolation_choose(policy, has_cgroup, error) < 0 ||
         (!request->session &&
          identity_choose(&policy->spec.identity, request->fork_role == ROLE_TEMPLATE, error) < 0) ||
-        cpus_choose(policy, error) < 0 || view_add_system(policy, error) < 0)
+        cpus_choose(policy, error) < 0 || system_choose(policy, error) < 0)
+        return -1;
+    const struct system_ops *system = system_of(policy);
+    /* Each fork can reach its template's program, as /proc/self/exe. */
+    policy->spec.has_writable_root = policy->image.folder && request->fork_role != ROLE_TEMPLATE;
+    if (system->add_to_view(policy, error) < 0)
         return -1;
     policy->spec.stdin_kind = choose_stdin(policy);
     generated_files_add(policy);
@@ -305,13 +336,13 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
         view_add_profile_mounts(policy, error) < 0)
         return -1;
     place_work_tree(policy);
-    if (project_add_to_view(policy, error) < 0 || tools_bring(policy, error) < 0 ||
-        choose_command(policy, error) < 0)
+    if (project_add_to_view(policy, error) < 0 || image_choose_folder(policy, error) < 0 ||
+        system->bring_tools(policy, error) < 0 || choose_command(policy, error) < 0)
         return -1;
-    const char *home = place_home(policy);
+    const char *home = system->place_home(policy);
     generated_files_set_home(policy, home);
     choose_environment(policy, home);
-    if (settings_add(policy, error) < 0 || secrets_apply_to_view(policy, error) < 0 ||
+    if (system->add_settings(policy, error) < 0 || secrets_apply_to_view(policy, error) < 0 ||
         exclusions_apply_to_view(policy, error) < 0)
         return -1;
     places_apply_to_view(policy);
@@ -324,6 +355,7 @@ int policy_make_for_live_step(struct policy *policy, const struct request *reque
 {
     *policy = (struct policy){.request = request,
                               .job = job_spec_of(request),
+                              .image = request->session->image,
                               .spec = {.job_folder = request->session->job_folder,
                                        .isolation = (enum isolation)request->profile.isolation.value,
                                        .limits = limits_of(&request->profile),
@@ -364,6 +396,8 @@ int policy_make_for_parallel_step(struct policy *policy, const struct request *r
     if (terminal_choose_interactive(policy, error) < 0)
         return -1;
     terminal_set_type(policy);
+    if (image_choose_folder(policy, error) < 0)
+        return -1;
     job->folder = start_folder(spec);
     job->search_path = request->search_path;
 
@@ -383,5 +417,5 @@ int policy_make_for_parallel_step(struct policy *policy, const struct request *r
                                                 ? variable->value
                                                 : placeholders_expand(policy, variable->value)));
     PUSH(job->environment, NULL);
-    return 0;
+    return policy->image.folder ? image_add_root(policy, error) : 0;
 }

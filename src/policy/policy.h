@@ -9,6 +9,7 @@ struct policy {
     struct spec spec;
     struct job_spec job;
     const struct request *request;
+    struct image image;            /* its folder is NULL for the host's system */
     list_setting variables;        /* the environment, with the origin of each */
     bool runs_session_file;        /* the job file is in the session already, and is no input */
     bool shares_fifos;             /* the job can open a FIFO that is made outside */

@@ -1,6 +1,7 @@
 /* What a caller asks for. Every mode builds one of these. */
 #pragma once
 
+#include "image/image.h"
 #include "policy/profile/profile.h"
 #include "util/caller.h"
 #include "util/capture.h"
@@ -24,8 +25,11 @@ struct session {
     char id[2 * ID_BYTES + 1];
     uint64_t step;
     int server;
-    pid_t interpreter;   /* the supervisor that it has reached */
-    int scratch, copies; /* detached mounts */
+    pid_t interpreter;       /* the supervisor that it has reached */
+    int scratch, copies;     /* detached mounts */
+    int image_root;          /* another, if there is an image */
+    struct image image;      /* as it was at the opening */
+    const char *image_start; /* its working folder, if steps start there; or NULL */
     struct identity identity;
     const char *work_tree;  /* or NULL */
     const char *job_folder; /* at the opening */

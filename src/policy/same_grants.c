@@ -7,10 +7,11 @@
 static const struct grant {
     const char *section, *name; /* NULL for each of the section's keys */
     bool only_users;
-} grants[] = {{"run", "isolation", false}, {"run", "pass_env", true}, {"run", "tools", true},
-              {"run", "settings", true},   {"mounts", NULL, true},    {"workdir", NULL, true},
-              {"env", NULL, true},         {"file", "line", true},    {"network", NULL, true},
-              {"credential", NULL, false}, {"log", NULL, false},      {"session", "live", false}};
+} grants[] = {{"run", "isolation", false}, {"run", "root", false},      {"run", "pass_env", true},
+              {"run", "tools", true},      {"run", "settings", true},   {"mounts", NULL, true},
+              {"workdir", NULL, true},     {"env", NULL, true},         {"file", "line", true},
+              {"network", NULL, true},     {"credential", NULL, false}, {"log", NULL, false},
+              {"session", "live", false}};
 
 /* Such a variable is compared by its pattern. */
 static bool is_passed(const struct text_setting *value)

@@ -3,8 +3,8 @@
  * every job sees. */
 #include "policy/shebang.h"
 
-#include "policy/internal.h"
 #include "policy/profile/values.h"
+#include "policy/system/system.h"
 #include "util/fd.h"
 #include "util/path.h"
 
@@ -61,9 +61,11 @@ static size_t skip_env(const string_list *words, string_list *variables)
     return at;
 }
 
-static bool is_system_program(const char *program)
+static bool is_system_program(const struct profile *profile, const char *program)
 {
     const char *found = program, *real;
+    if (profile->root.value)
+        return (*program == '/' || !strchr(program, '/')) && system_has_program(profile, program);
     if (!strchr(program, '/') && program_find(program, &found, &(struct error){0}) < 0)
         return false;
     return found[0] == '/' && same(found, path_tidy(found)) && view_is_system_path(found) &&
@@ -74,20 +76,15 @@ static int choose_program(const char *path, const char *program, bool has_crlf, 
                           struct error *error)
 {
     const struct language *language = language_of(path_name(program));
-    bool is_system = is_system_program(program);
-    if (!language && !is_system)
-        return fail_with(
-            error, EXIT_NOT_FOUND,
-            "the #! line of %s names %s, which is not one of the system's programs; install it, or "
-            "choose it yourself with -s run.interpreter=PROGRAM",
-            path, program);
     if (has_crlf && (!language || same(language->profile, "sh")))
         return fail(error,
                     "%s has Windows line endings, which %s does not read; convert them, as with dos2unix",
                     path, path_name(program));
     const char *by_suffix = language && language->suffix ? profile_for_suffix(language->suffix) : NULL;
     line->profile = by_suffix ? by_suffix : language ? language->profile : "base";
-    line->program = is_system ? program : path_name(program);
+    line->program = program;
+    line->path = path;
+    line->is_known = language;
     line->keeps_options = language && language->keeps_options;
     return 0;
 }
@@ -132,10 +129,19 @@ static void add_word(struct buffer *command, const char *word)
     buffer_add_string(command, *word ? " " : "'' ");
 }
 
-void shebang_apply(const struct shebang *line, struct profile *profile)
+int shebang_apply(const struct shebang *line, struct profile *profile, struct error *error)
 {
     if (!line->profile)
-        return;
+        return 0;
+    bool is_system = is_system_program(profile, line->program);
+    if (!line->is_known && !is_system)
+        return fail_with(error, EXIT_NOT_FOUND,
+                         "the #! line of %s names %s, which is not one of the %s, or choose it yourself with "
+                         "-s run.interpreter=PROGRAM",
+                         line->path, line->program,
+                         profile->root.value ? "image's programs; use an image that has it"
+                                             : "system's programs; install it");
+    const char *program = is_system ? line->program : path_name(line->program);
     struct text_setting *interpreter = &profile->interpreter;
     const struct origin origin = {"the #! line", "/", ORIGIN_OPTION};
     const char *own = interpreter->value ? interpreter->value : "", *options = own + strcspn(own, " \t");
@@ -146,17 +152,17 @@ void shebang_apply(const struct shebang *line, struct profile *profile)
      */
     bool keeps_program =
         line->keeps_options && (!is_built_in(interpreter->origin.kind) ||
-                                (starts_with(own, line->program) &&
-                                 program_find(line->program, &(const char *){0}, &(struct error){0}) < 0));
+                                (starts_with(own, program) && !system_has_program(profile, program)));
     scoped_buffer command = {0};
     if (keeps_program) {
         buffer_format(&command, "%s ", own);
     } else {
-        add_word(&command, line->program);
+        add_word(&command, program);
         buffer_format(&command, "%s ", line->keeps_options ? options : "");
         interpreter->origin = origin;
     }
     FOR_EACH (argument, line->arguments)
         add_word(&command, *argument);
     interpreter->value = arena_string(command.data);
+    return 0;
 }

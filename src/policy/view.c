@@ -25,9 +25,6 @@ static const struct view_entry fixed_entries[] = {
     {.kind = VIEW_LINK, .target = "/dev/stdout", .source = "/proc/self/fd/1"},
     {.kind = VIEW_LINK, .target = "/dev/stderr", .source = "/proc/self/fd/2"},
     {.kind = VIEW_LINK, .target = "/etc/mtab", .source = "/proc/self/mounts"},
-    {.kind = VIEW_LINK, .target = "/etc/os-release", .source = "/usr/lib/os-release"},
-    {.kind = VIEW_LINK, .target = "/etc/localtime", .source = "/usr/share/zoneinfo/Etc/UTC"},
-    {.kind = VIEW_LINK, .target = "/var/tmp", .source = "/tmp"},
     {.kind = VIEW_SCRATCH, .target = JOB_FOLDER, .source = SCRATCH_JOB, .is_folder = true},
     {.kind = VIEW_SCRATCH, .target = OUT_FOLDER, .source = SCRATCH_OUT, .is_folder = true},
     {.kind = VIEW_SCRATCH, .target = "/tmp", .source = SCRATCH_TMP, .is_folder = true},
@@ -75,10 +72,8 @@ int view_add_system_folders(struct policy *policy, struct error *error)
     return 0;
 }
 
-int view_add_system(struct policy *policy, struct error *error)
+void view_add_sandbox_own(struct policy *policy)
 {
-    if (view_add_system_folders(policy, error) < 0)
-        return -1;
     for (size_t i = 0; i < LENGTH(fixed_entries); i++) {
         PUSH(policy->spec.view, fixed_entries[i]);
         policy->spec.view.items[policy->spec.view.count - 1].reason = "system";
@@ -87,7 +82,15 @@ int view_add_system(struct policy *policy, struct error *error)
      * and cannot be mapped. */
     view_add(policy, VIEW_DEVICE, "/dev/zero", policy->spec.bounds_kernel_memory ? "/dev/full" : "/dev/zero",
              "system");
-    return 0;
+}
+
+int view_add_host_system(struct policy *policy, struct error *error)
+{
+    view_add_sandbox_own(policy);
+    view_add(policy, VIEW_LINK, "/etc/os-release", "/usr/lib/os-release", "system");
+    view_add(policy, VIEW_LINK, "/etc/localtime", "/usr/share/zoneinfo/Etc/UTC", "system");
+    view_add(policy, VIEW_LINK, "/var/tmp", "/tmp", "system");
+    return view_add_system_folders(policy, error);
 }
 
 /* Folders before what they hold; for one path, the order in which the entries were added. */

@@ -152,6 +152,14 @@ void json_add_changes(json_t *object, const struct changed_file *files, size_t c
         json_object_set_new(object, "changes_unlisted", json_integer((json_int_t)unlisted));
 }
 
+void json_add_image(json_t *object, const struct result *result)
+{
+    if (result->image)
+        json_object_set_new(
+            object, "image",
+            json_pack("{so ss?}", "path", json_text(result->image), "digest", result->image_digest));
+}
+
 json_t *result_to_json(const struct result *result)
 {
     json_t *object =
@@ -174,6 +182,7 @@ json_t *result_to_json(const struct result *result)
     json_object_set_new(object, "state_lost", json_boolean(result->state_lost));
     json_object_set_new(object, "limits", limits_to_json(result->limits));
     json_object_set_new(object, "isolation", json_text(result->isolation));
+    json_add_image(object, result);
     json_object_set_new(object, "accelerator", json_text(result->accelerator));
     json_object_set_new(object, "enforced_by",
                         json_pack("{ss? ss? ss? ss?}", "memory", result->memory_by, "processes",

@@ -9,6 +9,7 @@
 
 enum { RESULT_VERSION = 1 };
 
+void json_add_image(json_t *object, const struct result *result);
 json_t *result_to_json(const struct result *result);
 json_t *limits_to_json(const struct limits *limits);
 void json_add_changes(json_t *object, const struct changed_file *files, size_t count, uint64_t unlisted);

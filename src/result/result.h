@@ -84,7 +84,8 @@ struct result {
     string_list unfinished; /* the paths, in /out or /job, of the wanted files that those were writing */
     const char *log_failure;
 
-    const struct limits *limits; /* NULL if no profile was loaded */
+    const char *image, *image_digest; /* run.root, or NULL. A folder has no digest */
+    const struct limits *limits;      /* NULL if no profile was loaded */
     /* NULL until the walls are up. */
     const char *isolation, *accelerator, *memory_by, *processes_by, *cpus_by, *disk_by;
 };

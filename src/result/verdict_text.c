@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-void explain_failed_start(const struct init_report *report, struct error *error)
+void explain_failed_start(const struct spec *spec, const struct init_report *report, struct error *error)
 {
     bool is_exec = report->event == INIT_EXEC_FAILED;
     int status = !is_exec                         ? EXIT_OWN_FAILURE
@@ -14,10 +14,9 @@ void explain_failed_start(const struct init_report *report, struct error *error)
     error_set(error, status, report->error_number, "cannot %s%s", report->step,
               is_exec ? " in the sandbox" : "");
     if (status == EXIT_NOT_FOUND)
-        error_set(error, status, 0,
-                  "cannot %s in the sandbox: %s; give it, or its #! interpreter, to the job with -i or "
-                  "mounts.read_only",
-                  report->step, strerror(ENOENT));
+        error_set(error, status, 0, "cannot %s in the sandbox: %s; %s", report->step, strerror(ENOENT),
+                  image_of(spec) ? "the image lacks it, its #! interpreter or its C library"
+                                 : "give it, or its #! interpreter, to the job with -i or mounts.read_only");
 }
 
 const char *too_many_processes(const struct limits *limits, uint64_t reached)

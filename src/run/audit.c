@@ -138,6 +138,7 @@ int audit_start(const struct audit_file *audit_file, const struct policy *policy
         record, "profile",
         json_pack("{so so}", "name", json_text(profile->name), "source", json_text(profile->source)));
     json_object_set_new(record, "limits", limits_to_json(result->limits));
+    json_add_image(record, result);
     json_object_set_new(record, "workdir", json_text(policy->request->workdir));
     if (works_in_place(policy->request))
         json_object_set_new(record, "in_place", json_true());

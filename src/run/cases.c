@@ -181,6 +181,8 @@ static void add_to_summary(struct result *summary, size_t index, const json_t *r
     summary->peak_memory = MAX(summary->peak_memory, number_in(usage, "peak_memory_bytes"));
     if (!summary->isolation) {
         summary->isolation = text_in(result, "isolation");
+        summary->image = text_in(json_object_get(result, "image"), "path");
+        summary->image_digest = text_in(json_object_get(result, "image"), "digest");
         summary->accelerator = text_in(result, "accelerator");
         summary->memory_by = text_in(enforced_by, "memory");
         summary->processes_by = text_in(enforced_by, "processes");

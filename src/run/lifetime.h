@@ -59,6 +59,8 @@ int run_start(struct run *run);
 /* Adds to the result what the policy and the workspace could not make the same as outside. */
 void run_add_warnings(struct run *run);
 
+void run_name_image(struct run *run, const struct image *image);
+
 /* Destroys the sandbox and clears the result, so that run_start can be called again for the same run. */
 int run_renew(struct run *run);
 

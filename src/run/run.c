@@ -30,8 +30,16 @@ struct run *run_new(const struct lifetime *lifetime, struct request *request, st
     policy_start(&run->policy, request);
     result->limits = &run->policy.spec.limits;
     result->lists_changes = wants_changes(request);
+    if (request->session)
+        run_name_image(run, &request->session->image);
     raise_descriptor_limit();
     return run;
+}
+
+void run_name_image(struct run *run, const struct image *image)
+{
+    run->result->image = image->folder ? run->request->profile.root.value : NULL;
+    run->result->image_digest = image->digest;
 }
 
 int run_open_log(struct run *run)
@@ -48,6 +56,7 @@ static int create_sandbox(struct run *run)
         (run->lifetime->prepare && run->lifetime->prepare(run) < 0) ||
         proxy_start(&run->proxy, &run->policy.spec, error) < 0)
         return -1;
+    run_name_image(run, &run->policy.image);
     backend->resources.authority = run->proxy.authority;
     backend->resources.java_trust_store = run->proxy.java_trust_store;
     if (run->policy.spec.stdin_kind == STDIN_FILE && !backend->resources.stdin_file &&
@@ -151,7 +160,7 @@ int run_record_start(struct run *run)
     if (run_open_destination(run) < 0 || in_place_begin(run) < 0 ||
         (!run->request->is_build &&
          job_snapshot_take(&run->snapshot, &run->policy.spec, &run->policy.job.output.collect, scratch,
-                           &run->error) < 0))
+                           run->backend.sandbox.storage[STORAGE_ROOT], &run->error) < 0))
         return -1;
     run->snapshot.is_exported = run->backend.exports_job;
     if (run->audit_file.folder < 0 || run->has_start_record)

@@ -85,9 +85,15 @@ static int scan_entry(const struct walk_entry *entry, void *context, struct erro
     return WALK_SKIP;
 }
 
-static void scan_folder(struct file_scan *scan, const char *name)
+/* By name, since gVisor has no openat2. */
+static void scan_folder(struct file_scan *scan, int top, const char *path)
 {
-    scoped_fd folder = openat(scan->leftovers->scratch, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    scoped_fd folder = fcntl(top, F_DUPFD_CLOEXEC, 0);
+    scoped char *names = strdup(path);
+    for (char *rest = names, *name; (name = strsep(&rest, "/"));) {
+        scoped_fd above = folder;
+        folder = openat(above, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    }
     if (folder >= 0)
         walk_folder(folder, &(struct walk){.visit = scan_entry, .context = scan}, &(struct error){0});
 }
@@ -98,10 +104,12 @@ static struct file_scan scan_wanted_files(const struct leftovers *leftovers, str
     const struct output_spec *output = &leftovers->job->output;
     struct file_scan scan = {leftovers, result, .last_write = leftovers->last_write};
     if (output->folder || output->wants_content || spec->shares_files)
-        scan_folder(&scan, SCRATCH_OUT);
+        scan_folder(&scan, leftovers->scratch, SCRATCH_OUT);
     scan.is_in_job = true;
-    if (spec->changes.is_wanted || output->collect.count || leftovers->keeps_job)
-        scan_folder(&scan, SCRATCH_JOB);
+    if (spec->workspace.image_folder)
+        scan_folder(&scan, leftovers->root, spec->workspace.image_folder + 1);
+    else if (spec->changes.is_wanted || output->collect.count || leftovers->keeps_job)
+        scan_folder(&scan, leftovers->scratch, SCRATCH_JOB);
     return scan;
 }
 

@@ -9,6 +9,7 @@ struct leftovers {
     const struct job_spec *job;
     struct job_processes processes;
     int scratch;                /* holds SCRATCH_OUT and SCRATCH_JOB */
+    int root;                   /* holds the spec's image_folder */
     bool keeps_job;             /* a session's later steps will see /job */
     nanoseconds winds_up_until; /* for a live session that is being closed; or 0 */
 

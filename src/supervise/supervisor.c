@@ -197,6 +197,7 @@ struct supervisor *supervisor_new(struct backend *backend, struct limiter *limit
                                                .job = backend->job,
                                                .processes = {sandbox->monitors[MONITOR_PROC], .last_own = 1},
                                                .scratch = sandbox->storage[STORAGE_SCRATCH],
+                                               .root = sandbox->storage[STORAGE_ROOT],
                                                .keeps_job = backend->resources.scratch != 0,
                                                .next_look = NEVER};
     return supervisor;

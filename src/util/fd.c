@@ -158,10 +158,9 @@ bool means_no_regular_file(int number)
     return number == ENOENT || number == ENOTDIR || number == ELOOP || number == EINVAL || number == ENXIO;
 }
 
-int open_within(int folder, const char *path, int flags)
+static int open_following(int folder, const char *path, int flags, unsigned scope)
 {
-    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC,
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
+    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = scope | RESOLVE_NO_MAGICLINKS};
     long fd;
     /* openat2 fails with EAGAIN if anything is mounted or renamed while it resolves "..". */
     for (int tries = 0;
@@ -169,6 +168,16 @@ int open_within(int folder, const char *path, int flags)
          tries++)
         continue;
     return (int)fd;
+}
+
+int open_within(int folder, const char *path, int flags)
+{
+    return open_following(folder, path, flags, RESOLVE_BENEATH);
+}
+
+int open_in_root(int folder, const char *path, int flags)
+{
+    return open_following(folder, path, flags, RESOLVE_IN_ROOT);
 }
 
 int open_parent_beneath(int folder, const char *path, mode_t mode)

@@ -49,6 +49,8 @@ int open_beneath(int folder, const char *path, int flags, mode_t mode);
 bool means_no_regular_file(int number);
 /* The same, but a link is followed if it stays under `folder`. */
 int open_within(int folder, const char *path, int flags);
+/* Follows links as if `folder` were the root folder. */
+int open_in_root(int folder, const char *path, int flags);
 /* Opens (O_PATH) the folder that holds `path`, as open_beneath does, and creates missing folders. */
 int open_parent_beneath(int folder, const char *path, mode_t mode);
 DIR *open_listing(int folder, const char *path);

@@ -10,6 +10,7 @@ from pathlib import Path
 import agents
 import engines
 import growth
+import image
 import in_place
 import many
 import measure
@@ -25,7 +26,7 @@ ORDINARY_UID = 4242
 
 def main():
     benchmarks = {benchmark.__name__: benchmark
-                  for module in [single, terminal, trees, in_place, many, growth, warm, network, agents, engines]
+                  for module in [single, image, terminal, trees, in_place, many, growth, warm, network, agents, engines]
                   for benchmark in module.BENCHMARKS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="any of: " + ", ".join(benchmarks))

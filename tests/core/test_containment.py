@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import PYTHON, blocked, descendants, output_of, quoted, status_field
+import images
+from harness import PYTHON, ImageCaller, blocked, descendants, output_of, quoted, status_field
 
 X86 = os.uname().machine == "x86_64"
 SOCKET = 41 if X86 else 198
@@ -27,7 +28,8 @@ def attempt(action):
 """
 
 
-WITH_NAMESPACES = ["root", "user", "root-warm", "user-warm"]
+WITH_NAMESPACES = ["root", "user", "root-warm", "user-warm",
+                   *(pytest.param(f"{who}-debian", marks=pytest.mark.slow) for who in ("root", "user"))]
 # What such a test shows is tested for Landlock in backend/test_landlock.py, or listed as lacking in sbxrun-isolation(7).
 NEEDS_NAMESPACES = pytest.mark.parametrize("caller", WITH_NAMESPACES, indirect=True)
 
@@ -62,8 +64,12 @@ def test_host_files_are_out_of_sight(caller):
 
 def test_root_folder_has_only_the_expected_entries(caller):
     names = set(output_of(caller.sh("ls -A /")).split())
+    if isinstance(caller, ImageCaller):
+        names -= set("boot media mnt opt root run srv".split())
+    else:
+        assert output_of(caller.sh("ls /etc/shadow /etc/ssl/private 2>&- || :")) == ""
     assert names - {"lib32", "lib64", "libx32"} == set("bin dev etc home job lib out proc sbin sys tmp usr var".split())
-    assert output_of(caller.sh("find /tmp /dev/shm /out ~ -mindepth 1; ls /etc/shadow /etc/ssl/private 2>&- || :")) == ""
+    assert output_of(caller.sh("find /tmp /dev/shm /out ~ -mindepth 1")) == ""
     assert set(output_of(caller.sh("ls /dev")).split()) == set(
         "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero".split())
 
@@ -73,7 +79,8 @@ def test_every_mount_is_read_only_but_the_scratch(caller):
     caller.write("data/a")
     lines = output_of(caller.sh("cat /proc/self/mountinfo", "-i", "data", "-s", "limits.stdout=1M")).splitlines()
     flags = {fields[4]: set(fields[5].split(",")) for fields in map(str.split, lines)}
-    assert {path for path in flags if "ro" not in flags[path]} == {"/job", "/out", "/tmp", "/dev/shm", "/home/sandbox"}
+    assert {path for path in flags if "ro" not in flags[path]} == {
+        "/job", "/out", "/tmp", "/dev/shm", "/home/sandbox", *["/"] * isinstance(caller, ImageCaller)}
     assert all("nosuid" in flags[path] and ("nodev" in flags[path] or path.startswith("/dev/")) for path in flags)
     assert not any("shared:" in line or "master:" in line for line in lines)
 
@@ -297,8 +304,24 @@ def test_no_nested_user_namespace(caller):
 def test_other_abi_is_fatal(caller, call):
     caller.drop_outer_filter()
     caller.write("abi.c", f"#include <unistd.h>\nint main(void) {{ {call}; return 0; }}")
-    assert caller.result("-t", "30", "abi.c")["signal"] == 31
     assert caller.shell("cc abi.c && ./a.out").returncode not in (1, 159, -31)
+    assert caller.result("-t", "30", "-a", "-x", "./a.out")["signal"] == 31
+
+
+@pytest.mark.parametrize("caller", ["root", "user"], indirect=True)
+def test_walls_of_an_image_with_no_c_library(caller):
+    """The other tests need Python."""
+    image, secret, given = images.busybox_folder(caller.folder / "image"), caller.write("secret"), caller.write("given", "", 0o666)
+    with caller.serving("server = socket.create_server(('127.0.0.1', 0)); print(os.getpid(), server.getsockname()[1], end='')") as said:
+        pid, port = said.split()
+        probes = {"file": f"cat {secret}", "mount": f"echo >> {given}", "variable": "test $TOKEN", "process": f"test -d /proc/{pid}",
+                  "port": f"nc 127.0.0.1 {port} -e true", "namespace": "unshare -U true", "proc": ": >> /proc/self/oom_score_adj",
+                  "capability": "grep 'CapBnd.*[1-9]' /proc/self/status"}
+        script = "".join(f"({probe}) >/dev/null 2>&1 && echo {name};" for name, probe in probes.items()) + "id -u"
+        caller.drop_outer_filter()
+        outside = caller.outside("busybox", "sh", "-c", script, env={"TOKEN": "1"})
+        inside = caller.result("--root", image, "-s", f"mounts.read_only={given}", "-x", "sh", "-c", script, env={"TOKEN": "1"})
+    assert (output_of(inside), outside.stdout.split()) == ("1000", [*probes, str(caller.uid)])
 
 
 def test_nothing_is_left_for_the_next_run(caller):

@@ -88,11 +88,11 @@ void fuzz_shebang(char *text, size_t length)
     struct profile profile = {.interpreter = {.value = "other", .origin.kind = ORIGIN_BUILT_IN}};
     string_list words = {0};
     put_file("job", text, length);
-    if (shebang_read("job", &line, &error) == 0 && line.profile) {
-        assert(!strchr(line.program, '/') || is_in_system_folder(path_real(line.program)));
-        shebang_apply(&line, &profile);
+    if (shebang_read("job", &line, &error) == 0 && line.profile &&
+        shebang_apply(&line, &profile, &error) == 0) {
         assert(split_words(profile.interpreter.value, &words, &error) == 0 &&
-               words.count == 1 + line.arguments.count && same(words.items[0], line.program));
+               words.count == 1 + line.arguments.count && ends_with(line.program, words.items[0]));
+        assert(!strchr(words.items[0], '/') || is_in_system_folder(path_real(words.items[0])));
         for (size_t i = 1; i < words.count; i++)
             assert(same(words.items[i], line.arguments.items[i - 1]));
     }

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import PYTHON, manual_page, output_of, tree
+import images
+from harness import PYTHON, ImageCaller, manual_page, output_of, tree
 from matrix_drivers import Refusal, driving
 from matrix_jobs import EMPTY_OUT, EXIT_STATUS, IMPORTS, JOBS, LIMITS
 from matrix_table import AXES, EXCEPTIONS, REFUSED, RUNNING, covering, needs_engine, params, words_for
@@ -17,6 +18,7 @@ WALLS = Path(__file__).with_name("walls.py").read_text()
 HAS_OVERLAY = tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 6)
 PAIRWISE = covering(RUNNING)
 WITHOUT_ENGINE = [cell for cell in RUNNING if not needs_engine(cell)]
+WITH_IMAGE = [cell for cell in RUNNING if cell.isolation in ("namespace", "gvisor")]
 
 
 @contextmanager
@@ -101,6 +103,28 @@ def test_verdicts(caller_for, cell):
                 faults[name] = faults_in(driver.run(IMPORTS + EMPTY_OUT * (cell.lifetime in ("live", "parallel")) + job.code), job)
     if any(faults.values()):
         pytest.fail("\n".join(f"{name}: {fault}" for name, fault in faults.items() if fault), pytrace=False)
+
+
+@pytest.fixture
+def in_image(caller_for, cache):
+    def make(cell):
+        caller = caller_for(cell)
+        with_image = ImageCaller(caller, images.debian(), cache)
+        with_image.env = {**caller.env, **with_image.env}
+        return with_image
+
+    return make
+
+
+@pytest.mark.parametrize("cell", params(covering(WITH_IMAGE), quick=[]))
+def test_walls_in_an_image(in_image, cell):
+    test_walls(in_image, cell)
+
+
+@pytest.mark.parametrize("cell", params([next(cell for cell in PAIRWISE if cell[::2] == ("namespace", lifetime))
+                                         for lifetime in ("once", "live", "warm")], quick=[]))
+def test_verdicts_in_an_image(in_image, cell):
+    test_verdicts(in_image, cell)
 
 
 @pytest.mark.parametrize("cell", params(REFUSED, quick=[cell for cell in REFUSED if cell.workspace == "empty"]))

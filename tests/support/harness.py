@@ -272,6 +272,21 @@ class IsolatedCaller(Caller):
         return self.result("-t", "60", *flags, "-x", "sh", "-c", code, **options)
 
 
+class ImageCaller(Caller):
+    """A caller whose every run has that image."""
+
+    def __init__(self, caller, image, cache):
+        super().__init__(caller.uid, caller.binary, caller.folder)
+        self.image = image
+        self.env["XDG_CACHE_HOME"] = f"{cache}/{self.uid}"
+
+    def run(self, *args, **options):
+        return super().run(*["--root", self.image] * {"--session", "--close", "--undo"}.isdisjoint(args), *args, **options)
+
+    def start(self, *args, **options):
+        return super().start("--root", self.image, *args, **options)
+
+
 class WarmCaller(Caller):
     """A caller whose Python, shell and hog jobs are forks of a template. The last two start with an exec from Python."""
 

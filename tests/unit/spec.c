@@ -18,7 +18,7 @@ static const char texts[] = "abcdefghijklmnopqrstuvwxyz";
 static const char *words[] = {TEXT(0), TEXT(26), NULL};
 static struct view_entry entry = {
     VIEW_LAYER, TEXT(1), TEXT(2), TEXT(3), true, true, TEXT(4), TEXT(5), WORDS, WORDS, true, true, 1, 2, 3, 4, true, true, true,
-    SEARCH_NAMES, true, true};
+    SEARCH_NAMES, true, true, WORDS};
 static struct input input = {TEXT(6), TEXT(7), {TEXT(8), sizeof texts - 8}, 5, true, true, true, true};
 static struct exclusion exclusion = {TEXT(9), TEXT(10), 6, 7, true};
 static struct checkout_spec checkout = {TEXT(1), TEXT(2), TEXT(3), TEXT(4), TEXT(5), WORDS, true, true, true, true, true};
@@ -35,9 +35,9 @@ static struct spec original = {
     .job_file = TEXT(16), .job_file_is_in_tree = true, .links_out = true, .shares_files = true, .starts_later = true,
     .shares_streams = true, .stdin_kind = STDIN_FILE, .reports_paths = true, .allows_tracing = true, .bounds_kernel_memory = true, .has_writable_proc = true,
     .has_busy_neighbours = true, .has_foreign_listener = true,
-    .fork_role = ROLE_FORK, .serves_jobs = true,
+    .fork_role = ROLE_FORK, .has_writable_root = true, .serves_jobs = true,
     .workspace = {WORKSPACE_GIT_INDEX, TEXT(17), TEXT(18), TEXT(19), {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS},
-                  {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS}, ONE(input), WORDS, WORDS, ONE(input), true, true, ONE(exclusion), ONE(checkout), 6, TEXT(20), TEXT(21)},
+                  {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS}, ONE(input), WORDS, WORDS, ONE(input), true, true, ONE(exclusion), ONE(checkout), 6, TEXT(20), TEXT(21), TEXT(22)},
     .network = {true, ONE(rule), ONE(credential), {.port = 7}, TEXT(22), true, 8, 9, 10, 11, ONE(entry), ONE(listener), true},
     .changes = {true, true, WORDS, true, WORDS, WORDS, 16, 17}, .terminal = {true, true, 14, 15},
     .engine = {TEXT(23), ONE(entry), TEXT(24), TEXT(25)}};

@@ -62,7 +62,7 @@ struct event namespace_next_event(struct backend *backend)
         return (struct event){.kind = EVENT_MAIN_ENDED};
     if (report.event == INIT_JOB_ENDED)
         return (struct event){.kind = EVENT_GONE, .last = report};
-    explain_failed_start(&report, &error);
+    explain_failed_start(backend->spec, &report, &error);
     return (struct event){.kind = EVENT_START_FAILED,
                           .status = STATUS_ERROR,
                           .message = arena_string(error.text),

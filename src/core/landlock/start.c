@@ -63,7 +63,7 @@ static void report_storage(const char *store)
     scoped_fd first = must(open(store, O_RDONLY | O_CLOEXEC), "open the run's folders");
     scoped_fd scratch = must(open(tracer->scratch, O_RDONLY | O_CLOEXEC), "open the run's folders");
     setup_report(&(struct init_report){.event = INIT_HAS_STORAGE},
-                 (int[]){[STORAGE_STORE] = first, [STORAGE_SCRATCH] = scratch}, STORAGE_FDS);
+                 (int[]){[STORAGE_STORE] = first, [STORAGE_SCRATCH] = scratch}, STORAGE_ROOT);
 }
 
 static void begin(struct tracer_setup *given)

@@ -48,6 +48,8 @@ static const char *describe_entry(const struct view_entry *entry)
     case VIEW_BIND:
         return same(entry->source, entry->target) ? "read-only"
                                                   : arena_format("read-only, from %s", entry->source);
+    case VIEW_GENERATED_FOLDER:
+        return "the sandbox's own, read-only";
     case VIEW_PROGRAM:
         return "read-only, made by the build";
     case VIEW_DEVICE:
@@ -71,6 +73,11 @@ static const char *describe_entry(const struct view_entry *entry)
 static void print_spec(const struct policy *policy, const struct cgroup *cgroup, bool has_cgroup)
 {
     const struct spec *spec = &policy->spec;
+    if (policy->image.folder) {
+        puts("\nImage");
+        print_row(policy->image.digest ? policy->image.digest : "a folder, which has no digest", "run.root");
+        print_row(arena_format("the job starts in %s", start_folder(spec)), "run.root");
+    }
     puts("\nMounts");
     /* The files for each core are left out, since each run picks its cores anew. */
     FOR_EACH (entry, spec->view)

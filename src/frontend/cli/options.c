@@ -46,6 +46,7 @@ static const struct option_entry table[] = {
     {'s', "set", "SECTION.KEY=VALUE", "set any key of sbxrun-profile(5)", KEY("")},
     {'e', "env", "NAME[=VALUE]", "give the job a variable, or pass yours", KEY("env.")},
     {0, "isolation", "NAME", "namespace, auto, landlock, gvisor or microvm", KEY("run.isolation=")},
+    {0, "root", "PATH", "use an image's system, and not the host's", KEY("run.root=")},
     {0, "allow", "HOST:PORT", "let the job reach a host; '*:443': any public", KEY("network.allow=")},
     {0, "publish", "[HOSTPORT:]PORT", NULL, KEY("network.publish=")},
     {0, "tool", "NAME", NULL, KEY("run.tools=")},
@@ -298,8 +299,6 @@ static int check_combination(const struct options *options, struct error *error)
     if (bringing && options->session && (options->code || options->operands.count || options->inputs.count))
         return fail(error, "with --session, %s takes no job; run the step first, and then %s alone", bringing,
                     bringing);
-    if (bringing && !options->session && !options->workdir && !options->staged)
-        return fail(error, "%s needs a work tree; give one with -C DIR or --staged", bringing);
     uint64_t jobs;
     if (options->jobs && (parse_count(options->jobs, &jobs, error) < 0 || jobs < 1 || jobs > MAX_JOBS))
         return fail(error, "--jobs must be a number from 1 to %d", MAX_JOBS);

@@ -123,9 +123,8 @@ static int choose_language(const struct options *options, struct request *reques
         profile_take_language(own, &other);
     }
     /* A live session has one interpreter for the language. */
-    if (!own->session.live.value)
-        shebang_apply(&line, own);
-    return 0;
+    bool is_followed = own->session.live.value || shebang_apply(&line, own, error) == 0;
+    return is_followed || own->interpreter.value ? 0 : -1;
 }
 
 static int load_step(const struct options *options, struct request *request, struct error *error)
@@ -179,7 +178,8 @@ int options_complete_request(const struct options *options, struct request *requ
                          : options_choose_profile(options, request, &name, &line, error) < 0 ||
                                options_load_profile(options, name, &request->profile, error) < 0)
         return -1;
-    shebang_apply(&line, &request->profile);
+    if (shebang_apply(&line, &request->profile, error) < 0)
+        return -1;
     request->wants_result = options->json || options->result_path || request->profile.log.dir.value;
     return 0;
 }

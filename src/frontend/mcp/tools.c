@@ -173,6 +173,7 @@ json_t *tools_describe(const struct offer *offers, size_t count)
     json_t *names = json_array();
     bool has_network = false;
     bool has_live = false, in_place = works_in_place(offers[0].policy->request);
+    const struct spec *spec = &offers[0].policy->spec;
     for (size_t i = 0; i < count; i++)
         has_live |= offers[i].policy->request->profile.session.live.value;
     buffer_format(&run,
@@ -181,7 +182,7 @@ json_t *tools_describe(const struct offer *offers, size_t count)
                   "Write files that you want back to " OUT_FOLDER
                   ": PNG and JPEG files return as images, and small text files as text. Nothing else "
                   "outlasts the call, unless you pass a session%s.",
-                  has_live ? "" : "fresh ", in_place ? start_folder(&offers[0].policy->spec) : JOB_FOLDER,
+                  has_live ? "" : "fresh ", spec->start_folder ? spec->start_folder : JOB_FOLDER,
                   has_live ? " or the profile is live" : "");
     add_files(&run, offers[0].policy);
     buffer_add_string(&run, " A program that passes a limit is stopped. Profiles:");

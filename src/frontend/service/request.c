@@ -71,8 +71,7 @@ static int read_job(const struct service *service, const json_t *fields, struct 
         return -1;
     if (name && options_load_profile(service->options, name, &request->profile, error) < 0)
         return -1;
-    shebang_apply(&line, &request->profile);
-    return 0;
+    return shebang_apply(&line, &request->profile, error);
 }
 
 static int read_files(json_t *files, input_list *inputs, struct error *error)

@@ -220,7 +220,7 @@ void changes_bring_back(const struct spec *spec, const struct output_spec *outpu
 {
     if (!spec->changes.is_wanted || result->status == STATUS_CANCELLED)
         return;
-    scoped_fd job = open_top(scratch, SCRATCH_JOB);
+    scoped_fd job = job_snapshot_open(snapshot, scratch);
     struct changes changes = {.spec = spec,
                               .output = output,
                               .caller = caller,

@@ -1,6 +1,7 @@
 /* The variables and files that pip and Java need in a run with a network. */
 #include "policy/clients/clients.h"
 
+#include "policy/system/system.h"
 #include "policy/tools/host_files.h"
 #include "util/path.h"
 
@@ -57,8 +58,7 @@ int clients_extend_view(struct policy *policy, struct error *error)
     view finished = {0};
     FOR_EACH (entry, policy->spec.view)
         PUSH(finished, *entry);
-    java_cover_trust_stores(policy, &finished);
-    int outcome = pip_make_room(policy, &finished, error);
+    int outcome = system_of(policy)->prepare_clients(policy, &finished, error);
     free(finished.items);
     return outcome < 0 ? -1 : view_finish(policy, error);
 }

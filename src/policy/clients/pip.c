@@ -3,6 +3,7 @@
  * session. */
 #include "policy/clients/clients.h"
 
+#include "policy/system/system.h"
 #include "util/fd.h"
 #include "util/path.h"
 
@@ -116,7 +117,7 @@ const char *pip_installed_script(const struct policy *policy, const char *name)
     const char *found;
     struct error ignored;
     if (!session || !policy->spec.network.has_proxy || strchr(name, '/') ||
-        program_find(name, &found, &ignored) == 0)
+        system_of(policy)->find_program(policy, name, &found, &ignored) == 0)
         return NULL;
     FOR_EACH (entry, policy->spec.view) {
         const char *folder =

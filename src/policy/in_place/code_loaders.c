@@ -1,5 +1,5 @@
-/* In place, code that is given as text lies in /in. These loaders let it import from the current folder, as
- * `python3 -c` and `node -e` do. */
+/* In place and in an image's working folder, code that is given as text lies elsewhere. These loaders let it
+ * import from the current folder, as `python3 -c` and `node -e` do. */
 #include "policy/internal.h"
 
 #include "policy/profile/builtin.h"
@@ -12,16 +12,16 @@
 
 void code_loaders_add(struct policy *policy)
 {
-    for (const struct builtin_file *file = builtin_loaders; works_in_place(policy->request) && file->name;
-         file++)
+    bool may_need = works_in_place(policy->request) || policy->image.workdir;
+    for (const struct builtin_file *file = builtin_loaders; may_need && file->name; file++)
         if (starts_with(file->name, "in_place."))
             view_add(policy, VIEW_FILE, ends_with(file->name, ".py") ? PYTHON_LOADER : NODE_LOADER,
-                     file->text, "--in-place");
+                     file->text, "code that is given as text");
 }
 
 void code_loader_insert(const struct policy *policy, string_list *words)
 {
-    if (!works_in_place(policy->request) || policy->request->kind != JOB_CODE)
+    if (!policy->spec.start_folder || policy->request->kind != JOB_CODE)
         return;
     const char *program = path_name(words->items[0]);
     bool runs_file = starts_with(program, "python") || starts_with(program, "pypy");

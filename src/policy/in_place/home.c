@@ -4,6 +4,7 @@
 #include "policy/internal.h"
 
 #include "policy/clients/clients.h"
+#include "policy/system/system.h"
 #include "policy/tools/host_files.h"
 #include "util/cache.h"
 #include "util/fd.h"
@@ -75,7 +76,7 @@ const char *home_installed_program(const struct policy *policy, const char *name
     const char *found;
     if (!home_lasts(policy) || strchr(name, '/'))
         return NULL;
-    bool host_has_it = program_find(name, &found, &ignored) == 0;
+    bool host_has_it = system_of(policy)->find_program(policy, name, &found, &ignored) == 0;
     if (host_has_it && comes_first(policy, path_parent(found)))
         return NULL;
     scoped_fd state = project_state_open(policy->spec.workspace.top, false, &ignored);

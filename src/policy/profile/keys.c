@@ -30,6 +30,7 @@ const struct key keys[] = {
     {KEY("run", "pass_env", KEY_LIST, pass_env), .in_step = STEP_SETS, .check = check_plain},
     {KEY("run", "isolation", KEY_CHOICE, isolation),
      .choices = {"namespace", "gvisor", "microvm", "landlock", "auto"}},
+    {KEY("run", "root", KEY_PATH, root)},
     {KEY("run", "settings", KEY_CHOICE, settings), .choices = {"auto", "always", "never"}},
     {KEY("run", "colour", KEY_CHOICE, colour), .in_step = STEP_SETS, .choices = {"no", "auto"}},
     {KEY("run", "terminal", KEY_CHOICE, terminal), .in_step = STEP_SETS, .choices = {"no", "auto", "yes"}},

@@ -45,6 +45,13 @@ static void set(struct profile *profile, struct text_setting setting)
     PUSH(profile->env, setting);
 }
 
+/* An image has a locale and a time zone of its own, and may lack the caller's. */
+static bool is_left_to_image(const struct profile *profile, const struct text_setting *pattern)
+{
+    return profile->root.value && is_built_in(pattern->origin.kind) &&
+           fnmatch("@(LANG*|LC_*|TZ)", pattern->value, FNM_EXTMATCH) == 0;
+}
+
 void profile_pass_variables(struct profile *profile)
 {
     list_setting own = {0}; /* a step shares its list with the session's profile */
@@ -52,7 +59,7 @@ void profile_pass_variables(struct profile *profile)
         PUSH(own, *setting);
     profile->env = own;
     FOR_EACH (pattern, profile->pass_env)
-        for (char **entry = environ; *entry; entry++) {
+        for (char **entry = environ; *entry && !is_left_to_image(profile, pattern); entry++) {
             const char *value = strchr(*entry, '='), *name = arena_bytes(*entry, strcspn(*entry, "="));
             if (value && matches(profile, pattern->value, name) && !is_overridden(profile, pattern, name))
                 set(profile, (struct text_setting){value + 1, name, {PLACE, "", ORIGIN_OPTION}});

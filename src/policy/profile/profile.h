@@ -104,6 +104,7 @@ struct profile {
     enum origin_kind source_kind;
     string_list files; /* the absolute paths of its own file and those that it extends, links unresolved */
     struct text_setting extends, description, interpreter, build, loader, fork_loader, step_loader, kernel;
+    struct text_setting root;
     struct number_setting isolation, settings, colour, terminal, debug, display, buffered, warm;
     list_setting suffixes, preload, tools, pass_env;
     struct limit_settings limits;

@@ -40,6 +40,8 @@ static const char *for_read_only(const struct run *run, const char *name)
         if (entry->kind == VIEW_BIND && entry->is_asked_for && path_within(path, entry->target))
             return arena_format("%s is read-only; name it in mounts.layer in place of mounts.read_only",
                                 hint_quote(entry->target));
+    if (run->policy.image.folder)
+        return NULL;
     return arena_format("the job can write only in %s, " OUT_FOLDER
                         ", /tmp and its home folder; write there, and keep files with " OUT_FOLDER
                         " and -o DIR",
@@ -58,6 +60,10 @@ static const char *for_covered(const struct run *run, const char *name)
                       "sbxrun-profile(5)"
                     : "%s is hidden from the job, since it leads to a process outside the sandbox",
                 hint_quote(name));
+    if (image_of(spec) && image_of(spec)->opened_folders.count)
+        return "the image is a folder that is not yours to write in, so the job can add and replace files, "
+               "but may "
+               "not change one; make yourself its owner, or give it as an archive";
     return NULL;
 }
 

@@ -157,7 +157,8 @@ static const char *for_missing_host_path(const struct run *run, const char *path
 {
     static const char *const system_folders[] = {"/dev", "/etc",  "/proc",    "/run",     "/sys",
                                                  "/var", "/boot", OUT_FOLDER, HOME_FOLDER};
-    const char *real = run->request->is_from_model || !host_has(path) ? NULL : path_real(path);
+    const char *real =
+        run->request->is_from_model || run->policy.image.folder || !host_has(path) ? NULL : path_real(path);
     if (!real)
         return NULL;
     for (size_t i = 0; i < LENGTH(system_folders); i++)
@@ -227,6 +228,10 @@ const char *hint_for_missing_module(const struct run *run, const char *name)
     if (hint || name[0] == '.' || name[0] == '/' ||
         is_in_job_folder(run, arena_bytes(path, strcspn(path, "/"))))
         return hint;
+    if (run->policy.image.folder)
+        return arena_format(
+            "the module %s is not in the image; install it within the job, or use an image that has it",
+            hint_quote(name));
     return arena_format("the module %s is not installed for the job's interpreter; use another module, or "
                         "install it outside the sandbox, as in a venv that is active when sbxrun starts",
                         hint_quote(name));
@@ -237,6 +242,9 @@ const char *hint_for_missing_command(const struct run *run, const char *name)
     const char *found;
     if (strchr(name, '/'))
         return hint_for_missing_file(run, name);
+    if (run->policy.image.folder)
+        return arena_format("the command %s is not on the image's PATH; use another, or an image that has it",
+                            hint_quote(name));
     if (run->request->is_from_model)
         return arena_format(
             "the command %s is not in the sandbox; use another, or ask the user to add it with --tool",
@@ -254,7 +262,7 @@ const char *hint_for_missing_file_or_command(const struct run *run, const char *
 {
     const char *hint = hint_for_missing_file(run, name), *found;
     bool is_command = !hint && !run->request->is_from_model && !strchr(name, '/') &&
-                      program_find(name, &found, &(struct error){0}) == 0;
+                      !run->policy.image.folder && program_find(name, &found, &(struct error){0}) == 0;
     return is_command ? hint_for_missing_command(run, name) : hint;
 }
 

@@ -241,6 +241,7 @@ void session_save(const struct request *opening, const struct server_answer *sta
     session = (struct session){.server = -1,
                                .scratch = mounts[STORAGE_SCRATCH],
                                .copies = mounts[STORAGE_STORE],
+                               .image_root = mounts[STORAGE_ROOT],
                                .identity = state->identity};
     request = (struct request){.kind = JOB_NONE,
                                .session = &session,

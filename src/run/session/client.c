@@ -199,6 +199,7 @@ int session_join(const char *id, struct request *request, struct error *error)
                                 .server = server,
                                 .scratch = mounts[STORAGE_SCRATCH],
                                 .copies = mounts[STORAGE_STORE],
+                                .image_root = mounts[STORAGE_ROOT],
                                 .identity = answer.identity,
                                 .network_bytes = answer.network_bytes,
                                 .network_requests = answer.network_requests};
@@ -217,6 +218,8 @@ int session_renew(struct session *session, struct error *error)
         return -1;
     close_fd(&session->scratch);
     close_fd(&session->copies);
+    close_fd(&session->image_root);
+    session->image_root = mounts[STORAGE_ROOT];
     session->scratch = mounts[STORAGE_SCRATCH];
     session->copies = mounts[STORAGE_STORE];
     return records_read_inputs(session, error);
@@ -257,6 +260,7 @@ int session_reach_interpreter(struct session *session, bool *is_new, struct erro
     snprintf(call.profile, sizeof call.profile, "%s", session->opened.name);
     int fds[] = {[STORAGE_STORE] = session->copies,
                  [STORAGE_SCRATCH] = session->scratch,
+                 [STORAGE_ROOT] = session->image_root,
                  [INTERPRETER_PROFILE] = profile};
     if (profile < 0 || write_all(profile, packed.data, packed.length) < 0 ||
         server_send(session->server, call, fds) < 0)

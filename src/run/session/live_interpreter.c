@@ -173,6 +173,7 @@ static _Noreturn void become_supervisor(const struct request *opening, const str
     session = (struct session){.server = -1,
                                .scratch = fds[STORAGE_SCRATCH],
                                .copies = fds[STORAGE_STORE],
+                               .image_root = fds[STORAGE_ROOT],
                                .identity = state->identity,
                                .network_bytes = state->network_bytes,
                                .network_requests = state->network_requests};
@@ -183,8 +184,9 @@ static _Noreturn void become_supervisor(const struct request *opening, const str
                                .caller = {.stdin_fd = -1, .captures = true, .hangup_fd = channel}};
     result_init(&result);
     /* Version managers go by the current folder. It may be gone by now. */
-    if (close_all_but((int[]){0, 1, 2, channel, session.scratch, session.copies, fds[INTERPRETER_PROFILE]},
-                      7) < 0 ||
+    if (close_all_but((int[]){0, 1, 2, channel, session.scratch, session.copies, session.image_root,
+                              fds[INTERPRETER_PROFILE]},
+                      8) < 0 ||
         (request.caller.signal_fd = signals_take_over()) < 0 ||
         (opening->first_folder && chdir(opening->first_folder) < 0 && chdir("/") < 0) ||
         records_read(&request, &error) < 0 || read_profile(fds[INTERPRETER_PROFILE], &request.profile) < 0)

@@ -33,6 +33,7 @@ static int hold_files(struct run *run)
         workspace_fill(&run->workspace, &backend->sandbox, error) < 0)
         return -1;
     run_add_warnings(run);
+    run_name_image(run, &run->policy.image);
     if (log_opening(run) < 0 || records_create(run) < 0)
         return -1;
     return control_send(backend->sandbox.control, COMMAND_FILES_READY, error);

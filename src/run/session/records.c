@@ -45,6 +45,12 @@ static int write_manifest(int folder, const struct run *run, size_t added)
     pack_text(&manifest, session ? session->job_folder : spec->job_folder);
     pack_number(&manifest, session ? session->is_staged : run->request->staged);
     pack_number(&manifest, works_in_place(run->request));
+    struct image image = session ? session->image : run->policy.image;
+    pack_text(&manifest, image.folder);
+    pack_text(&manifest, image.digest);
+    pack_text(&manifest, image.workdir);
+    pack_texts(&manifest, &image.env);
+    pack_text(&manifest, session ? session->image_start : spec->workspace.top ? NULL : spec->start_folder);
     pack_number(&manifest, session ? session->work_tree_bytes : run->workspace.tree_bytes);
     string_list warnings = session ? session->warnings : run->result->warnings;
     pack_texts(&manifest, &warnings);
@@ -65,6 +71,11 @@ void manifest_unpack(struct session *session, struct unpacker *in)
     session->job_folder = unpack_text(in);
     session->is_staged = unpack_number(in);
     session->is_in_place = unpack_number(in);
+    session->image.folder = unpack_optional_text(in);
+    session->image.digest = unpack_optional_text(in);
+    session->image.workdir = unpack_optional_text(in);
+    session->image.env = unpack_texts(in);
+    session->image_start = unpack_optional_text(in);
     session->work_tree_bytes = unpack_number(in);
     session->warnings = unpack_texts(in);
     session->git_objects = unpack_texts(in);

@@ -97,7 +97,7 @@ static int receive_mounts(const struct sandbox *session_mounts, int mounts[STORA
 
 static void send_mounts(struct server *server, int client)
 {
-    int mounts[STORAGE_FDS] = {-1, -1};
+    int mounts[STORAGE_FDS] = {-1, -1, -1};
     if (receive_mounts(server->session_mounts, mounts) < 0) {
         server->is_over = true;
     } else {
@@ -134,7 +134,7 @@ static void send_interpreter(struct server *server, int client, const struct ser
 static void on_call(struct server *server, struct client *client)
 {
     struct server_call call = {0};
-    int passed[INTERPRETER_FDS] = {-1, -1, -1};
+    int passed[INTERPRETER_FDS] = {-1, -1, -1, -1};
     bool is_whole =
         receive_with_fds(client->fd, &call, sizeof call, passed, INTERPRETER_FDS) == sizeof call &&
         call.protocol == SESSION_PROTOCOL;

@@ -18,6 +18,7 @@ int step_borrow_files(struct run *run)
     run->session = session->server;
     run->backend.resources.scratch = session->scratch;
     run->backend.resources.copies = session->copies;
+    run->backend.resources.root = session->image.folder ? session->image_root : 0;
     run->limiter.has_earlier_files = true;
     run->limiter.starts_full =
         fstatfs(session->scratch, &disk) == 0 && (disk.f_bfree == 0 || disk.f_ffree == 0);

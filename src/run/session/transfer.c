@@ -48,7 +48,8 @@ static int locate(const struct session *session, const char *given, struct place
 {
     if (strlen(given) >= PATH_MAX)
         return fail(error, "the path is too long");
-    const char *path = path_tidy(path_join(JOB_FOLDER, given)), *rest;
+    const char *start = session->image_start ? session->image_start : JOB_FOLDER;
+    const char *path = path_tidy(path_join(start, given)), *rest;
     const char *own = below_job(session, path);
     *place = (struct place){.top = session->scratch};
     if (own && is_within_input(&session->inputs, own))
@@ -61,8 +62,10 @@ static int locate(const struct session *session, const char *given, struct place
         place->path = path_join(SCRATCH_JOB, own);
     else if ((rest = below(path, "/tmp")))
         place->path = path_join(SCRATCH_TMP, rest);
+    else if (below(path, start))
+        *place = (struct place){session->image_root, path + 1, false};
     else
-        return fail(error, "%.200s is not a file within " JOB_FOLDER ", " OUT_FOLDER " or /tmp", path);
+        return fail(error, "%.200s is not a file within %.200s, " OUT_FOLDER " or /tmp", path, start);
     return 0;
 }
 

@@ -83,7 +83,7 @@ static const char *check_handles(const struct sandbox *sandbox, int process)
     /* PID 1 opened the monitor as /proc, so its parent is the sandbox's root. */
     int proc = sandbox->monitors[MONITOR_PROC];
     if (!is_same_file(process, "root", proc, "..") ||
-        !is_same_file(process, "cwd", proc, arena_format("..%s", sandbox->spec->job_folder)))
+        !is_same_file(process, "cwd", proc, arena_format("..%s", start_folder(sandbox->spec))))
         return "root folder";
     for (size_t i = 0; i < FORK_STREAMS; i++)
         if (!is_same_file(process, arena_format("fd/%zu", i), expected[FORK_NAMESPACES + i], ""))

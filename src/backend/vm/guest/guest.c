@@ -15,7 +15,8 @@ void guest_report(const struct guest *guest, const struct guest_message *message
 void guest_report_killed(const struct guest *guest, const struct result *result)
 {
     FOR_EACH (process, result->killed) {
-        if (same(process->command, "/etc/sbxrun/" GUEST_PROGRAM " relay"))
+        if (starts_with(process->command, "/etc/sbxrun/") &&
+            ends_with(process->command, GUEST_PROGRAM " relay"))
             continue;
         struct guest_message message = {.kind = GUEST_KILLED};
         snprintf(message.text, sizeof message.text, "%.64s%c%s", process->name, '\0', process->command);

@@ -58,7 +58,7 @@ static _Noreturn void become_job(const struct spec *spec, int errors, bool has_s
         (write_text_at(AT_FDCWD, "/proc/self/setgroups", "deny") == 0 || errno == ENOENT) &&
         write_text_at(AT_FDCWD, "/proc/self/uid_map", map) == 0 &&
         write_text_at(AT_FDCWD, "/proc/self/gid_map", map) == 0 && capabilities_drop() == 0 &&
-        setsid() >= 0 && chdir(JOB_FOLDER) == 0 &&
+        setsid() >= 0 && chdir(start_folder(spec)) == 0 &&
         (spec->stdin_kind != STDIN_NULL ||
          dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) == 0) &&
         signals_reset() == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
@@ -200,6 +200,7 @@ int gvisor_run(struct guest *guest, struct error *error)
                            .next_look = NEVER};
     if (reaper.leftovers.processes.proc < 0 || reaper.leftovers.scratch < 0)
         return fail_errno(error, "cannot prepare for the job");
+    reaper.leftovers.root = reaper.leftovers.scratch;
     bool has_stat_fixup = stat_fixup_is_needed();
     guest_wait_for_go(guest);
     reaper.deadline = clock_now() + (nanoseconds)guest->job.timeout_ms * MILLISECOND;
@@ -211,7 +212,7 @@ int gvisor_run(struct guest *guest, struct error *error)
     bool did_not_start = read_some(errors[0], &report, sizeof report) == sizeof report;
     wait_for_job(guest, &reaper);
     if (did_not_start) {
-        explain_failed_start(&report, error);
+        explain_failed_start(reaper.spec, &report, error);
         reaper.end = (struct guest_message){
             .kind = GUEST_ENDED, .status = STATUS_ERROR, .exit_code = (uint32_t)error->exit_status};
         snprintf(reaper.end.text, sizeof reaper.end.text, "%.1000s", error->text);

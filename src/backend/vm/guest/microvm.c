@@ -124,7 +124,7 @@ int microvm_run(struct guest *guest, struct error *error)
         backend_prepare(&backend, spec, &job, &caller, &result, error) < 0 ||
         limiter_attach(&limiter, spec, &cgroup, &backend.resources, error) < 0 ||
         backend.ops->create(&backend, error) < 0 || workspace_fill(&workspace, &backend.sandbox, error) < 0 ||
-        job_snapshot_take(&snapshot, spec, &job.output.collect, backend.sandbox.storage[STORAGE_SCRATCH],
+        job_snapshot_take(&snapshot, spec, &job.output.collect, backend.sandbox.storage[STORAGE_SCRATCH], -1,
                           error) < 0)
         return -1;
     struct guest_message go = guest_wait_for_go(guest);

@@ -7,7 +7,11 @@
 #include "util/process_tree.h"
 #include "util/units.h"
 
+#include <dlfcn.h>
+#include <sys/auxv.h>
+
 #define GUEST_PATH "/etc/sbxrun/" GUEST_PROGRAM
+#define GUEST_LIBRARIES "/etc/sbxrun/lib"
 #define JOB_GRACE (200 * MILLISECOND)
 #define SPREAD_INTERVAL (4 * MILLISECOND)
 
@@ -22,8 +26,40 @@ enum {
     OWN_OPEN_FILES = 1 << 20
 };
 
-static const char *describe_bundle(const struct spec *job)
+static int add_file(view *entries, const char *source, const char *target, struct error *error)
 {
+    return view_bind(entries, source, target, "the guest's first process", error);
+}
+
+/* An image has other libraries than this binary needs, or none. */
+static int add_guest_program(struct spec *outer, const char *self, string_list *words, struct error *error)
+{
+    Dl_info loader;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    if (!image_of(outer) || !getauxval(AT_BASE) || !dladdr((void *)getauxval(AT_BASE), &loader)) {
+        PUSH(*words, GUEST_PATH);
+        return add_file(&outer->view, self, GUEST_PATH, error);
+    }
+    string_list libraries = own_libraries();
+    int outcome = add_file(&outer->view, self, GUEST_LIBRARIES "/" GUEST_PROGRAM, error);
+    FOR_EACH (path, libraries)
+        outcome = outcome < 0
+                      ? -1
+                      : add_file(&outer->view, *path, path_join(GUEST_LIBRARIES, path_name(*path)), error);
+    free_pointer(&libraries.items);
+    PUSH(*words, path_join(GUEST_LIBRARIES, path_name(loader.dli_fname)));
+    PUSH(*words, "--library-path");
+    PUSH(*words, GUEST_LIBRARIES);
+    PUSH(*words, GUEST_LIBRARIES "/" GUEST_PROGRAM);
+    return outcome;
+}
+
+static const char *describe_bundle(const struct spec *job, const string_list *words)
+{
+    json_t *args = json_array();
+    FOR_EACH (word, *words)
+        json_array_append_new(args, json_string(*word));
+    json_array_append_new(args, json_string("gvisor"));
     json_t *mounts = json_array();
     /* The other mounts come with the root. runsc would cover these two with its own. */
     FOR_EACH (entry, job->view)
@@ -38,11 +74,11 @@ static const char *describe_bundle(const struct spec *job)
     /* The root is read-only already. If runsc were asked to make it so, it would try to clear flags that are
      * locked. */
     scoped_json bundle = json_pack(
-        "{ss ss s{ss sb} so s{s[ss] ss s{si si} sb s{sO sO sO}} s{s[{ss} {ss} {ss} {ss}]}}", "ociVersion",
+        "{ss ss s{ss sb} so s{so ss s{si si} sb s{sO sO sO}} s{s[{ss} {ss} {ss} {ss}]}}", "ociVersion",
         "1.0.0", "hostname", SANDBOX_NAME, "root", "path", "/", "readonly", false, "mounts", mounts,
-        "process", "args", GUEST_PATH, "gvisor", "cwd", "/", "user", "uid", 0, "gid", 0, "noNewPrivileges",
-        true, "capabilities", "bounding", rights, "permitted", rights, "effective", rights, "linux",
-        "namespaces", "type", "pid", "type", "mount", "type", "ipc", "type", "uts");
+        "process", "args", args, "cwd", "/", "user", "uid", 0, "gid", 0, "noNewPrivileges", true,
+        "capabilities", "bounding", rights, "permitted", rights, "effective", rights, "linux", "namespaces",
+        "type", "pid", "type", "mount", "type", "ipc", "type", "uts");
     scoped_buffer text = {0};
     json_add_line(&text, bundle);
     return arena_string(text.data);
@@ -65,11 +101,13 @@ static int prepare(struct backend *backend, struct error *error)
             error,
             "sbxrun's own file has been replaced or deleted, and the guest needs it; start sbxrun again");
     struct spec *outer = &vm_prepare(backend, "gvisor", FILTER_RUNSC)->outer;
-    if (view_bind(&outer->view, self, GUEST_PATH, "the guest's first process", error) < 0)
+    string_list command = {0};
+    if (add_guest_program(outer, self, &command, error) < 0)
         return -1;
     PUSH(outer->view, (struct view_entry){.kind = VIEW_FILE,
                                           .target = ENGINE_FOLDER "/config.json",
-                                          .source = describe_bundle(backend->spec)});
+                                          .source = describe_bundle(backend->spec, &command)});
+    free_pointer(&command.items);
     PUSH(outer->view,
          (struct view_entry){.kind = VIEW_ENGINE_STATE, .target = ENGINE_FOLDER "/state", .is_folder = true});
     if (outer->shares_files) {

@@ -42,10 +42,16 @@ static int collect_library(struct dl_phdr_info *library, size_t size, void *path
     return 0;
 }
 
-int initramfs_make(const struct kernel *kernel, struct buffer *archive, struct error *error)
+string_list own_libraries(void)
 {
     string_list libraries = {0};
     dl_iterate_phdr(collect_library, &libraries);
+    return libraries;
+}
+
+int initramfs_make(const struct kernel *kernel, struct buffer *archive, struct error *error)
+{
+    string_list libraries = own_libraries();
     int outcome = add_file(archive, GUEST_PROGRAM, "/proc/self/exe", error);
     FOR_EACH (path, libraries)
         outcome = outcome < 0 ? -1 : add_file(archive, *path + 1, *path, error);

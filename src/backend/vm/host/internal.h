@@ -68,3 +68,5 @@ int image_create(uint64_t memory_bytes, int files[IMAGE_FILES]);
 /* Returns false, and leaves the files empty, if the snapshot is missing, outdated or damaged. */
 bool snapshot_load(const struct snapshot *snapshot, const int files[IMAGE_FILES]);
 int snapshot_store(const struct snapshot *snapshot, const int files[IMAGE_FILES], struct error *error);
+/* The paths of the shared objects that this process has loaded, its dynamic loader among them. */
+string_list own_libraries(void);

@@ -48,6 +48,7 @@ static void pack_job(const struct backend *backend, uint64_t grace_ms, struct bu
         .limits = spec->limits,
         .filter = spec->filter,
         .job_folder = spec->job_folder,
+        .start_folder = spec->start_folder,
         .links_out = spec->links_out,
         .argv = spec->argv,
         .environment = spec->environment,
@@ -57,7 +58,7 @@ static void pack_job(const struct backend *backend, uint64_t grace_ms, struct bu
         .terminal = spec->terminal,
         .reports_paths = spec->reports_paths,
         .allows_tracing = spec->allows_tracing,
-        .workspace.kind = spec->workspace.kind,
+        .workspace = {.kind = spec->workspace.kind, .image_folder = spec->workspace.image_folder},
         /* So that the guest knows which files to wait for. A session keeps all of /job. */
         .changes = {.is_wanted = spec->changes.is_wanted || backend->resources.scratch,
                     .apply = spec->changes.apply,
@@ -74,7 +75,9 @@ static void pack_job(const struct backend *backend, uint64_t grace_ms, struct bu
     FOR_EACH (entry, spec->view)
         PUSH(sent.view, (struct view_entry){.kind = entry->kind,
                                             .target = entry->target,
-                                            .source = entry->kind == VIEW_BIND ? NULL : entry->source,
+                                            .source = entry->kind == VIEW_BIND || entry == image_of(spec)
+                                                          ? NULL
+                                                          : entry->source,
                                             .reason = "the guest",
                                             .original = entry->original ? entry->target : NULL,
                                             .is_folder = entry->is_folder});
