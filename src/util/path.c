@@ -33,7 +33,11 @@ const char *path_join(const char *folder, const char *path)
 {
     if (path[0] == '/' || !folder[0])
         return path;
-    return arena_format("%s%s%s", folder, ends_with(folder, "/") ? "" : "/", path);
+    char *whole = arena_alloc(strlen(folder) + strlen(path) + 2), *end = stpcpy(whole, folder);
+    if (end[-1] != '/')
+        *end++ = '/';
+    stpcpy(end, path);
+    return whole;
 }
 
 const char *path_tidy(const char *path)

@@ -111,6 +111,7 @@ static int copy_or_put_off(struct staging *staging, struct index_record *record,
 
 static int try_tree_files(void *task, struct error *error)
 {
+    struct stat copy;
     FOR_EACH (file, *(staged_files *)task) {
         bool is_plain =
             S_ISREG(file->record->entry.mode) && !file->conversion.is_built_in && !staged_has_filter(file);
@@ -118,6 +119,8 @@ static int try_tree_files(void *task, struct error *error)
         if (is_copied < 0)
             return -1;
         file->is_copied = is_copied;
+        if (is_copied && fstatat(file->copier->top, file->path, &copy, AT_SYMLINK_NOFOLLOW) == 0)
+            index_record_refresh(file->record, &copy);
     }
     return 0;
 }
@@ -183,7 +186,8 @@ static int write_index(struct staging *staging, struct error *error)
 {
     struct stat copy;
     FOR_EACH (record, staging->records)
-        if (fstatat(staging->copier->top, path_join(staging->checkout->path, record->entry.path), &copy,
+        if (!record->is_refreshed &&
+            fstatat(staging->copier->top, path_join(staging->checkout->path, record->entry.path), &copy,
                     AT_SYMLINK_NOFOLLOW) == 0)
             index_record_refresh(record, &copy);
     return job_index_write(staging->copier, staging->checkout, &staging->records, error);

@@ -118,6 +118,7 @@ void index_record_refresh(struct index_record *record, const struct stat *file)
 {
     record->modified = file->st_mtim;
     record->size = (uint32_t)file->st_size;
+    record->is_refreshed = true;
 }
 
 bool index_record_is_fresh(const struct index_record *record, const struct stat *file)

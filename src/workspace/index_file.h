@@ -14,6 +14,7 @@ struct index_record {
     /* Of the file in the work tree, when git last looked. */
     struct timespec changed, modified;
     uint32_t size;
+    bool is_refreshed; /* these are now of the job's copy */
 };
 
 typedef ARRAY(struct index_record) index_records;
