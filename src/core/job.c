@@ -67,8 +67,9 @@ static int for_each_limit(const struct spec *spec, pid_t job, int (*action)(pid_
         int resource;
         rlim_t most;
     } limits[] = {
-        /* One for PID 1, and one by which the supervisor can see that the job went over. */
-        {RLIMIT_NPROC, spec->limits.processes + 2},
+        /* One for PID 1, and one by which the supervisor can see that the job went over. The publisher, and
+         * the scan of a project in place, join the job's user namespace, and so count too. */
+        {RLIMIT_NPROC, spec->limits.processes + 2 + spec->limits.has_publisher + spec->workspace.is_shared},
         {RLIMIT_NOFILE, spec->limits.open_files},
         /* Too small for a core file, and it stops a piped core handler on the host, unless the job lowers it.
          */

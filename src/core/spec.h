@@ -83,6 +83,7 @@ struct limits {
     uint64_t stack;
     uint64_t grace_ms;  /* between the interrupt and the kill */
     bool are_for_build; /* so a verdict names the build's keys */
+    bool has_publisher; /* which the kernel counts among the job's processes */
 };
 
 enum view_kind {

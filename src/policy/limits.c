@@ -87,7 +87,8 @@ struct limits limits_of(const struct profile *profile)
                            .stream = from->stream.value,
                            .open_files = from->open_files.value,
                            .kept_stdout = from->kept_stdout.value,
-                           .kept_stderr = from->kept_stderr.value};
+                           .kept_stderr = from->kept_stderr.value,
+                           .has_publisher = profile->network.publish.count};
 }
 
 int cgroup_open_for(struct cgroup *cgroup, const struct limit_settings *limits, struct error *error)
