@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from harness import PYTHON, batch, descendants, output_of, wait_until
+from harness import PYTHON, batch, descendants, is_alive, output_of, wait_until
 from ports import free_port
 
 # It answers once the client has ended its half, and echoes meanwhile.
@@ -91,11 +91,17 @@ def test_auto_says_what_it_published(make_caller, kind, port):
 
 
 def test_auto_leaves_the_hosts_server_alone_even_as_it_restarts(user, port):
-    with socket.create_server(("::1", port), family=socket.AF_INET6) as own, serving(user, "-t", "60", "--publish", "auto",
-                                                                                     port=port) as run:
+    """The notice of a second port shows that sbxrun has looked again."""
+    later = free_port(port + 1)
+    code = f"import socket; a = socket.create_server(('', {port})); input(); b = socket.create_server(('', {later})); input()"
+    with socket.create_server(("::1", port), family=socket.AF_INET6) as own, \
+            user.start("-t", "60", "--publish", "auto", "-x", PYTHON, "-c", code, stdin=-1) as run:
         assert f"port {port} is not published: it is taken" in run.stderr.readline().decode()
         own.close()
-        assert ask(user, port) == ask(user, port, "::1") == ""
+        os.write(run.stdin.fileno(), b"\n")
+        assert f"published the job's port {later} " in run.stderr.readline().decode()
+        assert not user.outside("ss", "-Hltn", f"sport = {port}").stdout
+        assert run.communicate(b"\n") == (b"", b"")
 
 
 def test_auto_frees_a_port_that_the_job_has_closed_and_never_publishes_the_proxy(user, port):
@@ -123,6 +129,32 @@ def test_publisher_is_confined_and_its_death_stops_the_job(caller, port):
         os.kill(publisher_of(run), signal.SIGKILL)
         assert run.wait(20) == 125
     assert "publishes ports died" in run.said
+
+
+def test_publisher_holds_only_sockets_and_is_closed_to_the_callers_other_processes(root, user, port):
+    with serving(user, "-t", "60", "--publish", port, port=port) as run:
+        assert ask(user, port) == "hello|end"
+        folder = f"/proc/{publisher_of(run)}"
+        held = root.outside("find", f"{folder}/fd", "-type", "l", "-printf", "%l\\n").stdout
+        assert {name.split(":")[0] for name in held.split()} == {"socket"}
+        assert [user.outside("cat", f"{place}/environ").returncode for place in (folder, "/proc/self")] == [1, 0]
+
+
+def test_publisher_dies_with_the_supervisor_even_if_it_is_stopped(user, port):
+    with serving(user, "-t", "60", "--publish", port, port=port) as run:
+        assert ask(user, port) == "hello|end"
+        os.kill(publisher := publisher_of(run), signal.SIGSTOP)
+        run.kill()
+        try:
+            wait_until(lambda: not is_alive(publisher))
+        except AssertionError:
+            os.kill(publisher, signal.SIGKILL)
+            raise
+
+
+@pytest.mark.parametrize("children, status", [(7, "ok"), (8, "processes")])
+def test_publisher_does_not_count_as_a_process_of_the_job(user, port, children, status):
+    assert user.hog(f"sleep 200 children {children} sleep 300", "-s", "limits.processes=8", "--publish", port)["status"] == status
 
 
 def test_large_streams_go_both_ways_beside_an_idle_connection(user, port):

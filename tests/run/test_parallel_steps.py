@@ -72,6 +72,36 @@ def test_limit_binds_the_session_and_each_running_step_is_told(parallel, caller)
     assert output_of(session.sh("ls held")) == "held"
 
 
+def test_step_has_the_limits_and_descriptors_of_a_single_run(parallel, user):
+    session, code = parallel(), "cat /proc/self/limits; ls /proc/self/fd; grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status"
+    session.sh("sleep 60 &")
+    assert output_of(session.sh(code)) == output_of(user.sh(code))
+
+
+def test_step_that_kills_its_reaper_ends_with_it(parallel):
+    session = parallel()
+    assert session.sh("sleep 701 & kill -KILL $PPID; sleep 702")["status"] != "ok"
+    wait_until(lambda: sleepers(session) == [""])
+
+
+def test_deadline_holds_while_the_steps_sbxrun_is_stopped(parallel):
+    session = parallel()
+    with session.caller.start("--session", session.id, "-t", "1", "-s", "limits.grace=100ms", "-c", "echo; exec sleep 701") as step:
+        step.stdout.readline()
+        step.send_signal(signal.SIGSTOP)
+        try:
+            wait_until(lambda: sleepers(session) == [""])
+        finally:
+            step.send_signal(signal.SIGCONT)
+    assert step.returncode == 124
+
+
+def test_code_of_a_step_is_not_written_through_a_link(parallel, user):
+    session, outside = parallel(), user.write("outside", "mine")
+    output_of(session.sh(f"for i in 1 2 3; do ln -s {outside} sbxrun-step-$i.sh; done"))
+    assert output_of(session.step("-c", "echo ${0##*/}")) == "sbxrun-step-2.sh" and outside.read_text() == "mine"
+
+
 def test_step_delivers_its_files_and_can_be_in_another_language(parallel, user):
     session = parallel()
     result = session.step("-p", "python", "-o", "got", "-c", "open('/out/a.txt', 'w').write('a')")

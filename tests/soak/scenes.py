@@ -168,7 +168,7 @@ class Streams(Scene):
 
 
 class Terminal(Streams):
-    """The caller's terminal must get the job's text, and have its modes back unless the supervisor itself was killed."""
+    """The caller's terminal must get the job's text, and have its modes back."""
 
     def prepare(self):
         self.script = f"exec setsid -c $SBXRUN {COMMON} -T " + self.job("echo shown > /dev/tty")
@@ -182,7 +182,7 @@ class Terminal(Streams):
     def judge(self, exit_status, printed, said):
         wrong = super().judge(exit_status, printed, said)
         with self.ends[0] as master, self.ends[1] as slave:
-            if exit_status != -signal.SIGKILL and termios.tcgetattr(slave) != self.modes:
+            if termios.tcgetattr(slave) != self.modes:
                 wrong.append(f"the terminal's modes are not restored: exit status {exit_status}, {said}")
             if exit_status == 0 and b"shown" not in (shown := master.read(4096) or b""):
                 wrong.append(f"the terminal has only {shown}")

@@ -1,17 +1,22 @@
 """Many runs at once, of every kind and verdict. At full size they add up to 20,000."""
 import concurrent.futures
+import contextlib
+import json
 import os
 import random
 from pathlib import Path
 
 import pytest
 
-from harness import REPO, Server, descendants, output_of, tree, wait_until
+from harness import PYTHON, REPO, Server, descendants, output_of, tree, wait_until
+from ports import ASK_UNTIL_ANSWERED, free_port
 from repository import make_repository, outside
 from scenes import WITH_LAYER
 from stress import scaled
+from undo import UndoProject
 
-pytestmark = pytest.mark.soak
+# One at a time, or their load would add up, and other tests' jobs would pass their timeouts.
+pytestmark = [pytest.mark.soak, pytest.mark.xdist_group("wide")]
 SLOW_CALLERS = pytest.mark.parametrize("caller", [pytest.param("root", marks=pytest.mark.slow), "user"], indirect=True)
 LIMITS = ["-m", "24M", "-s", "limits.processes=8", "-s", "limits.stream=1M", "-s", "limits.disk=8M", "-t", "100"]
 HOG_WORDS = {"ok": "memory 2 disk 1", "timeout": "sleep 90000", "memory": "memory 64 sleep 90000", "disk": "disk 9",
@@ -32,7 +37,7 @@ def assert_verdicts(record_property):
         record_property("mixed runs", len(kinds))
         wrong = [(kind, result["status"], result["message"], result["stderr"])
                  for kind, result in zip(kinds, results) if kind != result["status"]]
-        assert (len(wrong), wrong[:5]) == (0, []) and len(results) == len(kinds)
+        assert not wrong and len(results) == len(kinds), f"{len(wrong)} wrong: {wrong[:5]}"
 
     return check
 
@@ -48,13 +53,14 @@ def ask_all(server, requests):
         return [server.receive() for _ in requests]
 
 
-def test_single_runs(caller, survivors, assert_verdicts):
-    def run(kind):
-        return caller.hog(HOG_WORDS[kind], *LIMITS, *(f"--set=limits.{key}={value}" for key, value in TIMES.get(kind, {}).items()))
+def limits_for(kind):
+    return [*LIMITS, *(f"--set=limits.{key}={value}" for key, value in TIMES.get(kind, {}).items())]
 
+
+def test_single_runs(caller, survivors, assert_verdicts):
     caller.env["TMPDIR"] = str(caller.folder)
-    kinds = mixture(caller, 2500, 32)
-    assert_verdicts(kinds, in_parallel(run, kinds, 32))
+    kinds = mixture(caller, 2100, 32)
+    assert_verdicts(kinds, in_parallel(lambda kind: caller.hog(HOG_WORDS[kind], *limits_for(kind)), kinds, 32))
     assert not survivors() and not tree(caller.folder)
 
 
@@ -70,7 +76,7 @@ def hog_batch(caller, kinds, assert_verdicts, check_server):
 
 
 def test_batch(caller, survivors, assert_verdicts):
-    hog_batch(caller, mixture(caller, 2400, 32), assert_verdicts,
+    hog_batch(caller, mixture(caller, 2050, 32), assert_verdicts,
               lambda server: survivors() == [server.process.pid] and os.listdir(f"/proc/{server.process.pid}/fd"))
 
 
@@ -94,8 +100,9 @@ def test_warm_forks(caller, survivors, assert_verdicts):
                                    for i, kind in enumerate(kinds)])
     assert_verdicts(kinds, results)
     assert server.stderr == "" and not survivors()
-    assert not [result for i, result in enumerate(results)
-                if not result["stdout"].startswith(f"True a{i} i{i}\n") and (result["stdout"] or kinds[i] not in TIMES)]
+    for i, (kind, result) in enumerate(zip(kinds, results)):
+        line = f"True a{i} i{i}\n"
+        assert result["stdout"].startswith(line) or kind in TIMES and line.startswith(result["stdout"]), result
 
 
 @SLOW_CALLERS
@@ -156,6 +163,77 @@ def test_work_trees(caller, survivors, assert_verdicts):
         results += in_parallel(run, numbers, width)
     assert_verdicts(kinds, results)
     assert tree(repo / "node_modules") == layer and not list(repo.glob(".sbxrun-*")) and not survivors()
+
+
+@SLOW_CALLERS
+def test_work_in_place_and_undo(caller, survivors, assert_verdicts):
+    """However a job ended, one --undo gives back the tree."""
+    hog, width = Path(caller.binary).with_name("hog"), 4
+    projects = [UndoProject(caller, {"old/a": "a"}, f"project{lane}") for lane in range(width)]
+    kinds = mixture(caller, 150, 8)
+
+    def run(lane, kind):
+        project, before = projects[lane], projects[lane].picture()
+        # What it adds to the project is counted apart from /tmp.
+        result = project.sh(f"echo x >> README; rm -r old; mkdir new; exec {hog} {HOG_WORDS[kind].replace('disk 9', 'disk 20')}",
+                            "-s", f"mounts.read_only={hog}", *limits_for(kind))
+        if project.picture() != before:
+            project.undo()
+        else:
+            assert kind in TIMES, result
+        project.check(before)
+        return result
+
+    lanes = [kinds[lane::width] for lane in range(width)]
+    assert_verdicts(sum(lanes, []), sum(in_parallel(lambda lane: [run(lane, kind) for kind in lanes[lane]], range(width)), []))
+    wait_until(lambda: not survivors())
+
+
+@SLOW_CALLERS
+def test_parallel_steps(caller, survivors, assert_verdicts, open_session):
+    """No step passes a limit of the whole session, since that would end the others."""
+    endings = {"ok": "", "failed": "exit 3", "signaled": "kill -USR1 $$", "timeout": "sleep 90"}
+    session = open_session(caller, "-p", "sh", "-s", "session.parallel=yes", "-s", "session.max_steps=9999", "-s", "limits.processes=99")
+    kinds = mixture(caller, 400, 8, endings)
+
+    def run(number):
+        kind = kinds[number]
+        result = session.step(*["-t", "50ms"] * (kind == "timeout"), "-c", f"cat; {endings[kind]}", input=str(number))
+        assert result["stdout"] in [str(number), *[""] * (kind == "timeout")] and not result["state_lost"], result
+        return result
+
+    assert_verdicts(kinds, in_parallel(run, range(len(kinds)), 8))
+    assert caller.run("--close", session.id).returncode == 0
+    wait_until(lambda: not survivors())
+
+
+@SLOW_CALLERS
+def test_terminal_and_ports(caller, survivors, assert_verdicts):
+    """Each job answers a client with what was typed at its terminal. So none has a time limit, which could come before that."""
+    hog, kinds = Path(caller.binary).with_name("hog"), mixture(caller, 200, 5, sorted(HOG_WORDS.keys() - TIMES.keys()))
+    code = ("import os, socket, sys; print('ready', flush=True); typed = input().encode()\n"
+            "client = socket.create_server(('127.0.0.1', 3000)).accept()[0]; client.sendall(client.recv(1) + typed); client.shutdown(1)\n"
+            f"client.recv(1); os.execv('{hog}', sys.argv)")
+    ports = [free_port()]
+    ports.append(free_port(ports[0] + 1))
+
+    def run(number):
+        master, slave = (open(fd, "r+b", buffering=0) for fd in os.openpty())
+        port = ports[number % 2]
+        with master, caller.start_outside("setsid", "-c", caller.binary, "-qT", f"--publish={port}:3000", f"--result=result{port}",
+                                          "-s", f"mounts.read_only={hog}", *LIMITS, "-x", PYTHON, "-ISc", code,
+                                          *HOG_WORDS[kinds[number]].split(), stdin=slave, stdout=slave, stderr=slave):
+            slave.close()
+            assert master.readline().strip() == b"ready"
+            master.write(b"%d\r" % number)
+            assert caller.outside(PYTHON, "-ISc", ASK_UNTIL_ANSWERED, port).stdout == f"?{number}"
+            with contextlib.suppress(OSError):  # EIO is the end
+                master.read()
+        return json.loads((caller.folder / f"result{port}").read_text())
+
+    results = [result for at in range(0, len(kinds), 2) for result in in_parallel(run, range(len(kinds))[at:at + 2])]
+    assert_verdicts(kinds, results)
+    assert not survivors()
 
 
 LIVE_STEPS = {

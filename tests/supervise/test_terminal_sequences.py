@@ -1,8 +1,12 @@
 """Exactly what the caller's terminal is sent for an interactive job's sequences."""
 import os
 import pty
+import signal
+import tty
 
 import pytest
+
+from harness import status_field, wait_until
 
 STATUS_REQUEST = b"\033[5n"
 
@@ -47,3 +51,20 @@ def test_what_was_set_is_undone(user):
     setting = b"\033[>1u\033[?1049h\033[>3u\033[>7u\033[?2004h\033[>4;2m\033[8m\033[5 q\033]8;;https://a.test/\a"
     undoing = b"\033[<2u\033[?2004l\033[?1049l\033[<1u\033[m\033[0 q\033]8;;\033\\\033[>4m"
     assert sent_for(user, setting) == setting + undoing + STATUS_REQUEST
+
+
+def test_input_behind_the_last_reply_is_not_left_for_the_shell(user):
+    """sbxrun is stopped meanwhile, so that more is waiting than it reads with the reply."""
+    ours, theirs = (open(fd, "r+b", 0) for fd in pty.openpty())
+    with ours, theirs, user.start("-T", "-x", "printf", r"\033[6n", stdin=theirs, stdout=theirs, start_new_session=True) as run:
+        shown = b""
+        while not shown.endswith(STATUS_REQUEST):
+            shown += ours.read(99)
+        run.send_signal(signal.SIGSTOP)
+        wait_until(lambda: status_field(run.pid, "State")[0] == "T")
+        ours.write(b"\033[0n" + b"a" * 6000)
+        run.send_signal(signal.SIGCONT)
+        assert run.wait() == 0
+        tty.setraw(theirs, tty.TCSANOW)
+        ours.write(b"b")
+        assert theirs.read(1) == b"b"
