@@ -366,8 +366,12 @@ it holds a mount, a secret or another owner's folder.
   Renaming one of the image's folders fails with EXDEV, so *mv* copies it. Before Linux 6.6, removing one can fail.
 - The sandbox's own paths hide the image's, and _hosts_, _resolv.conf_ and _nsswitch.conf_ are made up. What the image has in _/tmp_ is copied there.
 
-A layout or an archive is unpacked once, into the cache, and removed after a week without use. Its digests are checked, and devices and set-ID bits are dropped.
-It can have 256 layers, two million files and 64G, and may expand to 2G and 100 times its size.
+A layout or an archive, plain or with gzip or zstd, is unpacked once, by libarchive in a sandbox. Devices, set-ID bits, owners and extended attributes are dropped,
+and the job's user may read and write every file. It is refused for a wrong digest, a path that leads out of it, or more than 256 layers, two million files,
+128 nested folders or 64G. It may expand to 2G plus 100 times its size.
+
+The files stay in _images_ in the cache, or with no cache in _/tmp/sbxrun-memos-UID_. A later start from any image removes those unused for a week.
+A start that finds them changed unpacks them again. With over 200 files, it looks only from time to time: once a minute for 12,000, and less often for more.
 
 A folder is used where it is, and has no variables or working folder. The job can read all of it, so it is refused if it holds your home folder, or sbxrun's cache,
 state or log. In one that is not yours, the job can add and replace files, but not change them, and starts more slowly.
