@@ -33,6 +33,7 @@ int parent_files_add(struct policy *policy, struct error *error);
 struct tree_facts {
     bool is_known;
     string_list tracked, ignored;
+    string_list untracked; /* for workdir.with; unsorted */
     string_list encrypted; /* tracked files that a filter decrypts */
 };
 

@@ -15,6 +15,7 @@
     GIT_WORDS("rev-parse", "--show-object-format", "--show-toplevel", "--git-dir", "--git-common-dir", \
               "--git-path", "index")
 #define LIST_IGNORED GIT_WORDS("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+#define LIST_UNTRACKED GIT_WORDS("ls-files", "-z", "--others", "--directory")
 
 enum { MAX_SUBMODULES = 256 };
 
@@ -96,14 +97,19 @@ static const char *why_no_repository(const struct policy *policy, const struct c
 }
 
 /* No answer depends on another, so git is asked for all of them at once. */
-static void ask_ahead(const struct checkout *checkout, bool wants_repository)
+static void ask_ahead(const struct checkout *checkout, bool wants_repository, bool wants_untracked)
 {
-    const char *const *commands[] = {LOCATE, LIST_SETTINGS, LIST_TRACKED, LIST_IGNORED,
-                                     wants_repository ? LIST_REFS : NULL};
+    const char *const *commands[] = {LOCATE,
+                                     LIST_SETTINGS,
+                                     LIST_TRACKED,
+                                     LIST_IGNORED,
+                                     wants_repository ? LIST_REFS : NULL,
+                                     wants_untracked ? LIST_UNTRACKED : NULL};
     git_drop_unwanted();
     if (access(path_join(checkout->git.folder, ".git"), F_OK) == 0)
-        for (size_t i = 0; i < LENGTH(commands) && commands[i]; i++)
-            git_ask_ahead(&checkout->git, commands[i]);
+        for (size_t i = 0; i < LENGTH(commands); i++)
+            if (commands[i])
+                git_ask_ahead(&checkout->git, commands[i]);
 }
 
 /* `submodule` has no id for the work tree itself. */
@@ -121,9 +127,11 @@ static int read_checkout(struct policy *policy, struct index_entry submodule, st
     bool wants_repository = request->profile.workdir.git.value &&
                             is_hidden(&workspace->hidden, arena_format("%s.git", checkout.path)) &&
                             !is_within_hidden(&workspace->hidden, submodule.path);
-    ask_ahead(&checkout, wants_repository);
+    bool wants_untracked = request->staged && !submodule.id && request->profile.workdir.with.count;
+    ask_ahead(&checkout, wants_repository, wants_untracked);
     bool is_known =
-        locate(&checkout, error) == 0 && list_tracked(policy, &checkout, facts, pending, error) == 0;
+        locate(&checkout, error) == 0 && list_tracked(policy, &checkout, facts, pending, error) == 0 &&
+        (!wants_untracked || git_list(&checkout.git, LIST_UNTRACKED, "", &facts->untracked, error) == 0);
     const char *why = is_known ? why_no_repository(policy, &checkout, submodule.id) : error->text;
     if (!is_known && request->staged && !submodule.id)
         return fail_within(error, "--staged");

@@ -139,13 +139,7 @@ static int choose_with(struct policy *policy, const struct tree_facts *facts, st
 {
     struct workspace_spec *workspace = &policy->spec.workspace;
     const list_setting *settings = &policy->request->profile.workdir.with;
-    struct repository repository = {.program = workspace->git, .folder = workspace->top, .is_callers = true};
-    string_list untracked = {0};
-    int outcome =
-        settings->count
-            ? git_list(&repository, (const char *const[]){"ls-files", "-z", "--others", "--directory", NULL},
-                       "", &untracked, error)
-            : 0;
+    int outcome = 0;
     FOR_EACH (setting, *settings) {
         if (same(setting->value, "ignored")) {
             add_ignored(workspace, facts);
@@ -154,11 +148,10 @@ static int choose_with(struct policy *policy, const struct tree_facts *facts, st
         bool is_auto = same(setting->value, "auto");
         if (outcome == 0 &&
             (is_auto || (setting->origin.kind != ORIGIN_OPTION && !strchr(setting->value, '/'))))
-            add_matches(workspace, &untracked, setting->value);
+            add_matches(workspace, &facts->untracked, setting->value);
         if (outcome == 0 && !is_auto && !is_built_in(setting->origin.kind))
             outcome = add_path(policy, setting, error);
     }
-    free(untracked.items);
     size_t kept = 0;
     SORT(workspace->with, compare_paths);
     FOR_EACH (path, workspace->with)
@@ -232,6 +225,7 @@ static int read_tree(struct policy *policy, struct error *error)
     outcome = outcome < 0 ? -1 : find_secrets(policy, &facts, &secrets, error);
     outcome = outcome < 0 || !asks_git ? outcome : choose_layers(policy, &facts, &secrets, error);
     free(secrets.items);
+    free(facts.untracked.items);
     policy->spec.changes.has_repository = facts.is_known;
     policy->spec.changes.tracked = facts.tracked;
     policy->spec.changes.ignored = facts.ignored;
