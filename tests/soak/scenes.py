@@ -10,7 +10,8 @@ import termios
 import time
 from pathlib import Path
 
-from harness import quoted, tree
+import images
+from harness import quoted, remove, tree
 from ports import free_port
 from repository import make_repository
 
@@ -198,6 +199,23 @@ class Published(Scene):
         with contextlib.suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", self.port)):
             return ["the port is still open"]
         return super().judge(exit_status, printed, said)
+
+
+class Image(Scene):
+    """Each run has to unpack the image. What it leaves in the cache must not spoil the next."""
+
+    def prepare(self):
+        files = [images.file(f"data/{i}", f"{i}\n") for i in range(100)]
+        self.image = images.docker_archive(self.caller.folder / "image.tar", [images.busybox(), [images.folder("data"), *files]])
+        self.script = f"exec $SBXRUN --json {COMMON} --root {self.image} -o results {self.job(WRITE_OUTPUT)}"
+
+    def reset(self):
+        super().reset()
+        remove(self.caller.mkdir(".cache"))
+
+    def judge(self, exit_status, printed, said):
+        later = images.in_image(self.caller, self.image, "cat /data/* | wc -l")
+        return super().judge(exit_status, printed, said) + [f"the next run gave {later}"] * (later["stdout"] != "100\n")
 
 
 class Landlock(Scene):

@@ -12,13 +12,13 @@ import time
 import pytest
 
 from harness import tree, wait_until
-from scenes import Apply, Cases, Landlock, Live, Parallel, Published, Single, StagedDiff, Streams, Terminal, Warm
+from scenes import Apply, Cases, Image, Landlock, Live, Parallel, Published, Single, StagedDiff, Streams, Terminal, Warm
 from stress import describe_all, kill_all, scaled
 
 pytestmark = pytest.mark.soak
 # For each of two callers, and 1,000 in all. The supervisor's own test, test_undo_kills.py and test_live_sessions.py add to that.
 KILLS = {Single: 70, Streams: 30, Apply: 70, StagedDiff: 30, Warm: 40, Cases: 30, Live: 40, Landlock: 50,
-         Parallel: 60, Terminal: 40, Published: 40}
+         Parallel: 50, Terminal: 30, Published: 30, Image: 30}
 # The kernel never fails these, and libc aborts if a futex fails.
 NEVER_FAIL = set("""arch_prctl brk exit exit_group futex getegid geteuid getgid getpid getppid gettid getuid rt_sigreturn
                     set_tid_address setfsgid setfsuid umask""".split())

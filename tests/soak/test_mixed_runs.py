@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import images
 from harness import PYTHON, REPO, Server, descendants, output_of, tree, wait_until
 from ports import ASK_UNTIL_ANSWERED, free_port
 from repository import make_repository, outside
@@ -59,9 +60,26 @@ def limits_for(kind):
 
 def test_single_runs(caller, survivors, assert_verdicts):
     caller.env["TMPDIR"] = str(caller.folder)
-    kinds = mixture(caller, 2100, 32)
+    kinds = mixture(caller, 1900, 32)
     assert_verdicts(kinds, in_parallel(lambda kind: caller.hog(HOG_WORDS[kind], *limits_for(kind)), kinds, 32))
     assert not survivors() and not tree(caller.folder)
+
+
+@SLOW_CALLERS
+def test_images(caller, survivors, assert_verdicts):
+    """The first runs of each image find it not yet unpacked, all at the same time."""
+    hog = images.file("bin/hog", Path(caller.binary).with_name("hog").read_bytes(), 0o755)
+    layers = [[images.busybox(), [hog, images.file("name", str(number))]] for number in range(2)]
+    roots = [images.oci_layout(caller.folder / "layout", layers[0]), images.docker_archive(caller.folder / "image.tar", layers[1])]
+    kinds = mixture(caller, 200, 14)
+
+    def run(number):
+        kind = kinds[number]
+        return caller.result("--root", roots[number % 2], *limits_for(kind), "-x", "sh", "-c",
+                             f"grep -qx {number % 2} /name && exec hog {HOG_WORDS[kind]}")
+
+    assert_verdicts(kinds, in_parallel(run, range(len(kinds))))
+    assert not survivors()
 
 
 def hog_batch(caller, kinds, assert_verdicts, check_server):
