@@ -62,9 +62,9 @@ static bool is_hex_digest(const char *text)
 
 static int parse_digest(const json_t *value, const char **hex, struct error *error)
 {
-    const char *text = json_is_string(value) ? json_string_value(value) : "";
-    if (!starts_with(text, "sha256:") || !is_hex_digest(text + 7) || text[7 + SHA256_HEX])
-        return fail(error, "'%.100s' is not a SHA-256 digest", text);
+    const char *text = json_string_value(value);
+    if (!text || !starts_with(text, "sha256:") || !is_hex_digest(text + 7) || text[7 + SHA256_HEX])
+        return fail(error, "'%.100s' is not a SHA-256 digest", text ? text : "");
     *hex = arena_string(text + 7);
     return 0;
 }
