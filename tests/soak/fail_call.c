@@ -1,14 +1,15 @@
 /* Lists the system calls that sbxrun's processes make, or spoils one call in one of them. Only for x86-64.
  *
  *   fail_call LOG list - - - COMMAND...
- *   fail_call LOG fail|kill PLACE NUMBER COUNT COMMAND...
+ *   fail_call LOG fail|kill|fill PLACE NUMBER COUNT COMMAND...
  *
  * A place names a process by its birth: "0.2.1." is the first child of the command's second child. "list"
  * writes the place and the number of each call to LOG. The others make that process's COUNTth call of that
  * number give EIO, or kill the process before it, and write to LOG if they did, and if the process then soon
  * crashes. A process is let go if it runs another program, or enters a Landlock domain, since sbxrun then
- * traces it. */
+ * traces it. "fill" lets the call proceed, once the file $FILLER has taken the rest of its small disk. */
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -67,6 +68,20 @@ static void resume(const struct task *task, long signal)
            task->pid, 0L, signal);
 }
 
+/* Bounded, in case the disk is not the test's own. */
+static void fill_disk(void)
+{
+    static const char page[4096];
+    const char *path = getenv("FILLER");
+    int file = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+    for (int pages = 0; write(file, page, sizeof page) > 0; pages++)
+        if (pages > 4096)
+            abort();
+    if (errno != ENOSPC)
+        abort();
+    close(file);
+}
+
 static void on_call(struct task *task)
 {
     struct __ptrace_syscall_info call = {0};
@@ -80,7 +95,7 @@ static void on_call(struct task *task)
     bool is_target = strcmp(task->place, order.place) == 0 && number == order.number && --order.count == 0;
     if (is_target || is_action("list"))
         fprintf(order.log, "%s %ld\n", task->place, number);
-    task->is_failing = is_target;
+    task->is_failing = is_target && !is_action("fill");
     /* Until then it is in the dynamic loader, whose crashes are not sbxrun's. */
     task->is_loading &= number != SYS_set_tid_address;
     task->calls_to_watch =
@@ -88,6 +103,8 @@ static void on_call(struct task *task)
     task->is_done = number == SYS_landlock_restrict_self;
     if (is_target && is_action("kill"))
         kill(task->pid, SIGKILL);
+    else if (is_target && is_action("fill"))
+        fill_disk();
     else if (is_target && number != SYS_close) /* which closes even when it fails */
         ptrace(PTRACE_POKEUSER, task->pid, sizeof(long) * ORIG_RAX, -1L);
 }

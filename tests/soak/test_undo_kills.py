@@ -3,6 +3,7 @@ import collections
 import contextlib
 import os
 import random
+import re
 import signal
 import time
 
@@ -75,6 +76,16 @@ def test_killed_at_a_random_moment(caller, survivors, record_property):
     record_property("kills of a run in place or an undo", kills.total())
 
 
+def writers_calls(log):
+    names = call_names()
+    made, calls = collections.Counter(), []
+    for place, number in map(str.split, log.read_text().splitlines()):
+        made[place, number] += 1
+        calls += [(place, number, made[place, number])] * (names[number] not in NEVER_FAIL)
+    writer, = {place for place, number, _ in calls if names[number] == "copy_file_range" and (place, "73") in made}
+    return [call for call in calls if call[0] == writer]
+
+
 @pytest.mark.parametrize("part", range(PARTS))
 @pytest.mark.parametrize("action", ["fail", "kill"])
 @pytest.mark.parametrize("stage", ["run", "undo"])
@@ -89,12 +100,7 @@ def test_stopped_at_each_call(caller, stage, action, part, fail_call, survivors,
                               cwd=project.path)
 
     disturb("list", "-", "-", "-")
-    made, calls = collections.Counter(), []
-    for place, number in map(str.split, log.read_text().splitlines()):
-        made[place, number] += 1
-        calls += [(place, number, made[place, number])] * (names[number] not in NEVER_FAIL)
-    writer, = {place for place, number, _ in calls if names[number] == "copy_file_range" and (place, "73") in made}
-    calls = [call for call in calls if call[0] == writer and (action == "fail" or names[call[1]] not in ONLY_LOOK)][part::PARTS]
+    calls = [call for call in writers_calls(log) if action == "fail" or names[call[1]] not in ONLY_LOOK][part::PARTS]
     trial.recover()
     chosen = random.Random(1).sample(calls, scaled(len(calls), 4))
     for call in chosen:
@@ -118,3 +124,33 @@ def test_a_full_disk(root):
     root.mkdir("disk")
     done = root.shell('unshare -m bash -c "$SCRIPT"', env={"SCRIPT": script})
     assert (done.stdout.split(), done.returncode) == (["1", "1", "large", "kept"], 0), done
+
+
+@pytest.mark.parametrize("stage", ["run", "undo"])
+def test_disk_fills_at_each_call(root, stage, fail_call, record_property):
+    """Each trial has a small file system, in a mount namespace of its own. What had no room in the store may stay."""
+    script = """
+        mount -t tmpfs -o size=6M none disk || exit; export XDG_STATE_HOME=$PWD/disk/state FILLER=$PWD/disk/filler
+        mkdir -p disk/p/{old/sub,kept}; cd disk/p; echo a | tee README old/a kept/c > swap; seq 50000 > old/sub/b
+        list() { { find . -printf '%p %y %m %l\\n'; find . -type f -exec md5sum {} +; } | sort; }
+        run=(-q -p sh -t 30 -s run.settings=never -w . -c "$JOB"); before=$(list)
+        [ $STAGE = run ] || { sbxrun "${run[@]}"; run=(--undo); }
+        "$FAIL_CALL" ~/calls $HOW "$SBXRUN" "${run[@]}" >&2; rm -f $FILLER
+        sbxrun --undo >&2; comm -3 <(echo "$before") <(list)"""
+    root.mkdir("disk")
+
+    def disturb(*how):
+        done = root.shell('unshare -m bash -c "$SCRIPT"', env={
+            "SCRIPT": script, "STAGE": stage, "JOB": JOB.split("; git")[0], "FAIL_CALL": str(fail_call), "HOW": " ".join(map(str, how))})
+        lines = done.stdout.splitlines()
+        assert done.returncode == 0 and "crashed" not in (root.folder / "calls").read_text(), (how, done)
+        assert not [line for line in lines if not line.startswith("\t") or ".sbxrun-undo" in line], (how, done)
+        assert not lines or (stage == "run" and re.search("stays, since|so it is now", done.stderr)), (how, done)
+
+    disturb("list", "-", "-", "-")
+    names = call_names()
+    calls = [call for call in writers_calls(root.folder / "calls") if names[call[1]] not in ONLY_LOOK]
+    chosen = random.Random(1).sample(calls, scaled(len(calls), 4))
+    for call in chosen:
+        disturb("fill", *call)
+    record_property("disks filled at a chosen call", len(chosen))
