@@ -31,24 +31,25 @@ What you write in the project meanwhile counts too. Other programs' writes elsew
 only if they nearly fill the disk.
 
 A file with a hard link outside the project is replaced by a copy; above 256M it is read-only. Mounts, set-ID files and the
-project's folders on your PATH are read-only. The job can leave no set-ID file. The host's sockets and FIFOs are hidden, but for
-a FIFO that is made while the job runs.
+project's folders on your PATH are read-only. The job can leave no set-ID file. The host's sockets and FIFOs are hidden.
 
 # PROTECTED NAMES
 
 The job cannot plant what your tools run unasked. *workdir.protect* lists the settings of editors, agents and hook runners;
 *--explain* shows them. Those that exist are read-only, as are the profile in use and what their links lead to. One that appears
-while a process of the job is running is renamed to _NAME.sbxrun-untrusted_, with a warning; that can hit a new one of yours.
-Installed packages are exempt, and *workdir.unprotect* makes an exception. A job can still stage or commit such a file, which
-your next checkout would write, so read its commits.
+while the job is writing files is renamed to _NAME.sbxrun-untrusted_, with a warning, since Linux does not say which of you made it.
+Installed packages are exempt, and *workdir.unprotect* makes an exception. If a job stages or commits such a file, which your
+next checkout would write, the run names it.
 
 # GIT
 
 Git works, in a linked worktree or a submodule too, with your name, address and excludes. Give *-w* the top of the work tree: a
 subfolder gets no repository, since the history would show the rest.
 
-The repository's config and hooks are read-only, with what they include or name. So run *git remote add*, *git branch -u* and
-*git submodule init* outside. The job sees the config without credentials. One in a reflog's URL is overwritten, with a warning.
+The repository's config and hooks are read-only, with what they include or name. The job sees the config and the reflogs without
+credentials. If the config has none, its git can set a name, an address, a branch's upstream and a few preferences, and add a
+remote. It cannot change a remote of yours; beside those, its own cannot be _origin_ or an upstream, and *git fetch --all* skips it.
+Run *git submodule init* outside.
 
 A repository that the job makes keeps only settings that are known to run nothing. Its hooks, links in a git folder, the
 *exec* lines of an unfinished rebase, and an index or alternates that lead outside are moved aside.

@@ -187,6 +187,7 @@ still holds, but:
 
 - *blocked* lists no calls or connections, and a warning says so;
 - *log.paths*, gVisor, *ptrace* and *sched_setaffinity* are refused, and layers are copied;
+- in place, git's config cannot be changed, and a FIFO or a protected file that appears while a job is busy counts as the job's;
 - with the watchdog, *memfd_create* fails, socket buffers keep their size, and all growth in the host's shared memory counts against a job with
   a shared mapping. A process that exits as soon as a fork is refused may keep its own status.
 

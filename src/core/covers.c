@@ -6,12 +6,16 @@
 #include "util/fd.h"
 #include "util/mount.h"
 #include "util/random_id.h"
+#include "util/sha256.h"
 
 #include <stdlib.h>
 
 /* It has no permissions and is read-only, so only a process with capabilities gets in. */
 #define OWN_FOLDER "." COVERS_FOLDER
 #define FILES OWN_FOLDER "/files"
+/* The job can write to these, and no limit counts them. */
+#define COPIES FILES "/copies"
+#define COPIES_SIZE "16M"
 /* The kernel will not rename or remove a folder that is a mount point anywhere in the namespace. So a pin
  * goes on a second mount of the project, and the job can still rename and link files across the pinned
  * folder. */
@@ -109,12 +113,42 @@ static int clone_replacement(int root, const struct cover *cover, mode_t mode)
                : mount_clone(root, path);
 }
 
+const char *cover_copy_path(const struct cover *cover)
+{
+    char name[SHA256_HEX + 1];
+    sha256_of(cover->path, strlen(cover->path), name);
+    return arena_format(COPIES "/%s", name);
+}
+
+/* The same file serves for as long as the sandbox, and keeps what the job has just appended. */
+static int write_copy(int root, const struct cover *cover)
+{
+    scoped_buffer present = {0};
+    struct bytes content = cover->content;
+    if (mkdirat(root, COPIES, 0700) == 0) {
+        scoped_fd copies =
+            mount_create("tmpfs", (const char *const[]){"size", COPIES_SIZE, NULL}, MOUNT_WRITABLE);
+        if (copies < 0 || mount_attach(copies, root, COPIES) < 0)
+            return unlinkat(root, COPIES, AT_REMOVEDIR), -1;
+    }
+    scoped_fd file = openat(root, cover_copy_path(cover), O_RDWR | O_CREAT | O_CLOEXEC, 0644);
+    present.limit = 1 << 24;
+    if (file >= 0 && buffer_read(&present, file) == 0 && content.length && present.length >= content.length &&
+        memcmp(present.data, content.data, content.length) == 0)
+        return 0;
+    return file < 0 || pwrite(file, content.data, content.length, 0) != (ssize_t)content.length
+               ? -1
+               : ftruncate(file, (off_t)content.length);
+}
+
 static int make_tree(int root, int folder, const struct cover *cover, mode_t mode)
 {
     if (cover->kind < COVER_REPLACED)
         return mount_clone_entry(folder, path_name(cover->path));
     if (S_ISDIR(mode))
         return mount_clone(root, FILES "/folder");
+    if (cover->kind == COVER_COPIED)
+        return mount_clone(root, cover_copy_path(cover));
     return cover->kind == COVER_HIDDEN ? mount_clone(root, FILES "/file")
                                        : clone_replacement(root, cover, mode);
 }
@@ -133,10 +167,19 @@ static int put_on(int root, struct cover *cover, const struct cover *earlier)
     scoped_fd folder = open_folder_of(root, cover);
     if (folder < 0 || examine(folder, name, &status) < 0)
         return has_gone() ? 0 : -1;
-    if (!is_same_cover(cover, earlier) || !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT) ||
+    bool is_current = is_same_cover(cover, earlier);
+    /* With no room for a copy, the job gets one that is read-only. */
+    if (cover->kind == COVER_COPIED && !is_current && write_copy(root, cover) < 0)
+        cover->kind = COVER_REPLACED;
+    is_current |= cover->kind == COVER_COPIED && earlier && earlier->kind == COVER_COPIED;
+    if (!is_current || !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT) ||
         status.stx_mnt_id != earlier->mount_id) {
         scoped_fd tree = make_tree(root, folder, cover, status.stx_mode);
-        if (tree < 0 || mount_restrict(tree, MOUNT_READ_ONLY, -1) < 0 ||
+        if (tree < 0 ||
+            mount_restrict(tree,
+                           cover->kind == COVER_COPIED && !S_ISDIR(status.stx_mode) ? MOUNT_WRITABLE
+                                                                                    : MOUNT_READ_ONLY,
+                           -1) < 0 ||
             mount_attach(tree, folder, name) < 0 || examine(folder, name, &status) < 0)
             return has_gone() ? 0 : -1;
     }

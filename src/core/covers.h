@@ -9,6 +9,7 @@ enum cover_kind {
     COVER_PINNED,    /* a folder that cannot be renamed or removed */
     COVER_READ_ONLY, /* with all that it holds */
     COVER_REPLACED,  /* by a read-only file with other content */
+    COVER_COPIED,    /* the same, but the job can write to it */
     COVER_HIDDEN,    /* by a file or folder that cannot be opened */
 };
 
@@ -28,12 +29,16 @@ struct cover {
     struct bytes content;
     uint64_t mount_id; /* 0 until it is mounted */
     enum cover_proof proof;
+    bool is_editable; /* a config with no credential: the guard takes some changes to it, and an undo restores
+                         it */
 };
 
 /* Sorted by path, with no path twice. */
 typedef ARRAY(struct cover) cover_list;
 
 const struct cover *cover_find(const cover_list *covers, const char *path);
+/* Where the file of a COVER_COPIED is, from the sandbox's root. */
+const char *cover_copy_path(const struct cover *cover);
 
 /* Takes the sandbox's covers from `mounted` to `wanted`. It moves this process into the sandbox's user and
  * mount namespaces for good. */

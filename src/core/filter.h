@@ -7,12 +7,13 @@
 #include <stdint.h>
 
 enum {
-    /* A job's filter is any combination of these four. */
-    FILTER_WATCHDOG = 1,    /* with no cgroup, memory that the watchdog cannot see is refused or reported */
-    FILTER_PATHS = 2,       /* each path is reported */
-    FILTER_LAYERS = 4,      /* renames are reported, and so is the removal of a folder */
-    FILTER_NO_LISTENER = 8, /* nothing is reported, because a filter around sbxrun has the one listener */
-    FILTER_CHECKER = 16,    /* for the process that parses a job's output */
+    /* A job's filter is any combination of these five. */
+    FILTER_WATCHDOG = 1, /* with no cgroup, memory that the watchdog cannot see is refused or reported */
+    FILTER_PATHS = 2,    /* each path is reported */
+    FILTER_LAYERS = 4,   /* renames are reported, and so is the removal of a folder */
+    FILTER_WRITES = 8,   /* each call that makes or renames a file, or opens one for writing, is reported */
+    FILTER_NO_LISTENER = 16, /* nothing is reported, because a filter around sbxrun has the one listener */
+    FILTER_CHECKER = 32,     /* for the process that parses a job's output */
     FILTER_PROXY,
     FILTER_SILENT, /* a job's, with no reports, for QEMU */
     FILTER_GUEST,  /* the same for a job within gVisor, which may also choose among the guest's cores */
@@ -58,6 +59,9 @@ enum call_meaning {
     CALL_SET_THREE_IDS,
     CALL_CHOWN,
     CALL_CHOWN_AT,
+    CALL_LINK, /* the first of those about a path */
+    CALL_MKNOD,
+    CALL_MKNOD_AT,
     CALL_RENAME,
     CALL_RENAME_AT,
     CALL_RENAME_AT_WITH_FLAGS,
@@ -69,6 +73,11 @@ enum call_meaning {
     CALL_OPEN_AT,
     CALL_TRACED, /* the tracer goes by its name */
 };
+
+static inline bool call_is_about_a_path(enum call_meaning meaning)
+{
+    return meaning >= CALL_LINK && meaning <= CALL_OPEN_AT;
+}
 
 /* One rule that notifies the supervisor. A test with no mask holds for any value. */
 struct reported_call {

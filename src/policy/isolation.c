@@ -107,7 +107,8 @@ int isolation_choose(struct policy *policy, bool has_cgroup, struct error *error
     spec->bounds_kernel_memory = !has_cgroup;
     spec->reports_paths = profile->log.paths.value;
     spec->allows_tracing = profile->debug.value;
-    spec->filter = (has_cgroup ? 0 : FILTER_WATCHDOG) | (spec->reports_paths ? FILTER_PATHS : 0);
+    spec->filter = (has_cgroup ? 0 : FILTER_WATCHDOG) | (spec->reports_paths ? FILTER_PATHS : 0) |
+                   (works_in_place(policy->request) ? FILTER_WRITES : 0);
     if (spec->has_foreign_listener && do_without_listener(policy, error) < 0)
         return -1;
     return isolation_check(policy->request, error);

@@ -177,7 +177,7 @@ int run_spawn(struct run *run)
         return -1;
     run->limiter.copied_bytes = run->workspace.bytes;
     run->supervisor = supervisor_new(&run->backend, &run->limiter, run->session);
-    supervisor_watch_guard(run->supervisor, run->in_place.guard);
+    supervisor_watch_guard(run->supervisor, run->in_place.guard, run->in_place.writes);
     supervisor_watch_proxy(run->supervisor, run->proxy.pid, run->proxy.control, run->proxy.names);
     return ports_serve(run);
 }

@@ -11,6 +11,7 @@
 #include <arpa/inet.h>
 #include <limits.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,8 +77,21 @@ static void on_path(struct seccomp_notify *notify, const struct seccomp_notif *c
                     uint64_t address, bool expects_it)
 {
     char path[PATH_MAX];
+    if (!notify->sandbox->spec->reports_paths)
+        return;
     path[read_job(call, address, path, sizeof path - 1)] = '\0';
     record_path(notify, call, folder, path, expects_it);
+}
+
+static void on_open(struct seccomp_notify *notify, const struct seccomp_notif *call, int folder,
+                    uint64_t address, uint64_t flags)
+{
+    char path[PATH_MAX];
+    on_path(notify, call, folder, address, !(flags & O_CREAT));
+    if (notify->writes && flags & O_EXCL) {
+        path[read_job(call, address, path, sizeof path - 1)] = '\0';
+        job_writes_note_new_name(notify->writes, path_name(path));
+    }
 }
 
 static bool is_loopback(const union address *address)
@@ -190,7 +204,7 @@ static int give_memfd(struct seccomp_notify *notify, const struct seccomp_notif 
 }
 
 /* What to do with a call, if it is not to fail with an errno. */
-enum { ANSWERED = 0, PROCEED = -1, SUCCEED = -2 };
+enum { ANSWERED = 0, PROCEED = -1, SUCCEED = -2, ANSWERED_LATER = -3 };
 
 static void on_handler(struct seccomp_notify *notify, const struct seccomp_notif *call)
 {
@@ -228,6 +242,27 @@ static bool take_path(const struct seccomp_notif *call, bool has_folder, size_t 
     return make_absolute(call, folder, path, whole);
 }
 
+static void on_fifo(struct seccomp_notify *notify, const struct seccomp_notif *call, bool has_folder)
+{
+    char path[WHOLE_PATH_BYTES];
+    size_t next = 0;
+    if (notify->writes && take_path(call, has_folder, &next, path) && S_ISFIFO(call->data.args[next]))
+        job_writes_note_fifo(notify->writes, path_tidy_into(path, path));
+}
+
+/* The guard takes a moment, in which the limits must still be kept. So it answers the call itself. */
+static bool passes_to_guard(const struct seccomp_notify *notify, const struct seccomp_notif *call,
+                            const char *from, const char *to)
+{
+    struct config_call message = {.id = call->id};
+    if (!notify->writes || !ends_with(to, "/config") || !ends_with(from, "/config.lock") ||
+        strlen(to) >= sizeof message.path || poll(&(struct pollfd){notify->guard, POLLOUT, 0}, 1, 0) <= 0)
+        return false;
+    path_tidy_into(message.path, to);
+    return send_with_fds(notify->guard, &message, sizeof message,
+                         &notify->sandbox->monitors[MONITOR_LISTENER], 1) == 0;
+}
+
 static int on_rename_or_rmdir(struct seccomp_notify *notify, const struct seccomp_notif *call,
                               enum call_meaning meaning)
 {
@@ -237,6 +272,10 @@ static int on_rename_or_rmdir(struct seccomp_notify *notify, const struct seccom
     unsigned flags = meaning == CALL_RENAME_AT_WITH_FLAGS ? (unsigned)call->data.args[4] : 0;
     size_t next = 0;
     if (!take_path(call, has_folders, &next, from) || (is_rename && !take_path(call, has_folders, &next, to)))
+        return PROCEED;
+    if (is_rename && passes_to_guard(notify, call, from, to))
+        return ANSWERED_LATER;
+    if (!(notify->sandbox->spec->filter & FILTER_LAYERS))
         return PROCEED;
     int outcome = layer_top_change(notify->sandbox, call, from, is_rename ? to : NULL, flags);
     return outcome < 0 ? PROCEED : outcome ? outcome : SUCCEED;
@@ -327,12 +366,12 @@ static void on_signal_call(struct seccomp_notify *notify, const struct seccomp_n
     }
 }
 
-/* Returns an errno for the job, or one of the three above. */
-static int decide(struct seccomp_notify *notify, const struct seccomp_notif *call)
+/* Returns an errno for the job, or one of the four above. */
+static int decide(struct seccomp_notify *notify, const struct seccomp_notif *call,
+                  const struct reported_call *known)
 {
     uint64_t args[6];
     memcpy(args, call->data.args, sizeof args);
-    const struct reported_call *known = filter_find_rule(notify->restarter.filter, call->data.nr, args);
     if (!known)
         return ENOSYS;
     if (notify->has_terminal)
@@ -384,14 +423,35 @@ static int decide(struct seccomp_notify *notify, const struct seccomp_notif *cal
     case CALL_RMDIR:
     case CALL_RMDIR_AT:
         return on_rename_or_rmdir(notify, call, known->meaning);
-    case CALL_PATH:
+    case CALL_LINK:
+        break;
+    case CALL_MKNOD:
+    case CALL_MKNOD_AT:
+        on_fifo(notify, call, known->meaning == CALL_MKNOD_AT);
+        break;
     case CALL_OPEN:
-        on_path(notify, call, AT_FDCWD, args[0], known->meaning == CALL_OPEN && !(args[1] & O_CREAT));
+        on_open(notify, call, AT_FDCWD, args[0], args[1]);
+        break;
+    case CALL_OPEN_AT:
+        on_open(notify, call, (int)args[0], args[1], args[2]);
+        break;
+    case CALL_PATH:
+        on_path(notify, call, AT_FDCWD, args[0], false);
         break;
     default:
-        on_path(notify, call, (int)args[0], args[1], known->meaning == CALL_OPEN_AT && !(args[2] & O_CREAT));
+        on_path(notify, call, (int)args[0], args[1], false);
     }
     return PROCEED;
+}
+
+void notify_watch_writes(struct seccomp_notify *notify, int guard, struct job_writes *writes)
+{
+    /* SECCOMP_IOCTL_NOTIF_SET_FLAGS and SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP, from Linux 6.6. A call is then
+     * answered on the caller's own core, which is faster. */
+    if (writes)
+        ioctl(notify->sandbox->monitors[MONITOR_LISTENER], SECCOMP_IOW(4, __u64), 1UL);
+    notify->guard = guard;
+    notify->writes = writes;
 }
 
 void notify_handle_call(struct seccomp_notify *notify)
@@ -400,14 +460,22 @@ void notify_handle_call(struct seccomp_notify *notify)
     struct seccomp_notif call = {0};
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return;
-    int answer = decide(notify, &call);
+    uint64_t args[6];
+    memcpy(args, call.data.args, sizeof args);
+    const struct reported_call *known = filter_find_rule(notify->restarter.filter, call.data.nr, args);
+    bool may_write = notify->writes && known && call_is_about_a_path(known->meaning);
+    if (may_write)
+        job_writes_begin(notify->writes, (pid_t)call.pid);
+    int answer = decide(notify, &call, known);
     struct seccomp_notif_resp response = {.id = call.id};
     if (answer == PROCEED)
         response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     else if (answer != SUCCEED)
         response.error = -answer;
-    if (answer != ANSWERED)
+    if (answer != ANSWERED && answer != ANSWERED_LATER)
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+    if (may_write)
+        job_writes_end(notify->writes);
 }
 
 void notify_finish(struct seccomp_notify *notify)

@@ -5,6 +5,7 @@
 #include "limits/limiter.h"
 #include "supervise/call_restart.h"
 #include "supervise/debuggers.h"
+#include "supervise/job_writes.h"
 
 enum { MAX_UNANSWERED_PORTS = 32 };
 
@@ -13,6 +14,8 @@ struct seccomp_notify {
     struct limiter *limiter;
     struct blocked *blocked;
     struct wildcard_names *names; /* NULL if there is no proxy */
+    struct job_writes *writes;    /* NULL unless the job works in place */
+    int guard;
     struct restarter restarter;
     struct debuggers debuggers;
     bool has_terminal; /* the job has opened a pseudo-terminal */
@@ -25,6 +28,8 @@ struct seccomp_notify {
     size_t unanswered_count;
     uint16_t last_own_port;
 };
+
+void notify_watch_writes(struct seccomp_notify *notify, int guard, struct job_writes *writes);
 
 /* Each handles one event, so that a flood cannot hold up the loop. */
 void notify_handle_call(struct seccomp_notify *notify);

@@ -216,9 +216,10 @@ void supervisor_add_observer(struct supervisor *supervisor, struct observer obse
     supervisor->observer = observer;
 }
 
-void supervisor_watch_guard(struct supervisor *supervisor, int guard)
+void supervisor_watch_guard(struct supervisor *supervisor, int guard, struct job_writes *writes)
 {
     supervisor->guard = guard;
+    notify_watch_writes(&supervisor->notify, guard, writes);
 }
 
 static bool is_relaying(const struct supervisor *supervisor)

@@ -7,6 +7,7 @@
 #define SESSION_ENDED \
     "the session ended: it was closed, reached session.lifetime, or its server process ended"
 
+struct job_writes;
 struct supervisor;
 
 /* Takes the streams of a spawned sandbox. The ceilings hold from here. The job is stopped if `session`, a
@@ -36,4 +37,4 @@ bool supervisor_wait_paused(struct supervisor *supervisor, int fd);
 /* Starts the deadline and the input, and watches until every process is dead and the output is relayed. */
 void supervisor_run_job(struct supervisor *supervisor);
 /* The job is killed if this socket, unless it is 0, closes or brings a `struct error`. */
-void supervisor_watch_guard(struct supervisor *supervisor, int guard);
+void supervisor_watch_guard(struct supervisor *supervisor, int guard, struct job_writes *writes);

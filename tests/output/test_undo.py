@@ -238,6 +238,22 @@ def test_no_job_runs_without_a_snapshot(project, content, words):
     project.job("true")
 
 
+def test_a_history_with_one_changed_byte_is_refused(project):
+    project.job("rm README")
+    history = project.store / "history"
+    history.write_bytes(history.read_bytes().replace(b"rm README", b"rm READMF"))
+    assert "damaged" in project.refusal()
+
+
+def test_an_edit_between_the_check_and_the_rename_is_kept(user):
+    """strace holds the undo at its first rename, which follows the check."""
+    project = UndoProject(user)
+    project.job("echo job > README")
+    slowed = f"strace -o /dev/null -e trace=renameat2 -e inject=renameat2:delay_enter=1s:when=1 {user.binary} --undo 2>&1"
+    edit = "for i in $(seq 3000); do [ -e .sbxrun-undo-* ] && break; sleep 0.01; done; echo mine > README"
+    assert "is being changed" in project.outside(f"({edit}) & {slowed} || true") and project.read("README") == "mine\n"
+
+
 def test_a_damaged_object_changes_nothing(project):
     project.job("rm -r README src")
     next(path for path in (project.store / "objects").iterdir() if path.read_bytes() == b"b\n").write_bytes(b"c\n")

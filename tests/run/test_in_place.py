@@ -138,3 +138,10 @@ def test_session_in_place_covers_what_the_host_saves_between_steps(project, open
     result = session.sh("cat made prod.conf; echo x > .vscode/settings.json; echo x > .mcp.json")
     assert result["stdout"] == "one\n"
     assert project.read(".vscode/settings.json") == "{}" and not (project.path / ".mcp.json").exists()
+
+
+def test_another_users_home_and_the_systems_folders_are_refused(root):
+    """Both are empty ones of the test's, in a mount namespace of its own."""
+    done = root.outside("unshare", "-m", "sh", "-c", "for top in /home /usr/share; do mount -t tmpfs none $top && mkdir $top/other &&"
+                        "$SBXRUN -p sh -w $top/other -c true 2>&1; done")
+    assert "/home/other is a home folder" in done.stdout and "/usr/share/other is a part of the system" in done.stdout

@@ -7,9 +7,7 @@ import struct
 import pytest
 
 from harness import output_of, wait_until
-from project import Project
-
-KEY = "API_KEY=sk-live-4f9a8b7c6d5e4f3a2b1c0d9e\n"
+from project import KEY, Project
 
 
 @pytest.fixture
@@ -349,8 +347,8 @@ def test_hosts_checkout_keeps_protected_files_while_a_job_is_busy(caller):
 def test_object_with_a_hidden_file_is_refused_until_it_is_removed(project, script):
     project.write("prod.conf", KEY)
     project.outside(script)
-    result = project.sh("true")
-    assert result["exit"] == 125
+    result = project.sh("touch ran")
+    assert result["exit"] == 125 and not (project.path / "ran").exists()
     project.outside(result["message"].split("remove it with: ")[1])
     assert output_of(project.sh("git cat-file --batch-all-objects --batch | grep -ac sk-live; true")) == "0"
 
@@ -400,3 +398,87 @@ def test_repository_in_a_folder_that_was_hidden_meanwhile_is_still_the_jobs(proj
 
 def test_fifo_in_a_git_folder_holds_nobody_up(project):
     assert "moved .git/index" in str(project.sh("rm .git/index; mkfifo .git/index; echo x > .env")["warnings"])
+
+
+def test_reflog_keeps_its_credential_and_gains_the_jobs_commits(project):
+    commit = "GIT_REFLOG_ACTION='pull https://me:hunter2@git.invalid' git commit -q --allow-empty -m "
+    project.outside(commit + "before")
+    log = project.read(".git/logs/HEAD")
+    wait = "for i in $(seq 2000); do grep -q meanwhile .git/logs/HEAD && break; sleep 0.01; done"
+    with project.start(f"git commit -q --allow-empty -m one; until [ -e go ]; do sleep 0.01; done; {wait};"
+                       "git commit -q --allow-empty -m two; git gc -q; grep -rc hunter[2] .git/logs/HEAD; git reflog | wc -l") as job:
+        wait_until(lambda: "one" in project.read(".git/logs/HEAD"))
+        project.outside(commit + "meanwhile; touch go")
+        assert job.communicate()[0].split() == ["0", "5"]
+    assert project.read(".git/logs/HEAD").startswith(log) and project.read(".git/logs/HEAD").count("hunter2") == 2
+    assert [line.split()[-1] for line in project.git("reflog").split("\n")] == ["two", "meanwhile", "one", "before", "first"]
+
+
+def test_habitual_settings_are_kept_and_can_be_undone(project):
+    project.outside("git init -q --bare node_modules/r.git; echo '# mine' >> .git/config; git config my.own kept")
+    before = project.read(".git/config")
+    result = project.sh("set -e; git config user.name Other; git remote add origin node_modules/r.git; git push -qu origin main;"
+                        "git branch -q b; git branch -qu origin/main b; git branch -m b c; git branch -qt d origin/main;"
+                        "git branch -qD d; git remote add fork https://git.invalid/f; git config user.name")
+    assert (output_of(result), result["stderr"]) == ("Other", "") and "remote.fork.url to https://git.invalid/f" in str(result["warnings"])
+    assert project.outside("git config my.own; git config user.name; git remote; git fetch -q --all;"
+                           "git rev-parse --abbrev-ref main@{u} c@{u}; git config branch.d.remote || grep '# mine' .git/config"
+                           ).split() == ["kept", "Other", "fork", "origin", "origin/main", "origin/main", "#", "mine"]
+    assert project.caller.run("--undo", cwd=project.path).returncode == 0 and project.read(".git/config") == before
+
+
+@pytest.mark.parametrize("script", [
+    "git config core.pager less", "git config --unset core.hooksPath", "git config commit.gpgsign false",
+    "git remote set-url mine https://git.invalid/x", "git config remote.mine.pushurl https://git.invalid/x",
+    "git config --add remote.mine.url https://git.invalid/x", "git remote remove mine", "git remote add origin https://git.invalid/x",
+    "git remote add global https://git.invalid/x", "git remote add x ext::true", "git config branch.main.remote added",
+    "git config branch.main.remote https://git.invalid/x", "git config remote.pushDefault added",
+    "git config remote.x.fetch '+refs/heads/*:refs/heads/*'"])
+def test_settings_that_run_something_or_redirect_the_person_are_refused(user, script):
+    project = Project(user)
+    project.outside("git remote add mine https://git.invalid/mine; git config core.hooksPath .git/hooks;"
+                    "git config --global remote.global.url https://git.invalid/g")
+    output_of(project.sh("git remote add added https://git.invalid/added"))
+    before, result = project.read(".git/config"), project.sh(script)
+    assert result["status"] == "failed" and project.read(".git/config") == before
+    project.outside(script)
+    assert project.read(".git/config") != before
+
+
+STAGE = "git update-index --add --cacheinfo 100755,$(echo planted | git hash-object -w --stdin),"
+
+
+@pytest.mark.parametrize("script, words", [
+    (STAGE + ".vscode/tasks.json", "index has a version of the protected .vscode/tasks.json"),
+    (STAGE + "src/.mcp.json; git commit -qm x; git branch b; git reset -q HEAD~", "commit has a version of the protected src/.mcp.json"),
+    (STAGE + "tools/hooks/pre-commit; git commit -qm x; sleep 0.3", "commit has a version of the protected tools/hooks/pre-commit"),
+    ("git replace HEAD:.vscode/tasks.json $(echo planted | git hash-object -w --stdin)", "refs/replace/")])
+def test_protected_file_that_is_staged_or_committed_is_reported(caller, script, words):
+    project = Project(caller, {".vscode/tasks.json": "{}"})
+    project.git("config", "core.hooksPath", "tools/hooks")
+    assert words in caller.outside(f"{caller.binary}-sh", "-c", script, cwd=project.path).stderr
+    assert "protected" not in str(project.sh("true")["warnings"])
+
+
+def test_persons_own_protected_file_is_committed_with_no_report(caller):
+    project = Project(caller, {".vscode/tasks.json": "{}"})
+    project.outside("echo 1 > .vscode/tasks.json; git commit -qam 1; echo 2 > .vscode/tasks.json")
+    assert "protected" not in str(project.sh("git commit -qam 2 && git branch old HEAD~2 && git gc -q")["warnings"])
+
+
+def test_commondir_cannot_take_the_persons_hooks_away(project):
+    project.sh("git init -q --bare c; echo ../c > .git/commondir")
+    assert project.git("rev-parse", "--git-common-dir") == ".git"
+
+
+@pytest.mark.parametrize("key, value", [("remote.o.url", "ext::true"), ("submodule.s.update", "!true"), ("core.worktree", "../../.."),
+                                        ("core.worktree", "../../.vscode")])
+def test_jobs_repository_loses_a_harmful_value_of_a_harmless_key(user, key, value):
+    project = Project(user)
+    project.sh(f"git init -q n; git config -f n/.git/config {key} '{value}'")
+    assert value in project.read("n/.git/config.sbxrun-untrusted") and value not in project.read("n/.git/config")
+
+
+def test_rebase_is_left_without_a_strategy_that_is_the_jobs_program(project):
+    project.sh("git commit -q --allow-empty -m x; GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -i -s x/y HEAD~1")
+    assert [path.name for path in project.path.glob(".git/rebase-merge/strategy*")] == ["strategy.sbxrun-untrusted"]

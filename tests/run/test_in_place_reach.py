@@ -4,6 +4,7 @@ import shutil
 import signal
 import socket
 import stat
+import time
 
 import pytest
 
@@ -65,7 +66,8 @@ def test_local_clone_cannot_damage_its_origin(project):
 
 def test_job_leaves_no_set_id_file(project):
     result = project.sh("touch u g; chmod 4755 u; chmod 2755 g; mkdir d; chmod 2755 d; install -m 4755 README i;"
-                        "python3 -c 'import os; os.open(\"o\", os.O_CREAT, 0o4755)'; chmod 755 README")
+                        "python3 -c 'import os; os.open(\"o\", os.O_CREAT, 0o4755)';"
+                        "python3 -c 'import os; os.mknod(\"n\", 0o104755)'; chmod 755 README")
     modes = {path.name: path.stat().st_mode & (stat.S_ISUID | stat.S_ISGID) for path in project.path.iterdir()}
     assert {name for name in modes if modes[name]} == {"d"} and "g" in modes and result["status"] == "ok"
 
@@ -103,6 +105,46 @@ def test_jobs_own_socket_and_fifo_last_for_the_session(project, open_session):
 def test_hosts_fifo_is_covered(project):
     project.outside("mkfifo f")
     assert "outside the sandbox" in project.sh("cat f")["hints"][0]
+
+
+@pytest.mark.parametrize("name", ["f", "node_modules/f"])
+def test_fifo_that_the_host_makes_meanwhile_is_covered(project, name):
+    project.caller.mkdir("project/node_modules")
+    script = "mkdir d; mkfifo d/own /tmp/other; sleep 0.1;" + busy_until_unreadable(name)
+    with project.start(script.replace("&& exit", "&& exec test -p d/own")) as job:
+        wait_until((project.path / "started").exists)
+        project.outside(f"mkfifo {name}")
+        assert job.wait() == 0
+
+
+@pytest.mark.parametrize("busy", ["for i in $(seq 3000); do [ -e stop ] && break; sleep 0.01; done",
+                                  "while [ ! -e stop -a $SECONDS -lt 30 ]; do :; done"])
+def test_protected_file_that_the_person_makes_beside_a_busy_job_stays(project, busy):
+    with project.start(f"echo > started; {busy}; echo job > .mcp.json; echo job > .envrc") as job:
+        wait_until((project.path / "started").exists)
+        time.sleep(1.5)  # until the guard has seen that the job's last write has ended
+        project.outside("echo mine > .mcp.json; mkdir .vscode; echo mine > .vscode/tasks.json; sleep 0.7; touch stop")
+        job.communicate()
+    assert project.read(".mcp.json") == project.read(".vscode/tasks.json") == "mine\n" and not (project.path / ".envrc").exists()
+
+
+@pytest.mark.parametrize("call", ["open(N, 'w')", "os.mknod(N)", "os.mkdir(N)", "os.symlink('README', N)", "os.link('new', N)",
+                                  "os.rename('new', N)", "os.open(N, os.O_CREAT)"])
+def test_job_that_has_only_read_for_a_while_cannot_plant(user, call):
+    project = Project(user)
+    wait = "[time.sleep(0.01) for _ in range(3000) if not os.path.exists('new')]"
+    with project.start(f"exec python3 -c \"import os, time; N = '.envrc'; print(flush=True); {wait}; {call}; time.sleep(0.1)\"") as job:
+        job.stdout.readline()
+        time.sleep(0.4)
+        project.write("new")
+        job.communicate()
+    assert [path.name for path in project.path.glob(".envrc*")] == [".envrc.sbxrun-untrusted"]
+
+
+def test_folder_above_the_project_cannot_be_renamed(user):
+    project = Project(user, name="work/project")
+    result = project.sh(f"mv {project.path.parent} {project.path.parent}2", "-s", "workdir.home=lasting")
+    assert "busy" in result["stderr"]
 
 
 def test_mount_within_the_project_is_read_only(root):
@@ -155,6 +197,7 @@ def test_what_was_hidden_stays_hidden(project, trick):
 @pytest.mark.parametrize("before, name, save", [
     ("touch lib/CACHEDIR.TAG", "lib/prod.conf", "cp ../key lib/prod.conf"),
     ("touch pyvenv.cfg", "lib/prod.conf", "cp ../key lib/prod.conf"),
+    ("true", "lib/sedAbc123", "cp ../key lib/sedAbc123"),
     ("mkdir build", "build/.env", "cp ../key build/.env"),
     ("mkdir -p a/b", "c/b/prod.conf", "mv a c; cp ../key c/b/prod.conf")])
 def test_secret_that_the_host_saves_is_covered_at_once(project, before, name, save):
@@ -206,3 +249,8 @@ def test_sed_edits_a_template_and_a_test_with_a_made_up_key(caller):
     assert output_of(project.sh("head -qn 1 .env.example test_a.py; git commit -qam edit")) == "PORT=30\nn = 30"
     project.write(".env.example", KEY)
     assert output_of(project.sh("cat .env.example")) == "PORT=30\nAPI_KEY="
+
+
+def test_any_tools_temporary_file_can_replace_a_tracked_one(caller):
+    project = Project(caller, {"test_a.py": KEY})
+    output_of(project.sh("t=$(mktemp -p .); (echo; cat test_a.py) > $t; sleep 0.3; mv $t test_a.py"))

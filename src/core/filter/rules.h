@@ -334,6 +334,27 @@ static const struct rule observations[] = {
     {NOTIFY("open", CALL_OPEN), .only_with = FILTER_PATHS},
     {NOTIFY("openat", CALL_OPEN_AT), .only_with = FILTER_PATHS},
 
+    /* For supervise/job_writes.c, which must hear of every way to make a file. FILTER_SHARED refuses openat2.
+     */
+    {NOTIFY("rename", CALL_RENAME), .only_with = FILTER_WRITES},
+    {NOTIFY("renameat", CALL_RENAME_AT), .only_with = FILTER_WRITES},
+    {NOTIFY("renameat2", CALL_RENAME_AT_WITH_FLAGS), .only_with = FILTER_WRITES},
+    {NOTIFY("creat", CALL_PATH), .only_with = FILTER_WRITES},
+    {NOTIFY("mkdir", CALL_PATH), .only_with = FILTER_WRITES},
+    {NOTIFY("mkdirat", CALL_PATH_AT), .only_with = FILTER_WRITES},
+    {NOTIFY("link", CALL_LINK), .only_with = FILTER_WRITES},
+    {NOTIFY("linkat", CALL_LINK), .only_with = FILTER_WRITES},
+    {NOTIFY("symlink", CALL_LINK), .only_with = FILTER_WRITES},
+    {NOTIFY("symlinkat", CALL_LINK), .only_with = FILTER_WRITES},
+    {NOTIFY("mknod", CALL_MKNOD), .only_with = FILTER_WRITES},
+    {NOTIFY("mknodat", CALL_MKNOD_AT), .only_with = FILTER_WRITES},
+    {NOTIFY("open", CALL_OPEN), .only_with = FILTER_WRITES, .tests = {HAS(1, O_CREAT)}},
+    {NOTIFY("open", CALL_OPEN), .only_with = FILTER_WRITES, .tests = {HAS(1, O_WRONLY)}},
+    {NOTIFY("open", CALL_OPEN), .only_with = FILTER_WRITES, .tests = {HAS(1, O_RDWR)}},
+    {NOTIFY("openat", CALL_OPEN_AT), .only_with = FILTER_WRITES, .tests = {HAS(2, O_CREAT)}},
+    {NOTIFY("openat", CALL_OPEN_AT), .only_with = FILTER_WRITES, .tests = {HAS(2, O_WRONLY)}},
+    {NOTIFY("openat", CALL_OPEN_AT), .only_with = FILTER_WRITES, .tests = {HAS(2, O_RDWR)}},
+
     /* The watchdog must learn of shared memory as it is made, since /proc may not show it later. */
     {NOTIFY("mmap", CALL_SHARED_MAPPING), .only_with = FILTER_WATCHDOG,
      .tests = {HAS(3, MAP_SHARED | MAP_ANONYMOUS)}},

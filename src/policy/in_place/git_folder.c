@@ -129,10 +129,10 @@ static int guard_entry(const struct git_walk *walk, int folder, const char *path
         return scan_enter_folder(scan, path, strstr(own, "/objects/") != NULL, error);
     if (type == DT_REG && may_hold_credential(scan, path))
         scan_cover(scan, path, COVER_HIDDEN, FOR_GIT);
-    if (type == DT_SOCK)
+    if (type == DT_REG && is_log(path))
+        git_guard_log(scan, path);
+    if (type == DT_SOCK || type == DT_REG)
         return WALK_SKIP;
-    if (type == DT_REG)
-        return is_log(path) ? git_guard_log(scan, path, error) : WALK_SKIP;
     /* The host's git would write through a link, as to a log, and would wait for ever on a FIFO. */
     const char *place = outermost_folder(walk, path);
     if (scan_is_jobs(scan, path))

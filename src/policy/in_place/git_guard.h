@@ -3,6 +3,7 @@
 
 #include "policy/in_place/git_config.h"
 #include "policy/in_place/notes.h"
+#include "workspace/git.h"
 
 /* Who a file of a repository is taken to be from. */
 enum author {
@@ -21,7 +22,11 @@ int scan_replace(struct project_scan *scan, const char *path, const struct buffe
 /* git_state.c: the files that git leaves between commands. */
 int git_guard_index(struct project_scan *scan, const char *folder, struct error *error);
 int git_guard_rebase(struct project_scan *scan, const char *folder, struct error *error);
-int git_guard_log(struct project_scan *scan, const char *path, struct error *error);
+void git_guard_log(struct project_scan *scan, const char *path);
+size_t git_id_size(const struct project_scan *scan, const char *folder);
+
+/* git_objects.c: only for commands that run nothing that the repository names. */
+struct repository git_in_tree(const struct project_scan *scan, const char *tree);
 
 /* git_folder.c: the real path of the git folder of a .git, and of the one with its config; or NULL. */
 const char *git_folder_of(const char *marker);

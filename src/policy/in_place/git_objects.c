@@ -202,6 +202,15 @@ static int refuse_committed(struct check *check, const struct hiding *lists, str
     return outcome;
 }
 
+struct repository git_in_tree(const struct project_scan *scan, const char *tree)
+{
+    /* Root may run a job in another user's project. */
+    setenv("GIT_CONFIG_COUNT", "1", 1);
+    setenv("GIT_CONFIG_KEY_0", "safe.directory", 1);
+    setenv("GIT_CONFIG_VALUE_0", tree, 1);
+    return (struct repository){.program = git_find(scan->policy->spec.workspace.top), .folder = tree};
+}
+
 static int check_objects(struct project_scan *scan, struct check *check, struct error *error)
 {
     const struct hiding *lists = &scan->policy->spec.workspace.hidden;
@@ -224,13 +233,9 @@ static int check_objects(struct project_scan *scan, struct check *check, struct 
     memo_watch(&memo, path_join(check->history.objects, "pack"));
     FOR_EACH (file, check->files)
         memo_watch(&memo, *file);
-    struct repository git = {.program = git_find(scan->policy->spec.workspace.top), .folder = check->tree};
+    struct repository git = git_in_tree(scan, check->tree);
     if (!git.program)
         return 0;
-    /* Root may run a job in another user's project. These commands run nothing that the repository names. */
-    setenv("GIT_CONFIG_COUNT", "1", 1);
-    setenv("GIT_CONFIG_KEY_0", "safe.directory", 1);
-    setenv("GIT_CONFIG_VALUE_0", check->tree, 1);
     const struct tracked_files none = {.git = git}, *files = tracked_files_read(scan->policy, &git, error);
     check->history.repository = files ? files : &none;
     git_limit_seconds(LONGEST_CHECK_SECONDS);

@@ -70,7 +70,8 @@ static void note_what_it_names(struct project_scan *scan, const char *folder, co
     }
 }
 
-static void cover_config(struct project_scan *scan, const char *path, const git_config *config)
+static void cover_config(struct project_scan *scan, const char *path, const git_config *config,
+                         bool is_editable)
 {
     scoped_buffer text = {0};
     FOR_EACH (entry, *config) {
@@ -81,7 +82,8 @@ static void cover_config(struct project_scan *scan, const char *path, const git_
     PUSH(scan->covers, (struct cover){.path = path,
                                       .kind = COVER_REPLACED,
                                       .cause = FOR_GIT,
-                                      .content = {arena_string(buffer_text(&text)), text.length}});
+                                      .content = {arena_string(buffer_text(&text)), text.length},
+                                      .is_editable = is_editable});
 }
 
 static bool is_replaced(const struct project_scan *scan, const char *path)
@@ -151,7 +153,7 @@ static int judge(struct project_scan *scan, const char *folder, const char *name
     if (has_credential || is_replaced(scan, path) ||
         (author != BY_JOB && same(path_parent(path), folder) && !is_unprotected(scan, path) &&
          (!runs_nothing || author == BY_HOST_FOR_PROJECT)))
-        cover_config(scan, path, &config);
+        cover_config(scan, path, &config, author == BY_HOST_FOR_PROJECT && is_valid && !has_credential);
     free(config.items);
     if (author == BY_JOB && !runs_nothing)
         return scan_replace(scan, path, &harmless, error);

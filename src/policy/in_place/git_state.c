@@ -13,7 +13,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
-static size_t id_size_in(const struct project_scan *scan, const char *folder)
+size_t git_id_size(const struct project_scan *scan, const char *folder)
 {
     scoped_buffer text = {0};
     git_config config = {0};
@@ -42,7 +42,7 @@ int git_guard_index(struct project_scan *scan, const char *folder, struct error 
         if (fnmatch("@(index|sharedindex.+([0-9a-f]))", *name, FNM_EXTMATCH | FNM_CASEFOLD) == 0 &&
             (read_project_file(path, &index) < 0
                  ? errno == EFBIG
-                 : !index_stays_in_tree((struct bytes){index.data, index.length}, id_size_in(scan, folder))))
+                 : !index_stays_in_tree((struct bytes){index.data, index.length}, git_id_size(scan, folder))))
             outcome |= scan_move_aside(scan, path, error);
     }
     return outcome;
@@ -92,25 +92,45 @@ int git_guard_rebase(struct project_scan *scan, const char *folder, struct error
     return outcome | (has_commands ? scan_replace(scan, path, &kept, error) : 0);
 }
 
-/* `git pull URL` writes the URL in the reflog. git has to append to that, so it cannot be covered. The
- * credential is overwritten with as many bytes, which keeps what another git appends meanwhile. */
-int git_guard_log(struct project_scan *scan, const char *path, struct error *error)
+/* `git pull URL` writes the URL in the reflog. git has to append to that, so the job gets a copy with stars
+ * in place of the credential. */
+void git_guard_log(struct project_scan *scan, const char *path)
 {
-    scoped_buffer text = {.limit = 1 << 30};
-    if (read_project_file(path, &text) < 0)
-        return 0;
+    const struct cover *earlier = cover_find(scan->earlier, path);
+    scoped_buffer text = {.limit = GIB};
+    if (read_project_file(path, &text) < 0) {
+        if (errno == EFBIG)
+            scan_cover(scan, path, COVER_HIDDEN, FOR_GIT);
+        return;
+    }
+    bool is_covered = earlier && earlier->kind == COVER_COPIED;
     const char *end = buffer_text(&text) + text.length;
     for (struct bytes found = {buffer_text(&text), 0};
          (found = url_credential_in((struct bytes){found.data, (size_t)(end - found.data)})).data;) {
-        if (strspn(found.data, "*") == found.length)
-            continue;
-        scoped_fd file = open_through_no_link(path, O_WRONLY | O_NONBLOCK | O_NOCTTY);
-        const char *stars = memset(arena_alloc(found.length), '*', found.length);
-        if (file < 0 || pwrite(file, stars, found.length, found.data - text.data) != (ssize_t)found.length)
-            return fail_errno(error, "cannot take a credential out of %s; remove that file", path);
-        PUSH(scan->warnings, arena_format("the credential of a URL in %s was overwritten", path));
+        is_covered |= strspn(found.data, "*") < found.length;
+        memset(text.data + (found.data - text.data), '*', found.length);
     }
-    return 0;
+    if (is_covered)
+        PUSH(scan->covers,
+             (struct cover){.path = path,
+                            .kind = COVER_COPIED,
+                            .cause = FOR_GIT,
+                            .content = {arena_bytes(buffer_text(&text), text.length), text.length}});
+}
+
+void scan_append_to_logs(struct project_scan *scan)
+{
+    FOR_EACH (cover, *scan->earlier) {
+        scoped_buffer copy = {0};
+        size_t known = cover->content.length;
+        if (cover->kind != COVER_COPIED ||
+            buffer_read_file(&copy, scan->sandbox_root, cover_copy_path(cover)) < 0 || copy.length <= known ||
+            memcmp(copy.data, cover->content.data, known) != 0 || copy.data[copy.length - 1] != '\n')
+            continue;
+        scoped_fd log = open_through_no_link(cover->path, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY);
+        if (log >= 0 && write_all(log, copy.data + known, copy.length - known) == 0)
+            PUSH(scan->changed, cover->path);
+    }
 }
 
 static const char *work_tree_around(const struct project_scan *scan, const char *path)

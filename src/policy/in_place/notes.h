@@ -6,12 +6,16 @@
 
 /* A note is one of these letters, and a text. The capitals last for as long as the sandbox. */
 enum note_kind {
-    NOTE_RESERVED = 'R', /* a path that is protected because a link, a setting or the profile leads there */
-    NOTE_HOOKS = 'H',    /* a git folder, and a path that it runs things from in each of its work trees */
-    NOTE_INCLUDE = 'I',  /* a git folder, and a file that its config includes */
-    NOTE_HOSTS = 'P',    /* a protected file's hash or a rebase's command, as the person had it */
-    NOTE_CHECKED = 'C',  /* a git folder whose objects have been checked */
-    NOTE_MARKER = 'm',   /* a .git */
+    NOTE_RESERVED = 'R',  /* a path that is protected because a link, a setting or the profile leads there */
+    NOTE_HOOKS = 'H',     /* a git folder, and a path that it runs things from in each of its work trees */
+    NOTE_INCLUDE = 'I',   /* a git folder, and a file that its config includes */
+    NOTE_HOSTS = 'P',     /* a protected file's hash or a rebase's command, as the person had it */
+    NOTE_CHECKED = 'C',   /* a git folder whose objects have been checked */
+    NOTE_TOLD = 'T',      /* an alert that has been given */
+    NOTE_REFS = 'f',      /* a git folder, and its refs when they were last checked */
+    NOTE_INDEX = 'x',     /* the same, and the hash of its index */
+    NOTE_UNCHECKED = 'u', /* a part of a git folder that has changed since */
+    NOTE_MARKER = 'm',    /* a .git */
     NOTE_GIT_FOLDER = 'g',
     NOTE_WORK_TREE = 'w', /* a config that is not covered, and its core.worktree */
     NOTE_JOBS = 'j',      /* a file that the job may have made, and may still have open */

@@ -34,6 +34,14 @@ static bool may_be_jobs(const struct project_scan *scan, const char *path, struc
            (made < scan->last_complete || scan_is_jobs(scan, path));
 }
 
+static bool is_jobs_fifo(const struct project_scan *scan, const char *path, const struct statx *file)
+{
+    if (!scan->job_made_fifo || !(file->stx_mask & STATX_BTIME))
+        return may_be_jobs(scan, path, file->stx_mask & STATX_BTIME ? file->stx_btime : file->stx_ctime);
+    return !cover_find(scan->earlier, path) &&
+           scan->job_made_fifo(scan, path, file->stx_btime.tv_sec * SECOND + file->stx_btime.tv_nsec);
+}
+
 static int clear_set_id(int folder, const char *name)
 {
     struct stat status;
@@ -49,9 +57,8 @@ bool scan_for_outside(struct project_scan *scan, int folder, const char *path, l
     struct statx file;
     if (statx(folder, name, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &file) < 0)
         return false;
-    struct statx_timestamp birth = file.stx_mask & STATX_BTIME ? file.stx_btime : file.stx_ctime;
     if (S_ISSOCK(file.stx_mode) ? is_hosts_socket(scan, folder, name)
-                                : S_ISFIFO(file.stx_mode) && !may_be_jobs(scan, path, birth)) {
+                                : S_ISFIFO(file.stx_mode) && !is_jobs_fifo(scan, path, &file)) {
         scan_cover(scan, path, COVER_HIDDEN, FOR_OUTSIDE);
         return true;
     }

@@ -141,6 +141,16 @@ static int walk_contents(struct contents *contents, __typeof__(remember_entry) *
     return walk_folder(folder, &(struct walk){.visit = visit, .context = contents}, &(struct error){0});
 }
 
+/* A job that is busy, as a server is, cannot have made a file unless it made some call to write. */
+static bool is_newer_than_jobs_writes(const struct project_scan *scan, const char *path)
+{
+    struct statx file;
+    return scan->job_has_only_read &&
+           statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_TYPE | STATX_BTIME, &file) == 0 &&
+           file.stx_mask & STATX_BTIME && !S_ISSOCK(file.stx_mode) &&
+           scan->job_has_only_read(scan, file.stx_btime.tv_sec * SECOND + file.stx_btime.tv_nsec);
+}
+
 static int protect(struct project_scan *scan, const char *path, enum cover_cause cause, bool is_hosts,
                    struct error *error)
 {
@@ -149,7 +159,8 @@ static int protect(struct project_scan *scan, const char *path, enum cover_cause
     if (lstat(path, &status) < 0 || is_unprotected(scan, path))
         return 0;
     unsigned char type = (unsigned char)IFTODT(status.st_mode);
-    bool is_jobs = !is_hosts && is_in_reach(scan, path) && scan_is_jobs(scan, path);
+    bool is_jobs = !is_hosts && is_in_reach(scan, path) && scan_is_jobs(scan, path) &&
+                   !is_newer_than_jobs_writes(scan, path);
     /* A checkout may bring back what the person had. The job could have it open, so a cover would not do. */
     if ((is_jobs || note_was_made(scan, NOTE_RESTORED, path)) && is_as_remembered(scan, path, type) &&
         (type != DT_DIR || walk_contents(&contents, recognise_entry) == 0))

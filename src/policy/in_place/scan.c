@@ -221,8 +221,8 @@ static int cover_secrets(struct project_scan *scan, const string_list *paths, st
         struct cover *cover = &scan->covers.items[scan->covers.count - 1];
         FOR_EACH (file, search.replacements)
             if (same(file->target, *path))
-                *cover =
-                    (struct cover){cover->path, COVER_REPLACED, FOR_SECRET, file->bytes, 0, PROVES_NOTHING};
+                *cover = (struct cover){
+                    .path = cover->path, .kind = COVER_REPLACED, .cause = FOR_SECRET, .content = file->bytes};
         if (cover->kind == COVER_HIDDEN && !cover_find(scan->earlier, cover->path))
             PUSH(hidden, *path);
     }
@@ -337,6 +337,9 @@ int project_scan_run(struct project_scan *scan, const string_list *too_large, st
     scan->policy->repositories = NULL;
     git_limit_seconds(GIT_SECONDS);
     notes_carry_over(scan);
+    if (scan->edited_config)
+        scan_edit_config(scan, scan->edited_config);
+    scan_append_to_logs(scan);
     choose_starts(scan);
     /* It goes on after a failure, so that as little as possible is left for the host to run. */
     FOR_EACH (path, scan->changed) {
@@ -362,6 +365,7 @@ int project_scan_run(struct project_scan *scan, const string_list *too_large, st
     pin_and_sort(scan);
     if (hard_links_break(scan, survey.linked))
         pin_and_sort(scan);
+    scan_git_commits(scan);
     outcome = outcome < 0 ? outcome : scan_git_objects(scan, error);
     scan_git_excludes(scan);
     if (outcome == 0 && scan->covers.count > MAX_COVERS)

@@ -22,12 +22,20 @@ struct project_scan {
      */
     bool (*job_has_run)(const struct project_scan *scan);
 
+    /* Whether the job has made, renamed and opened for writing no file at all since then. It may be NULL. */
+    bool (*job_has_only_read)(const struct project_scan *scan, nanoseconds time);
+
+    /* Whether the job may have made this FIFO, which was born then. NULL if its calls are not known. */
+    bool (*job_made_fifo)(const struct project_scan *scan, const char *path, nanoseconds birth);
+
     /* Whether a process of the sandbox has bound this socket. */
     bool (*job_has_socket)(const struct project_scan *scan, const struct stat *file);
 
     /* By the clock of files' times: when the first job began, or NEVER; and the last scan of all changes. */
     nanoseconds began, last_complete;
-    int state; /* the caller's state folder */
+    int state, sandbox_root; /* the first is the caller's state folder */
+    const char
+        *edited_config; /* an editable cover, over which the job's git wants to rename its lock; or NULL */
 
     /* Called for each folder before it is listed. Changes in one that `can_wait` are scanned between jobs. */
     void (*watch)(struct project_scan *scan, const char *folder, bool can_wait);
@@ -36,7 +44,7 @@ struct project_scan {
     cover_list covers;
     string_list moved_aside; /* what the job made, and the host would have run */
     string_list renamed;     /* the new paths of the folders among those, which have to be scanned in turn */
-    string_list warnings;
+    string_list warnings, alerts; /* the second are shown however quiet the caller is */
     struct string_set notes;
 };
 
@@ -97,3 +105,9 @@ int scan_repositories(struct project_scan *scan, struct error *error);
 /* git_objects.c and git_state.c: once the covers are sorted. */
 int scan_git_objects(struct project_scan *scan, struct error *error);
 void scan_git_excludes(struct project_scan *scan);
+/* git_commits.c: the same. */
+void scan_git_commits(struct project_scan *scan);
+/* git_edit.c and git_state.c: before all else, these take the job's changes to covered files to the real
+ * ones. The first removes the lock if it did. */
+void scan_edit_config(struct project_scan *scan, const char *path);
+void scan_append_to_logs(struct project_scan *scan);

@@ -13,13 +13,16 @@
 #include "util/signals.h"
 
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/inotify.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 enum { SCAN_TIMEOUT_MS = 120000, MAX_CONNECTIONS = 4096, MAX_UNREPORTED = 64, PAUSE_RATIO = 20 };
+enum { MAX_CONFIG_EDITS = 1000 }; /* each leaves a cover in memory */
 enum { ORDERS, SANDBOX, CHANGES, FIRST_CONNECTION };
 
 /* An editor saves by moving the old file away and making a new one, which must not be taken for the job's. */
@@ -37,7 +40,10 @@ struct guard {
 
     struct buffer last_scan; /* which `covers` points into */
     cover_list covers;
-    struct string_set lately_covered, lately_hidden, moved_aside, warnings, notes;
+    struct string_set lately_covered, lately_hidden, moved_aside, warnings, alerts, notes;
+    struct write_pause write_pause;
+    const char *edited_config;
+    unsigned config_edits;
     nanoseconds lately_ends, next_scan, next_look, look_interval;
     nanoseconds began, last_complete; /* see project_scan */
     uint64_t activity[2];             /* from before the last update, and the last thorough one */
@@ -66,6 +72,18 @@ static bool has_run_since_last_scan(const struct project_scan *scan)
 {
     const struct scan_process *process = (const struct scan_process *)scan;
     return has_run(process->guard, process->guard->activity[scan->is_thorough]);
+}
+
+static bool job_has_only_read(const struct project_scan *scan, nanoseconds time)
+{
+    const struct guard *guard = ((const struct scan_process *)scan)->guard;
+    return job_writes_paused_since(guard->watches.writes, &guard->write_pause, time);
+}
+
+static bool job_made_fifo(const struct project_scan *scan, const char *path, nanoseconds birth)
+{
+    const struct guard *guard = ((const struct scan_process *)scan)->guard;
+    return job_writes_made_fifo(guard->watches.writes, guard->policy->spec.workspace.top, path, birth);
 }
 
 /* Each socket belongs to the network namespace in which it was made. The scan needs no other network. */
@@ -121,6 +139,12 @@ static _Noreturn void scan_and_cover(struct guard *guard, bool is_thorough, cons
     for (size_t i = 0; is_thorough && i < guard->watches.waiting.added.count; i++)
         PUSH(scan->changed, guard->watches.waiting.added.items[i]);
     scan->state = guard->state;
+    scan->sandbox_root = guard->handles[COVER_ROOT];
+    scan->edited_config = guard->edited_config;
+    if (guard->watches.writes) {
+        scan->job_has_only_read = job_has_only_read;
+        scan->job_made_fifo = job_made_fifo;
+    }
     if (!guard->policy->spec.identity.switched)
         covers_take_rights(guard->handles);
     int outcome = project_scan_run(scan, too_large, &error);
@@ -132,6 +156,7 @@ static _Noreturn void scan_and_cover(struct guard *guard, bool is_thorough, cons
     pack_text(&out, outcome ? error.text : NULL);
     pack_texts(&out, &scan->moved_aside);
     pack_texts(&out, &scan->warnings);
+    pack_texts(&out, &scan->alerts);
     pack_texts(&out, &process.unwatched);
     pack_texts(&out, &scan->notes.added);
     covers_pack(&out, &scan->covers);
@@ -154,6 +179,7 @@ static int take_outcome(struct guard *guard, struct buffer *outcome, struct erro
     const char *failure = unpack_optional_text(&in);
     note_texts(&guard->moved_aside, &in, MAX_UNREPORTED);
     note_texts(&guard->warnings, &in, MAX_UNREPORTED);
+    note_texts(&guard->alerts, &in, MAX_UNREPORTED);
     note_texts(&guard->watches.waiting, &in, SIZE_MAX);
     if (!failure)
         watches_clear(&guard->notes);
@@ -218,6 +244,8 @@ static int update(struct guard *guard, bool is_thorough, const string_list *too_
     nanoseconds start = clock_now(), file_time = read_clock(CLOCK_REALTIME_COARSE);
     /* Before the events, so that this scan has all that the job did until now. */
     uint64_t activity = read_activity(guard);
+    if (guard->watches.writes)
+        job_writes_look(guard->watches.writes, &guard->write_pause, guard->init);
     if (start > guard->lately_ends) {
         watches_clear(&guard->lately_covered);
         watches_clear(&guard->lately_hidden);
@@ -260,12 +288,35 @@ static bool answer(struct guard *guard, int connection)
     guard->began = MIN(guard->began, read_clock(CLOCK_REALTIME_COARSE));
     pack_texts(&reply, &guard->moved_aside.added);
     pack_texts(&reply, &guard->warnings.added);
+    pack_texts(&reply, &guard->alerts.added);
     covers_pack(&reply, &guard->covers);
     if (message_send(connection, &reply) < 0)
         return false;
     watches_clear(&guard->moved_aside);
     watches_clear(&guard->warnings);
+    watches_clear(&guard->alerts);
     return true;
+}
+
+/* A rename that proceeds meets the cover, if there is one. */
+static void answer_config_call(struct guard *guard, const struct config_call *call, int listener)
+{
+    struct seccomp_notif_resp response = {.id = call->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+    const struct cover *cover = cover_find(&guard->covers, call->path);
+    if (cover && cover->is_editable && guard->config_edits++ < MAX_CONFIG_EDITS) {
+        scoped_buffer lock = {0};
+        buffer_format(&lock, "%s.lock", call->path);
+        guard->edited_config = call->path;
+        watches_note(&guard->watches.urgent, call->path);
+        if (update(guard, false, NULL, &(struct error){0}) == 0 && access(lock.data, F_OK) < 0)
+            response.flags = 0;
+        guard->edited_config = NULL;
+    }
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+    /* The caller slept, so a look has taken its call for ended. It is only now that it can rename anything.
+     */
+    guard->write_pause.since = NEVER;
+    guard->write_pause.needs_sleep = true;
 }
 
 static void serve_connections(struct guard *guard)
@@ -278,9 +329,15 @@ static void serve_connections(struct guard *guard)
             guard->next_look = guard->look_interval = 0;
         }
     scoped_fd connection = -1;
-    if (guard->slots[ORDERS].revents && receive_with_fds(guard->orders, &(char){0}, 1, &connection, 1) <= 0)
+    struct config_call call;
+    ssize_t length = guard->slots[ORDERS].revents
+                         ? receive_with_fds(guard->orders, &call, sizeof call, &connection, 1)
+                         : 1;
+    if (length <= 0)
         guard->slots[ORDERS].fd = -1;
-    if (connection >= 0 && guard->connections < MAX_CONNECTIONS)
+    if (length == sizeof call)
+        answer_config_call(guard, &call, connection);
+    else if (connection >= 0 && guard->connections < MAX_CONNECTIONS)
         slots[guard->connections++] = (struct pollfd){take_fd(&connection), POLLIN, 0};
 }
 
@@ -305,7 +362,10 @@ static _Noreturn void serve(struct guard *guard)
         bool looks = clock_now() >= guard->next_look;
         if (!looks && !slots[CHANGES].revents && !guard->watches.urgent.added.count)
             continue;
-        update(guard, looks && !guard->connections && has_run(guard, guard->activity[1]), NULL, &error);
+        /* The scan before the first job must be thorough, and this may be the only one. */
+        update(guard,
+               guard->began == NEVER || (looks && !guard->connections && has_run(guard, guard->activity[1])),
+               NULL, &error);
         if (looks) {
             guard->look_interval =
                 MIN(guard->look_interval * 2 + MILLISECOND, guard->connections ? SECOND / 4 : SECOND);
@@ -315,7 +375,8 @@ static _Noreturn void serve(struct guard *guard)
     _exit(has_run(guard, guard->activity[1]) && update(guard, true, NULL, &error) < 0);
 }
 
-int guard_start(struct policy *policy, const struct sandbox *sandbox, pid_t *pid, struct error *error)
+int guard_start(struct policy *policy, const struct sandbox *sandbox, struct job_writes *writes, pid_t *pid,
+                struct error *error)
 {
     static struct guard guard;
     scoped_fd ours = -1;
@@ -336,7 +397,8 @@ int guard_start(struct policy *policy, const struct sandbox *sandbox, pid_t *pid
         guard.state = state;
         guard.sandbox = sandbox->pidfd;
         guard.init = sandbox->pid;
-        guard.watches = (struct watches){.policy = policy, .inotify = inotify};
+        guard.watches = (struct watches){.policy = policy, .writes = writes, .inotify = inotify};
+        guard.write_pause.since = NEVER;
         memcpy(guard.handles, handles, sizeof handles);
         int kept[] = {theirs, inotify, state, sandbox->pidfd, handles[0], handles[1], handles[2]};
         if (setsid() < 0 || close_all_but(kept, LENGTH(kept)) < 0 || fill_standard_fds() < 0 ||

@@ -4,18 +4,21 @@
 #include "core/covers.h"
 #include "core/sandbox.h"
 #include "policy/policy.h"
+#include "supervise/job_writes.h"
 #include "util/pack.h"
 
 /* Returns the socket for guard_connect. The guard sends a `struct error` on it if the job has to be stopped.
- * It exits once the sandbox is gone, and this socket and each connection are closed. */
-int guard_start(struct policy *policy, const struct sandbox *sandbox, pid_t *pid, struct error *error);
+ * It exits once the sandbox is gone, and this socket and each connection are closed. `writes` is NULL if no
+ * call of the job is reported. */
+int guard_start(struct policy *policy, const struct sandbox *sandbox, struct job_writes *writes, pid_t *pid,
+                struct error *error);
 
 /* Each job has a connection, from before its start until after its end. */
 int guard_connect(int guard, struct error *error);
 
 struct guard_report {
     cover_list covers;
-    string_list moved_aside, warnings; /* each is given to one job only */
+    string_list moved_aside, warnings, alerts; /* each is given to one job only */
 };
 
 /* Returns once each change to the project so far has been acted on. See project_scan_run for `too_large`. */

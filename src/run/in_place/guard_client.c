@@ -13,8 +13,8 @@ void covers_pack(struct buffer *out, const cover_list *covers)
     pack_number(out, covers->count);
     FOR_EACH (cover, *covers) {
         pack_text(out, cover->path);
-        const uint64_t numbers[] = {cover->kind, cover->cause, cover->mount_id, cover->proof,
-                                    cover->content.length};
+        const uint64_t numbers[] = {cover->kind,  cover->cause,       cover->mount_id,
+                                    cover->proof, cover->is_editable, cover->content.length};
         for (size_t i = 0; i < LENGTH(numbers); i++)
             pack_number(out, numbers[i]);
         buffer_add(out, cover->content.data, cover->content.length);
@@ -30,6 +30,7 @@ cover_list covers_unpack(struct unpacker *in)
         cover.cause = (enum cover_cause)unpack_number(in);
         cover.mount_id = unpack_number(in);
         cover.proof = (enum cover_proof)unpack_number(in);
+        cover.is_editable = unpack_number(in);
         cover.content.length = unpack_number(in);
         cover.content.data = unpack_bytes(in, cover.content.length);
         PUSH(covers, cover);
@@ -74,6 +75,7 @@ int guard_update(int connection, const string_list *too_large, struct guard_repo
     const char *failure = unpack_optional_text(&in);
     report->moved_aside = unpack_texts(&in);
     report->warnings = unpack_texts(&in);
+    report->alerts = unpack_texts(&in);
     report->covers = covers_unpack(&in);
     return failure ? fail(error, "%s", failure) : unpacked_whole(&in) ? 0 : fail(error, GUARD_GONE);
 }

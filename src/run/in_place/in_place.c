@@ -2,11 +2,13 @@
  */
 #include "run/lifetime.h"
 
+#include "core/filter.h"
 #include "run/in_place/guard.h"
 #include "run/in_place/recorder.h"
 #include "util/fd.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 static bool is_in_place(const struct run *run)
@@ -17,9 +19,17 @@ static bool is_in_place(const struct run *run)
 int in_place_guard(struct run *run)
 {
     struct in_place *state = &run->in_place;
-    int guard = is_in_place(run)
-                    ? guard_start(&run->policy, &run->backend.sandbox, &state->guard_pid, &run->error)
-                    : 0;
+    if (!is_in_place(run))
+        return 0;
+    if (!(run->policy.spec.filter & FILTER_NO_LISTENER)) {
+        void *memory =
+            mmap(NULL, sizeof *state->writes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        if (memory == MAP_FAILED)
+            return fail_errno(&run->error, "cannot start the project's guard");
+        state->writes = memory;
+    }
+    int guard =
+        guard_start(&run->policy, &run->backend.sandbox, state->writes, &state->guard_pid, &run->error);
     state->guard = MAX(guard, 0);
     return MIN(guard, 0);
 }
@@ -35,7 +45,10 @@ int in_place_update(struct run *run, const string_list *too_large, struct error 
              arena_format("moved %s, since the job may have made it and your tools would run it unasked "
                           "(workdir.unprotect allows a name)",
                           *move));
-    run->result->lost_data |= report.moved_aside.count > 0;
+    FOR_EACH (alert, report.alerts)
+        PUSH(run->result->warnings, *alert);
+    run->result->lost_data |= report.moved_aside.count || report.alerts.count;
+    free(report.alerts.items);
     free(report.warnings.items);
     free(report.moved_aside.items);
     free(run->in_place.covers.items);

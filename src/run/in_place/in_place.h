@@ -8,8 +8,9 @@ struct run;
 /* A descriptor is 0 if there is none. */
 struct in_place {
     int guard;
-    pid_t guard_pid; /* if this run started it */
-    int connection;  /* from in_place_begin to in_place_end */
+    pid_t guard_pid;           /* if this run started it */
+    struct job_writes *writes; /* the same, or NULL */
+    int connection;            /* from in_place_begin to in_place_end */
     bool has_all_covers, has_had_job;
     void *home_lock;
     cover_list covers; /* as last reported */

@@ -32,7 +32,7 @@ static void covers_to_hidden(const cover_list *covers, struct undo_project *proj
 {
     FOR_EACH (cover, *covers) {
         const char *parent = path_parent(cover->path);
-        if (cover->kind >= COVER_REPLACED)
+        if (cover->kind >= COVER_REPLACED && !cover->is_editable)
             PUSH(*hidden, cover->path);
         /* git's folder always has a cover, and each folder between the two is pinned. */
         if (!path_within(cover->path, project->top) && !cover_find(covers, parent) &&

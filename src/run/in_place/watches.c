@@ -72,8 +72,8 @@ static bool is_in_dependency(const char *path)
     return false;
 }
 
-/* A file that is still being written is judged by its name alone. Its content could be that of a tracked
- * file, as with sed -i, and a cover would make the rename fail. */
+/* A file that is still being written is judged by its name alone, and so is a temporary one of the job's. Its
+ * content could be that of a tracked file, and a cover would make the rename fail. */
 static void note_event(struct watches *watches, const struct inotify_event *event)
 {
     struct watched_folder *folder = event->wd >= 0 && (size_t)event->wd < watches->folders.count
@@ -103,8 +103,7 @@ static void note_event(struct watches *watches, const struct inotify_event *even
         return;
     bool is_unfinished = !(event->mask & IN_ISDIR) &&
                          (event->mask & (IN_CREATE | IN_MODIFY) ||
-                          (starts_with(event->name, "sed") && strlen(event->name) == strlen("sedXXXXXX") &&
-                           !strchr(event->name, '.')));
+                          (watches->writes && job_writes_has_new_name(watches->writes, event->name)));
     if (folder->can_wait &&
         (event->mask & IN_DELETE || (!(event->mask & IN_MOVE) && is_in_dependency(path.data)) ||
          !project_name_is_guarded(watches->policy, path.data)))

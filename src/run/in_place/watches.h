@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/policy.h"
+#include "supervise/job_writes.h"
 #include "util/string_set.h"
 
 struct watched_folder {
@@ -11,6 +12,7 @@ struct watched_folder {
 
 struct watches {
     const struct policy *policy;
+    struct job_writes *writes; /* or NULL */
     int inotify;
     ARRAY(struct watched_folder) folders; /* by watch descriptor */
     struct string_set urgent, waiting;    /* the changed paths, which this owns */
