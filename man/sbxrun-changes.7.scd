@@ -49,6 +49,9 @@ With *ci*, a subfolder of a repository gets the tracked files above it
 The hook *sbxrun* gets the whole work tree
 	To give a checker only the changed files, use a local hook whose entry is *sbxrun -p ci --input-args*.
 
+*--root* takes the system from a saved image
+	A job that you ran in Docker only to pin its system can now use it. Its result has one more field, *image*.
+
 ## Verdicts
 
 A job's background processes

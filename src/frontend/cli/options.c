@@ -299,6 +299,10 @@ static int check_combination(const struct options *options, struct error *error)
     if (bringing && options->session && (options->code || options->operands.count || options->inputs.count))
         return fail(error, "with --session, %s takes no job; run the step first, and then %s alone", bringing,
                     bringing);
+    /* The policy knows whether a profile has an image. */
+    bool may_have_image = options->profiles.count || options_set_key(options, "run.root");
+    if (bringing && !options->session && !options->workdir && !options->staged && !may_have_image)
+        return fail(error, "%s needs a work tree; give one with -C DIR or --staged", bringing);
     uint64_t jobs;
     if (options->jobs && (parse_count(options->jobs, &jobs, error) < 0 || jobs < 1 || jobs > MAX_JOBS))
         return fail(error, "--jobs must be a number from 1 to %d", MAX_JOBS);
