@@ -30,7 +30,7 @@ def image(_):
     images.busybox_folder(Path("bundle/rootfs"))
     images.docker_archive(Path("busybox.tar"), [images.busybox()])
     commands = ["sbxrun --root busybox.tar -x true", "sbxrun --root bundle/rootfs -x true", "sbxrun -x busybox true"]
-    archive, folder, host, *crun = side_by_side(commands + [CRUN] * crun_runs(), 30, 10)
+    archive, folder, host, *crun = side_by_side(commands + [CRUN] * crun_runs(), 10, 10)
     report("start from an archive / the host's system", archive / host, 1.5, detail=f"{archive:.2f} ms, {host:.2f} ms")
     report("start from a folder / the host's system", folder / host, 1.5, detail=f"{folder:.2f} ms")
     for theirs in crun:
