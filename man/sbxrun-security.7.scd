@@ -43,7 +43,7 @@ Credentials stay outside the sandbox
 	If the server echoes one of 8 bytes or more, the job gets asterisks.
 
 The job sees only the files that it needs
-	Its root folder starts empty. Every mount from the host is read-only, but for a project in place. *--explain* lists them.
+	Its root folder starts empty. With *--root* it is an overlay on the image, none of whose links leads to the host. Every mount from the host is read-only, but for a project in place. *--explain* lists them.
 
 Some files never reach the job
 	The audit log, and a batch's requests, results and output folder, are left out of whatever contains them. A run that would get a
@@ -94,7 +94,7 @@ No other program runs outside the sandbox
 # WHAT IS NOT PROMISED
 
 Files
-	The job can read a secret that is committed, in _/usr_ or an installed package, or that has neither a hidden name nor a usual spelling.
+	The job can read a secret that is committed, in _/usr_, an image or an installed package, or that has neither a hidden name nor a usual spelling.
 	It can connect to a socket or FIFO in _/usr_ or the interpreter's installation, or one that appears in a mount after it starts.
 	Unless the caller is root, it keeps the caller's supplementary groups, for the files that are mounted.
 
