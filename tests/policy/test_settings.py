@@ -98,7 +98,8 @@ def test_each_change_is_noticed_by_the_next_run(root):
 
 @pytest.mark.parametrize("change", ["echo password=hunter2 >> /etc/widget/main.conf", "rm -r /etc/widget; mkfifo /etc/widget"])
 def test_run_that_finds_its_memo_outdated_starts_again_and_loses_no_input(root, change):
-    script = f"""echo input > data; {change}; echo piped | $SBXRUN -i data -p sh -c 'cat - data; cat /etc/widget/main.conf || echo absent'"""
+    script = f"""echo input > data; {change}
+        echo piped | $SBXRUN -i data -p sh -c 'cat - data; cat /etc/widget/main.conf || echo absent'"""
     assert with_widget(root, REMEMBERED + script) == ["piped", "input", "absent"]
 
 
