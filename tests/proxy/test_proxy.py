@@ -124,6 +124,14 @@ for name in "LOCALHOST", "api.test", None:
     assert blocked(result, "network") == [f"{name}, in a tunnel to {secure.host} (TLS server name)" for name in ("api.test", "no name")]
 
 
+@pytest.mark.parametrize("has_credential", [False, True])
+def test_server_name_on_the_loopback_must_be_the_loopbacks(user, secure, certificates, has_credential):
+    flags = [*secure.rule, *trust(user, certificates), *(credential(user, secure.host) if has_credential else [])]
+    script = "; ".join(f"curl -sk --noproxy '*' --connect-to ::{secure.host} https://{name}/hello" for name in ("api.test", "localhost"))
+    result = user.sh(script, *flags)
+    assert (result["stdout"], len(secure.seen)) == ("hello", 1) and "api.test, in a tunnel" in blocked(result, "network")[0]
+
+
 def test_tunnel_carries_other_protocols_and_a_half_close(user, plain):
     request = f"CONNECT {plain.host} HTTP/1.1\r\n\r\nGET /zeros/3000000 HTTP/1.1\r\n\r\n".encode()
     assert output_of(user.python(RAW + f"print(ask({request}).count(0))", *plain.via_proxy)) == "3000000"
