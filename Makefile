@@ -61,7 +61,7 @@ $(BUILD)/profiles.c: src/policy/profile/embed.sh $(PROFILES) $(LOADERS) profiles
 	sh $< builtin_loaders $(LOADERS) >>$@
 
 # A template's interpreter loads this, so it is built without CFLAGS, which may ask for a sanitizer.
-$(BUILD)/forker.so: src/core/forker/forker.c src/core/filter.c src/core/privileges.c src/util/fd.c $(BUILD)/filters.c \
+$(BUILD)/forker.so: $(wildcard src/core/forker/*.c) src/core/filter.c src/core/privileges.c src/util/fd.c $(BUILD)/filters.c \
 		$(wildcard src/core/*.h src/util/*.h)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -O2 -fPIC -fvisibility=hidden -ffunction-sections -shared -s \
 		-Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack -o $@ $(filter %.c,$^)

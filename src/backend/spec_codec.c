@@ -14,13 +14,13 @@ static void view_entry(const struct codec *codec, struct view_entry *entry)
     LIST(entry->masked, codec_text);
     LIST(entry->lasting_uppers, codec_text);
     LIST(entry->opened_folders, codec_text);
-    PLAIN(entry->is_cache), PLAIN(entry->lasts);
+    PLAIN(entry->is_common), PLAIN(entry->is_cache), PLAIN(entry->lasts);
 }
 
 static void input(const struct codec *codec, struct input *file)
 {
     TEXT(file->target), TEXT(file->source), PLAIN(file->size), PLAIN(file->is_folder);
-    PLAIN(file->was_listed), PLAIN(file->is_uncounted), PLAIN(file->through_no_link);
+    PLAIN(file->is_code), PLAIN(file->was_listed), PLAIN(file->is_uncounted), PLAIN(file->through_no_link);
     codec_bytes(codec, &file->bytes);
 }
 
@@ -110,9 +110,24 @@ static void changes(const struct codec *codec, struct changes_spec *part)
     LIST(part->ignored, codec_text);
 }
 
+/* Field by field, since the padding of equal structures may differ. */
+static void identity(const struct codec *codec, struct identity *part)
+{
+    PLAIN(part->uid), PLAIN(part->gid), PLAIN(part->switched), PLAIN(part->first_fork_id),
+        PLAIN(part->fork_ids);
+}
+
+static void limits(const struct codec *codec, struct limits *part)
+{
+    codec_plain(codec, part, offsetof(struct limits, are_for_build));
+    PLAIN(part->are_for_build);
+}
+
 static void whole_spec(const struct codec *codec, struct spec *spec)
 {
-    PLAIN(spec->isolation), PLAIN(spec->limiter), PLAIN(spec->identity), PLAIN(spec->limits);
+    PLAIN(spec->isolation), PLAIN(spec->limiter);
+    identity(codec, &spec->identity);
+    limits(codec, &spec->limits);
     PLAIN(spec->cpus), PLAIN(spec->cpu_count), PLAIN(spec->filter), TEXT(spec->job_file);
     PLAIN(spec->job_file_is_in_tree), PLAIN(spec->links_out), PLAIN(spec->shares_files),
         PLAIN(spec->starts_later);
@@ -120,14 +135,12 @@ static void whole_spec(const struct codec *codec, struct spec *spec)
         PLAIN(spec->allows_tracing), PLAIN(spec->bounds_kernel_memory);
     PLAIN(spec->has_writable_proc), PLAIN(spec->has_foreign_listener), PLAIN(spec->has_busy_neighbours);
     TEXT(spec->engine.program), TEXT(spec->engine.kernel), TEXT(spec->engine.kernel_origin);
-    PLAIN(spec->serves_jobs), PLAIN(spec->terminal), PLAIN(spec->fork_role), TEXT(spec->job_folder);
+    PLAIN(spec->terminal), TEXT(spec->job_folder);
     TEXT(spec->start_folder), PLAIN(spec->has_writable_root);
     LIST(spec->engine.view, view_entry);
     LIST(spec->view, view_entry);
     LIST(spec->inputs, input);
     LIST(spec->earlier_inputs, input);
-    LIST(spec->argv, codec_text);
-    LIST(spec->environment, codec_text);
     workspace(codec, &spec->workspace);
     network(codec, &spec->network);
     changes(codec, &spec->changes);
@@ -137,6 +150,9 @@ static void whole_spec(const struct codec *codec, struct spec *spec)
 static void job_terms(const struct codec *codec, struct job_spec *job)
 {
     PLAIN(job->timeout_ms), PLAIN(job->cpu_time_ms), PLAIN(job->ends_with_main);
+    LIST(job->argv, codec_text);
+    LIST(job->environment, codec_text);
+    codec_bytes(codec, &job->code);
     output(codec, &job->output);
 }
 
@@ -147,6 +163,18 @@ void spec_pack(const struct spec *spec, const struct job_spec *job, struct buffe
     job_terms(&(struct codec){.out = &fields}, (struct job_spec *)job);
     pack_number(out, fields.length);
     buffer_add(out, fields.data, fields.length);
+}
+
+bool spec_fits(const struct spec *started, const struct spec *wanted)
+{
+    scoped_buffer ours = {0};
+    scoped_buffer theirs = {0};
+    struct spec longer = *wanted;
+    longer.limits.timeout_ms = MAX(wanted->limits.timeout_ms, started->limits.timeout_ms);
+    longer.limits.cpu_time_ms = started->limits.cpu_time_ms;
+    whole_spec(&(struct codec){.out = &ours}, (struct spec *)started);
+    whole_spec(&(struct codec){.out = &theirs}, &longer);
+    return ours.length == theirs.length && memcmp(ours.data, theirs.data, ours.length) == 0;
 }
 
 int spec_read(int fd, struct spec *spec, struct job_spec *job)

@@ -2,6 +2,8 @@
  * template's word for nothing that matters: the supervisor checks the job from outside before it has code. */
 #include "core/internal.h"
 
+#include "core/control.h"
+#include "core/filter.h"
 #include "core/fork_request.h"
 #include "util/fd.h"
 
@@ -29,7 +31,7 @@ static void send_request(const struct setup *setup, int reply)
     setup_report(&(struct init_report){.event = INIT_WANTS_FORK}, fds, FORK_REPLY);
 }
 
-pid_t job_request_fork(const struct setup *setup, int *listener)
+static pid_t request_fork(const struct setup *setup, int *listener)
 {
     scoped_fd replies = -1;
     int theirs;
@@ -53,3 +55,6 @@ pid_t job_request_fork(const struct setup *setup, int *listener)
     job_set_limits(setup->spec, job);
     return job;
 }
+
+const struct init_ops init_for_fork = {
+    .clone = clone_below_template, .filter = FILTER_REAPER, .request = request_fork, .wait = job_wait};

@@ -87,7 +87,7 @@ static void build_root(void *context)
 }
 
 /* Confines the thread that will start the job. Returns the filter's listener. */
-static int confine_first_thread(const struct spec *spec)
+static int confine_first_thread(const struct spec *spec, int filter)
 {
     take_job_identity(spec);
     /* Huge pages fill several times faster than the watchdog samples. */
@@ -95,7 +95,7 @@ static int confine_first_thread(const struct spec *spec)
         must(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), "turn off transparent huge pages");
     must(signals_reset(), "reset signals");
     privileges_drop();
-    return privileges_load_filter(spec);
+    return privileges_load_filter(filter);
 }
 
 void init_main(struct setup *setup)
@@ -115,23 +115,23 @@ void init_main(struct setup *setup)
     must(sem_post(&walls.has_network), "announce the network namespace");
     if (!has_builder)
         build_root(&walls);
-    monitors[MONITOR_LISTENER] = confine_first_thread(spec);
+    monitors[MONITOR_LISTENER] =
+        confine_first_thread(spec, setup->ops->filter ? setup->ops->filter : spec->filter);
     /* It has every capability and no filter, so it must be gone before the job starts. */
     if (has_builder)
         must(second_thread_finish(&builder), "wait for the second thread");
 
     forget_caller("init");
     privileges_protect_process();
-    pid_t job = spec->fork_role == ROLE_FORK ? job_request_fork(setup, &monitors[MONITOR_LISTENER]) : 0;
+    pid_t job = setup->ops->request ? setup->ops->request(setup, &monitors[MONITOR_LISTENER]) : 0;
     setup_report(&(struct init_report){.event = INIT_READY}, monitors, walls.monitor_count);
 
     if (!job) {
         connect_streams(setup);
-        if (spec->serves_jobs)
-            jobs_serve(setup);
-        job = job_start(setup);
+        job = setup->ops->start(setup);
     }
     mark_job_started();
     must(close_all_but((int[]){setup->control, setup->terminal}, 2), "close the job's streams");
-    job_wait(setup, job);
+    setup->ops->wait(setup, job);
+    _exit(EXIT_OWN_FAILURE);
 }

@@ -88,6 +88,25 @@ struct template_link {
     uid_t uid;    /* on the host */
 };
 
+struct setup;
+
+/* Where a sandbox's first process comes from, and how it gets its job. A lifetime picks one. */
+struct init_ops {
+    /* In place of a plain clone; it also maps the ids. May be NULL. */
+    pid_t (*clone)(struct setup *setup, int *pidfd);
+    /* In place of init_main, for one that runs no job. May be NULL. */
+    void (*main)(struct setup *setup);
+    int filter; /* the first process's, if it is not the job's */
+    /* In place of `start`, for a job with a filter of its own, whose listener this gives. May be NULL. */
+    pid_t (*request)(const struct setup *setup, int *listener);
+    pid_t (*start)(const struct setup *setup);
+    void (*wait)(const struct setup *setup, pid_t job);
+    bool has_reapers; /* it starts each job that it is sent, below a reaper */
+};
+
+extern const struct init_ops init_for_exec, init_for_template, init_for_fork, init_for_orders,
+    init_for_session;
+
 /* What a sandbox is built with besides its spec. Each is 0 if there is none. */
 struct resources {
     int cgroup;                    /* the folder of the cgroup that it starts in */
@@ -99,7 +118,8 @@ struct resources {
     int files[MAX_JOB_FDS - CHANNEL_FD - 1]; /* the descriptors after that one */
     const struct template_link *template;
     struct tracer_counts *counts;
-    bool holds_session_mounts;                           /* PID 1 runs no job */
+    bool has_common_root;                                /* `root` has only the entries that are common */
+    const struct init_ops *init;                         /* NULL for init_for_exec */
     int (*main)(const struct spec *spec, void *context); /* runs as the job, in place of argv */
     void *context;
     void (*meanwhile)(void); /* work for the supervisor while PID 1 starts */
@@ -107,6 +127,8 @@ struct resources {
 
 struct setup {
     const struct spec *spec;
+    const struct job_spec *job; /* NULL if it runs none */
+    const struct init_ops *ops;
     const struct resources *resources;
     int control;
     int supervisor; /* a pidfd */
@@ -120,9 +142,6 @@ unsigned mount_flags_of(const struct view_entry *entry);
 
 /* Runs as PID 1, straight after the clone. */
 _Noreturn void init_main(struct setup *setup);
-
-/* The same for a session: it makes the file systems, lends them to each step, and never runs a job. */
-_Noreturn void session_mounts_main(struct setup *setup);
 
 /* Runs in the proxy: confines it to the spec's view, and returns the socket on which its listeners come. */
 int confine_proxy(struct setup *setup);

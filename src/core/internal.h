@@ -79,7 +79,7 @@ void privileges_drop(void);
 /* After the last change of uid in any thread, which would undo it. */
 void privileges_protect_process(void);
 /* Returns the descriptor on which the filter notifies the supervisor, or a stand-in if it never does. */
-int privileges_load_filter(const struct spec *spec);
+int privileges_load_filter(int variant);
 
 /* Replaces those of the job's pipes that the spec wants as terminals. */
 void terminal_replace_streams(struct setup *setup);
@@ -90,15 +90,10 @@ int terminal_take_foreground(int terminal);
 int proxy_finish_confinement(const struct setup *setup);
 
 void mark_job_started(void);
-pid_t job_start(const struct setup *setup);
-/* In place of job_start. The job has a filter of its own, whose listener this gives. */
-pid_t job_request_fork(const struct setup *setup, int *listener);
 void job_set_limits(const struct spec *spec, pid_t job);
 _Noreturn void job_wait(const struct setup *setup, pid_t job);
 /* The same for one job of several. What it leaves running goes on, unless it was stopped. */
 _Noreturn void job_wait_as_reaper(const struct setup *setup, pid_t job, uint64_t timeout_ms);
-/* In place of job_start and job_wait. */
-_Noreturn void jobs_serve(const struct setup *setup);
 
 /* Returns a descriptor that can be read when job_server_handle_event is due. */
 int job_server_open(void);

@@ -112,11 +112,11 @@ static int become_job(void *context)
         mark_job_started();
         _exit(setup->resources->main(spec, setup->resources->context));
     }
-    execve(spec->argv.items[0], (char *const *)spec->argv.items, (char *const *)spec->environment.items);
-    setup_abort(INIT_EXEC_FAILED, "run", spec->argv.items[0]);
+    job_exec(setup->job);
+    setup_abort(INIT_EXEC_FAILED, "run", setup->job->argv.items[0]);
 }
 
-pid_t job_start(const struct setup *setup)
+static pid_t job_start(const struct setup *setup)
 {
     if (setup->resources->main) {
         pid_t shim = must(fork(), "start the engine's shim");
@@ -248,11 +248,11 @@ static unsigned count_other_processes(void)
 /* The sandboxes of a template's forks lie within its PID namespace, and would end with its PID 1. So that one
  * outlives the interpreter. It pauses and resumes only the interpreter's process group, which no fork is in,
  * and takes any other command as the order to exit. */
-static _Noreturn void hold_namespace(int control, pid_t interpreter)
+static _Noreturn void hold_namespace(const struct setup *setup, pid_t interpreter)
 {
     unsigned char command;
     signal(SIGCHLD, SIG_IGN);
-    while (TEMP_FAILURE_RETRY(read(control, &command, 1)) == 1 &&
+    while (TEMP_FAILURE_RETRY(read(setup->control, &command, 1)) == 1 &&
            (command == COMMAND_PAUSE || command == COMMAND_RESUME))
         kill(-interpreter, command == COMMAND_PAUSE ? SIGSTOP : SIGCONT);
     _exit(0);
@@ -285,8 +285,6 @@ static _Noreturn void end_sandbox(const struct reaper *reaper, struct init_repor
 
 void job_wait(const struct setup *setup, pid_t job)
 {
-    if (setup->spec->fork_role == ROLE_TEMPLATE)
-        hold_namespace(setup->control, job);
     struct init_report report = begin_report();
     struct reaper reaper = reaper_of(setup, true);
     if (!setup->spec->starts_later)
@@ -307,11 +305,12 @@ void job_wait(const struct setup *setup, pid_t job)
     end_sandbox(&reaper, &report);
 }
 
-void jobs_serve(const struct setup *setup)
+static pid_t serve_orders(const struct setup *setup)
 {
     struct init_report report = begin_report();
     struct reaper reaper = reaper_of(setup, true);
     reaper.orders = job_server_open();
+    environ = (char **)setup->job->environment.items; /* each job adds to these */
     mark_job_started();
     start_deadline(&reaper);
     while (!reaper.is_killing && !reaper.was_interrupted) {
@@ -346,3 +345,9 @@ void job_wait_as_reaper(const struct setup *setup, pid_t job, uint64_t timeout_m
     terminal_take_foreground(setup->terminal);
     report_end(&report);
 }
+
+const struct init_ops init_for_exec = {.start = job_start, .wait = job_wait};
+/* A fork loads the job's filter itself, and could have no listener if the template had one. */
+const struct init_ops init_for_template = {
+    .filter = FILTER_TEMPLATE, .start = job_start, .wait = hold_namespace};
+const struct init_ops init_for_orders = {.start = serve_orders, .has_reapers = true};

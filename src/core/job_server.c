@@ -49,7 +49,6 @@ static void extend_path(const char *first)
 
 static pid_t start_job(struct launch *launch)
 {
-    environ = (char **)launch->spec->environment.items;
     FOR_EACH (variable, launch->job.environment)
         must(*variable ? putenv((char *)*variable) : 0, "set a variable");
     if (launch->job.search_path)

@@ -131,14 +131,19 @@ unsigned mount_flags_of(const struct view_entry *entry)
     return entry->kind == VIEW_SHARED ? MOUNT_WRITABLE : MOUNT_READ_ONLY;
 }
 
+static bool is_given(const struct setup *setup, const struct view_entry *entry)
+{
+    return entry->is_in_given_root || (entry->is_common && setup->resources->has_common_root);
+}
+
 void root_open_sources(struct setup *setup)
 {
     must(mount_make_private("/"), "make the mounts private");
     for (size_t i = 0; i < setup->spec->view.count; i++) {
         const struct view_entry *entry = &setup->spec->view.items[i];
-        if (entry->kind == VIEW_DEVICE)
+        if (entry->kind == VIEW_DEVICE && !is_given(setup, entry))
             setup->trees[i] = clone_tree(AT_FDCWD, entry->source, MOUNT_DEVICE, entry->source);
-        if (!has_host_source(entry) || entry->is_in_given_root)
+        if (!has_host_source(entry) || is_given(setup, entry))
             continue;
         if (setup->trees[i] < 0)
             setup->trees[i] = clone_tree(AT_FDCWD, entry->source, mount_flags_of(entry), entry->source);
@@ -254,7 +259,7 @@ static void apply_view(const struct setup *setup, const struct root *root, enum 
         bool is_in_copy = !setup->spec->workspace.is_shared && below_job_folder(setup->spec, entry->target);
         bool waits_for_files = is_in_copy || entry->kind == VIEW_PROGRAM;
         enum phase due = waits_for_files ? WITHIN_JOB : OUTSIDE_JOB;
-        if (entry->is_in_given_root || holds_uppers(entry) || entry == image_of(setup->spec) || due != phase)
+        if (is_given(setup, entry) || holds_uppers(entry) || entry == image_of(setup->spec) || due != phase)
             continue;
         if (entry->kind != VIEW_LINK && entry->kind != VIEW_FILE) {
             scoped_fd tree = setup->trees[i] >= 0 ? setup->trees[i] : make_tree(setup, root, i);
@@ -267,9 +272,11 @@ static void apply_view(const struct setup *setup, const struct root *root, enum 
             continue;
         }
         int parent = open_folder_of(&cursor, path);
+        if (entry->kind == VIEW_FILE && entry->is_folder)
+            make_mount_point(&cursor, path, true, false);
         /* An image's skeleton has it, unless it is new in a session's step. */
-        if (!lies_on_image(setup->spec, entry) ||
-            fstatat(parent, path_name(path), &(struct stat){0}, AT_SYMLINK_NOFOLLOW) < 0)
+        else if (!lies_on_image(setup->spec, entry) ||
+                 fstatat(parent, path_name(path), &(struct stat){0}, AT_SYMLINK_NOFOLLOW) < 0)
             write_entry(setup, parent, path_name(path), entry);
     }
     close_fd(&cursor.folder);

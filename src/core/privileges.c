@@ -55,11 +55,8 @@ int privileges_load_variant(int variant)
     return listener < 0 || reports ? listener : eventfd(0, EFD_CLOEXEC);
 }
 
-int privileges_load_filter(const struct spec *spec)
+int privileges_load_filter(int variant)
 {
-    /* A fork loads the job's filter itself, and could have no listener if the template had one. */
-    static const int variants[] = {[ROLE_TEMPLATE] = FILTER_TEMPLATE, [ROLE_FORK] = FILTER_REAPER};
-    int variant = spec->fork_role ? variants[spec->fork_role] : spec->filter;
     int listener = must(privileges_load_variant(variant), "load the system call filter");
 
     /* One call for each of the filter's two programs. Unfiltered, both fail with EBADF. */

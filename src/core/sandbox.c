@@ -67,12 +67,10 @@ static int start_init(struct sandbox *sandbox, struct setup *setup, struct error
         return -1;
     if (sandbox_open_channels(sandbox, setup) < 0)
         return fail_errno(error, "cannot make the job's pipes");
-    pid_t pid = setup->resources->template ? clone_below_template(setup, &sandbox->pidfd)
-                                           : clone_init(sandbox, setup->resources->cgroup);
-    if (pid == 0 && setup->resources->holds_session_mounts)
-        session_mounts_main(setup);
+    pid_t pid = setup->ops->clone ? setup->ops->clone(setup, &sandbox->pidfd)
+                                  : clone_init(sandbox, setup->resources->cgroup);
     if (pid == 0)
-        init_main(setup);
+        (setup->ops->main ? setup->ops->main : init_main)(setup);
     if (pid > 0) {
         sandbox->pid = pid;
         return 0;
@@ -85,14 +83,13 @@ static int start_init(struct sandbox *sandbox, struct setup *setup, struct error
         return -1;
     }
     (void)fail_errno(error, "cannot create the sandbox's namespaces");
-    error->detail = setup->resources->template ? STAGE_NEST : STAGE_CLONE;
+    error->detail = setup->ops->clone ? STAGE_NEST : STAGE_CLONE;
     return -1;
 }
 
 static int map_user(struct sandbox *sandbox, struct error *error)
 {
-    if (sandbox->spec->fork_role == ROLE_FORK ||
-        identity_write_maps(sandbox->pid, &sandbox->spec->identity, error) == 0)
+    if (sandbox->ops->clone || identity_write_maps(sandbox->pid, &sandbox->spec->identity, error) == 0)
         return control_send(sandbox->control, COMMAND_IDS_MAPPED, error);
     /* If PID 1 failed first, that is the cause. */
     char anything;
@@ -102,15 +99,22 @@ static int map_user(struct sandbox *sandbox, struct error *error)
     return -1;
 }
 
-void sandbox_clear(struct sandbox *sandbox, const struct spec *spec, const struct resources *resources,
-                   struct setup *setup)
+void sandbox_clear(struct sandbox *sandbox, const struct spec *spec, const struct job_spec *job,
+                   const struct resources *resources, struct setup *setup)
 {
     memset(sandbox, -1, sizeof *sandbox); /* every descriptor */
     sandbox->spec = spec;
+    sandbox->job = job;
+    sandbox->ops = resources && resources->init ? resources->init : &init_for_exec;
     sandbox->pid = 0;
     sandbox->has_link = false;
-    *setup =
-        (struct setup){.spec = spec, .resources = resources, .control = -1, .supervisor = -1, .terminal = -1};
+    *setup = (struct setup){.spec = spec,
+                            .job = job,
+                            .ops = sandbox->ops,
+                            .resources = resources,
+                            .control = -1,
+                            .supervisor = -1,
+                            .terminal = -1};
     memset(setup->streams, -1, sizeof setup->streams);
 }
 
@@ -123,11 +127,11 @@ void setup_close_channels(struct setup *setup)
     close_fd(&setup->streams[CHANNEL_FD]);
 }
 
-int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struct resources *resources,
-                   struct error *error)
+int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struct job_spec *job,
+                   const struct resources *resources, struct error *error)
 {
     struct setup setup;
-    sandbox_clear(sandbox, spec, resources, &setup);
+    sandbox_clear(sandbox, spec, job, resources, &setup);
     int trees[MAX_MOUNTS];
     /* The policy checks this too, but a backend may have added mounts since. */
     if (spec->view.count > MAX_MOUNTS)
@@ -185,9 +189,8 @@ int sandbox_launch(struct sandbox *sandbox, int proxy, struct error *error)
         return -1;
     if (sandbox_receive_terminals(sandbox, error) < 0)
         return -1;
-    if (sandbox->spec->fork_role == ROLE_FORK &&
-        control_receive(sandbox->control, INIT_WANTS_FORK, sandbox->fork_fds, LENGTH(sandbox->fork_fds),
-                        error) < 0)
+    if (sandbox->ops->request && control_receive(sandbox->control, INIT_WANTS_FORK, sandbox->fork_fds,
+                                                 LENGTH(sandbox->fork_fds), error) < 0)
         return -1;
     return control_receive(sandbox->control, INIT_READY, sandbox->monitors, MONITOR_FDS, error);
 }

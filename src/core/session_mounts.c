@@ -4,7 +4,7 @@
 
 #include "util/fd.h"
 
-void session_mounts_main(struct setup *setup)
+static _Noreturn void session_mounts_main(struct setup *setup)
 {
     struct root root;
     leave_caller(setup);
@@ -19,3 +19,5 @@ void session_mounts_main(struct setup *setup)
     for (;; setup_wait(COMMAND_CLONE_MOUNTS))
         root_lend(&root);
 }
+
+const struct init_ops init_for_session = {.main = session_mounts_main};

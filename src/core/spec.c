@@ -2,6 +2,7 @@
 #include "core/spec.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 int view_bind(view *entries, const char *source, const char *target, const char *reason, struct error *error)
 {
@@ -24,4 +25,9 @@ int view_bind(view *entries, const char *source, const char *target, const char 
                                        .group = status.st_gid,
                                        .is_private = (status.st_mode & open_to_all) != open_to_all});
     return 0;
+}
+
+void job_exec(const struct job_spec *job)
+{
+    execve(job->argv.items[0], (char *const *)job->argv.items, (char *const *)job->environment.items);
 }

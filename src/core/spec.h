@@ -65,9 +65,6 @@ enum limiter_kind {
 /* A job's standard input is of the same kind as the caller's, where that can be had safely. */
 enum stdin_kind { STDIN_PIPE, STDIN_NULL, STDIN_FILE /* a sealed copy */ };
 
-/* A template is an interpreter that is only ever forked. A fork's sandbox gets its job from one. */
-enum fork_role { ROLE_NONE, ROLE_TEMPLATE, ROLE_FORK };
-
 /* What Linux gives a process by default. */
 enum { USUAL_STACK = 8 << 20 };
 
@@ -88,7 +85,7 @@ struct limits {
 
 enum view_kind {
     VIEW_LINK,    /* source: what it points to */
-    VIEW_FILE,    /* source: its text */
+    VIEW_FILE,    /* source: its text; or an empty folder */
     VIEW_COVER,   /* source: the text of a file mounted over an existing one; or an empty folder */
     VIEW_BIND,    /* source: a host path, read-only */
     VIEW_DEVICE,  /* source: a host device */
@@ -137,6 +134,7 @@ struct view_entry {
 
     bool is_java_trust_store;   /* for VIEW_COVER: it holds CA_BUNDLE's certificates, in Java's form */
     string_list opened_folders; /* for an image: those that the job can write in, whatever their owner */
+    bool is_common; /* it is read-only, and not within what a job has for itself (core/common_root.h) */
 };
 
 static inline bool has_host_source(const struct view_entry *entry)
@@ -163,6 +161,7 @@ struct input {
     struct bytes bytes;
     uint64_t size; /* only for an input of a session's earlier step */
     bool is_folder;
+    bool is_code;         /* the job file, whose content is in the job_spec */
     bool was_listed;      /* found in a folder, and not named by the caller */
     bool is_uncounted;    /* by limits.input, since it could have been a mount */
     bool through_no_link; /* the source was chosen from what may be the job's own tree */
@@ -304,13 +303,15 @@ static inline bool has_terminal(const struct terminal_spec *terminal)
 /* What belongs to one job. No wall is made of it, so a sandbox can be started before it is known. */
 struct job_spec {
     uint64_t timeout_ms, cpu_time_ms; /* the second is 0 for no limit */
+    string_list argv, environment;    /* each ends with NULL */
+    struct bytes code;                /* the content of the input that `is_code` */
     struct output_spec output;
     bool ends_with_main; /* what outlives the main process is not waited for */
 
-    /* Only for a job that joins a running sandbox. */
-    string_list argv, environment; /* each ends with NULL */
-    const char *folder;            /* its current one */
-    const char *search_path;       /* folders before those of the sandbox's PATH; or NULL */
+    /* Only for a job that joins a running sandbox. Its environment is added to that of the sandbox's own job.
+     */
+    const char *folder;      /* its current one */
+    const char *search_path; /* folders before those of the sandbox's PATH; or NULL */
 };
 
 struct spec {
@@ -330,12 +331,9 @@ struct spec {
     const char *job_file;      /* from input_folder, or absolute if it is used in place; NULL for a command */
     bool job_file_is_in_tree;  /* a work tree's own version of it comes first */
     bool links_out;            /* /job/out leads to /out, unless the name is taken */
-    string_list argv, environment; /* each ends with NULL */
 
     bool shares_files; /* they are read and changed from outside while it runs */
-    bool serves_jobs;  /* it has no main process, and PID 1 starts each job that it is sent */
     bool starts_later; /* the deadline waits for COMMAND_BEGIN */
-    enum fork_role fork_role;
     enum stdin_kind stdin_kind;
     bool shares_streams;       /* stdout and stderr are one pipe */
     bool reports_paths;        /* log.paths */
@@ -393,6 +391,9 @@ static inline const struct network_rule *network_rule_for(const struct network_s
             return rule;
     return NULL;
 }
+
+/* Returns only if it fails. */
+void job_exec(const struct job_spec *job);
 
 /* Adds a VIEW_BIND, with what identifies its source now. */
 int view_bind(view *entries, const char *source, const char *target, const char *reason, struct error *error);

@@ -67,11 +67,11 @@ void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const
     limiter->memory_limit = limiter->limits->memory;
     limiter->throttles = !whole_cores && !has_quota;
     limiter->tasks = (struct tasks){.proc = sandbox->monitors[MONITOR_PROC],
-                                    .job_has_own_memory = sandbox->spec->fork_role == ROLE_FORK,
-                                    .has_reapers = sandbox->spec->serves_jobs};
+                                    .job_has_own_memory = sandbox->ops->request != NULL,
+                                    .has_reapers = sandbox->ops->has_reapers};
     limiter->cpu_time = (struct cpu_time){.limit = sandbox->spec->starts_later ? 0 : job->cpu_time_ms};
     /* A job inherits its cores from PID 1. */
-    limiter->init_is_pinned = !limiter->ops->init_works_for_job && !sandbox->spec->serves_jobs;
+    limiter->init_is_pinned = !limiter->ops->init_works_for_job && !sandbox->ops->has_reapers;
     limiter->last_sample = clock_now();
     limiter->next_sample =
         limiter->last_sample + MIN(FIRST_INTERVAL, time_to_fill(limiter, 0, limiter->memory_limit));

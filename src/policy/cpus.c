@@ -40,7 +40,9 @@ void cpus_release(void)
 int cpus_choose(struct policy *policy, struct error *error)
 {
     cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+    if (policy->request->cores)
+        allowed = *policy->request->cores;
+    else if (sched_getaffinity(0, sizeof allowed, &allowed) < 0)
         return fail_errno(error, "cannot find which CPUs may be used");
     unsigned wanted = (unsigned)((policy->spec.limits.millicpus + 999) / 1000);
     if (wanted >= (unsigned)CPU_COUNT(&allowed) || policy->request->kind == JOB_NONE) {

@@ -129,6 +129,31 @@ static void mask(struct view_entry *layer, const char *path)
     PUSH(layer->masked, path);
 }
 
+typedef ARRAY(struct stat) status_list;
+
+/* The path and each folder above it. Empty if one cannot be examined. */
+static status_list stat_upwards(const char *path)
+{
+    status_list found = {0};
+    for (bool is_last = false; !is_last; path = path_parent(path)) {
+        struct stat status;
+        is_last = same(path, "/");
+        if (stat(path, &status) < 0)
+            return (status_list){found.items, 0};
+        PUSH(found, status);
+    }
+    return found;
+}
+
+/* It spares finding the real path of each mount. */
+static bool may_hold(const struct view_entry *entry, const status_list *upwards)
+{
+    FOR_EACH (status, *upwards)
+        if (status->st_dev == entry->device && status->st_ino == entry->inode)
+            return true;
+    return !upwards->count || !entry->is_system;
+}
+
 int exclusions_apply_to_view(struct policy *policy, struct error *error)
 {
     size_t entries = policy->spec.view.count;
@@ -136,10 +161,12 @@ int exclusions_apply_to_view(struct policy *policy, struct error *error)
     FOR_EACH (exclusion, policy->spec.workspace.exclusions) {
         if (exclusion->credential && exclusion->path && is_copied(policy, exclusion->path))
             return refuse_credential(exclusion, error);
+        status_list upwards = exclusion->path ? stat_upwards(exclusion->path) : (status_list){0};
         for (size_t i = 0; exclusion->path && i < entries; i++) {
             struct view_entry *entry = &policy->spec.view.items[i];
-            const char *rest =
-                has_host_source(entry) ? place_within(policy, entry->source, exclusion->path) : NULL;
+            const char *rest = has_host_source(entry) && may_hold(entry, &upwards)
+                                   ? place_within(policy, entry->source, exclusion->path)
+                                   : NULL;
             if (rest && exclusion->credential)
                 return refuse_credential(exclusion, error);
             if (rest && *rest && entry->kind == VIEW_LAYER)
@@ -149,6 +176,7 @@ int exclusions_apply_to_view(struct policy *policy, struct error *error)
                 view_cover(policy, arena_format("%s%s", entry->target, rest), exclusion->is_folder,
                            "other runs' data");
         }
+        free(upwards.items);
     }
     errno = policy->unexamined.error;
     return errno

@@ -141,8 +141,10 @@ static void add_profile_files(struct policy *policy)
         PUSH(done, first->label);
         scoped_buffer text = {0};
         FOR_EACH (line, *lines)
-            if (same(line->label, first->label))
-                buffer_format(&text, "%s\n", line->value);
+            if (same(line->label, first->label)) {
+                buffer_add_string(&text, line->value);
+                buffer_add(&text, "\n", 1);
+            }
         view_add(policy, VIEW_FILE, first->label, arena_string(buffer_text(&text)), first->origin.place);
     }
     free_pointer(&done.items);

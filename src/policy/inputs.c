@@ -84,7 +84,7 @@ static const char *locate_file(const char *here, const char *arg)
 static int add_job_file(struct policy *policy, struct error *error)
 {
     const struct request *request = policy->request;
-    struct input job = {.bytes = request->code, .target = generated_job_name(policy)};
+    struct input job = {.is_code = true, .target = generated_job_name(policy)};
     policy->spec.job_file = request->kind == JOB_FILE ? session_tree_path(policy, request->name) : NULL;
     policy->runs_session_file = policy->spec.job_file;
     if (policy->runs_session_file)

@@ -60,7 +60,7 @@ int isolation_check(const struct request *request, struct error *error)
         lacking = "session.parallel";
     else if (isolation == ISOLATION_MICROVM && wants_changes(request))
         lacking = "--diff or --apply";
-    else if (isolation != ISOLATION_NAMESPACE && request->stands_by)
+    else if (isolation != ISOLATION_NAMESPACE && request->loader)
         lacking = "run.preload";
     else if (isolation_has_engine(isolation) && profile->network.publish.count)
         lacking = "--publish (network.publish)";

@@ -57,8 +57,12 @@ void limits_fit_to_caller(struct limit_settings *limits)
 }
 
 /* A limit that is made tight for the program must not stop its compiler. */
-void limits_change_for_build(struct limit_settings *limits)
+void request_change_for_build(struct request *request)
 {
+    struct limit_settings *limits = &request->profile.limits;
+    request->is_build = true;
+    request->profile.display.value = false;
+    request->profile.terminal.value = TERMINAL_NO;
     limits->timeout_ms = limits->build_timeout_ms;
     limits->memory = limits->build_memory;
     limits->cpu_time_ms.value = SETTING_OFF;

@@ -58,7 +58,7 @@ static int choose_command(struct policy *policy, struct error *error)
     search_path_add_system(policy);
     bool is_live =
         request->kind == JOB_STEPS || (request->keeps_files && request->profile.session.live.value);
-    bool displays = request->profile.display.value && request->kind != JOB_COMMAND && !request->is_build;
+    bool displays = request->profile.display.value && request->kind != JOB_COMMAND;
     const char *loader = request->profile.step_loader.value;
     if ((is_live || displays) && (!loader || !*loader || !request->profile.interpreter.value))
         return fail(error,
@@ -74,7 +74,7 @@ static int choose_command(struct policy *policy, struct error *error)
     if (displays)
         variable_set(policy, "SBXRUN_DISPLAY", OUT_FOLDER "/" VALUE_FILE, "run.display");
     if (request->kind == JOB_NONE)
-        return request->profile.interpreter.value ? command_find_language(policy, &policy->spec.argv, error)
+        return request->profile.interpreter.value ? command_find_language(policy, &policy->job.argv, error)
                                                   : 0;
     if (request->kind == JOB_COMMAND || request->kind == JOB_PARALLEL) {
         /* The command may well start the profile's interpreter, but can do without it. */
@@ -89,19 +89,19 @@ static int choose_command(struct policy *policy, struct error *error)
         path = path ? path : pip_installed_script(policy, policy->command);
         if (!path && system_of(policy)->expose_program(policy, policy->command, &path, error) < 0)
             return -1;
-        PUSH(policy->spec.argv, arena_string(path));
-    } else if (command_find_for_job(policy, is_live || displays ? loader : NULL, &policy->spec.argv, error) <
+        PUSH(policy->job.argv, arena_string(path));
+    } else if (command_find_for_job(policy, is_live || displays ? loader : NULL, &policy->job.argv, error) <
                0) {
         return -1;
     }
-    add_search_folder(policy, &added_folders, policy->spec.argv.items[0]);
+    add_search_folder(policy, &added_folders, policy->job.argv.items[0]);
     if (request->is_build)
         policy->args.count = 0;
     FOR_EACH (arg, policy->args)
-        PUSH(policy->spec.argv, arena_string(*arg));
+        PUSH(policy->job.argv, arena_string(*arg));
     if (is_live)
-        move_steps_to_descriptor_3(&policy->spec.argv);
-    PUSH(policy->spec.argv, NULL);
+        move_steps_to_descriptor_3(&policy->job.argv);
+    PUSH(policy->job.argv, NULL);
     return 0;
 }
 
@@ -196,12 +196,12 @@ static void choose_environment(struct policy *policy, const char *home)
     }
     terminal_set_type(policy);
     clients_extend_variables(policy);
-    if (policy->request->stands_by)
-        add_loader(policy, &policy->request->profile.loader);
+    if (policy->request->loader)
+        add_loader(policy, policy->request->loader);
     merge_repeats(&policy->variables);
     FOR_EACH (variable, policy->variables)
-        PUSH(policy->spec.environment, arena_format("%s=%s", variable->label, variable->value));
-    PUSH(policy->spec.environment, NULL);
+        PUSH(policy->job.environment, arena_format("%s=%s", variable->label, variable->value));
+    PUSH(policy->job.environment, NULL);
 }
 
 string_list values_of(const list_setting *settings)
@@ -293,6 +293,7 @@ struct job_spec job_spec_of(const struct request *request)
     struct limits limits = limits_of(&request->profile);
     return (struct job_spec){.timeout_ms = limits.timeout_ms,
                              .cpu_time_ms = limits.cpu_time_ms,
+                             .code = request->kind == JOB_CODE ? request->code : (struct bytes){0},
                              .output = (request->is_build ? output_spec_of_build : output_spec_of)(request),
                              .ends_with_main = lasts_for_steps(request)};
 }
@@ -309,30 +310,26 @@ int policy_make(struct policy *policy, const struct request *request, bool has_c
                               .home = HOME_FOLDER,
                               .spec = {.job_folder = JOB_FOLDER,
                                        .limits = limits_of(&request->profile),
-                                       .starts_later = request->stands_by,
-                                       .fork_role = request->fork_role,
+                                       .starts_later = request->loader != NULL,
                                        .shares_files = lasts_for_steps(request),
-                                       .serves_jobs = request->kind == JOB_PARALLEL,
                                        .shares_streams = streams_can_share(request),
                                        .has_busy_neighbours = request->has_busy_neighbours}};
     policy->spec.limits.are_for_build = request->is_build;
     if (request->session)
         policy->spec.identity = request->session->identity;
     if (isolation_choose(policy, has_cgroup, error) < 0 ||
-        (!request->session &&
-         identity_choose(&policy->spec.identity, request->fork_role == ROLE_TEMPLATE, error) < 0) ||
+        (!request->session && identity_choose(&policy->spec.identity, request->is_template, error) < 0) ||
         cpus_choose(policy, error) < 0 || system_choose(policy, error) < 0)
         return -1;
     const struct system_ops *system = system_of(policy);
     /* Each fork can reach its template's program, as /proc/self/exe. */
-    policy->spec.has_writable_root = policy->image.folder && request->fork_role != ROLE_TEMPLATE;
+    policy->spec.has_writable_root = policy->image.folder && !request->is_template;
     if (system->add_to_view(policy, error) < 0)
         return -1;
     policy->spec.stdin_kind = choose_stdin(policy);
     generated_files_add(policy);
-    if ((!request->is_build && terminal_choose_interactive(policy, error) < 0) ||
-        work_tree_choose(policy, error) < 0 || inputs_choose(policy, error) < 0 ||
-        (!request->is_build && network_choose(policy, error) < 0) ||
+    if (terminal_choose_interactive(policy, error) < 0 || work_tree_choose(policy, error) < 0 ||
+        inputs_choose(policy, error) < 0 || (!request->is_build && network_choose(policy, error) < 0) ||
         view_add_profile_mounts(policy, error) < 0)
         return -1;
     place_work_tree(policy);
@@ -367,7 +364,7 @@ int policy_make_for_live_step(struct policy *policy, const struct request *reque
     if (request->profile.session.live.value && terminal_choose_interactive(policy, error) < 0)
         return -1;
     policy->spec.workspace.new_inputs = INPUTS_NEW;
-    PUSH(policy->spec.argv,
+    PUSH(policy->job.argv,
          request->kind == JOB_COMMAND ? policy->command : request->profile.interpreter.value);
     const list_setting *opened = &request->session->opened.env;
     FOR_EACH (variable, request->profile.env) {
@@ -398,6 +395,7 @@ int policy_make_for_parallel_step(struct policy *policy, const struct request *r
     terminal_set_type(policy);
     if (image_choose_folder(policy, error) < 0)
         return -1;
+    job->argv.count = 0;
     job->folder = start_folder(spec);
     job->search_path = request->search_path;
 

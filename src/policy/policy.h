@@ -82,7 +82,8 @@ enum { MAX_PRODUCT_BYTES = 256 << 20 };
 bool request_needs_build(const struct request *request);
 /* Whether the interpreter runs what the build made, and not the job file. */
 bool profile_runs_product(const struct profile *profile);
-void limits_change_for_build(struct limit_settings *limits);
+/* Turns the request into the one for its build. */
+void request_change_for_build(struct request *request);
 
 /* Finds the delegated cgroup that the profile asks for. Follow it with cgroup_close. */
 int cgroup_open_for(struct cgroup *cgroup, const struct limit_settings *limits, struct error *error);

@@ -91,10 +91,11 @@ struct request {
     bool is_from_model;        /* an MCP client, which must not learn what the host has */
     bool is_only_explained;    /* nothing will run */
     bool may_retry;            /* after a shortage, the request is made again */
-    bool stands_by;            /* the interpreter starts now, and the code comes later */
-    enum fork_role fork_role;  /* with `stands_by` */
-    size_t own_input_count;    /* how many of `input_paths`, at the end, are not the command line's */
-    string_list others_data;   /* paths that hold other runs' data, and are left out of every copy */
+    bool is_template;          /* the sandboxes of its forks will lie within its own */
+    const struct text_setting *loader; /* holds the interpreter back until there is a job; or NULL */
+    const cpu_set_t *cores;            /* of a sandbox that is started already; or NULL */
+    size_t own_input_count;            /* how many of `input_paths`, at the end, are not the command line's */
+    string_list others_data;           /* paths that hold other runs' data, and are left out of every copy */
 
     ARRAY(struct job_case) cases;
     const char *case_of; /* for the run of a case, the id of the whole request; else NULL */

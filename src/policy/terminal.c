@@ -69,8 +69,7 @@ int terminal_choose_interactive(struct policy *policy, struct error *error)
 {
     const struct request *request = policy->request;
     const struct number_setting *wanted = &request->profile.terminal;
-    if (wanted->value == TERMINAL_NO || request->keeps_files || request->kind == JOB_STEPS ||
-        request->kind == JOB_PARALLEL || request->kind == JOB_NONE)
+    if (wanted->value == TERMINAL_NO || request->kind == JOB_NONE)
         return 0;
     scoped_fd own = request->caller.captures ? -1 : own_terminal_open();
     const char *obstacle = interactive_obstacle(policy, own);

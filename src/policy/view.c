@@ -171,6 +171,12 @@ static void make_room_in_var_tmp(view *entries)
                                          .is_folder = true};
 }
 
+static bool is_same_for_all(const struct view_entry *entry)
+{
+    return entry->kind == VIEW_LINK || entry->kind == VIEW_FILE || entry->kind == VIEW_DEVICE ||
+           (entry->kind == VIEW_BIND && entry->is_system && !entry->is_private);
+}
+
 int view_finish(struct policy *policy, struct error *error)
 {
     make_room_in_var_tmp(&policy->spec.view);
@@ -191,7 +197,10 @@ int view_finish(struct policy *policy, struct error *error)
         if (around && is_redundant(entry, around))
             continue;
         outcome = around ? check_mount_point(entry, around, error) : 0;
+        bool is_common = policy->spec.isolation == ISOLATION_NAMESPACE && (!around || around->is_common) &&
+                         is_same_for_all(entry);
         PUSH(finished, *entry);
+        finished.items[finished.count - 1].is_common = is_common;
     }
     free(policy->spec.view.items);
     policy->spec.view = finished;

@@ -105,7 +105,7 @@ static void add_arguments(json_t *record, const struct policy *policy)
     FOR_EACH (variable, policy->variables)
         json_array_append_new(variables, json_text(variable->label));
     json_object_set_new(record, "program",
-                        json_text(policy->spec.argv.count ? policy->spec.argv.items[0] : NULL));
+                        json_text(policy->job.argv.count ? policy->job.argv.items[0] : NULL));
     if (policy->request->profile.log.content.value == LOG_FULL)
         json_object_set(record, "args", args);
     json_object_set_new(record, "args_sha256", finish_hash(&hash));

@@ -14,10 +14,9 @@ static struct request *request_for_build(const struct request *job)
 {
     struct request *request = arena_alloc(sizeof *request);
     *request = *job;
-    request->is_build = true;
     request->caller.stdin_fd = -1;
     request->caller.stdin_bytes = (struct bytes){0};
-    limits_change_for_build(&request->profile.limits);
+    request_change_for_build(request);
     return request;
 }
 

@@ -5,6 +5,7 @@
 
 #include "run/build.h"
 #include "run/lowered_limits.h"
+#include "run/reuse.h"
 #include "run/run.h"
 #include "run/worker.h"
 #include "util/fd.h"
@@ -91,6 +92,7 @@ static json_t *try_case(struct cases *cases, size_t index, bool *met_shortage)
 {
     struct worker child = {.reply_pipe = -1, .orders = -1};
     int ends[2] = {-1, -1};
+    reuse_update();
     if (pipe2(ends, O_CLOEXEC) < 0 || (child.pid = fork()) < 0) {
         child.start_error = errno;
         close_fd(&ends[0]);
@@ -249,6 +251,7 @@ json_t *cases_run(const struct request *request, int offers, struct result *resu
     result->limits = &limits;
     warn_of_lowered_limits(&cases.request.profile, result);
     result->exit_code = 0;
+    reuse_begin();
     cases.results = memfd_create("results", MFD_CLOEXEC);
     json_t *results = cases.results < 0 ? NULL : run_all(&cases);
     if (!results) {

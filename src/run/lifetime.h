@@ -34,6 +34,9 @@ struct run {
 };
 
 struct lifetime {
+    /* Before all else, and once there is an outcome. Both or neither may be NULL. */
+    void (*enter)(struct run *run);
+    void (*leave)(struct run *run);
     /* Once the spec is made, before the sandbox is. May be NULL. */
     int (*prepare)(struct run *run);
     /* Takes a sandbox that has its files to the point where the job can begin. It calls run_spawn. */
@@ -49,6 +52,10 @@ struct lifetime {
 };
 
 extern const struct lifetime single_run, session_step, live_step, parallel_step;
+/* The one for a request that has joined a session. */
+const struct lifetime *step_lifetime(const struct request *request);
+void step_enter(struct run *run);
+void step_leave(struct run *run);
 
 struct run *run_new(const struct lifetime *lifetime, struct request *request, struct result *result);
 int run_open_log(struct run *run);

@@ -8,7 +8,7 @@
 #include "run/hints/hints.h"
 #include "run/lifetime.h"
 #include "run/lowered_limits.h"
-#include "run/session/files.h"
+#include "run/reuse.h"
 #include "run/unfinished.h"
 #include "supervise/stdin_file.h"
 #include "util/fd.h"
@@ -57,6 +57,7 @@ static int create_sandbox(struct run *run)
         proxy_start(&run->proxy, &run->policy.spec, error) < 0)
         return -1;
     run_name_image(run, &run->policy.image);
+    reuse_root(&run->policy.spec, &backend->resources);
     backend->resources.authority = run->proxy.authority;
     backend->resources.java_trust_store = run->proxy.java_trust_store;
     if (run->policy.spec.stdin_kind == STDIN_FILE && !backend->resources.stdin_file &&
@@ -91,6 +92,7 @@ static void destroy(struct run *run)
 {
     if (run->backend.ops)
         run->backend.ops->destroy(&run->backend);
+    reuse_release(&run->backend.resources);
     proxy_stop(&run->proxy, run->result);
     ports_close(run);
     in_place_close(run);
@@ -226,8 +228,8 @@ void run_job(struct run *run)
         PUSH(result->warnings, "the guest had to be killed, so its " OUT_FOLDER " is lost");
     else
         run_collect(run, scratch);
-    changes_bring_back(&run->policy.spec, &run->policy.job.output, &run->request->caller, &run->snapshot,
-                       scratch, job_status, result);
+    changes_bring_back(&run->policy.spec, &run->policy.job, &run->request->caller, &run->snapshot, scratch,
+                       job_status, result);
 }
 
 /* A try that will be made again is no run. It is logged only if its start already has been. */
@@ -296,16 +298,12 @@ static int build_and_run(struct run *run)
 void run(const struct request *request, struct result *result)
 {
     struct request *own = memcpy(arena_alloc(sizeof *request), request, sizeof *request);
-    const struct lifetime *lifetime = !request->session                         ? &single_run
-                                      : request->profile.session.live.value     ? &live_step
-                                      : request->profile.session.parallel.value ? &parallel_step
-                                                                                : &session_step;
+    const struct lifetime *lifetime = request->session ? step_lifetime(request) : &single_run;
     struct run *run = run_new(lifetime, own, result);
-    if (own->session)
-        host_edits_bring_in(own, result);
-    struct step_mark mark = own->session ? unfinished_begin_step(own->session) : (struct step_mark){0};
+    if (lifetime->enter)
+        lifetime->enter(run);
     int outcome = run_open_log(run) < 0 ? -1 : (lifetime->execute ? lifetime->execute : build_and_run)(run);
-    if (own->session)
-        unfinished_end_step(own->session, mark, result);
+    if (lifetime->leave)
+        lifetime->leave(run);
     run_close(run, outcome);
 }

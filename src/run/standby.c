@@ -4,6 +4,7 @@
  * those the job file is ready. */
 #include "run/standby.h"
 
+#include "backend/spec_codec.h"
 #include "policy/profile/values.h"
 #include "run/lifetime.h"
 #include "run/run.h"
@@ -19,6 +20,7 @@
 #include <sys/socket.h>
 
 #define PRELOAD_TIMEOUT (60 * SECOND)
+enum { MAX_WORD_BYTES = 120000 };
 
 struct standby {
     struct request request;
@@ -42,8 +44,9 @@ int standby_check(const struct profile *profile, struct error *error)
             error,
             "%s: run.preload needs run.loader, which the python and node profiles have; extend one of them",
             profile->preload.items[0].origin.place);
-    return isolation_check(&(struct request){.profile = *profile, .stands_by = profile->preload.count > 0},
-                           error);
+    return isolation_check(
+        &(struct request){.profile = *profile, .loader = profile->preload.count ? &profile->loader : NULL},
+        error);
 }
 
 struct fingerprint {
@@ -145,8 +148,6 @@ const char *standby_preload(struct run *run)
 
 struct run *standby_new_run(const struct lifetime *lifetime, struct request *request, struct result *result)
 {
-    request->stands_by = true;
-    request->code.length = 0;
     struct run *run = run_new(lifetime, request, result);
     run->backend.resources.channel_type = SOCK_STREAM;
     return run;
@@ -156,6 +157,7 @@ struct standby *standby_await(const struct request *blank, int orders)
 {
     struct standby *standby = arena_alloc(sizeof *standby);
     standby->request = *blank;
+    standby->request.loader = &standby->request.profile.loader;
     result_init(&standby->result);
     standby_fingerprint(blank, standby->sources);
     static const struct lifetime started_ahead = {.start = run_spawn};
@@ -172,34 +174,52 @@ struct standby *standby_await(const struct request *blank, int orders)
     return standby;
 }
 
-bool standby_has_current_mounts(const struct spec *spec)
+bool standby_has_command(const struct job_spec *started, const struct job_spec *job, size_t own_args)
 {
-    struct stat now;
-    FOR_EACH (entry, spec->view)
-        if (has_host_source(entry) &&
-            (stat(entry->source, &now) < 0 || now.st_dev != entry->device || now.st_ino != entry->inode))
+    for (size_t i = 0; i + 1 < started->argv.count; i++)
+        if (i + 1 >= job->argv.count || !same(started->argv.items[i], job->argv.items[i]))
             return false;
-    return true;
+    return started->argv.count + own_args == job->argv.count;
 }
 
-static bool is_as_good_as_fresh(const struct standby *standby, const struct request *request)
+static bool has_variables(const struct job_spec *started, const struct job_spec *job)
 {
+    for (size_t i = 0; i + 1 < MIN(started->environment.count, job->environment.count); i++)
+        if (!same(started->environment.items[i], job->environment.items[i]))
+            return false;
+    return started->environment.count == job->environment.count;
+}
+
+/* Makes the specs that the request would have on the standby's cores, and compares them. */
+static bool fits(const struct standby *standby, struct request *request, struct policy *wanted)
+{
+    const struct run *run = standby->run;
+    const struct policy *started = &run->policy;
     char sources[SHA256_HEX + 1];
+    request->loader = &request->profile.loader;
+    request->cores = &started->spec.cpus;
+    request->has_busy_neighbours = standby->request.has_busy_neighbours;
+    limits_fit_to_caller(&request->profile.limits);
+    if (policy_make(wanted, request, run->cgroup.parent >= 0, &(struct error){0}) < 0 ||
+        !spec_fits(&started->spec, &wanted->spec) ||
+        !standby_has_command(&started->job, &wanted->job, request->args.count) ||
+        !has_variables(&started->job, &wanted->job))
+        return false;
     standby_fingerprint(request, sources);
-    return standby_has_current_mounts(&standby->run->policy.spec) && same(sources, standby->sources) &&
-           !signals_pending_cancel() &&
-           request->code.length + standby->run->workspace.bytes <= request->profile.limits.input.value;
+    return same(sources, standby->sources) && !signals_pending_cancel() &&
+           wanted->job.code.length + run->workspace.bytes <= wanted->spec.limits.input;
 }
 
-bool standby_hand_over(struct run *run, const struct request *request)
+bool standby_hand_over(struct run *run, struct bytes code, const string_list *words)
 {
-    scoped_buffer args = {0};
-    scoped_fd copies = workspace_open_inputs(&run->backend.sandbox);
-    scoped_fd job_file = open_beneath(copies, run->policy.spec.job_file, O_WRONLY, 0);
-    FOR_EACH (arg, request->args)
-        buffer_add(&args, *arg, strlen(*arg) + 1);
-    return job_file >= 0 && write_all(job_file, request->code.data, request->code.length) == 0 &&
-           send_to_loader(run, &args);
+    scoped_buffer text = {0};
+    scoped_fd copies = code.length ? workspace_open_inputs(&run->backend.sandbox) : -1;
+    scoped_fd job_file = code.length ? open_beneath(copies, run->policy.spec.job_file, O_WRONLY, 0) : -1;
+    FOR_EACH (word, *words)
+        buffer_add(&text, *word, strlen(*word) + 1);
+    /* An exec refuses a longer word, and then so must we. */
+    return text.length <= MAX_WORD_BYTES &&
+           (!code.length || write_all(job_file, code.data, code.length) == 0) && send_to_loader(run, &text);
 }
 
 int standby_start_job(struct run *run)
@@ -211,31 +231,23 @@ int standby_start_job(struct run *run)
     return 0;
 }
 
-/* The result shows the job's own times, which its request may have lowered. */
-static void take_job(struct standby *standby)
-{
-    static struct limits shown;
-    struct policy *policy = &standby->run->policy;
-    policy->job = job_spec_of(&standby->request);
-    shown = policy->spec.limits;
-    shown.timeout_ms = policy->job.timeout_ms;
-    shown.cpu_time_ms = policy->job.cpu_time_ms;
-    standby->result.limits = &shown;
-}
-
 void standby_run(struct standby *standby, const struct request *request, struct result *result)
 {
-    if (standby->is_ready && request && is_as_good_as_fresh(standby, request) &&
-        standby_hand_over(standby->run, request)) {
-        standby->request = *request;
-        limits_fit_to_caller(&standby->request.profile.limits);
-        take_job(standby);
+    static struct policy wanted;
+    struct request own = request ? *request : standby->request;
+    if (standby->is_ready && request && fits(standby, &own, &wanted) &&
+        standby_hand_over(standby->run, wanted.job.code, &request->args)) {
+        standby->request = own;
+        standby->request.loader = NULL;
+        standby->run->policy.job = wanted.job;
+        standby->result.limits = &wanted.spec.limits; /* with the times that the request may have lowered */
         run_close(standby->run, standby_start_job(standby->run));
         *result = standby->result;
         return;
     }
     if (standby->is_ready)
         run_close(standby->run, 0);
+    cpus_release();
     result->preload_failed = standby->failure && !signals_pending_cancel();
     if (result->preload_failed)
         PUSH(result->warnings,

@@ -18,14 +18,15 @@ void standby_run(struct standby *standby, const struct request *request, struct 
 /* The steps that warm starts share. */
 struct run;
 struct lifetime;
-/* A run whose interpreter starts on an empty job file. It takes the code out of the request. */
+/* A run whose interpreter is held back by the request's loader. */
 struct run *standby_new_run(const struct lifetime *lifetime, struct request *request, struct result *result);
 /* Changes when one of the caller's files does, of which a sandbox may have held a copy for hours. */
 void standby_fingerprint(const struct request *request, char digest[SHA256_HEX + 1]);
-bool standby_has_current_mounts(const struct spec *spec);
+/* Whether the job's command is the one that was started, with that many more words. */
+bool standby_has_command(const struct job_spec *started, const struct job_spec *job, size_t own_args);
 /* Has the loader import the modules. Returns what failed, or NULL. */
 const char *standby_preload(struct run *run);
-/* Fills the job file, and sends the arguments. */
-bool standby_hand_over(struct run *run, const struct request *request);
+/* Fills the job file, and sends the words to the loader. */
+bool standby_hand_over(struct run *run, struct bytes code, const string_list *words);
 /* Logs the start, lets the loader go on, and watches the job to its end. */
 int standby_start_job(struct run *run);

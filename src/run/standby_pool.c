@@ -1,4 +1,4 @@
-/* Keeps a profile's standby workers, and gives an order to the oldest one or to a new worker. */
+/* Keeps a profile's standby workers, and gives an order to the oldest one. */
 #include "run/standby_pool.h"
 
 #include <string.h>
@@ -9,16 +9,16 @@ void pool_fill(struct pool *pool, size_t free_slots, const struct buffer *blank_
         worker_stand_by(&pool->standbys[pool->count++], blank_order);
 }
 
-void pool_start(struct pool *pool, struct worker *worker, const struct buffer *order, bool fits_standby)
+bool pool_give(struct pool *pool, struct worker *worker, const struct buffer *order)
 {
-    while (fits_standby && pool->count) {
+    while (pool->count) {
         *worker = pool->standbys[0];
         memmove(pool->standbys, pool->standbys + 1, --pool->count * sizeof *pool->standbys);
-        if (worker_give(worker, order))
-            return;
+        if (worker_give(worker, order, -1))
+            return true;
         json_decref(worker_finish(worker));
     }
-    worker_start(worker, order);
+    return false;
 }
 
 void pool_close(struct pool *pool)

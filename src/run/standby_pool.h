@@ -13,7 +13,6 @@ struct pool {
 /* Starts a standby for each free slot. Call it when a job ends, not when one starts, so that the imports do
  * not slow that job. */
 void pool_fill(struct pool *pool, size_t free_slots, const struct buffer *blank_order);
-/* An order fits a standby if it has code, adds no file, and changes nothing that is set when a sandbox
- * starts. */
-void pool_start(struct pool *pool, struct worker *worker, const struct buffer *order, bool fits_standby);
+/* Returns false if there is no standby. */
+bool pool_give(struct pool *pool, struct worker *worker, const struct buffer *order);
 void pool_close(struct pool *pool);

@@ -66,13 +66,7 @@ static void spawn(struct worker *worker, const struct buffer *order, int orders)
         worker->reply_pipe = take_fd(&reading);
 }
 
-void worker_start(struct worker *worker, const struct buffer *order)
-{
-    *worker = (struct worker){.reply_pipe = -1, .orders = -1};
-    spawn(worker, order, -1);
-}
-
-void worker_start_warm(struct worker *worker, const struct buffer *order, int offers)
+void worker_start(struct worker *worker, const struct buffer *order, int offers)
 {
     *worker = (struct worker){.reply_pipe = -1, .orders = -1};
     spawn(worker, order, offers);
@@ -86,11 +80,11 @@ void worker_stand_by(struct worker *worker, const struct buffer *blank_order)
         spawn(worker, blank_order, theirs);
 }
 
-bool worker_give(struct worker *worker, const struct buffer *order)
+bool worker_give(struct worker *worker, const struct buffer *order, int offers)
 {
     scoped_fd orders = take_fd(&worker->orders);
     scoped_fd file = write_order(order);
-    return file >= 0 && send_with_fds(orders, "", 1, &file, 1) == 0;
+    return file >= 0 && send_with_fds(orders, "", 1, (int[]){file, offers}, offers < 0 ? 1 : 2) == 0;
 }
 
 bool worker_read(struct worker *worker)
@@ -135,6 +129,7 @@ json_t *worker_finish(struct worker *worker)
     if (worker->pid > 0)
         TEMP_FAILURE_RETRY(waitpid(worker->pid, &status, 0));
     worker->pid = 0;
+    worker->was_killed = WIFSIGNALED(status);
     /* Only the dynamic loader exits with this status, when it cannot open or map libc. */
     bool was_not_loaded = status == W_EXITCODE(EXIT_NOT_FOUND, 0);
     json_t *result = json_loadb(buffer_text(&worker->reply), worker->reply.length, JSON_ALLOW_NUL, NULL);

@@ -1,6 +1,6 @@
 /* The parent's side of a worker: a process that carries out one order, for the modes that have many. It comes
- * from a fresh exec, so neither it nor a sandbox cloned from it holds memory or a descriptor of any other
- * request. If the parent dies, the run is cancelled. */
+ * from a fresh exec, or from a process that has had no request. So neither it nor a sandbox cloned from it
+ * holds memory or a descriptor of any other request. If the parent dies, the run is cancelled. */
 #pragma once
 
 #include "result/json.h"
@@ -21,15 +21,15 @@ struct worker {
     int start_error;
 
     /* Set by worker_finish. */
-    bool met_shortage, preload_failed;
+    bool met_shortage, preload_failed, was_killed;
     struct warm_report warm;
 };
 
-void worker_start(struct worker *worker, const struct buffer *order);
-void worker_start_warm(struct worker *worker, const struct buffer *order, int offers);
+/* `offers` is a template's socket, or -1. */
+void worker_start(struct worker *worker, const struct buffer *order, int offers);
 void worker_stand_by(struct worker *worker, const struct buffer *blank_order);
-/* Returns false if the standby has died. */
-bool worker_give(struct worker *worker, const struct buffer *order);
+/* For a worker that waits for its order. Returns false if it has died. */
+bool worker_give(struct worker *worker, const struct buffer *order, int offers);
 /* Reads once. Returns true when the reply is whole. */
 bool worker_read(struct worker *worker);
 void worker_cancel(const struct worker *worker);

@@ -9,7 +9,7 @@
 void supervisor_begin_steps(struct supervisor *supervisor)
 {
     struct backend *backend = supervisor->backend;
-    if (backend->host->starts_later)
+    if (supervisor->start_timeout_message)
         begin_job(supervisor);
     supervisor->start_timeout_message = NULL;
     set_phase(supervisor, RUNNING, NEVER);

@@ -287,7 +287,8 @@ void begin_job(struct supervisor *supervisor)
 void supervisor_run_job(struct supervisor *supervisor)
 {
     struct sandbox *sandbox = &supervisor->backend->sandbox;
-    if (sandbox->spec->starts_later)
+    /* What has been waited for is held back until now. */
+    if (supervisor->start_timeout_message)
         begin_job(supervisor);
     supervisor->start_timeout_message = NULL;
     supervisor->started = clock_now();

@@ -124,8 +124,28 @@ static bool read_memo(enum place place, const char *name, struct buffer *content
     return memcmp(sum, content->data, SHA256_HEX) == 0 && !content->data[content->length - 1];
 }
 
+void (*memo_shortcut)(struct bytes *stamps);
+
+void memo_keep_stamps(struct bytes stamps, bool (*is_kept)(const char *path), struct buffer *kept)
+{
+    for (const char *at = stamps.data, *next; at < stamps.data + stamps.length; at = next) {
+        next = strchr(at + sizeof(struct stamp), '\0') + 1;
+        if (is_kept(at + sizeof(struct stamp)))
+            buffer_add(kept, at, (size_t)(next - at));
+    }
+}
+
 static bool stamps_hold(const char *at, const char *end)
 {
+    struct bytes left = {at, (size_t)(end - at)};
+    if (left.length && memo_shortcut)
+        memo_shortcut(&left);
+    return memo_stamps_hold(left);
+}
+
+bool memo_stamps_hold(struct bytes stamps)
+{
+    const char *at = stamps.data, *end = at + stamps.length;
     while (at < end) {
         const char *path = at + sizeof(struct stamp);
         struct stamp now = stamp_of(path);

@@ -40,3 +40,9 @@ void memo_free(struct memo *memo);
 const char *memo_spare_path(void);
 /* Returns -1 unless it is the caller's alone. */
 int memo_open_spare(bool makes_it);
+
+/* For one who knows in another way that files are unchanged. If set, it may replace the stamps that are about
+ * to be checked with fewer. */
+extern void (*memo_shortcut)(struct bytes *stamps);
+void memo_keep_stamps(struct bytes stamps, bool (*is_kept)(const char *path), struct buffer *kept);
+bool memo_stamps_hold(struct bytes stamps);

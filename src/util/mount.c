@@ -58,6 +58,12 @@ int mount_restrict_top(int mount, unsigned attributes)
     return (int)syscall(SYS_mount_setattr, mount, "", AT_EMPTY_PATH, &change, sizeof change);
 }
 
+int mount_map_top(int mount, int id_map)
+{
+    struct mount_attr change = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned)id_map};
+    return (int)syscall(SYS_mount_setattr, mount, "", AT_EMPTY_PATH, &change, sizeof change);
+}
+
 int mount_make_private(const char *path)
 {
     return (int)syscall(SYS_mount, NULL, path, NULL, MS_REC | MS_PRIVATE, NULL);

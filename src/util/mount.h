@@ -19,6 +19,7 @@ int mount_clone_entry(int folder, const char *name);
 int mount_restrict(int tree, unsigned attributes, int id_map);
 /* Adds MOUNT_ATTR_* to one mount only. */
 int mount_restrict_top(int mount, unsigned attributes);
+int mount_map_top(int mount, int id_map);
 int mount_make_private(const char *path);
 int mount_attach(int tree, int folder, const char *name);
 int mount_detach(const char *name);

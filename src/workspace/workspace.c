@@ -151,6 +151,7 @@ static int fill(struct workspace *workspace, const struct sandbox *sandbox, int 
         if ((may_have_it && ops->open_job_file(job, input->target, &own, error) < 0) ||
             (own >= 0            ? copy_file(&copier, input->target, own, error)
              : input_copies >= 0 ? copy_earlier_copy(&copier, input_copies, input, error)
+             : input->is_code    ? copy_bytes(&copier, input->target, sandbox->job->code, error)
                                  : copy_input(&copier, input, error)) < 0)
             return -1;
         workspace->input_bytes[input - spec->inputs.items] = copier.bytes - workspace->bytes;

@@ -68,11 +68,11 @@ def warm_humaneval(options):
         return
     programs = [f"{task['prompt']}{task['canonical_solution']}\n{task['test']}\ncheck({task['entry_point']})"
                 for task in map(json.loads, gzip.decompress(options.corpus).splitlines())]
-    compare("HumanEval", programs, USUAL_MODULES, 2, rounds=3, cold_count=len(programs))
+    compare("HumanEval", programs, USUAL_MODULES, 2.2, rounds=3, cold_count=len(programs))
 
 
 def warm_pandas(_):
-    compare("pandas", [PANDAS_JOB.format(i) for i in range(500)], ["pandas"], 15, rounds=1, cold_count=20)
+    compare("pandas", [PANDAS_JOB.format(i) for i in range(500)], ["pandas"], 20, rounds=1, cold_count=20)
 
 
 def warm_flatness(options):

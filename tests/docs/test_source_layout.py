@@ -34,19 +34,18 @@ def test_each_file_opens_by_saying_what_it_is_for():
     assert [name for name, text in FILES.items() if not text.startswith("/* ")] == []
 
 
-def test_below_the_policy_only_these_files_ask_which_lifetime_they_serve():
-    asks = r"\b(is_build|stands_by|fork_role|starts_later|serves_jobs|keeps_files)\b"
-    askers = {name for name, text in FILES.items() if name.endswith(".c") and re.search(asks, text)
-              and not name.startswith(("frontend/", "run/", "policy/"))}
-    assert askers == {"backend/spec_codec.c", "backend/vm/host/vm.c",
-                      "core/init.c", "core/job.c", "core/privileges.c", "core/sandbox.c",
-                      "limits/limiter.c", "supervise/steps.c", "supervise/supervisor.c"}
+def test_outside_run_almost_nothing_asks_which_lifetime_it_serves():
+    """The policy turns these fields of a request into a spec. Below it, a table (init_ops) stands for them."""
+    asks = r"(->|\.)(is_build|is_template|keeps_files|starts_later)\b(?! = )|== JOB_(STEPS|PARALLEL)"
+    counts = {name: sum(bool(re.search(asks, line)) for line in text.splitlines()) for name, text in FILES.items()
+              if not name.startswith("run/") and name != "backend/spec_codec.c"}
+    assert {name for name, count in counts.items() if count and not name.startswith("policy/")} == {"core/job.c", "limits/limiter.c"}
+    assert sum(counts.values()) <= 20
 
 
-def test_in_the_frontend_and_the_policy_only_these_files_ask_about_builds_standbys_and_forks():
-    assert {name for name, text in FILES.items() if name.startswith(("frontend/", "policy/")) and name.endswith(".c")
-            and re.search(r"\b(is_build|stands_by|fork_role)\b", text)} == {
-        "frontend/cli/explain.c", "frontend/doctor/doctor.c", "policy/command.c", "policy/isolation.c", "policy/policy.c"}
+def test_a_sandboxs_spec_holds_nothing_of_its_job():
+    fields = re.search(r"^struct (?:sandbox_)?spec \{(.*?)^\};", FILES["core/spec.h"], re.S | re.M)[1]
+    assert not re.search(r"\b(argv|environment|code|output)[,;]", fields)
 
 
 def test_nothing_writes_to_a_spec_once_it_is_made():
@@ -56,7 +55,7 @@ def test_nothing_writes_to_a_spec_once_it_is_made():
     # An engine's backend makes the spec of the sandbox around it, and a microVM's guest that of the one within.
     assert {name for name, text in outside.items() if re.search(r"(?<!const )struct spec \*\w", text)} == {
         "backend/spec_codec.h", "backend/vm/guest/microvm.c", "backend/vm/host/gvisor.c", "backend/vm/host/microvm.c",
-        "backend/vm/host/vm.c"}
+        "backend/vm/host/vm.c", "core/common_root.c", "core/common_root.h"}
 
 
 def test_a_jobs_times_come_from_its_job_spec():

@@ -42,6 +42,10 @@ def test_exit_status_is_the_interpreters(user):
         "import sys; sys.excepthook = lambda *_: (vars(sys).pop('last_value'), exit(5)); 1 / 0": 5,
         "import atexit, sys; atexit.register(vars(sys).pop, 'last_value'); 1 / 0": 1,
         "import sys; sys.stdout = open('/dev/full', 'w'); print(1)": 120,
+        "import os; sys.stdout.reconfigure(write_through=False); print(1); os.dup2(os.open('/dev/full', os.O_WRONLY), 1)": 120,
+        "import atexit; atexit.register(setattr, sys, 'stdout', open('/dev/full', 'w')); atexit.register(exit, 9)": 0,
+        "def f(*_): raise OSError\nsys.setprofile(lambda _, event, __: event == 'return' and f())": 1,
+        "try: exit(6)\nfinally: pass": 6,
     }
     results, said = warm_batch(user, [{"code": f"{IS_WARM}\n{code}"} for code in statuses])
     assert dict(zip(statuses, (result["exit_code"] for result in results))) == statuses
@@ -186,7 +190,7 @@ def test_other_runtimes_say_so_once(user):
 
 
 def test_requests_own_settings(user):
-    results, said = warm_batch(user, [{"code": IS_WARM + "\nwhile True: pass", "cpu_time": 0.2}, {"code": IS_WARM, "env": {"A": "b"}},
+    results, said = warm_batch(user, [{"code": IS_WARM + "\nwhile True: pass", "cpu_time": 0.2}, {"code": IS_WARM, "env": {"PYTHONHASHSEED": "1"}},
                                       {"code": IS_WARM, "cases": [{}]}, {"code": IS_WARM}])
     assert [(result["status"], result.get("cases", [result])[0]["stdout"]) for result in results] == [
         ("cpu_time", "True\n"), ("ok", "False\n"), ("ok", "True\n"), ("ok", "True\n")]
@@ -197,7 +201,7 @@ def test_each_case_is_a_fork_with_its_own_input(user):
     code = IS_WARM + "; import os; print(sys.argv[1:], input(), os.path.exists('left')); open('left', 'w')"
     cases = [{"args": [str(i)], "stdin": f"line {i}"} for i in range(3)]
     (forked, unfit), said = warm_batch(user, [{"code": code, "args": ["all"], "cases": cases},
-                                              {"code": IS_WARM, "env": {"A": "b"}, "cases": [{}, {}]}])
+                                              {"code": IS_WARM, "env": {"TZ": "UTC"}, "cases": [{}, {}]}])
     assert [case["stdout"] for case in forked["cases"]] == [f"True\n['all', '{i}'] line {i} False\n" for i in range(3)]
     assert [case["stdout"] for case in unfit["cases"]] == ["False\n"] * 2
     assert not any("warm" in result for result in [forked, unfit, *forked["cases"], *unfit["cases"]])
@@ -209,8 +213,52 @@ def test_requests_with_files(user):
     user.write("data", "x")
     results, said = warm_batch(user, [{"code": "open('a'), open('data');" + IS_WARM, "files": {"a": ""}, "inputs": ["data"]},
                                       {"code": IS_WARM, "files": {"colorsys.py": ""}}, {"file": "job.py"}, {"code": IS_WARM}])
-    assert [output_of(result) for result in results] == ["True", "False", "False", "True"]
+    assert [output_of(result) for result in results] == ["True", "False", "True", "True"]
     assert said.count("\n") == 1 and "started cold" in said
+
+
+def cold_and_warm(caller, requests, *flags):
+    done = caller.run("--batch", "-t", "30", "-p", "python", *flags, input=b"".join(map(as_line, requests)))
+    warm, said = warm_batch(caller, requests, *flags)
+    cold = map(json.loads, done.stdout.splitlines())
+    return [[{**result, "id": None, "usage": None} for result in side] for side in (cold, warm)], said
+
+
+def test_file_is_forked_and_cannot_tell(user):
+    code = ("import inspect, sys, beside\n"
+            "print(__file__, __loader__.path, sys.argv, getattr(sys, 'orig_argv', ''), sys.path[0], len(inspect.stack()))\n1 / 0")
+    names = ["plain.py", "no suffix é", "folder/inner.py", "x" * 200 + ".py"]
+    for name in names:
+        user.write(name, code)
+    user.write("beside.py"), user.write("folder/beside.py")
+    (cold, warm), said = cold_and_warm(user, [{"file": name, "args": ["a"], "inputs": ["beside.py", "folder"]} for name in names])
+    assert (warm, said) == (cold, "") and all("ZeroDivisionError" in result["stderr"] for result in warm)
+
+
+def test_archive_and_file_beside_a_module_start_cold(user):
+    user.write("app/__main__.py", IS_WARM)
+    user.write("app/colorsys.py")
+    user.outside(PYTHON, "-m", "zipapp", "app", "-o", "packed.py")
+    results, _ = warm_batch(user, [{"file": "packed.py"}, {"file": "app/__main__.py", "inputs": ["app"]}])
+    assert [output_of(result) for result in results] == ["False"] * 2
+
+
+def test_variables_are_forked_and_reach_no_other_job(user):
+    code = "import os; print(sorted(os.environ.items()), flush=True); os.system('echo $SEED')"
+    requests = [{"code": code, "env": env} for env in ({"SEED": "é =1", "EMPTY": "", "USER": "other"}, {}, {"SEED": "2"})]
+    (cold, warm), said = cold_and_warm(user, requests)
+    assert (warm, said) == (cold, "") and "é =1\n" in warm[0]["stdout"]
+
+
+@pytest.mark.parametrize("name, module", [
+    ("PYTHONHASHSEED", ""), ("LD_BIND_NOW", ""), ("LC_ALL", ""), ("HOME", ""), ("MINE", "import os; os.getenv('MINE')"),
+    ("MINE", "import os; os.environb.get(b'MINE')"), ("MINE", "import os; dict(os.environ)"),
+    ("MINE", "import ctypes; ctypes.CDLL(None).getenv(b'MINE')")])
+def test_variable_that_was_read_at_the_start_is_not_forked(user, name, module):
+    user.write("reader.py", module)
+    requests = [{"code": IS_WARM, "env": {name: "1"}}, {"code": IS_WARM}]
+    results, said = warm_batch(user, requests, "-i", "reader.py", "-s", "run.preload=reader")
+    assert [output_of(result) for result in results] == ["False", "True"] and f"it sets '{name}'" in said
 
 
 @pytest.mark.parametrize("victim", [0, 1, 2], ids=["worker", "init", "interpreter"])

@@ -18,8 +18,8 @@ static const char texts[] = "abcdefghijklmnopqrstuvwxyz";
 static const char *words[] = {TEXT(0), TEXT(26), NULL};
 static struct view_entry entry = {
     VIEW_LAYER, TEXT(1), TEXT(2), TEXT(3), true, true, TEXT(4), TEXT(5), WORDS, WORDS, true, true, 1, 2, 3, 4, true, true, true,
-    SEARCH_NAMES, true, true, WORDS};
-static struct input input = {TEXT(6), TEXT(7), {TEXT(8), sizeof texts - 8}, 5, true, true, true, true};
+    SEARCH_NAMES, true, true, WORDS, true};
+static struct input input = {TEXT(6), TEXT(7), {TEXT(8), sizeof texts - 8}, 5, true, true, true, true, true};
 static struct exclusion exclusion = {TEXT(9), TEXT(10), 6, 7, true};
 static struct checkout_spec checkout = {TEXT(1), TEXT(2), TEXT(3), TEXT(4), TEXT(5), WORDS, true, true, true, true, true};
 static struct network_rule rule = {{.host = "a.test", .port = 8}, true, IN6ADDR_LOOPBACK_INIT};
@@ -31,17 +31,17 @@ static struct spec original = {
     .start_folder = TEXT(7),
     .isolation = ISOLATION_MICROVM, .limiter = LIMITER_CGROUP, .identity = {1, 2, true},
     .limits = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13}, .cpu_count = 3, .filter = 4,
-    .view = ONE(entry), .inputs = ONE(input), .earlier_inputs = ONE(input), .argv = WORDS, .environment = WORDS,
+    .view = ONE(entry), .inputs = ONE(input), .earlier_inputs = ONE(input),
     .job_file = TEXT(16), .job_file_is_in_tree = true, .links_out = true, .shares_files = true, .starts_later = true,
     .shares_streams = true, .stdin_kind = STDIN_FILE, .reports_paths = true, .allows_tracing = true, .bounds_kernel_memory = true, .has_writable_proc = true,
     .has_busy_neighbours = true, .has_foreign_listener = true,
-    .fork_role = ROLE_FORK, .has_writable_root = true, .serves_jobs = true,
+    .has_writable_root = true,
     .workspace = {WORKSPACE_GIT_INDEX, TEXT(17), TEXT(18), TEXT(19), {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS},
                   {WORDS, WORDS, WORDS, WORDS, WORDS, WORDS}, ONE(input), WORDS, WORDS, ONE(input), true, true, ONE(exclusion), ONE(checkout), 6, TEXT(20), TEXT(21), TEXT(22)},
     .network = {true, ONE(rule), ONE(credential), {.port = 7}, TEXT(22), true, 8, 9, 10, 11, ONE(entry), ONE(listener), true},
     .changes = {true, true, WORDS, true, WORDS, WORDS, 16, 17}, .terminal = {true, true, 14, 15},
     .engine = {TEXT(23), ONE(entry), TEXT(24), TEXT(25)}};
-static const struct job_spec job = {1, 2, .ends_with_main = true,
+static const struct job_spec job = {1, 2, .argv = WORDS, .environment = WORDS, .code = {"code", 4}, .ends_with_main = true,
     .output = {TEXT(1), TEXT(2), 12, 13, WORDS, WORDS, WORDS, true, true, true, true, true, TEXT(3), TEXT(4), TEXT(5)}};
 /* clang-format on */
 

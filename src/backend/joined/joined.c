@@ -57,7 +57,7 @@ int joined_start(struct backend *backend, int orders, struct error *error)
     backend->host = backend->spec;
     backend->event_fd = -1;
     backend->wake_at = NEVER;
-    sandbox_clear(sandbox, backend->spec, &backend->resources, &setup);
+    sandbox_clear(sandbox, backend->spec, backend->job, &backend->resources, &setup);
     scoped_fd file = job_order_write(backend->job, &backend->spec->terminal);
     bool is_sent = file >= 0 && sandbox_open_channels(sandbox, &setup) >= 0 &&
                    send_with_fds(orders, &(char){ORDER_START_JOB}, 1,

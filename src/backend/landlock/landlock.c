@@ -73,7 +73,7 @@ static int create(struct backend *backend, struct error *error)
     char id[2 * ID_BYTES + 1];
     random_id(id);
     memcpy(given->socket_prefix, id, PORT_PREFIX_BYTES);
-    sandbox_clear(sandbox, backend->spec, &backend->resources, &given->setup);
+    sandbox_clear(sandbox, backend->spec, backend->job, &backend->resources, &given->setup);
     if (identity_drop_groups(&backend->spec->identity, error) < 0 || find_folders(backend, state, error) < 0)
         return -1;
     /* The process that keeps a session's folders has no limiter. */
@@ -81,7 +81,7 @@ static int create(struct backend *backend, struct error *error)
         backend->resources.counts ? backend->resources.counts : arena_alloc(sizeof *given->counts);
     pid_t pid = sandbox_open_channels(sandbox, &given->setup) < 0 ? -1 : fork();
     if (pid == 0)
-        (backend->resources.holds_session_mounts ? session_folders_main : tracer_main)(given);
+        (sandbox->ops->main ? session_folders_main : tracer_main)(given);
     sandbox->pid = MAX(pid, 0);
     bool has_started = pid > 0 && (sandbox->pidfd = open_pidfd(pid)) >= 0;
     if (!has_started)

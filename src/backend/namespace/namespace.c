@@ -11,7 +11,7 @@
 
 int namespace_create(struct backend *backend, struct error *error)
 {
-    int outcome = sandbox_create(&backend->sandbox, backend->host, &backend->resources, error);
+    int outcome = sandbox_create(&backend->sandbox, backend->host, backend->job, &backend->resources, error);
     return outcome < 0 ? diagnose(error) : 0;
 }
 

@@ -125,8 +125,8 @@ static _Noreturn void become_job(int ruleset, int attached)
     /* Unfiltered, these fail with EBADF. Untraced, the first fails with ENOSYS. */
     bool is_filtered = getpgid(1) < 0 && errno == ESRCH && vmsplice(-1, NULL, 0, 0) < 0 && errno == ENOSYS;
     must(is_filtered ? 0 : -1, "confirm that the system call filter is in force");
-    execve(spec->argv.items[0], (char *const *)spec->argv.items, (char *const *)spec->environment.items);
-    setup_abort(INIT_EXEC_FAILED, "run", spec->argv.items[0]);
+    job_exec(setup->job);
+    setup_abort(INIT_EXEC_FAILED, "run", setup->job->argv.items[0]);
 }
 
 /* The job goes on once `*go` is written to. */

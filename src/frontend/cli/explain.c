@@ -106,7 +106,7 @@ static void print_spec(const struct policy *policy, const struct cgroup *cgroup,
     FOR_EACH (warning, policy->warnings)
         printf("  %s\n", shown(*warning));
     printf("\nCommand\n ");
-    FOR_EACH (word, spec->argv)
+    FOR_EACH (word, policy->job.argv)
         printf(" %s", *word ? shown(*word) : "");
     printf("\n\nHost\n");
     const char *engine;
@@ -129,12 +129,11 @@ static void print_spec(const struct policy *policy, const struct cgroup *cgroup,
 static int print_build(struct request request, bool has_cgroup, struct error *error)
 {
     struct policy policy;
-    request.is_build = true;
-    limits_change_for_build(&request.profile.limits);
+    request_change_for_build(&request);
     if (policy_make(&policy, &request, has_cgroup, error) < 0)
         return -1;
     printf("\nBuild\n ");
-    FOR_EACH (word, policy.spec.argv)
+    FOR_EACH (word, policy.job.argv)
         printf(" %s", *word ? shown(*word) : "");
     putchar('\n');
     return 0;

@@ -85,9 +85,10 @@ static void print_interpreters(void)
         bool loaded = profile_load(&request->profile, *name, &error) == 0;
         if (loaded && !request->profile.interpreter.value)
             continue;
-        request->is_build = loaded && request_needs_build(request);
+        if (loaded && request_needs_build(request))
+            request_change_for_build(request);
         bool usable = loaded && policy_make(policy, request, false, &error) == 0;
-        print_row("profile", arena_format("%s: %s", *name, usable ? policy->spec.argv.items[0] : error.text));
+        print_row("profile", arena_format("%s: %s", *name, usable ? policy->job.argv.items[0] : error.text));
     }
     free(names.items);
 }

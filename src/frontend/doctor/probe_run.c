@@ -35,6 +35,6 @@ json_t *probe_run(const struct profile *profile, const char *probe, const char *
     scoped_json fields = json_pack("{ss ss}", "probe", probe, "argument", buffer_text(&encoded));
     work_order_pack(&(struct service){.options = &(struct options){0}, .profile = *profile},
                     &(struct work_order){.kind = ORDER_PROBE, .fields = fields}, &order);
-    worker_start(&worker, &order);
+    worker_start(&worker, &order, -1);
     return worker_wait(&worker);
 }

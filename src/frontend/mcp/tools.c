@@ -83,7 +83,7 @@ static void add_profile(struct buffer *text, const struct offer *offer, bool is_
                                 "matplotlib figures and rich displays, as files. !command, %%bash, %%time, "
                                 "%timeit and %%writefile work.");
     if (profile->display.value || profile->session.live.value)
-        add_packages(text, offer->policy->spec.argv.items[0]);
+        add_packages(text, offer->policy->job.argv.items[0]);
     if (!profile->output.dir.value)
         buffer_add_string(text, " Files in " OUT_FOLDER " are not saved for the user.");
     add_values(text, " Only these may be written to " OUT_FOLDER ": ", &profile->output.allow);

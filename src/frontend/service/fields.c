@@ -21,22 +21,6 @@ int fields_check(json_t *object, const char *const *known, struct error *error)
     return outcome;
 }
 
-bool fields_leave_sandbox_alone(json_t *request)
-{
-    static const char *const of_job[] = {"id", "profile", "code", "args", "stdin", "timeout", "cpu_time"};
-    const char *name;
-    json_t *value;
-    json_object_foreach (request, name, value) {
-        bool is_harmless = json_is_null(value) || (json_is_array(value) && !json_array_size(value)) ||
-                           (json_is_object(value) && !json_object_size(value));
-        for (size_t i = 0; i < LENGTH(of_job); i++)
-            is_harmless |= same(name, of_job[i]);
-        if (!is_harmless)
-            return false;
-    }
-    return json_is_string(json_object_get(request, "code"));
-}
-
 json_t *field_value(const json_t *object, const char *name)
 {
     json_t *value = json_object_get(object, name);

@@ -11,6 +11,3 @@ int field_bytes(const json_t *object, const char *name, struct bytes *bytes, str
 /* These two refuse a string that contains a NUL. */
 int field_text(const json_t *object, const char *name, const char **text, struct error *error);
 int field_texts(const json_t *object, const char *name, string_list *texts, struct error *error);
-/* Whether a request has code, and needs the same sandbox as an empty one. Any field that is not known to
- * belong to the job alone is taken to change the sandbox. */
-bool fields_leave_sandbox_alone(json_t *request);

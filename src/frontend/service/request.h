@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/cli/options.h"
+#include "frontend/service/spawner.h"
 #include "frontend/service/template.h"
 #include "run/standby_pool.h"
 #include "util/clock.h"
@@ -13,6 +14,7 @@ struct service {
     string_list others_data;
     bool wants_content, preloads;
     struct pool pool;
+    struct spawner spawner;
     struct template_state template;
     bool has_said_preload_failed;
 };

@@ -39,7 +39,7 @@ bool scheduler_has_free_slot(const struct scheduler *scheduler)
     return scheduler->running < current_slots(scheduler) && !scheduler->paused_until;
 }
 
-int scheduler_timeout(struct scheduler *scheduler)
+static int time_to_next_slot(struct scheduler *scheduler)
 {
     if (!scheduler->paused_until)
         return current_slots(scheduler) < scheduler->max_slots ? (int)(TIME_TO_REGAIN_A_SLOT / MILLISECOND)
@@ -49,6 +49,16 @@ int scheduler_timeout(struct scheduler *scheduler)
         return (int)(left / MILLISECOND) + 1;
     scheduler->paused_until = 0;
     return 0;
+}
+
+int scheduler_timeout(struct scheduler *scheduler)
+{
+    int timeout = time_to_next_slot(scheduler);
+    for (size_t i = 0; i < scheduler->service_count; i++) {
+        int other = spawner_timeout(&scheduler->services[i].spawner);
+        timeout = timeout < 0 || (other >= 0 && other < timeout) ? other : timeout;
+    }
+    return timeout;
 }
 
 /* Reduces to two thirds of what is running, to leave room for the jobs' forks and for delivering output. */
@@ -66,6 +76,9 @@ void scheduler_start(struct scheduler *scheduler, struct task *task)
     if (!task->order.may_retry)
         reduce_slots(scheduler);
     task->order.has_busy_neighbours = scheduler->running > 0;
+    /* While the host is short of something, no spawner takes more of it. */
+    if (current_slots(scheduler) < scheduler->max_slots || scheduler->pauses)
+        spawner_close(&task->service->spawner);
     service_start(task->service, &task->worker, &task->order);
     task->is_running = true;
     scheduler->running += task->needs_slot;
@@ -103,6 +116,7 @@ void scheduler_close_standbys(struct scheduler *scheduler)
 {
     for (size_t i = 0; i < scheduler->service_count; i++) {
         pool_close(&scheduler->services[i].pool);
+        spawner_close(&scheduler->services[i].spawner);
         if (!scheduler->running)
             template_close(&scheduler->services[i].template);
     }

@@ -24,7 +24,8 @@ struct task {
 
 void scheduler_init(struct scheduler *scheduler, size_t jobs, struct service *services, size_t count);
 bool scheduler_has_free_slot(const struct scheduler *scheduler);
-/* For poll: the milliseconds until time alone may free a slot, or -1. Also ends an expired pause. */
+/* For poll: the milliseconds until the next call is due, or -1. It ends an expired pause, and idle spawners.
+ */
 int scheduler_timeout(struct scheduler *scheduler);
 /* If the worker has no reply pipe afterwards, it did not start: call scheduler_finish at once. */
 void scheduler_start(struct scheduler *scheduler, struct task *task);

@@ -40,13 +40,16 @@ int service_open(struct service *service, const struct options *options, const c
 void service_start(struct service *service, struct worker *worker, const struct work_order *order)
 {
     scoped_buffer packed = {0};
-    work_order_pack(service, order, &packed);
-    if (order->kind == ORDER_RUN && !order->session && template_ensure(service)) {
-        worker_start_warm(worker, &packed, service->template.current.orders);
-        worker->template_generation = service->template.generation;
-        return;
+    bool is_run = order->kind == ORDER_RUN, is_warm = is_run && !order->session && template_ensure(service);
+    int offers = is_warm ? service->template.current.orders : -1;
+    /* Whether a standby fits is known only once the request has a spec, so its worker decides. */
+    bool tries_standby = is_run && !order->session && !is_warm && !field_value(order->fields, "cases");
+    if (!is_run || (tries_standby && service->pool.count) || !spawner_give(service, worker, order, offers)) {
+        work_order_pack(service, order, &packed);
+        if (!tries_standby || !pool_give(&service->pool, worker, &packed))
+            worker_start(worker, &packed, offers);
     }
-    pool_start(&service->pool, worker, &packed, !order->session && fields_leave_sandbox_alone(order->fields));
+    worker->template_generation = is_warm ? service->template.generation : 0;
 }
 
 void service_fill_standbys(struct service *service, size_t free_slots)
@@ -62,6 +65,9 @@ json_t *service_finish(struct service *service, struct worker *worker)
 {
     json_t *result = worker_finish(worker);
     template_hear(service, worker);
+    /* A spawner's forks share its address layout, so no job may have a second try at guessing that. */
+    if (worker->was_killed)
+        spawner_close(&service->spawner);
     const char *warning = json_string_value(json_array_get(json_object_get(result, "warnings"), 0));
     if (warning && worker->preload_failed && !service->has_said_preload_failed) {
         say("%s", warning);

@@ -12,8 +12,7 @@ static void override(const struct codec *codec, struct override *one)
     NAME(one->assignment), NAME(one->option);
 }
 
-static void settings(const struct codec *codec, struct options *options, struct service *service,
-                     struct work_order *order)
+static void settings(const struct codec *codec, struct options *options, struct service *service)
 {
     LIST(options->profiles, codec_text);
     LIST(options->inputs, codec_text);
@@ -23,14 +22,20 @@ static void settings(const struct codec *codec, struct options *options, struct 
     profile_codec(codec, &service->profile);
     LIST(service->others_data, codec_text);
     PLAIN(service->wants_content), PLAIN(service->template.slots);
+}
+
+static void terms(const struct codec *codec, struct work_order *order)
+{
     PLAIN(order->kind), TEXT(order->output_folder), TEXT(order->session);
     PLAIN(order->has_busy_neighbours), PLAIN(order->may_retry);
 }
 
 void work_order_pack(const struct service *service, const struct work_order *order, struct buffer *out)
 {
-    settings(&(struct codec){.out = out}, (struct options *)service->options, (struct service *)service,
-             (struct work_order *)order);
+    pack_number(out, service != NULL);
+    if (service)
+        settings(&(struct codec){.out = out}, (struct options *)service->options, (struct service *)service);
+    terms(&(struct codec){.out = out}, (struct work_order *)order);
 
     /* The job's input goes last, as it is. The worker does not touch those pages until it feeds the job, so
      * they are not part of the sandbox's first process. */
@@ -53,10 +58,13 @@ int work_order_unpack(int file, struct service *service, struct work_order *orde
     if (bytes == MAP_FAILED)
         return fail_errno(error, "cannot read the worker's order");
     struct unpacker in = {.next = bytes, .left = (size_t)status.st_size};
-    struct options *options = arena_alloc(sizeof *options);
-    *service = (struct service){.options = options};
+    if (unpack_number(&in)) {
+        struct options *options = arena_alloc(sizeof *options);
+        *service = (struct service){.options = options};
+        settings(&(struct codec){.in = &in}, options, service);
+    }
     *order = (struct work_order){0};
-    settings(&(struct codec){.in = &in}, options, service, order);
+    terms(&(struct codec){.in = &in}, order);
     const char *text = unpack_optional_text(&in);
     order->fields = text ? json_loads(text, JSON_ALLOW_NUL, NULL) : NULL;
     order->stdin_bytes = (struct bytes){in.next, in.left};

@@ -7,6 +7,7 @@ enum order_kind {
     ORDER_RUN,
     ORDER_STAND_BY,
     ORDER_TEMPLATE,
+    ORDER_SPAWNER,
     ORDER_PROBE,
     ORDER_OPEN_SESSION,
     ORDER_CLOSE_SESSION,
@@ -21,8 +22,9 @@ struct work_order {
     struct bytes stdin_bytes; /* in the worker, in place of the field */
 };
 
+/* `service` is NULL for a worker that has it already. */
 void work_order_pack(const struct service *service, const struct work_order *order, struct buffer *out);
-/* Fills both from the file, which stays mapped. */
+/* Fills the order from the file, which stays mapped; and the service, if that is there. */
 int work_order_unpack(int file, struct service *service, struct work_order *order, struct error *error);
 /* The request that the order asks for. With no fields, it has no job yet. */
 int work_order_make_request(const struct service *service, const struct work_order *order,

@@ -26,6 +26,15 @@ struct work {
     int reply_pipe, orders, signal_fd;
 };
 
+/* Only where that is worth the faults that follow it. */
+static void trim_heap(void)
+{
+    static const char *start;
+    start = start ? start : sbrk(0);
+    if ((const char *)sbrk(0) - start > 256 * 1024)
+        malloc_trim(0);
+}
+
 static int prepare(struct work *work, int file, struct error *error)
 {
     if (close_all_but((int[]){0, 1, 2, file, work->reply_pipe, work->orders}, 6) < 0 ||
@@ -50,23 +59,37 @@ static int read_order(struct work *work, int *file, struct error *error)
     request->caller.captures = request->wants_result = true;
     request->caller.signal_fd = work->signal_fd;
     request->caller.hangup_fd = work->reply_pipe;
-    malloc_trim(0); /* the sandbox's first process starts as a copy of this one */
+    trim_heap(); /* the sandbox's first process starts as a copy of this one */
     return 0;
+}
+
+/* A template's socket may come with it, and takes the place of ours. */
+static int receive_order(struct work *work, struct error *error)
+{
+    int fds[2];
+    scoped_fd orders = take_fd(&work->orders);
+    if (receive_with_fds(orders, &(char){0}, 1, fds, LENGTH(fds)) != 1)
+        return fail(error, "cancelled");
+    work->orders = fds[1];
+    return read_order(work, &fds[0], error);
 }
 
 static int stand_by(struct work *work, struct result *result, struct error *error)
 {
-    int file = -1;
     struct standby *standby = standby_await(&work->request, work->orders);
-    bool has_order =
-        becomes_readable(work->orders, 0) && receive_with_fds(work->orders, &(char){0}, 1, &file, 1) == 1;
-    int outcome = has_order ? read_order(work, &file, error) : fail(error, "cancelled");
+    int outcome = becomes_readable(work->orders, 0) ? receive_order(work, error) : fail(error, "cancelled");
     standby_run(standby, outcome < 0 ? NULL : &work->request, result);
     return outcome;
 }
 
 static int carry_out(struct work *work, struct result *result, struct error *error)
 {
+    if (work->order.kind == ORDER_SPAWNER) {
+        spawner_serve(&work->orders, &work->reply_pipe);
+        result_init(result); /* for an id of its own */
+        if (receive_order(work, error) < 0)
+            return -1;
+    }
     switch (work->order.kind) {
     case ORDER_STAND_BY:
         return stand_by(work, result, error);
@@ -100,6 +123,7 @@ void worker_main(char **descriptors)
     int file = (int)strtol(descriptors[0], NULL, 10);
     work.reply_pipe = (int)strtol(descriptors[1], NULL, 10);
     work.orders = (int)strtol(descriptors[2], NULL, 10);
+    trim_heap();
     result_init(&result);
     prctl(PR_SET_NAME, "sbxrun"); /* the exec made it "exe" */
     if (prepare(&work, file, &error) < 0 || read_order(&work, &file, &error) < 0 ||
@@ -117,7 +141,7 @@ void worker_main(char **descriptors)
         json_object_set_new(reply, "block", work.block);
     json_add_line(&line, reply);
     json_decref(reply);
-    malloc_trim(0);
+    trim_heap();
     /* If the parent has gone, the session may be tied to whoever adopted us. */
     if (write_all(work.reply_pipe, line.data, line.length) < 0 && work.order.kind == ORDER_OPEN_SESSION)
         session_close(result.id, &error);

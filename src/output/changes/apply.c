@@ -116,7 +116,7 @@ static int write_and_record(struct changes *changes, struct delivery *delivery)
     for (size_t i = 0; i < delivery->count; i++)
         PUSH(paths, delivery->candidates[i].file.path);
     SORT(paths, compare_paths);
-    FOR_EACH (word, spec->argv)
+    FOR_EACH (word, *changes->command)
         if (*word)
             buffer_format(&command, "%s%s", command.length ? " " : "", *word);
     struct undo_store *store = undo_begin_apply(&project, &paths, &error);

@@ -214,15 +214,16 @@ static void deliver(struct changes *changes, enum run_status job_status)
                                                              change->is_applied});
 }
 
-void changes_bring_back(const struct spec *spec, const struct output_spec *output,
-                        const struct caller *caller, const struct job_snapshot *snapshot, int scratch,
-                        enum run_status job_status, struct result *result)
+void changes_bring_back(const struct spec *spec, const struct job_spec *job_spec, const struct caller *caller,
+                        const struct job_snapshot *snapshot, int scratch, enum run_status job_status,
+                        struct result *result)
 {
     if (!spec->changes.is_wanted || result->status == STATUS_CANCELLED)
         return;
     scoped_fd job = job_snapshot_open(snapshot, scratch);
     struct changes changes = {.spec = spec,
-                              .output = output,
+                              .command = &job_spec->argv,
+                              .output = &job_spec->output,
                               .caller = caller,
                               .snapshot = snapshot,
                               .result = result,

@@ -38,6 +38,7 @@ struct omitted {
 
 struct changes {
     const struct spec *spec;
+    const string_list *command;
     const struct output_spec *output;
     const struct caller *caller;
     const struct job_snapshot *snapshot;

@@ -117,8 +117,7 @@ static int bring_back(const struct request *request, struct result *result, stru
         return -1;
     scoped_fd copy = freeze(request, &freezing, error);
     if (copy >= 0)
-        changes_bring_back(&policy.spec, &policy.job.output, &request->caller, &originals, copy, STATUS_OK,
-                           result);
+        changes_bring_back(&policy.spec, &policy.job, &request->caller, &originals, copy, STATUS_OK, result);
     remove_entry(session->copies, COPY);
     free(freezing.untouched.items);
     return copy < 0 ? -1 : 0;
@@ -181,8 +180,7 @@ static void save_patch(struct request request, const struct job_snapshot *origin
         changes_check_repository(&policy.spec, &error) < 0)
         result_set_error(&result, &error);
     else
-        changes_bring_back(&policy.spec, &policy.job.output, &request.caller, originals, copy, STATUS_OK,
-                           &result);
+        changes_bring_back(&policy.spec, &policy.job, &request.caller, originals, copy, STATUS_OK, &result);
     if (patch >= 0 && lseek(patch, 0, SEEK_END) == 0)
         unlinkat(folder, name, 0);
     add_notes(notes, &result);

@@ -192,12 +192,13 @@ static _Noreturn void become_supervisor(const struct request *opening, const str
         records_read(&request, &error) < 0 || read_profile(fds[INTERPRETER_PROFILE], &request.profile) < 0)
         _exit(EXIT_OWN_FAILURE);
     request.kind = request.profile.session.parallel.value ? JOB_PARALLEL : JOB_STEPS;
+    request.profile.terminal.value = TERMINAL_NO; /* a step may have one of its own */
     /* PID 1's own deadline is for the whole run, and the output belongs to the steps. */
     request.profile.limits.timeout_ms = request.profile.session.lifetime_ms;
     request.profile.output.dir.value = NULL;
     struct run *run = run_new(&interpreter, &request, &result);
     if (request.kind == JOB_PARALLEL)
-        run->backend.resources.channel_type = SOCK_SEQPACKET;
+        run->backend.resources = (struct resources){.init = &init_for_orders, .channel_type = SOCK_SEQPACKET};
     int outcome = run_start(run);
     socket_list running = {0};
     bool is_up = outcome == 0 && chdir("/") == 0 && run_await_engine(run);

@@ -152,7 +152,7 @@ static void make_supervisor(struct step *step)
                                      .state = step,
                                      .event_fd = -1,
                                      .keeps_deadline = true};
-    sandbox_clear(&step->backend.sandbox, &run->policy.spec, NULL, &(struct setup){0});
+    sandbox_clear(&step->backend.sandbox, &run->policy.spec, &run->policy.job, NULL, &(struct setup){0});
     run->supervisor = supervisor_new(&step->backend, &run->limiter, run->request->session->server);
 }
 
@@ -214,4 +214,5 @@ static int execute(struct run *run)
     return 0;
 }
 
-const struct lifetime live_step = {.execute = execute, .finish = step_detach};
+const struct lifetime live_step = {
+    .enter = step_enter, .leave = step_leave, .execute = execute, .finish = step_detach};

@@ -25,7 +25,7 @@ static int hold_files(struct run *run)
 {
     struct backend *backend = &run->backend;
     struct error *error = &run->error;
-    backend->resources.holds_session_mounts = true;
+    backend->resources.init = &init_for_session;
     if (policy_make(&run->policy, run->request, false, error) < 0 ||
         backend_prepare(backend, &run->policy.spec, &run->policy.job, &run->request->caller, run->result,
                         error) < 0 ||

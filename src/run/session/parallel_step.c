@@ -103,4 +103,5 @@ static int execute(struct run *run)
     return 0;
 }
 
-const struct lifetime parallel_step = {.execute = execute, .finish = step_detach};
+const struct lifetime parallel_step = {
+    .enter = step_enter, .leave = step_leave, .execute = execute, .finish = step_detach};

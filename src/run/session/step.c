@@ -1,6 +1,7 @@
 /* The lifetime of a session's step: an ordinary run that borrows the session's scratch and inputs. */
 #include "run/session/internal.h"
 
+#include "run/session/files.h"
 #include "util/fd.h"
 #include "util/units.h"
 
@@ -8,6 +9,25 @@
 #include <sys/statfs.h>
 
 enum { STEPS_WARNED = 5 };
+
+static struct step_mark mark;
+
+const struct lifetime *step_lifetime(const struct request *request)
+{
+    const struct session_settings *settings = &request->profile.session;
+    return settings->live.value ? &live_step : settings->parallel.value ? &parallel_step : &session_step;
+}
+
+void step_enter(struct run *run)
+{
+    host_edits_bring_in(run->request, run->result);
+    mark = unfinished_begin_step(run->request->session);
+}
+
+void step_leave(struct run *run)
+{
+    unfinished_end_step(run->request->session, mark, run->result);
+}
 
 int step_borrow_files(struct run *run)
 {
@@ -70,5 +90,9 @@ static int renew(struct run *run)
     return session_renew(run->request->session, &run->error);
 }
 
-const struct lifetime session_step = {
-    .prepare = step_borrow_files, .start = start, .finish = finish, .renew = renew};
+const struct lifetime session_step = {.enter = step_enter,
+                                      .leave = step_leave,
+                                      .prepare = step_borrow_files,
+                                      .start = start,
+                                      .finish = finish,
+                                      .renew = renew};

@@ -29,6 +29,7 @@ int step_take_files(struct run *run, struct buffer *code)
     struct sandbox *files = &run->backend.sandbox;
     *files = (struct sandbox){
         .spec = &run->policy.spec,
+        .job = &run->policy.job,
         .storage = {[STORAGE_STORE] = session->copies, [STORAGE_SCRATCH] = session->scratch}};
     if (remove_entry(session->copies, INPUTS_NEW) < 0)
         return fail_errno(&run->error, "cannot clear up after the session's last step");

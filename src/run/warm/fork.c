@@ -1,9 +1,11 @@
-/* The lifetime of a forked job, run by its worker. The sandbox is built as for a cold run, but with an empty
- * job file. It distrusts the template: the code and the arguments are handed over only once the fork has been
+/* The lifetime of a forked job, run by its worker. The sandbox is built as for a cold run, but without the
+ * code. It distrusts the template: the code and the arguments are handed over only once the fork has been
  * checked, and whatever fails before that makes the run a cold one.
  *
- * On descriptor 3 the fork answers with an empty line, or with why it cannot stand for a new interpreter. It
- * is then sent each argument with a NUL after it, and at the end of those the job file is ready. */
+ * On descriptor 3 the fork is sent fields that end with a NUL: the template's job file, the job's, the name
+ * of each variable that differs, and an empty one. It answers with an empty line, or with why it cannot stand
+ * for a new interpreter. It is then sent those variables' values and the arguments, and at the end of those
+ * the job file is ready. */
 #include "run/warm/internal.h"
 
 #include "backend/spec_codec.h"
@@ -23,8 +25,10 @@ enum { TEMPLATE_EXIT_MS = 1000 };
 struct forked_run {
     struct request request; /* first, so that a run leads to the whole */
     struct spec template_spec;
+    struct job_spec template_job;
     struct template_link template;
     struct bytes code;
+    string_list names, values; /* what the fork is sent before its check, and after it */
     enum warm_outcome outcome; /* if the run fails now */
     bool is_repeated;
     cpu_set_t own_cores;
@@ -56,30 +60,71 @@ static int take_offer(struct run *run, struct forked_run *forked, int offers)
     /* Opened again, because the workers share the position of the descriptor that came. */
     scoped_fd shared = fds[OFFER_SPEC];
     scoped_fd spec = open(arena_format("/proc/self/fd/%d", shared), O_RDONLY | O_CLOEXEC);
-    if (spec_read(spec, &forked->template_spec, &(struct job_spec){0}) < 0)
+    if (spec_read(spec, &forked->template_spec, &forked->template_job) < 0)
         return give_up(run, WARM_FORK_FAILED, "cannot read the template's spec");
     forked->template = (struct template_link){.user_namespace = fds[OFFER_USER_NAMESPACE],
                                               .pid_namespace = fds[OFFER_PID_NAMESPACE],
                                               .requests = fds[OFFER_REQUESTS],
                                               .uid = forked->template_spec.identity.uid};
+    run->backend.resources.init = &init_for_fork;
     run->backend.resources.template = &forked->template;
 
     char sources[SHA256_HEX + 1];
     struct request common = forked->request;
     common.input_paths.count -= common.own_input_count;
     standby_fingerprint(&common, sources);
-    if (!same(sources, offer.sources) || !standby_has_current_mounts(&forked->template_spec))
+    if (!same(sources, offer.sources))
         return give_up(run, WARM_OUTDATED, "the template's inputs have changed");
     return 0;
 }
 
-/* Both lists end with NULL. */
-static bool is_prefix(const string_list *start, const string_list *whole)
+static const struct view_entry *entry_at(const view *entries, const char *target)
 {
-    for (size_t i = 0; i + 1 < start->count; i++)
-        if (i + 1 >= whole->count || !same(start->items[i], whole->items[i]))
+    FOR_EACH (entry, *entries)
+        if (same(entry->target, target))
+            return entry;
+    return NULL;
+}
+
+/* The job's view has just been made, so it has the host's files as they are now. */
+static bool has_current_mounts(const struct spec *template, const struct spec *spec)
+{
+    FOR_EACH (entry, template->view) {
+        const struct view_entry *own = entry_at(&spec->view, entry->target);
+        struct stat now = {.st_dev = own ? own->device : 0, .st_ino = own ? own->inode : 0};
+        if (!own || !has_host_source(own) || !same(own->source, entry->source))
+            stat(entry->source, &now);
+        if (now.st_dev != entry->device || now.st_ino != entry->inode)
             return false;
+    }
     return true;
+}
+
+static const char *job_file_of(const struct spec *spec)
+{
+    return path_join(input_folder(spec), spec->job_file);
+}
+
+/* Returns false if the template has a variable that the job lacks. */
+static bool list_differences(struct forked_run *forked, const struct spec *spec, const struct job_spec *job)
+{
+    const string_list *had = &forked->template_job.environment;
+    size_t shared = 0;
+    PUSH(forked->names, job_file_of(&forked->template_spec));
+    PUSH(forked->names, job_file_of(spec));
+    for (const char *const *variable = job->environment.items; *variable; variable++) {
+        size_t length = strcspn(*variable, "=");
+        const char *const *old = had->items;
+        while (*old && strncmp(*old, *variable, length + 1) != 0)
+            old++;
+        shared += *old != NULL;
+        if (*old && same(*old, *variable))
+            continue;
+        PUSH(forked->names, arena_bytes(*variable, length));
+        PUSH(forked->values, *variable + length + 1);
+    }
+    PUSH(forked->names, "");
+    return shared + 1 == had->count;
 }
 
 static int prepare(struct run *run)
@@ -87,16 +132,24 @@ static int prepare(struct run *run)
     struct forked_run *forked = (struct forked_run *)run->request;
     const struct spec *template = &forked->template_spec;
     const struct spec *spec = &run->policy.spec;
-    if (spec->isolation != template->isolation || !is_prefix(&template->argv, &spec->argv) ||
-        template->argv.count + run->request->args.count != spec->argv.count ||
-        !is_prefix(&template->environment, &spec->environment) ||
-        template->environment.count != spec->environment.count)
+    struct job_spec *job = &run->policy.job;
+    if (!has_current_mounts(template, spec))
+        return give_up(run, WARM_OUTDATED, "the template's inputs have changed");
+    forked->names.count = forked->values.count = 0; /* this may be a second try */
+    bool has_variables = list_differences(forked, spec, job);
+    struct job_spec renamed = {0};
+    FOR_EACH (word, forked->template_job.argv)
+        PUSH(renamed.argv, *word && same(*word, forked->names.items[0]) ? forked->names.items[1] : *word);
+    if (spec->isolation != template->isolation || !has_variables ||
+        !standby_has_command(&renamed, job, run->request->args.count))
         return give_up(run, WARM_UNFIT, "its command or its environment is not the template's");
+    FOR_EACH (arg, run->request->args)
+        PUSH(forked->values, *arg);
+    forked->code = job->code;
+    job->code.length = 0;
     /* The room for the stack, and the size of each thread's, were fixed when the template started. */
     if (spec->limits.stack != template->limits.stack)
         return give_up(run, WARM_UNFIT, "its limits.stack is not the template's");
-    if (run->request->kind != JOB_CODE)
-        return give_up(run, WARM_UNFIT, "its code is not in the request");
     /* The processes of the set-up take turns, and the job's core is free. Waking another one each time is
      * slow. */
     if (!spec->network.has_proxy)
@@ -126,12 +179,12 @@ static int await_answer(struct run *run)
 static int start(struct run *run)
 {
     struct forked_run *forked = (struct forked_run *)run->request;
-    const struct request *request = run->request;
     struct sandbox *sandbox = &run->backend.sandbox;
     pid_t pid;
-    forked->request.code = forked->code;
-    if (request->code.length + run->workspace.bytes > run->policy.spec.limits.input)
+    if (forked->code.length + run->workspace.bytes > run->policy.spec.limits.input)
         return give_up(run, WARM_NOT_TRIED, "the cold run reports this");
+    if (!standby_hand_over(run, (struct bytes){0}, &forked->names))
+        return give_up(run, WARM_UNFIT, "it has too many variables");
     forked->outcome = WARM_FORK_FAILED;
     int outcome = run_spawn(run);
     leave_jobs_cores(forked);
@@ -144,7 +197,9 @@ static int start(struct run *run)
         return -1;
     for (size_t i = 0; i < LENGTH(sandbox->fork_fds); i++)
         close_fd(&sandbox->fork_fds[i]);
-    return standby_hand_over(run, request) ? 0 : give_up(run, WARM_UNFIT, "its arguments are too long");
+    return standby_hand_over(run, forked->code, &forked->values)
+               ? 0
+               : give_up(run, WARM_UNFIT, "its arguments and variables are too long");
 }
 
 /* A sandbox ends with the template's PID namespace. With no network, the job has then left no trace. */
@@ -172,12 +227,10 @@ struct warm_report warm_run(const struct request *request, int offers, struct re
     }
     struct forked_run *forked = arena_alloc(sizeof *forked);
     forked->request = *request;
-    forked->code = request->code;
-    forked->request.fork_role = ROLE_FORK;
     /* So PID 1 starts no thread, which a small cgroup might refuse while the helpers that made it are there.
      */
     forked->request.has_busy_neighbours = true;
-    forked->request.profile.loader = request->profile.fork_loader;
+    forked->request.loader = &request->profile.fork_loader;
     struct run *attempt = standby_new_run(&forked_from_template, &forked->request, result);
     sched_getaffinity(0, sizeof forked->own_cores, &forked->own_cores);
     bool has_fork = take_offer(attempt, forked, offers) == 0 && run_start(attempt) == 0;

@@ -15,18 +15,53 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+static struct job_spec job_for_forks;
+
 static int make_file(const char *name, const void *bytes, size_t length)
 {
     scoped_fd file = memfd_create(name, MFD_CLOEXEC);
     return file < 0 || write_all(file, bytes, length) < 0 ? -1 : take_fd(&file);
 }
 
-static int refuse_own_authority(struct run *run)
+/* The forker notes which variables are read, so it is loaded first of all. The loader takes it off the list.
+ */
+static void preload_forker(struct job_spec *job)
+{
+    const char *setting = "LD_PRELOAD=", *others = "";
+    string_list variables = {0};
+    for (const char *const *variable = job->environment.items; *variable; variable++)
+        if (starts_with(*variable, setting))
+            others = arena_format("%s:", *variable + strlen(setting));
+        else
+            PUSH(variables, *variable);
+    PUSH(variables, arena_format("%s%s/proc/self/fd/%d", setting, others, CHANNEL_FD + 2));
+    PUSH(variables, NULL);
+    job->environment = variables;
+}
+
+static int prepare(struct run *run)
 {
     /* A module may read the certificates as it is imported. */
     if (run->policy.spec.network.opens_tls)
         return fail(&run->error, "with a credential over TLS, each run has certificates of its own");
+    run->backend.resources.init = &init_for_template;
+    job_for_forks = run->policy.job;
+    preload_forker(&run->policy.job);
     return 0;
+}
+
+/* Only what a fork's supervisor compares, since each has to read it. */
+static void pack_for_forks(const struct spec *whole, struct buffer *out)
+{
+    struct spec part = {.isolation = whole->isolation,
+                        .identity = whole->identity,
+                        .limits = whole->limits,
+                        .job_folder = whole->job_folder,
+                        .job_file = whole->job_file};
+    FOR_EACH (entry, whole->view)
+        if (has_host_source(entry))
+            PUSH(part.view, *entry);
+    spec_pack(&part, &job_for_forks, out);
 }
 
 static int start(struct run *run, int *fds)
@@ -58,7 +93,7 @@ static int open_for_forks(struct run *run, int *fds)
     if (sched_getaffinity(0, sizeof ours, &ours) == 0)
         sched_setaffinity(pid, sizeof ours, &ours);
     cpus_release();
-    spec_pack(&run->policy.spec, &run->policy.job, &spec);
+    pack_for_forks(&run->policy.spec, &spec);
     if ((fds[OFFER_USER_NAMESPACE] = open(arena_format("/proc/%d/ns/user", pid), O_RDONLY | O_CLOEXEC)) < 0 ||
         (fds[OFFER_PID_NAMESPACE] = open(arena_format("/proc/%d/ns/pid", pid), O_RDONLY | O_CLOEXEC)) < 0 ||
         (fds[OFFER_SPEC] = make_file("spec", spec.data, spec.length)) < 0)
@@ -70,8 +105,8 @@ static struct request request_for_template(const struct request *blank, size_t s
 {
     struct request request = *blank;
     struct limit_settings *limits = &request.profile.limits;
-    request.fork_role = ROLE_TEMPLATE;
-    request.profile.loader = request.profile.fork_loader;
+    request.is_template = true;
+    request.loader = &blank->profile.fork_loader;
     /* The kernel counts every job's processes against the template's limit too. */
     limits->processes.value = (limits->processes.value + 4) * (slots + 1);
     /* A fork starts in the template's cgroup, so one with limits would make the jobs depend on each other.
@@ -83,7 +118,7 @@ static struct request request_for_template(const struct request *blank, size_t s
 
 void template_serve(const struct request *blank, size_t slots, int offers)
 {
-    static const struct lifetime template = {.prepare = refuse_own_authority, .start = run_spawn};
+    static const struct lifetime template = {.prepare = prepare, .start = run_spawn};
     static struct request request;
     static struct result result;
     struct offer offer = {0};

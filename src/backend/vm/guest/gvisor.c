@@ -45,7 +45,8 @@ static int restrict_dev(void)
     return chown("/dev", FIRST_PROCESS_UID, 0);
 }
 
-static _Noreturn void become_job(const struct spec *spec, int errors, bool has_stat_fixup)
+static _Noreturn void become_job(const struct spec *spec, const struct job_spec *job, int errors,
+                                 bool has_stat_fixup)
 {
     const char *map = arena_format("%d 0 1", SANDBOX_ID);
     struct init_report report = {.event = INIT_FAILED, .step = "confine the job"};
@@ -64,8 +65,8 @@ static _Noreturn void become_job(const struct spec *spec, int errors, bool has_s
         signals_reset() == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
         (!has_stat_fixup || stat_fixup_load_filter() == 0) && filter_load(FILTER_GUEST, false) == 0) {
         report.event = INIT_EXEC_FAILED;
-        snprintf(report.step, sizeof report.step, "run %s", spec->argv.items[0]);
-        execve(spec->argv.items[0], (char *const *)spec->argv.items, (char *const *)spec->environment.items);
+        snprintf(report.step, sizeof report.step, "run %s", job->argv.items[0]);
+        job_exec(job);
     }
     report.error_number = errno;
     write_all(errors, &report, sizeof report);
@@ -205,7 +206,7 @@ int gvisor_run(struct guest *guest, struct error *error)
     guest_wait_for_go(guest);
     reaper.deadline = clock_now() + (nanoseconds)guest->job.timeout_ms * MILLISECOND;
     if ((reaper.job = fork()) == 0)
-        become_job(reaper.spec, errors[1], has_stat_fixup);
+        become_job(reaper.spec, &guest->job, errors[1], has_stat_fixup);
     if (reaper.job < 0 || (has_stat_fixup && stat_fixup_attach(reaper.job) < 0) ||
         write_all(errors[0], "", 1) < 0 || close(errors[1]) < 0)
         return fail_errno(error, "cannot start the job's process");

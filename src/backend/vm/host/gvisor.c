@@ -100,7 +100,8 @@ static int prepare(struct backend *backend, struct error *error)
         return fail(
             error,
             "sbxrun's own file has been replaced or deleted, and the guest needs it; start sbxrun again");
-    struct spec *outer = &vm_prepare(backend, "gvisor", FILTER_RUNSC)->outer;
+    struct vm *vm = vm_prepare(backend, "gvisor", FILTER_RUNSC);
+    struct spec *outer = &vm->outer;
     string_list command = {0};
     if (add_guest_program(outer, self, &command, error) < 0)
         return -1;
@@ -111,12 +112,12 @@ static int prepare(struct backend *backend, struct error *error)
     PUSH(outer->view,
          (struct view_entry){.kind = VIEW_ENGINE_STATE, .target = ENGINE_FOLDER "/state", .is_folder = true});
     if (outer->shares_files) {
-        PUSH(outer->argv, "--file-access=shared");
+        PUSH(vm->argv, "--file-access=shared");
         /* A cached file stays open on the host, where it would look as if it still had a writer. */
-        PUSH(outer->argv, "--dcache=0");
+        PUSH(vm->argv, "--dcache=0");
     }
     for (size_t i = 0; i < LENGTH(words); i++)
-        PUSH(outer->argv, words[i]);
+        PUSH(vm->argv, words[i]);
     outer->has_writable_proc = true;
     outer->limits.memory += OWN_MEMORY_MIB * MIB;
     outer->limits.processes = MIN(OWN_THREADS + THREADS_PER_PROCESS * outer->limits.processes, MOST_THREADS);

@@ -18,6 +18,7 @@ enum { ENGINE_MUX_FD = CHANNEL_FD, ENGINE_MEMORY_FD = MEMORY_FD, ENGINE_MONITOR_
 struct vm {
     const char *name;
     struct spec outer;        /* of the sandbox around the engine */
+    string_list argv;         /* the engine's */
     struct buffer packed_job; /* empty if the guest is only to be booted and saved */
     bool is_qemu;
     bool has_begun, knows_platform, uses_ptrace; /* of runsc */

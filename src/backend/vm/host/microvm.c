@@ -69,7 +69,7 @@ static struct spec *prepare_qemu(struct backend *backend, const struct machine *
     if (machine->has_kvm)
         PUSH(vm->outer.view,
              (struct view_entry){.kind = VIEW_DEVICE, .target = "/dev/kvm", .source = "/dev/kvm"});
-    add_devices(&vm->outer.argv, machine);
+    add_devices(&vm->argv, machine);
     vm->outer.limits.processes = QEMU_THREADS;
     vm->outer.limits.open_files = QEMU_OPEN_FILES;
     backend->keeps_cpu_time = true; /* the guest's cgroup counts it, without QEMU's own */
@@ -98,6 +98,7 @@ static int prepare_boot(struct backend *backend, const struct machine *machine,
                         const struct buffer *initramfs, struct error *error)
 {
     struct spec *outer = prepare_qemu(backend, machine);
+    struct vm *vm = backend->state;
     outer->workspace = (struct workspace_spec){.new_inputs = STORE_INPUTS, .mounted_inputs = STORE_INPUTS};
     outer->network = (struct network_spec){0};
     outer->bounds_kernel_memory = true; /* the boot has no cgroup, even if the job has one */
@@ -114,12 +115,12 @@ static int prepare_boot(struct backend *backend, const struct machine *machine,
          (struct input){.target = ".initramfs", .bytes = {initramfs->data, initramfs->length}});
     if (view_bind(&outer->view, machine->kernel.image, KERNEL_PATH, "the guest's kernel", error) < 0)
         return -1;
-    add_words(&outer->argv, "-kernel " KERNEL_PATH " -initrd " JOB_FOLDER "/.initramfs -append");
+    add_words(&vm->argv, "-kernel " KERNEL_PATH " -initrd " JOB_FOLDER "/.initramfs -append");
     /* The guest holds nothing but the job, so side channels within it reveal nothing. */
-    PUSH(outer->argv, arena_format("console=ttyS0 loglevel=1 panic=-1 reboot=t mitigations=off "
-                                   "cryptomgr.notests %s rdinit=/" GUEST_PROGRAM " -- microvm",
-                                   machine->has_kvm ? "" : clock_arguments()));
-    PUSH(outer->argv, NULL);
+    PUSH(vm->argv, arena_format("console=ttyS0 loglevel=1 panic=-1 reboot=t mitigations=off "
+                                "cryptomgr.notests %s rdinit=/" GUEST_PROGRAM " -- microvm",
+                                machine->has_kvm ? "" : clock_arguments()));
+    PUSH(vm->argv, NULL);
     return 0;
 }
 
@@ -294,8 +295,9 @@ static int prepare(struct backend *backend, struct error *error)
     struct limits *limits = &outer->limits;
     if (machine.kvm_just_failed)
         remember_kvm_failed(&machine);
-    add_words(&outer->argv, "-incoming defer");
-    PUSH(outer->argv, NULL);
+    string_list *argv = &((struct vm *)backend->state)->argv;
+    add_words(argv, "-incoming defer");
+    PUSH(*argv, NULL);
 
     backend->kill_loses_output = backend->exports_job = true;
     backend->delivery_time =

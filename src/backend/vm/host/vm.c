@@ -18,7 +18,6 @@ struct vm *vm_prepare(struct backend *backend, const char *name, int filter)
     vm->name = name;
     *outer = *spec;
     outer->view = (view){0};
-    outer->argv = outer->environment = (string_list){0};
     outer->filter = filter;
     outer->starts_later = true;
     outer->limits.stack = USUAL_STACK;
@@ -28,8 +27,7 @@ struct vm *vm_prepare(struct backend *backend, const char *name, int filter)
     FOR_EACH (entry, spec->engine.view)
         if (entry->kind != VIEW_COVER || !path_within(entry->target, "/proc"))
             PUSH(outer->view, *entry);
-    PUSH(outer->argv, spec->engine.program);
-    PUSH(outer->environment, NULL);
+    PUSH(vm->argv, spec->engine.program);
     backend->host = outer;
     backend->start_timeout = START_TIMEOUT;
     backend->resources.channel_type = SOCK_SEQPACKET;
@@ -50,8 +48,6 @@ static void pack_job(const struct backend *backend, uint64_t grace_ms, struct bu
         .job_folder = spec->job_folder,
         .start_folder = spec->start_folder,
         .links_out = spec->links_out,
-        .argv = spec->argv,
-        .environment = spec->environment,
         .shares_files = spec->shares_files,
         .stdin_kind = spec->stdin_kind,
         .shares_streams = spec->shares_streams,
@@ -71,6 +67,7 @@ static void pack_job(const struct backend *backend, uint64_t grace_ms, struct bu
         .collect = output->collect,
         .allow = output->allow,
         .require = output->require};
+    job.code = (struct bytes){0};
     sent.limits.grace_ms = grace_ms;
     FOR_EACH (entry, spec->view)
         PUSH(sent.view, (struct view_entry){.kind = entry->kind,

@@ -69,7 +69,7 @@ static int become_root_of_own_namespace(void)
     return write_text_at(AT_FDCWD, "/proc/self/gid_map", map);
 }
 
-static _Noreturn void become_engine(const struct spec *spec, bool is_qemu, int mux, int monitor, int errors)
+static _Noreturn void become_engine(const string_list *argv, bool is_qemu, int mux, int monitor, int errors)
 {
     /* runsc passes on only the three standard descriptors. */
     int wanted[] = {is_qemu ? open("/dev/null", O_RDONLY) : mux,
@@ -86,8 +86,8 @@ static _Noreturn void become_engine(const struct spec *spec, bool is_qemu, int m
             _exit(EXIT_OWN_FAILURE);
     if (close_all_but((int[]){0, 1, 2, 3, 4, 5}, (size_t)count) == 0 && chdir("/") == 0 &&
         (is_qemu || become_root_of_own_namespace() == 0))
-        execve(spec->argv.items[0], (char *const *)spec->argv.items, (char *const *)spec->environment.items);
-    perror(spec->argv.items[0]);
+        execve(argv->items[0], (char *const *)argv->items, (char *const[]){NULL});
+    perror(argv->items[0]);
     _exit(EXIT_CANNOT_RUN);
 }
 
@@ -102,7 +102,7 @@ static void start_engine(struct shim *shim)
         (pid = fork()) < 0)
         report_failure(shim, arena_format("cannot start it: %s", strerror(errno)));
     if (pid == 0)
-        become_engine(shim->spec, shim->vm->is_qemu, mux, monitor, errors[1]);
+        become_engine(&shim->vm->argv, shim->vm->is_qemu, mux, monitor, errors[1]);
     shim->errors = errors[0];
     close(errors[1]);
     signal(SIGPIPE, SIG_IGN);
