@@ -231,7 +231,8 @@ standby does not notice that a module was upgraded.
 
 A job starts _cold_, in the ordinary way, if:
 
-- its request has *file*, *inputs*, *files*, *memory*, *env*, *cases* or a session, or the command line has *-a* or *--staged*;
+- its request needs another sandbox or other variables, as with *file*, *inputs*, *files*, *memory* or *env*. That uses up a standby;
+- it has *cases* or a session, or the command line has *-a* or *--staged*;
 - an input, a mount or a credential's file has changed since the standby was built;
 - a module cannot be imported within a minute and the profile's limits, which a warning says.
 
@@ -255,12 +256,13 @@ module could pass data between jobs, and reach more of the kernel.
 The job starts as in a standby, and ends as usual, except that:
 
 - its pid is 3, in another process session than PID 1's;
-- _/proc/self/cmdline_ lacks its arguments, _/proc/self/environ_ names the loader, and *ctypes* is imported;
+- _/proc/self/cmdline_ lacks its file and arguments, _/proc/self/environ_ is the template's, and *ctypes* is imported;
 - the files that a module wrote, and the threads that a C library started, are not there; OpenBLAS starts its own again;
 - the preloaded modules are not finalized, and without a cgroup they count towards *limits.memory*.
 
-A job that cannot be forked starts cold or in a standby, and sbxrun says why, once. That goes for a session's step, and for a request with *file*, another
-profile or other variables, or a file that is named like an imported module. It goes for all jobs if:
+A job that cannot be forked starts cold or in a standby, and sbxrun says why, once. That goes for a session's step, and for a request with another
+interpreter, a zip archive as its *file*, or a file that is named like an imported module. So it does for *env* with a variable that Python, the C library
+or a preloaded module may have read at the start, such as *PYTHONHASHSEED*, *TZ* or *OMP_NUM_THREADS*: set those with *-e*. It goes for all jobs if:
 
 - the profile is not Python's, or has a credential for https;
 - the command line has *-a* or *--staged*, or the interpreter is a copy within the work tree;

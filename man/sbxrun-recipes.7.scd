@@ -156,15 +156,15 @@ for test in tests/*.in; do jq -Rs '{stdin: .}' "$test"; done |
 The result keeps 4,000 bytes of each answer. For longer ones, add *-s limits.stdout=1M* or the like. See *Cases* in
 *sbxrun*(1).
 
-For many Python solutions, add *--warm*. It does not speed up a request with *file*, so send each one's *code*:
+For many Python solutions, add *--warm*:
 
 ```
 for test in tests/*.in; do
     jq -Rs '{stdin: .}' "$test"
 done > cases.json
 for solution in solutions/*.py; do
-    jq -Rsc --arg id "$solution" --slurpfile cases cases.json \\
-        '{$id, code: ., cpu_time: 1, $cases}' "$solution"
+    jq -nc --arg id "$solution" --slurpfile cases cases.json \\
+        '{$id, file: $id, cpu_time: 1, $cases}'
 done | sbxrun -p python -t 20s --batch --warm | jq -c '[.request_id, .status, [.cases[]?.stdout]]'
 ```
 

@@ -108,6 +108,7 @@ Output
 
 Side channels
 	The job can observe timing, caches, and the host's figures and mount paths in _/proc_. Two jobs can signal each other through locks on a file that both have mounted.
+	In a busy batch, that includes the generated files in _/etc_, and the jobs' supervisors share an address layout until one is killed.
 	With *--warm*, jobs start from the same memory; see *sbxrun-agents*(7).
 
 Core dumps

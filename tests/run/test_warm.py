@@ -190,7 +190,8 @@ def test_other_runtimes_say_so_once(user):
 
 
 def test_requests_own_settings(user):
-    results, said = warm_batch(user, [{"code": IS_WARM + "\nwhile True: pass", "cpu_time": 0.2}, {"code": IS_WARM, "env": {"PYTHONHASHSEED": "1"}},
+    results, said = warm_batch(user, [{"code": IS_WARM + "\nwhile True: pass", "cpu_time": 0.2},
+                                      {"code": IS_WARM, "env": {"PYTHONHASHSEED": "1"}},
                                       {"code": IS_WARM, "cases": [{}]}, {"code": IS_WARM}])
     assert [(result["status"], result.get("cases", [result])[0]["stdout"]) for result in results] == [
         ("cpu_time", "True\n"), ("ok", "False\n"), ("ok", "True\n"), ("ok", "True\n")]
