@@ -42,7 +42,7 @@ def test_exit_status_is_the_interpreters(user):
         "import sys; sys.excepthook = lambda *_: (vars(sys).pop('last_value'), exit(5)); 1 / 0": 5,
         "import atexit, sys; atexit.register(vars(sys).pop, 'last_value'); 1 / 0": 1,
         "import sys; sys.stdout = open('/dev/full', 'w'); print(1)": 120,
-        "import os; sys.stdout.reconfigure(write_through=False); print(1); os.dup2(os.open('/dev/full', os.O_WRONLY), 1)": 120,
+        "import atexit, os; sys.stdout.reconfigure(write_through=False); atexit.register(print, 1); os.close(1)": 120,
         "import atexit; atexit.register(setattr, sys, 'stdout', open('/dev/full', 'w')); atexit.register(exit, 9)": 0,
         "def f(*_): raise OSError\nsys.setprofile(lambda _, event, __: event == 'return' and f())": 1,
         "try: exit(6)\nfinally: pass": 6,
