@@ -244,6 +244,8 @@ class Apply(Scene):
         for folder in self.repo / "d", *self.repo.glob(".sbxrun-*"):
             shutil.rmtree(folder, ignore_errors=True)
         self.caller.write("repo/node_modules/7")
+        # So that no answer of git's is remembered. A run that starts fewer processes would give the others new places.
+        os.utime(self.repo / ".git/objects/pack")
         for name in self.FILES:
             self.caller.write(f"repo/{name}", "old\n")
 
