@@ -358,7 +358,7 @@ it holds a mount, a secret or another owner's folder.
 
 *--root* takes a folder, an OCI layout, or an archive from *docker save*, *podman save* or *skopeo copy*, with one image for this processor.
 
-- The job gets none of the host's programs, settings or caches, and *--tool* is refused. Interpreters, compilers, *#!* lines and *-x* are found on the image's PATH.
+- The job gets none of the host's programs, settings or caches, and *--tool* and *log.paths* are refused. Interpreters, compilers, *#!* lines and *-x* are found on the image's PATH.
 - The image's variables replace the built-in ones. Yours and the network's replace the image's. Its entry point and user are ignored: the job has uid 1000.
 - With no work tree and no input, the job starts in the image's working folder. A session decides that when it is opened, but a step with an input of its own starts in */job*.
 - With no work tree, a single run's *--diff* is of that folder, which must fit in *limits.input*; no _.gitignore_ applies. *--collect* is then of that folder too, as when the job starts there.

@@ -192,11 +192,14 @@ _sbxrun_restart() {
 # A background job keeps the streams that it was started with, so each step has pipes of its own. They are FIFOs that
 # are named after the marker; under gVisor, a relay makes them. With no room for either, it has the interpreter's.
 _sbxrun_find_streams() {
-    builtin local fifo=/run/sbxrun/${_sbxrun_marker:1} relay=/etc/sbxrun/sbxrun-agent
+    builtin local fifo=/run/sbxrun/${_sbxrun_marker:1} relay own=/etc/sbxrun/lib
+    relay=(/etc/sbxrun/sbxrun-agent)
+    # In an image, it comes with libraries of its own.
+    [[ ! -d $own ]] || relay=("$own/loader" --library-path "$own" "$own/sbxrun-agent")
     if [[ -p $fifo.2 ]]; then
         _sbxrun_paths="$fifo.1 $fifo.2"
-    elif [[ -x $relay ]]; then
-        [[ -p ${_sbxrun_relay% *} ]] || _sbxrun_relay=$(builtin exec -c "$relay" relay) || :
+    elif [[ -x ${relay[0]} ]]; then
+        [[ -p ${_sbxrun_relay% *} ]] || _sbxrun_relay=$(builtin exec -c "${relay[@]}" relay) || :
         builtin printf %s "$_sbxrun_marker" >|"${_sbxrun_relay% *}" &&
             IFS= builtin read -r _sbxrun_paths <"${_sbxrun_relay#* }" || _sbxrun_paths=''
     fi

@@ -46,6 +46,11 @@ int isolation_check(const struct request *request, struct error *error)
             "%s: session.parallel cannot go with %s, which takes one step at a time; set one of them to no",
             profile->session.parallel.origin.place,
             profile->session.live.value ? "session.live" : "run.display");
+    if (profile->root.value && profile->log.paths.value)
+        return fail(error,
+                    "%s: log.paths = on reports the host's paths, which mean nothing in an image (run.root); "
+                    "set it to off",
+                    profile->log.paths.origin.place);
     if (only_samples && profile->limits.enforce.value == ENFORCE_KERNEL)
         lacking = "limits.enforce = kernel, because only the watchdog can limit its memory";
     else if (only_samples && profile->log.paths.value)

@@ -298,5 +298,6 @@ def test_refusals_name_their_cause(user, make_caller):
     as_folder(user)
     assert "microvm does not offer --root" in sh(user, "", "--isolation", "microvm")["message"]
     assert "run.tools brings the host's jq" in sh(user, "", "--tool", "jq")["message"]
+    assert "log.paths = on" in sh(user, "", "-s", "log.paths=on")["message"]
     assert "nowhere" in user.result("--root", "nowhere", "-x", "true")["message"]
     assert "landlock does not offer --root" in sh(make_caller("user-landlock"), "")["message"]

@@ -91,7 +91,9 @@ def test_live_interpreters_share_the_system(debian, isolation):
             return server.ask(call(1, profile=profile, code=code))["result"]["structuredContent"]
 
         assert "No module named" in run("python", "import late")["stderr"]
-        assert output_of(run("sh", "echo 'value = 7' > /usr/lib/python3/dist-packages/late.py; sleep 9 >/dev/null &")) == ""
+        assert output_of(run("sh", "echo 'value = 7' > /usr/lib/python3/dist-packages/late.py")) == ""
+        run("sh", "(until [ -e /go ]; do sleep 0.1; done; echo earlier; touch /done) &")
+        assert run("sh", "touch /go; until [ -e /done ]; do sleep 0.1; done; echo own")["stdout"] == "own\n"
         assert output_of(run("python", "import importlib; importlib.invalidate_caches(); import late; print(late.value)")) == "7"
 
 

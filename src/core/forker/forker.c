@@ -31,11 +31,11 @@ static void join_sandbox(const int *fds)
         or_exit(setns(fds[i], 0));
     or_exit(syscall(SYS_setresgid, SANDBOX_ID, SANDBOX_ID, SANDBOX_ID));
     or_exit(syscall(SYS_setresuid, SANDBOX_ID, SANDBOX_ID, SANDBOX_ID));
-    or_exit(chdir(JOB_FOLDER));
 }
 
 static void confine(const struct fork_request *request, const int *fds)
 {
+    or_exit(chdir(request->folder));
     or_exit(setpgid(0, 0));
     or_exit(sched_setaffinity(0, sizeof request->cpus, &request->cpus));
     or_exit(prctl(PR_SET_THP_DISABLE, (long)request->refuses_huge_pages, 0L, 0L, 0L));

@@ -47,7 +47,10 @@ static int add_guest_program(struct spec *outer, const char *self, string_list *
                       ? -1
                       : add_file(&outer->view, *path, path_join(GUEST_LIBRARIES, path_name(*path)), error);
     free_pointer(&libraries.items);
-    PUSH(*words, path_join(GUEST_LIBRARIES, path_name(loader.dli_fname)));
+    PUSH(outer->view, (struct view_entry){.kind = VIEW_LINK,
+                                          .target = GUEST_LIBRARIES "/loader",
+                                          .source = path_name(loader.dli_fname)});
+    PUSH(*words, GUEST_LIBRARIES "/loader");
     PUSH(*words, "--library-path");
     PUSH(*words, GUEST_LIBRARIES);
     PUSH(*words, GUEST_LIBRARIES "/" GUEST_PROGRAM);
