@@ -65,11 +65,30 @@ def test_spawner_ends_in_a_pause_and_no_request_is_lost_with_it(user):
         wait_until(lambda: not descendants(server.process.pid))
 
 
+def ask(code):
+    """A line of bash, for a batch that is its coprocess."""
+    return f"echo {quoted(json.dumps({'code': code}))} >&${{COPROC[1]}}; head -n 1 <&${{COPROC[0]}}\n"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not os.path.isdir("/etc/ssl/certs"), reason="the host has no /etc/ssl/certs")
+def test_secret_that_appears_among_watched_settings_is_withheld(root):
+    root.outside("openssl", "genpkey", "-algorithm", "ed25519", "-out", "key")
+    look = ask("cat /etc/ssl/certs/*")
+    # Only what is some seconds old is remembered.
+    script = ("set -e; mount -t tmpfs -o mode=755 none /etc/ssl/certs; echo plain > /etc/ssl/certs/a; sleep 3.1\n"
+              f"coproc {{ exec $SBXRUN --batch -j 1 -p sh; }}\n{look * 12}"
+              'grep -qs "^inotify.* ino:$(printf %x $(stat -c %i /etc/ssl/certs/a)) " '
+              "$(printf '/proc/%s/fdinfo/* ' $(pgrep -P $COPROC_PID))\n"
+              f"cat key > /etc/ssl/certs/a\n{look * 3}")
+    done = root.outside("unshare", "-m", "bash", "-c", script)
+    seen = [json.loads(line)["stdout"] for line in done.stdout.splitlines()]
+    assert seen[:12] == ["plain\n"] * 12 and len(seen) == 15, done.stderr
+    assert (root.folder / "key").read_text().split("\n")[1] not in "".join(seen)
+
+
 def test_host_that_changes_during_a_batch(root):
     """In a mount namespace of the test's own, with a folder of its own in place of one that every job has."""
-    def ask(code):
-        return f"echo {quoted(json.dumps({'code': code}))} >&${{COPROC[1]}}; head -n 1 <&${{COPROC[0]}}\n"
-
     look = ask("cat /etc/fonts/* /etc/fonts/inner/* 2>/dev/null; true")
     changes = ["echo b > /etc/fonts/plain", "mount -t tmpfs none /etc/fonts/inner; echo c > /etc/fonts/inner/new",
                "umount /etc/fonts/inner", "mount -t tmpfs -o mode=755 none /etc/fonts; echo d > /etc/fonts/plain"]

@@ -249,40 +249,47 @@ int session_return(const struct session *session, struct error *error)
                : receive_answer(session->server, session->id, &(struct server_answer){0}, NULL, error);
 }
 
-int session_reach_interpreter(struct session *session, bool *is_new, struct error *error)
+static int ask_for_interpreter(struct session *session, struct server_call call, const int *fds, int *channel,
+                               bool *is_new, struct error *error)
 {
     struct server_answer answer;
-    struct server_call call = {.kind = CALL_INTERPRETER};
     int passed[STORAGE_FDS];
-    scoped_buffer packed = {0};
-    scoped_fd profile = memfd_create("profile", MFD_CLOEXEC);
-    profile_pack(&session->opened, &packed);
-    snprintf(call.profile, sizeof call.profile, "%s", session->opened.name);
-    int fds[] = {[STORAGE_STORE] = session->copies,
-                 [STORAGE_SCRATCH] = session->scratch,
-                 [STORAGE_ROOT] = session->image_root,
-                 [INTERPRETER_PROFILE] = profile};
-    if (profile < 0 || write_all(profile, packed.data, packed.length) < 0 ||
-        server_send(session->server, call, fds) < 0)
+    if (server_send(session->server, call, fds) < 0)
         return fail_unreachable(session->id, error);
     if (receive_answer(session->server, session->id, &answer, passed, error) < 0)
         return -1;
+    *channel = passed[0];
     *is_new = answer.is_new;
     session->interpreter = answer.interpreter;
-    return passed[0] < 0 ? fail(error, "cannot start a process for the session's interpreter") : passed[0];
+    return 0;
+}
+
+int session_reach_interpreter(struct session *session, bool *is_new, struct error *error)
+{
+    int channel = -1;
+    struct server_call call = {.kind = CALL_FIND_INTERPRETER};
+    snprintf(call.profile, sizeof call.profile, "%s", session->opened.name);
+    if (ask_for_interpreter(session, call, NULL, &channel, is_new, error) < 0 || channel >= 0)
+        return channel;
+    /* Only now, since a profile is large. */
+    scoped_buffer packed = {0};
+    scoped_fd profile = memfd_create("profile", MFD_CLOEXEC);
+    profile_pack(&session->opened, &packed);
+    int fds[] = {[STORAGE_STORE] = session->copies,
+                 [STORAGE_SCRATCH] = session->scratch,
+                 [INTERPRETER_PROFILE] = profile};
+    call.kind = CALL_INTERPRETER;
+    if (profile < 0 || write_all(profile, packed.data, packed.length) < 0)
+        return fail_unreachable(session->id, error);
+    if (ask_for_interpreter(session, call, fds, &channel, is_new, error) < 0)
+        return -1;
+    return channel < 0 ? fail(error, "cannot start a process for the session's interpreter") : channel;
 }
 
 int session_find_interpreter(struct session *session, int *channel, struct error *error)
 {
-    struct server_answer answer;
-    int passed[STORAGE_FDS];
-    if (server_send(session->server, (struct server_call){.kind = CALL_FIND_INTERPRETER}, NULL) < 0)
-        return fail_unreachable(session->id, error);
-    if (receive_answer(session->server, session->id, &answer, passed, error) < 0)
-        return -1;
-    session->interpreter = answer.interpreter;
-    *channel = passed[0];
-    return 0;
+    struct server_call call = {.kind = CALL_FIND_INTERPRETER};
+    return ask_for_interpreter(session, call, NULL, channel, &(bool){0}, error);
 }
 
 void session_drop_interpreter(const struct session *session)

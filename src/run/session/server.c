@@ -109,7 +109,7 @@ static void send_mounts(struct server *server, int client)
         close_fd(&mounts[i]);
 }
 
-/* For CALL_INTERPRETER, starts the profile's own if there is none. */
+/* A call that names no profile takes any. For CALL_INTERPRETER, starts the profile's own if there is none. */
 static void send_interpreter(struct server *server, int client, const struct server_call *call,
                              const int *passed)
 {
@@ -119,8 +119,7 @@ static void send_interpreter(struct server *server, int client, const struct ser
     for (struct interpreter *one = server->interpreters; one < server->interpreters + MAX_INTERPRETERS; one++)
         if (!one->pid)
             unused = one;
-        else if (call->kind == CALL_FIND_INTERPRETER ||
-                 !memcmp(one->profile, call->profile, sizeof one->profile))
+        else if (!*call->profile || !memcmp(one->profile, call->profile, sizeof one->profile))
             found = one;
     if ((server->state.is_new = call->kind == CALL_INTERPRETER && !found->pid && unused)) {
         memcpy(unused->profile, call->profile, sizeof unused->profile);
