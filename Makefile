@@ -64,7 +64,7 @@ $(BUILD)/profiles.c: src/policy/profile/embed.sh $(PROFILES) $(LOADERS) profiles
 $(BUILD)/forker.so: $(wildcard src/core/forker/*.c) src/core/filter.c src/core/privileges.c src/util/fd.c $(BUILD)/filters.c \
 		$(wildcard src/core/*.h src/util/*.h)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -O2 -fPIC -fvisibility=hidden -ffunction-sections -shared -s \
-		-Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack -o $@ $(filter %.c,$^)
+		-Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack -o $@ $(filter %.c,$^) -ldl
 
 $(BUILD)/forker.c: $(BUILD)/forker.so
 	{ echo '#include "run/warm/internal.h"'; echo 'const unsigned char forker_object[] = {'; \

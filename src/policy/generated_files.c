@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -139,13 +140,14 @@ static void add_profile_files(struct policy *policy)
         if (list_has(&done, first->label))
             continue;
         PUSH(done, first->label);
-        scoped_buffer text = {0};
+        size_t length = 0;
         FOR_EACH (line, *lines)
-            if (same(line->label, first->label)) {
-                buffer_add_string(&text, line->value);
-                buffer_add(&text, "\n", 1);
-            }
-        view_add(policy, VIEW_FILE, first->label, arena_string(buffer_text(&text)), first->origin.place);
+            length += same(line->label, first->label) ? strlen(line->value) + 1 : 0;
+        char *text = arena_alloc(length + 1), *end = text;
+        FOR_EACH (line, *lines)
+            if (same(line->label, first->label))
+                end = stpcpy(stpcpy(end, line->value), "\n");
+        view_add(policy, VIEW_FILE, first->label, text, first->origin.place);
     }
     free_pointer(&done.items);
 }

@@ -2,7 +2,6 @@
  * that later forks need not. */
 #include "run/reuse.h"
 
-#include "backend/spec_codec.h"
 #include "core/common_root.h"
 #include "util/fd.h"
 #include "util/file_watch.h"
@@ -151,13 +150,20 @@ void reuse_update(void)
     }
 }
 
+/* The texts are long, so they are hashed where they lie. */
 static void digest_of(const struct spec *spec, char digest[SHA256_HEX + 1])
 {
     struct sha256 hash;
-    scoped_buffer packed = {0};
-    spec_pack(&(struct spec){.limits = spec->limits, .view = spec->view}, &(struct job_spec){0}, &packed);
+    const struct limits *limits = &spec->limits;
+    const uint64_t sizes[] = {limits->memory, limits->processes, limits->input, limits->open_files};
     sha256_start(&hash);
-    sha256_add(&hash, packed.data, packed.length);
+    sha256_add(&hash, sizes, sizeof sizes);
+    FOR_EACH (entry, spec->view) {
+        const uint64_t facts[] = {entry->kind, entry->is_folder, entry->device, entry->inode};
+        sha256_add(&hash, facts, sizeof facts);
+        sha256_add(&hash, entry->target, strlen(entry->target) + 1);
+        sha256_add(&hash, entry->source, strlen(entry->source) + 1);
+    }
     sha256_end(&hash, digest);
 }
 
