@@ -119,6 +119,7 @@ def import_real_sitecustomize():
 
 def refuse(why):
     os.write(CHANNEL, why + b'\n')
+    os.read(CHANNEL, 1)  # an exit now could be seen before the answer
     os._exit(1)
 
 

@@ -41,7 +41,7 @@ static struct spec original = {
     .network = {true, ONE(rule), ONE(credential), {.port = 7}, TEXT(22), true, 8, 9, 10, 11, ONE(entry), ONE(listener), true},
     .changes = {true, true, WORDS, true, WORDS, WORDS, 16, 17}, .terminal = {true, true, 14, 15},
     .engine = {TEXT(23), ONE(entry), TEXT(24), TEXT(25)}};
-static const struct job_spec job = {1, 2, .argv = WORDS, .environment = WORDS, .code = {"code", 4}, .ends_with_main = true,
+static const struct job_spec job = {1, 2, .argv = WORDS, .environment = WORDS, .code = {TEXT(8), sizeof texts - 8}, .ends_with_main = true,
     .output = {TEXT(1), TEXT(2), 12, 13, WORDS, WORDS, WORDS, true, true, true, true, true, TEXT(3), TEXT(4), TEXT(5)}};
 /* clang-format on */
 
