@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import descendants, output_of, wait_until
+from harness import FilteredCaller, descendants, output_of, wait_until
 from project import KEY, Project
 
 CONNECT = "python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"%s\")'"
@@ -254,3 +254,10 @@ def test_sed_edits_a_template_and_a_test_with_a_made_up_key(caller):
 def test_any_tools_temporary_file_can_replace_a_tracked_one(caller):
     project = Project(caller, {"test_a.py": KEY})
     output_of(project.sh("t=$(mktemp -p .); (echo; cat test_a.py) > $t; sleep 0.3; mv $t test_a.py"))
+
+
+def test_walls_hold_where_no_call_can_be_reported(user):
+    project = Project(user)
+    result = FilteredCaller(user, "listener").result(
+        "-p", "ci", "-w", project.path, "-c", "mkfifo f; sleep 0.3; echo x > .envrc; ! git config user.name x && test -p f")
+    assert result["status"] == "ok" and [path.name for path in project.path.glob(".envrc*")] == [".envrc.sbxrun-untrusted"]
