@@ -72,7 +72,7 @@ abbreviated. A value that looks like an option must be attached, as in *--diff=-
 	Gives the job an interactive terminal. See *STREAMS*.
 
 *--allow* _HOST_:_PORT_
-	Lets the job reach that host with any TCP client (*network.allow*). '\*:443' is any public host.
+	Lets the job reach that host with any TCP client (*network.allow*, or *allow_internal* for the loopback). '\*:443' is any public host.
 
 *--publish* _PORT_|_HOSTPORT_:_PORT_|*auto*
 	Lets the host reach the job's _PORT_ at _localhost_ (*network.publish*). *auto* is each port that it listens on.

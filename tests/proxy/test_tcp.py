@@ -57,6 +57,18 @@ def test_localhost_by_either_family(caller, greeter):
     assert output_of(talk(caller, code, "-s", f"network.allow_internal=127.0.0.1:{greeter.port}")) == "hi PING failed failed"
 
 
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+def test_option_allows_one_port_of_the_loopback(user, greeter, plain, host):
+    code = f"print(talk('{host}', {greeter.port}), talk('{host}', {plain.port}))"
+    assert output_of(talk(user, code, "--allow", f"{host}:{greeter.port}")) == "hi PING failed"
+
+
+@pytest.mark.parametrize("flags", [["--allow", "10.0.0.1:80"], ["-s", "network.allow=localhost:80"]])
+def test_nothing_else_becomes_an_internal_host(user, flags):
+    done = user.run("--explain", *flags, "-x", "true")
+    assert done.returncode == 125 and "use allow_internal" in done.stderr
+
+
 def test_literal_ipv6_loopback(user):
     with Server6(None, address=("::1", 0), handler=Greeter) as server:
         result = talk(user, f"print(talk('::1', {server.port}))", "-s", f"network.allow_internal=[::1]:{server.port}")

@@ -1,6 +1,7 @@
 /* The table of command-line options, their parser, and --help. */
 #include "frontend/cli/options.h"
 
+#include "util/endpoint.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -171,6 +172,22 @@ static int set_mode(struct options *options, const struct option_entry *entry, s
     return 0;
 }
 
+static bool names_loopback(const char *text)
+{
+    struct endpoint host;
+    return endpoint_parse(text, strlen(text), 0, &host, &(struct error){0}) == 0 && !host.is_wildcard &&
+           (host.is_address ? address_is_loopback(&host.address) : same(host.host, "localhost"));
+}
+
+static const char *key_prefix_for(const struct option_entry *entry, const char *value)
+{
+    if (entry->letter == 'e' && !strchr(value, '='))
+        return "run.pass_env=";
+    if (same(entry->key_prefix, "network.allow=") && names_loopback(value))
+        return "network.allow_internal=";
+    return entry->key_prefix;
+}
+
 static int apply(struct options *options, const struct option_entry *entry, const char *value,
                  struct error *error)
 {
@@ -196,13 +213,8 @@ static int apply(struct options *options, const struct option_entry *entry, cons
             options->session = arena_string(value);
         return set_mode(options, entry, error);
     default:
-        PUSH(options->overrides,
-             (struct override){arena_format("%s%s",
-                                            entry->letter == 'e' && *value && !strchr(value, '=')
-                                                ? "run.pass_env="
-                                                : entry->key_prefix,
-                                            value),
-                               spelling_of(entry)});
+        PUSH(options->overrides, (struct override){arena_format("%s%s", key_prefix_for(entry, value), value),
+                                                   spelling_of(entry)});
         return 0;
     }
 }
