@@ -3,10 +3,14 @@ import ctypes
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 from measure import report
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
+import images  # noqa: E402
 
 PR_SET_CHILD_SUBREAPER = 36
 SHORT_MS = 1000  # noise matters more in what is shorter, so that is run twice
@@ -115,7 +119,7 @@ def files_in_place(count):
 
 def runs_in_the_history(count):
     write_files(["tree/first"])
-    return (f'cd tree; for i in $(seq {count}); do sbxrun -p sh -w . -c "echo $i >last"; done\n'
+    return (f'cd tree; for i in $(seq {count}); do sbxrun -p sh -w . -c "echo $$ $i >last"; done\n'
             f"test $(sbxrun --history | grep -c '>last') = {count}; sbxrun --undo; sbxrun --forget")
 
 
@@ -133,6 +137,13 @@ def connections(count):
     return f"python3 -S connect.py {count}"
 
 
+def layers(count):
+    """Each adds 50 files, and deletes one of the layer below. The cache starts empty."""
+    added = ([images.file(f"data/{i - 1}/.wh.0"), *(images.file(f"data/{i}/{j}", "x") for j in range(50))] for i in range(1, count))
+    images.oci_layout(Path("image"), [images.busybox(), *added])
+    return f"XDG_CACHE_HOME=$PWD/cache$$ sbxrun --root image -x sh -c 'test -f /data/{count - 1}/0 -a ! -e /data/1/0'"
+
+
 def path_entries(count):
     write_files((f"tools/{i}/bin/tool{i}-{j}" for i in range(count) for j in range(20)), "#!/bin/sh\n", 0o755)
     path = ":".join(f"$PWD/tools/{i}/bin" for i in range(count))
@@ -141,7 +152,7 @@ def path_entries(count):
 
 USUAL = {mounts: 80, inputs: 300, outputs: 256, profile_lines: 900, files_in_a_folder: 3000, files_in_an_index: 3000,
          changes_in_a_patch: 1000, changes_applied: 1000, cases: 100, steps: 50, live_steps: 50, path_entries: 30,
-         files_in_place: 1000, runs_in_the_history: 25, parallel_steps: 20, connections: 50}
+         files_in_place: 1000, runs_in_the_history: 25, parallel_steps: 20, connections: 50, layers: 20}
 # A size that is past the limit, and the words that say so.
 TOO_LARGE = {mounts: (9000, "more than 900 mounts"), inputs: (50_001, "more than 50000 inputs"), profile_lines: (60_000, "20000 keys"),
              cases: (10_000, "more than 1000 cases"), path_entries: (800, "too many mounts")}
