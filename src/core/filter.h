@@ -59,7 +59,7 @@ enum call_meaning {
     CALL_SET_THREE_IDS,
     CALL_CHOWN,
     CALL_CHOWN_AT,
-    CALL_LINK, /* the first of those about a path */
+    CALL_LINK,
     CALL_MKNOD,
     CALL_MKNOD_AT,
     CALL_RENAME,
@@ -73,11 +73,6 @@ enum call_meaning {
     CALL_OPEN_AT,
     CALL_TRACED, /* the tracer goes by its name */
 };
-
-static inline bool call_is_about_a_path(enum call_meaning meaning)
-{
-    return meaning >= CALL_LINK && meaning <= CALL_OPEN_AT;
-}
 
 /* One rule that notifies the supervisor. A test with no mask holds for any value. */
 struct reported_call {

@@ -444,6 +444,25 @@ static int decide(struct seccomp_notify *notify, const struct seccomp_notif *cal
     return PROCEED;
 }
 
+static bool can_write(enum call_meaning meaning)
+{
+    switch (meaning) {
+    case CALL_LINK:
+    case CALL_MKNOD:
+    case CALL_MKNOD_AT:
+    case CALL_RENAME:
+    case CALL_RENAME_AT:
+    case CALL_RENAME_AT_WITH_FLAGS:
+    case CALL_PATH:
+    case CALL_PATH_AT:
+    case CALL_OPEN:
+    case CALL_OPEN_AT:
+        return true;
+    default:
+        return false;
+    }
+}
+
 void notify_watch_writes(struct seccomp_notify *notify, int guard, struct job_writes *writes)
 {
     /* SECCOMP_IOCTL_NOTIF_SET_FLAGS and SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP, from Linux 6.6. A call is then
@@ -463,7 +482,7 @@ void notify_handle_call(struct seccomp_notify *notify)
     uint64_t args[6];
     memcpy(args, call.data.args, sizeof args);
     const struct reported_call *known = filter_find_rule(notify->restarter.filter, call.data.nr, args);
-    bool may_write = notify->writes && known && call_is_about_a_path(known->meaning);
+    bool may_write = notify->writes && known && can_write(known->meaning);
     if (may_write)
         job_writes_begin(notify->writes, (pid_t)call.pid);
     int answer = decide(notify, &call, known);
