@@ -58,12 +58,14 @@ static void make_folders(void)
     }
 }
 
-static void report_storage(const char *store)
+/* A session lends three descriptors. With no image, the last only fills its place. */
+static void report_storage(const char *store, size_t count)
 {
     scoped_fd first = must(open(store, O_RDONLY | O_CLOEXEC), "open the run's folders");
     scoped_fd scratch = must(open(tracer->scratch, O_RDONLY | O_CLOEXEC), "open the run's folders");
     setup_report(&(struct init_report){.event = INIT_HAS_STORAGE},
-                 (int[]){[STORAGE_STORE] = first, [STORAGE_SCRATCH] = scratch}, STORAGE_ROOT);
+                 (int[]){[STORAGE_STORE] = first, [STORAGE_SCRATCH] = scratch, [STORAGE_ROOT] = scratch},
+                 count);
 }
 
 static void begin(struct tracer_setup *given)
@@ -82,7 +84,7 @@ static void begin(struct tracer_setup *given)
     become_job_user(&setup->spec->identity);
     must(chdir("/"), "leave the caller's folder");
     make_folders();
-    report_storage(tracer->store);
+    report_storage(tracer->store, STORAGE_ROOT);
     setup_wait(COMMAND_FILES_READY);
 }
 
@@ -179,7 +181,7 @@ void session_folders_main(struct tracer_setup *given)
     disk_start();
     forget_caller("sbxrun session");
     for (const char *inputs = path_join(tracer->store, STORE_INPUTS);; setup_wait(COMMAND_CLONE_MOUNTS))
-        report_storage(inputs);
+        report_storage(inputs, STORAGE_FDS);
 }
 
 int landlock_confine_proxy(struct setup *setup)
