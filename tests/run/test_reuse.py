@@ -49,6 +49,19 @@ def test_jobs_have_their_own_scratch_ids_cores_and_memory(caller):
     assert len({result["id"] for result in results}) == len(sizes)
 
 
+@pytest.mark.parametrize("flags, code", [
+    (["-s", "network.allow=a.test:443"], "import socket; socket.create_connection(('127.0.0.1', 888)); print(open('/etc/hosts').read())"),
+    (["-C", "tree"], "open('a', 'a').write('x'); print(open('a').read(), __file__)"),
+    (["-s", "mounts.layer=tree -> /opt/l"], "open('/opt/l/a', 'a').write('x'); print(open('/opt/l/a').read())"),
+    (["-s", "mounts.read_only=tree/a -> /etc/own/a"], "print(open('/etc/own/a').read())"),
+    (["-i", "tree", "-o", "results", "--log", "log"], "open('/out/a', 'w'); print(open('tree/a').read())"),
+    (["-s", "run.build=sh -c 'cp /bin/true $0' {program}", "-s", "run.interpreter={program}"], "")])
+def test_late_jobs_of_a_batch_are_like_the_first(caller, flags, code):
+    caller.write("tree/a", "1")
+    results, _ = batch(caller, [{"code": code}] * 10, "-j", "1", "-p", "python", "-s", "limits.cpus=1024", *flags)
+    assert len(results) == 10 and len({output_of(result) for result in results}) == 1
+
+
 def test_cases_have_a_common_root(user):
     (result,), _ = batch(user, [{"code": ROOT, "cases": [{}] * 6}], "-p", "python", "-s", "limits.cpus=1024")
     assert len({output_of(case) for case in result["cases"]}) == 1
