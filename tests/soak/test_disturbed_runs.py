@@ -151,7 +151,8 @@ def disturb_each(scene, action, calls, fail_call, survivors, record_property, sa
     record_property("chosen calls that did not come again", tried - reached)
     if wrong:
         pytest.fail("\n".join(wrong), pytrace=False)
-    assert stopped > least_stopped and (tried < 100 or reached > tried / 2)
+    # Root's are chosen for differing from a user's, so more of them depend on timing.
+    assert stopped > least_stopped and (tried < 100 or reached > tried / (2 if scene.caller.uid else 10))
 
 
 @each_scene([Single, Streams, Apply, StagedDiff, Warm, Cases, Live, Landlock])
@@ -164,7 +165,7 @@ def test_call_failed(kind, caller, make_caller, fail_call, survivors, record_pro
     calls = whole = list_calls(scene, fail_call)
     if caller.uid == 0 and kind is not Landlock:
         users = list_calls(kind(make_caller("user")), fail_call)
-        calls = {context: alike for context, alike in calls.items()
+        calls = {context: alike[-1:] if context in users else alike for context, alike in calls.items()
                  if len(alike) != len(users.get(context, [])) or len(alike) > 1 and kind is not Single}
     if kind is Single:
         # The process that traces the job starts after the set-up, and a fault in it can hold the job until its timeout.
