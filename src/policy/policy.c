@@ -159,6 +159,9 @@ static bool image_sets(const struct policy *policy, const char *name)
 /* They replace the defaults, but not what the network needs. */
 static void add_image_variables(struct policy *policy, size_t needed)
 {
+    /* dpkg insists on root, though the job can write all that it needs. The first two are its defaults. */
+    if (policy->image.folder && system_of(policy)->locate_file(policy, "/usr/bin/dpkg"))
+        variable_set(policy, "DPKG_FORCE", "security-mac,downgrade,not-root", "run.root");
     FOR_EACH (variable, policy->image.env) {
         const char *name = arena_bytes(*variable, strcspn(*variable, "="));
         bool is_taken = starts_with(name, "SBXRUN_");

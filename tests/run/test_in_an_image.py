@@ -97,6 +97,14 @@ def test_live_interpreters_share_the_system(debian, isolation):
         assert output_of(run("python", "import importlib; importlib.invalidate_caches(); import late; print(late.value)")) == "7"
 
 
+@pytest.mark.parametrize("install", ["dpkg -i", "apt-get install -y"])
+def test_local_package_installs(debian, install):
+    debian.write("hi/DEBIAN/control", "Package: hi\nVersion: 1\nArchitecture: all\nMaintainer: a <a@b.test>\nDescription: hi\n")
+    debian.write("hi/usr/bin/hi", "#!/bin/sh\necho installed\n", 0o755)
+    script = f"{{ dpkg-deb --root-owner-group -b hi /tmp/hi.deb && {install} /tmp/hi.deb; }} > /tmp/log 2>&1 && hi"
+    assert output_of(debian.result("-p", "ci", "-i", "hi", "-x", "sh", "-c", script)) == "installed"
+
+
 def test_compiled_job(debian):
     debian.write("p.ini", "[run]\nbuild = install -m 755 {file} {program}\ninterpreter = {program}\n")
     assert output_of(debian.result("-p", "p.ini", debian.write("job", "#!/bin/sh\ncut -c1-2 /etc/debian_version"))) == "13"
