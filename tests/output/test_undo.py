@@ -50,6 +50,14 @@ def test_it_says_what_stays(project):
     assert "node_modules stays" in project.undo().stderr and project.read("node_modules/m") == "\n"
 
 
+def test_what_is_gone_is_not_said_to_stay(project):
+    project.job("mkdir node_modules; echo > node_modules/m; rm README")
+    project.job("rm -r node_modules; touch junk")
+    assert "has to be rebuilt" in project.undo().stderr
+    done = project.undo()
+    assert (done.returncode, "stays" in done.stderr, (project.path / "README").exists()) == (0, False, True)
+
+
 def test_the_store_of_a_project_that_is_left_expires(project):
     project.job("rm README", "-s", "workdir.undo_retain=1d")
     store = project.store

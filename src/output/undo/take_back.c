@@ -98,6 +98,12 @@ static int carry_out(struct undo_store *store, const difference_list *all, const
     return 0;
 }
 
+static bool is_gone(const struct undo_store *store, const char *path)
+{
+    struct stat status;
+    return lstat(path_join(store->project->top, path), &status) < 0 && errno == ENOENT;
+}
+
 static int take_back(struct undo_store *store, const struct undo_entry *target, struct undo_report *report)
 {
     static const char *const reasons[SAVINGS] = {[NOT_SAVED_HIDDEN] = "hidden",
@@ -113,7 +119,7 @@ static int take_back(struct undo_store *store, const struct undo_entry *target, 
             PUSH(report->notes, arena_format("%.500s was not saved, and has to be rebuilt (workdir.unsaved)",
                                              difference->path));
         else if (!difference->before.mode && difference->after.mode && !difference->is_git &&
-                 !can_be_taken_back(difference))
+                 !can_be_taken_back(difference) && !is_gone(store, difference->path))
             PUSH(report->notes, arena_format("%.500s stays, since it is %s and so has no copy",
                                              difference->path, reasons[difference->after.saving]));
     }
