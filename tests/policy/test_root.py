@@ -125,6 +125,19 @@ def test_hints_name_nothing_of_the_host(user):
     assert "the image lacks" in user.result("--root", "image", "-x", "dynamic")["message"]
 
 
+@pytest.mark.parametrize("script, is_hinted", [("cat a.txt", True), ("echo fatal: not a git repository; false", True),
+                                               ("echo no tests ran; false", True), ("cat nowhere.txt", False)])
+def test_job_with_inputs_is_told_of_the_working_folder(user, script, is_hinted):
+    as_layout(user, *PROJECT, workdir="/work")
+    assert ("cd to /work" in str(sh(user, script, "-i", user.write("fix.patch"))["hints"])) == is_hinted
+    assert sh(user, script)["hints"] == []
+
+
+def test_diff_of_a_session_names_another_way(user, open_session):
+    as_layout(user, *PROJECT, workdir="/work")
+    assert "git diff as a step" in open_session(user, "--root", "image").step("--diff", "patch")["message"]
+
+
 @pytest.fixture
 def project(caller):
     """Not in /tmp, so that the way to it leads through the image."""

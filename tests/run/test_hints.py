@@ -101,6 +101,11 @@ def test_every_product_of_a_command(user, command, made):
     assert sorted(file["path"] for file in user.result(*advice(user.result(*job)), *job)["files"]) == made
 
 
+def test_product_that_a_scripts_argument_names(user):
+    job = [user.write("job.sh", "echo 4 > $1; touch scratch.txt"), "total.txt"]
+    assert [file["path"] for file in user.result(*advice(user.result(*job)), *job)["files"]] == ["total.txt"]
+
+
 def test_program_without_the_files_beside_it(user):
     user.write("app/widget", f"#!/bin/sh\ncat {user.folder}/app/data/table", 0o755), user.write("app/data/table", "works")
     assert output_of(follow_command(user, "widget", env={"PATH": f"{user.folder}/app:/usr/bin"})) == "works"

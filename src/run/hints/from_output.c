@@ -182,6 +182,8 @@ static const struct {
     {"ermission denied", QUOTED, for_covered},
     {"ermission denied", BARE "(: | \\()[Pp]ermission denied", for_covered},
     {"not a git repository", "^()()", for_part_of_repository},
+    {"ot a git repository", "^()()", hint_for_image_folder},
+    {"no tests ran", "^()()", hint_for_image_folder},
     {"No usable sandbox", "^()()", for_browser},
     {"Failed to move to new namespace", "^()()", for_browser},
     {"SUID sandbox helper binary", "^()()", for_browser},

@@ -152,10 +152,10 @@ static const char *for_blocked_host(const struct run *run, const char *detail)
                         strchr(detail, ':') ? "" : " (port 80 for http)");
 }
 
-/* The command names it, or it is an input's name with another suffix, as a converter makes. */
+/* An argument names it, or it is an input's name with another suffix, as a converter makes. */
 static bool is_asked_of_command(const struct run *run, const char *path)
 {
-    if (run->request->kind != JOB_COMMAND || !strchr(path, '.') ||
+    if (!strchr(path, '.') ||
         fnmatch("*.@(aux|bak|lock|log|o|out|pid|tmp|toc|*-journal|*-shm|*-wal)", path, FNM_EXTMATCH) == 0)
         return false;
     size_t stem = (size_t)(strrchr(path, '.') + 1 - path);

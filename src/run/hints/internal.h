@@ -14,6 +14,7 @@ void hints_from_output(const struct run *run, const struct capture *stream);
 void hints_for_protected(const struct run *run, const struct capture *stream);
 const char *hint_for_terminal(const struct run *run);
 const char *hint_for_missing_argument(const struct run *run);
+const char *hint_for_image_folder(const struct run *run, const char *path);
 const char *hint_for_missing_file(const struct run *run, const char *name);
 const char *hint_for_missing_module(const struct run *run, const char *name);
 const char *hint_for_missing_command(const struct run *run, const char *name);

@@ -2,6 +2,7 @@
  * the job, and is hostile. */
 #include "run/hints/internal.h"
 
+#include "policy/system/system.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/text.h"
@@ -194,6 +195,20 @@ static const char *for_output_folder(const struct run *run, const char *path)
                         hint_quote(arena_format(OUT_FOLDER "%s", wanted + strlen(folder))));
 }
 
+/* `path` is relative, and empty for the folder itself. */
+const char *hint_for_image_folder(const struct run *run, const char *path)
+{
+    const struct policy *policy = &run->policy;
+    const char *folder = run->request->session ? run->request->session->image_start : policy->image.workdir;
+    struct stat status;
+    if (!folder || same(folder, "/") || policy->spec.workspace.top || policy->spec.start_folder ||
+        !hint_can_name(folder) || !image_resolve(policy, path_join(folder, path), &status))
+        return NULL;
+    return arena_format("a job with inputs starts beside them, in " JOB_FOLDER
+                        "; for the image's working folder, have it cd to %s",
+                        hint_quote(folder));
+}
+
 const char *hint_for_missing_file(const struct run *run, const char *name)
 {
     const char *path = path_tidy(name), *top = run->policy.spec.workspace.top;
@@ -209,7 +224,10 @@ const char *hint_for_missing_file(const struct run *run, const char *name)
     if (!path_stays_below(path) || is_in_job_folder(run, path) ||
         is_within_input(&run->policy.spec.inputs, path))
         return NULL;
-    return top ? for_file_of_tree(run, path) : for_missing_input(run, path);
+    if (top)
+        return for_file_of_tree(run, path);
+    const char *about_image = hint_for_image_folder(run, path);
+    return about_image ? about_image : for_missing_input(run, path);
 }
 
 const char *hint_for_missing_module(const struct run *run, const char *name)

@@ -137,8 +137,12 @@ void session_bring_back(const struct request *request, bool is_closing, struct r
         return;
     }
     if (!request->session->work_tree) {
-        result_set(result, STATUS_ERROR,
-                   "--diff and --apply need a work tree; open the session with -C DIR or --staged");
+        result_set(
+            result, STATUS_ERROR,
+            arena_format("--diff and --apply need a work tree; open the session with -C DIR or --staged%s",
+                         request->session->image_start
+                             ? ". For the image's working folder, run git diff as a step"
+                             : ""));
         return;
     }
     if (audit_file_open(&audit_file, &request->profile.log, &error) < 0)
