@@ -61,7 +61,7 @@ a stash. The message names the remedy. It is also refused if a commit has a name
 
 The project is saved before each run, or the job does not start. *--undo* restores content, modes, links, ignored files, and
 git's index and refs: all of the run, or nothing. It refuses to overwrite a later edit, the next command finishes one that
-was killed, and *--undo*=_ID_ with its own id reverses it. New git objects, hidden files and *workdir.unsaved* folders stay as
+was killed, and *--undo*=_ID_ with its own id reverses it. New git objects, hidden files and *workdir.unsaved* folders, such as _node\_modules_, stay as
 they are. A file too large for *workdir.undo_size* is read-only. One that appeared during the run is kept and named, as is an untracked
 file that has only grown since, such as a log. What an undo brings back is checked as a job's work is.
 

@@ -571,7 +571,7 @@ proxy: for Java, *-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=888*.
 
 ## pip
 
-What *pip install* adds counts towards *limits.disk*, and lasts as long as the sandbox. Outside a venv it goes to the job's _~/.local_, whose _bin_
+This holds for a job with an allowed host. What *pip install* adds counts towards *limits.disk*, and lasts as long as the sandbox. Outside a venv it goes to the job's _~/.local_, whose _bin_
 ends its PATH, even if the Python is externally managed. A venv of the host's gets layers; in another user's, packages can be added but not replaced.
 Where there are no layers, let the job make its own venv.
 

@@ -93,6 +93,17 @@ A runner may keep _reports_ from an earlier run. Without *--overwrite*, sbxrun w
 would stay. Even with it, an old file stays if the job does not write it again. sbxrun warns of old files if the job fails or
 delivers nothing.
 
+# A DEV SERVER
+
+Your browser reaches this server at _localhost:8000_, and the server reaches your PostgreSQL:
+
+```
+sbxrun -p dev -w . --publish 8000 --allow localhost:5432 -x npm start
+```
+
+Connect to _localhost_, since the database's Unix socket is not there. For a database inside, drop *--allow*, and start it in
+the same command; give PostgreSQL *-k /tmp* for its socket. *--publish auto* would publish the database too.
+
 # CALLING FROM A PROGRAM
 
 Run *sbxrun --json*, pass the code on standard input, and parse the result. These Python and Node functions do that, and
@@ -227,7 +238,8 @@ model's patch and runs the tests, with no Docker, root or network. The result ha
 sbxrun --root task.tar -p ci --json -x sh -c 'git apply && python3 -m pytest -q' < model.patch
 ```
 
-If the project's tools are set up by a script, as with conda, source it first. To get a patch from a job that edits the project, add *--diff* _FILE_.
+The patch comes on standard input, since *-i* would start the job in */job*. _/root/.bashrc_ is not read, and *bash -l* may reset PATH, so for
+conda use *bash -c* and begin with *source /opt/conda/bin/activate* _NAME_, or the like. To get a patch from a job that edits the project, add *--diff* _FILE_.
 
 # SEVERAL HOSTS
 
