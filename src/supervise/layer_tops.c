@@ -93,6 +93,25 @@ static int rename_top(const struct spec *spec, const struct place *from, const s
     return renameat2(from->folder, from->name, to->folder, to->name, flags) < 0 ? errno : 0;
 }
 
+/* The kernel would answer EXDEV, at which mv starts to copy a folder into itself. */
+static bool moves_into_itself(const struct place *from, const struct place *to)
+{
+    struct stat source, here, below = {0};
+    if (fstatat(from->folder, from->name, &source, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    scoped_fd folder = openat(to->folder, ".", O_PATH | O_CLOEXEC);
+    for (int depth = 0; depth < PATH_MAX / 2 && fstat(folder, &here) == 0; depth++) {
+        if (here.st_dev == source.st_dev && here.st_ino == source.st_ino)
+            return true;
+        if (here.st_dev == below.st_dev && here.st_ino == below.st_ino)
+            break;
+        below = here;
+        scoped_fd child = take_fd(&folder);
+        folder = openat(child, "..", O_PATH | O_CLOEXEC);
+    }
+    return false;
+}
+
 int layer_top_change(const struct sandbox *sandbox, const struct seccomp_notif *call, char *from, char *to,
                      unsigned flags)
 {
@@ -106,9 +125,10 @@ int layer_top_change(const struct sandbox *sandbox, const struct seccomp_notif *
     if (ioctl(sandbox->monitors[MONITOR_LISTENER], SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
         return -1;
     create_as_job(&spec->identity);
-    if (find_place(root, from, &source) &&
-        (!to || (find_place(root, to, &target) && source.mount == target.mount)) &&
-        (source.is_top || target.is_top))
+    bool is_found = find_place(root, from, &source) && (!to || find_place(root, to, &target));
+    if (is_found && to && source.mount != target.mount)
+        outcome = moves_into_itself(&source, &target) ? EINVAL : -1;
+    else if (is_found && (source.is_top || target.is_top))
         outcome = to ? rename_top(spec, &source, &target, flags) : remove_top(&source);
     create_as_caller(&spec->identity);
     close_fd(&source.folder);

@@ -115,6 +115,14 @@ file.write(b"second")"""
 
 
 @NEEDS_OVERLAY
+def test_folder_cannot_be_moved_into_its_own_layer(caller):
+    make_repository(caller, FILL)
+    script = script_for([("rename", "node_modules", "node_modules/a/new"), ("rename", "node_modules", "src/new"),
+                         ("rename", "src", "src/new/a/new"), ("move", "src/new", "src/new/new")])
+    assert inside(caller, script, "-C", ".") == on_a_plain_copy(caller, script)
+
+
+@NEEDS_OVERLAY
 def test_top_folder_is_renamed_and_replaced_as_any_other(caller):
     make_repository(caller, FILL)
     script = script_for([("rename", "src", "node_modules"), ("rename", "src/file", "node_modules"), ("rename", "absent", "node_modules"),
