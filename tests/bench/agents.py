@@ -62,7 +62,7 @@ def live(_):
         def held():
             own = [pid for pid in subprocess.check_output(["pgrep", "-u", str(os.getuid()), "-f",
                                                            "^sbxrun(-worker| --mcp)"], text=True).split()
-                   if os.readlink(f"/proc/{pid}/exe") == shutil.which("sbxrun")]
+                   if os.path.realpath(f"/proc/{pid}/exe") == shutil.which("sbxrun")]
             return sum(status_kib(pid, "RssAnon") for pid in own), sum(map(descriptor_count, own))
 
         steps, cold = [], []
