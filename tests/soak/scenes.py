@@ -20,13 +20,13 @@ COMMON = "-t 5 -s run.settings=never"
 WITH_LAYER = "mkdir node_modules; printf 'node_modules\\n.env\\n' > .gitignore; touch node_modules/{1..300}; echo SECRET > .env"
 
 # After a fault, a folder of the host's settings may be left out, and a layer may be copied. So those mounts are not listed.
-# A busy batch clones one root for its jobs, which for root's has an id map.
+# A busy batch clones one root for its jobs, whose mounts are in another order, and for root have an id map.
 # Its arguments are the host's namespaces, and a file that the job is not given.
 PRINT_CONFINEMENT = r"""confinement=$(
     grep -E '^(Uid|Gid|Cap|NoNewPrivs|Seccomp|Sig[BI]|THP)' /proc/self/status
     cat /proc/self/limits /proc/self/oom_score_adj /proc/self/uid_map "$2" .env /proc/1/environ /proc/sys/net/ipv4/tcp_?mem
     echo "cores $(nproc)"; env; hostname; ls /proc/self/fd / /dev /proc/1/task; wc -l < /proc/net/dev
-    cut -d ' ' -f 5,6 /proc/self/mountinfo | sed '/^. /s/,idmapped//' |
+    cut -d ' ' -f 5,6 /proc/self/mountinfo | sed '/^. /s/,idmapped//' | sort |
         grep -Ev '^/(etc|var/lib|usr/lib/jvm)/.* ro,nosuid,nodev|node_modules rw,nosuid,nodev'
     unshare -U echo nested; readlink /proc/self/ns/* | grep -Fx "$1" | cut -d : -f 1
     session=$(cut -d ' ' -f 6 /proc/self/stat); [ "$session" = 1 ] || echo "session $(($$ - session))"
