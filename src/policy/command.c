@@ -152,6 +152,22 @@ static int find_interpreter(struct policy *policy, string_list *words, struct er
     return 0;
 }
 
+/* The loader takes the job file's place, and the file follows it unless the loader reads steps. */
+static int insert_loader(string_list *words, const char *loader, bool reads_steps, struct error *error)
+{
+    size_t at = 0;
+    while (at < words->count && !strstr(words->items[at], FILE_MARK))
+        at++;
+    if (at < words->count && !same(words->items[at], FILE_MARK))
+        return fail(error, "for a live session or run.display, " FILE_MARK " must be a word of its own");
+    if (reads_steps)
+        words->count = at;
+    PUSH(*words, NULL);
+    memmove(words->items + at + 1, words->items + at, (words->count - at - 1) * sizeof *words->items);
+    words->items[at] = loader;
+    return 0;
+}
+
 int command_find_for_job(struct policy *policy, const char *loader, string_list *words, struct error *error)
 {
     const struct profile *profile = &policy->request->profile;
@@ -161,8 +177,8 @@ int command_find_for_job(struct policy *policy, const char *loader, string_list 
                     profile->name);
     if ((is_build ? command_find_language : find_interpreter)(policy, words, error) < 0)
         return -1;
-    if (loader)
-        PUSH(*words, loader);
+    if (loader && insert_loader(words, loader, policy->request->kind == JOB_STEPS, error) < 0)
+        return fail_within(error, "%s: run.interpreter", profile->interpreter.origin.place);
     if (policy->request->kind == JOB_STEPS)
         return 0;
     if (!is_build && !mentions(&profile->interpreter, FILE_MARK))

@@ -77,6 +77,14 @@ def test_display_in_a_single_run(caller):
     assert caller.python("1")["value"] is None
 
 
+def test_interpreter_that_names_the_file(user, live):
+    named = ["-s", "run.interpreter=python3 -O {file} first"]
+    assert user.result("-p", "notebook", *named, "-c", "import sys; sys.argv[1:], __debug__")["value"] == "(['first'], False)"
+    assert live("notebook", *named)("__debug__")["value"] == "False"
+    refused = user.result("-p", "notebook", "-s", "run.interpreter=python3 -c 'exec(open(\"{file}\").read())'", "-c", "1")
+    assert refused["status"] == "error" and "{file} must be a word of its own" in refused["message"]
+
+
 @pytest.mark.runtimes
 def test_notebook_syntax(live):
     step = live("notebook")
