@@ -12,7 +12,7 @@ const struct backend_ops *backend_ops_of(enum isolation isolation)
     return all[isolation];
 }
 
-int backend_prepare(struct backend *backend, const struct spec *spec, const struct job_spec *job,
+int backend_prepare(struct backend *backend, const struct sandbox_spec *spec, const struct job_spec *job,
                     const struct caller *caller, struct result *result, struct error *error)
 {
     *backend = (struct backend){.ops = backend_ops_of(spec->isolation),

@@ -36,7 +36,7 @@ struct job_loopback {
 /* One run's use of a backend. */
 struct backend {
     const struct backend_ops *ops;
-    const struct spec *spec; /* of the job's sandbox */
+    const struct sandbox_spec *spec; /* of the job's sandbox */
     const struct job_spec *job;
     const struct caller *caller;
     struct result *result;
@@ -45,9 +45,9 @@ struct backend {
     bool keeps_inputs; /* they are read after `destroy`, through a descriptor */
 
     /* Set by `prepare`. */
-    const struct spec *host;   /* of the sandbox on this host: the job's own, or one around an engine */
-    nanoseconds start_timeout; /* for EVENT_READY; 0 if the job starts with `spawn` */
-    nanoseconds delivery_time; /* from EVENT_JOB_ENDED to EVENT_OUTPUT_READY */
+    const struct sandbox_spec *host; /* of the sandbox on this host: the job's own, or one around an engine */
+    nanoseconds start_timeout;       /* for EVENT_READY; 0 if the job starts with `spawn` */
+    nanoseconds delivery_time;       /* from EVENT_JOB_ENDED to EVENT_OUTPUT_READY */
     bool kill_loses_output, keeps_deadline, keeps_cpu_time;
     bool exports_job; /* the job's own /job is out of reach, and EXPORTED_JOB stands for it */
     void *state;      /* the backend's own */
@@ -100,7 +100,7 @@ struct backend_ops {
 const struct backend_ops *backend_ops_of(enum isolation isolation);
 
 /* Calls `prepare`. The backend's `resources` are kept. */
-int backend_prepare(struct backend *backend, const struct spec *spec, const struct job_spec *job,
+int backend_prepare(struct backend *backend, const struct sandbox_spec *spec, const struct job_spec *job,
                     const struct caller *caller, struct result *result, struct error *error);
 
 /* Kills a sandbox that has not reported its end, and waits for it. */

@@ -123,7 +123,7 @@ static void limits(const struct codec *codec, struct limits *part)
     PLAIN(part->are_for_build);
 }
 
-static void whole_spec(const struct codec *codec, struct spec *spec)
+static void whole_spec(const struct codec *codec, struct sandbox_spec *spec)
 {
     PLAIN(spec->isolation), PLAIN(spec->limiter);
     identity(codec, &spec->identity);
@@ -156,28 +156,28 @@ static void job_terms(const struct codec *codec, struct job_spec *job)
     output(codec, &job->output);
 }
 
-void spec_pack(const struct spec *spec, const struct job_spec *job, struct buffer *out)
+void spec_pack(const struct sandbox_spec *spec, const struct job_spec *job, struct buffer *out)
 {
     scoped_buffer fields = {0};
-    whole_spec(&(struct codec){.out = &fields}, (struct spec *)spec);
+    whole_spec(&(struct codec){.out = &fields}, (struct sandbox_spec *)spec);
     job_terms(&(struct codec){.out = &fields}, (struct job_spec *)job);
     pack_number(out, fields.length);
     buffer_add(out, fields.data, fields.length);
 }
 
-bool spec_fits(const struct spec *started, const struct spec *wanted)
+bool spec_fits(const struct sandbox_spec *started, const struct sandbox_spec *wanted)
 {
     scoped_buffer ours = {0};
     scoped_buffer theirs = {0};
-    struct spec longer = *wanted;
+    struct sandbox_spec longer = *wanted;
     longer.limits.timeout_ms = MAX(wanted->limits.timeout_ms, started->limits.timeout_ms);
     longer.limits.cpu_time_ms = started->limits.cpu_time_ms;
-    whole_spec(&(struct codec){.out = &ours}, (struct spec *)started);
+    whole_spec(&(struct codec){.out = &ours}, (struct sandbox_spec *)started);
     whole_spec(&(struct codec){.out = &theirs}, &longer);
     return ours.length == theirs.length && memcmp(ours.data, theirs.data, ours.length) == 0;
 }
 
-int spec_read(int fd, struct spec *spec, struct job_spec *job)
+int spec_read(int fd, struct sandbox_spec *spec, struct job_spec *job)
 {
     uint64_t length;
     char *bytes = NULL;
@@ -185,7 +185,7 @@ int spec_read(int fd, struct spec *spec, struct job_spec *job)
         read_exactly(fd, bytes = arena_alloc(length), length) < 0)
         return -1;
     struct unpacker in = {bytes, length, false};
-    *spec = (struct spec){0};
+    *spec = (struct sandbox_spec){0};
     whole_spec(&(struct codec){.in = &in}, spec);
     *job = (struct job_spec){0};
     job_terms(&(struct codec){.in = &in}, job);

@@ -14,19 +14,19 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-bool common_root_spec(const struct spec *whole, struct spec *common)
+bool common_root_spec(const struct sandbox_spec *whole, struct sandbox_spec *common)
 {
     /* Each run has certificates of its own, a project's covers are made beside the root, and an image is the
      * root. */
     if (whole->network.opens_tls || whole->workspace.is_shared || image_of(whole))
         return false;
     const struct limits *limits = &whole->limits;
-    *common = (struct spec){.identity = whole->identity,
-                            .job_folder = JOB_FOLDER,
-                            .limits = {.memory = limits->memory,
-                                       .processes = limits->processes,
-                                       .input = limits->input,
-                                       .open_files = limits->open_files}};
+    *common = (struct sandbox_spec){.identity = whole->identity,
+                                    .job_folder = JOB_FOLDER,
+                                    .limits = {.memory = limits->memory,
+                                               .processes = limits->processes,
+                                               .input = limits->input,
+                                               .open_files = limits->open_files}};
     const char *outermost = NULL;
     bool has_any = false;
     FOR_EACH (entry, whole->view) {
@@ -58,7 +58,7 @@ static _Noreturn void builder_main(struct setup *setup)
     _exit(0);
 }
 
-int common_root_build(const struct spec *common)
+int common_root_build(const struct sandbox_spec *common)
 {
     struct sandbox builder;
     const struct resources resources = {.init = &(struct init_ops){.main = builder_main}};

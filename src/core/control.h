@@ -8,7 +8,7 @@ int control_receive(int control, enum init_event expected, int *fds, size_t coun
 int control_send(int control, enum init_command command, struct error *error);
 
 /* For a root caller: opens the mounts that the job's uid could not reach or read. */
-int identity_open_trees(const struct spec *spec, int *trees, struct error *error);
+int identity_open_trees(const struct sandbox_spec *spec, int *trees, struct error *error);
 int identity_drop_groups(const struct identity *identity, struct error *error);
 /* Returns a new user namespace in which these two ids are the outside ones, or -1. */
 int identity_make_namespace(uid_t uid, gid_t gid, const struct identity *outside);

@@ -14,7 +14,7 @@ enum { REPLY_TIMEOUT_SECONDS = 10 };
 
 static void send_request(const struct setup *setup, int reply)
 {
-    const struct spec *spec = setup->spec;
+    const struct sandbox_spec *spec = setup->spec;
     struct fork_request request = {0};
     int fds[FORK_FDS] = {[FORK_REPLY] = reply};
     request.filter = spec->filter;

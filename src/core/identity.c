@@ -78,7 +78,7 @@ static int open_tree_for_job(const struct view_entry *entry, const struct identi
     return mount_restrict(*tree, mount_flags_of(entry), id_map);
 }
 
-int identity_open_trees(const struct spec *spec, int *trees, struct error *error)
+int identity_open_trees(const struct sandbox_spec *spec, int *trees, struct error *error)
 {
     for (size_t i = 0; i < spec->view.count; i++) {
         const struct view_entry *entry = &spec->view.items[i];

@@ -12,7 +12,7 @@
 
 #include <sys/stat.h>
 
-bool lies_on_image(const struct spec *spec, const struct view_entry *entry)
+bool lies_on_image(const struct sandbox_spec *spec, const struct view_entry *entry)
 {
     if (!image_of(spec) || entry == image_of(spec))
         return false;
@@ -29,7 +29,7 @@ static int make_folder(int top, const char *path)
 
 static void fill_skeleton(const struct setup *setup, int skeleton)
 {
-    const struct spec *spec = setup->spec;
+    const struct sandbox_spec *spec = setup->spec;
     FOR_EACH (entry, spec->view) {
         if (!lies_on_image(spec, entry) || same(entry->target, LASTING_UPPERS))
             continue;

@@ -57,7 +57,7 @@ static void build_root(void *context)
 {
     struct walls *walls = context;
     struct setup *setup = walls->setup;
-    const struct spec *spec = setup->spec;
+    const struct sandbox_spec *spec = setup->spec;
     struct root root;
     begin_root(setup, &root);
     root_report_storage(setup, &root);
@@ -87,7 +87,7 @@ static void build_root(void *context)
 }
 
 /* Confines the thread that will start the job. Returns the filter's listener. */
-static int confine_first_thread(const struct spec *spec, int filter)
+static int confine_first_thread(const struct sandbox_spec *spec, int filter)
 {
     take_job_identity(spec);
     /* Huge pages fill several times faster than the watchdog samples. */
@@ -100,7 +100,7 @@ static int confine_first_thread(const struct spec *spec, int filter)
 
 void init_main(struct setup *setup)
 {
-    const struct spec *spec = setup->spec;
+    const struct sandbox_spec *spec = setup->spec;
     struct walls walls = {.setup = setup};
     int *monitors = walls.monitors;
     leave_caller(setup);

@@ -118,15 +118,15 @@ struct resources {
     int files[MAX_JOB_FDS - CHANNEL_FD - 1]; /* the descriptors after that one */
     const struct template_link *template;
     struct tracer_counts *counts;
-    bool has_common_root;                                /* `root` has only the entries that are common */
-    const struct init_ops *init;                         /* NULL for init_for_exec */
-    int (*main)(const struct spec *spec, void *context); /* runs as the job, in place of argv */
+    bool has_common_root;        /* `root` has only the entries that are common */
+    const struct init_ops *init; /* NULL for init_for_exec */
+    int (*main)(const struct sandbox_spec *spec, void *context); /* runs as the job, in place of argv */
     void *context;
     void (*meanwhile)(void); /* work for the supervisor while PID 1 starts */
 };
 
 struct setup {
-    const struct spec *spec;
+    const struct sandbox_spec *spec;
     const struct job_spec *job; /* NULL if it runs none */
     const struct init_ops *ops;
     const struct resources *resources;
@@ -151,7 +151,7 @@ int confine_proxy(struct setup *setup);
 nanoseconds backup_deadline(const struct limits *limits);
 
 /* Whether the process has no higher resource limits than a job gets. */
-bool job_has_limits(const struct spec *spec, pid_t job);
+bool job_has_limits(const struct sandbox_spec *spec, pid_t job);
 
 /* Also for confining the job within gVisor. These return -1 with errno set. */
 int capabilities_drop(void);

@@ -33,12 +33,12 @@ struct root {
 
 void leave_caller(const struct setup *setup);
 void move_control(struct setup *setup, int lowest);
-void take_job_identity(const struct spec *spec);
+void take_job_identity(const struct sandbox_spec *spec);
 void begin_root(struct setup *setup, struct root *root);
 void forget_caller(const char *name);
 
 struct bytes generated_content(const struct resources *resources, const struct view_entry *entry);
-bool source_is_as_checked(const struct spec *spec, const struct view_entry *entry,
+bool source_is_as_checked(const struct sandbox_spec *spec, const struct view_entry *entry,
                           const struct stat *mounted);
 void root_open_sources(struct setup *setup);
 void root_create(const struct setup *setup, struct root *root);
@@ -50,7 +50,7 @@ void layer_add_whiteouts(int folder, const string_list *paths);
 int image_root_create(const struct setup *setup, const struct root *root);
 void image_root_seal(const struct setup *setup, const struct root *root);
 /* Whether its place is in an image, and not in another mount. */
-bool lies_on_image(const struct spec *spec, const struct view_entry *entry);
+bool lies_on_image(const struct sandbox_spec *spec, const struct view_entry *entry);
 /* For a file or a link. */
 void write_entry(const struct setup *setup, int folder, const char *name, const struct view_entry *entry);
 /* Before anything is mounted in the root folder. */
@@ -70,7 +70,7 @@ int network_create(void);
 void network_enter(int resolver);
 void network_bound_buffers(int root);
 /* Reports each listener with INIT_LISTENS, and then that event with none. */
-void network_listen_for_proxy(const struct spec *spec, int resolver, int root);
+void network_listen_for_proxy(const struct sandbox_spec *spec, int resolver, int root);
 /* Leaves this thread at the proxy's end of the link. After a failure too, it has to go back. */
 bool proxy_link_enter(const struct network_spec *network);
 
@@ -90,12 +90,12 @@ int terminal_take_foreground(int terminal);
 int proxy_finish_confinement(const struct setup *setup);
 
 void mark_job_started(void);
-void job_set_limits(const struct spec *spec, pid_t job);
+void job_set_limits(const struct sandbox_spec *spec, pid_t job);
 _Noreturn void job_wait(const struct setup *setup, pid_t job);
 /* The same for one job of several. What it leaves running goes on, unless it was stopped. */
 _Noreturn void job_wait_as_reaper(const struct setup *setup, pid_t job, uint64_t timeout_ms);
 
 /* Returns a descriptor that can be read when job_server_handle_event is due. */
 int job_server_open(void);
-void job_server_handle_event(const struct spec *spec, int events);
+void job_server_handle_event(const struct sandbox_spec *spec, int events);
 void job_server_reap(void);

@@ -61,7 +61,7 @@ int resources_reset_soft(const struct limits *limits, pid_t job)
     return 0;
 }
 
-static int for_each_limit(const struct spec *spec, pid_t job, int (*action)(pid_t, int, rlim_t))
+static int for_each_limit(const struct sandbox_spec *spec, pid_t job, int (*action)(pid_t, int, rlim_t))
 {
     const struct {
         int resource;
@@ -87,7 +87,7 @@ static int for_each_limit(const struct spec *spec, pid_t job, int (*action)(pid_
     return 0;
 }
 
-void job_set_limits(const struct spec *spec, pid_t job)
+void job_set_limits(const struct sandbox_spec *spec, pid_t job)
 {
     must(for_each_limit(spec, job, cap_process), "set a resource limit");
     must(resources_reset_soft(&spec->limits, job), "set a resource limit");
@@ -96,7 +96,7 @@ void job_set_limits(const struct spec *spec, pid_t job)
         must(filter_add_shared(), "load the system call filter for work in place");
 }
 
-bool job_has_limits(const struct spec *spec, pid_t job)
+bool job_has_limits(const struct sandbox_spec *spec, pid_t job)
 {
     return for_each_limit(spec, job, check_cap) == 0;
 }
@@ -104,7 +104,7 @@ bool job_has_limits(const struct spec *spec, pid_t job)
 static int become_job(void *context)
 {
     const struct setup *setup = context;
-    const struct spec *spec = setup->spec;
+    const struct sandbox_spec *spec = setup->spec;
     must(setpgid(0, 0), "give the job a process group");
     must(terminal_take_foreground(setup->terminal), "give the job its terminal");
     job_set_limits(spec, 0);
@@ -131,7 +131,7 @@ static pid_t job_start(const struct setup *setup)
 }
 
 struct reaper {
-    const struct spec *spec;
+    const struct sandbox_spec *spec;
     int control, children;
     int orders; /* of a sandbox that serves jobs; else -1 */
     nanoseconds deadline;

@@ -17,7 +17,7 @@
 enum { STACK_BYTES = 1 << 20 };
 
 struct launch {
-    const struct spec *spec;
+    const struct sandbox_spec *spec;
     struct job_spec job;
     int terminal;
 };
@@ -61,9 +61,9 @@ static pid_t start_job(struct launch *launch)
                 "start the job's process");
 }
 
-static _Noreturn void become_reaper(const struct spec *spec, const int fds[ORDER_FDS])
+static _Noreturn void become_reaper(const struct sandbox_spec *spec, const int fds[ORDER_FDS])
 {
-    struct spec own = *spec; /* with this job's terminal */
+    struct sandbox_spec own = *spec; /* with this job's terminal */
     struct launch launch = {.spec = &own};
     struct setup setup = {.spec = &own, .control = fds[ORDER_CONTROL], .supervisor = -1, .terminal = -1};
     sigset_t all;
@@ -100,7 +100,7 @@ int job_server_open(void)
     return events;
 }
 
-static void take_order(const struct spec *spec, int events)
+static void take_order(const struct sandbox_spec *spec, int events)
 {
     unsigned char order;
     int fds[ORDER_FDS] = {-1, -1, -1, -1, -1};
@@ -133,7 +133,7 @@ static void drain(int events, int pipe)
     close(pipe);
 }
 
-void job_server_handle_event(const struct spec *spec, int events)
+void job_server_handle_event(const struct sandbox_spec *spec, int events)
 {
     struct epoll_event event;
     if (epoll_wait(events, &event, 1, 0) != 1)

@@ -114,7 +114,8 @@ void write_entry(const struct setup *setup, int folder, const char *name, const 
 
 /* Editors and resolvers replace a file by rename, so a new file is checked again here. A new folder would
  * have to be searched for sockets. */
-bool source_is_as_checked(const struct spec *spec, const struct view_entry *entry, const struct stat *mounted)
+bool source_is_as_checked(const struct sandbox_spec *spec, const struct view_entry *entry,
+                          const struct stat *mounted)
 {
     if (mounted->st_dev != entry->device)
         return false;
@@ -313,7 +314,7 @@ static void attach_inputs(const input_list *inputs, int copies, int job)
 
 void root_add_inputs(const struct setup *setup, const struct root *root)
 {
-    const struct spec *spec = setup->spec;
+    const struct sandbox_spec *spec = setup->spec;
     scoped_fd copies =
         must(open_beneath(root->store, spec->workspace.mounted_inputs, O_PATH, 0), "open the inputs");
     scoped_fd job =

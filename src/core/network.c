@@ -72,7 +72,7 @@ static int report_listener(int listener, int unused)
     return unused;
 }
 
-void network_listen_for_proxy(const struct spec *spec, int resolver, int root)
+void network_listen_for_proxy(const struct sandbox_spec *spec, int resolver, int root)
 {
     must(proxy_ports_listen(&spec->network, false, report_listener, 0), "listen on the proxy's ports");
     /* If the kernel cannot make the link, those hosts are reached only by way of HTTP. */

@@ -61,7 +61,7 @@ static pid_t clone_init(struct sandbox *sandbox, int cgroup)
 
 static int start_init(struct sandbox *sandbox, struct setup *setup, struct error *error)
 {
-    const struct spec *spec = sandbox->spec;
+    const struct sandbox_spec *spec = sandbox->spec;
     if (identity_drop_groups(&spec->identity, error) < 0 ||
         identity_open_trees(spec, setup->trees, error) < 0)
         return -1;
@@ -99,7 +99,7 @@ static int map_user(struct sandbox *sandbox, struct error *error)
     return -1;
 }
 
-void sandbox_clear(struct sandbox *sandbox, const struct spec *spec, const struct job_spec *job,
+void sandbox_clear(struct sandbox *sandbox, const struct sandbox_spec *spec, const struct job_spec *job,
                    const struct resources *resources, struct setup *setup)
 {
     memset(sandbox, -1, sizeof *sandbox); /* every descriptor */
@@ -127,7 +127,7 @@ void setup_close_channels(struct setup *setup)
     close_fd(&setup->streams[CHANNEL_FD]);
 }
 
-int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struct job_spec *job,
+int sandbox_create(struct sandbox *sandbox, const struct sandbox_spec *spec, const struct job_spec *job,
                    const struct resources *resources, struct error *error)
 {
     struct setup setup;

@@ -11,7 +11,7 @@ enum {
 };
 
 struct sandbox {
-    const struct spec *spec;
+    const struct sandbox_spec *spec;
     const struct job_spec *job;
     const struct init_ops *ops;
     pid_t pid; /* of PID 1; 0 once it is reaped */
@@ -28,14 +28,14 @@ struct sandbox {
 };
 
 /* The steps of sandbox_create that a sandbox with no namespaces shares. */
-void sandbox_clear(struct sandbox *sandbox, const struct spec *spec, const struct job_spec *job,
+void sandbox_clear(struct sandbox *sandbox, const struct sandbox_spec *spec, const struct job_spec *job,
                    const struct resources *resources, struct setup *setup);
 int sandbox_open_channels(struct sandbox *sandbox, struct setup *setup);
 void setup_close_channels(struct setup *setup);
 int sandbox_receive_terminals(struct sandbox *sandbox, struct error *error);
 
 /* Returns once `storage` can be filled. Always follow it with sandbox_destroy. */
-int sandbox_create(struct sandbox *sandbox, const struct spec *spec, const struct job_spec *job,
+int sandbox_create(struct sandbox *sandbox, const struct sandbox_spec *spec, const struct job_spec *job,
                    const struct resources *resources, struct error *error);
 
 /* Puts up the last walls and starts the job. `proxy` is sent the sockets that it is to listen on. */

@@ -71,7 +71,7 @@ void forget_caller(const char *name)
         snprintf(memset(command_line, 0, command_line_length), command_line_length, "%s", name);
 }
 
-void take_job_identity(const struct spec *spec)
+void take_job_identity(const struct sandbox_spec *spec)
 {
     privileges_become_job_user(&spec->identity);
     /* A change of uid would clear this. If the supervisor is already dead, the next message shows it. */

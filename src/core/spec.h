@@ -314,7 +314,7 @@ struct job_spec {
     const char *search_path; /* folders before those of the sandbox's PATH; or NULL */
 };
 
-struct spec {
+struct sandbox_spec {
     enum isolation isolation;
     enum limiter_kind limiter;
     struct identity identity;
@@ -352,24 +352,24 @@ struct spec {
 };
 
 /* The layer that is the job's root folder (run.root), or NULL. */
-static inline const struct view_entry *image_of(const struct spec *spec)
+static inline const struct view_entry *image_of(const struct sandbox_spec *spec)
 {
     return spec->view.count && same(spec->view.items[0].target, "/") ? &spec->view.items[0] : NULL;
 }
 
 /* Where SCRATCH_JOB and the inputs are. */
-static inline const char *input_folder(const struct spec *spec)
+static inline const char *input_folder(const struct sandbox_spec *spec)
 {
     return spec->workspace.is_shared ? IN_PLACE_INPUTS : spec->job_folder;
 }
 
-static inline const char *start_folder(const struct spec *spec)
+static inline const char *start_folder(const struct sandbox_spec *spec)
 {
     return spec->start_folder ? spec->start_folder : spec->job_folder;
 }
 
 /* The rest of a path that lies below the job's folder; else NULL. */
-static inline const char *below_job_folder(const struct spec *spec, const char *path)
+static inline const char *below_job_folder(const struct sandbox_spec *spec, const char *path)
 {
     if (!spec->job_folder || !path_within(path, spec->job_folder))
         return NULL;

@@ -69,7 +69,7 @@ int terminal_take_foreground(int terminal)
 
 void terminal_replace_streams(struct setup *setup)
 {
-    const struct spec *spec = setup->spec;
+    const struct sandbox_spec *spec = setup->spec;
     if (spec->terminal.is_interactive) {
         make_interactive(setup);
         return;

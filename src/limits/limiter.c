@@ -37,7 +37,7 @@ static nanoseconds time_to_fill(const struct limiter *limiter, uint64_t used, ui
                          limiter->sandbox->spec->cpu_count);
 }
 
-int limiter_attach(struct limiter *limiter, const struct spec *spec, struct cgroup *cgroup,
+int limiter_attach(struct limiter *limiter, const struct sandbox_spec *spec, struct cgroup *cgroup,
                    struct resources *resources, struct error *error)
 {
     static const struct limiter_ops *const all[] = {[LIMITER_WATCHDOG] = &watchdog_limiter,

@@ -79,7 +79,7 @@ struct limiter_ops {
 extern const struct limiter_ops watchdog_limiter, engine_watchdog_limiter, cgroup_limiter,
     engine_cgroup_limiter, tracer_limiter;
 
-int limiter_attach(struct limiter *limiter, const struct spec *spec, struct cgroup *cgroup,
+int limiter_attach(struct limiter *limiter, const struct sandbox_spec *spec, struct cgroup *cgroup,
                    struct resources *resources, struct error *error);
 void limiter_start(struct limiter *limiter, const struct sandbox *sandbox, const struct limits *job_limits,
                    const struct job_spec *job, struct result *result);

@@ -23,13 +23,13 @@ enum { MAX_READ_PATH = PATH_MAX / 2 };
 
 struct taking {
     struct job_snapshot *snapshot;
-    const struct spec *spec;
+    const struct sandbox_spec *spec;
     const string_list *collect;
     int contents;
     uint64_t size;
 };
 
-static void list_mount_points(string_list *paths, const struct spec *spec)
+static void list_mount_points(string_list *paths, const struct sandbox_spec *spec)
 {
     if (spec->workspace.image_folder)
         return;
@@ -72,7 +72,7 @@ static int keep_content(struct taking *taking, const struct walk_entry *entry, u
 static int visit(const struct walk_entry *entry, void *context, struct error *error)
 {
     struct taking *taking = context;
-    const struct spec *spec = taking->spec;
+    const struct sandbox_spec *spec = taking->spec;
     struct stat status;
     if (signals_pending_cancel())
         return fail(error, "cancelled");
@@ -106,7 +106,7 @@ static int compare_entries(const void *a, const void *b)
 }
 
 /* git takes a damaged repository for none. Its ignored files would then come back. */
-int changes_check_repository(const struct spec *spec, struct error *error)
+int changes_check_repository(const struct sandbox_spec *spec, struct error *error)
 {
     const char *folder = spec->workspace.top;
     while (folder && spec->changes.is_wanted && !spec->changes.has_repository) {
@@ -124,8 +124,8 @@ int changes_check_repository(const struct spec *spec, struct error *error)
     return 0;
 }
 
-int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, const string_list *collect,
-                      int scratch, int image, struct error *error)
+int job_snapshot_take(struct job_snapshot *snapshot, const struct sandbox_spec *spec,
+                      const string_list *collect, int scratch, int image, struct error *error)
 {
     *snapshot = (struct job_snapshot){.work_tree = spec->workspace.top,
                                       .contents = "",
@@ -155,8 +155,8 @@ int job_snapshot_open(const struct job_snapshot *snapshot, int scratch)
     return parent < 0 ? -1 : open_top(parent, path_name(folder));
 }
 
-int job_snapshot_take_into(struct job_snapshot *snapshot, const struct spec *spec, const string_list *collect,
-                           int scratch, int contents, struct error *error)
+int job_snapshot_take_into(struct job_snapshot *snapshot, const struct sandbox_spec *spec,
+                           const string_list *collect, int scratch, int contents, struct error *error)
 {
     scoped_fd job = job_snapshot_open(snapshot, scratch);
     struct taking taking = {snapshot, spec, collect, contents, 0};

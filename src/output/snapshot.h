@@ -29,13 +29,13 @@ struct job_snapshot {
 };
 
 /* Does nothing unless something of /job is to come back. */
-int job_snapshot_take(struct job_snapshot *snapshot, const struct spec *spec, const string_list *collect,
-                      int scratch, int image, struct error *error);
+int job_snapshot_take(struct job_snapshot *snapshot, const struct sandbox_spec *spec,
+                      const string_list *collect, int scratch, int image, struct error *error);
 /* The same, but the content goes to an empty file, and is not mapped. */
-int job_snapshot_take_into(struct job_snapshot *snapshot, const struct spec *spec, const string_list *collect,
-                           int scratch, int contents, struct error *error);
+int job_snapshot_take_into(struct job_snapshot *snapshot, const struct sandbox_spec *spec,
+                           const string_list *collect, int scratch, int contents, struct error *error);
 /* Fails if changes are wanted, and it is not known what git ignores. */
-int changes_check_repository(const struct spec *spec, struct error *error);
+int changes_check_repository(const struct sandbox_spec *spec, struct error *error);
 /* The folder that the snapshot is of, as it is now. */
 int job_snapshot_open(const struct job_snapshot *snapshot, int scratch);
 void job_snapshot_sort(struct job_snapshot *snapshot);

@@ -39,7 +39,7 @@ static void add_cpu_link(struct policy *policy, const char *name, const char *ot
 /* Each of the job's CPUs is described as a core of its own, and all as one package. */
 static void add_topology(struct policy *policy)
 {
-    const struct spec *spec = &policy->spec;
+    const struct sandbox_spec *spec = &policy->spec;
     for (size_t core = 0, listed = 0; spec->cpu_count <= MAX_DESCRIBED_CORES && listed < spec->cpu_count;
          core++) {
         if (!CPU_ISSET(core, &spec->cpus))
@@ -71,7 +71,7 @@ static const char *mask_text(const cpu_set_t *cores)
 /* What hwloc and the transports of MPI read. hwloc gives up unless core 0 is described, in use or not. */
 void generated_files_add_hardware(struct policy *policy)
 {
-    const struct spec *spec = &policy->spec;
+    const struct sandbox_spec *spec = &policy->spec;
     if (spec->cpu_count > MAX_DESCRIBED_CORES || spec->view.count > MAX_MOUNTS - 4 * MAX_DESCRIBED_CORES)
         return;
     for (size_t core = 0; core < CPU_SETSIZE; core++) {
@@ -153,13 +153,13 @@ static void add_profile_files(struct policy *policy)
 }
 
 /* With no user namespace, the job sees its real ids. */
-static struct identity seen_identity(const struct spec *spec)
+static struct identity seen_identity(const struct sandbox_spec *spec)
 {
     return spec->isolation == ISOLATION_LANDLOCK ? spec->identity
                                                  : (struct identity){.uid = SANDBOX_ID, .gid = SANDBOX_ID};
 }
 
-static const char *passwd_text(const struct spec *spec, const char *home)
+static const char *passwd_text(const struct sandbox_spec *spec, const char *home)
 {
     return arena_format("root:x:0:0:root:/root:/bin/sh\n" SANDBOX_NAME ":x:%u:%u:" SANDBOX_NAME
                         ":%s:/bin/sh\n"

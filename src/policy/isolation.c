@@ -78,7 +78,7 @@ int isolation_check(const struct request *request, struct error *error)
 static int do_without_listener(struct policy *policy, struct error *error)
 {
     static const char cause[] = "a system call filter around sbxrun holds the only seccomp listener";
-    struct spec *spec = &policy->spec;
+    struct sandbox_spec *spec = &policy->spec;
     if (spec->reports_paths || policy->request->profile.isolation.value == ISOLATION_GVISOR)
         return fail(error, "%s cannot be had here, because %s; do without it, or see sbxrun-security(7)",
                     spec->reports_paths ? "log.paths = on" : "run.isolation = gvisor", cause);
@@ -92,7 +92,7 @@ static int do_without_listener(struct policy *policy, struct error *error)
 
 int isolation_choose(struct policy *policy, bool has_cgroup, struct error *error)
 {
-    struct spec *spec = &policy->spec;
+    struct sandbox_spec *spec = &policy->spec;
     const struct profile *profile = &policy->request->profile;
     spec->has_foreign_listener = filter_listener_is_taken();
     if (profile->isolation.value == ISOLATION_LANDLOCK) {
@@ -133,7 +133,7 @@ const char *isolation_fork_obstacle(const struct profile *profile)
     return NULL;
 }
 
-const char *isolation_tracing_obstacle(const struct spec *spec)
+const char *isolation_tracing_obstacle(const struct sandbox_spec *spec)
 {
     /* Only a supervisor that hears of the job's calls can let ptrace proceed. */
     if (spec->isolation == ISOLATION_GVISOR || spec->isolation == ISOLATION_LANDLOCK)

@@ -19,7 +19,7 @@ enum { LARGE_ENTRIES = 256, LARGE_BYTES = 16 << 20 };
 enum { MAX_VIEW_WITH_LAYERS = MAX_MOUNTS / 2 };
 
 struct survey {
-    const struct spec *spec;
+    const struct sandbox_spec *spec;
     const char *prefix; /* its path in the work tree, or NULL */
     struct stat top;
     uint64_t entries, bytes;

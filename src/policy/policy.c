@@ -384,7 +384,7 @@ int policy_make_for_parallel_step(struct policy *policy, const struct request *r
                                   struct error *error)
 {
     struct job_spec *job = &policy->job;
-    struct spec *spec = &policy->spec;
+    struct sandbox_spec *spec = &policy->spec;
     if (request_needs_build(request))
         return fail(error, "a parallel step has no build stage (run.build); run the compiler with -x");
     if (policy_make_for_live_step(policy, request, error) < 0)

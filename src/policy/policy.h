@@ -6,7 +6,7 @@
 
 /* The spec, and what is known about it only here and above. */
 struct policy {
-    struct spec spec;
+    struct sandbox_spec spec;
     struct job_spec job;
     const struct request *request;
     struct image image;            /* its folder is NULL for the host's system */
@@ -99,7 +99,7 @@ int isolation_check(const struct request *request, struct error *error);
 const char *isolation_fork_obstacle(const struct profile *profile);
 
 /* What rules out ptrace whatever run.debug says, worded to follow a verb; or NULL. */
-const char *isolation_tracing_obstacle(const struct spec *spec);
+const char *isolation_tracing_obstacle(const struct sandbox_spec *spec);
 
 bool isolation_has_engine(enum isolation isolation);
 

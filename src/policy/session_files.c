@@ -32,7 +32,7 @@ static int find_secrets(struct policy *policy, const struct tree_facts *facts, c
 int policy_make_for_session_tree(struct policy *policy, const struct request *request, struct error *error)
 {
     const struct session *session = request->session;
-    struct spec *spec = &policy->spec;
+    struct sandbox_spec *spec = &policy->spec;
     struct tree_facts facts = {0};
     start(policy, request, session->work_tree);
     spec->workspace.folder = session->is_staged ? NULL : session->work_tree;

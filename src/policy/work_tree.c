@@ -164,7 +164,7 @@ static int choose_with(struct policy *policy, const struct tree_facts *facts, st
 /* The supervisor cannot see into a layer once the job has ended. */
 static bool may_be_read_back(const struct policy *policy, const char *folder, bool is_ignored)
 {
-    const struct spec *spec = &policy->spec;
+    const struct sandbox_spec *spec = &policy->spec;
     return patterns_match(&policy->job.output.collect, folder) ||
            (spec->changes.is_wanted && (!is_ignored || patterns_match(&spec->changes.apply, folder)));
 }
@@ -238,7 +238,7 @@ static void choose_what_comes_back(struct policy *policy)
 {
     const struct request *request = policy->request;
     const list_setting *apply = &request->profile.workdir.apply;
-    struct spec *spec = &policy->spec;
+    struct sandbox_spec *spec = &policy->spec;
     spec->changes = (struct changes_spec){.is_wanted = wants_changes(request),
                                           .applies = request->applies,
                                           .undo_size = request->profile.workdir.undo_size.value,

@@ -21,7 +21,7 @@ struct startup {
     char authority[2048];
 };
 
-static _Noreturn void become_proxy(struct setup *setup, const struct spec *job,
+static _Noreturn void become_proxy(struct setup *setup, const struct sandbox_spec *job,
                                    const struct proxy_process *process)
 {
     static struct proxy proxy;
@@ -36,9 +36,10 @@ static _Noreturn void become_proxy(struct setup *setup, const struct spec *job,
     proxy_serve(&proxy, (backend->confine_proxy ? backend->confine_proxy : confine_proxy)(setup));
 }
 
-static int fork_proxy(struct proxy_process *process, const struct spec *spec, struct error *error)
+static int fork_proxy(struct proxy_process *process, const struct sandbox_spec *spec, struct error *error)
 {
-    struct spec own = {.identity = spec->identity, .limits = spec->limits, .view = spec->network.proxy_view};
+    struct sandbox_spec own = {
+        .identity = spec->identity, .limits = spec->limits, .view = spec->network.proxy_view};
     int trees[MAX_MOUNTS];
     memset(trees, -1, sizeof trees);
     if (identity_drop_groups(&spec->identity, error) < 0)
@@ -61,7 +62,7 @@ static int fork_proxy(struct proxy_process *process, const struct spec *spec, st
     return 0;
 }
 
-static int await_proxy(struct proxy_process *process, const struct spec *spec, struct error *error)
+static int await_proxy(struct proxy_process *process, const struct sandbox_spec *spec, struct error *error)
 {
     struct startup startup;
     if (receive_with_fds(process->control, &startup, sizeof startup, NULL, 0) != sizeof startup)
@@ -80,7 +81,7 @@ static int await_proxy(struct proxy_process *process, const struct spec *spec, s
     return 0;
 }
 
-int proxy_start(struct proxy_process *process, const struct spec *spec, struct error *error)
+int proxy_start(struct proxy_process *process, const struct sandbox_spec *spec, struct error *error)
 {
     *process = (struct proxy_process){.control = -1, .network = &spec->network};
     if (!spec->network.has_proxy)

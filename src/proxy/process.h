@@ -15,5 +15,5 @@ struct proxy_process {
 };
 
 /* Does nothing if the spec has no proxy. The sandbox later sends it the listeners on `control`. */
-int proxy_start(struct proxy_process *process, const struct spec *spec, struct error *error);
+int proxy_start(struct proxy_process *process, const struct sandbox_spec *spec, struct error *error);
 void proxy_stop(struct proxy_process *process, struct result *result);

@@ -5,7 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-void explain_failed_start(const struct spec *spec, const struct init_report *report, struct error *error)
+void explain_failed_start(const struct sandbox_spec *spec, const struct init_report *report,
+                          struct error *error)
 {
     bool is_exec = report->event == INIT_EXEC_FAILED;
     int status = !is_exec                         ? EXIT_OWN_FAILURE

@@ -151,7 +151,7 @@ void reuse_update(void)
 }
 
 /* The texts are long, so they are hashed where they lie. */
-static void digest_of(const struct spec *spec, char digest[SHA256_HEX + 1])
+static void digest_of(const struct sandbox_spec *spec, char digest[SHA256_HEX + 1])
 {
     struct sha256 hash;
     const struct limits *limits = &spec->limits;
@@ -167,9 +167,9 @@ static void digest_of(const struct spec *spec, char digest[SHA256_HEX + 1])
     sha256_end(&hash, digest);
 }
 
-void reuse_root(const struct spec *spec, struct resources *resources)
+void reuse_root(const struct sandbox_spec *spec, struct resources *resources)
 {
-    struct spec common;
+    struct sandbox_spec common;
     struct kept_root made = {.generation = kept.generation, .owner = spec->identity.uid, .mounts = -1};
     if (!is_current() || !common_root_spec(spec, &common))
         return;

@@ -12,5 +12,5 @@ void reuse_watch_files(void);
 void reuse_update(void);
 
 /* Run by a supervisor. Puts a clone of the common root in `resources`, or leaves PID 1 to build its own. */
-void reuse_root(const struct spec *spec, struct resources *resources);
+void reuse_root(const struct sandbox_spec *spec, struct resources *resources);
 void reuse_release(struct resources *resources);

@@ -50,7 +50,7 @@ int standby_check(const struct profile *profile, struct error *error)
 }
 
 struct fingerprint {
-    const struct spec *spec;
+    const struct sandbox_spec *spec;
     const struct hiding *hidden;
     unsigned hidden_depth;
     struct sha256 hash;

@@ -47,7 +47,7 @@ static const char *const routine_probes[] = {
     "*/Modules/Setup.local",
 };
 
-bool path_is_outside_view(const struct spec *spec, const char *path)
+bool path_is_outside_view(const struct sandbox_spec *spec, const char *path)
 {
     FOR_EACH (entry, spec->view)
         if (path_within(path, entry->target) || path_within(entry->target, path))
@@ -59,7 +59,7 @@ bool path_is_outside_view(const struct spec *spec, const char *path)
 }
 
 /* By name, since libc and many libraries try other sockets in every run. */
-bool socket_is_hosts_service(const struct spec *spec, const char *path)
+bool socket_is_hosts_service(const struct sandbox_spec *spec, const char *path)
 {
     static const char services[] =
         "/*/@(.s.PGSQL.*|@(mysql|maria|redis|valkey|mongo|memcached|docker|podman)*.sock)";

@@ -72,7 +72,7 @@ static int remove_top(const struct place *place)
     return unlinkat(place->folder, place->name, AT_REMOVEDIR) < 0 ? errno : 0;
 }
 
-static int rename_top(const struct spec *spec, const struct place *from, const struct place *to,
+static int rename_top(const struct sandbox_spec *spec, const struct place *from, const struct place *to,
                       unsigned flags)
 {
     struct stat source;
@@ -115,7 +115,7 @@ static bool moves_into_itself(const struct place *from, const struct place *to)
 int layer_top_change(const struct sandbox *sandbox, const struct seccomp_notif *call, char *from, char *to,
                      unsigned flags)
 {
-    const struct spec *spec = sandbox->spec;
+    const struct sandbox_spec *spec = sandbox->spec;
     char path[40];
     snprintf(path, sizeof path, "/proc/%u/root", call->pid);
     scoped_fd root = open(path, O_PATH | O_CLOEXEC);

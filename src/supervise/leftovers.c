@@ -38,7 +38,7 @@ static bool is_ignored(const struct changes_spec *changes, const char *path)
 
 static bool is_wanted(const struct file_scan *scan, const struct walk_entry *entry)
 {
-    const struct spec *spec = scan->leftovers->spec;
+    const struct sandbox_spec *spec = scan->leftovers->spec;
     if (!scan->is_in_job)
         return entry->name[0] != '.';
     unsigned enough = entry->type == DT_DIR ? PATTERN_COVERS | PATTERN_MAY_NAME_BELOW : PATTERN_COVERS;
@@ -100,7 +100,7 @@ static void scan_folder(struct file_scan *scan, int top, const char *path)
 
 static struct file_scan scan_wanted_files(const struct leftovers *leftovers, struct result *result)
 {
-    const struct spec *spec = leftovers->spec;
+    const struct sandbox_spec *spec = leftovers->spec;
     const struct output_spec *output = &leftovers->job->output;
     struct file_scan scan = {leftovers, result, .last_write = leftovers->last_write};
     if (output->folder || output->wants_content || spec->shares_files)

@@ -5,7 +5,7 @@
 #include "supervise/job_processes.h"
 
 struct leftovers {
-    const struct spec *spec;
+    const struct sandbox_spec *spec;
     const struct job_spec *job;
     struct job_processes processes;
     int scratch;                /* holds SCRATCH_OUT and SCRATCH_JOB */

@@ -46,10 +46,10 @@ void notify_on_signal(struct seccomp_notify *notify, pid_t sender, int signal, p
 void notify_check_terminal(struct seccomp_notify *notify, pid_t thread);
 
 /* Whether to report this absolute, tidy path. It never looks at the host. */
-bool path_is_outside_view(const struct spec *spec, const char *path);
+bool path_is_outside_view(const struct sandbox_spec *spec, const char *path);
 /* Whether the path is under /tmp and starts with a name that the job's own /tmp does not have. */
 bool path_is_hosts_temporary(const struct sandbox *sandbox, const char *path);
 /* The name that a DNS query asks about, and the length of the query up to the end of its question; or 0. */
 size_t dns_question(const unsigned char *packet, size_t length, char name[256]);
 /* Whether it is where a database, or Docker, listens on a host. The host is not looked at. */
-bool socket_is_hosts_service(const struct spec *spec, const char *path);
+bool socket_is_hosts_service(const struct sandbox_spec *spec, const char *path);

@@ -11,7 +11,7 @@
 
 static struct leftovers writers_of(const struct supervisor *supervisor)
 {
-    static const struct spec wants_no_changes;
+    static const struct sandbox_spec wants_no_changes;
     static const struct job_spec wants_only_out = {.output.folder = OUT_FOLDER};
     return (struct leftovers){.spec = &wants_no_changes,
                               .job = &wants_only_out,

@@ -259,7 +259,7 @@ static int add_to_batch(struct folder_copy *copy, const char *path, const struct
     return 0;
 }
 
-static bool is_layer(const struct spec *spec, const char *path)
+static bool is_layer(const struct sandbox_spec *spec, const char *path)
 {
     FOR_EACH (entry, spec->view) {
         const char *own = entry->kind == VIEW_LAYER ? below_job_folder(spec, entry->target) : NULL;
@@ -269,7 +269,7 @@ static bool is_layer(const struct spec *spec, const char *path)
     return false;
 }
 
-static const struct hiding *hiding_for(const struct spec *spec, enum folder_kind kind)
+static const struct hiding *hiding_for(const struct sandbox_spec *spec, enum folder_kind kind)
 {
     static const struct hiding nothing;
     return kind == FOLDER_OF_TREE    ? &spec->workspace.hidden

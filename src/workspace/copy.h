@@ -15,7 +15,7 @@ enum { FILES_IN_TASK = 16 };
 
 /* Several threads may copy regular files with one. */
 struct copier {
-    const struct spec *spec;
+    const struct sandbox_spec *spec;
     int top; /* where the copies go */
     _Atomic uint64_t bytes, entries;
     pthread_mutex_t lock; /* of `copied.files` and `lfs_pointers` */

@@ -14,7 +14,7 @@ int refuse_credential(const struct exclusion *file, struct error *error)
                 file->credential, file->path ? file->path : "its file");
 }
 
-int entry_is_excluded(const struct spec *spec, int folder, const char *name, struct error *error)
+int entry_is_excluded(const struct sandbox_spec *spec, int folder, const char *name, struct error *error)
 {
     struct stat status;
     if (spec->workspace.exclusions.count && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
@@ -24,7 +24,7 @@ int entry_is_excluded(const struct spec *spec, int folder, const char *name, str
     return 0;
 }
 
-int path_is_excluded(const struct spec *spec, const char *top, const char *path, struct error *error)
+int path_is_excluded(const struct sandbox_spec *spec, const char *top, const char *path, struct error *error)
 {
     scoped_buffer whole = {0};
     int outcome = 0;
@@ -40,7 +40,7 @@ int path_is_excluded(const struct spec *spec, const char *top, const char *path,
     return outcome;
 }
 
-int tree_path_is_excluded(const struct spec *spec, const char *path, struct error *error)
+int tree_path_is_excluded(const struct sandbox_spec *spec, const char *path, struct error *error)
 {
     if (is_within_hidden(&spec->workspace.hidden, path))
         return 1;

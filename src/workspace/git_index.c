@@ -71,7 +71,7 @@ static int list_records(struct staging *staging, const char *commit, struct erro
 
 static int is_withheld(struct staging *staging, const char *path, struct error *error)
 {
-    const struct spec *spec = staging->copier->spec;
+    const struct sandbox_spec *spec = staging->copier->spec;
     const char *folder = path_parent(path);
     bool is_in_shown = staging->shown_folder && same(folder, staging->shown_folder);
     if ((is_in_shown ? is_hidden : is_within_hidden)(&spec->workspace.hidden, path)) {

@@ -57,7 +57,7 @@ static int mend(struct copier *copier, const struct checkout_spec *checkout, con
 
 int job_index_mend(struct copier *copier, struct error *error)
 {
-    const struct spec *spec = copier->spec;
+    const struct sandbox_spec *spec = copier->spec;
     string_list hidden = {0};
     int outcome = 0;
     FOR_EACH (path, copier->hidden)

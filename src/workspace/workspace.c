@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/sendfile.h>
 
-static bool is_replaced(const struct spec *spec, const char *path)
+static bool is_replaced(const struct sandbox_spec *spec, const char *path)
 {
     FOR_EACH (file, spec->workspace.replacements)
         if (same(file->target, path))
@@ -78,7 +78,7 @@ static int copy_original(struct copier *copier, int scratch, const struct view_e
 
 int workspace_open_inputs(const struct sandbox *sandbox)
 {
-    const struct spec *spec = sandbox->spec;
+    const struct sandbox_spec *spec = sandbox->spec;
     create_as_job(&spec->identity);
     int copies = open_parent_beneath(sandbox->storage[STORAGE_STORE],
                                      arena_format("%s/", spec->workspace.new_inputs), 0755);
@@ -117,7 +117,7 @@ static int fill(struct workspace *workspace, const struct sandbox *sandbox, int 
                                                            [WORKSPACE_FOLDER] = &folder_workspace,
                                                            [WORKSPACE_IN_PLACE] = &empty_workspace,
                                                            [WORKSPACE_GIT_INDEX] = &git_index_workspace};
-    const struct spec *spec = sandbox->spec;
+    const struct sandbox_spec *spec = sandbox->spec;
     const struct workspace_ops *ops = all[spec->workspace.kind];
     scoped_fd job = ops->fill ? open_beneath(sandbox->storage[STORAGE_SCRATCH], SCRATCH_JOB, O_PATH, 0) : -1;
     struct copier copier = {.spec = spec,

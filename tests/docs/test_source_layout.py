@@ -53,7 +53,7 @@ def test_nothing_writes_to_a_spec_once_it_is_made():
     assigns = r"(?<![\w.])(?:\w+(?:\.|->))*spec(?:\.|->)[\w.]+ [-+*|&]?= |[.>]spec =\s(?!&|spec\b|\w+(?:\.|->))|PUSH\([\w.>-]*spec\b"
     assert [name for name, text in outside.items() if re.search(assigns, text)] == []
     # An engine's backend makes the spec of the sandbox around it, and a microVM's guest that of the one within.
-    assert {name for name, text in outside.items() if re.search(r"(?<!const )struct spec \*\w", text)} == {
+    assert {name for name, text in outside.items() if re.search(r"(?<!const )struct sandbox_spec \*\w", text)} == {
         "backend/spec_codec.h", "backend/vm/guest/microvm.c", "backend/vm/host/gvisor.c", "backend/vm/host/microvm.c",
         "backend/vm/host/vm.c", "core/common_root.c", "core/common_root.h"}
 

@@ -85,7 +85,7 @@ void seed_report(struct buffer *out)
 /* What is accepted is written again as the same bytes. The length in front is not fuzzed. */
 void fuzz_spec(char *text, size_t length)
 {
-    struct spec spec;
+    struct sandbox_spec spec;
     struct job_spec job;
     scoped_buffer given = {0};
     scoped_buffer again = {0};
@@ -103,7 +103,8 @@ void seed_spec(struct buffer *out)
     const char *words[] = {"a", NULL};
     struct view_entry entry = {.target = "/a", .source = "/b", .masked = {words, 1}};
     struct input input = {.target = "a", .bytes = {"b", 1}};
-    struct spec spec = {.view = {&entry, 1}, .inputs = {&input, 1}, .argv = {words, 2}, .job_file = "a"};
+    struct sandbox_spec spec = {
+        .view = {&entry, 1}, .inputs = {&input, 1}, .argv = {words, 2}, .job_file = "a"};
     PUSH(spec.workspace.exclusions, (struct exclusion){.path = "a"});
     PUSH(spec.network.credentials, (struct credential){.name = "a"});
     PUSH(spec.network.rules, (struct network_rule){0});

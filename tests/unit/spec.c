@@ -26,7 +26,7 @@ static struct network_rule rule = {{.host = "a.test", .port = 8}, true, IN6ADDR_
 static struct tcp_address listener = {IN6ADDR_LOOPBACK_INIT, 9};
 static struct credential credential = {TEXT(11), TEXT(12), TEXT(13), TEXT(14), TEXT(15), {.port = 9}, true, WORDS};
 
-static struct spec original = {
+static struct sandbox_spec original = {
     .job_folder = TEXT(6),
     .start_folder = TEXT(7),
     .isolation = ISOLATION_MICROVM, .limiter = LIMITER_CGROUP, .identity = {1, 2, true},
@@ -67,7 +67,7 @@ static size_t list_size(const void *pointer)
 /* Compares memory word by word, and not field by field, so that no field can be left out. */
 static void spec_with_every_list_filled_is_unchanged(void **state)
 {
-    static struct spec copy;
+    static struct sandbox_spec copy;
     static struct job_spec job_copy;
     scoped_buffer packed = {0};
     scoped_fd file = memfd_create("spec", 0);

@@ -15,7 +15,7 @@
 enum { MAX_PLACE_BYTES = 40 };
 
 /* A job must not be able to read the files of other runs. */
-static bool is_given_to_job(const struct spec *spec, const char *path)
+static bool is_given_to_job(const struct sandbox_spec *spec, const char *path)
 {
     FOR_EACH (entry, spec->view) {
         const char *source = has_host_source(entry) ? entry->source : entry->original;
@@ -25,7 +25,7 @@ static bool is_given_to_job(const struct spec *spec, const char *path)
     return spec->workspace.top && path_within(path, spec->workspace.top);
 }
 
-static int open_place(const struct spec *spec, const char *temporary, const char **path)
+static int open_place(const struct sandbox_spec *spec, const char *temporary, const char **path)
 {
     struct stat status;
     struct statvfs system;
@@ -61,7 +61,7 @@ static int make_for_job(const struct identity *job, int folder, const char *name
                : fchownat(folder, name, job->uid, job->gid, 0);
 }
 
-int run_folder_create(const struct spec *spec, const char **path, struct error *error)
+int run_folder_create(const struct sandbox_spec *spec, const char **path, struct error *error)
 {
     const char *const candidates[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"}, *place_path = NULL;
     scoped_fd place = -1;

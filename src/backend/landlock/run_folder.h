@@ -4,5 +4,5 @@
 #include "core/spec.h"
 
 /* Returns a descriptor that locks the folder, or -1. It first removes those that killed runs have left. */
-int run_folder_create(const struct spec *spec, const char **path, struct error *error);
+int run_folder_create(const struct sandbox_spec *spec, const char **path, struct error *error);
 int run_folder_remove(const char *path);

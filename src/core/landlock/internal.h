@@ -220,5 +220,5 @@ void disk_hold_if_deleted(int file);
 /* ruleset.c */
 
 int ruleset_for_job(void);
-int ruleset_for_proxy(const struct spec *spec);
+int ruleset_for_proxy(const struct sandbox_spec *spec);
 void ruleset_enforce(int ruleset);

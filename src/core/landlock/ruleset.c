@@ -107,7 +107,7 @@ int ruleset_for_job(void)
     return ruleset;
 }
 
-int ruleset_for_proxy(const struct spec *spec)
+int ruleset_for_proxy(const struct sandbox_spec *spec)
 {
     int ruleset = create_ruleset();
     FOR_EACH (entry, spec->view)

@@ -106,7 +106,7 @@ static void listen_for_proxy(void)
 static _Noreturn void become_job(int ruleset, int attached)
 {
     const struct setup *setup = &tracer->setup;
-    const struct spec *spec = setup->spec;
+    const struct sandbox_spec *spec = setup->spec;
 
     must(signals_reset(), "reset signals");
     must(setpgid(0, 0), "give the job a process group");

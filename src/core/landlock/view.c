@@ -208,7 +208,7 @@ static void note_placeholders(void)
 
 void view_start(void)
 {
-    const struct spec *spec = tracer->setup.spec;
+    const struct sandbox_spec *spec = tracer->setup.spec;
     generated_root = path_join(tracer->store, STORE_GENERATED);
     inputs = path_join(tracer->store, spec->workspace.mounted_inputs);
     FOR_EACH (entry, spec->view)

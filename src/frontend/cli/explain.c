@@ -72,7 +72,7 @@ static const char *describe_entry(const struct view_entry *entry)
 
 static void print_spec(const struct policy *policy, const struct cgroup *cgroup, bool has_cgroup)
 {
-    const struct spec *spec = &policy->spec;
+    const struct sandbox_spec *spec = &policy->spec;
     if (policy->image.folder) {
         puts("\nImage");
         print_row(policy->image.digest ? policy->image.digest : "a folder, which has no digest", "run.root");

@@ -173,7 +173,7 @@ json_t *tools_describe(const struct offer *offers, size_t count)
     json_t *names = json_array();
     bool has_network = false;
     bool has_live = false, in_place = works_in_place(offers[0].policy->request);
-    const struct spec *spec = &offers[0].policy->spec;
+    const struct sandbox_spec *spec = &offers[0].policy->spec;
     for (size_t i = 0; i < count; i++)
         has_live |= offers[i].policy->request->profile.session.live.value;
     buffer_format(&run,

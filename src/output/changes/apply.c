@@ -106,7 +106,7 @@ static void record_failure(struct changes *changes, const struct delivery *deliv
 /* A store that cannot be used does not stop --apply, which the caller asked for by name. */
 static int write_and_record(struct changes *changes, struct delivery *delivery)
 {
-    const struct spec *spec = changes->spec;
+    const struct sandbox_spec *spec = changes->spec;
     struct undo_project project = {
         .top = spec->workspace.top,
         .settings = {.size = spec->changes.undo_size, .retain_ms = spec->changes.undo_retain_ms}};
@@ -130,7 +130,7 @@ static int write_and_record(struct changes *changes, struct delivery *delivery)
 
 int changes_apply(struct changes *changes)
 {
-    const struct spec *spec = changes->spec;
+    const struct sandbox_spec *spec = changes->spec;
     const struct output_spec contract = {.result_path = changes->output->result_path,
                                          .patch_path = changes->output->patch_path,
                                          .log_folder = changes->output->log_folder};

@@ -13,7 +13,7 @@
 enum { FIELDS_PER_ANSWER = 4, PATTERN_FIELD = 2 };
 
 /* `submodule` is "" for the work tree itself. */
-static struct repository repository_at(const struct spec *spec, const char *submodule)
+static struct repository repository_at(const struct sandbox_spec *spec, const char *submodule)
 {
     const struct workspace_spec *workspace = &spec->workspace;
     const char *here = path_real(".");

@@ -197,7 +197,7 @@ static void report_unfinished(struct changes *changes, const char *why)
 
 static void deliver(struct changes *changes, enum run_status job_status)
 {
-    const struct spec *spec = changes->spec;
+    const struct sandbox_spec *spec = changes->spec;
     const char *unfinished = why_unfinished(changes, job_status);
     if (unfinished)
         report_unfinished(changes, unfinished);
@@ -214,9 +214,9 @@ static void deliver(struct changes *changes, enum run_status job_status)
                                                              change->is_applied});
 }
 
-void changes_bring_back(const struct spec *spec, const struct job_spec *job_spec, const struct caller *caller,
-                        const struct job_snapshot *snapshot, int scratch, enum run_status job_status,
-                        struct result *result)
+void changes_bring_back(const struct sandbox_spec *spec, const struct job_spec *job_spec,
+                        const struct caller *caller, const struct job_snapshot *snapshot, int scratch,
+                        enum run_status job_status, struct result *result)
 {
     if (!spec->changes.is_wanted || result->status == STATUS_CANCELLED)
         return;

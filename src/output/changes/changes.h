@@ -7,6 +7,6 @@
 
 /* Only when every process of the sandbox is dead. `job_status` is the result's, as the job left it. A refusal
  * or a failure goes into the result. */
-void changes_bring_back(const struct spec *spec, const struct job_spec *job_spec, const struct caller *caller,
-                        const struct job_snapshot *snapshot, int scratch, enum run_status job_status,
-                        struct result *result);
+void changes_bring_back(const struct sandbox_spec *spec, const struct job_spec *job_spec,
+                        const struct caller *caller, const struct job_snapshot *snapshot, int scratch,
+                        enum run_status job_status, struct result *result);

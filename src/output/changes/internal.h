@@ -37,7 +37,7 @@ struct omitted {
 };
 
 struct changes {
-    const struct spec *spec;
+    const struct sandbox_spec *spec;
     const string_list *command;
     const struct output_spec *output;
     const struct caller *caller;

@@ -114,7 +114,7 @@ int project_check(const char *folder, struct error *error)
 
 int project_choose(struct policy *policy, struct error *error)
 {
-    struct spec *spec = &policy->spec;
+    struct sandbox_spec *spec = &policy->spec;
     const struct workdir_settings *settings = &policy->request->profile.workdir;
     const char *top = spec->workspace.top, *here = path_real(".");
     if (!top)

@@ -297,7 +297,7 @@ static int compare_covers(const void *a, const void *b)
     return order ? order : (first->mount_id > 0) - (second->mount_id > 0);
 }
 
-static const char *guarded_mount_around(const struct spec *spec, const char *path)
+static const char *guarded_mount_around(const struct sandbox_spec *spec, const char *path)
 {
     FOR_EACH (entry, spec->view)
         if (entry->is_guarded && below(path, entry->target))
@@ -308,7 +308,7 @@ static const char *guarded_mount_around(const struct spec *spec, const char *pat
 /* Otherwise the job could rename the folder around a cover, and make a new one with a file of its own. */
 static void pin_and_sort(struct project_scan *scan)
 {
-    const struct spec *spec = &scan->policy->spec;
+    const struct sandbox_spec *spec = &scan->policy->spec;
     FOR_EACH (cover, scan->covers)
         cover->proof = MAX(cover->proof, proof_of(scan, cover));
     for (size_t i = 0, count = scan->covers.count; i < count; i++)

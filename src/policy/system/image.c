@@ -126,7 +126,7 @@ static int check_links(const struct policy *policy, const char *target, const ch
 }
 
 /* The job file does not count. */
-static bool has_inputs(const struct spec *spec)
+static bool has_inputs(const struct sandbox_spec *spec)
 {
     return spec->inputs.count > 1 ||
            (spec->inputs.count && !(spec->job_file && same(spec->job_file, spec->inputs.items[0].target)));
@@ -135,7 +135,7 @@ static bool has_inputs(const struct spec *spec)
 int image_choose_folder(struct policy *policy, struct error *error)
 {
     const struct request *request = policy->request;
-    struct spec *spec = &policy->spec;
+    struct sandbox_spec *spec = &policy->spec;
     struct stat status = {.st_mode = S_IFDIR};
     const char *named = request->session ? request->session->image_start : policy->image.workdir;
     if (spec->workspace.top)

@@ -165,7 +165,7 @@ int expose_link(struct exposure *exposure, const char *path, const char *target)
 int check_remapping(struct exposure *exposure, struct view_entry *entry)
 {
     static dev_t last_good;
-    struct spec trial = {.identity = exposure->policy->spec.identity, .view = {entry, 1}};
+    struct sandbox_spec trial = {.identity = exposure->policy->spec.identity, .view = {entry, 1}};
     scoped_fd tree = -1;
     if (!trial.identity.switched || !entry->is_private || entry->device == last_good)
         return 0;

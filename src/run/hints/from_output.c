@@ -50,7 +50,7 @@ static const char *for_read_only(const struct run *run, const char *name)
 
 static const char *for_covered(const struct run *run, const char *name)
 {
-    const struct spec *spec = &run->policy.spec;
+    const struct sandbox_spec *spec = &run->policy.spec;
     const char *path = path_tidy(path_join(start_folder(spec), name));
     FOR_EACH (cover, run->in_place.covers)
         if (cover->kind == COVER_HIDDEN && path_within(path, cover->path))

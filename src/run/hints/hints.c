@@ -219,7 +219,7 @@ static const char *collect_options(const string_list *paths)
 
 static const char *for_lost_product(const struct run *run)
 {
-    const struct spec *spec = &run->policy.spec;
+    const struct sandbox_spec *spec = &run->policy.spec;
     if (spec->workspace.top || run->request->session || spec->workspace.is_read_back ||
         run->result->files.count)
         return NULL;

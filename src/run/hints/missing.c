@@ -21,7 +21,7 @@ bool host_has(const char *path)
  */
 static bool may_suggest(const struct run *run, const char *path)
 {
-    const struct spec *spec = &run->policy.spec;
+    const struct sandbox_spec *spec = &run->policy.spec;
     const char *real = path_real(path), *here = path_real(".");
     const char *own =
         real && here && path_within(real, here) && !same(here, "/") ? real + strlen(here) : real;

@@ -129,7 +129,7 @@ static int install(const struct arrival *arrival, const char *path, struct versi
 static int fetch(struct arrival *arrival, const struct file_stamp *changed, const char *name,
                  struct version *new, struct buffer *content, struct error *error)
 {
-    const struct spec *spec = &arrival->policy.spec;
+    const struct sandbox_spec *spec = &arrival->policy.spec;
     *new = (struct version){0};
     if (!changed->inode)
         return 1;
@@ -198,7 +198,7 @@ static void note_failure(struct arrival *arrival, struct file_stamp *changed, co
 
 static int begin(struct arrival *arrival, struct error *error)
 {
-    const struct spec *spec = &arrival->policy.spec;
+    const struct sandbox_spec *spec = &arrival->policy.spec;
     arrival->copier = (struct copier){.spec = spec,
                                       .top = records_make_folder(arrival->session, ARRIVING),
                                       .copied.start = read_clock(CLOCK_REALTIME_COARSE)};

@@ -35,7 +35,7 @@ stamp_list stamps_read(const struct session *session, const char *record);
 int stamps_write(const struct session *session, const char *record, const stamp_list *stamps);
 
 /* originals.c: the work tree as the host last gave it, against which the session's changes are found. */
-int originals_create(const struct session *session, const struct spec *spec, struct error *error);
+int originals_create(const struct session *session, const struct sandbox_spec *spec, struct error *error);
 int originals_read(const struct session *session, struct job_snapshot *originals, struct error *error);
 /* Keeps the content of `entry`, and sets its offset. */
 int originals_add(const struct session *session, struct snapshot_entry *entry, struct bytes content);

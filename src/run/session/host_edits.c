@@ -12,7 +12,7 @@
 #define TREE_STAMPS "tree-stamps"
 
 struct scan {
-    const struct spec *spec;
+    const struct sandbox_spec *spec;
     stamp_list stamps;
     uint64_t start;
 };
@@ -44,7 +44,7 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
 }
 
 /* A source that is one file has the path "". */
-static int scan_source(const struct spec *spec, const struct input *source, stamp_list *stamps,
+static int scan_source(const struct sandbox_spec *spec, const struct input *source, stamp_list *stamps,
                        struct error *error)
 {
     struct stat status;
@@ -91,7 +91,7 @@ static int watch(const struct session *session, const struct run *run, const str
 
 int host_edits_watch(const struct session *session, const struct run *run, struct error *error)
 {
-    const struct spec *spec = &run->policy.spec;
+    const struct sandbox_spec *spec = &run->policy.spec;
     if (spec->workspace.top && !run->request->staged && !run->request->in_place && !run->request->session &&
         watch(session, run, &(struct input){.source = spec->workspace.top, .is_folder = true}, error) < 0)
         return -1;

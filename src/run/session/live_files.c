@@ -24,7 +24,7 @@ static int remove_namesake(const struct walk_entry *entry, void *job, struct err
 
 int live_add_inputs(struct run *run, int copies)
 {
-    const struct spec *spec = &run->policy.spec;
+    const struct sandbox_spec *spec = &run->policy.spec;
     /* Code that was given as text has no name that a job could want. */
     if (run->request->kind == JOB_CODE && unlinkat(copies, spec->job_file, 0) < 0)
         return fail_errno(&run->error, "cannot remove the copy of the code");

@@ -141,7 +141,7 @@ static void make_supervisor(struct step *step)
 {
     static const struct backend_ops ops = {
         .next_event = next_event, .signal = send_signal, .finish = take_figures};
-    static const struct spec has_no_grace;
+    static const struct sandbox_spec has_no_grace;
     struct run *run = step->run;
     step->backend = (struct backend){.ops = &ops,
                                      .spec = &run->policy.spec,

@@ -33,10 +33,10 @@ static int write_index(const struct session *session, const struct job_snapshot 
     return record_write(session, INDEX_RECORD, &out);
 }
 
-int originals_create(const struct session *session, const struct spec *spec, struct error *error)
+int originals_create(const struct session *session, const struct sandbox_spec *spec, struct error *error)
 {
     struct job_snapshot originals = {0};
-    struct spec wanting = *spec;
+    struct sandbox_spec wanting = *spec;
     wanting.changes.is_wanted = true;
     scoped_fd contents = open_contents(session);
     int outcome =

@@ -38,7 +38,7 @@ static void pack_input(struct buffer *out, const struct input *input, uint64_t s
 /* With the first `added` of the run's own inputs. */
 static int write_manifest(int folder, const struct run *run, size_t added)
 {
-    const struct spec *spec = &run->policy.spec;
+    const struct sandbox_spec *spec = &run->policy.spec;
     const struct session *session = run->request->session;
     scoped_buffer manifest = {0};
     pack_text(&manifest, spec->workspace.top);
@@ -101,7 +101,7 @@ static int keep_input(int folder, const struct input *input)
 /* The list never names what is not there: a step that is killed half-way loses only what it was replacing. */
 static int keep_inputs(int folder, const struct run *run)
 {
-    const struct spec *spec = &run->policy.spec;
+    const struct sandbox_spec *spec = &run->policy.spec;
     const struct session *session = run->request->session;
     if (session && session->inputs.count > spec->earlier_inputs.count && write_manifest(folder, run, 0) < 0)
         return -1;
@@ -175,7 +175,7 @@ static int list_input(struct buffer *baseline, int copies, const struct input *i
     return list_files(folder, &(struct walk){.visit = list_input_file, .context = &listing});
 }
 
-static int write_mounts_record(int folder, const struct spec *spec)
+static int write_mounts_record(int folder, const struct sandbox_spec *spec)
 {
     scoped_buffer paths = {0};
     FOR_EACH (step, spec->view)
@@ -214,7 +214,7 @@ static int write_as_job(int (*write)(int, const struct run *), const struct run 
 int records_create(struct run *run)
 {
     const int *storage = run->backend.sandbox.storage;
-    const struct spec *spec = &run->policy.spec;
+    const struct sandbox_spec *spec = &run->policy.spec;
     if (write_as_job(write_first_records, run, &run->error) < 0)
         return -1;
     scoped_fd copies = open_beneath(storage[STORAGE_STORE], STORE_INPUTS, O_PATH, 0);
@@ -238,7 +238,7 @@ int records_forget_replaced_inputs(struct run *run)
 
 static int write_baseline(int folder, const struct run *run)
 {
-    const struct spec *spec = &run->policy.spec;
+    const struct sandbox_spec *spec = &run->policy.spec;
     scoped_buffer baseline = {.limit = GIB};
     scoped_fd copies = open_beneath(folder, INPUTS_NEW, O_PATH | O_DIRECTORY, 0);
     /* The job's uid may not be able to find the caller's files. */

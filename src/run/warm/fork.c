@@ -24,7 +24,7 @@ enum { TEMPLATE_EXIT_MS = 1000 };
 
 struct forked_run {
     struct request request; /* first, so that a run leads to the whole */
-    struct spec template_spec;
+    struct sandbox_spec template_spec;
     struct job_spec template_job;
     struct template_link template;
     struct bytes code;
@@ -87,7 +87,7 @@ static const struct view_entry *entry_at(const view *entries, const char *target
 }
 
 /* The job's view has just been made, so it has the host's files as they are now. */
-static bool has_current_mounts(const struct spec *template, const struct spec *spec)
+static bool has_current_mounts(const struct sandbox_spec *template, const struct sandbox_spec *spec)
 {
     FOR_EACH (entry, template->view) {
         const struct view_entry *own = entry_at(&spec->view, entry->target);
@@ -100,13 +100,14 @@ static bool has_current_mounts(const struct spec *template, const struct spec *s
     return true;
 }
 
-static const char *job_file_of(const struct spec *spec)
+static const char *job_file_of(const struct sandbox_spec *spec)
 {
     return path_join(input_folder(spec), spec->job_file);
 }
 
 /* Returns false if the template has a variable that the job lacks. */
-static bool list_differences(struct forked_run *forked, const struct spec *spec, const struct job_spec *job)
+static bool list_differences(struct forked_run *forked, const struct sandbox_spec *spec,
+                             const struct job_spec *job)
 {
     const string_list *had = &forked->template_job.environment;
     size_t shared = 0;
@@ -130,8 +131,8 @@ static bool list_differences(struct forked_run *forked, const struct spec *spec,
 static int prepare(struct run *run)
 {
     struct forked_run *forked = (struct forked_run *)run->request;
-    const struct spec *template = &forked->template_spec;
-    const struct spec *spec = &run->policy.spec;
+    const struct sandbox_spec *template = &forked->template_spec;
+    const struct sandbox_spec *spec = &run->policy.spec;
     struct job_spec *job = &run->policy.job;
     if (!has_current_mounts(template, spec))
         return give_up(run, WARM_OUTDATED, "the template's inputs have changed");

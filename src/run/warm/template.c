@@ -51,13 +51,13 @@ static int prepare(struct run *run)
 }
 
 /* Only what a fork's supervisor compares, since each has to read it. */
-static void pack_for_forks(const struct spec *whole, struct buffer *out)
+static void pack_for_forks(const struct sandbox_spec *whole, struct buffer *out)
 {
-    struct spec part = {.isolation = whole->isolation,
-                        .identity = whole->identity,
-                        .limits = whole->limits,
-                        .job_folder = whole->job_folder,
-                        .job_file = whole->job_file};
+    struct sandbox_spec part = {.isolation = whole->isolation,
+                                .identity = whole->identity,
+                                .limits = whole->limits,
+                                .job_folder = whole->job_folder,
+                                .job_file = whole->job_file};
     FOR_EACH (entry, whole->view)
         if (has_host_source(entry))
             PUSH(part.view, *entry);

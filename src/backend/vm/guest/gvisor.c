@@ -45,7 +45,7 @@ static int restrict_dev(void)
     return chown("/dev", FIRST_PROCESS_UID, 0);
 }
 
-static _Noreturn void become_job(const struct spec *spec, const struct job_spec *job, int errors,
+static _Noreturn void become_job(const struct sandbox_spec *spec, const struct job_spec *job, int errors,
                                  bool has_stat_fixup)
 {
     const char *map = arena_format("%d 0 1", SANDBOX_ID);
@@ -81,7 +81,7 @@ static uint64_t count_threads(void)
 }
 
 struct reaper {
-    const struct spec *spec;
+    const struct sandbox_spec *spec;
     struct pollfd fds[3]; /* SIGCHLD, the interrupt, and messages */
     pid_t job;            /* 0 once it is reaped */
     nanoseconds deadline, kill_at;

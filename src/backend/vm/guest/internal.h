@@ -9,7 +9,7 @@
 
 /* The first process's state. Its descriptors 0, 1 and 2 are the job's streams. */
 struct guest {
-    struct spec spec;
+    struct sandbox_spec spec;
     struct job_spec job;
     int messages;
     int listeners; /* sends the relay the sockets that listen on the proxy's ports */

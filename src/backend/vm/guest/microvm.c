@@ -48,7 +48,7 @@ static int clone_read_only(const char *path, int *tree)
 }
 
 /* The spec of the sandbox within the guest: the one that was sent, with what only the guest knows. */
-static int make_inner_spec(const struct spec *sent, struct spec *inner, struct error *error)
+static int make_inner_spec(const struct sandbox_spec *sent, struct sandbox_spec *inner, struct error *error)
 {
     *inner = *sent;
     if (sched_getaffinity(0, sizeof inner->cpus, &inner->cpus) < 0)
@@ -104,9 +104,9 @@ int microvm_run(struct guest *guest, struct error *error)
     static struct job_snapshot snapshot;
     static struct result result = {.exit_code = -1};
     static struct cgroup cgroup = {.setting = "/cgroup", .origin = "the guest"};
-    static struct spec inner;
+    static struct sandbox_spec inner;
     static struct job_spec job;
-    const struct spec *spec = &inner;
+    const struct sandbox_spec *spec = &inner;
     job = guest->job;
     job.timeout_ms += BACKUP_DEADLINE_DELAY_MS;
     struct caller caller = {

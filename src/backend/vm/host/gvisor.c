@@ -32,7 +32,8 @@ static int add_file(view *entries, const char *source, const char *target, struc
 }
 
 /* An image has other libraries than this binary needs, or none. */
-static int add_guest_program(struct spec *outer, const char *self, string_list *words, struct error *error)
+static int add_guest_program(struct sandbox_spec *outer, const char *self, string_list *words,
+                             struct error *error)
 {
     Dl_info loader;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
@@ -57,7 +58,7 @@ static int add_guest_program(struct spec *outer, const char *self, string_list *
     return outcome;
 }
 
-static const char *describe_bundle(const struct spec *job, const string_list *words)
+static const char *describe_bundle(const struct sandbox_spec *job, const string_list *words)
 {
     json_t *args = json_array();
     FOR_EACH (word, *words)
@@ -104,7 +105,7 @@ static int prepare(struct backend *backend, struct error *error)
             error,
             "sbxrun's own file has been replaced or deleted, and the guest needs it; start sbxrun again");
     struct vm *vm = vm_prepare(backend, "gvisor", FILTER_RUNSC);
-    struct spec *outer = &vm->outer;
+    struct sandbox_spec *outer = &vm->outer;
     string_list command = {0};
     if (add_guest_program(outer, self, &command, error) < 0)
         return -1;

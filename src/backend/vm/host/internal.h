@@ -17,9 +17,9 @@ enum { ENGINE_MUX_FD = CHANNEL_FD, ENGINE_MEMORY_FD = MEMORY_FD, ENGINE_MONITOR_
 /* The state of either backend. */
 struct vm {
     const char *name;
-    struct spec outer;        /* of the sandbox around the engine */
-    string_list argv;         /* the engine's */
-    struct buffer packed_job; /* empty if the guest is only to be booted and saved */
+    struct sandbox_spec outer; /* of the sandbox around the engine */
+    string_list argv;          /* the engine's */
+    struct buffer packed_job;  /* empty if the guest is only to be booted and saved */
     bool is_qemu;
     bool has_begun, knows_platform, uses_ptrace; /* of runsc */
     const char *accelerator;
@@ -38,7 +38,7 @@ struct event vm_next_event(struct backend *backend);
 void vm_signal(struct backend *backend, enum init_command command);
 void vm_interrupt_step(struct backend *backend, long mark);
 void gvisor_signal(struct backend *backend, enum init_command command);
-int vm_shim_main(const struct spec *spec, void *vm);
+int vm_shim_main(const struct sandbox_spec *spec, void *vm);
 
 /* Run by the shim, on QEMU's monitor. */
 int monitor_restore(int monitor, int state, struct error *error);

@@ -23,7 +23,7 @@ enum { GUEST_OWN_MIB = 192, MEMORY_STEP_MIB = 512, QEMU_OWN_MIB = 512, QEMU_THRE
 enum { QEMU_OPEN_FILES = 8192, SLOWEST_COPY_MIB_A_SECOND = 4, SLOWEST_FILES_A_SECOND = 25 };
 
 struct machine {
-    const struct spec *job;
+    const struct sandbox_spec *job;
     const struct caller *caller;
     struct kernel kernel;
     unsigned cpus;
@@ -63,7 +63,7 @@ static void add_devices(string_list *argv, const struct machine *machine)
               ",security_model=none -device virtio-9p-device,fsdev=out,mount_tag=" SHARE_OUT);
 }
 
-static struct spec *prepare_qemu(struct backend *backend, const struct machine *machine)
+static struct sandbox_spec *prepare_qemu(struct backend *backend, const struct machine *machine)
 {
     struct vm *vm = vm_prepare(backend, "microvm", FILTER_SILENT);
     if (machine->has_kvm)
@@ -97,7 +97,7 @@ static const char *clock_arguments(void)
 static int prepare_boot(struct backend *backend, const struct machine *machine,
                         const struct buffer *initramfs, struct error *error)
 {
-    struct spec *outer = prepare_qemu(backend, machine);
+    struct sandbox_spec *outer = prepare_qemu(backend, machine);
     struct vm *vm = backend->state;
     outer->workspace = (struct workspace_spec){.new_inputs = STORE_INPUTS, .mounted_inputs = STORE_INPUTS};
     outer->network = (struct network_spec){0};
@@ -263,7 +263,7 @@ static int make_snapshot(struct machine *machine, struct error *error)
 }
 
 /* The guest holds the job's writable folders in its own memory, and a work tree with them. */
-static uint64_t memory_for(const struct spec *job)
+static uint64_t memory_for(const struct sandbox_spec *job)
 {
     const struct limits *limits = &job->limits;
     bool has_copies = job->workspace.top;
@@ -275,7 +275,7 @@ static uint64_t memory_for(const struct spec *job)
 
 static int prepare(struct backend *backend, struct error *error)
 {
-    const struct spec *job = backend->spec;
+    const struct sandbox_spec *job = backend->spec;
     struct machine machine = {.job = job,
                               .caller = backend->caller,
                               .cpus = MIN(job->cpu_count, MOST_CPUS),
@@ -291,7 +291,7 @@ static int prepare(struct backend *backend, struct error *error)
     memcpy(machine.snapshot.fingerprint, hash_sources(&machine, true), SHA256_HEX);
     if (!load(&machine) && make_snapshot(&machine, error) < 0)
         return -1;
-    struct spec *outer = prepare_qemu(backend, &machine);
+    struct sandbox_spec *outer = prepare_qemu(backend, &machine);
     struct limits *limits = &outer->limits;
     if (machine.kvm_just_failed)
         remember_kvm_failed(&machine);

@@ -13,8 +13,8 @@
 struct vm *vm_prepare(struct backend *backend, const char *name, int filter)
 {
     struct vm *vm = backend->state = arena_alloc(sizeof *vm);
-    const struct spec *spec = backend->spec;
-    struct spec *outer = &vm->outer;
+    const struct sandbox_spec *spec = backend->spec;
+    struct sandbox_spec *outer = &vm->outer;
     vm->name = name;
     *outer = *spec;
     outer->view = (view){0};
@@ -39,10 +39,10 @@ struct vm *vm_prepare(struct backend *backend, const char *name, int filter)
 /* The guest receives no host path other than those that the job sees. */
 static void pack_job(const struct backend *backend, uint64_t grace_ms, struct buffer *out)
 {
-    const struct spec *spec = backend->spec;
+    const struct sandbox_spec *spec = backend->spec;
     const struct output_spec *output = &backend->job->output;
     struct job_spec job = *backend->job;
-    struct spec sent = {
+    struct sandbox_spec sent = {
         .limits = spec->limits,
         .filter = spec->filter,
         .job_folder = spec->job_folder,

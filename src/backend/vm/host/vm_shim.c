@@ -16,7 +16,7 @@ enum { KEPT_ERROR_BYTES = 700, ERROR_WAIT_MS = 300 };
 enum { SUPERVISOR, ERRORS, OWN_FDS };
 
 struct shim {
-    const struct spec *spec;
+    const struct sandbox_spec *spec;
     const struct vm *vm;
     struct mux mux;
     int monitor, errors;
@@ -193,7 +193,7 @@ static int connect_to_proxy(void *context, const struct tcp_address *wanted)
     return -1;
 }
 
-int vm_shim_main(const struct spec *spec, void *vm)
+int vm_shim_main(const struct sandbox_spec *spec, void *vm)
 {
     static struct shim shim;
     struct error error;
