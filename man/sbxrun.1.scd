@@ -362,7 +362,9 @@ it holds a mount, a secret or another owner's folder.
 - The image's variables replace the built-in ones. Yours and the network's replace the image's. Its entry point and user are ignored: the job has uid 1000, and *$HOME* is not _/root_.
   *dpkg* and *apt-get install* work all the same (*DPKG_FORCE*), unless a package's script needs root, as for *chown*.
 - With no work tree and no input, the job starts in the image's working folder. A session decides that when it is opened, but a step with an input of its own starts in */job*.
-- With no work tree, a single run's *--diff* is of that folder, which must fit in *limits.input*; no _.gitignore_ applies. *--collect* looks there if the job starts there or has *--diff*.
+- With no work tree, a single run's *--diff* is of that folder, which must fit in *limits.input*. *--collect* looks there if the job starts there or has *--diff*.
+  The patch leaves out new files that the image's _.gitignore_ files ignored before the job, unless git tracks them or *workdir.apply* names them.
+  No other git setting applies. A repository whose index is damaged, or takes the indexes past 256M, ignores nothing, with a warning.
 - The job can write anywhere but in _/dev_, _/proc_, _/sys_ and sbxrun's own folders. That counts towards *limits.disk*, and is thrown away with the run or the session.
   Renaming one of the image's folders fails with EXDEV, so *mv* copies it. Before Linux 6.6, removing one can fail.
 - The sandbox's own paths hide the image's, and _hosts_, _resolv.conf_ and _nsswitch.conf_ are made up. What the image has in _/tmp_ is copied there.

@@ -142,6 +142,8 @@ int job_snapshot_take(struct job_snapshot *snapshot, const struct sandbox_spec *
     if (size &&
         (snapshot->contents = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, contents, 0)) == MAP_FAILED)
         return fail_errno(error, "cannot record what " JOB_FOLDER " starts with");
+    if (snapshot->image_folder && spec->changes.is_wanted)
+        image_git_read(snapshot);
     return 0;
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/spec.h"
 #include "output/baseline.h"
+#include "output/image_git.h"
 #include "util/walk.h"
 
 struct snapshot_entry {
@@ -21,6 +22,7 @@ struct job_snapshot {
     const char *contents;
     const char *image_folder; /* it stands for /job; or NULL */
     int image;                /* the root folder that holds it */
+    struct image_git git;     /* of that folder */
     bool is_exported;         /* afterwards, EXPORTED_JOB stands for /job */
 
     /* Where /out lasts: what earlier steps delivered, or NULL; and the files that have not changed since. */

@@ -5,7 +5,6 @@
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/units.h"
-#include "workspace/git.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -93,8 +92,8 @@ static void add_question(struct buffer *questions, int checkout, const char *pat
     buffer_add(questions, "", 1);
 }
 
-/* Moves past one answer: the file and line of the pattern that matched, the pattern, and the path. */
-static bool next_is_ignored(const struct buffer *answers, size_t *at)
+/* An answer is the file and line of the pattern that matched, the pattern, and the path. */
+bool next_is_ignored(const struct buffer *answers, size_t *at)
 {
     bool is_ignored = false;
     for (int field = 0; field < FIELDS_PER_ANSWER && *at < answers->length; field++) {
@@ -105,8 +104,8 @@ static bool next_is_ignored(const struct buffer *answers, size_t *at)
     return is_ignored;
 }
 
-static int check_ignore(struct changes *changes, const struct repository *repository,
-                        const struct buffer *questions, struct buffer *answers)
+int check_ignore(struct changes *changes, const struct repository *repository, const char *const *environment,
+                 const struct buffer *questions, struct buffer *answers)
 {
     static const char *const words[] = {"check-ignore", "--no-index", "--verbose", "--non-matching",
                                         "--stdin",      "-z",         NULL};
@@ -115,7 +114,7 @@ static int check_ignore(struct changes *changes, const struct repository *reposi
     if (input < 0 || output < 0 || write_all(input, questions->data, questions->length) < 0)
         return fail_errno(&changes->error, "cannot ask git what it ignores");
     /* 1 says that it ignores none of them. */
-    if (git_run(repository, &(struct git_command){words, NULL, input, output, 1}, &changes->error) < 0)
+    if (git_run(repository, &(struct git_command){words, environment, input, output, 1}, &changes->error) < 0)
         return fail_within(&changes->error, "cannot tell what git ignores");
     return buffer_read(answers, output) < 0 ? fail_errno(&changes->error, "cannot read git's answer") : 0;
 }
@@ -136,7 +135,7 @@ static int mark_ignored(struct changes *changes, const char *submodule)
             add_question(&questions, checkout, path);
     }
     size_t at = 0;
-    if (questions.length && check_ignore(changes, &repository, &questions, &answers) < 0)
+    if (questions.length && check_ignore(changes, &repository, NULL, &questions, &answers) < 0)
         return -1;
     if (may_be_all_ignored && next_is_ignored(&answers, &at))
         return 0;
@@ -150,6 +149,8 @@ static int mark_ignored(struct changes *changes, const char *submodule)
 
 int changes_ask_git(struct changes *changes)
 {
+    if (changes->snapshot->image_folder)
+        return changes_mark_ignored_in_image(changes);
     if (!changes->spec->changes.has_repository || !changes->list.count)
         return 0;
     if (!(changes->prefix = ask(changes, "--show-prefix")) ||

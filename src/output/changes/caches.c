@@ -47,11 +47,13 @@ static bool is_asked_for(const struct changes *changes, const struct change *cha
 
 bool is_in_cache(const struct changes *changes, const struct change *change)
 {
+    const string_list *tracked =
+        changes->snapshot->image_folder ? &changes->snapshot->git.tracked : &changes->spec->changes.tracked;
     scoped_buffer above = {0};
     for (const char *end = change->path; *end;) {
         end = strchrnul(end + 1, '/');
         buffer_add(&above, change->path + above.length, (size_t)(end - change->path) - above.length);
-        if (!first_path_within(&changes->spec->changes.tracked, above.data) &&
+        if (!first_path_within(tracked, above.data) &&
             (has_cache_name(path_name(above.data)) || (*end && has_tag(changes, change, above.data))))
             return !is_asked_for(changes, change, above.data);
     }

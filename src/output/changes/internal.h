@@ -3,6 +3,7 @@
 
 #include "output/changes/changes.h"
 #include "output/internal.h"
+#include "workspace/git.h"
 
 /* Why a change, or a part of one, does not come back. */
 enum omission {
@@ -72,6 +73,14 @@ bool changes_a_ref(const struct changes *changes, const struct change *change);
 
 /* ask_git.c: marks what git ignores or owns, and sets `prefix` and `object_format`. */
 int changes_ask_git(struct changes *changes);
+/* Each question is a path and a NUL. `environment` is as in a git_command. */
+int check_ignore(struct changes *changes, const struct repository *repository, const char *const *environment,
+                 const struct buffer *questions, struct buffer *answers);
+/* Moves past one answer. */
+bool next_is_ignored(const struct buffer *answers, size_t *at);
+
+/* image_ignores.c */
+int changes_mark_ignored_in_image(struct changes *changes);
 
 /* patch.c */
 int changes_write_patch(struct changes *changes);
