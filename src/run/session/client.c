@@ -277,6 +277,7 @@ int session_reach_interpreter(struct session *session, bool *is_new, struct erro
     profile_pack(&session->opened, &packed);
     int fds[] = {[STORAGE_STORE] = session->copies,
                  [STORAGE_SCRATCH] = session->scratch,
+                 [STORAGE_ROOT] = session->image_root,
                  [INTERPRETER_PROFILE] = profile};
     call.kind = CALL_INTERPRETER;
     if (profile < 0 || write_all(profile, packed.data, packed.length) < 0)
