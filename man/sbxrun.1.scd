@@ -374,7 +374,7 @@ and the job's user may read and write every file. It is refused for a wrong dige
 128 nested folders or 64G. It may expand to 2G plus 100 times its size.
 
 The files stay in _images_ in the cache, or with no cache in _/tmp/sbxrun-memos-UID_. A later start from any image removes those unused for a week.
-A start that finds them changed unpacks them again. With over 200 files, it looks only from time to time: once a minute for 12,000, and less often for more.
+An archive written in the last three seconds is checked again at the next start. A start that finds the files changed unpacks them again. With over 200 files, it looks only from time to time: once a minute for 12,000, and less often for more.
 
 A folder is used where it is, and has no variables or working folder. The job can read all of it, so it is refused if it holds your home folder, or sbxrun's cache,
 state or log. In one that is not yours, the job can add and replace files, but not change them, and starts more slowly.

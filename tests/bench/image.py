@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from measure import report, side_by_side
@@ -29,6 +30,7 @@ def image(_):
     os.mkdir("bundle")
     images.busybox_folder(Path("bundle/rootfs"))
     images.docker_archive(Path("busybox.tar"), [images.busybox()])
+    time.sleep(3)  # an archive that has just changed is checked again at the next start
     commands = ["sbxrun --root busybox.tar -x true", "sbxrun --root bundle/rootfs -x true", "sbxrun -x busybox true"]
     archive, folder, host, *crun = side_by_side(commands + [CRUN] * crun_runs(), 10, 10)
     report("start from an archive / the host's system", archive / host, 1.5, detail=f"{archive:.2f} ms, {host:.2f} ms")
