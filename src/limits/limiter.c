@@ -179,6 +179,14 @@ static void check_lateness(struct limiter *limiter, nanoseconds now)
     limiter->was_late |= now - limiter->next_sample > LATE;
 }
 
+/* A sample reads every process, so with many of them it comes less often. The limits on memory, CPU time
+ * and disk shorten it again where they need to. */
+static nanoseconds longest_interval(const struct limiter *limiter)
+{
+    nanoseconds for_processes = (nanoseconds)limiter->tasks.list.count * MILLISECOND;
+    return MIN(MAX(for_processes, LONGEST_INTERVAL), LONGEST_IDLE_SKIP);
+}
+
 void limiter_sample(struct limiter *limiter)
 {
     nanoseconds now = clock_now(), interval = USUAL_INTERVAL;
@@ -202,7 +210,7 @@ void limiter_sample(struct limiter *limiter)
         if (limiter->throttles)
             sample_cpu(limiter, now);
         else
-            interval = MIN(MAX(interval, (clock_now() - now) * SAMPLE_SHARE), LONGEST_INTERVAL);
+            interval = MIN(MAX(interval, (clock_now() - now) * SAMPLE_SHARE), longest_interval(limiter));
     }
     /* With nothing to read from /proc, the kernel is keeping the limits. */
     if (limiter->is_between_steps && !limiter->ops->needs_tasks && !limiter->throttles)
