@@ -103,12 +103,11 @@ void seed_spec(struct buffer *out)
     const char *words[] = {"a", NULL};
     struct view_entry entry = {.target = "/a", .source = "/b", .masked = {words, 1}};
     struct input input = {.target = "a", .bytes = {"b", 1}};
-    struct sandbox_spec spec = {
-        .view = {&entry, 1}, .inputs = {&input, 1}, .argv = {words, 2}, .job_file = "a"};
+    struct sandbox_spec spec = {.view = {&entry, 1}, .inputs = {&input, 1}, .job_file = "a"};
     PUSH(spec.workspace.exclusions, (struct exclusion){.path = "a"});
     PUSH(spec.network.credentials, (struct credential){.name = "a"});
     PUSH(spec.network.rules, (struct network_rule){0});
-    spec_pack(&spec, &(struct job_spec){.output.allow = {words, 1}}, out);
+    spec_pack(&spec, &(struct job_spec){.argv = {words, 2}, .output.allow = {words, 1}}, out);
     buffer_drop_front(out, sizeof(uint64_t));
 }
 
