@@ -157,7 +157,7 @@ def test_environment_starts_empty(caller):
     assert inside_and_outside(caller, "os.getenv('TOKEN')", "-e", "TOKEN= 'a' # {cpus}")[0] == "'a' # {cpus}"
     names = {line.split("=")[0] for line in caller.run("-x", "env").stdout.splitlines()}
     assert names == {"PATH", "HOME", "USER", "LOGNAME", "SBXRUN_OUT", "LANG", "PYTHONUNBUFFERED", "MPLBACKEND",
-                     "NODE_OPTIONS"}
+                     "NODE_OPTIONS", *["DPKG_FORCE"] * hasattr(caller, "image")}
 
 
 def test_job_variables_never_reach_sbxruns_processes(caller):
