@@ -171,15 +171,15 @@ static int insert_loader(string_list *words, const char *loader, bool reads_step
 int command_find_for_job(struct policy *policy, const char *loader, string_list *words, struct error *error)
 {
     const struct profile *profile = &policy->request->profile;
-    bool is_build = policy->request->is_build;
+    bool is_build = policy->request->is_build, reads_steps = policy->request->kind == JOB_STEPS;
     if (!profile->interpreter.value)
         return fail(error, "the profile %s has no run.interpreter; choose another with -p, or use -x",
                     profile->name);
     if ((is_build ? command_find_language : find_interpreter)(policy, words, error) < 0)
         return -1;
-    if (loader && insert_loader(words, loader, policy->request->kind == JOB_STEPS, error) < 0)
+    if (loader && insert_loader(words, loader, reads_steps, error) < 0)
         return fail_within(error, "%s: run.interpreter", profile->interpreter.origin.place);
-    if (policy->request->kind == JOB_STEPS)
+    if (reads_steps)
         return 0;
     if (!is_build && !mentions(&profile->interpreter, FILE_MARK))
         code_loader_insert(policy, words);
