@@ -1,14 +1,8 @@
 """limits.disk for a job in place. Every write is bounded, and only a tmpfs of the test's own is ever filled."""
-import contextlib
 import json
-import os
-import signal
-import time
-from pathlib import Path
 
 import pytest
 
-from harness import wait_until
 from project import Project
 
 HOLD = "sleep 5"  # long enough to be sampled, and cut short by the limit
@@ -93,23 +87,28 @@ def test_later_steps_do_not_renew_the_limit_of_a_writer_left_running(user):
     assert 8 << 20 <= on_own_disk(user, script)[0] < 16 << 20
 
 
+HOLDS_UP_THE_COUNT = """
+import contextlib, os, signal, subprocess, time
+writer = "echo; read; for i in $(seq 80); do head -c 1M /dev/zero >> big; sleep 0.01; done"
+job = subprocess.Popen([os.environ["SBXRUN"], *"-p ci -t 60 -s limits.disk=8M -w . -c".split(), writer], stdin=-1, stdout=-1, bufsize=0)
+def children():
+    return set(open(f"/proc/{job.pid}/task/{job.pid}/children").read().split())
+job.stdout.readline()
+known, end = children(), time.monotonic() + 30
+job.stdin.write(b"\\n")
+while not (new := children() - known) and time.monotonic() < end:
+    pass
+with contextlib.suppress(ProcessLookupError):
+    os.kill(counter := int(new.pop()), signal.SIGSTOP)
+    time.sleep(2)
+    os.kill(counter, signal.SIGCONT)
+print([job.wait(), os.stat("big").st_size])
+"""
+
+
+@pytest.mark.slow
 def test_job_waits_while_its_files_are_counted(user):
-    """The count is held up, as in a large project."""
-    project = Project(user)
-    writer = "touch started; read; for i in $(seq 100); do head -c 1M /dev/zero >> big; sleep 0.005; done"
-    project.outside("mkdir node_modules; cd node_modules; mkdir $(seq 4000)")
-    with project.start(writer, "-s", "limits.disk=8M") as job:
-        wait_until((project.path / "started").exists)
-        children = Path(f"/proc/{job.pid}/task/{job.pid}/children")
-        known, end = set(children.read_text().split()), time.monotonic() + 30
-        job.stdin.write("\n")
-        job.stdin.flush()
-        while not (new := set(children.read_text().split()) - known) and time.monotonic() < end:
-            pass
-        counter = int(new.pop())
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(counter, signal.SIGSTOP)
-            time.sleep(1.5)
-            os.kill(counter, signal.SIGCONT)
-        job.communicate()
-    assert job.returncode and (project.path / "big").stat().st_size < 24 << 20
+    """The count is held up, as in a large project, for long enough that the job could write all of its 80M."""
+    user.write("hold.py", HOLDS_UP_THE_COUNT)
+    [(status, size)] = on_own_disk(user, "mkdir node_modules; (cd node_modules; mkdir $(seq 15000)); python3 ~/hold.py")
+    assert status == 137 and size < 40 << 20
