@@ -366,6 +366,32 @@ static void on_signal_call(struct seccomp_notify *notify, const struct seccomp_n
     }
 }
 
+/* These are only noted. */
+static void on_path_call(struct seccomp_notify *notify, const struct seccomp_notif *call,
+                         enum call_meaning meaning)
+{
+    const __u64 *args = call->data.args;
+    switch (meaning) {
+    case CALL_LINK:
+        break;
+    case CALL_MKNOD:
+    case CALL_MKNOD_AT:
+        on_fifo(notify, call, meaning == CALL_MKNOD_AT);
+        break;
+    case CALL_OPEN:
+        on_open(notify, call, AT_FDCWD, args[0], args[1]);
+        break;
+    case CALL_OPEN_AT:
+        on_open(notify, call, (int)args[0], args[1], args[2]);
+        break;
+    case CALL_PATH:
+        on_path(notify, call, AT_FDCWD, args[0], false);
+        break;
+    default:
+        on_path(notify, call, (int)args[0], args[1], false);
+    }
+}
+
 /* Returns an errno for the job, or one of the four above. */
 static int decide(struct seccomp_notify *notify, const struct seccomp_notif *call,
                   const struct reported_call *known)
@@ -423,23 +449,8 @@ static int decide(struct seccomp_notify *notify, const struct seccomp_notif *cal
     case CALL_RMDIR:
     case CALL_RMDIR_AT:
         return on_rename_or_rmdir(notify, call, known->meaning);
-    case CALL_LINK:
-        break;
-    case CALL_MKNOD:
-    case CALL_MKNOD_AT:
-        on_fifo(notify, call, known->meaning == CALL_MKNOD_AT);
-        break;
-    case CALL_OPEN:
-        on_open(notify, call, AT_FDCWD, args[0], args[1]);
-        break;
-    case CALL_OPEN_AT:
-        on_open(notify, call, (int)args[0], args[1], args[2]);
-        break;
-    case CALL_PATH:
-        on_path(notify, call, AT_FDCWD, args[0], false);
-        break;
     default:
-        on_path(notify, call, (int)args[0], args[1], false);
+        on_path_call(notify, call, known->meaning);
     }
     return PROCEED;
 }

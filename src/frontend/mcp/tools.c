@@ -165,6 +165,18 @@ static json_t *make_file_tool(const char *name, const char *action, json_t *prop
         properties, "path", false, false);
 }
 
+static void add_session_terms(struct buffer *text, const struct offer *offer)
+{
+    const struct session_settings *session = &offer->policy->request->profile.session;
+    if (isolation_check(&(struct request){.profile = offer->policy->request->profile, .keeps_files = true},
+                        &(struct error){0}) < 0)
+        buffer_format(text, " Not offered with %s.", offer->name);
+    else
+        buffer_format(text, " With %s it allows %" PRIu64 " calls, and ends after %s unused or %s in all.",
+                      offer->name, session->max_steps.value, format_duration(session->idle_ms.value).text,
+                      format_duration(session->lifetime_ms.value).text);
+}
+
 json_t *tools_describe(const struct offer *offers, size_t count)
 {
     scoped_buffer run = {0};
@@ -190,19 +202,10 @@ json_t *tools_describe(const struct offer *offers, size_t count)
                              " call to the next. Variables and processes do not, unless the profile is live. "
                              "Returns the session to pass to " TOOL_RUN ".");
     for (size_t i = 0; i < count; i++) {
-        const struct session_settings *session = &offers[i].policy->request->profile.session;
         json_array_append_new(names, json_text(offers[i].name));
         add_profile(&run, &offers[i], i == 0);
         add_sharing(&run, offers, count, i);
-        if (isolation_check(
-                &(struct request){.profile = offers[i].policy->request->profile, .keeps_files = true},
-                &(struct error){0}) < 0)
-            buffer_format(&open, " Not offered with %s.", offers[i].name);
-        else
-            buffer_format(
-                &open, " With %s it allows %" PRIu64 " calls, and ends after %s unused or %s in all.",
-                offers[i].name, session->max_steps.value, format_duration(session->idle_ms.value).text,
-                format_duration(session->lifetime_ms.value).text);
+        add_session_terms(&open, &offers[i]);
         has_network |= offers[i].policy->spec.network.rules.count > 0;
     }
     json_object_set_new(profile, "enum", names);
