@@ -90,10 +90,11 @@ int scan_enter_folder(struct project_scan *scan, const char *path, bool can_wait
     bool is_deep = depth_of(path + (path_within(path, top) ? strlen(top) : 0)) >= WALK_MAX_DEPTH ||
                    strlen(path) > PATH_MAX - 2 * NAME_MAX;
     bool is_closed = !is_deep && faccessat(AT_FDCWD, path, R_OK | X_OK, AT_EACCESS) < 0 && errno != ENOENT;
+    bool lacks_permission = is_closed && errno == EACCES;
     /* The host's tools could find in it what the scan cannot. */
     if (is_deep && scan_is_jobs(scan, path))
         return scan_move_aside_to(scan, path, top, error);
-    if (is_closed && scan_is_jobs(scan, path)) {
+    if (lacks_permission && scan_is_jobs(scan, path)) {
         scoped_fd parent = open_through_no_link(path_parent(path), O_PATH | O_DIRECTORY);
         is_closed = folder_set_mode(parent, path_name(path), S_IRWXU) < 0;
     }
