@@ -456,8 +456,11 @@ STAGE = "git update-index --add --cacheinfo 100755,$(echo planted | git hash-obj
 def test_protected_file_that_is_staged_or_committed_is_reported(caller, script, words):
     project = Project(caller, {".vscode/tasks.json": "{}"})
     project.git("config", "core.hooksPath", "tools/hooks")
-    assert words in caller.outside(f"{caller.binary}-sh", "-c", script, cwd=project.path).stderr
-    assert "protected" not in str(project.sh("true")["warnings"])
+    try:
+        assert words in caller.outside(f"{caller.binary}-sh", "-c", script, cwd=project.path).stderr
+        assert "protected" not in str(project.sh("true")["warnings"])
+    finally:
+        caller.run("--forget", cwd=project.path)
 
 
 def test_persons_own_protected_file_is_committed_with_no_report(caller):

@@ -126,8 +126,9 @@ def test_a_full_disk(root):
     assert (done.stdout.split(), done.returncode) == (["1", "1", "large", "kept"], 0), done
 
 
+@pytest.mark.parametrize("part", range(PARTS))
 @pytest.mark.parametrize("stage", ["run", "undo"])
-def test_disk_fills_at_each_call(root, stage, fail_call, record_property):
+def test_disk_fills_at_each_call(root, stage, part, fail_call, record_property):
     """Each trial has a small file system, in a mount namespace of its own. What had no room in the store may stay."""
     script = """
         mount -t tmpfs -o size=6M none disk || exit; export XDG_STATE_HOME=$PWD/disk/state FILLER=$PWD/disk/filler
@@ -149,7 +150,7 @@ def test_disk_fills_at_each_call(root, stage, fail_call, record_property):
 
     disturb("list", "-", "-", "-")
     names = call_names()
-    calls = [call for call in writers_calls(root.folder / "calls") if names[call[1]] not in ONLY_LOOK]
+    calls = [call for call in writers_calls(root.folder / "calls") if names[call[1]] not in ONLY_LOOK][part::PARTS]
     chosen = random.Random(1).sample(calls, scaled(len(calls), 4))
     for call in chosen:
         disturb("fill", *call)
