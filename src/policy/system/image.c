@@ -11,9 +11,6 @@
 #include <link.h>
 #include <stdlib.h>
 
-/* What is generated in these is read-only, as on the host's system, and no two sandboxes share it. */
-static const char *const generated_folders[] = {"/dev", "/sys", "/etc/sbxrun", STEP_FOLDER, COVERS_FOLDER};
-
 int system_choose(struct policy *policy, struct error *error)
 {
     const struct request *request = policy->request;
@@ -49,15 +46,23 @@ static bool is_plain_folder(const struct policy *policy, const char *path)
     return real && same(real, path) && S_ISDIR(status.st_mode);
 }
 
+/* What is generated in it is read-only, as on the host's system, and no two sandboxes share it. */
+static void add_generated_folder(struct policy *policy, const char *target)
+{
+    PUSH(policy->spec.view,
+         (struct view_entry){
+             .kind = VIEW_GENERATED_FOLDER, .target = target, .reason = "system", .is_folder = true});
+}
+
 static int add_to_view(struct policy *policy, struct error *error)
 {
     (void)error;
     view_add_sandbox_own(policy);
-    for (size_t i = 0; i < LENGTH(generated_folders) - !works_in_place(policy->request); i++)
-        PUSH(policy->spec.view, (struct view_entry){.kind = VIEW_GENERATED_FOLDER,
-                                                    .target = generated_folders[i],
-                                                    .reason = "system",
-                                                    .is_folder = true});
+    static const char *const folders[] = {"/dev", "/sys", "/etc/sbxrun", STEP_FOLDER};
+    for (size_t i = 0; i < LENGTH(folders); i++)
+        add_generated_folder(policy, folders[i]);
+    if (works_in_place(policy->request))
+        add_generated_folder(policy, COVERS_FOLDER);
     /* /tmp stays a folder of the scratch, where a session's tools look for it. */
     const char *tmp = path_join(policy->image.folder, "tmp");
     if (!policy->request->session && is_plain_folder(policy, "/tmp") && names_in(tmp).count)
