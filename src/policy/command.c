@@ -152,6 +152,13 @@ static int find_interpreter(struct policy *policy, string_list *words, struct er
     return 0;
 }
 
+void command_insert_word(string_list *words, size_t at, const char *word)
+{
+    PUSH(*words, NULL);
+    memmove(words->items + at + 1, words->items + at, (words->count - at - 1) * sizeof *words->items);
+    words->items[at] = word;
+}
+
 /* The loader takes the job file's place, and the file follows it unless the loader reads steps. */
 static int insert_loader(string_list *words, const char *loader, bool reads_steps, struct error *error)
 {
@@ -162,9 +169,7 @@ static int insert_loader(string_list *words, const char *loader, bool reads_step
         return fail(error, "for a live session or run.display, " FILE_MARK " must be a word of its own");
     if (reads_steps)
         words->count = at;
-    PUSH(*words, NULL);
-    memmove(words->items + at + 1, words->items + at, (words->count - at - 1) * sizeof *words->items);
-    words->items[at] = loader;
+    command_insert_word(words, at, loader);
     return 0;
 }
 

@@ -20,6 +20,8 @@ int project_check_named_files(const struct policy *policy, struct error *error);
 /* The second changes an interpreter's words, before the job file is added to them. */
 void code_loaders_add(struct policy *policy);
 void code_loader_insert(const struct policy *policy, string_list *words);
+
+void command_insert_word(string_list *words, size_t at, const char *word);
 /* For workdir.home. The first follows the variable PATH. The second finds what a job installed. */
 void home_choose(struct policy *policy, const char *home);
 const char *home_installed_program(const struct policy *policy, const char *name);

@@ -30,8 +30,6 @@ void code_loader_insert(const struct policy *policy, string_list *words)
     if (runs_file) {
         PUSH(*words, PYTHON_LOADER);
     } else if (same(program, "node") || same(program, "nodejs")) {
-        PUSH(*words, NULL);
-        memmove(words->items + 2, words->items + 1, (words->count - 2) * sizeof *words->items);
-        words->items[1] = "--require=" NODE_LOADER;
+        command_insert_word(words, 1, "--require=" NODE_LOADER);
     }
 }
