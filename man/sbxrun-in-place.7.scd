@@ -25,10 +25,10 @@ keep keys in _/tmp_. What was hidden stays so in later runs, whatever the job do
 
 # THE DISK, AND WHAT LEADS OUTSIDE
 
-*limits.disk* bounds what each command adds to the project and its home folder. It is sampled, and a job that seems to have
+*limits.disk* bounds what each command adds to the project and its home folder: its new files, and what older ones gain. It is sampled, and a job that seems to have
 passed it is paused while the project is measured. *fallocate*(2) is not supported.
 What you write in the project meanwhile counts too. Other programs' writes elsewhere stop a job
-only if they nearly fill the disk, and space that they free meanwhile can hide as much of the job's.
+only if they nearly fill the disk.
 
 A file with a hard link outside the project is replaced by a copy; above 256M it is read-only. Mounts, set-ID files and the
 project's folders on your PATH are read-only. The job can leave no set-ID file. The host's sockets and FIFOs are hidden.

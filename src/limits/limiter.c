@@ -10,8 +10,6 @@
 #include <sys/param.h>
 #include <sys/statfs.h>
 
-/* The fastest that one core fills memory or a tmpfs, in bytes a nanosecond. */
-enum { FILL_RATE = 8 };
 /* Sampling takes one part in this many of a core. */
 enum { SAMPLE_SHARE = 400 };
 
@@ -125,7 +123,7 @@ uint64_t limiter_check_shared_disk(struct limiter *limiter, bool is_last)
     if (!disk->disks.count || limiter->breach != STATUS_OK ||
         (limiter->is_between_steps && !disk->counter && shared_disk_is_unused(disk)))
         return 0;
-    struct disk_use use = shared_disk_measure(disk, is_last);
+    struct disk_use use = shared_disk_measure(disk, limiter->cpu_time.total, is_last);
     if (use.out_of_bytes || use.out_of_inodes || disk->is_nearly_full) {
         limiter->disk = use;
         limiter_set_breach(limiter, STATUS_DISK);
@@ -279,11 +277,11 @@ void limiter_finish(struct limiter *limiter, const struct init_report *last)
         return;
     }
     limiter_check_disk(limiter);
-    limiter_check_shared_disk(limiter, true);
     check_lateness(limiter, clock_now());
     if (limiter->ops->finish)
         limiter->ops->finish(limiter, last);
     limiter_finish_cpu_time(limiter, last);
+    limiter_check_shared_disk(limiter, true);
 }
 
 const char *limiter_explain_breach(const struct limiter *limiter)

@@ -103,7 +103,7 @@ void limiter_stop_cpu_time(struct limiter *limiter);
 void limiter_on_thread(struct limiter *limiter);
 void limiter_on_mapping(struct limiter *limiter, uint64_t length);
 
-/* Returns an upper bound on what the job has added to the host's folders. */
+/* Returns an estimate of what the job has added to the host's folders. */
 uint64_t limiter_check_shared_disk(struct limiter *limiter, bool is_last);
 
 void limiter_finish(struct limiter *limiter, const struct init_report *last);
@@ -122,5 +122,6 @@ void limiter_check_memory(struct limiter *limiter, uint64_t bytes);
 void limiter_check_threads(struct limiter *limiter, uint64_t threads);
 uint64_t limiter_high_water(const struct limiter *limiter, const struct init_report *last);
 
+enum { FILL_RATE = 8 };        /* the fastest that one core fills memory or a file, in bytes a nanosecond */
 enum { TOLERANCE_PARTS = 12 }; /* a job may get this fraction past a limit between two samples */
 #define SHORTEST_INTERVAL MILLISECOND

@@ -55,6 +55,40 @@ def test_holes_and_another_programs_writes_do_not_count(caller):
     assert on_own_disk(caller, other + run("job"))[0]["status"] == "ok"
 
 
+AWAIT = "for i in $(seq 900); do [ -e %s ] && break; sleep 0.02; done; "
+
+
+@pytest.mark.parametrize("writer", ["> new", ">> old"])
+def test_space_that_another_program_freed_is_not_the_jobs_to_fill(caller, writer):
+    caller.write("job", f"touch started; {AWAIT % 'freed'} head -c 20M /dev/zero {writer}")
+    other = f"echo > old; head -c 40M /dev/zero > ../other; ({AWAIT % 'started'} rm ../other; sleep 0.3; touch freed) &"
+    assert on_own_disk(caller, other + run("job"))[0]["status"] == "disk"
+
+
+@pytest.mark.parametrize("size, status", [("20M", "disk"), ("4M", "ok")])
+def test_job_is_stopped_although_no_sample_shows_less_free_space(user, size, status):
+    """The supervisor is stopped until the other program has freed more than the job wrote."""
+    user.write("job", "python3 -c 'import os, time\nfile = open(\"new\", \"wb\", 0); os.mkdir(\"started\")\n"
+                      "while not os.path.exists(\"stopped\"): time.sleep(0.02)\n"
+                      f"file.write(bytes({size[:-1]} << 20))\n"
+                      "while time.process_time() < 0.5: pass'")
+    script = (f"head -c 40M /dev/zero > ../other; {run('job')[:-1]} & {AWAIT % 'started'} kill -STOP $!; touch stopped;"
+              f"{AWAIT.replace('-e %s', '$(stat -c %%s new) -ge %d') % (int(size[:-1]) << 20)} rm ../other; kill -CONT $!; wait")
+    assert on_own_disk(user, script)[0]["status"] == status
+
+
+def test_large_old_file_that_is_changed_counts_only_for_what_it_gains(user):
+    user.write("job", f"echo >> build/old; touch started; {AWAIT % 'done'}")
+    other = (f"mkdir build; head -c 30M /dev/zero > build/old; sleep 0.05; ({AWAIT % 'started'}"
+             "for i in $(seq 20); do head -c 1M /dev/zero >> ../other; sleep 0.05; done; touch done) &")
+    assert on_own_disk(user, other + run("job"))[0]["status"] == "ok"
+
+
+def test_files_that_come_and_go_do_not_add_up(user):
+    user.write("job", "for i in $(seq 12); do head -c 3M /dev/zero > f; sleep 0.05; rm f; sleep 0.05; done")
+    assert on_own_disk(user, run("job"))[0]["status"] == "ok"
+
+
 def test_lasting_home_and_caches_count(user):
     user.outside("sh", "-c", "mkdir -p .npm/_cacache; echo x > .npm/_cacache/file", check=True)
     start = "export XDG_STATE_HOME=$PWD/../state; "
