@@ -177,11 +177,12 @@ static void check_lateness(struct limiter *limiter, nanoseconds now)
     limiter->was_late |= now - limiter->next_sample > LATE;
 }
 
-/* A sample reads every process, so with many of them it comes less often. The limits on memory, CPU time
- * and disk shorten it again where they need to. */
+/* A sample reads every process, so with many of them it comes less often, but not if the job could meanwhile
+ * start as many as its limit leaves. The other limits shorten it again where they need to. */
 static nanoseconds longest_interval(const struct limiter *limiter)
 {
-    nanoseconds for_processes = (nanoseconds)limiter->tasks.list.count * MILLISECOND;
+    uint64_t room = excess(limiter->limits->processes, limiter->tasks.threads);
+    nanoseconds for_processes = (nanoseconds)MIN(limiter->tasks.list.count, room / 4) * MILLISECOND;
     return MIN(MAX(for_processes, LONGEST_INTERVAL), LONGEST_IDLE_SKIP);
 }
 
