@@ -122,7 +122,6 @@ struct resources {
     const struct init_ops *init; /* NULL for init_for_exec */
     int (*main)(const struct sandbox_spec *spec, void *context); /* runs as the job, in place of argv */
     void *context;
-    void (*meanwhile)(void); /* work for the supervisor while PID 1 starts */
 };
 
 struct setup {

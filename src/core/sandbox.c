@@ -144,8 +144,6 @@ int sandbox_create(struct sandbox *sandbox, const struct sandbox_spec *spec, con
         close_fd(&trees[i]);
     if (outcome < 0 || map_user(sandbox, error) < 0)
         return -1;
-    if (resources->meanwhile)
-        resources->meanwhile();
     return control_receive(sandbox->control, INIT_HAS_STORAGE, sandbox->storage, STORAGE_FDS, error);
 }
 

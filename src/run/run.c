@@ -74,8 +74,8 @@ static int create_with_files(struct run *run)
 {
     struct error *error = &run->error;
     struct backend *backend = &run->backend;
-    backend->resources.meanwhile = memo_check_deferred;
     int outcome = create_sandbox(run);
+    /* PID 1 goes on building the root meanwhile. */
     if (!memo_confirm()) {
         errno = ESTALE;
         return fail_errno(error, "the host's settings have changed");

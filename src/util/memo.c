@@ -28,7 +28,7 @@ struct stamp {
 };
 
 static struct {
-    bool is_on, has_failed;
+    bool is_on;
     struct buffer stamps;
 } deferred;
 
@@ -202,18 +202,12 @@ void memo_defer_checks(void)
     deferred.is_on = true;
 }
 
-void memo_check_deferred(void)
-{
-    const char *stamps = buffer_text(&deferred.stamps);
-    deferred.has_failed |= !stamps_hold(stamps, stamps + deferred.stamps.length);
-    buffer_free(&deferred.stamps);
-}
-
 bool memo_confirm(void)
 {
-    memo_check_deferred();
-    bool holds = !deferred.has_failed;
-    deferred.is_on = deferred.has_failed = false;
+    const char *stamps = buffer_text(&deferred.stamps);
+    bool holds = stamps_hold(stamps, stamps + deferred.stamps.length);
+    buffer_free(&deferred.stamps);
+    deferred.is_on = false;
     return holds;
 }
 

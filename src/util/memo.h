@@ -19,11 +19,10 @@ void memo_add_keys(struct memo *memo, const string_list *texts);
 bool memo_recall(const struct memo *memo, string_list *answer);
 
 /* For a run that looks at the watched files while its sandbox is being made. After memo_defer_checks,
- * memo_recall_early leaves that to memo_check_deferred. At other times it is memo_recall. */
+ * memo_recall_early leaves that to memo_confirm. At other times it is memo_recall. */
 void memo_defer_checks(void);
 bool memo_recall_early(const struct memo *memo, string_list *answer);
-void memo_check_deferred(void);
-/* Makes the checks that are left, and defers no more. If it returns false, all that was built on the answers
+/* Makes those checks, and defers no more. If it returns false, all that was built on the answers
  * has to be thrown away. */
 bool memo_confirm(void);
 
