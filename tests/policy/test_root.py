@@ -96,6 +96,12 @@ def test_users_of_the_image_stay(caller):
     assert output_of(sh(caller, "id -un; id -gn; id -u node; grep -c staff /etc/group")).split() == ["sandbox", "sandbox", "1000", "1"]
 
 
+def test_users_that_cannot_be_read_stop_the_run(user):
+    (as_folder(user, *PROJECT) / "etc/passwd").chmod(0)
+    result = sh(user, "id")
+    assert result["status"] == "error" and "cannot read the image's /etc/passwd" in result["message"]
+
+
 def test_files_in_the_images_tmp_stay(user):
     as_layout(user, file("tmp/app/kept", "kept"), workdir="/tmp/app")
     assert output_of(sh(user, "cat kept")) == "kept"

@@ -108,12 +108,18 @@ static const char *keep_home(struct policy *policy)
 }
 
 /* The job's line goes first, since the image may have another user with its id. */
-static void keep_users(const struct policy *policy, struct view_entry *file)
+static int keep_users(const struct policy *policy, struct view_entry *file, struct error *error)
 {
     const char *host = locate_file(policy, file->target), *own = strstr(file->source, "\n" SANDBOX_NAME ":");
     scoped_buffer text = {.limit = 16 * MIB};
-    if (host && own && buffer_read_file(&text, AT_FDCWD, host) == 0)
-        file->source = arena_format("%.*s\n%s", (int)strcspn(own + 1, "\n"), own + 1, buffer_text(&text));
+    if (!host || !own)
+        return 0;
+    if (buffer_read_file(&text, AT_FDCWD, host) < 0)
+        return fail_errno(error,
+                          "run.root: cannot read the image's %s, which must be readable and within 16M",
+                          file->target);
+    file->source = arena_format("%.*s\n%s", (int)strcspn(own + 1, "\n"), own + 1, buffer_text(&text));
+    return 0;
 }
 
 /* A folder on the way to a mount takes the place of the image's link, and no system runs without its /lib. */
@@ -173,9 +179,10 @@ static int add_settings(struct policy *policy, struct error *error)
     FOR_EACH (entry, policy->spec.view) {
         if (entry->is_asked_for && check_links(policy, entry->target, entry->reason, error) < 0)
             return -1;
-        if (entry->kind == VIEW_FILE && same(entry->reason, "system") &&
-            (same(entry->target, "/etc/passwd") || same(entry->target, "/etc/group")))
-            keep_users(policy, entry);
+        bool is_generated = entry < policy->spec.view.items + policy->fixed_entries;
+        if (is_generated && (same(entry->target, "/etc/passwd") || same(entry->target, "/etc/group")) &&
+            keep_users(policy, entry, error) < 0)
+            return -1;
     }
     return image_add_root(policy, error);
 }
