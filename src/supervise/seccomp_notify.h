@@ -38,13 +38,6 @@ void notify_handle_dns_query(struct seccomp_notify *notify);
 void notify_report_ports(struct seccomp_notify *notify);
 void notify_finish(struct seccomp_notify *notify);
 
-/* signal_calls.c. Each has the processes traced that a signal could now interrupt in a reported call. */
-void notify_on_handler(struct seccomp_notify *notify, pid_t thread, int signal, uintptr_t handler,
-                       unsigned long flags);
-/* `receiver` is the sandbox's number for the one thread that gets the signal, or 0. */
-void notify_on_signal(struct seccomp_notify *notify, pid_t sender, int signal, pid_t receiver);
-void notify_check_terminal(struct seccomp_notify *notify, pid_t thread);
-
 /* Whether to report this absolute, tidy path. It never looks at the host. */
 bool path_is_outside_view(const struct sandbox_spec *spec, const char *path);
 /* Whether the path is under /tmp and starts with a name that the job's own /tmp does not have. */
