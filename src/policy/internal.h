@@ -88,6 +88,7 @@ int clients_extend_view(struct policy *policy, struct error *error);
  * NULL. */
 const char *pip_installed_script(const struct policy *policy, const char *name);
 void variable_set(struct policy *policy, const char *name, const char *value, const char *place);
+void environment_choose(struct policy *policy, const char *home);
 
 void view_add(struct policy *policy, enum view_kind kind, const char *target, const char *source,
               const char *reason);
