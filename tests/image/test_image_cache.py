@@ -1,6 +1,7 @@
 """An image is unpacked once, in a sandbox, and the cache stays sound."""
 import os
 import pty
+import re
 import signal
 import time
 from pathlib import Path
@@ -51,6 +52,7 @@ def test_the_unpacker_has_only_the_file_and_the_folder(caller, stall):
     held = {os.readlink(fd): fd for fd in (process / "fd").iterdir()}
     assert [name for name in held if name.startswith(str(caller.folder))] == [str(caller.folder / "slow")]
     assert os.path.samefile(held["/"], held["/"] / "..")
+    assert re.search(rf"Max data size +{2 << 30} +{2 << 30} ", (process / "limits").read_text())
 
 
 @pytest.mark.parametrize("victim, number", [(0, signal.SIGKILL), (0, signal.SIGTERM), (1, signal.SIGKILL)])

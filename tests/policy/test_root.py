@@ -203,6 +203,19 @@ def test_folder_with_a_credential_is_refused(user):
     assert (result["status"], result["stdout"], "image/key" in result["message"]) == ("error", "", True)
 
 
+def test_output_folder_within_the_image_is_left_out(user):
+    as_folder(user, file("results/earlier", "another run's"))
+    assert output_of(sh(user, "cat /results/earlier")) == "another run's"
+    assert "No such file" in sh(user, "cat /results/earlier", "-o", "image/results")["stderr"]
+
+
+def test_engine_that_would_load_the_images_libraries_is_refused(user):
+    as_folder(user)
+    user.write("bin/runsc", Path("/usr/bin/true").read_bytes(), 0o755)
+    result = sh(user, "", "--isolation", "gvisor", env={"PATH": f"{user.folder}/bin:/usr/bin"})
+    assert result["status"] == "error" and "needs a statically linked runsc" in result["message"]
+
+
 def test_fifo_in_a_folder_is_not_the_hosts(user):
     os.mkfifo(fifo := as_folder(user) / "fifo")
     fifo.chmod(0o666)
