@@ -203,10 +203,11 @@ def test_folder_with_a_credential_is_refused(user):
     assert (result["status"], result["stdout"], "image/key" in result["message"]) == ("error", "", True)
 
 
-def test_output_folder_within_the_image_is_left_out(user):
+def test_batchs_output_folder_within_the_image_is_left_out(user):
     as_folder(user, file("results/earlier", "another run's"))
     assert output_of(sh(user, "cat /results/earlier")) == "another run's"
-    assert "No such file" in sh(user, "cat /results/earlier", "-o", "image/results")["stderr"]
+    [result], _ = batch(user, [{"code": "cat /results/earlier"}], "--root", "image", "-s", "run.interpreter=sh", "-o", "image/results")
+    assert "No such file" in result["stderr"]
 
 
 def test_engine_that_would_load_the_images_libraries_is_refused(user):
