@@ -130,6 +130,18 @@ static int add_members(struct parent_files *files, const char *tree, const char 
     return 0;
 }
 
+/* A new package is one before its first git add. A folder that git ignores is not. */
+static bool is_part_of_repository(const struct tracked_files *tracked, const char *folder)
+{
+    scoped_buffer found = {.limit = MIB};
+    return tracked_entry_within(tracked, folder) ||
+           (git_capture(&tracked->git,
+                        GIT_WORDS("ls-files", "--others", "--exclude-standard", "--directory",
+                                  "--no-empty-directory", "--", arena_format(":(literal)%s", folder)),
+                        &found, &(struct error){0}) == 0 &&
+            found.length);
+}
+
 const struct tracked_files *repository_above_tree(struct policy *policy, const char **own)
 {
     const char *tree = policy->spec.workspace.top;
@@ -138,8 +150,8 @@ const struct tracked_files *repository_above_tree(struct policy *policy, const c
         return NULL;
     const struct tracked_files *tracked = tracked_files_around(policy, tree, own);
     /* A repository of dotfiles is no part of the projects that lie below it. */
-    return tracked && !is_home_folder(tracked->git.folder) && tracked_entry_within(tracked, *own) ? tracked
-                                                                                                  : NULL;
+    return tracked && !is_home_folder(tracked->git.folder) && is_part_of_repository(tracked, *own) ? tracked
+                                                                                                   : NULL;
 }
 
 int parent_files_add(struct policy *policy, struct error *error)

@@ -49,6 +49,13 @@ def test_repository_of_dotfiles_gives_nothing(user):
     assert inside(user, "ls -A ..", "-C", ".", folder="app") == "app"
 
 
+def test_new_package_has_them_and_an_ignored_folder_has_not(user):
+    make_repository(user, "echo ignored > .gitignore; touch pytest.ini")
+    for folder, wanted in ("new/app", "yes"), ("new/ignored", "no"), ("ignored/app", "no"):
+        user.write(f"repo/{folder}/own")
+        assert inside(user, "test -e ../../pytest.ini && echo yes || echo no", "-C", folder) == wanted
+
+
 def test_each_step_of_a_session_has_them(user, open_session):
     make_repository(user, "mkdir -p packages/app; touch packages/app/own; echo text > top")
     session = open_session(user, "-p", "ci", "-C", PACKAGE)
