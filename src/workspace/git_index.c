@@ -9,6 +9,7 @@
 #include "workspace/job_index.h"
 #include "workspace/staged_file.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -182,6 +183,25 @@ static int convert_blobs(const struct staging *staging, struct error *error)
     return 0;
 }
 
+/* make goes by the time of what a link leads to. So if the work tree's link differs, that has to be new. */
+static void touch_link_targets(struct staging *staging)
+{
+    FOR_EACH (file, staging->blobs) {
+        char link[PATH_MAX] = "";
+        if (!S_ISLNK(file->record->entry.mode) ||
+            readlinkat(staging->copier->top, file->path, link, sizeof link - 1) < 0)
+            continue;
+        const char *target = path_tidy(path_join(path_parent(file->record->entry.path), link));
+        FOR_EACH (record, staging->records)
+            if (path_within(record->entry.path, target)) {
+                const char *path = path_join(staging->checkout->path, record->entry.path);
+                scoped_fd folder = open_beneath(staging->copier->top, path_parent(path), O_PATH, 0);
+                utimensat(folder, path_name(path), NULL, AT_SYMLINK_NOFOLLOW);
+                record->is_refreshed = false;
+            }
+    }
+}
+
 static int write_index(struct staging *staging, struct error *error)
 {
     struct stat copy;
@@ -204,6 +224,7 @@ static int check_out(struct staging *staging, const char *commit, git_index *sub
     if (take_from_tree(&staging->blobs, error) < 0 || copy_blobs(staging, error) < 0 ||
         convert_blobs(staging, error) < 0)
         return -1;
+    touch_link_targets(staging);
     return staging->checkout->is_given ? write_index(staging, error) : 0;
 }
 

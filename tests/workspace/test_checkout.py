@@ -101,6 +101,14 @@ def test_only_a_file_that_differs_is_rebuilt(caller):
     assert inside(caller, "make; cat edited.out", "--staged", "--with", "ignored").split() == ["edited.out", "a"]
 
 
+@pytest.mark.parametrize("part", ["", "/a"])
+def test_link_that_differs_is_rebuilt(user, part):
+    make_repository(user, f"""mkdir -p $(dirname old{part} new{part}); echo old > old{part}; echo new > new{part}; ln -s old link
+                              touch -d yesterday old{part}; echo out > .gitignore; echo 'out: link{part}; cat $< > $@' > Makefile""")
+    outside(user, "ln -sfn new link; make -s; touch -d '1 hour ago' out")
+    assert inside(user, f"{CHANGES}; make -s; cat out", "--staged", "--with", "ignored") == "old"
+
+
 def test_bytecode_of_an_unstaged_edit_is_not_used(user):
     make_repository(user, "echo __pycache__ > .gitignore; echo 'print(1)' > m.py")
     outside(user, "echo 'print(2)' > m.py; python3 -m py_compile m.py")
