@@ -531,13 +531,13 @@ With *run.tools*, the job gets these of the caller's variables, unless *[env]* o
 - *VIRTUAL_ENV*, *CONDA_PREFIX*, *GOROOT*, *JAVA_HOME*, *MAVEN_HOME*, *M2_HOME*, *GRADLE_HOME* and *GEM_HOME*, each with the
   installation that it names.
 - If the value is a plain name or version: *PYTHONNOUSERSITE*, *PYTHONOPTIMIZE*, *PYTHONHASHSEED*, *PYTHONDEVMODE*,
-  *PYTHONSAFEPATH*, *UV_PYTHON*, *UV_PYTHON_PREFERENCE*, *UV_OFFLINE*, *UV_FROZEN*, *UV_LOCKED*, *UV_NO_SYNC*,
+  *PYTHONSAFEPATH*, *PYTHONWARNINGS*, *PYTEST_ADDOPTS*, *UV_PYTHON*, *UV_PYTHON_PREFERENCE*, *UV_OFFLINE*, *UV_FROZEN*, *UV_LOCKED*, *UV_NO_SYNC*,
   *UV_PROJECT_ENVIRONMENT*, *GOTOOLCHAIN*, *GO111MODULE*, *GOEXPERIMENT*, *GOWORK*, *GODEBUG*, *GOOS*, *GOARCH*, *GOAMD64*,
-  *CGO_ENABLED*, *RUSTUP_TOOLCHAIN*, *CARGO_NET_OFFLINE*, *NODE_ENV*, *RUBYOPT*, *BUNDLE_WITH* and *BUNDLE_WITHOUT*.
+  *CGO_ENABLED*, *RUSTUP_TOOLCHAIN*, *RUSTFLAGS*, *RUSTDOCFLAGS*, *CARGO_NET_OFFLINE*, *NODE_ENV*, *RUBYOPT*, *BUNDLE_WITH* and *BUNDLE_WITHOUT*.
 - From *GOFLAGS*, the flags *-mod*, *-tags*, *-buildvcs*, *-race*, *-trimpath*, *-modcacherw* and *-count*.
 - From *PYTHONPATH*, if there is a work tree, the entries that are relative, in the tree, or under _/usr_.
 
-It also gets the settings that change which code runs, from *go env -w*, _~/.npmrc_, _~/.bundle/config_, _~/.rspec_ and
+It also gets what changes which code runs, from *go env -w*, _~/.npmrc_, _~/.bundle/config_, _~/.rspec_ and
 Cargo's _config.toml_ (*build*, *target*, *profile*, *alias* and *env*).
 
 Under *ci*, a warning names, once for each project, your other variables that its first 10,000 files and 16M of text mention, except those that

@@ -1,4 +1,6 @@
 """The caller's variables and tools' settings reach the job when they should, and their secrets do not."""
+import pytest
+
 from harness import output_of
 
 
@@ -27,6 +29,25 @@ def test_settings_of_go(user):
 def test_settings_of_rspec_in_the_folder_of_settings(user):
     user.write(".config/rspec/options", "--tag slow\n"), user.write("tree/a")
     assert output_of(user.result("-p", "ci", "-C", "tree", "-c", "cat ~/.config/rspec/options")) == "--tag slow"
+
+
+@pytest.mark.parametrize("name, kept, rest", [
+    (".rspec", "  --tag ~slow\n--require\nhelper", ""),
+    (".npmrc", "  ignore-scripts=true", "  _authToken=abc"),
+    (".cargo/config", '[build]\nrustflags = ["-Dwarnings"]', '  [registry]\n  default = "own"'),
+    (".cargo/config.toml", '  [ build ]\n  rustflags = ["-Dwarnings"]', '  target-dir = "/far"'),
+    (".cargo/config.toml", 'build.rustflags = [\n  "-Dwarnings",\n]', 'build.target-dir = "/far"\nregistry.default = "own"')])
+def test_settings_count_however_they_are_laid_out(user, name, kept, rest):
+    user.write(name, f"{kept}\n{rest}\n"), user.write("tree/a"), user.write("bin/cargo", "#!/bin/sh\n", 0o755)
+    result = user.result("-p", "ci", "-C", "tree", "-c", f"cat ~/{name}*", env={"PATH": f"{user.folder}/bin:/usr/bin"})
+    assert output_of(result).split() == kept.split()
+
+
+def test_flags_that_make_a_check_stricter_are_passed_or_named(user):
+    user.write("tree/a"), user.write("bin/cargo", "#!/bin/sh\n", 0o755)
+    env = {"PATH": f"{user.folder}/bin:/usr/bin", "RUSTFLAGS": "-Dwarnings", "PYTHONWARNINGS": "error", "PYTEST_ADDOPTS": "-m slow"}
+    result = user.result("-p", "ci", "-C", "tree", "-c", "echo $RUSTFLAGS $PYTHONWARNINGS $PYTEST_ADDOPTS", env=env)
+    assert output_of(result) == "-Dwarnings error" and "PYTEST_ADDOPTS" in result["warnings"][0]
 
 
 def test_gem_of_the_user(user):

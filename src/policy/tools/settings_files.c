@@ -1,10 +1,13 @@
 /* A tool's own settings, which can change what code it runs. The job gets them less their secrets. */
 #include "policy/tools/tools.h"
 
+#include "policy/profile/values.h"
 #include "policy/secrets/text.h"
 #include "policy/secrets/words.h"
 #include "util/path.h"
 
+#include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 static bool holds_secret(const char *text)
@@ -60,7 +63,7 @@ static void bring_keys(struct tools *tools, const char *source, const char *targ
     scoped_buffer kept = {0};
     FOR_EACH (line, lines)
         FOR_EACH (start, starts)
-            if (starts_with(*line, *start)) {
+            if (starts_with(trim(arena_string(*line)), *start)) {
                 if (holds_secret(*line))
                     tools_warn(tools, arena_format("the job does not get %s from %s: it holds a secret",
                                                    *start, source));
@@ -72,21 +75,22 @@ static void bring_keys(struct tools *tools, const char *source, const char *targ
         settings_text_bring(tools, arena_string(kept.data), path_join(HOME_FOLDER, target));
 }
 
-/* Cargo's tables that say how to build. */
+/* Cargo's tables that say how to build. Before the first header, a key names its own table. */
 static void bring_cargo_tables(struct tools *tools)
 {
     const char *home = folder_from("CARGO_HOME", in_home(".cargo"));
-    string_list lines = split(home ? read_small_file(path_join(home, "config.toml")) : NULL, "\r\n");
+    const char *path = home ? path_join(home, has(home, "config") ? "config" : "config.toml") : NULL;
+    string_list lines = split(read_small_file(path), "\r\n");
     scoped_buffer kept = {0};
-    bool is_wanted = false;
-    FOR_EACH (line, lines) {
-        if (**line == '[')
-            is_wanted = starts_with(*line, "[build]") || starts_with(*line, "[target.") ||
-                        starts_with(*line, "[profile.") || starts_with(*line, "[alias]") ||
-                        starts_with(*line, "[env]");
-        if (is_wanted && !holds_secret(*line) && !starts_with(*line, "target-dir") &&
-            !starts_with(*line, "build-dir") && !starts_with(*line, "rustc-wrapper"))
-            buffer_format(&kept, "%s\n", *line);
+    bool has_header = false, is_wanted = false;
+    FOR_EACH (whole, lines) {
+        const char *line = trim(arena_string(*whole));
+        has_header |= *line == '[';
+        if (*line == '[' || (!has_header && isalpha((unsigned char)*line)))
+            is_wanted = fnmatch("*([[ ])@(build|target|profile|alias|env)[]. =]*", line, FNM_EXTMATCH) == 0;
+        if (is_wanted && !holds_secret(line) &&
+            fnmatch("?(build.)@(target-dir|build-dir|rustc-wrapper)*", line, FNM_EXTMATCH) != 0)
+            buffer_format(&kept, "%s\n", *whole);
     }
     if (kept.length && !holds_secret(kept.data))
         settings_text_bring(tools, arena_string(kept.data), HOME_FOLDER "/.cargo/config.toml");
@@ -109,9 +113,9 @@ void settings_files_bring(struct tools *tools)
             tools, folder_from("BUNDLE_USER_CONFIG", in_home(".bundle/config")), ".bundle/config",
             "--- BUNDLE_WITH BUNDLE_ONLY: BUNDLE_PATH: BUNDLE_FROZEN: BUNDLE_DEPLOYMENT: BUNDLE_FORCE_RUBY");
     if (tools_serve_project(tools, "ruby")) {
-        bring_keys(tools, in_home(".rspec"), ".rspec", "-");
-        bring_keys(tools, in_xdg_folder("XDG_CONFIG_HOME", ".config", "rspec/options"),
-                   ".config/rspec/options", "-");
+        settings_file_bring(tools, in_home(".rspec"), HOME_FOLDER "/.rspec");
+        settings_file_bring(tools, in_xdg_folder("XDG_CONFIG_HOME", ".config", "rspec/options"),
+                            HOME_FOLDER "/.config/rspec/options");
     }
     if (tools_serve_project(tools, "cargo"))
         bring_cargo_tables(tools);
