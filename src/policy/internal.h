@@ -12,6 +12,7 @@ int cpus_choose(struct policy *policy, struct error *error);
 const char *session_tree_path(const struct policy *policy, const char *path);
 /* What /job starts with: the work tree, its hidden names, its layers and its repository. */
 int work_tree_choose(struct policy *policy, struct error *error);
+struct changes_spec changes_spec_of(const struct request *request);
 
 /* For work in place. The second follows place_work_tree. */
 int project_choose(struct policy *policy, struct error *error);
@@ -90,15 +91,20 @@ const char *pip_installed_script(const struct policy *policy, const char *name);
 void variable_set(struct policy *policy, const char *name, const char *value, const char *place);
 void environment_choose(struct policy *policy, const char *home);
 
-void view_add(struct policy *policy, enum view_kind kind, const char *target, const char *source,
-              const char *reason);
+/* The entry that these return is valid until the next one is added. view_mount returns NULL if it fails. */
+struct view_entry *view_add(struct policy *policy, enum view_kind kind, const char *target,
+                            const char *source, const char *reason);
+struct view_entry *view_mount(struct policy *policy, const char *source, const char *target,
+                              enum search_scope search, const char *reason, struct error *error);
+/* Puts an empty file or folder over one that a mount would show. */
+struct view_entry *view_cover(struct policy *policy, const char *target, bool is_folder, const char *reason);
+/* The innermost entry of a finished view that holds this path of the job's, or NULL. */
+const struct view_entry *view_entry_around(const view *finished, const char *path);
 /* Covers what the view's mounts would show of the exclusions. A credential's file within reach is an error.
  */
 int exclusions_apply_to_view(struct policy *policy, struct error *error);
 int proxy_view_make(view *entries, struct error *error);
 string_list values_of(const list_setting *settings);
-/* Puts an empty file or folder over one that a mount would show. */
-void view_cover(struct policy *policy, const char *target, bool is_folder, const char *reason);
 /* Whether the work tree's copy takes the place of this path of the mount. */
 bool view_shows_copy_at(const struct policy *policy, const struct view_entry *mount, const char *path);
 /* Until places_apply_to_view, targets in the tree and the home folder start with JOB_FOLDER and HOME_FOLDER.

@@ -133,11 +133,9 @@ static const char *make_exclude(const struct checkout *checkout, const string_li
 
 int repository_mount_objects(struct policy *policy, const char *objects, struct error *error)
 {
-    view *entries = &policy->spec.view;
-    if (view_bind(entries, objects, arena_format(OBJECTS_MOUNT, policy->git_objects.count), "workdir.git",
-                  error) < 0)
+    const char *target = arena_format(OBJECTS_MOUNT, policy->git_objects.count);
+    if (!view_mount(policy, objects, target, SEARCH_NOTHING, "workdir.git", error))
         return -1;
-    entries->items[entries->count - 1].search = SEARCH_NOTHING;
     PUSH(policy->git_objects, objects);
     return 0;
 }

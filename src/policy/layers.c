@@ -61,17 +61,7 @@ static bool overlay_is_like_copy(const struct policy *policy)
     return policy->spec.isolation == ISOLATION_NAMESPACE && !policy->request->session;
 }
 
-static struct view_entry *add_entry(struct policy *policy, const char *source, const char *target,
-                                    const char *reason, struct error *error)
-{
-    view *entries = &policy->spec.view;
-    if (view_bind(entries, source, target, reason, error) < 0)
-        return NULL;
-    /* A layer has its own list of what is left out. */
-    entries->items[entries->count - 1].search = SEARCH_NOTHING;
-    return &entries->items[entries->count - 1];
-}
-
+/* A layer has its own list of what is left out, so it is mounted with SEARCH_NOTHING. */
 static void make_layer(struct view_entry *entry, string_list masked)
 {
     entry->kind = VIEW_LAYER;
@@ -144,8 +134,9 @@ static int offer_layer(struct policy *policy, const char *path, struct error *er
         if (entry->kind == VIEW_LAYER && path_within(target, entry->target))
             return 0;
     int is_excluded = tree_path_is_excluded(&policy->spec, path, error);
-    struct view_entry *entry =
-        is_excluded ? NULL : add_entry(policy, source, target, "a large dependency or build folder", error);
+    struct view_entry *entry = is_excluded ? NULL
+                                           : view_mount(policy, source, target, SEARCH_NOTHING,
+                                                        "a large dependency or build folder", error);
     if (entry && !try_layer(policy, entry, arena_format("%s/", path)))
         policy->spec.view.count--;
     return entry || is_excluded > 0 ? 0 : -1;
@@ -186,7 +177,7 @@ int view_offer_layer(struct policy *policy, const char *source, const char *targ
     if (!may_have_overlays(policy) || policy->spec.view.count > MAX_VIEW_WITH_LAYERS ||
         stat(source, &status) < 0 || !S_ISDIR(status.st_mode))
         return 0;
-    struct view_entry *entry = add_entry(policy, source, target, reason, error);
+    struct view_entry *entry = view_mount(policy, source, target, SEARCH_NOTHING, reason, error);
     if (entry)
         make_layer(entry, (string_list){0});
     return entry ? 0 : -1;
@@ -196,16 +187,14 @@ void view_add_empty_scratch(struct policy *policy, const char *target, const cha
 {
     const struct session *session = policy->request->session;
     const char *name = scratch_name(arena_format("%s/", target));
-    if (session && faccessat(session->scratch, name, F_OK, 0) < 0)
-        return;
-    view_add(policy, VIEW_SCRATCH, target, name, reason);
-    policy->spec.view.items[policy->spec.view.count - 1].is_folder = true;
+    if (!session || faccessat(session->scratch, name, F_OK, 0) == 0)
+        view_add(policy, VIEW_SCRATCH, target, name, reason)->is_folder = true;
 }
 
 int view_add_layer_or_copy(struct policy *policy, const char *source, const char *target, const char *reason,
                            struct error *error)
 {
-    struct view_entry *entry = add_entry(policy, source, target, reason, error);
+    struct view_entry *entry = view_mount(policy, source, target, SEARCH_NOTHING, reason, error);
     if (!entry)
         return -1;
     if (!entry->is_folder && entry_is_excluded(&policy->spec, AT_FDCWD, path_real(source), error) < 0)
@@ -222,7 +211,7 @@ int view_add_layer_or_copy(struct policy *policy, const char *source, const char
 int view_add_layer(struct policy *policy, const char *source, const char *target, const char *reason,
                    string_list masked, struct error *error)
 {
-    struct view_entry *entry = add_entry(policy, source, target, reason, error);
+    struct view_entry *entry = view_mount(policy, source, target, SEARCH_NOTHING, reason, error);
     struct stat status;
     if (!entry)
         return -1;

@@ -3,12 +3,12 @@
 
 #include "policy/profile/values.h"
 #include "policy/system/system.h"
+#include "policy/tools/host_files.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/walk.h"
 
 #include <fnmatch.h>
-#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -76,12 +76,12 @@ static int add_mount(struct policy *policy, struct mount_rule rule, const struct
 {
     if (!is_built_in(origin->kind) && check_paths(rule, origin->place, error) < 0)
         return -1;
-    if (view_bind(&policy->spec.view, rule.source, rule.target, origin->place, error) < 0)
+    enum search_scope search = is_system_table(rule.source) ? SEARCH_NOTHING : SEARCH_WHOLE;
+    struct view_entry *entry = view_mount(policy, rule.source, rule.target, search, origin->place, error);
+    if (!entry)
         return -1;
-    struct view_entry *entry = &policy->spec.view.items[policy->spec.view.count - 1];
     entry->is_system = is_built_in(origin->kind);
     entry->is_asked_for = !is_built_in(origin->kind);
-    entry->search = is_system_table(rule.source) ? SEARCH_NOTHING : SEARCH_WHOLE;
     if (entry->is_system || !entry->is_folder)
         return 0;
     return cover_sockets(policy, rule, origin->place, error);
@@ -100,16 +100,11 @@ static int add_optional(struct policy *policy, const struct text_setting *settin
     struct mount_rule rule = mount_rule_parse(setting);
     if (!strpbrk(setting->value, "*?["))
         return add_if_present(policy, rule, &setting->origin, error);
-    glob_t found = {0};
-    int outcome = 0;
-    if (glob(rule.source, 0, NULL, &found) == 0)
-        for (size_t i = 0; outcome == 0 && i < found.gl_pathc; i++) {
-            const char *path = arena_string(found.gl_pathv[i]);
-            outcome =
-                add_if_present(policy, (struct mount_rule){path, path_tidy(path)}, &setting->origin, error);
-        }
-    globfree(&found);
-    return outcome;
+    string_list found = glob_paths(rule.source, 0);
+    FOR_EACH (path, found)
+        if (add_if_present(policy, (struct mount_rule){*path, path_tidy(*path)}, &setting->origin, error) < 0)
+            return -1;
+    return 0;
 }
 
 int view_add_profile_mounts(struct policy *policy, struct error *error)
@@ -135,14 +130,13 @@ void mounts_expand_patterns(struct profile *profile)
 {
     list_setting expanded = {0};
     FOR_EACH (pattern, profile->optional) {
-        glob_t found = {0};
-        if (!is_built_in(pattern->origin.kind))
+        if (!is_built_in(pattern->origin.kind)) {
             PUSH(expanded, *pattern);
-        else if (glob(pattern->value, 0, NULL, &found) == 0)
-            for (size_t i = 0; i < found.gl_pathc; i++)
-                PUSH(expanded, (struct text_setting){.value = arena_string(found.gl_pathv[i]),
-                                                     .origin = pattern->origin});
-        globfree(&found);
+            continue;
+        }
+        string_list found = glob_paths(pattern->value, 0);
+        FOR_EACH (path, found)
+            PUSH(expanded, (struct text_setting){.value = *path, .origin = pattern->origin});
     }
     profile->optional = expanded;
 }

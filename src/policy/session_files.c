@@ -37,11 +37,7 @@ int policy_make_for_session_tree(struct policy *policy, const struct request *re
     start(policy, request, session->work_tree);
     spec->workspace.folder = session->is_staged ? NULL : session->work_tree;
     spec->workspace.git = git_find(session->work_tree);
-    spec->changes = (struct changes_spec){.is_wanted = wants_changes(request),
-                                          .applies = request->applies,
-                                          .undo_size = request->profile.workdir.undo_size.value,
-                                          .undo_retain_ms = request->profile.workdir.undo_retain_ms.value,
-                                          .apply = values_of(&request->profile.workdir.apply)};
+    spec->changes = changes_spec_of(request);
     if (request->patch_path && !spec->workspace.git)
         return fail(error, "--diff needs git, which was not found on PATH; install it");
     if (repository_read(policy, &facts, error) < 0)

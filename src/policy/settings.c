@@ -10,6 +10,7 @@
 
 #include "policy/secrets/file.h"
 #include "policy/secrets/search.h"
+#include "policy/tools/host_files.h"
 #include "util/fd.h"
 #include "util/memo.h"
 #include "util/path.h"
@@ -250,22 +251,21 @@ static int search_host(struct survey *survey, struct error *error)
 
 static int apply_finding(struct policy *policy, const char *finding, struct error *error)
 {
-    view *entries = &policy->spec.view;
     const char *path = finding + 1;
-    char link[PATH_MAX] = "";
     if (*finding == FOUND_UNSAFE)
         PUSH(policy->withheld, path);
-    if (*finding == FOUND_UNSAFE || entries->count > MAX_VIEW_WITH_SETTINGS)
+    if (*finding == FOUND_UNSAFE || policy->spec.view.count > MAX_VIEW_WITH_SETTINGS)
         return 0;
     if (*finding == FOUND_LINK) {
-        if (readlink(path, link, sizeof link - 1) > 0)
-            view_add(policy, VIEW_LINK, path, arena_string(link), REASON);
+        const char *link = link_target(path);
+        if (link)
+            view_add(policy, VIEW_LINK, path, link, REASON);
         return 0;
     }
-    if (view_bind(entries, path, path, REASON, error) < 0)
+    struct view_entry *entry = view_mount(policy, path, path, SEARCH_NOTHING, REASON, error);
+    if (!entry)
         return error->number == ENOENT ? 0 : -1;
-    entries->items[entries->count - 1].is_system = true;
-    entries->items[entries->count - 1].search = SEARCH_NOTHING;
+    entry->is_system = true;
     return 0;
 }
 

@@ -1,10 +1,10 @@
 /* The view: the list of mounts, links and files that make the job's file system. */
 #include "policy/internal.h"
 
+#include "policy/tools/host_files.h"
 #include "util/fd.h"
 #include "util/path.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -32,17 +32,29 @@ static const struct view_entry fixed_entries[] = {
     {.kind = VIEW_SCRATCH, .target = HOME_FOLDER, .source = "home", .is_folder = true},
 };
 
-void view_add(struct policy *policy, enum view_kind kind, const char *target, const char *source,
-              const char *reason)
+struct view_entry *view_add(struct policy *policy, enum view_kind kind, const char *target,
+                            const char *source, const char *reason)
 {
-    PUSH(policy->spec.view,
-         (struct view_entry){.kind = kind, .target = target, .source = source, .reason = reason});
+    view *entries = &policy->spec.view;
+    PUSH(*entries, (struct view_entry){.kind = kind, .target = target, .source = source, .reason = reason});
+    return &entries->items[entries->count - 1];
 }
 
-void view_cover(struct policy *policy, const char *target, bool is_folder, const char *reason)
+struct view_entry *view_mount(struct policy *policy, const char *source, const char *target,
+                              enum search_scope search, const char *reason, struct error *error)
 {
-    view_add(policy, VIEW_COVER, target, "", reason);
-    policy->spec.view.items[policy->spec.view.count - 1].is_folder = is_folder;
+    view *entries = &policy->spec.view;
+    if (view_bind(entries, source, target, reason, error) < 0)
+        return NULL;
+    entries->items[entries->count - 1].search = search;
+    return &entries->items[entries->count - 1];
+}
+
+struct view_entry *view_cover(struct policy *policy, const char *target, bool is_folder, const char *reason)
+{
+    struct view_entry *entry = view_add(policy, VIEW_COVER, target, "", reason);
+    entry->is_folder = is_folder;
+    return entry;
 }
 
 bool view_is_system_path(const char *path)
@@ -56,17 +68,16 @@ bool view_is_system_path(const char *path)
 int view_add_system_folders(struct policy *policy, struct error *error)
 {
     for (size_t i = 0; i < LENGTH(system_folders); i++) {
-        char link[PATH_MAX];
-        ssize_t length = readlink(system_folders[i], link, sizeof link);
-        if (length > 0) {
-            view_add(policy, VIEW_LINK, system_folders[i], arena_bytes(link, (size_t)length), "system");
+        const char *folder = system_folders[i], *link = link_target(folder);
+        if (link) {
+            view_add(policy, VIEW_LINK, folder, link, "system");
         } else if (errno != ENOENT) {
             if (errno != EINVAL)
-                return fail_errno(error, "cannot examine %s", system_folders[i]);
-            if (view_bind(&policy->spec.view, system_folders[i], system_folders[i], "system", error) < 0)
+                return fail_errno(error, "cannot examine %s", folder);
+            struct view_entry *entry = view_mount(policy, folder, folder, SEARCH_NOTHING, "system", error);
+            if (!entry)
                 return -1;
-            policy->spec.view.items[policy->spec.view.count - 1].is_system = true;
-            policy->spec.view.items[policy->spec.view.count - 1].search = SEARCH_NOTHING;
+            entry->is_system = true;
         }
     }
     return 0;
@@ -75,8 +86,8 @@ int view_add_system_folders(struct policy *policy, struct error *error)
 void view_add_sandbox_own(struct policy *policy)
 {
     for (size_t i = 0; i < LENGTH(fixed_entries); i++) {
-        PUSH(policy->spec.view, fixed_entries[i]);
-        policy->spec.view.items[policy->spec.view.count - 1].reason = "system";
+        const struct view_entry *fixed = &fixed_entries[i];
+        view_add(policy, fixed->kind, fixed->target, fixed->source, "system")->is_folder = fixed->is_folder;
     }
     /* A shared mapping of /dev/zero is memory that the watchdog cannot see. /dev/full reads the same zeros,
      * and cannot be mapped. */
@@ -114,11 +125,11 @@ bool view_shows_copy_at(const struct policy *policy, const struct view_entry *mo
            path_within(tree, mount->target) && path_within(path, tree);
 }
 
-static const struct view_entry *innermost_around(const view *entries, const char *target)
+const struct view_entry *view_entry_around(const view *finished, const char *path)
 {
-    for (size_t i = entries->count; i-- > 0;)
-        if (path_within(target, entries->items[i].target))
-            return &entries->items[i];
+    for (size_t i = finished->count; i-- > 0;)
+        if (path_within(path, finished->items[i].target))
+            return &finished->items[i];
     return NULL;
 }
 
@@ -193,7 +204,7 @@ int view_finish(struct policy *policy, struct error *error)
         const struct view_entry *entry = order[i];
         if (i + 1 < policy->spec.view.count && same(entry->target, order[i + 1]->target))
             continue; /* the last word on a path stands */
-        const struct view_entry *around = innermost_around(&finished, entry->target);
+        const struct view_entry *around = view_entry_around(&finished, entry->target);
         if (around && is_redundant(entry, around))
             continue;
         outcome = around ? check_mount_point(entry, around, error) : 0;

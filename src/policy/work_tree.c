@@ -4,6 +4,7 @@
 
 #include "policy/secrets/search.h"
 #include "policy/secrets/tracked.h"
+#include "policy/tools/host_files.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/path_pattern.h"
@@ -11,7 +12,6 @@
 #include "workspace/git.h"
 
 #include <fnmatch.h>
-#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,19 +24,14 @@ static const char *find_top(const struct request *request)
         return request->session ? request->session->work_tree : NULL;
     const char *named = request->workdir ? request->workdir : getenv("GIT_WORK_TREE");
     const char *top = path_real(named ? named : ".");
-    while (!named && top && !same(top, "/") && access(path_join(top, ".git"), F_OK) < 0)
+    while (!named && top && !same(top, "/") && !has(top, ".git"))
         top = path_parent(top);
     return top;
 }
 
-static bool holds(const char *top, const char *folder, const char *name)
+static bool is_environment(const char *folder)
 {
-    return access(arena_format("%s/%s/%s", top, folder, name), F_OK) == 0;
-}
-
-static bool is_environment(const char *top, const char *folder)
-{
-    return holds(top, folder, "pyvenv.cfg") || holds(top, folder, "conda-meta");
+    return has(folder, "pyvenv.cfg") || has(folder, "conda-meta");
 }
 
 /* The index has no more than what was staged. */
@@ -52,7 +47,7 @@ static void exempt_index(struct hiding *hidden, const struct tree_facts *facts)
 static bool may_come_with(const struct workspace_spec *workspace, const char *path)
 {
     return !is_within_hidden(&workspace->hidden, path) ||
-           (is_environment(workspace->top, path) && !is_hidden_by_user(&workspace->hidden, path));
+           (is_environment(path_join(workspace->top, path)) && !is_hidden_by_user(&workspace->hidden, path));
 }
 
 /* Gives the paths that a layer must not hold. */
@@ -78,12 +73,10 @@ static int find_secrets(struct policy *policy, const struct tree_facts *facts, s
 static void add_matches(struct workspace_spec *workspace, const string_list *untracked, const char *pattern)
 {
     FOR_EACH (path, *untracked) {
-        const char *top = workspace->top;
-        bool matches = same(pattern, "auto")
-                           ? is_environment(top, *path) || holds(top, *path, "CMakeCache.txt") ||
-                                 holds(top, *path, "meson-private")
-                           : fnmatch(pattern, path_name(*path), 0) == 0;
-        if (matches)
+        const char *whole = path_join(workspace->top, *path);
+        if (same(pattern, "auto")
+                ? is_environment(whole) || has(whole, "CMakeCache.txt") || has(whole, "meson-private")
+                : fnmatch(pattern, path_name(*path), 0) == 0)
             PUSH(workspace->with, *path);
     }
 }
@@ -94,18 +87,14 @@ static int add_path(struct policy *policy, const struct text_setting *setting, s
     bool is_typed = setting->origin.kind == ORIGIN_OPTION;
     const char *value = setting->value, *place = setting->origin.place;
     const char *here = is_typed ? path_real(".") : NULL;
-    glob_t found = {0};
     /* A typed path starts at the current folder if it can. Otherwise it starts at the top. */
     const char *starts[] = {here ? here : workspace->top, workspace->top};
+    const char *whole;
     string_list paths = {0};
     for (size_t i = 0; !paths.count && i < LENGTH(starts); i++) {
-        const char *whole = path_tidy(path_join(starts[i], value));
-        if (faccessat(AT_FDCWD, whole, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-            PUSH(paths, whole);
-        else if (glob(whole, 0, NULL, &found) == 0)
-            for (size_t match = 0; match < found.gl_pathc; match++)
-                PUSH(paths, arena_string(found.gl_pathv[match]));
-        globfree(&found);
+        whole = path_tidy(path_join(starts[i], value));
+        bool exists = faccessat(AT_FDCWD, whole, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+        paths = exists ? (string_list){&whole, 1} : glob_paths(whole, 0);
     }
     int outcome = paths.count || !is_typed ? 0 : fail(error, "%s: the work tree has no %s", place, value);
     for (size_t i = 0; outcome == 0 && i < paths.count; i++) {
@@ -124,7 +113,6 @@ static int add_path(struct policy *policy, const struct text_setting *setting, s
                 fail(error, "%s: %s is hidden from the job (mounts.hide); to show it, add -s mounts.show=%s",
                      place, path, path);
     }
-    free(paths.items);
     return outcome;
 }
 
@@ -174,11 +162,7 @@ static int choose_layers(struct policy *policy, const struct tree_facts *facts, 
                          struct error *error)
 {
     const struct workspace_spec *workspace = &policy->spec.workspace;
-    string_list top_names = {0};
-    scoped_dir listing = facts->is_known ? NULL : open_listing(AT_FDCWD, workspace->top);
-    for (struct dirent *entry; listing && (entry = next_entry(listing));)
-        if (entry->d_type == DT_DIR)
-            PUSH(top_names, arena_string(entry->d_name));
+    string_list top_names = facts->is_known ? (string_list){0} : names_in(workspace->top);
     int outcome = 0;
     const string_list *candidates = policy->request->staged ? &workspace->with
                                     : facts->is_known       ? &facts->ignored
@@ -189,7 +173,6 @@ static int choose_layers(struct policy *policy, const struct tree_facts *facts, 
             !may_be_read_back(policy, *path, ignored && same(ignored, *path)))
             outcome = view_offer_tree_layer(policy, *path, secrets, error);
     }
-    free(top_names.items);
     return outcome;
 }
 
@@ -234,16 +217,22 @@ static int read_tree(struct policy *policy, struct error *error)
     return outcome;
 }
 
+struct changes_spec changes_spec_of(const struct request *request)
+{
+    const struct workdir_settings *settings = &request->profile.workdir;
+    return (struct changes_spec){.is_wanted = wants_changes(request),
+                                 .applies = request->applies,
+                                 .undo_size = settings->undo_size.value,
+                                 .undo_retain_ms = settings->undo_retain_ms.value,
+                                 .apply = values_of(&settings->apply)};
+}
+
 static void choose_what_comes_back(struct policy *policy)
 {
     const struct request *request = policy->request;
     const list_setting *apply = &request->profile.workdir.apply;
     struct sandbox_spec *spec = &policy->spec;
-    spec->changes = (struct changes_spec){.is_wanted = wants_changes(request),
-                                          .applies = request->applies,
-                                          .undo_size = request->profile.workdir.undo_size.value,
-                                          .undo_retain_ms = request->profile.workdir.undo_retain_ms.value,
-                                          .apply = values_of(apply)};
+    spec->changes = changes_spec_of(request);
     spec->workspace.is_read_back = spec->changes.is_wanted || policy->job.output.collect.count;
     if (!spec->changes.is_wanted && apply->count &&
         apply->items[apply->count - 1].origin.kind == ORIGIN_OPTION)

@@ -16,14 +16,6 @@ const char *variable_value(const struct policy *policy, const char *name)
     return value;
 }
 
-const struct view_entry *view_entry_around(const view *finished, const char *path)
-{
-    for (size_t i = finished->count; i-- > 0;)
-        if (path_within(path, finished->items[i].target))
-            return &finished->items[i];
-    return NULL;
-}
-
 const char *view_host_path(const view *finished, const char *path)
 {
     const struct view_entry *around = view_entry_around(finished, path);

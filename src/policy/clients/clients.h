@@ -10,8 +10,6 @@ const char *variable_value(const struct policy *policy, const char *name);
 
 /* `finished` is the view as view_finish left it, before the entries that are added here. */
 
-/* The innermost entry that holds this path of the job's, or NULL. */
-const struct view_entry *view_entry_around(const view *finished, const char *path);
 /* The host's path of what the job sees there. NULL if it is not the host's, or if the way to it has a link.
  */
 const char *view_host_path(const view *finished, const char *path);

@@ -45,10 +45,8 @@ void java_cover_trust_stores(struct policy *policy, const view *finished)
     }
     FOR_EACH (store, found) {
         const char *place = file_behind(finished, *store);
-        if (!place)
-            continue;
-        view_add(policy, VIEW_COVER, place, "", "network");
-        policy->spec.view.items[policy->spec.view.count - 1].is_java_trust_store = true;
+        if (place)
+            view_cover(policy, place, false, "network")->is_java_trust_store = true;
     }
     free(found.items);
 }

@@ -177,15 +177,14 @@ int check_remapping(struct exposure *exposure, struct view_entry *entry)
 
 static int mount_path(struct exposure *exposure, const char *path, bool is_private, enum search_scope search)
 {
-    view *entries = &exposure->policy->spec.view;
     int is_there = exposure->found_on_path ? check_place(exposure, path) : 0;
     if (is_there != 0)
         return is_there < 0 ? -1 : 0;
-    if (view_bind(entries, path, path, exposure->reason, exposure->error) < 0)
+    struct view_entry *entry =
+        view_mount(exposure->policy, path, path, search, exposure->reason, exposure->error);
+    if (!entry)
         return -1;
-    struct view_entry *entry = &entries->items[entries->count - 1];
     entry->is_private |= is_private;
-    entry->search = search;
     if (exposure->found_on_path)
         set_add(&exposure->mounted, path);
     return exposure->found_on_path ? check_remapping(exposure, entry) : 0;

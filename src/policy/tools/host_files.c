@@ -118,6 +118,17 @@ string_list names_in(const char *folder)
     return kept_list(names);
 }
 
+string_list glob_paths(const char *pattern, int flags)
+{
+    string_list paths = {0};
+    glob_t found = {0};
+    if (glob(pattern, flags, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            PUSH(paths, arena_string(found.gl_pathv[i]));
+    globfree(&found);
+    return kept_list(paths);
+}
+
 string_list paths_matching(const char *folder, const char *pattern)
 {
     scoped_buffer whole = {0};
@@ -126,11 +137,8 @@ string_list paths_matching(const char *folder, const char *pattern)
         buffer_add(&whole, at, 1);
     }
     buffer_format(&whole, "/%s", pattern);
-    string_list paths = {0};
-    glob_t found = {0};
-    if (glob(whole.data, GLOB_BRACE, NULL, &found) == 0)
-        for (size_t i = 0; i < found.gl_pathc; i++)
-            PUSH(paths, path_tidy(found.gl_pathv[i]));
-    globfree(&found);
-    return kept_list(paths);
+    string_list paths = glob_paths(whole.data, GLOB_BRACE);
+    FOR_EACH (path, paths)
+        *path = path_tidy(*path);
+    return paths;
 }

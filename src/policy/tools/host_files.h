@@ -30,6 +30,7 @@ char *read_small_file(const char *path);
 string_list split(const char *text, const char *separators);
 /* The names in a folder, sorted. */
 string_list names_in(const char *folder);
+string_list glob_paths(const char *pattern, int flags);
 /* The paths that match a glob with braces. The folder's own name is not read as a glob. */
 string_list paths_matching(const char *folder, const char *pattern);
 /* Moves the items into the arena. */

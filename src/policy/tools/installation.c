@@ -158,12 +158,10 @@ static int expose_parts(struct exposure *exposure, const char *prefix, const cha
 /* Maven's global settings can hold the passwords of servers. */
 static void cover_maven_settings(struct exposure *exposure, const char *prefix)
 {
-    view *entries = &exposure->policy->spec.view;
     const char *settings = path_join(prefix, "conf/settings.xml"), *real = path_real(settings);
-    if (!real || !same(real, settings) || is_in_copy(exposure, settings))
-        return;
-    view_cover(exposure->policy, settings, false, "settings that may hold a password");
-    entries->items[entries->count - 1].source = "<settings/>\n";
+    if (real && same(real, settings) && !is_in_copy(exposure, settings))
+        view_cover(exposure->policy, settings, false, "settings that may hold a password")->source =
+            "<settings/>\n";
 }
 
 int expose_installation(struct exposure *exposure, const char *prefix)

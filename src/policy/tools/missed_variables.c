@@ -65,12 +65,8 @@ static bool is_missed(const struct tools *tools, const char *name)
 /* Whether this is the first time that the project meets this text. */
 static bool is_new(int cache, const char *tree, const char *text)
 {
-    struct sha256 hash;
     char key[SHA256_HEX + 1];
-    sha256_start(&hash);
-    sha256_add(&hash, tree, strlen(tree) + 1);
-    sha256_add(&hash, text, strlen(text));
-    sha256_end(&hash, key);
+    sha256_of(arena_format("%s%c%s", tree, 0, text), strlen(tree) + 1 + strlen(text), key);
     if (symlinkat("seen", cache, key) == 0 || errno != EEXIST)
         return true;
     utimensat(cache, key, NULL, AT_SYMLINK_NOFOLLOW);
