@@ -1,6 +1,7 @@
 """--undo, --history and --forget, and the changes that a run in place lists."""
 import os
 import random
+import re
 
 import pytest
 
@@ -110,6 +111,21 @@ def test_a_linked_worktree(project):
     assert project.caller.result("-p", "ci", "-w", linked, "-c", "git rm -q README; git commit -qm x")["status"] == "ok"
     assert project.run("--undo", cwd=linked).returncode == 0 and (linked / "README").exists()
     project.check(before)
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_nothing_outside_the_project_and_its_repository_is_saved(project, is_linked):
+    wanted = {project.path}
+    if is_linked:
+        project.git("worktree", "add", "-q", "../linked")
+        wanted = {project.path / ".git", project.caller.folder / "linked"}
+        project.name, project.path = "linked", project.caller.folder / "linked"
+    project.write(".env", "TOKEN=made-up-value\n")
+    project.job("rm README")
+    project.undo()
+    # Only a snapshot's top listing has absolute names.
+    objects = b"".join(path.read_bytes() for path in (project.store / "objects").iterdir())
+    assert set(re.findall(rb"\0(/[ -~]+)\0", objects)) & {b"/etc", *map(bytes, wanted)} == set(map(bytes, wanted))
 
 
 def test_an_index_refresh_is_no_change(project):

@@ -2,6 +2,7 @@
  * killed, so that the run's entry still ends where the run did, and has none of the person's later edits. */
 #include "run/in_place/recorder.h"
 
+#include "policy/in_place/git_config.h"
 #include "policy/in_place/scan.h"
 #include "policy/internal.h"
 #include "run/in_place/guard.h"
@@ -34,9 +35,10 @@ static void covers_to_hidden(const cover_list *covers, struct undo_project *proj
         const char *parent = path_parent(cover->path);
         if (cover->kind >= COVER_REPLACED && !cover->is_editable)
             PUSH(*hidden, cover->path);
-        /* git's folder always has a cover, and each folder between the two is pinned. */
-        if (!path_within(cover->path, project->top) && !cover_find(covers, parent) &&
-            !list_has(&project->git_folders, parent))
+        /* git's folder always has a cover, and each folder between the two is pinned. The list of excludes is
+         * the sandbox's own file, and its folder is not the host's. */
+        if (!path_within(cover->path, project->top) && !same(cover->path, GIT_EXCLUDES_PATH) &&
+            !cover_find(covers, parent) && !list_has(&project->git_folders, parent))
             PUSH(project->git_folders, parent);
     }
 }
