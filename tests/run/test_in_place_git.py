@@ -24,6 +24,13 @@ def test_commit_has_the_callers_name_and_excludes(project):
         'Test Caller at "work"@test.invalid Test Caller', "", "new"]
 
 
+def test_lfs_works_with_the_callers_global_filter(project):
+    project.outside("git lfs install; git lfs track '*.bin'; echo old > old.bin; git add -A; git commit -qm lfs")
+    script = "echo new > new.bin; git add -A; git commit -qm new; rm old.bin; git checkout -q old.bin; cat old.bin"
+    assert output_of(project.sh(script)).strip() == "old"
+    assert project.git("show", "HEAD:new.bin").startswith("version https://git-lfs")
+
+
 def plant(project):
     """A command that leaves a mark if the host runs it."""
     return f"touch {project.path.parent}/ran"

@@ -62,7 +62,9 @@ static void add_settings(struct policy *policy, const git_config *config)
         git_config_write(&text, (struct git_entry){"user.email", variable("EMAIL")});
     FOR_EACH (entry, *config) {
         struct git_entry shown = *entry;
-        if (git_entry_is_harmless(shown) && suits_any_repository(shown.key) && git_entry_for_job(&shown))
+        /* Without the filter of Git LFS, the job would commit large files whole, and check out pointers. */
+        if ((git_entry_is_harmless(shown) || starts_with(shown.key, "filter.lfs.")) &&
+            suits_any_repository(shown.key) && git_entry_for_job(&shown))
             git_config_write(&text, shown);
     }
     for (size_t i = 0; i < LENGTH(variables); i++)
