@@ -37,6 +37,9 @@ def test_each_form_of_call(project):
     assert project.call("args.sh", "x").stdout == "args.sh|x\n"
     assert project.call(outside, "x").stdout == f"{outside}|x\non\n"
     assert project.call("-e", "-o", "pipefail", outside).stdout == f"{outside}|\n"
+    for options in (["-"], ["--"], ["--rcfile", "/dev/null"], ["-oo", "nounset", "pipefail"]):
+        assert project.call(*options, outside, "x").stdout == f"{outside}|x\non\n"
+    assert project.outside(f"bash -c '{project.shell} <(echo echo piped)'") == "piped"
     assert project.call(input="echo $((6 * 7))").stdout == "42\n"
     assert project.call("-ec", "false; echo on").returncode == 1
     assert project.call("../missing.sh", "x").returncode == 127

@@ -36,9 +36,10 @@ static size_t skip_options(const string_list *args, bool *has_script)
         const char *word = args->items[at++];
         if (same(word, "--") || same(word, "-"))
             break;
-        if (word[1] != '-') {
-            *has_script &= !strpbrk(word, "cs");
-            at += strpbrk(word, "oO") != NULL;
+        at += same(word, "--rcfile") || same(word, "--init-file");
+        for (const char *letter = word; word[1] != '-' && *letter; letter++) {
+            *has_script &= !strchr("cs", *letter);
+            at += strchr("oO", *letter) != NULL;
         }
     }
     return MIN(at, args->count);
@@ -48,8 +49,11 @@ static bool is_script(const char *name)
 {
     struct stat status;
     char start[5] = "";
-    if (stat(name, &status) < 0 || !S_ISREG(status.st_mode))
+    if (stat(name, &status) < 0)
         return false;
+    /* A pipe, as in <(command), can be read only once. */
+    if (!S_ISREG(status.st_mode))
+        return S_ISFIFO(status.st_mode);
     read_text_at(AT_FDCWD, name, start, sizeof start);
     return !same(start, "\177ELF");
 }
@@ -81,7 +85,7 @@ static int place_script(struct shell_call *call, struct error *error)
         }
         if (i == at && !is_string)
             PUSH(args, arena_string(buffer_text(&text)));
-        if (i >= at || !same(call->args.items[i], "--"))
+        if (i >= at || !(same(call->args.items[i], "--") || same(call->args.items[i], "-")))
             PUSH(args, call->args.items[i]);
     }
     call->args = args;
