@@ -77,7 +77,9 @@ static enum hello read_message(const unsigned char *message, size_t length, char
 enum hello hello_server_name(const unsigned char *bytes, size_t length, char name[MAX_HOST + 1])
 {
     name[0] = '\0';
-    if (length && (bytes[0] < FIRST_RECORD_TYPE || bytes[0] > LAST_RECORD_TYPE) && !(bytes[0] & SSL2_BIT))
+    /* The first bit alone proves nothing: MySQL and MongoDB start with the low byte of a length. */
+    bool may_be_ssl2 = length && (bytes[0] & SSL2_BIT) && (length < 3 || bytes[2] == CLIENT_HELLO);
+    if (length && (bytes[0] < FIRST_RECORD_TYPE || bytes[0] > LAST_RECORD_TYPE) && !may_be_ssl2)
         return HELLO_NOT_TLS;
 
     /* The message may be split into any number of records. */

@@ -51,6 +51,18 @@ def test_server_that_speaks_first_and_a_half_close(with_isolation, isolation, gr
     assert result["network"] == [{"host": greeter.host, "requests": 1, "bytes_sent": 4, "bytes_received": 7}]
 
 
+def test_high_first_byte_is_refused_only_for_an_ssl2_hello(user, greeter):
+    code = f"""
+for start in b"\\xd0\\0\\0\\1", b"\\x80\\1\\0\\1", b"\\x80\\x2e\\1\\3\\1", b"\\x80":  # MySQL, Thrift, SSL 2, and a part of that
+    with socket.create_connection(("localhost", {greeter.port}), 20) as server:
+        server.recv(3), server.sendall(start)
+        try: print(server.shutdown(socket.SHUT_WR) or server.recv(9) == start)
+        except OSError: print("refused")"""
+    result = talk(user, code, *greeter.rule)
+    assert output_of(result).split() == ["True", "True", "refused", "refused"]
+    assert blocked(result, "network") == [f"{greeter.host} (malformed TLS hello)"]
+
+
 def test_localhost_by_either_family(caller, greeter):
     code = f"print(*(talk(host, {greeter.port}) for host in ('127.0.0.1', '::1', '127.0.0.2')))"
     assert output_of(talk(caller, code, *greeter.rule)) == "hi PING hi PING failed"
