@@ -26,13 +26,16 @@ static int read_secret(struct proxy *proxy, const struct credential *credential,
         return fail_errno(error, "cannot read %s", credential->file);
     while (secret.length && !secret.overflowed && strchr(" \t\r\n", secret.data[secret.length - 1]))
         buffer_truncate(&secret, secret.length - 1);
+    /* A server drops the space around a header's value, and would echo a form that is not masked. */
+    buffer_drop_front(&secret, starts_with(buffer_text(&secret), "\xEF\xBB\xBF") ? 3 : 0);
+    buffer_drop_front(&secret, strspn(buffer_text(&secret), " \t"));
     const char *source = credential->file ? credential->file : credential->variable;
     if (!secret.length)
         return fail(error, "%s is %s; put the secret in it", source,
                     credential->file ? "empty" : "not set, or is empty");
     if (secret.overflowed || strlen(secret.data) != secret.length || !is_plain_text(secret.data))
         return fail(error, "%s must be one line of text, of at most 16K", source);
-    PUSH(proxy->secrets, arena_string(secret.data + (starts_with(secret.data, "\xEF\xBB\xBF") ? 3 : 0)));
+    PUSH(proxy->secrets, arena_string(secret.data));
     return 0;
 }
 

@@ -163,6 +163,13 @@ static void hash_field(json_t *object, const char *field)
     json_object_del(object, field);
 }
 
+/* On the network, that is a socket's path, or that of a request which a credential's rules refused. */
+static bool names_a_path(const struct blocked_attempt *attempt)
+{
+    return attempt->kind == BLOCKED_NETWORK ? strchr(attempt->detail, '/') != NULL
+                                            : attempt->kind != BLOCKED_SYSCALL;
+}
+
 /* A job can put personal data in a file's name as well as in its output, and messages quote names. */
 static void remove_content(json_t *whole, const struct result *result)
 {
@@ -185,8 +192,7 @@ static void remove_content(json_t *whole, const struct result *result)
         hash_field(item, "command");
     }
     json_array_foreach (json_object_get(whole, "blocked"), index, item)
-        if (result->blocked.attempts[index].kind != BLOCKED_NETWORK &&
-            result->blocked.attempts[index].kind != BLOCKED_SYSCALL)
+        if (names_a_path(&result->blocked.attempts[index]))
             hash_field(item, "detail");
 }
 

@@ -260,6 +260,21 @@ def test_http_credential_for_an_internal_host(user, plain):
     assert output_of(user.sh(f"curl -s {plain.url}/protected; curl -sp {plain.url}/protected", *flags)) == "welcomewelcome"
 
 
+@pytest.mark.parametrize("start", [" ", "\ufeff\t"])
+def test_space_before_a_secret_does_not_unmask_it(user, plain, start):
+    user.write("token", f"{start}{SECRET}\n")
+    flags = [*plain.via_proxy, *credential(user, plain.host, "scheme = http", source="from_file = token")]
+    echo = output_of(user.sh(f"curl -s {plain.url}/echo", *flags, "-s", "credential api.prefix="))
+    assert SECRET not in echo and "*" * len(SECRET) in echo
+
+
+def test_log_of_hashes_has_a_refused_host_but_no_refused_path(user, plain):
+    flags = [*plain.via_proxy, *credential(user, plain.host, "scheme = http", "allow = GET /hello")]
+    result = user.sh(f"curl -s {plain.url}/personal http://other.test", *flags, "--log", "log", "-s", "log.content=hashes")
+    [log] = [path.read_text() for path in (user.folder / "log").glob("*.jsonl")]
+    assert "/personal" in str(result["blocked"]) and "personal" not in log and "other.test:80" in log
+
+
 def test_untrusted_server_gets_no_secret(caller, secure, certificates):
     result = caller.sh(f"curl -s {secure.url}/hello", *secure.rule, *credential(caller, secure.host))
     assert "is not trusted" in result["stdout"] and secure.seen == []
