@@ -55,9 +55,27 @@ static int add_dumped(const char *bytes, size_t length, void *out)
     return 0;
 }
 
+/* 15 digits write 0.1 as that, but would change a request's id such as 1700000000.1234567. */
+/* NOLINTNEXTLINE(misc-no-recursion): jansson parses at most 2,048 levels */
+static bool needs_all_digits(json_t *value)
+{
+    char text[32];
+    const char *name;
+    size_t index;
+    json_t *item;
+    bool needs = json_is_real(value) && snprintf(text, sizeof text, "%.15g", json_real_value(value)) > 0 &&
+                 strtod(text, NULL) != json_real_value(value);
+    json_array_foreach (value, index, item)
+        needs |= needs_all_digits(item);
+    json_object_foreach (value, name, item)
+        needs |= needs_all_digits(item);
+    return needs;
+}
+
 void json_add_line(struct buffer *out, const json_t *value)
 {
-    json_dump_callback(value, add_dumped, out, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    size_t digits = needs_all_digits((json_t *)value) ? 17 : 15;
+    json_dump_callback(value, add_dumped, out, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits));
     buffer_add(out, "\n", 1);
 }
 

@@ -15,6 +15,12 @@ def test_request_chooses_an_offered_profile(user):
     assert "python, loud, sh" in results[5]["message"] and results[1]["limits"]["timeout_ms"] == 30000
 
 
+def test_id_with_a_fraction_comes_back_unchanged(user):
+    ids = [0.1, 1700000000.1234567, {"seeds": [0.1 + 0.2]}]
+    results, _ = batch(user, [{"id": one, "code": ":"} for one in ids], "-p", "sh")
+    assert [result["request_id"] for result in results] == ids
+
+
 def test_no_profile_is_offered_without_the_option(user):
     [result], _ = batch(user, [{"profile": "sh", "code": ":"}], "-q")
     assert "is not offered" in result["message"]
