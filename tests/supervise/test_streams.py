@@ -65,6 +65,11 @@ def test_full_disk_for_stdout_is_sbxruns_failure(caller):
     assert done.returncode == 125 and "No space left" in done.stderr
 
 
+def test_full_disk_for_the_value_is_sbxruns_failure(user):
+    done = user.shell("sbxrun -p python -s run.display=yes -c 1+1 > /dev/full")
+    assert done.returncode == 125 and "cannot write the value: No space left" in done.stderr
+
+
 @pytest.mark.parametrize("source", ["cat lines |", "< lines eval"])
 def test_unread_input_stays_for_the_caller(caller, source):
     caller.write("lines", "".join(f"{i}\n" for i in range(20000)))

@@ -99,7 +99,7 @@ static int prepare(const struct options *options, int result_file, struct reques
 }
 
 /* As a notebook shows it, after the job's own output. */
-static void print_value(const char *value)
+static int print_value(const char *value)
 {
     scoped_buffer text = {0};
     struct terminal_filter filter = {0};
@@ -108,16 +108,20 @@ static void print_value(const char *value)
         terminal_filter_add(&filter, line, strlen(line), &text);
     else
         buffer_add_string(&text, line);
-    write_all(STDOUT_FILENO, text.data, text.length);
+    return write_all(STDOUT_FILENO, text.data, text.length);
 }
 
 static int report(const struct options *options, const struct result *result, int result_file)
 {
-    if (result->value && !options->json && !result->reader_stalled)
-        print_value(result->value);
+    int status = result->exit_status;
+    if (result->value && !options->json && !result->reader_stalled && print_value(result->value) < 0 &&
+        errno != EPIPE) {
+        say("cannot write the value: %s", strerror(errno));
+        status = EXIT_OWN_FAILURE;
+    }
     say_result(result, options->json ? SAY_FAILURES : options->quiet ? SAY_LOSSES : SAY_ALL);
     if (!options->json && result_file < 0)
-        return result->exit_status;
+        return status;
     scoped_json json = result_to_json(result);
     if ((result_file >= 0 && json_write_line(result_file, json) < 0) ||
         (options->json && json_write_line(STDOUT_FILENO, json) < 0)) {
@@ -126,7 +130,7 @@ static int report(const struct options *options, const struct result *result, in
         say("cannot write the result: %s", strerror(errno));
         return EXIT_OWN_FAILURE;
     }
-    return result->exit_status;
+    return status;
 }
 
 /* The session is closed only once its changes are safe. */
