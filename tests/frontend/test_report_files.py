@@ -8,11 +8,12 @@ JOB = "-C repo -x sh -c 'echo y > a'"
 
 @pytest.mark.parametrize("option, name", [
     ("--diff", "NOTES.md"), ("--result", "package.json"), ("--result", "link"), ("--diff", "mine.patch"), ("--result", "results"),
-    ("--diff", "result"), ("--result", "patch"), ("--wrong --result", "NOTES.md")])
+    ("--diff", "no-ids.patch"), ("--diff", "result"), ("--result", "patch"), ("--wrong --result", "NOTES.md")])
 def test_callers_file_is_kept(user, option, name):
     make_repository(user, "echo x > a")
     outside(user, f"""echo notes > NOTES.md; echo '{{"version":1,"id":"mine"}}' > package.json; ln -s NOTES.md link
-            sbxrun --result result --diff patch {JOB}; cat result result > results; echo z > repo/a; git -C repo diff > mine.patch""", ".")
+            sbxrun --result result --diff patch {JOB}; cat result result > results; echo z > repo/a; git -C repo diff > mine.patch
+            grep -v ^index mine.patch > no-ids.patch""", ".")
     before = (user.folder / name).read_text()
     done = user.shell(f"sbxrun {option} {name} {JOB}")
     assert done.returncode == 125 and (user.folder / name).read_text() == before

@@ -37,12 +37,13 @@ static bool is_result(const char *text)
            strstr(text, "\",\"status\":\"") && (!end || !end[1]);
 }
 
-/* A patch that the caller made with git diff has shortened ids. */
+/* A patch that the caller made with git diff has shortened ids. Ours has none only for changes of mode. */
 static bool is_patch(const char *text)
 {
     const char *index = strstr(text, "\nindex ");
     return starts_with(text, "diff --git ") &&
-           (!index || strspn(index + strlen("\nindex "), "0123456789abcdef") >= SHORTEST_FULL_ID);
+           (index ? strspn(index + strlen("\nindex "), "0123456789abcdef") >= SHORTEST_FULL_ID
+                  : strstr(text, "\nold mode ") && !strstr(text, "\n@@ "));
 }
 
 static bool may_replace(const char *path, bool (*is_earlier_one)(const char *))
