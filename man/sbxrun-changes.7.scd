@@ -20,7 +20,7 @@ A tracked file with a hidden name comes as git has it staged
 	For the version on disk, name it in *mounts.show*.
 
 Hidden names match in any letter case
-	Name what you need in *mounts.show*.
+	Name what you need in *mounts.show*. Write a list such as _\*.{pem,key}_, which hid nothing and is now refused, as repeated keys.
 
 The job's repository has only what its branches, tags and index reach
 	Make a branch for any other commit that the job needs. If the repository borrows objects, the job gets one only when

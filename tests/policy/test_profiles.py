@@ -171,3 +171,13 @@ def test_dev_has_no_timeout_or_stream_limit_and_does_not_set_ci(user):
     assert (result["stdout"], result["limits"]["timeout_ms"], result["limits"]["stream_bytes"]) == ("unset\n", None, None)
     assert user.result("-p", "dev", "-c", "echo $CI", env={"CI": "1"})["stdout"] == "1\n"
     assert user.result("-p", "dev", "-t", "0.1", "-c", "sleep 9")["status"] == "timeout"
+
+
+@pytest.mark.parametrize("key, wrong, right", [
+    ("mounts.hide", ["*.{pem,key}", "a.dat,b.dat", "a.dat;b.dat", ".a .b", "~/a.dat", '["a.dat"]', "\u201ca.dat\u201d", "!a.dat"],
+     ["*,v", "~$*.docx", "my notes.txt", "{{name}}", '"a.dat"', "a.dat?b.dat"]),
+    ("run.pass_env", ["A, B", "A B", "$A", "A=1"], ["A_*", "[AB]"])])
+def test_value_that_would_silently_match_nothing_is_refused(user, key, wrong, right):
+    for value in wrong + right:
+        done = user.run("-s", f"{key}={value}", "-x", "true")
+        assert (done.returncode, "repeat" in done.stderr) == ((125, True) if value in wrong else (0, False)), value

@@ -27,7 +27,7 @@ const struct key keys[] = {
     {KEY("run", "buffered", KEY_CHOICE, buffered), .in_step = STEP_SETS, .choices = {"no", "yes"}},
     {KEY("run", "suffix", KEY_LIST, suffixes), .check = check_suffix},
     {KEY("run", "tools", KEY_LIST, tools), .check = check_plain},
-    {KEY("run", "pass_env", KEY_LIST, pass_env), .in_step = STEP_SETS, .check = check_plain},
+    {KEY("run", "pass_env", KEY_LIST, pass_env), .in_step = STEP_SETS, .check = check_variable_pattern},
     {KEY("run", "isolation", KEY_CHOICE, isolation),
      .choices = {"namespace", "gvisor", "microvm", "landlock", "auto"}},
     {KEY("run", "root", KEY_PATH, root)},

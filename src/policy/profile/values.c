@@ -4,6 +4,7 @@
 #include "util/path.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -137,12 +138,26 @@ int check_relative_pattern(struct text_setting *setting, struct error *error)
     return 0;
 }
 
+/* Braces, a list, quotes, a home path or a negation, any of which would silently match nothing. */
+static bool has_foreign_syntax(const char *pattern)
+{
+    return strchr(pattern, '"') || strstr(pattern, " .") || starts_with(pattern, "\xE2\x80\x9C") ||
+           starts_with(pattern, "~/") || *pattern == '!' ||
+           (strpbrk(pattern, ",;") &&
+            (fnmatch("*{*,*}*", pattern, 0) == 0 || fnmatch("*.*[,;]*.*", pattern, 0) == 0));
+}
+
 /* A pattern already matches at any depth and hides a folder's contents, so ** at either end is dropped. */
 int check_hidden_pattern(struct text_setting *setting, struct error *error)
 {
     if (check_relative_pattern(setting, error) < 0)
         return -1;
     const char *pattern = setting->value;
+    if (has_foreign_syntax(pattern))
+        return fail(error,
+                    "'%s' is not one glob for a name; repeat the key, with no list, {}, quotes, ~/ or !, and "
+                    "write ? for such a character in a name",
+                    pattern);
     while (starts_with(pattern, "**/"))
         pattern += strlen("**/");
     while (ends_with(pattern, "/**"))
@@ -199,6 +214,13 @@ int check_variable(struct text_setting *setting, struct error *error)
     if (*at || at == setting->label || isdigit((unsigned char)setting->label[0]))
         return fail(error, "'%s' is not a variable name; use letters, digits and '_'", setting->label);
     return 0;
+}
+
+int check_variable_pattern(struct text_setting *setting, struct error *error)
+{
+    return strpbrk(setting->value, " ,;=$")
+               ? fail(error, "write one variable's name or glob, such as AWS_*, and repeat it for more")
+               : check_plain(setting, error);
 }
 
 int check_file_line(struct text_setting *setting, struct error *error)

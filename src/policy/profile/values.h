@@ -30,6 +30,7 @@ int check_cgroup(struct text_setting *setting, struct error *error);
 int check_command(struct text_setting *setting, struct error *error);
 int check_optional_command(struct text_setting *setting, struct error *error);
 int check_variable(struct text_setting *setting, struct error *error);
+int check_variable_pattern(struct text_setting *setting, struct error *error);
 int check_file_line(struct text_setting *setting, struct error *error);
 int check_allow(struct text_setting *setting, struct error *error);
 int check_exact_host(struct text_setting *setting, struct error *error);
