@@ -55,7 +55,7 @@ static int scan_source(const struct sandbox_spec *spec, const struct input *sour
         outcome = walk_folder(top, &(struct walk){.visit = visit, .context = &scan}, error);
     else if (top >= 0 && fstat(top, &status) == 0 && S_ISREG(status.st_mode))
         add_stamp(&scan, "", &status);
-    else if (!source->target)
+    else if (source->is_folder)
         outcome = fail_errno(error, "cannot read it");
     stamps_sort(&scan.stamps);
     *stamps = scan.stamps;
