@@ -267,9 +267,14 @@ int policy_make_for_live_step(struct policy *policy, const struct request *reque
          request->kind == JOB_COMMAND ? policy->command : request->profile.interpreter.value);
     const list_setting *opened = &request->session->opened.env;
     FOR_EACH (variable, request->profile.env) {
-        bool is_new = true;
+        /* A live step's own -e may set back what an earlier step changed. Its value is then another string.
+         */
+        bool is_new = true, may_repeat = request->profile.session.live.value &&
+                                         variable->origin.kind == ORIGIN_OPTION &&
+                                         !same(variable->origin.place, "run.pass_env");
         FOR_EACH (old, *opened)
-            is_new &= !same(old->label, variable->label) || !same(old->value, variable->value);
+            is_new &= may_repeat ? old->value != variable->value
+                                 : !same(old->label, variable->label) || !same(old->value, variable->value);
         if (is_new)
             PUSH(policy->variables, *variable);
     }

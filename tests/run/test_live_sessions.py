@@ -204,6 +204,11 @@ def test_inputs_files_and_commands(live, caller):
     assert "cannot lower its memory" in step("1", "-m", "100M")["message"] and "one interpreter" in step("1", "-p", "node")["message"]
 
 
+def test_step_can_set_a_variable_back_to_its_first_value(live):
+    step = live("shell", "-e", "A=1")
+    assert [output_of(step("echo $A", *flags)) for flags in (["-e", "A=2"], [], ["-e", "A=1"])] == ["2", "2", "1"]
+
+
 def test_collecting_while_a_process_swaps_links_reaches_nothing_outside(live, caller):
     secret = caller.write("secret", "SECRET", 0o200)
     step = live("shell", caller=caller)
