@@ -35,7 +35,7 @@ static void on_gone(struct supervisor *supervisor, const struct event *event)
     apply_limiter(supervisor);
     apply_verdict(supervisor, event);
     check_proxy(supervisor);
-    if (supervisor->gave_up_on_leftovers)
+    if (supervisor->gave_up_on_leftovers || supervisor->killed_between_steps)
         leftovers_find_unfinished(&supervisor->leftovers, supervisor->result);
     set_phase(supervisor, DEAD, supervisor->has_verdict ? READER_TIMEOUT : NEVER);
     stdin_relay_finish(&supervisor->stdin_relay);

@@ -113,7 +113,7 @@ static struct file_scan scan_wanted_files(const struct leftovers *leftovers, str
     return scan;
 }
 
-static void list_open_files(struct leftovers *leftovers)
+void leftovers_list_open_files(struct leftovers *leftovers)
 {
     free(leftovers->open_files.items);
     leftovers->open_files = processes_find_written_files(&leftovers->processes);
@@ -122,7 +122,7 @@ static void list_open_files(struct leftovers *leftovers)
 
 bool leftovers_have_file_open(struct leftovers *leftovers)
 {
-    list_open_files(leftovers);
+    leftovers_list_open_files(leftovers);
     return leftovers->open_files.count && scan_wanted_files(leftovers, NULL).has_open_file;
 }
 
@@ -158,7 +158,7 @@ static bool judge_round(struct leftovers *leftovers)
     /* First, so that one that wakes from here on is seen to run, or to have written. */
     bool may_resume = processes_are_pausing(&leftovers->processes, LONGEST_PAUSE) ||
                       processes_are_running(&leftovers->processes);
-    list_open_files(leftovers);
+    leftovers_list_open_files(leftovers);
     struct file_scan scan = scan_wanted_files(leftovers, NULL);
     if (can_wait && scan.last_write > leftovers->last_write) {
         leftovers->last_write = scan.last_write;

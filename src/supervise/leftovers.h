@@ -24,7 +24,8 @@ struct leftovers {
 void leftovers_start(struct leftovers *leftovers, nanoseconds deadline);
 /* Due at `next_look`. `are_held_up` says that they are paused, or that nobody takes their output. */
 bool leftovers_may_go_on(struct leftovers *leftovers, bool are_held_up);
+void leftovers_list_open_files(struct leftovers *leftovers);
 bool leftovers_have_file_open(struct leftovers *leftovers);
-/* After either of the last two: adds the wanted files that were open, or have changed since, to `unfinished`.
+/* After any of the last three: adds the wanted files that were open, or have changed since, to `unfinished`.
  */
 void leftovers_find_unfinished(struct leftovers *leftovers, struct result *result);

@@ -27,8 +27,16 @@ void set_phase(struct supervisor *supervisor, enum phase phase, nanoseconds dura
 /* Around an engine the processes are the engine's, and the guest lists the job's. */
 static void list_killed(struct supervisor *supervisor)
 {
-    if (supervisor->phase == RUNNING && supervisor->backend->host == supervisor->backend->spec)
-        processes_list_as_killed(&supervisor->leftovers.processes, supervisor->result);
+    if (supervisor->phase != RUNNING || supervisor->backend->host != supervisor->backend->spec)
+        return;
+    processes_list_as_killed(&supervisor->leftovers.processes, supervisor->result);
+    /* No step is there to record that its files were cut short. */
+    if (supervisor->limiter->is_between_steps && !supervisor->gave_up_on_leftovers &&
+        !supervisor->result->cancel_signal) {
+        supervisor->killed_between_steps = true;
+        supervisor->leftovers.last_write = read_clock(CLOCK_REALTIME);
+        leftovers_list_open_files(&supervisor->leftovers);
+    }
 }
 
 static void kill_job(struct supervisor *supervisor)

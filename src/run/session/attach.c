@@ -1,6 +1,7 @@
 /* Run by a live or a parallel step: its connection to the supervisor of a sandbox that outlasts it. */
 #include "run/session/live.h"
 
+#include "run/session/files.h"
 #include "util/fd.h"
 #include "util/signals.h"
 
@@ -111,6 +112,7 @@ int step_attach(struct run *run, struct attachment *attachment)
             return fail_with(&run->error,
                              reported->status == STATUS_ERROR ? reported->exit_status : EXIT_OWN_FAILURE,
                              "cannot start the session's %s: %s", what_lasts(run), why);
+        unfinished_record(session, run->result);
         run->result->state_lost = true;
         PUSH(run->result->warnings,
              arena_format("this step ran in a new %s, because the last one ended before it: %s",
