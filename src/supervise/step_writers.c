@@ -9,25 +9,6 @@
 #define STARTING_TIME (50 * MILLISECOND)
 #define RELEASE_TIMEOUT (2 * SECOND)
 
-static struct leftovers writers_of(const struct supervisor *supervisor)
-{
-    static const struct sandbox_spec wants_no_changes;
-    static const struct job_spec wants_only_out = {.output.folder = OUT_FOLDER};
-    return (struct leftovers){.spec = &wants_no_changes,
-                              .job = &wants_only_out,
-                              .processes = supervisor->leftovers.processes,
-                              .scratch = supervisor->leftovers.scratch};
-}
-
-void supervisor_find_open_files(struct supervisor *supervisor)
-{
-    struct leftovers writers = writers_of(supervisor);
-    leftovers_start(&writers, clock_now());
-    if (leftovers_have_file_open(&writers))
-        leftovers_find_unfinished(&writers, supervisor->result);
-    free_pointer(&writers.open_files.items);
-}
-
 /* A file that an engine has not released in time looks open, and so waits for a later step. */
 static bool await_release(struct supervisor *supervisor)
 {
@@ -43,7 +24,12 @@ static bool await_release(struct supervisor *supervisor)
 
 bool supervisor_await_writers(struct supervisor *supervisor, int fd, nanoseconds deadline)
 {
-    struct leftovers writers = writers_of(supervisor);
+    static const struct sandbox_spec wants_no_changes;
+    static const struct job_spec wants_only_out = {.output.folder = OUT_FOLDER};
+    struct leftovers writers = {.spec = &wants_no_changes,
+                                .job = &wants_only_out,
+                                .processes = supervisor->leftovers.processes,
+                                .scratch = supervisor->leftovers.scratch};
     if (supervisor->backend->host != supervisor->backend->spec)
         return await_release(supervisor);
     if (!processes_are_several(&writers.processes))
@@ -55,11 +41,8 @@ bool supervisor_await_writers(struct supervisor *supervisor, int fd, nanoseconds
     while (is_alive && ((clock_now() < have_started && processes_are_running(&writers.processes)) ||
                         leftovers_have_file_open(&writers))) {
         if (clock_now() >= deadline || becomes_readable(fd, 0) ||
-            !leftovers_may_go_on(&writers, supervisor->paused)) {
-            if (leftovers_have_file_open(&writers))
-                leftovers_find_unfinished(&writers, supervisor->result);
+            !leftovers_may_go_on(&writers, supervisor->paused))
             break;
-        }
         is_alive = supervisor_watch(supervisor, fd, writers.next_look);
     }
     free_pointer(&writers.open_files.items);

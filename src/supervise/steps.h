@@ -21,12 +21,9 @@ void supervisor_add_output(struct supervisor *supervisor, size_t stream, struct 
 void supervisor_start_step(struct supervisor *supervisor, uint64_t cpu_time_ms);
 /* For one that starts while another is running. */
 void supervisor_add_step(struct supervisor *supervisor);
-/* Waits, at most until `fd` can be read, while a background process works with a file of /out open. What
- * stays open goes in the result's `unfinished`. Returns false if the sandbox has ended. */
+/* Waits, at most until `fd` can be read, while a background process works with a file of /out open.
+ * Returns false if the sandbox has ended. */
 bool supervisor_await_writers(struct supervisor *supervisor, int fd, nanoseconds deadline);
-
-/* The same with no wait, and for every process. */
-void supervisor_find_open_files(struct supervisor *supervisor);
 
 /* Puts the step's figures in the result. Returns false if the job has passed a ceiling. */
 bool supervisor_measure_step(struct supervisor *supervisor);

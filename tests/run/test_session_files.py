@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -58,6 +59,41 @@ def test_open_file_of_a_lost_interpreter_is_not_delivered(user, open_session):
     assert delivered(session.step("-o", "out", "-c", "pass")) == []
 
 
+@pytest.mark.parametrize("kind", KINDS[1:3])
+@pytest.mark.parametrize("refused", ["step", "close"])
+def test_files_of_a_refused_delivery_come_with_the_close(user, open_session, kind, refused):
+    user.write("taken/a", "mine")
+    session = open_session(user, *kind)
+    made = session.sh("echo new | tee /out/a > /out/b", *(["-o", "taken"] if refused == "step" else []))
+    if refused == "step":
+        assert made["status"] == "output_rejected" and delivered(session.sh("true", "-o", "taken")) == []
+    assert user.run("--close", session.id, "-o", "taken").returncode == 123
+    assert user.run("--close", session.id, "-o", "out").returncode == 0
+    assert tree(user.folder / "out") == {"a": b"new\n", "b": b"new\n"}
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_live_step_that_is_cut_short_holds_back_only_its_own_files(user, open_session, ending):
+    session = open_session(user, "-p", "shell")
+    output_of(session.sh("echo whole > /out/earlier"))
+    step = user.start("--session", session.id, "-o", "out", "-c", "(echo half; echo >&3; sleep 99) 3>&1 > /out/cut")
+    step.stdout.readline()
+    step.send_signal(ending)
+    step.communicate()
+    assert delivered(session.sh("echo whole > /out/later", "-o", "out")) == ["earlier", "later"]
+    assert user.run("--close", session.id, "-o", "out").returncode == 0 and set(tree(user.folder / "out")) == {"earlier", "later"}
+
+
+def test_input_folder_that_is_gone_from_the_host_stays_in_the_session(user, open_session):
+    outside(user, START, ".")
+    session = open_session(user, "-p", "sh", "-i", "sub")
+    outside(user, "rm -r sub", ".")
+    result = session.sh("cat sub/only")
+    assert output_of(result) == "old" and "may lack the host's changes to sub" in str(result["warnings"])
+    outside(user, "mkdir sub; echo new > sub/added", ".")
+    assert output_of(session.sh("ls sub")) == "added"
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_host_edits_arrive(caller, open_session, kind):
     make_repository(caller, START + "; echo A=placeholder > .env")
@@ -86,6 +122,19 @@ def test_edits_to_inputs_arrive(caller, open_session, kind):
     output_of(session.sh("cat edited sub/only"))
     outside(caller, "echo newer | tee edited sub/key.pem > sub/added; rm sub/only", ".")
     assert output_of(session.sh("cat edited sub/added; ls sub")).split() == ["newer", "newer", "added"]
+
+
+@pytest.mark.parametrize("kind", KINDS[:3])
+def test_inputs_and_job_file_of_a_step_are_not_its_changes(user, open_session, kind):
+    repo = make_repository(user, START)
+    user.write("fix.sh", "cat data/rows note > own"), user.write("data/rows", "1\n"), user.write("note", "2\n")
+    session = open_session(user, *kind, "-C", "repo")
+    output_of(session.sh("true", "-i", "note"))
+    output_of(session.step("-i", "data", "fix.sh"))
+    assert user.run("--session", session.id, "--apply").returncode == 0
+    assert outside(user, "git status -s").split() == ["M", "own"] and (repo / "own").read_text() == "1\n2\n"
+    is_writable = session.sh("echo 3 > note")["status"] == "ok"
+    assert ("+3" in user.run("--session", session.id, "--diff", "-").stdout) == is_writable == (kind != ["-p", "sh"])
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -138,6 +187,25 @@ def test_step_whose_sbxrun_is_killed_leaves_its_files_unfinished(user, open_sess
     assert refused.returncode == 123 and "/job/cut may be unfinished" in refused.stderr and tree(user.folder / "out") == {}
     output_of(session.sh("rm cut"))
     assert user.run("--close", session.id, "-o", "out").returncode == 0 and set(tree(user.folder / "out")) == {"earlier", "later"}
+
+
+@pytest.mark.parametrize("kind, ending, has_next_step", [
+    (["-p", "shell"], "kill -9 $$", True), (["-p", "shell"], "x=$(yes)", False),
+    (["-p", "sh", "-s", "session.parallel=yes"], "x=$(yes)", True)])
+def test_writer_that_is_killed_between_steps_leaves_its_file_unfinished(user, open_session, kind, ending, has_next_step):
+    session = open_session(user, *kind, "-m", "64M")
+    output_of(session.step("-c", f"exec 5> cut; sleep 99 & exec 5>&-; sleep 98 | (cat; {ending}) & echo whole > whole"))
+
+    def trigger():
+        return [pid for pid in session.processes() if Path(f"/proc/{pid}/cmdline").read_bytes() == b"sleep\x0098\0"]
+
+    os.kill(wait_until(trigger)[0], signal.SIGKILL)
+    wait_until(lambda: len(session.processes()) <= 3)
+    assert not has_next_step or session.sh("true")["state_lost"]
+    refused = user.run("--close", session.id, "-o", "out")
+    assert refused.returncode == 123 and "/job/cut may be unfinished" in refused.stderr
+    output_of(session.sh("rm cut"))
+    assert user.run("--close", session.id, "-o", "out").returncode == 0 and set(tree(user.folder / "out")) == {"whole"}
 
 
 @pytest.mark.slow

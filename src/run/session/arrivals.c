@@ -220,9 +220,7 @@ static void end(struct arrival *arrival, struct result *result)
     free(arrival->originals.mount_points.items);
     free(arrival->updates.entries.items);
     /* So that a file's time tells what has arrived from what the step writes. */
-    for (nanoseconds until = clock_now() + 20 * MILLISECOND, now = read_clock(CLOCK_REALTIME);
-         read_clock(CLOCK_REALTIME_COARSE) <= now && clock_now() < until;)
-        usleep(500);
+    stamps_await_tick();
 }
 
 int arrivals_merge_tree(const struct request *request, stamp_list *changed, struct result *result,

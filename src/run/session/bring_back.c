@@ -24,6 +24,7 @@ struct freezing {
     int top;
     uint64_t bytes_left, entries_left, largest;
     string_list untouched;
+    stamp_list step_inputs;
 };
 
 static int freeze_file(struct freezing *freezing, const struct walk_entry *entry, int parent)
@@ -66,11 +67,24 @@ static int freeze_link(const struct walk_entry *entry, int parent)
                      AT_SYMLINK_NOFOLLOW);
 }
 
+static bool is_untouched_input(const struct freezing *freezing, const struct walk_entry *entry)
+{
+    struct stat status;
+    const struct file_stamp *given = stamps_find(&freezing->step_inputs, entry->path);
+    if (!given || job_snapshot_find(freezing->originals, entry->path) ||
+        fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    struct file_stamp now = stamp_of(entry->path, &status);
+    return stamps_match(given, &now);
+}
+
 static int freeze_entry(const struct walk_entry *entry, void *context, struct error *error)
 {
     struct freezing *freezing = context;
     if (!freezing->entries_left--)
         return fail(error, "a process that is still running adds to " JOB_FOLDER " faster than it is read");
+    if (is_untouched_input(freezing, entry))
+        return WALK_SKIP;
     bool is_too_deep = is_too_deep_to_read(entry);
     scoped_fd parent = open_parent_beneath(freezing->top, entry->path, 0700);
     int outcome = is_too_deep             ? mknodat(parent, entry->name, S_IFREG | 0600, 0)
@@ -95,6 +109,7 @@ static int freeze(const struct request *request, struct freezing *freezing, stru
     freezing->bytes_left = limits.disk + 2 * limits.input;
     freezing->entries_left = 2 * (MAX_STAGED_ENTRIES + disk_inode_budget(&limits));
     freezing->largest = request->profile.output.max_size.value;
+    freezing->step_inputs = stamps_read(session, STEP_INPUTS_RECORD);
     unfinished_recall(session, freezing->result);
     create_as_job(&session->identity);
     live_folder_restore_access(session->scratch, SCRATCH_JOB);
@@ -102,6 +117,7 @@ static int freeze(const struct request *request, struct freezing *freezing, stru
     scoped_fd top = freezing->top = open_parent_beneath(copy, SCRATCH_JOB "/", 0700);
     int outcome = walk_folder(job, &(struct walk){.visit = freeze_entry, .context = freezing}, error);
     create_as_caller(&session->identity);
+    free(freezing->step_inputs.items);
     return outcome < 0 ? -1 : take_fd(&copy);
 }
 

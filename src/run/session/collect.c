@@ -46,6 +46,7 @@ void deliver_rest_of_out(const struct request *request, int destination, struct 
     if (!request->profile.session.live.value && !request->profile.session.parallel.value)
         return;
     result_init(&rest);
+    rest.status = result->status;
     run = (struct run){.request = &own, .result = &rest, .destination = destination};
     run.policy.job.output = output_spec_of(request);
     run.policy.job.output.require.count = 0;
@@ -54,7 +55,7 @@ void deliver_rest_of_out(const struct request *request, int destination, struct 
     FOR_EACH (warning, rest.warnings)
         PUSH(result->warnings, *warning);
     result->lost_files |= rest.lost_files;
-    if (rest.status != STATUS_OK)
+    if (rest.status != result->status)
         result_set(result, rest.status, rest.message);
 }
 

@@ -7,6 +7,9 @@
 
 #define HOW_TO_FINISH "in a step, write it again, remove it, or touch it to take it as it is"
 
+/* The stamps of what live and parallel steps have copied into /job, as inputs or job files. */
+#define STEP_INPUTS_RECORD "step-inputs"
+
 /* records.c. A record that is missing reads as empty. */
 int record_write(const struct session *session, const char *name, const struct buffer *content);
 struct unpacker record_read(const struct session *session, const char *name);
@@ -29,6 +32,8 @@ typedef ARRAY(struct file_stamp) stamp_list;
 
 struct file_stamp stamp_of(const char *path, const struct stat *status);
 bool stamps_match(const struct file_stamp *a, const struct file_stamp *b);
+/* From then on, a write gives a file a later time than any that it has now. */
+void stamps_await_tick(void);
 void stamps_sort(stamp_list *stamps);
 struct file_stamp *stamps_find(const stamp_list *sorted, const char *path);
 stamp_list stamps_read(const struct session *session, const char *record);
@@ -65,6 +70,8 @@ struct step_mark unfinished_begin_step(const struct session *session);
 void unfinished_end_step(const struct session *session, struct step_mark mark, const struct result *result);
 /* Records the result's `unfinished`. */
 void unfinished_record(const struct session *session, const struct result *result);
+/* What steps whose sbxrun was killed have left in /out. The caller has the lock of the records. */
+stamp_list unfinished_in_out(const struct session *session);
 /* Adds those that have not changed since to the result's `unfinished`. No step may go on after this, and the
  * caller has the lock of the records. */
 void unfinished_recall(const struct session *session, struct result *result);

@@ -9,7 +9,7 @@
 #include <sys/un.h>
 
 /* Raise it when a message, a record, or the packed form of a profile, changes. */
-enum { SESSION_PROTOCOL = 7 };
+enum { SESSION_PROTOCOL = 8 };
 
 #define HOW_TO_COLLECT "sbxrun --close %s -o DIR"
 

@@ -19,15 +19,17 @@
 #define SEEN_RECORD "out-stamps"
 #define DELIVERED_RECORD "delivered"
 
-/* What became of one version of an entry. */
-enum { JUDGED, NOT_WANTED, STILL_OPEN };
+/* What became of one version of an entry. A file that was NOT_DELIVERED fails no later step, and is tried
+ * again when the session closes. */
+enum { JUDGED, NOT_WANTED, STILL_OPEN, NOT_DELIVERED };
 
 struct taking {
     const struct output_spec *contract;
-    bool is_wanted, has_lost_writers;
+    bool is_wanted, has_lost_writers, is_cancelled, is_closing;
+    bool may_retry; /* the step has run to its end, so its files are whole */
     int top;
     uint64_t bytes_left, entries_left;
-    stamp_list before, now;
+    stamp_list before, now, of_lost_steps;
     string_list open, killed, lasting;
 };
 
@@ -79,17 +81,22 @@ static int take_entry(const struct walk_entry *entry, void *context, struct erro
     const struct file_stamp *old = stamps_find(&taking->before, stamp.path);
     bool is_same = old && stamps_match(old, &stamp), was_open = old && old->mark == STILL_OPEN;
     stamp.mark = taking->is_wanted ? JUDGED : NOT_WANTED;
-    if (was_open && taking->has_lost_writers && old->inode == stamp.inode) {
+    if ((was_open && taking->has_lost_writers && old->inode == stamp.inode) ||
+        (!is_same && stamps_match(stamps_find(&taking->of_lost_steps, stamp.path), &stamp))) {
         stamp.mark = JUDGED;
         PUSH(taking->killed, stamp.path);
-    } else if (is_same && (old->mark == JUDGED || old->mark == stamp.mark)) {
+    } else if (is_same && (old->mark == JUDGED || old->mark == stamp.mark || taking->is_cancelled ||
+                           (old->mark == NOT_DELIVERED && !taking->is_closing))) {
         stamp.mark = old->mark;
         PUSH(taking->lasting, stamp.path);
     } else {
         int is_whole = file >= 0 ? copy_whole(taking, entry, file, &status) : copy_other(taking, entry);
         if (is_whole < 0)
             return fail_errno(error, "cannot read %s", entry->path);
-        stamp.mark = is_whole ? stamp.mark : STILL_OPEN;
+        if (!is_whole)
+            stamp.mark = STILL_OPEN;
+        else if (taking->is_wanted && taking->may_retry && file >= 0 && !screening.why)
+            stamp.mark = NOT_DELIVERED;
         if (!is_whole && !was_open && taking->is_wanted && !screening.why)
             PUSH(taking->open, stamp.path);
     }
@@ -138,16 +145,6 @@ static void collect(struct run *run, int copy, const string_list *lasting)
     record_write(session, DELIVERED_RECORD, &extended);
 }
 
-/* A file of /out that is still open is held back, and spoils nothing. */
-static void forget_open_files(struct result *result)
-{
-    size_t kept = 0;
-    FOR_EACH (path, result->unfinished)
-        if (result->state_lost || !path_within(*path, OUT_FOLDER))
-            result->unfinished.items[kept++] = *path;
-    result->unfinished.count = kept;
-}
-
 /* Most steps leave nothing in /out but their value, and then no copy has to be made. */
 static bool is_empty_without_value(struct run *run, const struct output_spec *contract)
 {
@@ -168,23 +165,34 @@ void step_collect(struct run *run)
     struct taking taking = {.contract = contract,
                             .is_wanted = run->destination >= 0 || contract->wants_content,
                             .has_lost_writers = result->state_lost,
+                            .is_cancelled = result->status == STATUS_CANCELLED,
+                            .may_retry = !result->state_lost &&
+                                         (result->status == STATUS_OK || result->status == STATUS_FAILED),
+                            .is_closing = run->request->kind == JOB_NONE,
                             .bytes_left = contract->max_size,
                             .before = stamps_read(session, SEEN_RECORD)};
-    forget_open_files(result);
-    if (result->status != STATUS_CANCELLED && is_empty_without_value(run, contract) && !taking.before.count &&
+    if (!taking.is_cancelled && is_empty_without_value(run, contract) && !taking.before.count &&
         !contract->require.count) {
         unfinished_allow_delivery(contract, result);
         return;
     }
+    /* Beside a parallel step, others write too. */
+    if (run->request->profile.session.live.value)
+        taking.of_lost_steps = unfinished_in_out(session);
     scoped_fd copy = records_make_folder(session, COPY);
     create_as_job(&session->identity);
     int outcome = take(&taking, session, copy, &error);
     create_as_caller(&session->identity);
-    if (result->status == STATUS_CANCELLED)
+    if (taking.is_cancelled)
         outcome = 0;
     else if (outcome == 0)
         collect(run, copy, &taking.lasting);
     stamps_sort(&taking.now);
+    FOR_EACH (file, result->files) {
+        struct file_stamp *delivered = stamps_find(&taking.now, file->path);
+        if (delivered && taking.is_wanted)
+            delivered->mark = JUDGED;
+    }
     if (outcome == 0 && (taking.now.count || taking.before.count) &&
         stamps_write(session, SEEN_RECORD, &taking.now) < 0)
         outcome = fail_errno(&error, "cannot keep the session's records");
@@ -200,5 +208,6 @@ void step_collect(struct run *run)
     remove_entry(session->copies, COPY);
     free(taking.before.items);
     free(taking.now.items);
+    free(taking.of_lost_steps.items);
     free(taking.lasting.items);
 }

@@ -2,10 +2,13 @@
  * processes are running, and may change any name in the scratch meanwhile, so no link is followed there. */
 #include "run/session/live.h"
 
+#include "run/session/files.h"
 #include "util/fd.h"
 #include "util/path.h"
 #include "util/signals.h"
 #include "util/walk.h"
+
+#include <stdlib.h>
 
 /* Removing the empty file or folder under an earlier input's mount takes that mount away. */
 static int remove_namesake(const struct walk_entry *entry, void *job, struct error *error)
@@ -22,9 +25,46 @@ static int remove_namesake(const struct walk_entry *entry, void *job, struct err
     return WALK_ENTER;
 }
 
+struct stamping {
+    int job;
+    stamp_list stamps;
+};
+
+static int stamp_input(const struct walk_entry *entry, void *context, struct error *error)
+{
+    struct stamping *stamping = context;
+    struct stat status;
+    (void)error;
+    scoped_fd copy = open_beneath(stamping->job, entry->path, O_PATH | O_NOFOLLOW, 0);
+    if (entry->type != DT_DIR && fstat(copy, &status) == 0)
+        PUSH(stamping->stamps, stamp_of(arena_string(entry->path), &status));
+    return WALK_ENTER;
+}
+
+/* An input is not the session's work until a step changes it. */
+static int stamp_inputs(const struct session *session, int copies, int job, struct error *error)
+{
+    struct stamping stamping = {.job = job};
+    stamp_list earlier = stamps_read(session, STEP_INPUTS_RECORD);
+    int outcome = walk_folder(copies, &(struct walk){.visit = stamp_input, .context = &stamping}, error);
+    stamps_sort(&stamping.stamps);
+    size_t added = stamping.stamps.count;
+    FOR_EACH (old, earlier)
+        if (!stamps_find(&(stamp_list){.items = stamping.stamps.items, .count = added}, old->path))
+            PUSH(stamping.stamps, *old);
+    stamps_sort(&stamping.stamps);
+    if (outcome == 0 && stamps_write(session, STEP_INPUTS_RECORD, &stamping.stamps) < 0)
+        outcome = fail_errno(error, "cannot keep the session's records");
+    free(earlier.items);
+    free(stamping.stamps.items);
+    stamps_await_tick();
+    return outcome;
+}
+
 int live_add_inputs(struct run *run, int copies)
 {
     const struct sandbox_spec *spec = &run->policy.spec;
+    const struct session *session = run->request->session;
     /* Code that was given as text has no name that a job could want. */
     if (run->request->kind == JOB_CODE && unlinkat(copies, spec->job_file, 0) < 0)
         return fail_errno(&run->error, "cannot remove the copy of the code");
@@ -36,13 +76,14 @@ int live_add_inputs(struct run *run, int copies)
                 &run->error,
                 "%s lies within an input that the session was opened with; give that whole folder again",
                 input->target);
-    scoped_fd job = open_beneath(run->request->session->scratch, SCRATCH_JOB, O_PATH | O_DIRECTORY, 0);
+    scoped_fd job = open_beneath(session->scratch, SCRATCH_JOB, O_PATH | O_DIRECTORY, 0);
     struct copier copier = {.spec = spec, .top = job};
     mode_t callers_mask = umask(022);
     bool is_done =
         records_forget_replaced_inputs(run) == 0 && records_extend_baseline(run) == 0 &&
         walk_folder(copies, &(struct walk){.visit = remove_namesake, .context = &job}, &run->error) == 0 &&
-        copy_folder(&copier, "", copies, false, &run->error) == 0;
+        copy_folder(&copier, "", copies, false, &run->error) == 0 &&
+        (!session->work_tree || session->is_in_place || stamp_inputs(session, copies, job, &run->error) == 0);
     umask(callers_mask);
     return is_done ? 0 : -1;
 }

@@ -46,23 +46,15 @@ static void end_steps(struct run *run, socket_list *steps, int events, int chann
     int count = epoll_wait(events, ready, MAX_ENDING, 0);
     if (!supervisor_measure_step(run->supervisor))
         return;
-    supervisor_find_open_files(run->supervisor);
-    string_list open_files = run->result->unfinished;
-    run->result->unfinished = (string_list){0};
     for (int i = 0; i < count; i++) {
         struct step_command command;
         int socket = ready[i].data.fd;
         if (socket == channel)
             continue;
-        if (recv(socket, &command, sizeof command, MSG_DONTWAIT) == sizeof command) {
-            /* Each report empties the list. */
-            FOR_EACH (path, open_files)
-                PUSH(run->result->unfinished, *path);
+        if (recv(socket, &command, sizeof command, MSG_DONTWAIT) == sizeof command)
             report_send(socket, REPORT_STEP_ENDED, run->result, run->proxy.stats, NULL, 0);
-        }
         detach(steps, events, socket);
     }
-    free(open_files.items);
     if (!steps->count)
         supervisor_end_step(run->supervisor);
 }

@@ -17,6 +17,13 @@ bool stamps_match(const struct file_stamp *a, const struct file_stamp *b)
     return a && b && a->inode == b->inode && a->size == b->size && a->changed == b->changed;
 }
 
+void stamps_await_tick(void)
+{
+    for (nanoseconds until = clock_now() + 20 * MILLISECOND, now = read_clock(CLOCK_REALTIME);
+         read_clock(CLOCK_REALTIME_COARSE) <= now && clock_now() < until;)
+        usleep(500);
+}
+
 static int compare_stamps(const void *a, const void *b)
 {
     return strcmp(((const struct file_stamp *)a)->path, ((const struct file_stamp *)b)->path);

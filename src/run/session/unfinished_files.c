@@ -8,6 +8,7 @@
 #include <sys/file.h>
 
 #define RECORD "unfinished"
+#define OUT_RECORD "unfinished-out"
 #define MARKS "running-steps"
 
 struct search {
@@ -36,15 +37,16 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
 }
 
 /* Records those that are `listed`, and all that have changed `since`. */
-static void record(const struct session *session, const string_list *listed, nanoseconds since)
+static void record(const struct session *session, const char *folder, const char *name,
+                   const string_list *listed, nanoseconds since)
 {
     if (since == NEVER && !listed->count)
         return;
-    scoped_fd job = open_beneath(session->scratch, SCRATCH_JOB, O_PATH | O_DIRECTORY, 0);
-    struct search search = {listed, (uint64_t)since, .before = stamps_read(session, RECORD)};
-    walk_folder(job, &(struct walk){.visit = visit, .context = &search}, &(struct error){0});
+    scoped_fd top = open_beneath(session->scratch, folder, O_PATH | O_DIRECTORY, 0);
+    struct search search = {listed, (uint64_t)since, .before = stamps_read(session, name)};
+    walk_folder(top, &(struct walk){.visit = visit, .context = &search}, &(struct error){0});
     stamps_sort(&search.found);
-    stamps_write(session, RECORD, &search.found);
+    stamps_write(session, name, &search.found);
     free(search.before.items);
     free(search.found.items);
 }
@@ -56,7 +58,9 @@ static void record_lost_steps(const struct session *session, bool all_are_lost)
     for (struct dirent *entry; marks && (entry = next_entry(marks));) {
         scoped_fd mark = open_beneath(dirfd(marks), entry->d_name, O_RDONLY, 0);
         if (all_are_lost || flock(mark, LOCK_EX | LOCK_NB) == 0) {
-            record(session, &(string_list){0}, strtoll(entry->d_name, NULL, 10));
+            nanoseconds start = strtoll(entry->d_name, NULL, 10);
+            record(session, SCRATCH_JOB, RECORD, &(string_list){0}, start);
+            record(session, SCRATCH_OUT, OUT_RECORD, &(string_list){0}, start);
             unlinkat(dirfd(marks), entry->d_name, 0);
         }
     }
@@ -81,7 +85,7 @@ static void record_result(const struct session *session, const struct result *re
 {
     bool was_cut_short = result->status != STATUS_OK && result->status != STATUS_FAILED &&
                          result->status != STATUS_OUTPUT_REJECTED && result->status != STATUS_ERROR;
-    record(session, &result->unfinished,
+    record(session, SCRATCH_JOB, RECORD, &result->unfinished,
            was_cut_short || result->unfinished.count == MAX_UNFINISHED ? start : NEVER);
 }
 
@@ -97,6 +101,12 @@ void unfinished_record(const struct session *session, const struct result *resul
 {
     scoped_fd lock = records_lock(session);
     record_result(session, result, 0);
+}
+
+stamp_list unfinished_in_out(const struct session *session)
+{
+    record_lost_steps(session, false);
+    return stamps_read(session, OUT_RECORD);
 }
 
 void unfinished_recall(const struct session *session, struct result *result)
