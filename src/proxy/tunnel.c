@@ -18,7 +18,7 @@ struct flow {
     _Atomic uint64_t *counter;
     char *bytes;
     size_t start, pending; /* the bytes that are yet to be sent, already counted against the limit */
-    bool is_checked, ended, over_budget;
+    bool is_checked, has_spoken, ended, over_budget;
 };
 
 static int count_bytes(struct connection *connection, struct flow *flow, size_t length)
@@ -70,6 +70,7 @@ static int receive(struct connection *connection, struct flow *flow)
         shutdown(flow->to->fd, SHUT_WR);
         return 0;
     }
+    flow->has_spoken = true;
     if (flow->is_checked)
         return count_bytes(connection, flow, (size_t)got);
     buffer_add(&flow->from->unread, flow->bytes, (size_t)got);
@@ -108,6 +109,9 @@ static int relay(struct connection *connection, struct flow flows[2])
         for (size_t i = 2; i-- > 0;)
             if (ready[i].revents && advance(connection, &flows[i]) < 0)
                 return -1;
+        /* No TLS server speaks first. A client's answer to MySQL's greeting can look like the start of a
+         * record. */
+        flows[0].is_checked |= flows[1].has_spoken && !connection->job.unread.length;
     }
     return 0;
 }

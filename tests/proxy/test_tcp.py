@@ -51,16 +51,26 @@ def test_server_that_speaks_first_and_a_half_close(with_isolation, isolation, gr
     assert result["network"] == [{"host": greeter.host, "requests": 1, "bytes_sent": 4, "bytes_received": 7}]
 
 
-def test_high_first_byte_is_refused_only_for_an_ssl2_hello(user, greeter):
-    code = f"""
-for start in b"\\xd0\\0\\0\\1", b"\\x80\\1\\0\\1", b"\\x80\\x2e\\1\\3\\1", b"\\x80":  # MySQL, Thrift, SSL 2, and a part of that
-    with socket.create_connection(("localhost", {greeter.port}), 20) as server:
-        server.recv(3), server.sendall(start)
-        try: print(server.shutdown(socket.SHUT_WR) or server.recv(9) == start)
-        except OSError: print("refused")"""
-    result = talk(user, code, *greeter.rule)
-    assert output_of(result).split() == ["True", "True", "refused", "refused"]
-    assert blocked(result, "network") == [f"{greeter.host} (malformed TLS hello)"]
+class Repeater(socketserver.StreamRequestHandler):
+    def handle(self):
+        self.wfile.write(self.rfile.read())
+
+
+def test_only_what_a_server_could_take_for_tls_is_refused(user, greeter):
+    code = """
+def send(port, greeting, start):
+    with socket.create_connection(("localhost", port), 20) as server:
+        server.recv(greeting), server.sendall(start)
+        try: return server.shutdown(socket.SHUT_WR) or server.recv(9) == start
+        except OSError: return "refused"
+"""
+    # MongoDB, Thrift, SSL 2, a part of that, and MySQL's login of 277 bytes, which starts as an alert does.
+    starts = [b"\xd0\0\0\0", b"\x80\1\0\1", b"\x80\x2e\1\3\1", b"\x80", b"\x15\1\0\1"]
+    with Server(None, handler=Repeater) as silent:
+        code += f"print(*(send({silent.port}, 0, start) for start in {starts}), send({greeter.port}, 3, {starts[-1]}))"
+        result = talk(user, code, *silent.rule, *greeter.rule)
+    assert output_of(result).split() == ["True", "True", "refused", "refused", "refused", "True"]
+    assert blocked(result, "network") == [f"{silent.host} (malformed TLS hello)"]
 
 
 def test_localhost_by_either_family(caller, greeter):
