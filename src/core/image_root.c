@@ -49,8 +49,11 @@ static void fill_skeleton(const struct setup *setup, int skeleton)
     for (size_t i = 0; i < LENGTH(own); i++)
         if (own[i] && !same(own[i], "/"))
             close(make_folder(skeleton, own[i] + 1));
-    FOR_EACH (path, image_of(spec)->opened_folders)
-        mkdirat(skeleton, *path, 0755);
+    /* The skeleton's links still lead to the host's folders. */
+    FOR_EACH (path, image_of(spec)->opened_folders) {
+        scoped_fd parent = open_beneath(skeleton, path_parent(*path), O_PATH | O_DIRECTORY, 0);
+        mkdirat(parent, path_name(*path), 0755);
+    }
 }
 
 int image_root_create(const struct setup *setup, const struct root *root)

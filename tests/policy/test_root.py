@@ -170,6 +170,12 @@ def test_no_link_leads_to_the_host(caller, project, kind, flags):
         assert tree(outside) == before
 
 
+def test_folders_of_another_users_image_are_not_made_on_the_host(user):
+    project = user.mkdir("tree")
+    subprocess.run(["chown", "-hR", "0:0", as_folder(user, folder("job/from-image"))], check=True)
+    assert output_of(sh(user, "ls -A", "-C", project)) == "" and tree(project) == {}
+
+
 def test_passwd_that_links_to_a_hosts_file_or_is_a_fifo(user):
     image = as_folder(user, symlink("etc/passwd", user.write("secret", "secret:x:5:5:::\n")))
     os.mkfifo(image / "etc/group")
