@@ -154,3 +154,14 @@ def test_changed_secret_or_mount_gets_a_fresh_sandbox(user, changed):
         wait_until(server.standby_pids)
         os.rename(user.folder / "new", user.folder / changed)
         assert output_of(server.ask({"code": IS_WARM["python"]})) == "False"
+
+
+def test_hidden_file_that_is_replaced_meanwhile_stays_hidden(caller):
+    caller.write("conda/conda-meta/history")
+    tool, hidden = caller.write("conda/bin/tool", "#!/bin/sh\n", 0o755), caller.write("conda/ssl/client.key", "first")
+    code = f"print(repr(open('{hidden}').read()), end=' ');" + IS_WARM["python"]
+    with batch_with_preload(caller, "python", "--tool", tool) as server:
+        assert output_of(ask_when_ready(server, code=code)) == "'' True"
+        wait_until(server.standby_pids)
+        os.rename(caller.write("new", "second"), hidden)
+        assert output_of(server.ask({"code": code})) == "'' False"
