@@ -55,10 +55,12 @@ static bool holds_dependencies(const struct walk_entry *entry)
 /* A name with a dot before it is a tool's cache or somebody's settings, and not a part of a package. */
 static bool is_shipped(const struct secret_search *search, const char *path)
 {
+    if (!search->dependency_depth)
+        return false;
     const char *own = path + search->dependency_path_length;
     for (const char *at = own; (at = strstr(at, "/node_modules/")); at++)
         own = at + strlen("/node_modules");
-    return search->dependency_depth && strchr(own + 1, '/') && !strstr(own, "/.");
+    return strchr(own + 1, '/') && !strstr(own, "/.");
 }
 
 static const char *host_path(const struct secret_search *search, const char *path)
