@@ -167,6 +167,8 @@ static int put_on(int root, struct cover *cover, const struct cover *earlier)
     scoped_fd folder = open_folder_of(root, cover);
     if (folder < 0 || examine(folder, name, &status) < 0)
         return has_gone() ? 0 : -1;
+    /* An earlier one was never mounted if its file was gone at that moment. */
+    earlier = earlier && earlier->mount_id ? earlier : NULL;
     bool is_current = is_same_cover(cover, earlier);
     /* With no room for a copy, the job gets one that is read-only. */
     if (cover->kind == COVER_COPIED && !is_current && write_copy(root, cover) < 0)
