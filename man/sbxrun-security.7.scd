@@ -51,6 +51,7 @@ Some files never reach the job
 
 A folder brings no secret
 	See *SECRETS* in *sbxrun-profile*(5). The job's repository has no object that was never committed, and a hostile _.git_ cannot bring another repository.
+	Your tools' folders are mounted, not copied, so a running job can read a secret that you save there. A session starts a new sandbox before its next step if a hidden file was replaced.
 
 No secrets are inherited
 	The job gets none of the caller's variables, descriptors, terminals or keyrings.

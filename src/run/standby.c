@@ -190,19 +190,6 @@ static bool has_variables(const struct job_spec *started, const struct job_spec 
     return started->environment.count == job->environment.count;
 }
 
-/* The kernel takes a mount off a file that the host replaces. The monitor's parent is the sandbox's root. */
-static bool has_its_covers(const struct sandbox *sandbox)
-{
-    struct statx status;
-    FOR_EACH (entry, sandbox->spec->view)
-        if (entry->kind == VIEW_COVER &&
-            (statx(sandbox->monitors[MONITOR_PROC], arena_format("..%s", entry->target), AT_SYMLINK_NOFOLLOW,
-                   0, &status) < 0 ||
-             !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT)))
-            return false;
-    return true;
-}
-
 /* Makes the specs that the request would have on the standby's cores, and compares them. */
 static bool fits(const struct standby *standby, struct request *request, struct policy *wanted)
 {
@@ -216,7 +203,7 @@ static bool fits(const struct standby *standby, struct request *request, struct 
     if (policy_make(wanted, request, run->cgroup.parent >= 0, &(struct error){0}) < 0 ||
         !spec_fits(&started->spec, &wanted->spec) ||
         !standby_has_command(&started->job, &wanted->job, request->args.count) ||
-        !has_variables(&started->job, &wanted->job) || !has_its_covers(&run->backend.sandbox))
+        !has_variables(&started->job, &wanted->job) || sandbox_lost_cover(&run->backend.sandbox))
         return false;
     standby_fingerprint(request, sources);
     return same(sources, standby->sources) && !signals_pending_cancel() &&

@@ -44,6 +44,15 @@ void supervisor_add_output(struct supervisor *supervisor, size_t stream, struct 
     output_relay_add(&supervisor->relays[stream], bytes.data, bytes.length);
 }
 
+bool supervisor_check_covers(struct supervisor *supervisor)
+{
+    const char *lost = sandbox_lost_cover(&supervisor->backend->sandbox);
+    if (lost)
+        supervisor_kill(supervisor, STATUS_ERROR,
+                        arena_format("the host replaced %.300s, which was hidden from the job", lost));
+    return !lost;
+}
+
 void supervisor_add_step(struct supervisor *supervisor)
 {
     shared_disk_start_step(&supervisor->limiter->shared_disk);

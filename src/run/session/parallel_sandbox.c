@@ -14,17 +14,21 @@ static int watch(int events, int fd)
     return epoll_ctl(events, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}});
 }
 
-/* CPU time and peak memory are counted for as long as any step is running. */
-static void attach(struct run *run, socket_list *steps, int socket)
+/* CPU time and peak memory are counted for as long as any step is running. Returns false if the sandbox has
+ * ended. */
+static bool attach(struct run *run, socket_list *steps, int socket)
 {
-    if (!steps->count) {
+    PUSH(*steps, socket);
+    if (!supervisor_check_covers(run->supervisor))
+        return false;
+    if (steps->count == 1) {
         supervisor_detach_streams(run->supervisor, (int[2]){0});
         supervisor_start_step(run->supervisor, run->policy.job.cpu_time_ms);
     } else {
         supervisor_add_step(run->supervisor);
     }
-    PUSH(*steps, socket);
     report_attached(run, socket, &run->backend.sandbox.channel, 1);
+    return true;
 }
 
 static void detach(socket_list *steps, int events, int socket)
@@ -80,8 +84,8 @@ socket_list parallel_serve(struct run *run, int channel, int *last)
             _exit(EXIT_OWN_FAILURE);
         else if (kind == ATTACH_TO_FINISH)
             *last = take_fd(&socket);
-        else if (watch(events, socket) == 0)
-            attach(run, &steps, take_fd(&socket));
+        else if (watch(events, socket) == 0 && !attach(run, &steps, take_fd(&socket)))
+            break;
     }
     return steps;
 }
