@@ -65,7 +65,7 @@ was killed, and *--undo*=_ID_ with its own id reverses it. New git objects, hidd
 they are. A file too large for *workdir.undo_size* is read-only. One that appeared during the run is kept and named, as is an untracked
 file that has only grown since, such as a log. What an undo brings back is checked as a job's work is.
 
-What you edit while a job runs counts as the job's, and runs at once share their changes. What changes between a session's
+Edits in the project during a run count as the job's, and runs at once share their changes. What changes between a session's
 commands has its own entry in *--history*, which only *--undo*=_ID_ takes back.
 
 # THE HOME FOLDER

@@ -51,7 +51,7 @@ bool git_indexes_agree(struct undo_store *store, const struct digest *saved, str
            same(first.hex, second.hex);
 }
 
-static int read_regular(const char *path, struct buffer *content)
+int read_regular(const char *path, struct buffer *content)
 {
     struct stat status;
     if (stat(path, &status) < 0)

@@ -150,6 +150,7 @@ const struct stamp *stamps_look_up(const stamp_list *stamps, const struct stamp 
 void stamps_save(struct undo_store *store, stamp_list *stamps, const struct digest *snapshot);
 
 /* git_index.c */
+int read_regular(const char *path, struct buffer *content);
 /* The digest leaves out what git status refreshes. `paths` may be NULL. False if the index is not understood.
  */
 bool git_index_parse(struct bytes index, struct digest *meaning, string_list *paths);
@@ -185,6 +186,10 @@ int differences_add(struct undo_store *store, struct digest before, struct diges
 int differences_of(struct undo_store *store, const char *id, difference_list *list, const char **interleaved);
 bool can_be_taken_back(const struct difference *difference);
 struct undo_changes differences_summary(const struct undo_store *store, const difference_list *list);
+
+/* worktrees.c: drops from `due` what was done in the repository's other work trees. */
+int leave_other_worktrees(struct undo_store *store, const difference_list *all, difference_list *due,
+                          string_list *notes);
 
 /* record.c: takes a snapshot, and gives what has changed since the last one to the runs that were open. */
 int record_changes(struct undo_store *store, const char *ending_id, string_list *not_saved);

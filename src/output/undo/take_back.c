@@ -126,6 +126,10 @@ static int take_back(struct undo_store *store, const struct undo_entry *target, 
     report->target = *target;
     report->changes = differences_summary(store, &all);
     restore_lift_modes(store, &all);
+    /* An undo that was cut short has to be finished in any case. */
+    if (outcome == 0 && leave_other_worktrees(store, &all, &due, &report->notes) < 0 &&
+        store->history.phase == UNDO_NONE)
+        outcome = -1;
     if (outcome == 0 && store->history.phase != UNDO_NONE)
         outcome = restore_clean(store, &all);
     if (outcome == 0 && store->history.phase == UNDO_PREPARING)
