@@ -18,7 +18,7 @@ OUT_FOLDER = os.environ.get('SBXRUN_OUT', '/out')
 VALUE_FILE = os.environ.pop('SBXRUN_DISPLAY', None)
 TOP_LEVEL_AWAIT = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 COROUTINE_FLAG = 0x80
-KILLED_BY_SIGINT = 130
+CANNOT_RUN, NOT_FOUND, KILLED_BY_SIGINT = 126, 127, 130
 MAX_MAGICS = 1000
 # The forms of a rich display, best first: the media type, the method that gives it, and the file's suffix.
 FORMS = [('image/png', '_repr_png_', 'png'), ('image/jpeg', '_repr_jpeg_', 'jpg'), ('image/gif', '', 'gif'),
@@ -448,6 +448,20 @@ def run_command(args: list) -> int:
     return status if status >= 0 else 128 - status
 
 
+def run_step_command(args: list) -> int:
+    """Fails as a shell would, since no Python of the step's is running."""
+    try:
+        return run_command(args)
+    except KeyboardInterrupt:
+        return KILLED_BY_SIGINT
+    except UsageError as error:
+        print(error, file=sys.stderr)
+        return NOT_FOUND
+    except OSError as error:
+        print(f'{args[0]}: {error.strerror}', file=sys.stderr)
+        return CANNOT_RUN
+
+
 def flush() -> None:
     for stream in sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__:
         try:
@@ -538,7 +552,7 @@ def serve() -> None:
         if not name.startswith('<'):
             main.__file__ = name
         set_stdin(stdin)
-        status = status_of(run_command, args) if kind == 'command' else run(code.lstrip('\ufeff'), name)
+        status = status_of(run_step_command, args) if kind == 'command' else run(code.lstrip('\ufeff'), name)
         if has_output():
             call_each('flush', find_written_files())
         flush()

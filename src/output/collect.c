@@ -317,7 +317,8 @@ static void report_failure(const struct scan *scan, const struct error *error)
                   "%zu of the files, from %s to %s, could not be taken back out of the output folder",
                   result->files.count, result->files.items[0].path,
                   result->files.items[result->files.count - 1].path)
-            : "no file is delivered";
+        : scan->baseline ? "no file of " JOB_FOLDER " is delivered"
+                         : "no file is delivered";
     const char *message =
         arena_format("%s, %s %s: %s", scan->rejected ? "the output is rejected" : "delivery failed",
                      result->files.count ? "and" : "so", left, error->text);

@@ -35,6 +35,10 @@ static void on_gone(struct supervisor *supervisor, const struct event *event)
     apply_limiter(supervisor);
     apply_verdict(supervisor, event);
     check_proxy(supervisor);
+    /* An engine hides which files were open, so all that have changed since the first step count. */
+    if (supervisor->backend->host != supervisor->backend->spec && supervisor->limiter->is_between_steps &&
+        supervisor->has_verdict && !supervisor->result->cancel_signal)
+        supervisor->killed_between_steps = true;
     if (supervisor->gave_up_on_leftovers || supervisor->killed_between_steps)
         leftovers_find_unfinished(&supervisor->leftovers, supervisor->result);
     set_phase(supervisor, DEAD, supervisor->has_verdict ? READER_TIMEOUT : NEVER);

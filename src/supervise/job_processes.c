@@ -14,7 +14,7 @@
 enum { STAT_BYTES = 512, PF_EXITING = 4, MAX_WRITTEN_FILES = 65536 };
 
 /* Field numbers in /proc/PID/stat. */
-enum { STATE = 3, FLAGS = 9, START_TIME = 22 };
+enum { STATE = 3, PARENT = 4, FLAGS = 9, START_TIME = 22 };
 
 /* Calls `visit` with each process's folder, until it returns true. */
 static bool any_process(const struct job_processes *processes, bool (*visit)(int process, void *context),
@@ -218,6 +218,36 @@ file_id_list processes_find_written_files(const struct job_processes *processes)
     file_id_list files = {0};
     any_process(processes, add_written_files, &files);
     return files;
+}
+
+struct family {
+    int proc;
+    uint64_t ancestor;
+    file_id_list *files;
+};
+
+static bool add_if_descendant(int process, void *context)
+{
+    const struct family *family = context;
+    char path[32];
+    uint64_t parent = stat_number(process, "stat", PARENT);
+    while (parent && parent != family->ancestor) {
+        snprintf(path, sizeof path, "%d/stat", (int)parent);
+        parent = stat_number(family->proc, path, PARENT);
+    }
+    return parent && add_written_files(process, family->files);
+}
+
+void descendants_add_written_files(int pidfd, file_id_list *files)
+{
+    char text[STAT_BYTES];
+    scoped_fd proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const char *pid = read_text_at(proc, arena_format("self/fdinfo/%d", pidfd), text, sizeof text) > 0
+                          ? strstr(text, "\nPid:")
+                          : NULL;
+    if (pid)
+        any_process(&(struct job_processes){.proc = proc}, add_if_descendant,
+                    &(struct family){proc, strtoull(pid + strlen("\nPid:"), NULL, 10), files});
 }
 
 static bool add_killed(int process, void *context)

@@ -25,6 +25,8 @@ bool processes_are_running(const struct job_processes *processes);
 bool processes_are_pausing(const struct job_processes *processes, nanoseconds longest);
 /* The regular files that they have open or mapped for writing. The caller frees the list. */
 file_id_list processes_find_written_files(const struct job_processes *processes);
+/* Adds to `files` those of the processes below this pidfd's. */
+void descendants_add_written_files(int pidfd, file_id_list *files);
 /* Adds them to the result's `killed`. */
 void processes_list_as_killed(const struct job_processes *processes, struct result *result);
 

@@ -12,6 +12,7 @@ void supervisor_begin_steps(struct supervisor *supervisor)
     if (supervisor->start_timeout_message)
         begin_job(supervisor);
     supervisor->start_timeout_message = NULL;
+    supervisor->leftovers.last_write = read_clock(CLOCK_REALTIME);
     set_phase(supervisor, RUNNING, NEVER);
     /* For what keeps each limit, which every step reports. */
     if (backend->ops->finish)

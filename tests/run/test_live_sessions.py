@@ -305,3 +305,13 @@ def test_analysis_and_shell_task_through_the_official_clients(binary, tmp_path, 
     assert [(wanted, answer) for (_, wanted), answer in zip(steps, answers, strict=True)
             if wanted not in "".join(block.get("text", "") for block in answer["content"])] == []
     assert answers[5]["content"][1]["type"] == "image" and not any(answer["structuredContent"]["state_lost"] for answer in answers)
+
+
+def test_command_in_a_python_session_ends_as_in_a_shell(live, user):
+    step = live("notebook")
+    assert [step.session.step("-x", program)["exit"] for program in ("nosuch", "/etc/passwd")] == [127, 126]
+    piped = user.start("--session", step.id, "-x", "seq", "100000000", stderr=subprocess.PIPE)
+    assert piped.stdout.readline() == b"1\n"
+    piped.stdout.close()
+    assert b"Traceback" not in piped.stderr.read() and piped.wait() != 0
+    assert verdict(step("pass")) == ("ok", 0, False)

@@ -2,6 +2,7 @@
 import os
 import shutil
 import signal
+import subprocess
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -82,6 +83,43 @@ def test_live_step_that_is_cut_short_holds_back_only_its_own_files(user, open_se
     step.communicate()
     assert delivered(session.sh("echo whole > /out/later", "-o", "out")) == ["earlier", "later"]
     assert user.run("--close", session.id, "-o", "out").returncode == 0 and set(tree(user.folder / "out")) == {"earlier", "later"}
+
+
+@pytest.mark.parametrize("is_seen_open", [False, True], ids=["parallel", "parallel-seen-open"])
+def test_cancelled_parallel_step_holds_back_only_what_it_was_writing(caller, open_session, is_seen_open):
+    session = open_session(caller, "-p", "sh", "-s", "session.parallel=yes")
+    step = session.start("echo whole > /out/closed; (echo half; echo >&3; sleep 99) 3>&1 > /out/cut; true")
+    step.stdout.readline()
+    if is_seen_open:
+        output_of(session.sh("exec 5> /out/open; sleep 98 &"))
+    other = caller.start("--session", session.id, "-c", "echo whole > /out/beside; echo; read line", stdin=subprocess.PIPE)
+    other.stdout.readline()
+    step.terminate()
+    step.communicate()
+    result = session.sh("true", "-o", "out")
+    assert delivered(result) == ["beside", "closed"] and "the writer was killed: cut" in str(result["warnings"])
+    other.communicate(b"\n")
+    assert delivered(session.sh("echo whole > /out/cut", "-o", "out")) == ["cut"]
+
+
+@pytest.mark.parametrize("kind", KINDS[1:3])
+def test_close_delivers_only_the_inputs_that_a_step_changed(user, open_session, kind):
+    user.write("job.sh", "echo 3 >> note; cp data/rows own"), user.write("data/rows", "1\n"), user.write("note", "2\n")
+    session = open_session(user, *kind)
+    output_of(session.step("-i", "data", "-i", "note", "job.sh"))
+    assert user.run("--close", session.id, "-o", "out").returncode == 0
+    assert tree(user.folder / "out") == {"note": b"2\n3\n", "own": b"1\n"}
+
+
+@pytest.mark.parametrize("code", ["echo half > cut; kill -9 $$", "echo new > taken"])
+def test_close_that_refuses_job_does_not_deny_the_files_of_out(user, open_session, code):
+    user.write("out/taken", "mine")
+    session = open_session(user, "-p", "sh", "-s", "session.parallel=yes")
+    output_of(session.sh("echo whole > /out/whole"))
+    session.sh(code)
+    refused = user.run("--close", session.id, "-o", "out")
+    assert refused.returncode == 123 and set(tree(user.folder / "out")) == {"taken", "whole"}
+    assert "no file of /job is delivered" in refused.stderr
 
 
 def test_input_folder_that_is_gone_from_the_host_stays_in_the_session(user, open_session):
@@ -206,6 +244,21 @@ def test_writer_that_is_killed_between_steps_leaves_its_file_unfinished(user, op
     assert refused.returncode == 123 and "/job/cut may be unfinished" in refused.stderr
     output_of(session.sh("rm cut"))
     assert user.run("--close", session.id, "-o", "out").returncode == 0 and set(tree(user.folder / "out")) == {"whole"}
+
+
+@pytest.mark.parametrize("ending, has_next_step", [
+    pytest.param("x=$(yes)", False, marks=GVISOR), pytest.param("while sleep 99 & do :; done", True, marks=GVISOR)])
+def test_limit_between_steps_under_gvisor_leaves_what_was_written_unfinished(user, open_session, ending, has_next_step):
+    make_repository(user, START)
+    session = open_session(user, "-p", "shell", "--isolation", "gvisor", "-m", "256M", "-s", "limits.processes=32", "-C", "repo")
+    output_of(session.step("-c", f"(echo half; until [ -e go ]; do sleep 0.1; done; sleep 1; {ending}) > cut &"))
+    output_of(session.step("-c", "mkdir go"))
+    wait_until(lambda: len(session.processes()) <= 3, 60)
+    assert not has_next_step or session.sh("true")["state_lost"]
+    refused = user.run("--close", session.id, "-o", "out")
+    assert refused.returncode == 123 and "/job/cut may be unfinished" in refused.stderr
+    output_of(session.sh("rm cut"))
+    assert user.run("--close", session.id, "-o", "out").returncode == 0 and "own" in tree(user.folder / "out")
 
 
 @pytest.mark.slow

@@ -15,23 +15,32 @@ static int list_own_entries(const struct session *session, string_list *paths, s
     scoped_fd job = open_beneath(session->scratch, SCRATCH_JOB, O_PATH, 0);
     if (readlinkat(job, "out", target, sizeof target - 1) > 0 && same(target, OUT_FOLDER))
         PUSH(*paths, "out");
-    int outcome = records_list_mount_points(session, paths, error);
+    return records_list_mount_points(session, paths, error);
+}
+
+/* A live or parallel step's input is a copy, which becomes the session's work once it is changed. */
+static void add_untouched_inputs(const struct session *session, string_list *paths)
+{
+    stamp_list inputs = stamps_read(session, STEP_INPUTS_RECORD);
+    FOR_EACH (input, inputs)
+        if (stamp_is_current(session, input))
+            PUSH(*paths, input->path);
     SORT(*paths, compare_strings);
-    return outcome;
+    free(inputs.items);
 }
 
 /* Once the session has no step left to mend the file, it is delivered, though not as a success. */
-static bool may_deliver(const struct request *request, struct result *result)
+static bool may_deliver(const struct request *request, const string_list *skipped, struct result *result)
 {
     scoped_fd lock = records_lock(request->session);
     unfinished_recall(request->session, result);
     FOR_EACH (path, result->unfinished) {
-        if (strstr(*path, "/."))
+        if (strstr(*path, "/.") || list_has(skipped, *path + sizeof JOB_FOLDER))
             continue;
         bool has_steps = request->session->step <= request->profile.session.max_steps.value;
         result_set(result, STATUS_OUTPUT_REJECTED,
                    arena_format("%s%.300s may be unfinished, because its writer was killed%s",
-                                has_steps ? "no file is delivered: " : "", *path,
+                                has_steps ? "no file of " JOB_FOLDER " is delivered: " : "", *path,
                                 has_steps ? "; " HOW_TO_FINISH : ""));
         return !has_steps;
     }
@@ -79,11 +88,12 @@ void session_collect(const struct request *request, struct result *result)
         result_set_error(result, &error);
     else
         live_finish(request, result);
+    add_untouched_inputs(request->session, &skipped);
     if (result->status == STATUS_OK)
         deliver_rest_of_out(request, destination, result);
     if (request->session->is_in_place)
         PUSH(result->warnings, "the session works in place, so the project's files stay where they are");
-    else if (result->status == STATUS_OK && may_deliver(request, result))
+    else if (result->status == STATUS_OK && may_deliver(request, &skipped, result))
         output_collect_job(&contract, &request->caller, request->session->scratch, &skipped, &baseline,
                            destination, result);
     if (audit_file.folder >= 0 && audit_end(&audit_file, request, result, &error) < 0)

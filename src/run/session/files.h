@@ -4,6 +4,7 @@
 
 #include "run/session/internal.h"
 #include "run/session/session.h"
+#include "supervise/job_processes.h"
 
 #define HOW_TO_FINISH "in a step, write it again, remove it, or touch it to take it as it is"
 
@@ -32,6 +33,8 @@ typedef ARRAY(struct file_stamp) stamp_list;
 
 struct file_stamp stamp_of(const char *path, const struct stat *status);
 bool stamps_match(const struct file_stamp *a, const struct file_stamp *b);
+/* Whether that file of /job has not changed since. */
+bool stamp_is_current(const struct session *session, const struct file_stamp *stamp);
 /* From then on, a write gives a file a later time than any that it has now. */
 void stamps_await_tick(void);
 void stamps_sort(stamp_list *stamps);
@@ -70,7 +73,9 @@ struct step_mark unfinished_begin_step(const struct session *session);
 void unfinished_end_step(const struct session *session, struct step_mark mark, const struct result *result);
 /* Records the result's `unfinished`. */
 void unfinished_record(const struct session *session, const struct result *result);
-/* What steps whose sbxrun was killed have left in /out. The caller has the lock of the records. */
+/* What cancelled parallel steps, and live ones whose sbxrun was killed, have left in /out. The caller has the
+ * lock of the records. */
+void unfinished_record_in_out(const struct session *session, const file_id_list *open);
 stamp_list unfinished_in_out(const struct session *session);
 /* Adds those that have not changed since to the result's `unfinished`. No step may go on after this, and the
  * caller has the lock of the records. */

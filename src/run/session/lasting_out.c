@@ -82,7 +82,7 @@ static int take_entry(const struct walk_entry *entry, void *context, struct erro
     bool is_same = old && stamps_match(old, &stamp), was_open = old && old->mark == STILL_OPEN;
     stamp.mark = taking->is_wanted ? JUDGED : NOT_WANTED;
     if ((was_open && taking->has_lost_writers && old->inode == stamp.inode) ||
-        (!is_same && stamps_match(stamps_find(&taking->of_lost_steps, stamp.path), &stamp))) {
+        ((!is_same || was_open) && stamps_match(stamps_find(&taking->of_lost_steps, stamp.path), &stamp))) {
         stamp.mark = JUDGED;
         PUSH(taking->killed, stamp.path);
     } else if (is_same && (old->mark == JUDGED || old->mark == stamp.mark || taking->is_cancelled ||
@@ -176,9 +176,7 @@ void step_collect(struct run *run)
         unfinished_allow_delivery(contract, result);
         return;
     }
-    /* Beside a parallel step, others write too. */
-    if (run->request->profile.session.live.value)
-        taking.of_lost_steps = unfinished_in_out(session);
+    taking.of_lost_steps = unfinished_in_out(session);
     scoped_fd copy = records_make_folder(session, COPY);
     create_as_job(&session->identity);
     int outcome = take(&taking, session, copy, &error);

@@ -83,7 +83,7 @@ int live_add_inputs(struct run *run, int copies)
         records_forget_replaced_inputs(run) == 0 && records_extend_baseline(run) == 0 &&
         walk_folder(copies, &(struct walk){.visit = remove_namesake, .context = &job}, &run->error) == 0 &&
         copy_folder(&copier, "", copies, false, &run->error) == 0 &&
-        (!session->work_tree || session->is_in_place || stamp_inputs(session, copies, job, &run->error) == 0);
+        (session->is_in_place || stamp_inputs(session, copies, job, &run->error) == 0);
     umask(callers_mask);
     return is_done ? 0 : -1;
 }

@@ -3,6 +3,7 @@
 #include "run/session/live.h"
 
 #include "backend/joined/joined.h"
+#include "run/session/files.h"
 #include "supervise/stdin_file.h"
 #include "util/fd.h"
 
@@ -28,6 +29,37 @@ static int write_code(struct run *run, int folder, const char *name)
         return fail_errno(&run->error,
                           "cannot put the step's code in " JOB_FOLDER " (a command with -x needs no room)");
     return 0;
+}
+
+/* What a cancelled step was writing. The lock keeps other steps from delivering that before it is recorded.
+ */
+static struct {
+    const struct session *session;
+    void (*signal)(struct backend *backend, enum init_command command);
+    file_id_list files;
+    int lock;
+} cut_short = {.lock = -1};
+
+static void note_files_and_signal(struct backend *backend, enum init_command command)
+{
+    if (backend->result->status == STATUS_CANCELLED)
+        descendants_add_written_files(backend->sandbox.pidfd, &cut_short.files);
+    if (cut_short.files.count && cut_short.lock < 0)
+        cut_short.lock = records_lock(cut_short.session);
+    cut_short.signal(backend, command);
+}
+
+static void supervise(struct run *run)
+{
+    static struct backend_ops ops;
+    ops = *run->backend.ops;
+    cut_short.session = run->request->session;
+    cut_short.signal = ops.signal;
+    ops.signal = note_files_and_signal;
+    run->backend.ops = &ops;
+    supervisor_run_job(run->supervisor);
+    unfinished_record_in_out(cut_short.session, &cut_short.files);
+    close_fd(&cut_short.lock);
 }
 
 static int start_job(struct run *run, int orders)
@@ -76,7 +108,7 @@ static int run_in_sandbox(struct run *run, struct attachment *link)
         result_take_walls(run->result, &link->report.result);
         run->supervisor = supervisor_new(&run->backend, &run->limiter, session->server);
         ports_follow(run, &link->loopback, link->notices);
-        supervisor_run_job(run->supervisor);
+        supervise(run);
     }
     hear_from_sandbox(run, link);
     return link->report.kind == REPORT_INTERPRETER_ENDED ? 0 : outcome;

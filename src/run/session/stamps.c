@@ -1,6 +1,8 @@
 /* Lists of files' stamps, kept among a session's records. */
 #include "run/session/files.h"
 
+#include "util/fd.h"
+
 #include <stdlib.h>
 
 struct file_stamp stamp_of(const char *path, const struct stat *status)
@@ -15,6 +17,17 @@ struct file_stamp stamp_of(const char *path, const struct stat *status)
 bool stamps_match(const struct file_stamp *a, const struct file_stamp *b)
 {
     return a && b && a->inode == b->inode && a->size == b->size && a->changed == b->changed;
+}
+
+bool stamp_is_current(const struct session *session, const struct file_stamp *stamp)
+{
+    struct stat status;
+    scoped_fd job = open_beneath(session->scratch, SCRATCH_JOB, O_PATH | O_DIRECTORY, 0);
+    scoped_fd file = open_beneath(job, stamp->path, O_PATH | O_NOFOLLOW, 0);
+    if (file < 0 || fstat(file, &status) < 0)
+        return false;
+    struct file_stamp now = stamp_of(stamp->path, &status);
+    return stamps_match(stamp, &now);
 }
 
 void stamps_await_tick(void)

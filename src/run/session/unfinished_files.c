@@ -12,8 +12,9 @@
 #define MARKS "running-steps"
 
 struct search {
-    const string_list *listed;
-    uint64_t since;
+    string_list listed;
+    nanoseconds since;
+    file_id_list open;
     stamp_list before, found;
 };
 
@@ -30,20 +31,23 @@ static int visit(const struct walk_entry *entry, void *context, struct error *er
     if (entry->type != DT_REG || fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return WALK_SKIP;
     struct file_stamp stamp = stamp_of(arena_string(entry->path), &status);
-    if (stamp.changed >= search->since || stamps_match(stamps_find(&search->before, stamp.path), &stamp) ||
-        list_has(search->listed, path_join(JOB_FOLDER, stamp.path)))
+    bool was_open = false;
+    FOR_EACH (file, search->open)
+        was_open |= file->inode == status.st_ino && file->device == status.st_dev;
+    if (was_open || stamp.changed >= (uint64_t)search->since ||
+        stamps_match(stamps_find(&search->before, stamp.path), &stamp) ||
+        list_has(&search->listed, path_join(JOB_FOLDER, stamp.path)))
         PUSH(search->found, stamp);
     return WALK_SKIP;
 }
 
-/* Records those that are `listed`, and all that have changed `since`. */
-static void record(const struct session *session, const char *folder, const char *name,
-                   const string_list *listed, nanoseconds since)
+/* Records those that are `listed` or were `open`, and all that have changed `since`. */
+static void record(const struct session *session, const char *folder, const char *name, struct search search)
 {
-    if (since == NEVER && !listed->count)
+    if (search.since == NEVER && !search.listed.count && !search.open.count)
         return;
     scoped_fd top = open_beneath(session->scratch, folder, O_PATH | O_DIRECTORY, 0);
-    struct search search = {listed, (uint64_t)since, .before = stamps_read(session, name)};
+    search.before = stamps_read(session, name);
     walk_folder(top, &(struct walk){.visit = visit, .context = &search}, &(struct error){0});
     stamps_sort(&search.found);
     stamps_write(session, name, &search.found);
@@ -59,8 +63,10 @@ static void record_lost_steps(const struct session *session, bool all_are_lost)
         scoped_fd mark = open_beneath(dirfd(marks), entry->d_name, O_RDONLY, 0);
         if (all_are_lost || flock(mark, LOCK_EX | LOCK_NB) == 0) {
             nanoseconds start = strtoll(entry->d_name, NULL, 10);
-            record(session, SCRATCH_JOB, RECORD, &(string_list){0}, start);
-            record(session, SCRATCH_OUT, OUT_RECORD, &(string_list){0}, start);
+            record(session, SCRATCH_JOB, RECORD, (struct search){.since = start});
+            /* Beside a parallel step, others write too. */
+            if (session->opened.session.live.value)
+                record(session, SCRATCH_OUT, OUT_RECORD, (struct search){.since = start});
             unlinkat(dirfd(marks), entry->d_name, 0);
         }
     }
@@ -85,8 +91,8 @@ static void record_result(const struct session *session, const struct result *re
 {
     bool was_cut_short = result->status != STATUS_OK && result->status != STATUS_FAILED &&
                          result->status != STATUS_OUTPUT_REJECTED && result->status != STATUS_ERROR;
-    record(session, SCRATCH_JOB, RECORD, &result->unfinished,
-           was_cut_short || result->unfinished.count == MAX_UNFINISHED ? start : NEVER);
+    nanoseconds since = was_cut_short || result->unfinished.count == MAX_UNFINISHED ? start : NEVER;
+    record(session, SCRATCH_JOB, RECORD, (struct search){.listed = result->unfinished, .since = since});
 }
 
 void unfinished_end_step(const struct session *session, struct step_mark mark, const struct result *result)
@@ -103,6 +109,11 @@ void unfinished_record(const struct session *session, const struct result *resul
     record_result(session, result, 0);
 }
 
+void unfinished_record_in_out(const struct session *session, const file_id_list *open)
+{
+    record(session, SCRATCH_OUT, OUT_RECORD, (struct search){.since = NEVER, .open = *open});
+}
+
 stamp_list unfinished_in_out(const struct session *session)
 {
     record_lost_steps(session, false);
@@ -115,16 +126,9 @@ void unfinished_recall(const struct session *session, struct result *result)
     stamp_list stamps = stamps_read(session, RECORD);
     string_list mount_points = {0};
     records_list_mount_points(session, &mount_points, &(struct error){0});
-    FOR_EACH (stamp, stamps) {
-        struct stat status;
-        scoped_fd file =
-            open_beneath(session->scratch, path_join(SCRATCH_JOB, stamp->path), O_PATH | O_NOFOLLOW, 0);
-        if (file < 0 || fstat(file, &status) < 0)
-            continue;
-        struct file_stamp now = stamp_of(stamp->path, &status);
-        if (stamps_match(stamp, &now) && !list_has(&mount_points, stamp->path))
+    FOR_EACH (stamp, stamps)
+        if (stamp_is_current(session, stamp) && !list_has(&mount_points, stamp->path))
             PUSH(result->unfinished, path_join(JOB_FOLDER, stamp->path));
-    }
     free(mount_points.items);
     free(stamps.items);
 }
