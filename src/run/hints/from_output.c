@@ -45,7 +45,7 @@ static const char *for_read_only(const struct run *run, const char *name)
     return arena_format("the job can write only in %s, " OUT_FOLDER
                         ", /tmp and its home folder; write there, and keep files with " OUT_FOLDER
                         " and -o DIR",
-                        run->policy.spec.workspace.top ? "its copy of the work tree" : JOB_FOLDER);
+                        run->policy.spec.workspace.top ? "the work tree" : JOB_FOLDER);
 }
 
 static const char *for_covered(const struct run *run, const char *name)
