@@ -102,6 +102,12 @@ def test_cancelled_parallel_step_holds_back_only_what_it_was_writing(caller, ope
     assert delivered(session.sh("echo whole > /out/cut", "-o", "out")) == ["cut"]
 
 
+def test_file_that_a_parallel_step_was_writing_at_its_timeout_is_not_a_later_steps(user, open_session):
+    session = open_session(user, "-p", "sh", "-s", "session.parallel=yes")
+    assert session.sh("echo whole > /out/closed; (echo half; sleep 99) > /out/cut; true", "-t", "2")["status"] == "timeout"
+    assert delivered(session.sh("true", "-o", "out")) == ["closed"]
+
+
 @pytest.mark.parametrize("kind", KINDS[1:3])
 def test_close_delivers_only_the_inputs_that_a_step_changed(user, open_session, kind):
     user.write("job.sh", "echo 3 >> note; cp data/rows own"), user.write("data/rows", "1\n"), user.write("note", "2\n")

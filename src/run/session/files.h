@@ -73,7 +73,7 @@ struct step_mark unfinished_begin_step(const struct session *session);
 void unfinished_end_step(const struct session *session, struct step_mark mark, const struct result *result);
 /* Records the result's `unfinished`. */
 void unfinished_record(const struct session *session, const struct result *result);
-/* What cancelled parallel steps, and live ones whose sbxrun was killed, have left in /out. The caller has the
+/* What stopped parallel steps, and live ones whose sbxrun was killed, have left in /out. The caller has the
  * lock of the records. */
 void unfinished_record_in_out(const struct session *session, const file_id_list *open);
 stamp_list unfinished_in_out(const struct session *session);

@@ -31,7 +31,8 @@ static int write_code(struct run *run, int folder, const char *name)
     return 0;
 }
 
-/* What a cancelled step was writing. The lock keeps other steps from delivering that before it is recorded.
+/* What a step was writing when it was stopped, if it does not deliver that itself. The lock keeps other steps
+ * from delivering that before it is recorded.
  */
 static struct {
     const struct session *session;
@@ -42,7 +43,9 @@ static struct {
 
 static void note_files_and_signal(struct backend *backend, enum init_command command)
 {
-    if (backend->result->status == STATUS_CANCELLED)
+    const struct output_spec *output = &backend->job->output;
+    bool delivers = output->folder || output->wants_content;
+    if (backend->result->status == STATUS_CANCELLED || (backend->result->status != STATUS_OK && !delivers))
         descendants_add_written_files(backend->sandbox.pidfd, &cut_short.files);
     if (cut_short.files.count && cut_short.lock < 0)
         cut_short.lock = records_lock(cut_short.session);
