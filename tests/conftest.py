@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 
 RUNTIMES = Path("/usr/local/share/sbxrun/runtimes")
 # One worker takes a whole group, so that a guest boots once. They go first, or the other workers would idle at the end.
-GROUPS = ["backends", "guest", "packages", "wide"]
+GROUPS = ["backends", "guest", "packages", "wide", "timers"]
 
 
 def pytest_generate_tests(metafunc):

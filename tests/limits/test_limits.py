@@ -203,8 +203,10 @@ def test_default_memory_limit_covers_all_processes_together(caller):
     assert caller.hog("memory 200 disk 400")["status"] == "ok"
 
 
+@pytest.mark.xdist_group("timers")
 def test_job_that_resumes_itself_while_throttled_is_stopped(caller):
-    result = caller.hog("wake 1000 spin 7000", "-s", "limits.cpus=0.02", "-s", "limits.cgroup=off")
+    """The cases take turns: under Landlock, all timers of the uid count towards the job's 1,024 queued signals."""
+    result = caller.hog("wake 900 spin 6300", "-s", "limits.cpus=0.02", "-s", "limits.cgroup=off")
     assert_stopped(result, "cpus")
     assert result["enforced_by"]["cpus"] == "watchdog"
 
