@@ -58,9 +58,10 @@ int scan_move_aside_to(struct project_scan *scan, const char *path, const char *
 {
     char id[2 * ID_BYTES + 1];
     random_id(id);
+    const char *name = path_name(path), *aside = arena_format("%.200s" ASIDE_SUFFIX, name);
     /* A secret may be hidden for its path alone. The built-in list has this ending. */
-    const char *name = path_name(path), *aside = arena_format("%.200s%s" ASIDE_SUFFIX, name,
-                                                              scan_holds_secret(scan, path) ? ".secret" : "");
+    if (scan_holds_secret(scan, path) && !is_hidden(&scan->policy->spec.workspace.hidden, aside))
+        aside = arena_format("%.200s.secret" ASIDE_SUFFIX, name);
     scoped_fd to = open_for_rename(place);
     scoped_fd from = open_for_rename(path_parent(path));
     if (to >= 0 && faccessat(to, aside, F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) == 0)
