@@ -35,9 +35,15 @@ int view_share(struct policy *policy, const char *source, const char *target, co
     return entry->is_folder ? 0 : fail(error, "%s: %s is not a folder", reason, source);
 }
 
+static const char *real_if_present(const char *path)
+{
+    const char *real = path_real(path);
+    return real ? real : path_tidy(path);
+}
+
 static bool overlaps(const char *folder, const char *path)
 {
-    const char *real = !path || *path != '/' ? NULL : path_real(path) ? path_real(path) : path_tidy(path);
+    const char *real = !path || *path != '/' ? NULL : real_if_present(path);
     return real && (path_within(real, folder) || path_within(folder, real));
 }
 
@@ -60,7 +66,7 @@ static string_list callers_path_folders(void)
     for (char *rest = arena_string(getenv("PATH") ? getenv("PATH") : ""), *folder;
          (folder = strsep(&rest, ":"));)
         if (*folder == '/')
-            PUSH(folders, path_real(folder) ? path_real(folder) : path_tidy(folder));
+            PUSH(folders, real_if_present(folder));
     return folders;
 }
 

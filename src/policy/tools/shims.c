@@ -18,10 +18,10 @@ static int expose_linked(struct exposure *exposure, const char *path, enum searc
 static void bring_version(struct tools *tools, const char *path)
 {
     struct exposure_mark mark = exposure_mark(&tools->exposure);
-    const char *real = path_real(path);
-    if (!real)
+    const char *real = path_real(path), *parent = path_real(path_parent(path));
+    if (!real || !parent)
         return;
-    if (has(path, "bin") && (is_known_installation(real) || !path_within(real, path_real(path_parent(path)))))
+    if (has(path, "bin") && (is_known_installation(real) || !path_within(real, parent)))
         folder_bring(tools, path_join(path, "bin"));
     else
         tools_keep_or_undo(tools, mark, expose_linked(&tools->exposure, path, SEARCH_NAMES), path);
