@@ -33,8 +33,11 @@ def try_calls():
     os._exit(0)
 def send(name):
     signal.signal(name, handle)
+    parent = os.getpid()
     if not os.fork():
-        while True: time.sleep(.001), os.kill(os.getppid(), name) if os.getppid() > 1 else os._exit(0)
+        try:
+            while True: time.sleep(.001), os.kill(parent, name)
+        except ProcessLookupError: os._exit(0)
 def timer():
     signal.signal(signal.SIGALRM, handle)
     signal.setitimer(signal.ITIMER_REAL, .001, .001)
