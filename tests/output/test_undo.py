@@ -244,6 +244,7 @@ def test_undo_leaves_the_persons_own_settings(project):
     project.check(before)
 
 
+@pytest.mark.slow
 def test_the_store_keeps_to_its_size_and_time(project):
     for _ in range(8):
         project.job("for i in 1 2 3 4; do head -c 180000 /dev/urandom > f$i; done", *SMALL)

@@ -46,6 +46,7 @@ def test_no_secret_comes_with_them(root):
     assert with_widget(root, script + "$SBXRUN --explain -x widget | grep -c 'widget.*may hold a secret'") == ["16"]
 
 
+@pytest.mark.slow
 def test_java_works_without_the_password_of_the_hosts_proxy(root):
     script = r"""for file in /etc/java-*/net.properties; do echo http.proxyPassword=hunter2 >> $file; done
         $SBXRUN -x sh -c 'cat /etc/java-*/net.properties' | grep ^http.proxyPassword | sort -u
@@ -97,6 +98,7 @@ def test_each_change_is_noticed_by_the_next_run(root):
 
 
 @pytest.mark.parametrize("change", ["echo password=hunter2 >> /etc/widget/main.conf", "rm -r /etc/widget; mkfifo /etc/widget"])
+@pytest.mark.slow
 def test_run_that_finds_its_memo_outdated_starts_again_and_loses_no_input(root, change):
     script = f"""echo input > data; {change}
         echo piped | $SBXRUN -i data -p sh -c 'cat - data; cat /etc/widget/main.conf || echo absent'"""

@@ -198,6 +198,7 @@ def test_abandoned_requests_free_their_connection_slots(user, relayed):
     assert abandon_many(user, *relayed) == "hello"
 
 
+@pytest.mark.slow
 def test_abandoned_tunnels_free_their_connection_slots(user, secure, certificates):
     assert abandon_many(user, secure, [*secure.rule, *trust(user, certificates)]) == "hello"
 

@@ -135,6 +135,7 @@ def java_class(head, body=""):
         ("nested", "job", "#!/usr/bin/env java\nclass A { " + java_class("static class B") + "}", "B"),
         ("outer", "job", java_class("class A", java_class("public static class Main")), "A"),
         ("inherited", "job", java_class("class A") + "public class B extends A { static { System.out.print(1); } }", "1A")])])
+@pytest.mark.slow
 def test_java_runs_the_class_that_is_meant_or_refuses(user, name, code, expected):
     result = user.result("-t", "60", user.write(f"{name}.java", code))
     if expected:

@@ -102,6 +102,7 @@ def test_cancelled_parallel_step_holds_back_only_what_it_was_writing(caller, ope
     assert delivered(session.sh("echo whole > /out/cut", "-o", "out")) == ["cut"]
 
 
+@pytest.mark.slow
 def test_file_that_a_parallel_step_was_writing_at_its_timeout_is_not_a_later_steps(user, open_session):
     session = open_session(user, "-p", "sh", "-s", "session.parallel=yes")
     assert session.sh("echo whole > /out/closed; (echo half; sleep 99) > /out/cut; true", "-t", "2")["status"] == "timeout"

@@ -263,6 +263,7 @@ def test_variable_that_was_read_at_the_start_is_not_forked(user, name, module):
 
 
 @pytest.mark.parametrize("victim", [0, 1, 2], ids=["worker", "init", "interpreter"])
+@pytest.mark.slow
 def test_dead_template_is_replaced(caller, victim):
     with warm_server(caller) as server:
         for _ in range(4):

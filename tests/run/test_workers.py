@@ -161,6 +161,7 @@ def test_standby_is_ended_when_namespaces_run_short(user):
         assert not server.ask(call(0, "open_session"))["result"]["isError"]
 
 
+@pytest.mark.slow
 def test_results_behind_a_slow_request_are_bounded(user):
     large = {"code": "yes aaaaaaaaaaaaaaa | head -c 4M"}
     with Server(user, "--batch", "-p", "sh", "-t", "30", "-j", "2", "-s", "limits.stdout=4M") as server:
