@@ -131,7 +131,8 @@ def test_random_changes(user, seed):
 
 
 def test_no_change_is_an_empty_patch(caller):
-    set_up(caller, "echo x > a; echo 'cat a in/b' > job.sh; git diff --no-index --full-index a job.sh > ../patch || mkdir ../in; echo x > ../in/b")
+    set_up(caller, "echo x > a; echo 'cat a in/b' > job.sh; mkdir ../in; echo x > ../in/b;"
+                   "git diff --no-index --full-index a job.sh > ../patch || true")
     caller.write("loose.sh", "touch a; cp a b; mv b a; mkdir empty; git status")
     for job in "repo/job.sh", "loose.sh":
         result = caller.result("-p", "ci", "-C", "repo", "-i", "in/b", "--diff", "patch", "--apply", job)
