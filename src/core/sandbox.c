@@ -201,11 +201,13 @@ const char *sandbox_lost_cover(const struct sandbox *sandbox)
         return NULL;
     scoped_fd root = openat(sandbox->monitors[MONITOR_PROC], "..", O_PATH | O_CLOEXEC);
     FOR_EACH (entry, sandbox->spec->view) {
-        scoped_fd file = entry->kind == VIEW_COVER ? open_beneath(root, entry->target + 1, O_PATH, 0) : -1;
-        if (entry->kind == VIEW_COVER && root < 0)
-            return entry->target;
-        if (file >= 0 && (statx(file, "", AT_EMPTY_PATH, 0, &status) < 0 ||
-                          !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT)))
+        if (entry->kind != VIEW_COVER)
+            continue;
+        scoped_fd file = open_beneath(root, entry->target + 1, O_PATH, 0);
+        if (file < 0 && errno == ENOENT)
+            continue;
+        if (statx(file, "", AT_EMPTY_PATH, 0, &status) < 0 ||
+            !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT))
             return entry->target;
     }
     return NULL;
