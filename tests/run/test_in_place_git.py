@@ -263,7 +263,7 @@ def test_hooks_of_the_repository_around_a_subfolder_are_protected(project):
     ("", "mkdir .VSCode", ".VSCode"),
     ("", "ln -s nowhere .envrc", ".envrc"),
     ("ln -s src/env .envrc", "echo x > src/env", "src/env"),
-    ("mkdir .claude; ln -s ../shared/s.json .claude/settings.json", "mkdir x; touch x/s.json; ln -s x shared", "shared"),
+    ("mkdir .claude; ln -s ../common/s.json .claude/settings.json", "mkdir x; touch x/s.json; ln -s x common", "common"),
     ("", "mkdir -p x/mise; ln -s x .config", ".config"),
     ("", "mkdir x; chmod 300 x; touch x/.envrc; chmod 100 x", "x/.envrc"),
 ])
