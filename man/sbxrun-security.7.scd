@@ -51,7 +51,7 @@ Some files never reach the job
 
 A folder brings no secret
 	See *SECRETS* in *sbxrun-profile*(5). The job's repository has no object that was never committed, and a hostile _.git_ cannot bring another repository.
-	Your tools' folders are mounted, not copied, so a running job can read a secret that you save there. A session starts a new sandbox before its next step if a hidden file was replaced.
+	A secret that you save in a tool's folder while a job runs is covered within seconds, and before a session's next step. Other isolations stop the job.
 
 No secrets are inherited
 	The job gets none of the caller's variables, descriptors, terminals or keyrings.
@@ -96,6 +96,7 @@ No other program runs outside the sandbox
 
 Files
 	The job can read a secret that is committed, in _/usr_, an image or an installed package, or that has neither a hidden name nor a usual spelling.
+	Tools and caches are mounted, not copied. So it can read a new secret there until that is covered, which among packages and downloads is only in the next sandbox.
 	It can connect to a socket or FIFO in _/usr_ or the interpreter's installation, or one that appears in a mount after it starts.
 	Unless the caller is root, it keeps the caller's supplementary groups, for the files that are mounted.
 

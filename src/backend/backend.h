@@ -63,7 +63,8 @@ struct backend {
 };
 
 struct backend_ops {
-    const char *walls; /* for --doctor; NULL if they are a namespace sandbox's, which can use a cgroup */
+    const char *walls;      /* for --doctor; NULL if they are a namespace sandbox's, which can use a cgroup */
+    bool takes_late_covers; /* the job sees a mount that is made while it runs (core/late_covers.h) */
     /* Says what the engine would be, or fails with what the host lacks. It starts nothing. May be NULL. */
     int (*probe)(const struct engine_spec *engine, const char **description, struct error *error);
     int (*prepare)(struct backend *backend, struct error *error);

@@ -2,7 +2,6 @@
 #include "core/sandbox.h"
 
 #include "core/control.h"
-#include "core/filter.h"
 #include "util/fd.h"
 #include "util/path.h"
 
@@ -192,25 +191,6 @@ int sandbox_launch(struct sandbox *sandbox, int proxy, struct error *error)
                                                  LENGTH(sandbox->fork_fds), error) < 0)
         return -1;
     return control_receive(sandbox->control, INIT_READY, sandbox->monitors, MONITOR_FDS, error);
-}
-
-const char *sandbox_lost_cover(const struct sandbox *sandbox)
-{
-    struct statx status;
-    if (sandbox->spec->filter == FILTER_TRACED) /* it has no mounts */
-        return NULL;
-    scoped_fd root = openat(sandbox->monitors[MONITOR_PROC], "..", O_PATH | O_CLOEXEC);
-    FOR_EACH (entry, sandbox->spec->view) {
-        if (entry->kind != VIEW_COVER)
-            continue;
-        scoped_fd file = open_beneath(root, entry->target + 1, O_PATH, 0);
-        if (file < 0 && errno == ENOENT)
-            continue;
-        if (statx(file, "", AT_EMPTY_PATH, 0, &status) < 0 ||
-            !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT))
-            return entry->target;
-    }
-    return NULL;
 }
 
 void sandbox_destroy(struct sandbox *sandbox)

@@ -41,9 +41,5 @@ int sandbox_create(struct sandbox *sandbox, const struct sandbox_spec *spec, con
 /* Puts up the last walls and starts the job. `proxy` is sent the sockets that it is to listen on. */
 int sandbox_launch(struct sandbox *sandbox, int proxy, struct error *error);
 
-/* The kernel takes a mount off a file that the host replaces. Returns one that is no longer hidden, or NULL.
- */
-const char *sandbox_lost_cover(const struct sandbox *sandbox);
-
 /* On return no process of the sandbox is left. */
 void sandbox_destroy(struct sandbox *sandbox);

@@ -14,6 +14,8 @@ struct policy {
     bool runs_session_file;        /* the job file is in the session already, and is no input */
     bool shares_fifos;             /* the job can open a FIFO that is made outside */
     string_list withheld;          /* what is left out of the mounts, as it may hold a secret */
+    string_list searched;          /* the sources of the mounts that were searched for secrets */
+    nanoseconds searched_at;       /* when that began, by the clock of file times */
     string_list git_objects;       /* the host folders that the job's repositories use */
     struct hiding protected_names; /* workdir.protect, less workdir.unprotect */
     string_list warnings;          /* for the result: what could not be made the same as outside */

@@ -6,6 +6,7 @@
 #include "proxy/process.h"
 #include "run/audit_file.h"
 #include "run/in_place/in_place.h"
+#include "run/mount_watcher.h"
 #include "run/ports.h"
 #include "supervise/supervisor.h"
 #include "workspace/workspace.h"
@@ -24,6 +25,7 @@ struct run {
     struct limiter limiter;
     struct workspace workspace;
     struct in_place in_place;
+    struct mount_watcher mount_watcher;
     struct job_snapshot snapshot;
     struct supervisor *supervisor;
 

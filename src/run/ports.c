@@ -156,7 +156,7 @@ int ports_serve(struct run *run)
     bool publishes = ports->plan.is_auto || ports->plan.pairs.count;
     ports->loopback = run->backend.loopback;
     supervisor_add_observer(run->supervisor,
-                            (struct observer){publishes ? look : NULL, note_unpublished, run});
+                            (struct observer){publishes ? look : NULL, note_unpublished, run, 0});
     if (publishes && publisher_start(&ports->publisher, &run->backend, &run->error) < 0)
         return -1;
     for (size_t i = 0; i < ports->listener_count; i++)
@@ -171,7 +171,7 @@ void ports_follow(struct run *run, const struct job_loopback *loopback, int noti
     run->ports->loopback = *loopback;
     run->ports->notice_reader = notices;
     supervisor_add_observer(run->supervisor,
-                            (struct observer){notices >= 0 ? look_as_step : NULL, note_unpublished, run});
+                            (struct observer){notices >= 0 ? look_as_step : NULL, note_unpublished, run, 0});
 }
 
 int ports_notices(const struct run *run)

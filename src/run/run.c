@@ -90,6 +90,7 @@ static int create_with_files(struct run *run)
 
 static void destroy(struct run *run)
 {
+    mount_watcher_stop(run);
     if (run->backend.ops)
         run->backend.ops->destroy(&run->backend);
     reuse_release(&run->backend.resources);
@@ -181,6 +182,7 @@ int run_spawn(struct run *run)
     run->supervisor = supervisor_new(&run->backend, &run->limiter, run->session);
     supervisor_watch_guard(run->supervisor, run->in_place.guard, run->in_place.writes);
     supervisor_watch_proxy(run->supervisor, run->proxy.pid, run->proxy.control, run->proxy.names);
+    mount_watcher_schedule(run);
     return ports_serve(run);
 }
 

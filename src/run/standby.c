@@ -5,6 +5,7 @@
 #include "run/standby.h"
 
 #include "backend/spec_codec.h"
+#include "core/late_covers.h"
 #include "policy/profile/values.h"
 #include "run/lifetime.h"
 #include "run/run.h"
@@ -203,7 +204,8 @@ static bool fits(const struct standby *standby, struct request *request, struct 
     if (policy_make(wanted, request, run->cgroup.parent >= 0, &(struct error){0}) < 0 ||
         !spec_fits(&started->spec, &wanted->spec) ||
         !standby_has_command(&started->job, &wanted->job, request->args.count) ||
-        !has_variables(&started->job, &wanted->job) || sandbox_lost_cover(&run->backend.sandbox))
+        !has_variables(&started->job, &wanted->job) ||
+        late_covers_missing(&run->backend.sandbox, &run->backend.host->view))
         return false;
     standby_fingerprint(request, sources);
     return same(sources, standby->sources) && !signals_pending_cancel() &&

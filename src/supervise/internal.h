@@ -45,7 +45,7 @@ struct supervisor {
     bool main_has_ended, gave_up_on_leftovers, killed_between_steps;
     int session;
     pid_t proxy; /* 0 if there is none */
-    int proxy_control, guard;
+    int proxy_control, guard, mount_watcher;
     nanoseconds wake_at; /* when supervisor_loop returns by itself */
     int step_streams[2];
     int background; /* an epoll set of the pipes of ended steps, or -1 */
@@ -57,8 +57,7 @@ struct supervisor {
     struct stdin_relay stdin_relay;
     struct seccomp_notify notify;
     struct leftovers leftovers;
-    struct observer observer;
-    nanoseconds next_observation;
+    ARRAY(struct observer) observers;
 };
 
 /* supervisor.c. The loop returns true once `awaited` can be read, and false at the sandbox's end. */
@@ -94,6 +93,7 @@ void on_main_ended(struct supervisor *supervisor);
 void look_at_leftovers(struct supervisor *supervisor);
 void on_proxy_death(struct supervisor *supervisor);
 void on_guard_failure(struct supervisor *supervisor);
+void on_mount_watcher(struct supervisor *supervisor);
 void check_proxy(struct supervisor *supervisor);
 
 /* events.c */

@@ -4,6 +4,8 @@
 #include "supervise/internal.h"
 #include "util/units.h"
 
+#include <sys/socket.h>
+
 #define FIRST_STEP_SAMPLE (50 * MILLISECOND)
 
 void supervisor_begin_steps(struct supervisor *supervisor)
@@ -45,13 +47,10 @@ void supervisor_add_output(struct supervisor *supervisor, size_t stream, struct 
     output_relay_add(&supervisor->relays[stream], bytes.data, bytes.length);
 }
 
-bool supervisor_check_covers(struct supervisor *supervisor)
+bool supervisor_ask_mount_watcher(struct supervisor *supervisor)
 {
-    const char *lost = sandbox_lost_cover(&supervisor->backend->sandbox);
-    if (lost)
-        supervisor_kill(supervisor, STATUS_ERROR,
-                        arena_format("the host replaced %.300s, which was hidden from the job", lost));
-    return !lost;
+    send(supervisor->mount_watcher, "", 1, MSG_NOSIGNAL);
+    return supervisor_watch(supervisor, supervisor->mount_watcher, NEVER);
 }
 
 void supervisor_add_step(struct supervisor *supervisor)

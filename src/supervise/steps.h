@@ -36,5 +36,5 @@ void supervisor_wind_up(struct supervisor *supervisor, nanoseconds deadline);
 
 /* Kills the job, and returns once it is dead. */
 void supervisor_kill(struct supervisor *supervisor, enum run_status status, const char *message);
-/* Before a step. If a hidden file has become visible, it ends the sandbox, and returns false. */
-bool supervisor_check_covers(struct supervisor *supervisor);
+/* Returns true once the watcher has looked at the mounts, and false once the sandbox has ended. */
+bool supervisor_ask_mount_watcher(struct supervisor *supervisor);

@@ -76,8 +76,9 @@ static void interrupt_job(struct supervisor *supervisor)
         kill_job(supervisor);
         return;
     }
-    if (supervisor->observer.before_stop)
-        supervisor->observer.before_stop(supervisor->observer.context);
+    FOR_EACH (observer, supervisor->observers)
+        if (observer->before_stop)
+            observer->before_stop(observer->context);
     list_killed(supervisor);
     signal_job(supervisor, COMMAND_INTERRUPT);
     wind_down(supervisor, (nanoseconds)supervisor->backend->host->limits.grace_ms * MILLISECOND);
@@ -216,6 +217,23 @@ void on_guard_failure(struct supervisor *supervisor)
     set_verdict(supervisor, STATUS_ERROR,
                 arena_format("stopped, since the project's secrets can no longer be covered: %s",
                              has_cause ? error.text : "the process that does so was killed"));
+}
+
+void on_mount_watcher(struct supervisor *supervisor)
+{
+    struct error error;
+    ssize_t got = read(supervisor->mount_watcher, &error, sizeof error);
+    /* A watcher that ends with a question unread resets the socket. Its message comes after that. */
+    if (got < 0 && errno == ECONNRESET)
+        got = read(supervisor->mount_watcher, &error, sizeof error);
+    if (got == 1)
+        return;
+    supervisor->mount_watcher = 0;
+    kill_job(supervisor);
+    set_verdict(supervisor, STATUS_ERROR,
+                arena_format("stopped, since %s",
+                             got == sizeof error ? error.text
+                                                 : "the process that watches for new secrets was killed"));
 }
 
 /* The job can see its connection close, and end, before the control socket has closed. */

@@ -16,6 +16,7 @@ enum slot {
     SESSION,
     PROXY,
     GUARD,
+    MOUNT_WATCHER,
     AWAITED,
     BACKEND,
     CONTROL,
@@ -82,6 +83,8 @@ static nanoseconds prepare(struct supervisor *supervisor, struct pollfd *slots)
     slots[SESSION] = (struct pollfd){alive ? supervisor->session : -1, POLLIN, 0};
     slots[PROXY] = (struct pollfd){alive && supervisor->proxy ? supervisor->proxy_control : -1, 0, 0};
     slots[GUARD] = (struct pollfd){alive && supervisor->guard ? supervisor->guard : -1, POLLIN, 0};
+    slots[MOUNT_WATCHER] =
+        (struct pollfd){alive && supervisor->mount_watcher ? supervisor->mount_watcher : -1, POLLIN, 0};
     slots[BACKEND] = (struct pollfd){alive ? supervisor->backend->event_fd : -1, POLLIN, 0};
     slots[CONTROL] = (struct pollfd){alive ? supervisor->backend->sandbox.control : -1, POLLIN, 0};
     slots[CALLS] =
@@ -99,7 +102,8 @@ static nanoseconds prepare(struct supervisor *supervisor, struct pollfd *slots)
     if (supervisor->phase >= KILLED)
         return wake;
     wake = MIN(wake, supervisor->leftovers.next_look);
-    wake = MIN(wake, supervisor->observer.look ? supervisor->next_observation : NEVER);
+    FOR_EACH (observer, supervisor->observers)
+        wake = MIN(wake, observer->look ? observer->due : NEVER);
     return MIN(wake, MIN(supervisor->limiter->next_sample, supervisor->stdin_relay.retry_at));
 }
 
@@ -119,6 +123,8 @@ static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
         on_proxy_death(supervisor);
     if (slots[GUARD].revents)
         on_guard_failure(supervisor);
+    if (slots[MOUNT_WATCHER].revents)
+        on_mount_watcher(supervisor);
     if (slots[CALLS].revents & POLLIN) {
         notify_handle_call(&supervisor->notify);
         if (supervisor->limiter->breach != STATUS_OK)
@@ -151,8 +157,9 @@ static void dispatch(struct supervisor *supervisor, const struct pollfd *slots)
     if (supervisor->phase < KILLED && now >= supervisor->leftovers.next_look)
         look_at_leftovers(supervisor);
     const char *failure = NULL;
-    if (supervisor->phase < KILLED && supervisor->observer.look && now >= supervisor->next_observation)
-        supervisor->next_observation = supervisor->observer.look(supervisor->observer.context, &failure);
+    FOR_EACH (observer, supervisor->observers)
+        if (supervisor->phase < KILLED && observer->look && now >= observer->due)
+            observer->due = observer->look(observer->context, &failure);
     if (failure)
         stop_job(supervisor, STATUS_ERROR, failure);
     if (now >= supervisor->phase_ends)
@@ -213,7 +220,12 @@ void supervisor_watch_proxy(struct supervisor *supervisor, pid_t proxy, int cont
 
 void supervisor_add_observer(struct supervisor *supervisor, struct observer observer)
 {
-    supervisor->observer = observer;
+    PUSH(supervisor->observers, observer);
+}
+
+void supervisor_watch_mounts(struct supervisor *supervisor, int watcher)
+{
+    supervisor->mount_watcher = watcher;
 }
 
 void supervisor_watch_guard(struct supervisor *supervisor, int guard, struct job_writes *writes)

@@ -24,6 +24,7 @@ struct observer {
     nanoseconds (*look)(void *context, const char **failure);
     void (*before_stop)(void *context); /* the job's processes are still there */
     void *context;
+    nanoseconds due;
 };
 
 void supervisor_add_observer(struct supervisor *supervisor, struct observer observer);
@@ -38,3 +39,5 @@ bool supervisor_wait_paused(struct supervisor *supervisor, int fd);
 void supervisor_run_job(struct supervisor *supervisor);
 /* The job is killed if this socket, unless it is 0, closes or brings a `struct error`. */
 void supervisor_watch_guard(struct supervisor *supervisor, int guard, struct job_writes *writes);
+/* The same, but a single byte is the answer to supervisor_ask_mount_watcher. */
+void supervisor_watch_mounts(struct supervisor *supervisor, int watcher);

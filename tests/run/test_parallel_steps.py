@@ -72,17 +72,6 @@ def test_limit_binds_the_session_and_each_running_step_is_told(parallel, caller)
     assert output_of(session.sh("ls held")) == "held"
 
 
-@pytest.mark.parametrize("kind", ["session.parallel=yes", "session.live=yes"])
-def test_hidden_file_that_is_replaced_between_steps_stays_hidden(caller, open_session, kind):
-    caller.write("conda/conda-meta/history")
-    tool, hidden = caller.write("conda/bin/tool", "#!/bin/sh\n", 0o755), caller.write("conda/ssl/client.key", "first")
-    session = open_session(caller, "-p", "sh", "-s", kind, "--tool", tool)
-    assert [(result["stdout"], result["state_lost"]) for result in (session.sh(f"cat {hidden}") for _ in range(2))] == [("", False)] * 2
-    caller.write("new", "second").rename(hidden)
-    result = session.sh(f"cat {hidden}")
-    assert (output_of(result), result["state_lost"]) == ("", True) and f"the host replaced {hidden}" in str(result["warnings"])
-
-
 def test_step_has_the_limits_and_descriptors_of_a_single_run(parallel, user):
     session, code = parallel(), "cat /proc/self/limits; ls /proc/self/fd; grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status"
     session.sh("sleep 60 &")

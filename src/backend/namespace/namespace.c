@@ -103,7 +103,8 @@ static void interrupt_step(struct backend *backend, long mark)
     }
 }
 
-const struct backend_ops namespace_backend = {.create = namespace_create,
+const struct backend_ops namespace_backend = {.takes_late_covers = true,
+                                              .create = namespace_create,
                                               .spawn = namespace_spawn,
                                               .begin = begin,
                                               .next_event = namespace_next_event,

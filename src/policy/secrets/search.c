@@ -16,8 +16,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LEVELS_ALWAYS_READ = 2 };
-
 static bool name_is_among(const char *list, const char *name)
 {
     return is_among(list, (struct bytes){name, strlen(name)});
@@ -39,17 +37,22 @@ bool is_rebuilt_name(const char *name)
     return is_dependency_name(name) || fnmatch(names, name, FNM_EXTMATCH) == 0;
 }
 
-static bool is_environment_at(int folder, const char *name)
+static bool is_environment_here(int folder)
 {
-    return faccessat(folder, path_join(name, "pyvenv.cfg"), F_OK, 0) == 0 ||
-           faccessat(folder, path_join(name, "conda-meta"), F_OK, 0) == 0;
+    return faccessat(folder, "pyvenv.cfg", F_OK, 0) == 0 || faccessat(folder, "conda-meta", F_OK, 0) == 0;
 }
 
-static bool holds_dependencies(const struct walk_entry *entry)
+static bool is_environment_at(int parent, const char *name)
+{
+    scoped_fd folder = openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return folder >= 0 && is_environment_here(folder);
+}
+
+bool holds_dependencies(const struct walk_entry *entry)
 {
     return is_dependency_name(entry->name) ||
            (name_is_among(" lib lib64 libexec include share ", entry->name) &&
-            is_environment_at(entry->folder, "."));
+            is_environment_here(entry->folder));
 }
 
 /* A name with a dot before it is a tool's cache or somebody's settings, and not a part of a package. */

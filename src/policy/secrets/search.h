@@ -9,6 +9,8 @@
 #include "policy/secrets/clean_files.h"
 #include "util/walk.h"
 
+enum { LEVELS_ALWAYS_READ = 2 };
+
 struct secret_search {
     struct policy *policy;
     const char *folder; /* its real path on the host */
@@ -47,13 +49,23 @@ void secret_search_end(struct secret_search *search, struct hiding *hiding);
 
 /* Whether a folder of this name holds installed packages. */
 bool is_dependency_name(const char *name);
-/* The same, or a build's output. */
+/* The same for this folder, which may also be the "lib" of an environment. */
+bool holds_dependencies(const struct walk_entry *entry);
+/* Whether a folder of this name holds installed packages or a build's output. */
 bool is_rebuilt_name(const char *name);
 /* Whether mounts.show lets the job have this file, although it holds a secret. */
 bool is_shown_anyway(const struct hiding *hiding, const char *path);
 
 /* view.c: covers the secrets in each mount, unless its entry says that it needs no search. */
 int secrets_apply_to_view(struct policy *policy, struct error *error);
+bool was_searched(const struct policy *policy, const struct view_entry *mount);
+/* Adds the covers that the finished view would need now, and does not have. */
+int secrets_search_view_again(struct policy *policy, view *covers, struct error *error);
 /* Adds the stored requests with a credential in them, from these folders of a download cache. */
 int secrets_find_in_cache(const char *cache, const string_list *folders, const char *names,
                           string_list *found, struct error *error);
+
+/* changes.c: whether one of the system's mounts, or else one of the caller's, has to be searched again. */
+bool secrets_view_has_changed(const struct policy *policy, bool is_system, nanoseconds since);
+/* Whether any mount of the caller's was searched. */
+bool secrets_view_has_tools(const struct policy *policy);

@@ -29,29 +29,45 @@ static const char *replacement_for(const struct secret_search *search, const cha
     return NULL;
 }
 
-/* Returns false if the whole mount has to go. */
-static bool withhold(const struct secret_search *search, size_t index, const char *path, string_list *named)
+/* Returns false if the path needs none. */
+static bool make_cover(const struct secret_search *search, const struct view_entry *mount, const char *path,
+                       struct view_entry *cover)
 {
-    struct policy *policy = search->policy;
-    struct view_entry *mount = &policy->spec.view.items[index];
+    const struct policy *policy = search->policy;
     const char *rest = path + strlen(search->prefix), *text = replacement_for(search, path);
     const char *host = arena_format("%s%s", search->folder, rest),
                *target = arena_format("%s%s", mount->target, rest);
     struct stat status;
     if (list_has(&policy->named_programs, host) || has_own_entry(policy, target) ||
         view_shows_copy_at(policy, mount, host) || lstat(host, &status) < 0 || S_ISLNK(status.st_mode))
+        return false;
+    *cover = (struct view_entry){.kind = VIEW_COVER,
+                                 .target = target,
+                                 .source = text ? text : "",
+                                 .reason = *rest ? "it holds a secret" : mount->reason,
+                                 .is_folder = S_ISDIR(status.st_mode),
+                                 .device = *rest ? 0 : status.st_dev,
+                                 .inode = *rest ? 0 : status.st_ino};
+    return true;
+}
+
+/* Returns false if the whole mount has to go. */
+static bool withhold(const struct secret_search *search, size_t index, const char *path, string_list *named)
+{
+    struct policy *policy = search->policy;
+    struct view_entry *mount = &policy->spec.view.items[index], cover;
+    if (!make_cover(search, mount, path, &cover))
         return true;
-    PUSH(policy->withheld, target);
+    PUSH(policy->withheld, cover.target);
     if (!mount->is_system && list_has(&search->by_content, path))
-        PUSH(*named, target);
-    if (*rest) {
-        view_cover(policy, target, S_ISDIR(status.st_mode), "it holds a secret");
-        policy->spec.view.items[policy->spec.view.count - 1].source = text ? text : "";
-    } else if (text) {
-        *mount = (struct view_entry){
-            .kind = VIEW_COVER, .target = target, .source = text, .reason = mount->reason};
-    }
-    return *rest || text;
+        PUSH(*named, cover.target);
+    if (!same(cover.target, mount->target))
+        PUSH(policy->spec.view, cover);
+    else if (replacement_for(search, path))
+        *mount = cover;
+    else
+        return false;
+    return true;
 }
 
 /* Every run has the system's mounts, so what their search finds is kept until they change. The memo has two
@@ -96,22 +112,30 @@ static int search_system_mount(struct secret_search *search, struct error *error
     return outcome;
 }
 
+static struct secret_search search_of(struct policy *policy, const struct view_entry *mount)
+{
+    const char *real = path_real(mount->source);
+    return (struct secret_search){.policy = policy,
+                                  .folder = real ? real : mount->source,
+                                  .prefix = mount->source + 1,
+                                  .is_mount = true,
+                                  .ignores_git = mount->search != SEARCH_PROJECT,
+                                  .skips_content = mount->search == SEARCH_NAMES};
+}
+
 int secrets_apply_to_view(struct policy *policy, struct error *error)
 {
     view *entries = &policy->spec.view;
     string_list named = {0};
     int outcome = 0;
+    policy->searched_at = read_clock(CLOCK_REALTIME_COARSE);
     for (size_t i = entries->count; outcome == 0 && i-- > 0;) {
         const struct view_entry *mount = &entries->items[i];
         if (!has_host_source(mount) || mount->is_asked_for || mount->search == SEARCH_NOTHING)
             continue;
-        const char *real = path_real(mount->source), *reason = mount->reason;
-        struct secret_search search = {.policy = policy,
-                                       .folder = real ? real : mount->source,
-                                       .prefix = mount->source + 1,
-                                       .is_mount = true,
-                                       .ignores_git = mount->search != SEARCH_PROJECT,
-                                       .skips_content = mount->search == SEARCH_NAMES};
+        const char *reason = mount->reason;
+        struct secret_search search = search_of(policy, mount);
+        PUSH(policy->searched, mount->source);
         bool stays = true;
         bool is_in_etc = mount->is_system && mount->search == SEARCH_WHOLE && below(mount->source, "/etc");
         if ((is_in_etc ? search_system_mount(&search, error) : secret_search_run(&search, "", error)) < 0)
@@ -126,6 +150,32 @@ int secrets_apply_to_view(struct policy *policy, struct error *error)
     warn_of_paths(&policy->warnings, "secrets in your tools are kept from the job", named,
                   "mounts.show shows a name");
     return outcome;
+}
+
+bool was_searched(const struct policy *policy, const struct view_entry *mount)
+{
+    return has_host_source(mount) && !mount->is_asked_for && mount->search != SEARCH_NOTHING &&
+           list_has(&policy->searched, mount->source);
+}
+
+int secrets_search_view_again(struct policy *policy, view *covers, struct error *error)
+{
+    FOR_EACH (mount, policy->spec.view) {
+        if (!was_searched(policy, mount))
+            continue;
+        struct secret_search search = search_of(policy, mount);
+        int outcome = secret_search_run(&search, "", error);
+        FOR_EACH (path, search.left_out) {
+            struct view_entry cover;
+            if (make_cover(&search, mount, *path, &cover) &&
+                view_entry_around(&policy->spec.view, cover.target) == mount)
+                PUSH(*covers, cover);
+        }
+        secret_search_end(&search, NULL);
+        if (outcome < 0)
+            return fail_within(error, "cannot search %s for secrets", search.folder);
+    }
+    return 0;
 }
 
 struct cache_search {

@@ -127,7 +127,7 @@ static struct step serve(struct run *run, int channel)
         struct step step = accept_step(channel);
         if (step.is_last)
             finish(run, &step);
-        if (step.is_last || !supervisor_check_covers(run->supervisor) || !serve_step(run, &step))
+        if (step.is_last || !mount_watcher_catch_up(run) || !serve_step(run, &step))
             return step;
         close(step.socket);
     }

@@ -19,7 +19,7 @@ static int watch(int events, int fd)
 static bool attach(struct run *run, socket_list *steps, int socket)
 {
     PUSH(*steps, socket);
-    if (!supervisor_check_covers(run->supervisor))
+    if (!mount_watcher_catch_up(run))
         return false;
     if (steps->count == 1) {
         supervisor_detach_streams(run->supervisor, (int[2]){0});
