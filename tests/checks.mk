@@ -91,6 +91,5 @@ soak: test-programs
 	SOAK=$(or $(SOAK),full) $(PYTEST) -n 4 --dist loadgroup -rfEs --durations=10 -m soak \
 		tests/soak tests/supervise/test_piped_input.py tests/run/test_live_sessions.py \
 		tests/run/test_parallel_steps.py $(PYTEST_FLAGS)
-	$(PYTHON) tests/bench/bench.py scaling
 
 include tests/projects/projects.mk

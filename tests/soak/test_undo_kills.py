@@ -18,7 +18,7 @@ pytestmark = pytest.mark.soak
 JOB = ("echo x >> README; rm -r old; mkdir -p new/deep; seq 60000 > new/deep/large; ln -s README link; chmod 700 kept; "
        "rm swap; mkdir swap; echo > swap/f; git update-ref refs/heads/other HEAD")
 RUN = ["-p", "sh", "-t", "30", "-s", "run.settings=never", "-w", ".", "-c", JOB]
-PARTS = scaled(3, 1)  # so that the workers share the calls
+PARTS = scaled(8, 1)  # so that the workers share the calls
 
 
 class Trial:
