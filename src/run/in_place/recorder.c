@@ -2,7 +2,6 @@
  * killed, so that the run's entry still ends where the run did, and has none of the person's later edits. */
 #include "run/in_place/recorder.h"
 
-#include "policy/in_place/git_config.h"
 #include "policy/in_place/scan.h"
 #include "policy/internal.h"
 #include "run/in_place/guard.h"
@@ -29,18 +28,19 @@ struct recorder {
 
 static struct recorder recorder;
 
-static void covers_to_hidden(const cover_list *covers, struct undo_project *project, string_list *hidden)
+static void covers_to_hidden(const cover_list *covers, string_list *hidden)
 {
-    FOR_EACH (cover, *covers) {
-        const char *parent = path_parent(cover->path);
+    FOR_EACH (cover, *covers)
         if (cover->kind >= COVER_REPLACED && !cover->is_editable)
             PUSH(*hidden, cover->path);
-        /* git's folder always has a cover, and each folder between the two is pinned. The list of excludes is
-         * the sandbox's own file, and its folder is not the host's. */
-        if (!path_within(cover->path, project->top) && !same(cover->path, GIT_EXCLUDES_PATH) &&
-            !cover_find(covers, parent) && !list_has(&project->git_folders, parent))
-            PUSH(project->git_folders, parent);
-    }
+}
+
+static void add_git_folders(const struct policy *policy, struct undo_project *project)
+{
+    FOR_EACH (entry, policy->spec.view)
+        if (entry->is_guarded && !path_within(entry->target, project->top) &&
+            !list_has(&project->git_folders, entry->target))
+            PUSH(project->git_folders, entry->target);
 }
 
 int scan_for_hidden(struct policy *policy, struct undo_project *project, string_list *hidden,
@@ -49,7 +49,8 @@ int scan_for_hidden(struct policy *policy, struct undo_project *project, string_
     struct project_scan scan;
     if (scan_once(&scan, policy, NULL, error) < 0)
         return -1;
-    covers_to_hidden(&scan.covers, project, hidden);
+    add_git_folders(policy, project);
+    covers_to_hidden(&scan.covers, hidden);
     return 0;
 }
 
@@ -70,7 +71,7 @@ static int find_hidden(struct undo_project *project, string_list *hidden, struct
     if (!answer->length && !report.covers.count)
         return recorder.has_begun ? scan_for_hidden(recorder.policy, project, hidden, error)
                                   : fail(error, "it is not known which files are hidden");
-    covers_to_hidden(&report.covers, project, hidden);
+    covers_to_hidden(&report.covers, hidden);
     free(report.covers.items);
     return 0;
 }
@@ -216,6 +217,7 @@ int recorder_begin(struct run *run)
                                  .socket = -1,
                                  .running = undo_mark_running(top, id, &run->error),
                                  .connection = run->in_place.connection};
+    add_git_folders(&run->policy, &recorder.project);
     if (recorder.running >= 0 &&
         (make_socket_pair(SOCK_SEQPACKET, &recorder.socket, &theirs) < 0 || (recorder.pid = fork()) < 0))
         (void)fail_errno(&run->error, "cannot start a process");
