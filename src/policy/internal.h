@@ -91,6 +91,12 @@ const char *pip_installed_script(const struct policy *policy, const char *name);
 void variable_set(struct policy *policy, const char *name, const char *value, const char *place);
 void environment_choose(struct policy *policy, const char *home);
 
+/* Whether every sandbox has this entry of the policy's view. */
+static inline bool view_entry_is_fixed(const struct policy *policy, const struct view_entry *entry)
+{
+    return entry < policy->spec.view.items + policy->fixed_entries;
+}
+
 /* The entry that these return is valid until the next one is added. view_mount returns NULL if it fails. */
 struct view_entry *view_add(struct policy *policy, enum view_kind kind, const char *target,
                             const char *source, const char *reason);

@@ -7,16 +7,11 @@
 
 #include <string.h>
 
-static bool is_fixed(const struct policy *policy, const struct view_entry *entry)
-{
-    return entry < policy->spec.view.items + policy->fixed_entries;
-}
-
 /* Whether the sandbox needs the path, or a part of it, for itself. */
 static bool is_reserved(const struct policy *policy, const char *path)
 {
     FOR_EACH (entry, policy->spec.view)
-        if (is_fixed(policy, entry) && path_within(entry->target, path))
+        if (view_entry_is_fixed(policy, entry) && path_within(entry->target, path))
             return true;
     return path_within(path, JOB_FOLDER) || path_within(path, OUT_FOLDER) || path_within(path, "/proc") ||
            path_within(PROGRAM_PATH, path);
@@ -87,8 +82,8 @@ static bool has_room_for_home(const struct policy *policy, const char *home)
         return false;
     FOR_EACH (entry, policy->spec.view) {
         bool is_around = path_within(home, entry->target);
-        if (is_around &&
-            !(is_fixed(policy, entry) && (entry->kind == VIEW_SCRATCH || same(entry->target, "/var/tmp"))))
+        if (is_around && !(view_entry_is_fixed(policy, entry) &&
+                           (entry->kind == VIEW_SCRATCH || same(entry->target, "/var/tmp"))))
             return false;
         if (!is_around && path_within(entry->target, home) && blocks_home_entry(policy, entry, home))
             return false;
@@ -104,7 +99,7 @@ static bool add_other_name(struct policy *policy, const char *path, const char *
     bool holds_entries = false;
     FOR_EACH (entry, policy->spec.view) {
         /* The view shows the link already. */
-        if (path_within(path, entry->target) && !is_fixed(policy, entry) &&
+        if (path_within(path, entry->target) && !view_entry_is_fixed(policy, entry) &&
             (entry->kind == VIEW_LINK || (has_host_source(entry) && same(entry->source, entry->target))))
             return true;
         holds_entries |=

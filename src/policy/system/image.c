@@ -179,8 +179,8 @@ static int add_settings(struct policy *policy, struct error *error)
     FOR_EACH (entry, policy->spec.view) {
         if (entry->is_asked_for && check_links(policy, entry->target, entry->reason, error) < 0)
             return -1;
-        bool is_generated = entry < policy->spec.view.items + policy->fixed_entries;
-        if (is_generated && (same(entry->target, "/etc/passwd") || same(entry->target, "/etc/group")) &&
+        if (view_entry_is_fixed(policy, entry) &&
+            (same(entry->target, "/etc/passwd") || same(entry->target, "/etc/group")) &&
             keep_users(policy, entry, error) < 0)
             return -1;
     }

@@ -69,13 +69,9 @@ static int freeze_link(const struct walk_entry *entry, int parent)
 
 static bool is_untouched_input(const struct freezing *freezing, const struct walk_entry *entry)
 {
-    struct stat status;
     const struct file_stamp *given = stamps_find(&freezing->step_inputs, entry->path);
-    if (!given || job_snapshot_find(freezing->originals, entry->path) ||
-        fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return false;
-    struct file_stamp now = stamp_of(entry->path, &status);
-    return stamps_match(given, &now);
+    return given && !job_snapshot_find(freezing->originals, entry->path) &&
+           stamp_is_current_at(entry->folder, entry->name, given);
 }
 
 static int freeze_entry(const struct walk_entry *entry, void *context, struct error *error)

@@ -33,6 +33,8 @@ typedef ARRAY(struct file_stamp) stamp_list;
 
 struct file_stamp stamp_of(const char *path, const struct stat *status);
 bool stamps_match(const struct file_stamp *a, const struct file_stamp *b);
+/* With an empty name, `folder` is the file itself. */
+bool stamp_is_current_at(int folder, const char *name, const struct file_stamp *stamp);
 /* Whether that file of /job has not changed since. */
 bool stamp_is_current(const struct session *session, const struct file_stamp *stamp);
 /* From then on, a write gives a file a later time than any that it has now. */

@@ -19,15 +19,20 @@ bool stamps_match(const struct file_stamp *a, const struct file_stamp *b)
     return a && b && a->inode == b->inode && a->size == b->size && a->changed == b->changed;
 }
 
-bool stamp_is_current(const struct session *session, const struct file_stamp *stamp)
+bool stamp_is_current_at(int folder, const char *name, const struct file_stamp *stamp)
 {
     struct stat status;
-    scoped_fd job = open_beneath(session->scratch, SCRATCH_JOB, O_PATH | O_DIRECTORY, 0);
-    scoped_fd file = open_beneath(job, stamp->path, O_PATH | O_NOFOLLOW, 0);
-    if (file < 0 || fstat(file, &status) < 0)
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0)
         return false;
     struct file_stamp now = stamp_of(stamp->path, &status);
     return stamps_match(stamp, &now);
+}
+
+bool stamp_is_current(const struct session *session, const struct file_stamp *stamp)
+{
+    scoped_fd job = open_beneath(session->scratch, SCRATCH_JOB, O_PATH | O_DIRECTORY, 0);
+    scoped_fd file = open_beneath(job, stamp->path, O_PATH | O_NOFOLLOW, 0);
+    return file >= 0 && stamp_is_current_at(file, "", stamp);
 }
 
 void stamps_await_tick(void)
