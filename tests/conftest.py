@@ -168,8 +168,8 @@ def with_isolation(user, cache):
 def open_session():
     opened = []
 
-    def make(caller, *flags):
-        opened.append(Session(caller, "-t", "30", *flags))
+    def make(caller, *flags, **options):
+        opened.append(Session(caller, "-t", "30", *flags, **options))
         return opened[-1]
 
     yield make

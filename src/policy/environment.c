@@ -9,7 +9,7 @@
 
 void variable_set(struct policy *policy, const char *name, const char *value, const char *place)
 {
-    PUSH(policy->variables, (struct text_setting){value, name, {.place = place}});
+    PUSH(policy->variables, (struct text_setting){value, name, .origin = {.place = place}});
 }
 
 static int compare_labels(const void *a, const void *b)
@@ -95,8 +95,8 @@ void environment_choose(struct policy *policy, const char *home)
         if (is_built_in(variable->origin.kind) && image_sets(policy, variable->label))
             continue;
         variable_set(policy, variable->label,
-                     variable->origin.kind == ORIGIN_OPTION ? variable->value
-                                                            : placeholders_expand(policy, variable->value),
+                     variable_is_literal(variable) ? variable->value
+                                                   : placeholders_expand(policy, variable->value),
                      place);
     }
     terminal_set_type(policy);

@@ -267,15 +267,12 @@ int policy_make_for_live_step(struct policy *policy, const struct request *reque
          request->kind == JOB_COMMAND ? policy->command : request->profile.interpreter.value);
     const list_setting *opened = &request->session->opened.env;
     FOR_EACH (variable, request->profile.env) {
-        /* A live step's own -e may set back what an earlier step changed. Its value is then another string.
-         */
-        bool is_new = true, may_repeat = request->profile.session.live.value &&
-                                         variable->origin.kind == ORIGIN_OPTION &&
-                                         !same(variable->origin.place, "run.pass_env");
+        bool is_new = true;
         FOR_EACH (old, *opened)
-            is_new &= may_repeat ? old->value != variable->value
-                                 : !same(old->label, variable->label) || !same(old->value, variable->value);
-        if (is_new)
+            is_new &= !same(old->label, variable->label) || !same(old->value, variable->value);
+        /* A live step's own -e may set back what an earlier step changed. */
+        if (is_new || (request->profile.session.live.value && variable->origin.kind == ORIGIN_OPTION &&
+                       !variable->is_inherited))
             PUSH(policy->variables, *variable);
     }
     return 0;
@@ -314,10 +311,10 @@ int policy_make_for_parallel_step(struct policy *policy, const struct request *r
         PUSH(job->argv, *arg);
     PUSH(job->argv, NULL);
     FOR_EACH (variable, policy->variables)
-        PUSH(job->environment, arena_format("%s=%s", variable->label,
-                                            variable->origin.kind == ORIGIN_OPTION
-                                                ? variable->value
-                                                : placeholders_expand(policy, variable->value)));
+        PUSH(job->environment,
+             arena_format("%s=%s", variable->label,
+                          variable_is_literal(variable) ? variable->value
+                                                        : placeholders_expand(policy, variable->value)));
     PUSH(job->environment, NULL);
     return policy->image.folder ? image_add_root(policy, error) : 0;
 }

@@ -16,7 +16,7 @@ static const struct grant {
 /* Such a variable is compared by its pattern. */
 static bool is_passed(const struct text_setting *value)
 {
-    return value->origin.place && same(value->origin.place, "run.pass_env");
+    return value->origin.kind == ORIGIN_PASSED;
 }
 
 static void describe(const struct key *key, const struct profile *profile, bool only_users,

@@ -146,8 +146,9 @@ int shebang_apply(const struct shebang *line, struct profile *profile, struct er
     const struct origin origin = {"the #! line", "/", ORIGIN_OPTION};
     const char *own = interpreter->value ? interpreter->value : "", *options = own + strcspn(own, " \t");
     FOR_EACH (variable, line->variables)
-        PUSH(profile->env, (struct text_setting){strchr(*variable, '=') + 1,
-                                                 arena_bytes(*variable, strcspn(*variable, "=")), origin});
+        PUSH(profile->env,
+             (struct text_setting){strchr(*variable, '=') + 1,
+                                   arena_bytes(*variable, strcspn(*variable, "=")), .origin = origin});
     /* The user's own choice of an interpreter for the language stands. So does python3 for a missing python.
      */
     bool keeps_program =

@@ -133,7 +133,7 @@ void seed_order(struct buffer *out)
     struct options options = {.profiles = {names, 1}, .overrides = {&(struct override){"a.b=c", "-s"}, 1}};
     struct service service = {.options = &options};
     scoped_json fields = json_pack("{ss ss}", "code", "a", "stdin", "b");
-    PUSH(service.profile.env, (struct text_setting){"1", "A", {"-e", "/", ORIGIN_OPTION}});
+    PUSH(service.profile.env, (struct text_setting){"1", "A", .origin = {"-e", "/", ORIGIN_OPTION}});
     work_order_pack(&service, &(struct work_order){.fields = fields, .session = "c"}, out);
 }
 

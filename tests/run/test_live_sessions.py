@@ -209,6 +209,12 @@ def test_step_can_set_a_variable_back_to_its_first_value(live):
     assert [output_of(step("echo $A", *flags)) for flags in (["-e", "A=2"], [], ["-e", "A=1"])] == ["2", "2", "1"]
 
 
+def test_passed_variable_is_set_again_only_if_it_has_changed(user, open_session):
+    step = Live(open_session(user, "--live", "-p", "shell", "-e", "A", env={"A": "1"}))
+    assert output_of(step("echo $A; A=2", env={"A": "1"})) == "1"
+    assert [output_of(step("echo $A", env={"A": value})) for value in ("1", "{memory_mib}")] == ["2", "{memory_mib}"]
+
+
 def test_collecting_while_a_process_swaps_links_reaches_nothing_outside(live, caller):
     secret = caller.write("secret", "SECRET", 0o200)
     step = live("shell", caller=caller)

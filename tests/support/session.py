@@ -7,8 +7,8 @@ from harness import descendants
 
 
 class Session:
-    def __init__(self, caller, *flags):
-        done = caller.run("--open", *flags)
+    def __init__(self, caller, *flags, **options):
+        done = caller.run("--open", *flags, **options)
         assert re.fullmatch("[0-9a-f]{32}\n", done.stdout), done.stderr
         self.caller, self.id = caller, done.stdout.strip()
 

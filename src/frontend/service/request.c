@@ -48,10 +48,12 @@ static int join_session(const struct service *service, const char *id, struct re
         return -1;
     const char *difference;
     if (!same(request->profile.name, service->profile.name) &&
-        profiles_grant_same(&request->profile, &service->profile, &difference))
+        profiles_grant_same(&request->profile, &service->profile, &difference)) {
         request->profile = request->session->opened = service->profile;
-    else
+        profile_inherit_variables(&request->profile);
+    } else {
         profile_take_language(&request->profile, &service->profile);
+    }
     return 0;
 }
 

@@ -186,9 +186,9 @@ static int prepare(struct shell_call *call, struct request *request, struct erro
         return fail_errno(error, "cannot enter %s", here);
     /* As globs, which never match the sandbox's own variables or a credential's. */
     FOR_EACH (name, call->passed)
-        PUSH(request->profile.pass_env, (struct text_setting){arena_format("[%c]%s", **name, *name + 1),
-                                                              NULL,
-                                                              {SHELL_PROGRAM, "", ORIGIN_VARIABLE}});
+        PUSH(request->profile.pass_env,
+             (struct text_setting){arena_format("[%c]%s", **name, *name + 1), NULL,
+                                   .origin = {SHELL_PROGRAM, "", ORIGIN_VARIABLE}});
     profile_pass_variables(&request->profile);
     request->wants_result = request->profile.log.dir.value;
     request->caller.stdin_fd = STDIN_FILENO;

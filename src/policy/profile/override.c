@@ -99,6 +99,16 @@ int profile_narrow(struct profile *profile, const char *text, const char *option
     return -1;
 }
 
+void profile_inherit_variables(struct profile *profile)
+{
+    const list_setting shared = profile->env;
+    profile->env = (list_setting){0};
+    FOR_EACH (variable, shared) {
+        PUSH(profile->env, *variable);
+        profile->env.items[profile->env.count - 1].is_inherited = true;
+    }
+}
+
 static bool has_label(const list_setting *list, size_t count, const char *label)
 {
     for (size_t i = 0; i < count; i++)

@@ -5,8 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define PLACE "run.pass_env"
-
 /* A glob leaves out the sandbox's own variables, and those that the proxy keeps from the job. Nothing
  * replaces a credential's placeholder. */
 static bool matches(const struct profile *profile, const char *pattern, const char *name)
@@ -29,7 +27,7 @@ static bool is_overridden(const struct profile *profile, const struct text_setti
 {
     FOR_EACH (setting, profile->env)
         if (same(setting->label, name) && !is_built_in(setting->origin.kind) &&
-            !same(setting->origin.place, PLACE) &&
+            setting->origin.kind != ORIGIN_PASSED &&
             (setting->origin.kind == ORIGIN_OPTION || pattern->origin.kind != ORIGIN_OPTION))
             return true;
     return false;
@@ -62,6 +60,7 @@ void profile_pass_variables(struct profile *profile)
         for (char **entry = environ; *entry && !is_left_to_image(profile, pattern); entry++) {
             const char *value = strchr(*entry, '='), *name = arena_bytes(*entry, strcspn(*entry, "="));
             if (value && matches(profile, pattern->value, name) && !is_overridden(profile, pattern, name))
-                set(profile, (struct text_setting){value + 1, name, {PLACE, "", ORIGIN_OPTION}});
+                set(profile,
+                    (struct text_setting){value + 1, name, .origin = {"run.pass_env", "", ORIGIN_PASSED}});
         }
 }

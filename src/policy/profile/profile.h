@@ -13,7 +13,8 @@ enum origin_kind {
     ORIGIN_OPTION,
     ORIGIN_VARIABLE,
     ORIGIN_REQUEST,
-    ORIGIN_HOST /* the caller's own limits */
+    ORIGIN_HOST,  /* the caller's own limits */
+    ORIGIN_PASSED /* a variable of the caller's, through run.pass_env */
 };
 
 /* Where a value was written. */
@@ -40,7 +41,14 @@ struct text_setting {
     const char *value; /* NULL when unset */
     const char *label; /* a variable's name, or NAME in [section NAME] */
     struct origin origin;
+    bool is_inherited; /* a step has this variable from its session */
 };
+
+/* Whether placeholders in this variable's value stay as they are. */
+static inline bool variable_is_literal(const struct text_setting *variable)
+{
+    return variable->origin.kind == ORIGIN_OPTION || variable->origin.kind == ORIGIN_PASSED;
+}
 
 typedef ARRAY(struct text_setting) list_setting;
 
@@ -131,6 +139,8 @@ int profile_narrow(struct profile *profile, const char *text, const char *option
 int profile_apply_log_variable(struct profile *profile, struct error *error);
 /* SBXRUN_ISOLATION replaces only the built-in default. */
 int profile_apply_isolation_variable(struct profile *profile, struct error *error);
+/* For a step's copy of its session's profile, before the step's own settings. */
+void profile_inherit_variables(struct profile *profile);
 /* Copies the interpreter, and what it needs, from `other`. The limits and the network rules do not change. */
 void profile_take_language(struct profile *profile, const struct profile *other);
 const char *isolation_name(uint64_t isolation);

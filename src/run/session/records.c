@@ -291,6 +291,7 @@ int records_read(struct request *request, struct error *error)
     session->tree_files = (struct bytes){tree.next, tree.left};
     profile_unpack(&session->opened, &(struct unpacker){settings.next, settings.left, settings.failed});
     profile_unpack(&request->profile, &settings);
+    profile_inherit_variables(&request->profile);
     manifest_unpack(session, &manifest);
     if (!unpacked_whole(&settings) || !unpacked_whole(&manifest) || tree.failed)
         return fail(
