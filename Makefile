@@ -7,14 +7,15 @@ PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 # The filter compiler runs on the build machine, so a cross build sets CC but not BUILD_CC.
 BUILD_CC ?= cc
-ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+# Asked for once, and only by a recipe, since `make setup` may have to install the compiler first.
+ARCH = $(eval ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine))))$(ARCH)
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wwrite-strings -Wundef -Wvla -Wimplicit-fallthrough
 LANGUAGE := -std=c11 -D_GNU_SOURCE -DSBXRUN_VERSION='"$(VERSION)"' -Isrc
 HARDENING_x86_64 := -fcf-protection
 HARDENING_aarch64 := -mbranch-protection=standard
-HARDENING := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection -fPIE \
+HARDENING = -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection -fPIE \
 	$(HARDENING_$(ARCH))
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS)
 LINK_MODE ?= -pie
@@ -55,7 +56,8 @@ $(BUILD)/filter_compiler: $(wildcard src/core/filter/*) src/core/filter.h | $(fi
 $(BUILD)/filters.c: $(BUILD)/filter_compiler
 	$< $(ARCH) >$@
 
-$(BUILD)/profiles.c: src/policy/profile/embed.sh $(PROFILES) $(LOADERS) profiles profiles/loaders
+$(BUILD)/profiles.c: src/policy/profile/embed.sh $(PROFILES) $(LOADERS) profiles profiles/loaders \
+		| $(filter setup,$(MAKECMDGOALS))
 	@mkdir -p $(@D)
 	sh $< builtin_profiles $(PROFILES) >$@
 	sh $< builtin_loaders $(LOADERS) >>$@

@@ -42,6 +42,16 @@ def assert_works_as_installed(user, prefix):
         0, [f"{prefix}/bin/sbxrun", f"{prefix}/bin/sbxrun-sh", "42", "sandbox", "new", "changed", "mine"]), done.stderr
 
 
+def test_setup_comes_before_the_compiler_is_needed(tmp_path):
+    for name in "src", "profiles":
+        (tmp_path / name).symlink_to(REPO / name)
+    shutil.copy(REPO / "Makefile", tmp_path)
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "tests/setup.sh").write_text(f"sleep 1; ln -s {shutil.which('cc')} compiler")
+    make(f"CC={tmp_path}/compiler", f"BUILD_CC={tmp_path}/compiler", "setup", "build/filters.o", "build/profiles.o", folder=tmp_path)
+    assert (tmp_path / "build/filters.o").exists()
+
+
 def test_tarball_builds(user, tmp_path):
     make("dist", f"BUILD={tmp_path}")
     shutil.unpack_archive(next(tmp_path.glob("sbxrun-*.tar.gz")), tmp_path / "source")
