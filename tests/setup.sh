@@ -96,7 +96,8 @@ fetch_agent() {
     rm -rf build/agent
     npm install --silent --ignore-scripts --prefix build/agent @anthropic-ai/claude-code@$version
     npm pack --silent --pack-destination build/agent minimist@1.2.8 >/dev/null
-    as_root install -D -m 755 build/agent/node_modules/@anthropic-ai/claude-code-linux-*/claude "$home/claude"
+    # Debian's npm also installs the build for musl.
+    as_root install -D -m 755 build/agent/node_modules/@anthropic-ai/claude-code-linux-*64/claude "$home/claude"
     as_root install -m 644 build/agent/minimist-1.2.8.tgz "$home/minimist.tgz"
     echo $version | as_root tee "$home/version" >/dev/null
     rm -r build/agent
@@ -152,12 +153,12 @@ if [ "$1" = slow ]; then
     fetch_python_mcp_client
     fetch_agent
     install_missing chromium
-    # The dev server that a browser opens through --publish.
-    fetch_from_npm vite vite@8.3.4
     fetch_from_npm tsx tsx@4.23.18
     # The loaders are tested on both ends of what sbxrun-support(7) lists. Without micromamba, those tests are skipped.
     fetch_runtimes oldest python=3.8 nodejs=18 typescript=5 openjdk=11 pip numpy matplotlib-base
     fetch_runtimes newest python=3.15 nodejs openjdk pip numpy uv
+    # The dev server that a browser opens through --publish. It needs a later Node than Debian 12's.
+    (PATH=/usr/local/share/sbxrun/runtimes/newest/bin:$PATH && fetch_from_npm vite vite@8.3.4)
     fetch_runtimes mise mise
     # Debian's packages of these would start services.
     fetch_runtimes servers postgresql redis-server

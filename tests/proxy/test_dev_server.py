@@ -7,6 +7,7 @@ import pytest
 from harness import PYTHON
 
 VITE = Path("/usr/local/share/sbxrun/vite/node_modules")
+NODE = Path("/usr/local/share/sbxrun/runtimes/newest/bin/node")
 # The page tells this script what it shows, each time that it loads.
 VISIT = """
 import http.server, os, pathlib, queue, subprocess, sys, threading
@@ -37,10 +38,11 @@ finally:
 @pytest.mark.parametrize("published", ["5173", "auto"])
 def test_browser_reloads_when_the_host_edits_a_file(make_caller, published):
     browser = shutil.which("chromium")
-    if not browser or not VITE.exists():
-        pytest.skip("Chromium or Vite is missing; `make setup` installs them")
+    if not browser or not VITE.exists() or not NODE.exists():
+        pytest.skip("Chromium, Vite or a current Node is missing; `make setup` installs them")
     box = make_caller("user-landlock")  # for its throwaway namespaces
     box.drop_outer_filter()
+    box.env["PATH"] = f"{NODE.parent}:{box.env['PATH']}"
     box.write("site/index.html", '<h1>before</h1><script type="module" src="/main.js"></script>')
     box.write("site/main.js", 'import.meta.hot.on("vite:ws:connect", () =>'
                               ' fetch("http://127.0.0.1:9000/" + document.body.innerText, {mode: "no-cors"}))')
