@@ -23,7 +23,7 @@ static bool is_missing(int root, const struct view_entry *entry)
     if (entry->kind != VIEW_COVER)
         return false;
     scoped_fd file = open_beneath(root, entry->target + 1, O_PATH, 0);
-    if (file < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+    if (file < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EACCES))
         return false;
     return statx(file, "", AT_EMPTY_PATH, STATX_INO, &status) < 0 ||
            !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT) ||
@@ -90,8 +90,12 @@ int late_covers_apply(const struct sandbox *sandbox, const view *entries, const 
         return fail_errno(error, "cannot enter the sandbox");
     for (size_t i = 0; i < entries->count; i++) {
         const struct view_entry *entry = &entries->items[i];
-        if (is_missing(root, entry) && (trees[i] = make_tree(files, arena_format("%zu", i), entry->is_folder,
-                                                             generated_content(resources, entry))) < 0)
+        if (!is_missing(root, entry))
+            continue;
+        /* The host may have put a folder where a covered file was, or the reverse. */
+        scoped_fd folder = open_beneath(root, entry->target + 1, O_PATH | O_DIRECTORY, 0);
+        if ((trees[i] = make_tree(files, arena_format("%zu", i), folder >= 0,
+                                  generated_content(resources, entry))) < 0)
             return fail_errno(error, "cannot make a cover");
     }
     if (setns(mounts, CLONE_NEWNS) < 0)

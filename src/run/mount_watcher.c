@@ -8,7 +8,9 @@
 #include "supervise/steps.h"
 #include "util/fd.h"
 #include "util/signals.h"
+#include "workspace/path_warning.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -16,6 +18,7 @@
 
 /* Looking takes one part in LOOK_SHARE of a core, and searching what keeps changing one in SEARCH_SHARE. */
 enum { LOOK_SHARE = 200, SEARCH_SHARE = 5, SEARCH_TIMEOUT_MS = 120000 };
+enum { MAX_TRIES = 4, SETTLING_MS = 50 };
 
 #define TOOLS_INTERVAL (100 * MILLISECOND)
 #define SYSTEM_INTERVAL (2 * SECOND)
@@ -26,19 +29,38 @@ static const char *lost_cover(const struct run *run)
     return late_covers_missing(&run->backend.sandbox, &run->backend.host->view);
 }
 
+/* Before the covers are mounted, or the job could end without it. */
+static void warn(const struct run *run, int supervisor, const struct late_secrets *found)
+{
+    string_list paths = {0}, warnings = {0};
+    FOR_EACH (cover, found->covers)
+        if (list_has(&found->targets, cover->target) &&
+            late_covers_missing(&run->backend.sandbox, &(view){cover, 1}))
+            PUSH(paths, cover->target);
+    warn_of_paths(&warnings, "secrets that were saved in your tools meanwhile are now kept from the job",
+                  paths, "mounts.show shows a name");
+    FOR_EACH (text, warnings)
+        send(supervisor, *text, MIN(strlen(*text), sizeof(struct error) - 1), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
 /* It fills the arena and changes namespaces, so it needs a process of its own. */
-static int search_and_cover(struct run *run, struct error *error)
+static int search_and_cover(struct run *run, int supervisor, bool is_last_try, struct error *error)
 {
     const struct backend *backend = &run->backend;
-    view *covers = arena_alloc(sizeof *covers);
-    if (secrets_search_view_again(&run->policy, covers, error) < 0)
+    struct late_secrets *found = arena_alloc(sizeof *found);
+    nanoseconds began = read_clock(CLOCK_REALTIME_COARSE);
+    if (secrets_search_view_again(&run->policy, found, error) < 0)
         return -1;
-    const char *bare = covers->count ? covers->items[0].target : lost_cover(run);
+    /* Half a file of certificates looks like a key, and a cover is for good. */
+    if (!is_last_try && found->changed > began - SETTLING_MS * MILLISECOND)
+        return fail(error, "a file is still being written");
+    const char *bare = found->targets.count ? found->targets.items[0] : lost_cover(run);
     if (backend->ops->takes_late_covers) {
+        warn(run, supervisor, found);
         FOR_EACH (entry, backend->host->view)
-            PUSH(*covers, *entry);
-        bare = late_covers_missing(&backend->sandbox, covers);
-        if (bare && late_covers_apply(&backend->sandbox, covers, &backend->resources, error) == 0)
+            PUSH(found->covers, *entry);
+        bare = late_covers_missing(&backend->sandbox, &found->covers);
+        if (bare && late_covers_apply(&backend->sandbox, &found->covers, &backend->resources, error) == 0)
             return 0;
     } else {
         (void)fail(error, "this isolation hides files only at its start");
@@ -46,34 +68,43 @@ static int search_and_cover(struct run *run, struct error *error)
     return bare ? fail_within(error, "the host saved %.300s, which the job must not read", bare) : 0;
 }
 
-/* A failure is sent to the supervisor, and ends the watcher. */
-static void look(struct run *run, int supervisor, bool is_system, nanoseconds *since)
+static int search_in_child(struct run *run, int supervisor, bool is_last_try, struct error *error)
 {
-    nanoseconds now = read_clock(CLOCK_REALTIME_COARSE);
-    struct error error;
     scoped_fd ours = -1;
     scoped_fd theirs = -1;
-    bool has_changed = secrets_view_has_changed(&run->policy, is_system, *since) || lost_cover(run);
-    *since = now;
-    if (!has_changed)
-        return;
     pid_t watcher = getpid(), child = make_socket_pair(SOCK_SEQPACKET, &ours, &theirs) < 0 ? -1 : fork();
     if (child == 0) {
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != watcher)
             _exit(1);
-        size_t length = search_and_cover(run, &error) < 0 ? sizeof error : 1;
-        _exit(send(theirs, &error, length, MSG_NOSIGNAL) < 0);
+        size_t length = search_and_cover(run, supervisor, is_last_try, error) < 0 ? sizeof *error : 1;
+        _exit(send(theirs, error, length, MSG_NOSIGNAL) < 0);
     }
     close_fd(&theirs);
     ssize_t got =
-        child > 0 && becomes_readable(ours, SEARCH_TIMEOUT_MS) ? read_some(ours, &error, sizeof error) : 0;
+        child > 0 && becomes_readable(ours, SEARCH_TIMEOUT_MS) ? read_some(ours, error, sizeof *error) : 0;
     kill_and_reap(&child);
-    if (got == 1)
-        return;
-    if (got != sizeof error)
-        (void)fail(&error, "the search of the mounted folders could not start, or did not end");
-    send(supervisor, &error, sizeof error, MSG_NOSIGNAL);
-    _exit(1);
+    return got == 1 ? 0
+           : got == sizeof *error
+               ? -1
+               : fail(error, "the search of the mounted folders could not start, or did not end");
+}
+
+/* A folder that is changing can fail a search. A failure that lasts goes to the supervisor, and ends the
+ * watcher. */
+static void look(struct run *run, int supervisor, bool is_system, nanoseconds *since)
+{
+    nanoseconds now = read_clock(CLOCK_REALTIME_COARSE);
+    struct error error = {0};
+    bool has_changed = secrets_view_has_changed(&run->policy, is_system, *since) || lost_cover(run);
+    *since = now;
+    for (int tries = 1; has_changed && search_in_child(run, supervisor, tries == MAX_TRIES, &error) < 0;
+         tries++) {
+        if (tries == MAX_TRIES) {
+            send(supervisor, &error, sizeof error, MSG_NOSIGNAL);
+            _exit(1);
+        }
+        poll(NULL, 0, SETTLING_MS);
+    }
 }
 
 static _Noreturn void watch(struct run *run, int supervisor)

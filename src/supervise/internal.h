@@ -42,7 +42,7 @@ struct supervisor {
     bool has_verdict;                  /* the job was stopped, and the result says why */
     bool is_ready, job_has_ended, output_is_ready;
     bool paused, hung_up, listener_closed, sampled_at_stderr;
-    bool main_has_ended, gave_up_on_leftovers, killed_between_steps;
+    bool main_has_ended, gave_up_on_leftovers, killed_between_steps, awaits_mount_watcher;
     int session;
     pid_t proxy; /* 0 if there is none */
     int proxy_control, guard, mount_watcher;

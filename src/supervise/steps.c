@@ -50,7 +50,10 @@ void supervisor_add_output(struct supervisor *supervisor, size_t stream, struct 
 bool supervisor_ask_mount_watcher(struct supervisor *supervisor)
 {
     send(supervisor->mount_watcher, "", 1, MSG_NOSIGNAL);
-    return supervisor_watch(supervisor, supervisor->mount_watcher, NEVER);
+    for (supervisor->awaits_mount_watcher = true; supervisor->awaits_mount_watcher;)
+        if (!supervisor_watch(supervisor, supervisor->mount_watcher, NEVER))
+            return false;
+    return true;
 }
 
 void supervisor_add_step(struct supervisor *supervisor)

@@ -221,13 +221,23 @@ void on_guard_failure(struct supervisor *supervisor)
 
 void on_mount_watcher(struct supervisor *supervisor)
 {
+    enum { MAX_WARNINGS = 16 };
     struct error error;
     ssize_t got = read(supervisor->mount_watcher, &error, sizeof error);
     /* A watcher that ends with a question unread resets the socket. Its message comes after that. */
     if (got < 0 && errno == ECONNRESET)
         got = read(supervisor->mount_watcher, &error, sizeof error);
-    if (got == 1)
+    if (got == 1) {
+        supervisor->awaits_mount_watcher = false;
         return;
+    }
+    if (got > 1 && (size_t)got < sizeof error) {
+        string_list *warnings = &supervisor->result->warnings;
+        error.text[MIN((size_t)got, sizeof error.text - 1)] = '\0';
+        if (warnings->count < MAX_WARNINGS && !list_has(warnings, error.text))
+            PUSH(*warnings, arena_string(error.text));
+        return;
+    }
     supervisor->mount_watcher = 0;
     kill_job(supervisor);
     set_verdict(supervisor, STATUS_ERROR,

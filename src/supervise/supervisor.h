@@ -39,5 +39,6 @@ bool supervisor_wait_paused(struct supervisor *supervisor, int fd);
 void supervisor_run_job(struct supervisor *supervisor);
 /* The job is killed if this socket, unless it is 0, closes or brings a `struct error`. */
 void supervisor_watch_guard(struct supervisor *supervisor, int guard, struct job_writes *writes);
-/* The same, but a single byte is the answer to supervisor_ask_mount_watcher. */
+/* The same, but a single byte is the answer to supervisor_ask_mount_watcher, and any other shorter message is
+ * a warning. */
 void supervisor_watch_mounts(struct supervisor *supervisor, int watcher);

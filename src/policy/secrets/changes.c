@@ -49,7 +49,7 @@ static bool has_changed(const struct view_entry *mount, nanoseconds since)
 bool secrets_view_has_changed(const struct policy *policy, bool is_system, nanoseconds since)
 {
     FOR_EACH (mount, policy->spec.view)
-        if (mount->is_system == is_system && was_searched(policy, mount) && has_changed(mount, since))
+        if (mount->is_system == is_system && is_watched(policy, mount) && has_changed(mount, since))
             return true;
     return false;
 }
@@ -57,7 +57,7 @@ bool secrets_view_has_changed(const struct policy *policy, bool is_system, nanos
 bool secrets_view_has_tools(const struct policy *policy)
 {
     FOR_EACH (mount, policy->spec.view)
-        if (!mount->is_system && was_searched(policy, mount))
+        if (!mount->is_system && is_watched(policy, mount))
             return true;
     return false;
 }

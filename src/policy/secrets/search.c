@@ -269,8 +269,11 @@ static int judge_entry(struct secret_search *search, const struct walk_entry *en
             : judge_content(search, entry, path, error);
     if (choice != WALK_ENTER || entry->type != DT_DIR)
         return MIN(choice, WALK_SKIP);
-    if (search->is_mount && faccessat(entry->folder, entry->name, X_OK, AT_EACCESS) < 0)
+    if ((search->is_mount && faccessat(entry->folder, entry->name, X_OK, AT_EACCESS) < 0) ||
+        (search->is_repeat && search->dependency_depth))
         return WALK_SKIP;
+    if (search->is_repeat && faccessat(entry->folder, entry->name, R_OK, AT_EACCESS) < 0 && errno == EACCES)
+        return leave_out(search, path, BY_NAME);
     /* Anyone can put a pyvenv.cfg beside a project's own lib. */
     if (!search->dependency_depth && holds_dependencies(entry) &&
         (is_dependency_name(entry->name) || search->is_mount || !ask_git(search, path, true).entry)) {

@@ -7,6 +7,7 @@
 
 #include "policy/internal.h"
 #include "policy/secrets/clean_files.h"
+#include "util/units.h"
 #include "util/walk.h"
 
 enum { LEVELS_ALWAYS_READ = 2 };
@@ -18,6 +19,8 @@ struct secret_search {
     bool is_mount;      /* so a link shows only what is in the view anyway, and a socket would connect */
     bool skips_content; /* but for the first levels */
     bool ignores_git;   /* a repository of dotfiles may track a private script */
+    bool
+        is_repeat; /* during a run: packages are left alone, and a folder that cannot be listed is left out */
     const struct tree_facts *facts; /* so that tracked files need not be read; or NULL */
     string_list unread;             /* sorted paths that the job does not get anyway */
 
@@ -58,9 +61,16 @@ bool is_shown_anyway(const struct hiding *hiding, const char *path);
 
 /* view.c: covers the secrets in each mount, unless its entry says that it needs no search. */
 int secrets_apply_to_view(struct policy *policy, struct error *error);
-bool was_searched(const struct policy *policy, const struct view_entry *mount);
-/* Adds the covers that the finished view would need now, and does not have. */
-int secrets_search_view_again(struct policy *policy, view *covers, struct error *error);
+/* False too once the host has another folder at the mount's path, since the job still has the old one. */
+bool is_watched(const struct policy *policy, const struct view_entry *mount);
+
+struct late_secrets {
+    view covers;         /* those that the finished view would need now, and does not have */
+    string_list targets; /* of those that are no mere precaution */
+    nanoseconds changed; /* when the newest of the files last changed */
+};
+
+int secrets_search_view_again(struct policy *policy, struct late_secrets *found, struct error *error);
 /* Adds the stored requests with a credential in them, from these folders of a download cache. */
 int secrets_find_in_cache(const char *cache, const string_list *folders, const char *names,
                           string_list *found, struct error *error);

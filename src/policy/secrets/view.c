@@ -152,24 +152,37 @@ int secrets_apply_to_view(struct policy *policy, struct error *error)
     return outcome;
 }
 
-bool was_searched(const struct policy *policy, const struct view_entry *mount)
+bool is_watched(const struct policy *policy, const struct view_entry *mount)
 {
+    struct stat status;
     return has_host_source(mount) && !mount->is_asked_for && mount->search != SEARCH_NOTHING &&
-           list_has(&policy->searched, mount->source);
+           list_has(&policy->searched, mount->source) &&
+           (!mount->is_folder || (stat(mount->source, &status) == 0 && status.st_dev == mount->device &&
+                                  status.st_ino == mount->inode));
 }
 
-int secrets_search_view_again(struct policy *policy, view *covers, struct error *error)
+int secrets_search_view_again(struct policy *policy, struct late_secrets *found, struct error *error)
 {
+    policy->repositories = NULL; /* git may track other files by now */
     FOR_EACH (mount, policy->spec.view) {
-        if (!was_searched(policy, mount))
+        if (!is_watched(policy, mount))
             continue;
         struct secret_search search = search_of(policy, mount);
+        search.is_repeat = true;
         int outcome = secret_search_run(&search, "", error);
         FOR_EACH (path, search.left_out) {
             struct view_entry cover;
-            if (make_cover(&search, mount, *path, &cover) &&
-                view_entry_around(&policy->spec.view, cover.target) == mount)
-                PUSH(*covers, cover);
+            struct stat status;
+            /* An empty file may be about to get certificates, and is judged again once it is written. */
+            if (!make_cover(&search, mount, *path, &cover) ||
+                view_entry_around(&policy->spec.view, cover.target) != mount ||
+                lstat(arena_format("%s%s", search.folder, *path + strlen(search.prefix)), &status) < 0 ||
+                (S_ISREG(status.st_mode) && !status.st_size))
+                continue;
+            PUSH(found->covers, cover);
+            if (list_has(&search.secrets, *path))
+                PUSH(found->targets, cover.target);
+            found->changed = MAX(found->changed, status.st_ctim.tv_sec * SECOND + status.st_ctim.tv_nsec);
         }
         secret_search_end(&search, NULL);
         if (outcome < 0)
