@@ -1,4 +1,5 @@
 """One rule keeps secrets from the job, whichever way their folder comes in."""
+import hashlib
 import json
 import os
 import time
@@ -153,6 +154,17 @@ def test_toolchains_come_without_their_secrets(caller):
     assert output_of(caller.result("-p", "sh", "-x", "deploy", env=env)) == "deployed"
     assert caller.result("-x", "python3", "-c", f"exit({MARK!r} in open('{top}/venv/bin/activate').read())",
                          env={"PATH": f"{top}/venv/bin"})["status"] == "ok"
+
+
+def test_conda_file_is_public_until_it_is_edited(user):
+    sample = "# input_password = secret\nsecret = pass:insta\n"
+    user.write("conda/conda-meta/openssl-4.0.1-0.json", f'{{"sha256": "{hashlib.sha256(sample.encode()).hexdigest()}"}}')
+    tool, settings = user.write("conda/bin/tool", "#!/bin/sh\n", 0o755), user.write("conda/ssl/openssl.cnf", sample)
+    result = user.sh(f"cat {settings}", "--tool", tool)
+    assert (result["stdout"], result["warnings"]) == (sample, [])
+    settings.write_text(f"{sample}input_password = {MARK}\n")
+    result = user.sh(f"cat {settings}", "--tool", tool)
+    assert MARK not in output_of(result) and str(settings) in result["warnings"][0]
 
 
 def test_file_that_gains_a_secret_is_read_again(user):

@@ -3,9 +3,11 @@
 
 #include "policy/secrets/unnamed.h"
 #include "policy/secrets/words.h"
+#include "policy/tools/host_files.h"
 #include "util/fd.h"
 #include "util/memory.h"
 #include "util/path.h"
+#include "util/sha256.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -251,4 +253,22 @@ const char *file_without_secrets(const char *path)
         kept.length == text.length)
         return NULL;
     return arena_string(buffer_text(&kept));
+}
+
+bool file_is_as_conda_installed(const char *path)
+{
+    const char *name = path_name(path), *package = arena_format("%.*s-", (int)strcspn(name, "."), name);
+    string_list records = paths_matching(path_parent(path_parent(path)), "conda-meta/*.json");
+    FOR_EACH (record, records) {
+        scoped_buffer text = {.limit = MAX_SMALL_BYTES};
+        scoped_buffer digests = {.limit = MAX_SETTINGS_BYTES};
+        char digest[SHA256_HEX + 1];
+        if (!starts_with(path_name(*record), package) || buffer_read_file(&text, AT_FDCWD, path) < 0 ||
+            buffer_read_file(&digests, AT_FDCWD, *record) < 0)
+            continue;
+        sha256_of(buffer_text(&text), text.length, digest);
+        if (strstr(buffer_text(&digests), digest))
+            return true;
+    }
+    return false;
 }

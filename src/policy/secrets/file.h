@@ -22,3 +22,6 @@ bool path_names_secret(const char *path);
 const char *original_name(const char *name);
 /* The text of a file of settings without its secrets; or NULL if they cannot be taken out. */
 const char *file_without_secrets(const char *path);
+/* Whether conda's record of the package of the same name has the digest of this file, such as ssl/openssl.cnf
+ * with its sample passwords. */
+bool file_is_as_conda_installed(const char *path);

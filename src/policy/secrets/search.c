@@ -228,7 +228,8 @@ static int judge_content(struct secret_search *search, const struct walk_entry *
                         : file_holds_secret(&search->clean, entry, search->is_mount ? entry->path : path);
     if (is_secret < 0)
         return fail_errno(error, "cannot check %s for secrets", path);
-    if (!is_secret || is_shown_anyway(&search->names, path))
+    if (!is_secret || is_shown_anyway(&search->names, path) ||
+        (search->is_mount && file_is_as_conda_installed(host_path(search, path))))
         return WALK_SKIP;
     struct tracking git = ask_git(search, path, false);
     if (git.entry && (git.is_encrypted || was_hidden(search, path)))

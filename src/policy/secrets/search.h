@@ -19,8 +19,8 @@ struct secret_search {
     bool is_mount;      /* so a link shows only what is in the view anyway, and a socket would connect */
     bool skips_content; /* but for the first levels */
     bool ignores_git;   /* a repository of dotfiles may track a private script */
-    bool
-        is_repeat; /* during a run: packages are left alone, and a folder that cannot be listed is left out */
+    /* During a run: packages are left alone, and a folder that cannot be listed is left out. */
+    bool is_repeat;
     const struct tree_facts *facts; /* so that tracked files need not be read; or NULL */
     string_list unread;             /* sorted paths that the job does not get anyway */
 
