@@ -141,6 +141,7 @@ static int start(struct run *run)
         return 0;
     pid_t supervisor = getpid(), pid = make_socket_pair(SOCK_SEQPACKET, &ours, &theirs) < 0 ? -1 : fork();
     if (pid == 0) {
+        prctl(PR_SET_NAME, "sbxrun watcher");
         int kept[] = {theirs, run->backend.sandbox.monitors[MONITOR_PROC]};
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != supervisor ||
             close_all_but(kept, LENGTH(kept)) < 0 || fill_standard_fds() < 0)

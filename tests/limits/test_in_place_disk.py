@@ -128,6 +128,8 @@ job = subprocess.Popen([os.environ["SBXRUN"], *"-p ci -t 60 -s limits.disk=8M -w
 def children():
     return set(open(f"/proc/{job.pid}/task/{job.pid}/children").read().split())
 job.stdout.readline()
+while "sbxrun watcher" not in subprocess.getoutput(f"ps -o comm= --ppid {job.pid}"):
+    time.sleep(0.1)
 known, end = children(), time.monotonic() + 30
 job.stdin.write(b"\\n")
 while not (new := children() - known) and time.monotonic() < end:

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import descendants, output_of, wait_until
+from harness import all_descendants, is_alive, is_mount_watcher, output_of, wait_until
 
 TOKEN = "ghp_" + "Zq7Lm2Xv9Rt4Kp8Wn3Bd6Hy1Fc5Gs0JaUeTo"
 # It reads each file that it is sent the name of, and ends its answer with a full stop.
@@ -166,13 +166,18 @@ def test_other_isolations_stop_the_job(caller, isolation, tool):
         assert job.wait(30) == 125 and f"the host saved {path}" in job.stderr.read()
 
 
-def test_job_is_stopped_if_the_watcher_is_killed(caller, tool):
-    def watchers():
-        outside = os.readlink("/proc/self/ns/pid")
-        return [pid for pid in descendants(job.pid) if pid != job.pid and os.readlink(f"/proc/{pid}/ns/pid") == outside]
+def watcher_of(job):
+    return wait_until(lambda: next(filter(is_mount_watcher, all_descendants(job.pid)), None))
 
-    with reader(caller, "--tool", tool) as (job, read):
-        assert read(tool) == "#!/bin/sh\n"
-        wait_until(watchers)
-        os.kill(min(watchers()), signal.SIGKILL)
+
+def test_job_is_stopped_if_the_watcher_is_killed(caller, tool):
+    with reader(caller, "--tool", tool) as (job, _):
+        os.kill(watcher_of(job), signal.SIGKILL)
         assert job.wait(30) == 125 and "watches for new secrets was killed" in job.stderr.read()
+
+
+def test_watcher_ends_with_its_supervisor(caller, tool):
+    with reader(caller, "--tool", tool) as (job, _):
+        watcher = watcher_of(job)
+        job.kill()
+        wait_until(lambda: not is_alive(watcher))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import descendants, is_alive
+from harness import all_descendants, is_alive
 from stress import SHARE, deadline
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -29,11 +29,11 @@ def survivors(caller):
 
     It comes after the caller, so that it leaves out the processes that hold a Landlock caller's namespaces. It also sets the deadline.
     """
-    libc, before, mounts = ctypes.CDLL(None), set(descendants(os.getpid())), Path("/proc/self/mountinfo").read_text()
+    libc, before, mounts = ctypes.CDLL(None), set(all_descendants(os.getpid())), Path("/proc/self/mountinfo").read_text()
 
     def alive(awaited=None):
         """Reaps those that have ended, but for the one whose exit status is awaited."""
-        found = set(descendants(os.getpid())) - before
+        found = set(all_descendants(os.getpid())) - before
         for pid in found - set(filter(is_alive, found)) - {awaited}:
             try:
                 os.waitpid(pid, os.WNOHANG)

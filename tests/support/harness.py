@@ -141,14 +141,26 @@ def processes_in(folder):
     return found
 
 
-def descendants(pid):
+def all_descendants(pid):
     children = []
     try:
         for thread in os.listdir(f"/proc/{pid}/task"):
             children += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
     except OSError:
         pass
-    return children + [grandchild for child in children for grandchild in descendants(child)]
+    return children + [grandchild for child in children for grandchild in all_descendants(child)]
+
+
+def is_mount_watcher(pid):
+    try:
+        return Path(f"/proc/{pid}/comm").read_text() == "sbxrun watcher\n"
+    except OSError:
+        return False
+
+
+def descendants(pid):
+    """Without the mount watcher, which comes at a moment that depends on the machine's speed."""
+    return [found for found in all_descendants(pid) if not is_mount_watcher(found)]
 
 
 def status_field(pid, name):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import descendants, is_alive, status_field
+from harness import all_descendants, is_alive, status_field
 
 SHARE = 1.0 if os.environ.get("SOAK") == "full" else float(os.environ.get("SOAK") or 0)
 STALL_SECONDS = 240 + 900 * SHARE
@@ -52,10 +52,10 @@ def kill_all(pids):
 @contextlib.contextmanager
 def deadline(seconds=STALL_SECONDS):
     """Bounds every wait within it. When the time is up, it kills the processes started since, and fails with what each was doing."""
-    before, has_ended, report = set(descendants(os.getpid())), threading.Event(), []
+    before, has_ended, report = set(all_descendants(os.getpid())), threading.Event(), []
 
     def started():
-        return [pid for pid in descendants(os.getpid()) if pid not in before and is_alive(pid)]
+        return [pid for pid in all_descendants(os.getpid()) if pid not in before and is_alive(pid)]
 
     def watch():
         if has_ended.wait(seconds):
