@@ -28,6 +28,8 @@ def run(project, *words):
     (["-p", "node", "--display"], "console.log(require('./x').word)", "cjs"),
 ])
 def test_code_imports_from_the_current_folder(project, flags, code, printed):
+    if code.startswith("import {") and project.caller.outside("node", "--version").stdout.startswith("v18."):
+        pytest.skip("Node 18 takes a file for a module only by its name")
     flags = [word for flag in flags for word in (["-s", "run.display=yes"] if flag == "--display" else [flag])]
     assert run(project, *flags, "-c", code)["stdout"].strip() == printed
 
