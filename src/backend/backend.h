@@ -85,6 +85,9 @@ struct backend_ops {
     /* Has an engine close, on the host, the files that its job has closed. Sets `is_releasing_files` until it
      * has. May be NULL. */
     void (*release_files)(struct backend *backend);
+    /* Where the sandbox counts its own use: asked at a step's end until the counts are current. May be NULL.
+     */
+    bool (*has_measured_step)(struct backend *backend, bool is_first_call);
     /* Before a step's result is sent. May be NULL. */
     void (*end_step)(struct backend *backend);
     /* With EVENT_GONE, for each output pipe that still has a reader. May be NULL. */

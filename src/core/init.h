@@ -15,6 +15,7 @@ enum init_command {
     COMMAND_KILL,
     COMMAND_BEGIN,          /* a job that starts later has started */
     COMMAND_INTERRUPT_STEP, /* to a tracer */
+    COMMAND_MEASURE_STEP,   /* to a tracer */
     COMMAND_CLONE_MOUNTS,   /* to the process that holds a session's mounts: send the next step's */
 };
 

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #define FIRST_STEP_SAMPLE (50 * MILLISECOND)
+#define COUNT_INTERVAL (200 * MICROSECOND)
 
 void supervisor_begin_steps(struct supervisor *supervisor)
 {
@@ -71,12 +72,25 @@ void supervisor_start_step(struct supervisor *supervisor, uint64_t cpu_time_ms)
     supervisor->started = clock_now();
 }
 
+bool supervisor_await_counts(struct supervisor *supervisor)
+{
+    struct backend *backend = supervisor->backend;
+    for (bool is_first = true;
+         backend->ops->has_measured_step && !backend->ops->has_measured_step(backend, is_first);
+         is_first = false)
+        if (!supervisor_watch(supervisor, -1, clock_now() + COUNT_INTERVAL))
+            return false;
+    return true;
+}
+
 bool supervisor_measure_step(struct supervisor *supervisor)
 {
     struct limiter *limiter = supervisor->limiter;
     struct result *result = supervisor->result;
     limiter_sample(limiter);
-    limiter_check_cpu_time(limiter); /* the sample of an idle job does not */
+    /* The sample of an idle job checks neither. */
+    limiter_check_cpu_time(limiter);
+    limiter_check_disk(limiter);
     limiter_check_shared_disk(limiter, true);
     shared_disk_end_step(&limiter->shared_disk);
     apply_limiter(supervisor);

@@ -38,3 +38,5 @@ void supervisor_wind_up(struct supervisor *supervisor, nanoseconds deadline);
 void supervisor_kill(struct supervisor *supervisor, enum run_status status, const char *message);
 /* Returns true once the watcher has looked at the mounts, and false once the sandbox has ended. */
 bool supervisor_ask_mount_watcher(struct supervisor *supervisor);
+/* Before supervisor_measure_step. Returns false if the sandbox has ended. */
+bool supervisor_await_counts(struct supervisor *supervisor);

@@ -290,6 +290,13 @@ def test_mcp(box):
     wait_until(lambda: not list(box.temporary.glob("sbxrun-*/*")))
 
 
+def test_live_step_that_passes_the_limit_of_files_at_its_end_is_told(box, open_session):
+    for _ in range(5):
+        session = open_session(box, "--live", "-p", "python", "-s", "limits.disk=1M")
+        assert session.step("-c", "import os\nfor i in range(250): os.mkdir(str(i))")["status"] == "ok"
+        assert session.step("-c", "for name in 'abcdefghij': os.mkdir(name)")["status"] == "disk"
+
+
 def test_live_session(box, open_session):
     box.write("data", "old")
     session = open_session(box, "--live", "-p", "shell", "-i", "data")

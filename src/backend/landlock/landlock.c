@@ -116,6 +116,15 @@ static void interrupt_step(struct backend *backend, long mark)
     namespace_signal(backend, COMMAND_INTERRUPT_STEP);
 }
 
+static bool has_measured_step(struct backend *backend, bool is_first_call)
+{
+    if (is_first_call) {
+        backend->resources.counts->is_step_measured = false;
+        namespace_signal(backend, COMMAND_MEASURE_STEP);
+    }
+    return backend->resources.counts->is_step_measured;
+}
+
 /* Adds those that are new since the last call. */
 static void report_attempts(struct backend *backend)
 {
@@ -186,7 +195,7 @@ const struct backend_ops landlock_backend = {.walls = "Landlock, a tracer",
                                              .next_event = namespace_next_event,
                                              .signal = namespace_signal,
                                              .mark_step = mark_step,
-
+                                             .has_measured_step = has_measured_step,
                                              .interrupt_step = interrupt_step,
                                              .end_step = report_attempts,
                                              .finish = report_attempts,

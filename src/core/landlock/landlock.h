@@ -29,7 +29,7 @@ struct tracer_counts {
     _Atomic uint64_t tasks_started, tasks_before_step; /* the supervisor sets the second */
     _Atomic pid_t
         vfork_children[MAX_VFORKS]; /* children of vfork that still run in their parent's memory; or 0 */
-    _Atomic bool out_of_bytes, out_of_inodes, has_met[LACKS];
+    _Atomic bool out_of_bytes, out_of_inodes, is_step_measured, has_met[LACKS];
     /* The last row counts all that did not fit, and has no detail. */
     struct {
         bool is_network;

@@ -182,6 +182,12 @@ static void obey_commands(void)
             interrupt_step();
             continue;
         }
+        if (got == 1 && command == COMMAND_MEASURE_STEP) {
+            disk_walk();
+            tracer->counts->cpu_ms = (uint64_t)(tasks_cpu_time() / MILLISECOND);
+            tracer->counts->is_step_measured = true;
+            continue;
+        }
         if (got != 1 || command >= LENGTH(signal_for))
             _exit(EXIT_OWN_FAILURE);
         is_killing |= command == COMMAND_KILL;

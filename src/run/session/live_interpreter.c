@@ -41,6 +41,8 @@ static bool end_step(struct run *run, struct step *step)
     supervisor_read_background(run->supervisor, step->pipes);
     if (step->deadline != NEVER && !supervisor_await_writers(run->supervisor, step->socket, step->deadline))
         return false;
+    if (!supervisor_await_counts(run->supervisor))
+        return false;
     if (!supervisor_measure_step(run->supervisor))
         return supervisor_watch(run->supervisor, -1, NEVER);
     supervisor_end_step(run->supervisor);
