@@ -84,7 +84,7 @@ def test_run_fails_where_the_leak_check_cannot_run(make_caller, with_isolation, 
 
 def test_leak_check_under_dockers_filter_needs_run_debug(user):
     job = [*build_leaker(user), "-x", "./leaker"]
-    docker = FilteredCaller(user, REPO / "src/packaging/docker-seccomp.json")
+    docker = FilteredCaller(user, user.write("docker.json", (REPO / "src/packaging/docker-seccomp.json").read_text()))
     assert "add -s run.debug=yes" in docker.result(*job)["hints"][0]
     assert docker.result(*DEBUG, *job)["status"] == "ok"
 
