@@ -8,7 +8,7 @@ packages="gcc libc6-dev make libseccomp-dev libinih-dev libjansson-dev nettle-de
 if [ "$1" = all ] || [ "$1" = slow ]; then
     packages="$packages libcmocka-dev python3-pytest python3-pytest-xdist python3-hypothesis python3-venv
         python3-pandas python3-matplotlib python3-openpyxl nodejs ruby perl default-jdk-headless tzdata
-        util-linux procps time strace jq git git-lfs autoconf automake zsh fish busybox-static cpio qemu-system-x86 runsc
+        util-linux procps time strace jq git git-lfs autoconf automake cmake zsh fish busybox-static cpio qemu-system-x86 runsc
         pre-commit parallel openssh-server openssh-client dpkg-dev lintian
         curl openssl iproute2 python3-requests python3-pip maven gradle clang libclang-rt-dev
         tmux vim less gdb rbenv g++ php-cli sqlite3 libtool skopeo umoci zstd libzstd-dev zlib1g-dev
