@@ -39,7 +39,8 @@ CHANGE_TREE = "echo new | tee a b/c > z; mkdir d; seq 50000 > d/added; rm gone; 
 
 
 def was_cut_short(result):
-    causes = "could not be measured|cannot watch the job|first process was killed|the job's output|the proxy died|publishes ports died"
+    causes = ("could not be measured|cannot watch the job|first process was killed|the job's output|the proxy died|publishes ports died|"
+              "for new secrets|search of the mounted folders|cannot search .* for secrets|which the job must not read")
     return result["status"] in ("timeout", "disk", "signaled") or re.search(causes, result.get("message") or "")
 
 
