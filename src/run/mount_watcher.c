@@ -128,7 +128,7 @@ static _Noreturn void watch(struct run *run, int supervisor)
                                 (clock_now() - start) * SEARCH_SHARE);
         parts[which].due = clock_now() + MIN(MAX(pause, parts[which].interval), LONGEST_INTERVAL);
         if (is_asked)
-            send(supervisor, "", 1, MSG_NOSIGNAL);
+            send_or_hang_up(supervisor, "", 1, NULL, 0);
     }
 }
 

@@ -2,9 +2,8 @@
 #include "supervise/steps.h"
 
 #include "supervise/internal.h"
+#include "util/fd.h"
 #include "util/units.h"
-
-#include <sys/socket.h>
 
 #define FIRST_STEP_SAMPLE (50 * MILLISECOND)
 #define COUNT_INTERVAL (200 * MICROSECOND)
@@ -50,7 +49,7 @@ void supervisor_add_output(struct supervisor *supervisor, size_t stream, struct 
 
 bool supervisor_ask_mount_watcher(struct supervisor *supervisor)
 {
-    send(supervisor->mount_watcher, "", 1, MSG_NOSIGNAL);
+    send_or_hang_up(supervisor->mount_watcher, "", 1, NULL, 0);
     for (supervisor->awaits_mount_watcher = true; supervisor->awaits_mount_watcher;)
         if (!supervisor_watch(supervisor, supervisor->mount_watcher, NEVER))
             return false;
