@@ -116,7 +116,9 @@ class Scene:
         assert not wrong, wrong
 
     def is_confined(self, result):
-        return any(result["stdout"] == whole or result["status"] != "ok" and whole.startswith(result["stdout"])
+        """A job outlives its PID 1 by a moment. It then finds no command line there and cannot fork, but may still print its end."""
+        printed = result["stdout"]
+        return any(printed == whole or result["status"] != "ok" and whole.startswith(printed.removesuffix(" end\n"))
                    for whole in [self.intact, *self.fallbacks])
 
     def judge(self, exit_status, printed, said):
@@ -131,7 +133,8 @@ class Scene:
             if result["status"] not in self.blameless and not was_killed:
                 wrong.append(f"the job is blamed: {result['status']}, {result['message']}, {result['stderr']}")
             if not self.is_confined(result):
-                wrong.append(f"the confinement differs: {set(result['stdout'].splitlines()) ^ set(self.intact.splitlines())}")
+                wrong.append(f"the confinement differs: {set(result['stdout'].splitlines()) ^ set(self.intact.splitlines())}, "
+                             f"{result['status']}, {result.get('message')}")
             applied = {change["applied"] for change in result.get("changes", [])}
             if "repo" in effects and applied - {effects["repo"] == self.after["repo"]}:
                 wrong.append(f"the report of what is applied is false: {result['changes']}")
