@@ -66,7 +66,8 @@ they are. A file too large for *workdir.undo_size* is read-only. One that appear
 file that has only grown since, such as a log. What an undo brings back is checked as a job's work is.
 
 Edits in the project during a run count as the job's, and runs at once share their changes. What changes between a session's
-commands has its own entry in *--history*, which only *--undo*=_ID_ takes back.
+commands has its own entry in *--history*, which only *--undo*=_ID_ takes back. What was committed in another work tree
+stays. Git's *reftable* format keeps all refs together, so there the job's refs then stay too, and the undo says so.
 
 # THE HOME FOLDER
 

@@ -160,6 +160,8 @@ if [ "$1" = slow ]; then
     # The dev server that a browser opens through --publish. It needs a later Node than Debian 12's.
     (PATH=/usr/local/share/sbxrun/runtimes/newest/bin:$PATH && fetch_from_npm vite vite@8.3.4)
     fetch_runtimes mise mise
+    # Debian 12's git has no reftable.
+    fetch_runtimes git git
     # Debian's packages of these would start services.
     fetch_runtimes servers postgresql redis-server
     # A second kernel, with a later Landlock ABI. Debian 12 has it.

@@ -1,4 +1,5 @@
 """The work trees of a repository share git's folder. An undo in one leaves what was done in another meanwhile."""
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from harness import wait_until
 from undo import UndoProject
 
+NEW_GIT = "/usr/local/share/sbxrun/runtimes/git/bin"
 COMMIT = "echo mine > mine; git add mine; git commit -qm mine"
 STATE = "git status -sb; git reflog; git log --oneline --exclude=job --branches --not job; git stash list; git fsck --no-dangling"
 
@@ -33,9 +35,13 @@ def run_beside(caller, is_linked, script, work, setup="true"):
     return project, beside
 
 
+each_work = pytest.mark.parametrize("work", [
+    COMMIT, f"git checkout -qb my/own; {COMMIT}; git checkout -q -; echo >> README; git stash -q",
+    f"git worktree add -q ../third; cd ../third; {COMMIT}"], ids=["commit", "switch", "add"])
+
+
 @pytest.mark.parametrize("is_linked", [False, True])
-@pytest.mark.parametrize("work", [COMMIT, f"git checkout -qb my/own; {COMMIT}; git checkout -q -; echo >> README; git stash -q",
-                                  f"git worktree add -q ../third; cd ../third; {COMMIT}"], ids=["commit", "switch", "add"])
+@each_work
 def test_work_in_another_stays(caller, is_linked, work):
     project, beside = run_beside(caller, is_linked, "git branch extra job~", work)
     state = f"{STATE}; [ ! -d ../third ] || git -C ../third status -sb"
@@ -67,3 +73,38 @@ def test_a_commit_that_was_packed_is_not_taken_back(caller):
     beside("git commit -q --allow-empty -m more")
     project.undo()
     assert beside("git log -2 --format=%s; git status -s") == "more\nmine\n" and (project.path / "README").exists()
+
+
+@pytest.fixture
+def reftable(caller):
+    if not os.path.exists(NEW_GIT):
+        pytest.skip("needs the git that `make setup` fetches from conda-forge")
+    caller.env.update(PATH=f"{NEW_GIT}:{caller.env['PATH']}", GIT_DEFAULT_REF_FORMAT="reftable")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_linked", [False, True])
+@each_work
+def test_work_in_another_stays_in_a_reftable(caller, reftable, is_linked, work):
+    project, beside = run_beside(caller, is_linked, "true", work)
+    state = f"{STATE}; [ ! -d ../third ] || git -C ../third status -sb"
+    wanted = beside(state)
+    done = project.undo()
+    assert "mine" in wanted and beside(state) == wanted
+    assert "git's refs stay" in done.stdout + done.stderr and (project.path / "README").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_reftable_is_taken_back_if_the_others_were_idle(caller, reftable, is_linked):
+    project, _ = run_beside(caller, is_linked, "git branch extra", "git log")
+    project.undo()
+    assert project.git("rev-parse", "--show-ref-format") == "reftable"
+    assert project.outside("git log --all --format=%s; git branch -l extra; git status -s") == "first"
+
+
+@pytest.mark.slow
+def test_a_removed_reftable_is_brought_back(caller, reftable):
+    project, _ = run_beside(caller, False, "rm .git/reftable/*", COMMIT)
+    project.undo()
+    assert project.outside("git log --format=%s; git status -s") == "first"

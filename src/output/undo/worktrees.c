@@ -41,6 +41,24 @@ struct repository_changes {
     string_list *notes;
 };
 
+/* Git's reftable format has all the branches in the same files, so they cannot be taken back one by one. A
+ * linked tree has tables of its own, which change with its HEAD. */
+static void leave_reftable(const struct repository_changes *changes, const char *folder, difference_list *due)
+{
+    const char *tables = path_join(changes->common, "reftable");
+    if (access(path_join(tables, "tables.list"), F_OK) < 0 ||
+        !find(changes->all, folder, "reftable/tables.list"))
+        return;
+    size_t kept = 0;
+    FOR_EACH (step, *due)
+        if (!path_within(step->path, tables))
+            due->items[kept++] = *step;
+    if (kept < due->count)
+        PUSH(*changes->notes, "git's refs stay, since another work tree was in use and a reftable holds them "
+                              "all; if the job committed, see git reflog");
+    due->count = kept;
+}
+
 /* `folder` is git's for the other work tree. */
 static int leave_work_of(const struct repository_changes *changes, const char *folder, difference_list *due)
 {
@@ -70,6 +88,7 @@ static int leave_work_of(const struct repository_changes *changes, const char *f
             due->items[kept++] = *step;
     }
     due->count = kept;
+    leave_reftable(changes, folder, due);
     return packed && find(changes->all, common, "packed-refs")
                ? fail(changes->store->error,
                       "nothing is undone: another work tree changed %.500s during the run, and git has "
