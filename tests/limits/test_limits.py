@@ -48,7 +48,7 @@ def assert_stopped(result, status, *words):
 
 @pytest.mark.parametrize("words", [
     "memory 52", "children 3 memory 16", "reserve 4000", "recycle 40", "shared 40", "memfd 40", "segments 40",
-    "pipes 16", "sockets 8", "tcp 4", "memory 48 children 6", "memory 48 vfork 300",
+    "pipes 16", "sockets 8", "tcp 4", "memory 48 children 6", "memory 48 vfork 300", "memory 48 vforking 4",
 ])
 @EACH_KIND_OF_LIMITER
 def test_under_the_memory_limit(run_hog, words):

@@ -235,6 +235,24 @@ static void vfork_and_sleep(long ms)
     }
 }
 
+static void *vfork_often(void *unused)
+{
+    for (int i = 0; i < 200; i++) {
+        vfork_and_sleep(2);
+        wait(NULL);
+    }
+    return unused;
+}
+
+static void vforking_threads(long count)
+{
+    pthread_t thread;
+    check(-pthread_create(&thread, NULL, vfork_often, NULL));
+    if (count > 1)
+        vforking_threads(count - 1);
+    pthread_join(thread, NULL);
+}
+
 static void *idle(void *unused)
 {
     pause();
@@ -308,6 +326,7 @@ static const struct {
     {"print", print},
     {"children", children},
     {"vfork", vfork_and_sleep},
+    {"vforking", vforking_threads},
     {"threads", threads},
     {"spin", spin},
     {"wake", wake_self},

@@ -193,14 +193,16 @@ void call_on_entry(struct task *task)
     SET_REGISTERS(task, &regs);
 }
 
-bool call_shares_memory(const struct task *task)
+bool call_is_vfork(pid_t tid)
 {
+    const struct task *task = &(struct task){.tid = tid};
     struct user_regs_struct regs;
     uint64_t args[6];
     if (GET_REGISTERS(task, &regs) < 0)
         return false;
     get_arguments(&regs, args);
-    return NUMBER(regs) == SYS_vfork || (NUMBER(regs) == SYS_clone && (args[0] & CLONE_VM));
+    return NUMBER(regs) == SYS_vfork ||
+           (NUMBER(regs) == SYS_clone && (args[0] & CLONE_VM) && (args[0] & CLONE_VFORK));
 }
 
 /* The caller relies on its argument registers being as it left them. */
@@ -246,9 +248,9 @@ void call_on_exit(struct task *task)
     call_on_entry(task);
 }
 
-bool call_shares_memory(const struct task *task)
+bool call_is_vfork(pid_t tid)
 {
-    (void)task;
+    (void)tid;
     return false;
 }
 

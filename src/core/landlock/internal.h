@@ -50,19 +50,27 @@ extern traced_list traced;
 struct task *task_find(pid_t tid);
 /* The same, for an id that the job gave. */
 const struct task *task_named(pid_t tid);
-/* Returns NULL if the job has passed limits.processes. */
-struct task *task_add(pid_t tid);
+/* `vfork_parent` is 0 unless vfork made it. Returns NULL if the job has passed limits.processes. */
+struct task *task_add(pid_t tid, pid_t vfork_parent);
 void task_remove(pid_t tid);
 /* Before the tracer waits for it. */
 void task_on_exit(pid_t tid);
 /* Of every process that the job has had. */
 nanoseconds tasks_cpu_time(void);
-void vfork_start(pid_t parent, pid_t child);
-/* Forgets each vfork of which the thread is the parent or the child. */
-void vforks_end(pid_t tid);
 bool task_take_slot(struct task *task);
 /* Signals each process of the group, or with 0 all of them but `spared`. Returns how many there were. */
 unsigned tasks_signal(pid_t group, pid_t spared, int signal);
+
+/* vforks.c */
+
+/* A child can stop before its parent has reported it. */
+enum { PARENT_UNKNOWN = -1 };
+
+void vfork_start(pid_t parent, pid_t child);
+/* Forgets each vfork of which the thread is the parent or the child. */
+void vforks_end(pid_t tid);
+/* A parent that is killed within vfork never reports its child, whose memory must then count. */
+void vforks_end_orphans(nanoseconds job_cpu);
 
 /* calls.c */
 
@@ -96,8 +104,8 @@ extern const struct handler path_handlers[], change_handlers[], socket_handlers[
 
 void call_on_entry(struct task *task);
 void call_on_exit(struct task *task);
-/* Whether the call in which the task has stopped made a child in the task's own memory. */
-bool call_shares_memory(const struct task *task);
+/* Whether the thread has stopped in a vfork. At its first stop, a child has its parent's registers. */
+bool call_is_vfork(pid_t tid);
 /* Returns the address at which the job will have the bytes, in memory that it cannot change. */
 uint64_t call_put(struct call *call, const void *bytes, size_t length);
 bool task_read(const struct task *task, uint64_t address, void *bytes, size_t length);

@@ -6,7 +6,7 @@
 
 #include "core/init.h"
 
-enum { OLDEST_LANDLOCK_ABI = 2, MAX_NOTED_ATTEMPTS = 256, MAX_VFORKS = 64, UNIX_SOCKET_BYTES = 256 << 10 };
+enum { OLDEST_LANDLOCK_ABI = 2, MAX_NOTED_ATTEMPTS = 256, MAX_VFORKS = 256, UNIX_SOCKET_BYTES = 256 << 10 };
 
 /* Within the store: what lasts for one run, even in a session. */
 #define STORE_RUN "run"

@@ -168,7 +168,7 @@ void tracer_main(struct tracer_setup *given)
     terminal_replace_streams(setup);
     int go = -1;
     pid_t job = start_job(&go);
-    task_add(job);
+    task_add(job, 0);
     setup_report(&(struct init_report){.event = INIT_READY}, NULL, 0);
     mark_job_started();
     must(close_all_but((int[]){0, 1, 2, setup->control, setup->terminal, go}, 6), "close the job's streams");

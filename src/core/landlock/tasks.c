@@ -41,36 +41,21 @@ static void forget_reaped(void)
             traced.items[i] = traced.items[--traced.count];
 }
 
-struct task *task_add(pid_t tid)
+struct task *task_add(pid_t tid, pid_t vfork_parent)
 {
     forget_reaped();
     task_remove(tid);
     pid_t pid = (pid_t)process_status_field(tid, "\nTgid:", 10);
     PUSH(traced,
          (struct task){.tid = tid, .pid = pid ? pid : tid, .serial = tracer->counts->tasks_started++});
-    if (traced.items[traced.count - 1].pid == tid)
+    if (traced.items[traced.count - 1].pid == tid) {
+        /* In this order, or the watchdog could count the parent's memory twice. */
+        if (vfork_parent)
+            vfork_start(vfork_parent, tid);
         show_to_watchdog(tid, true);
+    }
     tracer->counts->peak_tasks = MAX(tracer->counts->peak_tasks, traced.count);
     return traced.count > tracer->setup.spec->limits.processes ? NULL : &traced.items[traced.count - 1];
-}
-
-static pid_t vfork_parents[MAX_VFORKS];
-
-void vfork_start(pid_t parent, pid_t child)
-{
-    for (size_t i = 0; i < MAX_VFORKS; i++)
-        if (!vfork_parents[i]) {
-            vfork_parents[i] = parent;
-            tracer->counts->vfork_children[i] = child;
-            return;
-        }
-}
-
-void vforks_end(pid_t tid)
-{
-    for (size_t i = 0; i < MAX_VFORKS; i++)
-        if (vfork_parents[i] && (vfork_parents[i] == tid || tracer->counts->vfork_children[i] == tid))
-            tracer->counts->vfork_children[i] = vfork_parents[i] = 0;
 }
 
 void task_remove(pid_t tid)

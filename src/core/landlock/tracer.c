@@ -49,6 +49,25 @@ static void on_exec(struct task *task)
         kill(pid, SIGKILL);
 }
 
+static void on_new_child(pid_t parent, int event)
+{
+    unsigned long message = 0;
+    if (ptrace(PTRACE_GETEVENTMSG, parent, 0L, &message) < 0)
+        return;
+    pid_t child = (pid_t)message;
+    pid_t vfork_parent = event == PTRACE_EVENT_VFORK && call_is_vfork(parent) ? parent : 0;
+    const struct task *known = task_find(child);
+    if (known && !known->is_zombie) {
+        if (vfork_parent && !known->has_called_exec && known->pid == known->tid)
+            vfork_start(parent, child);
+        return;
+    }
+    /* The parent may signal its child at once. Only a child that has not been waited for is still ours. */
+    if (process_status_field(child, "\nTracerPid:", 10) == (uint64_t)getpid() &&
+        !task_add(child, vfork_parent))
+        kill_job();
+}
+
 static bool is_call_entry(pid_t tid)
 {
     struct __ptrace_syscall_info info = {0};
@@ -61,7 +80,7 @@ static void on_stop(pid_t tid, int status)
     int signal = WSTOPSIG(status), event = status >> 16;
     struct task *task = task_find(tid);
     if (!task || task->is_zombie)
-        task = task_add(tid);
+        task = task_add(tid, call_is_vfork(tid) ? PARENT_UNKNOWN : 0);
     /* The supervisor reads the count, and gives the verdict. */
     if (!task || is_killing) {
         kill_job();
@@ -78,7 +97,6 @@ static void on_stop(pid_t tid, int status)
         signal == SYSCALL_STOP && (stops_every_call || cut_write_is_resumed(tid)) && is_call_entry(tid);
     if (signal == SYSCALL_STOP && !is_entry)
         cut_write_on_return(tid);
-    unsigned long child = 0;
     if (event == PTRACE_EVENT_EXEC)
         on_exec(task);
     else if (event == PTRACE_EVENT_SECCOMP ? !stops_every_call : is_entry && stops_every_call)
@@ -86,19 +104,8 @@ static void on_stop(pid_t tid, int status)
     else if (signal == SYSCALL_STOP && !is_entry)
         call_on_exit(task);
     else if (event >= PTRACE_EVENT_FORK && event <= PTRACE_EVENT_CLONE)
-        ptrace(PTRACE_GETEVENTMSG, tid, 0L, &child);
-    /* The parent may signal its child at once. Only a child that has not been waited for is still ours. */
-    const struct task *known = task_find((pid_t)child);
-    if (child && (!known || known->is_zombie) &&
-        process_status_field((pid_t)child, "\nTracerPid:", 10) == (uint64_t)getpid() &&
-        !task_add((pid_t)child))
-        kill_job();
+        on_new_child(tid, event);
     task = task_find(tid);
-    /* Docker's filter refuses kcmp, by which the watchdog would find this out. */
-    known = event == PTRACE_EVENT_VFORK && task ? task_find((pid_t)child) : NULL;
-    if (known && !known->is_zombie && !known->has_called_exec && known->pid == known->tid &&
-        call_shares_memory(task))
-        vfork_start(tid, known->pid);
     bool wants_exit =
         stops_every_call || cut_write_is_resumed(tid) || (task && task->at_exit != AT_EXIT_NOTHING);
     ptrace(wants_exit ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0L,
@@ -203,8 +210,10 @@ static nanoseconds measure_job(void)
     bool has_run = cpu != cpu_before;
     cpu_before = cpu;
     tracer->counts->cpu_ms = (uint64_t)(cpu / MILLISECOND);
-    if (has_run)
+    if (has_run) {
         connections_check();
+        vforks_end_orphans(cpu);
+    }
     return disk_check(has_run);
 }
 
