@@ -246,11 +246,12 @@ static void *vfork_often(void *unused)
 
 static void vforking_threads(long count)
 {
-    pthread_t thread;
-    check(-pthread_create(&thread, NULL, vfork_often, NULL));
-    if (count > 1)
-        vforking_threads(count - 1);
-    pthread_join(thread, NULL);
+    pthread_t started[16];
+    check(count <= (long)(sizeof started / sizeof *started) ? 0 : -1);
+    for (long i = 0; i < count; i++)
+        check(-pthread_create(&started[i], NULL, vfork_often, NULL));
+    for (long i = 0; i < count; i++)
+        pthread_join(started[i], NULL);
 }
 
 static void *idle(void *unused)
