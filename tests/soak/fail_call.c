@@ -3,7 +3,8 @@
  *   fail_call LOG list - - - COMMAND...
  *   fail_call LOG fail|kill|fill PLACE NUMBER COUNT COMMAND...
  *
- * A place names a process by its birth: "0.2.1." is the first child of the command's second child. "list"
+ * A place names a process by its birth: "0.57-2." is the second child that the command made at site 57. A
+ * site stands for a depth of the stack, so a helper that only slower runs start renames no other. "list"
  * writes the place and the number of each call to LOG. The others make that process's COUNTth call of that
  * number give EIO, or kill the process before it, and write to LOG if they did, and if the process then soon
  * crashes. A process is let go if it runs another program, or enters a Landlock domain, since sbxrun then
@@ -22,7 +23,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_TASKS = 4096, CALLS_WATCHED_AFTER = 100, SYSCALL_STOP = SIGTRAP | 0x80 };
+enum { MAX_TASKS = 4096, SITES = 1021, CALLS_WATCHED_AFTER = 100, SYSCALL_STOP = SIGTRAP | 0x80 };
 enum {
     OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
               PTRACE_O_TRACESYSGOOD
@@ -30,8 +31,10 @@ enum {
 
 static struct task {
     pid_t pid;
-    char place[64]; /* empty until its parent's stop has been seen */
-    int children, calls_to_watch;
+    char place[128]; /* empty until its parent's stop has been seen */
+    unsigned long first_stack;
+    unsigned short children[SITES];
+    int calls_to_watch;
     bool has_stopped, is_sbxrun, is_loading, is_failing, is_done;
 } tasks[MAX_TASKS];
 
@@ -109,6 +112,11 @@ static void on_call(struct task *task)
         ptrace(PTRACE_POKEUSER, task->pid, sizeof(long) * ORIG_RAX, -1L);
 }
 
+static unsigned long stack_pointer(const struct task *task)
+{
+    return (unsigned long)ptrace(PTRACE_PEEKUSER, task->pid, sizeof(long) * RSP, 0L);
+}
+
 static void on_birth(struct task *parent)
 {
     unsigned long pid = 0;
@@ -116,7 +124,8 @@ static void on_birth(struct task *parent)
         return;
     struct task *child = find_task((pid_t)pid);
     char place[sizeof child->place];
-    snprintf(place, sizeof place, "%.50s%d.", parent->place, ++parent->children);
+    unsigned site = (unsigned)(labs((long)(parent->first_stack - stack_pointer(parent))) / 8 % SITES);
+    snprintf(place, sizeof place, "%.100s%u-%d.", parent->place, site, ++parent->children[site]);
     memcpy(child->place, place, sizeof place);
     child->is_sbxrun = parent->is_sbxrun;
     if (child->has_stopped)
@@ -136,6 +145,8 @@ static void on_exec(struct task *task)
 
 static void on_stop(struct task *task, int signal, int event)
 {
+    if (!task->has_stopped || event == PTRACE_EVENT_EXEC)
+        task->first_stack = stack_pointer(task);
     task->has_stopped = true;
     if (task->calls_to_watch && (signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE))
         fprintf(order.log, "crashed with signal %d\n", signal);

@@ -103,13 +103,16 @@ def test_stopped_at_each_call(caller, stage, action, part, fail_call, survivors,
     calls = [call for call in writers_calls(log) if action == "fail" or names[call[1]] not in ONLY_LOOK][part::PARTS]
     trial.recover()
     chosen = random.Random(1).sample(calls, scaled(len(calls), 4))
+    reached = 0
     for call in chosen:
         done = disturb(action, *call)
+        reached += bool(log.read_text())
         assert "crashed" not in log.read_text(), (call, names[call[1]])
         if stage == "undo" and action == "fail" and "finishes the rest" not in done.stderr:
             assert trial.is_like(trial.before) or (done.returncode and trial.is_like(trial.after)), (call, done.stderr)
         trial.recover()
-    record_property({"fail": "calls failed", "kill": "kills at a chosen call"}[action], len(chosen))
+    record_property({"fail": "calls failed", "kill": "kills at a chosen call"}[action], reached)
+    assert reached >= len(chosen) / 2
 
 
 def test_a_full_disk(root):
@@ -152,6 +155,9 @@ def test_disk_fills_at_each_call(root, stage, part, fail_call, record_property):
     names = call_names()
     calls = [call for call in writers_calls(root.folder / "calls") if names[call[1]] not in ONLY_LOOK][part::PARTS]
     chosen = random.Random(1).sample(calls, scaled(len(calls), 4))
+    reached = 0
     for call in chosen:
         disturb("fill", *call)
-    record_property("disks filled at a chosen call", len(chosen))
+        reached += bool((root.folder / "calls").read_text())
+    record_property("disks filled at a chosen call", reached)
+    assert reached >= len(chosen) / 2
