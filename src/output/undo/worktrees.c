@@ -41,6 +41,17 @@ struct repository_changes {
     string_list *notes;
 };
 
+/* Keeps the undo out of the folder. Returns whether it had anything to do there. */
+static bool leave_folder(const char *folder, difference_list *due)
+{
+    size_t kept = 0, all = due->count;
+    FOR_EACH (step, *due)
+        if (!path_within(step->path, folder))
+            due->items[kept++] = *step;
+    due->count = kept;
+    return kept < all;
+}
+
 /* Git's reftable format has all the branches in the same files, so they cannot be taken back one by one. A
  * linked tree has tables of its own, which change with its HEAD. */
 static void leave_reftable(const struct repository_changes *changes, const char *folder, difference_list *due)
@@ -49,14 +60,9 @@ static void leave_reftable(const struct repository_changes *changes, const char 
     if (access(path_join(tables, "tables.list"), F_OK) < 0 ||
         !find(changes->all, folder, "reftable/tables.list"))
         return;
-    size_t kept = 0;
-    FOR_EACH (step, *due)
-        if (!path_within(step->path, tables))
-            due->items[kept++] = *step;
-    if (kept < due->count)
+    if (leave_folder(tables, due))
         PUSH(*changes->notes, "git's refs stay, since another work tree was in use and a reftable holds them "
                               "all; if the job committed, see git reflog");
-    due->count = kept;
 }
 
 /* `folder` is git's for the other work tree. */
@@ -109,13 +115,8 @@ int leave_other_worktrees(struct undo_store *store, const difference_list *all, 
                                          notes};
     const char *linked = path_join(changes.common, "worktrees");
     /* The main tree's submodules. */
-    size_t kept = 0;
-    const char *modules =
-        is_linked && !find(all, changes.common, "modules") ? path_join(changes.common, "modules") : NULL;
-    FOR_EACH (step, *due)
-        if (!modules || !path_within(step->path, modules))
-            due->items[kept++] = *step;
-    due->count = kept;
+    if (is_linked && !find(all, changes.common, "modules"))
+        leave_folder(path_join(changes.common, "modules"), due);
     int outcome = is_linked && (find(all, changes.common, "HEAD") || find(all, changes.common, "index"))
                       ? leave_work_of(&changes, changes.common, due)
                       : 0;
