@@ -37,7 +37,8 @@ def run_beside(caller, is_linked, script, work, setup="true"):
 
 each_work = pytest.mark.parametrize("work", [
     COMMIT, f"git checkout -qb my/own; {COMMIT}; git checkout -q -; echo >> README; git stash -q",
-    f"git worktree add -q ../third; cd ../third; {COMMIT}"], ids=["commit", "switch", "add"])
+    f"git worktree add -q ../third; cd ../third; {COMMIT}", "git commit -q --allow-empty -m mine"],
+    ids=["commit", "switch", "add", "empty"])
 
 
 @pytest.mark.parametrize("is_linked", [False, True])
@@ -73,6 +74,12 @@ def test_a_commit_that_was_packed_is_not_taken_back(caller):
     beside("git commit -q --allow-empty -m more")
     project.undo()
     assert beside("git log -2 --format=%s; git status -s") == "more\nmine\n" and (project.path / "README").exists()
+
+
+def test_a_soft_reset_in_the_main_tree_stays(caller):
+    project, beside = run_beside(caller, True, "true", "git reset -q --soft $(git commit-tree -p HEAD -m mine HEAD^{tree})")
+    project.undo()
+    assert beside("git log --format=%s") == "mine\nfirst\n" and (project.path / "README").exists()
 
 
 @pytest.fixture

@@ -104,6 +104,16 @@ static int leave_work_of(const struct repository_changes *changes, const char *f
                : 0;
 }
 
+/* An amended message, an empty commit or a soft reset changes neither HEAD nor the index. */
+static bool main_tree_was_used(const struct repository_changes *changes)
+{
+    static const char *const signs[] = {"HEAD", "index", "COMMIT_EDITMSG", "ORIG_HEAD"};
+    for (size_t i = 0; i < LENGTH(signs); i++)
+        if (find(changes->all, changes->common, signs[i]))
+            return true;
+    return false;
+}
+
 int leave_other_worktrees(struct undo_store *store, const difference_list *all, difference_list *due,
                           string_list *notes)
 {
@@ -117,9 +127,8 @@ int leave_other_worktrees(struct undo_store *store, const difference_list *all, 
     /* The main tree's submodules. */
     if (is_linked && !find(all, changes.common, "modules"))
         leave_folder(path_join(changes.common, "modules"), due);
-    int outcome = is_linked && (find(all, changes.common, "HEAD") || find(all, changes.common, "index"))
-                      ? leave_work_of(&changes, changes.common, due)
-                      : 0;
+    int outcome =
+        is_linked && main_tree_was_used(&changes) ? leave_work_of(&changes, changes.common, due) : 0;
     FOR_EACH (step, *all) {
         const char *name = below(step->path, linked),
                    *folder = name ? path_join(linked, arena_bytes(name, strcspn(name, "/"))) : last;
